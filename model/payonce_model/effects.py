@@ -1,0 +1,74 @@
+"""What a decision produces besides the record itself."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class RefusalCode(StrEnum):
+    ILLEGAL_TRANSITION = "illegal_transition"
+    REFUND_EXCEEDS_PAYMENT = "refund_exceeds_payment"
+    CAPTURE_EXCEEDS_AUTHORIZATION = "capture_exceeds_authorization"
+    PAYMENT_DISPUTED = "payment_disputed"
+    TOO_MANY_REFUNDS = "too_many_refunds"
+
+
+class Refusal(Exception):
+    """The model's answer to a command that it will not carry out. Nothing has changed."""
+
+    def __init__(self, code: RefusalCode, detail: str) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+
+
+class AuditType(StrEnum):
+    CREATED = "created"
+    TRANSITION = "transition"
+    TRANSITION_IGNORED = "transition_ignored"
+    REQUESTED = "requested"
+    ATTEMPT_STARTED = "attempt_started"
+    ATTEMPT_NOT_PROCESSED = "attempt_not_processed"
+    ATTEMPT_UNKNOWN = "attempt_unknown"
+    OPERATION_ABANDONED = "operation_abandoned"
+    FENCE_STARTED = "fence_started"
+    WEBHOOK_RECEIVED = "webhook_received"
+    DOUBT_RAISED = "doubt_raised"
+    DOUBT_CLEARED = "doubt_cleared"
+    CASE_OPENED = "case_opened"
+    CASE_RESOLVED = "case_resolved"
+
+
+@dataclass(frozen=True, slots=True)
+class AuditEntry:
+    type: AuditType
+    object_id: str
+    reason: str
+    from_state: str | None = None
+    to_state: str | None = None
+
+
+class CaseKind(StrEnum):
+    STUCK_OPERATION = "stuck_operation"
+    OVERDUE = "overdue"
+    STRAY_CHARGE = "stray_charge"
+    AMOUNT_MISMATCH = "amount_mismatch"
+    CONTRADICTION = "contradiction"
+    UNVERIFIED_EVENT = "unverified_event"
+    REFUND_RETURNED = "refund_returned"
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """Something that needs a person."""
+
+    id: str
+    kind: CaseKind
+    subject: str
+    summary: str
+
+
+@dataclass(frozen=True, slots=True)
+class Resolution:
+    case_id: str
+    name: str
+    note: str

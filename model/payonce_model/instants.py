@@ -1,0 +1,11 @@
+"""Time is whole milliseconds since the Unix epoch, in UTC, and is always passed in."""
+
+from typing import TypeAlias
+
+Instant: TypeAlias = int
+Duration: TypeAlias = int
+
+SECOND: Duration = 1000
+MINUTE: Duration = 60 * SECOND
+HOUR: Duration = 60 * MINUTE
+DAY: Duration = 24 * HOUR

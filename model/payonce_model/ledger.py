@@ -1,0 +1,63 @@
+"""Postings. Each has one source and one destination, so an unbalanced one cannot be written."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Account(StrEnum):
+    """An account's balance is what it received less what it gave."""
+
+    SALES = "sales"
+    PROVIDER = "provider"
+    REFUNDS = "refunds"
+    REFUNDS_OWED = "refunds_owed"
+    DISPUTED = "disputed"
+    CHARGEBACKS = "chargebacks"
+    FEES = "fees"
+    UNEXPLAINED = "unexplained"
+    SUSPENSE = "suspense"
+
+
+class Movement(StrEnum):
+    CAPTURE = "capture"
+    REFUND = "refund"
+    REFUND_RETURNED = "refund_returned"
+    REFUND_REPAID = "refund_repaid"
+    DISPUTE_OPENED = "dispute_opened"
+    DISPUTE_WON = "dispute_won"
+    DISPUTE_LOST = "dispute_lost"
+    DISPUTE_OVERTURNED = "dispute_overturned"
+    FEE = "fee"
+    FEE_RETURNED = "fee_returned"
+    SUSPENSE_IN = "suspense_in"
+    SUSPENSE_OUT = "suspense_out"
+
+
+ROUTES: dict[Movement, tuple[Account, Account]] = {
+    Movement.CAPTURE: (Account.SALES, Account.PROVIDER),
+    Movement.REFUND: (Account.PROVIDER, Account.REFUNDS),
+    Movement.REFUND_RETURNED: (Account.REFUNDS_OWED, Account.PROVIDER),
+    Movement.REFUND_REPAID: (Account.PROVIDER, Account.REFUNDS_OWED),
+    Movement.DISPUTE_OPENED: (Account.PROVIDER, Account.DISPUTED),
+    Movement.DISPUTE_WON: (Account.DISPUTED, Account.PROVIDER),
+    Movement.DISPUTE_LOST: (Account.DISPUTED, Account.CHARGEBACKS),
+    Movement.DISPUTE_OVERTURNED: (Account.CHARGEBACKS, Account.PROVIDER),
+    Movement.FEE: (Account.PROVIDER, Account.FEES),
+    Movement.FEE_RETURNED: (Account.FEES, Account.PROVIDER),
+    Movement.SUSPENSE_IN: (Account.UNEXPLAINED, Account.SUSPENSE),
+    Movement.SUSPENSE_OUT: (Account.SUSPENSE, Account.UNEXPLAINED),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Posting:
+    movement: Movement
+    source: Account
+    destination: Account
+    amount: int
+    currency: str
+    cause_id: str
+
+    def __post_init__(self) -> None:
+        if self.amount <= 0 or self.source is self.destination:
+            raise ValueError(f"a posting moves a positive amount between two accounts: {self}")

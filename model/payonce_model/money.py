@@ -1,0 +1,59 @@
+"""Exact amounts: an integer of minor units beside its ISO 4217 currency."""
+
+import re
+from dataclasses import dataclass
+
+from iso4217 import Currency
+
+MAX_AMOUNT = 10**12 - 1
+
+# Gold, special drawing rights and the test code have no minor unit, so no amount is exact in them.
+EXPONENTS: dict[str, int] = {
+    currency.code: currency.exponent for currency in Currency if currency.exponent is not None
+}
+
+_DECIMAL = re.compile(r"(-?)([0-9]{1,30})(?:\.([0-9]{1,30}))?")
+
+
+def currency_code(text: str) -> str:
+    # Without the ASCII check, upper() would turn a long s into the S of USD.
+    if not text.isascii() or text.upper() not in EXPONENTS:
+        raise ValueError(f"{text!r} is not an ISO 4217 currency with a minor unit")
+    return text.upper()
+
+
+def split_units(amount: int, exponent: int) -> tuple[int, int]:
+    """The whole units and the remaining minor units in an amount, without its sign."""
+    scale: int = 10**exponent
+    return abs(amount) // scale, abs(amount) % scale
+
+
+@dataclass(frozen=True, slots=True)
+class Money:
+    amount: int
+    currency: str
+
+    @classmethod
+    def from_major(cls, text: str, currency: str) -> "Money":
+        """Read "12.50" without rounding: a digit that the currency cannot hold is an error."""
+        code = currency_code(currency)
+        match = _DECIMAL.fullmatch(text)
+        if match is None:
+            raise ValueError(f"{text!r} is not a decimal amount")
+        sign, whole, fraction = match[1], match[2], (match[3] or "").rstrip("0")
+        if len(fraction) > EXPONENTS[code]:
+            raise ValueError(f"{text} has more decimals than {code}, which has {EXPONENTS[code]}")
+        return cls(int(sign + whole + fraction.ljust(EXPONENTS[code], "0")), code)
+
+    @property
+    def major(self) -> str:
+        exponent = EXPONENTS[self.currency]
+        whole, fraction = split_units(self.amount, exponent)
+        sign = "-" if self.amount < 0 else ""
+        return f"{sign}{whole}.{fraction:0{exponent}}" if exponent else f"{sign}{whole}"
+
+    def __str__(self) -> str:
+        # A provider may name a currency that we do not know; saying so must not fail.
+        if self.currency not in EXPONENTS:
+            return f"{self.amount} minor units of {self.currency}"
+        return f"{self.major} {self.currency}"

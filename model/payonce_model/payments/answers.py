@@ -1,0 +1,70 @@
+"""What a provider's answer to one of our calls means."""
+
+from payonce_model.payments import evidence, operations, retrying, suspense
+from payonce_model.payments.calls import (
+    Answer,
+    Call,
+    Done,
+    LookUp,
+    NotProcessed,
+    OperationKind,
+    Send,
+    Unknown,
+)
+from payonce_model.payments.draft import Draft
+from payonce_model.payments.observations import Observation
+from payonce_model.payments.records import Operation, Payment, Phase
+
+
+def receive(draft: Draft, call: Call, answer: Answer) -> None:
+    if isinstance(call, Send):
+        _after_send(draft, call, answer)
+    elif isinstance(answer, Done):
+        # A look-up that fails teaches nothing, and the next is planned already.
+        _after_listing(draft, call, answer.observations)
+
+
+def _awaiting(payment: Payment, call: Send) -> Operation | None:
+    """The operation, unless it is settled or this attempt has been counted as unknown."""
+    operation = payment.operation_by_key(call.request.key)
+    if operation and operation.phase is Phase.SENT and operation.attempts == call.attempt:
+        return operation
+    return None
+
+
+def _after_send(draft: Draft, call: Send, answer: Answer) -> None:
+    if isinstance(answer, Done):
+        if call.request.kind is OperationKind.CONFIRM:
+            # Whatever a confirm answers is its outcome, even a further challenge.
+            operations.settle(draft, call.request.key)
+        for seen in answer.observations:
+            evidence.hear_reply(draft, seen)
+    operation = _awaiting(draft.payment, call)
+    if operation is None:
+        return
+    match answer:
+        case NotProcessed():
+            retrying.after_not_processed(draft, operation, answer)
+        case Unknown(reason):
+            retrying.after_unknown(draft, operation, reason)
+        case Done():
+            retrying.after_unknown(draft, operation, "the reply does not settle it")
+
+
+def _after_listing(draft: Draft, call: LookUp, listing: tuple[Observation, ...]) -> None:
+    draft.outcome = evidence.hear_listing(draft, listing, call.doubts)
+    listed = {seen.subject for seen in listing}
+    for subject in call.write_offs:
+        operation = draft.payment.operation_by_key(subject)
+        if operation and not any(_is_about(seen, operation) for seen in listing):
+            retrying.write_off(draft, operation)
+        elif not operation and subject not in listed:
+            suspense.release(draft, subject)
+    operations.revive_parked(draft)
+
+
+def _is_about(seen: Observation, operation: Operation) -> bool:
+    """Whether the provider has something of this operation that we would not accept as it."""
+    if operation.kind is OperationKind.REFUND:
+        return getattr(seen, "refund_id", None) == operation.subject
+    return operation.kind is OperationKind.CHARGE

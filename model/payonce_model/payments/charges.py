@@ -1,0 +1,233 @@
+"""What the provider's word about a charge does to its payment."""
+
+from payonce_model.effects import AuditType, CaseKind
+from payonce_model.ledger import Movement
+from payonce_model.lifecycles import PAYMENT
+from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.money import Money
+from payonce_model.payments import fencing, operations, watching
+from payonce_model.payments.calls import CaptureMode, OperationKind
+from payonce_model.payments.change import Outcome
+from payonce_model.payments.draft import Draft
+from payonce_model.payments.objections import Objection, other_amount
+from payonce_model.payments.observations import ChargeSeen, ChargeStatus
+from payonce_model.payments.policy import Traits
+from payonce_model.payments.records import Payment, Stop
+
+# A charge in one of these has taken nothing, and nobody is asking it to.
+IDLE = (ChargeStatus.CREATED, ChargeStatus.DECLINED, ChargeStatus.CANCELED)
+
+WAITING_STATES = {
+    ChargeStatus.PENDING: ("resume", PaymentState.PROCESSING),
+    ChargeStatus.REQUIRES_ACTION: ("challenge", PaymentState.REQUIRES_ACTION),
+    ChargeStatus.AUTHORIZED: ("authorize", PaymentState.AUTHORIZED),
+}
+
+
+def is_ours(payment: Payment, seen: ChargeSeen) -> bool:
+    if payment.provider_charge_id is None:
+        return payment.is_open
+    return seen.charge_id == payment.provider_charge_id
+
+
+def _is_dead(seen: ChargeSeen, traits: Traits) -> bool:
+    declined_for_good = seen.status is ChargeStatus.DECLINED and traits.decline_is_final
+    return declined_for_good or seen.status is ChargeStatus.CANCELED
+
+
+def _amount_captured(payment: Payment, seen: ChargeSeen) -> int:
+    if seen.amount_captured is not None:
+        return seen.amount_captured
+    return _expected_capture(payment)
+
+
+def _expected_capture(payment: Payment) -> int:
+    capture = payment.operation(OperationKind.CAPTURE)
+    return payment.amount_captured or (capture.request.amount if capture else payment.amount)
+
+
+def _agrees_in_amount(payment: Payment, seen: ChargeSeen) -> bool:
+    if (seen.amount, seen.currency) != (payment.amount, payment.currency):
+        return False
+    captured = _amount_captured(payment, seen)
+    if not seen.is_captured:
+        return True
+    if payment.is_paid or payment.terms.capture is CaptureMode.AUTOMATIC:
+        return captured == _expected_capture(payment)
+    return 0 < captured <= payment.amount
+
+
+def objection(draft: Draft, seen: ChargeSeen) -> Objection | None:
+    payment = draft.payment
+    taken = (seen.amount_captured or seen.amount) if seen.is_captured else 0
+    given_back = taken if seen.status is ChargeStatus.REFUNDED else seen.amount_refunded
+    if not is_ours(payment, seen):
+        if seen.status in IDLE:
+            return None
+        reason = f"the payment is {payment.state} with charge {payment.provider_charge_id}"
+        return Objection(CaseKind.STRAY_CHARGE, reason, taken, given_back)
+    if payment.is_ended and seen.is_captured:
+        reason = f"the payment is {payment.state}"
+        return Objection(CaseKind.STRAY_CHARGE, reason, taken, given_back)
+    if not _agrees_in_amount(payment, seen):
+        asked = Money(payment.amount_captured or payment.amount, payment.currency)
+        return other_amount(asked) if payment.is_paid else other_amount(asked, taken, given_back)
+    if payment.is_paid and _is_dead(seen, draft.policy.traits):
+        return Objection(CaseKind.CONTRADICTION, f"the payment is {payment.state}")
+    return None
+
+
+def is_checkable(payment: Payment, seen: ChargeSeen) -> bool:
+    """Whether all that a webhook says can be checked against what we already hold."""
+    if payment.provider_charge_id is None:
+        return not payment.is_open
+    if seen.status is ChargeStatus.REFUNDED and payment.state is not PaymentState.REFUNDED:
+        return False
+    return not seen.is_captured or _amount_captured(payment, seen) == _expected_capture(payment)
+
+
+def apply(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
+    payment = draft.payment
+    if not is_ours(payment, seen):
+        return Outcome.NO_OP if payment.is_ended else _ignore(draft, seen, because)
+    if payment.provider_charge_id is None:
+        draft.update(provider_charge_id=seen.charge_id)
+    if seen.status is ChargeStatus.CAPTURED and _is_before_refunds(payment, seen):
+        return _ignore(draft, seen, because)
+    if seen.is_captured:
+        return _captured(draft, seen, because)
+    if payment.is_ended and seen.status in (ChargeStatus.DECLINED, ChargeStatus.CANCELED):
+        return Outcome.NO_OP
+    if not payment.is_open:
+        return _ignore(draft, seen, because)
+    if _is_dead(seen, draft.policy.traits):
+        return _die(draft, seen, because)
+    if seen.status is ChargeStatus.CREATED:
+        return _created(draft)
+    if seen.status is ChargeStatus.DECLINED:
+        return _declined_for_now(draft, seen, because)
+    return _waiting(draft, seen, because)
+
+
+def _is_before_refunds(payment: Payment, seen: ChargeSeen) -> bool:
+    """A charge that is seen without the refunds that it has had, and brings no fee that we lack."""
+    brings_fee = seen.fee is not None and payment.fee is None
+    return seen.amount_refunded == 0 < payment.amount_paid_back and not brings_fee
+
+
+def _ignore(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
+    draft.note(AuditType.TRANSITION_IGNORED, because, from_state=draft.payment.state)
+    return Outcome.IGNORED_OUT_OF_ORDER
+
+
+def _captured(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
+    payment = draft.payment
+    learns_fee = payment.fee is None and seen.fee is not None
+    if learns_fee:
+        draft.update(fee=seen.fee)
+    if not payment.is_paid:
+        amount = _amount_captured(payment, seen)
+        draft.fire(
+            "capture",
+            because,
+            amount_captured=amount,
+            charge_status=ChargeStatus.CAPTURED,
+            next_action=None,
+            operations=(),
+            stop=None,
+            fence_at=None,
+        )
+        draft.post(Movement.CAPTURE, Money(amount, payment.currency), payment.id)
+        draft.close_case(CaseKind.STUCK_OPERATION, payment.id, "The charge succeeded.")
+    if learns_fee and seen.fee:
+        draft.post(Movement.FEE, seen.fee, payment.id)
+    return Outcome.APPLIED if learns_fee or not payment.is_paid else Outcome.NO_OP
+
+
+def _die(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
+    draft.update(charge_status=ChargeStatus.CANCELED)
+    if seen.status is ChargeStatus.DECLINED:
+        fencing.end(draft, Stop("fail", seen.failure_reason or "declined"), because)
+    else:
+        fencing.end(draft, Stop("cancel", seen.failure_reason or "canceled_at_provider"), because)
+    return Outcome.APPLIED
+
+
+def _created(draft: Draft) -> Outcome:
+    create = draft.payment.operation(OperationKind.CREATE)
+    if create is None:
+        return Outcome.NO_OP
+    operations.settle(draft, create.key)
+    draft.update(charge_status=ChargeStatus.CREATED)
+    # Both steps share one window, so that the customer is never charged later than it allows.
+    operations.start(draft, OperationKind.CHARGE, resend_until_at=create.resend_until_at)
+    return Outcome.APPLIED
+
+
+def _declined_for_now(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
+    """Whoever holds the charge's secret could try it again, so failing takes a fence."""
+    if draft.payment.state is PaymentState.AUTHORIZED:
+        return _ignore(draft, seen, because)
+    was_stopped = draft.payment.stop is not None
+    _settle_first_steps(draft)
+    fencing.stop(draft, Stop("fail", seen.failure_reason or "declined"))
+    return Outcome.NO_OP if was_stopped else Outcome.APPLIED
+
+
+def _waiting(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
+    payment = draft.payment
+    trigger, state = WAITING_STATES[seen.status]
+    confirm = payment.operation(OperationKind.CONFIRM)
+    # Until a confirm is answered, `requires_action` is what we knew before we sent it.
+    predates_confirm = confirm is not None and state is PaymentState.REQUIRES_ACTION
+    if PAYMENT.stage(state) < PAYMENT.stage(payment.state) or predates_confirm:
+        return _ignore(draft, seen, because)
+    _settle_first_steps(draft)
+    if confirm:
+        operations.settle(draft, confirm.key)
+    if seen.status is not payment.charge_status:
+        fence_at = None if payment.stop else draft.now + _patience(draft, seen.status)
+        draft.update(charge_status=seen.status, fence_at=fence_at)
+        watching.look_soon(draft)
+    if state is payment.state:
+        if seen.next_action and state is PaymentState.REQUIRES_ACTION:
+            draft.update(next_action=seen.next_action)
+        return Outcome.NO_OP if seen.status is payment.charge_status else Outcome.APPLIED
+    challenged = state is PaymentState.REQUIRES_ACTION
+    draft.fire(
+        trigger,
+        because,
+        next_action=seen.next_action if challenged else None,
+        awaits_return=challenged or payment.awaits_return,
+    )
+    return Outcome.APPLIED
+
+
+def _settle_first_steps(draft: Draft) -> None:
+    kinds = (OperationKind.CREATE, OperationKind.CHARGE)
+    operations.settle(draft, *(op.key for op in draft.payment.operations if op.kind in kinds))
+
+
+def _patience(draft: Draft, status: ChargeStatus) -> int:
+    if status is ChargeStatus.REQUIRES_ACTION:
+        return draft.policy.action_timeout
+    if status is ChargeStatus.AUTHORIZED:
+        return draft.policy.hold_timeout
+    return draft.policy.pending_timeout
+
+
+def disown(draft: Draft, seen: ChargeSeen, because: str) -> None:
+    """The payment's own charge is confirmed to be for another amount, so it can never succeed."""
+    if draft.payment.provider_charge_id is None:
+        draft.update(provider_charge_id=seen.charge_id)
+    wrong = Stop("fail", "provider_amount_mismatch")
+    given_back = seen.is_captured and seen.amount_refunded == seen.amount_captured
+    if given_back or _is_dead(seen, draft.policy.traits):
+        draft.update(charge_status=ChargeStatus.CANCELED)
+        fencing.end(draft, wrong, because)
+    elif seen.is_captured:
+        # Too late for a fence. It stays open, holding its reference, until the money goes back.
+        draft.update(operations=(), fence_at=None, stop=draft.payment.stop or wrong)
+    else:
+        _settle_first_steps(draft)
+        fencing.stop(draft, wrong)

@@ -1,0 +1,122 @@
+"""Disputes. An open one is exposure, a lost one is loss, and its fee is neither."""
+
+from dataclasses import replace
+
+from payonce_model.effects import AuditType, CaseKind
+from payonce_model.identifiers import derived_id
+from payonce_model.ledger import Movement
+from payonce_model.lifecycles.dispute import INQUIRY, LOST, OPEN, OVERTURNED, WON, DisputeState
+from payonce_model.money import Money
+from payonce_model.payments import watching
+from payonce_model.payments.change import Outcome
+from payonce_model.payments.draft import Draft
+from payonce_model.payments.objections import Objection, other_amount
+from payonce_model.payments.observations import DisputeSeen
+from payonce_model.payments.records import Dispute, Payment
+
+# The next trigger on the way from where a dispute is to where the provider says it is.
+TOWARDS: dict[tuple[DisputeState, DisputeState], str] = {
+    (INQUIRY, OPEN): "escalate",
+    (INQUIRY, WON): "drop",
+    (INQUIRY, LOST): "escalate",
+    (INQUIRY, OVERTURNED): "escalate",
+    (OPEN, WON): "win",
+    (OPEN, LOST): "lose",
+    (OPEN, OVERTURNED): "lose",
+    # Some providers say "won" again when they mean that a loss was overturned.
+    (LOST, WON): "overturn",
+    (LOST, OVERTURNED): "overturn",
+}
+
+MOVEMENTS = {
+    "escalate": Movement.DISPUTE_OPENED,
+    "win": Movement.DISPUTE_WON,
+    "lose": Movement.DISPUTE_LOST,
+    "overturn": Movement.DISPUTE_OVERTURNED,
+}
+
+
+def _find(payment: Payment, seen: DisputeSeen) -> Dispute | None:
+    return next((d for d in payment.disputes if d.provider_dispute_id == seen.subject), None)
+
+
+def objection(draft: Draft, seen: DisputeSeen) -> Objection | None:
+    payment = draft.payment
+    dispute = _find(payment, seen)
+    booked = dispute is not None and dispute.state in (OPEN, LOST)
+    taken = seen.amount if seen.status in (OPEN, LOST) and not booked else 0
+    # An inquiry has moved nothing, so it may become a dispute over another amount.
+    amount = dispute.amount if dispute and dispute.state is not INQUIRY else seen.amount
+    if seen.status is INQUIRY:
+        amount = seen.amount
+    expected = Money(amount, payment.currency)
+    if expected != Money(seen.amount, seen.currency) or seen.amount <= 0:
+        return other_amount(expected, returned=taken)
+    if dispute and dispute.state is WON and seen.status is LOST:
+        return Objection(CaseKind.CONTRADICTION, "it was won", returned=taken)
+    return None
+
+
+def is_checkable(payment: Payment, seen: DisputeSeen) -> bool:
+    dispute = _find(payment, seen)
+    return dispute is not None and (dispute.amount, dispute.fee) == (seen.amount, seen.fee)
+
+
+def apply(draft: Draft, seen: DisputeSeen, because: str) -> Outcome:
+    known = _find(draft.payment, seen)
+    dispute = known or _begin(draft, seen, because)
+    moves = (dispute.state, seen.status) in TOWARDS
+    same = dispute.state is seen.status or {dispute.state, seen.status} == {WON, OVERTURNED}
+    if not moves and not same:
+        draft.note(AuditType.TRANSITION_IGNORED, because, dispute.id, dispute.state)
+        return Outcome.IGNORED_OUT_OF_ORDER
+    if dispute.state is INQUIRY and moves:
+        dispute = replace(dispute, amount=seen.amount)
+    if _has_newer_fee(dispute, seen, moves):
+        dispute = _book_fee(draft, dispute, seen.fee)
+        if not moves:
+            dispute = draft.revise(dispute)
+    while trigger := TOWARDS.get((dispute.state, seen.status)):
+        overdue_at = dispute.overdue_at if trigger == "escalate" else None
+        dispute = draft.advance(dispute, trigger, because, overdue_at=overdue_at)
+        if trigger in MOVEMENTS:
+            draft.post(MOVEMENTS[trigger], Money(dispute.amount, dispute.currency), dispute.id)
+    if dispute.state not in (INQUIRY, OPEN):
+        draft.close_case(CaseKind.OVERDUE, dispute.id, f"The dispute was {dispute.state}.")
+    return Outcome.NO_OP if dispute == known else Outcome.APPLIED
+
+
+def _begin(draft: Draft, seen: DisputeSeen, because: str) -> Dispute:
+    payment, now = draft.payment, draft.now
+    dispute = Dispute(
+        derived_id("dis", payment.id, seen.subject),
+        payment.id,
+        INQUIRY if seen.status is INQUIRY else OPEN,
+        seen.amount,
+        seen.currency,
+        seen.subject,
+        now,
+        now,
+        reason=seen.reason,
+        overdue_at=now + draft.policy.dispute_timeout,
+    )
+    if dispute.state is OPEN:
+        draft.post(Movement.DISPUTE_OPENED, Money(seen.amount, seen.currency), dispute.id)
+    watching.look_soon(draft)
+    return draft.add(_book_fee(draft, dispute, seen.fee), because)
+
+
+def _has_newer_fee(dispute: Dispute, seen: DisputeSeen, moves: bool) -> bool:
+    """A fee falls only with a change of state; otherwise the lower figure is the older one."""
+    if seen.fee is None or seen.fee == dispute.fee:
+        return False
+    return moves or dispute.fee is None or seen.fee.amount > dispute.fee.amount
+
+
+def _book_fee(draft: Draft, dispute: Dispute, fee: Money | None) -> Dispute:
+    # Taking back the old figure and booking the new one is right in any pair of currencies.
+    if dispute.fee:
+        draft.post(Movement.FEE_RETURNED, dispute.fee, dispute.id)
+    if fee:
+        draft.post(Movement.FEE, fee, dispute.id)
+    return replace(dispute, fee=fee)

@@ -1,0 +1,183 @@
+"""Weighing what the provider says.
+
+An observation that fits is applied, by the same code however it arrived. One that contradicts
+the record, and a webhook with anything in it that we cannot check, become a *doubt*. A look-up
+begun after the doubt settles it: it clears it, or the matter becomes a case and any money goes to
+suspense. Nothing is dropped, and nothing surprising is believed at first sight.
+"""
+
+from dataclasses import replace
+from typing import Any, Protocol
+
+from payonce_model.effects import AuditType, CaseKind
+from payonce_model.lifecycles.refund import FAILED, RETURNED
+from payonce_model.payments import charges, disputes, refunds, suspense, watching
+from payonce_model.payments.change import Outcome
+from payonce_model.payments.draft import Draft
+from payonce_model.payments.objections import Objection
+from payonce_model.payments.observations import (
+    ChargeSeen,
+    ChargeStatus,
+    DisputeSeen,
+    Observation,
+    RefundSeen,
+)
+from payonce_model.payments.records import Doubt, Payment
+
+
+class Rules(Protocol):
+    def objection(self, draft: Draft, seen: Any) -> Objection | None: ...
+    def is_checkable(self, payment: Payment, seen: Any) -> bool: ...
+    def apply(self, draft: Draft, seen: Any, because: str) -> Outcome: ...
+
+
+RULES: dict[type[Observation], Rules] = {
+    ChargeSeen: charges,
+    RefundSeen: refunds,
+    DisputeSeen: disputes,
+}
+
+
+def hear_webhook(draft: Draft, seen: Observation) -> Outcome:
+    draft.note(AuditType.WEBHOOK_RECEIVED, str(seen))
+    objection = _objection(draft, seen)
+    if objection is None and _is_checkable(draft.payment, seen):
+        return _apply(draft, seen, f"a webhook says that {seen}")
+    _doubt(draft, seen, objection)
+    return _outcome_if_wrong(objection) or Outcome.NO_OP
+
+
+def hear_reply(draft: Draft, seen: Observation) -> None:
+    _hear(draft, seen, f"the provider replied that {seen}", confirms=False)
+
+
+def hear_listing(
+    draft: Draft, listing: tuple[Observation, ...], asked: tuple[Observation, ...]
+) -> Outcome | None:
+    """Returns what came of the newest doubt that the look-up was asked about."""
+    open_doubts = {doubt.seen for doubt in draft.payment.doubts}
+    first_objections = {seen: _objection(draft, seen) for seen in asked if seen in open_doubts}
+    draft.update(doubts=tuple(d for d in draft.payment.doubts if d.seen not in first_objections))
+    subjects = {seen.subject for seen in asked}
+    events_before = len(draft.events)
+    upheld = {
+        seen.subject
+        for seen in sorted(listing, key=_causal_order)
+        if _hear(draft, seen, f"a look-up shows that {seen}", confirms=seen.subject in subjects)
+    }
+    outcome = None
+    for seen, objection in first_objections.items():
+        draft.close_case(CaseKind.UNVERIFIED_EVENT, seen.subject, "The provider has answered.")
+        if seen.subject in upheld or not _clear(draft, seen, listing):
+            outcome = Outcome.CONFLICT
+        elif len(draft.events) > events_before:
+            outcome = _outcome_if_wrong(objection) or Outcome.APPLIED
+        else:
+            stale = Outcome.IGNORED_OUT_OF_ORDER if objection else Outcome.NO_OP
+            outcome = _outcome_if_wrong(objection) or stale
+    return outcome
+
+
+def escalate(draft: Draft, subject: str) -> None:
+    """The look-ups keep failing, so a person should know what is waiting on them."""
+    doubts = draft.payment.doubts
+    seen = next(doubt.seen for doubt in doubts if doubt.seen.subject == subject)
+    draft.update(
+        doubts=tuple(
+            replace(d, overdue_at=None) if d.seen.subject == subject else d for d in doubts
+        )
+    )
+    summary = f"The provider said that {seen}, and has answered no look-up since."
+    draft.open_case(CaseKind.UNVERIFIED_EVENT, subject, summary)
+
+
+def _causal_order(seen: Observation) -> int:
+    """A charge comes before its refunds, and a refund that came back makes room for the next."""
+    if isinstance(seen, ChargeSeen):
+        return 0
+    return 1 if seen.status in (FAILED, RETURNED) else 2
+
+
+def _hear(draft: Draft, seen: Observation, because: str, *, confirms: bool) -> bool:
+    """Returns whether an objection to the observation stands."""
+    payment = draft.payment
+    if seen.payment_id not in (None, payment.id) or not _has_its_charge(payment, seen):
+        # Another payment's object, or the refund of a stray charge, which that charge reports.
+        return False
+    objection = _objection(draft, seen)
+    if objection is None:
+        if _apply(draft, seen, because) is Outcome.APPLIED:
+            suspense.release(draft, seen.subject)
+        return False
+    if not confirms and not payment.concern(objection.kind, seen.subject):
+        _doubt(draft, seen, objection)
+        return False
+    draft.open_case(objection.kind, seen.subject, f"The provider says {seen}; {objection.reason}.")
+    suspense.book(draft, seen, objection, listed=True)
+    if isinstance(seen, ChargeSeen) and payment.is_open and charges.is_ours(payment, seen):
+        charges.disown(draft, seen, because)
+    return True
+
+
+def _clear(draft: Draft, seen: Observation, listing: tuple[Observation, ...]) -> bool:
+    """The listing has been applied and raised nothing. Does it account for the doubt?"""
+    objection = _objection(draft, seen)
+    listed = next((other for other in listing if other.subject == seen.subject), None)
+    is_charge = isinstance(seen, ChargeSeen)
+    if listed is None and not (is_charge and seen.status in charges.IDLE):
+        kind = objection.kind if objection else CaseKind.CONTRADICTION
+        summary = f"The provider said that {seen}, but does not list it."
+        draft.open_case(kind, seen.subject, summary)
+        if objection and is_charge:
+            suspense.book(draft, seen, objection, listed=False)
+        return False
+    if objection and objection.kind is not CaseKind.AMOUNT_MISMATCH:
+        reason = f"a look-up does not bear out that {seen}"
+        draft.note(AuditType.TRANSITION_IGNORED, reason, from_state=draft.payment.state)
+    draft.note(AuditType.DOUBT_CLEARED, f"the provider lists: {listed or 'nothing'}")
+    if not objection and listed and seen.status is ChargeStatus.REFUNDED:
+        _take_at_its_word(draft, seen, listed)
+    return True
+
+
+def _take_at_its_word(draft: Draft, seen: Observation, listed: Observation) -> None:
+    """The event is ahead of the listing, and all that it says of the charge checks out."""
+    if listed.payment_id in (None, draft.payment.id) and listed.status not in charges.IDLE:
+        because = f"a webhook says that {seen}"
+        _apply(draft, seen, because)
+        refunds.book_unnamed(draft, because)
+
+
+def _doubt(draft: Draft, seen: Observation, objection: Objection | None) -> None:
+    doubts = draft.payment.doubts
+    fresh = Doubt(seen, draft.now + draft.policy.resend_window)
+    doubt = next((doubt for doubt in doubts if doubt.seen == seen), fresh)
+    draft.update(doubts=(*(other for other in doubts if other is not doubt), doubt))
+    reason = objection.reason if objection else "we cannot check it against what we hold"
+    draft.note(AuditType.DOUBT_RAISED, f"the provider says that {seen}; {reason}")
+    watching.look_now(draft)
+
+
+def _outcome_if_wrong(objection: Objection | None) -> Outcome | None:
+    is_mismatch = objection is not None and objection.kind is CaseKind.AMOUNT_MISMATCH
+    return Outcome.AMOUNT_MISMATCH if is_mismatch else None
+
+
+def _has_its_charge(payment: Payment, seen: Observation) -> bool:
+    if isinstance(seen, ChargeSeen):
+        return True
+    return payment.is_paid and seen.charge_id == payment.provider_charge_id
+
+
+def _objection(draft: Draft, seen: Observation) -> Objection | None:
+    if not _has_its_charge(draft.payment, seen):
+        return None
+    return RULES[type(seen)].objection(draft, seen)
+
+
+def _is_checkable(payment: Payment, seen: Observation) -> bool:
+    return _has_its_charge(payment, seen) and RULES[type(seen)].is_checkable(payment, seen)
+
+
+def _apply(draft: Draft, seen: Observation, because: str) -> Outcome:
+    return RULES[type(seen)].apply(draft, seen, because)

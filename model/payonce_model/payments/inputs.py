@@ -1,0 +1,62 @@
+"""Everything that can happen to a payment: a command, word from the provider, or time passing."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from payonce_model.effects import Resolution
+from payonce_model.payments.calls import Answer, Call
+from payonce_model.payments.observations import Observation
+
+
+@dataclass(frozen=True, slots=True)
+class Confirm:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Capture:
+    amount: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cancel:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Sync:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class RequestRefund:
+    refund_id: str
+    amount: int | None = None  # None refunds all that is left
+
+
+@dataclass(frozen=True, slots=True)
+class Reissue:
+    refund_id: str
+    returned_refund_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    call: Call
+    answer: Answer
+
+
+@dataclass(frozen=True, slots=True)
+class Notified:
+    """A webhook whose signature has been verified."""
+
+    seen: Observation
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    pass
+
+
+Command: TypeAlias = Confirm | Capture | Cancel | Sync | RequestRefund | Reissue | Resolution
+Input: TypeAlias = Command | Answered | Notified | Tick

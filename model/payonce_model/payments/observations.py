@@ -1,0 +1,104 @@
+"""What a provider says of an object, whether by reply, webhook or look-up."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import StrEnum
+
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.refund import RefundState
+from payonce_model.money import Money
+
+
+class ChargeStatus(StrEnum):
+    CREATED = "created"  # the first of two steps: it exists, and nobody has asked it to pay
+    PENDING = "pending"
+    REQUIRES_ACTION = "requires_action"
+    AUTHORIZED = "authorized"
+    CAPTURED = "captured"
+    REFUNDED = "refunded"  # captured, then refunded in full by refunds that are not named
+    DECLINED = "declined"
+    CANCELED = "canceled"
+
+
+@dataclass(frozen=True, slots=True)
+class NextAction:
+    """What the customer's browser needs to finish 3-D Secure."""
+
+    type: str
+    url: str | None = None
+    client_secret: str | None = None
+
+
+class Observation(ABC):
+    __slots__ = ()
+
+    payment_id: str | None
+    charge_id: str | None
+    status: StrEnum
+    amount: int
+    currency: str
+
+    @property
+    @abstractmethod
+    def subject(self) -> str:
+        """The provider's id for the object."""
+
+    def __str__(self) -> str:
+        noun = type(self).__name__.removesuffix("Seen").lower()
+        return f"{noun} {self.subject} of {Money(self.amount, self.currency)} is {self.status}"
+
+
+@dataclass(frozen=True, slots=True)
+class ChargeSeen(Observation):
+    payment_id: str | None
+    # None only when a one-step provider confirms a fence on a charge that it never received.
+    charge_id: str | None
+    status: ChargeStatus
+    amount: int
+    currency: str
+    amount_captured: int | None = None
+    amount_refunded: int = 0
+    failure_reason: str | None = None
+    next_action: NextAction | None = None
+    fee: Money | None = None
+
+    @property
+    def subject(self) -> str:
+        return self.charge_id or "no charge"
+
+    @property
+    def is_captured(self) -> bool:
+        return self.status in (ChargeStatus.CAPTURED, ChargeStatus.REFUNDED)
+
+
+@dataclass(frozen=True, slots=True)
+class RefundSeen(Observation):
+    payment_id: str | None
+    charge_id: str
+    provider_refund_id: str
+    # Ours, echoed by the provider. None for a refund that was made there without us.
+    refund_id: str | None
+    status: RefundState
+    amount: int
+    currency: str
+    failure_reason: str | None = None
+
+    @property
+    def subject(self) -> str:
+        return self.provider_refund_id
+
+
+@dataclass(frozen=True, slots=True)
+class DisputeSeen(Observation):
+    payment_id: str | None
+    charge_id: str
+    provider_dispute_id: str
+    status: DisputeState
+    amount: int
+    currency: str
+    reason: str | None = None
+    fee: Money | None = None  # all that the dispute has cost so far
+
+    @property
+    def subject(self) -> str:
+        return self.provider_dispute_id

@@ -1,0 +1,251 @@
+"""One payment and all that belongs to it: loaded, decided on and committed as a whole."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from payonce_model.effects import CaseKind
+from payonce_model.instants import Duration, Instant
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.lifecycles.refund import RefundState
+from payonce_model.money import Money
+from payonce_model.payments.calls import CaptureMode, OperationKind, Request
+from payonce_model.payments.observations import ChargeStatus, NextAction, Observation
+
+PROVIDER_UNAVAILABLE = "provider_unavailable"
+
+
+class Phase(StrEnum):
+    WAITING = "waiting"  # to be sent at `due_at`
+    SENT = "sent"  # an attempt is out, until `due_at`
+    PARKED = "parked"  # out of attempts; a case at `due_at`
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """A provider call that is not settled yet. It leaves the record when it is."""
+
+    request: Request
+    phase: Phase
+    due_at: Instant | None
+    resend_until_at: Instant
+    key_expires_at: Instant
+    attempts: int = 0
+    # Sticky: some attempt may have taken effect, or still may.
+    unknown: bool = False
+
+    @property
+    def kind(self) -> OperationKind:
+        return self.request.kind
+
+    @property
+    def key(self) -> str:
+        return self.request.key
+
+    @property
+    def subject(self) -> str:
+        """The object that this operation is about."""
+        return self.request.refund_id or self.request.payment_id
+
+    @property
+    def may_take_effect(self) -> bool:
+        return self.unknown or self.phase is Phase.SENT
+
+
+class RefundOrigin(StrEnum):
+    API = "api"
+    REISSUE = "reissue"
+    PROVIDER = "provider"
+
+
+@dataclass(frozen=True, slots=True)
+class Refund:
+    id: str
+    payment_id: str
+    state: RefundState
+    amount: int
+    currency: str
+    origin: RefundOrigin
+    created_at: Instant
+    updated_at: Instant
+    version: int = 0
+    reissue_of: str | None = None
+    provider_refund_id: str | None = None
+    failure_reason: str | None = None
+    overdue_at: Instant | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Dispute:
+    id: str
+    payment_id: str
+    state: DisputeState
+    amount: int
+    currency: str
+    provider_dispute_id: str
+    created_at: Instant
+    updated_at: Instant
+    version: int = 0
+    reason: str | None = None
+    fee: Money | None = None
+    overdue_at: Instant | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """We have stopped trying to charge; the payment ends this way once no money can move."""
+
+    trigger: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """An observation that waits for a look-up before it is believed."""
+
+    seen: Observation
+    overdue_at: Instant | None
+
+
+@dataclass(frozen=True, slots=True)
+class Suspense:
+    """Money that the provider moved and that the payment does not explain."""
+
+    subject: str
+    currency: str
+    received: int = 0
+    returned: int = 0
+    # False while it rests on a signed event alone, which no look-up has borne out.
+    listed: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Concern:
+    """A case, as its payment remembers it, so that it is not raised twice."""
+
+    case_id: str
+    kind: CaseKind
+    subject: str
+    resolved: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What the merchant asked for. It never changes."""
+
+    amount: int
+    currency: str
+    customer_id: str
+    reference: str | None = None
+    description: str | None = None
+    metadata: tuple[tuple[str, str], ...] = ()
+    payment_method: str | None = None
+    return_url: str | None = None
+    capture: CaptureMode = CaptureMode.AUTOMATIC
+
+
+@dataclass(frozen=True, slots=True)
+class Payment:
+    id: str
+    terms: Terms
+    state: PaymentState
+    created_at: Instant
+    updated_at: Instant
+    # `version` counts the changes that a merchant can see; `revision` counts every write.
+    version: int = 0
+    revision: int = 0
+    provider_charge_id: str | None = None
+    charge_status: ChargeStatus | None = None
+    failure_reason: str | None = None
+    next_action: NextAction | None = None
+    # The customer went to 3-D Secure, and `confirm` has not been called since.
+    awaits_return: bool = False
+    amount_captured: int = 0
+    amount_refunded: int = 0
+    fee: Money | None = None
+    refunds: tuple[Refund, ...] = ()
+    disputes: tuple[Dispute, ...] = ()
+    operations: tuple[Operation, ...] = ()
+    keys_issued: int = 0
+    stop: Stop | None = None
+    fence_at: Instant | None = None
+    look_up_at: Instant | None = None
+    look_up_interval: Duration = 0
+    doubts: tuple[Doubt, ...] = ()
+    suspense: tuple[Suspense, ...] = ()
+    concerns: tuple[Concern, ...] = ()
+
+    @property
+    def amount(self) -> int:
+        return self.terms.amount
+
+    @property
+    def currency(self) -> str:
+        return self.terms.currency
+
+    @property
+    def is_ended(self) -> bool:
+        return self.state in (PaymentState.FAILED, PaymentState.CANCELED)
+
+    @property
+    def is_paid(self) -> bool:
+        return self.amount_captured > 0
+
+    @property
+    def is_open(self) -> bool:
+        return not self.is_paid and not self.is_ended
+
+    @property
+    def may_move_money(self) -> bool:
+        """Whether the provider holds a charge that could still pay, or may yet receive one."""
+        if self.charge_status is ChargeStatus.CANCELED:
+            return False
+        charge = self.operation(OperationKind.CHARGE)
+        return self.provider_charge_id is not None or bool(charge and charge.may_take_effect)
+
+    @property
+    def pending_action(self) -> OperationKind | None:
+        if self.stop:
+            return OperationKind.CANCEL
+        return OperationKind.CAPTURE if self.operation(OperationKind.CAPTURE) else None
+
+    @property
+    def amount_paid_back(self) -> int:
+        return sum(r.amount for r in self.refunds if r.state is RefundState.SUCCEEDED)
+
+    @property
+    def amount_owed(self) -> int:
+        """Refunded on paper, and then sent back by the customer's bank."""
+        return self.amount_refunded - self.amount_paid_back
+
+    @property
+    def amount_disputed(self) -> int:
+        return sum(d.amount for d in self.disputes if d.state is DisputeState.OPEN)
+
+    @property
+    def amount_charged_back(self) -> int:
+        return sum(d.amount for d in self.disputes if d.state is DisputeState.LOST)
+
+    @property
+    def net(self) -> int:
+        return self.amount_captured - self.amount_refunded - self.amount_charged_back
+
+    @property
+    def amount_refundable(self) -> int:
+        return max(0, self.net - self.amount_reserved(RefundOrigin.API, RefundOrigin.PROVIDER))
+
+    def amount_reserved(self, *origins: RefundOrigin) -> int:
+        pending = (r for r in self.refunds if r.state is RefundState.PENDING)
+        return sum(r.amount for r in pending if r.origin in origins)
+
+    def operation(self, kind: OperationKind) -> Operation | None:
+        return next((op for op in self.operations if op.kind is kind), None)
+
+    def operation_by_key(self, key: str) -> Operation | None:
+        return next((op for op in self.operations if op.key == key), None)
+
+    def refund(self, refund_id: str | None) -> Refund | None:
+        return next((refund for refund in self.refunds if refund.id == refund_id), None)
+
+    def concern(self, kind: CaseKind, subject: str) -> Concern | None:
+        return next((c for c in self.concerns if c.kind is kind and c.subject == subject), None)

@@ -1,0 +1,205 @@
+"""Refunds: reserved before they are sent, and matched by id, never by amount.
+
+`amount_refunded` never falls. A refund that comes back from the bank stays in it and becomes
+`amount_owed`, which the next reissue, or refund made at the provider, pays off first.
+"""
+
+from dataclasses import replace
+
+from payonce_model.effects import AuditType, CaseKind, Refusal, RefusalCode
+from payonce_model.identifiers import derived_id
+from payonce_model.ledger import Movement
+from payonce_model.lifecycles import PAYMENT, REFUND
+from payonce_model.lifecycles.refund import FAILED, PENDING, RETURNED, SUCCEEDED
+from payonce_model.money import Money
+from payonce_model.payments import operations, watching
+from payonce_model.payments.calls import OperationKind
+from payonce_model.payments.change import Outcome
+from payonce_model.payments.draft import Draft
+from payonce_model.payments.inputs import Reissue, RequestRefund
+from payonce_model.payments.objections import Objection, other_amount
+from payonce_model.payments.observations import RefundSeen
+from payonce_model.payments.records import Payment, Refund, RefundOrigin
+
+# A payment is loaded and written whole, so its size needs a bound.
+MAX_REFUNDS = 500
+
+
+def request(draft: Draft, command: RequestRefund) -> None:
+    payment = draft.payment
+    # A refunded payment has a state that forbids "the rest", and an amount that forbids any sum.
+    can_refund = PAYMENT.allows("refund_all", payment.state)
+    if not (can_refund if command.amount is None else payment.is_paid):
+        detail = f"A payment that is {payment.state} cannot be refunded."
+        raise Refusal(RefusalCode.ILLEGAL_TRANSITION, detail)
+    _check_can_send(payment)
+    left = payment.amount_refundable
+    amount = left if command.amount is None else command.amount
+    if not 0 < amount <= left:
+        detail = f"{Money(left, payment.currency)} is left to refund, counting pending refunds."
+        raise Refusal(RefusalCode.REFUND_EXCEEDS_PAYMENT, detail)
+    _send(draft, _new(draft, command.refund_id, amount, RefundOrigin.API))
+
+
+def reissue(draft: Draft, command: Reissue) -> None:
+    payment = draft.payment
+    returned = payment.refund(command.returned_refund_id)
+    if returned is None or returned.state is not RETURNED:
+        raise Refusal(RefusalCode.ILLEGAL_TRANSITION, "Only a returned refund can be reissued.")
+    if any(r.reissue_of == returned.id and r.state is not FAILED for r in payment.refunds):
+        raise Refusal(RefusalCode.ILLEGAL_TRANSITION, "This refund has been reissued already.")
+    _check_can_send(payment)
+    # A customer who has won the money back in a dispute is not paid a second time.
+    room = payment.amount_captured - payment.amount_charged_back - payment.amount_paid_back
+    unreserved = min(
+        payment.amount_owed - payment.amount_reserved(RefundOrigin.REISSUE, RefundOrigin.PROVIDER),
+        room - payment.amount_reserved(*RefundOrigin),
+    )
+    if unreserved <= 0:
+        detail = "Nothing is owed that is not already on its way or charged back."
+        raise Refusal(RefusalCode.REFUND_EXCEEDS_PAYMENT, detail)
+    refund = _new(draft, command.refund_id, min(returned.amount, unreserved), RefundOrigin.REISSUE)
+    _send(draft, replace(refund, reissue_of=returned.id))
+
+
+def _check_can_send(payment: Payment) -> None:
+    if payment.amount_disputed:
+        detail = "An open dispute holds this payment's money. Refund it once that is decided."
+        raise Refusal(RefusalCode.PAYMENT_DISPUTED, detail)
+    if len(payment.refunds) >= MAX_REFUNDS:
+        raise Refusal(RefusalCode.TOO_MANY_REFUNDS, f"A payment has {MAX_REFUNDS} refunds at most.")
+
+
+def _new(draft: Draft, refund_id: str, amount: int, origin: RefundOrigin) -> Refund:
+    payment, now = draft.payment, draft.now
+    return Refund(refund_id, payment.id, PENDING, amount, payment.currency, origin, now, now)
+
+
+def _send(draft: Draft, refund: Refund) -> None:
+    draft.add(refund, f"a refund of {Money(refund.amount, refund.currency)} was requested")
+    operations.start(draft, OperationKind.REFUND, amount=refund.amount, refund_id=refund.id)
+
+
+def _find(payment: Payment, seen: RefundSeen) -> Refund | None:
+    for refund in payment.refunds:
+        if refund.provider_refund_id == seen.provider_refund_id:
+            return refund
+    ours = payment.refund(seen.refund_id)
+    return ours if ours and ours.provider_refund_id is None else None
+
+
+def objection(draft: Draft, seen: RefundSeen) -> Objection | None:
+    payment = draft.payment
+    refund = _find(payment, seen)
+    booked = refund is not None and refund.state in (SUCCEEDED, RETURNED)
+    paid_out = seen.amount if seen.status in (SUCCEEDED, RETURNED) and not booked else 0
+    came_back = paid_out if seen.status is RETURNED else 0
+    expected = Money(refund.amount if refund else seen.amount, payment.currency)
+    if expected != Money(seen.amount, seen.currency) or seen.amount <= 0:
+        return other_amount(expected, came_back, paid_out)
+    if refund and refund.state is FAILED and paid_out:
+        return Objection(CaseKind.CONTRADICTION, "it has failed here", came_back, paid_out)
+    if payment.amount_paid_back + paid_out - came_back > payment.amount_captured:
+        reason = "refunds would exceed the capture"
+        return Objection(CaseKind.CONTRADICTION, reason, came_back, paid_out)
+    return None
+
+
+def is_checkable(payment: Payment, seen: RefundSeen) -> bool:
+    refund = _find(payment, seen)
+    return refund is not None and refund.provider_refund_id is not None
+
+
+def apply(draft: Draft, seen: RefundSeen, because: str) -> Outcome:
+    known = _find(draft.payment, seen)
+    refund = _adopt(draft, known, seen, because)
+    # Some providers have one word for a refund that never left and one that came back.
+    status = RETURNED if seen.status is FAILED and refund.state in (SUCCEEDED, RETURNED) else None
+    status = status or seen.status
+    if REFUND.stage(status) < REFUND.stage(refund.state):
+        draft.note(AuditType.TRANSITION_IGNORED, because, refund.id, refund.state)
+        return Outcome.IGNORED_OUT_OF_ORDER
+    if refund.state is PENDING and status is FAILED:
+        refund = fail(draft, refund, seen.failure_reason or "rejected", because)
+    elif refund.state is PENDING and status is not PENDING:
+        refund = _succeed(draft, refund, because, bounces=status is RETURNED)
+    elif refund.state is SUCCEEDED and status is RETURNED:
+        refund = _bounce(draft, refund, because)
+    return Outcome.NO_OP if refund == known else Outcome.APPLIED
+
+
+def _adopt(draft: Draft, refund: Refund | None, seen: RefundSeen, because: str) -> Refund:
+    """Tie the provider's id to a refund of ours, or record one that was made without us."""
+    if refund and refund.provider_refund_id:
+        return refund
+    payment = draft.payment
+    is_new = refund is None
+    if refund is None:
+        refund_id = derived_id("ref", payment.id, seen.provider_refund_id)
+        refund = _new(draft, refund_id, seen.amount, RefundOrigin.PROVIDER)
+        if payment.refund(seen.refund_id):
+            summary = f"The provider made refund {seen.refund_id} twice: {seen}."
+            draft.open_case(CaseKind.CONTRADICTION, seen.subject, summary)
+    waits = refund.state is PENDING and seen.status is PENDING
+    overdue_at = draft.now + draft.policy.pending_timeout if waits else None
+    refund = replace(refund, provider_refund_id=seen.provider_refund_id, overdue_at=overdue_at)
+    operations.settle(draft, refund.id)
+    draft.close_case(CaseKind.STUCK_OPERATION, refund.id, "The provider has the refund.")
+    if waits:
+        watching.look_soon(draft)
+    if is_new:
+        return draft.add(refund, because)
+    # Otherwise the transition that follows tells the merchant.
+    return draft.revise(refund) if waits or refund.state is not PENDING else refund
+
+
+def fail(draft: Draft, refund: Refund, reason: str, because: str) -> Refund:
+    draft.close_case(CaseKind.OVERDUE, refund.id, "The refund failed.")
+    return draft.advance(refund, "fail", because, failure_reason=reason, overdue_at=None)
+
+
+def split_refund(amount: int, owed: int, room: int, repays_first: bool) -> tuple[int, int]:
+    """How much of a refund pays off what is owed, and how much counts against the capture."""
+    repaid = min(amount, owed) if repays_first else min(max(0, amount - room), owed)
+    return repaid, min(amount - repaid, room)
+
+
+def _succeed(draft: Draft, refund: Refund, because: str, *, bounces: bool = False) -> Refund:
+    payment = draft.payment
+    room = payment.amount_captured - payment.amount_refunded
+    repays_first = refund.origin is not RefundOrigin.API
+    repaid, counted = split_refund(refund.amount, payment.amount_owed, room, repays_first)
+    refund = draft.advance(refund, "succeed", because, overdue_at=None)
+    draft.close_case(CaseKind.OVERDUE, refund.id, "The refund succeeded.")
+    draft.post(Movement.REFUND, Money(counted, refund.currency), refund.id)
+    # Beyond what is owed only when it has come back already, and another has taken its place.
+    draft.post(Movement.REFUND_REPAID, Money(refund.amount - counted, refund.currency), refund.id)
+    refunded = payment.amount_refunded + counted
+    if bounces:
+        refund = _bounce(draft, refund, because)
+    trigger = "refund_all" if refunded == payment.amount_captured else "refund_part"
+    if PAYMENT.allows(trigger, payment.state):
+        draft.fire(trigger, because, amount_refunded=refunded)
+    else:
+        draft.update(amount_refunded=refunded)
+    if (repaid or bounces) and not draft.payment.amount_owed:
+        for other in draft.payment.refunds:
+            draft.close_case(CaseKind.REFUND_RETURNED, other.id, "Nothing is owed any more.")
+    return refund
+
+
+def _bounce(draft: Draft, refund: Refund, because: str) -> Refund:
+    money = Money(refund.amount, refund.currency)
+    draft.post(Movement.REFUND_RETURNED, money, refund.id)
+    summary = f"A refund of {money} came back from the bank, and is owed to the customer."
+    draft.open_case(CaseKind.REFUND_RETURNED, refund.id, summary)
+    return draft.advance(refund, "bounce", because)
+
+
+def book_unnamed(draft: Draft, because: str) -> None:
+    """The provider signed "refunded in full", and its listing names no refund that explains it."""
+    payment = draft.payment
+    left = payment.amount_captured - payment.amount_refunded
+    if left and all(refund.state in (SUCCEEDED, FAILED) for refund in payment.refunds):
+        refund = _new(draft, derived_id("ref", payment.id), left, RefundOrigin.PROVIDER)
+        _succeed(draft, draft.add(refund, because), because)

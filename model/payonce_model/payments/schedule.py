@@ -1,0 +1,76 @@
+"""What a payment is waiting for, and when it stops waiting.
+
+The request handler and the recovery worker both take their next step from here.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from payonce_model.instants import Instant
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.refund import RefundState
+from payonce_model.payments.records import Payment, Phase
+
+
+class Action(Enum):
+    EXPIRE_ATTEMPT = auto()
+    ESCALATE_OPERATION = auto()
+    FENCE = auto()
+    ESCALATE_OVERDUE = auto()
+    ESCALATE_DOUBT = auto()
+    LOOK_UP = auto()
+    SEND = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    action: Action
+    subject: str
+
+
+def agenda(payment: Payment) -> Iterator[tuple[Instant | None, Action, str]]:
+    """In order of urgency. Deadlines come first, and we ask before we send again."""
+    for operation in payment.operations:
+        if operation.phase is Phase.SENT:
+            yield operation.due_at, Action.EXPIRE_ATTEMPT, operation.key
+        elif operation.phase is Phase.PARKED:
+            yield operation.due_at, Action.ESCALATE_OPERATION, operation.key
+    yield payment.fence_at, Action.FENCE, payment.id
+    for child in payment.refunds + payment.disputes:
+        yield child.overdue_at, Action.ESCALATE_OVERDUE, child.id
+    for doubt in payment.doubts:
+        yield doubt.overdue_at, Action.ESCALATE_DOUBT, doubt.seen.subject
+    yield payment.look_up_at, Action.LOOK_UP, payment.id
+    for operation in payment.operations:
+        if operation.phase is Phase.WAITING:
+            yield operation.due_at, Action.SEND, operation.key
+
+
+def next_step(payment: Payment, now: Instant) -> Step | None:
+    for when, action, subject in agenda(payment):
+        if when is not None and when <= now:
+            return Step(action, subject)
+    return None
+
+
+def due_at(payment: Payment) -> Instant | None:
+    return min((when for when, _, _ in agenda(payment) if when is not None), default=None)
+
+
+def needs_watching(payment: Payment) -> bool:
+    """Whether the provider knows, or will know, something that we have yet to learn."""
+    return (
+        (payment.is_open and payment.provider_charge_id is not None)
+        or bool(payment.doubts)
+        or any(op.unknown or op.phase is Phase.PARKED for op in payment.operations)
+        or any(r.state is RefundState.PENDING and r.provider_refund_id for r in payment.refunds)
+        or any(d.state in (DisputeState.INQUIRY, DisputeState.OPEN) for d in payment.disputes)
+        or any(held.received != held.returned for held in payment.suspense)
+    )
+
+
+def awaits_answer(payment: Payment, subject: str) -> bool:
+    """Whether a client who asked about `subject` should wait. Nobody waits on an unknown."""
+    operations = [op for op in payment.operations if op.subject == subject]
+    return any(not op.unknown and op.phase is not Phase.PARKED for op in operations)

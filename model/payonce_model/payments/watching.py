@@ -1,0 +1,60 @@
+"""Look-ups: the reason that nothing waits for ever, even when no webhook comes."""
+
+from payonce_model.effects import CaseKind
+from payonce_model.payments.calls import LookUp
+from payonce_model.payments.draft import Draft
+from payonce_model.payments.records import Payment, Phase
+from payonce_model.payments.schedule import needs_watching
+
+
+def look_soon(draft: Draft) -> None:
+    """Something has just happened, so more is likely to: start the doubling again."""
+    first = draft.policy.first_look_up
+    planned = draft.payment.look_up_at
+    soon = draft.now + first
+    draft.update(look_up_at=soon if planned is None else min(planned, soon), look_up_interval=first)
+
+
+def look_now(draft: Draft) -> None:
+    draft.update(look_up_at=draft.now)
+
+
+def keep_watch(draft: Draft) -> None:
+    payment = draft.payment
+    if needs_watching(payment):
+        if payment.look_up_at is None:
+            look_soon(draft)
+    elif payment.look_up_at is not None:
+        draft.update(look_up_at=None, look_up_interval=0)
+
+
+def look_up(draft: Draft) -> None:
+    payment, policy = draft.payment, draft.policy
+    interval = min(max(2 * payment.look_up_interval, policy.first_look_up), policy.slowest_look_up)
+    draft.update(look_up_at=draft.now + interval, look_up_interval=interval)
+    doubts = tuple(doubt.seen for doubt in payment.doubts)
+    strays = (c.subject for c in payment.concerns if c.kind is CaseKind.STRAY_CHARGE)
+    named = (payment.provider_charge_id, *(seen.charge_id for seen in doubts), *strays)
+    draft.call = LookUp(
+        payment.id,
+        tuple(dict.fromkeys(charge_id for charge_id in named if charge_id)),
+        draft.now + policy.attempt_span,
+        doubts,
+        _write_offs(payment, draft.now),
+    )
+
+
+def _write_offs(payment: Payment, now: int) -> tuple[str, ...]:
+    """What a person has given up on, and no request still on its way could bring about."""
+    resolved = [concern for concern in payment.concerns if concern.resolved]
+    stuck = {concern.subject for concern in resolved if concern.kind is CaseKind.STUCK_OPERATION}
+    operations = (
+        operation.key
+        for operation in payment.operations
+        if operation.subject in stuck
+        and operation.phase is Phase.PARKED
+        and operation.key_expires_at <= now
+    )
+    dismissed = {concern.subject for concern in resolved}
+    rumours = (s.subject for s in payment.suspense if not s.listed and s.subject in dismissed)
+    return (*operations, *rumours)
