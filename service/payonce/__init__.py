@@ -1,0 +1,1 @@
+"""The shell around the model: HTTP, storage, providers and background work."""

@@ -1,0 +1,70 @@
+"""The ASGI application."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+from litestar import Litestar
+from litestar.types import ControllerRouterHandler
+
+from payonce.api import problems
+from payonce.api.exchange import Exchange
+from payonce.api.openapi import build_document
+from payonce.api.operations import route, to_litestar
+from payonce.api.routes import ROUTES
+from payonce.logs import configure_logging
+from payonce.settings import load_settings
+from payonce.wiring import Service, open_service
+
+
+@cache
+def _document() -> dict[str, Any]:
+    return build_document(ROUTES)
+
+
+@route("GET", "/schema/openapi.json", role=None, returns=dict)
+async def _get_document(exchange: Exchange) -> dict[str, Any]:
+    return _document()
+
+
+@route("GET", "/schema", role=None, returns=str, media_type="text/html")
+async def _get_reference(exchange: Exchange) -> str:
+    templates = Environment(loader=PackageLoader("payonce.api"), autoescape=True, trim_blocks=True)
+    return templates.get_template("reference.html").render(_document(), tags=list(ROUTES))
+
+
+def assemble(
+    handlers: Sequence[ControllerRouterHandler],
+    name: str,
+    opening: Callable[[], AbstractAsyncContextManager[object]],
+) -> Litestar:
+    """An app that keeps what `opening` yields in its state, under `name`, while it runs."""
+
+    @asynccontextmanager
+    async def lifespan(app: Litestar) -> AsyncIterator[None]:
+        async with opening() as app.state[name]:
+            yield
+
+    return Litestar(
+        handlers,
+        lifespan=[lifespan],
+        exception_handlers={Exception: problems.respond, 500: problems.respond},
+        openapi_config=None,
+        logging_config=None,
+        debug=False,
+    )
+
+
+def create_app(opening: Callable[[], AbstractAsyncContextManager[Service]]) -> Litestar:
+    routes = [*(r for group in ROUTES.values() for r in group), _get_document, _get_reference]
+    return assemble([to_litestar(r) for r in routes], "service", opening)
+
+
+def app_from_environment() -> Litestar:
+    """What each server process runs."""
+    configure_logging()
+    settings = load_settings(os.environ)
+    return create_app(lambda: open_service(settings, background=True))

@@ -1,0 +1,131 @@
+"""One request: who sent it, and what it says once that has been checked."""
+
+import re
+from dataclasses import replace
+from functools import cache
+from hashlib import sha256
+from typing import Any, TypeVar
+
+import msgspec
+from litestar import Request
+
+from payonce.codec import decode_request, encode, explain
+from payonce.database.port import Database
+from payonce.engine.idempotency import Caller, Reply, Ticket
+from payonce.engine.loop import Engine
+from payonce.errors import Problem, invalid_request, not_found
+from payonce.store import accounts
+from payonce.store.accounts import Role
+from payonce.wiring import Service
+
+T = TypeVar("T")
+
+_VISIBLE = re.compile(r"[\x21-\x7e]{1,255}")
+
+
+class Exchange:
+    caller: Caller
+
+    def __init__(self, request: Request[Any, Any, Any]) -> None:
+        self.request = request
+        self._body: Any = None
+        self._query: Any = None
+
+    @property
+    def service(self) -> Service:
+        service: Service = self.request.app.state["service"]
+        return service
+
+    @property
+    def engine(self) -> Engine:
+        return self.service.engine
+
+    @property
+    def database(self) -> Database:
+        return self.service.database
+
+    @property
+    def merchant_id(self) -> str:
+        return self.caller.merchant.id
+
+    def body(self, kind: type[T]) -> T:
+        assert isinstance(self._body, kind), "the route declares another body"
+        return self._body
+
+    def query(self, kind: type[T]) -> T:
+        assert isinstance(self._query, kind), "the route declares another query"
+        return self._query
+
+    def path(self, name: str) -> str:
+        value: str = self.request.path_params[name]
+        if not _VISIBLE.fullmatch(value):
+            raise not_found(name.removesuffix("_id"))
+        return value
+
+    async def authenticate(self, needed: Role) -> None:
+        scheme, _, secret = self.request.headers.get("authorization", "").partition(" ")
+        key = None
+        if scheme.lower() == "bearer":
+            key = await accounts.find_key(self.database, secret.strip())
+        if key is None or key.revoked_at is not None:
+            raise Problem(401, "unauthorized", "Send a valid key as `Authorization: Bearer KEY`.")
+        merchant = await self.service.merchants.get(key.merchant_id)
+        if key.mode is not merchant.mode:
+            detail = f"This is a {key.mode} key, and its merchant is in {merchant.mode} mode."
+            raise Problem(401, "unauthorized", detail)
+        if not key.role.covers(needed):
+            raise Problem(
+                403, "forbidden", f"This needs the {needed} role; the key has {key.role}."
+            )
+        self.caller = Caller(merchant, key.id)
+
+    async def parse(self, body: Any, query: Any) -> None:
+        if body is not None:
+            raw = await self.request.body()
+            self._body = decode_request(raw or (b"" if needs_body(body) else b"{}"), body)
+        if query is not None:
+            self._query = self._parse_query(query)
+
+    def _parse_query(self, kind: Any) -> Any:
+        given = self.request.query_params
+        for name in given:
+            if len(given.getall(name)) > 1:
+                raise invalid_request(f"`{name}` is given more than once.")
+        try:
+            return msgspec.convert(dict(given), kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise invalid_request(f"In the query: {explain(error)}") from None
+
+    def read_ticket(self, *, required: bool) -> None:
+        keys = self.request.headers.getall("idempotency-key", [])
+        if not any(keys):
+            if required:
+                detail = "Send an Idempotency-Key header, and the same one again when you retry."
+                raise Problem(400, "idempotency_key_required", detail)
+            return
+        key = keys[0]
+        if len(key) > 1 and key[0] == key[-1] == '"':
+            key = key[1:-1]
+        if len(keys) > 1 or not _VISIBLE.fullmatch(key):
+            raise invalid_request("Send one Idempotency-Key of 1 to 255 visible ASCII characters.")
+        path = "/".join(self.path_segments())
+        content = msgspec.json.encode([self._body, self._query], order="sorted")
+        ticket = Ticket(key, f"{self.request.method} {path}", sha256(content).hexdigest())
+        self.caller = replace(self.caller, ticket=ticket)
+
+    def path_segments(self) -> list[str]:
+        """The path as routed, so that a stray slash does not make a key new."""
+        for name in self.request.path_params:
+            self.path(name)
+        return ["", *filter(None, self.request.scope["path"].split("/"))]
+
+    @staticmethod
+    def reply(status: int, result: object) -> Reply:
+        if isinstance(result, Reply):
+            return result
+        return Reply(status, result.encode() if isinstance(result, str) else encode(result))
+
+
+@cache
+def needs_body(kind: type[msgspec.Struct]) -> bool:
+    return any(field.required for field in msgspec.structs.fields(kind))

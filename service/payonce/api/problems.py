@@ -1,0 +1,55 @@
+"""The one place where an exception becomes an HTTP response."""
+
+from typing import Any
+
+import structlog
+from litestar import Request, Response
+from litestar.exceptions import HTTPException
+
+from payonce.api.operations import PROBLEM_JSON
+from payonce.database.port import Unavailable
+from payonce.errors import Problem
+from payonce.views import problem_body
+
+log = structlog.get_logger()
+
+_RETRY_LATER = {"Retry-After": "1"}
+_HEADERS = {
+    "unauthorized": {"WWW-Authenticate": "Bearer"},
+    "request_in_progress": _RETRY_LATER,
+    "unavailable": _RETRY_LATER,
+}
+
+
+def respond(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+    problem = _as_problem(request, error)
+    return Response(
+        problem_body(problem),
+        status_code=problem.status,
+        media_type=PROBLEM_JSON,
+        headers=_HEADERS.get(problem.code) or getattr(error, "headers", None),
+    )
+
+
+def _as_problem(request: Request[Any, Any, Any], error: Exception) -> Problem:
+    match error:
+        case Problem():
+            return error
+        case Unavailable():
+            log.warning("database_unavailable", cause=str(error))
+            detail = "The database is busy, full or away. Retry with the same Idempotency-Key."
+            return Problem(503, "unavailable", detail)
+        case HTTPException(status_code=404):
+            return Problem(404, "not_found", "There is no such route. /schema lists them.")
+        case HTTPException(status_code=405):
+            return Problem(405, "method_not_allowed", "This route takes another method.")
+        case HTTPException(status_code=413):
+            limit = request.route_handler.resolve_request_max_body_size()
+            return Problem(
+                413, "request_too_large", f"The body is over the limit of {limit} bytes."
+            )
+        case HTTPException() if error.status_code < 500:
+            return Problem(error.status_code, "invalid_request", error.detail)
+    if "disconnected prematurely" not in str(error):
+        log.error("request_failed", method=request.method, path=request.url.path, exc_info=error)
+    return Problem(500, "internal_error", "Something went wrong. Retry with the same key.")

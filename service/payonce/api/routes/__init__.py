@@ -1,0 +1,21 @@
+from types import ModuleType
+
+from payonce.api.operations import Route
+from payonce.api.routes import cases, disputes, health, ledger, payments, refunds, sandbox, webhooks
+
+
+def routes_in(module: ModuleType) -> list[Route]:
+    return [value for value in vars(module).values() if isinstance(value, Route)]
+
+
+# Under the headings of the API reference.
+ROUTES = {
+    "Payments": routes_in(payments),
+    "Refunds": routes_in(refunds),
+    "Disputes": routes_in(disputes),
+    "Ledger": routes_in(ledger),
+    "Cases": routes_in(cases),
+    "Provider webhooks": routes_in(webhooks),
+    "Sandbox": routes_in(sandbox),
+    "Health": routes_in(health),
+}

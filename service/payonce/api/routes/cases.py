@@ -1,0 +1,56 @@
+from typing import Annotated
+
+from msgspec import Meta
+
+from payonce.api.exchange import Exchange
+from payonce.api.operations import KeyUse, route
+from payonce.api.shapes import ListQuery, Strict
+from payonce.engine.cases import load_case, resolve_case
+from payonce.fields import Name, Prose
+from payonce.store import cases
+from payonce.store.accounts import Role
+from payonce.store.cases import CaseState, CaseView
+from payonce.views import Page
+from payonce_model.effects import CaseKind, Resolution
+
+
+class CaseQuery(ListQuery):
+    state: CaseState | None = None
+    kind: CaseKind | None = None
+    payment_id: Name | None = None
+
+
+class CaseResolution(Strict):
+    name: Name
+    note: Annotated[Prose, Meta(min_length=1)]
+
+
+@route("GET", "/cases", role=Role.SUPPORT, query=CaseQuery, returns=Page[CaseView])
+async def list_cases(exchange: Exchange) -> Page[CaseView]:
+    """List what needs, or needed, a person, newest first."""
+    query = exchange.query(CaseQuery)
+    return await cases.list_cases(
+        exchange.database, exchange.merchant_id, query.window(), **query.filters()
+    )
+
+
+@route("GET", "/cases/{case_id}", role=Role.SUPPORT, returns=CaseView)
+async def get_case(exchange: Exchange) -> CaseView:
+    """Read a case."""
+    return await load_case(exchange.engine, exchange.caller, exchange.path("case_id"))
+
+
+@route(
+    "POST",
+    "/cases/{case_id}/resolve",
+    role=Role.FINANCE,
+    body=CaseResolution,
+    key=KeyUse.AROUND,
+    returns=CaseView,
+    refusals=("illegal_transition",),
+)
+async def resolve(exchange: Exchange) -> CaseView:
+    """Close a case with your name and a note. This moves no money and frees no reservation."""
+    body = exchange.body(CaseResolution)
+    resolution = Resolution(exchange.path("case_id"), body.name, body.note)
+    return await resolve_case(exchange.engine, exchange.caller, resolution)

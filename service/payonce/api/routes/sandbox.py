@@ -1,0 +1,83 @@
+from payonce.api.exchange import Exchange
+from payonce.api.operations import KeyUse, Route, route
+from payonce.api.shapes import Paging, Strict
+from payonce.errors import not_found
+from payonce.fields import Name
+from payonce.providers.sandbox import plays
+from payonce.providers.sandbox.adapter import SandboxProvider
+from payonce.providers.sandbox.plays import Play, SandboxCalls, SandboxCharge, SandboxObject
+from payonce.providers.sandbox.remote import MERCHANT_HEADER
+from payonce.providers.sandbox.simulator import Sandbox
+from payonce.settings import DEFAULT_MERCHANT
+from payonce.store.accounts import Role
+from payonce.views import Page
+
+
+class ChargeQuery(Paging):
+    payment_id: Name | None = None
+
+
+class CallQuery(Strict):
+    payment_id: Name
+
+
+def sandbox_of(exchange: Exchange) -> tuple[Sandbox, str]:
+    """These routes are also served by the sandbox's own process, which knows of no API keys."""
+    request = exchange.request
+    if simulator := request.app.state.get("simulator"):
+        return simulator, request.headers.get(MERCHANT_HEADER, DEFAULT_MERCHANT)
+    provider = exchange.caller.merchant.provider
+    if not isinstance(provider, SandboxProvider):
+        raise not_found("sandbox for this merchant")
+    return provider.sandbox, exchange.merchant_id
+
+
+@route("GET", "/sandbox/charges", role=Role.SUPPORT, query=ChargeQuery, returns=Page[SandboxCharge])
+async def list_sandbox_charges(exchange: Exchange) -> Page[SandboxCharge]:
+    """The charges in the provider's own books."""
+    query = exchange.query(ChargeQuery)
+    sandbox, merchant_id = sandbox_of(exchange)
+    return await sandbox.charges(merchant_id, query.payment_id, query.limit, query.starting_after)
+
+
+@route("GET", "/sandbox/calls", role=Role.SUPPORT, query=CallQuery, returns=Page[SandboxCalls])
+async def list_sandbox_calls(exchange: Exchange) -> Page[SandboxCalls]:
+    """How many times the provider was called for a payment, under each key."""
+    payment_id = exchange.query(CallQuery).payment_id
+    sandbox, merchant_id = sandbox_of(exchange)
+    return await sandbox.calls(merchant_id, payment_id)
+
+
+@route("GET", "/sandbox/settlement.csv", role=Role.SUPPORT, returns=str, media_type="text/csv")
+async def get_sandbox_settlement(exchange: Exchange) -> str:
+    """Every captured charge, in the plain settlement format."""
+    sandbox, merchant_id = sandbox_of(exchange)
+    return await sandbox.settlement(merchant_id)
+
+
+def _play(body: type[Play]) -> Route:
+    noun = body.noun
+
+    async def handler(exchange: Exchange) -> SandboxObject:
+        sandbox, merchant_id = sandbox_of(exchange)
+        return await sandbox.play(merchant_id, exchange.path(f"{noun}_id"), exchange.body(body))
+
+    handler.__name__, handler.__doc__ = f"sandbox_{body.verb}_{noun}", body.__doc__
+    return route(
+        "POST",
+        body.path(f"{{{noun}_id}}"),
+        role=Role.ADMIN,
+        body=body,
+        key=KeyUse.AROUND,
+        returns=SandboxObject,
+        refusals=("illegal_transition",),
+    )(handler)
+
+
+authenticate = _play(plays.Authenticate)
+lapse = _play(plays.LapseHold)
+script = _play(plays.Script)
+refund = _play(plays.RefundDirectly)
+bounce = _play(plays.ReturnRefund)
+dispute = _play(plays.OpenDispute)
+decide = _play(plays.DecideDispute)

@@ -1,0 +1,98 @@
+"""`payonce sandbox`: the simulated provider as a server of its own. It asks for no key."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+import httpx
+from litestar import Litestar, Request, Response, post
+from litestar.response import Stream
+from sqlalchemy import URL
+
+from payonce.api.app import assemble
+from payonce.api.exchange import Exchange
+from payonce.api.operations import JSON, Route, route, to_litestar
+from payonce.api.routes import routes_in, sandbox
+from payonce.api.routes.sandbox import sandbox_of
+from payonce.background import repeating
+from payonce.clock import system_clock
+from payonce.codec import decode_request, encode
+from payonce.providers.sandbox.dossier import Mishap
+from payonce.providers.sandbox.events import SIGNATURE_HEADER
+from payonce.providers.sandbox.remote import (
+    NOT_PROCESSED_HEADER,
+    LookUpBody,
+    SendBody,
+)
+from payonce.providers.sandbox.simulator import Simulator
+from payonce.settings import DEFAULT_MERCHANT, Settings
+from payonce.wiring import open_simulator, sandbox_client
+from payonce_model.instants import SECOND
+
+WEBHOOK_TIMEOUT_SECONDS = 8
+
+
+@post("/provider/send", status_code=200)
+async def _send(request: Request[Any, Any, Any]) -> Response[Any]:
+    simulator, merchant_id = sandbox_of(Exchange(request))
+    body = decode_request(await request.body(), SendBody)
+    reply = await simulator.send(merchant_id, body.request, body.patience)
+    if reply is Mishap.UNAVAILABLE:
+        return Response(b"", status_code=503, headers={NOT_PROCESSED_HEADER: "true"})
+    if reply is Mishap.SILENCE:
+        await asyncio.sleep(body.patience / SECOND + 0.5)
+    if isinstance(reply, Mishap):
+        # A body is promised and the connection closed without it.
+        return Stream(iter(()), headers={"content-length": "1", "connection": "close"})
+    return Response(encode([reply]), media_type=JSON)
+
+
+@route("POST", "/provider/look-up", role=None, body=LookUpBody, returns=list)
+async def _look_up(exchange: Exchange) -> object:
+    simulator, merchant_id = sandbox_of(exchange)
+    body = exchange.body(LookUpBody)
+    return await simulator.look_up(merchant_id, body.payment_id, body.charge_ids)
+
+
+@route("GET", "/provider/secrets", role=None, returns=list)
+async def _secrets(exchange: Exchange) -> object:
+    simulator, merchant_id = sandbox_of(exchange)
+    return await simulator.secrets(merchant_id)
+
+
+@route("GET", "/health", role=None, returns=dict)
+async def _health(exchange: Exchange) -> object:
+    return {"status": "ok"}
+
+
+def create_sandbox_app(settings: Settings, books_url: URL, webhook_url: str | None) -> Litestar:
+    @asynccontextmanager
+    async def opening() -> AsyncIterator[Simulator]:
+        async def deliver(merchant_id: str, body: bytes, signature: str) -> bool:
+            suffix = "" if merchant_id == DEFAULT_MERCHANT else f"/{merchant_id}"
+            try:
+                response = await client.post(
+                    f"{webhook_url}{suffix}",
+                    content=body,
+                    headers={SIGNATURE_HEADER: signature, "content-type": JSON},
+                    timeout=WEBHOOK_TIMEOUT_SECONDS,
+                )
+            except httpx.HTTPError:
+                return False
+            return response.is_success
+
+        sender = deliver if webhook_url else None
+        async with (
+            sandbox_client() as client,
+            open_simulator(settings, books_url, sender, system_clock) as simulator,
+            repeating(simulator.run_once, simulator.crew),
+        ):
+            yield simulator
+
+    shared = [
+        Route(replace(r.operation, role=None, key=None), r.handler) for r in routes_in(sandbox)
+    ]
+    routes = [_look_up, _secrets, _health, *shared]
+    return assemble([_send, *map(to_litestar, routes)], "simulator", opening)

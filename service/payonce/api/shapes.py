@@ -1,0 +1,56 @@
+"""Parts of requests that several routes share. Unknown fields are refused everywhere."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+from payonce.clock import to_instant
+from payonce.errors import invalid_request
+from payonce.fields import Name, Time
+from payonce.store.paging import Window
+from payonce_model.instants import Instant
+from payonce_model.money import currency_code
+
+
+class Strict(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class NoFields(Strict):
+    pass
+
+
+class Paging(Strict):
+    limit: Annotated[int, Meta(ge=1, le=100)] = 100
+    starting_after: Name | None = None
+
+
+class Period(Strict):
+    start: Time | None = field(default=None, name="from")
+    end: Time | None = field(default=None, name="to")
+
+
+class ListQuery(Paging):
+    """`from` is inclusive and `to` is not. A subclass adds the columns to filter by."""
+
+    start: Time | None = field(default=None, name="from")
+    end: Time | None = field(default=None, name="to")
+
+    def window(self, *, oldest_first: bool = False) -> Window:
+        start, end = instant(self.start), instant(self.end)
+        return Window(self.limit, self.starting_after, start, end, oldest_first)
+
+    def filters(self) -> dict[str, Any]:
+        own = set(self.__struct_fields__) - set(ListQuery.__struct_fields__)
+        return {name: getattr(self, name) for name in sorted(own)}
+
+
+def instant(time: Time | None) -> Instant | None:
+    return None if time is None else to_instant(time)
+
+
+def currency(text: str) -> str:
+    try:
+        return currency_code(text)
+    except ValueError as error:
+        raise invalid_request(f"{error} - at `$.currency`") from None

@@ -1,0 +1,70 @@
+"""Work that no request is waiting for."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import structlog
+
+from payonce.database.port import Unavailable
+
+POLL_SECONDS = 0.1
+# After a failure, so that a database outage is one log line a second and not ten.
+RETRY_SECONDS = 1.0
+
+log = structlog.get_logger()
+
+
+async def _logged(work: Awaitable[object], name: str) -> bool:
+    try:
+        await work
+    except Unavailable as error:
+        log.warning("database_unavailable", work=name, cause=str(error))
+    except Exception:
+        log.exception("background_work_failed", work=name)
+    else:
+        return True
+    return False
+
+
+class Crew:
+    """Running jobs, in lanes of bounded width, so that a slow lane holds up no other."""
+
+    def __init__(self, lane_width: int) -> None:
+        self._lane_width = lane_width
+        self._lanes: dict[str, set[asyncio.Task[bool]]] = {}
+
+    def room(self, lane: str) -> int:
+        return self._lane_width - len(self._lanes.get(lane, ()))
+
+    def start(self, lane: str, name: str, job: Coroutine[Any, Any, object]) -> None:
+        task = asyncio.create_task(_logged(job, name))
+        running = self._lanes.setdefault(lane, set())
+        running.add(task)
+        task.add_done_callback(running.discard)
+
+    async def drain(self) -> None:
+        await asyncio.gather(*(task for lane in self._lanes.values() for task in lane))
+
+
+@asynccontextmanager
+async def repeating(run_once: Callable[[], Awaitable[object]], crew: Crew) -> AsyncIterator[None]:
+    """Poll until the block ends, then let the jobs that have started finish."""
+    stopping = asyncio.Event()
+
+    async def poll() -> None:
+        while not stopping.is_set():
+            succeeded = await _logged(run_once(), run_once.__qualname__)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(
+                    stopping.wait(), POLL_SECONDS if succeeded else RETRY_SECONDS
+                )
+
+    poller = asyncio.create_task(poll())
+    try:
+        yield
+    finally:
+        stopping.set()
+        await poller
+        await crew.drain()

@@ -1,0 +1,39 @@
+"""The `payonce` command. It exits 0 if all is well, 1 if it found something wrong, 2 if it could
+not run."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from payonce.errors import CannotRun
+
+# Each is imported when it is run, so that `keys create` does not wait for the web framework.
+COMMANDS = ("keys", "sandbox", "serve")
+
+
+class _Failure(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"payonce.cli.{cmd_name}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except CannotRun as error:
+            raise _Failure(str(error)) from error
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="payonce")
+def main() -> None:
+    """A payment service that charges once, never moves backwards, and keeps books that close."""

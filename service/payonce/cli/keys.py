@@ -1,0 +1,78 @@
+import click
+from rich.console import Console
+from rich.table import Table
+
+from payonce.cli.common import current_settings, merchant_option, run
+from payonce.clock import system_clock, to_datetime
+from payonce.database.port import Database
+from payonce.errors import CannotRun
+from payonce.settings import Settings
+from payonce.store import accounts
+from payonce.store.accounts import ApiKey, Role
+from payonce.wiring import open_store
+
+
+@click.group()
+def keys() -> None:
+    """Create, list and revoke API keys."""
+
+
+async def issue_key(database: Database, settings: Settings, merchant_id: str, role: Role) -> str:
+    merchant, now = settings.merchant(merchant_id), system_clock()
+    await accounts.bind_merchant(database, merchant_id, merchant.provider, merchant.mode, now)
+    return await accounts.create_key(database, merchant_id, merchant.mode, role, now)
+
+
+@keys.command()
+@merchant_option
+@click.option(
+    "--role", type=click.Choice([r.value for r in Role]), default="admin", show_default=True
+)
+def create(merchant_id: str, role: str) -> None:
+    """Print a new key. It is not stored, so it cannot be shown again."""
+    settings = current_settings(creates_database=True)
+
+    async def work() -> str:
+        async with open_store(settings) as database:
+            return await issue_key(database, settings, merchant_id, Role(role))
+
+    click.echo(run(work()))
+
+
+@keys.command("list")
+@merchant_option
+def list_keys(merchant_id: str) -> None:
+    """Show a merchant's keys, by id and last characters."""
+    settings = current_settings()
+
+    async def work() -> list[ApiKey]:
+        async with open_store(settings) as database:
+            return await accounts.list_keys(database, merchant_id)
+
+    table = Table("Id", "Key", "Role", "Created", "Revoked", box=None, pad_edge=False)
+    for key in run(work()):
+        days = [
+            f"{to_datetime(at):%Y-%m-%d}" if at else "" for at in (key.created_at, key.revoked_at)
+        ]
+        table.add_row(key.id, key.hint, key.role, *days)
+    Console().print(table)
+
+
+@keys.command()
+@merchant_option
+@click.argument("key")
+def revoke(merchant_id: str, key: str) -> None:
+    """Revoke KEY, given by its id or whole. It stops working at once."""
+    settings = current_settings()
+
+    async def work() -> ApiKey:
+        async with open_store(settings) as database:
+            by_id = {known.id: known for known in await accounts.list_keys(database, merchant_id)}
+            found = by_id.get(key) or await accounts.find_key(database, key)
+            if found is None:
+                raise CannotRun(f"The merchant {merchant_id} has no such key. See `keys list`.")
+            await accounts.revoke_key(database, found, system_clock())
+            return found
+
+    revoked = run(work())
+    click.echo(f"Revoked {revoked.id} of the merchant {revoked.merchant_id}.")

@@ -1,0 +1,45 @@
+import click
+
+from payonce.cli.common import current_settings, run
+from payonce.cli.keys import issue_key
+from payonce.cli.servers import check_port, run_server
+from payonce.settings import DEFAULT_MERCHANT, Settings
+from payonce.store import accounts
+from payonce.store.accounts import Role
+from payonce.wiring import open_service
+
+FIRST_KEY = """\
+This database is new. Here is its first API key, which will not be shown again:
+
+  {key}
+
+Try it:
+
+  curl {address}/payments \\
+    -H 'Authorization: Bearer {key}' \\
+    -H 'Idempotency-Key: first-payment' \\
+    -H 'Content-Type: application/json' \\
+    -d '{{"amount": 1000, "currency": "USD", "customer_id": "cus_1"}}'
+"""
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
+@click.option("--workers", type=click.IntRange(1, 64), default=1, show_default=True)
+def serve(host: str, port: int, workers: int) -> None:
+    """Run the API and the background work. SIGTERM lets what has started finish."""
+    settings = current_settings(creates_database=True)
+    address = check_port(host, port)
+    if key := run(_prepare(settings)):
+        click.echo(FIRST_KEY.format(key=key, address=address))
+    click.echo(f"payonce is starting on {address}; its API reference is at {address}/schema")
+    run_server("payonce.api.app:app_from_environment", host, port, workers)
+
+
+async def _prepare(settings: Settings) -> str | None:
+    """Migrate and check here, once, where a failure can be a plain message."""
+    async with open_service(settings, background=False) as service:
+        if await accounts.list_keys(service.database):
+            return None
+        return await issue_key(service.database, settings, DEFAULT_MERCHANT, Role.ADMIN)

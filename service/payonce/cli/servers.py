@@ -1,0 +1,41 @@
+"""Running an ASGI app under uvicorn."""
+
+import signal
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import uvicorn
+
+from payonce.errors import CannotRun
+
+
+def check_port(host: str, port: int) -> str:
+    """Fail before anything is printed once and for all. Returns the address to tell people."""
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        socket.create_server(address[:2], family=family).close()
+    except OSError as error:
+        raise CannotRun(f"Cannot listen on {host}:{port}: {error.strerror}.") from error
+    shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
+
+
+def run_server(factory: str | Callable[[], Any], host: str, port: int, workers: int = 1) -> None:
+    # uvicorn drains on these and then raises them again; a finished drain should exit 0.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    uvicorn.run(
+        factory,
+        factory=True,
+        host=host,
+        port=port,
+        workers=workers,
+        lifespan="on",
+        access_log=False,
+        log_level="warning",
+        server_header=False,
+        # A client that never finishes sending must not hold up a deployment. Whatever is cut
+        # short is in the database, and is settled as after a crash.
+        timeout_graceful_shutdown=40,
+    )

@@ -1,0 +1,25 @@
+"""The one place that reads the time, and the conversions at the model's edge."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import TypeAlias
+
+from payonce_model.instants import Instant
+
+Clock: TypeAlias = Callable[[], Instant]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def system_clock() -> Instant:
+    return time.time_ns() // 1_000_000
+
+
+def to_datetime(instant: Instant) -> datetime:
+    return _EPOCH + instant * _MILLISECOND
+
+
+def to_instant(moment: datetime) -> Instant:
+    return (moment - _EPOCH) // _MILLISECOND

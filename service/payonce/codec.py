@@ -1,0 +1,57 @@
+"""JSON for the model's records and for what callers send."""
+
+import re
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from payonce.errors import Problem, invalid_request
+from payonce_model.payments.observations import ChargeSeen, DisputeSeen, Observation, RefundSeen
+
+T = TypeVar("T")
+
+MAX_MESSAGE = 300
+
+encode = msgspec.json.Encoder().encode
+
+
+def to_text(value: object) -> str:
+    return encode(value).decode()
+
+
+def decode(raw: bytes | str, kind: type[T]) -> T:
+    value: T = _decoder(kind).decode(raw)  # type: ignore[arg-type]
+    return value
+
+
+def decode_request(raw: bytes, kind: type[T]) -> T:
+    """`decode`, for bytes from outside: what is wrong with them becomes a 400."""
+    try:
+        return decode(raw, kind)
+    except msgspec.ValidationError as error:
+        raise invalid_request(explain(error)) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Problem(400, "malformed_json", f"The body is not JSON: {error}") from None
+    except RecursionError:
+        raise Problem(400, "malformed_json", "The body is nested too deeply.") from None
+
+
+def explain(error: msgspec.ValidationError) -> str:
+    """msgspec's message, with our patterns put into words and a quoted name kept short."""
+    message = re.sub(r"matching regex '\^\(\?!.*'", "without control characters", str(error))
+    return message if len(message) <= MAX_MESSAGE else message[:MAX_MESSAGE] + "…"
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind, dec_hook=_observation)
+
+
+def _observation(kind: type, fields: dict[str, Any]) -> Observation:
+    # msgspec cannot tell dataclasses apart in a union; each kind has an id that only it has.
+    if "provider_refund_id" in fields:
+        return msgspec.convert(fields, RefundSeen)
+    if "provider_dispute_id" in fields:
+        return msgspec.convert(fields, DisputeSeen)
+    return msgspec.convert(fields, ChargeSeen)

@@ -1,0 +1,1 @@
+"""Atomic, durable writes and reads on SQLite or PostgreSQL. Knows nothing of payments."""

@@ -1,0 +1,71 @@
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from sqlalchemy import ClauseElement, Column, ColumnElement, Table, bindparam, func
+from sqlalchemy.dialects import postgresql
+
+Values: TypeAlias = Mapping[str, Any]
+
+
+class Row(Protocol):
+    def __getitem__(self, key: str | int, /) -> Any: ...
+
+
+class Conflict(Exception):
+    """Somebody else wrote first. Nothing was written: load and decide again."""
+
+
+class Unavailable(Exception):
+    """The database is busy, full or away. A write may or may not have been committed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """A query that is compiled once and then runs straight on the driver."""
+
+    clause: ClauseElement
+    # A compare-and-set: if it changes no row, the whole write is a Conflict.
+    must_change_row: bool = False
+
+
+Write: TypeAlias = tuple[Statement, Values]
+
+
+class Snapshot(Protocol):
+    def stream(self, query: ClauseElement) -> AsyncIterator[Row]: ...
+
+
+class Database(Protocol):
+    async def write(self, writes: Sequence[Write]) -> None:
+        """All or none, and on disk before it returns."""
+
+    async def change(self, clause: ClauseElement) -> Sequence[Row]:
+        """One statement that writes, with the rows that it returns."""
+
+    async def get(self, statement: Statement, values: Values) -> Row | None:
+        """One row, found by an index."""
+
+    async def query(self, query: ClauseElement) -> Sequence[Row]: ...
+
+    async def horizon(self, merchant_id: str) -> int:
+        """A position at or below which no row of this merchant's can still appear."""
+
+    def snapshot(self) -> AbstractAsyncContextManager[Snapshot]:
+        """The database as of one instant, for reading more than fits in memory."""
+
+    async def close(self) -> None: ...
+
+
+def inserting(table: Table, *omitted: str) -> postgresql.Insert:
+    """An insert of every column, by its name. Both databases read ON CONFLICT alike."""
+    columns = (column for column in table.columns if column.name not in omitted)
+    return postgresql.insert(table).values({c.name: _value_for(c) for c in columns}).inline()
+
+
+def _value_for(column: Column[Any]) -> ColumnElement[Any]:
+    if column.name == "position":
+        # The order in which rows are listed. Each database defines this function.
+        return func.next_position(bindparam("merchant_id", type_=column.table.c.merchant_id.type))
+    return bindparam(column.name, type_=column.type)

@@ -1,0 +1,219 @@
+"""SQLite with group commit: many writes share one transaction and one flush to disk.
+
+Each write runs under a savepoint, so a conflict undoes only that write. Statements run on the
+event loop, where they take microseconds; only the flush, which waits for the disk, has a thread.
+A thread for the statements would queue for the interpreter lock once for each of them.
+"""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from sqlalchemy import ClauseElement
+from sqlalchemy.dialects import sqlite
+
+from payonce.database.port import Conflict, Row, Statement, Unavailable, Values, Write
+
+# Longer than any burst of writes, and shorter than a client's patience.
+BUSY_SECONDS = 5.0
+BUSY_POLL_SECONDS = 0.001
+MAX_BATCH = 256
+MAX_QUEUED = 4096
+STREAM_ROWS = 1000
+
+_DIALECT = sqlite.dialect(paramstyle="named")
+_DUPLICATES = (sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTRAINT_UNIQUE)
+
+_Job: TypeAlias = Callable[[], Any]
+_Queued: TypeAlias = tuple[_Job, asyncio.Future[Any]]
+
+
+def connect(path: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        path, timeout=busy_seconds, isolation_level=None, check_same_thread=False
+    )
+    connection.row_factory = sqlite3.Row
+    return connection
+
+
+def create_file(path: Path) -> None:
+    # It will hold customers' ids and webhook secrets; SQLite gives its side files the same mode.
+    if not path.exists():
+        path.touch(mode=0o600)
+    with closing(connect(path)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+
+
+class SqliteDatabase:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with _translated():
+            self._writer = connect(path)
+            self._writer.execute("PRAGMA synchronous = FULL")
+            self._writer.execute("PRAGMA fullfsync = ON")
+            # From here on it waits on the event loop, in `_begin`.
+            self._writer.execute("PRAGMA busy_timeout = 0")
+            self._writer.create_function("next_position", 1, self._next_position)
+            self._reader = connect(path)
+        self._position = 0
+        self._queue: list[_Queued] = []
+        self._flusher: asyncio.Task[None] | None = None
+
+    async def write(self, writes: Sequence[Write]) -> None:
+        await self._enqueue(lambda: self._apply(writes))
+
+    async def change(self, clause: ClauseElement) -> Sequence[Row]:
+        sql, values = _compile(clause)
+        rows: list[Row] = await self._enqueue(lambda: self._writer.execute(sql, values).fetchall())
+        return rows
+
+    async def get(self, statement: Statement, values: Values) -> Row | None:
+        sql, constants = _prepare(statement)
+        with _translated():
+            rows: list[Row] = self._reader.execute(sql, {**constants, **values}).fetchall()
+        return rows[0] if rows else None
+
+    async def query(self, query: ClauseElement) -> Sequence[Row]:
+        return await asyncio.to_thread(self._read_all, *_compile(query))
+
+    async def horizon(self, merchant_id: str) -> int:
+        # There is one writer at a time, so rows appear in the order of their positions.
+        with _translated():
+            return _last_position(self._reader)
+
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator["_Snapshot"]:
+        with _translated(), closing(connect(self.path)) as connection:
+            connection.execute("BEGIN")
+            _last_position(connection)  # the first read is what fixes the instant
+            yield _Snapshot(connection)
+
+    async def close(self) -> None:
+        if self._flusher:
+            await self._flusher
+        self._reader.close()
+        self._writer.close()
+
+    def _read_all(self, sql: str, values: Values) -> list[Row]:
+        with _translated(), closing(connect(self.path)) as connection:
+            return connection.execute(sql, values).fetchall()
+
+    def _enqueue(self, job: _Job) -> asyncio.Future[Any]:
+        if len(self._queue) >= MAX_QUEUED:
+            raise Unavailable("too many writes are waiting")
+        future = asyncio.get_running_loop().create_future()
+        self._queue.append((job, future))
+        if self._flusher is None:
+            self._flusher = asyncio.create_task(self._flush())
+        return future
+
+    async def _flush(self) -> None:
+        try:
+            while self._queue:
+                await self._commit_batch()
+        finally:
+            self._flusher = None
+
+    async def _commit_batch(self) -> None:
+        batch: list[_Queued] = []
+        try:
+            await self._begin()
+            batch, self._queue = self._queue[:MAX_BATCH], self._queue[MAX_BATCH:]
+            first_position = self._position = _last_position(self._writer)
+            results = [self._run(job) for job, _ in batch]
+            if self._position != first_position:
+                self._writer.execute("UPDATE positions SET last = ?", (self._position,))
+            await asyncio.to_thread(self._writer.execute, "COMMIT")
+        except sqlite3.Error as error:
+            with suppress(sqlite3.Error):
+                self._writer.rollback()
+            if not batch:
+                batch, self._queue = self._queue, []
+            results = [Unavailable(str(error)) for _ in batch]
+        for (_, future), result in zip(batch, results, strict=True):
+            if future.cancelled():
+                continue
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(result)
+
+    async def _begin(self) -> None:
+        loop = asyncio.get_running_loop()
+        give_up_at = loop.time() + BUSY_SECONDS
+        while True:
+            try:
+                self._writer.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                is_busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+                if not is_busy or loop.time() >= give_up_at:
+                    raise
+            await asyncio.sleep(BUSY_POLL_SECONDS)
+
+    def _run(self, job: _Job) -> Any:
+        """The job's result, or the exception that concerns it alone."""
+        self._writer.execute("SAVEPOINT job")
+        try:
+            result = job()
+        except sqlite3.OperationalError:
+            raise  # a full or failing disk may have undone the whole transaction
+        except Exception as error:
+            self._writer.execute("ROLLBACK TO job")
+            is_duplicate = getattr(error, "sqlite_errorcode", None) in _DUPLICATES
+            result = Conflict(str(error)) if is_duplicate else error
+        self._writer.execute("RELEASE job")
+        return result
+
+    def _apply(self, writes: Sequence[Write]) -> None:
+        for statement, values in writes:
+            sql, constants = _prepare(statement)
+            cursor = self._writer.execute(sql, {**constants, **values} if constants else values)
+            if statement.must_change_row and cursor.rowcount != 1:
+                raise Conflict(sql)
+
+    def _next_position(self, merchant_id: str) -> int:
+        self._position += 1
+        return self._position
+
+
+class _Snapshot:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    async def stream(self, query: ClauseElement) -> AsyncIterator[Row]:
+        cursor = await asyncio.to_thread(self._connection.execute, *_compile(query))
+        while rows := await asyncio.to_thread(cursor.fetchmany, STREAM_ROWS):
+            for row in rows:
+                yield row
+
+
+def _last_position(connection: sqlite3.Connection) -> int:
+    last: int = connection.execute("SELECT last FROM positions").fetchall()[0][0]
+    return last
+
+
+def _compile(clause: ClauseElement) -> tuple[str, dict[str, Any]]:
+    compiled = clause.compile(dialect=_DIALECT, compile_kwargs={"render_postcompile": True})
+    return str(compiled), dict(compiled.params or {})
+
+
+@cache
+def _prepare(statement: Statement) -> tuple[str, dict[str, Any]]:
+    compiled = statement.clause.compile(dialect=_DIALECT)
+    constants = {
+        name: value for name, value in (compiled.params or {}).items() if value is not None
+    }
+    return str(compiled), constants
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        raise Unavailable(str(error)) from error

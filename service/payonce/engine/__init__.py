@@ -1,0 +1,1 @@
+"""Load, decide, commit, call. Start at `loop.py`."""

@@ -1,0 +1,169 @@
+"""Idempotency keys: the same request gets the same answer, and takes effect once."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+
+from payonce.codec import encode
+from payonce.database.port import Conflict, Write
+from payonce.engine.loop import MAX_ROUNDS, Contended, Engine, Errand
+from payonce.engine.merchants import Merchant
+from payonce.errors import Problem
+from payonce.store import receipts
+from payonce.store.receipts import KeyRecord
+from payonce.views import problem_body, view_of
+from payonce_model.effects import Refusal
+from payonce_model.instants import DAY, MINUTE, Instant
+from payonce_model.payments.change import Change
+from payonce_model.payments.records import Payment
+from payonce_model.payments.schedule import awaits_answer
+
+UNBOUND_KEY_LIFETIME = DAY
+# For requests that move no money; a reconciliation is the slowest of them.
+OTHER_REQUEST_SPAN = 10 * MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    key: str
+    scope: str
+    fingerprint: str
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    merchant: Merchant
+    actor: str
+    ticket: Ticket | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    body: bytes
+    replayed: bool = False
+
+
+def _record(ticket: Ticket, status: int, now: Instant, deadline_at: Instant) -> KeyRecord:
+    return KeyRecord(
+        ticket.key,
+        ticket.scope,
+        ticket.fingerprint,
+        None,
+        None,
+        status,
+        None,
+        now,
+        deadline_at,
+        None,
+    )
+
+
+def _show(payment: Payment, object_id: str | None) -> bytes:
+    return encode(view_of(payment.refund(object_id) or payment))
+
+
+class ClientErrand(Errand):
+    """A request whose key is claimed in its first commit, and whose reply is stored in its last."""
+
+    def __init__(
+        self, caller: Caller, now: Instant, *, status: int, awaited_id: str, shown_id: str
+    ) -> None:
+        super().__init__(caller.merchant, caller.actor)
+        self.reply = Reply(status, b"")
+        self._awaited_id = awaited_id
+        self._shown_id = shown_id
+        self._ticket = caller.ticket
+        self._started_at = now
+        self._deadline_at = now + caller.merchant.policy.request_span
+        self._is_claimed = False
+
+    def receipts(self, change: Change, now: Instant) -> Sequence[Write]:
+        payment = change.payment
+        self.is_waiting = now < self._deadline_at and awaits_answer(payment, self._awaited_id)
+        is_last = change.call is None and not self.is_waiting
+        if is_last:
+            self.reply = Reply(self.reply.status, _show(payment, self._shown_id))
+        if self._ticket is None or (self._is_claimed and not is_last):
+            return ()
+        record = replace(
+            _record(self._ticket, self.reply.status, self._started_at, self._deadline_at),
+            payment_id=payment.id,
+            object_id=self._shown_id,
+            body=self.reply.body.decode() if is_last else None,
+        )
+        write = receipts.finish_key if self._is_claimed else receipts.claim_key
+        return [write(self.merchant.id, record)]
+
+    def committed(self, change: Change) -> None:
+        self._is_claimed = True
+
+
+async def earlier_reply(engine: Engine, caller: Caller) -> Reply | None:
+    """None if the key is free."""
+    ticket, now = caller.ticket, engine.clock()
+    if ticket is None:
+        return None
+    record = await receipts.find_key(
+        engine.database, caller.merchant.id, ticket.key, ticket.scope, now
+    )
+    if record is None:
+        return None
+    if record.fingerprint != ticket.fingerprint:
+        detail = "This Idempotency-Key was used with another body. A new request needs a new key."
+        raise Problem(422, "idempotency_key_reused", detail)
+    if record.body is not None:
+        return Reply(record.status, record.body.encode(), replayed=True)
+    if now < record.deadline_at or record.payment_id is None:
+        detail = "The first request with this key has not finished. Send it again shortly."
+        raise Problem(409, "request_in_progress", detail, payment_id=record.payment_id)
+    payment = await engine.load(caller.merchant, record.payment_id)
+    return Reply(record.status, _show(payment, record.object_id), replayed=True)
+
+
+async def refuse(
+    engine: Engine, caller: Caller, refusal: Refusal, payment: Payment
+) -> Reply | None:
+    """Store the model's refusal under the key. None if another request has taken the key."""
+    problem = Problem(409, refusal.code, refusal.detail, payment_id=payment.id, state=payment.state)
+    reply = Reply(409, problem_body(problem))
+    if caller.ticket is None:
+        return reply
+    now = engine.clock()
+    record = replace(
+        _record(caller.ticket, reply.status, now, now),
+        body=reply.body.decode(),
+        expires_at=now + UNBOUND_KEY_LIFETIME,
+    )
+    return reply if await _claim(engine, caller, record) else None
+
+
+async def run_once(engine: Engine, caller: Caller, work: Callable[[], Awaitable[Reply]]) -> Reply:
+    """For a POST that moves no money, and that is safe to run again after a crash."""
+    if caller.ticket is None:
+        return await work()
+    for _ in range(MAX_ROUNDS):
+        if reply := await earlier_reply(engine, caller):
+            return reply
+        now = engine.clock()
+        deadline_at = now + OTHER_REQUEST_SPAN
+        record = replace(_record(caller.ticket, 0, now, deadline_at), expires_at=deadline_at)
+        if not await _claim(engine, caller, record):
+            continue
+        record = replace(record, expires_at=now)  # if the work fails, the key is free again
+        try:
+            reply = await work()
+            expires_at = now + UNBOUND_KEY_LIFETIME
+            body = reply.body.decode()
+            record = replace(record, status=reply.status, body=body, expires_at=expires_at)
+            return reply
+        finally:
+            await engine.database.write([receipts.finish_key(caller.merchant.id, record)])
+    raise Contended
+
+
+async def _claim(engine: Engine, caller: Caller, record: KeyRecord) -> bool:
+    try:
+        await engine.database.write([receipts.claim_key(caller.merchant.id, record)])
+    except Conflict:
+        return False
+    return True

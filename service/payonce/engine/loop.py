@@ -1,0 +1,126 @@
+"""The loop that every change goes through, for a request, a webhook or the recovery worker.
+
+    load → decide → commit → call the provider → its answer is the next input
+
+No transaction is open during a call, and no call is made before the commit that records it.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import structlog
+
+from payonce.clock import Clock
+from payonce.database.port import Conflict, Database, Unavailable, Write
+from payonce.engine.merchants import Merchant
+from payonce.errors import not_found
+from payonce.identifiers import NewId
+from payonce.store.changes import writes_of
+from payonce.store.payments import load_payment
+from payonce_model.instants import SECOND, Instant
+from payonce_model.payments.calls import Answer, Call, NotProcessed, Send, Unknown
+from payonce_model.payments.change import Change
+from payonce_model.payments.decide import decide
+from payonce_model.payments.inputs import Answered, Input, Tick
+from payonce_model.payments.records import Payment
+from payonce_model.payments.schedule import due_at
+
+# Each round has a winner, so only this many rivals for one record can exhaust it.
+MAX_ROUNDS = 1000
+# How often a request looks again at an attempt that another worker is making for it.
+WATCH_INTERVAL = 50
+
+log = structlog.get_logger()
+
+
+class Errand:
+    """Why the loop is running. On its own, it waits for nothing and records nothing more."""
+
+    def __init__(self, merchant: Merchant, actor: str) -> None:
+        self.merchant = merchant
+        self.actor = actor
+        self.is_waiting = False
+
+    def receipts(self, change: Change, now: Instant) -> Sequence[Write]:
+        """What must be committed with this Change, or not at all."""
+        return ()
+
+    def committed(self, change: Change) -> None:
+        pass
+
+
+class Contended(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("too many writers are competing for one record")
+
+
+@dataclass(frozen=True, slots=True)
+class Engine:
+    database: Database
+    clock: Clock
+    new_id: NewId
+
+    async def load(self, merchant: Merchant, payment_id: str) -> Payment:
+        payment = await load_payment(self.database, merchant.id, payment_id)
+        if payment is None:
+            raise not_found("payment")
+        return payment
+
+    async def commit(self, errand: Errand, change: Change, now: Instant) -> bool:
+        """False if somebody else wrote first, in which case nothing was written."""
+        writes = [
+            *errand.receipts(change, now),
+            *writes_of(errand.merchant.id, change, errand.actor, now, self.new_id),
+        ]
+        try:
+            if writes:
+                await self.database.write(writes)
+        except Conflict:
+            return False
+        errand.committed(change)
+        return True
+
+    async def apply(
+        self, errand: Errand, payment_id: str, input: Input, known: Payment | None = None
+    ) -> Change:
+        for _ in range(MAX_ROUNDS):
+            payment = known or await self.load(errand.merchant, payment_id)
+            now = self.clock()
+            change = decide(payment, input, now, errand.merchant.policy)
+            if await self.commit(errand, change, now):
+                return change
+            known = None
+        raise Contended
+
+    async def follow(self, errand: Errand, change: Change) -> Change:
+        """Carry on from a committed Change until there is no call to make or to wait for."""
+        while True:
+            payment, call = change.payment, change.call
+            if call:
+                answer = await self._call(errand.merchant, call)
+                # The answer to a send always rewrites the payment, so a stale copy is found out.
+                known = payment if isinstance(call, Send) else None
+                change = await self.apply(errand, payment.id, Answered(call, answer), known)
+            elif errand.is_waiting:
+                pause = min((due_at(payment) or 0) - self.clock(), WATCH_INTERVAL)
+                await asyncio.sleep(max(pause, 1) / SECOND)
+                change = await self.apply(errand, payment.id, Tick())
+            else:
+                return change
+
+    async def _call(self, merchant: Merchant, call: Call) -> Answer:
+        time_left = min(merchant.call_timeout, call.deadline_at - self.clock())
+        if time_left <= 0:
+            return NotProcessed("its deadline passed before it could be sent")
+        try:
+            async with asyncio.timeout(time_left / SECOND):
+                if isinstance(call, Send):
+                    return await merchant.provider.send(call.request)
+                return await merchant.provider.look_up(call.payment_id, call.charge_ids)
+        except TimeoutError:
+            return Unknown("the provider did not answer in time")
+        except Exception as error:
+            # Only the type is kept: an exception's text may quote a request, and so a secret.
+            log.warning("provider_call_failed", merchant=merchant.id, error=type(error).__name__)
+            return Unknown(f"the call raised {type(error).__name__}")

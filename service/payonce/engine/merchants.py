@@ -1,0 +1,71 @@
+"""Each merchant with its provider and its rules."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from payonce.clock import Clock
+from payonce.database.port import Database
+from payonce.providers.port import Provider
+from payonce.settings import MerchantSettings, Settings
+from payonce.store import accounts
+from payonce.store.accounts import Mode
+from payonce_model.instants import SECOND, Duration
+from payonce_model.payments.policy import Policy
+from payonce_model.risk import RiskRules
+
+
+@dataclass(frozen=True, slots=True)
+class Merchant:
+    id: str
+    mode: Mode
+    provider: Provider
+    call_timeout: Duration
+    policy: Policy
+    risk: RiskRules
+
+
+class Merchants:
+    """Set up on first use, since a command can add one while the service runs."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        clock: Clock,
+        provider_for: Callable[[str, MerchantSettings], Provider],
+    ) -> None:
+        self._settings = settings
+        self._database = database
+        self._clock = clock
+        self._provider_for = provider_for
+        self._known: dict[str, Merchant] = {}
+
+    async def get(self, merchant_id: str) -> Merchant:
+        if merchant := self._known.get(merchant_id):
+            return merchant
+        settings = self._settings.merchant(merchant_id)
+        await accounts.bind_merchant(
+            self._database, merchant_id, settings.provider, settings.mode, self._clock()
+        )
+        provider = self._provider_for(merchant_id, settings)
+        timeout = settings.call_timeout
+        policy = Policy.for_timeout(
+            provider.traits, timeout, round(settings.action_timeout * SECOND)
+        )
+        merchant = Merchant(
+            merchant_id, settings.mode, provider, timeout, policy, settings.risk_rules()
+        )
+        return self._known.setdefault(merchant_id, merchant)
+
+    async def find(self, merchant_id: str) -> Merchant | None:
+        """`get`, for a name from outside, which must not create a merchant."""
+        if merchant_id in self._known or await accounts.merchant_exists(
+            self._database, merchant_id
+        ):
+            return await self.get(merchant_id)
+        return None
+
+    async def check_all(self) -> None:
+        stored = await accounts.list_merchants(self._database)
+        for merchant_id in sorted({*stored, *self._settings.merchants}):
+            await self.get(merchant_id)

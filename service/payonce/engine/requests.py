@@ -1,0 +1,70 @@
+"""A merchant's requests, each a way into the loop."""
+
+from payonce.engine.idempotency import Caller, ClientErrand, Reply, earlier_reply, refuse
+from payonce.engine.loop import MAX_ROUNDS, Contended, Engine
+from payonce.engine.merchants import Merchant
+from payonce.errors import Problem
+from payonce.store.payments import load_customer, reference_holder
+from payonce_model.effects import Refusal
+from payonce_model.payments.decide import decide, open_payment
+from payonce_model.payments.inputs import Command
+from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Terms
+from payonce_model.risk import Customer
+
+
+async def create_payment(engine: Engine, caller: Caller, terms: Terms) -> Reply:
+    merchant = caller.merchant
+    for _ in range(MAX_ROUNDS):
+        # Read before the key: if a twin of this request holds the reference, its key is there too.
+        holder = terms.reference and await reference_holder(
+            engine.database, merchant.id, terms.reference
+        )
+        if reply := await earlier_reply(engine, caller):
+            return reply
+        if holder:
+            detail = f"{holder} has this reference, and has not failed or been canceled."
+            raise Problem(409, "reference_in_use", detail, payment_id=holder)
+        customer = await _customer(engine, merchant, terms.customer_id)
+        now, payment_id = engine.clock(), engine.new_id("pay")
+        change = open_payment(payment_id, terms, customer, merchant.risk, now, merchant.policy)
+        errand = ClientErrand(caller, now, status=201, awaited_id=payment_id, shown_id=payment_id)
+        if await engine.commit(errand, change, now):
+            await engine.follow(errand, change)
+            return errand.reply
+    raise Contended
+
+
+async def _customer(engine: Engine, merchant: Merchant, customer_id: str) -> Customer:
+    customer = await load_customer(engine.database, merchant.id, customer_id)
+    now = engine.clock()
+    if not customer.is_at_limit(merchant.risk, now):
+        return customer
+    # Only now is it worth asking which attempts failed through no fault of the customer's.
+    attempts = customer.recent_attempts(merchant.risk, now)
+    payments = [await engine.load(merchant, attempt.payment_id) for attempt in attempts]
+    outages = frozenset(p.id for p in payments if p.failure_reason == PROVIDER_UNAVAILABLE)
+    return customer.without(outages)
+
+
+async def run_command(
+    engine: Engine, caller: Caller, payment_id: str, command: Command, *, shows_refund: bool = False
+) -> Reply:
+    """Answers 200 with the payment, or 201 with the refund that the command makes."""
+    awaited_id = getattr(command, "refund_id", payment_id)
+    status, shown_id = (201, awaited_id) if shows_refund else (200, payment_id)
+    for _ in range(MAX_ROUNDS):
+        if reply := await earlier_reply(engine, caller):
+            return reply
+        payment = await engine.load(caller.merchant, payment_id)
+        now = engine.clock()
+        try:
+            change = decide(payment, command, now, caller.merchant.policy)
+        except Refusal as refusal:
+            if reply := await refuse(engine, caller, refusal, payment):
+                return reply
+            continue
+        errand = ClientErrand(caller, now, status=status, awaited_id=awaited_id, shown_id=shown_id)
+        if await engine.commit(errand, change, now):
+            await engine.follow(errand, change)
+            return errand.reply
+    raise Contended

@@ -1,0 +1,26 @@
+"""What the service tells its callers when it cannot do as asked."""
+
+from typing import Any
+
+
+class Problem(Exception):
+    """Becomes an RFC 9457 response. `code` is stable; `detail` is for people."""
+
+    def __init__(self, status: int, code: str, detail: str, **members: Any) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.code = code
+        self.detail = detail
+        self.members = members
+
+
+def not_found(noun: str) -> Problem:
+    return Problem(404, "not_found", f"There is no such {noun}.")
+
+
+def invalid_request(detail: str) -> Problem:
+    return Problem(400, "invalid_request", detail)
+
+
+class CannotRun(Exception):
+    """A setting or the database stops a command from running. The message names the fix."""

@@ -1,0 +1,24 @@
+"""The shapes of values that come from outside, with their limits."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta
+
+from payonce_model.money import MAX_AMOUNT
+
+# Searching for a forbidden character, since `$` would let a final newline through.
+_NO_CONTROLS = r"^(?![\s\S]*[\x00-\x1f\x7f-\x9f])"
+_NO_CONTROLS_BUT_LINES = r"^(?![\s\S]*[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f])"
+
+Amount = Annotated[int, Meta(ge=1, le=MAX_AMOUNT, description="In the currency's minor units.")]
+Total = Annotated[int, Meta(ge=0, le=MAX_AMOUNT)]
+Name = Annotated[str, Meta(min_length=1, max_length=255, pattern=_NO_CONTROLS)]
+Prose = Annotated[str, Meta(max_length=2000, pattern=_NO_CONTROLS_BUT_LINES)]
+Url = Annotated[str, Meta(min_length=1, max_length=2048, pattern=_NO_CONTROLS)]
+CurrencyText = Annotated[
+    str, Meta(max_length=3, pattern="^[A-Za-z]{3}$", description="ISO 4217, in any case.")
+]
+Time = Annotated[datetime, Meta(tz=True, description="RFC 3339, with an offset.")]
+MetadataKey = Annotated[str, Meta(min_length=1, max_length=40, pattern=_NO_CONTROLS)]
+MetadataValue = Annotated[str, Meta(max_length=500, pattern=_NO_CONTROLS_BUT_LINES)]

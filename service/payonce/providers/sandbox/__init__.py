@@ -1,0 +1,1 @@
+"""A simulated provider with books, keys and timers of its own, which misbehaves on request."""

@@ -1,0 +1,45 @@
+"""The sandbox as one merchant's provider."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+
+from payonce.providers import signatures
+from payonce.providers.port import WebhookEvent
+from payonce.providers.sandbox.dossier import TRAITS, Mishap
+from payonce.providers.sandbox.events import SIGNATURE_HEADER, read_event
+from payonce.providers.sandbox.simulator import Sandbox
+from payonce_model.instants import SECOND, Duration, Instant
+from payonce_model.payments.calls import Answer, Done, NotProcessed, Request, Unknown
+
+
+class SandboxProvider:
+    traits = TRAITS
+
+    def __init__(
+        self, sandbox: Sandbox, merchant_id: str, timeout: Duration, secrets: Sequence[str]
+    ) -> None:
+        self.sandbox = sandbox
+        self._merchant_id = merchant_id
+        self._timeout = timeout
+        self._secrets = secrets
+
+    async def send(self, request: Request) -> Answer:
+        match reply := await self.sandbox.send(self._merchant_id, request, self._timeout):
+            case Mishap.UNAVAILABLE:
+                return NotProcessed("the provider is unavailable")
+            case Mishap.DROPPED_CONNECTION:
+                return Unknown("the connection was dropped")
+            case Mishap.SILENCE:
+                await asyncio.sleep(2 * self._timeout / SECOND)  # the caller gives up first
+                return Unknown("no answer")
+        return Done((reply,))
+
+    async def look_up(self, payment_id: str, charge_ids: tuple[str, ...]) -> Answer:
+        return Done(await self.sandbox.look_up(self._merchant_id, payment_id, charge_ids))
+
+    async def read_webhook(
+        self, body: bytes, headers: Mapping[str, str], now: Instant
+    ) -> WebhookEvent:
+        secrets = self._secrets or await self.sandbox.secrets(self._merchant_id)
+        signatures.verify(body, headers.get(SIGNATURE_HEADER), secrets, now)
+        return read_event(body)

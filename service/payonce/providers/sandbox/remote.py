@@ -1,0 +1,100 @@
+"""The sandbox in a process of its own, reached over HTTP."""
+
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from msgspec import Struct
+
+from payonce.codec import decode, encode
+from payonce.errors import Problem
+from payonce.fields import Name
+from payonce.providers.sandbox.dossier import Mishap
+from payonce.providers.sandbox.plays import Play, SandboxCalls, SandboxCharge, SandboxObject
+from payonce.views import Page
+from payonce_model.instants import Duration
+from payonce_model.payments.calls import Request
+from payonce_model.payments.observations import Observation
+
+MERCHANT_HEADER = "sandbox-merchant"
+# Only the sandbox sets this, so a 503 from a proxy in between is not mistaken for its word.
+NOT_PROCESSED_HEADER = "sandbox-not-processed"
+
+
+class SendBody(Struct):
+    request: Request
+    patience: Duration
+
+
+class LookUpBody(Struct):
+    payment_id: Name
+    charge_ids: tuple[Name, ...]
+
+
+class RemoteSandbox:
+    def __init__(self, client: httpx.AsyncClient) -> None:
+        self._client = client
+
+    async def send(
+        self, merchant_id: str, request: Request, patience: Duration
+    ) -> Observation | Mishap:
+        try:
+            response = await self._client.post(
+                "/provider/send",
+                content=encode(SendBody(request, patience)),
+                headers={MERCHANT_HEADER: merchant_id},
+            )
+        except httpx.ConnectError:
+            return Mishap.UNAVAILABLE
+        if NOT_PROCESSED_HEADER in response.headers:
+            return Mishap.UNAVAILABLE
+        return decode(response.raise_for_status().content, tuple[Observation])[0]
+
+    async def look_up(
+        self, merchant_id: str, payment_id: str, charge_ids: tuple[str, ...]
+    ) -> tuple[Observation, ...]:
+        body = LookUpBody(payment_id, charge_ids)
+        raw = await self._ask(merchant_id, "/provider/look-up", body=body)
+        return decode(raw, tuple[Observation, ...])
+
+    async def secrets(self, merchant_id: str) -> Sequence[str]:
+        return decode(await self._ask(merchant_id, "/provider/secrets"), list[str])
+
+    async def charges(
+        self, merchant_id: str, payment_id: str | None, limit: int, starting_after: str | None
+    ) -> Page[SandboxCharge]:
+        query = {"payment_id": payment_id, "limit": limit, "starting_after": starting_after}
+        raw = await self._ask(merchant_id, "/sandbox/charges", query=query)
+        return decode(raw, Page[SandboxCharge])
+
+    async def calls(self, merchant_id: str, payment_id: str) -> Page[SandboxCalls]:
+        raw = await self._ask(merchant_id, "/sandbox/calls", query={"payment_id": payment_id})
+        return decode(raw, Page[SandboxCalls])
+
+    async def settlement(self, merchant_id: str) -> str:
+        return (await self._ask(merchant_id, "/sandbox/settlement.csv")).decode()
+
+    async def play(self, merchant_id: str, object_id: str, play: Play) -> SandboxObject:
+        raw = await self._ask(merchant_id, play.path(quote(object_id, safe="")), body=play)
+        return decode(raw, SandboxObject)
+
+    async def _ask(
+        self, merchant_id: str, path: str, body: object = None, query: dict[str, Any] | None = None
+    ) -> bytes:
+        try:
+            response = await self._client.request(
+                "GET" if body is None else "POST",
+                path,
+                content=None if body is None else encode(body),
+                params={name: value for name, value in (query or {}).items() if value is not None},
+                headers={MERCHANT_HEADER: merchant_id},
+            )
+        except httpx.HTTPError as error:
+            raise Problem(503, "unavailable", "The sandbox cannot be reached.") from error
+        if response.status_code in (404, 409):
+            problem = response.json()
+            raise Problem(response.status_code, problem["code"], problem["detail"])
+        if not response.is_success:
+            raise Problem(503, "unavailable", f"The sandbox answered {response.status_code}.")
+        return response.content

@@ -1,0 +1,135 @@
+"""Where the sandbox keeps its dossiers: its own tables, written in its own commits."""
+
+import secrets
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Index,
+    MetaData,
+    Table,
+    Text,
+    bindparam,
+    select,
+    text,
+    tuple_,
+    update,
+)
+
+from payonce.codec import decode, to_text
+from payonce.database.port import Conflict, Database, Statement, inserting
+from payonce.providers.sandbox.dossier import Dossier
+from payonce_model.instants import Instant
+from payonce_spec.provider import Books
+
+T = TypeVar("T")
+
+SCAN_ROWS = 500
+
+metadata = MetaData()
+_HAS_TIMER = text("due_at IS NOT NULL")
+dossiers = Table(
+    "sandbox_dossiers",
+    metadata,
+    Column("merchant_id", Text, primary_key=True),
+    Column("payment_id", Text, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("due_at", BigInteger),
+    Column("record", Text, nullable=False),
+    Index("sandbox_due", "due_at", sqlite_where=_HAS_TIMER, postgresql_where=_HAS_TIMER),
+)
+webhook_secrets = Table(
+    "sandbox_secrets",
+    metadata,
+    Column("merchant_id", Text, primary_key=True),
+    Column("secret", Text, nullable=False),
+)
+
+_THIS_ONE = (
+    dossiers.c.merchant_id == bindparam("merchant"),
+    dossiers.c.payment_id == bindparam("payment"),
+)
+_LOAD = Statement(select(dossiers.c.revision, dossiers.c.record).where(*_THIS_ONE))
+_INSERT = Statement(inserting(dossiers))
+_UPDATE = Statement(
+    update(dossiers)
+    .where(*_THIS_ONE, dossiers.c.revision == bindparam("loaded_revision"))
+    .values({name: bindparam(name) for name in ("revision", "due_at", "record")}),
+    must_change_row=True,
+)
+_LOAD_SECRET = Statement(
+    select(webhook_secrets.c.secret).where(webhook_secrets.c.merchant_id == bindparam("merchant"))
+)
+_INSERT_SECRET = Statement(inserting(webhook_secrets))
+
+
+def create_tables(connection: Connection) -> None:
+    metadata.create_all(connection)
+
+
+class Shelf:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def read(self, merchant_id: str, payment_id: str) -> Dossier:
+        return (await self._load(merchant_id, payment_id))[1]
+
+    async def edit(self, merchant_id: str, payment_id: str, work: Callable[[Dossier], T]) -> T:
+        """`work` changes the dossier in place, and is run again if another worker got in first."""
+        while True:
+            revision, dossier = await self._load(merchant_id, payment_id)
+            result = work(dossier)
+            values = {
+                "revision": revision + 1,
+                "due_at": dossier.due_at,
+                "record": to_text(dossier),
+            }
+            if revision:
+                key = {"merchant": merchant_id, "payment": payment_id, "loaded_revision": revision}
+            else:
+                key = {"merchant_id": merchant_id, "payment_id": payment_id}
+            with suppress(Conflict):
+                await self._database.write([(_UPDATE if revision else _INSERT, values | key)])
+                return result
+
+    async def scan(
+        self, merchant_id: str, start: str | None = None, *, only: bool = False
+    ) -> AsyncGenerator[Dossier, None]:
+        """Newest first, from the payment `start` on. Payment ids begin with their time."""
+        payment_id = dossiers.c.payment_id
+        query = select(payment_id, dossiers.c.record).where(dossiers.c.merchant_id == merchant_id)
+        query = query.order_by(payment_id.desc()).limit(SCAN_ROWS)
+        if only:
+            query = query.where(payment_id == start)
+        page = query if start is None else query.where(payment_id <= start)
+        while rows := await self._database.query(page):
+            for row in rows:
+                yield decode(row["record"], Dossier)
+            page = query.where(payment_id < rows[-1]["payment_id"])
+
+    async def claim_due(self, now: Instant, until: Instant, limit: int) -> list[tuple[str, str]]:
+        key = (dossiers.c.merchant_id, dossiers.c.payment_id)
+        due = select(*key).where(dossiers.c.due_at <= now).order_by(dossiers.c.due_at).limit(limit)
+        if not await self._database.query(due.limit(1)):
+            return []
+        claimed = tuple_(*key).in_(due.with_for_update(skip_locked=True))
+        claim = update(dossiers).where(claimed).values(due_at=until).returning(*key)
+        return [(row[0], row[1]) for row in await self._database.change(claim)]
+
+    async def secret(self, merchant_id: str) -> str:
+        while not (row := await self._database.get(_LOAD_SECRET, {"merchant": merchant_id})):
+            values = {"merchant_id": merchant_id, "secret": f"whsec_{secrets.token_hex(24)}"}
+            with suppress(Conflict):
+                await self._database.write([(_INSERT_SECRET, values)])
+        secret: str = row[0]
+        return secret
+
+    async def _load(self, merchant_id: str, payment_id: str) -> tuple[int, Dossier]:
+        row = await self._database.get(_LOAD, {"merchant": merchant_id, "payment": payment_id})
+        if row is None:
+            return 0, Dossier(Books(payment_id))
+        return row["revision"], decode(row["record"], Dossier)

@@ -1,0 +1,159 @@
+"""The sandbox itself: it takes requests, keeps its books, and sends webhooks when they are due."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import aclosing
+from typing import Protocol, TypeAlias, TypeVar
+
+from payonce.background import Crew
+from payonce.clock import Clock
+from payonce.errors import Problem, not_found
+from payonce.providers import signatures
+from payonce.providers.sandbox import plays
+from payonce.providers.sandbox.dossier import Clerk, Dossier, Mishap, Notify
+from payonce.providers.sandbox.plays import Play, SandboxCalls, SandboxCharge, SandboxObject
+from payonce.providers.sandbox.shelf import Shelf
+from payonce.views import Page
+from payonce_model.instants import SECOND, Duration
+from payonce_model.payments.calls import Request
+from payonce_model.payments.observations import Observation
+from payonce_spec.provider import Impossible, payment_id_of
+
+T = TypeVar("T")
+
+# Merchant, body, signature; answers whether the webhook was accepted.
+Deliver: TypeAlias = Callable[[str, bytes, str], Awaitable[bool]]
+
+TIMERS_AT_ONCE = 256
+CLAIM_SPAN = 10 * SECOND
+
+
+class Sandbox(Protocol):
+    """The simulator, in this process or in another."""
+
+    async def send(
+        self, merchant_id: str, request: Request, patience: Duration
+    ) -> Observation | Mishap: ...
+
+    async def look_up(
+        self, merchant_id: str, payment_id: str, charge_ids: tuple[str, ...]
+    ) -> tuple[Observation, ...]: ...
+
+    async def secrets(self, merchant_id: str) -> Sequence[str]: ...
+
+    async def charges(
+        self, merchant_id: str, payment_id: str | None, limit: int, starting_after: str | None
+    ) -> Page[SandboxCharge]: ...
+
+    async def calls(self, merchant_id: str, payment_id: str) -> Page[SandboxCalls]: ...
+
+    async def settlement(self, merchant_id: str) -> str: ...
+
+    async def play(self, merchant_id: str, object_id: str, play: Play) -> SandboxObject: ...
+
+
+class Simulator:
+    def __init__(
+        self,
+        shelf: Shelf,
+        clock: Clock,
+        configured_secrets: Callable[[str], Sequence[str]],
+        deliver: Deliver | None,
+    ) -> None:
+        self._shelf = shelf
+        self._clock = clock
+        self._configured_secrets = configured_secrets
+        self._deliver = deliver
+        self.crew = Crew(TIMERS_AT_ONCE)
+
+    async def send(
+        self, merchant_id: str, request: Request, patience: Duration
+    ) -> Observation | Mishap:
+        return await self._edit(
+            merchant_id, request.payment_id, lambda clerk: clerk.take(request, patience)
+        )
+
+    async def look_up(
+        self, merchant_id: str, payment_id: str, charge_ids: tuple[str, ...]
+    ) -> tuple[Observation, ...]:
+        listing = list((await self._current(merchant_id, payment_id)).books.listing)
+        for charge_id in charge_ids:
+            if (owner := payment_id_of(charge_id)) != payment_id:
+                books = (await self._current(merchant_id, owner)).books
+                listing += [seen for seen in books.listing if seen.charge_id == charge_id]
+        return tuple(listing)
+
+    async def secrets(self, merchant_id: str) -> Sequence[str]:
+        return self._configured_secrets(merchant_id) or [await self._shelf.secret(merchant_id)]
+
+    async def charges(
+        self, merchant_id: str, payment_id: str | None, limit: int, starting_after: str | None
+    ) -> Page[SandboxCharge]:
+        found: list[SandboxCharge] = []
+        start = payment_id or (starting_after and payment_id_of(starting_after))
+        async with aclosing(self._shelf.scan(merchant_id, start, only=bool(payment_id))) as scan:
+            async for dossier in scan:
+                found += map(plays.charge_view, reversed(dossier.books.charges))
+                if starting_after in (ids := [charge.id for charge in found]):
+                    found = found[ids.index(starting_after) + 1 :]
+                if len(found) > limit:
+                    break
+        return Page(found[:limit], len(found) > limit)
+
+    async def calls(self, merchant_id: str, payment_id: str) -> Page[SandboxCalls]:
+        keys = (await self._shelf.read(merchant_id, payment_id)).keys
+        return Page([SandboxCalls(key, use.kind, use.calls) for key, use in keys.items()], False)
+
+    async def settlement(self, merchant_id: str) -> str:
+        # No cell needs quoting: each is an id that we made, a number or a fixed word.
+        lines = ["charge_id,payment_id,amount,currency,status"]
+        async for dossier in self._shelf.scan(merchant_id):
+            lines += [
+                f"{c.id},{c.payment_id},{c.amount_captured},{c.currency},{c.status}"
+                for c in map(plays.charge_view, dossier.books.charges)
+                if c.amount_captured
+            ]
+        return "\n".join(lines) + "\n"
+
+    async def play(self, merchant_id: str, object_id: str, play: Play) -> SandboxObject:
+        def perform(clerk: Clerk) -> SandboxObject:
+            for seen in clerk.dossier.books.listing:
+                if seen.subject == object_id:
+                    return plays.perform(clerk, seen, play)
+            raise not_found("object in the sandbox's books")
+
+        try:
+            return await self._edit(merchant_id, payment_id_of(object_id), perform)
+        except Impossible as error:
+            raise Problem(409, "illegal_transition", str(error)) from None
+
+    async def run_once(self) -> None:
+        now = self._clock()
+        if room := self.crew.room("timers"):
+            for merchant_id, payment_id in await self._shelf.claim_due(now, now + CLAIM_SPAN, room):
+                self.crew.start("timers", payment_id, self._attend(merchant_id, payment_id))
+
+    async def _attend(self, merchant_id: str, payment_id: str) -> None:
+        now = self._clock()
+        timers = (await self._shelf.read(merchant_id, payment_id)).timers
+        results = {}
+        for body in [t.body for t in timers if isinstance(t, Notify) and t.at <= now]:
+            signature = signatures.sign(body.encode(), await self.secrets(merchant_id), now)
+            deliver = self._deliver
+            results[body] = not deliver or await deliver(merchant_id, body.encode(), signature)
+        await self._edit(merchant_id, payment_id, lambda clerk: clerk.webhooks_tried(results))
+
+    async def _current(self, merchant_id: str, payment_id: str) -> Dossier:
+        """With what is overdue carried out, so that no answer depends on when we last polled."""
+        dossier = await self._shelf.read(merchant_id, payment_id)
+        now = self._clock()
+        if any(timer.at <= now and not isinstance(timer, Notify) for timer in dossier.timers):
+            return await self._edit(merchant_id, payment_id, lambda clerk: clerk.dossier)
+        return dossier
+
+    async def _edit(self, merchant_id: str, payment_id: str, work: Callable[[Clerk], T]) -> T:
+        def with_clerk(dossier: Dossier) -> T:
+            clerk = Clerk(dossier, self._clock(), sends_webhooks=self._deliver is not None)
+            clerk.run_timers()
+            return work(clerk)
+
+        return await self._shelf.edit(merchant_id, payment_id, with_clerk)

@@ -1,0 +1,140 @@
+"""Settings, from the environment and `payonce.toml`, checked before anything runs."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+from sqlalchemy import URL
+
+from payonce.database.opening import parse_url
+from payonce.errors import CannotRun
+from payonce.store.accounts import Mode
+from payonce_model.instants import DAY, SECOND, Duration
+from payonce_model.money import Money
+from payonce_model.risk import DEFAULT_AMOUNT_LIMITS, RiskRules
+
+S = TypeVar("S", bound=Struct)
+
+DEFAULT_MERCHANT = "default"
+MERCHANT_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+
+Seconds = Annotated[float, Meta(ge=0.01, le=30 * DAY // SECOND)]
+
+
+class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
+    """A table under [merchants] in payonce.toml; for `default`, PAYONCE_ and the name."""
+
+    provider: Literal["sandbox"] = "sandbox"
+    provider_timeout: Annotated[float, Meta(ge=0.01, le=120)] | None = None
+    action_timeout: Seconds = 3600
+    webhook_secret: str = ""
+    risk_amount_limits: str = ""
+    risk_max_attempts: Annotated[int, Meta(ge=0)] = 5
+    risk_window: Seconds = 600
+
+    def __post_init__(self) -> None:
+        self.risk_rules()
+
+    @property
+    def mode(self) -> Mode:
+        return Mode.TEST
+
+    @property
+    def call_timeout(self) -> Duration:
+        return round((self.provider_timeout or (2 if self.provider == "sandbox" else 30)) * SECOND)
+
+    @property
+    def webhook_secrets(self) -> list[str]:
+        return _items(self.webhook_secret)
+
+    def risk_rules(self) -> RiskRules:
+        limits = dict(DEFAULT_AMOUNT_LIMITS)
+        for item in _items(self.risk_amount_limits):
+            currency, _, amount = (part.strip() for part in item.partition("="))
+            try:
+                limit = Money.from_major("0" if amount == "off" else amount, currency)
+            except ValueError as error:
+                example = "write it as USD=2500.00,JPY=300000,EUR=off"
+                raise ValueError(f"{error}; {example} - at `$.risk_amount_limits`") from None
+            limits[limit.currency] = limit.amount
+            if amount == "off":
+                del limits[limit.currency]
+        return RiskRules(limits, self.risk_max_attempts or None, round(self.risk_window * SECOND))
+
+
+class _Deployment(Struct):
+    database_url: str = "sqlite:///payonce.db"
+    config: str | None = None
+    sandbox_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None
+    sandbox_webhooks: Literal["on", "off"] = "on"
+
+
+class _File(Struct, forbid_unknown_fields=True):
+    merchants: dict[str, dict[str, Any]] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    database_url: URL
+    sandbox_url: str | None
+    sandbox_webhooks: bool
+    merchants: Mapping[str, MerchantSettings]
+
+    def merchant(self, merchant_id: str) -> MerchantSettings:
+        """One that is not configured is a test merchant with a sandbox of its own."""
+        return self.merchants.get(merchant_id) or MerchantSettings()
+
+
+def load_settings(environ: Mapping[str, str]) -> Settings:
+    deployment = _from_environment(environ, _Deployment)
+    merchants = {DEFAULT_MERCHANT: _from_environment(environ, MerchantSettings)}
+    path = Path(deployment.config or "payonce.toml")
+    if deployment.config or path.exists():
+        merchants |= _from_file(path)
+    return Settings(
+        parse_url(deployment.database_url),
+        deployment.sandbox_url,
+        deployment.sandbox_webhooks == "on",
+        merchants,
+    )
+
+
+def check_merchant_id(merchant_id: str) -> str:
+    if not MERCHANT_ID.fullmatch(merchant_id):
+        rule = "up to 64 letters, digits, hyphens and underscores"
+        raise CannotRun(f"{merchant_id!r} cannot name a merchant: use {rule}.")
+    return merchant_id
+
+
+def _from_environment(environ: Mapping[str, str], kind: type[S]) -> S:
+    values = {name: environ.get(f"PAYONCE_{name.upper()}") for name in kind.__struct_fields__}
+    try:
+        return msgspec.convert({k: v for k, v in values.items() if v}, kind, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).partition(" - at `$.")
+        raise CannotRun(f"PAYONCE_{place.rstrip('`').upper()}: {cause}") from None
+
+
+def _from_file(path: Path) -> dict[str, MerchantSettings]:
+    try:
+        tables = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), _File).merchants
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        raise CannotRun(f"{path}: {error}") from None
+    if DEFAULT_MERCHANT in tables:
+        raise CannotRun(f"{path}: the merchant `default` is set by PAYONCE_ variables, not here.")
+    merchants = {}
+    for merchant_id, table in tables.items():
+        try:
+            merchants[check_merchant_id(merchant_id)] = msgspec.convert(table, MerchantSettings)
+        except msgspec.ValidationError as error:
+            raise CannotRun(f"{path}, [merchants.{merchant_id}]: {error}") from None
+    return merchants
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]

@@ -1,0 +1,113 @@
+"""A Change, as the rows that it writes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Table, bindparam, update
+
+from payonce.codec import to_text
+from payonce.database.port import Statement, Write, inserting
+from payonce.identifiers import NewId
+from payonce.store import cases, tables
+from payonce.views import view_of
+from payonce_model.instants import Instant
+from payonce_model.payments.change import Change
+from payonce_model.payments.records import Dispute, Payment, Refund
+from payonce_model.payments.schedule import due_at
+from payonce_model.risk import Customer
+
+PAYMENT_COLUMNS = (
+    "state",
+    "provider_charge_id",
+    "amount_captured",
+    "amount_refunded",
+    "amount_owed",
+    "amount_disputed",
+    "amount_charged_back",
+)
+
+
+def _compare_and_set(table: Table, *names: str) -> Statement:
+    return Statement(
+        update(table)
+        .where(
+            table.c.merchant_id == bindparam("merchant"),
+            table.c.id == bindparam("this_id"),
+            table.c.revision == bindparam("loaded_revision"),
+        )
+        .values({name: bindparam(name) for name in ("revision", "record", *names)}),
+        must_change_row=True,
+    )
+
+
+def _upsert(table: Table, *names: str) -> Statement:
+    insert = inserting(table)
+    changed = {name: insert.excluded[name] for name in names}
+    return Statement(insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed))
+
+
+_INSERT_PAYMENT = Statement(inserting(tables.payments))
+_UPDATE_PAYMENT = _compare_and_set(tables.payments, "due_at", *PAYMENT_COLUMNS)
+_INSERT_CUSTOMER = Statement(inserting(tables.customers))
+_UPDATE_CUSTOMER = _compare_and_set(tables.customers)
+_PUT_CHILD = {
+    Refund: _upsert(tables.refunds, "state", "amount", "record"),
+    Dispute: _upsert(tables.disputes, "state", "amount", "record"),
+}
+_INSERT_AUDIT = Statement(inserting(tables.audit_entries))
+_INSERT_POSTING = Statement(inserting(tables.postings))
+_INSERT_EVENT = Statement(inserting(tables.events))
+
+
+def writes_of(
+    merchant_id: str, change: Change, actor: str, now: Instant, new_id: NewId
+) -> Iterator[Write]:
+    payment = change.payment
+    if change.customer:
+        statement = _INSERT_CUSTOMER if change.customer.revision == 1 else _UPDATE_CUSTOMER
+        yield statement, _versioned(merchant_id, change.customer)
+    if change.rewrites_payment:
+        yield _payment(merchant_id, payment)
+
+    stamp = {"merchant_id": merchant_id, "payment_id": payment.id, "created_at": now}
+    announced = {event.object.id for event in change.events}
+    for child in payment.refunds + payment.disputes:
+        if child.id in announced:
+            columns = _pick(child, "id", "state", "amount", "currency")
+            yield _PUT_CHILD[type(child)], stamp | columns | {"record": to_text(child)}
+    for entry in change.audit:
+        columns = _pick(entry, "type", "object_id", "from_state", "to_state", "reason")
+        yield _INSERT_AUDIT, stamp | columns | {"actor": actor}
+    for posting in change.postings:
+        columns = _pick(posting, "movement", "source", "destination", "amount", "currency")
+        yield _INSERT_POSTING, stamp | columns | {"cause_id": posting.cause_id}
+    for event in change.events:
+        about = {"object_id": event.object.id, "version": event.object.version}
+        data = to_text(view_of(event.object))
+        yield _INSERT_EVENT, stamp | about | {"id": new_id("evt"), "type": event.type, "data": data}
+    for case in change.cases:
+        yield cases.opening(merchant_id, case, payment.id, now)
+    for resolution in change.resolutions:
+        yield cases.resolving(merchant_id, resolution, now)
+
+
+def _payment(merchant_id: str, payment: Payment) -> Write:
+    values = _versioned(merchant_id, payment) | _pick(payment, *PAYMENT_COLUMNS)
+    values["due_at"] = due_at(payment)
+    if payment.revision > 1:
+        return _UPDATE_PAYMENT, values
+    values["created_at"] = payment.created_at
+    terms = _pick(payment.terms, "amount", "currency", "customer_id", "reference")
+    return _INSERT_PAYMENT, values | terms
+
+
+def _versioned(merchant_id: str, record: Payment | Customer) -> dict[str, Any]:
+    values = {"revision": record.revision, "record": to_text(record)}
+    if record.revision == 1:
+        return values | {"merchant_id": merchant_id, "id": record.id}
+    loaded = record.revision - 1
+    return values | {"merchant": merchant_id, "this_id": record.id, "loaded_revision": loaded}
+
+
+def _pick(record: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}

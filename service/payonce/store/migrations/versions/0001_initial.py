@@ -1,0 +1,225 @@
+"""The initial schema. A migration imports nothing from the code, which will move on."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    _table("merchants", [], _text("provider"), _text("mode"), _number("created_at"))
+    _table(
+        "api_keys",
+        ["id"],
+        _text("id"),
+        _text("digest"),
+        _text("hint"),
+        _text("mode"),
+        _text("role"),
+        _number("created_at"),
+        _number("revoked_at", null=True),
+    )
+    op.create_index("api_keys_by_digest", "api_keys", ["digest"], unique=True)
+    _table(
+        "payments",
+        ["id"],
+        _text("id"),
+        _number("position"),
+        _number("revision"),
+        _text("state"),
+        _number("amount"),
+        _text("currency"),
+        _text("customer_id"),
+        _text("reference", null=True),
+        _text("provider_charge_id", null=True),
+        _number("amount_captured"),
+        _number("amount_refunded"),
+        _number("amount_owed"),
+        _number("amount_disputed"),
+        _number("amount_charged_back"),
+        _number("created_at"),
+        _number("due_at", null=True),
+        _text("record"),
+        sa.CheckConstraint(
+            "amount > 0 AND amount_captured <= amount AND amount_refunded <= amount_captured"
+            " AND amount_owed BETWEEN 0 AND amount_refunded AND amount_disputed >= 0 AND"
+            " amount_charged_back >= 0",
+            name="payments_amounts_nest",
+        ),
+        sa.CheckConstraint(
+            "CASE state WHEN 'succeeded' THEN amount_captured > 0 AND amount_refunded = 0 WHEN"
+            " 'partially_refunded' THEN amount_refunded > 0 AND amount_refunded <"
+            " amount_captured WHEN 'refunded' THEN amount_refunded > 0 AND amount_refunded ="
+            " amount_captured ELSE amount_captured = 0 AND amount_disputed = 0 AND"
+            " amount_charged_back = 0 END",
+            name="payments_state_fits_amounts",
+        ),
+        wide=True,
+    )
+    _index(
+        "payments_by_charge", "payments", ["provider_charge_id"], "provider_charge_id IS NOT NULL"
+    )
+    _index("payments_by_customer", "payments", ["customer_id", "position"])
+    _index("payments_by_reference", "payments", ["reference", "position"], "reference IS NOT NULL")
+    _index("payments_by_state", "payments", ["state", "position"])
+    _index("payments_by_time", "payments", ["created_at"])
+    _index("payments_due", "payments", ["due_at"], "due_at IS NOT NULL")
+    _index(
+        "payments_holding_reference",
+        "payments",
+        ["reference"],
+        "reference IS NOT NULL AND state <> 'failed' AND state <> 'canceled'",
+        unique=True,
+    )
+    _index("payments_in_order", "payments", ["position"])
+    _table("customers", ["id"], _text("id"), _number("revision"), _text("record"))
+    _table(
+        "refunds",
+        ["id"],
+        _text("id"),
+        _number("position"),
+        _text("payment_id"),
+        _text("state"),
+        _number("amount"),
+        _text("currency"),
+        _number("created_at"),
+        _text("record"),
+        sa.CheckConstraint("amount > 0", name="refunds_amount_positive"),
+        wide=True,
+    )
+    _index("refunds_by_payment", "refunds", ["payment_id", "position"])
+    _index("refunds_by_state", "refunds", ["state", "position"])
+    _index("refunds_in_order", "refunds", ["position"])
+    _table(
+        "disputes",
+        ["id"],
+        _text("id"),
+        _number("position"),
+        _text("payment_id"),
+        _text("state"),
+        _number("amount"),
+        _text("currency"),
+        _number("created_at"),
+        _text("record"),
+        sa.CheckConstraint("amount > 0", name="disputes_amount_positive"),
+        wide=True,
+    )
+    _index("disputes_by_payment", "disputes", ["payment_id", "position"])
+    _index("disputes_by_state", "disputes", ["state", "position"])
+    _index("disputes_in_order", "disputes", ["position"])
+    _table(
+        "audit_entries",
+        ["payment_id", "position"],
+        _text("payment_id"),
+        _number("position"),
+        _text("type"),
+        _text("object_id"),
+        _text("from_state", null=True),
+        _text("to_state", null=True),
+        _text("actor"),
+        _text("reason"),
+        _number("created_at"),
+    )
+    _table(
+        "postings",
+        ["position"],
+        _number("position"),
+        _text("payment_id", null=True),
+        _text("movement"),
+        _text("source"),
+        _text("destination"),
+        _number("amount"),
+        _text("currency"),
+        _text("cause_id"),
+        _number("created_at"),
+        sa.CheckConstraint("amount > 0 AND source <> destination", name="postings_move_something"),
+    )
+    _index("postings_by_payment", "postings", ["payment_id", "position"])
+    _table(
+        "events",
+        ["id"],
+        _text("id"),
+        _number("position"),
+        _text("type"),
+        _text("payment_id", null=True),
+        _text("object_id"),
+        _number("version"),
+        _number("created_at"),
+        _text("data"),
+        wide=True,
+    )
+    _index("events_by_payment", "events", ["payment_id", "position"])
+    _index("events_in_order", "events", ["position"])
+    _table(
+        "cases",
+        ["id"],
+        _text("id"),
+        _number("position"),
+        _text("kind"),
+        _text("subject"),
+        _text("payment_id", null=True),
+        _text("summary"),
+        _text("state"),
+        _number("created_at"),
+        _number("resolved_at", null=True),
+        _text("resolved_by", null=True),
+        _text("note", null=True),
+        wide=True,
+    )
+    _index("cases_by_payment", "cases", ["payment_id", "position"])
+    _index("cases_by_state", "cases", ["state", "position"])
+    _index("cases_in_order", "cases", ["position"])
+    _table(
+        "idempotency_keys",
+        ["key", "scope"],
+        _text("key"),
+        _text("scope"),
+        _text("fingerprint"),
+        _text("payment_id", null=True),
+        _text("object_id", null=True),
+        _number("status"),
+        _text("body", null=True),
+        _number("created_at"),
+        _number("deadline_at"),
+        _number("expires_at", null=True),
+        wide=True,
+    )
+    _table("webhook_events", ["id"], _text("id"), _number("received_at"))
+    _append_only("audit_entries", ["merchant_id", "payment_id", "position"])
+    _append_only("postings", ["merchant_id", "position"])
+
+
+def _text(name: str, *, null: bool = False) -> sa.Column[str]:
+    return sa.Column(name, sa.Text, nullable=null)
+
+
+def _number(name: str, *, null: bool = False) -> sa.Column[int]:
+    return sa.Column(name, sa.BigInteger, nullable=null)
+
+
+def _table(name: str, key: list[str], *parts: Any, wide: bool = False) -> None:
+    primary_key = sa.PrimaryKeyConstraint("merchant_id", *key, name=f"{name}_key")
+    op.create_table(name, _text("merchant_id"), *parts, primary_key, sqlite_with_rowid=wide)
+
+
+def _index(
+    name: str, table: str, columns: list[str], where: str | None = None, *, unique: bool = False
+) -> None:
+    condition = None if where is None else sa.text(where)
+    partial: dict[str, Any] = {"sqlite_where": condition, "postgresql_where": condition}
+    op.create_index(name, table, ["merchant_id", *columns], unique=unique, **partial)
+
+
+def _append_only(table: str, key: list[str]) -> None:
+    refuse = f"BEGIN SELECT RAISE(ABORT, '{table} is append-only'); END"
+    for verb in ("update", "delete"):
+        op.execute(f"CREATE TRIGGER {table}_no_{verb} BEFORE {verb} ON {table} {refuse}")
+    # REPLACE deletes a row without firing the delete trigger.
+    same_key = " AND ".join(f"{column} = NEW.{column}" for column in key)
+    op.execute(
+        f"CREATE TRIGGER {table}_no_replace BEFORE INSERT ON {table}"
+        f" WHEN EXISTS (SELECT 1 FROM {table} WHERE {same_key}) {refuse}"
+    )

@@ -1,0 +1,227 @@
+"""The whole schema. A test shows that the migrations produce it.
+
+Keys and indexes lead with the merchant. Times are milliseconds since the epoch. `position` is the
+order of listing. `record` is an object whole, as JSON; the columns beside it are copies for
+indexes and constraints, which `payonce audit` compares with it.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    CheckConstraint,
+    Column,
+    Index,
+    MetaData,
+    PrimaryKeyConstraint,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+
+def _text(name: str, *, null: bool = False) -> Column[str]:
+    return Column(name, Text, nullable=null)
+
+
+def _number(name: str, *, null: bool = False) -> Column[int]:
+    return Column(name, BigInteger, nullable=null)
+
+
+def _table(name: str, key: tuple[str, ...], *parts: Any, wide: bool = False) -> Table:
+    """SQLite stores narrow rows best inside their primary key, and wide ones apart from it."""
+    primary_key = PrimaryKeyConstraint("merchant_id", *key, name=f"{name}_key")
+    return Table(name, metadata, _text("merchant_id"), *parts, primary_key, sqlite_with_rowid=wide)
+
+
+def _index(name: str, *columns: str, where: str | None = None, unique: bool = False) -> Index:
+    condition = None if where is None else text(where)
+    return Index(
+        name,
+        "merchant_id",
+        *columns,
+        unique=unique,
+        sqlite_where=condition,
+        postgresql_where=condition,
+    )
+
+
+merchants = _table("merchants", (), _text("provider"), _text("mode"), _number("created_at"))
+
+api_keys = _table(
+    "api_keys",
+    ("id",),
+    _text("id"),
+    _text("digest"),
+    _text("hint"),
+    _text("mode"),
+    _text("role"),
+    _number("created_at"),
+    _number("revoked_at", null=True),
+    # The one index without the merchant: a key is how we learn who the merchant is.
+    Index("api_keys_by_digest", "digest", unique=True),
+)
+
+HOLDS_REFERENCE = "reference IS NOT NULL AND state <> 'failed' AND state <> 'canceled'"
+
+payments = _table(
+    "payments",
+    ("id",),
+    _text("id"),
+    _number("position"),
+    _number("revision"),
+    _text("state"),
+    _number("amount"),
+    _text("currency"),
+    _text("customer_id"),
+    _text("reference", null=True),
+    _text("provider_charge_id", null=True),
+    _number("amount_captured"),
+    _number("amount_refunded"),
+    _number("amount_owed"),
+    _number("amount_disputed"),
+    _number("amount_charged_back"),
+    _number("created_at"),
+    _number("due_at", null=True),
+    _text("record"),
+    CheckConstraint(
+        "amount > 0 AND amount_captured <= amount AND amount_refunded <= amount_captured"
+        " AND amount_owed BETWEEN 0 AND amount_refunded"
+        " AND amount_disputed >= 0 AND amount_charged_back >= 0",
+        name="payments_amounts_nest",
+    ),
+    CheckConstraint(
+        "CASE state"
+        " WHEN 'succeeded' THEN amount_captured > 0 AND amount_refunded = 0"
+        " WHEN 'partially_refunded' THEN amount_refunded > 0 AND amount_refunded < amount_captured"
+        " WHEN 'refunded' THEN amount_refunded > 0 AND amount_refunded = amount_captured"
+        " ELSE amount_captured = 0 AND amount_disputed = 0 AND amount_charged_back = 0 END",
+        name="payments_state_fits_amounts",
+    ),
+    _index("payments_in_order", "position"),
+    _index("payments_by_time", "created_at"),
+    _index("payments_by_state", "state", "position"),
+    _index("payments_by_customer", "customer_id", "position"),
+    _index("payments_by_reference", "reference", "position", where="reference IS NOT NULL"),
+    _index("payments_holding_reference", "reference", where=HOLDS_REFERENCE, unique=True),
+    _index("payments_by_charge", "provider_charge_id", where="provider_charge_id IS NOT NULL"),
+    _index("payments_due", "due_at", where="due_at IS NOT NULL"),
+    wide=True,
+)
+
+customers = _table("customers", ("id",), _text("id"), _number("revision"), _text("record"))
+
+
+def _child_table(name: str) -> Table:
+    """Copies of what is inside a payment's record, for listing."""
+    return _table(
+        name,
+        ("id",),
+        _text("id"),
+        _number("position"),
+        _text("payment_id"),
+        _text("state"),
+        _number("amount"),
+        _text("currency"),
+        _number("created_at"),
+        _text("record"),
+        CheckConstraint("amount > 0", name=f"{name}_amount_positive"),
+        _index(f"{name}_in_order", "position"),
+        _index(f"{name}_by_payment", "payment_id", "position"),
+        _index(f"{name}_by_state", "state", "position"),
+        wide=True,
+    )
+
+
+refunds = _child_table("refunds")
+disputes = _child_table("disputes")
+
+audit_entries = _table(
+    "audit_entries",
+    ("payment_id", "position"),
+    _text("payment_id"),
+    _number("position"),
+    _text("type"),
+    _text("object_id"),
+    _text("from_state", null=True),
+    _text("to_state", null=True),
+    _text("actor"),
+    _text("reason"),
+    _number("created_at"),
+)
+
+postings = _table(
+    "postings",
+    ("position",),
+    _number("position"),
+    _text("payment_id", null=True),
+    _text("movement"),
+    _text("source"),
+    _text("destination"),
+    _number("amount"),
+    _text("currency"),
+    _text("cause_id"),
+    _number("created_at"),
+    CheckConstraint("amount > 0 AND source <> destination", name="postings_move_something"),
+    _index("postings_by_payment", "payment_id", "position"),
+)
+
+events = _table(
+    "events",
+    ("id",),
+    _text("id"),
+    _number("position"),
+    _text("type"),
+    _text("payment_id", null=True),
+    _text("object_id"),
+    _number("version"),
+    _number("created_at"),
+    _text("data"),
+    _index("events_in_order", "position"),
+    _index("events_by_payment", "payment_id", "position"),
+    wide=True,
+)
+
+cases = _table(
+    "cases",
+    ("id",),
+    _text("id"),
+    _number("position"),
+    _text("kind"),
+    _text("subject"),
+    _text("payment_id", null=True),
+    _text("summary"),
+    _text("state"),
+    _number("created_at"),
+    _number("resolved_at", null=True),
+    _text("resolved_by", null=True),
+    _text("note", null=True),
+    _index("cases_in_order", "position"),
+    _index("cases_by_state", "state", "position"),
+    _index("cases_by_payment", "payment_id", "position"),
+    wide=True,
+)
+
+idempotency_keys = _table(
+    "idempotency_keys",
+    ("key", "scope"),
+    _text("key"),
+    _text("scope"),
+    _text("fingerprint"),
+    _text("payment_id", null=True),
+    _text("object_id", null=True),
+    _number("status"),
+    _text("body", null=True),
+    _number("created_at"),
+    _number("deadline_at"),
+    # Null for a key that made something: it is bound for good.
+    _number("expires_at", null=True),
+    wide=True,
+)
+
+webhook_events = _table("webhook_events", ("id",), _text("id"), _number("received_at"))
+
+# The database refuses to update, delete or replace their rows.
+APPEND_ONLY = (audit_entries, postings)

@@ -1,0 +1,149 @@
+"""Objects as merchants see them, in responses and in events."""
+
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from payonce.clock import to_datetime
+from payonce.codec import encode
+from payonce.errors import Problem
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.lifecycles.refund import RefundState
+from payonce_model.money import Money
+from payonce_model.payments.calls import CaptureMode, OperationKind
+from payonce_model.payments.observations import NextAction
+from payonce_model.payments.records import Dispute, Payment, Refund, RefundOrigin
+
+Item = TypeVar("Item")
+
+PendingAction = Literal["capture", "cancel"]
+_PENDING_ACTIONS: dict[OperationKind | None, PendingAction] = {
+    OperationKind.CAPTURE: "capture",
+    OperationKind.CANCEL: "cancel",
+}
+
+
+class Page(Struct, Generic[Item]):
+    data: list[Item]
+    has_more: bool
+
+
+class PaymentView(Struct):
+    id: str
+    state: PaymentState
+    amount: int
+    currency: str
+    customer_id: str
+    reference: str | None
+    description: str | None
+    metadata: dict[str, str]
+    capture: CaptureMode
+    provider_charge_id: str | None
+    failure_reason: str | None
+    next_action: NextAction | None
+    pending_action: PendingAction | None
+    amount_captured: int
+    amount_refunded: int
+    amount_refundable: int
+    amount_owed: int
+    amount_disputed: int
+    amount_charged_back: int
+    net: int
+    fee: Money | None
+    version: int
+    created_at: datetime
+    updated_at: datetime
+
+
+class RefundView(Struct):
+    id: str
+    payment_id: str
+    state: RefundState
+    amount: int
+    currency: str
+    origin: RefundOrigin
+    reissue_of: str | None
+    provider_refund_id: str | None
+    failure_reason: str | None
+    version: int
+    created_at: datetime
+    updated_at: datetime
+
+
+class DisputeView(Struct):
+    id: str
+    payment_id: str
+    state: DisputeState
+    amount: int
+    currency: str
+    provider_dispute_id: str
+    reason: str | None
+    fee: Money | None
+    version: int
+    created_at: datetime
+    updated_at: datetime
+
+
+def payment_view(payment: Payment) -> PaymentView:
+    terms = payment.terms
+    return PaymentView(
+        id=payment.id,
+        state=payment.state,
+        amount=terms.amount,
+        currency=terms.currency,
+        customer_id=terms.customer_id,
+        reference=terms.reference,
+        description=terms.description,
+        metadata=dict(terms.metadata),
+        capture=terms.capture,
+        provider_charge_id=payment.provider_charge_id,
+        failure_reason=payment.failure_reason,
+        next_action=payment.next_action,
+        pending_action=_PENDING_ACTIONS.get(payment.pending_action),
+        amount_captured=payment.amount_captured,
+        amount_refunded=payment.amount_refunded,
+        amount_refundable=payment.amount_refundable,
+        amount_owed=payment.amount_owed,
+        amount_disputed=payment.amount_disputed,
+        amount_charged_back=payment.amount_charged_back,
+        net=payment.net,
+        fee=payment.fee,
+        version=payment.version,
+        created_at=to_datetime(payment.created_at),
+        updated_at=to_datetime(payment.updated_at),
+    )
+
+
+def refund_view(refund: Refund) -> RefundView:
+    return RefundView(**_fields_of(refund, RefundView))
+
+
+def dispute_view(dispute: Dispute) -> DisputeView:
+    return DisputeView(**_fields_of(dispute, DisputeView))
+
+
+def _fields_of(record: Refund | Dispute, view: type[Struct]) -> dict[str, Any]:
+    fields = {name: getattr(record, name) for name in view.__struct_fields__}
+    return fields | {name: to_datetime(fields[name]) for name in ("created_at", "updated_at")}
+
+
+def view_of(record: Payment | Refund | Dispute) -> Struct:
+    if isinstance(record, Payment):
+        return payment_view(record)
+    return refund_view(record) if isinstance(record, Refund) else dispute_view(record)
+
+
+def problem_body(problem: Problem) -> bytes:
+    return encode(
+        {
+            "type": "about:blank",
+            "title": HTTPStatus(problem.status).phrase,
+            "status": problem.status,
+            "code": problem.code,
+            "detail": problem.detail,
+            **problem.members,
+        }
+    )

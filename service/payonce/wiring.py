@@ -1,0 +1,112 @@
+"""Everything is put together here, once."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import httpx
+from sqlalchemy import URL
+
+from payonce.background import repeating
+from payonce.clock import Clock, system_clock
+from payonce.database.opening import open_database, sqlite_path
+from payonce.database.port import Database, Unavailable
+from payonce.engine.loop import Engine
+from payonce.engine.merchants import Merchants
+from payonce.engine.recovery import Recovery
+from payonce.engine.webhooks import receive_webhook
+from payonce.identifiers import random_ids
+from payonce.providers.port import Provider
+from payonce.providers.sandbox import shelf
+from payonce.providers.sandbox.adapter import SandboxProvider
+from payonce.providers.sandbox.events import SIGNATURE_HEADER
+from payonce.providers.sandbox.remote import RemoteSandbox
+from payonce.providers.sandbox.simulator import Deliver, Sandbox, Simulator
+from payonce.settings import MerchantSettings, Settings
+from payonce.store.schema import migrate
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    engine: Engine
+    merchants: Merchants
+
+    @property
+    def database(self) -> Database:
+        return self.engine.database
+
+
+@asynccontextmanager
+async def open_store(settings: Settings) -> AsyncIterator[Database]:
+    database = await open_database(settings.database_url, migrate)
+    try:
+        yield database
+    finally:
+        await database.close()
+
+
+@asynccontextmanager
+async def open_service(
+    settings: Settings, *, background: bool, clock: Clock = system_clock
+) -> AsyncIterator[Service]:
+    async with AsyncExitStack() as stack:
+        database = await stack.enter_async_context(open_store(settings))
+        engine = Engine(database, clock, random_ids(clock))
+
+        async def deliver(merchant_id: str, body: bytes, signature: str) -> bool:
+            merchant = await merchants.get(merchant_id)
+            try:
+                await receive_webhook(engine, merchant, body, {SIGNATURE_HEADER: signature})
+            except Unavailable:
+                return False
+            return True
+
+        sandbox: Sandbox
+        if settings.sandbox_url:
+            client = await stack.enter_async_context(sandbox_client(settings.sandbox_url))
+            sandbox = RemoteSandbox(client)
+        else:
+            books_url = sandbox_books_url(settings.database_url)
+            sandbox = await stack.enter_async_context(
+                open_simulator(settings, books_url, deliver, clock)
+            )
+        merchants = Merchants(settings, database, clock, partial(_provider_for, sandbox))
+        await merchants.check_all()
+        if background:
+            if isinstance(sandbox, Simulator):
+                await stack.enter_async_context(repeating(sandbox.run_once, sandbox.crew))
+            recovery = Recovery(engine, merchants)
+            await stack.enter_async_context(repeating(recovery.run_once, recovery.crew))
+        yield Service(engine, merchants)
+
+
+def _provider_for(sandbox: Sandbox, merchant_id: str, settings: MerchantSettings) -> Provider:
+    return SandboxProvider(sandbox, merchant_id, settings.call_timeout, settings.webhook_secrets)
+
+
+@asynccontextmanager
+async def open_simulator(
+    settings: Settings, books_url: URL, deliver: Deliver | None, clock: Clock
+) -> AsyncIterator[Simulator]:
+    books = await open_database(books_url, shelf.create_tables)
+    try:
+        yield Simulator(
+            shelf.Shelf(books),
+            clock,
+            lambda merchant_id: settings.merchant(merchant_id).webhook_secrets,
+            deliver if settings.sandbox_webhooks else None,
+        )
+    finally:
+        await books.close()
+
+
+def sandbox_books_url(database_url: URL) -> URL:
+    path = sqlite_path(database_url)
+    return database_url.set(database=str(path.with_stem(f"{path.stem}-sandbox")))
+
+
+def sandbox_client(base_url: str = "") -> httpx.AsyncClient:
+    # The engine times provider calls; this timeout is the backstop for the /sandbox routes.
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=16, keepalive_expiry=2)
+    return httpx.AsyncClient(base_url=base_url, timeout=300, limits=limits, trust_env=False)

@@ -1,0 +1,1 @@
+"""What must be true, stated apart from how it is achieved."""

@@ -1,0 +1,288 @@
+"""What we assume of a provider, as a program: its books for one payment, and how they change.
+
+The sandbox, the stateful machines and the exhaustive search all run this one provider. It is
+honest and unhelpful: a request under a key that it does not remember is a new request, so a
+client that loses its key is charged twice. Faults belong to whoever carries its messages.
+"""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.refund import RefundState
+from payonce_model.money import Money
+from payonce_model.payments.calls import CaptureMode, OperationKind, Request
+from payonce_model.payments.observations import (
+    ChargeSeen,
+    ChargeStatus,
+    DisputeSeen,
+    NextAction,
+    Observation,
+    RefundSeen,
+)
+from payonce_model.payments.policy import Traits
+
+FEE_PERCENT = 3
+DISPUTE_FEE = 15_00
+
+Seen = TypeVar("Seen", ChargeSeen, RefundSeen, DisputeSeen)
+
+DISPUTE_MOVES = {
+    DisputeState.INQUIRY: (DisputeState.OPEN, DisputeState.WON),
+    DisputeState.OPEN: (DisputeState.WON, DisputeState.LOST),
+    DisputeState.LOST: (DisputeState.OVERTURNED,),
+}
+
+
+class Verdict(StrEnum):
+    """What the customer's bank says."""
+
+    APPROVE = "approve"
+    DECLINE = "decline"
+    CHALLENGE = "challenge"
+    DEFER = "defer"
+
+
+class Impossible(Exception):
+    """The books are in no state for what was asked to happen to them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Books:
+    payment_id: str
+    capture: CaptureMode = CaptureMode.AUTOMATIC
+    charges: tuple[ChargeSeen, ...] = ()
+    refunds: tuple[RefundSeen, ...] = ()
+    disputes: tuple[DisputeSeen, ...] = ()
+    fenced: bool = False
+    # The reply stored under each key, as it was then.
+    replies: tuple[tuple[str, Observation], ...] = ()
+
+    @property
+    def listing(self) -> tuple[Observation, ...]:
+        return (*self.charges, *self.refunds, *self.disputes)
+
+    def charge(self, charge_id: str | None) -> ChargeSeen:
+        return _find(self.charges, charge_id)
+
+    def refundable(self, charge_id: str) -> int:
+        disputes = [d for d in self.disputes if d.charge_id == charge_id]
+        if any(dispute.status is DisputeState.OPEN for dispute in disputes):
+            return 0
+        lost = sum(d.amount for d in disputes if d.status is DisputeState.LOST)
+        promised = _refunded(self, charge_id, RefundState.PENDING, RefundState.SUCCEEDED)
+        return max(0, (self.charge(charge_id).amount_captured or 0) - promised - lost)
+
+
+def payment_id_of(object_id: str) -> str:
+    """The provider's ids spell out the payment that they belong to."""
+    return "pay_" + object_id.partition("_")[2].rpartition("_")[0]
+
+
+def news(before: Books, after: Books) -> tuple[Observation, ...]:
+    """The objects that are new or have another status: one webhook each."""
+    known = {(seen.subject, seen.status) for seen in before.listing}
+    return tuple(seen for seen in after.listing if (seen.subject, seen.status) not in known)
+
+
+# What a request does.
+
+
+def receive(
+    books: Books, request: Request, verdict: Verdict, traits: Traits
+) -> tuple[Books, Observation]:
+    for key, reply in books.replies:
+        if key == request.key:
+            return books, reply
+    books, reply = _carry_out(replace(books, capture=request.capture), request, verdict, traits)
+    replies = sorted((*books.replies, (request.key, reply)), key=lambda stored: stored[0])
+    return replace(books, replies=tuple(replies)), reply
+
+
+def _carry_out(
+    books: Books, request: Request, verdict: Verdict, traits: Traits
+) -> tuple[Books, Observation]:
+    kind = request.kind
+    if kind is OperationKind.REFUND:
+        charge_id = books.charge(request.charge_id).subject
+        return _refund(books, charge_id, request.amount, request.refund_id, verdict)
+    if kind is OperationKind.CANCEL:
+        return _cancel(books, request, traits)
+    if request.charge_id is not None:
+        charge = books.charge(request.charge_id)
+    elif books.fenced:
+        return books, _no_charge(request)
+    else:
+        charge_id = _next_id("ch", books, books.charges)
+        status = ChargeStatus.CREATED
+        charge = ChargeSeen(
+            books.payment_id, charge_id, status, request.amount, request.currency, 0
+        )
+    if kind is OperationKind.CAPTURE and charge.status is ChargeStatus.AUTHORIZED:
+        charge = _captured(charge, request.amount)
+    elif (kind is OperationKind.CHARGE and _can_be_tried(charge, traits)) or (
+        kind is OperationKind.CONFIRM and charge.status is ChargeStatus.REQUIRES_ACTION
+    ):
+        charge = _judged(books, charge, verdict)
+    return _put(books, charge), charge
+
+
+def _can_be_tried(charge: ChargeSeen, traits: Traits) -> bool:
+    declined_for_now = charge.status is ChargeStatus.DECLINED and not traits.decline_is_final
+    return charge.status is ChargeStatus.CREATED or declined_for_now
+
+
+def can_still_pay(charge: ChargeSeen, traits: Traits) -> bool:
+    waiting = (ChargeStatus.PENDING, ChargeStatus.REQUIRES_ACTION, ChargeStatus.AUTHORIZED)
+    return charge.status in waiting or _can_be_tried(charge, traits)
+
+
+def _judged(books: Books, charge: ChargeSeen, verdict: Verdict) -> ChargeSeen:
+    match verdict:
+        case Verdict.DECLINE:
+            challenged = charge.status is ChargeStatus.REQUIRES_ACTION
+            reason = "authentication_failed" if challenged else "insufficient_funds"
+            return _now(charge, ChargeStatus.DECLINED, failure_reason=reason)
+        case Verdict.CHALLENGE:
+            action = NextAction("three_d_secure", f"/sandbox/charges/{charge.subject}/authenticate")
+            return _now(charge, ChargeStatus.REQUIRES_ACTION, next_action=action)
+        case Verdict.DEFER:
+            return _now(charge, ChargeStatus.PENDING)
+        case Verdict.APPROVE if books.capture is CaptureMode.MANUAL:
+            return _now(charge, ChargeStatus.AUTHORIZED)
+        case Verdict.APPROVE:
+            return _captured(charge, charge.amount)
+
+
+def _captured(charge: ChargeSeen, amount: int) -> ChargeSeen:
+    fee = Money(amount * FEE_PERCENT // 100, charge.currency)
+    return _now(charge, ChargeStatus.CAPTURED, amount_captured=amount, fee=fee)
+
+
+def _now(charge: ChargeSeen, status: ChargeStatus, **fields: Any) -> ChargeSeen:
+    return replace(replace(charge, status=status, failure_reason=None, next_action=None), **fields)
+
+
+def _cancel(books: Books, request: Request, traits: Traits) -> tuple[Books, Observation]:
+    # With one step there may be no charge to cancel yet, so the payment itself is barred.
+    books = replace(books, fenced=not traits.two_step)
+    for charge in books.charges:
+        if request.charge_id in (None, charge.charge_id) and can_still_pay(charge, traits):
+            books = _put(books, _now(charge, ChargeStatus.CANCELED))
+    named = [c for c in books.charges if request.charge_id in (None, c.charge_id)]
+    return books, max(named, key=lambda charge: charge.is_captured, default=_no_charge(request))
+
+
+def _no_charge(request: Request) -> ChargeSeen:
+    status = ChargeStatus.CANCELED
+    return ChargeSeen(request.payment_id, None, status, request.amount, request.currency, 0)
+
+
+def _refund(
+    books: Books, charge_id: str, amount: int, refund_id: str | None, verdict: Verdict
+) -> tuple[Books, RefundSeen]:
+    status, reason = RefundState.SUCCEEDED, None
+    if amount > books.refundable(charge_id):
+        status, reason = RefundState.FAILED, "not_refundable"
+    elif verdict is Verdict.DECLINE:
+        status, reason = RefundState.FAILED, "rejected"
+    elif verdict is not Verdict.APPROVE:
+        status = RefundState.PENDING
+    provider_id = _next_id("re", books, books.refunds)
+    currency = books.charge(charge_id).currency
+    refund = RefundSeen(
+        books.payment_id, charge_id, provider_id, refund_id, status, amount, currency, reason
+    )
+    return _put(books, refund), refund
+
+
+# What happens without a request.
+
+
+def conclude_charge(books: Books, charge_id: str, verdict: Verdict, traits: Traits) -> Books:
+    """The bank answers, the customer finishes 3-D Secure, or tries a declined charge again."""
+    charge = books.charge(charge_id)
+    waiting = charge.status in (ChargeStatus.PENDING, ChargeStatus.REQUIRES_ACTION)
+    if not waiting and (charge.status is not ChargeStatus.DECLINED or traits.decline_is_final):
+        raise Impossible(f"The {charge}.")
+    return _put(books, _judged(books, charge, verdict))
+
+
+def lapse(books: Books, charge_id: str) -> Books:
+    charge = books.charge(charge_id)
+    if charge.status is not ChargeStatus.AUTHORIZED:
+        raise Impossible(f"The {charge}.")
+    return _put(books, _now(charge, ChargeStatus.CANCELED, failure_reason="authorization_expired"))
+
+
+def refund_directly(books: Books, charge_id: str, amount: int) -> Books:
+    """Somebody refunds in the provider's dashboard."""
+    if not 0 < amount <= books.refundable(charge_id):
+        raise Impossible(f"{books.refundable(charge_id)} minor units can be refunded.")
+    return _refund(books, charge_id, amount, None, Verdict.APPROVE)[0]
+
+
+def move_refund(books: Books, provider_refund_id: str, status: RefundState) -> Books:
+    refund = _find(books.refunds, provider_refund_id)
+    needed = RefundState.SUCCEEDED if status is RefundState.RETURNED else RefundState.PENDING
+    if refund.status is not needed or status is RefundState.PENDING:
+        raise Impossible(f"The {refund}.")
+    reason = "rejected" if status is RefundState.FAILED else None
+    return _put(books, replace(refund, status=status, failure_reason=reason))
+
+
+def open_dispute(books: Books, charge_id: str, amount: int, *, inquiry: bool = False) -> Books:
+    charge = books.charge(charge_id)
+    if not charge.is_captured:
+        raise Impossible(f"The {charge}.")
+    dispute_id = _next_id("dp", books, books.disputes)
+    status = DisputeState.INQUIRY
+    books = _put(
+        books,
+        DisputeSeen(books.payment_id, charge_id, dispute_id, status, amount, charge.currency),
+    )
+    return books if inquiry else move_dispute(books, dispute_id, DisputeState.OPEN)
+
+
+def move_dispute(books: Books, dispute_id: str, status: DisputeState) -> Books:
+    dispute = _find(books.disputes, dispute_id)
+    if status not in DISPUTE_MOVES.get(dispute.status, ()):
+        raise Impossible(f"The {dispute}.")
+    fee = Money(DISPUTE_FEE, dispute.currency) if status is DisputeState.OPEN else dispute.fee
+    return _put(books, replace(dispute, status=status, fee=fee))
+
+
+def forget(books: Books, key: str) -> Books:
+    return replace(books, replies=tuple(stored for stored in books.replies if stored[0] != key))
+
+
+def _next_id(prefix: str, books: Books, existing: tuple[Observation, ...]) -> str:
+    return f"{prefix}_{books.payment_id.removeprefix('pay_')}_{len(existing) + 1}"
+
+
+def _find(objects: tuple[Seen, ...], subject: str | None) -> Seen:
+    for seen in objects:
+        if seen.subject == subject:
+            return seen
+    raise Impossible(f"There is no {subject}.")
+
+
+def _refunded(books: Books, charge_id: str, *statuses: RefundState) -> int:
+    return sum(r.amount for r in books.refunds if r.charge_id == charge_id and r.status in statuses)
+
+
+def _put(books: Books, seen: ChargeSeen | RefundSeen | DisputeSeen) -> Books:
+    if isinstance(seen, ChargeSeen):
+        return replace(books, charges=_with(books.charges, seen))
+    if isinstance(seen, DisputeSeen):
+        return replace(books, disputes=_with(books.disputes, seen))
+    books = replace(books, refunds=_with(books.refunds, seen))
+    refunded = _refunded(books, seen.charge_id, RefundState.SUCCEEDED)
+    return _put(books, replace(books.charge(seen.charge_id), amount_refunded=refunded))
+
+
+def _with(objects: tuple[Seen, ...], seen: Seen) -> tuple[Seen, ...]:
+    by_subject = {other.subject: other for other in objects}
+    by_subject[seen.subject] = seen
+    return tuple(by_subject.values())
