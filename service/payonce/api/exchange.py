@@ -1,16 +1,20 @@
 """One request: who sent it, and what it says once that has been checked."""
 
+import asyncio
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import cache
 from hashlib import sha256
-from typing import Any, TypeVar
+from tempfile import TemporaryFile
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 from litestar import Request
 
 from payonce.codec import decode_request, encode, explain
-from payonce.database.port import Database
+from payonce.database.port import Database, Unavailable
 from payonce.engine.idempotency import Caller, Reply, Ticket
 from payonce.engine.loop import Engine
 from payonce.errors import Problem, invalid_request, not_found
@@ -25,6 +29,7 @@ _VISIBLE = re.compile(r"[\x21-\x7e]{1,255}")
 
 class Exchange:
     caller: Caller
+    upload: BinaryIO
 
     def __init__(self, request: Request[Any, Any, Any]) -> None:
         self.request = request
@@ -85,6 +90,21 @@ class Exchange:
             self._body = decode_request(raw or (b"" if needs_body(body) else b"{}"), body)
         if query is not None:
             self._query = self._parse_query(query)
+
+    @asynccontextmanager
+    async def receive_upload(self) -> AsyncIterator[None]:
+        """Keep the body on disk, as `upload`. Its digest stands for it in the key's fingerprint."""
+        digest = sha256()
+        try:
+            with TemporaryFile() as self.upload:
+                async for chunk in self.request.stream():
+                    digest.update(chunk)
+                    await asyncio.to_thread(self.upload.write, chunk)
+                self.upload.seek(0)
+                self._body = digest.hexdigest()
+                yield
+        except OSError as error:
+            raise Unavailable(f"in the temporary directory: {error}") from error
 
     def _parse_query(self, kind: Any) -> Any:
         given = self.request.query_params

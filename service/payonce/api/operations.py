@@ -37,6 +37,8 @@ class Operation:
     body: Any = None
     # For a body that the handler reads by itself, such as a file.
     raw_body: str | None = None
+    # The raw body may be too large for memory: the handler finds it in `exchange.upload`.
+    is_upload: bool = False
     max_body_bytes: int = MAX_BODY_BYTES
     query: Any = None
     key: KeyUse | None = None
@@ -68,16 +70,11 @@ def to_litestar(route: Route) -> HTTPRouteHandler:
         if operation.role:
             await exchange.authenticate(operation.role)
         await exchange.parse(operation.body, operation.query)
-        if operation.key:
-            exchange.read_ticket(required=operation.key is KeyUse.REQUIRED)
-
-        async def work() -> Reply:
-            return exchange.reply(operation.status, await route.handler(exchange))
-
-        if operation.key is KeyUse.AROUND:
-            reply = await run_once(exchange.engine, exchange.caller, work)
+        if operation.is_upload:
+            async with exchange.receive_upload():
+                reply = await _answer(route, exchange)
         else:
-            reply = await work()
+            reply = await _answer(route, exchange)
         return Response(
             reply.body,
             status_code=reply.status,
@@ -91,3 +88,16 @@ def to_litestar(route: Route) -> HTTPRouteHandler:
         status_code=200,
         request_max_body_size=operation.max_body_bytes,
     )(handle)
+
+
+async def _answer(route: Route, exchange: Exchange) -> Reply:
+    operation = route.operation
+    if operation.key:
+        exchange.read_ticket(required=operation.key is KeyUse.REQUIRED)
+
+    async def work() -> Reply:
+        return exchange.reply(operation.status, await route.handler(exchange))
+
+    if operation.key is KeyUse.AROUND:
+        return await run_once(exchange.engine, exchange.caller, work)
+    return await work()

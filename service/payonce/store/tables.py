@@ -223,5 +223,10 @@ idempotency_keys = _table(
 
 webhook_events = _table("webhook_events", ("id",), _text("id"), _number("received_at"))
 
+# Every charge that a settlement file has listed, and when one first did.
+settled_charges = _table(
+    "settled_charges", ("charge_id",), _text("charge_id"), _number("created_at")
+)
+
 # The database refuses to update, delete or replace their rows.
 APPEND_ONLY = (audit_entries, postings)

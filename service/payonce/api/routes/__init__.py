@@ -1,7 +1,17 @@
 from types import ModuleType
 
 from payonce.api.operations import Route
-from payonce.api.routes import cases, disputes, health, ledger, payments, refunds, sandbox, webhooks
+from payonce.api.routes import (
+    cases,
+    disputes,
+    health,
+    ledger,
+    payments,
+    reconciliation,
+    refunds,
+    sandbox,
+    webhooks,
+)
 
 
 def routes_in(module: ModuleType) -> list[Route]:
@@ -14,6 +24,7 @@ ROUTES = {
     "Refunds": routes_in(refunds),
     "Disputes": routes_in(disputes),
     "Ledger": routes_in(ledger),
+    "Reconciliation": routes_in(reconciliation),
     "Cases": routes_in(cases),
     "Provider webhooks": routes_in(webhooks),
     "Sandbox": routes_in(sandbox),

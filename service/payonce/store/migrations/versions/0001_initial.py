@@ -188,6 +188,7 @@ def upgrade() -> None:
         wide=True,
     )
     _table("webhook_events", ["id"], _text("id"), _number("received_at"))
+    _table("settled_charges", ["charge_id"], _text("charge_id"), _number("created_at"))
     _append_only("audit_entries", ["merchant_id", "payment_id", "position"])
     _append_only("postings", ["merchant_id", "position"])
 

@@ -1,0 +1,1 @@
+"""Our payments against the provider's files. Nothing here changes a payment."""

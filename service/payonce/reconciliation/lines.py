@@ -1,0 +1,34 @@
+"""What a reader yields, whatever the format."""
+
+from typing import BinaryIO, NamedTuple
+
+from payonce.errors import Problem
+
+MAX_FILE_BYTES = 512 << 20
+
+CAPTURED = "captured"
+REFUNDED = "refunded"
+
+
+class Source(NamedTuple):
+    name: str | None  # an upload has none
+    content: BinaryIO
+
+
+class Line(NamedTuple):
+    number: int
+    charge_id: str
+    payment_id: str | None
+    amount: int
+    currency: str
+    status: str
+
+
+class Malformed(Problem):
+    def __init__(
+        self, cause: str, line: int, column: str | None = None, file: str | None = None
+    ) -> None:
+        place = filter(None, [file, f"line {line}", column and f"column {column}"])
+        detail = f"In {', '.join(place)}: {cause}. Nothing was imported."
+        super().__init__(400, "malformed_settlement", detail, line=line, column=column)
+        self.cause, self.line, self.column = cause, line, column

@@ -1,0 +1,70 @@
+from io import BytesIO
+
+import pytest
+
+from payonce.reconciliation.lines import Malformed
+from payonce.reconciliation.readers.plain import read_plain
+
+HEADER = b"charge_id,payment_id,amount,currency,status\n"
+CLEAN = HEADER + b"ch_1,pay_1,1050,USD,captured\nch_2,,7,JPY,refunded\n"
+SAVED = {
+    "clean": CLEAN,
+    "bom": b"\xef\xbb\xbf" + CLEAN,
+    "crlf": CLEAN.replace(b"\n", b"\r\n"),
+    "cr": CLEAN.replace(b"\n", b"\r"),
+    "no final newline": CLEAN.rstrip(),
+    "semicolons": CLEAN.replace(b",", b";"),
+    "tabs": CLEAN.replace(b",", b"\t"),
+    "spaces": CLEAN.replace(b",", b" , "),
+    "quotes": b'"' + CLEAN.rstrip().replace(b",", b'","').replace(b"\n", b'"\n"') + b'"',
+    "blank rows": CLEAN.replace(b"\n", b"\n\n,,,,\n"),
+    "title": b'Settlement; "January, 2027\n\n' + CLEAN,
+    "other columns, order and case": (
+        b"Status,Note,Amount,CURRENCY,Payment ID,Charge ID\n"
+        b'Captured,"two\nlines, caf\xe9",1050,usd,pay_1,ch_1\nREFUNDED,,7,jpy,,ch_2\n'
+    ),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_reads_the_same_however_it_was_saved(way):
+    assert [line[1:] for line in read_plain(BytesIO(SAVED[way]))] == [
+        ("ch_1", "pay_1", 1050, "USD", "captured"),
+        ("ch_2", None, 7, "JPY", "refunded"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("way", "numbers"), [("title", [4, 5]), ("other columns, order and case", [2, 4])]
+)
+def test_lines_are_numbered_as_in_an_editor(way, numbers):
+    assert [line.number for line in read_plain(BytesIO(SAVED[way]))] == numbers
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "column", "cause"),
+    [
+        (b"", 1, None, "no header"),
+        (CLEAN.decode().encode("utf-16"), 1, None, "UTF-8"),
+        (b"Title\ncharge_id,payment_id,amount,status\n", 2, "currency", "lacks"),
+        (b"amount," + HEADER, 1, "amount", "twice"),
+        (CLEAN + b"c,p,10.00,USD,captured", 4, "amount", "'10.00'"),
+        (CLEAN + b'c,p,"1,000",USD,captured', 4, "amount", "minor units"),
+        (CLEAN + b"c,p,-5,USD,refunded", 4, "amount", "'-5'"),
+        (CLEAN + b"c,p," + b"9" * 19 + b",USD,captured", 4, "amount", "minor units"),
+        (CLEAN + b"c,p,1,000,USD,captured", 4, "6", "6 cells"),
+        (CLEAN + b"c,p,1,ZZZ,captured", 4, "currency", "ISO 4217"),
+        (CLEAN + b"c,p,1,USD,pending", 4, "status", "'pending'"),
+        (CLEAN + b"c,p,1", 4, "currency", "ends before"),
+        (CLEAN + b",p,1,USD,captured", 4, "charge_id", "empty"),
+        (CLEAN + b"c\xff,p,1,USD,captured", 4, "charge_id", "UTF-8"),
+        (CLEAN + b"c,\x1b[2J,1,USD,captured", 4, "payment_id", r"\x1b[2J"),
+        (CLEAN + b'c,p,1,USD,"captured\nd,q,1,USD,captured', 4, None, "quote"),
+        pytest.param(CLEAN + b"x" * 100_001, 4, None, "100000", id="long line"),
+    ],
+)
+def test_a_broken_file_is_refused_with_its_line_column_and_cause(content, line, column, cause):
+    with pytest.raises(Malformed) as caught:
+        list(read_plain(BytesIO(content)))
+    assert (caught.value.line, caught.value.column) == (line, column)
+    assert cause in caught.value.detail
