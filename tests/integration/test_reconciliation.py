@@ -1,10 +1,12 @@
 import json
+from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
 
 from payonce.cli import main
 from payonce.clock import to_datetime
+from payonce.database import sqlite
 from payonce.reconciliation import report, run
 from payonce.reconciliation.lines import MAX_FILE_BYTES
 
@@ -158,6 +160,28 @@ def test_exceptions_past_the_limit_are_still_counted(world, monkeypatch):
     result = reconcile(world, *(f"ch_{n},,1,USD,captured" for n in range(5)))
     assert counts(result) == {"unknown_to_us": 5}
     assert (len(result["exceptions"]), result["exceptions_omitted"]) == (2, 3)
+
+
+def test_only_the_search_for_missing_payments_reads_a_whole_table(world, monkeypatch):
+    queries, compile_query = [], sqlite._compile
+
+    def record(clause):
+        queries.append(compile_query(clause))
+        return queries[-1]
+
+    rows = [f"ch_{n},pay_{n},1,USD,captured" for n in range(run.BATCH_LINES)]
+    end = moment(world)
+    monkeypatch.setattr(sqlite, "_compile", record)
+    reconcile(world, *rows, to=end)
+    with closing(sqlite.connect(world.service.database.path)) as connection:
+        steps = [
+            step["detail"]
+            for sql, values in queries
+            if "refunded_at" in sql
+            for step in connection.execute(f"EXPLAIN QUERY PLAN {sql}", values)
+        ]
+    whole = [step for step in steps if step.startswith("SCAN") or step.endswith("(merchant_id=?)")]
+    assert [step.split()[1] for step in whole] == ["payments"]
 
 
 @pytest.fixture

@@ -23,11 +23,18 @@ class Booked(NamedTuple):
 
 
 def _last_posted_at(movement: Movement) -> ColumnElement[Any]:
+    # Asked in one step, SQLite passes over the index and reads all of the merchant's postings.
+    own = postings.alias()
+    positions = (
+        select(own.c.position)
+        .where(own.c.merchant_id == payments.c.merchant_id, own.c.payment_id == payments.c.id)
+        .correlate(payments)
+    )
     return (
         select(func.max(postings.c.created_at))
         .where(
             postings.c.merchant_id == payments.c.merchant_id,
-            postings.c.payment_id == payments.c.id,
+            postings.c.position.in_(positions),
             postings.c.movement == movement.value,
         )
         .scalar_subquery()
