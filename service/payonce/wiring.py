@@ -1,11 +1,13 @@
 """Everything is put together here, once."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
 import httpx
+import structlog
 from sqlalchemy import URL
 
 from payonce.background import repeating
@@ -78,6 +80,7 @@ async def open_service(
                 await stack.enter_async_context(repeating(sandbox.run_once, sandbox.crew))
             recovery = Recovery(engine, merchants)
             await stack.enter_async_context(repeating(recovery.run_once, recovery.crew))
+            structlog.get_logger().info("worker_started", pid=os.getpid())
         yield Service(engine, merchants)
 
 

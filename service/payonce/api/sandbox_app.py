@@ -1,14 +1,16 @@
 """`payonce sandbox`: the simulated provider as a server of its own. It asks for no key."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
 import httpx
-from litestar import Litestar, Request, Response, post
-from litestar.response import Stream
+from litestar import Litestar, Request, post
+from litestar.response.base import ASGIResponse
+from litestar.types import Receive, Send
 from sqlalchemy import URL
 
 from payonce.api.app import assemble
@@ -34,19 +36,29 @@ from payonce_model.instants import SECOND
 WEBHOOK_TIMEOUT_SECONDS = 8
 
 
+class _HangUp(ASGIResponse):
+    """A response that is begun and never finished, so the server closes the connection."""
+
+    async def send_body(self, send: Send, receive: Receive) -> None:
+        pass
+
+
+def _is_not_a_hang_up(record: logging.LogRecord) -> bool:
+    return "without completing response" not in record.getMessage()
+
+
 @post("/provider/send", status_code=200)
-async def _send(request: Request[Any, Any, Any]) -> Response[Any]:
+async def _send(request: Request[Any, Any, Any]) -> ASGIResponse:
     simulator, merchant_id = sandbox_of(Exchange(request))
     body = decode_request(await request.body(), SendBody)
     reply = await simulator.send(merchant_id, body.request, body.patience)
     if reply is Mishap.UNAVAILABLE:
-        return Response(b"", status_code=503, headers={NOT_PROCESSED_HEADER: "true"})
+        return ASGIResponse(status_code=503, headers={NOT_PROCESSED_HEADER: "true"})
     if reply is Mishap.SILENCE:
         await asyncio.sleep(body.patience / SECOND + 0.5)
     if isinstance(reply, Mishap):
-        # A body is promised and the connection closed without it.
-        return Stream(iter(()), headers={"content-length": "1", "connection": "close"})
-    return Response(encode([reply]), media_type=JSON)
+        return _HangUp(content_length=1)
+    return ASGIResponse(body=encode([reply]), media_type=JSON)
 
 
 @route("POST", "/provider/look-up", role=None, body=LookUpBody, returns=list)
@@ -91,6 +103,8 @@ def create_sandbox_app(settings: Settings, books_url: URL, webhook_url: str | No
         ):
             yield simulator
 
+    # Hanging up is this server's job, and no error.
+    logging.getLogger("uvicorn.error").addFilter(_is_not_a_hang_up)
     shared = [
         Route(replace(r.operation, role=None, key=None), r.handler) for r in routes_in(sandbox)
     ]

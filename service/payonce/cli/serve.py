@@ -1,8 +1,10 @@
 import click
+from litestar import Litestar
 
+from payonce.api.app import app_from_environment
 from payonce.cli.common import current_settings, run
 from payonce.cli.keys import issue_key
-from payonce.cli.servers import check_port, run_server
+from payonce.cli.servers import check_port, run_server, stop_with_supervisor
 from payonce.settings import DEFAULT_MERCHANT, Settings
 from payonce.store import accounts
 from payonce.store.accounts import Role
@@ -34,7 +36,12 @@ def serve(host: str, port: int, workers: int) -> None:
     if key := run(_prepare(settings)):
         click.echo(FIRST_KEY.format(key=key, address=address))
     click.echo(f"payonce is starting on {address}; its API reference is at {address}/schema")
-    run_server("payonce.api.app:app_from_environment", host, port, workers)
+    run_server(f"{__name__}:worker_app", host, port, workers)
+
+
+def worker_app() -> Litestar:
+    stop_with_supervisor()
+    return app_from_environment()
 
 
 async def _prepare(settings: Settings) -> str | None:

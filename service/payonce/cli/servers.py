@@ -1,7 +1,10 @@
 """Running an ASGI app under uvicorn."""
 
+import multiprocessing
+import os
 import signal
 import socket
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -15,10 +18,22 @@ def check_port(host: str, port: int) -> str:
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         socket.create_server(address[:2], family=family).close()
-    except OSError as error:
-        raise CannotRun(f"Cannot listen on {host}:{port}: {error.strerror}.") from error
+    except (OSError, UnicodeError) as error:
+        fix = "Choose another --port or --host."
+        raise CannotRun(f"Cannot listen on {host}:{port}: {error}. {fix}") from error
     shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
+
+
+def stop_with_supervisor() -> None:
+    """A worker that outlived a `kill -9` of its supervisor would hold the port for ever."""
+    if supervisor := multiprocessing.parent_process():
+
+        def watch() -> None:
+            supervisor.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def run_server(factory: str | Callable[[], Any], host: str, port: int, workers: int = 1) -> None:

@@ -38,8 +38,17 @@ async def open_database(url: URL, prepare: Callable[[Connection], None]) -> Data
         await asyncio.to_thread(_prepare_sqlite, path, prepare)
     except (OSError, DBAPIError, sqlite3.Error) as error:
         cause = getattr(error, "orig", error)
-        raise CannotRun(f"Cannot open the database {path}: {cause}") from error
+        raise CannotRun(f"Cannot open the database {path}: {cause}. {_fix_for(cause)}") from error
     return sqlite.SqliteDatabase(path)
+
+
+def _fix_for(cause: Exception) -> str:
+    match getattr(cause, "sqlite_errorcode", 0) & 0xFF:
+        case sqlite3.SQLITE_NOTADB | sqlite3.SQLITE_CORRUPT:
+            return "Restore it from a backup, or point PAYONCE_DATABASE_URL at the right file."
+        case sqlite3.SQLITE_BUSY:
+            return "Another program is holding it: close that program and try again."
+    return "Check PAYONCE_DATABASE_URL, and that the folder exists, is writable and has room."
 
 
 def _prepare_sqlite(path: Path, prepare: Callable[[Connection], None]) -> None:

@@ -1,0 +1,53 @@
+import secrets
+import signal
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+import httpx
+from rich.console import Console
+
+from payonce.demo.findings import Findings, Line
+from payonce.demo.scenes import SCENES
+from payonce.demo.server import ServerProcess
+from payonce.demo.shop import Shop
+
+# Short enough to watch, and long enough that a busy machine is not taken for a silent provider.
+SETTINGS = {"provider_timeout": "1.5"}
+
+
+@click.command()
+def demo() -> None:
+    """Play every failure against a real server on a scratch database, and check each result."""
+    console, started_at = Console(highlight=False), time.monotonic()
+    # So that it cleans up as it does on Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.default_int_handler)
+    lines: list[Line] = []
+    with (
+        TemporaryDirectory(prefix="payonce-demo-") as folder,
+        ServerProcess(Path(folder), webhook_secret=secrets.token_hex(), **SETTINGS) as server,
+    ):
+        server.start()
+        console.print(f"A real server is running on {server.url}, with a scratch database.")
+        console.print("Calls and charges are counted in the sandbox provider's own books.\n")
+        for scene in SCENES:
+            findings = _play(scene, Shop(server))
+            console.print(findings.table(console.width), "")
+            lines += findings.lines
+    if wrong := sum(not line.is_right for line in lines):
+        console.print(f"Wrong results: {wrong} of {len(lines)}.", style="bold red")
+        sys.exit(1)
+    seconds = time.monotonic() - started_at
+    console.print(f"All {len(lines)} results are right ({seconds:.1f} s).", style="bold green")
+
+
+def _play(scene: Callable[[Shop], Findings], shop: Shop) -> Findings:
+    try:
+        return scene(shop)
+    except (httpx.HTTPError, LookupError) as error:
+        line = Line(f"{type(error).__name__}: {error}", ("stopped",), ("finished",))
+        return Findings(scene.__module__, ("Error", "The scene"), [line])

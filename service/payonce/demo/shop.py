@@ -1,0 +1,55 @@
+"""A merchant's side of the API, with the provider's own books as a second opinion."""
+
+from typing import Any
+from uuid import uuid4
+
+import httpx
+
+from payonce.demo.server import ServerProcess, wait_until
+
+# Work orphaned by a crash must be settled within this.
+SETTLE_SECONDS = 20.0
+
+
+class Shop:
+    def __init__(self, server: ServerProcess) -> None:
+        self.server = server
+        self.client = server.client
+
+    def get(self, path: str, **query: str | int) -> Any:
+        return self.client.get(path, params=query).raise_for_status().json()
+
+    def post(self, path: str, key: str | None = None, **body: object) -> httpx.Response:
+        return self.client.post(path, json=body, headers={"Idempotency-Key": key or uuid4().hex})
+
+    def pay(self, amount: int, key: str | None = None) -> httpx.Response:
+        """Each key is another customer's, so the velocity rule stays out of the way."""
+        key = key or uuid4().hex
+        return self.post("/payments", key, amount=amount, currency="USD", customer_id=f"cus_{key}")
+
+    def payment(self, amount: int) -> Any:
+        return self.pay(amount).raise_for_status().json()
+
+    def state(self, payment_id: str) -> str:
+        state: str = self.get(f"/payments/{payment_id}")["state"]
+        return state
+
+    def settled(self, payment_id: str) -> Any:
+        """The payment once it has left `processing`, or as it is when time runs out."""
+        wait_until(lambda: self.state(payment_id) != "processing", SETTLE_SECONDS)
+        return self.get(f"/payments/{payment_id}")
+
+    def charges(self, payment_id: str) -> int:
+        """How many times the provider took the customer's money."""
+        charges = self.get("/sandbox/charges", payment_id=payment_id)["data"]
+        return sum(charge["amount_captured"] > 0 for charge in charges)
+
+    def calls(self, payment_id: str) -> int:
+        """How many times the provider was asked to charge."""
+        uses = self.get("/sandbox/calls", payment_id=payment_id)["data"]
+        return sum(use["calls"] for use in uses if use["operation"] == "charge")
+
+    def charge_in_flight(self, key: str) -> str | None:
+        """The payment made under this key, once the provider has charged for it."""
+        found = self.get("/payments", idempotency_key=key)["data"]
+        return next((payment["id"] for payment in found if self.charges(payment["id"])), None)
