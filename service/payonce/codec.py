@@ -1,6 +1,8 @@
 """JSON for the model's records and for what callers send."""
 
+import json
 import re
+from codecs import BOM_UTF8
 from functools import cache
 from typing import Any, TypeVar
 
@@ -27,14 +29,26 @@ def decode(raw: bytes | str, kind: type[T]) -> T:
 
 def decode_request(raw: bytes, kind: type[T]) -> T:
     """`decode`, for bytes from outside: what is wrong with them becomes a 400."""
+    raw = raw.removeprefix(BOM_UTF8)
     try:
-        return decode(raw, kind)
+        value = decode(raw, kind)
+        # Given two amounts, msgspec would silently take the last.
+        json.loads(raw, object_pairs_hook=_refuse_repeats, parse_int=str)
+        return value
     except msgspec.ValidationError as error:
         raise invalid_request(explain(error)) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Problem(400, "malformed_json", f"The body is not JSON: {error}") from None
     except RecursionError:
         raise Problem(400, "malformed_json", "The body is nested too deeply.") from None
+
+
+def _refuse_repeats(fields: list[tuple[str, object]]) -> None:
+    seen = set()
+    for name, _ in fields:
+        if name in seen:
+            raise invalid_request(f"`{name[:MAX_MESSAGE]}` is given more than once.")
+        seen.add(name)
 
 
 def explain(error: msgspec.ValidationError) -> str:

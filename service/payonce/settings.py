@@ -40,6 +40,10 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     def __post_init__(self) -> None:
         self.risk_rules()
 
+    def __repr__(self) -> str:
+        # Struct's own would put the secrets in any log or traceback that shows the settings.
+        return f"MerchantSettings(provider={self.provider!r}, …)"
+
     @property
     def mode(self) -> Mode:
         return Mode.TEST
@@ -53,17 +57,13 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
         return _items(self.webhook_secret)
 
     def risk_rules(self) -> RiskRules:
-        limits = dict(DEFAULT_AMOUNT_LIMITS)
-        for item in _items(self.risk_amount_limits):
-            currency, _, amount = (part.strip() for part in item.partition("="))
-            try:
-                limit = Money.from_major("0" if amount == "off" else amount, currency)
-            except ValueError as error:
-                example = "write it as USD=2500.00,JPY=300000,EUR=off"
-                raise ValueError(f"{error}; {example} - at `$.risk_amount_limits`") from None
-            limits[limit.currency] = limit.amount
-            if amount == "off":
-                del limits[limit.currency]
+        try:
+            given = _amount_limits(self.risk_amount_limits)
+        except ValueError as error:
+            example = "write it as USD=2500.00,JPY=300000,EUR=off"
+            raise ValueError(f"{error}; {example} - at `$.risk_amount_limits`") from None
+        merged = {**DEFAULT_AMOUNT_LIMITS, **given}
+        limits = {currency: limit for currency, limit in merged.items() if limit is not None}
         return RiskRules(limits, self.risk_max_attempts or None, round(self.risk_window * SECOND))
 
 
@@ -134,6 +134,19 @@ def _from_file(path: Path) -> dict[str, MerchantSettings]:
         except msgspec.ValidationError as error:
             raise CannotRun(f"{path}, [merchants.{merchant_id}]: {error}") from None
     return merchants
+
+
+def _amount_limits(text: str) -> dict[str, int | None]:
+    limits: dict[str, int | None] = {}
+    for item in _items(text):
+        currency, _, amount = (part.strip() for part in item.partition("="))
+        limit = Money.from_major("0" if amount == "off" else amount, currency)
+        if limit.amount < 0:
+            raise ValueError(f"the limit for {limit.currency} is negative")
+        if limit.currency in limits:
+            raise ValueError(f"{limit.currency} is given twice")
+        limits[limit.currency] = None if amount == "off" else limit.amount
+    return limits
 
 
 def _items(text: str) -> list[str]:

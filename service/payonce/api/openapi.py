@@ -12,6 +12,7 @@ from payonce.api.exchange import needs_body
 from payonce.api.operations import JSON, PROBLEM_JSON, KeyUse, Operation, Route
 
 _REFERENCE = "#/components/schemas/{name}"
+_SIGNATURE_CODES = [f"signature_{fault}" for fault in ("missing", "malformed", "stale", "mismatch")]
 
 
 class ProblemDetails(Struct):
@@ -88,12 +89,21 @@ def _request_body(operation: Operation, schemas: Mapping[Any, Any]) -> dict[str,
     return {}
 
 
+def _input_codes(operation: Operation) -> list[str]:
+    applies = {
+        "invalid_request": operation.body or operation.raw_body or operation.query or operation.key,
+        "malformed_json": operation.body or operation.raw_body == JSON,
+        "idempotency_key_required": operation.key is KeyUse.REQUIRED,
+    }
+    return [code for code, possible in applies.items() if possible]
+
+
 def _responses(operation: Operation, schemas: Mapping[Any, Any]) -> dict[str, Any]:
     takes_body = bool(operation.body or operation.raw_body)
     is_signed = takes_body and not operation.role
     codes: dict[int, list[str] | None] = {
-        400: ["invalid_request"] if takes_body or operation.query else None,
-        401: ["unauthorized"] if operation.role else ["signature_*"] if is_signed else None,
+        400: _input_codes(operation),
+        401: ["unauthorized"] if operation.role else _SIGNATURE_CODES if is_signed else None,
         403: ["forbidden"] if operation.role else None,
         404: ["not_found"] if operation.role or is_signed else None,
         409: [*operation.refusals, *(["request_in_progress"] if operation.key else [])],
