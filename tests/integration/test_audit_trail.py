@@ -1,0 +1,47 @@
+"""The audit trail says who, what and why, and the database keeps it append-only."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from payonce.store import accounts
+
+
+def test_the_trail_says_who_did_what_and_why_oldest_first(quiet_world):
+    world, finance = quiet_world, quiet_world.new_key(role="finance")
+    payment = world.pay(1006)
+    world.advance(5)
+    world.post(f"/payments/{payment['id']}/refund", api_key=finance)
+    trail = world.items(f"/payments/{payment['id']}/events")
+    admin_id, finance_id = (
+        world.run(accounts.find_key(world.service.database, key)).id for key in (world.key, finance)
+    )
+    moves = [e for e in trail if e["object_id"] == payment["id"] and e["to_state"]]
+
+    assert [(e["actor"], e["from_state"], e["to_state"]) for e in moves] == [
+        (admin_id, None, "created"),
+        (admin_id, "created", "processing"),
+        ("recovery", "processing", "succeeded"),
+        (finance_id, "succeeded", "refunded"),
+    ]
+    assert "10.06 USD" in moves[0]["reason"]
+    assert "look-up" in moves[2]["reason"]
+    assert all(entry["reason"] for entry in trail)
+
+
+@pytest.mark.parametrize("table", ["audit_entries", "postings"])
+def test_the_database_refuses_to_rewrite_history(world, table):
+    world.pay()
+    with closing(sqlite3.connect(world.settings.database_url.database)) as database:
+        before = database.execute(f"SELECT * FROM {table}").fetchall()
+        for statement in (
+            f"UPDATE {table} SET created_at = 0",
+            f"DELETE FROM {table}",
+            f"REPLACE INTO {table} SELECT * FROM {table}",
+            f"INSERT INTO {table} SELECT * FROM {table} WHERE true"
+            " ON CONFLICT DO UPDATE SET created_at = 0",
+        ):
+            with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+                database.execute(statement)
+        assert database.execute(f"SELECT * FROM {table}").fetchall() == before
