@@ -52,7 +52,7 @@ def _after_send(draft: Draft, call: Send, answer: Answer) -> None:
 
 
 def _after_listing(draft: Draft, call: LookUp, listing: tuple[Observation, ...]) -> None:
-    draft.outcome = evidence.hear_listing(draft, listing, call.doubts)
+    evidence.hear_listing(draft, listing, call.doubts)
     listed = {seen.subject for seen in listing}
     for subject in call.write_offs:
         operation = draft.payment.operation_by_key(subject)

@@ -72,7 +72,7 @@ def decide(payment: Payment, input: Input, now: Instant, policy: Policy) -> Chan
         case Answered(call, answer):
             answers.receive(draft, call, answer)
         case Notified(seen):
-            draft.outcome = evidence.hear_webhook(draft, seen)
+            draft.outcomes[seen] = evidence.hear_webhook(draft, seen)
         case Confirm():
             commands.confirm(draft)
         case Capture(amount):

@@ -11,6 +11,7 @@ from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
 from payonce_model.money import Money
 from payonce_model.payments.calls import Call
 from payonce_model.payments.change import Change, Event, Outcome
+from payonce_model.payments.observations import Observation
 from payonce_model.payments.policy import Policy
 from payonce_model.payments.records import Concern, Dispute, Payment, Refund
 from payonce_model.risk import Customer
@@ -32,7 +33,7 @@ class Draft:
         self.policy = policy
         self.customer: Customer | None = None
         self.call: Call | None = None
-        self.outcome: Outcome | None = None
+        self.outcomes: dict[Observation, Outcome] = {}
         self.events: list[Event] = []
         self._loaded = payment
         self._announced = payment
@@ -145,7 +146,7 @@ class Draft:
             tuple(self._cases),
             tuple(self._resolutions),
             self.call,
-            self.outcome,
+            tuple(self.outcomes.items()),
         )
 
 

@@ -53,8 +53,7 @@ def hear_reply(draft: Draft, seen: Observation) -> None:
 
 def hear_listing(
     draft: Draft, listing: tuple[Observation, ...], asked: tuple[Observation, ...]
-) -> Outcome | None:
-    """Returns what came of the newest doubt that the look-up was asked about."""
+) -> None:
     open_doubts = {doubt.seen for doubt in draft.payment.doubts}
     first_objections = {seen: _objection(draft, seen) for seen in asked if seen in open_doubts}
     draft.update(doubts=tuple(d for d in draft.payment.doubts if d.seen not in first_objections))
@@ -65,7 +64,6 @@ def hear_listing(
         for seen in sorted(listing, key=_causal_order)
         if _hear(draft, seen, f"a look-up shows that {seen}", confirms=seen.subject in subjects)
     }
-    outcome = None
     for seen, objection in first_objections.items():
         draft.close_case(CaseKind.UNVERIFIED_EVENT, seen.subject, "The provider has answered.")
         if seen.subject in upheld or not _clear(draft, seen, listing):
@@ -75,7 +73,7 @@ def hear_listing(
         else:
             stale = Outcome.IGNORED_OUT_OF_ORDER if objection else Outcome.NO_OP
             outcome = _outcome_if_wrong(objection) or stale
-    return outcome
+        draft.outcomes[seen] = outcome
 
 
 def escalate(draft: Draft, subject: str) -> None:
@@ -150,9 +148,8 @@ def _take_at_its_word(draft: Draft, seen: Observation, listed: Observation) -> N
 
 def _doubt(draft: Draft, seen: Observation, objection: Objection | None) -> None:
     doubts = draft.payment.doubts
-    fresh = Doubt(seen, draft.now + draft.policy.resend_window)
-    doubt = next((doubt for doubt in doubts if doubt.seen == seen), fresh)
-    draft.update(doubts=(*(other for other in doubts if other is not doubt), doubt))
+    if all(doubt.seen != seen for doubt in doubts):
+        draft.update(doubts=(*doubts, Doubt(seen, draft.now + draft.policy.resend_window)))
     reason = objection.reason if objection else "we cannot check it against what we hold"
     draft.note(AuditType.DOUBT_RAISED, f"the provider says that {seen}; {reason}")
     watching.look_now(draft)

@@ -90,6 +90,10 @@ class Exchange:
             self._body = decode_request(raw or (b"" if needs_body(body) else b"{}"), body)
         if query is not None:
             self._query = self._parse_query(query)
+        elif body is not None and self.request.scope["query_string"]:
+            # Were `?amount=100` ignored on the full-refund route, everything would be refunded.
+            name = next(iter(self.request.query_params), "")
+            raise invalid_request(f"This route takes nothing in its query, and got `{name[:80]}`.")
 
     @asynccontextmanager
     async def receive_upload(self) -> AsyncIterator[None]:
@@ -111,8 +115,12 @@ class Exchange:
         for name in given:
             if len(given.getall(name)) > 1:
                 raise invalid_request(f"`{name}` is given more than once.")
+        # Lax conversion would also read 20300101 as a time in 1970, and "null" as no filter.
+        values: dict[str, Any] = dict(given)
+        if re.fullmatch(r"-?[0-9]{1,18}", values.get("limit", "")):
+            values["limit"] = int(values["limit"])
         try:
-            return msgspec.convert(dict(given), kind, strict=False)
+            return msgspec.convert(values, kind)
         except msgspec.ValidationError as error:
             raise invalid_request(f"In the query: {explain(error)}") from None
 

@@ -20,10 +20,6 @@ class NoFields(Strict):
     pass
 
 
-class NoParameters(Strict):
-    """For a command's query: were `?amount=100` ignored, everything would be refunded."""
-
-
 class Paging(Strict):
     limit: Annotated[int, Meta(ge=1, le=100)] = 100
     starting_after: Name | None = None

@@ -17,8 +17,9 @@ from payonce_model.payments.records import Payment
 
 
 class _WebhookErrand(Errand):
-    def __init__(self, merchant: Merchant, event_id: str) -> None:
+    def __init__(self, merchant: Merchant, event_id: str, seen: Observation) -> None:
         super().__init__(merchant, f"webhook:{event_id}")
+        self._seen = seen
         self.outcome = Outcome.NO_OP
         self._unclaimed_id: str | None = event_id
 
@@ -30,7 +31,7 @@ class _WebhookErrand(Errand):
     def committed(self, change: Change) -> None:
         self._unclaimed_id = None
         # A look-up that settles the event's doubt has the last word.
-        self.outcome = change.outcome or self.outcome
+        self.outcome = dict(change.outcomes).get(self._seen, self.outcome)
 
 
 async def receive_webhook(
@@ -43,7 +44,7 @@ async def receive_webhook(
         payment = event.seen and await _payment_for(engine, merchant, event.seen)
         if not payment or not event.seen:
             return await _set_aside(engine, merchant, event)
-        now, errand = engine.clock(), _WebhookErrand(merchant, event.id)
+        now, errand = engine.clock(), _WebhookErrand(merchant, event.id, event.seen)
         change = decide(payment, Notified(event.seen), now, merchant.policy)
         if await engine.commit(errand, change, now):
             await engine.follow(errand, change)

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from payonce.api.exchange import Exchange
 from payonce.api.operations import Handler, KeyUse, Route, route
-from payonce.api.shapes import ListQuery, NoFields, NoParameters, Strict, currency
+from payonce.api.shapes import ListQuery, NoFields, Strict, currency
 from payonce.engine import requests
 from payonce.engine.idempotency import Reply
 from payonce.fields import Amount, CurrencyText, MetadataKey, MetadataValue, Name, Prose, Url
@@ -53,7 +53,6 @@ class PaymentQuery(ListQuery):
     "/payments",
     role=Role.ADMIN,
     body=NewPayment,
-    query=NoParameters,
     key=KeyUse.REQUIRED,
     status=201,
     returns=PaymentView,
@@ -112,7 +111,6 @@ def _command_route(
         path,
         role=role,
         body=body,
-        query=NoParameters,
         key=key,
         returns=PaymentView,
         refusals=refusals,

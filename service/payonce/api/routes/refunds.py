@@ -1,6 +1,6 @@
 from payonce.api.exchange import Exchange
 from payonce.api.operations import KeyUse, route
-from payonce.api.shapes import ListQuery, NoFields, NoParameters, Strict
+from payonce.api.shapes import ListQuery, NoFields, Strict
 from payonce.engine.idempotency import Reply
 from payonce.engine.requests import run_command
 from payonce.errors import not_found
@@ -13,7 +13,6 @@ from payonce_model.payments.inputs import Reissue, RequestRefund
 
 _MAKES_REFUND = {
     "role": Role.FINANCE,
-    "query": NoParameters,
     "key": KeyUse.REQUIRED,
     "status": 201,
     "returns": RefundView,

@@ -1,0 +1,151 @@
+"""How every run ends: the faults stop, and everything must then settle and agree."""
+
+from collections import defaultdict
+
+from sqlalchemy import select
+
+from payonce.codec import decode
+from payonce.store import tables
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.refund import RefundState
+from payonce_model.payments.observations import DisputeSeen, RefundSeen
+from payonce_model.payments.schedule import due_at
+from payonce_spec import provider
+from payonce_spec.describing import describe_ledger
+from payonce_spec.invariants.books import Announcement, Feed, Posting
+from payonce_spec.invariants.clients import Delivery, Retry
+from payonce_spec.invariants.progress import Alarms, Move, Reckoning, Rest, Trail
+from tests.stateful.simulation import FORGERIES
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+# Past each deadline in turn: attempts, the resend window, 3-D Secure, keys, holds, bank debits.
+PAUSES = (5, 6, 10, 16 * MINUTE, 7 * HOUR, 2 * DAY, 8 * DAY, 15 * DAY, 7 * HOUR)
+
+
+def end_run(simulation):
+    witness = simulation.witness
+    witness.say("the faults stop, and no more webhooks come")
+    simulation.weather.clear()
+    simulation.open_all()
+    while simulation.network.late:
+        simulation.network.land(0)
+    _let_time_pass(simulation)
+    cases = _rows(simulation, tables.cases)
+    open_subjects = frozenset(case["subject"] for case in cases if case["state"] == "open")
+    for ours in witness.payments():
+        witness.check(Rest(ours, open_subjects))
+    witness.check(Alarms(frozenset(case["kind"] for case in cases), witness.was_lied_to))
+    witness.raise_failure()
+
+    _tidy_up(simulation, cases)
+    for ours in witness.payments():
+        witness.check(Reckoning(ours, witness.standing(ours).theirs))
+    _check_what_is_stored(simulation)
+    witness.raise_failure()
+
+
+def _let_time_pass(simulation):
+    network = simulation.network
+    for seconds in PAUSES:
+        for refund in network.objects(RefundSeen, "pending"):
+            network.change(refund, provider.move_refund, RefundState.SUCCEEDED)
+        for dispute in network.objects(DisputeSeen, "inquiry", "open"):
+            network.change(dispute, provider.move_dispute, DisputeState.WON)
+        is_due = any(due_at(payment) for payment in simulation.witness.records.values())
+        if is_due or any(instance.is_busy for instance in simulation.instances.values()):
+            simulation.advance(seconds)
+            simulation.open_all()
+            simulation.poll("A")
+            simulation.open_all()
+
+
+def _tidy_up(simulation, cases):
+    """Clients retry what got no answer, and providers what they could not deliver."""
+    witness = simulation.witness
+    simulation.advance(MINUTE)
+    unanswered = [r for r in witness.requests.values() if not r.told or r.told.status == 503]
+    for sent in [sent for sent in unanswered if sent.key]:
+        again = simulation.repeat("A", sent)
+        _finish(simulation, again)
+        witness.check(Retry(again.told))
+    for event_id, event in list(simulation.events.items()):
+        if not event.flaw and not any(told.status == 200 for told in event.responses):
+            simulation.deliver("A", int(event_id.split("_")[1]))
+            simulation.open_all()
+    for case in cases:
+        if case["state"] == "open":
+            resolve(simulation, "A", case["id"])
+            simulation.open_all()
+    for ours in witness.payments():
+        simulation.request("A", "sync", f"/payments/{ours.id}/sync", {}, None, ours.id)
+        simulation.open_all()
+    _let_time_pass(simulation)
+
+
+def resolve(simulation, via, case_id):
+    body = {"name": "finance", "note": "looked into"}
+    simulation.request(via, "resolve", f"/cases/{case_id}/resolve", body, None)
+
+
+def _finish(simulation, sent):
+    for _ in range(10):
+        simulation.open_all()
+        if sent.told:
+            return
+        simulation.advance(1)
+    raise AssertionError(f"{sent.name} is never answered")
+
+
+def _rows(simulation, table):
+    return simulation.run(simulation.database.query(select(table).order_by(table.c.position)))
+
+
+def _by_payment(simulation, table):
+    grouped = defaultdict(list)
+    for row in _rows(simulation, table):
+        grouped[row["payment_id"]].append(row)
+    return grouped
+
+
+def _check_what_is_stored(simulation):
+    witness = simulation.witness
+    trails, postings, events = (
+        _by_payment(simulation, table)
+        for table in (tables.audit_entries, tables.postings, tables.events)
+    )
+    for ours in witness.payments():
+        moves = tuple(
+            Move(row["object_id"], row["from_state"], row["to_state"])
+            for row in trails[ours.id]
+            if row["type"] in ("created", "transition")
+        )
+        witness.check(Trail(ours, moves))
+        kinds = {part.id: kind for kind, part in ours.objects}
+        for move in moves:
+            witness.count("edge", (kinds.get(move.object_id), move.source, move.dest))
+        for row in trails[ours.id]:
+            witness.count("audit", row["type"])
+            witness.count("depth", "written_off" if "written_off" in row["reason"] else None)
+        posted = (
+            Posting(row["source"], row["destination"], row["amount"], row["currency"])
+            for row in postings[ours.id]
+        )
+        witness.check(describe_ledger(witness.records[ours.id], posted))
+        for row in postings[ours.id]:
+            witness.count("movement", row["movement"])
+        announced = tuple(
+            Announcement(row["object_id"], row["version"], decode(row["data"], dict)["state"])
+            for row in events[ours.id]
+        )
+        witness.check(Feed(ours, announced))
+    heard = [
+        r["actor"] for rows in trails.values() for r in rows if r["type"] == "webhook_received"
+    ]
+    for event_id, event in simulation.events.items():
+        wrong_amount = event.is_charge and event.flaw in ("wrong_amount", "wrong_currency")
+        times = heard.count(f"webhook:{event_id}")
+        witness.check(
+            Delivery(tuple(event.responses), times, event.flaw in FORGERIES, wrong_amount)
+        )
+    for sent in witness.requests.values():
+        witness.check_key(sent)

@@ -1,0 +1,108 @@
+"""One running copy of the service: the real app, engine and recovery worker."""
+
+import asyncio
+import contextvars
+from functools import cache
+
+from payonce.api.app import create_app
+from payonce.engine.loop import Engine
+from payonce.engine.merchants import Merchants
+from payonce.engine.recovery import Recovery
+from payonce.settings import load_settings
+from payonce.wiring import Service
+from tests.stateful.gates import OWNER, GatedDatabase
+from tests.stateful.witness import MERCHANT
+
+# A low limit, so that the velocity rule is met in a short run.
+SETTINGS = {"PAYONCE_RISK_MAX_ATTEMPTS": "3"}
+
+
+@cache
+def _app(name):
+    return create_app(None)
+
+
+def adopt_tasks(loop):
+    """A task belongs to the instance that started it, or started its parent."""
+
+    def factory(loop, coroutine, **options):
+        task = asyncio.Task(coroutine, loop=loop, **options)
+        # The database is not part of any instance, and finishes a commit that it has begun.
+        if (owner := OWNER.get()) and "_flush" not in coroutine.__qualname__:
+            owner.tasks.append(task)
+            task.set_name(f"{owner.name}'s worker")
+        return task
+
+    loop.set_task_factory(factory)
+
+
+class Instance:
+    def __init__(self, name, simulation, skew):
+        self.name = name
+        self.tasks = []
+        self._loop = simulation.loop
+        self._database = GatedDatabase(
+            simulation.database,
+            simulation.gates,
+            simulation.witness.committed,
+            gates_reads=simulation.gates_reads,
+        )
+
+        def clock():
+            return simulation.loop.now() + skew
+
+        self.clock = clock
+        engine = Engine(self._database, clock, simulation.new_id)
+        merchants = Merchants(
+            load_settings(SETTINGS), simulation.database, clock, lambda *_: simulation.network
+        )
+        simulation.run(merchants.get(MERCHANT))
+        self.recovery = Recovery(engine, merchants)
+        self.app = _app(name)
+        self.app.state["service"] = Service(engine, merchants)
+
+    def start(self, name, coroutine):
+        def create():
+            OWNER.set(self)
+            task = self._loop.create_task(coroutine)
+            task.set_name(name)
+            return task
+
+        return contextvars.copy_context().run(create)
+
+    def crash(self):
+        self._database.is_cut_off = True
+        for task in self.tasks:
+            task.cancel()
+
+    @property
+    def is_busy(self):
+        self.tasks = [task for task in self.tasks if not task.done() or task.exception()]
+        return bool(self.tasks)
+
+    async def call(self, method, path, body=b"", headers=()):
+        """One request through ASGI. Returns the status, the headers and the body."""
+        path, _, query = path.partition("?")
+        scope = {
+            "type": "http",
+            "http_version": "1.1",
+            "method": method,
+            "scheme": "http",
+            "path": path,
+            "raw_path": path.encode(),
+            "root_path": "",
+            "query_string": query.encode(),
+            "headers": [(name.lower().encode(), value.encode()) for name, value in headers],
+            "server": ("test", 80),
+        }
+        messages = []
+
+        async def receive():
+            return {"type": "http.request", "body": body}
+
+        async def send(message):
+            messages.append(message)
+
+        await self.app(scope, receive, send)
+        start, *parts = messages
+        return start["status"], dict(start["headers"]), b"".join(part["body"] for part in parts)

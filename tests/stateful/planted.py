@@ -1,0 +1,314 @@
+"""Faults that payment systems really have, each as a small edit to ours.
+
+A check that has never failed shows nothing. Each of these must be caught, by one of the
+invariants named beside it.
+"""
+
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from tests.support.patching import edited
+
+MODEL = "payonce_model.payments."
+
+
+@dataclass(frozen=True)
+class Planted:
+    name: str
+    caught_by: tuple[str, ...]
+    edits: tuple[tuple[str, str, str], ...]
+
+    @property
+    def in_model(self):
+        return all(target.startswith("payonce_model") for target, _, _ in self.edits)
+
+    @contextmanager
+    def applied(self):
+        with ExitStack() as stack:
+            for edit in self.edits:
+                stack.enter_context(edited(*edit))
+            yield
+
+
+def plant(name, caught_by, *edits):
+    return Planted(name, tuple(caught_by.split()), edits)
+
+
+FALSE_FAILURE = "ended_means_no_money_moved refund_outcomes_are_true"
+DOUBLE = "one_charge_per_payment one_refund_per_request"
+
+PLANTED = [
+    plant(
+        "fresh_key_on_retry",
+        f"{DOUBLE} ended_means_no_money_moved",
+        (
+            "payonce.engine.loop:Engine._call",
+            "return await merchant.provider.send(call.request)",
+            "from dataclasses import replace\n"
+            "key = f'{call.request.key}/{call.attempt}'\n"
+            "return await merchant.provider.send(replace(call.request, key=key))",
+        ),
+    ),
+    plant(
+        "timeout_is_failure",
+        FALSE_FAILURE,
+        (
+            MODEL + "answers:_after_send",
+            "retrying.after_unknown(draft, operation, reason)",
+            "retrying.give_up(draft, operation, 'timeout')",
+        ),
+    ),
+    plant(
+        "refusal_clears_unknown",
+        FALSE_FAILURE,
+        (
+            MODEL + "retrying:after_not_processed",
+            "if answer.rejection:",
+            "operation = operations.amend(draft, operation, unknown=False)\nif answer.rejection:",
+        ),
+    ),
+    plant(
+        "empty_look_up_is_failure",
+        FALSE_FAILURE,
+        (
+            MODEL + "answers:_after_listing",
+            "for subject in call.write_offs:",
+            "for subject in [op.key for op in draft.payment.operations if op.unknown]:",
+        ),
+        (
+            MODEL + "retrying:write_off",
+            'evidence = "',
+            'operation = operations.amend(draft, operation, phase=Phase.PARKED)\nevidence = "',
+        ),
+    ),
+    plant(
+        "resend_after_key_expiry",
+        DOUBLE,
+        (
+            MODEL + "operations:may_resend",
+            "now < operation.resend_until_at",
+            "operation.attempts < 4",
+        ),
+    ),
+    plant(
+        "decline_fails_without_a_fence",
+        "ended_means_no_money_moved",
+        (MODEL + "charges:_is_dead", " and traits.decline_is_final", ""),
+    ),
+    plant(
+        "cancel_needs_no_confirmation",
+        "ended_means_no_money_moved",
+        (
+            MODEL + "commands:cancel",
+            "fencing.stop(",
+            "from payonce_model.payments.observations import ChargeStatus\n"
+            "draft.update(charge_status=ChargeStatus.CANCELED)\n"
+            "fencing.stop(",
+        ),
+    ),
+    plant(
+        "stale_event_is_applied",
+        "no_backward_move",
+        (
+            MODEL + "charges:_ignore",
+            "return ",
+            "if draft.payment.is_ended or draft.payment.state is PaymentState.AUTHORIZED:\n"
+            "    draft.announce('processing', state=PaymentState.PROCESSING)\n"
+            "return ",
+        ),
+    ),
+    plant(
+        "no_deadline_for_3d_secure",
+        "everything_settles",
+        (MODEL + "schedule:agenda", "yield payment.fence_at, Action.FENCE, payment.id", "pass"),
+    ),
+    plant(
+        "send_before_commit",
+        "written_before_sent",
+        (
+            "payonce.engine.requests:create_payment",
+            "if await engine.commit(",
+            "if change.call:\n    await engine._call(merchant, change.call)\nif await engine.commit(",
+        ),
+    ),
+    plant(
+        "send_past_deadline",
+        "written_before_sent",
+        ("payonce.engine.loop:Engine._call", "call.deadline_at - self.clock()", "10**9"),
+    ),
+    plant(
+        "no_version_check",
+        "no_backward_move trail_is_a_legal_path one_event_per_version refunds_within_capture"
+        " postings_explain_the_amounts acceptances_are_justified",
+        (
+            "payonce.database.sqlite:SqliteDatabase._apply",
+            "cursor = ",
+            "sql = sql.replace('payments.revision = :loaded_revision', 'TRUE')\ncursor = ",
+        ),
+    ),
+    plant(
+        "key_freed_on_5xx",
+        "one_object_per_key clashes_are_real",
+        (
+            "payonce.engine.requests:create_payment",
+            "await engine.follow(errand, change)",
+            "try:\n"
+            "    await engine.follow(errand, change)\n"
+            "except Exception:\n"
+            "    from payonce.store.tables import idempotency_keys as keys\n"
+            "    await engine.database.change(keys.delete().where(keys.c.payment_id == payment_id))\n"
+            "    raise",
+        ),
+    ),
+    plant(
+        "key_ignores_the_body",
+        "one_object_per_key replays_agree",
+        (
+            "payonce.engine.idempotency:earlier_reply",
+            "record.fingerprint != ticket.fingerprint",
+            "False",
+        ),
+    ),
+    plant(
+        "key_stays_in_progress",
+        "no_key_is_stuck",
+        ("payonce.engine.idempotency:earlier_reply", "now < record.deadline_at", "True"),
+    ),
+    plant(
+        "replay_is_not_stored",
+        "replays_agree",
+        (
+            "payonce.engine.idempotency:earlier_reply",
+            "if record.body is not None:",
+            "if record.payment_id is None and record.body is not None:",
+        ),
+    ),
+    plant(
+        "reference_is_not_held",
+        "one_charge_per_reference",
+        (
+            "payonce.store.changes:_payment",
+            "values | terms",
+            "values | terms | {'reference': None}",
+        ),
+    ),
+    plant(
+        "recovery_off",
+        "everything_settles",
+        ("payonce.engine.recovery:Recovery.run_once", "if room := ", "if room := 0 * "),
+    ),
+    plant(
+        "no_dedupe",
+        "event_has_effect_once",
+        (
+            "payonce.engine.webhooks:_WebhookErrand.receipts",
+            "if self._unclaimed_id is None:",
+            "if True:",
+        ),
+    ),
+    plant(
+        "dedupe_committed_apart",
+        "event_has_effect_once",
+        (
+            "payonce.engine.webhooks:receive_webhook",
+            "change = decide(",
+            "if await _set_aside(engine, merchant, event) is Outcome.DUPLICATE:\n"
+            "    return Outcome.DUPLICATE\n"
+            "errand._unclaimed_id = None\n"
+            "change = decide(",
+        ),
+    ),
+    plant(
+        "no_signature_check",
+        "forged_event_has_no_effect",
+        ("payonce.providers.signatures:verify", "hmac.compare_digest(ours, theirs)", "True"),
+    ),
+    plant(
+        "no_timestamp_check",
+        "forged_event_has_no_effect",
+        ("payonce.providers.signatures:verify", "> TOLERANCE_SECONDS:", "> 10**12:"),
+    ),
+    plant(
+        "no_amount_check",
+        "wrong_amount_is_not_applied",
+        (
+            MODEL + "charges:_agrees_in_amount",
+            "(seen.amount, seen.currency) != (payment.amount, payment.currency)",
+            "False",
+        ),
+    ),
+    plant(
+        "no_charge_id_check",
+        "paid_means_money_moved ended_means_no_money_moved",
+        (MODEL + "charges:is_ours", "seen.charge_id == payment.provider_charge_id", "True"),
+        (MODEL + "charges:is_checkable", "return not payment.is_open", "return True"),
+    ),
+    plant(
+        "every_refund_is_refused",
+        "refusals_are_justified",
+        (MODEL + "refunds:request", "if not 0 < amount <= left:", "if True:"),
+    ),
+    plant(
+        "transition_is_not_audited",
+        "trail_is_a_legal_path",
+        (
+            MODEL + "draft:Draft.advance",
+            "self.note(AuditType.TRANSITION, reason, child.id, child.state, after)",
+            "pass",
+        ),
+    ),
+    plant(
+        "no_reservation",
+        "refunds_within_capture",
+        (
+            MODEL + "records:Payment.amount_reserved",
+            "if r.origin in origins",
+            "if False",
+        ),
+    ),
+    plant(
+        "balanced_duplicate_posting",
+        "postings_explain_the_amounts",
+        (
+            MODEL + "charges:_captured",
+            "if learns_fee and seen.fee:",
+            "if payment.is_paid:\n"
+            "    draft.post(Movement.CAPTURE, Money(payment.amount_captured, 'USD'), payment.id)\n"
+            "if learns_fee and seen.fee:",
+        ),
+    ),
+    plant(
+        "wrong_account",
+        "postings_explain_the_amounts",
+        (MODEL + "refunds:_bounce", "Movement.REFUND_RETURNED", "Movement.DISPUTE_OVERTURNED"),
+    ),
+    plant(
+        "open_dispute_counted_as_lost",
+        "amounts_add_up",
+        (
+            MODEL + "records:Payment.amount_charged_back",
+            "d.state is DisputeState.LOST",
+            "d.state in (DisputeState.OPEN, DisputeState.LOST)",
+        ),
+    ),
+    plant(
+        "outside_refund_is_dropped",
+        "nothing_is_dropped",
+        (
+            MODEL + "refunds:apply",
+            "refund = _adopt(",
+            "if known is None:\n    return Outcome.NO_OP\nrefund = _adopt(",
+        ),
+    ),
+    plant(
+        "event_sent_outside_the_commit",
+        "one_event_per_version",
+        (
+            "payonce.engine.loop:Engine.commit",
+            "await self.database.write(writes)",
+            "events = [write for write in writes if write[0].clause.table.name == 'events']\n"
+            "await self.database.write([write for write in writes if write not in events])\n"
+            "await self.database.write(events)",
+        ),
+    ),
+]

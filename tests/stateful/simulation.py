@@ -1,0 +1,189 @@
+"""Two instances, one database, one provider, and control over what happens next."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from payonce.providers import signatures
+from payonce.providers.sandbox.events import SIGNATURE_HEADER, write_event
+from payonce_model.payments.observations import ChargeSeen
+from payonce_spec.invariants.clients import Told
+from tests.stateful.gates import Gates
+from tests.stateful.instances import Instance, adopt_tasks
+from tests.stateful.network import FATES, SECRET, TRAITS, Network
+from tests.stateful.witness import Sent, Witness
+from tests.support.virtual_time import VirtualLoop
+
+DATABASE_FAULTS = {"commit": "database_refuses", "committed": "commit_unacknowledged"}
+FORGERIES = ("wrong_secret", "stale_signature", "no_signature", "altered_body")
+LIES = ("wrong_amount", "wrong_currency", "wrong_charge", "wrong_payment")
+
+
+@dataclass
+class Event:
+    body: bytes
+    flaw: str | None
+    is_charge: bool
+    responses: list = field(default_factory=list)
+
+
+class Simulation:
+    def __init__(self, store, reached, *, traits, skew, gates_reads):
+        self.loop = VirtualLoop()
+        adopt_tasks(self.loop)
+        self.database, self.api_key = store.open(self.run)
+        self.gates = Gates()
+        self.gates_reads = gates_reads
+        self.witness = Witness(self.database, reached)
+        self.network = Network(TRAITS[traits], self.gates, self.loop.now, self.witness)
+        self.witness.network = self.network
+        # While set, these override the fate chosen for each send or look-up.
+        self.weather = {}
+        self.events = {}
+        self._numbers = Counter()
+        self._skews = {"A": 0, "B": skew}
+        self.instances = {name: Instance(name, self, skew) for name, skew in self._skews.items()}
+        self.witness.say(f"the provider is {traits}; B's clock is {skew} ms ahead")
+
+    def close(self):
+        for instance in self.instances.values():
+            instance.crash()
+        self.loop.run_ready()
+        self.run(self.database.close())
+        self.loop.close()
+
+    def new_id(self, prefix):
+        self._numbers[prefix] += 1
+        return f"{prefix}_{self._numbers[prefix]}"
+
+    def run(self, coroutine):
+        """For the simulation's own reads, which pass no gate and take no time."""
+        task = self.loop.create_task(coroutine)
+        self.loop.run_ready()
+        return task.result()
+
+    def settle(self):
+        self.loop.run_ready()
+        self.witness.raise_failure()
+
+    # What Hypothesis schedules.
+
+    def open_gate(self, index, fate="ok"):
+        if not (waiting := self.gates.waiting):
+            return
+        gate = waiting[index % len(waiting)]
+        if gate.kind in ("send", "look_up"):
+            fate = self.weather.get(gate.kind) or (fate if fate in FATES else "ok")
+        elif fate != DATABASE_FAULTS.get(gate.kind):
+            fate = "ok"
+        if fate != "ok":
+            self.witness.count("fault", fate)
+        if gate.kind in ("send", "look_up") or fate != "ok":
+            self.witness.say(f"{gate.kind} of {gate.label}: {fate}")
+        gate.future.set_result(fate)
+        self.settle()
+
+    def run_to_call(self, index, fate):
+        """Take one task through its commits as far as a provider call, and give that its fate."""
+        for _ in range(50):
+            if not (waiting := self.gates.waiting):
+                return
+            is_call = waiting[index % len(waiting)].kind in ("send", "look_up")
+            self.open_gate(index, fate if is_call else "ok")
+            if is_call:
+                return
+            index = 0
+
+    def open_all(self, fate="ok"):
+        for _ in range(2000):
+            if not self.gates.waiting:
+                return
+            self.open_gate(-1, fate if fate in FATES else "ok")
+        raise AssertionError("the service never stops calling or committing")
+
+    def advance(self, seconds):
+        self.witness.say(f"{seconds:g} s pass")
+        self.loop.seconds += seconds
+        self.settle()
+        self.network.expire()
+
+    def poll(self, name):
+        instance = self.instances[name]
+        instance.start(f"{name}'s worker", instance.recovery.run_once())
+        self.settle()
+
+    def crash(self, name):
+        self.witness.say(f"{name} is killed, and starts again")
+        self.instances[name].crash()
+        self.settle()
+        self.instances[name] = Instance(name, self, self._skews[name])
+
+    # Clients.
+
+    def request(self, via, command, path, body, key, payment_id=None):
+        name = self.new_id("request")
+        sent = Sent(name, path, body, key, command, payment_id, self.witness.tick())
+        self.witness.requests[name] = sent
+        self.witness.say(f"{name}: POST {path} {json.dumps(body)} with key {key}, to {via}")
+        headers = [("Authorization", f"Bearer {self.api_key}")]
+        headers += [("Idempotency-Key", key)] if key else []
+
+        async def exchange(instance):
+            response = await instance.call("POST", path, json.dumps(body).encode(), headers)
+            self.witness.answered(sent, _told(*response))
+
+        self.instances[via].start(name, exchange(self.instances[via]))
+        self.settle()
+        return sent
+
+    def repeat(self, via, sent):
+        return self.request(via, sent.command, sent.path, sent.body, sent.key, sent.payment_id)
+
+    # The provider's webhooks.
+
+    def deliver(self, via, index, flaw=None):
+        """The same index and flaw make the same event, so choosing them twice duplicates it."""
+        seen, event_id, now = self.network.events[index], f"evt_{index}_{flaw}", self.loop.now()
+        if flaw in LIES:
+            self.witness.was_lied_to = True
+            seen = self._falsified(seen, flaw)
+        fresh = Event(write_event(event_id, seen, now), flaw, isinstance(seen, ChargeSeen))
+        event = self.events.setdefault(event_id, fresh)
+        self.witness.count("fault", flaw or ("webhook" if event is fresh else "webhook_repeated"))
+        self.witness.say(f"webhook {event_id} to {via}: {seen}")
+        secret = "guessed" if flaw == "wrong_secret" else SECRET
+        signed = event.body + b" " if flaw == "altered_body" else event.body
+        signature = signatures.sign(signed, [secret], now - 400_000 * (flaw == "stale_signature"))
+        headers = [] if flaw == "no_signature" else [(SIGNATURE_HEADER, signature)]
+
+        async def exchange(instance):
+            told = _told(*await instance.call("POST", "/webhooks/provider", event.body, headers))
+            self.witness.say(f"{event_id} is answered {told.status} {told.code}")
+            self.witness.count("answer", told.code)
+            self.witness.check(told)
+            event.responses.append(told)
+
+        self.instances[via].start(event_id, exchange(self.instances[via]))
+        self.settle()
+
+    def _falsified(self, seen, flaw):
+        others = [ours.id for ours in self.witness.payments() if ours.id != seen.payment_id]
+        wrong = {
+            "wrong_amount": {"amount": seen.amount + 1},
+            "wrong_currency": {"currency": "INR"},
+            "wrong_charge": {"charge_id": "ch_unheard_of"},
+            "wrong_payment": {"payment_id": others[0]} if others else {"charge_id": "ch_other"},
+        }
+        return replace(seen, **wrong[flaw])
+
+
+def _told(status, headers, body):
+    content = json.loads(body)
+    return Told(
+        status,
+        content.get("code") or content.get("outcome"),
+        content.get("id") or content.get("payment_id"),
+        content.get("state"),
+        body,
+        b"idempotent-replayed" in headers,
+    )
