@@ -1,0 +1,115 @@
+"""One step of each real machine, from any state, on any trigger, with any facts.
+
+That the machine takes the step is a precondition, so a machine that refuses everything fails.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.lifecycle import IllegalTransition, Lifecycle
+from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.lifecycles.refund import RefundState
+from payonce_spec.invariants.stages import STAGES, is_move
+
+
+@dataclass
+class PaymentFacts:
+    """The payment as it would be after the step, which is what guards are asked about."""
+
+    amount: int
+    amount_captured: int
+    amount_refunded: int
+    may_move_money: bool
+
+
+@dataclass
+class RefundFacts:
+    may_move_money: bool
+
+
+def _after(lifecycle: Lifecycle[Any], state: StrEnum, trigger: int, facts: object) -> Any:
+    """Where the trigger with that number leads, or None if the machine does not move."""
+    # A free string would never be exhausted; a number chooses among the machine's own triggers.
+    for number, name in enumerate(_triggers(lifecycle)):
+        if trigger == number:
+            try:
+                return lifecycle.fire(name, state, facts)
+            except IllegalTransition:
+                return None
+    return None
+
+
+def _triggers(lifecycle: Lifecycle[Any]) -> list[str]:
+    return [*{transition["trigger"]: None for transition in lifecycle.transitions}]
+
+
+def _goes_forward(lifecycle: Lifecycle[Any], state: StrEnum, trigger: int, facts: object) -> bool:
+    source, dest = state.value, _after(lifecycle, state, trigger, facts).value
+    stages = STAGES[lifecycle.name]
+    return stages[dest] >= stages[source] and is_move(lifecycle.name, source, dest)
+
+
+def payment_steps_go_forward(state: PaymentState, trigger: int, facts: PaymentFacts) -> bool:
+    """Any step of a payment is a legal move, and keeps or raises its stage.
+
+    pre: _after(PAYMENT, state, trigger, facts)
+    post: _
+    """
+    return _goes_forward(PAYMENT, state, trigger, facts)
+
+
+def refund_steps_go_forward(state: RefundState, trigger: int, facts: RefundFacts) -> bool:
+    """Any step of a refund is a legal move, and keeps or raises its stage.
+
+    pre: _after(REFUND, state, trigger, facts)
+    post: _
+    """
+    return _goes_forward(REFUND, state, trigger, facts)
+
+
+def dispute_steps_go_forward(state: DisputeState, trigger: int) -> bool:
+    """Any step of a dispute is a legal move, and keeps or raises its stage.
+
+    pre: _after(DISPUTE, state, trigger, None)
+    post: _
+    """
+    return _goes_forward(DISPUTE, state, trigger, None)
+
+
+def payment_steps_fit_the_amounts(state: PaymentState, trigger: int, facts: PaymentFacts) -> bool:
+    """After any step, a paid payment has 0 <= refunded <= captured <= amount and the state that
+    those amounts imply, and any other has captured and refunded nothing.
+
+    pre: _after(PAYMENT, state, trigger, facts)
+    post: _
+    """
+    after = _after(PAYMENT, state, trigger, facts).value
+    captured, refunded = facts.amount_captured, facts.amount_refunded
+    if after == "succeeded":
+        return 0 == refunded < captured <= facts.amount
+    if after == "partially_refunded":
+        return 0 < refunded < captured <= facts.amount
+    if after == "refunded":
+        return 0 < refunded == captured <= facts.amount
+    return captured == refunded == 0
+
+
+def payments_end_only_without_money(state: PaymentState, trigger: int, facts: PaymentFacts) -> bool:
+    """A payment fails or is canceled only if it captured nothing and says that no money can move.
+
+    pre: _after(PAYMENT, state, trigger, facts) in ("failed", "canceled")
+    post: _
+    """
+    return facts.amount_captured == 0 and not facts.may_move_money
+
+
+def refunds_fail_only_without_money(state: RefundState, trigger: int, facts: RefundFacts) -> bool:
+    """A refund fails only if it says that no money can move.
+
+    pre: _after(REFUND, state, trigger, facts) == "failed"
+    post: _
+    """
+    return not facts.may_move_money
