@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo serve test lint
+.PHONY: install demo serve test lint docs
 
 install: .venv/.installed
 
@@ -28,3 +28,6 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python -m payonce_spec.diagrams docs
