@@ -25,7 +25,6 @@ PAUSES = (5, 6, 10, 16 * MINUTE, 7 * HOUR, 2 * DAY, 8 * DAY, 15 * DAY, 7 * HOUR)
 def end_run(simulation):
     witness = simulation.witness
     witness.say("the faults stop, and no more webhooks come")
-    simulation.weather.clear()
     simulation.open_all()
     while simulation.network.late:
         simulation.network.land(0)
@@ -141,11 +140,19 @@ def _check_what_is_stored(simulation):
     heard = [
         r["actor"] for rows in trails.values() for r in rows if r["type"] == "webhook_received"
     ]
+    cases = {(case["payment_id"], case["subject"]) for case in _rows(simulation, tables.cases)}
     for event_id, event in simulation.events.items():
-        wrong_amount = event.is_charge and event.flaw in ("wrong_amount", "wrong_currency")
-        times = heard.count(f"webhook:{event_id}")
+        seen, flaw = event.seen, event.flaw
         witness.check(
-            Delivery(tuple(event.responses), times, event.flaw in FORGERIES, wrong_amount)
+            Delivery(
+                tuple(event.responses),
+                times_in_trail=heard.count(f"webhook:{event_id}"),
+                is_forged=flaw in FORGERIES,
+                has_wrong_amount=event.is_about_our_charge
+                and flaw in ("wrong_amount", "wrong_currency"),
+                names_unlisted_charge=flaw == "wrong_charge" and seen.status == "captured",
+                opened_case=(seen.payment_id, seen.subject) in cases,
+            )
         )
     for sent in witness.requests.values():
         witness.check_key(sent)

@@ -22,14 +22,21 @@ from tests.stateful.simulation import DATABASE_FAULTS, FORGERIES, LIES, Simulati
 
 PAID = ("succeeded", "partially_refunded", "refunded")
 OPEN = ("processing", "requires_action", "authorized")
-OUTAGES = ("not_processed", "error_before_effect", "error_after_effect", "lands_late")
+UNKNOWNS = ("error_before_effect", "error_after_effect", "lands_late")
 
 instances = st.sampled_from("AB")
 picks = st.integers(0, 5)
 fates = st.sampled_from(["ok", *FATES, *DATABASE_FAULTS.values()])
 # How far to take a waiting task (one gate, its next call, or everything), which, and to what fate.
 steps = st.lists(st.tuples(st.sampled_from(["call", "gate", "all"]), picks, fates), max_size=4)
+flaws = st.lists(st.sampled_from(LIES + FORGERIES), min_size=1, max_size=4)
 pauses = st.sampled_from([0.3, 1.5, 5, 16 * MINUTE, 2 * HOUR, 25 * HOUR, 8 * DAY])
+# What becomes of every send and of every look-up, and the pauses between the worker's rounds.
+outages = st.tuples(
+    st.sampled_from(["not_processed", None, *UNKNOWNS]),
+    st.sampled_from(["not_processed", None]),
+    st.sampled_from([[2] * 4, [25 * HOUR, 2], [2] * 9, [2, 16 * MINUTE]]),
+)
 # Of what is left: all of it by omission, all by name, most, a little, and one unit too much.
 shares = st.sampled_from([None, "all", "most", "some", "too_much"])
 
@@ -62,13 +69,16 @@ class Payments(RuleBasedStateMachine):
         skew=st.sampled_from([0, 3000, -3000]),
         gates_reads=st.sampled_from([False, False, False, True]),
         opening=st.sampled_from(list(OPENINGS)),
+        outage=st.none() | outages,
     )
-    def begin(self, traits, skew, gates_reads, opening):
+    def begin(self, traits, skew, gates_reads, opening, outage):
         self.simulation = Simulation(
             self._store, self._reached, traits=traits, skew=skew, gates_reads=gates_reads
         )
         self.witness, self.network = self.simulation.witness, self.simulation.network
         OPENINGS[opening](self.simulation)
+        if outage:
+            self.simulation.endure(*outage)
 
     def teardown(self):
         if self.simulation is None:
@@ -206,20 +216,9 @@ class Payments(RuleBasedStateMachine):
         self.simulation.crash(via)
         self._then([])
 
-    @rule(
-        sends=st.sampled_from([*OUTAGES, None]),
-        look_ups=st.sampled_from(["not_processed", None]),
-        seconds=st.sampled_from([[2] * 4, [2] * 9, [2, 16 * MINUTE], [25 * HOUR, 2]]),
-    )
-    def outage(self, sends, look_ups, seconds):
-        """Long enough to use up every attempt, which chance alone would seldom do."""
-        self.simulation.weather = {"send": sends, "look_up": look_ups}
-        self.simulation.open_all()
-        for pause in seconds:
-            self.simulation.advance(pause)
-            self.simulation.poll("A")
-            self.simulation.open_all()
-        self.simulation.weather = {}
+    @rule(outage=outages)
+    def outage(self, outage):
+        self.simulation.endure(*outage)
         self._then([])
 
     # The provider.
@@ -238,9 +237,10 @@ class Payments(RuleBasedStateMachine):
         self._then(then)
 
     @having(lambda simulation: simulation.network.events)
-    @rule(via=instances, index=picks, flaw=st.sampled_from(FORGERIES + LIES), then=steps)
-    def deliver_false_webhook(self, via, index, flaw, then):
-        self.simulation.deliver(via, pick(range(len(self.network.events)), index), flaw)
+    @rule(via=instances, index=picks, flaws=flaws, then=steps)
+    def deliver_false_webhook(self, via, index, flaws, then):
+        for flaw in flaws:
+            self.simulation.deliver(via, pick(range(len(self.network.events)), index), flaw)
         self._then(then)
 
     @having(lambda simulation: _unfinished_charges(simulation))

@@ -44,6 +44,7 @@ OPENINGS = {
     "authorized": lambda simulation: _pay(simulation, capture="manual"),
     "challenged": lambda simulation: _pay(simulation, "challenged"),
     "challenged_manual": lambda simulation: _pay(simulation, "challenged", "manual"),
+    "declined": lambda simulation: _pay(simulation, "declined"),
     "charged_unknown": lambda simulation: _pay(simulation, "error_after_effect"),
     "charge_on_its_way": lambda simulation: _pay(simulation, "lands_late"),
     "refunded_unknown": lambda simulation: _refund(simulation, "error_after_effect"),

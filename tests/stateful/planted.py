@@ -40,7 +40,7 @@ DOUBLE = "one_charge_per_payment one_refund_per_request"
 PLANTED = [
     plant(
         "fresh_key_on_retry",
-        f"{DOUBLE} ended_means_no_money_moved",
+        f"{DOUBLE} {FALSE_FAILURE}",
         (
             "payonce.engine.loop:Engine._call",
             "return await merchant.provider.send(call.request)",
@@ -83,7 +83,7 @@ PLANTED = [
     ),
     plant(
         "resend_after_key_expiry",
-        DOUBLE,
+        f"{DOUBLE} no_false_alarm",
         (
             MODEL + "operations:may_resend",
             "now < operation.resend_until_at",
@@ -128,7 +128,8 @@ PLANTED = [
         (
             "payonce.engine.requests:create_payment",
             "if await engine.commit(",
-            "if change.call:\n    await engine._call(merchant, change.call)\nif await engine.commit(",
+            "if change.call:\n    await engine._call(merchant, change.call)\n"
+            "if await engine.commit(",
         ),
     ),
     plant(
@@ -156,7 +157,8 @@ PLANTED = [
             "    await engine.follow(errand, change)\n"
             "except Exception:\n"
             "    from payonce.store.tables import idempotency_keys as keys\n"
-            "    await engine.database.change(keys.delete().where(keys.c.payment_id == payment_id))\n"
+            "    freed = keys.delete().where(keys.c.payment_id == payment_id)\n"
+            "    await engine.database.change(freed)\n"
             "    raise",
         ),
     ),
@@ -230,7 +232,7 @@ PLANTED = [
     ),
     plant(
         "no_amount_check",
-        "wrong_amount_is_not_applied",
+        "wrong_amount_is_noticed",
         (
             MODEL + "charges:_agrees_in_amount",
             "(seen.amount, seen.currency) != (payment.amount, payment.currency)",
@@ -239,7 +241,7 @@ PLANTED = [
     ),
     plant(
         "no_charge_id_check",
-        "paid_means_money_moved ended_means_no_money_moved",
+        "unexplained_charge_is_a_case paid_means_money_moved",
         (MODEL + "charges:is_ours", "seen.charge_id == payment.provider_charge_id", "True"),
         (MODEL + "charges:is_checkable", "return not payment.is_open", "return True"),
     ),

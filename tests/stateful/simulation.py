@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from payonce.providers import signatures
 from payonce.providers.sandbox.events import SIGNATURE_HEADER, write_event
-from payonce_model.payments.observations import ChargeSeen
+from payonce_model.payments.observations import ChargeSeen, Observation
 from payonce_spec.invariants.clients import Told
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
@@ -23,7 +23,8 @@ LIES = ("wrong_amount", "wrong_currency", "wrong_charge", "wrong_payment")
 class Event:
     body: bytes
     flaw: str | None
-    is_charge: bool
+    seen: Observation
+    is_about_our_charge: bool
     responses: list = field(default_factory=list)
 
 
@@ -38,7 +39,7 @@ class Simulation:
         self.network = Network(TRAITS[traits], self.gates, self.loop.now, self.witness)
         self.witness.network = self.network
         # While set, these override the fate chosen for each send or look-up.
-        self.weather = {}
+        self._weather = {}
         self.events = {}
         self._numbers = Counter()
         self._skews = {"A": 0, "B": skew}
@@ -73,7 +74,7 @@ class Simulation:
             return
         gate = waiting[index % len(waiting)]
         if gate.kind in ("send", "look_up"):
-            fate = self.weather.get(gate.kind) or (fate if fate in FATES else "ok")
+            fate = self._weather.get(gate.kind) or (fate if fate in FATES else "ok")
         elif fate != DATABASE_FAULTS.get(gate.kind):
             fate = "ok"
         if fate != "ok":
@@ -91,8 +92,13 @@ class Simulation:
             is_call = waiting[index % len(waiting)].kind in ("send", "look_up")
             self.open_gate(index, fate if is_call else "ok")
             if is_call:
-                return
+                break
             index = 0
+        # A database fault strikes the commit of the answer, where it leaves the most undone.
+        while fate in DATABASE_FAULTS.values() and (waiting := self.gates.waiting):
+            self.open_gate(0, fate)
+            if DATABASE_FAULTS.get(waiting[0].kind) == fate:
+                return
 
     def open_all(self, fate="ok"):
         for _ in range(2000):
@@ -106,6 +112,16 @@ class Simulation:
         self.loop.seconds += seconds
         self.settle()
         self.network.expire()
+
+    def endure(self, sends, look_ups, pauses):
+        """An outage long enough to use up every attempt, which chance alone would seldom do."""
+        self._weather = {"send": sends, "look_up": look_ups}
+        self.open_all()
+        for seconds in pauses:
+            self.advance(seconds)
+            self.poll("A")
+            self.open_all()
+        self._weather = {}
 
     def poll(self, name):
         instance = self.instances[name]
@@ -147,7 +163,9 @@ class Simulation:
         if flaw in LIES:
             self.witness.was_lied_to = True
             seen = self._falsified(seen, flaw)
-        fresh = Event(write_event(event_id, seen, now), flaw, isinstance(seen, ChargeSeen))
+        ours = self.witness.ours(seen.payment_id)
+        is_our_charge = isinstance(seen, ChargeSeen) and seen.charge_id == ours.provider_charge_id
+        fresh = Event(write_event(event_id, seen, now), flaw, seen, is_our_charge)
         event = self.events.setdefault(event_id, fresh)
         self.witness.count("fault", flaw or ("webhook" if event is fresh else "webhook_repeated"))
         self.witness.say(f"webhook {event_id} to {via}: {seen}")

@@ -68,7 +68,11 @@ class Delivery:
     responses: tuple[Told, ...]  # `code` holds the outcome
     times_in_trail: int
     is_forged: bool = False
+    # It names the payment's own charge, with another amount or currency.
     has_wrong_amount: bool = False
+    # It says that a charge took money for a payment, and the provider lists no such charge.
+    names_unlisted_charge: bool = False
+    opened_case: bool = False
 
 
 @invariant(Told, when=lambda told: True)
@@ -173,6 +177,13 @@ def forged_event_has_no_effect(delivery: Delivery) -> bool:
 
 
 @invariant(Delivery, when=lambda delivery: delivery.has_wrong_amount and delivery.responses)
-def wrong_amount_is_not_applied(delivery: Delivery) -> bool:
-    """A well-signed event about a charge, with another amount or currency, is not applied."""
-    return all(told.code != "applied" for told in delivery.responses)
+def wrong_amount_is_noticed(delivery: Delivery) -> bool:
+    """A well-signed event about our charge, with another amount or currency, is told so."""
+    answers = ("amount_mismatch", "conflict", "duplicate", "unavailable")
+    return all(told.code in answers for told in delivery.responses)
+
+
+@invariant(Delivery, when=lambda d: d.names_unlisted_charge and d.times_in_trail)
+def unexplained_charge_is_a_case(delivery: Delivery) -> bool:
+    """A well-signed event that tells of money under a charge that is not ours opens a case."""
+    return delivery.opened_case
