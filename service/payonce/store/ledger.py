@@ -1,10 +1,12 @@
 """Reading the ledger. No balance is stored: each is a sum of postings."""
 
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
+from typing import Any, TypeAlias
 
 from msgspec import Struct
-from sqlalchemy import func, or_, select
+from sqlalchemy import Select, func, or_, select
 
 from payonce.database.port import Database, Row
 from payonce.store.paging import Window, matching, read_page, view_row
@@ -12,6 +14,9 @@ from payonce.store.tables import postings
 from payonce.views import Page
 from payonce_model.instants import Instant
 from payonce_model.ledger import Account, Movement
+
+# Balances, by currency and account.
+Totals: TypeAlias = Counter[tuple[str, str]]
 
 
 class PostingView(Struct):
@@ -63,36 +68,47 @@ async def read_balances(
     database: Database, merchant_id: str, as_of: Instant | None = None, **wanted: object
 ) -> list[Balance]:
     """Of the postings made up to and including `as_of`."""
-    route = (postings.c.currency, postings.c.source, postings.c.destination)
-    query = select(*route, func.sum(postings.c.amount)).group_by(*route)
-    query = query.where(*matching(postings, merchant_id=merchant_id, **wanted))
+    query = sums_by_route(merchant_id, **wanted)
     if as_of is not None:
         query = query.where(postings.c.created_at <= as_of)
-    totals: Counter[tuple[str, str]] = Counter()
-    for row in await database.query(query):
-        totals[row[0], row[1]] -= int(row[3])
-        totals[row[0], row[2]] += int(row[3])
+    totals = totals_of(await database.query(query))
     return [Balance(Account(name), code, total) for (code, name), total in sorted(totals.items())]
 
 
+def sums_by_route(merchant_id: str, **wanted: object) -> Select[Any]:
+    route = (postings.c.currency, postings.c.source, postings.c.destination)
+    query = select(*route, func.sum(postings.c.amount)).group_by(*route)
+    return query.where(*matching(postings, merchant_id=merchant_id, **wanted))
+
+
+def totals_of(sums: Iterable[Row]) -> Totals:
+    totals: Totals = Counter()
+    for row in sums:
+        totals[row[0], row[1]] -= int(row[3])
+        totals[row[0], row[2]] += int(row[3])
+    return totals
+
+
 def equations(balances: list[Balance]) -> list[Equation]:
-    by_currency: defaultdict[str, Counter[Account]] = defaultdict(Counter)
-    for balance in balances:
-        by_currency[balance.currency][balance.account] = balance.balance
-    return [
-        Equation(
-            currency,
-            captured=-held[Account.SALES],
-            refunded=held[Account.REFUNDS],
-            charged_back=held[Account.CHARGEBACKS],
-            net=-held[Account.SALES] - held[Account.REFUNDS] - held[Account.CHARGEBACKS],
-            disputed=held[Account.DISPUTED],
-            owed=-held[Account.REFUNDS_OWED],
-            fees=held[Account.FEES],
-            suspense=held[Account.SUSPENSE],
-        )
-        for currency, held in by_currency.items()
-    ]
+    totals: Totals = Counter({(b.currency, b.account): b.balance for b in balances})
+    return [equation(code, totals) for code in dict.fromkeys(b.currency for b in balances)]
+
+
+def equation(currency: str, totals: Totals) -> Equation:
+    def held(account: Account) -> int:
+        return totals[currency, account]
+
+    return Equation(
+        currency,
+        captured=-held(Account.SALES),
+        refunded=held(Account.REFUNDS),
+        charged_back=held(Account.CHARGEBACKS),
+        net=-held(Account.SALES) - held(Account.REFUNDS) - held(Account.CHARGEBACKS),
+        disputed=held(Account.DISPUTED),
+        owed=-held(Account.REFUNDS_OWED),
+        fees=held(Account.FEES),
+        suspense=held(Account.SUSPENSE),
+    )
 
 
 def _view(row: Row) -> PostingView:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from payonce.demo.findings import Findings
-from payonce.demo.scenes import behaviours, crash, reconciliation, retries, webhooks
+from payonce.demo.scenes import behaviours, books, crash, reconciliation, retries, webhooks
 from payonce.demo.shop import Shop
 
 SCENES: tuple[Callable[[Shop], Findings], ...] = (
@@ -12,4 +12,6 @@ SCENES: tuple[Callable[[Shop], Findings], ...] = (
     webhooks.play,
     crash.play,  # the sandbox sends no webhooks after this one
     reconciliation.play,
+    books.play,
+    books.close,
 )

@@ -1,0 +1,64 @@
+"""An audit reads one snapshot, so a service that is running neither waits for it nor confuses it.
+
+To cover a new kind of record, write a module with a `check` and list it in CHECKS.
+"""
+
+from collections.abc import AsyncIterator, Callable
+
+from msgspec.structs import asdict
+from sqlalchemy import select, union
+
+from payonce.audit import links, payments
+from payonce.audit.findings import Closing, Finding, Summary, differences
+from payonce.audit.scope import Scope
+from payonce.database.port import Database, Snapshot
+from payonce.errors import CannotRun
+from payonce.store import ledger, tables
+from payonce_model.instants import Instant
+
+CHECKS: tuple[Callable[[Scope], AsyncIterator[Finding]], ...] = (payments.check, links.check)
+
+Report = Callable[[str, Finding], None]
+
+
+async def audit_database(
+    database: Database, merchant_id: str | None, now: Instant, report: Report
+) -> list[Summary]:
+    """Findings go to `report` with their merchant as they are made, since they may be many."""
+    async with database.snapshot() as snapshot:
+        merchant_ids = await _merchants(snapshot)
+        if merchant_id is not None and merchant_id not in merchant_ids:
+            raise CannotRun(f"The database has no merchant {merchant_id}. See --merchant.")
+        chosen = merchant_ids if merchant_id is None else [merchant_id]
+        return [await _audit_merchant(Scope(snapshot, each, now), report) for each in chosen]
+
+
+async def _merchants(snapshot: Snapshot) -> list[str]:
+    """From every table, or losing a merchant's own row would hide all of its others."""
+    query = union(*(select(table.c.merchant_id) for table in tables.metadata.sorted_tables))
+    return sorted([row[0] async for row in snapshot.stream(query)])
+
+
+async def _audit_merchant(scope: Scope, report: Report) -> Summary:
+    count = 0
+    for check in CHECKS:
+        async for finding in check(scope):
+            report(scope.merchant_id, finding)
+            count += 1
+    closings = await _closings(scope)
+    for closing in closings:
+        figures = asdict(closing.from_payments), asdict(closing.from_ledger)
+        for finding in differences("books_close", closing.currency, *figures):
+            report(scope.merchant_id, finding)
+            count += 1
+    return Summary(scope.merchant_id, dict(scope.checked), count, closings)
+
+
+async def _closings(scope: Scope) -> list[Closing]:
+    sums = scope.snapshot.stream(ledger.sums_by_route(scope.merchant_id))
+    posted = ledger.totals_of([row async for row in sums])
+    closings = []
+    for currency in sorted({currency for currency, _ in (*scope.implied, *posted)}):
+        ours, booked = (ledger.equation(currency, totals) for totals in (scope.implied, posted))
+        closings.append(Closing(currency, ours, booked, closes=ours == booked))
+    return closings

@@ -1,0 +1,60 @@
+"""One merchant's part of a snapshot, and the ways to walk it in constant memory."""
+
+from collections import Counter
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, Table, exists, select
+
+from payonce.database.port import Row, Snapshot
+from payonce.store.ledger import Totals
+from payonce_model.instants import Instant
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    snapshot: Snapshot
+    merchant_id: str
+    now: Instant
+    checked: Counter[str] = field(default_factory=Counter)
+    # What the records say that each account holds. Every kind of record adds its share.
+    implied: Totals = field(default_factory=Counter)
+
+    def select(self, table: Table, *columns: Any) -> Select[Any]:
+        return select(*(columns or table.c)).where(table.c.merchant_id == self.merchant_id)
+
+    def rows(self, table: Table, *conditions: ColumnElement[bool]) -> AsyncIterator[Row]:
+        return self.snapshot.stream(self.select(table).where(*conditions))
+
+    async def families(
+        self, parent: Table, link: str, *children: Table
+    ) -> AsyncIterator[tuple[Row, dict[Table, list[Row]]]]:
+        """Each row of `parent`, with the rows of `children` whose column `link` names it.
+
+        The database orders every stream and leaves out the orphans, so merging needs only
+        equality, and it does not matter how that database collates text.
+        """
+        streams = {
+            child: self.snapshot.stream(
+                self.select(child)
+                .where(names_a_row(child.c[link], parent))
+                .order_by(child.c[link], child.c.position)
+            )
+            for child in children
+        }
+        heads = {child: await anext(stream, None) for child, stream in streams.items()}
+        async for row in self.snapshot.stream(self.select(parent).order_by(parent.c.id)):
+            family: dict[Table, list[Row]] = {child: [] for child in children}
+            for child, stream in streams.items():
+                while (head := heads[child]) is not None and head[link] == row["id"]:
+                    family[child].append(head)
+                    heads[child] = await anext(stream, None)
+            self.checked[parent.name] += 1
+            self.checked.update({child.name: len(rows) for child, rows in family.items()})
+            yield row, family
+
+
+def names_a_row(column: Any, table: Table, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    same_merchant = table.c.merchant_id == column.table.c.merchant_id
+    return exists().where(same_merchant, table.c.id == column, *conditions)
