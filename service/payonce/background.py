@@ -45,7 +45,9 @@ class Crew:
         task.add_done_callback(running.discard)
 
     async def drain(self) -> None:
-        await asyncio.gather(*(task for lane in self._lanes.values() for task in lane))
+        # Again and again, since a job may start others.
+        while jobs := [job for lane in self._lanes.values() for job in lane if not job.done()]:
+            await asyncio.gather(*jobs)
 
 
 @asynccontextmanager

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -23,6 +23,10 @@ S = TypeVar("S", bound=Struct)
 DEFAULT_MERCHANT = "default"
 MERCHANT_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
+_HOST_AND_PORT = re.compile(r"(?:([a-z0-9_.-]+)|\[([0-9a-f:.]+)\])(?::([0-9]{1,5}))?")
+
+# Each a host and a port; None is any port.
+AllowedHosts: TypeAlias = frozenset[tuple[str, int | None]]
 Seconds = Annotated[float, Meta(ge=0.01, le=30 * DAY // SECOND)]
 
 
@@ -72,6 +76,7 @@ class _Deployment(Struct):
     config: str | None = None
     sandbox_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None
     sandbox_webhooks: Literal["on", "off"] = "on"
+    endpoint_allowed_hosts: str = ""
 
 
 class _File(Struct, forbid_unknown_fields=True):
@@ -84,6 +89,7 @@ class Settings:
     sandbox_url: str | None
     sandbox_webhooks: bool
     merchants: Mapping[str, MerchantSettings]
+    endpoint_allowed_hosts: AllowedHosts
 
     def merchant(self, merchant_id: str) -> MerchantSettings:
         """One that is not configured is a test merchant with a sandbox of its own."""
@@ -101,6 +107,7 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
         deployment.sandbox_url,
         deployment.sandbox_webhooks == "on",
         merchants,
+        frozenset(map(_host_and_port, _items(deployment.endpoint_allowed_hosts))),
     )
 
 
@@ -134,6 +141,14 @@ def _from_file(path: Path) -> dict[str, MerchantSettings]:
         except msgspec.ValidationError as error:
             raise CannotRun(f"{path}, [merchants.{merchant_id}]: {error}") from None
     return merchants
+
+
+def _host_and_port(item: str) -> tuple[str, int | None]:
+    match = _HOST_AND_PORT.fullmatch(item.lower())
+    if match is None or not 0 < int(match[3] or 1) < 65536:
+        example = "write it as shop.internal,localhost:8000,[::1]:8000"
+        raise CannotRun(f"PAYONCE_ENDPOINT_ALLOWED_HOSTS: {item!r} is not a host; {example}")
+    return match[1] or match[2], int(match[3]) if match[3] else None
 
 
 def _amount_limits(text: str) -> dict[str, int | None]:

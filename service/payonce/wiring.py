@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import httpx
@@ -16,6 +16,8 @@ from payonce.database.opening import open_database, sqlite_path
 from payonce.database.port import Database, Unavailable
 from payonce.engine.loop import Engine
 from payonce.engine.merchants import Merchants
+from payonce.engine.outbox.courier import Courier
+from payonce.engine.outbox.dispatcher import Dispatcher
 from payonce.engine.recovery import Recovery
 from payonce.engine.webhooks import receive_webhook
 from payonce.identifiers import random_ids
@@ -33,6 +35,7 @@ from payonce.store.schema import migrate
 class Service:
     engine: Engine
     merchants: Merchants
+    courier: Courier = field(default_factory=Courier)
 
     @property
     def database(self) -> Database:
@@ -75,13 +78,17 @@ async def open_service(
             )
         merchants = Merchants(settings, database, clock, partial(_provider_for, sandbox))
         await merchants.check_all()
+        courier = Courier(settings.endpoint_allowed_hosts)
+        stack.callback(courier.network.close)
         if background:
             if isinstance(sandbox, Simulator):
                 await stack.enter_async_context(repeating(sandbox.run_once, sandbox.crew))
             recovery = Recovery(engine, merchants)
             await stack.enter_async_context(repeating(recovery.run_once, recovery.crew))
+            dispatcher = Dispatcher(engine, courier)
+            await stack.enter_async_context(repeating(dispatcher.run_once, dispatcher.crew))
             structlog.get_logger().info("worker_started", pid=os.getpid())
-        yield Service(engine, merchants)
+        yield Service(engine, merchants, courier)
 
 
 def _provider_for(sandbox: Sandbox, merchant_id: str, settings: MerchantSettings) -> Provider:

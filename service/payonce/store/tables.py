@@ -184,6 +184,48 @@ events = _table(
     wide=True,
 )
 
+endpoints = _table(
+    "endpoints",
+    ("id",),
+    _text("id"),
+    _number("position"),
+    # One of a fixed few, so that the limit holds under concurrency. Null once deleted.
+    _number("slot", null=True),
+    _text("url"),
+    _text("description", null=True),
+    _text("event_types", null=True),
+    _text("secret"),
+    _text("state"),
+    # Every event at or below this position has its delivery.
+    _number("feed_position"),
+    _number("created_at"),
+    _index("endpoints_by_slot", "slot", where="slot IS NOT NULL", unique=True),
+    wide=True,
+)
+
+deliveries = _table(
+    "deliveries",
+    ("id",),
+    _text("id"),
+    _number("position"),
+    _text("endpoint_id"),
+    _text("event_id"),
+    _text("state"),
+    _number("attempts"),
+    _number("due_at", null=True),
+    _number("last_attempt_at", null=True),
+    _number("last_status", null=True),
+    _text("last_error", null=True),
+    _number("created_at"),
+    CheckConstraint("(state = 'pending') = (due_at IS NOT NULL)", name="deliveries_pending_is_due"),
+    _index("deliveries_in_order", "position"),
+    _index("deliveries_by_endpoint", "endpoint_id", "position"),
+    _index("deliveries_by_event", "event_id", "position"),
+    _index("deliveries_by_state", "state", "position"),
+    _index("deliveries_due", "endpoint_id", "due_at", "position", where="due_at IS NOT NULL"),
+    wide=True,
+)
+
 cases = _table(
     "cases",
     ("id",),

@@ -3,7 +3,10 @@ from types import ModuleType
 from payonce.api.operations import Route
 from payonce.api.routes import (
     cases,
+    deliveries,
     disputes,
+    endpoints,
+    events,
     health,
     ledger,
     payments,
@@ -26,6 +29,9 @@ ROUTES = {
     "Ledger": routes_in(ledger),
     "Reconciliation": routes_in(reconciliation),
     "Cases": routes_in(cases),
+    "Events": routes_in(events),
+    "Endpoints": routes_in(endpoints),
+    "Deliveries": routes_in(deliveries),
     "Provider webhooks": routes_in(webhooks),
     "Sandbox": routes_in(sandbox),
     "Health": routes_in(health),

@@ -154,6 +154,48 @@ def upgrade() -> None:
     _index("events_by_payment", "events", ["payment_id", "position"])
     _index("events_in_order", "events", ["position"])
     _table(
+        "endpoints",
+        ["id"],
+        _text("id"),
+        _number("position"),
+        _number("slot", null=True),
+        _text("url"),
+        _text("description", null=True),
+        _text("event_types", null=True),
+        _text("secret"),
+        _text("state"),
+        _number("feed_position"),
+        _number("created_at"),
+        wide=True,
+    )
+    _index("endpoints_by_slot", "endpoints", ["slot"], "slot IS NOT NULL", unique=True)
+    _table(
+        "deliveries",
+        ["id"],
+        _text("id"),
+        _number("position"),
+        _text("endpoint_id"),
+        _text("event_id"),
+        _text("state"),
+        _number("attempts"),
+        _number("due_at", null=True),
+        _number("last_attempt_at", null=True),
+        _number("last_status", null=True),
+        _text("last_error", null=True),
+        _number("created_at"),
+        sa.CheckConstraint(
+            "(state = 'pending') = (due_at IS NOT NULL)", name="deliveries_pending_is_due"
+        ),
+        wide=True,
+    )
+    _index("deliveries_by_endpoint", "deliveries", ["endpoint_id", "position"])
+    _index("deliveries_by_event", "deliveries", ["event_id", "position"])
+    _index("deliveries_by_state", "deliveries", ["state", "position"])
+    _index(
+        "deliveries_due", "deliveries", ["endpoint_id", "due_at", "position"], "due_at IS NOT NULL"
+    )
+    _index("deliveries_in_order", "deliveries", ["position"])
+    _table(
         "cases",
         ["id"],
         _text("id"),

@@ -1,0 +1,1 @@
+"""Events out: from the feed to merchants' endpoints, apart from any payment's commit."""

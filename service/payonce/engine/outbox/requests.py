@@ -1,0 +1,99 @@
+"""What a merchant asks of the outbox."""
+
+import secrets
+from base64 import b64encode
+from contextlib import suppress
+
+from payonce.clock import to_datetime
+from payonce.codec import encode
+from payonce.database.port import Conflict, Write
+from payonce.engine.idempotency import Caller, Reply, earlier_reply
+from payonce.engine.loop import MAX_ROUNDS, Contended, Engine
+from payonce.engine.outbox.courier import Courier
+from payonce.engine.outbox.guard import NotAllowed
+from payonce.errors import Problem, invalid_request, not_found
+from payonce.store import deliveries, endpoints, receipts
+from payonce.store.deliveries import DeliveryView
+from payonce.store.endpoints import RegisteredEndpoint
+from payonce_model.instants import Instant
+
+MAX_ENDPOINTS = 16
+SECRET_BYTES = 32
+
+
+async def register_endpoint(
+    engine: Engine,
+    courier: Courier,
+    caller: Caller,
+    url: str,
+    description: str | None,
+    event_types: list[str] | None,
+) -> Reply:
+    if earlier := await earlier_reply(engine, caller):
+        return earlier
+    try:
+        await courier.check(url)
+    except NotAllowed as reason:
+        raise invalid_request(f"Events cannot be sent to this `url`: {reason}.") from None
+    now, secret = engine.clock(), f"whsec_{b64encode(secrets.token_bytes(SECRET_BYTES)).decode()}"
+    endpoint = RegisteredEndpoint(
+        engine.new_id("ep"), url, description, event_types, "enabled", to_datetime(now), secret
+    )
+    reply = Reply(201, encode(endpoint))
+    database, merchant_id = engine.database, caller.merchant.id
+    for _ in range(MAX_ROUNDS):
+        slot = await _free_slot(engine, merchant_id)
+        insert = endpoints.registering(
+            merchant_id, endpoint, slot, await database.horizon(merchant_id)
+        )
+        with suppress(Conflict):
+            await database.write([insert, *_receipt(caller, endpoint.id, reply, now)])
+            return reply
+        if earlier := await earlier_reply(engine, caller):
+            return earlier
+    raise Contended
+
+
+async def _free_slot(engine: Engine, merchant_id: str) -> int:
+    free = set(range(MAX_ENDPOINTS)) - await endpoints.taken_slots(engine.database, merchant_id)
+    if not free:
+        detail = f"A merchant may have {MAX_ENDPOINTS} endpoints. Delete one first."
+        raise Problem(409, "too_many_endpoints", detail)
+    return min(free)
+
+
+def _receipt(caller: Caller, endpoint_id: str, reply: Reply, now: Instant) -> list[Write]:
+    """The key is committed with the endpoint, so no crash or retry can register it twice."""
+    if (ticket := caller.ticket) is None:
+        return []
+    record = receipts.KeyRecord(
+        key=ticket.key,
+        scope=ticket.scope,
+        fingerprint=ticket.fingerprint,
+        payment_id=None,
+        object_id=endpoint_id,
+        status=reply.status,
+        body=reply.body.decode(),
+        created_at=now,
+        deadline_at=now,
+        expires_at=None,
+    )
+    return [receipts.claim_key(caller.merchant.id, record)]
+
+
+async def load_delivery(engine: Engine, merchant_id: str, delivery_id: str) -> DeliveryView:
+    delivery = await deliveries.find_delivery(engine.database, merchant_id, delivery_id)
+    if delivery is None:
+        raise not_found("delivery")
+    return delivery
+
+
+async def resend(engine: Engine, merchant_id: str, delivery_id: str) -> DeliveryView:
+    old = await load_delivery(engine, merchant_id, delivery_id)
+    if await endpoints.find_endpoint(engine.database, merchant_id, old.endpoint_id) is None:
+        raise Problem(409, "endpoint_deleted", "This delivery's endpoint has been deleted.")
+    new_id = engine.new_id("dlv")
+    await engine.database.write(
+        [deliveries.queueing(merchant_id, new_id, old.endpoint_id, old.event_id, engine.clock())]
+    )
+    return await load_delivery(engine, merchant_id, new_id)

@@ -1,0 +1,150 @@
+"""Where a merchant wants its events sent, and how far along the feed each endpoint is."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+from sqlalchemy import bindparam, case, exists, or_, select, update
+
+from payonce.clock import to_instant
+from payonce.codec import decode, to_text
+from payonce.database.port import Database, Row, Statement, Write, inserting
+from payonce.store.paging import Window, read_page, read_row, view_row
+from payonce.store.tables import deliveries, endpoints, events
+from payonce.views import Page
+from payonce_model.instants import Instant
+
+# A switch that the merchant sets either way, and a tombstone that deliveries still point to.
+EndpointState = Literal["enabled", "disabled", "deleted"]
+
+_END_OF_TIME = 2**62
+
+
+class EndpointView(Struct):
+    id: str
+    url: str
+    description: str | None
+    event_types: list[str] | None
+    state: EndpointState
+    created_at: datetime
+
+
+class RegisteredEndpoint(EndpointView):
+    secret: str
+
+
+@dataclass(frozen=True, slots=True)
+class BusyEndpoint:
+    """An endpoint with work to do, as one poll saw it."""
+
+    merchant_id: str
+    view: EndpointView
+    secret: str = field(repr=False)
+    feed_position: int
+    is_behind: bool
+    has_due: bool
+
+
+_INSERT = Statement(inserting(endpoints))
+_ADVANCE = Statement(
+    update(endpoints)
+    .where(
+        endpoints.c.merchant_id == bindparam("merchant"),
+        endpoints.c.id == bindparam("this_id"),
+        endpoints.c.feed_position == bindparam("loaded_position"),
+    )
+    .values(feed_position=bindparam("feed_position")),
+    must_change_row=True,
+)
+
+
+def registering(
+    merchant_id: str, endpoint: RegisteredEndpoint, slot: int, feed_position: int
+) -> Write:
+    return _INSERT, {
+        "merchant_id": merchant_id,
+        "id": endpoint.id,
+        "slot": slot,
+        "url": endpoint.url,
+        "description": endpoint.description,
+        "event_types": endpoint.event_types and to_text(endpoint.event_types),
+        "secret": endpoint.secret,
+        "state": endpoint.state,
+        "feed_position": feed_position,
+        "created_at": to_instant(endpoint.created_at),
+    }
+
+
+def advancing(endpoint: BusyEndpoint, feed_position: int) -> Write:
+    return _ADVANCE, {
+        "merchant": endpoint.merchant_id,
+        "this_id": endpoint.view.id,
+        "loaded_position": endpoint.feed_position,
+        "feed_position": feed_position,
+    }
+
+
+async def taken_slots(database: Database, merchant_id: str) -> set[int]:
+    slot = endpoints.c.slot
+    query = select(slot).where(endpoints.c.merchant_id == merchant_id, slot.is_not(None))
+    return {row[0] for row in await database.query(query)}
+
+
+async def set_state(
+    database: Database, merchant_id: str, endpoint_id: str, state: EndpointState
+) -> EndpointView | None:
+    forgotten = {"slot": None, "secret": ""} if state == "deleted" else {}
+    rows = await database.change(
+        update(endpoints)
+        .where(endpoints.c.merchant_id == merchant_id, endpoints.c.id == endpoint_id)
+        .where(endpoints.c.state != "deleted")
+        .values(state=state, **forgotten)
+        .returning(endpoints)
+    )
+    return _view(rows[0]) if rows else None
+
+
+async def busy_endpoints(database: Database, now: Instant) -> list[BusyEndpoint]:
+    """All that an idle poll does: one read, with two index probes for each endpoint."""
+    state = endpoints.c.state
+    is_behind = (state == "enabled") & exists().where(
+        events.c.merchant_id == endpoints.c.merchant_id,
+        events.c.position > endpoints.c.feed_position,
+    )
+    has_due = (state != "disabled") & exists().where(
+        deliveries.c.merchant_id == endpoints.c.merchant_id,
+        deliveries.c.endpoint_id == endpoints.c.id,
+        deliveries.c.due_at <= case((state == "deleted", _END_OF_TIME), else_=now),
+    )
+    query = select(endpoints, is_behind.label("is_behind"), has_due.label("has_due"))
+    return [
+        BusyEndpoint(
+            row["merchant_id"],
+            _view(row),
+            row["secret"],
+            row["feed_position"],
+            bool(row["is_behind"]),
+            bool(row["has_due"]),
+        )
+        for row in await database.query(query.where(or_(is_behind, has_due)))
+    ]
+
+
+async def find_endpoint(
+    database: Database, merchant_id: str, endpoint_id: str
+) -> EndpointView | None:
+    row = await read_row(database, endpoints, merchant_id, endpoint_id)
+    return None if row is None or row["state"] == "deleted" else _view(row)
+
+
+async def list_endpoints(
+    database: Database, merchant_id: str, window: Window
+) -> Page[EndpointView]:
+    present = [endpoints.c.state != "deleted"]
+    return await read_page(database, endpoints, merchant_id, present, window, _view)
+
+
+def _view(row: Row) -> EndpointView:
+    event_types = row["event_types"] and decode(row["event_types"], list[str])
+    return view_row(row, EndpointView, event_types=event_types)

@@ -1,0 +1,63 @@
+"""The feed. Its rows are written by `changes`, in the commit that they tell of."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from payonce.codec import decode
+from payonce.database.port import Database, Row
+from payonce.store.paging import Window, matching, read_page, read_row, view_row
+from payonce.store.tables import disputes, events, payments, refunds
+from payonce.views import Page
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.lifecycles.refund import RefundState
+
+# An object is announced when it is made, when it moves to a state, and when it changes otherwise.
+EVENT_TYPES = tuple(
+    f"{noun}.{what}"
+    for noun, states, first in (
+        ("payment", PaymentState, PaymentState.CREATED),
+        ("refund", RefundState, RefundState.PENDING),
+        ("dispute", DisputeState, DisputeState.INQUIRY),
+    )
+    for what in ("created", *(state for state in states if state is not first), "updated")
+)
+
+
+class EventView(Struct):
+    id: str
+    type: str
+    created_at: datetime
+    payment_id: str | None
+    object_id: str
+    version: int
+    data: dict[str, Any]
+
+
+async def find_event(database: Database, merchant_id: str, event_id: str) -> EventView | None:
+    row = await read_row(database, events, merchant_id, event_id)
+    return None if row is None else _view(row)
+
+
+async def list_events(
+    database: Database, merchant_id: str, window: Window, **wanted: str | None
+) -> Page[EventView]:
+    conditions = matching(events, **wanted)
+    if object_id := wanted.get("object_id"):
+        # The index by payment serves: one by object would cost every commit a write.
+        payment_id = await _payment_of(database, merchant_id, object_id)
+        conditions += matching(events, payment_id=payment_id)
+    return await read_page(database, events, merchant_id, conditions, window, _view)
+
+
+async def _payment_of(database: Database, merchant_id: str, object_id: str) -> Any:
+    for table, column in ((payments, "id"), (refunds, "payment_id"), (disputes, "payment_id")):
+        if row := await read_row(database, table, merchant_id, object_id):
+            return row[column]
+    return None
+
+
+def _view(row: Row) -> EventView:
+    return view_row(row, EventView, data=decode(row["data"], dict[str, Any]))

@@ -1,0 +1,224 @@
+"""Endpoints and deliveries, on a virtual clock and a stubbed network."""
+
+import asyncio
+from datetime import UTC, datetime
+
+import pytest
+from standardwebhooks import Webhook
+
+from payonce.engine.outbox import courier
+from payonce.engine.outbox.dispatcher import ATTEMPTS_AT_ONCE, ROWS_A_WRITE, Dispatcher
+from payonce.engine.outbox.requests import MAX_ENDPOINTS
+from tests.support.receivers import StubNetwork, answering, hanging
+
+URL = "https://shop.example/hook"
+PAID = ["payment.succeeded"]
+
+
+@pytest.fixture
+def network(monkeypatch):
+    stub = StubNetwork()
+    monkeypatch.setattr(courier, "Network", lambda: stub)
+    return stub
+
+
+@pytest.fixture
+def world(network, make_world):
+    return make_world()
+
+
+def register(world, url=URL, **fields):
+    return world.post("/endpoints", {"url": url, **fields}).raise_for_status().json()
+
+
+def feed(world, **query):
+    return [event["id"] for event in world.items("/events", order="oldest_first", **query)]
+
+
+def results(world, **query):
+    fields = ("state", "attempts", "last_status", "last_error")
+    return [tuple(row[name] for name in fields) for row in world.items("/deliveries", **query)]
+
+
+def test_an_endpoint_gets_its_merchants_later_events_signed(world, network):
+    world.pay()
+    endpoint = register(world)
+    register(world, "https://shop.example/paid", event_types=PAID)
+    world.post("/payments", world.payment_body(), api_key=world.new_key("other"))
+    payment = world.pay()
+    world.advance(1)
+
+    assert sorted(network.event_ids()) == sorted(feed(world, payment_id=payment["id"]))
+    assert network.event_ids("/paid") == feed(world, payment_id=payment["id"], type=PAID[0])
+    assert set(results(world)) == {("succeeded", 1, 200, None)}
+    request = next(request for request in network.received if request.target == "/hook")
+    event_id, at = request.headers["webhook-id"], int(request.headers["webhook-timestamp"])
+    signed = Webhook(endpoint["secret"]).sign(
+        event_id, datetime.fromtimestamp(at, UTC), request.body
+    )
+    assert request.headers["webhook-signature"] == signed
+    assert request.body == world.get(f"/events/{event_id}").content
+
+
+def test_only_registration_shows_the_secret_and_its_key_registers_once(world):
+    racing = [world.begin("POST", "/endpoints", {"url": URL}, key="k") for _ in range(3)]
+    answers = world.finish(*racing)
+    world.jump(7 * 86400)
+    answers.append(world.post("/endpoints", {"url": URL}, key="k"))
+    endpoint = answers[0].json()
+
+    assert len({answer.content for answer in answers}) == 1
+    assert endpoint.pop("secret").startswith("whsec_")
+    assert world.items("/endpoints") == [world.get(f"/endpoints/{endpoint['id']}").json()]
+    assert world.items("/endpoints") == [endpoint]
+
+
+def test_the_limit_holds_under_concurrency_and_deleting_makes_room(world):
+    racing = [world.begin("POST", "/endpoints", {"url": URL}) for _ in range(MAX_ENDPOINTS + 2)]
+    codes = [answer.json().get("code") for answer in world.finish(*racing)]
+    world.run(world.begin("DELETE", f"/endpoints/{world.items('/endpoints')[0]['id']}"))
+
+    assert (codes.count(None), codes.count("too_many_endpoints")) == (MAX_ENDPOINTS, 2)
+    assert register(world)["state"] == "enabled"
+
+
+def test_bad_registrations_are_refused(world, network):
+    network.names["inside.example"] = ["10.0.0.1"]
+    for body in (
+        {"url": "https://inside.example"},
+        {"url": URL, "event_types": ["payment.paid"]},
+        {"url": URL, "event_types": []},
+    ):
+        assert world.post("/endpoints", body).json()["code"] == "invalid_request"
+    assert world.items("/endpoints") == []
+
+
+def test_endpoints_and_resending_are_for_their_own_merchants_admins(world):
+    path = f"/endpoints/{register(world)['id']}"
+    world.pay()
+    world.advance(1)
+    resend = f"/deliveries/{world.items('/deliveries')[0]['id']}/resend"
+    calls = [("GET", path), ("POST", f"{path}/disable"), ("DELETE", path), ("POST", resend)]
+
+    for key, status in ((world.new_key(role="finance"), 403), (world.new_key("other"), 404)):
+        assert {world.run(world.begin(*call, api_key=key)).status_code for call in calls} == {
+            status
+        }
+
+
+def test_retries_back_off_for_three_days_and_a_failed_delivery_can_be_resent(world, network):
+    network.answers["/hook"] = answering(500)
+    register(world, event_types=PAID)
+    world.pay()
+    world.advance(1)
+    while due := (delivery := world.items("/deliveries")[0])["next_attempt_at"]:
+        world.jump(datetime.fromisoformat(due).timestamp() - world.loop.now() / 1000)
+    times = [request.at for request in network.received]
+
+    assert results(world) == [("failed", 13, 500, "bad_status")]
+    assert 4.5 <= times[1] - times[0] <= 6
+    assert 64 <= (times[-1] - times[0]) / 3600 <= 79
+    assert len({request.headers["webhook-timestamp"] for request in network.received}) == 13
+
+    network.answers["/hook"] = answering(204)
+    assert world.post(f"/deliveries/{delivery['id']}/resend").status_code == 201
+    world.advance(1)
+    assert results(world, state="succeeded") == [("succeeded", 1, 204, None)]
+    assert network.event_ids() == [delivery["event_id"]] * 14
+
+
+def test_deliveries_that_fail_together_are_not_retried_together(world, network):
+    network.answers["/hook"] = answering(503)
+    register(world)
+    for _ in range(4):
+        world.pay()
+    world.advance(1)
+
+    assert len({delivery["next_attempt_at"] for delivery in world.items("/deliveries")}) > 3
+
+
+def test_an_endpoint_that_hangs_holds_up_neither_payments_nor_another(world, network):
+    network.answers["/dead"] = hanging
+    dead = register(world, "https://shop.example/dead")
+    register(world)
+    started = world.loop.seconds
+    for _ in range(ATTEMPTS_AT_ONCE):
+        world.pay()
+        world.advance(0.2)
+
+    assert world.loop.seconds - started < courier.ATTEMPT_SECONDS
+    assert sorted(network.event_ids()) == sorted(feed(world))
+    assert network.open_streams == ATTEMPTS_AT_ONCE
+    world.advance(courier.ATTEMPT_SECONDS)
+    assert ("pending", 1, None, "timeout") in results(world, endpoint_id=dead["id"])
+
+
+def test_a_crash_in_the_middle_of_an_attempt_loses_nothing(world, network):
+    network.answers["/hook"] = hanging
+    register(world, event_types=PAID)
+    world.pay()
+    world.advance(1)
+    world.pay()  # not yet fanned out
+    world.crash()
+    network.answers["/hook"] = answering(200)
+    world.start()
+    world.advance(21)
+
+    first, second = feed(world, type=PAID[0])
+    assert network.event_ids() == [first, second, first]
+    assert results(world) == [("succeeded", 1, 200, None), ("succeeded", 2, 200, None)]
+
+
+def test_a_paused_endpoint_catches_up_once_however_many_workers_race(world, network):
+    path = f"/endpoints/{register(world)['id']}"
+    world.post(f"{path}/disable").raise_for_status()
+    for _ in range(ROWS_A_WRITE // 2):
+        world.pay()
+    world.advance(1)
+    assert network.received == []
+
+    world.post(f"{path}/enable").raise_for_status()
+    others = [Dispatcher(world.service.engine, world.service.courier) for _ in range(3)]
+    world.finish(*(world.loop.create_task(other.run_once()) for other in others))
+    world.advance(2)
+    assert len(feed(world)) > ROWS_A_WRITE
+    assert sorted(network.event_ids()) == sorted(feed(world))
+
+
+def test_deleting_an_endpoint_ends_its_deliveries(world, network):
+    network.answers["/hook"] = answering(500)
+    path = f"/endpoints/{register(world, event_types=PAID)['id']}"
+    world.pay()
+    world.advance(1)
+    world.run(world.begin("DELETE", path)).raise_for_status()
+    world.pay()
+    world.advance(10)
+
+    assert len(network.received) == 1
+    assert results(world) == [("failed", 1, None, "endpoint_deleted")]
+    assert world.post(f"{path}/enable").status_code == world.get(path).status_code == 404
+    resend = f"/deliveries/{world.items('/deliveries')[0]['id']}/resend"
+    assert world.post(resend).json()["code"] == "endpoint_deleted"
+
+
+def test_an_idle_poll_is_one_read(world, monkeypatch):
+    register(world, event_types=["payment.created"])
+    world.pay()
+    world.advance(1)
+    database, calls = world.service.database, []
+    dispatcher = Dispatcher(world.service.engine, world.service.courier)
+
+    async def poll():
+        await dispatcher.run_once()
+        await dispatcher.crew.drain()
+
+    def spy(name, real):
+        return lambda *arguments: calls.append((name, asyncio.current_task())) or real(*arguments)
+
+    for name in ("query", "write", "change"):
+        monkeypatch.setattr(database, name, spy(name, getattr(database, name)))
+    polling = world.loop.create_task(poll())
+    world.advance(1)
+
+    assert [name for name, task in calls if task is polling] == ["query"]
+    assert {name for name, _ in calls} == {"query"}
