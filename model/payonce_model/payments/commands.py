@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from payonce_model.effects import AuditType, Refusal, RefusalCode, Resolution
+from payonce_model.effects import AuditType, CaseKind, Refusal, RefusalCode, Resolution
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.money import Money
 from payonce_model.payments import fencing, operations, watching
 from payonce_model.payments.calls import OperationKind
 from payonce_model.payments.draft import Draft
-from payonce_model.payments.records import Payment, Stop
+from payonce_model.payments.records import Concern, Payment, Stop
 
 
 def _illegal(payment: Payment, participle: str) -> Refusal:
@@ -68,4 +68,15 @@ def resolve(draft: Draft, resolution: Resolution) -> None:
         raise Refusal(RefusalCode.ILLEGAL_TRANSITION, "This case is resolved already.")
     draft.update(concerns=tuple(replace(c, resolved=True) if c is concern else c for c in concerns))
     draft.record(resolution)
+    if concern.kind is CaseKind.OVERDUE:
+        _wait_again(draft, concern)
     watching.look_now(draft)
+
+
+def _wait_again(draft: Draft, concern: Concern) -> None:
+    """What was overdue is still unfinished, so it gets a new deadline, and then a new case."""
+    payment, policy = draft.payment, draft.policy
+    child = next(c for c in payment.refunds + payment.disputes if c.id == concern.subject)
+    patience = policy.pending_timeout if payment.refund(child.id) else policy.dispute_timeout
+    draft.keep(replace(child, overdue_at=draft.now + patience))
+    draft.update(concerns=tuple(c for c in payment.concerns if c.case_id != concern.case_id))

@@ -232,7 +232,10 @@ class Payment:
 
     @property
     def amount_refundable(self) -> int:
-        return max(0, self.net - self.amount_reserved(RefundOrigin.API, RefundOrigin.PROVIDER))
+        reserved = self.amount_reserved(RefundOrigin.API, RefundOrigin.PROVIDER)
+        # A reissue counts against the capture once another refund has paid off what was owed.
+        beyond_owed = max(0, self.amount_reserved(RefundOrigin.REISSUE) - self.amount_owed)
+        return max(0, self.net - reserved - beyond_owed)
 
     def amount_reserved(self, *origins: RefundOrigin) -> int:
         pending = (r for r in self.refunds if r.state is RefundState.PENDING)
