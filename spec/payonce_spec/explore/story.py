@@ -1,0 +1,46 @@
+"""A path through the search, as sentences."""
+
+from collections.abc import Sequence
+
+from payonce_model.effects import Resolution
+from payonce_model.payments.calls import Done, LookUp, NotProcessed, Send
+from payonce_model.payments.inputs import Answered, Notified
+from payonce_spec import provider
+from payonce_spec.explore.environment import Move
+from payonce_spec.explore.scenarios import Happening
+
+
+def tell(moves: Sequence[Move]) -> tuple[str, ...]:
+    """One line for each move, with what came of it on both sides."""
+    lines = []
+    for previous, move in zip((moves[0], *moves), moves, strict=False):
+        clauses = [move.text.format(move.subject and _phrase(move.subject.value))]
+        news = provider.news(previous.world.books.value, move.world.books.value)
+        clauses += [f"at the provider, {seen}" for seen in news]
+        if decision := move.decision:
+            clauses += decision.remarks
+            if decision.call:
+                clauses.append(f"{_phrase(decision.call.value)} is ready to send")
+        lines.append("; ".join(clauses))
+    return tuple(lines)
+
+
+def _phrase(subject: object) -> str:
+    match subject:
+        case Send(request, attempt):
+            return f"{request.kind} attempt {attempt} (key {request.key})"
+        case LookUp():
+            return "a look-up"
+        case Answered(call, Done(observations)):
+            said = ", ".join(map(str, observations)) or "nothing is there"
+            return f'the answer "{said}" to {_phrase(call)}'
+        case Answered(call, answer):
+            said = "not processed" if isinstance(answer, NotProcessed) else "unknown"
+            return f'the answer "{said}" to {_phrase(call)}'
+        case Notified(seen):
+            return str(seen)
+        case Resolution(note=kind):
+            return f"the {kind} case"
+        case Happening(text):
+            return text
+    return repr(subject).removesuffix("()")
