@@ -9,6 +9,7 @@ from standardwebhooks import Webhook
 from payonce.engine.outbox import courier
 from payonce.engine.outbox.dispatcher import ATTEMPTS_AT_ONCE, ROWS_A_WRITE, Dispatcher
 from payonce.engine.outbox.requests import MAX_ENDPOINTS
+from payonce.store.deliveries import Attempt, Result, finishing
 from tests.support.receivers import StubNetwork, answering, hanging
 
 URL = "https://shop.example/hook"
@@ -215,10 +216,38 @@ def test_an_idle_poll_is_one_read(world, monkeypatch):
     def spy(name, real):
         return lambda *arguments: calls.append((name, asyncio.current_task())) or real(*arguments)
 
-    for name in ("query", "write", "change"):
+    for name in ("get", "query", "write", "change"):
         monkeypatch.setattr(database, name, spy(name, getattr(database, name)))
     polling = world.loop.create_task(poll())
     world.advance(1)
 
-    assert [name for name, task in calls if task is polling] == ["query"]
-    assert {name for name, _ in calls} == {"query"}
+    assert [name for name, task in calls if task is polling] == ["get"]
+    assert {name for name, _ in calls} <= {"get", "query"}
+
+
+def test_nothing_past_the_horizon_is_shown_or_sent_until_it_moves(world, network, monkeypatch):
+    register(world)
+    database = world.service.database
+    before = world.run(database.horizon("default"))
+    with monkeypatch.context() as patch:
+        patch.setattr(database, "horizon", lambda merchant_id: asyncio.sleep(0, before))
+        world.pay()
+        world.advance(1)
+        assert feed(world) == network.event_ids() == []
+    world.advance(1)
+
+    assert sorted(network.event_ids()) == sorted(feed(world)) != []
+
+
+def test_a_worker_that_outlived_its_claim_changes_nothing(world, network):
+    network.answers["/hook"] = answering(500)
+    register(world, event_types=PAID)
+    world.pay()
+    world.advance(7)
+    (delivery,) = world.items("/deliveries")
+    late = Attempt(delivery["id"], delivery["event_id"], 1)
+    world.run(
+        world.service.database.write([finishing("default", late, Result(None, "timeout"), 0)])
+    )
+
+    assert results(world) == [("pending", 2, 500, "bad_status")]

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
-from sqlalchemy import bindparam, case, exists, or_, select, update
+from sqlalchemy import BindParameter, ColumnElement, bindparam, case, exists, select, update
 
 from payonce.clock import to_instant
 from payonce.codec import decode, to_text
@@ -43,9 +43,26 @@ class BusyEndpoint:
     secret: str = field(repr=False)
     feed_position: int
     is_behind: bool
-    has_due: bool
 
 
+def _has_due(now: Instant | BindParameter[Instant]) -> ColumnElement[bool]:
+    """All that is pending for a deleted endpoint is due, to be abandoned."""
+    return (endpoints.c.state != "disabled") & exists().where(
+        deliveries.c.merchant_id == endpoints.c.merchant_id,
+        deliveries.c.endpoint_id == endpoints.c.id,
+        deliveries.c.due_at <= case((endpoints.c.state == "deleted", _END_OF_TIME), else_=now),
+    )
+
+
+_IS_BEHIND = (endpoints.c.state == "enabled") & exists().where(
+    events.c.merchant_id == endpoints.c.merchant_id,
+    events.c.position > endpoints.c.feed_position,
+)
+_ANY_BUSY = Statement(
+    select(endpoints.c.id)
+    .where(_IS_BEHIND | _has_due(bindparam("now", type_=deliveries.c.due_at.type)))
+    .limit(1)
+)
 _INSERT = Statement(inserting(endpoints))
 _ADVANCE = Statement(
     update(endpoints)
@@ -106,18 +123,10 @@ async def set_state(
 
 
 async def busy_endpoints(database: Database, now: Instant) -> list[BusyEndpoint]:
-    """All that an idle poll does: one read, with two index probes for each endpoint."""
-    state = endpoints.c.state
-    is_behind = (state == "enabled") & exists().where(
-        events.c.merchant_id == endpoints.c.merchant_id,
-        events.c.position > endpoints.c.feed_position,
-    )
-    has_due = (state != "disabled") & exists().where(
-        deliveries.c.merchant_id == endpoints.c.merchant_id,
-        deliveries.c.endpoint_id == endpoints.c.id,
-        deliveries.c.due_at <= case((state == "deleted", _END_OF_TIME), else_=now),
-    )
-    query = select(endpoints, is_behind.label("is_behind"), has_due.label("has_due"))
+    """An idle poll ends at the first read, which probes two indexes for each endpoint."""
+    if await database.get(_ANY_BUSY, {"now": now}) is None:
+        return []
+    query = select(endpoints, _IS_BEHIND.label("is_behind"))
     return [
         BusyEndpoint(
             row["merchant_id"],
@@ -125,9 +134,8 @@ async def busy_endpoints(database: Database, now: Instant) -> list[BusyEndpoint]
             row["secret"],
             row["feed_position"],
             bool(row["is_behind"]),
-            bool(row["has_due"]),
         )
-        for row in await database.query(query.where(or_(is_behind, has_due)))
+        for row in await database.query(query.where(_IS_BEHIND | _has_due(now)))
     ]
 
 
