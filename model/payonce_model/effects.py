@@ -30,6 +30,7 @@ class AuditType(StrEnum):
     ATTEMPT_NOT_PROCESSED = "attempt_not_processed"
     ATTEMPT_UNKNOWN = "attempt_unknown"
     OPERATION_ABANDONED = "operation_abandoned"
+    LOOK_UP_FAILED = "look_up_failed"
     FENCE_STARTED = "fence_started"
     WEBHOOK_RECEIVED = "webhook_received"
     DOUBT_RAISED = "doubt_raised"

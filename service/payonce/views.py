@@ -31,6 +31,13 @@ class Page(Struct, Generic[Item]):
     has_more: bool
 
 
+class RefundSummary(Struct):
+    id: str
+    state: RefundState
+    amount: int
+    failure_reason: str | None
+
+
 class PaymentView(Struct):
     id: str
     state: PaymentState
@@ -53,6 +60,7 @@ class PaymentView(Struct):
     amount_charged_back: int
     net: int
     fee: Money | None
+    latest_refund: RefundSummary | None
     version: int
     created_at: datetime
     updated_at: datetime
@@ -111,10 +119,15 @@ def payment_view(payment: Payment) -> PaymentView:
         amount_charged_back=payment.amount_charged_back,
         net=payment.net,
         fee=payment.fee,
+        latest_refund=_summary(payment.refunds[-1]) if payment.refunds else None,
         version=payment.version,
         created_at=to_datetime(payment.created_at),
         updated_at=to_datetime(payment.updated_at),
     )
+
+
+def _summary(refund: Refund) -> RefundSummary:
+    return RefundSummary(refund.id, refund.state, refund.amount, refund.failure_reason)
 
 
 def refund_view(refund: Refund) -> RefundView:

@@ -50,7 +50,12 @@ BAD_FIELDS = {
     "reference": ["a\x00", "", "r" * 256, 7],
     "payment_method": ["a\r\n", {}],
     "description": ["a\x00", "d" * 2001],
-    "return_url": ["https://shop.example/\r\nSet-Cookie: a", "u" * 2049],
+    "return_url": [
+        "https://shop.example/\r\nSet-Cookie: a",
+        "u" * 2049,
+        "javascript:x",
+        "not a url",
+    ],
     "capture": ["later", True],
     "metadata": [
         [],

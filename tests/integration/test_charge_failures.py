@@ -222,3 +222,39 @@ def test_an_amount_sent_to_the_full_refund_route_refunds_nothing(world):
     assert "amount" in response.json()["detail"]
     assert world.items("/refunds") == []
     assert world.charges(payment)[0]["amount_refunded"] == 0
+
+
+def test_word_of_success_after_a_false_failure_is_a_case_while_the_charge_can_still_pay(
+    quiet_world,
+):
+    world = quiet_world
+    payment = world.pay(1003)
+
+    assert world.webhook("charge.failed", payment) == "applied"
+    assert world.webhook("charge.succeeded", payment) == "conflict"
+    assert world.reload(payment)["state"] == "failed"
+    assert [case["kind"] for case in world.items("/cases")] == ["stray_charge"]
+    assert world.balances()["suspense"] == 1003
+
+
+def test_a_full_refund_that_fails_says_so_in_its_answer(quiet_world):
+    payment = quiet_world.pay()
+    script = {"operation": "refund", "behaviour": "down"}
+    quiet_world.post(f"/sandbox/charges/{payment['provider_charge_id']}/script", script)
+    answer = quiet_world.post(f"/payments/{payment['id']}/refund").json()
+
+    assert (answer["state"], answer["amount_refundable"]) == ("succeeded", 1000)
+    assert answer["latest_refund"]["state"] == "failed"
+    assert answer["latest_refund"]["failure_reason"] == "provider_unavailable"
+
+
+def test_a_sync_that_the_provider_does_not_answer_is_in_the_trail(quiet_world):
+    payment = quiet_world.pay()
+
+    async def down(*arguments):
+        return NotProcessed("503")
+
+    quiet_world.provider().look_up = down
+    quiet_world.post(f"/payments/{payment['id']}/sync")
+
+    assert [entry["reason"] for entry in trail(quiet_world, payment, "look_up_failed")] == ["503"]

@@ -18,6 +18,7 @@ def test_a_post_that_moves_money_needs_a_key(world):
     responses = [
         world.post("/payments", world.payment_body(), key=None),
         world.post(f"/payments/{held['id']}/capture", key=None),
+        world.post(f"/payments/{held['id']}/confirm", key=None),
         world.post(f"/payments/{paid['id']}/refund", key=None),
         world.post("/refunds", {"payment_id": paid["id"], "amount": 100}, key=None),
     ]
@@ -26,7 +27,7 @@ def test_a_post_that_moves_money_needs_a_key(world):
     assert world.items("/payments") == [held, paid]
 
 
-@pytest.mark.parametrize("verb", ["confirm", "cancel", "sync"])
+@pytest.mark.parametrize("verb", ["cancel", "sync"])
 def test_the_other_posts_accept_a_key_without_needing_one(world, verb):
     bare, keyed = (f"/payments/{world.pay(1003)['id']}/{verb}" for _ in range(2))
     first, again = world.post(keyed, key="k"), world.post(keyed, key="k")

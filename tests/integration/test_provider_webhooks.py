@@ -43,8 +43,15 @@ def test_the_tolerance_is_300_seconds_either_way(world, age):
 
 def test_a_well_signed_body_that_is_no_event_is_a_400(world):
     nested = b'{"id": "e", "type": "t", "data": ' + b"[" * 100_000
-    for body in (b"{", b"[]", b'{"id": "e", "type": "charge.succeeded"}', nested):
+    for body in (b"{", b"[]", nested):
         assert deliver(world, body, world.signature(body))[0] == 400
+
+
+def test_a_verified_event_whose_data_cannot_be_read_is_acknowledged_and_changes_nothing(world):
+    payment = world.pay(1003)
+
+    assert world.webhook("charge.succeeded", payment, amount="1003") == "unhandled_type"
+    assert world.reload(payment) == payment
 
 
 def test_both_secrets_work_during_a_rotation(make_world):

@@ -1,5 +1,6 @@
 """What a provider's answer to one of our calls means."""
 
+from payonce_model.effects import AuditType
 from payonce_model.payments import evidence, operations, retrying, suspense
 from payonce_model.payments.calls import (
     Answer,
@@ -20,8 +21,10 @@ def receive(draft: Draft, call: Call, answer: Answer) -> None:
     if isinstance(call, Send):
         _after_send(draft, call, answer)
     elif isinstance(answer, Done):
-        # A look-up that fails teaches nothing, and the next is planned already.
         _after_listing(draft, call, answer.observations)
+    else:
+        # It teaches nothing, and the next is planned already.
+        draft.note(AuditType.LOOK_UP_FAILED, answer.reason)
 
 
 def _awaiting(payment: Payment, call: Send) -> Operation | None:
@@ -52,13 +55,12 @@ def _after_send(draft: Draft, call: Send, answer: Answer) -> None:
 
 
 def _after_listing(draft: Draft, call: LookUp, listing: tuple[Observation, ...]) -> None:
-    evidence.hear_listing(draft, listing, call.doubts)
-    listed = {seen.subject for seen in listing}
+    evidence.hear_listing(draft, listing, call)
     for subject in call.write_offs:
         operation = draft.payment.operation_by_key(subject)
         if operation and not any(_is_about(seen, operation) for seen in listing):
             retrying.write_off(draft, operation)
-        elif not operation and subject not in listed:
+        elif (held := suspense.held_for(draft.payment, subject)) and not held.listed:
             suspense.release(draft, subject)
     operations.revive_parked(draft)
 

@@ -58,6 +58,8 @@ class LookUp:
     deadline_at: Instant
     doubts: tuple[Observation, ...] = ()
     write_offs: tuple[str, ...] = ()
+    # If these have moved on by the time of the answer, it is too old to contradict them.
+    states: tuple[str, ...] = ()
 
 
 Call: TypeAlias = Send | LookUp

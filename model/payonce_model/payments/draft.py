@@ -168,4 +168,5 @@ def _shown(payment: Payment) -> tuple[object, ...]:
         payment.amount_owed,
         payment.amount_disputed,
         payment.amount_charged_back,
+        [(refund.id, refund.state) for refund in payment.refunds[-1:]],
     )

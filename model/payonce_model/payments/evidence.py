@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from payonce_model.effects import AuditType, CaseKind
 from payonce_model.lifecycles.refund import FAILED, RETURNED
 from payonce_model.payments import charges, disputes, refunds, suspense, watching
+from payonce_model.payments.calls import LookUp
 from payonce_model.payments.change import Outcome
 from payonce_model.payments.draft import Draft
 from payonce_model.payments.objections import Objection
@@ -51,9 +52,13 @@ def hear_reply(draft: Draft, seen: Observation) -> None:
     _hear(draft, seen, f"the provider replied that {seen}", confirms=False)
 
 
-def hear_listing(
-    draft: Draft, listing: tuple[Observation, ...], asked: tuple[Observation, ...]
-) -> None:
+def hear_listing(draft: Draft, listing: tuple[Observation, ...], call: LookUp) -> None:
+    asked = call.doubts
+    if asked and call.states != draft.payment.states:
+        # The payment moved while we were asking, so the doubts wait for an answer that is newer.
+        asked = ()
+        if draft.payment.doubts:
+            watching.look_now(draft)
     open_doubts = {doubt.seen for doubt in draft.payment.doubts}
     first_objections = {seen: _objection(draft, seen) for seen in asked if seen in open_doubts}
     draft.update(doubts=tuple(d for d in draft.payment.doubts if d.seen not in first_objections))
@@ -121,12 +126,12 @@ def _clear(draft: Draft, seen: Observation, listing: tuple[Observation, ...]) ->
     """The listing has been applied and raised nothing. Does it account for the doubt?"""
     objection = _objection(draft, seen)
     listed = next((other for other in listing if other.subject == seen.subject), None)
-    is_charge = isinstance(seen, ChargeSeen)
-    if listed is None and not (is_charge and seen.status in charges.IDLE):
+    if not _accounts_for(draft.payment, seen, listed):
         kind = objection.kind if objection else CaseKind.CONTRADICTION
-        summary = f"The provider said that {seen}, but does not list it."
+        shown = f"lists it as {listed.status}" if listed else "does not list it"
+        summary = f"The provider said that {seen}, but {shown}."
         draft.open_case(kind, seen.subject, summary)
-        if objection and is_charge:
+        if objection and isinstance(seen, ChargeSeen):
             suspense.book(draft, seen, objection, listed=False)
         return False
     if objection and objection.kind is not CaseKind.AMOUNT_MISMATCH:
@@ -136,6 +141,16 @@ def _clear(draft: Draft, seen: Observation, listing: tuple[Observation, ...]) ->
     if not objection and listed and seen.status is ChargeStatus.REFUNDED:
         _take_at_its_word(draft, seen, listed)
     return True
+
+
+def _accounts_for(payment: Payment, seen: Observation, listed: Observation | None) -> bool:
+    if not isinstance(seen, ChargeSeen):
+        return listed is not None
+    if listed is None:
+        return seen.status in charges.IDLE
+    # A charge that can still pay does not explain away word that it has, once we have given up.
+    is_live = listed.status not in charges.IDLE and listed.payment_id in (None, payment.id)
+    return not (payment.is_ended and seen.is_captured and is_live)
 
 
 def _take_at_its_word(draft: Draft, seen: Observation, listed: Observation) -> None:

@@ -184,6 +184,10 @@ class Payment:
         return self.terms.currency
 
     @property
+    def states(self) -> tuple[str, ...]:
+        return (self.state, *(child.state for child in self.refunds + self.disputes))
+
+    @property
     def is_ended(self) -> bool:
         return self.state in (PaymentState.FAILED, PaymentState.CANCELED)
 

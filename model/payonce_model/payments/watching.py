@@ -41,6 +41,7 @@ def look_up(draft: Draft) -> None:
         draft.now + policy.attempt_span,
         doubts,
         _write_offs(payment, draft.now),
+        payment.states if doubts else (),
     )
 
 

@@ -92,11 +92,15 @@ def pending_refunds_are_not_offered_again(
     captured: int, refunded: int, lost: int, refund: tuple[RefundState, int, RefundOrigin]
 ) -> bool:
     """With a lost dispute and a refund in any state, what is refundable is net less that refund if
-    it is pending and no reissue, and is never negative.
+    it is pending (a reissue, only beyond what is owed), and is never negative.
 
+    pre: 0 < refund[1] and 0 <= refunded
+    pre: refund[0].value != "succeeded" or refund[1] <= refunded
     post: _
     """
     state, amount, origin = refund
     payment = _paid(captured, refunded, (_refund(*refund),), (_dispute(DisputeState.LOST, lost),))
-    reserved = amount if state.value == "pending" and origin.value != "reissue" else 0
+    reserved = amount if state.value == "pending" else 0
+    if origin.value == "reissue":
+        reserved = max(0, reserved - refunded)
     return payment.amount_refundable == max(0, captured - refunded - lost - reserved)

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from payonce.api.operations import Handler, KeyUse, Route, route
 from payonce.api.shapes import ListQuery, NoFields, Strict, currency
 from payonce.engine import requests
 from payonce.engine.idempotency import Reply
+from payonce.errors import invalid_request
 from payonce.fields import Amount, CurrencyText, MetadataKey, MetadataValue, Name, Prose, Url
 from payonce.store import payments
 from payonce.store.accounts import Role
@@ -18,6 +20,9 @@ from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.payments.calls import CaptureMode
 from payonce_model.payments.inputs import Cancel, Capture, Command, Confirm, RequestRefund, Sync
 from payonce_model.payments.records import Terms
+
+# A mobile app is returned to by a scheme of its own.
+_RETURN_URL = re.compile(r"(?!javascript:)[a-z][a-z0-9+.-]*://\S+", re.IGNORECASE)
 
 
 class NewPayment(Strict):
@@ -34,6 +39,10 @@ class NewPayment(Strict):
     def __post_init__(self) -> None:
         # Before the fingerprint is taken, so that "usd" and "USD" are the same request.
         self.currency = currency(self.currency)
+        if self.customer_id.isspace():
+            raise invalid_request("Expected more than spaces - at `$.customer_id`")
+        if self.return_url and not _RETURN_URL.fullmatch(self.return_url):
+            raise invalid_request("Expected a URL such as https://shop.example - at `$.return_url`")
 
 
 class CaptureRequest(Strict):
@@ -122,7 +131,7 @@ async def _run(exchange: Exchange, command: Command) -> Reply:
     return await requests.run_command(exchange.engine, exchange.caller, payment_id, command)
 
 
-@_command_route("confirm", Role.ADMIN, KeyUse.OPTIONAL, "illegal_transition")
+@_command_route("confirm", Role.ADMIN, KeyUse.REQUIRED, "illegal_transition")
 async def confirm_payment(exchange: Exchange) -> Reply:
     """Finish a payment once the customer is back from 3-D Secure."""
     return await _run(exchange, Confirm())
@@ -163,5 +172,5 @@ async def sync_payment(exchange: Exchange) -> Reply:
     "too_many_refunds",
 )
 async def refund_payment(exchange: Exchange) -> Reply:
-    """Refund all that is left. It takes no amount: for a part, use `POST /refunds`."""
+    """Refund all that is left; `latest_refund` says how it went. For a part, `POST /refunds`."""
     return await _run(exchange, RequestRefund(exchange.engine.new_id("ref")))

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import structlog
 from msgspec import Struct
 
 from payonce.codec import decode_request, encode
-from payonce.errors import invalid_request
+from payonce.errors import Problem, invalid_request
 from payonce.fields import Name, Total
 from payonce.providers.port import WebhookEvent
 from payonce_model.instants import SECOND, Instant
@@ -76,7 +77,13 @@ def read_event(body: bytes) -> WebhookEvent:
     heading = decode_request(body, _Heading)
     if heading.type not in CHARGE_TYPES | REFUND_TYPES | DISPUTE_TYPES:
         return WebhookEvent(heading.id, None)
-    return WebhookEvent(heading.id, _observation(heading.type, decode_request(body, _Body).data))
+    try:
+        seen = _observation(heading.type, decode_request(body, _Body).data)
+    except Problem as problem:
+        # Sending it again would not mend it. Look-ups learn whatever it was about.
+        structlog.get_logger().warning("webhook_unreadable", id=heading.id, cause=problem.detail)
+        return WebhookEvent(heading.id, None)
+    return WebhookEvent(heading.id, seen)
 
 
 def _observation(event_type: str, data: _Data) -> Observation:
