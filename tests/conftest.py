@@ -1,22 +1,82 @@
+import itertools
+from contextlib import closing
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.postgres import RealTime, shared_server
 from tests.support.world import World
 
 settings.register_profile(
     "ci", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
+settings.register_profile("deep", settings.get_profile("ci"), derandomize=False, max_examples=2000)
 settings.load_profile("ci")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--minutes", type=float, default=10, help="How long the deep profile hunts.")
+    parser.addoption("--seeds", type=int, default=1, help="Seeds to try on each planted fault.")
+    parser.addoption(
+        "--database",
+        choices=["sqlite", "postgresql"],
+        default="sqlite",
+        help="For the in-process tests that are not marked to run on each.",
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "deep: runs only with --hypothesis-profile deep")
+    config.addinivalue_line("markers", "each_database: runs on SQLite and on PostgreSQL")
+    config.addinivalue_line("markers", "sqlite: opens the SQLite file itself")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--hypothesis-profile") != "deep":
+        items[:] = [item for item in items if not item.get_closest_marker("deep")]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with closing(shared_server()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def real_time():
+    with closing(RealTime()) as thread:
+        yield thread
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("each_database"):
+        metafunc.parametrize("database_kind", ["sqlite", "postgresql"])
+
+
 @pytest.fixture
-def make_world(tmp_path, monkeypatch):
+def database_kind(request):
+    return "sqlite" if request.node.get_closest_marker("sqlite") else request.config.option.database
+
+
+@pytest.fixture
+def new_database_url(database_kind, tmp_path, request):
+    numbers = itertools.count()
+    if database_kind == "postgresql":
+        return request.getfixturevalue("postgres").new_database
+    return lambda: f"sqlite:///{tmp_path}/payonce-{next(numbers)}.db"
+
+
+@pytest.fixture
+def make_world(database_kind, new_database_url, tmp_path, monkeypatch, request):
     # Away from any payonce.toml in the checkout.
     monkeypatch.chdir(tmp_path)
+    if database_kind == "postgresql":
+        real_time = request.getfixturevalue("real_time")
+        monkeypatch.setattr("payonce.wiring.open_database", real_time.open_database)
     worlds = []
 
     def make(**environ):
-        worlds.append(World(f"sqlite:///{tmp_path}/payonce-{len(worlds)}.db", **environ))
+        worlds.append(World(new_database_url(), **environ))
         return worlds[-1]
 
     yield make

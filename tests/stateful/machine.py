@@ -15,28 +15,24 @@ from payonce_model.lifecycles.refund import RefundState
 from payonce_model.payments.observations import ChargeSeen, DisputeSeen, RefundSeen
 from payonce_spec import provider
 from payonce_spec.provider import Verdict
-from tests.stateful.ending import DAY, HOUR, MINUTE, end_run, resolve
+from tests.stateful.ending import end_run, resolve
 from tests.stateful.network import FATES, TRAITS
-from tests.stateful.openings import OPENINGS
+from tests.stateful.openings import DAY, HOUR, MINUTE, OPENINGS, OUTAGES, UNKNOWN_OPENINGS
 from tests.stateful.simulation import DATABASE_FAULTS, FORGERIES, LIES, Simulation
 
 PAID = ("succeeded", "partially_refunded", "refunded")
 OPEN = ("processing", "requires_action", "authorized")
-UNKNOWNS = ("error_before_effect", "error_after_effect", "lands_late")
 
 instances = st.sampled_from("AB")
 picks = st.integers(0, 5)
 fates = st.sampled_from(["ok", *FATES, *DATABASE_FAULTS.values()])
-# How far to take a waiting task (one gate, its next call, or everything), which, and to what fate.
-steps = st.lists(st.tuples(st.sampled_from(["call", "gate", "all"]), picks, fates), max_size=4)
+# How far to take a waiting task, which one, and to what fate.
+steps = st.lists(
+    st.tuples(st.sampled_from(["call", "gate", "all", "stall"]), picks, fates), max_size=4
+)
 flaws = st.lists(st.sampled_from(LIES + FORGERIES), min_size=1, max_size=4)
 pauses = st.sampled_from([0.3, 1.5, 5, 16 * MINUTE, 2 * HOUR, 25 * HOUR, 8 * DAY])
-# What becomes of every send and of every look-up, and the pauses between the worker's rounds.
-outages = st.tuples(
-    st.sampled_from(["not_processed", None, *UNKNOWNS]),
-    st.sampled_from(["not_processed", None]),
-    st.sampled_from([[2] * 4, [25 * HOUR, 2], [2] * 9, [2, 16 * MINUTE]]),
-)
+outages = st.sampled_from(list(OUTAGES))
 # Of what is left: all of it by omission, all by name, most, a little, and one unit too much.
 shares = st.sampled_from([None, "all", "most", "some", "too_much"])
 
@@ -78,7 +74,7 @@ class Payments(RuleBasedStateMachine):
         self.witness, self.network = self.simulation.witness, self.simulation.network
         OPENINGS[opening](self.simulation)
         if outage:
-            self.simulation.endure(*outage)
+            self.simulation.endure(*OUTAGES[outage])
 
     def teardown(self):
         if self.simulation is None:
@@ -103,6 +99,8 @@ class Payments(RuleBasedStateMachine):
                 self.simulation.open_gate(index, fate)
             elif reach == "call":
                 self.simulation.run_to_call(index, fate)
+            elif reach == "stall":
+                self.simulation.stall_after_commit()
             else:
                 self.simulation.open_all(fate)
 
@@ -218,8 +216,14 @@ class Payments(RuleBasedStateMachine):
 
     @rule(outage=outages)
     def outage(self, outage):
-        self.simulation.endure(*outage)
+        self.simulation.endure(*OUTAGES[outage])
         self._then([])
+
+    @rule(opening=st.sampled_from(list(UNKNOWN_OPENINGS)), outage=outages, then=steps)
+    def unknown_meets_outage(self, opening, outage, then):
+        UNKNOWN_OPENINGS[opening](self.simulation)
+        self.simulation.endure(*OUTAGES[outage])
+        self._then(then)
 
     # The provider.
 

@@ -1,43 +1,54 @@
-"""Where a run begins. Blind choices seldom get far into a lifecycle, so some runs start there."""
+"""Set pieces. Blind choices seldom get far into a lifecycle, or use up every attempt, so a run
+may jump to such a place and carry on from there."""
 
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.observations import ChargeSeen, RefundSeen
 from payonce_spec import provider
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
 
 
 def _pay(simulation, fate="ok", capture="automatic"):
-    body = {"amount": 100, "currency": "USD", "customer_id": "cus", "capture": capture}
-    simulation.request("A", "pay", "/payments", body | {"reference": "order-1"}, "a")
+    """Returns the provider's books for the new payment."""
+    simulation.open_all()
+    customer = simulation.new_id("cus")
+    body = {"amount": 100, "currency": "USD", "customer_id": customer, "capture": capture}
+    sent = simulation.request("A", "pay", "/payments", body, simulation.new_id("key"))
     if simulation.network.traits.two_step:
         simulation.run_to_call(0, "ok")
     simulation.run_to_call(0, fate)
     simulation.open_all()
+    return simulation.network.books_of(min(sent.made))
 
 
 def _refund(simulation, fate):
-    _pay(simulation)
-    body = {"payment_id": "pay_1", "amount": 40}
-    simulation.request("A", "refund", "/refunds", body, "a", "pay_1")
+    payment_id = _pay(simulation).payment_id
+    body = {"payment_id": payment_id, "amount": 40}
+    simulation.request("A", "refund", "/refunds", body, simulation.new_id("key"), payment_id)
     simulation.open_all(fate)
+    return simulation.network.books_of(payment_id)
 
 
-def _hear(simulation, kind, status, happening, *arguments):
-    network = simulation.network
-    network.change(network.objects(kind, status)[0], happening, *arguments)
-    simulation.deliver("A", len(network.events) - 1)
+def _hear(simulation, seen, happening, *arguments):
+    simulation.network.change(seen, happening, *arguments)
+    simulation.deliver("A", len(simulation.network.events) - 1)
     simulation.open_all()
 
 
 def _returned(simulation):
-    _refund(simulation, "ok")
-    _hear(simulation, RefundSeen, "succeeded", provider.move_refund, RefundState.RETURNED)
+    refund = _refund(simulation, "ok").refunds[0]
+    _hear(simulation, refund, provider.move_refund, RefundState.RETURNED)
 
 
 def _disputed(simulation):
-    _pay(simulation)
-    _hear(simulation, ChargeSeen, "captured", provider.open_dispute, 30)
+    _hear(simulation, _pay(simulation).charges[0], provider.open_dispute, 30)
 
 
+UNKNOWN_OPENINGS = {
+    "charged_unknown": lambda simulation: _pay(simulation, "error_after_effect"),
+    "charge_on_its_way": lambda simulation: _pay(simulation, "lands_late"),
+    "refunded_unknown": lambda simulation: _refund(simulation, "error_after_effect"),
+    "refund_on_its_way": lambda simulation: _refund(simulation, "lands_late"),
+}
 OPENINGS = {
     "nothing": lambda simulation: None,
     "paid": _pay,
@@ -45,10 +56,17 @@ OPENINGS = {
     "challenged": lambda simulation: _pay(simulation, "challenged"),
     "challenged_manual": lambda simulation: _pay(simulation, "challenged", "manual"),
     "declined": lambda simulation: _pay(simulation, "declined"),
-    "charged_unknown": lambda simulation: _pay(simulation, "error_after_effect"),
-    "charge_on_its_way": lambda simulation: _pay(simulation, "lands_late"),
-    "refunded_unknown": lambda simulation: _refund(simulation, "error_after_effect"),
-    "refund_on_its_way": lambda simulation: _refund(simulation, "lands_late"),
     "refund_returned": _returned,
     "disputed": _disputed,
+    **UNKNOWN_OPENINGS,
+}
+
+# The fate of every send and of every look-up, and the pauses between the worker's rounds.
+OUTAGES = {
+    "refuses_everything": ("not_processed", "not_processed", [2] * 4),
+    "refuses_sends": ("not_processed", None, [2] * 4),
+    "loses_sends": ("error_before_effect", None, [2] * 4 + [16 * MINUTE]),
+    "delays_sends": ("lands_late", "not_processed", [2] * 9),
+    "loses_replies": ("error_after_effect", "not_processed", [2] * 4 + [16 * MINUTE]),
+    "blind_after_a_day": (None, "not_processed", [25 * HOUR, 2]),
 }

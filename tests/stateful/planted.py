@@ -295,7 +295,7 @@ PLANTED = [
     ),
     plant(
         "outside_refund_is_dropped",
-        "nothing_is_dropped",
+        "nothing_is_dropped refund_outcomes_are_true",
         (
             MODEL + "refunds:apply",
             "refund = _adopt(",

@@ -32,7 +32,7 @@ class Simulation:
     def __init__(self, store, reached, *, traits, skew, gates_reads):
         self.loop = VirtualLoop()
         adopt_tasks(self.loop)
-        self.database, self.api_key = store.open(self.run)
+        self.database, self.api_key = store.open(), store.api_key
         self.gates = Gates()
         self.gates_reads = gates_reads
         self.witness = Witness(self.database, reached)
@@ -99,6 +99,12 @@ class Simulation:
             self.open_gate(0, fate)
             if DATABASE_FAULTS.get(waiting[0].kind) == fate:
                 return
+
+    def stall_after_commit(self):
+        """The newest task commits, and then sleeps through the deadline that it has just set."""
+        while (waiting := self.gates.waiting) and waiting[0].kind in ("read", "commit"):
+            self.open_gate(0)
+        self.advance(5)
 
     def open_all(self, fate="ok"):
         for _ in range(2000):

@@ -1,29 +1,48 @@
-"""A fresh database for each run, at the cost of copying a file."""
+"""A fresh database for each run, without the cost of migrating one."""
 
 import asyncio
 import shutil
 
 from payonce.cli.keys import issue_key
+from payonce.database.postgres import PostgresDatabase
 from payonce.database.sqlite import SqliteDatabase
 from payonce.settings import load_settings
+from payonce.store import tables
 from payonce.store.accounts import Role
 from payonce.wiring import open_store
 from tests.stateful.witness import MERCHANT
+from tests.support.postgres import Blocking, run_sql
+
+
+async def _prepare(url):
+    settings = load_settings({"PAYONCE_DATABASE_URL": url})
+    async with open_store(settings) as database:
+        return await issue_key(database, settings, MERCHANT, Role.ADMIN)
 
 
 class SqliteStore:
     def __init__(self, folder):
         self._template, self._path = folder / "template.db", folder / "run.db"
-        self._api_key = asyncio.run(self._prepare())
+        self.api_key = asyncio.run(_prepare(f"sqlite:///{self._template}"))
 
-    async def _prepare(self):
-        settings = load_settings({"PAYONCE_DATABASE_URL": f"sqlite:///{self._template}"})
-        async with open_store(settings) as database:
-            return await issue_key(database, settings, MERCHANT, Role.ADMIN)
-
-    def open(self, run):
+    def open(self):
         shutil.copy(self._template, self._path)
         database = SqliteDatabase(self._path)
         # A simulated crash loses no page cache, so waiting for the disk would only cost time.
         database._writer.execute("PRAGMA synchronous = OFF")
-        return database, self._api_key
+        return database
+
+
+class PostgresStore:
+    def __init__(self, url, real_time):
+        self._url, self._real_time = url, real_time
+        self.api_key = asyncio.run(_prepare(url))
+        run_sql(url, *(f"ALTER TABLE {t.name} DISABLE TRIGGER USER" for t in tables.APPEND_ONLY))
+
+    def open(self):
+        run = self._real_time.run
+        database = run(PostgresDatabase.connect(self._url))
+        for table in set(tables.metadata.sorted_tables) - {tables.merchants, tables.api_keys}:
+            run(database.change(table.delete()))
+        # The witness reads what was just committed, before any other task can run.
+        return Blocking(database, self._real_time, yields=False)

@@ -17,6 +17,7 @@ from tests.stateful.gates import OWNER
 MERCHANT = "default"
 # What a key's first request left behind, and not a ruling on this request.
 ABOUT_THE_KEY = ("request_in_progress", "idempotency_key_reused", "unavailable")
+REFUSALS = ("illegal_transition", "refund_exceeds_payment", "payment_disputed")
 
 
 @dataclass
@@ -123,6 +124,9 @@ class Witness:
         self.check(told)
         self.count("answer", "replayed" if told.replayed else told.code)
         twins = self.twins(request)
+        refused_before = any(t.told and t.told.code in REFUSALS for t in twins if t is not request)
+        if refused_before and not told.replayed and told.code not in ABOUT_THE_KEY:
+            self.count("depth", "refusal_expired")
         if told.code == "reference_in_use":
             holder = self._meanwhile(told.object_id, request)
             is_twin = any(told.object_id in twin.made for twin in twins)

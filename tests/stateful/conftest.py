@@ -1,0 +1,12 @@
+import pytest
+
+from tests.stateful.stores import PostgresStore, SqliteStore
+
+
+@pytest.fixture
+def store(database_kind, tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    if database_kind == "sqlite":
+        return SqliteStore(tmp_path)
+    url = request.getfixturevalue("postgres").new_database()
+    return PostgresStore(url, request.getfixturevalue("real_time"))

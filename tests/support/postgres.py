@@ -1,0 +1,154 @@
+"""A real PostgreSQL for tests: the one named in the environment, or a throwaway on loopback."""
+
+import asyncio
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+import threading
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import asyncpg
+import pytest
+from sqlalchemy import make_url
+
+from payonce.database.opening import open_database
+
+UNPRIVILEGED = 65534  # PostgreSQL refuses to run as root
+
+
+def skip_or_fail(reason):
+    """`.ci/run` sets the variable, so that a missing database cannot pass for a green run."""
+    (pytest.fail if os.environ.get("PAYONCE_TEST_NO_SKIPS") else pytest.skip)(reason)
+
+
+def find_binaries():
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda p: p.parts[-3])
+    initdb = debian[-1] if debian else shutil.which("initdb")
+    return initdb and Path(initdb).resolve().parent
+
+
+def run_sql(url, *statements):
+    """Returns the rows of the last statement."""
+
+    async def run():
+        connection = await asyncpg.connect(url)
+        try:
+            return [await connection.fetch(statement) for statement in statements][-1]
+        finally:
+            await connection.close()
+
+    return asyncio.run(run())
+
+
+class Server:
+    def __init__(self, url):
+        self.url = url
+        self._names = []
+
+    def new_database(self):
+        self._names.append(f"payonce_test_{secrets.token_hex(6)}")
+        run_sql(self.url, f"CREATE DATABASE {self._names[-1]}")
+        return make_url(self.url).set(database=self._names[-1]).render_as_string(False)
+
+    def close(self):
+        for name in self._names:
+            run_sql(self.url, f"DROP DATABASE {name} WITH (FORCE)")
+
+
+class Cluster(Server):
+    """Ours alone, so a test may stop and start it."""
+
+    def __init__(self, *, durable=False):
+        self._binaries = find_binaries()
+        if not self._binaries:
+            skip_or_fail("needs PostgreSQL's initdb, or PAYONCE_TEST_DATABASE_URL where it serves")
+        self._folder = Path(tempfile.mkdtemp(prefix="payonce-postgres-"))
+        self._user = {"user": UNPRIVILEGED, "group": UNPRIVILEGED} if os.geteuid() == 0 else {}
+        if self._user:
+            os.chown(self._folder, UNPRIVILEGED, UNPRIVILEGED)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        self._options = f"-h 127.0.0.1 -p {port} -k '' -c fsync={'on' if durable else 'off'}"
+        self._run(
+            "initdb", "--no-sync", "-A", "trust", "-U", "payonce", "-E", "UTF8", "--no-locale"
+        )
+        super().__init__(f"postgresql://payonce@127.0.0.1:{port}/postgres")
+        self.start()
+
+    def _run(self, program, *arguments, check=True):
+        command = [self._binaries / program, "-D", self._folder / "data", *arguments]
+        done = subprocess.run(command, cwd=self._folder, capture_output=True, **self._user)
+        assert not check or done.returncode == 0, done.stderr.decode()
+
+    def start(self):
+        self._run("pg_ctl", "start", "-w", "-l", self._folder / "log", "-o", self._options)
+
+    def stop(self, mode="immediate"):
+        """`immediate` is a crash: the next start replays the log."""
+        self._run("pg_ctl", "stop", "-w", "-m", mode, check=False)
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+
+def shared_server():
+    url = os.environ.get("PAYONCE_TEST_DATABASE_URL")
+    return Server(url) if url else Cluster()
+
+
+class RealTime:
+    """A loop in another thread, so that a test on a virtual clock can use real sockets."""
+
+    def __init__(self):
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+
+    def run(self, awaitable):
+        async def wait():
+            return await awaitable
+
+        return asyncio.run_coroutine_threadsafe(wait(), self._loop).result()
+
+    async def open_database(self, url, prepare):
+        return Blocking(self.run(open_database(url, prepare)), self)
+
+    def close(self):
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+
+class Blocking:
+    """A database whose every call takes no virtual time, but lets other tasks in first."""
+
+    def __init__(self, database, real_time, *, yields=True):
+        self._database = database
+        self._real_time = real_time
+        self._yields = yields
+
+    def __getattr__(self, name):
+        async def call(*arguments):
+            if self._yields:
+                await asyncio.sleep(0)
+            return self._real_time.run(getattr(self._database, name)(*arguments))
+
+        return call
+
+    @asynccontextmanager
+    async def snapshot(self):
+        run, opening = self._real_time.run, self._database.snapshot()
+        real = run(opening.__aenter__())
+
+        class Snapshot:
+            async def stream(self, query):
+                rows = real.stream(query)
+                while (row := run(anext(rows, None))) is not None:
+                    yield row
+
+        try:
+            yield Snapshot()
+        finally:
+            run(opening.__aexit__(None, None, None))
