@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 from sqlalchemy import URL
 
-from payonce.database.opening import parse_url
+from payonce.database.opening import DEFAULT_URL, parse_url
 from payonce.errors import CannotRun
 from payonce.store.accounts import Mode
 from payonce_model.instants import DAY, SECOND, Duration
@@ -72,7 +72,7 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
 
 
 class _Deployment(Struct):
-    database_url: str = "sqlite:///payonce.db"
+    database_url: str = DEFAULT_URL
     config: str | None = None
     sandbox_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None
     sandbox_webhooks: Literal["on", "off"] = "on"

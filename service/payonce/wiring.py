@@ -12,7 +12,7 @@ from sqlalchemy import URL
 
 from payonce.background import repeating
 from payonce.clock import Clock, system_clock
-from payonce.database.opening import open_database, sqlite_path
+from payonce.database.opening import is_sqlite, open_database, sqlite_path
 from payonce.database.port import Database, Unavailable
 from payonce.engine.loop import Engine
 from payonce.engine.merchants import Merchants
@@ -112,6 +112,9 @@ async def open_simulator(
 
 
 def sandbox_books_url(database_url: URL) -> URL:
+    """Beside an SQLite file; in PostgreSQL, in tables of its own that every instance shares."""
+    if not is_sqlite(database_url):
+        return database_url
     path = sqlite_path(database_url)
     return database_url.set(database=str(path.with_stem(f"{path.stem}-sandbox")))
 

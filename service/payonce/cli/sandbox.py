@@ -4,7 +4,7 @@ from payonce.api.sandbox_app import create_sandbox_app
 from payonce.cli.common import current_settings, run
 from payonce.cli.servers import check_port, run_server
 from payonce.clock import system_clock
-from payonce.database.opening import parse_url
+from payonce.database.opening import DEFAULT_URL, is_sqlite, parse_url
 from payonce.wiring import open_simulator, sandbox_books_url
 
 
@@ -22,11 +22,13 @@ def _http_url(context: click.Context, option: click.Parameter, value: str | None
     callback=_http_url,
     help="Where to send webhooks, such as http://127.0.0.1:3000/webhooks/provider.",
 )
-@click.option("--books", help="A database URL for its books.  [default: beside the service's]")
+@click.option("--books", help="A database URL for its books.  [default: an SQLite file]")
 def sandbox(host: str, port: int, webhook_url: str | None, books: str | None) -> None:
     """Run the simulated provider as its own process, for PAYONCE_SANDBOX_URL to point at."""
     settings = current_settings(creates_database=True)
-    books_url = parse_url(books) if books else sandbox_books_url(settings.database_url)
+    # A provider does not go down with its customer's database server.
+    beside = settings.database_url if is_sqlite(settings.database_url) else parse_url(DEFAULT_URL)
+    books_url = parse_url(books, "--books") if books else sandbox_books_url(beside)
     address = check_port(host, port)
 
     async def prepare() -> None:

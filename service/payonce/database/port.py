@@ -3,8 +3,11 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-from sqlalchemy import ClauseElement, Column, ColumnElement, Table, bindparam, func
+from sqlalchemy import ClauseElement, Column, ColumnElement, Table, Text, bindparam, func
 from sqlalchemy.dialects import postgresql
+
+# Compared byte by byte on both databases, so that they sort alike and as Python does.
+TEXT = Text().with_variant(Text(collation="C"), "postgresql")
 
 Values: TypeAlias = Mapping[str, Any]
 

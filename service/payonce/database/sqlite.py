@@ -40,14 +40,6 @@ def connect(path: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connectio
     return connection
 
 
-def create_file(path: Path) -> None:
-    # It will hold customers' ids and webhook secrets; SQLite gives its side files the same mode.
-    if not path.exists():
-        path.touch(mode=0o600)
-    with closing(connect(path)) as connection:
-        connection.execute("PRAGMA journal_mode = WAL")
-
-
 class SqliteDatabase:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -59,6 +51,7 @@ class SqliteDatabase:
             self._writer.execute("PRAGMA busy_timeout = 0")
             self._writer.create_function("next_position", 1, self._next_position)
             self._reader = connect(path)
+        self._idle_readers: list[sqlite3.Connection] = []
         self._position = 0
         self._queue: list[_Queued] = []
         self._flusher: asyncio.Task[None] | None = None
@@ -95,12 +88,20 @@ class SqliteDatabase:
     async def close(self) -> None:
         if self._flusher:
             await self._flusher
-        self._reader.close()
-        self._writer.close()
+        for connection in (*self._idle_readers, self._reader, self._writer):
+            connection.close()
 
     def _read_all(self, sql: str, values: Values) -> list[Row]:
-        with _translated(), closing(connect(self.path)) as connection:
-            return connection.execute(sql, values).fetchall()
+        # Each thread takes a connection for itself; opening one means parsing the whole schema.
+        with _translated():
+            try:
+                connection = self._idle_readers.pop()
+            except IndexError:
+                connection = connect(self.path)
+            try:
+                return connection.execute(sql, values).fetchall()
+            finally:
+                self._idle_readers.append(connection)
 
     def _enqueue(self, job: _Job) -> asyncio.Future[Any]:
         if len(self._queue) >= MAX_QUEUED:

@@ -12,7 +12,6 @@ from sqlalchemy import (
     Index,
     MetaData,
     Table,
-    Text,
     bindparam,
     select,
     text,
@@ -21,7 +20,7 @@ from sqlalchemy import (
 )
 
 from payonce.codec import decode, to_text
-from payonce.database.port import Conflict, Database, Statement, inserting
+from payonce.database.port import TEXT, Conflict, Database, Statement, inserting
 from payonce.providers.sandbox.dossier import Dossier
 from payonce_model.instants import Instant
 from payonce_spec.provider import Books
@@ -35,18 +34,18 @@ _HAS_TIMER = text("due_at IS NOT NULL")
 dossiers = Table(
     "sandbox_dossiers",
     metadata,
-    Column("merchant_id", Text, primary_key=True),
-    Column("payment_id", Text, primary_key=True),
+    Column("merchant_id", TEXT, primary_key=True),
+    Column("payment_id", TEXT, primary_key=True),
     Column("revision", BigInteger, nullable=False),
     Column("due_at", BigInteger),
-    Column("record", Text, nullable=False),
+    Column("record", TEXT, nullable=False),
     Index("sandbox_due", "due_at", sqlite_where=_HAS_TIMER, postgresql_where=_HAS_TIMER),
 )
 webhook_secrets = Table(
     "sandbox_secrets",
     metadata,
-    Column("merchant_id", Text, primary_key=True),
-    Column("secret", Text, nullable=False),
+    Column("merchant_id", TEXT, primary_key=True),
+    Column("secret", TEXT, nullable=False),
 )
 
 _THIS_ONE = (

@@ -1,0 +1,202 @@
+"""What the engine relies on a database for, on each database."""
+
+import asyncio
+from contextlib import aclosing
+
+import pytest
+from sqlalchemy import func, select, text
+
+from payonce.database.opening import open_database, parse_url
+from payonce.database.port import Conflict
+from payonce.errors import CannotRun
+from payonce.store import cases, payments, receipts, tables
+from payonce.store.paging import Window
+from payonce.store.receipts import KeyRecord
+from payonce.store.schema import migrate
+from payonce_model.effects import Case, CaseKind, Resolution
+from payonce_model.payments.decide import decide
+from payonce_model.payments.inputs import Cancel
+from tests.support.changes import NOW, POLICY, creating, rows_of
+
+pytestmark = pytest.mark.each_database
+
+
+@pytest.fixture
+def run():
+    with asyncio.Runner() as runner:
+        yield runner.run
+
+
+@pytest.fixture
+def url(new_database_url):
+    return parse_url(new_database_url())
+
+
+@pytest.fixture
+def database(url, run):
+    opened = run(open_database(url, migrate))
+    yield opened
+    run(opened.close())
+
+
+def count(run, database, table):
+    return run(database.query(select(func.count()).select_from(table)))[0][0]
+
+
+def race(run, *writes):
+    async def all_at_once():
+        return await asyncio.gather(*writes, return_exceptions=True)
+
+    return sorted(type(result).__name__ for result in run(all_at_once()))
+
+
+def test_a_payment_comes_back_as_it_was_written(database, run):
+    change = creating("pay_1", description="naïve 日本語 🧾 'quoted' $1 :name %s")
+    run(database.write(rows_of(change)))
+
+    assert run(payments.load_payment(database, "m", "pay_1")) == change.payment
+    assert run(payments.load_payment(database, "another", "pay_1")) is None
+
+
+def test_of_two_changes_to_one_revision_the_loser_writes_nothing(database, run):
+    created = creating("pay_1")
+    run(database.write(rows_of(created)))
+    change = decide(created.payment, Cancel(), NOW, POLICY)
+
+    assert race(run, *(database.write(rows_of(change)) for _ in range(5))) == [
+        *["Conflict"] * 4,
+        "NoneType",
+    ]
+    assert count(run, database, tables.audit_entries) == len(created.audit) + len(change.audit)
+    assert count(run, database, tables.events) == len(created.events) + len(change.events)
+
+
+def test_one_of_several_payments_gets_a_reference(database, run):
+    writes = (database.write(rows_of(creating(f"pay_{n}", reference="order"))) for n in range(5))
+
+    assert race(run, *writes) == [*["Conflict"] * 4, "NoneType"]
+    assert count(run, database, tables.payments) == count(run, database, tables.customers) == 1
+
+
+def test_a_key_can_be_taken_over_only_once_it_has_expired(database, run):
+    def claiming(now, expires_at):
+        record = KeyRecord("k", "POST /x", "f", None, None, 409, "{}", now, now, expires_at)
+        return database.write([receipts.claim_key("m", record)])
+
+    run(claiming(NOW, NOW + 10))
+    with pytest.raises(Conflict):
+        run(claiming(NOW + 9, None))
+    assert race(run, claiming(NOW + 10, None), claiming(NOW + 10, None)) == ["Conflict", "NoneType"]
+    with pytest.raises(Conflict):
+        run(claiming(NOW + 10**12, None))
+
+
+def test_a_write_sees_its_own_earlier_rows(database, run):
+    case = Case("case_1", CaseKind.OVERDUE, "ref_1", "It is late.")
+    closing = cases.resolving("m", Resolution("case_1", "payonce", "It came."), NOW)
+    run(database.write([cases.opening("m", case, None, NOW), closing]))
+
+    assert run(cases.find_case(database, "m", "case_1")).state == "resolved"
+
+
+@pytest.mark.parametrize("size", [3, 3000])
+def test_a_write_of_any_size_is_in_order_and_all_or_nothing(database, run, size):
+    def opening(number):
+        return cases.opening("m", Case(f"case_{number}", CaseKind.OVERDUE, "s", "s"), None, NOW)
+
+    writes = [opening(number) for number in range(size)]
+    with pytest.raises(Conflict):
+        run(database.write([*writes, opening(0)]))
+    assert count(run, database, tables.cases) == 0
+
+    run(database.write(writes))
+    stored = run(database.query(select(tables.cases.c.id).order_by(tables.cases.c.position)))
+    assert [row[0] for row in stored] == [f"case_{number}" for number in range(size)]
+
+
+def test_workers_claim_different_payments(database, run):
+    for number in range(20):
+        run(database.write(rows_of(creating(f"pay_{number}"))))
+
+    async def claim_together(now):
+        claims = (payments.claim_due_payments(database, "m", now, 5) for _ in range(6))
+        return [payment_id for claimed in await asyncio.gather(*claims) for payment_id in claimed]
+
+    assert run(claim_together(NOW)) == []
+    assert sorted(run(claim_together(NOW + 60_000))) == sorted(f"pay_{n}" for n in range(20))
+
+
+def test_a_snapshot_does_not_see_later_commits(database, run):
+    async def read_while_writing():
+        await database.write(rows_of(creating("pay_1")))
+        async with database.snapshot() as snapshot:
+            await database.write(rows_of(creating("pay_2")))
+            async with aclosing(snapshot.stream(select(tables.payments.c.id))) as rows:
+                return [row[0] async for row in rows]
+
+    assert run(read_while_writing()) == ["pay_1"]
+
+
+def test_a_poller_misses_nothing_among_concurrent_writers(database, run):
+    async def write(writer):
+        for number in range(25):
+            await database.write(rows_of(creating(f"pay_{writer}_{number}")))
+
+    async def poll():
+        writers = asyncio.gather(*(write(writer) for writer in range(8)))
+        seen, was_done = [], False
+        while True:
+            window = Window(1000, seen[-1] if seen else None, oldest_first=True)
+            seen += [p.id for p in (await payments.list_payments(database, "m", window)).data]
+            if was_done:
+                return seen
+            was_done = writers.done()
+
+    seen = run(poll())
+    assert len(seen) == len(set(seen)) == 200
+
+
+@pytest.mark.parametrize("table", tables.APPEND_ONLY, ids=str)
+def test_the_database_itself_keeps_a_table_append_only(database, database_kind, run, table):
+    values = {column.name: 1 for column in table.c} | {"destination": "elsewhere"}
+    row = {c.name: c.type.python_type(values[c.name]) for c in table.c}
+    run(database.change(table.insert().values(row)))
+    attempts = [table.update().values(created_at=2), table.delete()]
+    if database_kind == "postgresql":
+        attempts.append(text(f"TRUNCATE {table.name}"))
+    else:
+        attempts.append(text(f"REPLACE INTO {table.name} SELECT * FROM {table.name}"))
+
+    for attempt in attempts:
+        with pytest.raises(Exception, match="append-only"):
+            run(database.change(attempt))
+    assert run(database.query(select(table.c.created_at)))[0][0] == 1
+
+
+def test_instances_that_start_together_migrate_once(url, run):
+    migrated = []
+
+    def noting(connection):
+        if not connection.dialect.has_table(connection, "payments"):
+            migrated.append(True)
+        migrate(connection)
+
+    async def start_together():
+        for database in await asyncio.gather(*(open_database(url, noting) for _ in range(4))):
+            await database.close()
+
+    run(start_together())
+    assert migrated == [True]
+
+
+def test_a_database_newer_than_the_code_is_refused(database, url, run):
+    run(database.change(text("UPDATE alembic_version SET version_num = '9999'")))
+
+    with pytest.raises(CannotRun, match="newer than this payonce"):
+        run(open_database(url, migrate))
+
+
+def test_every_key_and_index_leads_with_the_merchant(database_kind):
+    keys = [k for t in tables.metadata.sorted_tables for k in (t.primary_key, *t.indexes)]
+
+    assert [k.name for k in keys if k.columns[0].name != "merchant_id"] == ["api_keys_by_digest"]
