@@ -131,6 +131,17 @@ class Payments(RuleBasedStateMachine):
         self.simulation.request(via, "pay", "/payments", body, key)
         self._then(then)
 
+    @rule(count=st.integers(2, 4), shared=st.sampled_from(["key", "reference", None]), then=steps)
+    def race_payments(self, count, shared, then):
+        """For one customer, whose velocity limit is three."""
+        name = self.simulation.new_id("race")
+        body = {"amount": 100, "currency": "USD", "customer_id": "cus"}
+        body |= {"reference": name} if shared else {}
+        for via in ("AB" * 2)[:count]:
+            key = name if shared == "key" else self.simulation.new_id("key")
+            self.simulation.request(via, "pay", "/payments", body, key)
+        self._then(then)
+
     @having(lambda simulation: simulation.witness.requests)
     @rule(via=instances, index=picks, then=steps)
     def retry(self, via, index, then):
@@ -218,6 +229,11 @@ class Payments(RuleBasedStateMachine):
     def outage(self, outage):
         self.simulation.endure(*OUTAGES[outage])
         self._then([])
+
+    @rule(opening=st.sampled_from(list(OPENINGS)), then=steps)
+    def open_another(self, opening, then):
+        OPENINGS[opening](self.simulation)
+        self._then(then)
 
     @rule(opening=st.sampled_from(list(UNKNOWN_OPENINGS)), outage=outages, then=steps)
     def unknown_meets_outage(self, opening, outage, then):

@@ -1,6 +1,9 @@
 """Set pieces. Blind choices seldom get far into a lifecycle, or use up every attempt, so a run
 may jump to such a place and carry on from there."""
 
+from functools import partial
+
+from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_spec import provider
 
@@ -39,8 +42,24 @@ def _returned(simulation):
     _hear(simulation, refund, provider.move_refund, RefundState.RETURNED)
 
 
-def _disputed(simulation):
-    _hear(simulation, _pay(simulation).charges[0], provider.open_dispute, 30)
+def _disputed(simulation, *statuses, inquiry=False):
+    charge = _pay(simulation).charges[0]
+    _hear(simulation, charge, partial(provider.open_dispute, inquiry=inquiry), 30)
+    for status in statuses:
+        dispute = simulation.network.books_of(charge.payment_id).disputes[0]
+        _hear(simulation, dispute, provider.move_dispute, DisputeState(status))
+
+
+def _authenticated(simulation, capture):
+    """At the provider, which has not told us yet."""
+    charge, network = _pay(simulation, "challenged", capture).charges[0], simulation.network
+    network.change(charge, provider.conclude_charge, provider.Verdict.APPROVE, network.traits)
+
+
+def _capturing(simulation):
+    payment_id = _pay(simulation, capture="manual").payment_id
+    path, key = f"/payments/{payment_id}/capture", simulation.new_id("key")
+    simulation.request("A", "capture", path, {"amount": 80}, key, payment_id)
 
 
 UNKNOWN_OPENINGS = {
@@ -54,10 +73,14 @@ OPENINGS = {
     "paid": _pay,
     "authorized": lambda simulation: _pay(simulation, capture="manual"),
     "challenged": lambda simulation: _pay(simulation, "challenged"),
-    "challenged_manual": lambda simulation: _pay(simulation, "challenged", "manual"),
     "declined": lambda simulation: _pay(simulation, "declined"),
     "refund_returned": _returned,
+    "authenticated": lambda simulation: _authenticated(simulation, "automatic"),
+    "authenticated_manual": lambda simulation: _authenticated(simulation, "manual"),
+    "capturing": _capturing,
     "disputed": _disputed,
+    "inquired": lambda simulation: _disputed(simulation, inquiry=True),
+    "charged_back": lambda simulation: _disputed(simulation, "open", "lost", inquiry=True),
     **UNKNOWN_OPENINGS,
 }
 

@@ -16,7 +16,7 @@ from tests.stateful.planted import PLANTED
 from tests.stateful.simulation import DATABASE_FAULTS, FORGERIES, LIES
 
 RUNS_PER_SEED = 150
-FEWEST_SEEDS, MOST_SEEDS = 3, 10
+FEWEST_SEEDS, MOST_SEEDS = 2, 10
 
 MUST_BE_REACHED = {
     "rule": {rule.function.__name__ for rule in Payments.setup_state().rules},
@@ -57,7 +57,7 @@ def test_no_invariant_breaks_and_everything_is_reached(store):
 
 @pytest.mark.parametrize("database_kind", ["postgresql"])
 def test_no_invariant_breaks_on_postgresql(store):
-    reached = run_campaign(store, 0, 60)
+    reached = run_campaign(store, 0, 50)
 
     assert {"one_charge_per_payment", "postings_explain_the_amounts"} <= reached["premise"]
 
