@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 import httpx
 import structlog
@@ -115,8 +116,17 @@ def sandbox_books_url(database_url: URL) -> URL:
     """Beside an SQLite file; in PostgreSQL, in tables of its own that every instance shares."""
     if not is_sqlite(database_url):
         return database_url
-    path = sqlite_path(database_url)
-    return database_url.set(database=str(path.with_stem(f"{path.stem}-sandbox")))
+    return database_url.set(database=str(sandbox_books_path(sqlite_path(database_url))))
+
+
+def sandbox_books_path(database: Path) -> Path:
+    return database.with_stem(f"{database.stem}-sandbox")
+
+
+def own_sandbox_books(settings: Settings) -> Path | None:
+    """Those of an SQLite install's in-process sandbox. A separate sandbox looks after its own."""
+    path = sandbox_books_path(sqlite_path(settings.database_url))
+    return path if path.exists() and not settings.sandbox_url else None
 
 
 def sandbox_client(base_url: str = "") -> httpx.AsyncClient:

@@ -86,7 +86,7 @@ async def open_postgres(
     ) as error:
         cause = str(getattr(error, "orig", error)) or "no answer"
         raise CannotRun(
-            f"Cannot open the database {url.set(query={})}: {cause}. Check PAYONCE_DATABASE_URL, "
+            f"Cannot open the database {url.set(query={})}: {cause}. Check its URL, "
             "and that the database exists and its user may create tables in it."
         ) from error
     return await PostgresDatabase.connect(dsn_of(url))

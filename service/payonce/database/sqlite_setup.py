@@ -16,6 +16,8 @@ from payonce.errors import CannotRun
 # the merchant, so it would read all of a merchant's rows in order sooner than use a second column.
 ASSUMED_ROWS = 1_000_000
 ROWS_PER_VALUE = {"merchant_id": ASSUMED_ROWS, "state": ASSUMED_ROWS // 10, "position": 1}
+# Only a file that has been moved to PostgreSQL has this table.
+MOVED_TABLE = "moved_to"
 
 
 async def open_sqlite(
@@ -27,6 +29,15 @@ async def open_sqlite(
         cause = getattr(error, "orig", error)
         raise CannotRun(f"Cannot open the database {path}: {cause}. {_fix_for(cause)}") from error
     return SqliteDatabase(path)
+
+
+def refuse_if_moved(connection: sqlite3.Connection, path: Path) -> None:
+    if connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (MOVED_TABLE,)).fetchall():
+        url = connection.execute(f"SELECT url FROM {MOVED_TABLE}").fetchall()[0][0]
+        raise CannotRun(
+            f"{path} was moved to {url}. Set PAYONCE_DATABASE_URL to that. To go back, and lose "
+            "what was written there since, stop its instances and run `payonce move --undo`."
+        )
 
 
 def _fix_for(cause: Exception) -> str:
@@ -43,12 +54,12 @@ def _prepare(path: Path, prepare: Callable[[Connection], None], wait_seconds: fl
     if not path.exists():
         path.touch(mode=0o600)
     _use_wal(path, wait_seconds)
-    engine = create_engine(
-        "sqlite://", creator=lambda: connect(path, wait_seconds), poolclass=NullPool
-    )
+    raw = connect(path, wait_seconds)
+    engine = create_engine("sqlite://", creator=lambda: raw, poolclass=NullPool)
     with engine.connect() as connection:
         run = connection.exec_driver_sql
         run("BEGIN IMMEDIATE")
+        refuse_if_moved(raw, path)
         schema_version = run("PRAGMA schema_version").scalar()
         run("CREATE TABLE IF NOT EXISTS positions (last INTEGER NOT NULL)")
         run("INSERT INTO positions SELECT 0 WHERE NOT EXISTS (SELECT 1 FROM positions)")
