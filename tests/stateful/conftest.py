@@ -10,3 +10,10 @@ def store(database_kind, tmp_path, monkeypatch, request):
         return SqliteStore(tmp_path)
     url = request.getfixturevalue("postgres").new_database()
     return PostgresStore(url, request.getfixturevalue("real_time"))
+
+
+@pytest.fixture(autouse=True)
+def _no_warnings(monkeypatch):
+    """Every fault would log one, and bury the story."""
+    for module in ("engine.loop", "api.problems", "background"):
+        monkeypatch.setattr(f"payonce.{module}.log.warning", lambda *_, **__: None, raising=False)
