@@ -1,0 +1,23 @@
+import pytest
+
+from tests.support.books import audit
+from tests.support.stripe_double.double import StripeDouble
+from tests.support.stripe_world import StripeWorld
+
+
+@pytest.fixture
+def stripe():
+    with StripeDouble() as double:
+        yield double
+
+
+@pytest.fixture
+def shop(stripe, tmp_path, monkeypatch):
+    """Whatever the test did, the audit must find nothing afterwards."""
+    monkeypatch.chdir(tmp_path)
+    world = StripeWorld(f"sqlite:///{tmp_path}/payonce.db", stripe)
+    try:
+        yield world
+        assert audit(world)[0] == []
+    finally:
+        world.close()

@@ -1,0 +1,147 @@
+"""The way of a request: checks, any planned fault, the API key, idempotency, the endpoint."""
+
+import hmac
+import json
+import secrets
+import threading
+import time
+import traceback
+from collections import defaultdict, deque
+from dataclasses import dataclass
+
+from tests.support.stripe_double import faults
+from tests.support.stripe_double.aftermath import Disputes, Payouts, Refunds
+from tests.support.stripe_double.books import API_VERSION, ApiError, Books
+from tests.support.stripe_double.intents import Intents
+from tests.support.stripe_double.keys import Keys
+from tests.support.stripe_double.params import Mismatch, read_form
+from tests.support.stripe_double.routes import ROUTES, Route, find_route
+from tests.support.stripe_double.wire import LoopbackServer, Reply
+
+ALWAYS = 10_000
+
+
+@dataclass(frozen=True)
+class Call:
+    route: Route
+    target: str
+    ids: tuple
+    params: dict
+    key: str | None
+    api_key: str
+
+
+class StripeDouble:
+    def __init__(self, *, livemode=False):
+        self.clock = time.time  # in seconds; replace it to follow another
+        self.api_key = f"sk_{'live' if livemode else 'test'}_{secrets.token_hex(16)}"
+        self.webhook_secret = f"whsec_{secrets.token_hex(16)}"
+        self.books = Books(self.now, livemode)
+        self.keys = Keys(self.now)
+        self.intents, self.refunds = Intents(self.books), Refunds(self.books)
+        self.disputes, self.payouts = Disputes(self.books), Payouts(self.books)
+        self.calls, self.complaints, self.delayed = [], [], []
+        self._planned = defaultdict(deque)
+        self._lock = threading.Lock()
+        self._events_taken = 0
+
+    def __enter__(self):
+        self.server = LoopbackServer(self._answer)
+        return self
+
+    def __exit__(self, *exception):
+        self.server.close()
+        assert not self.complaints, "\n".join(self.complaints)
+
+    @property
+    def settings(self):
+        """PAYONCE_ variables without the prefix, in lower case."""
+        return {
+            "provider": "stripe",
+            "stripe_api_key": self.api_key,
+            "stripe_api_base": self.server.url,
+            "webhook_secret": self.webhook_secret,
+        }
+
+    def now(self):
+        return int(self.clock())
+
+    def fail(self, name, *planned, times=1):
+        """The next calls to this endpoint meet these faults, one each, in order."""
+        self._planned[_checked(name)].extend(planned * times)
+
+    def recover(self):
+        self._planned.clear()
+
+    def catch_up(self):
+        """Lets late and slow requests take effect, and returns the replies that nobody heard."""
+        with self._lock:
+            delayed, self.delayed = self.delayed, []
+            return [finish() for finish in delayed]
+
+    def received(self, name):
+        _checked(name)
+        return [call for call in self.calls if call.route.name == name]
+
+    def new_events(self):
+        """Those since this was last asked, oldest first."""
+        events = self.books.events[self._events_taken :]
+        self._events_taken += len(events)
+        return events
+
+    def signed(self, event, *, secret=None, age=0):
+        """The body and headers of a webhook."""
+        body, timestamp = json.dumps(event, indent=2).encode(), self.now() - age
+        key = (secret or self.webhook_secret).encode()
+        digest = hmac.new(key, b"%d.%s" % (timestamp, body), "sha256").hexdigest()
+        # In test mode Stripe adds a v0 that must be ignored.
+        return body, {"stripe-signature": f"t={timestamp},v1={digest},v0={'0' * 64}"}
+
+    def process(self, call):
+        if call.api_key != self.api_key:
+            return faults.unauthorized(self, call)
+        return self.keys.earlier_reply(call) or self.keys.store(call, self.perform(call))
+
+    def perform(self, call):
+        self.intents.lapse_holds()
+        try:
+            result = call.route.act(self, call.params, *call.ids)
+        except ApiError as error:
+            return Reply(error.status, error.body)
+        try:
+            return Reply(200, self.books.expanded(result, call.params.get("expand", ())))
+        except ApiError as error:
+            raise Mismatch(error.body["error"]["message"]) from None
+
+    def _answer(self, method, target, headers, body):
+        with self._lock:
+            try:
+                call = _read_call(method, target, headers, body)
+                self.calls.append(call)
+                planned = self._planned[call.route.name]
+                return (planned.popleft() if planned else faults.healthy)(self, call)
+            except Mismatch as mismatch:
+                self.complaints.append(f"{method} {target}: {mismatch}")
+            except Exception:
+                self.complaints.append(traceback.format_exc())
+            return Reply(400, ApiError(self.complaints[-1]).body)
+
+
+def _checked(name):
+    assert name in {route.name for route in ROUTES}, f"no endpoint is called {name}"
+    return name
+
+
+def _read_call(method, target, headers, body):
+    path, _, query = target.partition("?")
+    route, ids = find_route(method, path)
+    if headers["Stripe-Version"] != API_VERSION:
+        raise Mismatch(f"the version is {headers['Stripe-Version']}, not {API_VERSION}")
+    if "X-Stripe-Client-Telemetry" in headers:
+        raise Mismatch("telemetry is on")
+    key = headers["Idempotency-Key"] if method == "POST" else None
+    if method == "POST" and not 0 < len(key or "") <= 255:
+        raise Mismatch("a POST needs a key of 1 to 255 characters")
+    params = read_form(body.decode() if method == "POST" else query, route.params_type)
+    api_key = headers.get("Authorization", "").removeprefix("Bearer ")
+    return Call(route, target, ids, params, key, api_key)
