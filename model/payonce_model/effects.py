@@ -56,6 +56,7 @@ class CaseKind(StrEnum):
     CONTRADICTION = "contradiction"
     UNVERIFIED_EVENT = "unverified_event"
     REFUND_RETURNED = "refund_returned"
+    UNKNOWN_STATUS = "unknown_status"
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
@@ -13,6 +13,7 @@ from sqlalchemy import URL
 
 from payonce.database.opening import DEFAULT_URL, parse_url
 from payonce.errors import CannotRun
+from payonce.providers.stripe import account as stripe_account
 from payonce.store.accounts import Mode
 from payonce_model.instants import DAY, SECOND, Duration
 from payonce_model.money import Money
@@ -33,16 +34,30 @@ Seconds = Annotated[float, Meta(ge=0.01, le=30 * DAY // SECOND)]
 class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     """A table under [merchants] in payonce.toml; for `default`, PAYONCE_ and the name."""
 
-    provider: Literal["sandbox"] = "sandbox"
+    provider: Literal["sandbox", "stripe"] = "sandbox"
     provider_timeout: Annotated[float, Meta(ge=0.01, le=120)] | None = None
     action_timeout: Seconds = 3600
     webhook_secret: str = ""
+    stripe_api_key: str = ""
+    stripe_api_base: str = stripe_account.DEFAULT_BASE
     risk_amount_limits: str = ""
     risk_max_attempts: Annotated[int, Meta(ge=0)] = 5
     risk_window: Seconds = 600
 
     def __post_init__(self) -> None:
         self.risk_rules()
+        if self.provider == "stripe":
+            self._check("stripe_api_key", stripe_account.is_live_key)
+            self._check("stripe_api_base", stripe_account.check_base)
+        if self.provider != "sandbox" and not self.webhook_secrets:
+            cause = f"{self.provider} needs the signing secret of its webhook endpoint"
+            raise ValueError(f"{cause} - at `$.webhook_secret`")
+
+    def _check(self, name: str, check: Callable[[str], object]) -> None:
+        try:
+            check(getattr(self, name))
+        except ValueError as error:
+            raise ValueError(f"{error} - at `$.{name}`") from None
 
     def __repr__(self) -> str:
         # Struct's own would put the secrets in any log or traceback that shows the settings.
@@ -50,7 +65,8 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
 
     @property
     def mode(self) -> Mode:
-        return Mode.TEST
+        is_live = self.provider == "stripe" and stripe_account.is_live_key(self.stripe_api_key)
+        return Mode.LIVE if is_live else Mode.TEST
 
     @property
     def call_timeout(self) -> Duration:

@@ -49,6 +49,7 @@ class PaymentView(Struct):
     metadata: dict[str, str]
     capture: CaptureMode
     provider_charge_id: str | None
+    settlement_id: str | None
     failure_reason: str | None
     next_action: NextAction | None
     pending_action: PendingAction | None
@@ -95,7 +96,7 @@ class DisputeView(Struct):
     updated_at: datetime
 
 
-def payment_view(payment: Payment) -> PaymentView:
+def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
     terms = payment.terms
     return PaymentView(
         id=payment.id,
@@ -108,8 +109,9 @@ def payment_view(payment: Payment) -> PaymentView:
         metadata=dict(terms.metadata),
         capture=terms.capture,
         provider_charge_id=payment.provider_charge_id,
+        settlement_id=payment.settlement_id,
         failure_reason=payment.failure_reason,
-        next_action=payment.next_action,
+        next_action=payment.next_action if with_secret else _without_secret(payment.next_action),
         pending_action=_PENDING_ACTIONS.get(payment.pending_action),
         amount_captured=payment.amount_captured,
         amount_refunded=payment.amount_refunded,
@@ -124,6 +126,11 @@ def payment_view(payment: Payment) -> PaymentView:
         created_at=to_datetime(payment.created_at),
         updated_at=to_datetime(payment.updated_at),
     )
+
+
+def _without_secret(action: NextAction | None) -> NextAction | None:
+    """Whoever holds a client secret can pay with it, and Stripe's URL holds it too."""
+    return NextAction(action.type) if action and action.client_secret else action
 
 
 def _summary(refund: Refund) -> RefundSummary:

@@ -93,6 +93,13 @@ async def open_service(
 
 
 def _provider_for(sandbox: Sandbox, merchant_id: str, settings: MerchantSettings) -> Provider:
+    if settings.provider == "stripe":
+        # Imported here, so that only those who use Stripe wait for its SDK.
+        from payonce.providers.stripe.account import Account
+        from payonce.providers.stripe.adapter import StripeProvider
+
+        account = Account(merchant_id, settings.stripe_api_key, settings.stripe_api_base)
+        return StripeProvider(account, settings.call_timeout, settings.webhook_secrets)
     return SandboxProvider(sandbox, merchant_id, settings.call_timeout, settings.webhook_secrets)
 
 

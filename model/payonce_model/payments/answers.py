@@ -1,7 +1,9 @@
 """What a provider's answer to one of our calls means."""
 
+from dataclasses import replace
+
 from payonce_model.effects import AuditType
-from payonce_model.payments import evidence, operations, retrying, suspense
+from payonce_model.payments import evidence, operations, retrying, suspense, unrecognized
 from payonce_model.payments.calls import (
     Answer,
     Call,
@@ -13,7 +15,7 @@ from payonce_model.payments.calls import (
     Unknown,
 )
 from payonce_model.payments.draft import Draft
-from payonce_model.payments.observations import Observation
+from payonce_model.payments.observations import Observation, Report
 from payonce_model.payments.records import Operation, Payment, Phase
 
 
@@ -54,7 +56,13 @@ def _after_send(draft: Draft, call: Send, answer: Answer) -> None:
             retrying.after_unknown(draft, operation, "the reply does not settle it")
 
 
-def _after_listing(draft: Draft, call: LookUp, listing: tuple[Observation, ...]) -> None:
+def _after_listing(draft: Draft, call: LookUp, reports: tuple[Report, ...]) -> None:
+    listing = unrecognized.sift(draft, reports)
+    if len(listing) < len(reports):
+        # What is left is not complete, so it shows nothing to be absent.
+        listed = {seen.subject for seen in listing}
+        doubts = tuple(seen for seen in call.doubts if seen.subject in listed)
+        call = replace(call, doubts=doubts, write_offs=())
     evidence.hear_listing(draft, listing, call)
     for subject in call.write_offs:
         operation = draft.payment.operation_by_key(subject)

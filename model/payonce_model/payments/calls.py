@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import TypeAlias
 
 from payonce_model.instants import Instant
-from payonce_model.payments.observations import Observation
+from payonce_model.payments.observations import Observation, Report
 
 
 class OperationKind(StrEnum):
@@ -67,7 +67,7 @@ Call: TypeAlias = Send | LookUp
 
 @dataclass(frozen=True, slots=True)
 class Done:
-    observations: tuple[Observation, ...]
+    observations: tuple[Report, ...]
 
 
 @dataclass(frozen=True, slots=True)

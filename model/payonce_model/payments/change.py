@@ -6,7 +6,7 @@ from enum import StrEnum
 from payonce_model.effects import AuditEntry, Case, Resolution
 from payonce_model.ledger import Posting
 from payonce_model.payments.calls import Call
-from payonce_model.payments.observations import Observation
+from payonce_model.payments.observations import Report
 from payonce_model.payments.records import Dispute, Payment, Refund
 from payonce_model.risk import Customer
 
@@ -46,4 +46,4 @@ class Change:
     # Whoever commits this Change, and nobody else, then makes this call.
     call: Call | None = None
     # For a webhook, and for each doubt that a look-up has settled.
-    outcomes: tuple[tuple[Observation, Outcome], ...] = ()
+    outcomes: tuple[tuple[Report, Outcome], ...] = ()

@@ -124,7 +124,9 @@ def _captured(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
     payment = draft.payment
     learns_fee = payment.fee is None and seen.fee is not None
     if learns_fee:
-        draft.update(fee=seen.fee)
+        draft.update(fee=seen.fee, fee_wanted_until_at=None)
+    if seen.settlement_id and payment.settlement_id is None:
+        draft.update(settlement_id=seen.settlement_id)
     if not payment.is_paid:
         amount = _amount_captured(payment, seen)
         draft.fire(
@@ -139,6 +141,8 @@ def _captured(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
         )
         draft.post(Movement.CAPTURE, Money(amount, payment.currency), payment.id)
         draft.close_case(CaseKind.STUCK_OPERATION, payment.id, "The charge succeeded.")
+        if seen.fee is None:
+            watching.await_fee(draft)
     if learns_fee and seen.fee:
         draft.post(Movement.FEE, seen.fee, payment.id)
     return Outcome.APPLIED if learns_fee or not payment.is_paid else Outcome.NO_OP

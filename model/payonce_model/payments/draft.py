@@ -11,7 +11,7 @@ from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
 from payonce_model.money import Money
 from payonce_model.payments.calls import Call
 from payonce_model.payments.change import Change, Event, Outcome
-from payonce_model.payments.observations import Observation
+from payonce_model.payments.observations import Report
 from payonce_model.payments.policy import Policy
 from payonce_model.payments.records import Concern, Dispute, Payment, Refund
 from payonce_model.risk import Customer
@@ -33,7 +33,7 @@ class Draft:
         self.policy = policy
         self.customer: Customer | None = None
         self.call: Call | None = None
-        self.outcomes: dict[Observation, Outcome] = {}
+        self.outcomes: dict[Report, Outcome] = {}
         self.events: list[Event] = []
         self._loaded = payment
         self._announced = payment
@@ -160,6 +160,7 @@ def _shown(payment: Payment) -> tuple[object, ...]:
     """What a merchant sees of a payment that can change while its state does not."""
     return (
         payment.provider_charge_id,
+        payment.settlement_id,
         payment.next_action,
         payment.pending_action,
         payment.fee,

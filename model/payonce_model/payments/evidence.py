@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from payonce_model.effects import AuditType, CaseKind
 from payonce_model.lifecycles.refund import FAILED, RETURNED
-from payonce_model.payments import charges, disputes, refunds, suspense, watching
+from payonce_model.payments import charges, disputes, refunds, suspense, unrecognized, watching
 from payonce_model.payments.calls import LookUp
 from payonce_model.payments.change import Outcome
 from payonce_model.payments.draft import Draft
@@ -22,6 +22,8 @@ from payonce_model.payments.observations import (
     DisputeSeen,
     Observation,
     RefundSeen,
+    Report,
+    Unrecognized,
 )
 from payonce_model.payments.records import Doubt, Payment
 
@@ -39,8 +41,11 @@ RULES: dict[type[Observation], Rules] = {
 }
 
 
-def hear_webhook(draft: Draft, seen: Observation) -> Outcome:
+def hear_webhook(draft: Draft, seen: Report) -> Outcome:
     draft.note(AuditType.WEBHOOK_RECEIVED, str(seen))
+    if isinstance(seen, Unrecognized):
+        unrecognized.report(draft, seen)
+        return Outcome.CONFLICT
     objection = _objection(draft, seen)
     if objection is None and _is_checkable(draft.payment, seen):
         return _apply(draft, seen, f"a webhook says that {seen}")
@@ -48,8 +53,11 @@ def hear_webhook(draft: Draft, seen: Observation) -> Outcome:
     return _outcome_if_wrong(objection) or Outcome.NO_OP
 
 
-def hear_reply(draft: Draft, seen: Observation) -> None:
-    _hear(draft, seen, f"the provider replied that {seen}", confirms=False)
+def hear_reply(draft: Draft, seen: Report) -> None:
+    if isinstance(seen, Unrecognized):
+        unrecognized.report(draft, seen)
+    else:
+        _hear(draft, seen, f"the provider replied that {seen}", confirms=False)
 
 
 def hear_listing(draft: Draft, listing: tuple[Observation, ...], call: LookUp) -> None:

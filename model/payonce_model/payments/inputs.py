@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from payonce_model.effects import Resolution
 from payonce_model.payments.calls import Answer, Call
-from payonce_model.payments.observations import Observation
+from payonce_model.payments.observations import Report
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Answered:
 class Notified:
     """A webhook whose signature has been verified."""
 
-    seen: Observation
+    seen: Report
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,9 @@
 """What a provider says of an object, whether by reply, webhook or look-up."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import TypeAlias
 
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
@@ -25,8 +26,9 @@ class NextAction:
     """What the customer's browser needs to finish 3-D Secure."""
 
     type: str
-    url: str | None = None
-    client_secret: str | None = None
+    # Where there is a secret, the URL may hold it too.
+    url: str | None = field(default=None, repr=False)
+    client_secret: str | None = field(default=None, repr=False)
 
 
 class Observation(ABC):
@@ -61,6 +63,8 @@ class ChargeSeen(Observation):
     failure_reason: str | None = None
     next_action: NextAction | None = None
     fee: Money | None = None
+    # What settlement lines call the captured charge, where that is not `charge_id`.
+    settlement_id: str | None = None
 
     @property
     def subject(self) -> str:
@@ -102,3 +106,22 @@ class DisputeSeen(Observation):
     @property
     def subject(self) -> str:
         return self.provider_dispute_id
+
+
+@dataclass(frozen=True, slots=True)
+class Unrecognized:
+    """A charge, refund or dispute in a status that the adapter does not know.
+
+    It is no Observation, so no rule about money can be applied to it by mistake.
+    """
+
+    payment_id: str | None
+    charge_id: str
+    subject: str
+    saying: str
+
+    def __str__(self) -> str:
+        return self.saying
+
+
+Report: TypeAlias = Observation | Unrecognized

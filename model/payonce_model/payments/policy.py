@@ -35,6 +35,8 @@ class Policy:
     pending_timeout: Duration = 14 * DAY
     # Issuers take up to three months to decide.
     dispute_timeout: Duration = 120 * DAY
+    # A fee usually follows its capture within the hour. Some accounts never show one.
+    fee_timeout: Duration = 3 * DAY
 
     @classmethod
     def for_timeout(

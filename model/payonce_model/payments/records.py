@@ -155,6 +155,7 @@ class Payment:
     version: int = 0
     revision: int = 0
     provider_charge_id: str | None = None
+    settlement_id: str | None = None
     charge_status: ChargeStatus | None = None
     failure_reason: str | None = None
     next_action: NextAction | None = None
@@ -163,6 +164,8 @@ class Payment:
     amount_captured: int = 0
     amount_refunded: int = 0
     fee: Money | None = None
+    # Set while the capture has no fee yet: look-ups go on until then.
+    fee_wanted_until_at: Instant | None = None
     refunds: tuple[Refund, ...] = ()
     disputes: tuple[Dispute, ...] = ()
     operations: tuple[Operation, ...] = ()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from payonce_model.effects import CaseKind
 from payonce_model.instants import Instant
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
@@ -63,6 +64,8 @@ def needs_watching(payment: Payment) -> bool:
     return (
         (payment.is_open and payment.provider_charge_id is not None)
         or bool(payment.doubts)
+        or payment.fee_wanted_until_at is not None
+        or any(c.kind is CaseKind.UNKNOWN_STATUS and not c.resolved for c in payment.concerns)
         or any(op.unknown or op.phase is Phase.PARKED for op in payment.operations)
         or any(r.state is RefundState.PENDING and r.provider_refund_id for r in payment.refunds)
         or any(d.state in (DisputeState.INQUIRY, DisputeState.OPEN) for d in payment.disputes)

@@ -19,6 +19,11 @@ def look_now(draft: Draft) -> None:
     draft.update(look_up_at=draft.now)
 
 
+def await_fee(draft: Draft) -> None:
+    draft.update(fee_wanted_until_at=draft.now + draft.policy.fee_timeout)
+    look_soon(draft)
+
+
 def keep_watch(draft: Draft) -> None:
     payment = draft.payment
     if needs_watching(payment):
@@ -32,6 +37,8 @@ def look_up(draft: Draft) -> None:
     payment, policy = draft.payment, draft.policy
     interval = min(max(2 * payment.look_up_interval, policy.first_look_up), policy.slowest_look_up)
     draft.update(look_up_at=draft.now + interval, look_up_interval=interval)
+    if payment.fee_wanted_until_at is not None and payment.fee_wanted_until_at <= draft.now:
+        draft.update(fee_wanted_until_at=None)
     doubts = tuple(doubt.seen for doubt in payment.doubts)
     strays = (c.subject for c in payment.concerns if c.kind is CaseKind.STRAY_CHARGE)
     named = (payment.provider_charge_id, *(seen.charge_id for seen in doubts), *strays)

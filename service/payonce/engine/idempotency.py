@@ -10,7 +10,7 @@ from payonce.engine.merchants import Merchant
 from payonce.errors import Problem
 from payonce.store import receipts
 from payonce.store.receipts import KeyRecord
-from payonce.views import problem_body, view_of
+from payonce.views import payment_view, problem_body, refund_view
 from payonce_model.effects import Refusal
 from payonce_model.instants import DAY, MINUTE, Instant
 from payonce_model.payments.change import Change
@@ -34,6 +34,8 @@ class Caller:
     merchant: Merchant
     actor: str
     ticket: Ticket | None = None
+    # Only on a route that needs the admin role, since any key that may call it can replay a reply.
+    sees_secret: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +60,9 @@ def _record(ticket: Ticket, status: int, now: Instant, deadline_at: Instant) -> 
     )
 
 
-def _show(payment: Payment, object_id: str | None) -> bytes:
-    return encode(view_of(payment.refund(object_id) or payment))
+def _show(payment: Payment, object_id: str | None, with_secret: bool) -> bytes:
+    refund = payment.refund(object_id)
+    return encode(refund_view(refund) if refund else payment_view(payment, with_secret=with_secret))
 
 
 class ClientErrand(Errand):
@@ -73,6 +76,7 @@ class ClientErrand(Errand):
         self._awaited_id = awaited_id
         self._shown_id = shown_id
         self._ticket = caller.ticket
+        self._sees_secret = caller.sees_secret
         self._started_at = now
         self._deadline_at = now + caller.merchant.policy.request_span
         self._is_claimed = False
@@ -82,7 +86,7 @@ class ClientErrand(Errand):
         self.is_waiting = now < self._deadline_at and awaits_answer(payment, self._awaited_id)
         is_last = change.call is None and not self.is_waiting
         if is_last:
-            self.reply = Reply(self.reply.status, _show(payment, self._shown_id))
+            self.reply = Reply(self.reply.status, _show(payment, self._shown_id, self._sees_secret))
         if self._ticket is None or (self._is_claimed and not is_last):
             return ()
         record = replace(
@@ -117,7 +121,7 @@ async def earlier_reply(engine: Engine, caller: Caller) -> Reply | None:
         detail = "The first request with this key has not finished. Send it again shortly."
         raise Problem(409, "request_in_progress", detail, payment_id=record.payment_id)
     payment = await engine.load(caller.merchant, record.payment_id)
-    return Reply(record.status, _show(payment, record.object_id), replayed=True)
+    return Reply(record.status, _show(payment, record.object_id, caller.sees_secret), replayed=True)
 
 
 async def refuse(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from payonce.clock import Clock
 from payonce.database.port import Database
-from payonce.providers.port import Provider
+from payonce.providers.port import Connected, Limited, Provider
 from payonce.settings import MerchantSettings, Settings
 from payonce.store import accounts
 from payonce.store.accounts import Mode
@@ -22,6 +22,7 @@ class Merchant:
     call_timeout: Duration
     policy: Policy
     risk: RiskRules
+    limits: Limited | None = None
 
 
 class Merchants:
@@ -52,8 +53,9 @@ class Merchants:
         policy = Policy.for_timeout(
             provider.traits, timeout, round(settings.action_timeout * SECOND)
         )
+        limits = provider if isinstance(provider, Limited) else None
         merchant = Merchant(
-            merchant_id, settings.mode, provider, timeout, policy, settings.risk_rules()
+            merchant_id, settings.mode, provider, timeout, policy, settings.risk_rules(), limits
         )
         return self._known.setdefault(merchant_id, merchant)
 
@@ -69,3 +71,8 @@ class Merchants:
         stored = await accounts.list_merchants(self._database)
         for merchant_id in sorted({*stored, *self._settings.merchants}):
             await self.get(merchant_id)
+
+    async def close(self) -> None:
+        for merchant in self._known.values():
+            if isinstance(merchant.provider, Connected):
+                await merchant.provider.close()

@@ -6,14 +6,19 @@ from payonce.engine.merchants import Merchant
 from payonce.errors import Problem
 from payonce.store.payments import load_customer, reference_holder
 from payonce_model.effects import Refusal
+from payonce_model.money import Money
+from payonce_model.payments.calls import OperationKind
 from payonce_model.payments.decide import decide, open_payment
-from payonce_model.payments.inputs import Command
+from payonce_model.payments.inputs import Capture, Command, RequestRefund
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Terms
 from payonce_model.risk import Customer
 
 
 async def create_payment(engine: Engine, caller: Caller, terms: Terms) -> Reply:
     merchant = caller.merchant
+    if merchant.limits:
+        merchant.limits.check_amount(OperationKind.CHARGE, Money(terms.amount, terms.currency))
+        merchant.limits.check_payment_method(terms.payment_method)
     for _ in range(MAX_ROUNDS):
         # Read before the key: if a twin of this request holds the reference, its key is there too.
         holder = terms.reference and await reference_holder(
@@ -46,6 +51,12 @@ async def _customer(engine: Engine, merchant: Merchant, customer_id: str) -> Cus
     return customer.without(outages)
 
 
+def _check_amount(merchant: Merchant, command: Command, currency: str) -> None:
+    if merchant.limits and isinstance(command, Capture | RequestRefund) and command.amount:
+        kind = OperationKind.CAPTURE if isinstance(command, Capture) else OperationKind.REFUND
+        merchant.limits.check_amount(kind, Money(command.amount, currency))
+
+
 async def run_command(
     engine: Engine, caller: Caller, payment_id: str, command: Command, *, shows_refund: bool = False
 ) -> Reply:
@@ -56,6 +67,7 @@ async def run_command(
         if reply := await earlier_reply(engine, caller):
             return reply
         payment = await engine.load(caller.merchant, payment_id)
+        _check_amount(caller.merchant, command, payment.currency)
         now = engine.clock()
         try:
             change = decide(payment, command, now, caller.merchant.policy)

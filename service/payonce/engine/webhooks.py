@@ -12,12 +12,12 @@ from payonce_model.instants import Instant
 from payonce_model.payments.change import Change, Outcome
 from payonce_model.payments.decide import decide
 from payonce_model.payments.inputs import Notified
-from payonce_model.payments.observations import Observation
+from payonce_model.payments.observations import Report
 from payonce_model.payments.records import Payment
 
 
 class _WebhookErrand(Errand):
-    def __init__(self, merchant: Merchant, event_id: str, seen: Observation) -> None:
+    def __init__(self, merchant: Merchant, event_id: str, seen: Report) -> None:
         super().__init__(merchant, f"webhook:{event_id}")
         self._seen = seen
         self.outcome = Outcome.NO_OP
@@ -52,7 +52,7 @@ async def receive_webhook(
     raise Contended
 
 
-async def _payment_for(engine: Engine, merchant: Merchant, seen: Observation) -> Payment | None:
+async def _payment_for(engine: Engine, merchant: Merchant, seen: Report) -> Payment | None:
     payment_id = seen.payment_id
     if payment_id is None and seen.charge_id is not None:
         payment_id = await charge_owner(engine.database, merchant.id, seen.charge_id)
@@ -64,4 +64,4 @@ async def _set_aside(engine: Engine, merchant: Merchant, event: WebhookEvent) ->
         await engine.database.write([receipts.claim_event(merchant.id, event.id, engine.clock())])
     except Conflict:
         return Outcome.DUPLICATE
-    return Outcome.UNKNOWN_PAYMENT if event.seen else Outcome.UNHANDLED_TYPE
+    return Outcome.UNKNOWN_PAYMENT if event.seen or event.is_foreign else Outcome.UNHANDLED_TYPE

@@ -1,17 +1,22 @@
+"""What an adapter gives the service. Only `Provider` is needed to take payments."""
+
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from enum import StrEnum
+from typing import Protocol, runtime_checkable
 
 from payonce_model.instants import Instant
-from payonce_model.payments.calls import Answer, Request
-from payonce_model.payments.observations import Observation
+from payonce_model.money import Money
+from payonce_model.payments.calls import Answer, OperationKind, Request
+from payonce_model.payments.observations import Report
 from payonce_model.payments.policy import Traits
 
 
 @dataclass(frozen=True, slots=True)
 class WebhookEvent:
     id: str
-    seen: Observation | None  # None for a type that we do not handle
+    seen: Report | None  # None for a type that we do not handle, and for a foreign event
+    is_foreign: bool = False  # of another mode, account or merchant
 
 
 class Provider(Protocol):
@@ -28,3 +33,50 @@ class Provider(Protocol):
         self, body: bytes, headers: Mapping[str, str], now: Instant
     ) -> WebhookEvent:
         """Raises a Problem unless the signature holds; parses nothing until it does."""
+
+
+@runtime_checkable
+class Limited(Protocol):
+    """A provider that cannot take every request. Each method raises a 400 that names the limit."""
+
+    def check_amount(self, kind: OperationKind, money: Money) -> None: ...
+
+    def check_payment_method(self, payment_method: str | None) -> None: ...
+
+
+@runtime_checkable
+class Connected(Protocol):
+    """A provider that keeps connections of its own."""
+
+    async def close(self) -> None: ...
+
+
+class IncompleteListing(Exception):
+    """The provider did not give all of a list. The message holds no secret."""
+
+
+class Result(StrEnum):
+    PASSED = "passed"
+    UNSUPPORTED = "unsupported"  # nothing could observe it
+    ERROR = "error"  # what was observed is inconsistent
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    result: Result
+    detail: str
+
+
+@runtime_checkable
+class Inspectable(Protocol):
+    """What `payonce provider check` needs. Neither method changes anything at the provider."""
+
+    @property
+    def test_payment_method(self) -> str | None:
+        """One that a test account charges at once."""
+
+    async def inspect(self) -> list[Check]: ...
+
+    async def count_charges(self, payment_id: str, since: Instant) -> int:
+        """How many have taken money, by the provider's own books. Raises IncompleteListing."""

@@ -19,6 +19,7 @@ from payonce_model.risk import Customer
 PAYMENT_COLUMNS = (
     "state",
     "provider_charge_id",
+    "settlement_id",
     "amount_captured",
     "amount_refunded",
     "amount_owed",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -106,6 +107,8 @@ async def list_payments(
     merchant_id: str,
     window: Window,
     idempotency_key: str | None = None,
+    *,
+    with_secret: bool = False,
     **wanted: object,
 ) -> Page[PaymentView]:
     conditions: Sequence[ColumnElement[bool]] = matching(payments, **wanted)
@@ -113,7 +116,8 @@ async def list_payments(
         keys = tables.idempotency_keys
         used_it = matching(keys, merchant_id=merchant_id, key=idempotency_key)
         conditions = [*conditions, payments.c.id.in_(select(keys.c.payment_id).where(*used_it))]
-    return await read_page(database, payments, merchant_id, conditions, window, _payment)
+    view = partial(_payment, with_secret=with_secret)
+    return await read_page(database, payments, merchant_id, conditions, window, view)
 
 
 async def list_refunds(
@@ -147,8 +151,8 @@ async def list_audit_entries(
     return await read_page(database, audit_entries, merchant_id, conditions, window, _audit_entry)
 
 
-def _payment(row: Row) -> PaymentView:
-    return payment_view(decode(row["record"], Payment))
+def _payment(row: Row, with_secret: bool) -> PaymentView:
+    return payment_view(decode(row["record"], Payment), with_secret=with_secret)
 
 
 def _refund(row: Row) -> RefundView:

@@ -79,6 +79,7 @@ payments = _table(
     _text("customer_id"),
     _text("reference", null=True),
     _text("provider_charge_id", null=True),
+    _text("settlement_id", null=True),
     _number("amount_captured"),
     _number("amount_refunded"),
     _number("amount_owed"),
@@ -108,6 +109,7 @@ payments = _table(
     _index("payments_by_reference", "reference", "position", where="reference IS NOT NULL"),
     _index("payments_holding_reference", "reference", where=HOLDS_REFERENCE, unique=True),
     _index("payments_by_charge", "provider_charge_id", where="provider_charge_id IS NOT NULL"),
+    _index("payments_by_settlement", "settlement_id", where="settlement_id IS NOT NULL"),
     _index("payments_due", "due_at", where="due_at IS NOT NULL"),
     wide=True,
 )

@@ -39,6 +39,7 @@ def small_policy(traits: Traits) -> Policy:
         hold_timeout=2 * TICK,
         pending_timeout=2 * TICK,
         dispute_timeout=2 * TICK,
+        fee_timeout=2 * TICK,
     )
 
 

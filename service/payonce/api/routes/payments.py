@@ -1,5 +1,6 @@
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated
 
 from msgspec import Meta
@@ -8,9 +9,10 @@ from msgspec.structs import asdict
 from payonce.api.exchange import Exchange
 from payonce.api.operations import Handler, KeyUse, Route, route
 from payonce.api.shapes import ListQuery, NoFields, Strict, currency
+from payonce.card_data import has_card_number, has_long_number
 from payonce.engine import requests
 from payonce.engine.idempotency import Reply
-from payonce.errors import invalid_request
+from payonce.errors import Problem, invalid_request
 from payonce.fields import Amount, CurrencyText, MetadataKey, MetadataValue, Name, Prose, Url
 from payonce.store import payments
 from payonce.store.accounts import Role
@@ -43,6 +45,17 @@ class NewPayment(Strict):
             raise invalid_request("Expected more than spaces - at `$.customer_id`")
         if self.return_url and not _RETURN_URL.fullmatch(self.return_url):
             raise invalid_request("Expected a URL such as https://shop.example - at `$.return_url`")
+        if field := self._field_with_card_data():
+            raise invalid_request(f"This looks like a card number; never send one - at `$.{field}`")
+
+    def _field_with_card_data(self) -> str | None:
+        if self.payment_method and has_long_number(self.payment_method):
+            return "payment_method"
+        if self.description and has_card_number(self.description):
+            return "description"
+        if self.metadata and any(map(has_card_number, (*self.metadata, *self.metadata.values()))):
+            return "metadata"
+        return None
 
 
 class CaptureRequest(Strict):
@@ -54,6 +67,7 @@ class PaymentQuery(ListQuery):
     reference: Name | None = None
     state: PaymentState | None = None
     provider_charge_id: Name | None = None
+    settlement_id: Name | None = None
     idempotency_key: Name | None = None
 
 
@@ -72,7 +86,16 @@ async def create_payment(exchange: Exchange) -> Reply:
     body = exchange.body(NewPayment)
     fields = asdict(body)
     fields["metadata"] = tuple(sorted((body.metadata or {}).items()))
-    return await requests.create_payment(exchange.engine, exchange.caller, Terms(**fields))
+    caller = replace(exchange.caller, sees_secret=True)
+    return await requests.create_payment(exchange.engine, caller, Terms(**fields))
+
+
+async def _may_create_payments(exchange: Exchange) -> bool:
+    try:
+        await exchange.authenticate(Role.ADMIN)
+    except Problem:
+        return False
+    return True
 
 
 @route("GET", "/payments", role=Role.SUPPORT, query=PaymentQuery, returns=Page[PaymentView])
@@ -80,15 +103,20 @@ async def list_payments(exchange: Exchange) -> Page[PaymentView]:
     """List payments, newest first."""
     query = exchange.query(PaymentQuery)
     return await payments.list_payments(
-        exchange.database, exchange.merchant_id, query.window(), **query.filters()
+        exchange.database,
+        exchange.merchant_id,
+        query.window(),
+        with_secret=await _may_create_payments(exchange),
+        **query.filters(),
     )
 
 
 @route("GET", "/payments/{payment_id}", role=Role.SUPPORT, returns=PaymentView)
 async def get_payment(exchange: Exchange) -> PaymentView:
     """Read a payment."""
-    payment_id = exchange.path("payment_id")
-    return payment_view(await exchange.engine.load(exchange.caller.merchant, payment_id))
+    payment = await exchange.engine.load(exchange.caller.merchant, exchange.path("payment_id"))
+    with_secret = payment.next_action is not None and await _may_create_payments(exchange)
+    return payment_view(payment, with_secret=with_secret)
 
 
 @route(
@@ -126,15 +154,15 @@ def _command_route(
     )
 
 
-async def _run(exchange: Exchange, command: Command) -> Reply:
-    payment_id = exchange.path("payment_id")
-    return await requests.run_command(exchange.engine, exchange.caller, payment_id, command)
+async def _run(exchange: Exchange, command: Command, *, sees_secret: bool = False) -> Reply:
+    caller = replace(exchange.caller, sees_secret=sees_secret)
+    return await requests.run_command(exchange.engine, caller, exchange.path("payment_id"), command)
 
 
 @_command_route("confirm", Role.ADMIN, KeyUse.REQUIRED, "illegal_transition")
 async def confirm_payment(exchange: Exchange) -> Reply:
     """Finish a payment once the customer is back from 3-D Secure."""
-    return await _run(exchange, Confirm())
+    return await _run(exchange, Confirm(), sees_secret=True)
 
 
 @_command_route(

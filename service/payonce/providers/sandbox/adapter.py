@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
+from payonce.errors import Problem
 from payonce.providers import signatures
-from payonce.providers.port import WebhookEvent
+from payonce.providers.port import Check, IncompleteListing, Result, WebhookEvent
 from payonce.providers.sandbox.dossier import TRAITS, Mishap
 from payonce.providers.sandbox.events import SIGNATURE_HEADER, read_event
 from payonce.providers.sandbox.simulator import Sandbox
@@ -14,6 +15,7 @@ from payonce_model.payments.calls import Answer, Done, NotProcessed, Request, Un
 
 class SandboxProvider:
     traits = TRAITS
+    test_payment_method: str | None = None
 
     def __init__(
         self, sandbox: Sandbox, merchant_id: str, timeout: Duration, secrets: Sequence[str]
@@ -43,3 +45,17 @@ class SandboxProvider:
         secrets = self._secrets or await self.sandbox.secrets(self._merchant_id)
         signatures.verify(body, headers.get(SIGNATURE_HEADER), secrets, now)
         return read_event(body)
+
+    async def inspect(self) -> list[Check]:
+        try:
+            await self.sandbox.charges(self._merchant_id, None, 1, None)
+        except Problem as problem:
+            return [Check("read_charges", Result.ERROR, problem.detail)]
+        return [Check("read_charges", Result.PASSED, "the sandbox lists its charges")]
+
+    async def count_charges(self, payment_id: str, since: Instant) -> int:
+        try:
+            page = await self.sandbox.charges(self._merchant_id, payment_id, 100, None)
+        except Problem as problem:
+            raise IncompleteListing(problem.detail) from None
+        return sum(bool(charge.amount_captured) for charge in page.data)

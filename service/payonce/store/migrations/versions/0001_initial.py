@@ -35,6 +35,7 @@ def upgrade() -> None:
         _text("customer_id"),
         _text("reference", null=True),
         _text("provider_charge_id", null=True),
+        _text("settlement_id", null=True),
         _number("amount_captured"),
         _number("amount_refunded"),
         _number("amount_owed"),
@@ -64,6 +65,7 @@ def upgrade() -> None:
     )
     _index("payments_by_customer", "payments", ["customer_id", "position"])
     _index("payments_by_reference", "payments", ["reference", "position"], "reference IS NOT NULL")
+    _index("payments_by_settlement", "payments", ["settlement_id"], "settlement_id IS NOT NULL")
     _index("payments_by_state", "payments", ["state", "position"])
     _index("payments_by_time", "payments", ["created_at"])
     _index("payments_due", "payments", ["due_at"], "due_at IS NOT NULL")

@@ -1,0 +1,1 @@
+"""Stripe as a provider. The SDK is slow to import, so this file imports nothing."""

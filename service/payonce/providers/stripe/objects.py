@@ -1,0 +1,90 @@
+"""The fields of Stripe's objects that we read. A missing or mistyped one is an error."""
+
+from typing import Annotated, Generic, TypeVar
+
+from msgspec import Meta, Struct
+
+# Ids and statuses reach paths, cases and the audit trail, so they are held to their shape.
+Id = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,255}\Z")]
+Word = Annotated[str, Meta(pattern=r"\A[\x20-\x7e]{0,255}\Z")]
+
+MERCHANT_ID = "payonce_merchant_id"
+PAYMENT_ID = "payonce_payment_id"
+REFUND_ID = "payonce_refund_id"
+
+
+class Object(Struct, kw_only=True):
+    id: Id
+    metadata: dict[str, str] | None = None
+
+    def __repr__(self) -> str:
+        # An intent holds its client secret.
+        return f"<{type(self).__name__} {self.id}>"
+
+    def tag(self, name: str) -> str | None:
+        return (self.metadata or {}).get(name)
+
+
+Item = TypeVar("Item", bound=Object)
+
+
+class Page(Struct, Generic[Item]):
+    data: list[Item]
+    has_more: bool
+
+
+class Cost(Struct):
+    """A balance transaction inside another object. Its currency is the settlement currency."""
+
+    amount: int
+    fee: int
+    currency: Word
+
+
+class Charge(Object):
+    status: Word | None = None
+    amount_refunded: int = 0
+    balance_transaction: Cost | Id | None = None
+
+
+class Failure(Struct):
+    code: Word | None = None
+    decline_code: Word | None = None
+
+
+class Redirect(Struct):
+    url: str | None = None
+
+
+class Action(Struct):
+    type: Word
+    redirect_to_url: Redirect | None = None
+
+
+class Intent(Object):
+    status: Word
+    amount: int
+    amount_received: int
+    currency: Word
+    client_secret: str | None = None
+    cancellation_reason: Word | None = None
+    last_payment_error: Failure | None = None
+    latest_charge: Charge | Id | None = None
+    next_action: Action | None = None
+
+
+class Refund(Object):
+    status: Word | None
+    amount: int
+    currency: Word
+    payment_intent: Id | None = None
+    failure_reason: Word | None = None
+
+
+class Dispute(Object):
+    status: Word
+    amount: int
+    currency: Word
+    balance_transactions: list[Cost]
+    payment_intent: Id | None = None
+    reason: Word | None = None

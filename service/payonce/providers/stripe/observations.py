@@ -1,0 +1,139 @@
+"""Stripe's objects as the model's observations."""
+
+from collections.abc import Sequence
+
+from payonce.providers.stripe import objects
+from payonce.providers.stripe.amounts import UnfitAmount, from_stripe
+from payonce.providers.stripe.classification import (
+    DISPUTE_STATUSES,
+    INTENT_STATUSES,
+    REFUND_STATUSES,
+)
+from payonce.providers.stripe.objects import PAYMENT_ID, REFUND_ID, Charge, Cost, Intent
+from payonce_model.money import Money
+from payonce_model.payments.observations import (
+    ChargeSeen,
+    ChargeStatus,
+    DisputeSeen,
+    NextAction,
+    RefundSeen,
+    Report,
+    Unrecognized,
+)
+
+# Stripe cancels an intent by itself only when its hold lapses.
+_LAPSED = ("automatic", "expired")
+
+
+def of_intent(intent: Intent) -> Report:
+    payment_id = intent.tag(PAYMENT_ID)
+    if (status := INTENT_STATUSES.get(intent.status)) is None:
+        return _unrecognized(intent, intent.id, f"is {intent.status!r}")
+    charge = intent.latest_charge
+    expanded = charge if isinstance(charge, Charge) else None
+    try:
+        money, received, refunded = (
+            from_stripe(amount, intent.currency)
+            for amount in (
+                intent.amount,
+                intent.amount_received,
+                expanded.amount_refunded if expanded else 0,
+            )
+        )
+    except UnfitAmount:
+        return _unreadable_amount(intent, intent.id)
+    is_captured = status is ChargeStatus.CAPTURED
+    cost = expanded.balance_transaction if expanded and is_captured else None
+    return ChargeSeen(
+        payment_id,
+        intent.id,
+        status,
+        money.amount,
+        money.currency,
+        received.amount,
+        # Stripe counts the release of a hold as a refund.
+        refunded.amount if is_captured else 0,
+        _failure_reason(intent, status),
+        _next_action(intent) if status is ChargeStatus.REQUIRES_ACTION else None,
+        _fee([cost] if isinstance(cost, Cost) else []),
+        (charge.id if isinstance(charge, Charge) else charge) if is_captured else None,
+    )
+
+
+def of_refund(refund: objects.Refund, intent_id: str) -> Report:
+    if (status := REFUND_STATUSES.get(refund.status or "")) is None:
+        return _unrecognized(refund, intent_id, f"is {refund.status!r}")
+    try:
+        money = from_stripe(refund.amount, refund.currency)
+    except UnfitAmount:
+        return _unreadable_amount(refund, intent_id)
+    return RefundSeen(
+        refund.tag(PAYMENT_ID),
+        intent_id,
+        refund.id,
+        refund.tag(REFUND_ID),
+        status,
+        money.amount,
+        money.currency,
+        refund.failure_reason,
+    )
+
+
+def of_dispute(dispute: objects.Dispute, intent_id: str) -> Report:
+    if (states := DISPUTE_STATUSES.get(dispute.status)) is None:
+        return _unrecognized(dispute, intent_id, f"is {dispute.status!r}")
+    try:
+        money = from_stripe(dispute.amount, dispute.currency)
+    except UnfitAmount:
+        return _unreadable_amount(dispute, intent_id)
+    has_taken_money = sum(cost.amount for cost in dispute.balance_transactions) < 0
+    return DisputeSeen(
+        None,
+        intent_id,
+        dispute.id,
+        states[has_taken_money],
+        money.amount,
+        money.currency,
+        dispute.reason,
+        _fee(dispute.balance_transactions),
+    )
+
+
+def _unrecognized(
+    item: Intent | objects.Refund | objects.Dispute, intent_id: str, finding: str
+) -> Unrecognized:
+    noun = type(item).__name__.lower()
+    return Unrecognized(item.tag(PAYMENT_ID), intent_id, item.id, f"{noun} {item.id} {finding}")
+
+
+def _unreadable_amount(
+    item: Intent | objects.Refund | objects.Dispute, intent_id: str
+) -> Unrecognized:
+    return _unrecognized(item, intent_id, f"is for {item.amount} in {item.currency!r}")
+
+
+def _failure_reason(intent: Intent, status: ChargeStatus) -> str | None:
+    if status is ChargeStatus.CANCELED and intent.cancellation_reason in _LAPSED:
+        return "authorization_expired"
+    if status is not ChargeStatus.DECLINED or not (error := intent.last_payment_error):
+        return None
+    if error.code == "payment_intent_authentication_failure":
+        return "authentication_failed"
+    return error.decline_code or error.code
+
+
+def _next_action(intent: Intent) -> NextAction:
+    action = intent.next_action
+    url = action.redirect_to_url.url if action and action.redirect_to_url else None
+    return NextAction(action.type if action else "use_stripe_sdk", url, intent.client_secret)
+
+
+def _fee(costs: Sequence[Cost]) -> Money | None:
+    """None until there is one figure that we can state exactly."""
+    if len({cost.currency for cost in costs}) != 1:
+        return None
+    try:
+        fee = from_stripe(sum(cost.fee for cost in costs), costs[0].currency)
+    except UnfitAmount:
+        return None
+    return fee if fee.amount >= 0 else None
