@@ -1,5 +1,6 @@
 """What a reader yields, whatever the format."""
 
+from os import SEEK_END
 from typing import BinaryIO, NamedTuple
 
 from payonce.errors import Problem
@@ -32,3 +33,9 @@ class Malformed(Problem):
         detail = f"In {', '.join(place)}: {cause}. Nothing was imported."
         super().__init__(400, "malformed_settlement", detail, line=line, column=column)
         self.cause, self.line, self.column = cause, line, column
+
+
+def refuse_oversized(content: BinaryIO) -> None:
+    if content.seek(0, SEEK_END) > MAX_FILE_BYTES:
+        raise Malformed(f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB; split it", 1)
+    content.seek(0)

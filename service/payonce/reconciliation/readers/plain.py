@@ -3,9 +3,13 @@
 import re
 from collections.abc import Iterator
 from typing import BinaryIO
+from zoneinfo import ZoneInfo
 
 from payonce.reconciliation.lines import CAPTURED, REFUNDED, Line, Malformed
+from payonce.reconciliation.readers.cells import currency, identifier, minor_units, unexpected
 from payonce.reconciliation.readers.delimited import read_columns
+from payonce.reconciliation.readers.table import Layout, Table
+from payonce.reconciliation.settlement import LineKind, Reading, SettlementLine
 from payonce_model.money import currency_code
 
 COLUMNS = ("charge_id", "payment_id", "amount", "currency", "status")
@@ -47,3 +51,41 @@ def _is_id(text: str) -> bool:
 def _unexpected(number: int, column: str, cell: str, expected: str) -> Malformed:
     found = repr(cell[:MAX_QUOTED_CHARACTERS]) if cell else "an empty cell"
     return Malformed(f"expected {expected}, found {found}", number, column)
+
+
+LAYOUT = Layout("plain", COLUMNS)
+
+_KINDS = {CAPTURED: LineKind.CAPTURE, REFUNDED: LineKind.REFUNDED_CAPTURE}
+
+
+def read(table: Table, zone: ZoneInfo | None) -> Reading:
+    return Reading(LAYOUT.format, True, None, _lines(table))
+
+
+def _lines(table: Table) -> Iterator[SettlementLine]:
+    for number, (charge_id, payment_id, units, code, status) in table.select(*LAYOUT.required):
+        identifier(charge_id, number, "charge_id")
+        ours = identifier(payment_id, number, "payment_id") if payment_id else None
+        amount = minor_units(units, number, "amount")
+        code = currency(code, number, "currency")
+        word = status.lower()
+        kind = _KINDS.get(word)
+        if kind is None:
+            raise unexpected(status, number, "status", " or ".join(_KINDS))
+        net = amount if word == "captured" else 0
+        yield SettlementLine(
+            number,
+            charge_id,
+            kind,
+            word,
+            code,
+            net,
+            0,
+            net,
+            amount,
+            code,
+            charge_id,
+            None,
+            None,
+            ours,
+        )

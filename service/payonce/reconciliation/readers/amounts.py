@@ -1,0 +1,84 @@
+"""Amounts in major units, as providers write them and as spreadsheets save them."""
+
+import re
+
+from payonce.reconciliation.lines import Malformed
+from payonce.reconciliation.readers.cells import unexpected
+from payonce_model.money import EXPONENTS
+
+MAX_WHOLE_DIGITS = 15
+
+_OTHER_MARK = {".": ",", ",": "."}
+_SPACERS = " '\u00a0\u202f\u2019"
+_SIGNED = re.compile(
+    r"\((?P<bracketed>.+)\)|[-\u2212](?P<led>.+)|(?P<trailed>.+)-|\+?(?P<positive>.+)"
+)
+_EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
+
+
+def _pattern(mark: str) -> re.Pattern[str]:
+    """Digits, grouped in threes or in the Indian way, and then the decimals."""
+    group = f"[{_OTHER_MARK[mark]}{_SPACERS}]"
+    grouped = f"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}}"
+    return re.compile(f"(?=.?[0-9])([0-9]*|{grouped})(?:[{mark}]([0-9]+))?")
+
+
+_NUMBERS = {mark: _pattern(mark) for mark in _OTHER_MARK}
+_CENTS = {
+    mark: re.compile(f"-?[0-9]{{1,{MAX_WHOLE_DIGITS}}}[{mark}][0-9][0-9]") for mark in _OTHER_MARK
+}
+
+
+class Amounts:
+    """Reads the amounts of one file. Its first clear decimal mark says what 1,234 means."""
+
+    def __init__(self) -> None:
+        self._mark = ""
+
+    def read(self, cell: str, currency: str, line: int, column: str) -> int:
+        exponent, mark = EXPONENTS[currency], self._mark
+        if exponent == 2 and mark and _CENTS[mark].fullmatch(cell):
+            return int(cell.replace(mark, ""))
+        signed = _SIGNED.fullmatch(cell)
+        digits = signed[signed.lastindex or 0] if signed else ""
+        whole, fraction = self._split(digits, exponent, line, column) or ("", "")
+        if signed is None or not (whole or fraction) or len(whole) > MAX_WHOLE_DIGITS:
+            raise unexpected(cell, line, column, "an amount such as -1234.50")
+        if fraction[exponent:].strip("0"):
+            raise unexpected(cell, line, column, f"at most {exponent} decimals in {currency}")
+        units = int("0" + whole + fraction[:exponent].ljust(exponent, "0"))
+        return units if signed.lastgroup == "positive" else -units
+
+    def read_or_zero(self, cell: str, currency: str, line: int, column: str) -> int:
+        return self.read(cell, currency, line, column) if cell else 0
+
+    def _split(self, digits: str, exponent: int, line: int, column: str) -> tuple[str, str] | None:
+        if len(digits) > 60:
+            return None
+        if doubtful := _EITHER_WAY.fullmatch(digits):
+            # Three digits after the mark are what a currency with three decimals always has.
+            mark = self._mark or (doubtful[1] if exponent == 3 else "")
+            if not mark:
+                raise Malformed(
+                    f"the mark in {digits} may stand before decimals or between thousands; "
+                    "save amounts without thousands separators",
+                    line,
+                    column,
+                )
+            return (
+                (digits[:-4], digits[-3:])
+                if mark == doubtful[1]
+                else (digits[:-4] + digits[-3:], "")
+            )
+        for mark, pattern in _NUMBERS.items():
+            if number := pattern.fullmatch(digits):
+                if number[2]:
+                    self._note(mark, digits, line, column)
+                return re.sub("[^0-9]", "", number[1]), number[2] or ""
+        return None
+
+    def _note(self, mark: str, digits: str, line: int, column: str) -> None:
+        if self._mark not in ("", mark):
+            expected = f"the decimal mark {self._mark!r}, as in the amounts before it"
+            raise unexpected(digits, line, column, expected)
+        self._mark = mark

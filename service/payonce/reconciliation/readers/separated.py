@@ -1,0 +1,53 @@
+"""A table in text, split by whichever separator makes its header readable."""
+
+import csv
+from collections.abc import Iterator, Sequence
+from io import TextIOWrapper
+from itertools import islice
+from typing import BinaryIO
+
+from payonce.reconciliation.lines import Malformed
+from payonce.reconciliation.readers.table import MAX_HEADER_LINE, HeaderSearch, Layout, Row, Table
+
+DELIMITERS = ",;\t|"
+MAX_LINE_CHARACTERS = 100_000
+
+
+class _BorrowedText(TextIOWrapper):
+    def close(self) -> None:
+        """The file is the caller's, who may read it again."""
+
+
+def open_text(content: BinaryIO, layouts: Sequence[Layout]) -> Table:
+    content.seek(0)
+    # Bytes that are not UTF-8 are kept apart, so they matter only in a column that is used.
+    text = _BorrowedText(content, encoding="utf-8-sig", errors="surrogateescape", newline="")
+    lines = _bounded_lines(text)
+    search = HeaderSearch(layouts)
+    for number, line in enumerate(islice(lines, MAX_HEADER_LINE), 1):
+        for delimiter in DELIMITERS:
+            titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            if header := search.match(number, titles):
+                return Table(header, _rows(lines, delimiter, number))
+    raise search.failure()
+
+
+def _bounded_lines(text: TextIOWrapper) -> Iterator[str]:
+    readline, number = text.readline, 0
+    while line := readline(MAX_LINE_CHARACTERS + 1):
+        number += 1
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise Malformed(f"the line is over {MAX_LINE_CHARACTERS} characters long", number)
+        yield line
+
+
+def _rows(lines: Iterator[str], delimiter: str, header_line: int) -> Iterator[Row]:
+    # Without `strict`, an unclosed quote would swallow the rows after it.
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = first = header_line + 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = first + reader.line_num
+    except csv.Error as error:
+        raise Malformed(f"a quote is unclosed or misplaced ({error})", number) from None

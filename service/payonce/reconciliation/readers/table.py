@@ -1,0 +1,115 @@
+"""Rows under a header that says which format they are in."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias
+
+from payonce.reconciliation.lines import Malformed
+
+MAX_HEADER_LINE = 100
+
+Row: TypeAlias = tuple[int, list[str]]
+
+
+class Layout(NamedTuple):
+    """A format's header. `synonyms` gives other names for a column, the most trusted first."""
+
+    format: str
+    required: Sequence[str]
+    synonyms: Mapping[str, Sequence[str]] = {}
+
+    def find(self, column: str, names: Sequence[str]) -> int | None:
+        spellings = map(column_key, [column, *self.synonyms.get(column, ())])
+        return next((names.index(name) for name in spellings if name in names), None)
+
+
+def column_key(title: str) -> str:
+    """`Created (UTC)`, `created_utc` and `CreatedUtc` are one name."""
+    return re.sub(r"[\W_]+", "", title.lower())
+
+
+class Header:
+    def __init__(self, line: int, titles: Sequence[str], layout: Layout) -> None:
+        self.line, self.layout = line, layout
+        self._titles = [title.strip() for title in titles]
+        self._names = [column_key(title) for title in titles]
+        self.absent = [column for column in layout.required if not self.has(column)]
+
+    def has(self, column: str) -> bool:
+        return self.layout.find(column, self._names) is not None
+
+    def title(self, column: str) -> str:
+        """The column as this file spells it."""
+        return self._titles[self._place(column)] if self.has(column) else column
+
+    def select(self, rows: Iterable[Row], columns: Sequence[str]) -> Iterator[Row]:
+        """Each row that is not blank, cut to `columns`. A column that the file lacks is empty."""
+        width = len(self._names)
+        pick: Callable[[list[str]], tuple[str, ...]] = itemgetter(*map(self._place, columns))
+        strip = str.strip
+        for number, cells in rows:
+            if len(cells) != width:
+                cells = self._fitted(number, cells)
+            cells.append("")
+            picked = [*map(strip, pick(cells))]
+            if picked[0] or "".join(cells).strip():
+                yield number, picked
+
+    def _place(self, column: str) -> int:
+        place = self.layout.find(column, self._names)
+        if place is None:
+            return -1
+        if self._names.count(self._names[place]) > 1:
+            raise Malformed("the header has this column twice", self.line, column)
+        return place
+
+    def _fitted(self, number: int, cells: list[str]) -> list[str]:
+        """Spreadsheets add and drop empty cells at the end of a row."""
+        width = len(self._names)
+        if "".join(cells[width:]).strip():
+            cause = f"the row has {len(cells)} cells and the header has {width}"
+            raise Malformed(cause, number, str(width + 1))
+        if "".join(cells).strip():
+            for place in sorted(map(self._place, self.layout.required)):
+                if place >= len(cells):
+                    raise Malformed("the row ends before this column", number, self._titles[place])
+        return cells[:width] + [""] * (width - len(cells))
+
+
+class Table(NamedTuple):
+    header: Header
+    rows: Iterator[Row]
+
+    def select(self, *columns: str) -> Iterator[Row]:
+        return self.header.select(self.rows, columns)
+
+
+class HeaderSearch:
+    """Tries rows as the header, and remembers the nearest miss to explain a failure."""
+
+    def __init__(self, layouts: Sequence[Layout]) -> None:
+        self._layouts = layouts
+        self._nearest: Header | None = None
+
+    def match(self, line: int, titles: Sequence[str]) -> Header | None:
+        for layout in self._layouts:
+            header = Header(line, titles, layout)
+            if not header.absent:
+                return header
+            if _likeness(header) > (_likeness(self._nearest) if self._nearest else 0.49):
+                self._nearest = header
+        return None
+
+    def failure(self) -> Malformed:
+        if self._nearest is None:
+            formats = ", ".join(layout.format for layout in self._layouts)
+            cause = f"there is no header of a known format ({formats}); save text as CSV in UTF-8"
+            return Malformed(cause, 1)
+        layout = self._nearest.layout
+        cause = f"the header lacks this column; {layout.format} needs {', '.join(layout.required)}"
+        return Malformed(cause, self._nearest.line, self._nearest.absent[0])
+
+
+def _likeness(header: Header) -> float:
+    return 1 - len(header.absent) / len(header.layout.required)
