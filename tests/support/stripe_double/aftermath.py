@@ -82,6 +82,7 @@ class Refunds:
 class Disputes:
     def __init__(self, books):
         self._books = books
+        self.fee_returned_on_a_win = 0
 
     def open(self, intent_id, amount=None, status="needs_response"):
         charge = _captured_charge(self._books, intent_id)
@@ -112,7 +113,8 @@ class Disputes:
             moves.append(self._books.move(dispute, "adjustment", "dispute", -amount, DISPUTE_FEE))
             event_names.append("funds_withdrawn")
         elif is_ours and not was_ours:
-            moves.append(self._books.move(dispute, "adjustment", "dispute_reversal", amount))
+            fee = -self.fee_returned_on_a_win
+            moves.append(self._books.move(dispute, "adjustment", "dispute_reversal", amount, fee))
             event_names.append("funds_reinstated")
         for name in event_names:
             self._books.announce(f"charge.dispute.{name}", dispute)

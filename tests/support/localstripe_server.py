@@ -1,0 +1,37 @@
+"""Runs localstripe on a listening socket that it inherits, with its state in the working folder.
+
+Its own command would listen on every interface. It speaks an old API, and `shim` is all that we
+change about that.
+"""
+
+import pickle
+import socket
+import sys
+from pathlib import Path
+
+from aiohttp import web
+from localstripe import resources, server
+
+
+def shim():
+    intent = resources.PaymentIntent
+    create = intent._api_create
+
+    def create_without_newer_parameters(automatic_payment_methods=None, **params):
+        return create(**params)
+
+    def amount_received(self):
+        return self.amount if self.status == "succeeded" else 0
+
+    async def no_disputes(request):
+        return web.json_response({"object": "list", "data": [], "has_more": False})
+
+    intent._api_create = create_without_newer_parameters
+    intent.amount_received = property(amount_received)
+    server.app.router.add_get("/v1/disputes", no_disputes)
+
+
+if __name__ == "__main__":
+    resources.Store.dump_to_disk = lambda store: Path("state").write_bytes(pickle.dumps(store))
+    shim()
+    web.run_app(server.app, sock=socket.socket(fileno=int(sys.argv[1])), print=None)
