@@ -1,0 +1,39 @@
+"""The fault test, at any length: `python -m tests.faults --payments 50000 --faults 50`."""
+
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import click
+import uvloop
+
+from tests.faults.campaign import run_campaign
+
+MOST_FINDINGS_SHOWN = 20
+
+
+@click.command()
+@click.option("--payments", type=click.IntRange(1), default=3000, help="At least this many.")
+@click.option("--faults", type=click.IntRange(0), default=10)
+@click.option("--seed", default=0, help="Chooses the order of faults, and their victims.")
+def main(payments, faults, seed):
+    folder, began = Path(tempfile.mkdtemp(prefix="payonce-faults-")), time.monotonic()
+
+    def say(line):
+        click.echo(f"{time.monotonic() - began:6.0f} s  {line}")
+
+    say(f"logs are in {folder}, which is kept if anything is wrong")
+    counts, findings = uvloop.run(run_campaign(folder, payments, faults, seed, say))
+    for name, count in counts.items():
+        say(f"{name}: {count}")
+    for finding in findings[:MOST_FINDINGS_SHOWN]:
+        say(finding)
+    say(f"findings: {len(findings)}")
+    if findings:
+        raise SystemExit(1)
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Careful clients that send every key to both instances at once, and remember what they heard."""
+
+import asyncio
+import json
+from collections import Counter, defaultdict
+
+from tests.faults.wire import CUT_OFF
+
+CLIENTS = 16
+# A client goes on at the first answer, so that one instance is busy while the other is away.
+MOST_UNFINISHED = 96
+KEY_PATIENCE_SECONDS = 180
+RETRY_SECONDS = 0.25
+# The sandbox's behaviours, but for 3-D Secure, which waits for a customer.
+ENDINGS = (0, 2, 0, 4, 0, 5, 0, 6, 0, 7, 0, 8, 0, 9, 0, 0, 0, 0, 0)
+REFUND_EVERY = 5
+
+
+class Load:
+    def __init__(self, clients):
+        self._clients = clients
+        self._unfinished = asyncio.Semaphore(MOST_UNFINISHED)
+        self.started = 0
+        # For each key, every (id, state) that an instance acknowledged.
+        self.payments = defaultdict(set)
+        self.refunds = defaultdict(set)
+        self.outcomes = Counter()
+        self.findings = []
+
+    async def run(self, wants_more):
+        async def keep_paying():
+            while wants_more() and not self.findings:
+                self.started += 1
+                await self._purchase(self.started)
+
+        async with asyncio.TaskGroup() as self._tasks:
+            for _ in range(CLIENTS):
+                self._tasks.create_task(keep_paying())
+
+    async def _purchase(self, number):
+        amount = 1000 + 100 * (number % 50) + ENDINGS[number % len(ENDINGS)]
+        fields = {"amount": amount, "currency": "USD", "customer_id": f"cus_{number}"}
+        payment = await self._ask_both("/payments", f"pay-{number}", fields, self.payments)
+        if payment.get("state") == "succeeded" and number % REFUND_EVERY == 0:
+            # Each is more than half, so there is room for only one.
+            fields = {"payment_id": payment["id"], "amount": amount // 200 * 100 + 100}
+            keys = (f"refund-{number}-{rival}" for rival in "ab")
+            await asyncio.gather(
+                *(self._ask_both("/refunds", key, fields, self.refunds) for key in keys)
+            )
+
+    async def _ask_both(self, path, key, fields, heard):
+        await self._unfinished.acquire()
+        asking = [
+            self._tasks.create_task(self._ask(client, path, key, fields, heard))
+            for client in self._clients
+        ]
+        asyncio.gather(*asking).add_done_callback(lambda _: self._unfinished.release())
+        answered, _ = await asyncio.wait(asking, return_when=asyncio.FIRST_COMPLETED)
+        return answered.pop().result()
+
+    async def _ask(self, client, path, key, fields, heard):
+        try:
+            async with asyncio.timeout(KEY_PATIENCE_SECONDS):
+                while (answer := await self._try(client, path, key, fields)) is None:  # noqa: ASYNC110
+                    await asyncio.sleep(RETRY_SECONDS)
+        except TimeoutError:
+            self.findings.append(f"the key {key} got no final answer")
+            return {}
+        if "id" in answer or answer.get("code") == "refund_exceeds_payment":
+            heard[key].add((answer.get("id"), answer.get("state")))
+        return answer
+
+    async def _try(self, client, path, key, fields):
+        """None if the same key should be sent again."""
+        try:
+            status, body = await client.post(path, key, fields)
+        except CUT_OFF:
+            self.outcomes["no answer"] += 1
+            return None
+        answer = json.loads(body) if status in (201, 409, 503) else {}
+        outcome = "created" if status == 201 else answer.get("code", str(status))
+        self.outcomes[outcome] += 1
+        if outcome in ("unavailable", "request_in_progress"):
+            return None
+        if outcome not in ("created", "refund_exceeds_payment"):
+            self.findings.append(f"the key {key} was answered {status}: {body.decode()}")
+        return answer
