@@ -57,6 +57,9 @@ class CaseKind(StrEnum):
     UNVERIFIED_EVENT = "unverified_event"
     REFUND_RETURNED = "refund_returned"
     UNKNOWN_STATUS = "unknown_status"
+    SETTLEMENT_MISMATCH = "settlement_mismatch"
+    MISSING_AT_PROVIDER = "missing_at_provider"
+    PAYOUT_MISMATCH = "payout_mismatch"
 
 
 @dataclass(frozen=True, slots=True)

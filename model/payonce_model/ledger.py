@@ -16,6 +16,8 @@ class Account(StrEnum):
     FEES = "fees"
     UNEXPLAINED = "unexplained"
     SUSPENSE = "suspense"
+    RESERVE = "reserve"
+    BANK = "bank"
 
 
 class Movement(StrEnum):
@@ -31,6 +33,10 @@ class Movement(StrEnum):
     FEE_RETURNED = "fee_returned"
     SUSPENSE_IN = "suspense_in"
     SUSPENSE_OUT = "suspense_out"
+    RESERVE_HELD = "reserve_held"
+    RESERVE_RELEASED = "reserve_released"
+    PAYOUT = "payout"
+    PAYOUT_RETURNED = "payout_returned"
 
 
 ROUTES: dict[Movement, tuple[Account, Account]] = {
@@ -46,6 +52,10 @@ ROUTES: dict[Movement, tuple[Account, Account]] = {
     Movement.FEE_RETURNED: (Account.FEES, Account.PROVIDER),
     Movement.SUSPENSE_IN: (Account.UNEXPLAINED, Account.SUSPENSE),
     Movement.SUSPENSE_OUT: (Account.SUSPENSE, Account.UNEXPLAINED),
+    Movement.RESERVE_HELD: (Account.PROVIDER, Account.RESERVE),
+    Movement.RESERVE_RELEASED: (Account.RESERVE, Account.PROVIDER),
+    Movement.PAYOUT: (Account.PROVIDER, Account.BANK),
+    Movement.PAYOUT_RETURNED: (Account.BANK, Account.PROVIDER),
 }
 
 

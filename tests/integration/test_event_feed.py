@@ -56,4 +56,4 @@ def test_another_merchant_sees_no_events(world):
 def test_the_docs_name_every_type():
     page = (Path(__file__).parents[2] / "docs/events.md").read_text()
 
-    assert set(re.findall(r"`((?:payment|refund|dispute)\.\w+)`", page)) == set(EVENT_TYPES)
+    assert set(re.findall(r"`((?:payment|refund|dispute|payout)\.\w+)`", page)) == set(EVENT_TYPES)

@@ -11,7 +11,7 @@ from payonce_spec.invariants.books import Ledger
 from payonce_spec.invariants.money import Standing
 from payonce_spec.invariants.progress import Alarms, Rest, Step
 from payonce_spec.invariants.records import Ours
-from payonce_spec.invariants.stages import MOVES
+from payonce_spec.invariants.stages import PAYMENT_MOVES
 from payonce_spec.proofs import runner
 from tests.support.patching import edited
 
@@ -57,7 +57,7 @@ def test_verify_searches_every_edge_and_confirms_every_proof(tmp_path):
         assert f"searched {search['scenario']}, {search['traits']}" in finished.stderr
     assert {tuple(edge) for search in searches for edge in search["edges"]} == {
         (lifecycle, source, dest)
-        for lifecycle, moves in MOVES.items()
+        for lifecycle, moves in PAYMENT_MOVES.items()
         for source, dests in moves.items()
         for dest in dests
     } - {DECLINED_BY_RISK}

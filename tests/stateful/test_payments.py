@@ -7,8 +7,8 @@ from collections import defaultdict
 
 import pytest
 
-from payonce_spec.invariants import INVARIANTS, Violation
-from payonce_spec.invariants.stages import BEGINNINGS, MOVES
+from payonce_spec.invariants import PAYMENT_INVARIANTS, Violation
+from payonce_spec.invariants.stages import BEGINNINGS, PAYMENT_MOVES
 from tests.stateful.campaign import run_campaign
 from tests.stateful.machine import Payments
 from tests.stateful.network import FATES
@@ -20,11 +20,11 @@ FEWEST_SEEDS, MOST_SEEDS = 2, 10
 
 MUST_BE_REACHED = {
     "rule": {rule.function.__name__ for rule in Payments.setup_state().rules},
-    "premise": {invariant.name for invariant in INVARIANTS},
-    "edge": {(kind, None, state) for kind, states in BEGINNINGS.items() for state in states}
+    "premise": {invariant.name for invariant in PAYMENT_INVARIANTS},
+    "edge": {(kind, None, state) for kind in PAYMENT_MOVES for state in BEGINNINGS[kind]}
     | {
         (kind, source, dest)
-        for kind, moves in MOVES.items()
+        for kind, moves in PAYMENT_MOVES.items()
         for source, dests in moves.items()
         for dest in dests
     },

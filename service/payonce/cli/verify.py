@@ -7,7 +7,7 @@ from payonce.cli.common import json_option
 from payonce.codec import to_text
 from payonce.errors import CannotRun
 from payonce_spec.explore.search import Report, scope, search
-from payonce_spec.invariants.stages import MOVES
+from payonce_spec.invariants.stages import PAYMENT_MOVES
 from payonce_spec.proofs import runner
 from payonce_spec.proofs.runner import ProofResult
 
@@ -82,7 +82,7 @@ def _searches_as_text(reports: Sequence[Report]) -> str:
 def _coverage_as_text(reports: Sequence[Report]) -> str:
     edges = {
         (lifecycle, source, dest)
-        for lifecycle, moves in MOVES.items()
+        for lifecycle, moves in PAYMENT_MOVES.items()
         for source, dests in moves.items()
         for dest in dests
     }

@@ -12,6 +12,7 @@ from payonce.store.tables import disputes, events, payments, refunds
 from payonce.views import Page
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.lifecycles.payout import PayoutState
 from payonce_model.lifecycles.refund import RefundState
 
 # An object is announced when it is made, when it moves to a state, and when it changes otherwise.
@@ -21,6 +22,7 @@ EVENT_TYPES = tuple(
         ("payment", PaymentState, PaymentState.CREATED),
         ("refund", RefundState, RefundState.PENDING),
         ("dispute", DisputeState, DisputeState.INQUIRY),
+        ("payout", PayoutState, PayoutState.PAID),
     )
     for what in ("created", *(state for state in states if state is not first), "updated")
 )

@@ -273,5 +273,94 @@ settled_charges = _table(
     "settled_charges", ("charge_id",), _text("charge_id"), _number("created_at")
 )
 
+# Each movement that the provider has listed, once, however many files repeat it.
+settlement_lines = _table(
+    "settlement_lines",
+    ("id",),
+    _text("id"),
+    _text("kind"),
+    _text("type"),
+    _text("currency"),
+    _number("fee"),
+    _number("net"),
+    # As our payment has it, where a provider's id tied the line to one.
+    _text("charge_id", null=True),
+    _text("source_id", null=True),
+    # Our refund or dispute.
+    _text("part_id", null=True),
+    _text("batch", null=True),
+    _text("bank_text", null=True),
+    _number("occurred_at", null=True),
+    # 0 for the plain format, which lists charges and not movements of a balance.
+    _number("is_itemized"),
+    _text("verdict"),
+    # `due`, then `done` or `refused`. Null where the line has nothing of its own to post.
+    _text("posting", null=True),
+    _number("created_at"),
+    _index("settlement_lines_by_charge", "charge_id", where="charge_id IS NOT NULL"),
+    _index("settlement_lines_by_batch", "batch", where="batch IS NOT NULL"),
+    _index("settlement_lines_by_posting", "posting", "id", where="posting IS NOT NULL"),
+)
+
+# Credits only: nothing else on a statement can be a payout.
+bank_entries = _table(
+    "bank_entries",
+    ("id",),
+    _text("id"),
+    _text("account"),
+    _text("currency"),
+    _number("amount"),
+    _text("booked_on"),
+    _text("text"),
+    _index("bank_entries_by_amount", "amount"),
+    _index("bank_entries_by_day", "booked_on"),
+    wide=True,
+)
+
+payouts = _table(
+    "payouts",
+    ("id",),
+    _text("id"),
+    _number("position"),
+    _number("version"),
+    _text("state"),
+    _number("amount"),
+    _text("currency"),
+    _text("batch", null=True),
+    _text("bank_text", null=True),
+    _text("bank_entry_id", null=True),
+    _number("created_at"),
+    _text("record"),
+    CheckConstraint("amount > 0", name="payouts_amount_positive"),
+    _index("payouts_in_order", "position"),
+    _index("payouts_by_batch", "batch", where="batch IS NOT NULL"),
+    _index("payouts_by_entry", "bank_entry_id", where="bank_entry_id IS NOT NULL", unique=True),
+    wide=True,
+)
+
+reconciliation_runs = _table(
+    "reconciliation_runs",
+    ("id",),
+    _text("id"),
+    _number("position"),
+    _text("state"),
+    _number("start_at", null=True),
+    _number("end_at", null=True),
+    _number("created_at"),
+    _text("record"),
+    _index("reconciliation_runs_in_order", "position"),
+    wide=True,
+)
+
+# A run's exceptions, some hundreds to a row, so that no write is long.
+reconciliation_pages = _table(
+    "reconciliation_pages",
+    ("run_id", "number"),
+    _text("run_id"),
+    _number("number"),
+    _text("record"),
+    wide=True,
+)
+
 # The database refuses to update, delete or replace their rows.
 APPEND_ONLY = (audit_entries, postings)

@@ -5,12 +5,13 @@ The stateful machines, the exhaustive search and `payonce audit` each build the 
 can observe, and pass them to `check`.
 """
 
-from payonce_spec.invariants import books, clients, money, progress
+from payonce_spec.invariants import books, clients, money, payouts, progress
 from payonce_spec.invariants.checking import Invariant, Violation, defined_in
 
-INVARIANTS = defined_in(money, progress, books, clients)
+PAYMENT_INVARIANTS = defined_in(money, progress, books, clients)
+INVARIANTS = PAYMENT_INVARIANTS + defined_in(payouts)
 
-__all__ = ["INVARIANTS", "Invariant", "Violation", "broken_by", "check"]
+__all__ = ["INVARIANTS", "PAYMENT_INVARIANTS", "Invariant", "Violation", "broken_by", "check"]
 
 _BY_SUBJECT = {
     subject: [invariant for invariant in INVARIANTS if invariant.subject is subject]

@@ -14,12 +14,14 @@ STAGES: dict[str, dict[str, int]] = {
     },
     "refund": {"pending": 0, "succeeded": 1, "failed": 1, "returned": 2},
     "dispute": {"inquiry": 0, "open": 1, "won": 2, "lost": 2, "overturned": 3},
+    "payout": {"paid": 0, "returned": 1},
 }
 
 BEGINNINGS: dict[str, set[str]] = {
     "payment": {"created"},
     "refund": {"pending"},
     "dispute": {"inquiry", "open"},
+    "payout": {"paid"},
 }
 
 MOVES: dict[str, dict[str, set[str]]] = {
@@ -33,7 +35,11 @@ MOVES: dict[str, dict[str, set[str]]] = {
     },
     "refund": {"pending": {"succeeded", "failed"}, "succeeded": {"returned"}},
     "dispute": {"inquiry": {"open", "won"}, "open": {"won", "lost"}, "lost": {"overturned"}},
+    "payout": {"paid": {"returned"}},
 }
+
+# The moves of what a payment's record holds.
+PAYMENT_MOVES = {name: MOVES[name] for name in ("payment", "refund", "dispute")}
 
 
 def is_move(lifecycle: str, source: str, dest: str) -> bool:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
+from payonce_model.lifecycles import DISPUTE, PAYMENT, PAYOUT, REFUND
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.lifecycle import IllegalTransition, Lifecycle
 from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.lifecycles.payout import PayoutState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_spec.invariants.stages import STAGES, is_move
 
@@ -77,6 +78,15 @@ def dispute_steps_go_forward(state: DisputeState, trigger: int) -> bool:
     post: _
     """
     return _goes_forward(DISPUTE, state, trigger, None)
+
+
+def payout_steps_go_forward(state: PayoutState, trigger: int) -> bool:
+    """Any step of a payout is a legal move, and keeps or raises its stage.
+
+    pre: _after(PAYOUT, state, trigger, None)
+    post: _
+    """
+    return _goes_forward(PAYOUT, state, trigger, None)
 
 
 def payment_steps_fit_the_amounts(state: PaymentState, trigger: int, facts: PaymentFacts) -> bool:

@@ -233,6 +233,87 @@ def upgrade() -> None:
     )
     _table("webhook_events", ["id"], _text("id"), _number("received_at"))
     _table("settled_charges", ["charge_id"], _text("charge_id"), _number("created_at"))
+    _table(
+        "settlement_lines",
+        ["id"],
+        _text("id"),
+        _text("kind"),
+        _text("type"),
+        _text("currency"),
+        _number("fee"),
+        _number("net"),
+        _text("charge_id", null=True),
+        _text("source_id", null=True),
+        _text("part_id", null=True),
+        _text("batch", null=True),
+        _text("bank_text", null=True),
+        _number("occurred_at", null=True),
+        _number("is_itemized"),
+        _text("verdict"),
+        _text("posting", null=True),
+        _number("created_at"),
+    )
+    _index("settlement_lines_by_batch", "settlement_lines", ["batch"], "batch IS NOT NULL")
+    _index("settlement_lines_by_charge", "settlement_lines", ["charge_id"], "charge_id IS NOT NULL")
+    _index(
+        "settlement_lines_by_posting", "settlement_lines", ["posting", "id"], "posting IS NOT NULL"
+    )
+    _table(
+        "bank_entries",
+        ["id"],
+        _text("id"),
+        _text("account"),
+        _text("currency"),
+        _number("amount"),
+        _text("booked_on"),
+        _text("text"),
+        wide=True,
+    )
+    _index("bank_entries_by_amount", "bank_entries", ["amount"])
+    _index("bank_entries_by_day", "bank_entries", ["booked_on"])
+    _table(
+        "payouts",
+        ["id"],
+        _text("id"),
+        _number("position"),
+        _number("version"),
+        _text("state"),
+        _number("amount"),
+        _text("currency"),
+        _text("batch", null=True),
+        _text("bank_text", null=True),
+        _text("bank_entry_id", null=True),
+        _number("created_at"),
+        _text("record"),
+        sa.CheckConstraint("amount > 0", name="payouts_amount_positive"),
+        wide=True,
+    )
+    _index("payouts_by_batch", "payouts", ["batch"], "batch IS NOT NULL")
+    _index(
+        "payouts_by_entry", "payouts", ["bank_entry_id"], "bank_entry_id IS NOT NULL", unique=True
+    )
+    _index("payouts_in_order", "payouts", ["position"])
+    _table(
+        "reconciliation_runs",
+        ["id"],
+        _text("id"),
+        _number("position"),
+        _text("state"),
+        _number("start_at", null=True),
+        _number("end_at", null=True),
+        _number("created_at"),
+        _text("record"),
+        wide=True,
+    )
+    _index("reconciliation_runs_in_order", "reconciliation_runs", ["position"])
+    _table(
+        "reconciliation_pages",
+        ["run_id", "number"],
+        _text("run_id"),
+        _number("number"),
+        _text("record"),
+        wide=True,
+    )
     _append_only("audit_entries", ["merchant_id", "payment_id", "position"])
     _append_only("postings", ["merchant_id", "position"])
 
