@@ -183,15 +183,15 @@ def test_a_fence_that_was_refused_while_processing_is_set_after_the_decline(shop
     assert shown(shop, payment, "state") == ("failed",)
 
 
-def test_a_capture_whose_key_holds_a_stored_500_is_taken_or_becomes_a_case(shop, stripe):
+def test_a_capture_whose_key_holds_a_stored_500_becomes_a_case(shop, stripe):
     payment = shop.pay(capture="manual")
     stripe.fail("intent.capture", faults.stored_500_without_effect)
     shop.act(payment, "capture")
     shop.advance(60)
     shop.jump(3600)
 
-    outcome = shop.reload(payment)["state"], shop.taken(), shop.cases()
-    assert outcome in [("succeeded", [1000], []), ("authorized", [], ["stuck_operation"])]
+    assert (shown(shop, payment, "state"), shop.taken()) == (("authorized",), [])
+    assert shop.cases() == ["stuck_operation"]
 
 
 def test_a_declined_intent_that_is_paid_before_the_fence_is_booked(shop, stripe):
@@ -224,12 +224,11 @@ def test_the_browser_and_the_webhook_at_once_make_one_attempt(shop, stripe):
     payment = shop.pay(payment_method=CHALLENGES, return_url=RETURN_URL)
     shop.deliver()
     stripe.intents.authenticate(payment["provider_charge_id"])
-    stripe.calls.clear()
 
     returns = [shop.begin("POST", f"/payments/{payment['id']}/confirm") for _ in range(2)]
     shop.finish(*returns, *map(shop.begin_webhook, stripe.new_events()))
 
-    assert len(stripe.received("intent.confirm")) <= 1
+    assert len(stripe.received("intent.confirm")) == 1
     assert (shown(shop, payment, "state"), shop.taken()) == (("succeeded",), [1000])
     assert movements(shop, payment) == [("capture", 1000)]
 

@@ -44,7 +44,7 @@ def payonce(localstripe, tmp_path):
         yield server.client
 
 
-def test_a_charge_a_refund_a_decline_a_hold_and_a_challenge(localstripe, payonce):
+def test_a_charge_a_refund_a_decline_a_hold_and_a_challenge(localstripe, payonce, tmp_path):
     def post(path, key, **body):
         headers = {"Idempotency-Key": key}
         return payonce.post(path, json=body, headers=headers).raise_for_status().json()
@@ -83,3 +83,5 @@ def test_a_charge_a_refund_a_decline_a_hold_and_a_challenge(localstripe, payonce
     assert wait_until(lambda: ours(challenged)["state"] == "succeeded")
     assert "webhook:evt_" in str(ours(challenged, "/events"))
     assert payonce.get("/cases").json()["data"] == []
+    audit = run_payonce(tmp_path, "audit")
+    assert audit.returncode == 0, audit.stdout + audit.stderr
