@@ -9,7 +9,19 @@ import click
 from payonce.errors import CannotRun
 
 # Each is imported when it is run, so that `keys create` does not wait for the web framework.
-COMMANDS = ("audit", "backup", "demo", "keys", "move", "reconcile", "sandbox", "serve", "verify")
+COMMANDS = (
+    "audit",
+    "backup",
+    "demo",
+    "inspect",
+    "keys",
+    "move",
+    "provider",
+    "reconcile",
+    "sandbox",
+    "serve",
+    "verify",
+)
 
 
 class _Failure(click.ClickException):

@@ -1,6 +1,6 @@
 """What every reader yields, whatever the format. Amounts are in minor units."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -68,6 +68,15 @@ class BankEntry(NamedTuple):
     text: str  # every reference and all remittance text, joined so that no word is broken
 
 
+class StatementBalance(NamedTuple):
+    """A statement closes if its opening balance and its booked entries make its closing one."""
+
+    number: int
+    account: str
+    currency: str
+    difference: int | None  # opening + entries - closing; None if it lacks either balance
+
+
 class Reading(NamedTuple):
     """An open file. Its rows are read as they are asked for, and may raise Malformed."""
 
@@ -76,3 +85,7 @@ class Reading(NamedTuple):
     can_be_matched: bool
     advice: str | None
     rows: Iterator[SettlementLine] | Iterator[BankEntry]
+    # True where each payout has a line of its own, so that its lines should add up to zero.
+    shows_payouts: bool = False
+    # One for each statement of a bank's file; complete once `rows` has ended.
+    balances: Sequence[StatementBalance] = ()

@@ -1,9 +1,12 @@
 """Amounts in major units, as providers write them and as spreadsheets save them."""
 
 import re
+from collections.abc import Sequence
+from functools import cache
 
 from payonce.reconciliation.lines import Malformed
 from payonce.reconciliation.readers.cells import unexpected
+from payonce.reconciliation.readers.table import Table
 from payonce_model.money import EXPONENTS
 
 MAX_WHOLE_DIGITS = 15
@@ -29,10 +32,21 @@ _CENTS = {
 }
 
 
-class Amounts:
-    """Reads the amounts of one file. Its first clear decimal mark says what 1,234 means."""
+def decimal_mark(cell: str) -> str | None:
+    """The mark in this amount, if it cannot be one between thousands."""
+    digits = cell.strip("()+-\u2212")
+    if not _EITHER_WAY.fullmatch(digits):
+        for mark, pattern in _NUMBERS.items():
+            if (number := pattern.fullmatch(digits)) and number[2]:
+                return mark
+    return None
 
-    def __init__(self) -> None:
+
+class Amounts:
+    """Reads the amounts of one file. Any clear decimal mark in `columns` says what 1,234 means."""
+
+    def __init__(self, table: Table, columns: Sequence[str]) -> None:
+        self._search = cache(lambda: table.search(columns, decimal_mark))
         self._mark = ""
 
     def read(self, cell: str, currency: str, line: int, column: str) -> int:
@@ -49,15 +63,12 @@ class Amounts:
         units = int("0" + whole + fraction[:exponent].ljust(exponent, "0"))
         return units if signed.lastgroup == "positive" else -units
 
-    def read_or_zero(self, cell: str, currency: str, line: int, column: str) -> int:
-        return self.read(cell, currency, line, column) if cell else 0
-
     def _split(self, digits: str, exponent: int, line: int, column: str) -> tuple[str, str] | None:
         if len(digits) > 60:
             return None
         if doubtful := _EITHER_WAY.fullmatch(digits):
             # Three digits after the mark are what a currency with three decimals always has.
-            mark = self._mark or (doubtful[1] if exponent == 3 else "")
+            mark = self._mark or self._search() or (doubtful[1] if exponent == 3 else "")
             if not mark:
                 raise Malformed(
                     f"the mark in {digits} may stand before decimals or between thousands; "

@@ -1,11 +1,10 @@
 """The merchant's own list of payments, under whatever names their system gives the columns."""
 
-import re
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 from payonce.reconciliation.lines import Malformed, refuse_oversized
-from payonce.reconciliation.readers.amounts import Amounts
+from payonce.reconciliation.readers.amounts import Amounts, decimal_mark
 from payonce.reconciliation.readers.cells import (
     currency,
     minor_units,
@@ -36,8 +35,28 @@ _UNSTATED = (
     "order_total",
     "value",
 )
-_PROVIDER_IDS = "provider_charge_id psp_reference payment_intent_id payment_intent charge_id stripe_id stripe_charge_id provider_reference transaction_id"
-_REFERENCES = "merchant_reference order_reference order_id order_number order invoice_id invoice_number invoice ref"
+_PROVIDER_IDS = (
+    "provider_charge_id",
+    "psp_reference",
+    "payment_intent_id",
+    "payment_intent",
+    "charge_id",
+    "stripe_id",
+    "stripe_charge_id",
+    "provider_reference",
+    "transaction_id",
+)
+_REFERENCES = (
+    "merchant_reference",
+    "order_reference",
+    "order_id",
+    "order_number",
+    "order",
+    "invoice_id",
+    "invoice_number",
+    "invoice",
+    "ref",
+)
 
 LAYOUT = Layout(
     "books",
@@ -45,13 +64,10 @@ LAYOUT = Layout(
     {
         "amount": (*_MINOR, *_MAJOR, *_UNSTATED),
         "currency": ("currency_code", "ccy"),
-        "provider_id": _PROVIDER_IDS.split(),
-        "reference": _REFERENCES.split(),
+        "provider_id": _PROVIDER_IDS,
+        "reference": _REFERENCES,
     },
 )
-
-# A mark that cannot be one between thousands.
-_HAS_DECIMALS = re.compile(r"[.,](?![0-9]{3}(?![0-9]))[0-9]|\..*,|,.*\.")
 
 
 class BookRow(NamedTuple):
@@ -65,7 +81,8 @@ class BookRow(NamedTuple):
 def read_books(content: BinaryIO) -> Iterator[BookRow]:
     refuse_oversized(content)
     is_minor = _is_in_minor_units(open_text(content, [LAYOUT]))
-    table, amounts = open_text(content, [LAYOUT]), Amounts()
+    table = open_text(content, [LAYOUT])
+    amounts = Amounts(table, ["amount"])
     columns = ("provider_id", "reference", "amount", "currency")
     id_title, reference_title, amount_title, currency_title = map(table.header.title, columns)
     if not (table.header.has("provider_id") or table.header.has("reference")):
@@ -94,7 +111,7 @@ def _is_in_minor_units(table: Table) -> bool:
     doubt = None
     for number, (cell, code) in table.select("amount", "currency"):
         exponent = EXPONENTS.get(code.upper())
-        if exponent and _HAS_DECIMALS.search(cell):
+        if exponent and decimal_mark(cell):
             return False
         if exponent and doubt is None:
             cause = (

@@ -3,7 +3,7 @@
 import re
 
 from payonce.reconciliation.lines import Malformed
-from payonce_model.money import EXPONENTS, currency_code
+from payonce_model.money import EXPONENTS
 
 MAX_ID_CHARACTERS = 255
 MAX_QUOTED_CHARACTERS = 40
@@ -35,12 +35,10 @@ def optional_identifier(cell: str, line: int, column: str) -> str | None:
 
 
 def currency(cell: str, line: int, column: str) -> str:
-    if cell in EXPONENTS:
-        return cell
-    try:
-        return currency_code(cell)
-    except ValueError:
-        raise unexpected(cell, line, column, "an ISO 4217 code") from None
+    code = cell.upper()
+    if code in EXPONENTS and cell.isascii():
+        return code
+    raise unexpected(cell, line, column, "an ISO 4217 code")
 
 
 def minor_units(cell: str, line: int, column: str) -> int:

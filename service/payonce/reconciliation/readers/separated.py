@@ -1,7 +1,8 @@
 """A table in text, split by whichever separator makes its header readable."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from functools import partial
 from io import TextIOWrapper
 from itertools import islice
 from typing import BinaryIO
@@ -28,8 +29,18 @@ def open_text(content: BinaryIO, layouts: Sequence[Layout]) -> Table:
         for delimiter in DELIMITERS:
             titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             if header := search.match(number, titles):
-                return Table(header, _rows(lines, delimiter, number))
+                return Table(
+                    header, _rows(lines, delimiter, number), partial(_rows_again, content, layouts)
+                )
     raise search.failure()
+
+
+def _rows_again(content: BinaryIO, layouts: Sequence[Layout]) -> Generator[Row, None, None]:
+    position = content.tell()
+    try:
+        yield from open_text(content, layouts).rows
+    finally:
+        content.seek(position)
 
 
 def _bounded_lines(text: TextIOWrapper) -> Iterator[str]:

@@ -1,14 +1,15 @@
 """Rows under a header that says which format they are in."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from operator import itemgetter
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from payonce.reconciliation.lines import Malformed
 
 MAX_HEADER_LINE = 100
 
+Clue = TypeVar("Clue")
 Row: TypeAlias = tuple[int, list[str]]
 
 
@@ -46,13 +47,12 @@ class Header:
     def select(self, rows: Iterable[Row], columns: Sequence[str]) -> Iterator[Row]:
         """Each row that is not blank, cut to `columns`. A column that the file lacks is empty."""
         width = len(self._names)
-        pick: Callable[[list[str]], tuple[str, ...]] = itemgetter(*map(self._place, columns))
-        strip = str.strip
+        places = [self._place(column) for column in columns]
         for number, cells in rows:
             if len(cells) != width:
                 cells = self._fitted(number, cells)
             cells.append("")
-            picked = [*map(strip, pick(cells))]
+            picked = [cells[place].strip() for place in places]
             if picked[0] or "".join(cells).strip():
                 yield number, picked
 
@@ -80,6 +80,16 @@ class Header:
 class Table(NamedTuple):
     header: Header
     rows: Iterator[Row]
+    rows_again: Callable[[], Generator[Row, None, None]]  # leaves `rows` where it is
+
+    def search(self, columns: Sequence[str], clue: Callable[[str], Clue | None]) -> Clue | None:
+        """What the first cell that gives a clue says, wherever in the file it is."""
+        with closing(self.rows_again()) as rows:
+            for _, cells in self.header.select(rows, columns):
+                for found in map(clue, cells):
+                    if found is not None:
+                        return found
+        return None
 
     def select(self, *columns: str) -> Iterator[Row]:
         return self.header.select(self.rows, columns)

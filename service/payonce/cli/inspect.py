@@ -1,0 +1,77 @@
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import click
+import msgspec
+
+from payonce.cli.common import json_option
+from payonce.errors import CannotRun
+from payonce.reconciliation.inspection import Inspection, inspect_reading
+from payonce.reconciliation.lines import Malformed
+from payonce.reconciliation.readers import open_reading
+from payonce_model.money import Money
+
+MAX_PRINTED = 20
+
+_CLOSES = {True: "yes", False: "no", None: "the file cannot show it"}
+
+
+def _zone(context: click.Context, option: click.Parameter, name: str | None) -> ZoneInfo | None:
+    try:
+        return None if name is None else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise click.BadParameter("write an IANA name such as Europe/Zurich") from None
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option(
+    "--timezone", "zone", metavar="ZONE", callback=_zone, help="For times that state no zone."
+)
+@json_option
+def inspect(file: Path, zone: ZoneInfo | None, as_json: bool) -> None:
+    """Read a settlement FILE or bank statement. Exits 1 if it does not add up."""
+    try:
+        with file.open("rb") as content:
+            result = inspect_reading(open_reading(content, zone))
+    except Malformed as error:
+        place = f"line {error.line}" + (f", column {error.column}" if error.column else "")
+        raise CannotRun(_inert(f"In {file}, {place}: {error.cause}.")) from error
+    except OSError as error:
+        raise CannotRun(_inert(f"{file} cannot be read: {error}")) from error
+    if as_json:
+        # Unlike msgspec, `json` escapes every character that a terminal could act on.
+        click.echo(json.dumps(msgspec.to_builtins(result)))
+    else:
+        click.echo("\n".join(_inert(f"{label:<19}{text}") for label, text in _facts(result)))
+    if not result.is_sound:
+        raise SystemExit(1)
+
+
+def _facts(result: Inspection) -> Iterator[tuple[str, object]]:
+    yield "Format", result.format
+    yield "Rows", result.rows
+    for word, count in result.types.items():
+        yield "", f"{count} {word}" + (" (unknown type)" if word in result.unknown_types else "")
+    for code, totals in result.totals.items():
+        yield "Total", f"net {Money(totals.net, code)}, fees {Money(totals.fee, code)}"
+    if result.period_start and result.period_end:
+        yield (
+            "Period",
+            f"{result.period_start:%Y-%m-%d %H:%M} to {result.period_end:%Y-%m-%d %H:%M} UTC",
+        )
+    yield "Closes", _CLOSES[result.closes]
+    for batch in result.batches_not_closing:
+        yield "Does not close", f"{batch.id} is off by {Money(batch.difference, batch.currency)}"
+    if result.rows_not_adding_up:
+        lines = ", ".join(map(str, result.lines_not_adding_up[:MAX_PRINTED]))
+        more = ", ..." if result.rows_not_adding_up > MAX_PRINTED else ""
+        yield "Rows that are off", f"{result.rows_not_adding_up}, on lines {lines}{more}"
+    for advice in result.advice:
+        yield "Advice", advice
+
+
+def _inert(text: str) -> str:
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -1,0 +1,55 @@
+"""Stripe's itemized reports: balance change and payout reconciliation."""
+
+from zoneinfo import ZoneInfo
+
+from payonce.reconciliation.readers.stripe_lines import OUR_ID, can_be_matched, stripe_lines
+from payonce.reconciliation.readers.table import Layout, Table
+from payonce.reconciliation.settlement import LineKind, Reading
+
+LAYOUT = Layout(
+    "stripe_report",
+    ("balance_transaction_id", "currency", "gross", "fee", "net", "reporting_category"),
+)
+
+KINDS = {
+    "charge": LineKind.CAPTURE,
+    "refund": LineKind.REFUND,
+    "refund_failure": LineKind.REFUND_RETURN,
+    "dispute": LineKind.CHARGEBACK,
+    "dispute_reversal": LineKind.CHARGEBACK_REVERSAL,
+    "payout": LineKind.PAYOUT,
+    "payout_reversal": LineKind.PAYOUT_RETURN,
+    **dict.fromkeys(("fee", "tax", "network_cost"), LineKind.FEE),
+    **dict.fromkeys(("risk_reserved_funds", "connect_reserved_funds"), LineKind.RESERVE),
+    **dict.fromkeys(
+        (
+            "other_adjustment",
+            "partial_capture_reversal",
+            "topup",
+            "topup_reversal",
+            "advance",
+            "advance_funding",
+            "contribution",
+        ),
+        LineKind.ADJUSTMENT,
+    ),
+}
+
+_WANTED = (
+    "payment_intent_id",
+    "charge_id",
+    "source_id",
+    "customer_facing_amount",
+    "customer_facing_currency",
+)
+
+
+def read(table: Table, zone: ZoneInfo | None) -> Reading:
+    is_matchable, advice = can_be_matched(table), None
+    if absent := [column for column in _WANTED if not table.header.has(column)]:
+        purpose = (
+            "For exact matching" if is_matchable else "No column names a payment. To reconcile"
+        )
+        absent += [] if table.header.has(OUR_ID) else [OUR_ID]
+        advice = f"{purpose}, export the report again with {', '.join(absent)}."
+    return Reading(LAYOUT.format, is_matchable, advice, stripe_lines(table, KINDS, zone))
