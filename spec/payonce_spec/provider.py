@@ -194,6 +194,7 @@ def _refund(
     refund = RefundSeen(
         books.payment_id, charge_id, provider_id, refund_id, status, amount, currency, reason
     )
+    refund = replace(refund, sequence=2 * len(books.refunds))
     return _put(books, refund), refund
 
 
@@ -229,7 +230,9 @@ def move_refund(books: Books, provider_refund_id: str, status: RefundState) -> B
     if refund.status is not needed or status is RefundState.PENDING:
         raise Impossible(f"The {refund}.")
     reason = "rejected" if status is RefundState.FAILED else None
-    return _put(books, replace(refund, status=status, failure_reason=reason))
+    # After every refund made so far, and before the next.
+    sequence = 2 * len(books.refunds) - 1 if status is RefundState.RETURNED else refund.sequence
+    return _put(books, replace(refund, status=status, failure_reason=reason, sequence=sequence))
 
 
 def open_dispute(books: Books, charge_id: str, amount: int, *, inquiry: bool = False) -> Books:

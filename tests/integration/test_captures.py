@@ -98,3 +98,16 @@ def test_a_race_ends_as_it_did_at_the_provider(quiet_world, first, second, behav
     assert shown(world, payment, "state", "amount_captured") == (state, taken)
     assert at_provider(world, payment) == (taken, 0)
     assert world.items("/cases") == audit(world)[0] == []
+
+
+def test_a_capture_that_never_took_effect_says_so_until_one_does(quiet_world):
+    world = quiet_world
+    payment = world.pay(capture="manual")
+    script = {"operation": "capture", "behaviour": "down"}
+    world.post(f"/sandbox/charges/{payment['provider_charge_id']}/script", script)
+    answers = [world.post(f"/payments/{payment['id']}/capture").json() for _ in range(2)]
+
+    assert [(answer["state"], answer["failure_reason"]) for answer in answers] == [
+        ("authorized", "capture_failed:provider_unavailable"),
+        ("succeeded", None),
+    ]

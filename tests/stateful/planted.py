@@ -83,7 +83,7 @@ PLANTED = [
     ),
     plant(
         "resend_after_key_expiry",
-        f"{DOUBLE} no_false_alarm",
+        f"{DOUBLE} refund_outcomes_are_true no_false_alarm",
         (
             MODEL + "operations:may_resend",
             "now < operation.resend_until_at",

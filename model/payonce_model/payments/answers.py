@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from payonce_model.effects import AuditType
-from payonce_model.payments import evidence, operations, retrying, suspense, unrecognized
+from payonce_model.lifecycles.refund import RefundState
+from payonce_model.payments import evidence, operations, retrying, suspense, unrecognized, watching
 from payonce_model.payments.calls import (
     Answer,
     Call,
@@ -15,7 +16,7 @@ from payonce_model.payments.calls import (
     Unknown,
 )
 from payonce_model.payments.draft import Draft
-from payonce_model.payments.observations import Observation, Report
+from payonce_model.payments.observations import Observation, RefundSeen, Report
 from payonce_model.payments.records import Operation, Payment, Phase
 
 
@@ -44,6 +45,8 @@ def _after_send(draft: Draft, call: Send, answer: Answer) -> None:
             operations.settle(draft, call.request.key)
         for seen in answer.observations:
             evidence.hear_reply(draft, seen)
+    if _is_surprising_refusal(call, answer):
+        watching.look_now(draft)
     operation = _awaiting(draft.payment, call)
     if operation is None:
         return
@@ -54,6 +57,16 @@ def _after_send(draft: Draft, call: Send, answer: Answer) -> None:
             retrying.after_unknown(draft, operation, reason)
         case Done():
             retrying.after_unknown(draft, operation, "the reply does not settle it")
+
+
+def _is_surprising_refusal(call: Send, answer: Answer) -> bool:
+    """We thought that it would fit, so the provider may know of something that we do not."""
+    if call.request.kind not in (OperationKind.REFUND, OperationKind.CAPTURE):
+        return False
+    if isinstance(answer, Done):
+        refunds = (seen for seen in answer.observations if isinstance(seen, RefundSeen))
+        return any(seen.status is RefundState.FAILED for seen in refunds)
+    return isinstance(answer, NotProcessed) and answer.rejection is not None
 
 
 def _after_listing(draft: Draft, call: LookUp, reports: tuple[Report, ...]) -> None:

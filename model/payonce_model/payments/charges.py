@@ -134,6 +134,7 @@ def _captured(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
             because,
             amount_captured=amount,
             charge_status=ChargeStatus.CAPTURED,
+            failure_reason=None,
             next_action=None,
             operations=(),
             stop=None,

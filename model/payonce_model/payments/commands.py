@@ -45,6 +45,7 @@ def capture(draft: Draft, amount: int | None) -> None:
         detail = f"{Money(payment.amount, payment.currency)} was authorized."
         raise Refusal(RefusalCode.CAPTURE_EXCEEDS_AUTHORIZATION, detail)
     draft.note(AuditType.REQUESTED, f"capture {Money(amount, payment.currency)}")
+    draft.update(failure_reason=None)
     operations.start(draft, OperationKind.CAPTURE, amount=amount)
 
 

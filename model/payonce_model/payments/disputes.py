@@ -7,7 +7,7 @@ from payonce_model.identifiers import derived_id
 from payonce_model.ledger import Movement
 from payonce_model.lifecycles.dispute import INQUIRY, LOST, OPEN, OVERTURNED, WON, DisputeState
 from payonce_model.money import Money
-from payonce_model.payments import watching
+from payonce_model.payments import refunds, watching
 from payonce_model.payments.change import Outcome
 from payonce_model.payments.draft import Draft
 from payonce_model.payments.objections import Objection, other_amount
@@ -81,6 +81,8 @@ def apply(draft: Draft, seen: DisputeSeen, because: str) -> Outcome:
         dispute = draft.advance(dispute, trigger, because, overdue_at=overdue_at)
         if trigger in MOVEMENTS:
             draft.post(MOVEMENTS[trigger], Money(dispute.amount, dispute.currency), dispute.id)
+    if dispute.state in (LOST, OVERTURNED) and dispute != known:
+        refunds.review_debt(draft)
     if dispute.state not in (INQUIRY, OPEN):
         draft.close_case(CaseKind.OVERDUE, dispute.id, f"The dispute was {dispute.state}.")
     return Outcome.NO_OP if dispute == known else Outcome.APPLIED
@@ -103,7 +105,9 @@ def _begin(draft: Draft, seen: DisputeSeen, because: str) -> Dispute:
     if dispute.state is OPEN:
         draft.post(Movement.DISPUTE_OPENED, Money(seen.amount, seen.currency), dispute.id)
     watching.look_soon(draft)
-    return draft.add(_book_fee(draft, dispute, seen.fee), because)
+    dispute = draft.add(_book_fee(draft, dispute, seen.fee), because)
+    # Whoever listens for `dispute.open` must hear of it, with or without an inquiry before it.
+    return draft.revise(dispute, OPEN) if dispute.state is OPEN else dispute
 
 
 def _has_newer_fee(dispute: Dispute, seen: DisputeSeen, moves: bool) -> bool:

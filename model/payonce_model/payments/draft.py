@@ -161,6 +161,7 @@ def _shown(payment: Payment) -> tuple[object, ...]:
     return (
         payment.provider_charge_id,
         payment.settlement_id,
+        payment.failure_reason,
         payment.next_action,
         payment.pending_action,
         payment.fee,

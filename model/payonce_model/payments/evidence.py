@@ -102,11 +102,11 @@ def escalate(draft: Draft, subject: str) -> None:
     draft.open_case(CaseKind.UNVERIFIED_EVENT, subject, summary)
 
 
-def _causal_order(seen: Observation) -> int:
+def _causal_order(seen: Observation) -> tuple[int, int, bool]:
     """A charge comes before its refunds, and a refund that came back makes room for the next."""
-    if isinstance(seen, ChargeSeen):
-        return 0
-    return 1 if seen.status in (FAILED, RETURNED) else 2
+    if isinstance(seen, RefundSeen):
+        return 1, seen.sequence, seen.status not in (FAILED, RETURNED)
+    return (0 if isinstance(seen, ChargeSeen) else 2), 0, False
 
 
 def _hear(draft: Draft, seen: Observation, because: str, *, confirms: bool) -> bool:

@@ -86,6 +86,9 @@ class RefundSeen(Observation):
     amount: int
     currency: str
     failure_reason: str | None = None
+    # Orders a listing's refunds by when each was made or, if it has, came back. A refund made at
+    # the provider pays off a return only if it came after it.
+    sequence: int = 0
 
     @property
     def subject(self) -> str:

@@ -49,17 +49,39 @@ def reissue(draft: Draft, command: Reissue) -> None:
     if any(r.reissue_of == returned.id and r.state is not FAILED for r in payment.refunds):
         raise Refusal(RefusalCode.ILLEGAL_TRANSITION, "This refund has been reissued already.")
     _check_can_send(payment)
-    # A customer who has won the money back in a dispute is not paid a second time.
-    room = payment.amount_captured - payment.amount_charged_back - payment.amount_paid_back
     unreserved = min(
         payment.amount_owed - payment.amount_reserved(RefundOrigin.REISSUE, RefundOrigin.PROVIDER),
-        room - payment.amount_reserved(*RefundOrigin),
+        _still_held(payment) - payment.amount_reserved(*RefundOrigin),
     )
     if unreserved <= 0:
         detail = "Nothing is owed that is not already on its way or charged back."
         raise Refusal(RefusalCode.REFUND_EXCEEDS_PAYMENT, detail)
     refund = _new(draft, command.refund_id, min(returned.amount, unreserved), RefundOrigin.REISSUE)
     _send(draft, replace(refund, reissue_of=returned.id))
+
+
+def _still_held(payment: Payment) -> int:
+    """A customer who has won the money back in a dispute is not paid a second time."""
+    return payment.amount_captured - payment.amount_charged_back - payment.amount_paid_back
+
+
+def review_debt(draft: Draft, just_returned: Refund | None = None) -> None:
+    """A returned refund has a case for as long as there is something to pay."""
+    payment = draft.payment
+    returned = [refund for refund in payment.refunds if refund.state is RETURNED]
+    if min(payment.amount_owed, _still_held(payment)) > 0:
+        has_case = any(payment.concern(CaseKind.REFUND_RETURNED, r.id) for r in returned)
+        if has_case and not just_returned:
+            return
+        newest = just_returned or returned[-1]
+        money = Money(newest.amount, newest.currency)
+        summary = f"A refund of {money} came back from the bank, and is owed to the customer."
+        draft.open_case(CaseKind.REFUND_RETURNED, newest.id, summary)
+        return
+    recovered = "The customer has it back through a chargeback. Do not pay it again."
+    for refund in returned:
+        note = recovered if payment.amount_owed else "Nothing is owed any more."
+        draft.close_case(CaseKind.REFUND_RETURNED, refund.id, note)
 
 
 def _check_can_send(payment: Payment) -> None:
@@ -125,7 +147,10 @@ def apply(draft: Draft, seen: RefundSeen, because: str) -> Outcome:
         refund = _succeed(draft, refund, because, bounces=status is RETURNED)
     elif refund.state is SUCCEEDED and status is RETURNED:
         refund = _bounce(draft, refund, because)
-    return Outcome.NO_OP if refund == known else Outcome.APPLIED
+    if refund == known:
+        return Outcome.NO_OP
+    review_debt(draft, refund if refund.state is RETURNED else None)
+    return Outcome.APPLIED
 
 
 def _adopt(draft: Draft, refund: Refund | None, seen: RefundSeen, because: str) -> Refund:
@@ -168,7 +193,7 @@ def _succeed(draft: Draft, refund: Refund, because: str, *, bounces: bool = Fals
     payment = draft.payment
     room = payment.amount_captured - payment.amount_refunded
     repays_first = refund.origin is not RefundOrigin.API
-    repaid, counted = split_refund(refund.amount, payment.amount_owed, room, repays_first)
+    _, counted = split_refund(refund.amount, payment.amount_owed, room, repays_first)
     refund = draft.advance(refund, "succeed", because, overdue_at=None)
     draft.close_case(CaseKind.OVERDUE, refund.id, "The refund succeeded.")
     draft.post(Movement.REFUND, Money(counted, refund.currency), refund.id)
@@ -182,17 +207,11 @@ def _succeed(draft: Draft, refund: Refund, because: str, *, bounces: bool = Fals
         draft.fire(trigger, because, amount_refunded=refunded)
     else:
         draft.update(amount_refunded=refunded)
-    if (repaid or bounces) and not draft.payment.amount_owed:
-        for other in draft.payment.refunds:
-            draft.close_case(CaseKind.REFUND_RETURNED, other.id, "Nothing is owed any more.")
     return refund
 
 
 def _bounce(draft: Draft, refund: Refund, because: str) -> Refund:
-    money = Money(refund.amount, refund.currency)
-    draft.post(Movement.REFUND_RETURNED, money, refund.id)
-    summary = f"A refund of {money} came back from the bank, and is owed to the customer."
-    draft.open_case(CaseKind.REFUND_RETURNED, refund.id, summary)
+    draft.post(Movement.REFUND_RETURNED, Money(refund.amount, refund.currency), refund.id)
     return draft.advance(refund, "bounce", because)
 
 

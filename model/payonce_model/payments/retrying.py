@@ -53,6 +53,9 @@ def abandon(draft: Draft, operation: Operation, reason: str) -> None:
     draft.note(AuditType.OPERATION_ABANDONED, f"{operation.kind}: {reason}", operation.subject)
     if refund := draft.payment.refund(operation.request.refund_id):
         refunds.fail(draft, refund, reason, "no attempt took effect")
+    elif operation.kind is OperationKind.CAPTURE:
+        # The payment is still `authorized`, which alone would not tell the merchant.
+        draft.update(failure_reason=f"capture_failed:{reason}")
     operations.settle(draft, operation.key)
 
 

@@ -1,7 +1,7 @@
 """A merchant's requests, each a way into the loop."""
 
 from payonce.engine.idempotency import Caller, ClientErrand, Reply, earlier_reply, refuse
-from payonce.engine.loop import MAX_ROUNDS, Contended, Engine
+from payonce.engine.loop import MAX_ROUNDS, Contended, Engine, Errand
 from payonce.engine.merchants import Merchant
 from payonce.errors import Problem
 from payonce.store.payments import load_customer, reference_holder
@@ -9,7 +9,7 @@ from payonce_model.effects import Refusal
 from payonce_model.money import Money
 from payonce_model.payments.calls import OperationKind
 from payonce_model.payments.decide import decide, open_payment
-from payonce_model.payments.inputs import Capture, Command, RequestRefund
+from payonce_model.payments.inputs import Capture, Command, Reissue, RequestRefund, Sync
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Terms
 from payonce_model.risk import Customer
 
@@ -66,6 +66,10 @@ async def run_command(
     for _ in range(MAX_ROUNDS):
         if reply := await earlier_reply(engine, caller):
             return reply
+        if isinstance(command, Reissue):
+            # Somebody may have paid the debt in the provider's dashboard.
+            looking = Errand(caller.merchant, caller.actor)
+            await engine.follow(looking, await engine.apply(looking, payment_id, Sync()))
         payment = await engine.load(caller.merchant, payment_id)
         _check_amount(caller.merchant, command, payment.currency)
         now = engine.clock()

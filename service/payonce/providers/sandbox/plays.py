@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 from payonce.fields import Amount
-from payonce.providers.sandbox.dossier import TRAITS, Behaviour, Clerk
+from payonce.providers.sandbox.dossier import TRAITS, VERDICTS, Behaviour, Clerk
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.payments.calls import OperationKind
@@ -42,6 +42,10 @@ class Script(Play):
     verb = "script"
     operation: Literal["confirm", "capture", "cancel", "refund"]
     behaviour: Behaviour
+
+    def __post_init__(self) -> None:
+        if self.operation in ("capture", "cancel") and self.behaviour in VERDICTS:
+            raise ValueError(f"No bank is asked about a {self.operation}, so it cannot go that way")
 
 
 class RefundDirectly(Play):

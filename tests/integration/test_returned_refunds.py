@@ -1,0 +1,75 @@
+"""What is owed after a refund comes back, when other things happen around it."""
+
+import pytest
+
+
+def play(world, payment, verb, **body):
+    path = f"/sandbox/charges/{payment['provider_charge_id']}/{verb}"
+    return world.post(path, body).raise_for_status().json()
+
+
+def refund(world, payment, amount):
+    return world.post("/refunds", {"payment_id": payment["id"], "amount": amount}).json()
+
+
+def bounce(world, made):
+    world.post(f"/sandbox/refunds/{made['provider_refund_id']}/return").raise_for_status()
+
+
+def sync(world, payment):
+    return world.post(f"/payments/{payment['id']}/sync").json()
+
+
+@pytest.mark.parametrize("syncs_between", [False, True])
+@pytest.mark.parametrize(("returned_first", "expected"), [(True, (300, 100)), (False, (500, 300))])
+def test_the_books_do_not_depend_on_when_we_looked(
+    quiet_world, syncs_between, returned_first, expected
+):
+    world = quiet_world
+    payment = world.pay()
+    ours = refund(world, payment, 300)
+    happenings = [lambda: bounce(world, ours), lambda: play(world, payment, "refund", amount=200)]
+    for happening in happenings if returned_first else reversed(happenings):
+        happening()
+        if syncs_between:
+            sync(world, payment)
+    now = sync(world, payment)
+
+    assert (now["amount_refunded"], now["amount_owed"]) == expected
+
+
+def test_a_debt_that_the_customer_has_charged_back_is_not_asked_for_again(quiet_world):
+    world = quiet_world
+    payment = world.pay()
+    bounce(world, refund(world, payment, 1000))
+    dispute = play(world, payment, "dispute")
+    sync(world, payment)
+
+    def cases_after(outcome):
+        world.post(f"/sandbox/disputes/{dispute['id']}/decide", {"outcome": outcome})
+        sync(world, payment)
+        return [(case["state"], case["note"]) for case in world.items("/cases")]
+
+    recovered = ("resolved", "The customer has it back through a chargeback. Do not pay it again.")
+    assert cases_after("lost") == [recovered]
+    assert cases_after("won") == [("open", None), recovered]
+
+
+def test_a_debt_paid_in_the_dashboard_is_not_reissued(quiet_world):
+    world = quiet_world
+    payment = world.pay()
+    ours = refund(world, payment, 300)
+    bounce(world, ours)
+    sync(world, payment)
+    play(world, payment, "refund", amount=300)
+
+    assert world.post(f"/refunds/{ours['id']}/reissue").json()["code"] == "refund_exceeds_payment"
+    assert world.charges(payment)[0]["amount_refunded"] == 300
+
+
+def test_a_refund_that_the_provider_rejects_makes_us_ask_why(quiet_world):
+    payment = quiet_world.pay()
+    play(quiet_world, payment, "refund", amount=600)
+
+    assert refund(quiet_world, payment, 600)["state"] == "failed"
+    assert quiet_world.reload(payment)["amount_refundable"] == 400
