@@ -1,0 +1,89 @@
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from tempfile import TemporaryDirectory
+
+import click
+
+from payonce.cli.common import current_settings, json_option, merchant_option, run
+from payonce.clock import system_clock
+from payonce.codec import to_text
+from payonce.database.opening import parse_url
+from payonce.errors import CannotRun
+from payonce.preflight.run import Preflight, check_provider, passed
+from payonce.providers.port import Check, Connected, Provider
+from payonce.providers.sandbox.remote import RemoteSandbox
+from payonce.providers.sandbox.simulator import Sandbox
+from payonce.settings import Settings
+from payonce.store.accounts import Mode
+from payonce.wiring import _provider_for, open_simulator, sandbox_client
+from payonce_model.instants import SECOND
+
+SANDBOX_MERCHANT = "provider-check"
+
+
+@click.group()
+def provider() -> None:
+    """Check a merchant's payment provider."""
+
+
+@provider.command()
+@click.option("--journey", is_flag=True, help="Also charge and refund test money.")
+@json_option
+@merchant_option
+def check(journey: bool, as_json: bool, merchant_id: str) -> None:
+    """Check credentials, mode and capabilities. Exits 1 unless every step passes."""
+    # It opens no database, so there need not be one yet.
+    settings = current_settings(creates_database=True)
+    if merchant_id not in settings.merchants:
+        click.echo(f"{merchant_id} is not configured, so its provider is the sandbox.", err=True)
+    merchant = settings.merchant(merchant_id)
+    if journey and merchant.mode is Mode.LIVE:
+        raise CannotRun("--journey moves money, so it is refused with a live key. Use a test key.")
+
+    async def work() -> list[Check]:
+        async with _open_provider(settings, merchant_id) as adapter:
+            return await check_provider(
+                adapter, merchant.call_timeout, system_clock, journey=journey
+            )
+
+    checks = run(work())
+    report = Preflight(
+        merchant_id, merchant.provider, merchant.mode, checks, all(map(passed, checks))
+    )
+    click.echo(to_text(report) if as_json else _as_text(report))
+    if not report.ok:
+        raise SystemExit(1)
+
+
+@asynccontextmanager
+async def _open_provider(settings: Settings, merchant_id: str) -> AsyncIterator[Provider]:
+    """A sandbox gets other books than the merchant's, whose settlement file must stay its own."""
+    merchant = settings.merchant(merchant_id)
+    async with AsyncExitStack() as stack:
+        sandbox: Sandbox
+        if settings.sandbox_url:
+            client = await stack.enter_async_context(sandbox_client(settings.sandbox_url))
+            client.timeout = merchant.call_timeout / SECOND
+            sandbox = RemoteSandbox(client)
+        else:
+            books_url = parse_url(f"sqlite:///{stack.enter_context(TemporaryDirectory())}/books.db")
+            sandbox = await stack.enter_async_context(
+                open_simulator(settings, books_url, None, system_clock)
+            )
+        name = SANDBOX_MERCHANT if merchant.provider == "sandbox" else merchant_id
+        adapter = _provider_for(sandbox, name, merchant)
+        if isinstance(adapter, Connected):
+            stack.push_async_callback(adapter.close)
+        yield adapter
+
+
+def _as_text(report: Preflight) -> str:
+    width = max(len(check.name) for check in report.checks)
+    count = sum(map(passed, report.checks))
+    return "\n".join(
+        [
+            f"{report.merchant_id}: {report.provider}, {report.mode} mode",
+            *(f"  {c.result:<11}  {c.name:<{width}}  {c.detail}" for c in report.checks),
+            f"{count} of {len(report.checks)} passed.",
+        ]
+    )

@@ -1,0 +1,53 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from payonce.providers.stripe.amounts import DECIMALS, UnfitAmount, from_stripe, to_stripe
+from payonce_model.money import Money
+
+
+@pytest.mark.parametrize(
+    ("major", "currency", "sent"),
+    [
+        ("100", "JPY", 100),
+        ("18.600", "KWD", 18600),
+        ("1000", "ISK", 100000),
+        ("5000.00", "MGA", 5000),
+        ("10.45", "HUF", 1045),
+        ("999999.99", "USD", 99999999),
+    ],
+)
+def test_amounts_both_ways(major, currency, sent):
+    money = Money.from_major(major, currency)
+
+    assert to_stripe(money) == sent
+    assert from_stripe(sent, currency.lower()) == money
+
+
+@pytest.mark.parametrize(
+    ("major", "currency", "limit"),
+    [
+        ("18.601", "KWD", "multiples of 0.010 KWD"),
+        ("5000.50", "MGA", "multiples of 1.00 MGA"),
+        ("1000000.00", "USD", "at most 999999.99 USD"),
+        ("1000000", "ISK", "at most 999999 ISK"),
+        ("100000.000", "KWD", "at most 99999.990 KWD"),
+        ("5000", "UGX", "UGX is refused"),
+        ("5.000", "IQD", "does not take IQD"),
+    ],
+)
+def test_a_refusal_names_the_limit(major, currency, limit):
+    with pytest.raises(UnfitAmount, match=limit):
+        to_stripe(Money.from_major(major, currency))
+
+
+def test_a_fraction_of_a_minor_unit_is_not_rounded():
+    with pytest.raises(UnfitAmount):
+        from_stripe(100050, "isk")
+
+
+@given(st.sampled_from(sorted(DECIMALS)), st.integers(1, 9999))
+def test_what_is_sent_comes_back_the_same(currency, hundreds):
+    money = Money(hundreds * 100, currency)
+
+    assert from_stripe(to_stripe(money), currency) == money

@@ -1,0 +1,131 @@
+"""The table, walked against what the SDK itself declares."""
+
+import ast
+import inspect
+import json
+import re
+
+import httpx
+import pytest
+import stripe
+from stripe._api_requestor import _APIRequestor
+from stripe._api_version import _ApiVersion
+
+from payonce.providers.stripe import classification, objects, observations
+from payonce.providers.stripe.transport import API_VERSION
+from payonce.providers.stripe.webhooks import EVENT_TYPES
+from payonce_model.money import Money
+from payonce_model.payments.calls import NotProcessed, Unknown
+from payonce_model.payments.observations import Unrecognized
+
+
+def declared(resource, field):
+    """The literals in a field's type or, where that is only `str`, the words in its docstring."""
+    body = ast.parse(inspect.getsource(resource)).body[0].body
+    place = next(
+        place
+        for place, node in enumerate(body)
+        if isinstance(node, ast.AnnAssign) and node.target.id == field
+    )
+    nodes = ast.walk(body[place].annotation)
+    literals = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    return literals or set(re.findall(r"`(\w+)`", body[place + 1].value.value))
+
+
+def raised_for(status, body=None, **error):
+    text = body or json.dumps({"error": {"message": "about sk_test_secret", **error}})
+    with pytest.raises(stripe.StripeError) as raised:
+        _APIRequestor()._interpret_response(text, status, {}, "V1")
+    return raised.value
+
+
+def subclasses(kind):
+    return {kind}.union(*map(subclasses, kind.__subclasses__()))
+
+
+def test_the_pinned_version_is_of_the_release_that_the_sdk_describes():
+    assert API_VERSION.endswith(f".{_ApiVersion.CURRENT_MAJOR}")
+
+
+@pytest.mark.parametrize(
+    ("resource", "table"),
+    [
+        (stripe.PaymentIntent, classification.INTENT_STATUSES),
+        (stripe.Refund, classification.REFUND_STATUSES),
+        (stripe.Dispute, classification.DISPUTE_STATUSES),
+    ],
+)
+def test_every_status_is_classified_and_none_is_invented(resource, table):
+    assert set(table) == declared(resource, "status")
+
+
+def test_every_event_type_and_error_code_exists():
+    assert set(EVENT_TYPES) <= declared(stripe.Event, "type")
+
+    assert set(classification.ERROR_CODES) <= declared_codes()
+
+
+def declared_codes():
+    source = inspect.getsource(stripe.PaymentIntent.LastPaymentError)
+    return set(re.findall(r'"(\w+)",', source))
+
+
+def test_every_error_that_the_sdk_makes_of_a_response_is_listed():
+    source = inspect.getsource(_APIRequestor.specific_v1_api_error)
+    made = {getattr(stripe, name) for name in re.findall(r"return error\.(\w+)", source)}
+
+    assert made == set(classification.ERRORS) & subclasses(stripe.StripeError)
+
+
+def test_every_other_exception_is_unknown():
+    others = subclasses(stripe.StripeError) | subclasses(httpx.HTTPError) | {ValueError, OSError}
+    verdicts = {
+        kind: classification.verdict_on(kind.__new__(kind))
+        for kind in others - set(classification.ERRORS)
+    }
+
+    assert {httpx.ReadTimeout, httpx.WriteError, stripe.APIConnectionError} <= set(verdicts)
+    assert set(verdicts.values()) == {classification.Verdict.UNKNOWN}
+
+
+def test_only_these_http_statuses_mean_not_processed_and_no_message_is_quoted():
+    answers = {status: classification.answer_to(raised_for(status)) for status in range(300, 600)}
+    refused = {status: a for status, a in answers.items() if isinstance(a, NotProcessed)}
+
+    assert set(refused) == {400, 401, 402, 403, 404, 429}
+    assert {status for status, answer in refused.items() if answer.rejection} == {400, 402, 404}
+    assert "secret" not in repr(answers)
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        {"type": "idempotency_error"},
+        {"code": "idempotency_key_in_use"},
+        {"body": "<h1>Bad Request</h1>"},
+    ],
+)
+def test_a_400_that_does_not_rule_out_an_effect_is_unknown(response):
+    assert isinstance(classification.answer_to(raised_for(400, **response)), Unknown)
+
+
+def test_a_new_status_takes_no_default_branch():
+    common = {"id": "x_1", "status": "frozen", "amount": 100, "currency": "usd"}
+    reports = [
+        observations.of_intent(objects.Intent(**common, amount_received=100)),
+        observations.of_refund(objects.Refund(**common), "pi_1"),
+        observations.of_dispute(objects.Dispute(**common, balance_transactions=[]), "pi_1"),
+    ]
+
+    assert [(type(seen), "frozen" in str(seen)) for seen in reports] == [(Unrecognized, True)] * 3
+
+
+@pytest.mark.parametrize(
+    ("moves", "state", "fee"),
+    [([], "won", None), ([objects.Cost(-920, 1500, "eur")], "lost", Money(1500, "EUR"))],
+)
+def test_a_prevented_dispute_is_read_from_its_money(moves, state, fee):
+    dispute = objects.Dispute("prevented", 1000, "usd", moves, id="dp_1")
+    seen = observations.of_dispute(dispute, "pi_1")
+
+    assert (seen.status, seen.amount, seen.currency, seen.fee) == (state, 1000, "USD", fee)
