@@ -3,7 +3,7 @@ from io import BytesIO
 import pytest
 
 from payonce.reconciliation.lines import Malformed
-from payonce.reconciliation.readers.plain import read_plain
+from payonce.reconciliation.readers import open_reading
 
 HEADER = b"charge_id,payment_id,amount,currency,status\n"
 CLEAN = HEADER + b"ch_1,pay_1,1050,USD,captured\nch_2,,7,JPY,refunded\n"
@@ -18,6 +18,7 @@ SAVED = {
     "spaces": CLEAN.replace(b",", b" , "),
     "quotes": b'"' + CLEAN.rstrip().replace(b",", b'","').replace(b"\n", b'"\n"') + b'"',
     "blank rows": CLEAN.replace(b"\n", b"\n\n,,,,\n"),
+    "total row": CLEAN + b"Total,,1057,,\n",
     "title": b'Settlement; "January, 2027\n\n' + CLEAN,
     "other columns, order and case": (
         b"Status,Note,Amount,CURRENCY,Payment ID,Charge ID\n"
@@ -26,11 +27,18 @@ SAVED = {
 }
 
 
+def read(content):
+    return list(open_reading(BytesIO(content)).rows)
+
+
 @pytest.mark.parametrize("way", SAVED)
 def test_a_file_reads_the_same_however_it_was_saved(way):
-    assert [line[1:] for line in read_plain(BytesIO(SAVED[way]))] == [
-        ("ch_1", "pay_1", 1050, "USD", "captured"),
-        ("ch_2", None, 7, "JPY", "refunded"),
+    assert [
+        (line.charge_id, line.payment_id, line.amount, line.currency, line.kind, line.net)
+        for line in read(SAVED[way])
+    ] == [
+        ("ch_1", "pay_1", 1050, "USD", "capture", 1050),
+        ("ch_2", None, 7, "JPY", "refunded_capture", 0),
     ]
 
 
@@ -38,7 +46,7 @@ def test_a_file_reads_the_same_however_it_was_saved(way):
     ("way", "numbers"), [("title", [4, 5]), ("other columns, order and case", [2, 4])]
 )
 def test_lines_are_numbered_as_in_an_editor(way, numbers):
-    assert [line.number for line in read_plain(BytesIO(SAVED[way]))] == numbers
+    assert [line.number for line in read(SAVED[way])] == numbers
 
 
 @pytest.mark.parametrize(
@@ -60,11 +68,12 @@ def test_lines_are_numbered_as_in_an_editor(way, numbers):
         (CLEAN + b"c\xff,p,1,USD,captured", 4, "charge_id", "UTF-8"),
         (CLEAN + b"c,\x1b[2J,1,USD,captured", 4, "payment_id", r"\x1b[2J"),
         (CLEAN + b'c,p,1,USD,"captured\nd,q,1,USD,captured', 4, None, "quote"),
+        pytest.param(b"x," * 1001, 1, None, "1000 columns", id="wide line"),
         pytest.param(CLEAN + b"x" * 100_001, 4, None, "100000", id="long line"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_line_column_and_cause(content, line, column, cause):
     with pytest.raises(Malformed) as caught:
-        list(read_plain(BytesIO(content)))
+        read(content)
     assert (caught.value.line, caught.value.column) == (line, column)
     assert cause in caught.value.detail

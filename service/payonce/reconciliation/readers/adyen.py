@@ -11,6 +11,7 @@ from payonce.reconciliation.lines import Malformed
 from payonce.reconciliation.readers.amounts import Amounts
 from payonce.reconciliation.readers.cells import (
     currency,
+    free_text,
     identifier,
     optional_identifier,
     unexpected,
@@ -39,6 +40,7 @@ LAYOUT = Layout(
         "Net Debit (NC)",
         "Net Credit (NC)",
     ),
+    currency="Net Currency",
 )
 _COLUMNS = (
     *LAYOUT.required,
@@ -122,11 +124,11 @@ class _Row(NamedTuple):
     cells: dict[str, str]
     amounts: Amounts
 
-    def text(self, column: str) -> str:
+    def id(self, column: str) -> str:
         return identifier(self.cells[column], self.number, column)
 
-    def optional_text(self, column: str) -> str | None:
-        return optional_identifier(self.cells[column], self.number, column)
+    def text(self, column: str) -> str | None:
+        return free_text(self.cells[column], self.number, column)
 
     def currency(self, column: str) -> str:
         return currency(self.cells[column], self.number, column)
@@ -137,17 +139,19 @@ class _Row(NamedTuple):
 
 
 def _line(row: _Row, times: Times) -> SettlementLine:
-    code, word = row.currency("Net Currency"), row.text("Type")
+    code, word = row.currency("Net Currency"), row.id("Type")
     kind = KINDS.get(column_key(word), LineKind.UNKNOWN)
     net = row.amount("Net Credit (NC)", code) - row.amount("Net Debit (NC)", code)
     fees = [column for column in _FEES if row.cells[column]] or [_FEES_IN_ONE]
     fee = sum(row.amount(column, code) for column in fees)
     paid, paid_code = _paid(row)
-    batch = f"{row.text('Merchant Account')}/{row.text('Batch Number')}/{code}"
-    payment, modification = (
-        row.optional_text("Psp Reference"),
-        row.optional_text("Modification Reference"),
-    )
+    if paid is None or paid_code is None:
+        adds_up = kind not in (LineKind.CAPTURE, LineKind.REFUND)
+    else:
+        adds_up = _converts(row, paid, paid_code, abs(net + fee), code)
+    batch = f"{row.id('Merchant Account')}/{row.id('Batch Number')}/{code}"
+    payment = optional_identifier(row.cells["Psp Reference"], row.number, "Psp Reference")
+    modification = row.text("Modification Reference")
     offsets = _OFFSETS.get(row.cells["TimeZone"].upper(), ANYWHERE)
     earliest, latest = times.read(row.cells["Creation Date"], row.number, offsets)
     return SettlementLine(
@@ -163,14 +167,12 @@ def _line(row: _Row, times: Times) -> SettlementLine:
         paid_code,
         charge_id=payment,
         source_id=modification if payment else None,
-        reference=row.optional_text("Merchant Reference"),
+        reference=row.text("Merchant Reference"),
         payout_id=batch,
         bank_text=modification if kind is LineKind.PAYOUT else None,
         earliest_at=earliest,
         latest_at=latest,
-        adds_up=paid is None
-        or paid_code is None
-        or _converts(row, paid, paid_code, abs(net + fee), code),
+        adds_up=adds_up,
     )
 
 

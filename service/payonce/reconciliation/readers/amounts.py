@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from string import ascii_uppercase
 
 from payonce.reconciliation.lines import Malformed
 from payonce.reconciliation.readers.cells import unexpected
@@ -10,8 +11,13 @@ from payonce.reconciliation.readers.table import Table
 from payonce_model.money import EXPONENTS
 
 MAX_WHOLE_DIGITS = 15
+MAX_CHARACTERS = 60
 
+_AN_AMOUNT = "an amount such as -1234.50"
 _OTHER_MARK = {".": ",", ",": "."}
+_SYMBOLS = {"EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥"} | dict.fromkeys(
+    ("USD", "CAD", "AUD", "NZD", "SGD", "HKD", "MXN"), "$"
+)
 _SPACERS = " '\u00a0\u202f\u2019"
 _SIGNED = re.compile(
     r"\((?P<bracketed>.+)\)|[-\u2212](?P<led>.+)|(?P<trailed>.+)-|\+?(?P<positive>.+)"
@@ -34,12 +40,18 @@ _CENTS = {
 
 def decimal_mark(cell: str) -> str | None:
     """The mark in this amount, if it cannot be one between thousands."""
-    digits = cell.strip("()+-\u2212")
+    digits = cell.strip("()+-\u2212 \u00a0$€£¥" + ascii_uppercase)
     if not _EITHER_WAY.fullmatch(digits):
         for mark, pattern in _NUMBERS.items():
             if (number := pattern.fullmatch(digits)) and number[2]:
                 return mark
     return None
+
+
+def _without_unit(cell: str, currency: str) -> str:
+    """Only the row's own currency is taken off: another's symbol is a fault."""
+    unit = re.escape(_SYMBOLS.get(currency, currency))
+    return re.sub(rf"^([-(]?)(?:{currency}|{unit})\s?|\s?(?:{currency}|{unit})$", r"\1", cell)
 
 
 class Amounts:
@@ -53,19 +65,19 @@ class Amounts:
         exponent, mark = EXPONENTS[currency], self._mark
         if exponent == 2 and mark and _CENTS[mark].fullmatch(cell):
             return int(cell.replace(mark, ""))
-        signed = _SIGNED.fullmatch(cell)
+        if len(cell) > MAX_CHARACTERS:
+            raise unexpected(cell, line, column, _AN_AMOUNT)
+        signed = _SIGNED.fullmatch(_without_unit(cell, currency))
         digits = signed[signed.lastindex or 0] if signed else ""
         whole, fraction = self._split(digits, exponent, line, column) or ("", "")
         if signed is None or not (whole or fraction) or len(whole) > MAX_WHOLE_DIGITS:
-            raise unexpected(cell, line, column, "an amount such as -1234.50")
+            raise unexpected(cell, line, column, _AN_AMOUNT)
         if fraction[exponent:].strip("0"):
             raise unexpected(cell, line, column, f"at most {exponent} decimals in {currency}")
         units = int("0" + whole + fraction[:exponent].ljust(exponent, "0"))
         return units if signed.lastgroup == "positive" else -units
 
     def _split(self, digits: str, exponent: int, line: int, column: str) -> tuple[str, str] | None:
-        if len(digits) > 60:
-            return None
         if doubtful := _EITHER_WAY.fullmatch(digits):
             # Three digits after the mark are what a currency with three decimals always has.
             mark = self._mark or self._search() or (doubtful[1] if exponent == 3 else "")

@@ -7,6 +7,7 @@ from payonce.reconciliation.lines import Malformed, refuse_oversized
 from payonce.reconciliation.readers.amounts import Amounts, decimal_mark
 from payonce.reconciliation.readers.cells import (
     currency,
+    free_text,
     minor_units,
     optional_identifier,
     unexpected,
@@ -26,6 +27,7 @@ _MINOR = (
 )
 _MAJOR = ("amount_major", "amount_major_units", "major_units")
 _UNSTATED = (
+    "amount",
     "amount_paid",
     "payment_amount",
     "gross",
@@ -58,11 +60,14 @@ _REFERENCES = (
     "ref",
 )
 
+# The key under which any of the names above is found; those that state their units come first.
+_AMOUNT = "amount_minor"
+
 LAYOUT = Layout(
     "books",
-    ("amount", "currency"),
+    (_AMOUNT, "currency"),
     {
-        "amount": (*_MINOR, *_MAJOR, *_UNSTATED),
+        _AMOUNT: (*_MINOR, *_MAJOR, *_UNSTATED),
         "currency": ("currency_code", "ccy"),
         "provider_id": _PROVIDER_IDS,
         "reference": _REFERENCES,
@@ -82,8 +87,8 @@ def read_books(content: BinaryIO) -> Iterator[BookRow]:
     refuse_oversized(content)
     is_minor = _is_in_minor_units(open_text(content, [LAYOUT]))
     table = open_text(content, [LAYOUT])
-    amounts = Amounts(table, ["amount"])
-    columns = ("provider_id", "reference", "amount", "currency")
+    amounts = Amounts(table, [_AMOUNT])
+    columns = ("provider_id", "reference", _AMOUNT, "currency")
     id_title, reference_title, amount_title, currency_title = map(table.header.title, columns)
     if not (table.header.has("provider_id") or table.header.has("reference")):
         raise Malformed("the header needs a provider_id or a reference column", table.header.line)
@@ -98,18 +103,18 @@ def read_books(content: BinaryIO) -> Iterator[BookRow]:
         yield BookRow(
             number,
             optional_identifier(provider_id, number, id_title),
-            optional_identifier(reference, number, reference_title),
+            free_text(reference, number, reference_title),
             amount,
             code,
         )
 
 
 def _is_in_minor_units(table: Table) -> bool:
-    title = table.header.title("amount")
+    title = table.header.title(_AMOUNT)
     if column_key(title) in map(column_key, _MINOR + _MAJOR):
         return column_key(title) in map(column_key, _MINOR)
     doubt = None
-    for number, (cell, code) in table.select("amount", "currency"):
+    for number, (cell, code) in table.select(_AMOUNT, "currency"):
         exponent = EXPONENTS.get(code.upper())
         if exponent and decimal_mark(cell):
             return False

@@ -9,7 +9,7 @@ from hashlib import sha256
 from typing import BinaryIO
 
 from payonce.reconciliation.lines import Malformed
-from payonce.reconciliation.readers.cells import currency, unexpected
+from payonce.reconciliation.readers.cells import currency, tidy, unexpected
 from payonce.reconciliation.readers.elements import Element, read_elements
 from payonce.reconciliation.settlement import BankEntry, Reading, StatementBalance
 from payonce_model.money import Money
@@ -90,10 +90,11 @@ def _entry(entry: Element, account: str) -> BankEntry:
         raise unexpected(day, entry.line, "BookgDt", "a date such as 2027-01-15") from None
     # A bank cuts remittance text at a fixed length, even inside a word.
     text = " ".join(
-        ("" if path.endswith("Ustrd") else " ").join(texts).strip()
+        ("" if path.endswith("Ustrd") else " ").join(texts)
         for path, texts in entry.texts.items()
         if _TEXTS.search(path)
     )
+    text = tidy(text)
     identity = "\n".join([account, booked_on, code, str(amount), text])
     digest = sha256(identity.encode()).hexdigest()[:32]
     return BankEntry(entry.line, digest, account, code, amount, booked_on, text)

@@ -1,6 +1,7 @@
 """Ids, words and currencies, and the message for a cell that is none of what it should be."""
 
 import re
+from unicodedata import normalize
 
 from payonce.reconciliation.lines import Malformed
 from payonce_model.money import EXPONENTS
@@ -9,6 +10,9 @@ MAX_ID_CHARACTERS = 255
 MAX_QUOTED_CHARACTERS = 40
 
 _SCIENTIFIC = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+|[0-9][.,][0-9]+[Ee][0-9]+")
+_FORMATTED = re.compile(r"[0-9]+[.,]0+|[0-9]{1,3}(?:[.,' ][0-9]{3})+")
+_NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_AGAIN = "download the file again and use it as it comes"
 
 
 def unexpected(cell: str, line: int, column: str, expected: str) -> Malformed:
@@ -18,16 +22,35 @@ def unexpected(cell: str, line: int, column: str, expected: str) -> Malformed:
 
 def identifier(cell: str, line: int, column: str) -> str:
     if not (0 < len(cell) <= MAX_ID_CHARACTERS and cell.isprintable()):
-        expected = f"1 to {MAX_ID_CHARACTERS} printable characters in UTF-8"
-        raise unexpected(cell, line, column, expected)
-    if cell[0] <= "9" and _SCIENTIFIC.fullmatch(cell):
-        raise Malformed(
-            f"a spreadsheet has rounded this id to scientific notation ({cell}); "
-            "download the file again, and do not save it from a spreadsheet",
-            line,
-            column,
+        raise unexpected(
+            cell, line, column, f"1 to {MAX_ID_CHARACTERS} printable characters in UTF-8"
         )
+    if cell[0] <= "9":
+        _refuse_rounded(cell, line, column)
+        if _FORMATTED.fullmatch(cell):
+            raise Malformed(f"this id has been saved as a number ({cell}); {_AGAIN}", line, column)
     return cell
+
+
+def free_text(cell: str, line: int, column: str) -> str | None:
+    """A reference or a description, which reads the same whatever has saved it."""
+    text = tidy(cell)
+    if len(text) > MAX_ID_CHARACTERS or _NOT_TEXT.search(text):
+        raise unexpected(
+            cell, line, column, f"up to {MAX_ID_CHARACTERS} characters of text in UTF-8"
+        )
+    _refuse_rounded(text, line, column)
+    return text or None
+
+
+def tidy(text: str) -> str:
+    return " ".join(normalize("NFC", text).split())
+
+
+def _refuse_rounded(cell: str, line: int, column: str) -> None:
+    if _SCIENTIFIC.fullmatch(cell):
+        cause = f"a spreadsheet has rounded this id to scientific notation ({cell}); {_AGAIN}"
+        raise Malformed(cause, line, column)
 
 
 def optional_identifier(cell: str, line: int, column: str) -> str | None:

@@ -8,6 +8,9 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from payonce.reconciliation.lines import Malformed
 
 MAX_HEADER_LINE = 100
+MAX_COLUMNS = 1000
+
+_TOTAL_LABELS = frozenset({"Total", "TOTAL", "total", "Totals", "Grand Total", "Sum"})
 
 Clue = TypeVar("Clue")
 Row: TypeAlias = tuple[int, list[str]]
@@ -19,6 +22,7 @@ class Layout(NamedTuple):
     format: str
     required: Sequence[str]
     synonyms: Mapping[str, Sequence[str]] = {}
+    currency: str = "currency"  # the column that every row of data fills
 
     def find(self, column: str, names: Sequence[str]) -> int | None:
         spellings = map(column_key, [column, *self.synonyms.get(column, ())])
@@ -27,7 +31,7 @@ class Layout(NamedTuple):
 
 def column_key(title: str) -> str:
     """`Created (UTC)`, `created_utc` and `CreatedUtc` are one name."""
-    return re.sub(r"[\W_]+", "", title.lower())
+    return re.sub(r"[\s_.:()\[\]-]+", "", title.lower())
 
 
 class Header:
@@ -45,13 +49,15 @@ class Header:
         return self._titles[self._place(column)] if self.has(column) else column
 
     def select(self, rows: Iterable[Row], columns: Sequence[str]) -> Iterator[Row]:
-        """Each row that is not blank, cut to `columns`. A column that the file lacks is empty."""
+        """Each row but blanks and totals, cut to `columns`. One that the file lacks is empty."""
         width = len(self._names)
         places = [self._place(column) for column in columns]
         for number, cells in rows:
             if len(cells) != width:
                 cells = self._fitted(number, cells)
             cells.append("")
+            if cells[0] in _TOTAL_LABELS and not cells[self._place(self.layout.currency)].strip():
+                continue
             picked = [cells[place].strip() for place in places]
             if picked[0] or "".join(cells).strip():
                 yield number, picked
@@ -103,6 +109,8 @@ class HeaderSearch:
         self._nearest: Header | None = None
 
     def match(self, line: int, titles: Sequence[str]) -> Header | None:
+        if any(titles[MAX_COLUMNS:]):
+            raise Malformed(f"the line has over {MAX_COLUMNS} columns", line)
         for layout in self._layouts:
             header = Header(line, titles, layout)
             if not header.absent:
