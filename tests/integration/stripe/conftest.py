@@ -15,6 +15,8 @@ def stripe():
 def shop(stripe, tmp_path, monkeypatch):
     """Whatever the test did, the audit must find nothing afterwards."""
     monkeypatch.chdir(tmp_path)
+    # Idle polls are most of what virtual time costs.
+    monkeypatch.setattr("payonce.background.POLL_SECONDS", 1.0)
     world = StripeWorld(f"sqlite:///{tmp_path}/payonce.db", stripe)
     try:
         yield world

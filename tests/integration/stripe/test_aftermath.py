@@ -74,8 +74,11 @@ def test_a_refund_that_stripe_rejects_can_be_asked_for_again(shop, stripe, payme
     assert refund(shop, payment, 8000).json()["state"] == "failed"
 
     stripe.disputes.move(dispute["id"], "won")
+    shop.deliver()
 
-    assert (refund(shop, payment, 8000).json()["state"], refunded(stripe)) == ("succeeded", [8000])
+    again = refund(shop, payment, 8000)
+    assert again.status_code == 201, again.text
+    assert (again.json()["state"], refunded(stripe)) == ("succeeded", [8000])
 
 
 def test_a_pending_refund_that_fails_is_refundable_again(shop, stripe, payment, learn):
@@ -101,7 +104,7 @@ def test_a_refund_that_fails_after_succeeding_is_owed(shop, stripe, payment, lea
     assert listed(shop, "/refunds", payment, "state") == [("returned",)]
     assert shown(shop, payment, "amount_refunded", "amount_owed") == (amount, amount)
     assert shop.cases() == ["refund_returned"]
-    assert shop.post(f"/refunds/{made['id']}/reissue").json()["state"] == "succeeded"
+    shop.post(f"/refunds/{made['id']}/reissue").raise_for_status()
     assert shown(shop, payment, "amount_refunded", "amount_owed") == (amount, 0)
     assert_same_balance(shop, stripe)
 

@@ -36,9 +36,6 @@ def payonce(localstripe, tmp_path):
     settings = {"stripe_api_key": API_KEY, "stripe_api_base": str(localstripe.base_url)}
     with ServerProcess(tmp_path, provider="stripe", webhook_secret=SECRET, **settings) as server:
         server.start()
-        if "Authorization" not in server.client.headers:
-            key = run_payonce(tmp_path, "keys", "create", **server.settings).stdout.strip()
-            server.client.headers["Authorization"] = f"Bearer {key}"
         endpoint = {"url": f"{server.url}/webhooks/provider", "secret": SECRET}
         localstripe.post("/_config/webhooks/payonce", json=endpoint).raise_for_status()
         yield server.client
