@@ -31,7 +31,8 @@ class Layout(NamedTuple):
 
 def column_key(title: str) -> str:
     """`Created (UTC)`, `created_utc` and `CreatedUtc` are one name."""
-    return re.sub(r"[\s_.:()\[\]-]+", "", title.lower())
+    # NUL is kept, or a header in UTF-16 would pass for one in UTF-8.
+    return re.sub(r"[^\w\x00]|_", "", title.lower())
 
 
 class Header:
