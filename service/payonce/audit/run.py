@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from msgspec.structs import asdict
 from sqlalchemy import select, union
 
-from payonce.audit import links, payments
+from payonce.audit import links, payments, payouts
 from payonce.audit.findings import Closing, Finding, Summary, differences
 from payonce.audit.scope import Scope
 from payonce.database.port import Database, Snapshot
@@ -16,7 +16,11 @@ from payonce.errors import CannotRun
 from payonce.store import ledger, tables
 from payonce_model.instants import Instant
 
-CHECKS: tuple[Callable[[Scope], AsyncIterator[Finding]], ...] = (payments.check, links.check)
+CHECKS: tuple[Callable[[Scope], AsyncIterator[Finding]], ...] = (
+    payments.check,
+    payouts.check,
+    links.check,
+)
 
 Report = Callable[[str, Finding], None]
 

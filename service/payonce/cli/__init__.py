@@ -18,6 +18,7 @@ COMMANDS = (
     "move",
     "provider",
     "reconcile",
+    "report",
     "sandbox",
     "serve",
     "verify",

@@ -1,27 +1,33 @@
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 
 import click
 import msgspec
+from rich.console import Console
+from rich.progress import Progress
 
 from payonce.cli.common import current_settings, json_option, merchant_option, run
 from payonce.clock import system_clock
 from payonce.codec import to_text
 from payonce.errors import CannotRun, Problem
 from payonce.fields import Time
+from payonce.reconciliation import run as running
+from payonce.reconciliation.closing_formats import describe_payout, printable
 from payonce.reconciliation.lines import MAX_FILE_BYTES, Source
-from payonce.reconciliation.report import Discrepancy, Run, Side
-from payonce.reconciliation.run import reconcile_files
+from payonce.reconciliation.loading import open_files
+from payonce.reconciliation.own_books import reconcile_with_books
+from payonce.reconciliation.report import Discrepancy, Run
 from payonce.store import accounts
 from payonce.wiring import open_store
-from payonce_model.money import Money
 
 MAX_PRINTED = 100
 
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
-def _time(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+
+def read_time(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
     try:
         return None if text is None else msgspec.convert(text, Time)
     except msgspec.ValidationError:
@@ -29,37 +35,75 @@ def _time(context: click.Context, option: click.Parameter, text: str | None) -> 
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--from", "start", metavar="TIME", callback=_time, help="When the period begins.")
-@click.option("--to", "end", metavar="TIME", callback=_time, help="When the files were cut.")
+@click.argument("files", nargs=-1, required=True, type=_FILE)
+@click.option("--from", "start", metavar="TIME", callback=read_time, help="When the period begins.")
+@click.option("--to", "end", metavar="TIME", callback=read_time, help="When the files were cut.")
+@click.option(
+    "--lag-hours",
+    type=click.IntRange(0, running.MAX_LAG_HOURS),
+    default=running.DEFAULT_LAG_HOURS,
+    show_default=True,
+    help="What happened this close to --to is not yet missing.",
+)
+@click.option("--books", type=_FILE, help="Your own CSV of payments, in place of the database.")
 @json_option
 @merchant_option
 def reconcile(
     files: Sequence[Path],
     start: datetime | None,
     end: datetime | None,
+    lag_hours: int,
+    books: Path | None,
     as_json: bool,
     merchant_id: str,
 ) -> None:
-    """Compare settlement FILES with our payments. Exits 1 if there is an exception."""
-    settings = current_settings()
+    """Reconcile settlement FILES and bank statements. Exits 1 if there is an exception."""
+    if books and (start or end):
+        raise CannotRun(
+            "The books have no dates: export the period, and leave out --from and --to."
+        )
 
-    async def work(sources: Sequence[Source]) -> Run:
-        async with open_store(settings) as database:
+    async def work(stack: ExitStack) -> Run:
+        listings = await open_files([_open(path, stack) for path in files])
+        watch = stack.enter_context(showing_progress())
+        if books:
+            return await reconcile_with_books(_open(books, stack), listings, system_clock(), watch)
+        async with open_store(current_settings()) as database:
             if not await accounts.merchant_exists(database, merchant_id):
                 raise CannotRun(f"The database has no merchant {merchant_id}. See --merchant.")
-            return await reconcile_files(
-                database, merchant_id, sources, start=start, end=end, now=system_clock()
+            return await running.reconcile(
+                database,
+                merchant_id,
+                listings,
+                clock=system_clock,
+                start=start,
+                end=end,
+                lag_hours=lag_hours,
+                watch=watch,
             )
 
     try:
         with ExitStack() as stack:
-            result = run(work([_open(path, stack) for path in files]))
+            result = run(work(stack))
     except (Problem, OSError) as error:
         raise CannotRun(str(error)) from error
     click.echo(to_text(result) if as_json else _as_text(result))
-    if result.exceptions:
+    if result.exception_count:
         raise SystemExit(1)
+
+
+@contextmanager
+def showing_progress() -> Iterator[running.Watcher]:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("reading", total=None)
+
+        def show(run: Run) -> None:
+            if step := run.progress:
+                label = f"{step.stage}: {step.rows_done:,} rows"
+                bar.update(task, description=label, completed=step.rows_done, total=step.rows_total)
+
+        yield show
 
 
 def _open(path: Path, stack: ExitStack) -> Source:
@@ -71,19 +115,20 @@ def _open(path: Path, stack: ExitStack) -> Source:
 
 def _as_text(result: Run) -> str:
     blocks = [_describe(discrepancy) for discrepancy in result.exceptions[:MAX_PRINTED]]
-    if unprinted := len(result.exceptions) + result.exceptions_omitted - len(blocks):
-        blocks.append(f"And {unprinted} more: see --json.")
-    blocks.append("\n".join(f"{kind:<20}{count:>9}" for kind, count in result.summary.items()))
-    return "\n\n".join(blocks)
+    if unprinted := result.exception_count - len(blocks):
+        blocks.append([f"And {unprinted} more: see --json."])
+    blocks += [describe_payout(payout) for payout in result.payouts]
+    counts = {
+        **{str(kind): n for kind, n in result.summary.items() if n or kind == "matched"},
+        **{f"{kind} lines": count for kind, count in result.other_lines.items()},
+        **({"not yet due": result.not_yet_due} if result.not_yet_due else {}),
+        "exceptions": result.exception_count,
+    }
+    blocks.append([f"{name:<20}{count:>9}" for name, count in counts.items()])
+    return "\n\n".join("\n".join(map(printable, block)) for block in blocks)
 
 
-def _describe(found: Discrepancy) -> str:
+def _describe(found: Discrepancy) -> list[str]:
     place = f" in {found.file}, line {found.line}" if found.line else ""
-    return f"{found.kind}{place}\n  ours    {_side(found.ours)}\n  theirs  {_side(found.theirs)}"
-
-
-def _side(side: Side | None) -> str:
-    if side is None:
-        return "nothing"
-    money = Money(side.amount, side.currency)
-    return f"{side.payment_id or '-'}  {side.charge_id or '-'}  {money}  {side.status}"
+    ours, theirs = found.ours or "nothing", found.theirs or "nothing"
+    return [f"{found.kind}{place}", f"  ours    {ours}", f"  theirs  {theirs}"]

@@ -1,44 +1,188 @@
-"""The verdict on one line. Ids find the payment; amounts are only ever compared."""
+"""The verdict on each line. Ids find our side; amounts are only ever compared.
 
-from payonce.reconciliation.lines import REFUNDED, Line
-from payonce.reconciliation.report import Kind
-from payonce.reconciliation.worksheet import Entry
-from payonce.store.settlements import Booked
+In the SQL here, `l` is a line and `t` is what it is tied to.
+"""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+from payonce.database.port import Database
+from payonce.reconciliation.loading import OnProgress
+from payonce.reconciliation.proofs import OF_PAYMENTS
+from payonce.reconciliation.report import Discrepancy, Kind, Progress, Run, Side
+from payonce.reconciliation.worksheet import OURS, Worksheet
+from payonce.store import settlement_lines, settlements
 from payonce_model.instants import Instant
-from payonce_model.lifecycles.payment import PaymentState
+
+IS_CAPTURE = "l.kind IN ('capture', 'refunded_capture')"
+IS_OF_PAYMENT = f"l.kind IN {tuple(map(str, OF_PAYMENTS))}"
+IS_PART = f"({IS_OF_PAYMENT} AND NOT {IS_CAPTURE})"
+IS_REPEAT = "l.line IN (SELECT line FROM repeats WHERE copy > 1)"
+IS_UNTIED = "l.line NOT IN (SELECT line FROM ties)"
+# A payment posts the fees on its own capture and disputes. Nothing else posts these.
+HAS_POSTINGS = """(l.kind IN ('fee', 'reserve', 'payout', 'payout_return')
+    OR l.kind IN ('refund', 'refund_return') AND l.fee <> 0)"""
+AMOUNT = "coalesce(l.amount, abs(l.gross))"
+CURRENCY = "coalesce(l.amount_currency, l.currency)"
+CHARGE = "coalesce(l.charge_id, l.settlement_charge_id)"
+# True too where the line gives no provider's id for its payment.
+NAMES_OUR_CHARGE = f"""({CHARGE} IS NULL OR coalesce(
+    l.charge_id = t.charge_id OR {CHARGE} = t.settlement_id
+    OR l.settlement_charge_id IN (t.charge_id, t.settlement_id), false))"""
+HAS_TWO_CHARGES = f"""l.payment_id IN (SELECT payment_id FROM lines l WHERE {IS_CAPTURE}
+    GROUP BY payment_id HAVING min({CHARGE}) <> max({CHARGE}))"""
+ALONE = """WHEN l.kind = 'unknown' THEN 'unknown_type'
+    WHEN NOT l.adds_up THEN 'does_not_add_up'"""
+
+# In order of trust: a later one is tried only for lines that are still untied.
+_KEYS: Sequence[tuple[str, settlements.Key]] = (
+    ("l.charge_id", "provider_charge_id"),
+    ("coalesce(l.settlement_charge_id, l.charge_id)", "settlement_id"),
+    ("l.settlement_charge_id", "provider_charge_id"),
+    ("l.payment_id", "id"),
+)
+
+_TIE_PARTS = f"""
+CREATE INDEX parts_by_id ON parts (provider_id);
+INSERT OR IGNORE INTO ties (line, {OURS}, part_id)
+SELECT line, p.payment_id, p.charge_id, settlement_id, state, p.currency, p.amount, part_id
+FROM lines l JOIN parts p ON provider_id = source_id
+WHERE {IS_PART} AND is_refund = (l.kind IN ('refund', 'refund_return'))
+"""
+
+_STATUS_AGREES = """CASE l.kind
+    -- The file cannot show a refund made after it was cut, and only `to` says when that was.
+    WHEN 'capture' THEN is_itemized OR NOT coalesce(t.refunded_at < ?, false)
+    WHEN 'refunded_capture' THEN t.state = 'refunded'
+    WHEN 'refund' THEN t.state IN ('succeeded', 'returned') OR t.state = 'failed'
+        AND l.source_id IN (SELECT source_id FROM lines WHERE kind = 'refund_return')
+    WHEN 'refund_return' THEN t.state IN ('returned', 'failed')
+    WHEN 'chargeback' THEN t.state <> 'inquiry'
+    WHEN 'chargeback_reversal' THEN t.state IN ('won', 'overturned')
+END"""
+
+_VERDICT = f"""CASE
+    WHEN l.payment_id <> t.payment_id THEN 'id_mismatch'
+    WHEN {IS_REPEAT} THEN 'duplicate'
+    WHEN NOT {IS_OF_PAYMENT} THEN CASE {ALONE} END
+    WHEN t.line IS NULL THEN 'unknown_to_us'
+    WHEN NOT {NAMES_OUR_CHARGE} THEN CASE
+        WHEN {IS_CAPTURE} AND {HAS_TWO_CHARGES} THEN 'duplicate'
+        WHEN t.charge_id IS NULL THEN 'status_mismatch'
+        ELSE 'id_mismatch' END
+    WHEN {CURRENCY} <> t.currency THEN 'currency_mismatch'
+    WHEN t.amount = 0 THEN 'status_mismatch'
+    WHEN {AMOUNT} <> t.amount THEN 'amount_mismatch'
+    WHEN NOT coalesce({_STATUS_AGREES}, false) THEN 'status_mismatch'
+    {ALONE}
+END"""
+
+_SOUND_AND_ITEMIZED = """FROM files JOIN lines l USING (file) JOIN ties t USING (line)
+    WHERE is_itemized AND l.line NOT IN (SELECT line FROM exceptions)"""
 
 
-def judge(entry: Entry, ours: Booked | None, cut_at: Instant | None) -> Kind:
-    """`ours` is the payment that has the line's charge or, if none has, the one that it names."""
-    line = entry.line
-    if ours and line.payment_id not in (None, ours.payment_id):
-        return Kind.ID_MISMATCH
-    if entry.is_repeat:
-        return Kind.DUPLICATE
-    if ours is None:
-        return Kind.UNKNOWN_TO_US
-    if line.charge_id != ours.charge_id:
-        if entry.has_sibling:
-            return Kind.DUPLICATE
-        return Kind.ID_MISMATCH if ours.charge_id else Kind.STATUS_MISMATCH
-    return _compare(line, ours, cut_at)
+async def tie(
+    sheet: Worksheet, database: Database, merchant_id: str, total: int, tell: OnProgress
+) -> None:
+    insert = f"INSERT OR IGNORE INTO ties (line, {OURS}, refunded_at) VALUES (?{', ?' * 7})"
+    done = 0
+    for given, key in _KEYS:
+        untied = f"FROM lines l WHERE {given} NOT NULL AND {IS_CAPTURE} AND {IS_UNTIED}"
+        async for _, rows in sheet.packed(f"line, {given}", untied):
+            found = await settlements.payments_by(database, merchant_id, key, rows)
+            done += await sheet.insert(insert, found)
+            await tell(Progress("matching", done, total))
+        if done == total:
+            return
+    if await sheet.query(f"SELECT 1 FROM lines l WHERE {IS_PART} LIMIT 1"):
+        await _copy_parts(sheet, database, merchant_id)
+        await sheet.script(_TIE_PARTS)
 
 
-def _compare(line: Line, ours: Booked, cut_at: Instant | None) -> Kind:
-    if line.currency != ours.currency:
-        return Kind.CURRENCY_MISMATCH
-    if not ours.amount_captured:
-        return Kind.STATUS_MISMATCH
-    if line.amount != ours.amount_captured:
-        return Kind.AMOUNT_MISMATCH
-    return Kind.MATCHED if _status_agrees(line, ours, cut_at) else Kind.STATUS_MISMATCH
+async def _copy_parts(sheet: Worksheet, database: Database, merchant_id: str) -> None:
+    insert, batch = f"INSERT INTO parts VALUES (?{', ?' * 8})", []
+    async for part in settlements.parts(database, merchant_id):
+        batch.append(part)
+        if len(batch) == sheet.batch_size:
+            await sheet.insert(insert, batch)
+            batch = []
+    await sheet.insert(insert, batch)
 
 
-def _status_agrees(line: Line, ours: Booked, cut_at: Instant | None) -> bool:
-    if line.status == REFUNDED:
-        return ours.state == PaymentState.REFUNDED
-    # A refund that the bank sent back leaves the money with the provider again.
-    if ours.refunded_at is None or ours.amount_owed:
-        return True
-    # The file cannot show a refund made after it was cut, and only `to` says when that was.
-    return cut_at is None or ours.refunded_at >= cut_at
+async def judge(
+    sheet: Worksheet, database: Database, merchant_id: str, cut: Instant | None
+) -> None:
+    await record_verdicts(sheet, _VERDICT, cut)
+    columns = "line, id, l.kind, t.charge_id, part_id"
+    async for _, rows in sheet.packed(columns, _SOUND_AND_ITEMIZED):
+        found = await settlement_lines.listed_before(database, merchant_id, rows)
+        await sheet.insert(
+            "INSERT OR IGNORE INTO exceptions (line, kind) VALUES (?, 'duplicate')", found
+        )
+    await _mark_second_lines(sheet)
+
+
+async def judge_posted(sheet: Worksheet, database: Database, merchant_id: str) -> None:
+    """A line that says other than what was posted for it."""
+    own = f"FROM files JOIN lines l USING (file) WHERE is_itemized AND {HAS_POSTINGS}"
+    async for _, rows in sheet.packed("line, id, net, fee, currency", own):
+        found = await settlement_lines.posted_otherwise(database, merchant_id, rows)
+        await sheet.insert(
+            "INSERT OR IGNORE INTO exceptions (line, kind) VALUES (?, 'amount_mismatch')", found
+        )
+
+
+async def record_verdicts(sheet: Worksheet, verdict: str, *values: object) -> None:
+    await sheet.query(
+        f"""INSERT INTO exceptions (line, kind) SELECT * FROM (
+            SELECT l.line, {verdict} AS verdict
+            FROM lines l CROSS JOIN files USING (file) LEFT JOIN ties t ON t.line = l.line
+        ) WHERE verdict NOT NULL""",
+        *values,
+    )
+
+
+async def _mark_second_lines(sheet: Worksheet) -> None:
+    """Two lines with different ids can still tell of one movement."""
+    await sheet.query(
+        f"""INSERT INTO exceptions (line, kind) SELECT line, 'duplicate' FROM (
+            SELECT line,
+                row_number() OVER (PARTITION BY t.payment_id, part_id, l.kind ORDER BY line) AS copy
+            {_SOUND_AND_ITEMIZED}
+        ) WHERE copy > 1"""
+    )
+
+
+async def count_sound_lines(sheet: Worksheet, run: Run) -> None:
+    for kind, count in await sheet.query(
+        f"""SELECT iif({IS_OF_PAYMENT}, NULL, kind), count(*) FROM lines l
+        WHERE line NOT IN (SELECT line FROM exceptions) GROUP BY 1"""
+    ):
+        if kind is None:
+            run.summary[Kind.MATCHED] = count
+        else:
+            run.other_lines[kind] = count
+
+
+async def exceptions(sheet: Worksheet, run: Run) -> AsyncIterator[list[Discrepancy]]:
+    """Those that it has not yielded before, in the order of the files."""
+    async for rows in sheet.batches(
+        f"""SELECT e.kind, file, number, id,
+            l.payment_id, coalesce({CHARGE}, source_id),
+            iif({IS_OF_PAYMENT}, {AMOUNT}, net), iif({IS_OF_PAYMENT}, {CURRENCY}, l.currency), type,
+            t.payment_id, t.charge_id, t.amount, t.currency, t.state
+        FROM exceptions e CROSS JOIN lines l USING (line) LEFT JOIN ties t ON t.line = e.line
+        WHERE NOT is_reported ORDER BY e.line"""
+    ):
+        yield [_discrepancy(row, run) for row in rows]
+    await sheet.query("UPDATE exceptions SET is_reported = true")
+
+
+def _discrepancy(row: Sequence[Any], run: Run) -> Discrepancy:
+    kind, file, number, line_id = row[:4]
+    theirs, ours = Side(*row[4:9]), Side(*row[9:]) if row[-1] else None
+    payment_id = theirs.payment_id or (ours.payment_id if ours else None)
+    name = run.files[file].name
+    return Discrepancy(
+        Kind(kind), payment_id, theirs.charge_id, ours, theirs, name, number, line_id
+    )

@@ -2,11 +2,18 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct, field
 
+from payonce.reconciliation.proofs import PayoutDetail
+from payonce_model.money import Money
+
 # A wrong file makes an exception of every row; the summary still counts them all.
 MAX_LISTED = 100_000
+
+RunState = Literal["running", "finished", "failed", "interrupted"]
+Stage = Literal["reading", "matching", "storing", "closing"]
 
 
 class Kind(StrEnum):
@@ -18,16 +25,26 @@ class Kind(StrEnum):
     CURRENCY_MISMATCH = "currency_mismatch"
     DUPLICATE = "duplicate"
     ID_MISMATCH = "id_mismatch"
+    AMBIGUOUS_REFERENCE = "ambiguous_reference"
+    DOES_NOT_ADD_UP = "does_not_add_up"
+    UNKNOWN_TYPE = "unknown_type"
+    PAYOUT_UNEXPLAINED = "payout_unexplained"
+    PAYOUT_RETURNED = "payout_returned"
+    BANK_MISMATCH = "bank_mismatch"
 
 
 class Side(Struct):
-    """One party's account of a charge."""
+    """One party's account of a movement."""
 
     payment_id: str | None
     charge_id: str | None
     amount: int
     currency: str
     status: str
+
+    def __str__(self) -> str:
+        money = Money(self.amount, self.currency)
+        return f"{self.payment_id or '-'}  {self.charge_id or '-'}  {money}  {self.status}"
 
 
 class Discrepancy(Struct):
@@ -38,12 +55,41 @@ class Discrepancy(Struct):
     theirs: Side | None
     file: str | None
     line: int | None
+    # What its case is about: a line, a payment, a refund, a dispute or a payout.
+    subject: str
+    case_id: str | None = None
+
+
+class FileRead(Struct):
+    name: str | None
+    format: str
+    rows: int
+    # Whether the source vouches that it left nothing out. A file cannot.
+    is_complete: bool
+
+
+class Progress(Struct):
+    stage: Stage
+    rows_done: int
+    rows_total: int | None
 
 
 class Run(Struct):
+    id: str | None  # a run against the merchant's own books is not kept
     start: datetime | None = field(name="from")
     end: datetime | None = field(name="to")
+    lag_hours: int
+    created_at: datetime
+    updated_at: datetime
+    state: RunState = "running"
+    progress: Progress | None = None
+    error: str | None = None
+    files: list[FileRead] = field(default_factory=list)
     summary: dict[Kind, int] = field(default_factory=lambda: dict.fromkeys(Kind, 0))
+    # Fees, reserves, payouts and the like, by kind: sound lines that belong to no payment.
+    other_lines: dict[str, int] = field(default_factory=dict)
+    not_yet_due: int = 0
+    payouts: list[PayoutDetail] = field(default_factory=list)
     exceptions: list[Discrepancy] = field(default_factory=list)
     exceptions_omitted: int = 0
 
@@ -53,3 +99,7 @@ class Run(Struct):
             self.exceptions.append(discrepancy)
         else:
             self.exceptions_omitted += 1
+
+    @property
+    def exception_count(self) -> int:
+        return sum(self.summary.values()) - self.summary[Kind.MATCHED]

@@ -1,87 +1,147 @@
-"""A run: read every file, judge its lines a batch at a time, then look for what none listed."""
+"""A run: read every listing, judge its lines, keep and post them, then look for what none listed.
 
-import asyncio
-from collections.abc import Sequence
+It is safe to repeat, after a crash or beside another run: every write is keyed by what it is about.
+"""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 
-from payonce.clock import to_instant
-from payonce.database.port import Database
-from payonce.errors import invalid_request
-from payonce.reconciliation.lines import Line, Malformed, Source
-from payonce.reconciliation.matching import judge
-from payonce.reconciliation.readers.plain import read_plain
-from payonce.reconciliation.report import Discrepancy, Kind, Run, Side
-from payonce.reconciliation.worksheet import Entry, Worksheet, open_worksheet
-from payonce.store import settlements
-from payonce.store.settlements import Booked
-from payonce_model.instants import Instant
+from payonce.clock import Clock, to_datetime, to_instant
+from payonce.database.port import Database, Unavailable
+from payonce.errors import Problem, invalid_request
+from payonce.identifiers import random_ids
+from payonce.reconciliation import booking, casework, history, matching, payouts
+from payonce.reconciliation.loading import Listing, load
+from payonce.reconciliation.readers import camt053
+from payonce.reconciliation.report import Discrepancy, Kind, Progress, Run, Side
+from payonce.reconciliation.worksheet import Worksheet, open_worksheet
+from payonce.store import runs, settlements
+from payonce.store.settlements import Unlisted
+from payonce_model.instants import HOUR, SECOND, Instant
 
 # Payments share the event loop and the writer with a run, and get their turn between batches.
-BATCH_LINES = 500
+BATCH_LINES = 1000
+# Long enough for a capture on Friday night to be listed on Monday.
+DEFAULT_LAG_HOURS = 72
+MAX_LAG_HOURS = 9999
+
+Watcher = Callable[[Run], None]
 
 
-async def reconcile_files(
+async def reconcile(
     database: Database,
     merchant_id: str,
-    sources: Sequence[Source],
+    listings: Sequence[Listing],
     *,
-    start: datetime | None,
-    end: datetime | None,
-    now: Instant,
+    clock: Clock,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    lag_hours: int = DEFAULT_LAG_HOURS,
+    watch: Watcher = lambda run: None,
 ) -> Run:
-    """Safe to repeat after a crash: all that it writes is which charges a file has listed."""
+    """`watch` is called as the run's progress changes; the first time, as soon as it is saved."""
     if start and end and start >= end:
         raise invalid_request("`from` must be earlier than `to`.")
-    run = Run(start, end)
-    start_at, end_at = (to_instant(time) if time else None for time in (start, end))
-    with open_worksheet() as worksheet:
-        await asyncio.to_thread(_read, sources, worksheet)
-        while entries := await asyncio.to_thread(worksheet.take, BATCH_LINES):
-            for entry, ours in await _pair(database, merchant_id, entries):
-                if (kind := judge(entry, ours, end_at)) is Kind.MATCHED:
-                    run.summary[kind] += 1
-                else:
-                    run.add(_disagreement(kind, ours, entry.line, sources[entry.file].name))
-            charge_ids = [entry.line.charge_id for entry in entries]
-            await settlements.mark_settled(database, merchant_id, charge_ids, now)
-    async for ours in settlements.unsettled(database, merchant_id, start_at, end_at):
-        run.add(_missing(ours))
+    began = to_datetime(clock())
+    run = Run(random_ids(clock)("run"), start, end, lag_hours, began, began)
+    await history.save(database, merchant_id, run, clock)
+    watch(run)
+    try:
+        with open_worksheet(BATCH_LINES) as sheet:
+            await _Work(database, merchant_id, sheet, run, clock, watch).carry_out(listings)
+    except Exception as error:
+        run.state = "failed"
+        run.error = error.detail if isinstance(error, Problem) else "It stopped. Run it again."
+        with suppress(Unavailable):
+            await history.save(database, merchant_id, run, clock)
+        raise
+    await history.save_exceptions(database, merchant_id, run)
+    run.state, run.progress = "finished", None
+    await history.save(database, merchant_id, run, clock)
     return run
 
 
-def _read(sources: Sequence[Source], worksheet: Worksheet) -> None:
-    for file, source in enumerate(sources):
-        try:
-            worksheet.add(file, read_plain(source.content))
-        except Malformed as error:
-            raise Malformed(error.cause, error.line, error.column, source.name) from None
+@dataclass(frozen=True, slots=True)
+class _Work:
+    database: Database
+    merchant_id: str
+    sheet: Worksheet
+    run: Run
+    clock: Clock
+    watch: Watcher
+
+    async def carry_out(self, listings: Sequence[Listing]) -> None:
+        sheet, run, ours = self.sheet, self.run, (self.database, self.merchant_id)
+        run.files = await load(sheet, listings, self._tell)
+        ((total,),) = await sheet.query("SELECT count(*) FROM lines")
+        await matching.tie(sheet, *ours, total, self._tell)
+        await matching.judge(sheet, *ours, self._end)
+        # Cases come first: a crash must not leave a wrong line on record with no case about it.
+        async for found in matching.exceptions(sheet, run):
+            await self._raise(found)
+        await booking.keep(sheet, *ours, self.clock(), total, self._tell)
+        await booking.post_due(*ours, self.clock(), self._tell)
+        await matching.judge_posted(sheet, *ours)
+        async for found in matching.exceptions(sheet, run):
+            await self._raise(found)
+        await matching.count_sound_lines(sheet, run)
+        run.payouts = await payouts.review(sheet, *ours, self.clock())
+        found = [each for payout in run.payouts for each in payouts.discrepancies(payout)]
+        await casework.review_payouts(*ours, run, found, self.clock())
+        await casework.close_explained(sheet, *ours, self.clock())
+        # A bank statement alone says nothing of what the provider lists.
+        if any(file.format != camt053.FORMAT for file in run.files):
+            await self._find_missing()
+
+    @property
+    def _end(self) -> Instant | None:
+        return None if self.run.end is None else to_instant(self.run.end)
+
+    async def _find_missing(self) -> None:
+        ours, lag = (self.database, self.merchant_id), self.run.lag_hours * HOUR
+        start = await self._first_instant(lag)
+        await self._raise_missing(settlements.unlisted_captures(*ours, start, self._end, lag))
+        ((itemized, last_line_at),) = await self.sheet.query(
+            "SELECT count(*), max(earliest_at) FROM files JOIN lines USING (file) WHERE is_itemized"
+        )
+        # Without `to`, the files were cut no earlier than their last line.
+        if itemized and (cut := self._end or last_line_at):
+            await self._raise_missing(settlements.unlisted_parts(*ours, start, cut, lag))
+
+    async def _first_instant(self, lag: int) -> Instant | None:
+        """What earlier periods left as not yet due falls to this one."""
+        if self.run.start is None:
+            return None
+        start = to_instant(self.run.start)
+        since = await runs.covered_since(self.database, self.merchant_id)
+        return start if since is None else min(start, max(since, start - lag))
+
+    async def _raise_missing(self, unlisted: AsyncIterator[Unlisted]) -> None:
+        batch = []
+        async for each in unlisted:
+            if each.is_due:
+                batch.append(_missing(each))
+            else:
+                self.run.not_yet_due += 1
+            if len(batch) == casework.CASES_PER_WRITE:
+                await self._raise(batch)
+                batch = []
+        await self._raise(batch)
+
+    async def _raise(self, found: Sequence[Discrepancy]) -> None:
+        await casework.raise_cases(self.database, self.merchant_id, self.run, found, self.clock())
+        await self._tell(self.run.progress)
+
+    async def _tell(self, progress: Progress | None) -> None:
+        self.run.progress = progress
+        self.watch(self.run)
+        if self.clock() >= to_instant(self.run.updated_at) + SECOND:
+            await history.save(self.database, self.merchant_id, self.run, self.clock)
 
 
-async def _pair(
-    database: Database, merchant_id: str, entries: Sequence[Entry]
-) -> list[tuple[Entry, Booked | None]]:
-    lines = [entry.line for entry in entries]
-    charge_ids = [line.charge_id for line in lines]
-    by_charge = await settlements.booked_by(database, merchant_id, "provider_charge_id", charge_ids)
-    named = [x.payment_id for x in lines if x.payment_id and x.charge_id not in by_charge]
-    by_id = await settlements.booked_by(database, merchant_id, "id", named)
-    return [
-        (entry, by_charge.get(entry.line.charge_id) or by_id.get(entry.line.payment_id or ""))
-        for entry in entries
-    ]
-
-
-def _disagreement(kind: Kind, ours: Booked | None, line: Line, file: str | None) -> Discrepancy:
-    theirs = Side(line.payment_id, line.charge_id, line.amount, line.currency, line.status)
-    payment_id = line.payment_id or (ours.payment_id if ours else None)
-    our_side = _side(ours) if ours else None
-    return Discrepancy(kind, payment_id, line.charge_id, our_side, theirs, file, line.number)
-
-
-def _missing(ours: Booked) -> Discrepancy:
-    kind = Kind.MISSING_AT_PROVIDER
-    return Discrepancy(kind, ours.payment_id, ours.charge_id, _side(ours), None, None, None)
-
-
-def _side(ours: Booked) -> Side:
-    return Side(ours.payment_id, ours.charge_id, ours.amount_captured, ours.currency, ours.state)
+def _missing(each: Unlisted) -> Discrepancy:
+    ours = Side(each.payment_id, each.charge_id, each.amount, each.currency, each.status)
+    ids = each.payment_id, each.charge_id
+    return Discrepancy(Kind.MISSING_AT_PROVIDER, *ids, ours, None, None, None, each.subject)

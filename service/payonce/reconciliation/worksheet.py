@@ -1,69 +1,85 @@
 """One run's lines, in a private SQLite file that vanishes when it is closed.
 
-It lets lines be compared with each other without holding them in memory, and lets every file be
-read to its end before the real database is touched. Its methods block: call them in a thread.
+Lines are compared here, with each other and with our side, without being held in memory. Every
+file is read to its end before anything is imported. All work on it runs in a thread.
 """
 
+import asyncio
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from typing import NamedTuple
+import threading
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from payonce.database.port import Unavailable
-from payonce.reconciliation.lines import Line
+from payonce.reconciliation.readers.books import BookRow
+from payonce.reconciliation.settlement import BankEntry, SettlementLine
 
-_CREATE = "CREATE TABLE lines (file, number, charge_id, payment_id, amount, currency, status)"
-_INSERT = "INSERT INTO lines VALUES (?, ?, ?, ?, ?, ?, ?)"
+T = TypeVar("T")
 
-# A charge twice in one file is a repeat. The same charge in two files is an overlap, and counts
-# once, as `refunded` if either says so: that is the later word.
-_ENTRIES = """
-WITH copies AS (
-    SELECT *,
-        row_number() OVER (PARTITION BY file, charge_id ORDER BY number) AS copy,
-        min(charge_id) OVER payment <> max(charge_id) OVER payment AS has_sibling
-    FROM lines WINDOW payment AS (PARTITION BY coalesce(payment_id, charge_id))
-), overlaps AS (
-    SELECT *, row_number() OVER (
-        PARTITION BY charge_id, payment_id, amount, currency, copy
-        ORDER BY status = 'refunded' DESC, file
-    ) AS telling
-    FROM copies
-)
-SELECT file, copy > 1, has_sibling, number, charge_id, payment_id, amount, currency, status
-FROM overlaps WHERE telling = 1 ORDER BY file, number
+OURS = "payment_id, charge_id, settlement_id, state, currency, amount"
+_SCHEMA = f"""
+PRAGMA journal_mode = OFF;
+PRAGMA cache_size = -32000;
+CREATE TABLE lines (line INTEGER PRIMARY KEY, file, {", ".join(SettlementLine._fields)});
+CREATE TABLE entries (line INTEGER PRIMARY KEY, file, {", ".join(BankEntry._fields)});
+CREATE TABLE books (line INTEGER PRIMARY KEY, file, {", ".join(BookRow._fields)});
+CREATE TABLE files (file INTEGER PRIMARY KEY, is_itemized);
+CREATE TABLE parts (provider_id, is_refund, {OURS}, part_id);
+-- Our side of a line. `part_id` is a refund or a dispute, and `book` a row of `books`.
+CREATE TABLE ties (line INTEGER PRIMARY KEY, {OURS}, refunded_at, part_id, book);
+CREATE TABLE exceptions (line INTEGER PRIMARY KEY, kind, is_reported DEFAULT false);
+BEGIN;
 """
-
-
-class Entry(NamedTuple):
-    """A line, with what the run's other lines say about it."""
-
-    file: int
-    is_repeat: bool  # an earlier line of its file has this charge
-    has_sibling: bool  # some line gives its payment another charge
-    line: Line
 
 
 class Worksheet:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
-        self._entries: sqlite3.Cursor | None = None
+    def __init__(self, batch_size: int) -> None:
+        self.batch_size = batch_size
+        self._connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        self._connection.executescript(_SCHEMA)
+        # A cancelled run leaves its thread working, and closing must wait for it.
+        self._in_use = threading.Lock()
 
-    def add(self, file: int, lines: Iterable[Line]) -> None:
-        self._connection.executemany(_INSERT, ((file, *line) for line in lines))
+    async def script(self, statements: str) -> None:
+        for statement in statements.split(";"):
+            await self.query(statement)
 
-    def take(self, limit: int) -> list[Entry]:
-        """The next entries, in the order of the files. Call it once every file is added."""
-        self._entries = self._entries or self._connection.execute(_ENTRIES)
-        rows = self._entries.fetchmany(limit)
-        return [Entry(row[0], bool(row[1]), bool(row[2]), Line(*row[3:])) for row in rows]
+    async def query(self, sql: str, *values: object) -> list[Any]:
+        return await self._run(lambda: self._connection.execute(sql, values).fetchall())
+
+    async def insert(self, sql: str, rows: Iterable[Any]) -> int:
+        return await self._run(lambda: self._connection.executemany(sql, rows).rowcount)
+
+    async def batches(self, sql: str) -> AsyncIterator[Sequence[Any]]:
+        cursor = await self._run(lambda: self._connection.execute(sql))
+        while rows := await self._run(lambda: cursor.fetchmany(self.batch_size)):
+            yield rows
+
+    async def packed(self, columns: str, rest: str) -> AsyncIterator[tuple[int, str]]:
+        """Batches as the store takes them, each after its number of rows."""
+        async for rows in self.batches(f"SELECT json_array({columns}) {rest}"):
+            yield len(rows), f"[{','.join([row[0] for row in rows])}]"
+
+    def close(self) -> None:
+        self._connection.interrupt()
+        with self._in_use:
+            self._connection.close()
+
+    async def _run(self, work: Callable[[], T]) -> T:
+        def alone() -> T:
+            with self._in_use:
+                return work()
+
+        return await asyncio.to_thread(alone)
 
 
 @contextmanager
-def open_worksheet() -> Iterator[Worksheet]:
+def open_worksheet(batch_size: int) -> Iterator[Worksheet]:
+    worksheet = Worksheet(batch_size)
     try:
-        with closing(sqlite3.connect("", check_same_thread=False)) as connection:
-            connection.execute(_CREATE)
-            yield Worksheet(connection)
+        yield worksheet
     except sqlite3.OperationalError as error:
         raise Unavailable(f"in the temporary directory: {error}") from error
+    finally:
+        worksheet.close()

@@ -1,19 +1,41 @@
 """The one list of everything that needs a person."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
-from sqlalchemy import bindparam, update
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Text,
+    bindparam,
+    func,
+    literal,
+    select,
+    true,
+    update,
+)
+from sqlalchemy.dialects import postgresql
 
+from payonce.codec import to_text
 from payonce.database.port import Database, Row, Statement, Write, inserting
+from payonce.store.bulk import Given
 from payonce.store.paging import Window, matching, read_page, read_row, view_row
 from payonce.store.tables import cases
 from payonce.views import Page
 from payonce_model.effects import Case, CaseKind, Resolution
 from payonce_model.instants import Instant
+from payonce_model.payments.draft import SELF
 
 CaseState = Literal["open", "resolved"]
+# No payment's record knows of these, even where the case names a payment.
+OF_RECONCILIATION = (
+    CaseKind.SETTLEMENT_MISMATCH,
+    CaseKind.MISSING_AT_PROVIDER,
+    CaseKind.PAYOUT_MISMATCH,
+)
+_EXPLAINED = "A later run explained it."
 
 
 class CaseView(Struct):
@@ -44,6 +66,77 @@ _RESOLVE = Statement(
         note=bindparam("note"),
     )
 )
+_RESOLVE_ONCE = Statement(_RESOLVE.clause, must_change_row=True)
+
+
+def _raising() -> Statement:
+    given, merchant = Given(), bindparam("merchant", type_=Text)
+    names = ("id", "kind", "subject", "payment_id", "summary")
+    values = {name: given.text(index) for index, name in enumerate(names)} | {
+        "merchant_id": merchant,
+        "position": func.next_position(merchant),
+        "state": literal("open"),
+        "created_at": bindparam("now", type_=BigInteger),
+    }
+    rows = select(*values.values()).where(true())
+    insert = postgresql.insert(cases).from_select(list(values), rows).inline()
+    fresh = ("state", "summary", "resolved_at", "resolved_by", "note")
+    return Statement(
+        insert.on_conflict_do_update(
+            index_elements=cases.primary_key,
+            set_={name: insert.excluded[name] for name in fresh},
+            # What a person resolved stays resolved; what a file explained can be unexplained again.
+            where=(cases.c.resolved_by == SELF) & (cases.c.note == _EXPLAINED),
+        )
+    )
+
+
+_RAISE = _raising()
+
+
+async def raise_once(
+    database: Database, merchant_id: str, found: Sequence[tuple[Case, str | None]], now: Instant
+) -> None:
+    """Each comes with the id of its payment, if it has one."""
+    rows = {c.id: (c.id, c.kind, c.subject, payment_id, c.summary) for c, payment_id in found}
+    if rows:
+        values = {"rows": to_text([*rows.values()]), "merchant": merchant_id, "now": now}
+        await database.write([(_RAISE, values)])
+
+
+async def open_after(
+    database: Database,
+    merchant_id: str,
+    kind: CaseKind,
+    position: int,
+    limit: int,
+    *conditions: ColumnElement[bool],
+) -> Sequence[Row]:
+    query = select(*cases.c["id", "subject", "position"]).where(
+        *matching(cases, merchant_id=merchant_id, state="open", kind=kind.value),
+        cases.c.position > position,
+        *conditions,
+    )
+    return await database.query(query.order_by(cases.c.position).limit(limit))
+
+
+async def close_explained(
+    database: Database, merchant_id: str, case_ids: Sequence[str], now: Instant
+) -> None:
+    if case_ids:
+        await database.change(
+            update(cases)
+            .where(*matching(cases, merchant_id=merchant_id), cases.c.id.in_(case_ids))
+            .where(cases.c.resolved_at.is_(None))
+            .values(state="resolved", resolved_at=now, resolved_by=SELF, note=_EXPLAINED)
+        )
+
+
+async def resolve_alone(
+    database: Database, merchant_id: str, resolution: Resolution, now: Instant
+) -> None:
+    """For a case that no record decides on. It is a Conflict if the case is not open."""
+    await database.write([(_RESOLVE_ONCE, resolving(merchant_id, resolution, now)[1])])
 
 
 def opening(merchant_id: str, case: Case, payment_id: str | None, now: Instant) -> Write:

@@ -1,25 +1,42 @@
-"""Payments as reconciliation reads them, and the charges that files have listed."""
+"""Payments, refunds and disputes as reconciliation reads them, and which of them no line lists."""
 
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, case, exists, func, select
+from sqlalchemy import ColumnElement, Table, and_, case, exists, func, literal, or_, select
 
-from payonce.database.port import Database, Row, Statement, inserting
-from payonce.store.tables import payments, postings, settled_charges
+from payonce.codec import decode
+from payonce.database.port import Database, Row
+from payonce.store.bulk import Given
+from payonce.store.tables import cases, disputes, payments, postings, refunds
+from payonce.store.tables import settlement_lines as lines
 from payonce_model.instants import Instant
 from payonce_model.ledger import Movement
 from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.payments.records import Dispute, Refund
+
+CAPTURES = ("capture", "refunded_capture")
+# The kind of line that the provider must show for each of these postings.
+LINE_FOR = {
+    Movement.REFUND.value: "refund",
+    Movement.REFUND_REPAID.value: "refund",
+    Movement.REFUND_RETURNED.value: "refund_return",
+    Movement.DISPUTE_OPENED.value: "chargeback",
+    Movement.DISPUTE_WON.value: "chargeback_reversal",
+    Movement.DISPUTE_OVERTURNED.value: "chargeback_reversal",
+}
+
+Key = Literal["provider_charge_id", "settlement_id", "id"]
 
 
-class Booked(NamedTuple):
+class Unlisted(NamedTuple):
+    subject: str
     payment_id: str
     charge_id: str | None
-    state: str
+    amount: int
     currency: str
-    amount_captured: int
-    amount_owed: int
-    refunded_at: Instant | None  # when the refunds came to the whole capture
+    status: str
+    is_due: bool
 
 
 def _last_posted_at(movement: Movement) -> ColumnElement[Any]:
@@ -41,51 +58,110 @@ def _last_posted_at(movement: Movement) -> ColumnElement[Any]:
     )
 
 
+def _lists(column: str, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    same = lines.c.merchant_id == payments.c.merchant_id, lines.c.charge_id == payments.c[column]
+    return exists().where(*same, *conditions).correlate_except(lines)
+
+
+_IS_CAPTURE = or_(*(lines.c.kind == kind for kind in CAPTURES))
+# A line that came before the payment knew its charge is kept under the id that the file gave.
+IS_SETTLED = or_(_lists("provider_charge_id", _IS_CAPTURE), _lists("settlement_id", _IS_CAPTURE))
 _IS_REFUNDED = payments.c.state == PaymentState.REFUNDED.value
-_BOOKED = select(
-    *payments.c["id", "provider_charge_id", "state", "currency", "amount_captured", "amount_owed"],
-    case((_IS_REFUNDED, _last_posted_at(Movement.REFUND))).label("refunded_at"),
-)
-_IS_SETTLED = exists().where(
-    settled_charges.c.merchant_id == payments.c.merchant_id,
-    settled_charges.c.charge_id == payments.c.provider_charge_id,
-)
-_SETTLE = Statement(inserting(settled_charges).on_conflict_do_nothing())
+_LINE_SUBJECT = lines.c.kind + ":" + lines.c.part_id
+_PAYMENT_IDS = payments.c["id", "provider_charge_id", "settlement_id"]
 
 
-async def booked_by(
-    database: Database,
-    merchant_id: str,
-    column: Literal["id", "provider_charge_id"],
-    ids: Sequence[str],
-) -> dict[str, Booked]:
-    if not ids:
-        return {}
-    query = _BOOKED.where(payments.c.merchant_id == merchant_id, payments.c[column].in_(ids))
-    return {row[column]: _booked(row) for row in await database.query(query)}
+async def payments_by(database: Database, merchant_id: str, key: Key, rows: str) -> Sequence[Row]:
+    """For rows of a number and an id: the number, and the payment that has the id."""
+    given = Given(rows)
+    query = select(
+        given.number(0),
+        *_PAYMENT_IDS,
+        *payments.c["state", "currency", "amount_captured"],
+        # A refund that the bank sent back leaves the money with the provider again.
+        case(
+            (_IS_REFUNDED & (payments.c.amount_owed == 0), _last_posted_at(Movement.REFUND))
+        ).label("refunded_at"),
+    ).join_from(given.table, payments, payments.c[key] == given.text(1))
+    return await database.query(query.where(payments.c.merchant_id == merchant_id))
 
 
-async def mark_settled(
-    database: Database, merchant_id: str, charge_ids: Sequence[str], now: Instant
-) -> None:
-    """Charges that we do not know are kept too: a payment may learn of its charge later."""
-    stamp = {"merchant_id": merchant_id, "created_at": now}
-    await database.write([(_SETTLE, stamp | {"charge_id": charge}) for charge in charge_ids])
-
-
-async def unsettled(
-    database: Database, merchant_id: str, start_at: Instant | None, end_at: Instant | None
-) -> AsyncIterator[Booked]:
-    """Payments captured in the period whose charge no file has listed, oldest first."""
-    where = [payments.c.merchant_id == merchant_id, payments.c.amount_captured > 0, ~_IS_SETTLED]
-    if start_at is not None:
-        where.append(_last_posted_at(Movement.CAPTURE) >= start_at)
-    if end_at is not None:
-        where.append(_last_posted_at(Movement.CAPTURE) < end_at)
+async def parts(database: Database, merchant_id: str) -> AsyncIterator[tuple[object, ...]]:
+    """Every refund and dispute, after its provider's id and its payment's ids."""
     async with database.snapshot() as snapshot:
-        async for row in snapshot.stream(_BOOKED.where(*where).order_by(payments.c.position)):
-            yield _booked(row)
+        for table in (refunds, disputes):
+            query = select(table.c.record, *_PAYMENT_IDS).join_from(table, payments, _owner(table))
+            async for row in snapshot.stream(query.where(table.c.merchant_id == merchant_id)):
+                part: Refund | Dispute
+                if table is refunds:
+                    part = decode(row[0], Refund)
+                    provider_id = part.provider_refund_id
+                else:
+                    part = decode(row[0], Dispute)
+                    provider_id = part.provider_dispute_id
+                ids = provider_id, table is refunds, row[1], row[2], row[3]
+                yield *ids, part.state, part.currency, part.amount, part.id
 
 
-def _booked(row: Row) -> Booked:
-    return Booked(row[0], row[1], row[2], row[3], row[4], row[5], row[6])
+async def unlisted_captures(
+    database: Database, merchant_id: str, start: Instant | None, end: Instant | None, lag: int
+) -> AsyncIterator[Unlisted]:
+    """Those of the period, oldest first. One within `lag` of its end is not due."""
+    when = _last_posted_at(Movement.CAPTURE)
+    query = select(
+        payments.c.id.label("subject"),
+        *payments.c["id", "provider_charge_id", "amount_captured", "currency", "state"],
+        literal(True) if end is None else when < end - lag,
+    ).where(payments.c.merchant_id == merchant_id, payments.c.amount_captured > 0, ~IS_SETTLED)
+    query = query.where(*within(when, start, end)).order_by(payments.c.position)
+    async with database.snapshot() as snapshot:
+        async for row in snapshot.stream(query):
+            yield _unlisted(row)
+
+
+async def unlisted_parts(
+    database: Database, merchant_id: str, start: Instant | None, end: Instant, lag: int
+) -> AsyncIterator[Unlisted]:
+    """The same for refunds, chargebacks and their reversals."""
+    kind = case(LINE_FOR, value=postings.c.movement)
+    subject = kind + ":" + postings.c.cause_id
+    # One refund is two postings when it also pays off what was owed.
+    listed = _lists("provider_charge_id", subject == _LINE_SUBJECT)
+    own = (
+        select(
+            subject.label("subject"),
+            *payments.c["id", "provider_charge_id"],
+            *postings.c["amount", "currency", "created_at"],
+            kind.label("kind"),
+        )
+        .join_from(postings, payments, _owner(postings))
+        .where(postings.c.merchant_id == merchant_id, postings.c.movement.in_(LINE_FOR), ~listed)
+        .where(*within(postings.c.created_at, start, end))
+        .subquery()
+    )
+    ids, words = own.c["subject", "id", "provider_charge_id"], own.c["currency", "kind"]
+    query = select(*ids, func.sum(own.c.amount), *words, func.max(own.c.created_at) < end - lag)
+    async with database.snapshot() as snapshot:
+        async for row in snapshot.stream(query.group_by(*ids, *words)):
+            yield _unlisted(row)
+
+
+def is_listed_now() -> ColumnElement[bool]:
+    """Of a case about something missing."""
+    is_listed = or_(
+        and_(cases.c.subject == payments.c.id, IS_SETTLED),
+        _lists("provider_charge_id", cases.c.subject == _LINE_SUBJECT),
+    )
+    return exists().where(_owner(cases), is_listed).correlate(cases)
+
+
+def within(when: Any, start: Instant | None, end: Instant | None) -> list[ColumnElement[bool]]:
+    return [*([] if start is None else [when >= start]), *([] if end is None else [when < end])]
+
+
+def _owner(table: Table) -> ColumnElement[bool]:
+    return and_(payments.c.merchant_id == table.c.merchant_id, payments.c.id == table.c.payment_id)
+
+
+def _unlisted(row: Row) -> Unlisted:
+    return Unlisted(row[0], row[1], row[2], int(row[3]), row[4], row[5], bool(row[6]))

@@ -1,0 +1,89 @@
+"""Keeping a run's lines, and posting those that no payment has posted.
+
+A line is kept first, marked as due. Its postings then go in one write with the removal of that
+mark, so runs may race or crash: whichever comes next posts what is still due, and nothing twice.
+"""
+
+from contextlib import suppress
+
+from payonce.database.port import Conflict, Database, Row, Values, Write
+from payonce.reconciliation.loading import OnProgress
+from payonce.reconciliation.matching import CHARGE, HAS_POSTINGS, NAMES_OUR_CHARGE
+from payonce.reconciliation.report import Progress
+from payonce.reconciliation.settlement import LineKind
+from payonce.reconciliation.worksheet import Worksheet
+from payonce.store import payouts, settlement_lines
+from payonce.store.settlement_lines import DUE, REFUSED, claiming
+from payonce_model.effects import Refusal
+from payonce_model.instants import Instant
+from payonce_model.money import Money
+from payonce_model.payouts import PayoutSeen, charges, observe, payout_id
+
+LINES_PER_POSTING_WRITE = 100
+OF_PAYOUTS = (LineKind.PAYOUT, LineKind.PAYOUT_RETURN)
+
+_STORED = f"""id, l.kind, type, l.currency, fee, net,
+    iif(t.charge_id NOT NULL AND {NAMES_OUR_CHARGE}, t.charge_id, {CHARGE}),
+    source_id, part_id, payout_id, bank_text, earliest_at, is_itemized,
+    coalesce(e.kind, 'matched'), iif({HAS_POSTINGS}, '{DUE}', NULL)"""
+# In the order of the store's key, so that each write touches few pages.
+_TO_STORE = """FROM lines l CROSS JOIN files USING (file)
+    LEFT JOIN ties t ON t.line = l.line LEFT JOIN exceptions e ON e.line = l.line
+    WHERE l.line NOT IN (SELECT line FROM repeats WHERE NOT is_kept) ORDER BY id"""
+_CREDITS = "FROM entries WHERE amount > 0 GROUP BY id"
+
+
+async def keep(
+    sheet: Worksheet,
+    database: Database,
+    merchant_id: str,
+    now: Instant,
+    total: int,
+    tell: OnProgress,
+) -> None:
+    done = 0
+    async for count, rows in sheet.packed(_STORED, _TO_STORE):
+        await settlement_lines.keep_lines(database, merchant_id, rows, now)
+        await tell(Progress("storing", done := done + count, total))
+    async for _, rows in sheet.packed("id, account, currency, amount, booked_on, text", _CREDITS):
+        await settlement_lines.keep_entries(database, merchant_id, rows)
+
+
+async def post_due(database: Database, merchant_id: str, now: Instant, tell: OnProgress) -> None:
+    done = 0
+    while due := await settlement_lines.due_lines(database, merchant_id, LINES_PER_POSTING_WRITE):
+        # Another run has posted some of them. What it left is still due.
+        with suppress(Conflict):
+            plain = [line for line in due if line["kind"] not in OF_PAYOUTS]
+            if writes := [write for line in plain for write in _charging(merchant_id, line, now)]:
+                await database.write(writes)
+            for line in due:
+                if line["kind"] in OF_PAYOUTS:
+                    await database.write(await _paying_out(database, merchant_id, line, now))
+        await tell(Progress("closing", done := done + len(due), None))
+
+
+def payout_seen(line: Row | Values) -> PayoutSeen:
+    money = Money(abs(line["net"] + line["fee"]), line["currency"])
+    if line["kind"] == LineKind.PAYOUT_RETURN:
+        return PayoutSeen(line["source_id"], money, is_returned=True)
+    about = line["batch"], line["bank_text"], line["occurred_at"]
+    return PayoutSeen(line["source_id"], money, False, *about)
+
+
+def _charging(merchant_id: str, line: Row, now: Instant) -> list[Write]:
+    fee = -line["net"] if line["kind"] == LineKind.FEE else line["fee"]
+    reserved = -line["net"] - fee if line["kind"] == LineKind.RESERVE else 0
+    postings = charges(fee, reserved, line["currency"], line["id"])
+    return [claiming(merchant_id, line["id"]), *payouts.posting(merchant_id, postings, now)]
+
+
+async def _paying_out(database: Database, merchant_id: str, line: Row, now: Instant) -> list[Write]:
+    seen = payout_seen(line)
+    own_id = payout_id(merchant_id, seen.provider_payout_id)
+    try:
+        steps = observe(own_id, await payouts.find_payout(database, merchant_id, own_id), seen, now)
+    except Refusal:
+        return [claiming(merchant_id, line["id"], REFUSED)]
+    writes = [write for step in steps for write in payouts.writes_of(merchant_id, step, now)]
+    return _charging(merchant_id, line, now) + writes

@@ -1,0 +1,82 @@
+"""Exceptions as cases: raised once, and closed when a later run explains them."""
+
+from collections.abc import AsyncIterator, Sequence
+
+from sqlalchemy import ColumnElement
+
+from payonce.codec import to_text
+from payonce.database.port import Database, Row
+from payonce.reconciliation.report import Discrepancy, Kind, Run
+from payonce.reconciliation.worksheet import Worksheet
+from payonce.store import cases, settlements
+from payonce_model.effects import Case, CaseKind
+from payonce_model.identifiers import derived_id
+from payonce_model.instants import Instant
+
+CASES_PER_WRITE = 500
+
+_CASE_KINDS = {
+    Kind.MISSING_AT_PROVIDER: CaseKind.MISSING_AT_PROVIDER,
+    Kind.PAYOUT_UNEXPLAINED: CaseKind.PAYOUT_MISMATCH,
+    Kind.PAYOUT_RETURNED: CaseKind.PAYOUT_MISMATCH,
+    Kind.BANK_MISMATCH: CaseKind.PAYOUT_MISMATCH,
+}
+_SOUND_NOW = """SELECT id FROM lines LEFT JOIN exceptions e USING (line)
+    WHERE id IN (SELECT value FROM json_each(?)) GROUP BY id HAVING count(e.line) = 0"""
+
+
+async def raise_cases(
+    database: Database, merchant_id: str, run: Run, found: Sequence[Discrepancy], now: Instant
+) -> None:
+    raised = []
+    for each in found:
+        # Other money is another matter, even where a person has resolved the first.
+        money = [side and (side.amount, side.currency) for side in (each.ours, each.theirs)]
+        each.case_id = derived_id("case", merchant_id, each.kind, each.subject, money)
+        kind = _CASE_KINDS.get(each.kind, CaseKind.SETTLEMENT_MISMATCH)
+        case = Case(each.case_id, kind, each.subject, _summary(each, run))
+        raised.append((case, each.ours.payment_id if each.ours else None))
+        run.add(each)
+    await cases.raise_once(database, merchant_id, raised, now)
+
+
+def _summary(found: Discrepancy, run: Run) -> str:
+    place = f" at line {found.line} of {found.file or 'the upload'}" if found.line else ""
+    sides = f"Ours: {found.ours or 'nothing'}. Theirs: {found.theirs or 'nothing'}."
+    return f"{found.kind}{place}, in {run.id}. {sides}"
+
+
+async def close_explained(
+    sheet: Worksheet, database: Database, merchant_id: str, now: Instant
+) -> None:
+    async def close(rows: Sequence[Row]) -> None:
+        await cases.close_explained(database, merchant_id, [row["id"] for row in rows], now)
+
+    async for rows in _open(database, merchant_id, CaseKind.SETTLEMENT_MISMATCH):
+        subjects = to_text([row["subject"] for row in rows])
+        sound = {row[0] for row in await sheet.query(_SOUND_NOW, subjects)}
+        await close([row for row in rows if row["subject"] in sound])
+    is_listed = settlements.is_listed_now()
+    async for rows in _open(database, merchant_id, CaseKind.MISSING_AT_PROVIDER, is_listed):
+        await close(rows)
+
+
+async def review_payouts(
+    database: Database, merchant_id: str, run: Run, found: Sequence[Discrepancy], now: Instant
+) -> None:
+    await raise_cases(database, merchant_id, run, found, now)
+    reviewed, standing = {payout.id for payout in run.payouts}, {each.case_id for each in found}
+    async for rows in _open(database, merchant_id, CaseKind.PAYOUT_MISMATCH):
+        past = [r["id"] for r in rows if r["subject"] in reviewed and r["id"] not in standing]
+        await cases.close_explained(database, merchant_id, past, now)
+
+
+async def _open(
+    database: Database, merchant_id: str, kind: CaseKind, *conditions: ColumnElement[bool]
+) -> AsyncIterator[Sequence[Row]]:
+    position = 0
+    while rows := await cases.open_after(
+        database, merchant_id, kind, position, CASES_PER_WRITE, *conditions
+    ):
+        yield rows
+        position = rows[-1]["position"]

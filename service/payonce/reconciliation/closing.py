@@ -1,0 +1,186 @@
+"""The closing report. What it could not observe, it lists as unproven."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from msgspec import Struct, field
+
+from payonce.clock import to_datetime, to_instant
+from payonce.codec import decode
+from payonce.database.port import Database, Snapshot
+from payonce.errors import invalid_request
+from payonce.reconciliation.payouts import prove
+from payonce.reconciliation.proofs import PayoutDetail
+from payonce.reconciliation.report import Run
+from payonce.store import closing, ledger, payouts, tables
+from payonce.store.closing import Bound
+from payonce.store.ledger import Equation
+from payonce.store.settlements import within
+from payonce_model.ledger import Account
+from payonce_model.money import Money
+from payonce_model.payments.records import Payment
+
+_COMPARED = ("captured", "refunded", "charged_back", "disputed", "owed")
+
+
+class Count(Struct):
+    count: int = 0
+    amount: int = 0
+
+
+class Join(Struct):
+    """Our movements of one kind, by whether a provider's line has matched each."""
+
+    verified: Count = field(default_factory=Count)
+    unverified: Count = field(default_factory=Count)
+
+
+class CurrencyReport(Struct):
+    currency: str
+    equation: Equation
+    # The payments' own amounts come to what the ledger holds, over all time.
+    closes: bool = True
+    reserved: int = 0
+    paid_out: int = 0
+    joins: dict[str, Join] = field(default_factory=dict)
+    payouts: list[PayoutDetail] = field(default_factory=list)
+    lines_without_payout: Count = field(default_factory=Count)
+    lines_not_posted: Count = field(default_factory=Count)
+    unknown_outcomes: int = 0
+    unproven: list[str] = field(default_factory=list)
+
+
+class ListingRead(Struct):
+    run_id: str | None
+    name: str | None
+    format: str
+    rows: int
+    is_complete: bool
+
+
+class OpenCases(Struct):
+    kind: str
+    count: int
+    oldest_at: datetime
+
+
+class ClosingReport(Struct):
+    start: datetime | None = field(name="from")
+    end: datetime | None = field(name="to")
+    currencies: list[CurrencyReport]
+    listings: list[ListingRead]
+    open_cases: list[OpenCases]
+    # What holds for every currency.
+    unproven: list[str]
+
+    @property
+    def has_faults(self) -> bool:
+        return bool(self.open_cases) or not all(each.closes for each in self.currencies)
+
+
+class _Currencies(dict[str, CurrencyReport]):
+    def __init__(self, moved: ledger.Totals) -> None:
+        self._moved = moved
+
+    def __missing__(self, code: str) -> CurrencyReport:
+        report = self[code] = CurrencyReport(code, ledger.equation(code, self._moved))
+        report.reserved = self._moved[code, Account.RESERVE]
+        report.paid_out = self._moved[code, Account.BANK]
+        return report
+
+
+async def closing_report(
+    database: Database, merchant_id: str, start: datetime | None, end: datetime | None
+) -> ClosingReport:
+    if start and end and start >= end:
+        raise invalid_request("`from` must be earlier than `to`.")
+    first, last = (to_instant(time) if time else None for time in (start, end))
+    async with database.snapshot() as snapshot:
+        reports = await _equations(snapshot, merchant_id, first, last)
+        await _add_joins(snapshot, merchant_id, first, last, reports)
+        await _add_unknown_outcomes(snapshot, merchant_id, reports)
+        stream = snapshot.stream(closing.finished_runs(merchant_id, first, last))
+        runs = [decode(row[0], Run) async for row in stream]
+        stream = snapshot.stream(closing.open_cases(merchant_id))
+        cases = [OpenCases(row[0], row[1], to_datetime(row[2])) async for row in stream]
+    booked = within(tables.payouts.c.created_at, first, last)
+    for payout in await payouts.payouts_where(database, merchant_id, *booked):
+        reports[payout.money.currency].payouts.append(await prove(database, merchant_id, payout))
+    for report in reports.values():
+        report.unproven = list(_unproven_in(report))
+    listings = [
+        ListingRead(run.id, file.name, file.format, file.rows, file.is_complete)
+        for run in runs
+        for file in run.files
+    ]
+    currencies = [reports[code] for code in sorted(reports)]
+    return ClosingReport(start, end, currencies, listings, cases, _gaps(runs, first, last))
+
+
+async def _equations(snapshot: Snapshot, merchant_id: str, start: Bound, end: Bound) -> _Currencies:
+    sums = ledger.sums_by_route(merchant_id)
+    moved = posted = ledger.totals_of([row async for row in snapshot.stream(sums)])
+    if period := within(tables.postings.c.created_at, start, end):
+        moved = ledger.totals_of([row async for row in snapshot.stream(sums.where(*period))])
+    stream = snapshot.stream(closing.shown_by_payments(merchant_id))
+    shown = {row["currency"]: [int(row[name]) for name in _COMPARED] async for row in stream}
+    reports = _Currencies(moved)
+    for code in {*shown, *(code for code, _ in posted)}:
+        booked = [getattr(ledger.equation(code, posted), name) for name in _COMPARED]
+        reports[code].closes = booked == shown.get(code, [0] * len(_COMPARED))
+    return reports
+
+
+async def _add_joins(
+    snapshot: Snapshot, merchant_id: str, start: Bound, end: Bound, reports: _Currencies
+) -> None:
+    async for row in snapshot.stream(closing.movements(merchant_id, start, end)):
+        join = reports[row[0]].joins.setdefault(row[1], Join())
+        count = join.verified if row[2] else join.unverified
+        count.count, count.amount = row[3], int(row[4])
+    async for row in snapshot.stream(closing.lines_without_payout(merchant_id, start, end)):
+        reports[row[0]].lines_without_payout = Count(row[1], int(row[2]))
+    async for row in snapshot.stream(closing.unaccounted_lines(merchant_id, start, end)):
+        reports[row[0]].lines_not_posted = Count(row[1], int(row[2]))
+
+
+async def _add_unknown_outcomes(snapshot: Snapshot, merchant_id: str, reports: _Currencies) -> None:
+    async for row in snapshot.stream(closing.with_operations(merchant_id)):
+        payment = decode(row[0], Payment)
+        unknown = sum(operation.may_take_effect for operation in payment.operations)
+        reports[payment.currency].unknown_outcomes += unknown
+
+
+def _unproven_in(report: CurrencyReport) -> Iterator[str]:
+    def counted(what: str, count: Count) -> Iterator[str]:
+        if count.count:
+            yield f"{what}: {count.count}, for {Money(count.amount, report.currency)}."
+
+    for kind, join in report.joins.items():
+        yield from counted(f"Each {kind} that no provider's line has matched", join.unverified)
+    yield from counted("Lines in no payout on record", report.lines_without_payout)
+    yield from counted("Adjustments and unknown lines, not posted", report.lines_not_posted)
+    for payout in report.payouts:
+        if not payout.is_reconciled:
+            yield f"Payout {payout.provider_payout_id} is not reconciled."
+    if report.unknown_outcomes:
+        yield f"Provider calls with an unknown outcome: {report.unknown_outcomes}."
+    if suspense := report.equation.suspense:
+        yield f"Money in suspense: {Money(suspense, report.currency)}."
+
+
+def _gaps(runs: Sequence[Run], start: Bound, end: Bound) -> list[str]:
+    """Only complete listings, end to end, can show that the provider holds nothing else."""
+    spans = sorted(
+        (to_instant(run.start) if run.start else 0, to_instant(run.end or run.created_at))
+        for run in runs
+        if any(file.is_complete for file in run.files)
+    )
+    reached = start or 0
+    for first, last in spans:
+        if first <= reached:
+            reached = max(reached, last)
+    if end is not None and reached >= end:
+        return []
+    since = f"from {to_datetime(reached):%Y-%m-%dT%H:%M:%SZ}" if reached else "from the beginning"
+    return [f"No complete listing covers the time {since}: the provider may hold other lines."]

@@ -1,0 +1,154 @@
+"""A run against the merchant's own list of payments. It needs no database and keeps nothing."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+
+from payonce.clock import to_datetime
+from payonce.reconciliation import matching, payouts, proofs
+from payonce.reconciliation.booking import payout_seen
+from payonce.reconciliation.lines import Source
+from payonce.reconciliation.loading import Listing, add_some, load, naming
+from payonce.reconciliation.matching import (
+    ALONE,
+    AMOUNT,
+    CHARGE,
+    CURRENCY,
+    IS_CAPTURE,
+    IS_OF_PAYMENT,
+    IS_REPEAT,
+    IS_UNTIED,
+)
+from payonce.reconciliation.readers.books import read_books
+from payonce.reconciliation.report import Discrepancy, Kind, Progress, Run, Side
+from payonce.reconciliation.run import BATCH_LINES, Watcher
+from payonce.reconciliation.worksheet import Worksheet, open_worksheet
+from payonce.store.payouts import BankEntryView, Tally
+from payonce_model.effects import Refusal
+from payonce_model.instants import Instant
+from payonce_model.payouts import Payout, observe
+
+_SHARED = "SELECT reference FROM books WHERE reference NOT NULL GROUP BY 1 HAVING count(*) > 1"
+_TIE = f"""INSERT OR IGNORE INTO ties (line, payment_id, charge_id, state, currency, amount, book)
+    SELECT l.line, b.reference, b.provider_id, 'line ' || b.number, b.currency, b.amount, b.line
+    FROM lines l CROSS JOIN books b WHERE {IS_OF_PAYMENT} AND {IS_UNTIED}"""
+_TIE_ALL = f"""
+CREATE INDEX books_by_id ON books (provider_id);
+CREATE INDEX books_by_reference ON books (reference);
+{_TIE} AND b.provider_id = l.charge_id;
+{_TIE} AND b.provider_id = l.settlement_charge_id;
+{_TIE} AND b.reference = coalesce(l.reference, l.payment_id) AND b.reference NOT IN ({_SHARED})
+"""
+# The books hold payments alone, so a refund or chargeback can only be checked to fit its payment.
+_VERDICT = f"""CASE
+    WHEN {IS_REPEAT} THEN 'duplicate'
+    WHEN NOT {IS_OF_PAYMENT} THEN CASE {ALONE} END
+    WHEN t.line IS NULL THEN iif(
+        coalesce(l.reference, l.payment_id) IN ({_SHARED}), 'ambiguous_reference', 'unknown_to_us')
+    WHEN t.charge_id NOT IN ({CHARGE}, coalesce(l.settlement_charge_id, '')) THEN 'id_mismatch'
+    WHEN {CURRENCY} <> t.currency THEN 'currency_mismatch'
+    WHEN iif({IS_CAPTURE}, {AMOUNT} <> t.amount, {AMOUNT} > t.amount) THEN 'amount_mismatch'
+    {ALONE}
+END"""
+# Two charges that only a reference ties to one row, in a format of any kind.
+_SECOND_CHARGES = f"""INSERT INTO exceptions (line, kind) SELECT line, 'duplicate' FROM (
+    SELECT line, row_number() OVER (PARTITION BY book ORDER BY line) AS copy
+    FROM lines l JOIN ties USING (line)
+    WHERE {IS_CAPTURE} AND line NOT IN (SELECT line FROM exceptions)
+) WHERE copy > 1"""
+_UNLISTED = """SELECT number, reference, provider_id, amount, currency,
+        coalesce(provider_id IN (SELECT b.provider_id FROM books b WHERE b.line IN listed), false)
+    FROM books WHERE line NOT IN listed ORDER BY line"""
+_LISTED = (
+    f"CREATE TABLE listed AS SELECT book FROM ties JOIN lines l USING (line) WHERE {IS_CAPTURE}"
+)
+_PAYOUT_COLUMNS = (
+    "kind",
+    "source_id",
+    "net",
+    "fee",
+    "currency",
+    "batch",
+    "bank_text",
+    "occurred_at",
+)
+_PAYOUT_LINES = """
+    SELECT kind, source_id, net, fee, currency, payout_id, bank_text, earliest_at, line
+    FROM lines WHERE kind IN ('payout', 'payout_return') ORDER BY kind, line"""
+_TALLIES = """SELECT payout_id, currency, l.kind, coalesce(e.kind, 'matched'), count(*), sum(net)
+    FROM lines l LEFT JOIN exceptions e USING (line) WHERE payout_id NOT NULL
+    AND line NOT IN (SELECT line FROM repeats WHERE NOT is_kept) GROUP BY 1, 2, 3, 4"""
+_CREDITS = """SELECT id, account, amount, currency, booked_on, text FROM entries
+    WHERE amount > 0 AND (amount = ? OR booked_on BETWEEN ? AND ?) GROUP BY id"""
+
+
+async def reconcile_with_books(
+    books: Source, listings: Sequence[Listing], now: Instant, watch: Watcher = lambda run: None
+) -> Run:
+    run = Run(None, None, None, 0, to_datetime(now), to_datetime(now))
+
+    async def tell(progress: Progress) -> None:
+        run.progress = progress
+        watch(run)
+
+    with open_worksheet(BATCH_LINES) as sheet:
+        with naming(books.name):
+            rows = await asyncio.to_thread(read_books, books.content)
+            while await add_some(sheet, 0, rows, "books"):
+                pass
+        run.files = await load(sheet, listings, tell)
+        await sheet.script(_TIE_ALL)
+        await matching.record_verdicts(sheet, _VERDICT)
+        await sheet.script(f"{_SECOND_CHARGES};{_LISTED}")
+        run.payouts = await _prove(sheet, await _payouts(sheet, now))
+        await matching.count_sound_lines(sheet, run)
+        async for found in matching.exceptions(sheet, run):
+            for each in found:
+                run.add(each)
+        for each in (each for payout in run.payouts for each in payouts.discrepancies(payout)):
+            run.add(each)
+        await _add_unlisted(sheet, run, books.name)
+    run.state, run.progress = "finished", None
+    return run
+
+
+async def _add_unlisted(sheet: Worksheet, run: Run, file: str | None) -> None:
+    async for rows in sheet.batches(_UNLISTED):
+        for number, reference, provider_id, amount, currency, is_repeat in rows:
+            kind = Kind.DUPLICATE if is_repeat else Kind.MISSING_AT_PROVIDER
+            ours = Side(reference, provider_id, amount, currency, f"line {number}")
+            subject = provider_id or reference
+            run.add(Discrepancy(kind, reference, provider_id, ours, None, file, number, subject))
+
+
+async def _payouts(sheet: Worksheet, now: Instant) -> list[Payout]:
+    known: dict[str, Payout] = {}
+    for *cells, line in await sheet.query(_PAYOUT_LINES):
+        seen = payout_seen(dict(zip(_PAYOUT_COLUMNS, cells, strict=True)))
+        name = seen.provider_payout_id
+        try:
+            for step in observe(name, known.get(name), seen, now):
+                known[name] = step.payout
+        except Refusal:
+            refuse = "INSERT OR IGNORE INTO exceptions (line, kind) VALUES (?, 'amount_mismatch')"
+            await sheet.query(refuse, line)
+    return list(known.values())
+
+
+async def _prove(sheet: Worksheet, known: Sequence[Payout]) -> list[proofs.PayoutDetail]:
+    tallies: dict[tuple[str | None, str], list[Tally]] = {}
+    for batch, currency, *tally in await sheet.query(_TALLIES):
+        tallies.setdefault((batch, currency), []).append(Tally(*tally))
+    uses = Counter(payout.bank_text for payout in known)
+    taken: set[str] = set()
+    details = []
+    for payout in known:
+        rows = await sheet.query(_CREDITS, payout.money.amount, *proofs.bank_days(payout))
+        free = [BankEntryView(*row) for row in rows if row[0] not in taken]
+        texts = proofs.references(payout, has_own_text=uses[payout.bank_text] == 1)
+        bank = proofs.bank_proof(payout, texts, free)
+        if bank.status == "proven":
+            taken.add(bank.entries[0].id)
+        own = tallies.get((payout.batch, payout.money.currency), [])
+        details.append(proofs.detail(payout, own, bank))
+    return details

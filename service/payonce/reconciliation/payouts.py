@@ -1,0 +1,125 @@
+"""Proving the payouts that are on record, and tying them to the bank."""
+
+from contextlib import suppress
+
+from payonce.database.port import Conflict, Database
+from payonce.errors import Problem, not_found
+from payonce.reconciliation import proofs
+from payonce.reconciliation.proofs import BankProof, PayoutDetail
+from payonce.reconciliation.report import Discrepancy, Kind, Side
+from payonce.reconciliation.worksheet import Worksheet
+from payonce.store import payouts, tables
+from payonce.store.payouts import BankEntryView
+from payonce_model.effects import Refusal, RefusalCode
+from payonce_model.instants import Instant
+from payonce_model.lifecycles.payout import PAID, RETURNED
+from payonce_model.money import Money
+from payonce_model.payouts import Credit, Payout, tie_to_bank
+
+
+async def read_payout(database: Database, merchant_id: str, payout_id: str) -> PayoutDetail:
+    return await prove(database, merchant_id, await _load(database, merchant_id, payout_id))
+
+
+async def prove(database: Database, merchant_id: str, payout: Payout) -> PayoutDetail:
+    tallies = await payouts.tallies(database, merchant_id, payout)
+    return proofs.detail(payout, tallies, await _bank(database, merchant_id, payout))
+
+
+async def confirm_credit(
+    database: Database, merchant_id: str, payout_id: str, entry_id: str, name: str, now: Instant
+) -> PayoutDetail:
+    payout = await _load(database, merchant_id, payout_id)
+    if (entry := await payouts.find_entry(database, merchant_id, entry_id)) is None:
+        raise not_found("bank entry")
+    try:
+        await _credit(database, merchant_id, payout, entry, name, now)
+    except Refusal as refusal:
+        raise Problem(409, refusal.code, refusal.detail) from None
+    except Conflict:
+        detail = "The entry belongs to another payout, or this payout has just changed."
+        raise Problem(409, RefusalCode.ILLEGAL_TRANSITION, detail) from None
+    return await read_payout(database, merchant_id, payout_id)
+
+
+async def review(
+    sheet: Worksheet, database: Database, merchant_id: str, now: Instant
+) -> list[PayoutDetail]:
+    """The payouts that a run's lines name, and those that its statements say something about."""
+    on_record = await payouts.payouts_where(database, merchant_id)
+    if not on_record:
+        return []
+    named = {
+        name
+        for (name,) in await sheet.query(
+            "SELECT payout_id FROM lines WHERE payout_id NOT NULL UNION"
+            " SELECT source_id FROM lines WHERE kind IN ('payout', 'payout_return')"
+        )
+    }
+    entry_ids = {row[0] for row in await sheet.query("SELECT id FROM entries WHERE amount > 0")}
+    reviewed = []
+    for payout in on_record:
+        is_named = bool({payout.batch, payout.provider_payout_id} & named)
+        may_be_shown = payout.credit.entry_id in entry_ids if payout.credit else bool(entry_ids)
+        if is_named or may_be_shown:
+            bank = await _bank(database, merchant_id, payout)
+            if bank.status == "proven" and payout.credit is None:
+                with suppress(Conflict):
+                    await _credit(database, merchant_id, payout, bank.entries[0], None, now)
+            if is_named or any(entry.id in entry_ids for entry in bank.entries):
+                reviewed.append(await read_payout(database, merchant_id, payout.id))
+    return reviewed
+
+
+def discrepancies(payout: PayoutDetail) -> list[Discrepancy]:
+    def side(amount: int, status: str, currency: str = payout.currency) -> Side:
+        return Side(None, payout.provider_payout_id, amount, currency, status)
+
+    lines, bank, paid = payout.proofs.lines, payout.proofs.bank, side(payout.amount, payout.state)
+    found: list[tuple[Kind, Side | None, Side]] = []
+    if lines.status == "failed":
+        gap = Money(lines.unexplained, payout.currency)
+        found.append((Kind.PAYOUT_UNEXPLAINED, side(lines.total, f"{gap} unexplained"), paid))
+    if bank.status == "failed":
+        credited = sum(entry.amount for entry in bank.entries)
+        at_bank = side(credited, "credited", bank.entries[0].currency)
+        found.append((Kind.BANK_MISMATCH, at_bank, paid))
+    if payout.state is RETURNED:
+        found.append((Kind.PAYOUT_RETURNED, None, paid))
+    return [
+        Discrepancy(kind, None, None, ours, theirs, None, None, payout.id)
+        for kind, ours, theirs in found
+    ]
+
+
+async def _load(database: Database, merchant_id: str, payout_id: str) -> Payout:
+    if (payout := await payouts.find_payout(database, merchant_id, payout_id)) is None:
+        raise not_found("payout")
+    return payout
+
+
+async def _bank(database: Database, merchant_id: str, payout: Payout) -> BankProof:
+    if credit := payout.credit:
+        entry = await payouts.find_entry(database, merchant_id, credit.entry_id)
+        if entry is None or payout.state is not PAID:
+            return BankProof("unproven", [entry] if entry else [])
+        return BankProof("confirmed" if credit.confirmed_by else "proven", [entry])
+    has_own_text = False
+    if payout.bank_text:
+        same_text = tables.payouts.c.bank_text == payout.bank_text
+        has_own_text = len(await payouts.payouts_where(database, merchant_id, same_text)) == 1
+    texts, days = proofs.references(payout, has_own_text=has_own_text), proofs.bank_days(payout)
+    free = await payouts.free_entries(database, merchant_id, payout.money.amount, texts, days)
+    return proofs.bank_proof(payout, texts, free)
+
+
+async def _credit(
+    database: Database,
+    merchant_id: str,
+    payout: Payout,
+    entry: BankEntryView,
+    name: str | None,
+    now: Instant,
+) -> None:
+    step = tie_to_bank(payout, Credit(entry.id, Money(entry.amount, entry.currency), name), now)
+    await database.write([*payouts.writes_of(merchant_id, step, now)])

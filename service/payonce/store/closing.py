@@ -1,0 +1,92 @@
+"""The sums behind the closing report. Each query gives one row a currency, or a few."""
+
+from sqlalchemy import ClauseElement, case, exists, func, select
+
+from payonce.store.paging import matching
+from payonce.store.settlements import CAPTURES, LINE_FOR, within
+from payonce.store.tables import cases, payments, payouts, postings, reconciliation_runs
+from payonce.store.tables import settlement_lines as lines
+from payonce_model.instants import Instant
+from payonce_model.ledger import Movement
+
+Bound = Instant | None
+
+
+def shown_by_payments(merchant_id: str) -> ClauseElement:
+    amounts = ("captured", "refunded", "charged_back", "disputed", "owed")
+    sums = (func.sum(payments.c[f"amount_{name}"]).label(name) for name in amounts)
+    query = select(payments.c.currency, *sums).where(payments.c.merchant_id == merchant_id)
+    return query.group_by(payments.c.currency)
+
+
+def movements(merchant_id: str, start: Bound, end: Bound) -> ClauseElement:
+    """Our captures, refunds and chargebacks, by whether a line has matched each."""
+    is_capture = postings.c.movement == Movement.CAPTURE.value
+    kind = case(LINE_FOR, value=postings.c.movement, else_="capture")
+    is_matched = exists().where(
+        lines.c.merchant_id == merchant_id,
+        lines.c.charge_id == payments.c.provider_charge_id,
+        lines.c.verdict == "matched",
+        (is_capture & lines.c.kind.in_(CAPTURES))
+        | ((lines.c.kind == kind) & (lines.c.part_id == postings.c.cause_id))
+        | ((lines.c.kind == "refunded_capture") & (postings.c.movement == Movement.REFUND.value)),
+    )
+    is_its_payment = (payments.c.merchant_id == merchant_id) & (
+        payments.c.id == postings.c.payment_id
+    )
+    each = (
+        select(postings.c.currency, kind.label("kind"), is_matched.label("is_matched"))
+        .add_columns(postings.c.amount)
+        .join_from(postings, payments, is_its_payment)
+        .where(postings.c.merchant_id == merchant_id, *within(postings.c.created_at, start, end))
+        .where(postings.c.movement.in_([Movement.CAPTURE.value, *LINE_FOR]))
+        .subquery()
+    )
+    groups = each.c["currency", "kind", "is_matched"]
+    return select(*groups, func.count(), func.sum(each.c.amount)).group_by(*groups)
+
+
+def unaccounted_lines(merchant_id: str, start: Bound, end: Bound) -> ClauseElement:
+    """Adjustments, and lines whose type is unknown: on record, and not in the ledger."""
+    query = select(lines.c.currency, func.count(), func.sum(lines.c.net)).where(
+        lines.c.merchant_id == merchant_id,
+        lines.c.kind.in_(("adjustment", "unknown")),
+        lines.c.type != "partial_capture_reversal",
+        *within(lines.c.created_at, start, end),
+    )
+    return query.group_by(lines.c.currency)
+
+
+def lines_without_payout(merchant_id: str, start: Bound, end: Bound) -> ClauseElement:
+    is_paid_out = exists().where(
+        payouts.c.merchant_id == merchant_id,
+        payouts.c.batch == lines.c.batch,
+        payouts.c.currency == lines.c.currency,
+    )
+    query = select(lines.c.currency, func.count(), func.sum(lines.c.net)).where(
+        lines.c.merchant_id == merchant_id, ~is_paid_out, *within(lines.c.created_at, start, end)
+    )
+    return query.group_by(lines.c.currency)
+
+
+def with_operations(merchant_id: str) -> ClauseElement:
+    """The records of payments that have a provider call outstanding."""
+    has_some = payments.c.record.contains('"operations":[{', autoescape=True)
+    return select(payments.c.record).where(payments.c.merchant_id == merchant_id, has_some)
+
+
+def open_cases(merchant_id: str) -> ClauseElement:
+    query = select(cases.c.kind, func.count(), func.min(cases.c.created_at))
+    return query.where(*matching(cases, merchant_id=merchant_id, state="open")).group_by("kind")
+
+
+def finished_runs(merchant_id: str, start: Bound, end: Bound) -> ClauseElement:
+    """Those whose period meets this one. A run without an end covers nothing later than itself."""
+    run = reconciliation_runs.c
+    return (
+        select(run.record)
+        .where(*matching(reconciliation_runs, merchant_id=merchant_id, state="finished"))
+        .where(*within(func.coalesce(run.end_at - 1, run.created_at), start, None))
+        .where(*within(func.coalesce(run.start_at, 0), None, end))
+        .order_by(run.position)
+    )

@@ -1,0 +1,116 @@
+"""The provider's lines and the bank's credits. Each is kept once, under its own id."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import BigInteger, Table, Text, bindparam, case, func, or_, select, true, update
+from sqlalchemy.dialects import postgresql
+
+from payonce.database.port import Database, Row, Statement, Write
+from payonce.store.bulk import Given
+from payonce.store.tables import bank_entries
+from payonce.store.tables import settlement_lines as lines
+from payonce_model.instants import Instant
+
+DUE, DONE, REFUSED = "due", "done", "refused"
+_STAMPS = {"merchant_id": Text, "created_at": BigInteger}
+
+
+def _inserting_given(table: Table) -> postgresql.Insert:
+    """Each row gives the table's columns in order, without those of `_STAMPS`."""
+    given = Given()
+    own = [column for column in table.c if column.name not in _STAMPS]
+    stamps = [name for name in _STAMPS if name in table.c]
+    values = select(
+        *(
+            given.number(index) if isinstance(column.type, BigInteger) else given.text(index)
+            for index, column in enumerate(own)
+        ),
+        *(bindparam(f"this_{name}", type_=_STAMPS[name]) for name in stamps),
+    )
+    # Without a WHERE, SQLite reads ON CONFLICT as part of a join.
+    return postgresql.insert(table).from_select([*own, *stamps], values.where(true())).inline()
+
+
+def _keeping_lines() -> Statement:
+    insert = _inserting_given(lines)
+    new, old = insert.excluded, lines.c
+    # A later word corrects a line, unless the ledger has been told of it.
+    changes: dict[str, Any] = {
+        name: case((old.posting.is_(None), new[name]), else_=old[name])
+        for name in ("kind", "type", "currency", "fee", "net", "posting")
+    }
+    # A format that leaves an id out does not take it back.
+    for name in ("charge_id", "source_id", "part_id", "batch", "bank_text"):
+        changes[name] = func.coalesce(new[name], old[name])
+    changes["verdict"] = new.verdict
+    is_news = or_(*(old[name].is_distinct_from(value) for name, value in changes.items()))
+    return Statement(
+        insert.on_conflict_do_update(index_elements=lines.primary_key, set_=changes, where=is_news)
+    )
+
+
+_KEEP_LINES = _keeping_lines()
+_KEEP_ENTRIES = Statement(_inserting_given(bank_entries).on_conflict_do_nothing())
+_CLAIM = Statement(
+    update(lines)
+    .where(
+        lines.c.merchant_id == bindparam("merchant"),
+        lines.c.id == bindparam("this_id"),
+        lines.c.posting == DUE,
+    )
+    .values(posting=bindparam("outcome")),
+    must_change_row=True,
+)
+
+
+async def keep_lines(database: Database, merchant_id: str, rows: str, now: Instant) -> None:
+    values = {"rows": rows, "this_merchant_id": merchant_id, "this_created_at": now}
+    await database.write([(_KEEP_LINES, values)])
+
+
+async def keep_entries(database: Database, merchant_id: str, rows: str) -> None:
+    await database.write([(_KEEP_ENTRIES, {"rows": rows, "this_merchant_id": merchant_id})])
+
+
+async def due_lines(database: Database, merchant_id: str, limit: int) -> Sequence[Row]:
+    query = select(lines).where(lines.c.merchant_id == merchant_id, lines.c.posting == DUE)
+    return await database.query(query.order_by(lines.c.id).limit(limit))
+
+
+def claiming(merchant_id: str, line_id: str, outcome: str = DONE) -> Write:
+    """Goes with the line's postings, so that only one writer ever makes them."""
+    return _CLAIM, {"merchant": merchant_id, "this_id": line_id, "outcome": outcome}
+
+
+async def listed_before(database: Database, merchant_id: str, rows: str) -> Sequence[Row]:
+    """For rows of a number, id, kind, charge and part: those that another line has matched."""
+    given = Given(rows)
+    query = select(given.number(0)).join_from(
+        given.table, lines, lines.c.charge_id == given.text(3)
+    )
+    return await database.query(
+        query.where(
+            lines.c.merchant_id == merchant_id,
+            lines.c.id != given.text(1),
+            lines.c.kind == given.text(2),
+            lines.c.part_id.is_not_distinct_from(given.text(4)),
+            lines.c.is_itemized == 1,
+            lines.c.verdict == "matched",
+        )
+    )
+
+
+async def posted_otherwise(database: Database, merchant_id: str, rows: str) -> Sequence[Row]:
+    """For rows of a number, id, net, fee and currency: those that the ledger has differently."""
+    given = Given(rows)
+    query = select(given.number(0)).join_from(given.table, lines, lines.c.id == given.text(1))
+    differs = or_(
+        lines.c.net != given.number(2),
+        lines.c.fee != given.number(3),
+        lines.c.currency != given.text(4),
+        lines.c.posting == REFUSED,
+    )
+    return await database.query(
+        query.where(lines.c.merchant_id == merchant_id, lines.c.posting.is_not(None), differs)
+    )
