@@ -1,4 +1,4 @@
-"""What a reader yields, whatever the format."""
+"""A file to read, its limit, and the error that names the line at fault."""
 
 from os import SEEK_END
 from typing import BinaryIO, NamedTuple
@@ -7,22 +7,10 @@ from payonce.errors import Problem
 
 MAX_FILE_BYTES = 512 << 20
 
-CAPTURED = "captured"
-REFUNDED = "refunded"
-
 
 class Source(NamedTuple):
     name: str | None  # an upload has none
     content: BinaryIO
-
-
-class Line(NamedTuple):
-    number: int
-    charge_id: str
-    payment_id: str | None
-    amount: int
-    currency: str
-    status: str
 
 
 class Malformed(Problem):
