@@ -33,7 +33,7 @@ def decode_request(raw: bytes, kind: type[T]) -> T:
     try:
         value = decode(raw, kind)
         # Given two amounts, msgspec would silently take the last.
-        json.loads(raw, object_pairs_hook=_refuse_repeats, parse_int=str)
+        _REPEAT_FINDER.decode(raw.decode())
         return value
     except msgspec.ValidationError as error:
         raise invalid_request(explain(error)) from None
@@ -44,11 +44,16 @@ def decode_request(raw: bytes, kind: type[T]) -> T:
 
 
 def _refuse_repeats(fields: list[tuple[str, object]]) -> None:
+    if len(dict(fields)) == len(fields):
+        return
     seen = set()
     for name, _ in fields:
         if name in seen:
             raise invalid_request(f"`{name[:MAX_MESSAGE]}` is given more than once.")
         seen.add(name)
+
+
+_REPEAT_FINDER = json.JSONDecoder(object_pairs_hook=_refuse_repeats, parse_int=str)
 
 
 def explain(error: msgspec.ValidationError) -> str:

@@ -1,21 +1,53 @@
+"""One JSON object a line, on stderr, so that stdout holds only what a command prints."""
+
 import logging
 import sys
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
 
+import msgspec
 import structlog
+from structlog.typing import EventDict
+
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+class _Stderr:
+    def write(self, line: str) -> None:
+        # A full disk must not also fail the request that is being logged.
+        with suppress(OSError, ValueError):
+            sys.stderr.write(line)
+            sys.stderr.flush()
+
+    info = warning = error = critical = exception = write
+
+
+class _Bridge(logging.Handler):
+    """For the warnings of libraries that use the standard `logging`."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        structlog.get_logger().log(
+            logging.ERROR if record.levelno >= logging.ERROR else logging.WARNING,
+            "library_message",
+            logger=record.name,
+            message=record.getMessage(),
+            exc_info=record.exc_info,
+        )
+
+
+def _render(logger: Any, level: str, event: EventDict) -> str:
+    return _encode({"timestamp": datetime.now(UTC), "level": level, **event}).decode() + "\n"
 
 
 def configure_logging() -> None:
-    """One JSON object a line, on stderr, so that stdout holds only what a command prints."""
-    # A handler drops a line that it cannot write, so a full disk does not also fail the request.
-    logger = logging.Logger("payonce")
-    logger.addHandler(logging.StreamHandler(sys.stderr))
     structlog.configure(
         processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="iso", utc=True),
+            structlog.contextvars.merge_contextvars,
             structlog.processors.format_exc_info,
-            structlog.processors.JSONRenderer(),
+            _render,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=lambda *_: logger,
+        logger_factory=lambda *_: _Stderr(),
     )
+    logging.lastResort = _Bridge(logging.WARNING)

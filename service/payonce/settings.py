@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
@@ -43,6 +44,7 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     risk_amount_limits: str = ""
     risk_max_attempts: Annotated[int, Meta(ge=0)] = 5
     risk_window: Seconds = 600
+    rate_limit: Annotated[int, Meta(ge=0, le=10**6)] = 0
 
     def __post_init__(self) -> None:
         self.risk_rules()
@@ -113,6 +115,7 @@ class Settings:
 
 
 def load_settings(environ: Mapping[str, str]) -> Settings:
+    _refuse_misspellings(environ)
     deployment = _from_environment(environ, _Deployment)
     merchants = {DEFAULT_MERCHANT: _from_environment(environ, MerchantSettings)}
     path = Path(deployment.config or "payonce.toml")
@@ -132,6 +135,16 @@ def check_merchant_id(merchant_id: str) -> str:
         rule = "up to 64 letters, digits, hyphens and underscores"
         raise CannotRun(f"{merchant_id!r} cannot name a merchant: use {rule}.")
     return merchant_id
+
+
+def _refuse_misspellings(environ: Mapping[str, str]) -> None:
+    """Only near misses, since a platform may set PAYONCE_PORT and the like for its own ends."""
+    known = [n.upper() for n in _Deployment.__struct_fields__ + MerchantSettings.__struct_fields__]
+    for variable in environ:
+        name = variable.removeprefix("PAYONCE_")
+        if name != variable and name not in known and not name.startswith("TEST_"):
+            for meant in get_close_matches(name, known, n=1, cutoff=0.85):
+                raise CannotRun(f"{variable} is not a setting. Did you mean PAYONCE_{meant}?")
 
 
 def _from_environment(environ: Mapping[str, str], kind: type[S]) -> S:

@@ -15,6 +15,8 @@ from payonce.background import repeating
 from payonce.clock import Clock, system_clock
 from payonce.database.opening import is_sqlite, open_database, sqlite_path
 from payonce.database.port import Database, Unavailable
+from payonce.engine.admission import Admission
+from payonce.engine.housekeeping import Housekeeping
 from payonce.engine.loop import Engine
 from payonce.engine.merchants import Merchants
 from payonce.engine.outbox.courier import Courier
@@ -37,6 +39,7 @@ class Service:
     engine: Engine
     merchants: Merchants
     courier: Courier = field(default_factory=Courier)
+    admission: Admission = field(default_factory=Admission)
 
     @property
     def database(self) -> Database:
@@ -88,6 +91,8 @@ async def open_service(
             await stack.enter_async_context(repeating(recovery.run_once, recovery.crew))
             dispatcher = Dispatcher(engine, courier)
             await stack.enter_async_context(repeating(dispatcher.run_once, dispatcher.crew))
+            housekeeping = Housekeeping(engine)
+            await stack.enter_async_context(repeating(housekeeping.run_once, housekeeping.crew))
             structlog.get_logger().info("worker_started", pid=os.getpid())
         yield Service(engine, merchants, courier)
 

@@ -144,7 +144,7 @@ PLANTED = [
         (
             "payonce.database.sqlite:SqliteDatabase._apply",
             "cursor = ",
-            "sql = sql.replace('payments.revision = :loaded_revision', 'TRUE')\ncursor = ",
+            "sql = sql.replace('payments.revision = ?', '?')\ncursor = ",
         ),
     ),
     plant(

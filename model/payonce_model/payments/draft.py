@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from payonce_model.effects import AuditEntry, AuditType, Case, CaseKind, Resolution
+from payonce_model.evolving import evolve
 from payonce_model.identifiers import derived_id
 from payonce_model.instants import Instant
 from payonce_model.ledger import ROUTES, Movement, Posting
@@ -44,12 +45,12 @@ class Draft:
 
     def update(self, **fields: Any) -> None:
         assert "state" not in fields, "only a lifecycle changes a state"
-        self.payment = replace(self.payment, **fields)
+        self.payment = evolve(self.payment, **fields)
 
     def fire(self, trigger: str, reason: str, **fields: Any) -> None:
         """Change `fields` and take the edge that `trigger` names, if its guard then holds."""
         before = self.payment.state
-        candidate = replace(self.payment, **fields) if fields else self.payment
+        candidate = evolve(self.payment, **fields) if fields else self.payment
         after = PAYMENT.fire(trigger, before, candidate)
         self.payment = candidate
         self.note(AuditType.TRANSITION, reason, from_state=before, to_state=after)
@@ -57,7 +58,7 @@ class Draft:
 
     def announce(self, what: str, **fields: Any) -> None:
         version = self.payment.version + 1
-        self.payment = replace(self.payment, version=version, updated_at=self.now, **fields)
+        self.payment = evolve(self.payment, version=version, updated_at=self.now, **fields)
         self._announced = self.payment
         self.events.append(Event(f"payment.{what}", self.payment))
 
@@ -133,7 +134,7 @@ class Draft:
     def finish(self) -> Change:
         if self.payment is not self._announced and _shown(self.payment) != _shown(self._announced):
             self.announce("updated")
-        rewrites = self.payment != self._loaded
+        rewrites = self.payment is not self._loaded and self.payment != self._loaded
         if rewrites:
             self.update(revision=self._loaded.revision + 1)
         return Change(

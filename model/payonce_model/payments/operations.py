@@ -4,10 +4,10 @@ An operation has one key and one frozen request. Each attempt is written, with a
 it is sent. One unknown attempt makes the operation unknown until the provider says otherwise.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from payonce_model.effects import AuditType
+from payonce_model.evolving import evolve
 from payonce_model.instants import Instant
 from payonce_model.payments.calls import OperationKind, Request, Send
 from payonce_model.payments.draft import Draft
@@ -53,7 +53,7 @@ def _issue_key(draft: Draft, kind: OperationKind) -> str:
 
 
 def amend(draft: Draft, operation: Operation, **fields: Any) -> Operation:
-    amended = replace(operation, **fields)
+    amended = evolve(operation, **fields)
     others = draft.payment.operations
     draft.update(operations=tuple(amended if op.key == operation.key else op for op in others))
     return amended

@@ -21,7 +21,7 @@ class Phase(StrEnum):
     PARKED = "parked"  # out of attempts; a case at `due_at`
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Operation:
     """A provider call that is not settled yet. It leaves the record when it is."""
 
@@ -144,7 +144,7 @@ class Terms:
     capture: CaptureMode = CaptureMode.AUTOMATIC
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Payment:
     id: str
     terms: Terms
@@ -218,6 +218,8 @@ class Payment:
 
     @property
     def amount_paid_back(self) -> int:
+        if not self.refunds:
+            return 0
         return sum(r.amount for r in self.refunds if r.state is RefundState.SUCCEEDED)
 
     @property
@@ -227,10 +229,14 @@ class Payment:
 
     @property
     def amount_disputed(self) -> int:
+        if not self.disputes:
+            return 0
         return sum(d.amount for d in self.disputes if d.state is DisputeState.OPEN)
 
     @property
     def amount_charged_back(self) -> int:
+        if not self.disputes:
+            return 0
         return sum(d.amount for d in self.disputes if d.state is DisputeState.LOST)
 
     @property
@@ -239,6 +245,8 @@ class Payment:
 
     @property
     def amount_refundable(self) -> int:
+        if not self.refunds:
+            return max(0, self.net)
         reserved = self.amount_reserved(RefundOrigin.API, RefundOrigin.PROVIDER)
         # A reissue counts against the capture once another refund has paid off what was owed.
         beyond_owed = max(0, self.amount_reserved(RefundOrigin.REISSUE) - self.amount_owed)
@@ -249,7 +257,10 @@ class Payment:
         return sum(r.amount for r in pending if r.origin in origins)
 
     def operation(self, kind: OperationKind) -> Operation | None:
-        return next((op for op in self.operations if op.kind is kind), None)
+        for operation in self.operations:
+            if operation.request.kind is kind:
+                return operation
+        return None
 
     def operation_by_key(self, key: str) -> Operation | None:
         return next((op for op in self.operations if op.key == key), None)

@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from payonce.api.exchange import needs_body
-from payonce.api.operations import JSON, PROBLEM_JSON, KeyUse, Operation, Route
+from payonce.api.operations import JSON, KeyUse, Operation, Route
+from payonce.api.problems import PROBLEM_JSON
 
 _REFERENCE = "#/components/schemas/{name}"
 _SIGNATURE_CODES = [f"signature_{fault}" for fault in ("missing", "malformed", "stale", "mismatch")]
@@ -109,7 +110,8 @@ def _responses(operation: Operation, schemas: Mapping[Any, Any]) -> dict[str, An
         409: [*operation.refusals, *(["request_in_progress"] if operation.key else [])],
         413: ["request_too_large"] if takes_body else None,
         422: ["idempotency_key_reused"] if operation.key else None,
-        503: ["unavailable"],
+        429: ["rate_limited"] if operation.role else None,
+        503: ["unavailable", "overloaded"],
     }
     problem = {PROBLEM_JSON: {"schema": schemas[ProblemDetails]}}
     success = {operation.media_type: {"schema": schemas[operation.returns]}}

@@ -6,29 +6,34 @@ import structlog
 from litestar import Request, Response
 from litestar.exceptions import HTTPException
 
-from payonce.api.operations import PROBLEM_JSON
 from payonce.database.port import Unavailable
+from payonce.engine.idempotency import Reply
 from payonce.errors import Problem
 from payonce.views import problem_body
 
 log = structlog.get_logger()
+
+PROBLEM_JSON = "application/problem+json"
 
 _RETRY_LATER = {"Retry-After": "1"}
 _HEADERS = {
     "unauthorized": {"WWW-Authenticate": "Bearer"},
     "request_in_progress": _RETRY_LATER,
     "unavailable": _RETRY_LATER,
+    "overloaded": _RETRY_LATER,
+    "rate_limited": _RETRY_LATER,
 }
 
 
-def respond(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+def answer_for(request: Request[Any, Any, Any], error: Exception) -> tuple[Reply, dict[str, str]]:
     problem = _as_problem(request, error)
-    return Response(
-        problem_body(problem),
-        status_code=problem.status,
-        media_type=PROBLEM_JSON,
-        headers=_HEADERS.get(problem.code) or getattr(error, "headers", None),
-    )
+    headers = _HEADERS.get(problem.code) or getattr(error, "headers", None) or {}
+    return Reply(problem.status, problem_body(problem)), dict(headers)
+
+
+def respond(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+    reply, headers = answer_for(request, error)
+    return Response(reply.body, status_code=reply.status, media_type=PROBLEM_JSON, headers=headers)
 
 
 def _as_problem(request: Request[Any, Any, Any], error: Exception) -> Problem:

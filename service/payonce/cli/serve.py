@@ -1,7 +1,13 @@
+import gc
+import os
+from contextlib import nullcontext
+from tempfile import TemporaryDirectory
+
 import click
 from litestar import Litestar
 
 from payonce.api.app import app_from_environment
+from payonce.api.metrics import SHARED_FOLDER
 from payonce.cli.common import current_settings, run
 from payonce.cli.keys import issue_key
 from payonce.cli.servers import check_port, run_server, stop_with_supervisor
@@ -36,12 +42,19 @@ def serve(host: str, port: int, workers: int) -> None:
     if key := run(_prepare(settings)):
         click.echo(FIRST_KEY.format(key=key, address=address))
     click.echo(f"payonce is starting on {address}; its API reference is at {address}/schema")
-    run_server(f"{__name__}:worker_app", host, port, workers)
+    with TemporaryDirectory(prefix="payonce-metrics-") if workers > 1 else nullcontext() as folder:
+        if folder:
+            os.environ[SHARED_FOLDER] = folder
+        run_server(f"{__name__}:worker_app", host, port, workers)
 
 
 def worker_app() -> Litestar:
     stop_with_supervisor()
-    return app_from_environment()
+    app = app_from_environment()
+    # What was imported lives for ever, and requests make few cycles: collect less, and less often.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    return app
 
 
 async def _prepare(settings: Settings) -> str | None:

@@ -48,6 +48,7 @@ def run_server(factory: str | Callable[[], Any], host: str, port: int, workers: 
         workers=workers,
         lifespan="on",
         access_log=False,
+        log_config=None,
         log_level="warning",
         server_header=False,
         # A client that never finishes sending must not hold up a deployment. Whatever is cut

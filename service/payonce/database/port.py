@@ -33,6 +33,7 @@ class Statement:
     must_change_row: bool = False
 
 
+Query: TypeAlias = ClauseElement | Statement
 Write: TypeAlias = tuple[Statement, Values]
 
 
@@ -44,13 +45,13 @@ class Database(Protocol):
     async def write(self, writes: Sequence[Write]) -> None:
         """All or none, and on disk before it returns."""
 
-    async def change(self, clause: ClauseElement) -> Sequence[Row]:
+    async def change(self, clause: Query, values: Values = ...) -> Sequence[Row]:
         """One statement that writes, with the rows that it returns."""
 
     async def get(self, statement: Statement, values: Values) -> Row | None:
         """One row, found by an index."""
 
-    async def query(self, query: ClauseElement) -> Sequence[Row]: ...
+    async def query(self, query: Query, values: Values = ...) -> Sequence[Row]: ...
 
     async def horizon(self, merchant_id: str) -> int:
         """A position at or below which no row of this merchant's can still appear."""

@@ -7,15 +7,15 @@ paused or cut off in the middle of a write blocks nobody.
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import asyncpg
 from sqlalchemy import ClauseElement, Insert
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 
-from payonce.database.port import Conflict, Row, Statement, Unavailable, Values, Write
+from payonce.database.compiling import NO_VALUES, bound, prepare
+from payonce.database.port import Conflict, Query, Row, Statement, Unavailable, Values, Write
 
 T = TypeVar("T")
 
@@ -70,24 +70,24 @@ class PostgresDatabase:
 
         await self._retrying_deadlocks(run)
 
-    async def change(self, clause: ClauseElement) -> Sequence[Row]:
-        arguments = _compile(clause)
+    async def change(self, clause: Query, values: Values = NO_VALUES) -> Sequence[Row]:
+        arguments = _call(clause, values)
         rows: list[Row] = await self._retrying_deadlocks(
             lambda connection: connection.fetch(*arguments, timeout=QUERY_SECONDS)
         )
         return rows
 
     async def get(self, statement: Statement, values: Values) -> Row | None:
-        prepared = _prepare(statement)
+        prepared = prepare(statement, _DIALECT)
         async with self._connection() as connection:
             row: Row | None = await connection.fetchrow(
                 prepared.sql, *prepared.arguments(values), timeout=BUSY_SECONDS
             )
         return row
 
-    async def query(self, query: ClauseElement) -> Sequence[Row]:
+    async def query(self, query: Query, values: Values = NO_VALUES) -> Sequence[Row]:
         async with self._connection() as connection:
-            rows: list[Row] = await connection.fetch(*_compile(query), timeout=QUERY_SECONDS)
+            rows: list[Row] = await connection.fetch(*_call(query, values), timeout=QUERY_SECONDS)
         return rows
 
     async def horizon(self, merchant_id: str) -> int:
@@ -141,7 +141,7 @@ class _Snapshot:
         self._connection = connection
 
     async def stream(self, query: ClauseElement) -> AsyncIterator[Row]:
-        async for row in self._connection.cursor(*_compile(query), prefetch=STREAM_ROWS):
+        async for row in self._connection.cursor(*_call(query), prefetch=STREAM_ROWS):
             yield row
 
 
@@ -149,33 +149,16 @@ async def _leave_as_it_is(connection: Any) -> None:
     """asyncpg would spend a round trip on resetting a session that we never change."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Prepared:
-    sql: str
-    names: Sequence[str]
-    constants: Values
-
-    def arguments(self, values: Values) -> list[Any]:
-        return [values[name] if name in values else self.constants[name] for name in self.names]
-
-
-@cache
-def _prepare(statement: Statement) -> _Prepared:
-    compiled: Any = statement.clause.compile(dialect=_DIALECT)
-    constants = {name: value for name, value in compiled.params.items() if value is not None}
-    return _Prepared(str(compiled), compiled.positiontup, constants)
-
-
-def _compile(clause: ClauseElement) -> list[Any]:
-    """The SQL, and then its arguments."""
-    compiled: Any = clause.compile(dialect=_DIALECT, compile_kwargs={"render_postcompile": True})
-    values = compiled.params
-    return [str(compiled), *(values[name] for name in compiled.positiontup)]
+def _call(query: Query, values: Values = NO_VALUES) -> list[Any]:
+    sql, arguments = bound(query, values, _DIALECT)
+    return [sql, *arguments]
 
 
 async def _execute(connection: Any, writes: Sequence[Write]) -> None:
     sql = _fused(tuple(statement for statement, _ in writes))
-    arguments = [a for statement, values in writes for a in _prepare(statement).arguments(values)]
+    arguments = [
+        a for statement, values in writes for a in prepare(statement, _DIALECT).arguments(values)
+    ]
     await connection.execute(sql, *arguments, timeout=BUSY_SECONDS)
 
 
@@ -193,7 +176,7 @@ def _can_fuse(statements: tuple[Statement, ...]) -> bool:
 def _fused(statements: tuple[Statement, ...]) -> str:
     parts, counts, offset = [], [], 0
     for index, statement in enumerate(statements):
-        prepared = _prepare(statement)
+        prepared = prepare(statement, _DIALECT)
         parts.append(f"w{index} AS ({_renumbered(prepared.sql, offset)} RETURNING 1)")
         count = f"(SELECT count(*) FROM w{index})"
         counts.append(f"require_row({count})" if statement.must_change_row else count)

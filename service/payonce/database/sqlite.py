@@ -1,6 +1,6 @@
 """SQLite with group commit: many writes share one transaction and one flush to disk.
 
-Each write runs under a savepoint, so a conflict undoes only that write. Statements run on the
+A conflict undoes only its own write. Statements run on the
 event loop, where they take microseconds; only the flush, which waits for the disk, has a thread.
 A thread for the statements would queue for the interpreter lock once for each of them.
 """
@@ -9,14 +9,14 @@ import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from sqlalchemy import ClauseElement
 from sqlalchemy.dialects import sqlite
 
-from payonce.database.port import Conflict, Row, Statement, Unavailable, Values, Write
+from payonce.database.compiling import NO_VALUES, bound, prepare
+from payonce.database.port import Conflict, Query, Row, Statement, Unavailable, Values, Write
 
 # Longer than any burst of writes, and shorter than a client's patience.
 BUSY_SECONDS = 5.0
@@ -24,8 +24,11 @@ BUSY_POLL_SECONDS = 0.001
 MAX_BATCH = 256
 MAX_QUEUED = 4096
 STREAM_ROWS = 1000
+WRITER_CACHE_KIB = 16 << 10
+# A page that many commits rewrite is copied into the main file once for each checkpoint.
+CHECKPOINT_PAGES = 4000
 
-_DIALECT = sqlite.dialect(paramstyle="named")
+_DIALECT = sqlite.dialect()
 _DUPLICATES = (sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTRAINT_UNIQUE)
 
 _Job: TypeAlias = Callable[[], Any]
@@ -50,6 +53,9 @@ class SqliteDatabase:
             # From here on it waits on the event loop, in `_begin`.
             self._writer.execute("PRAGMA busy_timeout = 0")
             self._writer.create_function("next_position", 1, self._next_position)
+            self._writer.execute(f"PRAGMA cache_size = -{WRITER_CACHE_KIB}")
+            self._writer.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES}")
+            self._cursor = self._writer.cursor()
             self._reader = connect(path)
         self._idle_readers: list[sqlite3.Connection] = []
         self._position = 0
@@ -59,19 +65,23 @@ class SqliteDatabase:
     async def write(self, writes: Sequence[Write]) -> None:
         await self._enqueue(lambda: self._apply(writes))
 
-    async def change(self, clause: ClauseElement) -> Sequence[Row]:
-        sql, values = _compile(clause)
-        rows: list[Row] = await self._enqueue(lambda: self._writer.execute(sql, values).fetchall())
+    async def change(self, clause: Query, values: Values = NO_VALUES) -> Sequence[Row]:
+        call = bound(clause, values, _DIALECT)
+        rows: list[Row] = await self._enqueue(lambda: self._writer.execute(*call).fetchall())
         return rows
 
     async def get(self, statement: Statement, values: Values) -> Row | None:
-        sql, constants = _prepare(statement)
-        with _translated():
-            rows: list[Row] = self._reader.execute(sql, {**constants, **values}).fetchall()
+        prepared = prepare(statement, _DIALECT)
+        try:
+            rows: list[Row] = self._reader.execute(
+                prepared.sql, prepared.arguments(values)
+            ).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise Unavailable(str(error)) from error
         return rows[0] if rows else None
 
-    async def query(self, query: ClauseElement) -> Sequence[Row]:
-        return await asyncio.to_thread(self._read_all, *_compile(query))
+    async def query(self, query: Query, values: Values = NO_VALUES) -> Sequence[Row]:
+        return await asyncio.to_thread(self._read_all, *bound(query, values, _DIALECT))
 
     async def horizon(self, merchant_id: str) -> int:
         # There is one writer at a time, so rows appear in the order of their positions.
@@ -91,7 +101,7 @@ class SqliteDatabase:
         for connection in (*self._idle_readers, self._reader, self._writer):
             connection.close()
 
-    def _read_all(self, sql: str, values: Values) -> list[Row]:
+    def _read_all(self, sql: str, values: Sequence[Any]) -> list[Row]:
         # Each thread takes a connection for itself; opening one means parsing the whole schema.
         with _translated():
             try:
@@ -125,7 +135,7 @@ class SqliteDatabase:
             await self._begin()
             batch, self._queue = self._queue[:MAX_BATCH], self._queue[MAX_BATCH:]
             first_position = self._position = _last_position(self._writer)
-            results = [self._run(job) for job, _ in batch]
+            results = self._run_all([job for job, _ in batch])
             if self._position != first_position:
                 self._writer.execute("UPDATE positions SET last = ?", (self._position,))
             await asyncio.to_thread(self._writer.execute, "COMMIT")
@@ -156,6 +166,14 @@ class SqliteDatabase:
                     raise
             await asyncio.sleep(BUSY_POLL_SECONDS)
 
+    def _run_all(self, jobs: list[_Job]) -> list[Any]:
+        """A savepoint copies each page that it touches, so one serves until a job fails."""
+        if len(jobs) > 1:
+            results = self._run(lambda: [job() for job in jobs])
+            if isinstance(results, list):
+                return results
+        return [self._run(job) for job in jobs]
+
     def _run(self, job: _Job) -> Any:
         """The job's result, or the exception that concerns it alone."""
         self._writer.execute("SAVEPOINT job")
@@ -172,8 +190,9 @@ class SqliteDatabase:
 
     def _apply(self, writes: Sequence[Write]) -> None:
         for statement, values in writes:
-            sql, constants = _prepare(statement)
-            cursor = self._writer.execute(sql, {**constants, **values} if constants else values)
+            prepared = prepare(statement, _DIALECT)
+            sql = prepared.sql
+            cursor = self._cursor.execute(sql, prepared.arguments(values))
             if statement.must_change_row and cursor.rowcount != 1:
                 raise Conflict(sql)
 
@@ -187,7 +206,9 @@ class _Snapshot:
         self._connection = connection
 
     async def stream(self, query: ClauseElement) -> AsyncIterator[Row]:
-        cursor = await asyncio.to_thread(self._connection.execute, *_compile(query))
+        cursor = await asyncio.to_thread(
+            self._connection.execute, *bound(query, NO_VALUES, _DIALECT)
+        )
         while rows := await asyncio.to_thread(cursor.fetchmany, STREAM_ROWS):
             for row in rows:
                 yield row
@@ -196,20 +217,6 @@ class _Snapshot:
 def _last_position(connection: sqlite3.Connection) -> int:
     last: int = connection.execute("SELECT last FROM positions").fetchall()[0][0]
     return last
-
-
-def _compile(clause: ClauseElement) -> tuple[str, dict[str, Any]]:
-    compiled = clause.compile(dialect=_DIALECT, compile_kwargs={"render_postcompile": True})
-    return str(compiled), dict(compiled.params or {})
-
-
-@cache
-def _prepare(statement: Statement) -> tuple[str, dict[str, Any]]:
-    compiled = statement.clause.compile(dialect=_DIALECT)
-    constants = {
-        name: value for name, value in (compiled.params or {}).items() if value is not None
-    }
-    return str(compiled), constants
 
 
 @contextmanager

@@ -115,6 +115,7 @@ async def earlier_reply(engine: Engine, caller: Caller) -> Reply | None:
     if record.fingerprint != ticket.fingerprint:
         detail = "This Idempotency-Key was used with another body. A new request needs a new key."
         raise Problem(422, "idempotency_key_reused", detail)
+    engine.replays.note(caller.merchant.id, ticket.key, ticket.scope, now)
     if record.body is not None:
         return Reply(record.status, record.body.encode(), replayed=True)
     if now < record.deadline_at or record.payment_id is None:

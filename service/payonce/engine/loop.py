@@ -7,9 +7,10 @@ No transaction is open during a call, and no call is made before the commit that
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import structlog
+from structlog.contextvars import bind_contextvars
 
 from payonce.clock import Clock
 from payonce.database.port import Conflict, Database, Unavailable, Write
@@ -18,6 +19,7 @@ from payonce.errors import not_found
 from payonce.identifiers import NewId
 from payonce.store.changes import writes_of
 from payonce.store.payments import load_payment
+from payonce.store.receipts import Replays
 from payonce_model.instants import SECOND, Instant
 from payonce_model.payments.calls import Answer, Call, NotProcessed, Send, Unknown
 from payonce_model.payments.change import Change
@@ -60,6 +62,7 @@ class Engine:
     database: Database
     clock: Clock
     new_id: NewId
+    replays: Replays = field(default_factory=Replays)
 
     async def load(self, merchant: Merchant, payment_id: str) -> Payment:
         payment = await load_payment(self.database, merchant.id, payment_id)
@@ -79,6 +82,7 @@ class Engine:
         except Conflict:
             return False
         errand.committed(change)
+        bind_contextvars(payment_id=change.payment.id)
         return True
 
     async def apply(

@@ -23,6 +23,7 @@ class Merchant:
     policy: Policy
     risk: RiskRules
     limits: Limited | None = None
+    rate_limit: int = 0
 
 
 class Merchants:
@@ -55,7 +56,14 @@ class Merchants:
         )
         limits = provider if isinstance(provider, Limited) else None
         merchant = Merchant(
-            merchant_id, settings.mode, provider, timeout, policy, settings.risk_rules(), limits
+            merchant_id,
+            settings.mode,
+            provider,
+            timeout,
+            policy,
+            settings.risk_rules(),
+            limits,
+            settings.rate_limit,
         )
         return self._known.setdefault(merchant_id, merchant)
 

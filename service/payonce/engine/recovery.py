@@ -2,7 +2,7 @@
 
 from payonce.background import Crew
 from payonce.engine.loop import Engine, Errand
-from payonce.engine.merchants import Merchant, Merchants
+from payonce.engine.merchants import Merchants
 from payonce.store.payments import claim_due_payments, merchants_with_due_payments
 from payonce_model.payments.inputs import Tick
 
@@ -19,11 +19,10 @@ class Recovery:
     async def run_once(self) -> None:
         database, now = self._engine.database, self._engine.clock()
         for merchant_id in await merchants_with_due_payments(database, now):
-            merchant = await self._merchants.get(merchant_id)
             if room := self.crew.room(merchant_id):
                 for payment_id in await claim_due_payments(database, merchant_id, now, room):
-                    self.crew.start(merchant_id, payment_id, self._recover(merchant, payment_id))
+                    self.crew.start(merchant_id, payment_id, self._recover(merchant_id, payment_id))
 
-    async def _recover(self, merchant: Merchant, payment_id: str) -> None:
-        errand = Errand(merchant, "recovery")
+    async def _recover(self, merchant_id: str, payment_id: str) -> None:
+        errand = Errand(await self._merchants.get(merchant_id), "recovery")
         await self._engine.follow(errand, await self._engine.apply(errand, payment_id, Tick()))

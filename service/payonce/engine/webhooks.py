@@ -17,16 +17,17 @@ from payonce_model.payments.records import Payment
 
 
 class _WebhookErrand(Errand):
-    def __init__(self, merchant: Merchant, event_id: str, seen: Report) -> None:
-        super().__init__(merchant, f"webhook:{event_id}")
+    def __init__(self, merchant: Merchant, event: WebhookEvent, seen: Report) -> None:
+        super().__init__(merchant, f"webhook:{event.id}")
+        self._created_at = event.created_at
         self._seen = seen
         self.outcome = Outcome.NO_OP
-        self._unclaimed_id: str | None = event_id
+        self._unclaimed_id: str | None = event.id
 
     def receipts(self, change: Change, now: Instant) -> Sequence[Write]:
         if self._unclaimed_id is None:
             return ()
-        return [receipts.claim_event(self.merchant.id, self._unclaimed_id, now)]
+        return [receipts.claim_event(self.merchant.id, self._unclaimed_id, self._created_at, now)]
 
     def committed(self, change: Change) -> None:
         self._unclaimed_id = None
@@ -44,7 +45,7 @@ async def receive_webhook(
         payment = event.seen and await _payment_for(engine, merchant, event.seen)
         if not payment or not event.seen:
             return await _set_aside(engine, merchant, event)
-        now, errand = engine.clock(), _WebhookErrand(merchant, event.id, event.seen)
+        now, errand = engine.clock(), _WebhookErrand(merchant, event, event.seen)
         change = decide(payment, Notified(event.seen), now, merchant.policy)
         if await engine.commit(errand, change, now):
             await engine.follow(errand, change)
@@ -61,7 +62,9 @@ async def _payment_for(engine: Engine, merchant: Merchant, seen: Report) -> Paym
 
 async def _set_aside(engine: Engine, merchant: Merchant, event: WebhookEvent) -> Outcome:
     try:
-        await engine.database.write([receipts.claim_event(merchant.id, event.id, engine.clock())])
+        await engine.database.write(
+            [receipts.claim_event(merchant.id, event.id, None, engine.clock())]
+        )
     except Conflict:
         return Outcome.DUPLICATE
     return Outcome.UNKNOWN_PAYMENT if event.seen or event.is_foreign else Outcome.UNHANDLED_TYPE

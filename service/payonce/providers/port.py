@@ -17,6 +17,7 @@ class WebhookEvent:
     id: str
     seen: Report | None  # None for a type that we do not handle, and for a foreign event
     is_foreign: bool = False  # of another mode, account or merchant
+    created_at: Instant | None = None  # by the provider's clock
 
 
 class Provider(Protocol):

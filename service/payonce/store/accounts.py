@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 from hashlib import sha256
 
-from sqlalchemy import bindparam, exists, func, select, update
+from sqlalchemy import bindparam, exists, false, func, select, update
 
 from payonce.database.port import Conflict, Database, Row, Statement, inserting
 from payonce.errors import CannotRun
@@ -48,6 +48,7 @@ _KEY_COLUMNS = [api_keys.c[field.name] for field in fields(ApiKey)]
 _FIND_KEY = Statement(select(*_KEY_COLUMNS).where(api_keys.c.digest == bindparam("digest")))
 _INSERT_KEY = Statement(inserting(api_keys, "revoked_at"))
 _FIND_MERCHANT = Statement(select(merchants).where(merchants.c.merchant_id == bindparam("id")))
+_CHANGE_NOTHING = Statement(update(merchants).where(false()).values(mode=merchants.c.mode))
 _INSERT_MERCHANT = Statement(inserting(merchants))
 
 
@@ -95,6 +96,10 @@ async def revoke_key(database: Database, key: ApiKey, now: Instant) -> None:
 
 def _key(row: Row) -> ApiKey:
     return ApiKey(row[0], row[1], row[2], Mode(row[3]), Role(row[4]), row[5], row[6])
+
+
+async def probe_for_writing(database: Database) -> None:
+    await database.write([(_CHANGE_NOTHING, {})])
 
 
 async def merchant_exists(database: Database, merchant_id: str) -> bool:

@@ -1,9 +1,11 @@
 """A Change, as the rows that it writes."""
 
 from collections.abc import Iterator
+from functools import cache
+from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import Table, bindparam, update
+from sqlalchemy import BigInteger, Table, bindparam, case, func, update
 
 from payonce.codec import to_text
 from payonce.database.port import Statement, Write, inserting
@@ -28,7 +30,7 @@ PAYMENT_COLUMNS = (
 )
 
 
-def _compare_and_set(table: Table, *names: str) -> Statement:
+def _compare_and_set(table: Table, *names: str, **computed: Any) -> Statement:
     return Statement(
         update(table)
         .where(
@@ -36,7 +38,7 @@ def _compare_and_set(table: Table, *names: str) -> Statement:
             table.c.id == bindparam("this_id"),
             table.c.revision == bindparam("loaded_revision"),
         )
-        .values({name: bindparam(name) for name in ("revision", "record", *names)}),
+        .values({name: bindparam(name) for name in ("revision", "record", *names)} | computed),
         must_change_row=True,
     )
 
@@ -47,8 +49,15 @@ def _upsert(table: Table, *names: str) -> Statement:
     return Statement(insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed))
 
 
-_INSERT_PAYMENT = Statement(inserting(tables.payments))
-_UPDATE_PAYMENT = _compare_and_set(tables.payments, "due_at", *PAYMENT_COLUMNS)
+# It keeps its first value for as long as anything is unknown.
+_UNKNOWN_AT = bindparam("unknown_at", type_=BigInteger)
+_UNKNOWN_SINCE = case(
+    (_UNKNOWN_AT.is_not(None), func.coalesce(tables.payments.c.unknown_since_at, _UNKNOWN_AT))
+)
+_INSERT_PAYMENT = Statement(inserting(tables.payments, "unknown_since_at"))
+_UPDATE_PAYMENT = _compare_and_set(
+    tables.payments, "due_at", *PAYMENT_COLUMNS, unknown_since_at=_UNKNOWN_SINCE
+)
 _INSERT_CUSTOMER = Statement(inserting(tables.customers))
 _UPDATE_CUSTOMER = _compare_and_set(tables.customers)
 _PUT_CHILD = {
@@ -68,7 +77,7 @@ def writes_of(
         statement = _INSERT_CUSTOMER if change.customer.revision == 1 else _UPDATE_CUSTOMER
         yield statement, _versioned(merchant_id, change.customer)
     if change.rewrites_payment:
-        yield _payment(merchant_id, payment)
+        yield _payment(merchant_id, payment, now)
 
     stamp = {"merchant_id": merchant_id, "payment_id": payment.id, "created_at": now}
     announced = {event.object.id for event in change.events}
@@ -86,16 +95,17 @@ def writes_of(
         about = {"object_id": event.object.id, "version": event.object.version}
         data = to_text(view_of(event.object))
         yield _INSERT_EVENT, stamp | about | {"id": new_id("evt"), "type": event.type, "data": data}
-    for case in change.cases:
-        yield cases.opening(merchant_id, case, payment.id, now)
+    for opened in change.cases:
+        yield cases.opening(merchant_id, opened, payment.id, now)
     for resolution in change.resolutions:
         yield cases.resolving(merchant_id, resolution, now)
 
 
-def _payment(merchant_id: str, payment: Payment) -> Write:
+def _payment(merchant_id: str, payment: Payment, now: Instant) -> Write:
     values = _versioned(merchant_id, payment) | _pick(payment, *PAYMENT_COLUMNS)
     values["due_at"] = due_at(payment)
     if payment.revision > 1:
+        values["unknown_at"] = now if any(op.unknown for op in payment.operations) else None
         return _UPDATE_PAYMENT, values
     values["created_at"] = payment.created_at
     terms = _pick(payment.terms, "amount", "currency", "customer_id", "reference")
@@ -111,4 +121,9 @@ def _versioned(merchant_id: str, record: Payment | Customer) -> dict[str, Any]:
 
 
 def _pick(record: object, *names: str) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in names}
+    return dict(zip(names, _getter(names)(record), strict=True))
+
+
+@cache
+def _getter(names: tuple[str, ...]) -> "attrgetter[tuple[Any, ...]]":
+    return attrgetter(*names)

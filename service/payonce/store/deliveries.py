@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Update, bindparam, exists, select, update
+from sqlalchemy import ColumnElement, Update, bindparam, exists, null, select, update
 
 from payonce.clock import to_datetime
 from payonce.database.port import Database, Row, Statement, Write, inserting
@@ -70,6 +70,40 @@ _FINISH = Statement(
 )
 
 
+def _update_earliest(condition: ColumnElement[bool]) -> Update:
+    ours = deliveries.c.merchant_id == bindparam("merchant")
+    earliest = (
+        select(deliveries.c.id)
+        .where(ours, deliveries.c.endpoint_id == bindparam("endpoint"), condition)
+        .order_by(deliveries.c.due_at, deliveries.c.position)
+        .limit(bindparam("limit"))
+        .with_for_update(skip_locked=True)
+    )
+    return update(deliveries).where(ours, deliveries.c.id.in_(earliest))
+
+
+_IS_ENABLED = exists().where(
+    *matching(
+        endpoints, merchant_id=bindparam("merchant"), id=bindparam("endpoint"), state="enabled"
+    )
+)
+_CLAIM = Statement(
+    _update_earliest(deliveries.c.due_at <= bindparam("now"))
+    .where(_IS_ENABLED)
+    .values(
+        due_at=bindparam("until"),
+        attempts=deliveries.c.attempts + 1,
+        last_attempt_at=bindparam("now"),
+    )
+    .returning(deliveries.c.id, deliveries.c.event_id, deliveries.c.attempts)
+)
+_ABANDON = Statement(
+    _update_earliest(deliveries.c.due_at.is_not(None))
+    .values(state="failed", due_at=null(), last_status=null(), last_error="endpoint_deleted")
+    .returning(deliveries.c.id)
+)
+
+
 def queueing(merchant_id: str, id: str, endpoint_id: str, event_id: str, now: Instant) -> Write:
     return _INSERT, {
         "merchant_id": merchant_id,
@@ -114,36 +148,17 @@ async def claim_due(
     database: Database, endpoint: BusyEndpoint, now: Instant, until: Instant, limit: int
 ) -> list[Attempt]:
     """Count an attempt before it is made. If nobody reports on it, it is due again at `until`."""
-    is_enabled = exists().where(
-        *matching(endpoints, merchant_id=endpoint.merchant_id, id=endpoint.view.id, state="enabled")
-    )
-    rows = await database.change(
-        _update_earliest(endpoint, deliveries.c.due_at <= now, limit)
-        .where(is_enabled)
-        .values(due_at=until, attempts=deliveries.c.attempts + 1, last_attempt_at=now)
-        .returning(deliveries.c.id, deliveries.c.event_id, deliveries.c.attempts)
-    )
+    values = _naming(endpoint, limit) | {"now": now, "until": until}
+    rows = await database.change(_CLAIM, values)
     return [Attempt(row["id"], row["event_id"], row["attempts"]) for row in rows]
 
 
 async def abandon(database: Database, endpoint: BusyEndpoint, limit: int) -> None:
-    await database.change(
-        _update_earliest(endpoint, deliveries.c.due_at.is_not(None), limit)
-        .values(state="failed", due_at=None, last_status=None, last_error="endpoint_deleted")
-        .returning(deliveries.c.id)
-    )
+    await database.change(_ABANDON, _naming(endpoint, limit))
 
 
-def _update_earliest(endpoint: BusyEndpoint, condition: ColumnElement[bool], limit: int) -> Update:
-    ours = deliveries.c.merchant_id == endpoint.merchant_id
-    earliest = (
-        select(deliveries.c.id)
-        .where(ours, deliveries.c.endpoint_id == endpoint.view.id, condition)
-        .order_by(deliveries.c.due_at, deliveries.c.position)
-        .limit(limit)
-        .with_for_update(skip_locked=True)
-    )
-    return update(deliveries).where(ours, deliveries.c.id.in_(earliest))
+def _naming(endpoint: BusyEndpoint, limit: int) -> dict[str, object]:
+    return {"merchant": endpoint.merchant_id, "endpoint": endpoint.view.id, "limit": limit}
 
 
 async def find_delivery(

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Table, select
+from sqlalchemy import ColumnElement, Table, bindparam, select
 
 from payonce.clock import to_datetime
-from payonce.database.port import Database, Row
+from payonce.database.port import Database, Row, Statement
 from payonce.errors import invalid_request
 from payonce.views import Page
 from payonce_model.instants import Instant
@@ -68,8 +69,13 @@ async def read_page(
 
 
 async def read_row(database: Database, table: Table, merchant_id: str, id: str) -> Row | None:
-    query = select(table).where(table.c.merchant_id == merchant_id, table.c.id == id)
-    return next(iter(await database.query(query)), None)
+    return await database.get(_by_id(table), {"merchant": merchant_id, "id": id})
+
+
+@cache
+def _by_id(table: Table) -> Statement:
+    is_it = (table.c.merchant_id == bindparam("merchant"), table.c.id == bindparam("id"))
+    return Statement(select(table).where(*is_it))
 
 
 async def _position_of(database: Database, table: Table, merchant_id: str, cursor: str) -> Any:

@@ -81,25 +81,36 @@ async def charge_owner(database: Database, merchant_id: str, charge_id: str) -> 
     return owner
 
 
+_IS_DUE = payments.c.due_at <= bindparam("now")
+_MERCHANT_ID = tables.merchants.c.merchant_id
+_MERCHANTS_DUE = Statement(
+    select(_MERCHANT_ID).where(exists().where(payments.c.merchant_id == _MERCHANT_ID, _IS_DUE))
+)
+_OURS = payments.c.merchant_id == bindparam("merchant")
+_EARLIEST_DUE = (
+    select(payments.c.id)
+    .where(_OURS, _IS_DUE)
+    .order_by(payments.c.due_at)
+    .limit(bindparam("limit"))
+    .with_for_update(skip_locked=True)
+)
+_CLAIM_DUE = Statement(
+    update(payments)
+    .where(_OURS, payments.c.id.in_(_EARLIEST_DUE))
+    .values(due_at=bindparam("until"))
+    .returning(payments.c.id)
+)
+
+
 async def merchants_with_due_payments(database: Database, now: Instant) -> list[str]:
-    merchant_id = tables.merchants.c.merchant_id
-    is_due = exists().where(payments.c.merchant_id == merchant_id, payments.c.due_at <= now)
-    return [row[0] for row in await database.query(select(merchant_id).where(is_due))]
+    return [row[0] for row in await database.query(_MERCHANTS_DUE, {"now": now})]
 
 
 async def claim_due_payments(
     database: Database, merchant_id: str, now: Instant, limit: int
 ) -> list[str]:
-    ours = payments.c.merchant_id == merchant_id
-    due = (
-        select(payments.c.id)
-        .where(ours, payments.c.due_at <= now)
-        .order_by(payments.c.due_at)
-        .limit(limit)
-        .with_for_update(skip_locked=True)
-    )
-    claim = update(payments).where(ours, payments.c.id.in_(due)).values(due_at=now + CLAIM_SPAN)
-    return sorted(row[0] for row in await database.change(claim.returning(payments.c.id)))
+    values = {"merchant": merchant_id, "now": now, "until": now + CLAIM_SPAN, "limit": limit}
+    return sorted(row[0] for row in await database.change(_CLAIM_DUE, values))
 
 
 async def list_payments(

@@ -1,13 +1,16 @@
 """What a commit records about the request that caused it, so that it takes effect once."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
+from operator import attrgetter
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import bindparam, func, select, update
 
 from payonce.database.port import Database, Statement, Write, inserting
 from payonce.store.tables import idempotency_keys as keys
 from payonce.store.tables import webhook_events
 from payonce_model.instants import Instant
+
+REPLAYS_A_WRITE = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,11 +34,12 @@ _IS_THIS_KEY = (
     keys.c.scope == bindparam("this_scope"),
 )
 _FIND_KEY = Statement(select(*(keys.c[name] for name in _NAMES)).where(*_IS_THIS_KEY))
-_NEW_KEY = inserting(keys)
+_VALUES_OF = attrgetter(*_NAMES)
+_NEW_KEY = inserting(keys, "replays", "last_replayed_at")
 _CLAIM_KEY = Statement(
     _NEW_KEY.on_conflict_do_update(
         index_elements=list(keys.primary_key),
-        set_={name: _NEW_KEY.excluded[name] for name in _NAMES[2:]},
+        set_={name: _NEW_KEY.excluded[name] for name in (*_NAMES[2:], "replays")},
         where=keys.c.expires_at <= _NEW_KEY.excluded.created_at,
     ),
     must_change_row=True,
@@ -44,6 +48,14 @@ _FINISH_KEY = Statement(
     update(keys)
     .where(*_IS_THIS_KEY, keys.c.created_at == bindparam("claimed_at"))
     .values(status=bindparam("status"), body=bindparam("body"), expires_at=bindparam("expires_at"))
+)
+_COUNT_REPLAYS = Statement(
+    update(keys)
+    .where(*_IS_THIS_KEY)
+    .values(
+        replays=func.coalesce(keys.c.replays, 0) + bindparam("count"),
+        last_replayed_at=bindparam("last_replayed_at"),
+    )
 )
 _FIND_EVENT = Statement(
     select(webhook_events.c.id).where(
@@ -61,12 +73,12 @@ async def find_key(
     row = await database.get(_FIND_KEY, values)
     if row is None or (row["expires_at"] is not None and row["expires_at"] <= now):
         return None
-    return KeyRecord(*(row[name] for name in _NAMES))
+    return KeyRecord(*row)  # type: ignore[misc]
 
 
 def claim_key(merchant_id: str, record: KeyRecord) -> Write:
     """A Conflict if the key is taken and has not expired."""
-    return _CLAIM_KEY, {"merchant_id": merchant_id, **asdict(record)}
+    return _CLAIM_KEY, dict(zip(_NAMES, _VALUES_OF(record), strict=True), merchant_id=merchant_id)
 
 
 def finish_key(merchant_id: str, record: KeyRecord) -> Write:
@@ -85,5 +97,24 @@ async def has_event(database: Database, merchant_id: str, event_id: str) -> bool
     return await database.get(_FIND_EVENT, {"merchant": merchant_id, "id": event_id}) is not None
 
 
-def claim_event(merchant_id: str, event_id: str, now: Instant) -> Write:
-    return _CLAIM_EVENT, {"merchant_id": merchant_id, "id": event_id, "received_at": now}
+def claim_event(merchant_id: str, event_id: str, created_at: Instant | None, now: Instant) -> Write:
+    times = {"received_at": now, "provider_created_at": created_at}
+    return _CLAIM_EVENT, {"merchant_id": merchant_id, "id": event_id, **times}
+
+
+class Replays:
+    """Counts for support to read. They are written behind, so that a replay waits for no disk."""
+
+    def __init__(self) -> None:
+        self._unwritten: dict[tuple[str, str, str], tuple[int, Instant]] = {}
+
+    def note(self, merchant_id: str, key: str, scope: str, now: Instant) -> None:
+        count, _ = self._unwritten.get((merchant_id, key, scope), (0, now))
+        self._unwritten[merchant_id, key, scope] = count + 1, now
+
+    async def flush(self, database: Database) -> None:
+        noted, self._unwritten = sorted(self._unwritten.items()), {}
+        names = ("merchant", "this_key", "this_scope", "count", "last_replayed_at")
+        writes = [(_COUNT_REPLAYS, dict(zip(names, (*k, *v), strict=True))) for k, v in noted]
+        for start in range(0, len(writes), REPLAYS_A_WRITE):
+            await database.write(writes[start : start + REPLAYS_A_WRITE])

@@ -87,6 +87,7 @@ payments = _table(
     _number("amount_charged_back"),
     _number("created_at"),
     _number("due_at", null=True),
+    _number("unknown_since_at", null=True),
     _text("record"),
     CheckConstraint(
         "amount > 0 AND amount_captured <= amount AND amount_refunded <= amount_captured"
@@ -110,6 +111,7 @@ payments = _table(
     _index("payments_holding_reference", "reference", where=HOLDS_REFERENCE, unique=True),
     _index("payments_by_charge", "provider_charge_id", where="provider_charge_id IS NOT NULL"),
     _index("payments_by_settlement", "settlement_id", where="settlement_id IS NOT NULL"),
+    _index("payments_unknown", "unknown_since_at", where="unknown_since_at IS NOT NULL"),
     _index("payments_due", "due_at", where="due_at IS NOT NULL"),
     wide=True,
 )
@@ -263,10 +265,23 @@ idempotency_keys = _table(
     _number("deadline_at"),
     # Null for a key that made something: it is bound for good.
     _number("expires_at", null=True),
+    _number("replays", null=True),
+    _number("last_replayed_at", null=True),
+    _index("idempotency_keys_with_body", "created_at", where="body IS NOT NULL"),
     wide=True,
 )
 
-webhook_events = _table("webhook_events", ("id",), _text("id"), _number("received_at"))
+webhook_events = _table(
+    "webhook_events",
+    ("id",),
+    _text("id"),
+    _number("received_at"),
+    _number("provider_created_at", null=True),
+    _index("webhook_events_by_time", "received_at"),
+)
+
+# The requests that a merchant with a rate limit has made in the current second.
+rate_windows = _table("rate_windows", (), _number("second"), _number("spent"))
 
 # Every charge that a settlement file has listed, and when one first did.
 settled_charges = _table(

@@ -36,6 +36,7 @@ CHARGE_TYPES = {
 }
 REFUND_TYPES = {f"refund.{state}": state for state in RefundState}
 DISPUTE_TYPES = {f"dispute.{state}": state for state in DisputeState}
+_TYPES = {*CHARGE_TYPES, *REFUND_TYPES, *DISPUTE_TYPES}
 _TYPE_OF_CHARGE = {status: name for name, status in CHARGE_TYPES.items()}
 
 
@@ -60,6 +61,7 @@ class _Data(Struct, omit_defaults=True):
 
 class _Body(Struct):
     data: _Data
+    created: Total | None = None
 
 
 def write_event(event_id: str, seen: Observation, now: Instant) -> bytes:
@@ -75,15 +77,16 @@ def write_event(event_id: str, seen: Observation, now: Instant) -> bytes:
 
 def read_event(body: bytes) -> WebhookEvent:
     heading = decode_request(body, _Heading)
-    if heading.type not in CHARGE_TYPES | REFUND_TYPES | DISPUTE_TYPES:
+    if heading.type not in _TYPES:
         return WebhookEvent(heading.id, None)
     try:
-        seen = _observation(heading.type, decode_request(body, _Body).data)
+        content = decode_request(body, _Body)
+        seen = _observation(heading.type, content.data)
     except Problem as problem:
         # Sending it again would not mend it. Look-ups learn whatever it was about.
         structlog.get_logger().warning("webhook_unreadable", id=heading.id, cause=problem.detail)
         return WebhookEvent(heading.id, None)
-    return WebhookEvent(heading.id, seen)
+    return WebhookEvent(heading.id, seen, created_at=content.created and content.created * SECOND)
 
 
 def _observation(event_type: str, data: _Data) -> Observation:

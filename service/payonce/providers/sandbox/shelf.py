@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from sqlalchemy import (
     BigInteger,
@@ -60,10 +60,25 @@ _UPDATE = Statement(
     .values({name: bindparam(name) for name in ("revision", "due_at", "record")}),
     must_change_row=True,
 )
+_KEY = (dossiers.c.merchant_id, dossiers.c.payment_id)
+_DUE = select(*_KEY).where(dossiers.c.due_at <= bindparam("now")).order_by(dossiers.c.due_at)
+_ANY_DUE = Statement(_DUE.limit(1))
+_CLAIM = Statement(
+    update(dossiers)
+    .where(tuple_(*_KEY).in_(_DUE.limit(bindparam("limit")).with_for_update(skip_locked=True)))
+    .values(due_at=bindparam("until"))
+    .returning(dossiers.c.merchant_id, dossiers.c.revision, dossiers.c.record)
+)
 _LOAD_SECRET = Statement(
     select(webhook_secrets.c.secret).where(webhook_secrets.c.merchant_id == bindparam("merchant"))
 )
 _INSERT_SECRET = Statement(inserting(webhook_secrets))
+
+
+class Filed(NamedTuple):
+    merchant_id: str
+    revision: int
+    dossier: Dossier
 
 
 def create_tables(connection: Connection) -> None:
@@ -73,14 +88,22 @@ def create_tables(connection: Connection) -> None:
 class Shelf:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._secrets: dict[str, str] = {}  # one never changes
 
     async def read(self, merchant_id: str, payment_id: str) -> Dossier:
         return (await self._load(merchant_id, payment_id))[1]
 
-    async def edit(self, merchant_id: str, payment_id: str, work: Callable[[Dossier], T]) -> T:
+    async def edit(
+        self,
+        merchant_id: str,
+        payment_id: str,
+        work: Callable[[Dossier], T],
+        known: Filed | None = None,
+    ) -> T:
         """`work` changes the dossier in place, and is run again if another worker got in first."""
         while True:
-            revision, dossier = await self._load(merchant_id, payment_id)
+            revision, dossier = known[1:] if known else await self._load(merchant_id, payment_id)
+            known = None
             result = work(dossier)
             values = {
                 "revision": revision + 1,
@@ -110,22 +133,21 @@ class Shelf:
                 yield decode(row["record"], Dossier)
             page = query.where(payment_id < rows[-1]["payment_id"])
 
-    async def claim_due(self, now: Instant, until: Instant, limit: int) -> list[tuple[str, str]]:
-        key = (dossiers.c.merchant_id, dossiers.c.payment_id)
-        due = select(*key).where(dossiers.c.due_at <= now).order_by(dossiers.c.due_at).limit(limit)
-        if not await self._database.query(due.limit(1)):
+    async def claim_due(self, now: Instant, until: Instant, limit: int) -> list[Filed]:
+        if not await self._database.get(_ANY_DUE, {"now": now}):
             return []
-        claimed = tuple_(*key).in_(due.with_for_update(skip_locked=True))
-        claim = update(dossiers).where(claimed).values(due_at=until).returning(*key)
-        return [(row[0], row[1]) for row in await self._database.change(claim)]
+        rows = await self._database.change(_CLAIM, {"now": now, "until": until, "limit": limit})
+        return [Filed(row[0], row[1], decode(row[2], Dossier)) for row in rows]
 
     async def secret(self, merchant_id: str) -> str:
-        while not (row := await self._database.get(_LOAD_SECRET, {"merchant": merchant_id})):
+        while merchant_id not in self._secrets:
+            if row := await self._database.get(_LOAD_SECRET, {"merchant": merchant_id}):
+                self._secrets[merchant_id] = row[0]
+                continue
             values = {"merchant_id": merchant_id, "secret": f"whsec_{secrets.token_hex(24)}"}
             with suppress(Conflict):
                 await self._database.write([(_INSERT_SECRET, values)])
-        secret: str = row[0]
-        return secret
+        return self._secrets[merchant_id]
 
     async def _load(self, merchant_id: str, payment_id: str) -> tuple[int, Dossier]:
         row = await self._database.get(_LOAD, {"merchant": merchant_id, "payment": payment_id})

@@ -11,7 +11,7 @@ from payonce.providers import signatures
 from payonce.providers.sandbox import plays
 from payonce.providers.sandbox.dossier import Clerk, Dossier, Mishap, Notify
 from payonce.providers.sandbox.plays import Play, SandboxCalls, SandboxCharge, SandboxObject
-from payonce.providers.sandbox.shelf import Shelf
+from payonce.providers.sandbox.shelf import Filed, Shelf
 from payonce.views import Page
 from payonce_model.instants import SECOND, Duration
 from payonce_model.payments.calls import Request
@@ -23,7 +23,7 @@ T = TypeVar("T")
 # Merchant, body, signature; answers whether the webhook was accepted.
 Deliver: TypeAlias = Callable[[str, bytes, str], Awaitable[bool]]
 
-TIMERS_AT_ONCE = 256
+TIMERS_AT_ONCE = 512
 CLAIM_SPAN = 10 * SECOND
 
 
@@ -129,18 +129,20 @@ class Simulator:
     async def run_once(self) -> None:
         now = self._clock()
         if room := self.crew.room("timers"):
-            for merchant_id, payment_id in await self._shelf.claim_due(now, now + CLAIM_SPAN, room):
-                self.crew.start("timers", payment_id, self._attend(merchant_id, payment_id))
+            for filed in await self._shelf.claim_due(now, now + CLAIM_SPAN, room):
+                self.crew.start("timers", filed.dossier.books.payment_id, self._attend(filed))
 
-    async def _attend(self, merchant_id: str, payment_id: str) -> None:
-        now = self._clock()
-        timers = (await self._shelf.read(merchant_id, payment_id)).timers
+    async def _attend(self, filed: Filed) -> None:
+        now, merchant_id, timers = self._clock(), filed.merchant_id, filed.dossier.timers
         results = {}
         for body in [t.body for t in timers if isinstance(t, Notify) and t.at <= now]:
             signature = signatures.sign(body.encode(), await self.secrets(merchant_id), now)
             deliver = self._deliver
             results[body] = not deliver or await deliver(merchant_id, body.encode(), signature)
-        await self._edit(merchant_id, payment_id, lambda clerk: clerk.webhooks_tried(results))
+        payment_id = filed.dossier.books.payment_id
+        await self._edit(
+            merchant_id, payment_id, lambda clerk: clerk.webhooks_tried(results), filed
+        )
 
     async def _current(self, merchant_id: str, payment_id: str) -> Dossier:
         """With what is overdue carried out, so that no answer depends on when we last polled."""
@@ -150,10 +152,16 @@ class Simulator:
             return await self._edit(merchant_id, payment_id, lambda clerk: clerk.dossier)
         return dossier
 
-    async def _edit(self, merchant_id: str, payment_id: str, work: Callable[[Clerk], T]) -> T:
+    async def _edit(
+        self,
+        merchant_id: str,
+        payment_id: str,
+        work: Callable[[Clerk], T],
+        known: Filed | None = None,
+    ) -> T:
         def with_clerk(dossier: Dossier) -> T:
             clerk = Clerk(dossier, self._clock(), sends_webhooks=self._deliver is not None)
             clerk.run_timers()
             return work(clerk)
 
-        return await self._shelf.edit(merchant_id, payment_id, with_clerk)
+        return await self._shelf.edit(merchant_id, payment_id, with_clerk, known)

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from payonce.codec import decode_request
 from payonce.errors import Problem
-from payonce.fields import Name
+from payonce.fields import Name, Total
 from payonce.providers.port import WebhookEvent
 from payonce.providers.stripe import observations
 from payonce.providers.stripe.account import Account
@@ -20,6 +20,7 @@ from payonce.providers.stripe.classification import describe, is_missing
 from payonce.providers.stripe.objects import MERCHANT_ID, Dispute, Id, Intent, Object, Refund
 from payonce.providers.stripe.reading import path_of, read_intent
 from payonce.providers.stripe.transport import API_VERSION, Transport
+from payonce_model.instants import SECOND
 from payonce_model.payments.observations import Report
 
 SIGNATURE_HEADER = "stripe-signature"
@@ -58,6 +59,7 @@ class _Event(Struct):
     type: Name
     livemode: bool
     data: _Data = msgspec.field(default_factory=_Data)
+    created: Total | None = None
     api_version: str | None = None
     account: str | None = None  # set only for a connected account
 
@@ -77,7 +79,7 @@ async def read_event(body: bytes, account: Account, transport: Transport) -> Web
                 # Stripe sends it again for three days.
                 detail = f"The event's object could not be read: {cause}."
                 raise Problem(503, "unavailable", detail) from None
-    return WebhookEvent(event.id, seen, is_foreign=seen is None)
+    return WebhookEvent(event.id, seen, seen is None, event.created and event.created * SECOND)
 
 
 async def _observe(event: _Event, merchant_id: str, transport: Transport) -> Report | None:

@@ -43,6 +43,7 @@ def upgrade() -> None:
         _number("amount_charged_back"),
         _number("created_at"),
         _number("due_at", null=True),
+        _number("unknown_since_at", null=True),
         _text("record"),
         sa.CheckConstraint(
             "amount > 0 AND amount_captured <= amount AND amount_refunded <= amount_captured"
@@ -77,6 +78,7 @@ def upgrade() -> None:
         unique=True,
     )
     _index("payments_in_order", "payments", ["position"])
+    _index("payments_unknown", "payments", ["unknown_since_at"], "unknown_since_at IS NOT NULL")
     _table("customers", ["id"], _text("id"), _number("revision"), _text("record"))
     _table(
         "refunds",
@@ -229,9 +231,20 @@ def upgrade() -> None:
         _number("created_at"),
         _number("deadline_at"),
         _number("expires_at", null=True),
+        _number("replays", null=True),
+        _number("last_replayed_at", null=True),
         wide=True,
     )
-    _table("webhook_events", ["id"], _text("id"), _number("received_at"))
+    _index("idempotency_keys_with_body", "idempotency_keys", ["created_at"], "body IS NOT NULL")
+    _table(
+        "webhook_events",
+        ["id"],
+        _text("id"),
+        _number("received_at"),
+        _number("provider_created_at", null=True),
+    )
+    _index("webhook_events_by_time", "webhook_events", ["received_at"])
+    _table("rate_windows", [], _number("second"), _number("spent"))
     _table("settled_charges", ["charge_id"], _text("charge_id"), _number("created_at"))
     _table(
         "settlement_lines",
