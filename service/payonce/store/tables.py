@@ -283,11 +283,6 @@ webhook_events = _table(
 # The requests that a merchant with a rate limit has made in the current second.
 rate_windows = _table("rate_windows", (), _number("second"), _number("spent"))
 
-# Every charge that a settlement file has listed, and when one first did.
-settled_charges = _table(
-    "settled_charges", ("charge_id",), _text("charge_id"), _number("created_at")
-)
-
 # Each movement that the provider has listed, once, however many files repeat it.
 settlement_lines = _table(
     "settlement_lines",
@@ -312,7 +307,7 @@ settlement_lines = _table(
     # `due`, then `done` or `refused`. Null where the line has nothing of its own to post.
     _text("posting", null=True),
     _number("created_at"),
-    _index("settlement_lines_by_charge", "charge_id", where="charge_id IS NOT NULL"),
+    _index("settlement_lines_by_charge", "charge_id", "kind", where="charge_id IS NOT NULL"),
     _index("settlement_lines_by_batch", "batch", where="batch IS NOT NULL"),
     _index("settlement_lines_by_posting", "posting", "id", where="posting IS NOT NULL"),
 )

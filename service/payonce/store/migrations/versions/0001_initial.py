@@ -245,7 +245,6 @@ def upgrade() -> None:
     )
     _index("webhook_events_by_time", "webhook_events", ["received_at"])
     _table("rate_windows", [], _number("second"), _number("spent"))
-    _table("settled_charges", ["charge_id"], _text("charge_id"), _number("created_at"))
     _table(
         "settlement_lines",
         ["id"],
@@ -267,7 +266,12 @@ def upgrade() -> None:
         _number("created_at"),
     )
     _index("settlement_lines_by_batch", "settlement_lines", ["batch"], "batch IS NOT NULL")
-    _index("settlement_lines_by_charge", "settlement_lines", ["charge_id"], "charge_id IS NOT NULL")
+    _index(
+        "settlement_lines_by_charge",
+        "settlement_lines",
+        ["charge_id", "kind"],
+        "charge_id IS NOT NULL",
+    )
     _index(
         "settlement_lines_by_posting", "settlement_lines", ["posting", "id"], "posting IS NOT NULL"
     )
