@@ -80,7 +80,8 @@ async def open_service(
             sandbox = await stack.enter_async_context(
                 open_simulator(settings, books_url, deliver, clock)
             )
-        merchants = Merchants(settings, database, clock, partial(_provider_for, sandbox))
+        merchants = Merchants(settings, database, clock, partial(provider_for, sandbox))
+        stack.push_async_callback(merchants.close)
         await merchants.check_all()
         courier = Courier(settings.endpoint_allowed_hosts)
         stack.callback(courier.network.close)
@@ -97,7 +98,7 @@ async def open_service(
         yield Service(engine, merchants, courier)
 
 
-def _provider_for(sandbox: Sandbox, merchant_id: str, settings: MerchantSettings) -> Provider:
+def provider_for(sandbox: Sandbox, merchant_id: str, settings: MerchantSettings) -> Provider:
     if settings.provider == "stripe":
         # Imported here, so that only those who use Stripe wait for its SDK.
         from payonce.providers.stripe.account import Account

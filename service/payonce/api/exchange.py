@@ -29,6 +29,7 @@ _VISIBLE = re.compile(r"[\x21-\x7e]{1,255}")
 
 class Exchange:
     caller: Caller
+    role: Role
     upload: BinaryIO
 
     def __init__(self, request: Request[Any, Any, Any]) -> None:
@@ -82,7 +83,7 @@ class Exchange:
             raise Problem(
                 403, "forbidden", f"This needs the {needed} role; the key has {key.role}."
             )
-        self.caller = Caller(merchant, key.id)
+        self.caller, self.role = Caller(merchant, key.id), key.role
 
     async def parse(self, body: Any, query: Any) -> None:
         if body is not None:

@@ -15,7 +15,7 @@ from payonce.providers.sandbox.remote import RemoteSandbox
 from payonce.providers.sandbox.simulator import Sandbox
 from payonce.settings import Settings
 from payonce.store.accounts import Mode
-from payonce.wiring import _provider_for, open_simulator, sandbox_client
+from payonce.wiring import open_simulator, provider_for, sandbox_client
 from payonce_model.instants import SECOND
 
 SANDBOX_MERCHANT = "provider-check"
@@ -71,7 +71,7 @@ async def _open_provider(settings: Settings, merchant_id: str) -> AsyncIterator[
                 open_simulator(settings, books_url, None, system_clock)
             )
         name = SANDBOX_MERCHANT if merchant.provider == "sandbox" else merchant_id
-        adapter = _provider_for(sandbox, name, merchant)
+        adapter = provider_for(sandbox, name, merchant)
         if isinstance(adapter, Connected):
             stack.push_async_callback(adapter.close)
         yield adapter

@@ -12,7 +12,7 @@ from payonce.api.shapes import ListQuery, NoFields, Strict, currency
 from payonce.card_data import has_card_number, has_long_number
 from payonce.engine import requests
 from payonce.engine.idempotency import Reply
-from payonce.errors import Problem, invalid_request
+from payonce.errors import invalid_request
 from payonce.fields import Amount, CurrencyText, MetadataKey, MetadataValue, Name, Prose, Url
 from payonce.store import payments
 from payonce.store.accounts import Role
@@ -90,14 +90,6 @@ async def create_payment(exchange: Exchange) -> Reply:
     return await requests.create_payment(exchange.engine, caller, Terms(**fields))
 
 
-async def _may_create_payments(exchange: Exchange) -> bool:
-    try:
-        await exchange.authenticate(Role.ADMIN)
-    except Problem:
-        return False
-    return True
-
-
 @route("GET", "/payments", role=Role.SUPPORT, query=PaymentQuery, returns=Page[PaymentView])
 async def list_payments(exchange: Exchange) -> Page[PaymentView]:
     """List payments, newest first."""
@@ -106,7 +98,7 @@ async def list_payments(exchange: Exchange) -> Page[PaymentView]:
         exchange.database,
         exchange.merchant_id,
         query.window(),
-        with_secret=await _may_create_payments(exchange),
+        with_secret=exchange.role is Role.ADMIN,
         **query.filters(),
     )
 
@@ -115,8 +107,7 @@ async def list_payments(exchange: Exchange) -> Page[PaymentView]:
 async def get_payment(exchange: Exchange) -> PaymentView:
     """Read a payment."""
     payment = await exchange.engine.load(exchange.caller.merchant, exchange.path("payment_id"))
-    with_secret = payment.next_action is not None and await _may_create_payments(exchange)
-    return payment_view(payment, with_secret=with_secret)
+    return payment_view(payment, with_secret=exchange.role is Role.ADMIN)
 
 
 @route(
