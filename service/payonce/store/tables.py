@@ -65,6 +65,16 @@ api_keys = _table(
     Index("api_keys_by_digest", "digest", unique=True),
 )
 
+console_sessions = _table(
+    "console_sessions",
+    ("digest",),
+    _text("digest"),
+    _text("key_id"),
+    _number("expires_at"),
+    # Like a key, a cookie is how we learn who the merchant is.
+    Index("console_sessions_by_digest", "digest", unique=True),
+)
+
 HOLDS_REFERENCE = "reference IS NOT NULL AND state <> 'failed' AND state <> 'canceled'"
 
 payments = _table(
@@ -247,6 +257,7 @@ cases = _table(
     _text("note", null=True),
     _index("cases_in_order", "position"),
     _index("cases_by_state", "state", "position"),
+    _index("cases_by_kind", "kind", "position"),
     _index("cases_by_payment", "payment_id", "position"),
     wide=True,
 )
@@ -268,6 +279,7 @@ idempotency_keys = _table(
     _number("replays", null=True),
     _number("last_replayed_at", null=True),
     _index("idempotency_keys_with_body", "created_at", where="body IS NOT NULL"),
+    _index("idempotency_keys_by_payment", "payment_id", where="payment_id IS NOT NULL"),
     wide=True,
 )
 

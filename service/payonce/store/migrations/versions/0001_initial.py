@@ -23,6 +23,8 @@ def upgrade() -> None:
         _number("revoked_at", null=True),
     )
     op.create_index("api_keys_by_digest", "api_keys", ["digest"], unique=True)
+    _table("console_sessions", ["digest"], _text("digest"), _text("key_id"), _number("expires_at"))
+    op.create_index("console_sessions_by_digest", "console_sessions", ["digest"], unique=True)
     _table(
         "payments",
         ["id"],
@@ -215,6 +217,7 @@ def upgrade() -> None:
         _text("note", null=True),
         wide=True,
     )
+    _index("cases_by_kind", "cases", ["kind", "position"])
     _index("cases_by_payment", "cases", ["payment_id", "position"])
     _index("cases_by_state", "cases", ["state", "position"])
     _index("cases_in_order", "cases", ["position"])
@@ -234,6 +237,9 @@ def upgrade() -> None:
         _number("replays", null=True),
         _number("last_replayed_at", null=True),
         wide=True,
+    )
+    _index(
+        "idempotency_keys_by_payment", "idempotency_keys", ["payment_id"], "payment_id IS NOT NULL"
     )
     _index("idempotency_keys_with_body", "idempotency_keys", ["created_at"], "body IS NOT NULL")
     _table(
