@@ -23,8 +23,8 @@ WRONG_EVERY = 1000
 RECORD = "x" * 900
 INSERT = f"""INSERT INTO payments (merchant_id, id, position, revision, state, amount, currency,
     customer_id, provider_charge_id, amount_captured, amount_refunded, amount_owed, amount_disputed,
-    amount_charged_back, created_at, record)
-    VALUES ('default', ?2, ?4, 2, 'succeeded', ?3, 'USD', 'c', ?1, ?3, 0, 0, 0, 0, ?4, '{RECORD}')"""
+    amount_charged_back, created_at, record) VALUES
+    ('default', ?2, ?4, 2, 'succeeded', ?3, 'USD', 'c', ?1, ?3, 0, 0, 0, 0, ?4, '{RECORD}')"""
 
 
 def payments(count):
@@ -37,7 +37,7 @@ def payments(count):
 def prepare(folder, count):
     payonce(folder, "keys", "create")
     with closing(sqlite3.connect(folder / "payonce.db")) as database, database:
-        database.execute("PRAGMA cache_size = -60000")
+        database.execute("PRAGMA cache_size = -30000")
         database.executemany(INSERT, payments(count))
         database.execute("UPDATE positions SET last = ?", (count,))
     with (folder / "day.csv").open("w") as file:
@@ -84,11 +84,9 @@ def measure(count):
 def main(sizes):
     results = [measure(size) for size in sizes]
     seconds, passes, megabytes = results[-1]
-    print(
-        f"{sizes[-1] / sizes[0]:.0f} times the rows took {seconds / results[0][0]:.1f} times as long"
-    )
-    growth = seconds / results[0][0] / (sizes[-1] / sizes[0])
-    return megabytes > MOST_MEGABYTES or passes > MOST_PASSES or growth > MOST_GROWTH
+    more, longer = sizes[-1] / sizes[0], seconds / results[0][0]
+    print(f"{more:.0f} times the rows took {longer:.1f} times as long")
+    return megabytes > MOST_MEGABYTES or passes > MOST_PASSES or longer / more > MOST_GROWTH
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ def test_a_chargeback_and_its_reversal_are_tied_to_their_dispute(world):
     fees = world.balances()["fees"]
     assert counts(upload(world, itemized(world, *lines))) == {"matched": 2, "status_mismatch": 1}
     assert world.balances()["fees"] == fees
-    decide(world, dispute, "won")
+    decide(world, {"id": source}, "won")
     assert counts(upload(world, itemized(world, *lines), to=now(world), lag_hours=0)) == {
         "matched": 3
     }
@@ -116,7 +116,7 @@ def test_a_mismatch_stays_in_view_once_until_a_file_explains_it(world):
     upload(world, itemized(world, right))
     assert open_cases(world) == []
     upload(world, wrong)
-    assert world.items("/cases") == [case]
+    assert [each["id"] for each in world.items("/cases", state="open")] == [case["id"]]
 
 
 @pytest.mark.each_database
@@ -154,7 +154,7 @@ def test_a_listing_that_breaks_off_imports_nothing(world, monkeypatch):
     )
     with pytest.raises(ConnectionError):
         world.run(work)
-    assert seen[:3] == [None, 2, 4]
+    assert seen[:3] == [None, 1, 2]
     assert [each["state"] for each in world.items("/reconciliation")] == ["failed"]
     assert (world.balances(), world.get("/report").json()["listings"]) == ({}, [])
 

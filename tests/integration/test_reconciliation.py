@@ -162,16 +162,16 @@ def test_exceptions_past_the_limit_are_still_counted(world, monkeypatch):
     assert (len(result["exceptions"]), result["exceptions_omitted"]) == (2, 3)
 
 
-def test_only_the_search_for_missing_payments_reads_a_whole_table(world, monkeypatch):
-    queries, compile_query = [], sqlite._compile
+def test_a_run_reads_no_whole_table_and_walks_one_index_for_missing_payments(world, monkeypatch):
+    queries, compile_query = [], sqlite.bound
 
-    def record(clause):
-        queries.append(compile_query(clause))
+    def record(*arguments):
+        queries.append(compile_query(*arguments))
         return queries[-1]
 
     rows = [f"ch_{n},pay_{n},1,USD,captured" for n in range(run.BATCH_LINES)]
     end = moment(world)
-    monkeypatch.setattr(sqlite, "_compile", record)
+    monkeypatch.setattr(sqlite, "bound", record)
     reconcile(world, *rows, to=end)
     with closing(sqlite.connect(world.service.database.path)) as connection:
         steps = [
@@ -181,7 +181,8 @@ def test_only_the_search_for_missing_payments_reads_a_whole_table(world, monkeyp
             for step in connection.execute(f"EXPLAIN QUERY PLAN {sql}", values)
         ]
     whole = [step for step in steps if step.startswith("SCAN") or step.endswith("(merchant_id=?)")]
-    assert {step.split()[1] for step in whole} - {"given", "merchants"} == {"payments"}
+    assert {step.split()[1] for step in whole} - {"merchants"} == {"given"}
+    assert sum("COVERING INDEX payments_by_charge" in step for step in steps) == 1
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 """From readings to a worksheet in which each movement stands once."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 from payonce.reconciliation.lines import Malformed, Source
@@ -13,7 +13,8 @@ from payonce.reconciliation.settlement import BankEntry, Reading
 from payonce.reconciliation.worksheet import Worksheet
 from payonce_model.money import Money
 
-ROWS_PER_STEP = 20_000
+ROWS_PER_STEP = 2000
+_PLAINER: dict[str, Callable[[Any], object]] = {"kind": str, "adds_up": int}
 
 OnProgress = Callable[[Progress], Awaitable[None]]
 
@@ -103,11 +104,24 @@ def _refuse_if_open(reading: Reading) -> None:
 
 
 async def add_some(sheet: Worksheet, file: int, rows: Iterator[Any], table: str = "lines") -> int:
-    if (first := await asyncio.to_thread(next, rows, None)) is None:
+    if not (some := await asyncio.to_thread(lambda: list(islice(rows, ROWS_PER_STEP)))):
         return 0
-    table = "entries" if isinstance(first, BankEntry) else table
-    insert = f"INSERT INTO {table} VALUES (NULL, {file}{', ?' * len(first)})"
-    return await sheet.insert(insert, chain([first], islice(rows, ROWS_PER_STEP)))
+    table = "entries" if isinstance(some[0], BankEntry) else table
+    columns = await asyncio.to_thread(_columns, some)
+    names, marks = ", ".join(columns), ", ?" * len(columns)
+    insert = f"INSERT INTO {table} (file, {names}) VALUES ({file}{marks})"
+    return await sheet.insert(insert, zip(*columns.values(), strict=True))
+
+
+def _columns(rows: Sequence[Any]) -> dict[str, Iterable[object]]:
+    """sqlite3 binds plain text and integers several times faster than None, enums and booleans."""
+    columns: dict[str, Iterable[object]] = {}
+    for name, cells in zip(rows[0]._fields, zip(*rows, strict=True), strict=True):
+        if name in _PLAINER:
+            columns[name] = map(_PLAINER[name], cells)
+        elif cells[0] is not None or cells.count(None) < len(cells):
+            columns[name] = cells
+    return columns
 
 
 @contextmanager

@@ -186,7 +186,8 @@ async def free_entries(
     rows = [*await database.query(free.where(entry.amount == amount))]
     if texts:
         quotes = (func.lower(entry.text).contains(text, autoescape=True) for text in texts)
-        others = free.where(entry.amount != amount, entry.booked_on.between(*days), or_(*quotes))
+        is_near = (entry.booked_on >= days[0]) & (entry.booked_on <= days[1])
+        others = free.where(entry.amount != amount, is_near, or_(*quotes))
         rows += await database.query(others)
     return [view_row(row, BankEntryView) for row in rows]
 

@@ -1,12 +1,24 @@
 """Payments, refunds and disputes as reconciliation reads them, and which of them no line lists."""
 
 from collections.abc import AsyncIterator, Sequence
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Table, and_, case, exists, func, literal, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Table,
+    and_,
+    bindparam,
+    case,
+    exists,
+    func,
+    literal,
+    or_,
+    select,
+)
 
 from payonce.codec import decode
-from payonce.database.port import Database, Row
+from payonce.database.port import Database, Row, Statement
 from payonce.store.bulk import Given
 from payonce.store.tables import cases, disputes, payments, postings, refunds
 from payonce.store.tables import settlement_lines as lines
@@ -63,7 +75,8 @@ def _lists(column: str, *conditions: ColumnElement[bool]) -> ColumnElement[bool]
     return exists().where(*same, *conditions).correlate_except(lines)
 
 
-_IS_CAPTURE = or_(*(lines.c.kind == kind for kind in CAPTURES))
+# Both of CAPTURES, in one probe of the index.
+_IS_CAPTURE = lines.c.kind.endswith("capture")
 # A line that came before the payment knew its charge is kept under the id that the file gave.
 IS_SETTLED = or_(_lists("provider_charge_id", _IS_CAPTURE), _lists("settlement_id", _IS_CAPTURE))
 _IS_REFUNDED = payments.c.state == PaymentState.REFUNDED.value
@@ -71,9 +84,9 @@ _LINE_SUBJECT = lines.c.kind + ":" + lines.c.part_id
 _PAYMENT_IDS = payments.c["id", "provider_charge_id", "settlement_id"]
 
 
-async def payments_by(database: Database, merchant_id: str, key: Key, rows: str) -> Sequence[Row]:
-    """For rows of a number and an id: the number, and the payment that has the id."""
-    given = Given(rows)
+@cache
+def _payments_by(key: Key) -> Statement:
+    given = Given()
     query = select(
         given.number(0),
         *_PAYMENT_IDS,
@@ -83,7 +96,12 @@ async def payments_by(database: Database, merchant_id: str, key: Key, rows: str)
             (_IS_REFUNDED & (payments.c.amount_owed == 0), _last_posted_at(Movement.REFUND))
         ).label("refunded_at"),
     ).join_from(given.table, payments, payments.c[key] == given.text(1))
-    return await database.query(query.where(payments.c.merchant_id == merchant_id))
+    return Statement(query.where(payments.c.merchant_id == bindparam("merchant")))
+
+
+async def payments_by(database: Database, merchant_id: str, key: Key, rows: str) -> Sequence[Row]:
+    """For rows of a number and an id: the number, and the payment that has the id."""
+    return await database.query(_payments_by(key), {"merchant": merchant_id, "rows": rows})
 
 
 async def parts(database: Database, merchant_id: str) -> AsyncIterator[tuple[object, ...]]:
@@ -108,12 +126,20 @@ async def unlisted_captures(
 ) -> AsyncIterator[Unlisted]:
     """Those of the period, oldest first. One within `lag` of its end is not due."""
     when = _last_posted_at(Movement.CAPTURE)
+    # Two indexes in one order rule out most payments without reading them.
+    charge = payments.c.provider_charge_id
+    unlisted = select(charge).where(
+        payments.c.merchant_id == merchant_id,
+        charge.is_not(None),
+        ~_lists("provider_charge_id", _IS_CAPTURE),
+    )
     query = select(
         payments.c.id.label("subject"),
         *payments.c["id", "provider_charge_id", "amount_captured", "currency", "state"],
         literal(True) if end is None else when < end - lag,
     ).where(payments.c.merchant_id == merchant_id, payments.c.amount_captured > 0, ~IS_SETTLED)
-    query = query.where(*within(when, start, end)).order_by(payments.c.position)
+    query = query.where(charge.in_(unlisted.correlate(None)), *within(when, start, end))
+    query = query.order_by(payments.c.position + 0)  # or SQLite would walk that index instead
     async with database.snapshot() as snapshot:
         async for row in snapshot.stream(query):
             yield _unlisted(row)
