@@ -258,3 +258,23 @@ def test_a_sync_that_the_provider_does_not_answer_is_in_the_trail(quiet_world):
     quiet_world.post(f"/payments/{payment['id']}/sync")
 
     assert [entry["reason"] for entry in trail(quiet_world, payment, "look_up_failed")] == ["503"]
+
+
+def test_a_provider_that_keeps_answering_nonsense_is_asked_less_and_less(quiet_world):
+    world, provider = quiet_world, quiet_world.provider()
+    deliver, calls = provider.send, []
+
+    async def nonsense(request):
+        calls.append(request)
+        assert len(calls) < 100
+        if request.kind is OperationKind.CHARGE:
+            return Unknown("timed out")
+        (seen,) = (await deliver(request)).observations
+        return Done((replace(seen, amount=1),))
+
+    provider.send = nonsense
+    payment = world.pay()
+    world.advance(120)
+
+    assert world.reload(payment)["state"] == "processing"
+    assert 8 <= len(calls) <= 20

@@ -91,6 +91,8 @@ def halt(draft: Draft, operation: Operation) -> None:
 
 def revive_parked(draft: Draft) -> None:
     """The provider is answering again, so what ran out of attempts gets one more."""
+    # That attempt may prompt a look-up, and so another attempt. The pause grows with each.
+    due_at = draft.now + max(1, draft.payment.look_up_interval // 4)
     for operation in draft.payment.operations:
         if operation.phase is Phase.PARKED and may_resend(operation, draft.now):
-            amend(draft, operation, phase=Phase.WAITING, due_at=draft.now)
+            amend(draft, operation, phase=Phase.WAITING, due_at=due_at)
