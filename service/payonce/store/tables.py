@@ -75,6 +75,17 @@ console_sessions = _table(
     Index("console_sessions_by_digest", "digest", unique=True),
 )
 
+# Who asked for what in the console, where no payment's trail would say.
+console_actions = _table(
+    "console_actions",
+    ("object_id", "form_key"),
+    _text("object_id"),
+    _text("form_key"),
+    _text("action"),
+    _text("actor"),
+    _number("created_at"),
+)
+
 HOLDS_REFERENCE = "reference IS NOT NULL AND state <> 'failed' AND state <> 'canceled'"
 
 payments = _table(

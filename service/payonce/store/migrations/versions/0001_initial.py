@@ -26,6 +26,15 @@ def upgrade() -> None:
     _table("console_sessions", ["digest"], _text("digest"), _text("key_id"), _number("expires_at"))
     op.create_index("console_sessions_by_digest", "console_sessions", ["digest"], unique=True)
     _table(
+        "console_actions",
+        ["object_id", "form_key"],
+        _text("object_id"),
+        _text("form_key"),
+        _text("action"),
+        _text("actor"),
+        _number("created_at"),
+    )
+    _table(
         "payments",
         ["id"],
         _text("id"),
