@@ -15,6 +15,7 @@ from payonce.api.exchange import Exchange
 from payonce.api.openapi import build_document
 from payonce.api.operations import route, to_litestar
 from payonce.api.routes import ROUTES
+from payonce.console.site import console_handlers
 from payonce.logs import configure_logging
 from payonce.settings import load_settings
 from payonce.wiring import Service, open_service
@@ -60,7 +61,7 @@ def assemble(
 
 def create_app(opening: Callable[[], AbstractAsyncContextManager[Service]]) -> Litestar:
     routes = [*(r for group in ROUTES.values() for r in group), _get_document, _get_reference]
-    return assemble([to_litestar(r) for r in routes], "service", opening)
+    return assemble([*map(to_litestar, routes), *console_handlers()], "service", opening)
 
 
 def app_from_environment() -> Litestar:

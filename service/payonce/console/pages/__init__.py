@@ -1,0 +1,26 @@
+"""Every page. To add some, list their module here, and a section in the navigation."""
+
+from payonce.console.pages import (
+    access,
+    actions,
+    cases,
+    overview,
+    payments,
+    payouts,
+    reconciliation,
+    report,
+    search,
+)
+from payonce.console.routing import Page
+
+_MODULES = (access, overview, search, payments, actions, cases, reconciliation, payouts, report)
+
+PAGES = [each for module in _MODULES for each in vars(module).values() if isinstance(each, Page)]
+NAVIGATION = {
+    "Overview": "",
+    "Payments": "/payments",
+    "Cases": "/cases",
+    "Reconciliation": "/reconciliation",
+    "Payouts": "/payouts",
+    "Report": "/report",
+}

@@ -1,0 +1,80 @@
+"""Cases: filter, read, resolve and export."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from msgspec.structs import astuple
+
+from payonce.console.exports import download
+from payonce.console.outcomes import Notice
+from payonce.console.routing import page
+from payonce.console.visit import Answer, Visit, link, redirect
+from payonce.engine.cases import load_case, resolve_case
+from payonce.errors import Problem
+from payonce.fields import Prose
+from payonce.store import cases
+from payonce.store.accounts import Role
+from payonce.store.cases import CaseView
+from payonce.store.paging import Window
+from payonce_model.effects import CaseKind, Resolution
+
+EXPORT_ROWS = 1000
+
+
+def _filters(visit: Visit) -> dict[str, object]:
+    state = visit.query("state", Literal["open", "resolved", "all"]) or "open"
+    return {"state": None if state == "all" else state, "kind": visit.query("kind", CaseKind)}
+
+
+@page("GET", "/cases")
+async def list_cases(visit: Visit) -> Answer:
+    wanted = _filters(visit)
+    found = await cases.list_cases(visit.database, visit.merchant_id, visit.window(), **wanted)
+    state = wanted["state"] or "all"
+    return visit.render("cases", cases=found, state=state, kind=wanted["kind"], kinds=CaseKind)
+
+
+@page("GET", "/cases.csv")
+async def export_cases(visit: Visit) -> Answer:
+    wanted = _filters(visit)
+
+    async def batches() -> AsyncIterator[list[tuple[object, ...]]]:
+        window = Window(EXPORT_ROWS)
+        while True:
+            found = await cases.list_cases(visit.database, visit.merchant_id, window, **wanted)
+            yield [astuple(case) for case in found.data]
+            if not found.has_more:
+                return
+            window = Window(EXPORT_ROWS, found.data[-1].id)
+
+    return download("cases", CaseView.__struct_fields__, batches())
+
+
+@page("GET", "/cases/{case_id}")
+async def show_case(visit: Visit) -> Answer:
+    return await _case_page(visit)
+
+
+async def _case_page(visit: Visit, status: int = 200, notice: Notice | None = None) -> Answer:
+    case = await load_case(visit.engine, visit.caller, visit.path("case_id"))
+    typed, actions = visit.form if notice else {}, await visit.actions_on(case.id)
+    return visit.render("case", status, case=case, notice=notice, typed=typed, actions=actions)
+
+
+@page("POST", "/cases/{case_id}/resolve", Role.FINANCE)
+async def resolve(visit: Visit) -> Answer:
+    case, resolution = await load_case(visit.engine, visit.caller, visit.path("case_id")), None
+    try:
+        note = visit.field("note", Annotated[Prose, Meta(min_length=1)])
+        resolution = Resolution(case.id, visit.field("name"), note)
+        if case.state == "open":
+            await visit.record(case.id, "Resolution sent")
+        await resolve_case(visit.engine, visit.caller, resolution)
+    except Problem as problem:
+        case = await load_case(visit.engine, visit.caller, case.id)
+        # A case is resolved once, so a form that is sent twice finds its own note there.
+        if resolution != Resolution(case.id, case.resolved_by or "", case.note or ""):
+            notice = Notice("bad", f"Your note was not saved. {problem.detail}")
+            return await _case_page(visit, problem.status, notice)
+    return redirect(link(f"/cases/{case.id}"))

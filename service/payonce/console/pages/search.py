@@ -1,0 +1,97 @@
+"""One box for every id. To make something findable, add a source to SOURCES."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from payonce.console.formats import money, words
+from payonce.console.routing import page
+from payonce.console.visit import PAGE_ROWS, Answer, Visit, link, redirect
+from payonce.store import cases, payments, payouts
+from payonce.store.paging import Window
+from payonce_model.payouts import payout_id
+
+_PAYMENT_NAMES = {
+    "id": "Payment",
+    "reference": "Reference",
+    "provider_charge_id": "Provider's charge",
+    "settlement_id": "Provider's settlement line",
+    "idempotency_key": "Idempotency key",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    matched: str
+    title: str
+    detail: str
+    address: str
+
+
+Source: TypeAlias = Callable[[Visit, str], Awaitable[list[Hit]]]
+
+
+async def _customers(visit: Visit, text: str) -> list[Hit]:
+    newest = Window(1)
+    found = await payments.list_payments(
+        visit.database, visit.merchant_id, newest, customer_id=text
+    )
+    address = link("/customer", id=text)
+    return [Hit("Customer", text, "All their payments", address) for _ in found.data]
+
+
+async def _payments(visit: Visit, text: str) -> list[Hit]:
+    hits = []
+    for column, matched in _PAYMENT_NAMES.items():
+        wanted = {column: text}
+        key = wanted.pop("idempotency_key", None)
+        found = await payments.list_payments(
+            visit.database, visit.merchant_id, Window(PAGE_ROWS), key, with_secret=False, **wanted
+        )
+        for each in found.data:
+            amount = money(each.amount, each.currency)
+            detail = f"{amount}, {words(each.state)}, {each.customer_id}"
+            hits.append(Hit(matched, each.id, detail, link(f"/payments/{each.id}")))
+    return hits
+
+
+async def _parts(visit: Visit, text: str) -> list[Hit]:
+    found = {
+        "Refund": await payments.find_refund(visit.database, visit.merchant_id, text),
+        "Dispute": await payments.find_dispute(visit.database, visit.merchant_id, text),
+    }
+    return [
+        Hit(noun, part.id, words(part.state), link(f"/payments/{part.payment_id}"))
+        for noun, part in found.items()
+        if part
+    ]
+
+
+async def _cases(visit: Visit, text: str) -> list[Hit]:
+    case = await cases.find_case(visit.database, visit.merchant_id, text)
+    return [Hit("Case", case.id, case.summary, link(f"/cases/{case.id}"))] if case else []
+
+
+async def _payouts(visit: Visit, text: str) -> list[Hit]:
+    ids = (text, payout_id(visit.merchant_id, text))
+    found = [await payouts.find_payout(visit.database, visit.merchant_id, each) for each in ids]
+    return [
+        Hit("Payout", each.provider_payout_id, str(each.money), link(f"/payouts/{each.id}"))
+        for each in found
+        if each
+    ]
+
+
+SOURCES: tuple[Source, ...] = (_customers, _payments, _parts, _cases, _payouts)
+
+
+@page("GET", "/search")
+async def search(visit: Visit) -> Answer:
+    typed = visit.request.query_params.get("q", "")
+    # An id is often pasted with a space beside it, and a customer's id may really have one.
+    texts = [text for text in dict.fromkeys([typed, typed.strip()]) if text and "\0" not in text]
+    found = [hit for text in texts for source in SOURCES for hit in await source(visit, text)]
+    hits = list({hit.address: hit for hit in found}.values())
+    if len(hits) == 1:
+        return redirect(hits[0].address)
+    return visit.render("search", searched=typed.strip(), hits=hits)

@@ -1,0 +1,97 @@
+"""Declaring a page. One declaration gives its session, role and CSRF checks, and its headers."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from litestar import Request, Response
+from litestar.exceptions import HTTPException
+from litestar.handlers import HTTPRouteHandler
+
+from payonce.console.visit import (
+    ROOT,
+    SESSION_COOKIE,
+    SIGN_IN_COOKIE,
+    Answer,
+    Site,
+    Visit,
+    link,
+    redirect,
+)
+from payonce.database.port import Unavailable
+from payonce.errors import Problem
+from payonce.store.accounts import Role
+
+MAX_FORM_BYTES = 64 << 10
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+Handler: TypeAlias = Callable[[Visit], Awaitable[Answer]]
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    method: Literal["GET", "POST"]
+    path: str
+    role: Role | None  # None: no session is asked for
+    max_body_bytes: int
+    handler: Handler
+
+
+def page(
+    method: Literal["GET", "POST"],
+    path: str,
+    role: Role | None = Role.SUPPORT,
+    max_body_bytes: int = MAX_FORM_BYTES,
+) -> Callable[[Handler], Page]:
+    return lambda handler: Page(method, path, role, max_body_bytes, handler)
+
+
+def to_litestar(site: Site, page: Page) -> HTTPRouteHandler:
+    async def handle(request: Request[Any, Any, Any]) -> Response[Any]:
+        visit = Visit(site, request)
+        try:
+            answer = await _answer(page, visit)
+        except (Problem, Unavailable, HTTPException) as error:
+            problem = _as_problem(page, error)
+            answer = visit.render("problem", problem.status, problem=problem)
+        answer.headers = HEADERS | answer.headers
+        return answer
+
+    return HTTPRouteHandler(
+        ROOT + page.path.replace("_id}", "_id:str}"),
+        http_method=page.method,
+        status_code=200,
+        request_max_body_size=page.max_body_bytes,
+    )(handle)
+
+
+async def _answer(page: Page, visit: Visit) -> Answer:
+    if page.role and not await visit.resume_session():
+        if page.method == "POST":
+            return redirect(link("/sign-in", ended=1))
+        url = visit.request.url
+        return redirect(link("/sign-in", next=f"{url.path}?{url.query}".rstrip("?")))
+    if page.role and not visit.may(page.role):
+        raise Problem(403, "forbidden", f"This needs the {page.role} role. Nothing was done.")
+    if page.method == "POST":
+        await visit.read_form(SESSION_COOKIE if page.role else SIGN_IN_COOKIE)
+    return await page.handler(visit)
+
+
+def _as_problem(page: Page, error: Problem | Unavailable | HTTPException) -> Problem:
+    match error:
+        case Problem():
+            return error
+        case Unavailable():
+            detail = "The database is busy or away. Reload this page: a form acts only once."
+            return Problem(503, "unavailable", detail)
+        case HTTPException(status_code=413):
+            detail = f"That is over the limit of {page.max_body_bytes:,} bytes. Nothing was done."
+            return Problem(413, "request_too_large", detail)
+    return Problem(error.status_code, "invalid_request", error.detail)

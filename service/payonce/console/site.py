@@ -1,0 +1,36 @@
+"""The console, put together."""
+
+import secrets
+from http import HTTPStatus
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from litestar.handlers import HTTPRouteHandler
+
+from payonce.console import formats
+from payonce.console.pages import NAVIGATION, PAGES
+from payonce.console.routing import to_litestar
+from payonce.console.timeline import who
+from payonce.console.visit import Site, link
+
+_FILTERS = (formats.money, formats.moment, formats.span, formats.words, formats.counted, who)
+_COUNTING = (formats.plural, formats.times)
+
+
+def console_handlers() -> list[HTTPRouteHandler]:
+    templates = Environment(
+        loader=PackageLoader("payonce.console"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters.update({each.__name__: each for each in (*_FILTERS, *_COUNTING)})
+    templates.globals.update(
+        link=link,
+        navigation=NAVIGATION,
+        new_key=lambda: f"console-{secrets.token_hex(12)}",
+        status_phrase=lambda status: HTTPStatus(status).phrase,
+    )
+    site = Site(templates)
+    return [to_litestar(site, page) for page in PAGES]

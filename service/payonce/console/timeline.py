@@ -1,0 +1,119 @@
+"""A payment's audit trail and replays, in plain words."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from payonce.console.formats import times, words
+from payonce.store.inquiries import KeyUse
+from payonce.store.payments import AuditEntryView
+from payonce_model.effects import AuditType
+
+_ACTORS = {
+    "webhook": "Webhook {}",
+    "console": "Console, {}",
+    "recovery": "payonce, by itself",
+    "reconciliation": "Reconciliation {}",
+}
+_HEADLINES = {
+    AuditType.TRANSITION_IGNORED: ("Old news from the provider was ignored", "quiet"),
+    AuditType.ATTEMPT_NOT_PROCESSED: ("The provider did not process it; no money moved", "warn"),
+    AuditType.ATTEMPT_UNKNOWN: ("The provider did not answer; it may have gone through", "warn"),
+    AuditType.OPERATION_ABANDONED: ("payonce stopped trying", "bad"),
+    AuditType.LOOK_UP_FAILED: ("The provider did not answer a look-up", "warn"),
+    AuditType.FENCE_STARTED: ("payonce began to cancel it at the provider", "plain"),
+    AuditType.DOUBT_RAISED: ("The provider's word needed checking", "warn"),
+    AuditType.DOUBT_CLEARED: ("It was checked against the provider's own list", "plain"),
+    AuditType.CASE_OPENED: ("A case was opened", "bad"),
+    AuditType.CASE_RESOLVED: ("A case was resolved", "good"),
+}
+_ARRIVALS = {
+    ("payment", "processing"): ("The payment is being processed", "plain"),
+    ("payment", "requires_action"): ("The customer was asked to pass 3-D Secure", "warn"),
+    ("payment", "authorized"): ("The money was put on hold", "good"),
+    ("payment", "succeeded"): ("The customer was charged", "good"),
+    ("payment", "partially_refunded"): ("The payment is partly refunded", "plain"),
+    ("payment", "refunded"): ("The payment is fully refunded", "plain"),
+    ("payment", "failed"): ("The payment failed", "bad"),
+    ("payment", "canceled"): ("The payment was canceled", "plain"),
+    ("refund", "succeeded"): ("The refund was paid", "good"),
+    ("refund", "failed"): ("The refund failed", "bad"),
+    ("refund", "returned"): ("The customer's bank sent the refund back", "bad"),
+    ("dispute", "open"): ("The provider is holding the disputed money", "warn"),
+    ("dispute", "won"): ("The dispute was won", "good"),
+    ("dispute", "lost"): ("The dispute was lost", "bad"),
+    ("dispute", "overturned"): ("The lost dispute was overturned", "good"),
+}
+_CREATIONS = {
+    "payment": ("The payment was requested", "plain"),
+    "refund": ("A refund was started", "plain"),
+    "dispute": ("The customer's bank questioned the payment", "warn"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    at: datetime
+    headline: str
+    tone: str
+    detail: str
+    actor: str
+
+
+def timeline(
+    trail: Sequence[AuditEntryView], keys: Sequence[KeyUse], nouns: dict[str, str]
+) -> list[Moment]:
+    """`nouns` says whether an id is the payment's, a refund's or a dispute's."""
+    moments = [
+        Moment(entry.created_at, *_headline(entry, trail, nouns), entry.reason, who(entry.actor))
+        for entry in trail
+    ]
+    for replay in _replays(keys):
+        # The trail keeps its own order, which the clocks of two instances may not.
+        moments.insert(sum(moment.at <= replay.at for moment in moments), replay)
+    return moments
+
+
+def who(actor: str) -> str:
+    kind, _, name = actor.partition(":")
+    if kind in _ACTORS:
+        return _ACTORS[kind].format(name).strip()
+    return f"API, {actor}" if actor.startswith("key_") else actor
+
+
+def _headline(
+    entry: AuditEntryView, trail: Sequence[AuditEntryView], nouns: dict[str, str]
+) -> tuple[str, str]:
+    noun, state = nouns.get(entry.object_id, "payment"), entry.to_state or ""
+    match entry.type:
+        case AuditType.CREATED:
+            return _CREATIONS[noun]
+        case AuditType.TRANSITION:
+            return _ARRIVALS.get((noun, state), (f"The {noun} is {words(state)}", "plain"))
+        case AuditType.REQUESTED:
+            return f"A {entry.reason.split()[0].rstrip(',')} was requested", "plain"
+        case AuditType.ATTEMPT_STARTED:
+            operation, attempt, *_ = entry.reason.split(", ")
+            again = "" if attempt == "attempt 1" else f" again, under the same key ({attempt})"
+            return f"The provider was asked to {operation}{again}", "plain"
+        case AuditType.WEBHOOK_RECEIVED:
+            return _webhook({other.type for other in trail if other.actor == entry.actor})
+    return _HEADLINES.get(entry.type, (words(entry.type).capitalize(), "plain"))
+
+
+def _webhook(effects: set[AuditType]) -> tuple[str, str]:
+    if AuditType.CASE_OPENED in effects:
+        return "A webhook arrived that needs a person", "warn"
+    if effects & {AuditType.TRANSITION, AuditType.CREATED}:
+        return "A webhook arrived, and was applied", "plain"
+    if AuditType.TRANSITION_IGNORED in effects:
+        return "A webhook arrived out of order", "quiet"
+    return "A webhook arrived, and changed no state", "quiet"
+
+
+def _replays(keys: Sequence[KeyUse]) -> Iterator[Moment]:
+    for use in keys:
+        if use.last_replayed_at:
+            headline = f"The request was repeated {times(use.replays)}, and not acted on again"
+            detail = f"{use.scope}, idempotency key {use.key}"
+            yield Moment(use.last_replayed_at, headline, "good", detail, "Replay")

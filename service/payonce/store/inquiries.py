@@ -1,0 +1,120 @@
+"""What people ask of the database. Each query follows an index and reads a bounded stretch."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import Struct
+from sqlalchemy import Table, func, select
+
+from payonce.database.port import Database
+from payonce.store.paging import matching, view_row
+from payonce.store.tables import audit_entries, cases, deliveries, idempotency_keys, payments
+from payonce_model.effects import AuditType, CaseKind
+from payonce_model.instants import Instant
+
+MAX_COUNTED = 1000
+MAX_HISTORY = 10_000
+RECENT_DELIVERIES = 100
+
+
+class PaymentLine(Struct):
+    id: str
+    state: str
+    amount: int
+    currency: str
+    customer_id: str
+    reference: str | None
+    amount_captured: int
+    amount_refunded: int
+    amount_owed: int
+    amount_disputed: int
+    amount_charged_back: int
+    created_at: datetime
+
+
+class KeyUse(Struct):
+    key: str
+    scope: str
+    replays: int
+    last_replayed_at: datetime | None
+    created_at: datetime
+
+
+class Failure(Struct):
+    undelivered: int
+    last_error: str
+    last_status: int | None
+    last_attempt_at: datetime
+
+
+_LINE = [payments.c[name] for name in PaymentLine.__struct_fields__]
+
+
+async def count(database: Database, table: Table, merchant_id: str, **wanted: object) -> int:
+    """Counting stops at one more than MAX_COUNTED."""
+    found = select(table.c.position).where(*matching(table, merchant_id=merchant_id, **wanted))
+    query = select(func.count()).select_from(found.limit(MAX_COUNTED + 1).subquery("batch"))
+    return int((await database.query(query))[0][0])
+
+
+async def history(database: Database, merchant_id: str, customer_id: str) -> list[PaymentLine]:
+    """Newest first, and one more than MAX_HISTORY if there are more."""
+    theirs = matching(payments, merchant_id=merchant_id, customer_id=customer_id)
+    query = select(*_LINE).where(*theirs).order_by(payments.c.position.desc())
+    rows = await database.query(query.limit(MAX_HISTORY + 1))
+    return [view_row(row, PaymentLine) for row in rows]
+
+
+async def payments_with_cases(database: Database, merchant_id: str, customer_id: str) -> list[str]:
+    """Those of a customer's history for which the provider may have taken other money."""
+    theirs = matching(payments, merchant_id=merchant_id, customer_id=customer_id)
+    newest = select(payments.c.id).where(*theirs).order_by(payments.c.position.desc())
+    rows = await database.query(
+        select(cases.c.payment_id, cases.c.kind).where(
+            cases.c.merchant_id == merchant_id, cases.c.payment_id.in_(newest.limit(MAX_HISTORY))
+        )
+    )
+    return sorted({row[0] for row in rows if row[1] != CaseKind.REFUND_RETURNED})
+
+
+async def processing_since(
+    database: Database, merchant_id: str, before: Instant
+) -> list[PaymentLine]:
+    """Oldest first, and at most one more than MAX_COUNTED."""
+    waiting = matching(payments, merchant_id=merchant_id, state="processing")
+    query = select(*_LINE).where(*waiting).order_by(payments.c.position).limit(MAX_COUNTED + 1)
+    rows = await database.query(query)
+    return [view_row(row, PaymentLine) for row in rows if row["created_at"] < before]
+
+
+async def keys_of(database: Database, merchant_id: str, payment_id: str) -> Sequence[KeyUse]:
+    keys = idempotency_keys
+    query = select(*(keys.c[name] for name in KeyUse.__struct_fields__))
+    used = matching(keys, merchant_id=merchant_id, payment_id=payment_id)
+    rows = await database.query(query.where(*used).limit(MAX_COUNTED))
+    return sorted((view_row(row, KeyUse) for row in rows), key=lambda use: use.created_at)
+
+
+async def steps_of(database: Database, merchant_id: str, payment_id: str) -> list[tuple[str, str]]:
+    """The edges of its lifecycle that a payment has taken, in order."""
+    entries = audit_entries
+    its_own = matching(
+        entries, merchant_id=merchant_id, payment_id=payment_id, object_id=payment_id
+    )
+    query = select(entries.c.from_state, entries.c.to_state).order_by(entries.c.position)
+    rows = await database.query(query.where(*its_own, entries.c.type == AuditType.TRANSITION))
+    return [(row[0], row[1]) for row in rows]
+
+
+async def endpoint_failure(
+    database: Database, merchant_id: str, endpoint_id: str
+) -> Failure | None:
+    """None unless the last attempt that ended, among its recent deliveries, failed."""
+    sent = matching(deliveries, merchant_id=merchant_id, endpoint_id=endpoint_id)
+    query = select(deliveries).where(*sent).order_by(deliveries.c.position.desc())
+    rows = await database.query(query.limit(RECENT_DELIVERIES))
+    ended = [row for row in rows if row["last_error"] or row["state"] == "succeeded"]
+    last = max(ended, key=lambda row: row["last_attempt_at"] or 0, default=None)
+    if last is None or last["state"] == "succeeded":
+        return None
+    return view_row(last, Failure, undelivered=sum(row["state"] != "succeeded" for row in rows))
