@@ -162,6 +162,7 @@ def test_exceptions_past_the_limit_are_still_counted(world, monkeypatch):
     assert (len(result["exceptions"]), result["exceptions_omitted"]) == (2, 3)
 
 
+@pytest.mark.sqlite
 def test_a_run_reads_no_whole_table_and_walks_one_index_for_missing_payments(world, monkeypatch):
     queries, compile_query = [], sqlite.bound
 
