@@ -224,6 +224,17 @@ def test_the_report_calls_proven_only_what_it_saw(quiet_world):
     assert "USD,equation,net,,65.00" in world.get("/report.csv").text
 
 
+@pytest.mark.each_database
+def test_a_charge_listed_in_two_formats_awaits_its_payout_once(world):
+    told = capture(world.pay())
+    plain = world.get("/sandbox/settlement.csv").content
+    paid = itemized(world, told | {"payout": PAYOUT}, payout(PAYOUT, 1000))
+    for content, waiting in ((plain, 1), (itemized(world, told), 1), (paid, 0)):
+        upload(world, content)
+        (usd,) = world.get("/report").json()["currencies"]
+        assert usd["lines_without_payout"]["count"] == waiting
+
+
 def test_a_complete_listing_vouches_for_its_own_period_alone(world):
     start, end = (to_datetime(world.loop.now() + shift) for shift in (-2000, -1000))
     (listing,) = world.run(open_files([Source("api", io.BytesIO(itemized(world)))]))

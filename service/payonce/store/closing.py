@@ -63,8 +63,19 @@ def lines_without_payout(merchant_id: str, start: Bound, end: Bound) -> ClauseEl
         payouts.c.batch == lines.c.batch,
         payouts.c.currency == lines.c.currency,
     )
+    # A plain row stands in for our capture only until a line of the balance itemizes it.
+    other = lines.alias()
+    is_itemized_too = exists().where(
+        other.c.merchant_id == merchant_id,
+        other.c.charge_id == lines.c.charge_id,
+        other.c.is_itemized == 1,
+    )
+    counts = (lines.c.is_itemized == 1) | ((lines.c.verdict == "matched") & ~is_itemized_too)
     query = select(lines.c.currency, func.count(), func.sum(lines.c.net)).where(
-        lines.c.merchant_id == merchant_id, ~is_paid_out, *within(lines.c.created_at, start, end)
+        lines.c.merchant_id == merchant_id,
+        ~is_paid_out,
+        counts,
+        *within(lines.c.created_at, start, end),
     )
     return query.group_by(lines.c.currency)
 
