@@ -11,7 +11,7 @@ $(BIN)/uv:
 
 # --inexact keeps uv itself, which the lock file does not list.
 .venv/.installed: pyproject.toml uv.lock | $(BIN)/uv
-	$(BIN)/uv sync --quiet --frozen --inexact --all-extras --python $(BIN)/python
+	$(BIN)/uv sync --quiet --frozen --inexact --compile-bytecode --all-extras --python $(BIN)/python
 	@touch $@
 
 demo: install

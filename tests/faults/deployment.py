@@ -9,6 +9,7 @@ from payonce.demo.shop import Shop
 from tests.support.postgres import Cluster, run_sql
 
 PROVIDER_TIMEOUT = "1"
+SECRET = "whsec_faults"
 # Past a provider call's deadline, and past every timeout on a database connection.
 PAUSE_SECONDS = 6
 CUTS = 5
@@ -56,10 +57,11 @@ FAULTS = (Deployment.kill, Deployment.crash_database, Deployment.cut_connections
 def deployed(folder, endpoint_port):
     with ExitStack() as stack:
         cluster = stack.enter_context(closing(Cluster(durable=True)))
-        sandbox = stack.enter_context(ServerProcess(folder, "sandbox"))
+        sandbox = stack.enter_context(ServerProcess(folder, "sandbox", webhook_secret=SECRET))
         settings = {
             "database_url": cluster.url,
             "sandbox_url": sandbox.url,
+            "webhook_secret": SECRET,
             "provider_timeout": PROVIDER_TIMEOUT,
             "endpoint_allowed_hosts": f"127.0.0.1:{endpoint_port}",
         }

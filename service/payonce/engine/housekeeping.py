@@ -3,7 +3,7 @@
 from payonce.background import Crew
 from payonce.engine.loop import Engine
 from payonce.store import accounts, operations
-from payonce_model.instants import HOUR, Instant
+from payonce_model.instants import HOUR, SECOND, Instant
 
 PRUNE_EVERY = HOUR
 # Small enough that payments, which share the writer, do not notice.
@@ -13,13 +13,16 @@ PRUNE_ROWS = 200
 class Housekeeping:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._flush_at: Instant = 0
         self._prune_at: Instant = 0
         self._unpruned: list[str] = []
         self.crew = Crew(0)
 
     async def run_once(self) -> None:
         database, now = self._engine.database, self._engine.clock()
-        await self._engine.replays.flush(database)
+        if now >= self._flush_at:
+            self._flush_at = now + SECOND
+            await self._engine.replays.flush(database)
         if not self._unpruned and now >= self._prune_at:
             self._unpruned = await accounts.list_merchants(database)
             self._prune_at = now + PRUNE_EVERY
