@@ -10,6 +10,13 @@ class RefusalCode(StrEnum):
     CAPTURE_EXCEEDS_AUTHORIZATION = "capture_exceeds_authorization"
     PAYMENT_DISPUTED = "payment_disputed"
     TOO_MANY_REFUNDS = "too_many_refunds"
+    ALREADY_EXISTS = "already_exists"
+    APPROVAL_MISMATCH = "approval_mismatch"
+    INSUFFICIENT_BALANCE = "insufficient_balance"
+    OUT_OF_STOCK = "out_of_stock"
+    PROMOTION_EXHAUSTED = "promotion_exhausted"
+    PROMOTION_INACTIVE = "promotion_inactive"
+    RETURN_EXCEEDS_ORDER = "return_exceeds_order"
 
 
 class Refusal(Exception):
@@ -23,6 +30,7 @@ class Refusal(Exception):
 
 class AuditType(StrEnum):
     CREATED = "created"
+    UPDATED = "updated"
     TRANSITION = "transition"
     TRANSITION_IGNORED = "transition_ignored"
     REQUESTED = "requested"
@@ -60,6 +68,7 @@ class CaseKind(StrEnum):
     SETTLEMENT_MISMATCH = "settlement_mismatch"
     MISSING_AT_PROVIDER = "missing_at_provider"
     PAYOUT_MISMATCH = "payout_mismatch"
+    ORDER_REFUND_FAILED = "order_refund_failed"
 
 
 @dataclass(frozen=True, slots=True)

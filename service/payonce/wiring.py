@@ -13,6 +13,8 @@ from sqlalchemy import URL
 
 from payonce.background import repeating
 from payonce.clock import Clock, system_clock
+from payonce.commerce.loop import follow_payment
+from payonce.commerce.recovery import RecordRecovery
 from payonce.database.opening import is_sqlite, open_database, sqlite_path
 from payonce.database.port import Database, Unavailable
 from payonce.engine.admission import Admission
@@ -61,7 +63,7 @@ async def open_service(
 ) -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_store(settings))
-        engine = Engine(database, clock, random_ids(clock))
+        engine = Engine(database, clock, random_ids(clock), follower=follow_payment)
 
         async def deliver(merchant_id: str, body: bytes, signature: str) -> bool:
             merchant = await merchants.get(merchant_id)
@@ -90,6 +92,8 @@ async def open_service(
                 await stack.enter_async_context(repeating(sandbox.run_once, sandbox.crew))
             recovery = Recovery(engine, merchants)
             await stack.enter_async_context(repeating(recovery.run_once, recovery.crew))
+            timers = RecordRecovery(engine, merchants)
+            await stack.enter_async_context(repeating(timers.run_once, timers.crew))
             dispatcher = Dispatcher(engine, courier)
             await stack.enter_async_context(repeating(dispatcher.run_once, dispatcher.crew))
             housekeeping = Housekeeping(engine)

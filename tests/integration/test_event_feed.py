@@ -55,5 +55,6 @@ def test_another_merchant_sees_no_events(world):
 
 def test_the_docs_name_every_type():
     page = (Path(__file__).parents[2] / "docs/events.md").read_text()
+    nouns = "|".join({name.partition(".")[0] for name in EVENT_TYPES})
 
-    assert set(re.findall(r"`((?:payment|refund|dispute|payout)\.\w+)`", page)) == set(EVENT_TYPES)
+    assert set(re.findall(rf"`((?:{nouns})\.\w+)`", page)) == set(EVENT_TYPES)

@@ -2,12 +2,33 @@
 
 from typing import Any
 
+from payonce_model.lifecycles.approval import APPROVAL
+from payonce_model.lifecycles.cancellation import CANCELLATION
 from payonce_model.lifecycles.dispute import DISPUTE
+from payonce_model.lifecycles.fulfilment import FULFILMENT
 from payonce_model.lifecycles.lifecycle import Lifecycle
+from payonce_model.lifecycles.order import ORDER
+from payonce_model.lifecycles.order_return import RETURN
 from payonce_model.lifecycles.payment import PAYMENT
 from payonce_model.lifecycles.payout import PAYOUT
+from payonce_model.lifecycles.price import PRICE
+from payonce_model.lifecycles.promotion import PROMOTION
 from payonce_model.lifecycles.refund import REFUND
+from payonce_model.lifecycles.wallet import WALLET
 
 __all__ = ["DISPUTE", "LIFECYCLES", "PAYMENT", "PAYOUT", "REFUND"]
 
-LIFECYCLES: tuple[Lifecycle[Any], ...] = (PAYMENT, REFUND, DISPUTE, PAYOUT)
+LIFECYCLES: tuple[Lifecycle[Any], ...] = (
+    PAYMENT,
+    REFUND,
+    DISPUTE,
+    PAYOUT,
+    PRICE,
+    PROMOTION,
+    WALLET,
+    ORDER,
+    APPROVAL,
+    FULFILMENT,
+    CANCELLATION,
+    RETURN,
+)

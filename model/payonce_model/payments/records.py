@@ -142,6 +142,8 @@ class Terms:
     payment_method: str | None = None
     return_url: str | None = None
     capture: CaptureMode = CaptureMode.AUTOMATIC
+    # Whatever follows this payment in the same commits, such as an order. Opaque here.
+    owner_id: str | None = None
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from payonce.store.tables import (
     merchants,
     payments,
     postings,
+    records,
     refunds,
 )
 from payonce_model.ledger import Account
@@ -64,7 +65,9 @@ async def _keys(scope: Scope) -> AsyncIterator[Finding]:
     key = idempotency_keys.c
     is_its_refund = names_a_row(key.object_id, refunds, refunds.c.payment_id == key.payment_id)
     is_real = names_a_row(key.payment_id, payments) & or_(
-        func.coalesce(key.object_id, "") == key.payment_id, is_its_refund
+        func.coalesce(key.object_id, "") == key.payment_id,
+        is_its_refund,
+        names_a_row(key.object_id, records),
     )
     async for row in scope.rows(idempotency_keys, key.payment_id.is_not(None), ~is_real):
         named = f"{row['object_id']} of {row['payment_id']}"

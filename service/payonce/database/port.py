@@ -31,6 +31,8 @@ class Statement:
     clause: ClauseElement
     # A compare-and-set: if it changes no row, the whole write is a Conflict.
     must_change_row: bool = False
+    # An update of a row that no other part of the same write inserts or updates.
+    has_own_row: bool = False
 
 
 Query: TypeAlias = ClauseElement | Statement

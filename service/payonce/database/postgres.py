@@ -168,7 +168,8 @@ def _can_fuse(statements: tuple[Statement, ...]) -> bool:
     clauses: list[Any] = [statement.clause for statement in statements]
     tables = [clause.table for clause in clauses]
     return len(clauses) <= MAX_FUSED and all(
-        isinstance(clause, Insert) or tables.count(clause.table) == 1 for clause in clauses
+        isinstance(clause, Insert) or statement.has_own_row or tables.count(clause.table) == 1
+        for statement, clause in zip(statements, clauses, strict=True)
     )
 
 

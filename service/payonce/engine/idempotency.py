@@ -85,15 +85,22 @@ class ClientErrand(Errand):
         payment = change.payment
         self.is_waiting = now < self._deadline_at and awaits_answer(payment, self._awaited_id)
         is_last = change.call is None and not self.is_waiting
-        if is_last:
-            self.reply = Reply(self.reply.status, _show(payment, self._shown_id, self._sees_secret))
-        if self._ticket is None or (self._is_claimed and not is_last):
+        return self.key_writes(payment.id, self.last_body(payment) if is_last else None)
+
+    def last_body(self, payment: Payment) -> bytes | None:
+        return _show(payment, self._shown_id, self._sees_secret)
+
+    def key_writes(self, payment_id: str | None, body: bytes | None) -> Sequence[Write]:
+        """They bind the key for good, and store the reply if there is one yet."""
+        if body is not None:
+            self.reply = Reply(self.reply.status, body)
+        if self._ticket is None or (self._is_claimed and body is None):
             return ()
         record = replace(
             _record(self._ticket, self.reply.status, self._started_at, self._deadline_at),
-            payment_id=payment.id,
+            payment_id=payment_id,
             object_id=self._shown_id,
-            body=self.reply.body.decode() if is_last else None,
+            body=None if body is None else body.decode(),
         )
         write = receipts.finish_key if self._is_claimed else receipts.claim_key
         return [write(self.merchant.id, record)]
@@ -102,8 +109,10 @@ class ClientErrand(Errand):
         self._is_claimed = True
 
 
-async def earlier_reply(engine: Engine, caller: Caller) -> Reply | None:
-    """None if the key is free."""
+async def earlier_reply(
+    engine: Engine, caller: Caller, show: Callable[[str], Awaitable[bytes]] | None = None
+) -> Reply | None:
+    """None if the key is free. `show` gives an object that is no part of a payment, by its id."""
     ticket, now = caller.ticket, engine.clock()
     if ticket is None:
         return None
@@ -118,18 +127,21 @@ async def earlier_reply(engine: Engine, caller: Caller) -> Reply | None:
     engine.replays.note(caller.merchant.id, ticket.key, ticket.scope, now)
     if record.body is not None:
         return Reply(record.status, record.body.encode(), replayed=True)
-    if now < record.deadline_at or record.payment_id is None:
+    if now < record.deadline_at or record.object_id is None:
         detail = "The first request with this key has not finished. Send it again shortly."
         raise Problem(409, "request_in_progress", detail, payment_id=record.payment_id)
+    if show:
+        return Reply(record.status, await show(record.object_id), replayed=True)
+    assert record.payment_id
     payment = await engine.load(caller.merchant, record.payment_id)
     return Reply(record.status, _show(payment, record.object_id, caller.sees_secret), replayed=True)
 
 
 async def refuse(
-    engine: Engine, caller: Caller, refusal: Refusal, payment: Payment
+    engine: Engine, caller: Caller, refusal: Refusal, **members: object
 ) -> Reply | None:
     """Store the model's refusal under the key. None if another request has taken the key."""
-    problem = Problem(409, refusal.code, refusal.detail, payment_id=payment.id, state=payment.state)
+    problem = Problem(409, refusal.code, refusal.detail, **members)
     reply = Reply(409, problem_body(problem))
     if caller.ticket is None:
         return reply

@@ -6,8 +6,9 @@ No transaction is open during a call, and no call is made before the commit that
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import structlog
 from structlog.contextvars import bind_contextvars
@@ -57,12 +58,17 @@ class Contended(Unavailable):
         super().__init__("too many writers are competing for one record")
 
 
+# What a payment's owner writes, in the same commit, when the payment becomes this.
+Follower: TypeAlias = Callable[["Engine", Errand, Payment], Awaitable[Sequence[Write]]]
+
+
 @dataclass(frozen=True, slots=True)
 class Engine:
     database: Database
     clock: Clock
     new_id: NewId
     replays: Replays = field(default_factory=Replays)
+    follower: Follower | None = None
 
     async def load(self, merchant: Merchant, payment_id: str) -> Payment:
         payment = await load_payment(self.database, merchant.id, payment_id)
@@ -70,11 +76,20 @@ class Engine:
             raise not_found("payment")
         return payment
 
-    async def commit(self, errand: Errand, change: Change, now: Instant) -> bool:
-        """False if somebody else wrote first, in which case nothing was written."""
+    async def commit(
+        self, errand: Errand, change: Change, now: Instant, owners: Sequence[Write] = ()
+    ) -> bool:
+        """False if somebody else wrote first, in which case nothing was written.
+
+        `owners` are the writes of the payment's owner, if it was the owner that made this Change.
+        """
+        if change.payment.terms.owner_id and change.events and not owners:
+            assert self.follower, "this payment has an owner, and the engine has no follower"
+            owners = await self.follower(self, errand, change.payment)
         writes = [
             *errand.receipts(change, now),
             *writes_of(errand.merchant.id, change, errand.actor, now, self.new_id),
+            *owners,
         ]
         try:
             if writes:

@@ -16,9 +16,7 @@ from payonce_model.risk import Customer
 
 async def create_payment(engine: Engine, caller: Caller, terms: Terms) -> Reply:
     merchant = caller.merchant
-    if merchant.limits:
-        merchant.limits.check_amount(OperationKind.CHARGE, Money(terms.amount, terms.currency))
-        merchant.limits.check_payment_method(terms.payment_method)
+    check_terms(merchant, terms)
     for _ in range(MAX_ROUNDS):
         # Read before the key: if a twin of this request holds the reference, its key is there too.
         holder = terms.reference and await reference_holder(
@@ -29,7 +27,7 @@ async def create_payment(engine: Engine, caller: Caller, terms: Terms) -> Reply:
         if holder:
             detail = f"{holder} has this reference, and has not failed or been canceled."
             raise Problem(409, "reference_in_use", detail, payment_id=holder)
-        customer = await _customer(engine, merchant, terms.customer_id)
+        customer = await customer_to_charge(engine, merchant, terms.customer_id)
         now, payment_id = engine.clock(), engine.new_id("pay")
         change = open_payment(payment_id, terms, customer, merchant.risk, now, merchant.policy)
         errand = ClientErrand(caller, now, status=201, awaited_id=payment_id, shown_id=payment_id)
@@ -39,7 +37,13 @@ async def create_payment(engine: Engine, caller: Caller, terms: Terms) -> Reply:
     raise Contended
 
 
-async def _customer(engine: Engine, merchant: Merchant, customer_id: str) -> Customer:
+def check_terms(merchant: Merchant, terms: Terms) -> None:
+    if merchant.limits:
+        merchant.limits.check_amount(OperationKind.CHARGE, Money(terms.amount, terms.currency))
+        merchant.limits.check_payment_method(terms.payment_method)
+
+
+async def customer_to_charge(engine: Engine, merchant: Merchant, customer_id: str) -> Customer:
     customer = await load_customer(engine.database, merchant.id, customer_id)
     now = engine.clock()
     if not customer.is_at_limit(merchant.risk, now):
@@ -76,7 +80,8 @@ async def run_command(
         try:
             change = decide(payment, command, now, caller.merchant.policy)
         except Refusal as refusal:
-            if reply := await refuse(engine, caller, refusal, payment):
+            about = {"payment_id": payment.id, "state": payment.state}
+            if reply := await refuse(engine, caller, refusal, **about):
                 return reply
             continue
         errand = ClientErrand(caller, now, status=status, awaited_id=awaited_id, shown_id=shown_id)

@@ -10,11 +10,20 @@ from payonce.database.port import Database, Row
 from payonce.store.paging import Window, matching, read_page, read_row, view_row
 from payonce.store.tables import disputes, events, payments, refunds
 from payonce.views import Page
+from payonce_model.lifecycles.approval import ApprovalState
+from payonce_model.lifecycles.cancellation import CancellationState
 from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.fulfilment import FulfilmentState
+from payonce_model.lifecycles.order import OrderState
+from payonce_model.lifecycles.order_return import ReturnState
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.payout import PayoutState
+from payonce_model.lifecycles.price import PriceState
+from payonce_model.lifecycles.promotion import PromotionState
 from payonce_model.lifecycles.refund import RefundState
+from payonce_model.lifecycles.wallet import WalletState
 
+_ONLY_CHANGE_STATE = ("price", "promotion", "wallet_entry", "approval", "fulfilment")
 # An object is announced when it is made, when it moves to a state, and when it changes otherwise.
 EVENT_TYPES = tuple(
     f"{noun}.{what}"
@@ -23,8 +32,23 @@ EVENT_TYPES = tuple(
         ("refund", RefundState, RefundState.PENDING),
         ("dispute", DisputeState, DisputeState.INQUIRY),
         ("payout", PayoutState, PayoutState.PAID),
+        ("product", (), None),
+        ("price", PriceState, PriceState.LISTED),
+        ("promotion", PromotionState, PromotionState.ACTIVE),
+        ("wallet", WalletState, WalletState.ACTIVE),
+        ("wallet_entry", (), None),
+        (
+            "order",
+            (*OrderState, "checkout_started", "checkout_failed", "refund_failed"),
+            OrderState.OPEN,
+        ),
+        ("approval", ApprovalState, ApprovalState.GIVEN),
+        ("fulfilment", FulfilmentState, FulfilmentState.UNFULFILLED),
+        ("cancellation", CancellationState, CancellationState.REQUESTED),
+        ("return", ReturnState, ReturnState.PENDING),
     )
     for what in ("created", *(state for state in states if state is not first), "updated")
+    if what != "updated" or noun not in _ONLY_CHANGE_STATE
 )
 
 
@@ -48,9 +72,9 @@ async def list_events(
 ) -> Page[EventView]:
     conditions = matching(events, **wanted)
     if object_id := wanted.get("object_id"):
-        # The index by payment serves: one by object would cost every commit a write.
+        # The index by payment serves: one by every object would cost every commit a write.
         payment_id = await _payment_of(database, merchant_id, object_id)
-        conditions += matching(events, payment_id=payment_id)
+        conditions += [events.c.payment_id == payment_id]
     return await read_page(database, events, merchant_id, conditions, window, _view)
 
 

@@ -1,4 +1,4 @@
-"""Reading the ledger. No balance is stored: each is a sum of postings."""
+"""Reading the payments' ledger. No balance is stored: each is a sum of postings."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,6 +17,10 @@ from payonce_model.ledger import Account, Movement
 
 # Balances, by currency and account.
 Totals: TypeAlias = Counter[tuple[str, str]]
+
+# The table also holds the postings of pools, whose accounts are named `pool:bucket`. They count
+# stock, uses and stored value, and are no part of the money at the provider.
+IS_POOLED = postings.c.source.contains(":")
 
 
 class PostingView(Struct):
@@ -58,7 +62,7 @@ async def list_postings(
     account: str | None = None,
     **wanted: object,
 ) -> Page[PostingView]:
-    conditions = matching(postings, **wanted)
+    conditions = [~IS_POOLED, *matching(postings, **wanted)]
     if account is not None:
         conditions.append(or_(postings.c.source == account, postings.c.destination == account))
     return await read_page(database, postings, merchant_id, conditions, window, _view)
@@ -78,7 +82,7 @@ async def read_balances(
 def sums_by_route(merchant_id: str, **wanted: object) -> Select[Any]:
     route = (postings.c.currency, postings.c.source, postings.c.destination)
     query = select(*route, func.sum(postings.c.amount)).group_by(*route)
-    return query.where(*matching(postings, merchant_id=merchant_id, **wanted))
+    return query.where(~IS_POOLED, *matching(postings, merchant_id=merchant_id, **wanted))
 
 
 def totals_of(sums: Iterable[Row]) -> Totals:

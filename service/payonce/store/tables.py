@@ -192,6 +192,7 @@ postings = _table(
     _number("created_at"),
     CheckConstraint("amount > 0 AND source <> destination", name="postings_move_something"),
     _index("postings_by_payment", "payment_id", "position"),
+    _index("postings_by_source", "source", "position", where="payment_id IS NULL"),
 )
 
 events = _table(
@@ -207,6 +208,7 @@ events = _table(
     _text("data"),
     _index("events_in_order", "position"),
     _index("events_by_payment", "payment_id", "position"),
+    _index("events_by_object", "object_id", "position", where="payment_id IS NULL"),
     wide=True,
 )
 
@@ -395,5 +397,56 @@ reconciliation_pages = _table(
     wide=True,
 )
 
+# Every kind of commerce record.
+records = _table(
+    "records",
+    ("id",),
+    _text("id"),
+    _number("position"),
+    _text("kind"),
+    _number("version"),
+    _text("state", null=True),
+    _text("parent_id", null=True),
+    _text("customer_id", null=True),
+    _number("created_at"),
+    _number("due_at", null=True),
+    _text("record"),
+    _index("records_in_order", "kind", "position"),
+    _index("records_by_state", "kind", "state", "position", where="state IS NOT NULL"),
+    _index("records_by_parent", "parent_id", "kind", "position", where="parent_id IS NOT NULL"),
+    _index(
+        "records_by_customer", "customer_id", "kind", "position", where="customer_id IS NOT NULL"
+    ),
+    _index("records_due", "due_at", where="due_at IS NOT NULL"),
+    wide=True,
+)
+
+record_entries = _table(
+    "record_entries",
+    ("object_id", "position"),
+    _text("object_id"),
+    _number("position"),
+    _text("type"),
+    _text("from_state", null=True),
+    _text("to_state", null=True),
+    _text("actor"),
+    _text("reason"),
+    _number("created_at"),
+)
+
+# The accounts that have a floor, a row for each pool. `payonce audit` sums their postings again.
+balances = _table(
+    "balances",
+    ("id",),
+    _text("id"),
+    _number("available"),
+    _number("held"),
+    _number("spent"),
+    _number("overrun"),
+    CheckConstraint(
+        "available >= 0 AND held >= 0 AND spent >= 0 AND overrun >= 0", name="balances_have_floors"
+    ),
+)
+
 # The database refuses to update, delete or replace their rows.
-APPEND_ONLY = (audit_entries, postings)
+APPEND_ONLY = (audit_entries, record_entries, postings)

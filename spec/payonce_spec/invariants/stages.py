@@ -15,6 +15,14 @@ STAGES: dict[str, dict[str, int]] = {
     "refund": {"pending": 0, "succeeded": 1, "failed": 1, "returned": 2},
     "dispute": {"inquiry": 0, "open": 1, "won": 2, "lost": 2, "overturned": 3},
     "payout": {"paid": 0, "returned": 1},
+    "price": {"listed": 0, "to_recompute": 1, "staged": 2, "live": 3, "withdrawn": 3, "history": 4},
+    "promotion": {"active": 0, "ended": 1},
+    "wallet": {"active": 0, "expired": 1},
+    "order": {"open": 0, "paid": 1, "partially_returned": 2, "returned": 3, "canceled": 3},
+    "approval": {"given": 0, "used": 1},
+    "fulfilment": {"unfulfilled": 0, "shipped": 1, "canceled": 1, "delivered": 2},
+    "cancellation": {"requested": 0, "accepted": 1, "rejected": 1, "completed": 2},
+    "return": {"pending": 0, "completed": 1},
 }
 
 BEGINNINGS: dict[str, set[str]] = {
@@ -22,6 +30,14 @@ BEGINNINGS: dict[str, set[str]] = {
     "refund": {"pending"},
     "dispute": {"inquiry", "open"},
     "payout": {"paid"},
+    "price": {"listed"},
+    "promotion": {"active"},
+    "wallet": {"active"},
+    "order": {"open"},
+    "approval": {"given"},
+    "fulfilment": {"unfulfilled"},
+    "cancellation": {"requested"},
+    "return": {"pending"},
 }
 
 MOVES: dict[str, dict[str, set[str]]] = {
@@ -36,6 +52,23 @@ MOVES: dict[str, dict[str, set[str]]] = {
     "refund": {"pending": {"succeeded", "failed"}, "succeeded": {"returned"}},
     "dispute": {"inquiry": {"open", "won"}, "open": {"won", "lost"}, "lost": {"overturned"}},
     "payout": {"paid": {"returned"}},
+    "price": {
+        "listed": {"to_recompute"},
+        "to_recompute": {"staged"},
+        "staged": {"live", "withdrawn"},
+        "live": {"history"},
+    },
+    "promotion": {"active": {"ended"}},
+    "wallet": {"active": {"expired"}},
+    "order": {
+        "open": {"paid", "canceled"},
+        "paid": {"partially_returned", "returned", "canceled"},
+        "partially_returned": {"returned", "canceled"},
+    },
+    "approval": {"given": {"used"}},
+    "fulfilment": {"unfulfilled": {"shipped", "canceled"}, "shipped": {"delivered"}},
+    "cancellation": {"requested": {"accepted", "rejected"}, "accepted": {"completed"}},
+    "return": {"pending": {"completed"}},
 }
 
 # The moves of what a payment's record holds.

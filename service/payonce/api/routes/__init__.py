@@ -2,6 +2,7 @@ from types import ModuleType
 
 from payonce.api.operations import Route
 from payonce.api.routes import (
+    aftersales,
     cases,
     deliveries,
     disputes,
@@ -9,11 +10,15 @@ from payonce.api.routes import (
     events,
     health,
     ledger,
+    orders,
     payments,
     payouts,
+    products,
+    promotions,
     reconciliation,
     refunds,
     sandbox,
+    wallets,
     webhooks,
 )
 
@@ -30,6 +35,11 @@ ROUTES = {
     "Ledger": routes_in(ledger),
     "Reconciliation": routes_in(reconciliation),
     "Payouts": routes_in(payouts),
+    "Products": routes_in(products),
+    "Promotions": routes_in(promotions),
+    "Wallets": routes_in(wallets),
+    "Orders": routes_in(orders),
+    "Fulfilment, returns and cancellation": routes_in(aftersales),
     "Cases": routes_in(cases),
     "Events": routes_in(events),
     "Endpoints": routes_in(endpoints),

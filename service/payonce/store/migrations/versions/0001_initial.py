@@ -153,6 +153,7 @@ def upgrade() -> None:
         sa.CheckConstraint("amount > 0 AND source <> destination", name="postings_move_something"),
     )
     _index("postings_by_payment", "postings", ["payment_id", "position"])
+    _index("postings_by_source", "postings", ["source", "position"], "payment_id IS NULL")
     _table(
         "events",
         ["id"],
@@ -166,6 +167,7 @@ def upgrade() -> None:
         _text("data"),
         wide=True,
     )
+    _index("events_by_object", "events", ["object_id", "position"], "payment_id IS NULL")
     _index("events_by_payment", "events", ["payment_id", "position"])
     _index("events_in_order", "events", ["position"])
     _table(
@@ -346,7 +348,60 @@ def upgrade() -> None:
         _text("record"),
         wide=True,
     )
+    _table(
+        "records",
+        ["id"],
+        _text("id"),
+        _number("position"),
+        _text("kind"),
+        _number("version"),
+        _text("state", null=True),
+        _text("parent_id", null=True),
+        _text("customer_id", null=True),
+        _number("created_at"),
+        _number("due_at", null=True),
+        _text("record"),
+        wide=True,
+    )
+    _index(
+        "records_by_customer",
+        "records",
+        ["customer_id", "kind", "position"],
+        "customer_id IS NOT NULL",
+    )
+    _index(
+        "records_by_parent", "records", ["parent_id", "kind", "position"], "parent_id IS NOT NULL"
+    )
+    _index("records_by_state", "records", ["kind", "state", "position"], "state IS NOT NULL")
+    _index("records_due", "records", ["due_at"], "due_at IS NOT NULL")
+    _index("records_in_order", "records", ["kind", "position"])
+    _table(
+        "record_entries",
+        ["object_id", "position"],
+        _text("object_id"),
+        _number("position"),
+        _text("type"),
+        _text("from_state", null=True),
+        _text("to_state", null=True),
+        _text("actor"),
+        _text("reason"),
+        _number("created_at"),
+    )
+    _table(
+        "balances",
+        ["id"],
+        _text("id"),
+        _number("available"),
+        _number("held"),
+        _number("spent"),
+        _number("overrun"),
+        sa.CheckConstraint(
+            "available >= 0 AND held >= 0 AND spent >= 0 AND overrun >= 0",
+            name="balances_have_floors",
+        ),
+    )
     _append_only("audit_entries", ["merchant_id", "payment_id", "position"])
+    _append_only("record_entries", ["merchant_id", "object_id", "position"])
     _append_only("postings", ["merchant_id", "position"])
 
 

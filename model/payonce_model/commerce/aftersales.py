@@ -1,0 +1,157 @@
+"""What can follow a checkout: fulfilment, returns and cancellation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from payonce_model.commerce import following, wallets
+from payonce_model.commerce.allocation import allocate, value_of_units
+from payonce_model.commerce.draft import Draft
+from payonce_model.commerce.order_records import (
+    Cancellation,
+    Fulfilment,
+    Order,
+    Repayment,
+    Return,
+    Units,
+)
+from payonce_model.commerce.orders import illegal, require_no_cancellation
+from payonce_model.commerce.pools import Flow, Portion
+from payonce_model.commerce.products import ITEM
+from payonce_model.commerce.records import Invalid
+from payonce_model.effects import Refusal, RefusalCode
+from payonce_model.lifecycles.fulfilment import UNFULFILLED
+from payonce_model.lifecycles.order import ORDER
+from payonce_model.payments.inputs import Cancel
+
+
+def ship(draft: Draft, order_id: str, tracking: str | None) -> Fulfilment:
+    order = draft.read(Order, order_id)
+    require_no_cancellation(draft, order)
+    fulfilment = _fulfilment(draft, order)
+    return draft.fire(fulfilment, "ship", "on request", tracking=tracking, shipped_at=draft.now)
+
+
+def deliver(draft: Draft, order_id: str) -> Fulfilment:
+    fulfilment = _fulfilment(draft, draft.read(Order, order_id))
+    return draft.fire(fulfilment, "deliver", "on request", delivered_at=draft.now)
+
+
+def _fulfilment(draft: Draft, order: Order) -> Fulfilment:
+    if not order.fulfilment_id:
+        raise illegal("This order has not been paid.")
+    return draft.read(Fulfilment, order.fulfilment_id)
+
+
+def take_back(
+    draft: Draft, order_id: str, id: str, lines: Sequence[Units], *, restock: bool
+) -> Return:
+    order = draft.read(Order, order_id)
+    if not ORDER.allows("return_all", order.state):
+        raise illegal(f"An order that is {order.state} has nothing to return.")
+    require_no_cancellation(draft, order)
+    kept = _kept(order)
+    for units in lines:
+        if units.sku not in kept:
+            raise Invalid(f"This order has no line for {units.sku}.")
+        if units.quantity > kept[units.sku]:
+            detail = f"{kept[units.sku]} of {units.sku} can still be returned."
+            raise Refusal(RefusalCode.RETURN_EXCEEDS_ORDER, detail)
+    order, repayments = _repay(draft, order, {u.sku: u.quantity for u in lines}, restock=restock)
+    uses_card = order.card and any(repayment.wallet_id is None for repayment in repayments)
+    taken_back = Return(
+        id=id,
+        parent_id=order.id,
+        customer_id=order.customer_id,
+        lines=tuple(lines),
+        restock=restock,
+        repayments=repayments,
+        card_mark=order.due_to_card if uses_card else 0,
+        payment_id=order.card.payment_id if order.card else None,
+    )
+    draft.add(taken_back, "on request")
+    order = replace(order, waiting_ids=(*order.waiting_ids, id))
+    if not any(_kept(order).values()):
+        order = draft.fire(order, "return_all", f"by {id}")
+        if (fulfilment := _fulfilment(draft, order)).state is UNFULFILLED:
+            draft.fire(fulfilment, "cancel", "nothing is left to ship")
+    elif ORDER.allows("return_part", order.state):
+        order = draft.fire(order, "return_part", f"by {id}")
+    else:
+        order = draft.revise(order, f"more was returned, by {id}")
+    following.pursue(draft, order)
+    return draft.read(Return, id)
+
+
+def _kept(order: Order) -> dict[str, int]:
+    return {line.sku: line.quantity - line.returned for line in order.lines}
+
+
+def _repay(
+    draft: Draft, order: Order, quantities: Mapping[str, int], *, restock: bool
+) -> tuple[Order, tuple[Repayment, ...]]:
+    """Each tender gets back its share of what these units cost. The caller stores the order."""
+    lines, amount = [], 0
+    for line in order.lines:
+        units = quantities.get(line.sku, 0)
+        amount += value_of_units(line.total, line.quantity, line.returned, units)
+        restocked = units if restock else 0
+        if line.stock_pool_id:
+            draft.move(Flow.RESTORE, Portion(line.stock_pool_id, ITEM, restocked), order.id)
+        lines.append(
+            replace(line, returned=line.returned + units, restocked=line.restocked + restocked)
+        )
+    parts = allocate(amount, [tender.amount - tender.returned for tender in order.tenders])
+    tenders, repayments = [], []
+    for tender, part in zip(order.tenders, parts, strict=True):
+        tenders.append(replace(tender, returned=tender.returned + part))
+        if part:
+            to = tender.wallet_id and wallets.give_back(draft, tender.wallet_id, part, order.id)
+            repayments.append(Repayment(to, part))
+    return replace(order, lines=tuple(lines), tenders=tuple(tenders)), tuple(repayments)
+
+
+def request_cancellation(draft: Draft, order_id: str, id: str, reason: str | None) -> Cancellation:
+    order = draft.read(Order, order_id)
+    if not ORDER.allows("cancel", order.state):
+        raise illegal(f"An order that is {order.state} cannot be canceled.")
+    require_no_cancellation(draft, order)
+    if order.fulfilment_id and _fulfilment(draft, order).state is not UNFULFILLED:
+        raise illegal("This order has shipped. Take it back with a return.")
+    draft.revise(order, f"{id} asks to cancel it", cancellation_id=id)
+    asked = Cancellation(id=id, parent_id=order.id, customer_id=order.customer_id, reason=reason)
+    return draft.add(asked, "on request")
+
+
+def reject_cancellation(draft: Draft, id: str) -> Cancellation:
+    return draft.fire(draft.read(Cancellation, id), "reject", "on request", rejected_at=draft.now)
+
+
+def accept_cancellation(draft: Draft, id: str) -> Cancellation:
+    """While it was requested, nothing could be shipped or returned."""
+    cancellation = draft.read(Cancellation, id)
+    if cancellation.accepted_at or cancellation.rejected_at:
+        raise illegal(f"This cancellation is {cancellation.state} already.")
+    order = draft.read(Order, cancellation.parent_id)
+    repayments: tuple[Repayment, ...] = ()
+    if order.fulfilment_id:
+        draft.fire(_fulfilment(draft, order), "cancel", f"by {id}")
+        order, repayments = _repay(draft, order, _kept(order), restock=True)
+        for use in order.uses:
+            draft.move(Flow.RESTORE, use, order.id)
+        order = replace(order, uses=())
+    draft.fire(
+        cancellation,
+        "accept",
+        "on request",
+        accepted_at=draft.now,
+        repayments=repayments,
+        card_mark=order.due_to_card,
+        payment_id=order.card.payment_id if order.card and order.tenders else None,
+    )
+    order = draft.fire(order, "cancel", f"by {id}", waiting_ids=(*order.waiting_ids, id))
+    if order.card and order.card.is_open:
+        # The holds stay until the payment ends, or succeeds all the same and is refunded.
+        following.follow(draft, order, draft.command(order.card.payment_id, Cancel()))
+    else:
+        following.pursue(draft, order)
+    return draft.read(Cancellation, id)

@@ -1,0 +1,98 @@
+"""Checkout: one commit that uses the approval, places every hold and opens the payment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from payonce_model.commerce import following, orders, promotions, wallets
+from payonce_model.commerce.draft import Draft
+from payonce_model.commerce.order_records import Approval, Line, Order, Tender
+from payonce_model.commerce.pools import Balance, Flow, Portion
+from payonce_model.commerce.products import ITEM, Product, out_of_stock
+from payonce_model.commerce.records import Invalid
+from payonce_model.lifecycles.approval import USED
+from payonce_model.payments.records import Terms
+
+
+@dataclass(frozen=True, slots=True)
+class Checkout:
+    order_id: str
+    approval_id: str
+    # For the payment, if the wallets leave anything for a card.
+    payment_id: str
+    wallet_ids: tuple[str, ...] = ()
+    payment_method: str | None = None
+    return_url: str | None = None
+
+
+def check_out(draft: Draft, command: Checkout) -> Order:
+    order = draft.read(Order, command.order_id)
+    approval = draft.read(Approval, command.approval_id)
+    if approval.parent_id != order.id:
+        raise orders.mismatch("This approval is for another order.")
+    if approval.state is USED:
+        raise orders.mismatch("This approval has been used. Read the order to see what came of it.")
+    orders.require_open(order, "checked out")
+    orders.require_no_cancellation(draft, order)
+    lines = orders.approved_lines(draft, order, approval)
+    draft.fire(approval, "use", "for a checkout", used_at=draft.now)
+
+    code = order.promotion_code
+    uses = promotions.hold_use(draft, code, order.customer_id, order.id) if code else ()
+    _hold_stock(draft, order, lines)
+    tenders = _hold_wallets(draft, order, command.wallet_ids)
+    rest = order.total - sum(tender.amount for tender in tenders)
+    payment = draft.charge(command.payment_id, _terms(order, rest, command)) if rest else None
+    order = draft.revise(
+        order,
+        f"a checkout began under {approval.id}",
+        "checkout_started",
+        lines=lines,
+        approval_id=approval.id,
+        uses=uses,
+        tenders=(*tenders, Tender(None, rest)) if rest else tenders,
+        card=following.card_of(order, payment) if payment else None,
+        is_holding=True,
+    )
+    return following.follow(draft, order, payment) if payment else following.be_paid(draft, order)
+
+
+def _hold_stock(draft: Draft, order: Order, lines: Sequence[Line]) -> None:
+    wanted = [
+        Portion(line.stock_pool_id, ITEM, line.quantity) for line in lines if line.stock_pool_id
+    ]
+    draft.need(Balance, (items.pool_id for items in wanted))
+    for items in wanted:
+        refusal = out_of_stock(draft, draft.read(Product, items.pool_id))
+        draft.take(Flow.HOLD, items, order.id, refusal)
+
+
+def _hold_wallets(draft: Draft, order: Order, wallet_ids: Sequence[str]) -> tuple[Tender, ...]:
+    """Each pays what it can, in the order given."""
+    tenders, rest = [], order.total
+    for wallet_id in wallet_ids:
+        wallet = wallets.read(draft, wallet_id)
+        if wallet.currency != order.currency:
+            raise Invalid(f"{wallet.id} is in {wallet.currency}, the order in {order.currency}.")
+        if wallet.customer_id not in (None, order.customer_id):
+            raise Invalid(f"{wallet.id} is another customer's.")
+        if not rest:
+            continue
+        # The card must not silently pay in place of a wallet that the customer counted on.
+        if not (amount := min(rest, draft.balance(wallet.id).free)):
+            raise wallets.insufficient(draft, wallet)
+        wallets.move(draft, Flow.HOLD, wallet.id, amount, order.id)
+        tenders.append(Tender(wallet.id, amount))
+        rest -= amount
+    return tuple(tenders)
+
+
+def _terms(order: Order, amount: int, command: Checkout) -> Terms:
+    return Terms(
+        amount,
+        order.currency,
+        order.customer_id,
+        metadata=(("order_id", order.id),),
+        payment_method=command.payment_method,
+        return_url=command.return_url,
+        owner_id=order.id,
+    )

@@ -1,0 +1,181 @@
+"""An order, and the records that belong to it."""
+
+from dataclasses import dataclass
+
+from payonce_model.commerce.pools import Portion
+from payonce_model.commerce.records import Record
+from payonce_model.identifiers import derived_id
+from payonce_model.instants import Instant
+from payonce_model.lifecycles.approval import APPROVAL, ApprovalState
+from payonce_model.lifecycles.cancellation import CANCELLATION, CancellationState
+from payonce_model.lifecycles.fulfilment import FULFILMENT, FulfilmentState
+from payonce_model.lifecycles.order import ORDER, OrderState
+from payonce_model.lifecycles.order_return import RETURN, ReturnState
+from payonce_model.lifecycles.payment import PaymentState
+
+
+@dataclass(frozen=True, slots=True)
+class Units:
+    sku: str
+    quantity: int
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    sku: str
+    quantity: int
+    unit_price: int
+    unit_cost: int | None
+    discount: int
+    # None where the product's stock is not counted.
+    stock_pool_id: str | None
+    returned: int = 0
+    restocked: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.quantity * self.unit_price - self.discount
+
+
+@dataclass(frozen=True, slots=True)
+class Tender:
+    wallet_id: str | None  # None for the card
+    amount: int
+    # To a wallet, at once. To the card, once a refund succeeds.
+    returned: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    """All that an order knows of its payment, so that any change to it versions the order."""
+
+    payment_id: str
+    state: PaymentState
+    failure_reason: str | None
+    is_open: bool
+    is_disputed: bool
+    # What the customer has back, by any refund or a chargeback; then with what is on its way.
+    paid_back: int
+    covered: int
+    failed_refunds: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Order(Record):
+    noun = "order"
+    lifecycle = ORDER
+
+    state: OrderState = OrderState.OPEN
+    customer_id: str
+    revision: int = 1
+    currency: str
+    lines: tuple[Line, ...]
+    promotion_code: str | None = None
+    # These four are of the latest checkout. One that fails leaves no uses and no tenders.
+    approval_id: str | None = None
+    uses: tuple[Portion, ...] = ()
+    tenders: tuple[Tender, ...] = ()
+    card: Card | None = None
+    # While true, its lines' stock, its uses and its wallet tenders are held.
+    is_holding: bool = False
+    paid_at: Instant | None = None
+    cancellation_id: str | None = None
+    # The returns and the cancellation that wait for the card.
+    waiting_ids: tuple[str, ...] = ()
+    refund_ids: tuple[str, ...] = ()
+    # Set once a refund has failed: no other is started until a person says so.
+    case_id: str | None = None
+
+    @property
+    def subtotal(self) -> int:
+        return self.total + self.discount
+
+    @property
+    def discount(self) -> int:
+        return sum(line.discount for line in self.lines)
+
+    @property
+    def total(self) -> int:
+        return sum(line.total for line in self.lines)
+
+    @property
+    def fulfilment_id(self) -> str | None:
+        return None if self.paid_at is None else derived_id("ful", self.id)
+
+    @property
+    def due_to_card(self) -> int:
+        return sum(tender.returned for tender in self.tenders if tender.wallet_id is None)
+
+    @property
+    def left_to_refund(self) -> int:
+        """A refund made directly on the payment counts, so nobody is paid back twice."""
+        return max(0, self.due_to_card - self.card.covered) if self.card else 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Approval(Record):
+    noun = "approval"
+    lifecycle = APPROVAL
+
+    state: ApprovalState = ApprovalState.GIVEN
+    parent_id: str
+    customer_id: str
+    revision: int
+    total: int
+    used_at: Instant | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fulfilment(Record):
+    noun = "fulfilment"
+    lifecycle = FULFILMENT
+
+    state: FulfilmentState = FulfilmentState.UNFULFILLED
+    parent_id: str
+    tracking: str | None = None
+    shipped_at: Instant | None = None
+    delivered_at: Instant | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Repayment:
+    wallet_id: str | None  # None for the card
+    amount: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Repaying(Record):
+    """A return or a cancellation."""
+
+    parent_id: str
+    repayments: tuple[Repayment, ...] = ()
+    # It is complete once the card has had this much back in all.
+    card_mark: int = 0
+    payment_id: str | None = None
+    refund_id: str | None = None
+    completed_at: Instant | None = None
+
+    @property
+    def amount(self) -> int:
+        return sum(repayment.amount for repayment in self.repayments)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Return(Repaying):
+    noun = "return"
+    lifecycle = RETURN
+
+    state: ReturnState = ReturnState.PENDING
+    lines: tuple[Units, ...]
+    restock: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cancellation(Repaying):
+    noun = "cancellation"
+    lifecycle = CANCELLATION
+
+    state: CancellationState = CancellationState.REQUESTED
+    reason: str | None = None
+    accepted_at: Instant | None = None
+    rejected_at: Instant | None = None

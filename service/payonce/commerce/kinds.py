@@ -1,0 +1,23 @@
+"""Every kind of commerce record."""
+
+from typing import Any
+
+from payonce.commerce import order_views, views
+from payonce.commerce.kind import Kind
+from payonce_model.commerce import following, products, promotions, wallets
+from payonce_model.commerce.order_records import Approval, Cancellation, Fulfilment, Order, Return
+
+_ALL: tuple[Kind[Any], ...] = (
+    Kind(products.Product, views.product_view, tick=products.current, ticks_when_read=True),
+    Kind(products.Price, views.price_view),
+    Kind(promotions.Promotion, views.promotion_view, tick=promotions.current, ticks_when_read=True),
+    Kind(wallets.Wallet, views.wallet_view, tick=wallets.current, ticks_when_read=True),
+    Kind(wallets.WalletEntry, views.wallet_entry_view),
+    Kind(Order, order_views.order_view, tick=following.pursue, follow=following.follow),
+    Kind(Approval, order_views.approval_view),
+    Kind(Fulfilment, order_views.fulfilment_view),
+    Kind(Cancellation, order_views.cancellation_view),
+    Kind(Return, order_views.return_view),
+)
+
+KINDS = {kind.record.noun: kind for kind in _ALL}

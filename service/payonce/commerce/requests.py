@@ -1,0 +1,118 @@
+"""A merchant's requests about commerce records."""
+
+from functools import partial
+
+from msgspec import Struct
+
+from payonce.codec import encode
+from payonce.commerce import reading
+from payonce.commerce.kinds import KINDS
+from payonce.commerce.loop import Decision, commit, decide, tick
+from payonce.engine.idempotency import Caller, ClientErrand, Reply, earlier_reply, refuse
+from payonce.engine.loop import MAX_ROUNDS, Contended, Engine, Errand
+from payonce.engine.merchants import Merchant
+from payonce.engine.requests import check_terms
+from payonce.errors import Problem, not_found
+from payonce.store.paging import Window
+from payonce.views import Page
+from payonce_model.commerce.draft import Draft, R
+from payonce_model.commerce.pools import Balance
+from payonce_model.commerce.records import Record
+from payonce_model.effects import Refusal
+from payonce_model.money import Money
+from payonce_model.payments.change import Change
+from payonce_model.payments.records import Payment
+
+
+class _RecordErrand(ClientErrand):
+    def last_body(self, payment: Payment) -> None:
+        """The record follows the payment in that commit, so its reply is stored afterwards."""
+
+
+async def run(engine: Engine, caller: Caller, decision: Decision[Record], status: int) -> Reply:
+    """Answers with the record that the decision returns, or with its refusal."""
+    merchant = caller.merchant
+    for _ in range(MAX_ROUNDS):
+        if reply := await earlier_reply(engine, caller, partial(_body_of, engine, merchant)):
+            return reply
+        try:
+            draft, (shown_id, view) = await decide(engine, merchant, partial(_shown, decision))
+        except Refusal as refusal:
+            if reply := await refuse(engine, caller, refusal):
+                return reply
+            continue
+        change = draft.payment_change
+        awaited_id = _awaited_id(change) if change else shown_id
+        errand = _RecordErrand(
+            caller, draft.now, status=status, awaited_id=awaited_id, shown_id=shown_id
+        )
+        if change is None:
+            if await commit(engine, errand, draft, *errand.key_writes(None, encode(view))):
+                return errand.reply
+            continue
+        _check_new(merchant, change.payment)
+        if await commit(engine, errand, draft):
+            await engine.follow(errand, change)
+            if writes := errand.key_writes(
+                change.payment.id, await _body_of(engine, merchant, shown_id)
+            ):
+                await engine.database.write(writes)
+            return errand.reply
+    raise Contended
+
+
+def _shown(decision: Decision[Record], draft: Draft) -> tuple[str, Struct]:
+    record = draft.read(Record, decision(draft).id)
+    return record.id, KINDS[record.noun].view(record, draft.balance_of(record))
+
+
+def _awaited_id(change: Change) -> str:
+    payment = change.payment
+    return payment.refunds[-1].id if payment.refunds else payment.id
+
+
+def _check_new(merchant: Merchant, payment: Payment) -> None:
+    """Only the decision knows what is left for the card. Nothing has been committed yet."""
+    try:
+        if payment.revision == 1:
+            check_terms(merchant, payment.terms)
+    except Problem as problem:
+        detail = f"The card would pay {Money(payment.amount, payment.currency)}. {problem.detail}"
+        raise Problem(problem.status, problem.code, detail) from None
+
+
+async def _body_of(engine: Engine, merchant: Merchant, id: str) -> bytes:
+    return encode(await show(engine, merchant, Record, id))
+
+
+async def load(engine: Engine, merchant: Merchant, kind: type[R], id: str) -> R:
+    record = await reading.load_record(engine.database, merchant.id, id)
+    if record is not None:
+        record = await _up_to_date(engine, merchant, record)
+    if not isinstance(record, kind):
+        raise not_found(kind.noun.replace("_", " "))
+    return record
+
+
+async def show(engine: Engine, merchant: Merchant, kind: type[Record], id: str) -> Struct:
+    return await _view(engine, merchant, await load(engine, merchant, kind, id))
+
+
+async def show_page(
+    engine: Engine, merchant: Merchant, kind: type[Record], window: Window, **wanted: object
+) -> Page[Struct]:
+    page = await reading.list_records(engine.database, merchant.id, kind, window, **wanted)
+    current = [await _up_to_date(engine, merchant, record) for record in page.data]
+    return Page([await _view(engine, merchant, record) for record in current], page.has_more)
+
+
+async def _up_to_date(engine: Engine, merchant: Merchant, record: Record) -> Record:
+    if record.is_due(engine.clock()) and KINDS[record.noun].ticks_when_read:
+        return await tick(engine, Errand(merchant, "recovery"), record.id)
+    return record
+
+
+async def _view(engine: Engine, merchant: Merchant, record: Record) -> Struct:
+    pool_id = record.pool_id
+    balance = await reading.load_balance(engine.database, merchant.id, pool_id) if pool_id else None
+    return KINDS[record.noun].view(record, balance or Balance())
