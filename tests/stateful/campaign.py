@@ -11,7 +11,7 @@ from tests.stateful.machine import Payments
 STEPS = 25
 
 
-def run_campaign(store, seed, runs, *, shrink=True, reached=None):
+def run_campaign(store, seed, runs, *, shrink=True, reached=None, rules=Payments):
     reached = defaultdict(set) if reached is None else reached
     settings = hypothesis.settings(
         max_examples=runs,
@@ -26,7 +26,7 @@ def run_campaign(store, seed, runs, *, shrink=True, reached=None):
 
     @hypothesis.seed(seed)
     def machine():
-        return Payments(store, reached)
+        return rules(store, reached)
 
     run_state_machine_as_test(machine, settings=settings)
     return reached

@@ -74,6 +74,12 @@ async def _secrets(exchange: Exchange) -> object:
     return await simulator.secrets(merchant_id)
 
 
+@route("GET", "/provider/lines", role=None, returns=list)
+async def _lines(exchange: Exchange) -> object:
+    simulator, merchant_id = sandbox_of(exchange)
+    return await simulator.lines(merchant_id)
+
+
 @route("GET", "/health", role=None, returns=dict)
 async def _health(exchange: Exchange) -> object:
     return {"status": "ok"}
@@ -108,5 +114,5 @@ def create_sandbox_app(settings: Settings, books_url: URL, webhook_url: str | No
     shared = [
         Route(replace(r.operation, role=None, key=None), r.handler) for r in routes_in(sandbox)
     ]
-    routes = [_look_up, _secrets, _health, *shared]
+    routes = [_look_up, _secrets, _lines, _health, *shared]
     return assemble([_send, *map(to_litestar, routes)], "simulator", opening)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AsyncExitStack, ExitStack, contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import click
@@ -18,9 +19,10 @@ from payonce.reconciliation.closing_formats import describe_payout, printable
 from payonce.reconciliation.lines import MAX_FILE_BYTES, Source
 from payonce.reconciliation.loading import open_files
 from payonce.reconciliation.own_books import reconcile_with_books
+from payonce.reconciliation.pulling import reconcile_with_provider
 from payonce.reconciliation.report import Discrepancy, Run
 from payonce.store import accounts
-from payonce.wiring import open_store
+from payonce.wiring import open_service, open_store
 
 MAX_PRINTED = 100
 
@@ -35,7 +37,8 @@ def read_time(context: click.Context, option: click.Parameter, text: str | None)
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=_FILE)
+@click.argument("files", nargs=-1, type=_FILE)
+@click.option("--provider", "pulls", is_flag=True, help="Pull the lines from the provider's API.")
 @click.option("--from", "start", metavar="TIME", callback=read_time, help="When the period begins.")
 @click.option("--to", "end", metavar="TIME", callback=read_time, help="When the files were cut.")
 @click.option(
@@ -50,6 +53,7 @@ def read_time(context: click.Context, option: click.Parameter, text: str | None)
 @merchant_option
 def reconcile(
     files: Sequence[Path],
+    pulls: bool,
     start: datetime | None,
     end: datetime | None,
     lag_hours: int,
@@ -58,6 +62,8 @@ def reconcile(
     merchant_id: str,
 ) -> None:
     """Reconcile settlement FILES and bank statements. Exits 1 if there is an exception."""
+    if pulls == bool(files) or (pulls and books):
+        raise CannotRun("Give FILES, or else --provider without FILES and --books.")
     if books and (start or end):
         raise CannotRun(
             "The books have no dates: export the period, and leave out --from and --to."
@@ -68,18 +74,17 @@ def reconcile(
         watch = stack.enter_context(showing_progress())
         if books:
             return await reconcile_with_books(_open(books, stack), listings, system_clock(), watch)
-        async with open_store(current_settings()) as database:
+        async with open_store(current_settings()) as database, AsyncExitStack() as opened:
             if not await accounts.merchant_exists(database, merchant_id):
                 raise CannotRun(f"The database has no merchant {merchant_id}. See --merchant.")
-            return await running.reconcile(
-                database,
-                merchant_id,
-                listings,
-                clock=system_clock,
-                start=start,
-                end=end,
-                lag_hours=lag_hours,
-                watch=watch,
+            carry_out = partial(running.reconcile, database, merchant_id, listings)
+            if pulls:
+                opening = open_service(current_settings(), background=False)
+                service = await opened.enter_async_context(opening)
+                provider = (await service.merchants.get(merchant_id)).provider
+                carry_out = partial(reconcile_with_provider, database, merchant_id, provider)
+            return await carry_out(
+                clock=system_clock, start=start, end=end, lag_hours=lag_hours, watch=watch
             )
 
     try:

@@ -30,6 +30,11 @@ class Shop:
     def payment(self, amount: int) -> Any:
         return self.pay(amount).raise_for_status().json()
 
+    def reconcile(self, download: str) -> Any:
+        """Imports a file that the sandbox serves."""
+        content = self.client.get(download).raise_for_status().content
+        return self.client.post("/reconciliation", content=content).raise_for_status().json()
+
     def state(self, payment_id: str) -> str:
         state: str = self.get(f"/payments/{payment_id}")["state"]
         return state

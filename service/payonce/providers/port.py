@@ -1,10 +1,11 @@
 """What an adapter gives the service. Only `Provider` is needed to take payments."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol, runtime_checkable
 
+from payonce.providers.lines import SettlementLine
 from payonce_model.instants import Instant
 from payonce_model.money import Money
 from payonce_model.payments.calls import Answer, OperationKind, Request
@@ -54,6 +55,16 @@ class Connected(Protocol):
 
 class IncompleteListing(Exception):
     """The provider did not give all of a list. The message holds no secret."""
+
+
+@runtime_checkable
+class Settling(Protocol):
+    """A provider whose API lists what its settlement files do, under the same line ids."""
+
+    def settlement_lines(
+        self, start: Instant | None, end: Instant
+    ) -> AsyncIterator[SettlementLine]:
+        """Each line of the period, and of its payouts, once. May raise IncompleteListing late."""
 
 
 class Result(StrEnum):

@@ -4,12 +4,13 @@ from msgspec import Meta
 
 from payonce.api.exchange import Exchange
 from payonce.api.operations import KeyUse, route
-from payonce.api.shapes import ListQuery, Period
+from payonce.api.shapes import ListQuery, Period, Strict
 from payonce.reconciliation import history, run
 from payonce.reconciliation.closing import ClosingReport, closing_report
 from payonce.reconciliation.closing_formats import as_csv
 from payonce.reconciliation.lines import MAX_FILE_BYTES, Source
 from payonce.reconciliation.loading import open_files
+from payonce.reconciliation.pulling import reconcile_with_provider
 from payonce.reconciliation.report import Run
 from payonce.store.accounts import Role
 from payonce.views import Page
@@ -37,6 +38,29 @@ async def reconcile(exchange: Exchange) -> Run:
         exchange.database,
         exchange.merchant_id,
         await open_files([Source(None, exchange.upload)]),
+        clock=exchange.engine.clock,
+        start=query.start,
+        end=query.end,
+        lag_hours=int(query.lag_hours),
+    )
+
+
+@route(
+    "POST",
+    "/reconciliation/provider",
+    role=Role.FINANCE,
+    body=Strict,
+    query=RunQuery,
+    key=KeyUse.AROUND,
+    returns=Run,
+)
+async def reconcile_from_provider(exchange: Exchange) -> Run:
+    """Reconcile a period's lines from the provider's API. An incomplete listing is a 503."""
+    query = exchange.query(RunQuery)
+    return await reconcile_with_provider(
+        exchange.database,
+        exchange.merchant_id,
+        exchange.caller.merchant.provider,
         clock=exchange.engine.clock,
         start=query.start,
         end=query.end,

@@ -3,11 +3,12 @@ from payonce.api.operations import KeyUse, Route, route
 from payonce.api.shapes import Paging, Strict
 from payonce.errors import not_found
 from payonce.fields import Name
-from payonce.providers.sandbox import plays
+from payonce.providers.sandbox import exports, plays
 from payonce.providers.sandbox.adapter import SandboxProvider
 from payonce.providers.sandbox.plays import Play, SandboxCalls, SandboxCharge, SandboxObject
 from payonce.providers.sandbox.remote import MERCHANT_HEADER
 from payonce.providers.sandbox.simulator import Sandbox
+from payonce.providers.sandbox.treasury import PayoutTerms, SandboxPayout
 from payonce.settings import DEFAULT_MERCHANT
 from payonce.store.accounts import Role
 from payonce.views import Page
@@ -53,6 +54,62 @@ async def get_sandbox_settlement(exchange: Exchange) -> str:
     """Every captured charge, in the plain settlement format."""
     sandbox, merchant_id = sandbox_of(exchange)
     return await sandbox.settlement(merchant_id)
+
+
+@route("GET", "/sandbox/balance-history.csv", role=Role.SUPPORT, returns=str, media_type="text/csv")
+async def get_sandbox_balance_history(exchange: Exchange) -> str:
+    """Every movement of the balance, with its payout, as Stripe's Dashboard would export it."""
+    sandbox, merchant_id = sandbox_of(exchange)
+    return exports.balance_history(await sandbox.lines(merchant_id))
+
+
+@route(
+    "GET",
+    "/sandbox/bank-statement.xml",
+    role=Role.SUPPORT,
+    returns=str,
+    media_type="application/xml",
+)
+async def get_sandbox_bank_statement(exchange: Exchange) -> str:
+    """The merchant's bank statement, in camt.053, with every payout."""
+    sandbox, merchant_id = sandbox_of(exchange)
+    return await sandbox.bank_statement(merchant_id)
+
+
+@route("GET", "/sandbox/payouts", role=Role.SUPPORT, returns=Page[SandboxPayout])
+async def list_sandbox_payouts(exchange: Exchange) -> Page[SandboxPayout]:
+    """The payouts in the provider's own books."""
+    sandbox, merchant_id = sandbox_of(exchange)
+    return await sandbox.payouts(merchant_id)
+
+
+@route(
+    "POST",
+    "/sandbox/payouts",
+    role=Role.ADMIN,
+    body=PayoutTerms,
+    key=KeyUse.AROUND,
+    returns=Page[SandboxPayout],
+)
+async def sandbox_pay_out(exchange: Exchange) -> Page[SandboxPayout]:
+    """Pay out, for each currency, all that has settled and has not been paid out."""
+    sandbox, merchant_id = sandbox_of(exchange)
+    return await sandbox.pay_out(merchant_id, exchange.body(PayoutTerms))
+
+
+@route(
+    "POST",
+    "/sandbox/payouts/{payout_id}/return",
+    role=Role.ADMIN,
+    body=Strict,
+    key=KeyUse.AROUND,
+    returns=SandboxPayout,
+    refusals=("illegal_transition",),
+)
+async def sandbox_return_payout(exchange: Exchange) -> SandboxPayout:
+    """Have the merchant's bank send a payout back."""
+    sandbox, merchant_id = sandbox_of(exchange)
+    return await sandbox.return_payout(merchant_id, exchange.path("payout_id"))
 
 
 def _play(body: type[Play]) -> Route:

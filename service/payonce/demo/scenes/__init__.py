@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from payonce.demo.findings import Findings
-from payonce.demo.scenes import behaviours, books, crash, reconciliation, retries, webhooks
+from payonce.demo.scenes import behaviours, books, crash, payout, reconciliation, retries, webhooks
 from payonce.demo.shop import Shop
 
 SCENES: tuple[Callable[[Shop], Findings], ...] = (
@@ -14,4 +14,6 @@ SCENES: tuple[Callable[[Shop], Findings], ...] = (
     reconciliation.play,
     books.play,
     books.close,
+    payout.play,
+    payout.report,
 )

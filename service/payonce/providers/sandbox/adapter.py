@@ -1,11 +1,13 @@
 """The sandbox as one merchant's provider."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 
 from payonce.errors import Problem
 from payonce.providers import signatures
+from payonce.providers.lines import SettlementLine
 from payonce.providers.port import Check, IncompleteListing, Result, WebhookEvent
+from payonce.providers.sandbox import treasury
 from payonce.providers.sandbox.dossier import TRAITS, Mishap
 from payonce.providers.sandbox.events import SIGNATURE_HEADER, read_event
 from payonce.providers.sandbox.simulator import Sandbox
@@ -59,3 +61,13 @@ class SandboxProvider:
         except Problem as problem:
             raise IncompleteListing(problem.detail) from None
         return sum(bool(charge.amount_captured) for charge in page.data)
+
+    async def settlement_lines(
+        self, start: Instant | None, end: Instant
+    ) -> AsyncIterator[SettlementLine]:
+        try:
+            lines = await self.sandbox.lines(self._merchant_id)
+        except Problem as problem:
+            raise IncompleteListing(problem.detail) from None
+        for line in treasury.within(lines, start, end):
+            yield line

@@ -10,8 +10,10 @@ from msgspec import Struct
 from payonce.codec import decode, encode
 from payonce.errors import Problem
 from payonce.fields import Name
+from payonce.providers.lines import SettlementLine
 from payonce.providers.sandbox.dossier import Mishap
 from payonce.providers.sandbox.plays import Play, SandboxCalls, SandboxCharge, SandboxObject
+from payonce.providers.sandbox.treasury import PayoutTerms, SandboxPayout
 from payonce.views import Page
 from payonce_model.instants import Duration
 from payonce_model.payments.calls import Request
@@ -78,6 +80,23 @@ class RemoteSandbox:
     async def play(self, merchant_id: str, object_id: str, play: Play) -> SandboxObject:
         raw = await self._ask(merchant_id, play.path(quote(object_id, safe="")), body=play)
         return decode(raw, SandboxObject)
+
+    async def lines(self, merchant_id: str) -> list[SettlementLine]:
+        return decode(await self._ask(merchant_id, "/provider/lines"), list[SettlementLine])
+
+    async def payouts(self, merchant_id: str) -> Page[SandboxPayout]:
+        return decode(await self._ask(merchant_id, "/sandbox/payouts"), Page[SandboxPayout])
+
+    async def pay_out(self, merchant_id: str, terms: PayoutTerms) -> Page[SandboxPayout]:
+        raw = await self._ask(merchant_id, "/sandbox/payouts", body=terms)
+        return decode(raw, Page[SandboxPayout])
+
+    async def return_payout(self, merchant_id: str, payout_id: str) -> SandboxPayout:
+        path = f"/sandbox/payouts/{quote(payout_id, safe='')}/return"
+        return decode(await self._ask(merchant_id, path, body={}), SandboxPayout)
+
+    async def bank_statement(self, merchant_id: str) -> str:
+        return (await self._ask(merchant_id, "/sandbox/bank-statement.xml")).decode()
 
     async def _ask(
         self, merchant_id: str, path: str, body: object = None, query: dict[str, Any] | None = None

@@ -22,6 +22,7 @@ from sqlalchemy import (
 from payonce.codec import decode, to_text
 from payonce.database.port import TEXT, Conflict, Database, Statement, inserting
 from payonce.providers.sandbox.dossier import Dossier
+from payonce.providers.sandbox.treasury import Entry
 from payonce_model.instants import Instant
 from payonce_spec.provider import Books
 
@@ -46,6 +47,13 @@ webhook_secrets = Table(
     metadata,
     Column("merchant_id", TEXT, primary_key=True),
     Column("secret", TEXT, nullable=False),
+)
+journal_entries = Table(
+    "sandbox_journal",
+    metadata,
+    Column("merchant_id", TEXT, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("record", TEXT, nullable=False),
 )
 
 _THIS_ONE = (
@@ -73,6 +81,7 @@ _LOAD_SECRET = Statement(
     select(webhook_secrets.c.secret).where(webhook_secrets.c.merchant_id == bindparam("merchant"))
 )
 _INSERT_SECRET = Statement(inserting(webhook_secrets))
+_INSERT_ENTRY = Statement(inserting(journal_entries))
 
 
 class Filed(NamedTuple):
@@ -138,6 +147,16 @@ class Shelf:
             return []
         rows = await self._database.change(_CLAIM, {"now": now, "until": until, "limit": limit})
         return [Filed(row[0], row[1], decode(row[2], Dossier)) for row in rows]
+
+    async def journal(self, merchant_id: str) -> list[Entry]:
+        entry = journal_entries.c
+        query = select(entry.record).where(entry.merchant_id == merchant_id).order_by(entry.number)
+        return [decode(row[0], Entry) for row in await self._database.query(query)]
+
+    async def append(self, merchant_id: str, number: int, entry: Entry) -> None:
+        """A Conflict unless it is the first with that number, so each follows all before it."""
+        values = {"merchant_id": merchant_id, "number": number, "record": to_text(entry)}
+        await self._database.write([(_INSERT_ENTRY, values)])
 
     async def secret(self, merchant_id: str) -> str:
         while merchant_id not in self._secrets:

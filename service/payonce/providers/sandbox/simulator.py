@@ -1,17 +1,20 @@
 """The sandbox itself: it takes requests, keeps its books, and sends webhooks when they are due."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Protocol, TypeAlias, TypeVar
 
 from payonce.background import Crew
 from payonce.clock import Clock
+from payonce.database.port import Conflict
 from payonce.errors import Problem, not_found
 from payonce.providers import signatures
-from payonce.providers.sandbox import plays
+from payonce.providers.lines import SettlementLine
+from payonce.providers.sandbox import exports, plays, treasury
 from payonce.providers.sandbox.dossier import Clerk, Dossier, Mishap, Notify
 from payonce.providers.sandbox.plays import Play, SandboxCalls, SandboxCharge, SandboxObject
 from payonce.providers.sandbox.shelf import Filed, Shelf
+from payonce.providers.sandbox.treasury import Entry, PayoutTerms, SandboxPayout
 from payonce.views import Page
 from payonce_model.instants import SECOND, Duration
 from payonce_model.payments.calls import Request
@@ -49,6 +52,16 @@ class Sandbox(Protocol):
     async def settlement(self, merchant_id: str) -> str: ...
 
     async def play(self, merchant_id: str, object_id: str, play: Play) -> SandboxObject: ...
+
+    async def lines(self, merchant_id: str) -> list[SettlementLine]: ...
+
+    async def payouts(self, merchant_id: str) -> Page[SandboxPayout]: ...
+
+    async def pay_out(self, merchant_id: str, terms: PayoutTerms) -> Page[SandboxPayout]: ...
+
+    async def return_payout(self, merchant_id: str, payout_id: str) -> SandboxPayout: ...
+
+    async def bank_statement(self, merchant_id: str) -> str: ...
 
 
 class Simulator:
@@ -125,6 +138,39 @@ class Simulator:
             return await self._edit(merchant_id, payment_id_of(object_id), perform)
         except Impossible as error:
             raise Problem(409, "illegal_transition", str(error)) from None
+
+    async def lines(self, merchant_id: str) -> list[SettlementLine]:
+        return await self._lines(merchant_id, await self._shelf.journal(merchant_id))
+
+    async def payouts(self, merchant_id: str) -> Page[SandboxPayout]:
+        return Page(treasury.payouts(await self._shelf.journal(merchant_id))[::-1], False)
+
+    async def pay_out(self, merchant_id: str, terms: PayoutTerms) -> Page[SandboxPayout]:
+        while True:
+            journal = await self._shelf.journal(merchant_id)
+            lines = await self._lines(merchant_id, journal)
+            entry = treasury.pay_out(lines, terms, len(journal), self._clock())
+            with suppress(Conflict):
+                if entry.lines:
+                    await self._shelf.append(merchant_id, len(journal), entry)
+                return Page(treasury.payouts([entry]), False)
+
+    async def return_payout(self, merchant_id: str, payout_id: str) -> SandboxPayout:
+        while True:
+            journal = await self._shelf.journal(merchant_id)
+            entry = treasury.bounce(journal, payout_id, self._clock())
+            with suppress(Conflict):
+                await self._shelf.append(merchant_id, len(journal), entry)
+                return treasury.payouts([entry])[0]
+
+    async def bank_statement(self, merchant_id: str) -> str:
+        return exports.bank_statement(await self._shelf.journal(merchant_id), self._clock())
+
+    async def _lines(self, merchant_id: str, journal: Sequence[Entry]) -> list[SettlementLine]:
+        """The journal was read first, so the scan finds every line that its payouts carried."""
+        scan = self._shelf.scan(merchant_id)
+        found = [line async for dossier in scan for line in treasury.lines_of(dossier)]
+        return treasury.all_lines(found, journal)
 
     async def run_once(self) -> None:
         now = self._clock()

@@ -1,12 +1,13 @@
 """Stripe as one merchant's provider."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 
 from payonce.errors import invalid_request
 from payonce.providers import signatures
+from payonce.providers.lines import SettlementLine
 from payonce.providers.port import Check, WebhookEvent
-from payonce.providers.stripe import amounts, inspection, webhooks
+from payonce.providers.stripe import amounts, inspection, settlement, webhooks
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.classification import describe, is_missing
 from payonce.providers.stripe.listings import Listings
@@ -87,6 +88,11 @@ class StripeProvider:
 
     async def count_charges(self, payment_id: str, since: Instant) -> int:
         return await inspection.count_charges(self._transport, payment_id, since)
+
+    def settlement_lines(
+        self, start: Instant | None, end: Instant
+    ) -> AsyncIterator[SettlementLine]:
+        return settlement.settlement_lines(self.listings, start, end)
 
     async def close(self) -> None:
         await self._transport.close()

@@ -18,6 +18,7 @@ from payonce.providers.stripe.objects import Id, Object, Word
 from payonce.providers.stripe.reading import path_of
 from payonce.providers.stripe.transport import Transport
 from payonce_model.instants import SECOND, Instant
+from payonce_model.money import Money
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,9 @@ class BalanceTransaction:
     currency: str
     created_at: Instant
     available_at: Instant
+    intent_id: str | None
+    charge_id: str | None  # of a refund or a dispute
+    converted_from: Money | None  # what the customer saw, if that was another currency
 
 
 class _Trace(Struct):
@@ -65,6 +69,16 @@ class _Payout(Object):
     trace_id: _Trace | None = None
 
 
+class _Source(Object):
+    """It can be any of many kinds of object, and only a payment's have these fields."""
+
+    amount: int | None = None
+    amount_captured: int | None = None
+    currency: Word | None = None
+    payment_intent: Id | None = None
+    charge: Id | None = None
+
+
 class _Transaction(Object):
     type: Word
     reporting_category: Word
@@ -74,7 +88,7 @@ class _Transaction(Object):
     currency: Word
     created: int
     available_on: int
-    source: Id | None = None
+    source: _Source | Id | None = None
 
 
 class Listings:
@@ -107,7 +121,9 @@ class Listings:
 
     async def _transactions(self, filters: dict[str, Any]) -> AsyncIterator[BalanceTransaction]:
         with _complete("balance transactions"):
-            async for item in self._transport.each("balance_transactions", _Transaction, **filters):
+            async for item in self._transport.each(
+                "balance_transactions", _Transaction, expand=["data.source"], **filters
+            ):
                 yield _transaction(item)
 
 
@@ -146,15 +162,28 @@ def _payout(item: _Payout) -> Payout:
 
 def _transaction(item: _Transaction) -> BalanceTransaction:
     gross, fee, net = (from_stripe(n, item.currency) for n in (item.amount, item.fee, item.net))
+    source = _Source(id=item.source) if isinstance(item.source, str) else item.source
     return BalanceTransaction(
         item.id,
         item.type,
         item.reporting_category,
-        item.source,
+        source.id if source else None,
         gross.amount,
         fee.amount,
         net.amount,
         gross.currency,
         item.created * SECOND,
         item.available_on * SECOND,
+        source.payment_intent if source else None,
+        source.charge if source else None,
+        _converted_from(item, source) if source else None,
     )
+
+
+def _converted_from(item: _Transaction, source: _Source) -> Money | None:
+    amount = source.amount if source.amount_captured is None else source.amount_captured
+    if amount is None or source.currency is None or source.currency == item.currency:
+        return None
+    # The capture's own line already leaves out what was released.
+    is_release = item.reporting_category == "partial_capture_reversal"
+    return from_stripe(0 if is_release else amount, source.currency)

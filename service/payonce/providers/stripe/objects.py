@@ -73,12 +73,17 @@ class Intent(Object):
     next_action: Action | None = None
 
 
-class Refund(Object):
+class Dated(Object):
+    created: int
+
+
+class Refund(Dated):
     status: Word | None
     amount: int
     currency: Word
     payment_intent: Id | None = None
     failure_reason: Word | None = None
+    failure_balance_transaction: Id | None = None
 
 
 class Dispute(Object):

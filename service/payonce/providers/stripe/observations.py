@@ -60,7 +60,7 @@ def of_intent(intent: Intent) -> Report:
     )
 
 
-def of_refund(refund: objects.Refund, intent_id: str) -> Report:
+def of_refund(refund: objects.Refund, intent_id: str, came_back_at: int | None = None) -> Report:
     if (status := REFUND_STATUSES.get(refund.status or "")) is None:
         return _unrecognized(refund, intent_id, f"is {refund.status!r}")
     try:
@@ -76,6 +76,7 @@ def of_refund(refund: objects.Refund, intent_id: str) -> Report:
         money.amount,
         money.currency,
         refund.failure_reason,
+        came_back_at or refund.created,
     )
 
 

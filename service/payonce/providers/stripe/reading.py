@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from payonce.providers.stripe import observations
-from payonce.providers.stripe.objects import Dispute, Intent, Refund
+from payonce.providers.stripe.objects import Dated, Dispute, Intent, Refund
 from payonce.providers.stripe.transport import Transport
 from payonce_model.payments.observations import ChargeSeen, Report
 
@@ -27,7 +27,17 @@ async def with_refunds_and_disputes(transport: Transport, intent: Intent) -> lis
         return found
     refunds = transport.each("refunds", Refund, payment_intent=intent.id)
     # Oldest first, as they happened.
-    found += reversed([observations.of_refund(refund, intent.id) async for refund in refunds])
+    found += reversed(
+        [await _placed_in_time(transport, refund, intent.id) async for refund in refunds]
+    )
     disputes = transport.each("disputes", Dispute, payment_intent=intent.id)
     found += reversed([observations.of_dispute(dispute, intent.id) async for dispute in disputes])
     return found
+
+
+async def _placed_in_time(transport: Transport, refund: Refund, intent_id: str) -> Report:
+    """Only the transaction that brought a failed refund's money back says when it failed."""
+    if refund.failure_balance_transaction is None:
+        return observations.of_refund(refund, intent_id)
+    path = path_of("balance_transactions", refund.failure_balance_transaction)
+    return observations.of_refund(refund, intent_id, (await transport.get(path, Dated)).created)

@@ -2,38 +2,15 @@
 
 from zoneinfo import ZoneInfo
 
+from payonce.providers.stripe.categories import KINDS
 from payonce.reconciliation.readers.stripe_lines import OUR_ID, can_be_matched, stripe_lines
 from payonce.reconciliation.readers.table import Layout, Table
-from payonce.reconciliation.settlement import LineKind, Reading
+from payonce.reconciliation.settlement import Reading
 
 LAYOUT = Layout(
     "stripe_report",
     ("balance_transaction_id", "currency", "gross", "fee", "net", "reporting_category"),
 )
-
-KINDS = {
-    "charge": LineKind.CAPTURE,
-    "refund": LineKind.REFUND,
-    "refund_failure": LineKind.REFUND_RETURN,
-    "dispute": LineKind.CHARGEBACK,
-    "dispute_reversal": LineKind.CHARGEBACK_REVERSAL,
-    "payout": LineKind.PAYOUT,
-    "payout_reversal": LineKind.PAYOUT_RETURN,
-    **dict.fromkeys(("fee", "tax", "network_cost"), LineKind.FEE),
-    **dict.fromkeys(("risk_reserved_funds", "connect_reserved_funds"), LineKind.RESERVE),
-    **dict.fromkeys(
-        (
-            "other_adjustment",
-            "partial_capture_reversal",
-            "topup",
-            "topup_reversal",
-            "advance",
-            "advance_funding",
-            "contribution",
-        ),
-        LineKind.ADJUSTMENT,
-    ),
-}
 
 _WANTED = (
     "payment_intent_id",

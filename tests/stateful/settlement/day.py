@@ -1,0 +1,118 @@
+"""Two instances and the real sandbox. Trade runs to its end; finance's requests wait at gates."""
+
+import json
+from collections import Counter
+
+from payonce.providers.sandbox import exports, shelf
+from payonce.providers.sandbox.adapter import SandboxProvider
+from payonce.providers.sandbox.simulator import Simulator
+from payonce_model.instants import SECOND
+from tests.stateful.gates import Gates
+from tests.stateful.instances import Instance, adopt_tasks
+from tests.stateful.settlement.auditor import Auditor
+from tests.stateful.simulation import DATABASE_FAULTS
+from tests.stateful.witness import MERCHANT
+from tests.support.virtual_time import VirtualLoop
+
+TRADE = "trade"
+MOST_GATES = 500
+
+
+class Day:
+    gates_reads = False
+
+    def __init__(self, store, reached):
+        self.loop = VirtualLoop()
+        adopt_tasks(self.loop)
+        self.database, self._api_key = store.open(), store.api_key
+        self._books = store.open_sandbox()
+        self.sandbox = Simulator(shelf.Shelf(self._books), self.loop.now, lambda _: [], None)
+        self.network = SandboxProvider(self.sandbox, MERCHANT, 2 * SECOND, [])
+        self.gates = Gates()
+        self.witness = Auditor(self, reached)
+        self._numbers = Counter()
+        self._requests = []
+        self.instances = {name: Instance(name, self, 0) for name in "AB"}
+
+    def close(self):
+        for instance in self.instances.values():
+            instance.crash()
+        self.loop.run_ready()
+        self.run(self.database.close())
+        self.run(self._books.close())
+        self.loop.close()
+
+    def new_id(self, prefix):
+        self._numbers[prefix] += 1
+        return f"{prefix}_{self._numbers[prefix]}"
+
+    def run(self, coroutine):
+        task = self.loop.create_task(coroutine)
+        self.loop.run_ready()
+        return task.result()
+
+    def download(self, kind):
+        if kind == "statement":
+            return self.run(self.sandbox.bank_statement(MERCHANT))
+        return exports.balance_history(self.run(self.sandbox.lines(MERCHANT)))
+
+    def ask(self, method, path, name=TRADE, **body):
+        """One request to its end, while all others stay where they are."""
+        task = self._start("A", name, method, path, json.dumps(body) if body else "")
+        self._open(lambda gate: gate.label == name)
+        status, _, content = task.result()
+        assert status < 300, content
+        return json.loads(content)
+
+    def begin(self, via, name, path, body, on_answer):
+        self.loop.seconds += 1
+        name = self.new_id(name)
+        self.witness.say(f"{name} to {via}")
+        self._requests.append((self._start(via, name, "POST", path, body), on_answer))
+
+    def open_gate(self, index, is_faulty=False):
+        if waiting := self.gates.waiting:
+            gate = waiting[index % len(waiting)]
+            if len(waiting) > 1:
+                self.witness.count("depth", "requests_interleaved")
+            if is_faulty:
+                self.witness.count("fault", DATABASE_FAULTS[gate.kind])
+                self.witness.say(f"{gate.label}: {DATABASE_FAULTS[gate.kind]}")
+            gate.future.set_result(DATABASE_FAULTS[gate.kind] if is_faulty else "ok")
+            self.loop.run_ready()
+
+    def finish_all(self):
+        """In turn, a gate each, so that two runs read before either of them commits."""
+        self._open(lambda gate: True)
+
+    def crash(self, name):
+        self.witness.say(f"{name} is killed, and starts again")
+        before = len(self.gates.waiting)
+        self.instances[name].crash()
+        self.loop.run_ready()
+        if len(self.gates.waiting) < before:
+            self.witness.count("fault", "crash_at_a_commit")
+        self.instances[name] = Instance(name, self, 0)
+
+    def hear_answers(self):
+        ended = [request for request in self._requests if request[0].done()]
+        self._requests = [request for request in self._requests if request not in ended]
+        for task, on_answer in ended:
+            if not task.cancelled() and (answer := task.result())[0] != 503:
+                on_answer(answer[0], json.loads(answer[2]))
+
+    def _start(self, via, name, method, path, body):
+        headers = [("Authorization", f"Bearer {self._api_key}")]
+        headers += [("Idempotency-Key", self.new_id("key"))] if name == TRADE else []
+        instance = self.instances[via]
+        task = instance.start(name, instance.call(method, path, body.encode(), headers))
+        self.loop.run_ready()
+        return task
+
+    def _open(self, is_wanted):
+        for _ in range(MOST_GATES):
+            if not (wanted := list(filter(is_wanted, self.gates.waiting))):
+                return
+            wanted[-1].future.set_result("ok")
+            self.loop.run_ready()
+        raise AssertionError("a request never stops committing")

@@ -1,0 +1,200 @@
+"""The rules: what customers, the provider, the bank, finance and the machines do to a day."""
+
+import json
+import sys
+from collections import defaultdict
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from payonce.providers.sandbox import plays
+from payonce.providers.sandbox.treasury import PayoutTerms
+from payonce_model.payments.calls import OperationKind, Request
+from tests.stateful.machine import instances, pick, picks
+from tests.stateful.settlement.auditor import STRANGER
+from tests.stateful.settlement.day import Day
+from tests.stateful.witness import MERCHANT
+
+# One amount for all, so that an amount can tell nothing apart.
+AMOUNT = 10000
+AFTERMATHS = ("none", "refund", "refund_returned", "open", "won", "lost", "overturned")
+
+currencies = st.sampled_from(["USD", "USD", "JPY"])
+terms = st.builds(PayoutTerms, st.sampled_from([250, 0]), st.sampled_from([700, 0]), st.booleans())
+# How many gates to open for the request just begun, or None for all that are waiting.
+reaches = st.none() | st.integers(0, 16)
+
+
+class ClosingTheDay(RuleBasedStateMachine):
+    def __init__(self, store, reached=None):
+        super().__init__()
+        self.day = Day(store, defaultdict(set) if reached is None else reached)
+        self.auditor = self.day.witness
+        self.files = {"history": [], "statement": []}
+        self.standing = []  # the provider's ids of payouts that have not bounced
+
+    @initialize(terms=terms, is_imported=st.booleans())
+    def begin(self, terms, is_imported):
+        self._trade("USD", "none")
+        self._pay_out(terms)
+        if is_imported:
+            self._import_all()
+
+    @invariant()
+    def the_records_agree(self):
+        self.day.hear_answers()
+        self.auditor.check_now()
+
+    def teardown(self):
+        try:
+            if sys.exception() is None:
+                self._close_the_day()
+        except AssertionError as failure:
+            failure.add_note("\n  ".join(["The story:", *self.auditor.story]))
+            raise
+        finally:
+            self.day.close()
+
+    @rule(currency=currencies, aftermath=st.sampled_from(AFTERMATHS))
+    def trade(self, currency, aftermath):
+        self._note("trade", currency, aftermath)
+        self._trade(currency, aftermath)
+
+    @rule()
+    def charge_a_stranger(self):
+        self._note("charge_a_stranger")
+        name = self.day.new_id(STRANGER)
+        request = Request(OperationKind.CHARGE, name, f"pay_{name}", AMOUNT, "USD")
+        self.day.run(self.day.sandbox.send(MERCHANT, request, 0))
+        self._download()
+
+    @rule(terms=terms)
+    def pay_out(self, terms):
+        self._note("pay_out", terms)
+        self._pay_out(terms)
+
+    @precondition(lambda self: self.standing)
+    @rule(index=picks)
+    def bounce(self, index):
+        payout_id = pick(self.standing, index)
+        self._note("bounce", payout_id)
+        self.standing.remove(payout_id)
+        self.day.run(self.day.sandbox.return_payout(MERCHANT, payout_id))
+        self._download()
+
+    @rule(via=instances, age=picks, part=st.sampled_from(["all", "newer", "older"]), reach=reaches)
+    def import_history(self, via, age, part, reach):
+        self._note("import_history", age, part)
+        header, *rows = pick(self.files["history"], age).splitlines()
+        most = (len(rows) * 2 + 2) // 3
+        rows = {"all": rows, "newer": rows[:most], "older": rows[-most:]}[part]
+        self._import(via, "\n".join([header, *rows]))
+        self._go_on(reach)
+
+    @rule(reach=reaches)
+    def import_on_both(self, reach):
+        self._note("import_on_both")
+        for via in "AB":
+            self._import(via, self.files["history"][-1])
+        self._go_on(reach)
+
+    @rule(via=instances, age=picks, reach=reaches)
+    def import_statement(self, via, age, reach):
+        self._note("import_statement", age)
+        self._import(via, pick(self.files["statement"], age))
+        self._go_on(reach)
+
+    @rule(via=instances, reach=reaches)
+    def pull(self, via, reach):
+        self._note("pull")
+        self.day.begin(via, "pull", "/reconciliation/provider", "", _is_a_run)
+        self._go_on(reach)
+
+    @precondition(lambda self: self.auditor.rows("payouts") and self.auditor.rows("bank_entries"))
+    @rule(via=instances, payout=picks, entry=picks, reach=reaches)
+    def confirm(self, via, payout, entry, reach):
+        """A careless person, who may choose any entry."""
+        self._note("confirm")
+        payout = pick(sorted(self.auditor.rows("payouts"), key=lambda row: row["id"]), payout)
+        entry = pick(sorted(self.auditor.rows("bank_entries"), key=lambda row: row["id"]), entry)
+        body = json.dumps({"bank_entry_id": entry["id"], "name": "finance"})
+
+        def hear(status, content):
+            assert status in (200, 409), content
+            self.auditor.count("answer", "confirmed" if status == 200 else "refused")
+
+        # Taking an entry that quotes another payout would rightly leave that one unproven.
+        if "po_" not in entry["text"] or entry["amount"] != payout["amount"]:
+            self.day.begin(via, "confirm", f"/payouts/{payout['id']}/confirm", body, hear)
+            self._go_on(reach)
+
+    @precondition(lambda self: self.day.gates.waiting)
+    @rule(steps=st.lists(picks, max_size=8), fate=st.sampled_from(["A", "B", "database"]))
+    def cut_short(self, steps, fate):
+        self._note("cut_short")
+        for index in steps:
+            self.day.open_gate(index)
+        if fate == "database":
+            self.day.open_gate(0, is_faulty=True)
+        else:
+            self.day.crash(fate)
+
+    def _note(self, name, *details):
+        self.auditor.count("rule", name)
+        self.auditor.say(" ".join(map(str, [name, *details])))
+
+    def _go_on(self, reach):
+        if reach is None:
+            self.day.finish_all()
+        for _ in range(reach or 0):
+            self.day.open_gate(0)
+
+    def _trade(self, currency, aftermath):
+        day = self.day
+        customer = day.new_id("cus")
+        payment = day.ask(
+            "POST", "/payments", amount=AMOUNT, currency=currency, customer_id=customer
+        )
+
+        def play(subject, happening):
+            played = day.run(day.sandbox.play(MERCHANT, subject, happening))
+            day.ask("POST", f"/payments/{payment['id']}/sync")
+            return played.id
+
+        if aftermath.startswith("refund"):
+            refund = day.ask("POST", "/refunds", payment_id=payment["id"], amount=1000)
+            if aftermath == "refund_returned":
+                play(refund["provider_refund_id"], plays.ReturnRefund())
+        elif aftermath != "none":
+            dispute = play(payment["provider_charge_id"], plays.OpenDispute(1000))
+            for outcome in {"open": [], "overturned": ["lost", "won"]}.get(aftermath, [aftermath]):
+                play(dispute, plays.DecideDispute(outcome))
+        self._download()
+
+    def _pay_out(self, terms):
+        made = self.day.run(self.day.sandbox.pay_out(MERCHANT, terms))
+        self.standing += [payout.id for payout in made.data]
+        self._download()
+
+    def _download(self):
+        for kind, files in self.files.items():
+            if (file := self.day.download(kind)) not in files:
+                files.append(file)
+
+    def _import(self, via, file):
+        self.day.begin(via, "import", "/reconciliation", file, _is_a_run)
+
+    def _import_all(self):
+        for files in self.files.values():
+            self._import("A", files[-1])
+            self.day.finish_all()
+
+    def _close_the_day(self):
+        self.day.finish_all()
+        self._import_all()
+        self.the_records_agree()
+        self.auditor.check_closed(self.files["statement"][-1])
+
+
+def _is_a_run(status, content):
+    assert (status, content.get("state")) == (200, "finished"), content

@@ -1,0 +1,58 @@
+"""Faults that reconciliation systems really have, each as a small edit to ours."""
+
+from tests.stateful.planted import plant
+
+RECONCILIATION = "payonce.reconciliation."
+
+PLANTED = [
+    plant(
+        "payout_posted_twice",
+        "a_payout_is_posted_once",
+        (
+            "payonce_model.payouts:tie_to_bank",
+            '"payout.updated")',
+            '"payout.updated", _moving(Movement.PAYOUT, payout))',
+        ),
+    ),
+    plant(
+        "return_is_not_posted",
+        "a_payout_is_posted_once",
+        ("payonce_model.payouts:observe", "_moving(Movement.PAYOUT_RETURNED, payout)", "()"),
+    ),
+    plant(
+        "racing_runs_both_post",
+        "a_line_is_posted_once",
+        (
+            "payonce.store.settlement_lines:claiming",
+            "return _CLAIM,",
+            "return Statement(_CLAIM.clause),",
+        ),
+    ),
+    plant(
+        "matching_by_amount",
+        "a_stranger_is_never_matched",
+        (
+            RECONCILIATION + "matching:tie",
+            'if await sheet.query(f"SELECT 1',
+            'await sheet.query(f"""INSERT OR IGNORE INTO ties (line, {OURS}) SELECT l.line,\n'
+            "    t.payment_id, {CHARGE}, NULL, t.state, t.currency, t.amount\n"
+            '    FROM lines l JOIN ties t ON t.amount = l.gross WHERE {IS_CAPTURE}""")\n'
+            'if await sheet.query(f"SELECT 1',
+        ),
+    ),
+    plant(
+        "bank_amount_is_proof",
+        "only_a_reference_proves_a_credit",
+        (RECONCILIATION + "proofs:bank_proof", '"suggested"', '"proven"'),
+    ),
+    plant(
+        "each_run_raises_its_own_case",
+        "a_case_is_raised_once",
+        (RECONCILIATION + "casework:raise_cases", '"case", merchant_id,', '"case", run.id,'),
+    ),
+    plant(
+        "fees_are_not_posted",
+        "balances_equal_the_providers",
+        (RECONCILIATION + "booking:_charging", "charges(fee,", "charges(0,"),
+    ),
+]
