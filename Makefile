@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo serve test lint docs
+.PHONY: bench install demo serve test lint docs
 
 install: .venv/.installed
 
@@ -22,6 +22,9 @@ serve: install
 
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+bench: install
+	$(BIN)/python -m tests.benchmarks.serving
 
 lint: install
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -43,13 +43,20 @@ def _free_port() -> int:
 class ServerProcess:
     """It can be killed and started again, on the same port and files. Leaving `with` kills it."""
 
-    def __init__(self, folder: Path, command: str = "serve", **settings: str) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        command: str = "serve",
+        *,
+        program: Sequence[str] | None = None,
+        **settings: str,
+    ) -> None:
         self.folder = folder
         self.settings = settings
         self.port = _free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.client = httpx.Client(base_url=self.url, timeout=PATIENCE_SECONDS, trust_env=False)
-        self._command = [*PAYONCE, command, "--port", str(self.port)]
+        self._command = [*(program or PAYONCE), command, "--port", str(self.port)]
         self._log = folder / f"{command}-{self.port}.log"
         self._process: subprocess.Popen[bytes] | None = None
 

@@ -1,0 +1,59 @@
+"""A database with many payments: one real payment's rows, copied under other ids."""
+
+import sqlite3
+from contextlib import closing
+
+from payonce.demo.server import ServerProcess, wait_until
+
+SEED = "seed-of-the-copies"
+
+
+def fill(folder, count):
+    """Returns the Authorization header for it."""
+    with ServerProcess(folder) as server:
+        server.start()
+        body = {"amount": 1000, "currency": "USD", "customer_id": SEED}
+        payment = server.client.post("/payments", json=body, headers={"Idempotency-Key": SEED})
+        trail = f"/payments/{payment.json()['id']}/events"
+        assert wait_until(lambda: "webhook_received" in server.client.get(trail).text)
+        server.stop()
+    for name in ("payonce.db", "payonce-sandbox.db"):
+        _copy_rows(folder / name, payment.json()["id"].removeprefix("pay_"), count)
+    return server.client.headers["Authorization"]
+
+
+def _copy_rows(path, stem, count):
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        run = database.execute
+        for pragma in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -1000000"):
+            run(f"PRAGMA {pragma}")
+        stride = run("SELECT last FROM positions").fetchall()[0][0]
+        for (table,) in run("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            if (
+                stem not in (rows := str(run(f"SELECT * FROM {table}").fetchall()))
+                and SEED not in rows
+            ):
+                continue
+            columns = run(f"SELECT name, type FROM pragma_table_info('{table}')").fetchall()
+            values = ", ".join(_copied(table, name, kind, stem, stride) for name, kind in columns)
+            run(f"CREATE TEMP TABLE originals AS SELECT * FROM {table}")
+            run(
+                "WITH RECURSIVE copies(n) AS"
+                f" (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < {count - 1})"
+                f" INSERT INTO {table} SELECT {values} FROM copies CROSS JOIN originals"
+            )
+            run("DROP TABLE originals")
+        run("UPDATE positions SET last = last * ?", (count,))
+        run("PRAGMA journal_mode = WAL")
+
+
+def _copied(table, name, kind, stem, stride):
+    if name == "position":
+        return f"position + n * {stride}"
+    if (table, name) == ("events", "id"):
+        return "printf('evt_%011x', n) || substr(id, 16)"
+    if kind != "TEXT":
+        return f'"{name}"'
+    # Our ids rise with time, and the merchant's keys and customer ids are scattered.
+    renamed = f"""replace("{name}", '{stem}', printf('%011x{stem[11:]}', n))"""
+    return f"replace({renamed}, '{SEED}', printf('%08x-stored', n * 2654435761 % 4294967296))"
