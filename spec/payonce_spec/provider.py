@@ -5,10 +5,11 @@ honest and unhelpful: a request under a key that it does not remember is a new r
 client that loses its key is charged twice. Faults belong to whoever carries its messages.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypeVar
 
+from payonce_model.evolving import evolve
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.money import Money
@@ -48,7 +49,7 @@ class Impossible(Exception):
     """The books are in no state for what was asked to happen to them."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Books:
     payment_id: str
     capture: CaptureMode = CaptureMode.AUTOMATIC
@@ -95,9 +96,9 @@ def receive(
     for key, reply in books.replies:
         if key == request.key:
             return books, reply
-    books, reply = _carry_out(replace(books, capture=request.capture), request, verdict, traits)
+    books, reply = _carry_out(evolve(books, capture=request.capture), request, verdict, traits)
     replies = sorted((*books.replies, (request.key, reply)), key=lambda stored: stored[0])
-    return replace(books, replies=tuple(replies)), reply
+    return evolve(books, replies=tuple(replies)), reply
 
 
 def _carry_out(
@@ -161,12 +162,14 @@ def _captured(charge: ChargeSeen, amount: int) -> ChargeSeen:
 
 
 def _now(charge: ChargeSeen, status: ChargeStatus, **fields: Any) -> ChargeSeen:
-    return replace(replace(charge, status=status, failure_reason=None, next_action=None), **fields)
+    return evolve(
+        charge, **{"status": status, "failure_reason": None, "next_action": None} | fields
+    )
 
 
 def _cancel(books: Books, request: Request, traits: Traits) -> tuple[Books, Observation]:
     # With one step there may be no charge to cancel yet, so the payment itself is barred.
-    books = replace(books, fenced=not traits.two_step)
+    books = evolve(books, fenced=not traits.two_step)
     for charge in books.charges:
         if request.charge_id in (None, charge.charge_id) and can_still_pay(charge, traits):
             books = _put(books, _now(charge, ChargeStatus.CANCELED))
@@ -194,7 +197,7 @@ def _refund(
     refund = RefundSeen(
         books.payment_id, charge_id, provider_id, refund_id, status, amount, currency, reason
     )
-    refund = replace(refund, sequence=2 * len(books.refunds))
+    refund = evolve(refund, sequence=2 * len(books.refunds))
     return _put(books, refund), refund
 
 
@@ -232,7 +235,7 @@ def move_refund(books: Books, provider_refund_id: str, status: RefundState) -> B
     reason = "rejected" if status is RefundState.FAILED else None
     # After every refund made so far, and before the next.
     sequence = 2 * len(books.refunds) - 1 if status is RefundState.RETURNED else refund.sequence
-    return _put(books, replace(refund, status=status, failure_reason=reason, sequence=sequence))
+    return _put(books, evolve(refund, status=status, failure_reason=reason, sequence=sequence))
 
 
 def open_dispute(books: Books, charge_id: str, amount: int, *, inquiry: bool = False) -> Books:
@@ -253,11 +256,11 @@ def move_dispute(books: Books, dispute_id: str, status: DisputeState) -> Books:
     if status not in DISPUTE_MOVES.get(dispute.status, ()):
         raise Impossible(f"The {dispute}.")
     fee = Money(DISPUTE_FEE, dispute.currency) if status is DisputeState.OPEN else dispute.fee
-    return _put(books, replace(dispute, status=status, fee=fee))
+    return _put(books, evolve(dispute, status=status, fee=fee))
 
 
 def forget(books: Books, key: str) -> Books:
-    return replace(books, replies=tuple(stored for stored in books.replies if stored[0] != key))
+    return evolve(books, replies=tuple(stored for stored in books.replies if stored[0] != key))
 
 
 def _next_id(prefix: str, books: Books, existing: tuple[Observation, ...]) -> str:
@@ -277,12 +280,12 @@ def _refunded(books: Books, charge_id: str, *statuses: RefundState) -> int:
 
 def _put(books: Books, seen: ChargeSeen | RefundSeen | DisputeSeen) -> Books:
     if isinstance(seen, ChargeSeen):
-        return replace(books, charges=_with(books.charges, seen))
+        return evolve(books, charges=_with(books.charges, seen))
     if isinstance(seen, DisputeSeen):
-        return replace(books, disputes=_with(books.disputes, seen))
-    books = replace(books, refunds=_with(books.refunds, seen))
+        return evolve(books, disputes=_with(books.disputes, seen))
+    books = evolve(books, refunds=_with(books.refunds, seen))
     refunded = _refunded(books, seen.charge_id, RefundState.SUCCEEDED)
-    return _put(books, replace(books.charge(seen.charge_id), amount_refunded=refunded))
+    return _put(books, evolve(books.charge(seen.charge_id), amount_refunded=refunded))
 
 
 def _with(objects: tuple[Seen, ...], seen: Seen) -> tuple[Seen, ...]:

@@ -32,8 +32,6 @@ class NextAction:
 
 
 class Observation(ABC):
-    __slots__ = ()
-
     payment_id: str | None
     charge_id: str | None
     status: StrEnum
@@ -50,7 +48,7 @@ class Observation(ABC):
         return f"{noun} {self.subject} of {Money(self.amount, self.currency)} is {self.status}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ChargeSeen(Observation):
     payment_id: str | None
     # None only when a one-step provider confirms a fence on a charge that it never received.
@@ -75,7 +73,7 @@ class ChargeSeen(Observation):
         return self.status in (ChargeStatus.CAPTURED, ChargeStatus.REFUNDED)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RefundSeen(Observation):
     payment_id: str | None
     charge_id: str
@@ -95,7 +93,7 @@ class RefundSeen(Observation):
         return self.provider_refund_id
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class DisputeSeen(Observation):
     payment_id: str | None
     charge_id: str
