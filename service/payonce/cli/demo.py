@@ -3,6 +3,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,22 +11,43 @@ import click
 import httpx
 from rich.console import Console
 
+from payonce.cli.common import run
+from payonce.demo import week
 from payonce.demo.findings import Findings, Line
 from payonce.demo.scenes import SCENES
 from payonce.demo.server import ServerProcess
 from payonce.demo.shop import Shop
+from payonce.errors import CannotRun
 
 # Short enough to watch, and long enough that a busy machine is not taken for a silent provider.
 SETTINGS = {"provider_timeout": "1.5"}
 
 
+STAYING = """\
+The console is running, with a week of a small shop's payments:
+
+  {url}/console
+  Key: {key}
+
+Search for {retried} or {paid_twice}. To close the last day, upload these under Reconciliation:
+
+  {files}
+
+Ctrl-C stops the server and removes its files.
+"""
+
+
 @click.command()
-def demo() -> None:
+@click.option("--stay", is_flag=True, help="Instead, serve a filled console until Ctrl-C.")
+def demo(stay: bool) -> None:
     """Play every failure against a real server on a scratch database, and check each result."""
     console, started_at = Console(highlight=False), time.monotonic()
     # So that it cleans up as it does on Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.default_int_handler)
+    if stay:
+        _stay()
+        return
     lines: list[Line] = []
     with (
         TemporaryDirectory(prefix="payonce-demo-") as folder,
@@ -43,6 +65,22 @@ def demo() -> None:
         sys.exit(1)
     seconds = time.monotonic() - started_at
     console.print(f"All {len(lines)} results are right ({seconds:.1f} s).", style="bold green")
+
+
+def _stay() -> None:
+    with (
+        suppress(KeyboardInterrupt),
+        TemporaryDirectory(prefix="payonce-demo-") as folder,
+        ServerProcess(Path(folder)) as server,
+    ):
+        click.echo("Playing a week through the real engine and sandbox…")
+        made = run(week.fill_week(Path(folder)))
+        server.start()
+        files = "\n  ".join(map(str, made.files))
+        names = {"retried": week.RETRIED, "paid_twice": week.PAID_TWICE}
+        click.echo(STAYING.format(url=server.url, key=made.key, files=files, **names))
+        server.process.wait()
+        raise CannotRun(f"The server stopped. It printed:\n{server.output[-2000:]}")
 
 
 def _play(scene: Callable[[Shop], Findings], shop: Shop) -> Findings:

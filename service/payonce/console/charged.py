@@ -10,6 +10,7 @@ from payonce.console.formats import money, plural, times
 from payonce.console.visit import Visit
 from payonce.store import inquiries
 from payonce.store.inquiries import MAX_HISTORY, PaymentLine
+from payonce_model.money import Money
 from payonce_model.payments.records import Suspense
 
 LOOK_ALIKE_WITHIN = timedelta(hours=24)
@@ -52,10 +53,14 @@ async def verdict_on(visit: Visit, customer_id: str) -> Verdict:
         for held in (await visit.engine.load(merchant, payment_id)).suspense
         if held.received
     ]
-    return judge(history, extras)
+    return _judge(
+        history, extras, await inquiries.pending_refunds(database, merchant.id, customer_id)
+    )
 
 
-def judge(history: Sequence[PaymentLine], extras: list[tuple[str, Suspense]]) -> Verdict:
+def _judge(
+    history: Sequence[PaymentLine], extras: list[tuple[str, Suspense]], refunding: list[Money]
+) -> Verdict:
     is_cut, history = len(history) > MAX_HISTORY, history[:MAX_HISTORY]
     paid = [payment for payment in history if payment.amount_captured]
     unknown = sum(payment.state == "processing" for payment in history)
@@ -68,13 +73,17 @@ def judge(history: Sequence[PaymentLine], extras: list[tuple[str, Suspense]]) ->
     doubts = [f"the outcome of {plural(unknown, 'payment')} is not known yet"] if unknown else []
     doubts += [f"the provider reports {plural(len(extras), 'other charge')}"] if extras else []
     sentence = f"{subject} customer {charged}{', but ' if doubts else ''}{' and '.join(doubts)}."
-    return Verdict(sentence, list(_details(history)), _look_alikes(history), extras, not doubts)
+    return Verdict(
+        sentence, list(_details(history, refunding)), _look_alikes(history), extras, not doubts
+    )
 
 
-def _details(history: Sequence[PaymentLine]) -> Iterator[str]:
+def _details(history: Sequence[PaymentLine], refunding: list[Money]) -> Iterator[str]:
     for column, what in _AFTERWARDS.items():
         if total := _total(history, column):
             yield f"{total} {what}."
+    if refunding:
+        yield f"{_total(refunding, 'amount')} is being refunded, which is not confirmed yet."
     for state, what in _UNPAID.items():
         if found := [payment for payment in history if payment.state == state]:
             verb = "has" if len(found) == 1 else "have"
@@ -83,7 +92,7 @@ def _details(history: Sequence[PaymentLine]) -> Iterator[str]:
         yield f"{plural(ended, 'payment')} ended unpaid."
 
 
-def _total(payments: Iterable[PaymentLine], column: str) -> str:
+def _total(payments: Iterable[PaymentLine | Money], column: str) -> str:
     sums: Counter[str] = Counter()
     for payment in payments:
         sums[payment.currency] += getattr(payment, column)

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+import structlog
 from litestar import Request, Response
 from litestar.exceptions import HTTPException
 from litestar.handlers import HTTPRouteHandler
@@ -31,6 +32,8 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 
+log = structlog.get_logger()
+
 Handler: TypeAlias = Callable[[Visit], Awaitable[Answer]]
 
 
@@ -57,7 +60,7 @@ def to_litestar(site: Site, page: Page) -> HTTPRouteHandler:
         visit = Visit(site, request)
         try:
             answer = await _answer(page, visit)
-        except (Problem, Unavailable, HTTPException) as error:
+        except Exception as error:
             problem = _as_problem(page, error)
             answer = visit.render("problem", problem.status, problem=problem)
         answer.headers = HEADERS | answer.headers
@@ -84,7 +87,7 @@ async def _answer(page: Page, visit: Visit) -> Answer:
     return await page.handler(visit)
 
 
-def _as_problem(page: Page, error: Problem | Unavailable | HTTPException) -> Problem:
+def _as_problem(page: Page, error: Exception) -> Problem:
     match error:
         case Problem():
             return error
@@ -94,4 +97,9 @@ def _as_problem(page: Page, error: Problem | Unavailable | HTTPException) -> Pro
         case HTTPException(status_code=413):
             detail = f"That is over the limit of {page.max_body_bytes:,} bytes. Nothing was done."
             return Problem(413, "request_too_large", detail)
-    return Problem(error.status_code, "invalid_request", error.detail)
+        case HTTPException() if error.status_code < 500:
+            return Problem(error.status_code, "invalid_request", error.detail)
+    # A double click on a form cuts the first upload short, which is nobody's fault.
+    if "disconnected prematurely" not in str(error):
+        log.error("request_failed", method=page.method, path=ROOT + page.path, exc_info=error)
+    return Problem(500, "internal_error", "Something went wrong. Reload: a form acts only once.")

@@ -4,13 +4,23 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
-from sqlalchemy import Table, func, select
+from sqlalchemy import ColumnElement, Table, func, select
 
 from payonce.database.port import Database
+from payonce.store.cases import OF_RECONCILIATION
 from payonce.store.paging import matching, view_row
-from payonce.store.tables import audit_entries, cases, deliveries, idempotency_keys, payments
-from payonce_model.effects import AuditType, CaseKind
+from payonce.store.tables import (
+    audit_entries,
+    cases,
+    deliveries,
+    idempotency_keys,
+    payments,
+    refunds,
+)
+from payonce_model.effects import AuditType
 from payonce_model.instants import Instant
+from payonce_model.lifecycles.refund import RefundState
+from payonce_model.money import Money
 
 MAX_COUNTED = 1000
 MAX_HISTORY = 10_000
@@ -67,14 +77,21 @@ async def history(database: Database, merchant_id: str, customer_id: str) -> lis
 
 async def payments_with_cases(database: Database, merchant_id: str, customer_id: str) -> list[str]:
     """Those of a customer's history for which the provider may have taken other money."""
+    query = select(cases.c.payment_id, cases.c.kind)
+    rows = await database.query(query.where(_in_history(cases, merchant_id, customer_id)))
+    return sorted({row[0] for row in rows if row[1] not in OF_RECONCILIATION})
+
+
+async def pending_refunds(database: Database, merchant_id: str, customer_id: str) -> list[Money]:
+    query = select(refunds.c.amount, refunds.c.currency, refunds.c.state)
+    rows = await database.query(query.where(_in_history(refunds, merchant_id, customer_id)))
+    return [Money(row[0], row[1]) for row in rows if row[2] == RefundState.PENDING]
+
+
+def _in_history(table: Table, merchant_id: str, customer_id: str) -> ColumnElement[bool]:
     theirs = matching(payments, merchant_id=merchant_id, customer_id=customer_id)
     newest = select(payments.c.id).where(*theirs).order_by(payments.c.position.desc())
-    rows = await database.query(
-        select(cases.c.payment_id, cases.c.kind).where(
-            cases.c.merchant_id == merchant_id, cases.c.payment_id.in_(newest.limit(MAX_HISTORY))
-        )
-    )
-    return sorted({row[0] for row in rows if row[1] != CaseKind.REFUND_RETURNED})
+    return (table.c.merchant_id == merchant_id) & table.c.payment_id.in_(newest.limit(MAX_HISTORY))
 
 
 async def processing_since(

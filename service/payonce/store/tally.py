@@ -23,6 +23,10 @@ class Tally:
         self._position = 0
         self._totals: Totals = Counter()
         self._daily: Counter[tuple[str, str, int]] = Counter()
+        self._postings: Counter[str] = Counter()
+
+    def busiest_currency(self) -> str | None:
+        return next((currency for currency, _ in self._postings.most_common(1)), None)
 
     def equations(self) -> list[Equation]:
         currencies = sorted({currency for currency, _ in self._totals})
@@ -48,7 +52,11 @@ class Tally:
             .subquery("batch")
         ).c
         route = (batch.currency, batch.source, batch.destination)
-        sums = (func.sum(batch.amount).label("total"), func.max(batch.position).label("last"))
+        sums = (
+            func.sum(batch.amount).label("total"),
+            func.count().label("postings"),
+            func.max(batch.position).label("last"),
+        )
         rows = await database.query(
             select(*route, *sums, batch.movement, batch.day).group_by(
                 *route, batch.movement, batch.day
@@ -57,4 +65,5 @@ class Tally:
         self._totals.update(totals_of(rows))
         for row in rows:
             self._daily[row["currency"], row["movement"], row["day"]] += int(row["total"])
+            self._postings[row["currency"]] += row["postings"]
         self._position = max((row["last"] for row in rows), default=horizon)

@@ -41,17 +41,16 @@ async def show_overview(visit: Visit) -> Answer:
     database, merchant_id, now = visit.database, visit.merchant_id, visit.engine.clock()
     tally = visit.site.tallies.setdefault(merchant_id, Tally(merchant_id))
     await tally.catch_up(database)
-    equations = tally.equations()
-    charts = {each.currency: _days(tally, each.currency, now // DAY) for each in equations}
-    busiest = max(charts, key=lambda code: sum(d.captured > 0 for d in charts[code]), default=None)
-    currency = asked if (asked := visit.query("currency")) in charts else busiest
+    equations, currency = tally.equations(), visit.query("currency")
+    if currency not in (each.currency for each in equations):
+        currency = tally.busiest_currency()
     oldest = Window(LISTED, oldest_first=True)
     registered = (await endpoints.list_endpoints(database, merchant_id, Window())).data
     return visit.render(
         "overview",
         equations=equations,
         currency=currency,
-        days=charts[currency] if currency else [],
+        days=_days(tally, currency, now // DAY) if currency else [],
         stuck=await inquiries.processing_since(database, merchant_id, now - STUCK_AFTER),
         stuck_minutes=STUCK_AFTER // MINUTE,
         listed=LISTED,
