@@ -1,0 +1,82 @@
+"""One `payonce demo --stay` and one Chromium, shared by the tests of a worker."""
+
+import re
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from payonce.demo.server import PATIENCE_SECONDS, PAYONCE, environment
+from tests.support.postgres import skip_or_fail
+from tests.support.processes import run_payonce
+
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+QUIET = (
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+)
+
+
+# Playwright keeps an event loop running in this thread, which must not outlast these tests.
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, BROWSERS)), None)
+    if path is None:
+        skip_or_fail("no Chromium is on PATH")
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture(scope="module")
+def demo(browser, tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("demo")
+    command, variables = [*PAYONCE, "demo", "--stay"], environment({}) | {"TMPDIR": str(scratch)}
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            printed = ""
+            while "Ctrl-C" not in printed:
+                line = process.stdout.readline()
+                assert line, f"the demo stopped after printing: {printed}"
+                printed += line
+            url, key = re.search(r"(\S+)/console\s+Key: (\S+)", printed).groups()
+            (folder,) = scratch.glob("payonce-demo-*")
+            files = re.findall(r"^  (/.*)$", printed, re.M)
+            headers = {"Authorization": f"Bearer {key}"}
+            with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60) as api:
+                yield SimpleNamespace(url=url, key=key, folder=folder, files=files, api=api)
+        finally:
+            process.terminate()
+    assert (process.returncode, folder.exists()) == (0, False)
+
+
+@pytest.fixture
+def sign_in(browser, demo):
+    """Signs in by keyboard. A page that breaks the content security policy fails the test."""
+    context, complaints = browser.new_context(base_url=demo.url), []
+    context.set_default_timeout(PATIENCE_SECONDS * 1000)
+    context.on("console", lambda message: complaints.append((message.type, message.text)))
+
+    def sign_in(*key_options):
+        made = key_options and run_payonce(demo.folder, "keys", "create", *key_options)
+        context.clear_cookies()
+        page = context.new_page()
+        page.goto("/console")
+        expect(page.get_by_label("API key")).to_be_focused()
+        page.keyboard.insert_text(made.stdout.strip() if made else demo.key)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Overview")
+        return page
+
+    yield sign_in
+    context.close()
+    assert [text for kind, text in complaints if kind == "error"] == []

@@ -1,0 +1,125 @@
+"""The jobs of support and finance, in Chromium, on the demo's week."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.support.processes import run_payonce
+
+
+def search(page, text):
+    page.get_by_role("searchbox").fill(text)
+    page.keyboard.press("Enter")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).first.click()
+
+
+def says(page, text):
+    expect(page.get_by_role("main")).to_contain_text(text)
+
+
+def downloaded(page, control):
+    with page.expect_download() as download:
+        control.click()
+    return download.value.path().read_text("utf-8-sig")
+
+
+def test_support_answers_was_i_charged_twice(sign_in):
+    page = sign_in("--role", "support")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("link", name="Skip to the content")).to_be_focused()
+    search(page, "cus_retried")
+    says(page, "This customer was charged once, for $129.05.")
+    page.get_by_role("link", name="pay_").click()
+    says(page, "The request was repeated twice, and not acted on again")
+    expect(page.get_by_role("img", name="created, then processing, then succeeded")).to_be_visible()
+    expect(page.get_by_text("Refund…")).to_have_count(0)
+    press(page, "Sync with the provider")
+    expect(page.get_by_role("status")).to_contain_text("The provider answered")
+    search(page, "cus_paid_twice")
+    says(page, "This customer was charged twice, for $178.00 in all.")
+    says(page, "$89.00 twice, 2 minutes apart")
+    press(page, "Sign out")
+    page.goto("/console/cases")
+    says(page, "Sign in to payonce")
+
+
+def test_finance_refunds_once_and_closes_the_day(sign_in, demo):
+    page = sign_in("--role", "finance")
+    search(page, "cus_paid_twice")
+    page.get_by_role("table").get_by_role("link").first.click()
+    page.get_by_text("Refund…").click()
+    page.get_by_label("Amount to refund").fill("20")
+    page.get_by_role("button", name="Refund", exact=True).dblclick()
+    expect(page.get_by_role("status")).to_have_text("Refunded $20.00.")
+    page.reload()
+    (payment_id,) = re.findall(r"pay_\w+", page.url)
+    (charge,) = demo.api.get("/sandbox/charges", params={"payment_id": payment_id}).json()["data"]
+    assert charge["amount_refunded"] == 2000
+
+    follow(page, "Reconciliation")
+    page.get_by_label("Settlement files").set_input_files(demo.files)
+    press(page, "Reconcile")
+    says(page, "These files agree with the books.")
+    says(page, "Started: Console, key_")
+    search(page, payment_id)
+    page.locator("a[href*='/payouts/']").click()
+    says(page, "A bank entry quotes its reference")
+
+    follow(page, "Payouts")
+    page.get_by_role("row").filter(has_text="not matched yet").get_by_role("link").first.click()
+    page.get_by_label("Your name").fill("Finance")
+    press(page, "Confirm this match")
+    says(page, "Confirmed by Finance.")
+
+    follow(page, "Cases")
+    page.get_by_label("Kind").select_option("settlement_mismatch")
+    press(page, "Filter")
+    expect(page.get_by_role("link", name="Refund returned")).to_have_count(0)
+    assert "ch_by_phone" in downloaded(page, page.get_by_role("link", name="Export CSV"))
+    follow(page, "Settlement mismatch")
+    page.get_by_label("Your name").fill("Finance")
+    page.get_by_label("What you found").fill("Taken by phone, at the provider.")
+    page.get_by_role("button", name="Resolve").dblclick()
+    says(page, "Resolved by Finance")
+
+    follow(page, "Report")
+    press(page, "Make the report")
+    says(page, "The books close, with 1 case open.")
+    assert "the books close" in downloaded(page, page.get_by_role("button", name="Export CSV"))
+    assert run_payonce(demo.folder, "audit").returncode == 0
+
+
+def test_an_admin_captures_one_hold_and_cancels_another(sign_in):
+    page = sign_in()
+    search(page, "cus_on_hold")
+    page.get_by_role("row").filter(has_text="Roaster").get_by_role("link").click()
+    page.get_by_text("Capture…").click()
+    page.get_by_label("Amount to capture").fill("600")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_have_text("Captured $600.00.")
+    follow(page, "See their payments")
+    page.get_by_role("row").filter(has_text="course").get_by_role("link").click()
+    page.get_by_text("Cancel…").click()
+    press(page, "Cancel this payment")
+    expect(page.get_by_role("status")).to_have_text("Canceled. No money was taken.")
+
+
+def test_every_page_fits_a_phone_full_and_empty(sign_in, demo):
+    def first(path):
+        return f"{path}/{demo.api.get(path).json()['data'][0]['id']}"
+
+    sections = ["", "/payments", "/cases", "/reconciliation", "/payouts", "/report?from="]
+    objects = [*map(first, sections[1:5]), "/customer?id=cus_paid_twice", "/search?q=" + "x" * 200]
+    for options, paths in (((), sections + objects), (("--merchant", "new"), sections)):
+        page = sign_in(*options)
+        page.set_viewport_size({"width": 360, "height": 740})
+        for path in paths:
+            assert page.goto(f"/console{path}").ok
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360, path

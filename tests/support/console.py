@@ -1,0 +1,70 @@
+"""Somebody at the console of a World: a cookie jar, and forms sent as a browser sends them."""
+
+import html
+import re
+from types import SimpleNamespace
+
+import httpx
+
+
+def text_of(response):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
+
+
+def fields_of(response, action):
+    """The hidden fields of the form whose action ends this way, or None if it is not offered."""
+    form = re.search(rf'<form[^>]*action="[^"]*{action}"[^>]*>(.*?)</form>', response.text, re.S)
+    hidden = r'<input type="hidden" name="(\w+)" value="([^"]*)"'
+    return form and {name: html.unescape(value) for name, value in re.findall(hidden, form[1])}
+
+
+class Person:
+    def __init__(self, world, role="admin", merchant="default", base_url="http://test"):
+        self.world = world
+        self.key = world.new_key(merchant, role)
+        self.client = httpx.AsyncClient(transport=self, base_url=base_url, follow_redirects=True)
+
+    async def handle_async_request(self, request):
+        # Whichever app the world is running now, so that a session can outlive one.
+        return await self.world.client._transport.handle_async_request(request)
+
+    def sign_in(self, **fields):
+        form = fields_of(self.get("/sign-in"), "/sign-in")
+        return self.post("/sign-in", form | {"key": self.key} | fields)
+
+    def get(self, path="", **query):
+        return self.world.run(self.client.get(f"/console{path}", params=query or None))
+
+    def read(self, path="", **query):
+        return text_of(self.get(path, **query).raise_for_status())
+
+    def begin(self, path, fields, **options):
+        sending = self.client.post(f"/console{path}", data=fields, **options)
+        return self.world.loop.create_task(sending)
+
+    def post(self, path, fields, **options):
+        return self.world.run(self.begin(path, fields, **options))
+
+    def token(self):
+        return fields_of(self.get("/cases"), "/sign-out")
+
+    def act(self, payment, verb, **fields):
+        here = f"/payments/{payment['id']}"
+        form = fields_of(self.get(here), f"/{verb}")
+        return text_of(self.post(f"{here}/{verb}", form | fields))
+
+
+def signed_in(world, role="admin", merchant="default"):
+    person = Person(world, role, merchant)
+    assert person.sign_in().url.path == "/console"
+    return person
+
+
+def bounced_refund(world, **fields):
+    """A payment whose refund came back, and the case that this opened."""
+    payment = world.pay(**fields)
+    refund = world.post("/refunds", {"payment_id": payment["id"], "amount": 400}).json()
+    world.post(f"/sandbox/refunds/{refund['provider_refund_id']}/return").raise_for_status()
+    world.advance(2)
+    (case,) = world.items("/cases", payment_id=payment["id"])
+    return SimpleNamespace(payment=payment, refund=refund, case=case)
