@@ -63,7 +63,7 @@ def _judge(
 ) -> Verdict:
     is_cut, history = len(history) > MAX_HISTORY, history[:MAX_HISTORY]
     paid = [payment for payment in history if payment.amount_captured]
-    unknown = sum(payment.state == "processing" for payment in history)
+    unknown = sum(payment.standing == "processing" for payment in history)
     subject = f"In their latest {MAX_HISTORY:,} payments, this" if is_cut else "This"
     if paid:
         charged = f"was charged {times(len(paid))}, for {_total(paid, 'amount_captured')}"
@@ -85,7 +85,7 @@ def _details(history: Sequence[PaymentLine], refunding: list[Money]) -> Iterator
     if refunding:
         yield f"{_total(refunding, 'amount')} is being refunded, which is not confirmed yet."
     for state, what in _UNPAID.items():
-        if found := [payment for payment in history if payment.state == state]:
+        if found := [payment for payment in history if payment.standing == state]:
             verb = "has" if len(found) == 1 else "have"
             yield f"{plural(len(found), 'payment')} ({_total(found, 'amount')}) {verb} {what}."
     if ended := sum(payment.state in ("failed", "canceled") for payment in history):
@@ -100,7 +100,7 @@ def _total(payments: Iterable[PaymentLine | Money], column: str) -> str:
 
 
 def _look_alikes(history: Sequence[PaymentLine]) -> list[tuple[PaymentLine, PaymentLine]]:
-    live = [p for p in history if p.amount_captured or p.state in ("processing", "authorized")]
+    live = [p for p in history if p.amount_captured or p.standing in ("processing", "authorized")]
     live.sort(key=lambda payment: (payment.currency, payment.amount, payment.created_at))
     pairs = [
         (first, second)

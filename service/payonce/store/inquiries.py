@@ -9,18 +9,23 @@ from sqlalchemy import ColumnElement, Table, func, select
 from payonce.database.port import Database
 from payonce.store.cases import OF_RECONCILIATION
 from payonce.store.paging import matching, view_row
+from payonce.store.payouts import PayoutView, payout_view, payouts_where
+from payonce.store.settlements import CAPTURES
 from payonce.store.tables import (
     audit_entries,
     cases,
     deliveries,
     idempotency_keys,
     payments,
+    payouts,
     refunds,
+    settlement_lines,
 )
 from payonce_model.effects import AuditType
 from payonce_model.instants import Instant
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.money import Money
+from payonce_model.payments.records import Payment
 
 MAX_COUNTED = 1000
 MAX_HISTORY = 10_000
@@ -40,6 +45,13 @@ class PaymentLine(Struct):
     amount_disputed: int
     amount_charged_back: int
     created_at: datetime
+    unknown_since_at: datetime | None
+
+    @property
+    def standing(self) -> str:
+        """Its state, but `processing` too for a hold whose capture has had no answer."""
+        is_in_doubt = self.unknown_since_at and self.state in ("authorized", "requires_action")
+        return "processing" if is_in_doubt else self.state
 
 
 class KeyUse(Struct):
@@ -121,6 +133,24 @@ async def steps_of(database: Database, merchant_id: str, payment_id: str) -> lis
     query = select(entries.c.from_state, entries.c.to_state).order_by(entries.c.position)
     rows = await database.query(query.where(*its_own, entries.c.type == AuditType.TRANSITION))
     return [(row[0], row[1]) for row in rows]
+
+
+async def payouts_of(database: Database, merchant_id: str, payment: Payment) -> list[PayoutView]:
+    """In two steps: asked in one, the database would walk every payout."""
+    lines = settlement_lines.c
+    ids = [each for each in (payment.provider_charge_id, payment.settlement_id) if each]
+    query = select(lines.batch, lines.currency).distinct()
+    query = query.where(
+        lines.merchant_id == merchant_id, lines.charge_id.in_(ids), lines.kind.in_(CAPTURES)
+    )
+    return [
+        payout_view(payout)
+        for row in await database.query(query)
+        if row[0]
+        for payout in await payouts_where(
+            database, merchant_id, *matching(payouts, batch=row[0], currency=row[1])
+        )
+    ]
 
 
 async def endpoint_failure(

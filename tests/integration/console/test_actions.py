@@ -73,6 +73,7 @@ def test_an_unanswered_call_is_called_neither_done_nor_failed(world, monkeypatch
         silence(world, monkeypatch, method)
     page = signed_in(world).act(payment, verb, amount="4")
     assert re.search(f"The provider did not answer, so [^.]*{said}", page)
+    assert "no confirmed charge, but the outcome of 1 payment is not known yet." in page
 
 
 def test_sync_tells_news_from_none_and_from_silence(world, monkeypatch):

@@ -176,6 +176,11 @@ def test_the_overview_shows_what_is_stuck_and_what_fails(make_world, monkeypatch
 def test_no_page_reads_all_of_a_growing_table(world, monkeypatch):
     """SQLite is given fixed statistics, so these are the plans at any size."""
     made, person, asked = bounced_refund(world, customer_id="c"), signed_in(world), []
+    listed = (
+        "balance_transaction_id,reporting_category,currency,gross,fee,net,payment_intent_id,"
+        f"automatic_payout_id\ntxn_1,charge,usd,10,0.3,9.7,{made.payment['provider_charge_id']},po_1"
+    )
+    world.post("/reconciliation", listed.encode() + b"\n").raise_for_status()
     read_all = sqlite.SqliteDatabase._read_all
 
     def watched(database, sql, values):
@@ -198,7 +203,7 @@ def test_no_page_reads_all_of_a_growing_table(world, monkeypatch):
         "/payouts",
     ):
         person.read(path)
-    assert len(asked) > 20
+    assert any("payouts.batch =" in sql for sql, _ in asked)
     with closing(sqlite3.connect(world.service.database.path)) as connection:
         for sql, values in asked:
             for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {sql}", values):

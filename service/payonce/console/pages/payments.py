@@ -7,7 +7,7 @@ from payonce.console.routing import page
 from payonce.console.timeline import timeline
 from payonce.console.visit import Answer, Visit, link
 from payonce.errors import not_found
-from payonce.store import cases, inquiries, ledger, payments, payouts, receipts
+from payonce.store import cases, inquiries, ledger, payments, receipts
 from payonce.store.paging import Window
 from payonce.store.payments import AuditEntryView
 from payonce.views import payment_view
@@ -56,7 +56,6 @@ async def payment_page(visit: Visit, status: int = 200, notice: Notice | None = 
     keys = await inquiries.keys_of(database, merchant_id, payment.id)
     nouns = {part.id: type(part).__name__.lower() for part in payment.refunds + payment.disputes}
     rows = Window(MAX_ROWS, oldest_first=True)
-    paid_in = await payouts.list_payouts(database, merchant_id, rows, payment.id)
     return visit.render(
         "payment",
         status,
@@ -71,7 +70,7 @@ async def payment_page(visit: Visit, status: int = 200, notice: Notice | None = 
         diagram=draw(PAYMENT, await inquiries.steps_of(database, merchant_id, payment.id)),
         postings=await ledger.list_postings(database, merchant_id, rows, payment_id=payment.id),
         cases=(await cases.list_cases(database, merchant_id, rows, payment_id=payment.id)).data,
-        payouts=paid_in.data,
+        payouts=await inquiries.payouts_of(database, merchant_id, payment),
         **_offers(payment),
     )
 
