@@ -11,11 +11,11 @@ from tests.stateful.machine import Payments
 STEPS = 25
 
 
-def run_campaign(store, seed, runs, *, shrink=True, reached=None, rules=Payments):
+def run_campaign(store, seed, runs, *, shrink=True, reached=None, rules=Payments, steps=STEPS):
     reached = defaultdict(set) if reached is None else reached
     settings = hypothesis.settings(
         max_examples=runs,
-        stateful_step_count=STEPS,
+        stateful_step_count=steps,
         phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
         report_multiple_bugs=False,
         derandomize=False,

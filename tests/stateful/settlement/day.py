@@ -65,14 +65,14 @@ class Day:
         return json.loads(content)
 
     def begin(self, via, name, path, body, on_answer):
-        self.loop.seconds += 1
         name = self.new_id(name)
         self.witness.say(f"{name} to {via}")
         self._requests.append((self._start(via, name, "POST", path, body), on_answer))
 
-    def open_gate(self, index, is_faulty=False):
+    def open_gate(self, is_faulty=False):
+        """The newest, so that the request begun last overtakes those that have stalled."""
         if waiting := self.gates.waiting:
-            gate = waiting[index % len(waiting)]
+            gate = waiting[0]
             if len(waiting) > 1:
                 self.witness.count("depth", "requests_interleaved")
             if is_faulty:

@@ -19,10 +19,11 @@ from tests.stateful.witness import MERCHANT
 AMOUNT = 10000
 AFTERMATHS = ("none", "refund", "refund_returned", "open", "won", "lost", "overturned")
 
+aftermaths = st.sampled_from(AFTERMATHS)
 currencies = st.sampled_from(["USD", "USD", "JPY"])
 terms = st.builds(PayoutTerms, st.sampled_from([250, 0]), st.sampled_from([700, 0]), st.booleans())
-# How many gates to open for the request just begun, or None for all that are waiting.
-reaches = st.none() | st.integers(0, 16)
+# How many gates to open and what happens at the next, or None to finish all that are waiting.
+reaches = st.none() | st.tuples(st.integers(0, 16), st.sampled_from(["database", "crash", "stall"]))
 
 
 class ClosingTheDay(RuleBasedStateMachine):
@@ -33,12 +34,11 @@ class ClosingTheDay(RuleBasedStateMachine):
         self.files = {"history": [], "statement": []}
         self.standing = []  # the provider's ids of payouts that have not bounced
 
-    @initialize(terms=terms, is_imported=st.booleans())
-    def begin(self, terms, is_imported):
-        self._trade("USD", "none")
+    @initialize(aftermath=aftermaths, terms=terms, importers=st.sampled_from(["AB", "", "A"]))
+    def begin(self, aftermath, terms, importers):
+        self._trade("USD", aftermath)
         self._pay_out(terms)
-        if is_imported:
-            self._import_all()
+        self._import_all(importers)
 
     @invariant()
     def the_records_agree(self):
@@ -55,7 +55,7 @@ class ClosingTheDay(RuleBasedStateMachine):
         finally:
             self.day.close()
 
-    @rule(currency=currencies, aftermath=st.sampled_from(AFTERMATHS))
+    @rule(currency=currencies, aftermath=aftermaths)
     def trade(self, currency, aftermath):
         self._note("trade", currency, aftermath)
         self._trade(currency, aftermath)
@@ -89,26 +89,27 @@ class ClosingTheDay(RuleBasedStateMachine):
         most = (len(rows) * 2 + 2) // 3
         rows = {"all": rows, "newer": rows[:most], "older": rows[-most:]}[part]
         self._import(via, "\n".join([header, *rows]))
-        self._go_on(reach)
+        self._go_on(via, reach)
 
     @rule(reach=reaches)
     def import_on_both(self, reach):
         self._note("import_on_both")
         for via in "AB":
             self._import(via, self.files["history"][-1])
-        self._go_on(reach)
+        self._go_on("B", reach)
 
     @rule(via=instances, age=picks, reach=reaches)
     def import_statement(self, via, age, reach):
         self._note("import_statement", age)
         self._import(via, pick(self.files["statement"], age))
-        self._go_on(reach)
+        self._go_on(via, reach)
 
     @rule(via=instances, reach=reaches)
     def pull(self, via, reach):
         self._note("pull")
+        self.day.loop.seconds += 1  # a period does not include its end
         self.day.begin(via, "pull", "/reconciliation/provider", "", _is_a_run)
-        self._go_on(reach)
+        self._go_on(via, reach)
 
     @precondition(lambda self: self.auditor.rows("payouts") and self.auditor.rows("bank_entries"))
     @rule(via=instances, payout=picks, entry=picks, reach=reaches)
@@ -126,28 +127,23 @@ class ClosingTheDay(RuleBasedStateMachine):
         # Taking an entry that quotes another payout would rightly leave that one unproven.
         if "po_" not in entry["text"] or entry["amount"] != payout["amount"]:
             self.day.begin(via, "confirm", f"/payouts/{payout['id']}/confirm", body, hear)
-            self._go_on(reach)
-
-    @precondition(lambda self: self.day.gates.waiting)
-    @rule(steps=st.lists(picks, max_size=8), fate=st.sampled_from(["A", "B", "database"]))
-    def cut_short(self, steps, fate):
-        self._note("cut_short")
-        for index in steps:
-            self.day.open_gate(index)
-        if fate == "database":
-            self.day.open_gate(0, is_faulty=True)
-        else:
-            self.day.crash(fate)
+            self._go_on(via, reach)
 
     def _note(self, name, *details):
         self.auditor.count("rule", name)
         self.auditor.say(" ".join(map(str, [name, *details])))
 
-    def _go_on(self, reach):
+    def _go_on(self, via, reach):
         if reach is None:
             self.day.finish_all()
-        for _ in range(reach or 0):
-            self.day.open_gate(0)
+            return
+        gates, fate = reach
+        for _ in range(gates):
+            self.day.open_gate()
+        if fate == "database":
+            self.day.open_gate(is_faulty=True)
+        elif fate == "crash":
+            self.day.crash(via)
 
     def _trade(self, currency, aftermath):
         day = self.day
@@ -184,9 +180,10 @@ class ClosingTheDay(RuleBasedStateMachine):
     def _import(self, via, file):
         self.day.begin(via, "import", "/reconciliation", file, _is_a_run)
 
-    def _import_all(self):
+    def _import_all(self, importers="A"):
         for files in self.files.values():
-            self._import("A", files[-1])
+            for via in importers:
+                self._import(via, files[-1])
             self.day.finish_all()
 
     def _close_the_day(self):

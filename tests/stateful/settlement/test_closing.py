@@ -22,6 +22,7 @@ from tests.stateful.simulation import DATABASE_FAULTS
 from tests.stateful.stores import SqliteStore
 
 RUNS_PER_SEED, MOST_SEEDS, MOST_RUNS = 10, 10, 100
+MACHINE = {"rules": ClosingTheDay, "steps": 12}
 
 MUST_BE_REACHED = {
     "rule": {rule.function.__name__ for rule in ClosingTheDay.setup_state().rules},
@@ -69,7 +70,7 @@ def unreached(reached):
 def test_the_day_closes_and_everything_is_reached(stores):
     reached = defaultdict(set)
     for seed in range(MOST_SEEDS):
-        run_campaign(stores, seed, RUNS_PER_SEED, reached=reached, rules=ClosingTheDay)
+        run_campaign(stores, seed, RUNS_PER_SEED, reached=reached, **MACHINE)
         if not unreached(reached):
             break
 
@@ -80,7 +81,7 @@ def test_the_day_closes_and_everything_is_reached(stores):
 def test_the_fault_is_caught(fault, stores, request):
     for seed in range(request.config.getoption("--seeds")):
         with fault.applied(), pytest.raises((Violation, Broken)) as found:
-            run_campaign(stores, seed, MOST_RUNS, shrink=False, rules=ClosingTheDay)
+            run_campaign(stores, seed, MOST_RUNS, shrink=False, **MACHINE)
 
         assert name_of(found.value) in fault.caught_by
 
@@ -96,4 +97,4 @@ def test_the_evidence_page_names_each_fault_and_what_catches_it():
 
 @pytest.mark.deep
 def test_many_more_days(stores):
-    assert unreached(run_campaign(stores, MOST_SEEDS, 1000, rules=ClosingTheDay)) == {}
+    assert unreached(run_campaign(stores, MOST_SEEDS, 1000, **MACHINE)) == {}

@@ -49,10 +49,12 @@ def report(shop: Shop) -> Findings:
     equation = usd["equation"]
     left = equation["net"] - equation["fees"] - usd["paid_out"]
     paid = _usd(sum(payout["amount"] for payout in shop.get("/sandbox/payouts")["data"]))
+    open_cases = sum(each["count"] for each in closing["open_cases"])
     lines = [
         Line("The books close", (usd["closes"],), (True,)),
         Line("Paid out, as the provider says", (_usd(usd["paid_out"]),), (paid,)),
         Line("Net, less fees and payouts", (_usd(left),), ("0.00",)),
         Line("Still unproven", (len(usd["unproven"] + closing["unproven"]),), (0,)),
+        Line("Open cases: the two planted errors", (open_cases,), (2,)),
     ]
     return Findings("The closing report", ("USD", "It shows"), lines)
