@@ -85,6 +85,15 @@ def test_a_strange_reply_opens_a_case_that_an_intelligible_look_up_closes():
     assert (story.payment.state, story.payment.concerns) == ("succeeded", ())
 
 
+def test_a_charge_in_a_strange_status_is_neither_sent_again_nor_fenced():
+    story = Story(FROZEN)
+    story.run(7 * DAY, FROZEN)
+    (charge,) = story.payment.operations
+
+    assert (charge.attempts, story.payment.stop) == (1, None)
+    assert [concern.kind for concern in story.payment.concerns] == ["unknown_status"]
+
+
 @pytest.mark.parametrize("by_webhook", [True, False])
 def test_strange_news_of_a_paid_payment_opens_one_case_and_is_watched(by_webhook):
     story = Story(PAID)

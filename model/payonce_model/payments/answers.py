@@ -16,7 +16,7 @@ from payonce_model.payments.calls import (
     Unknown,
 )
 from payonce_model.payments.draft import Draft
-from payonce_model.payments.observations import Observation, RefundSeen, Report
+from payonce_model.payments.observations import Observation, RefundSeen, Report, Unrecognized
 from payonce_model.payments.records import Operation, Payment, Phase
 
 
@@ -55,6 +55,11 @@ def _after_send(draft: Draft, call: Send, answer: Answer) -> None:
             retrying.after_not_processed(draft, operation, answer)
         case Unknown(reason):
             retrying.after_unknown(draft, operation, reason)
+        case Done((Unrecognized(),)) if operation.kind in (
+            OperationKind.CHARGE,
+            OperationKind.CAPTURE,
+        ):
+            unrecognized.hold_back(draft, operation)
         case Done():
             retrying.after_unknown(draft, operation, "the reply does not settle it")
 

@@ -17,10 +17,12 @@ def keys() -> None:
     """Create, list and revoke API keys."""
 
 
-async def issue_key(database: Database, settings: Settings, merchant_id: str, role: Role) -> str:
+async def issue_key(
+    database: Database, settings: Settings, merchant_id: str, role: Role, key_id: str | None = None
+) -> str:
     merchant, now = settings.merchant(merchant_id), system_clock()
     await accounts.bind_merchant(database, merchant_id, merchant.provider, merchant.mode, now)
-    return await accounts.create_key(database, merchant_id, merchant.mode, role, now)
+    return await accounts.create_key(database, merchant_id, merchant.mode, role, now, key_id)
 
 
 @keys.command()

@@ -1,6 +1,6 @@
 import gc
 import os
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from tempfile import TemporaryDirectory
 
 import click
@@ -11,6 +11,7 @@ from payonce.api.metrics import SHARED_FOLDER
 from payonce.cli.common import current_settings, run
 from payonce.cli.keys import issue_key
 from payonce.cli.servers import check_port, run_server, stop_with_supervisor
+from payonce.database.port import Conflict
 from payonce.settings import DEFAULT_MERCHANT, Settings
 from payonce.store import accounts
 from payonce.store.accounts import Role
@@ -62,4 +63,8 @@ async def _prepare(settings: Settings) -> str | None:
     async with open_service(settings, background=False) as service:
         if await accounts.list_keys(service.database):
             return None
-        return await issue_key(service.database, settings, DEFAULT_MERCHANT, Role.ADMIN)
+        # Of instances that start together, only one can make the key with this id.
+        with suppress(Conflict):
+            database = service.database
+            return await issue_key(database, settings, DEFAULT_MERCHANT, Role.ADMIN, "key_first")
+        return None

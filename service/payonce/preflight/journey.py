@@ -94,7 +94,10 @@ class Journey:
             raise _Unobserved("the refund is still pending")
         captured = sum(charge.amount_captured or 0 for charge in charges)
         refunded = sum(refund.amount for refund in refunds if refund.status is SUCCEEDED)
-        net = captured - sum(charge.amount_refunded for charge in charges)
+        on_charge = sum(charge.amount_refunded for charge in charges)
+        wrong = f"the provider lists refunds of {refunded}, but its charge shows {on_charge}"
+        _require(on_charge == refunded, f"{wrong} minor units refunded")
+        net = captured - refunded
         terms = (Money(amount, CHARGED.currency) for amount in (captured, refunded, net))
         equation = "captured {} - refunded {} = net {}".format(*terms)
         expected = (CHARGED.amount, REFUNDED.amount, CHARGED.amount - REFUNDED.amount)

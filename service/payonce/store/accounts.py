@@ -58,12 +58,17 @@ def _digest(secret: str) -> str:
 
 
 async def create_key(
-    database: Database, merchant_id: str, mode: Mode, role: Role, now: Instant
+    database: Database,
+    merchant_id: str,
+    mode: Mode,
+    role: Role,
+    now: Instant,
+    key_id: str | None = None,
 ) -> str:
     secret = f"po_{mode}_{secrets.token_hex(24)}"
     values = {
         "merchant_id": merchant_id,
-        "id": f"key_{secrets.token_hex(6)}",
+        "id": key_id or f"key_{secrets.token_hex(6)}",
         "digest": _digest(secret),
         "hint": f"po_{mode}_…{secret[-4:]}",
         "mode": mode,

@@ -449,4 +449,4 @@ balances = _table(
 )
 
 # The database refuses to update, delete or replace their rows.
-APPEND_ONLY = (audit_entries, record_entries, postings)
+APPEND_ONLY = (audit_entries, record_entries, postings, events)

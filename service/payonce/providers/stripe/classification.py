@@ -8,6 +8,7 @@ import re
 from enum import Enum, auto
 
 import httpx
+import msgspec
 import stripe
 
 from payonce_model.lifecycles.dispute import DisputeState
@@ -105,6 +106,8 @@ def answer_to(error: Exception) -> NotProcessed | Unknown:
 def describe(error: Exception) -> str:
     """Never Stripe's own message, which can quote the key or a client secret."""
     _, text = ERRORS.get(type(error), (None, f"the call raised {type(error).__name__}"))
+    if isinstance(error, msgspec.ValidationError):
+        return f"the answer is not as expected: {error}"  # it names the field, and not its value
     if not isinstance(error, stripe.StripeError):
         return text
     request_id = error.request_id if _REQUEST_ID.fullmatch(error.request_id or "") else None

@@ -43,6 +43,7 @@ class Cost(Struct):
 
 class Charge(Object):
     status: Word | None = None
+    amount_captured: int | None = None
     amount_refunded: int = 0
     balance_transaction: Cost | Id | None = None
 
@@ -64,8 +65,8 @@ class Action(Struct):
 class Intent(Object):
     status: Word
     amount: int
-    amount_received: int
     currency: Word
+    amount_received: int | None = None
     client_secret: str | None = None
     cancellation_reason: Word | None = None
     last_payment_error: Failure | None = None
@@ -73,8 +74,8 @@ class Intent(Object):
     next_action: Action | None = None
 
 
-class Dated(Object):
-    created: int
+class Dated(Object, kw_only=True):
+    created: int = 0
 
 
 class Refund(Dated):
@@ -90,6 +91,6 @@ class Dispute(Object):
     status: Word
     amount: int
     currency: Word
-    balance_transactions: list[Cost]
+    balance_transactions: list[Cost] = []
     payment_intent: Id | None = None
     reason: Word | None = None

@@ -31,12 +31,15 @@ def of_intent(intent: Intent) -> Report:
         return _unrecognized(intent, intent.id, f"is {intent.status!r}")
     charge = intent.latest_charge
     expanded = charge if isinstance(charge, Charge) else None
+    taken = intent.amount_received
+    if taken is None and expanded:
+        taken = expanded.amount_captured
     try:
         money, received, refunded = (
             from_stripe(amount, intent.currency)
             for amount in (
                 intent.amount,
-                intent.amount_received,
+                taken or 0,
                 expanded.amount_refunded if expanded else 0,
             )
         )
@@ -50,7 +53,7 @@ def of_intent(intent: Intent) -> Report:
         status,
         money.amount,
         money.currency,
-        received.amount,
+        None if taken is None else received.amount,
         # Stripe counts the release of a hold as a refund.
         refunded.amount if is_captured else 0,
         _failure_reason(intent, status),

@@ -57,7 +57,7 @@ class _Data(Struct):
 class _Event(Struct):
     id: Name
     type: Name
-    livemode: bool
+    livemode: bool | None = None
     data: _Data = msgspec.field(default_factory=_Data)
     created: Total | None = None
     api_version: str | None = None
@@ -69,7 +69,7 @@ async def read_event(body: bytes, account: Account, transport: Transport) -> Web
     if event.type not in EVENT_TYPES:
         return WebhookEvent(event.id, None)
     seen = None
-    if event.livemode == account.is_live and event.account is None:
+    if event.livemode in (None, account.is_live) and event.account is None:
         try:
             seen = await _observe(event, account.merchant_id, transport)
         except Exception as error:

@@ -403,6 +403,7 @@ def upgrade() -> None:
     _append_only("audit_entries", ["merchant_id", "payment_id", "position"])
     _append_only("record_entries", ["merchant_id", "object_id", "position"])
     _append_only("postings", ["merchant_id", "position"])
+    _append_only("events", ["merchant_id", "id"])
 
 
 def _text(name: str, *, null: bool = False) -> sa.Column[str]:
