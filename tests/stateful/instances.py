@@ -28,7 +28,8 @@ def adopt_tasks(loop):
     def factory(loop, coroutine, **options):
         task = asyncio.Task(coroutine, loop=loop, **options)
         # The database is not part of any instance, and finishes a commit that it has begun.
-        if (owner := OWNER.get()) and "_flush" not in coroutine.__qualname__:
+        # The closing of an abandoned async generator has no name.
+        if (owner := OWNER.get()) and "_flush" not in getattr(coroutine, "__qualname__", ""):
             owner.tasks.append(task)
             task.set_name(f"{owner.name}'s worker")
         return task
