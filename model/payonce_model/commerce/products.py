@@ -176,7 +176,8 @@ def _restage(
 def current(draft: Draft, product: Product) -> Product:
     """With every price whose time has come, each as of its own instant."""
     while product.is_due(draft.now):
-        at, price_id = product.staged[0]
+        effective_at, price_id = product.staged[0]
+        at = max(effective_at, product.priced_at)  # another instance's clock may be ahead
         old, new = draft.read(Price, product.price_id), draft.read(Price, price_id)
         draft.fire(old, "replace", f"{new.id} took effect", ended_at=at)
         cost = product.cost if new.cost is None else new.cost

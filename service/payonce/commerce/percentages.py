@@ -7,11 +7,16 @@ from msgspec import Meta, Raw
 
 from payonce_model.commerce.allocation import WHOLE
 
-_AS_NUMBER = {"type": "number", "minimum": 0, "maximum": 100, "examples": [12.5]}
 _STEP = Decimal(100) / WHOLE
 
-GivenPercent = Annotated[Decimal, Meta(description="Above 0, to 100; up to four decimal places.")]
-ShownPercent = Annotated[Raw, Meta(extra_json_schema=_AS_NUMBER | {"type": ["number", "null"]})]
+GivenPercent = Annotated[
+    Decimal,
+    Meta(
+        description="Above 0 and at most 100, with up to four decimal places.",
+        extra_json_schema={"type": ["number", "string"]},
+    ),
+]
+ShownPercent = Annotated[Raw, Meta(extra_json_schema={"type": ["number", "null"]})]
 
 
 def checked(percent: Decimal | None) -> Decimal | None:

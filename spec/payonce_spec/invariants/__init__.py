@@ -5,13 +5,22 @@ The stateful machines, the exhaustive search and `payonce audit` each build the 
 can observe, and pass them to `check`.
 """
 
-from payonce_spec.invariants import books, clients, money, payouts, progress
+from payonce_spec.invariants import books, clients, money, orders, payouts, pools, progress
 from payonce_spec.invariants.checking import Invariant, Violation, defined_in
 
 PAYMENT_INVARIANTS = defined_in(money, progress, books, clients)
-INVARIANTS = PAYMENT_INVARIANTS + defined_in(payouts)
+COMMERCE_INVARIANTS = defined_in(pools, orders)
+INVARIANTS = PAYMENT_INVARIANTS + COMMERCE_INVARIANTS + defined_in(payouts)
 
-__all__ = ["INVARIANTS", "PAYMENT_INVARIANTS", "Invariant", "Violation", "broken_by", "check"]
+__all__ = [
+    "COMMERCE_INVARIANTS",
+    "INVARIANTS",
+    "PAYMENT_INVARIANTS",
+    "Invariant",
+    "Violation",
+    "broken_by",
+    "check",
+]
 
 _BY_SUBJECT = {
     subject: [invariant for invariant in INVARIANTS if invariant.subject is subject]

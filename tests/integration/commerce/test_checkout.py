@@ -1,7 +1,10 @@
 """Checkout holds everything in one commit, and the order follows its payment."""
 
+from unittest.mock import AsyncMock
+
 import pytest
 
+from payonce.database.postgres import _can_fuse
 from tests.support.books import DAY, refusal
 from tests.support.shopping import (
     approving,
@@ -263,3 +266,16 @@ def test_keys_replay_answers_and_refusals_and_outlive_their_bodies(shop):
     shop.advance(5)
     replay = made(shop.post("/orders", body, key="order"))
     assert (replay["id"], replay["state"]) == (first.json()["id"], "paid")
+
+
+def test_each_commit_of_a_checkout_can_be_one_postgresql_statement(shop, monkeypatch):
+    items = product(shop, stock=1), product(shop, stock=1)
+    placed = order(shop, *items, promotion=promotion(shop, percent_off=10, max_per_customer=1))
+    request = checkout_request(shop, placed, wallet(shop, 100), wallet(shop, 100))
+    write = AsyncMock(wraps=shop.service.database.write)
+    monkeypatch.setattr(shop.service.database, "write", write)
+
+    assert made(shop.post(*request[1:]), 200)["state"] == "paid"
+
+    commits = [tuple(statement for statement, _ in call.args[0]) for call in write.call_args_list]
+    assert [_can_fuse(statements) for statements in commits] == [True] * 3

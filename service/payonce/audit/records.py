@@ -1,0 +1,109 @@
+"""Each commerce record against its columns and history, and each pool against its postings."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+
+from msgspec import Struct
+from sqlalchemy import func
+
+from payonce.audit.findings import Finding, differences
+from payonce.audit.payments import LONGEST_CLAIM, UNREADABLE
+from payonce.audit.scope import Scope, names_a_row
+from payonce.codec import decode
+from payonce.commerce.reading import BUCKETS, record_in
+from payonce.database.port import Row
+from payonce.store.ledger import IS_POOLED
+from payonce.store.tables import (
+    balances,
+    events,
+    idempotency_keys,
+    postings,
+    record_entries,
+    records,
+)
+from payonce_model.commerce.pools import Bucket, account
+from payonce_model.effects import AuditType
+from payonce_spec.invariants import broken_by
+from payonce_spec.invariants.books import Posting
+from payonce_spec.invariants.pools import History, Pool
+
+# Also a record of a kind that nothing knows.
+UNREADABLE_RECORD = (*UNREADABLE, KeyError)
+MAX_SHOWN = 500
+
+
+class _Announced(Struct):
+    state: str | None = None
+
+
+async def check(scope: Scope) -> AsyncIterator[Finding]:
+    for findings in (_records(scope), _pools(scope), _orphans(scope)):
+        async for finding in findings:
+            yield finding
+
+
+def broken(object_id: str, subject: object) -> Iterator[Finding]:
+    for invariant in broken_by(subject):
+        shown = str(subject)[:MAX_SHOWN]
+        yield Finding(invariant.name, object_id, "invariant", shown, invariant.statement)
+
+
+async def _records(scope: Scope) -> AsyncIterator[Finding]:
+    async for row, family in scope.families(records, "object_id", events, record_entries):
+        try:
+            for finding in _record(scope, row, family[events], family[record_entries]):
+                yield finding
+        except UNREADABLE_RECORD as error:
+            yield Finding("readable", row["id"], "its record", str(error), "well-formed data")
+
+
+def _record(
+    scope: Scope, row: Row, announced: Sequence[Row], entries: Sequence[Row]
+) -> Iterator[Finding]:
+    record = record_in(row)
+    names = ("id", "version", "state", "parent_id", "customer_id", "created_at")
+    expected = {name: getattr(record, name) for name in names}
+    yield from differences("columns_match", row["id"], {n: row[n] for n in names}, expected)
+    planned, stored = record.due_at, row["due_at"]
+    if planned and (stored is None or stored > max(planned, scope.now + LONGEST_CLAIM)):
+        yield Finding("work_is_due", record.id, "due_at", stored, planned)
+    moves = (e for e in entries if e["type"] in (AuditType.CREATED, AuditType.TRANSITION))
+    history = History(
+        record.noun,
+        record.state,
+        record.version,
+        tuple((event["version"], decode(event["data"], _Announced).state) for event in announced),
+        tuple((move["from_state"], move["to_state"]) for move in moves),
+    )
+    yield from broken(record.id, history)
+
+
+async def _pools(scope: Scope) -> AsyncIterator[Finding]:
+    route, counted = postings.c["source", "destination", "currency"], 0
+    sums = scope.select(postings, *route, func.sum(postings.c.amount), func.count())
+    async for row in scope.rows(balances):
+        scope.checked[balances.name] += 1
+        accounts = [account(row["id"], bucket) for bucket in Bucket]
+        query = sums.where(postings.c.payment_id.is_(None), postings.c.source.in_(accounts))
+        routes = [each async for each in scope.snapshot.stream(query.group_by(*route))]
+        counted += sum(each[4] for each in routes)
+        posted = tuple(Posting(each[0], each[1], int(each[3]), each[2]) for each in routes)
+        available, held, spent, overrun = (row[name] for name in BUCKETS)
+        for finding in broken(row["id"], Pool(row["id"], available, held, spent, overrun, posted)):
+            yield finding
+    async for row in scope.snapshot.stream(scope.select(postings, func.count()).where(IS_POOLED)):
+        if row[0] != counted:
+            about = "postings of pools that have no balance"
+            yield Finding("no_orphans", scope.merchant_id, about, row[0] - counted, 0)
+
+
+async def _orphans(scope: Scope) -> AsyncIterator[Finding]:
+    trails = scope.select(record_entries, record_entries.c.object_id).distinct()
+    is_lost = ~names_a_row(record_entries.c.object_id, records)
+    async for row in scope.snapshot.stream(trails.where(is_lost)):
+        yield Finding("no_orphans", row[0], "its row", None, "a record")
+    key = idempotency_keys.c
+    names_record = key.payment_id.is_(None) & key.object_id.is_not(None)
+    async for row in scope.rows(
+        idempotency_keys, names_record, ~names_a_row(key.object_id, records)
+    ):
+        yield Finding("keys_name_objects", row["key"], row["scope"], row["object_id"], "a record")
