@@ -69,6 +69,8 @@ class CaseKind(StrEnum):
     MISSING_AT_PROVIDER = "missing_at_provider"
     PAYOUT_MISMATCH = "payout_mismatch"
     ORDER_REFUND_FAILED = "order_refund_failed"
+    RENEWAL_MISSED = "renewal_missed"
+    CHARGED_AFTER_CANCEL = "charged_after_cancel"
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,8 @@ from payonce_model.lifecycles.payout import PAYOUT
 from payonce_model.lifecycles.price import PRICE
 from payonce_model.lifecycles.promotion import PROMOTION
 from payonce_model.lifecycles.refund import REFUND
+from payonce_model.lifecycles.renewal import RENEWAL
+from payonce_model.lifecycles.subscription import SUBSCRIPTION
 from payonce_model.lifecycles.wallet import WALLET
 
 __all__ = ["DISPUTE", "LIFECYCLES", "PAYMENT", "PAYOUT", "REFUND"]
@@ -31,4 +33,6 @@ LIFECYCLES: tuple[Lifecycle[Any], ...] = (
     FULFILMENT,
     CANCELLATION,
     RETURN,
+    SUBSCRIPTION,
+    RENEWAL,
 )

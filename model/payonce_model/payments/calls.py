@@ -36,6 +36,8 @@ class Request:
     capture: CaptureMode = CaptureMode.AUTOMATIC
     payment_method: str | None = None
     return_url: str | None = None
+    off_session: bool = False
+    provider_customer_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,7 @@
 """What the provider's word about a charge does to its payment."""
 
+from dataclasses import replace
+
 from payonce_model.effects import AuditType, CaseKind
 from payonce_model.ledger import Movement
 from payonce_model.lifecycles import PAYMENT
@@ -106,6 +108,10 @@ def apply(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
         return _created(draft)
     if seen.status is ChargeStatus.DECLINED:
         return _declined_for_now(draft, seen, because)
+    if seen.status is ChargeStatus.REQUIRES_ACTION and payment.terms.off_session:
+        # Nobody is there to answer the challenge.
+        unanswered = replace(seen, failure_reason="authentication_required")
+        return _declined_for_now(draft, unanswered, because)
     return _waiting(draft, seen, because)
 
 

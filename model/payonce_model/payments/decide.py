@@ -54,6 +54,9 @@ def open_payment(
     money = Money(terms.amount, terms.currency)
     draft.note(AuditType.CREATED, f"a payment of {money} was requested", to_state=CREATED)
     draft.announce("created")
+    if terms.off_session:
+        # It is not the customer's attempt, so the velocity rule neither stops nor counts it.
+        rules = replace(rules, max_attempts=None)
     if rule := broken_rule(money, customer, rules, now):
         fencing.end(draft, Stop("fail", f"risk_declined:{rule}"), "the provider was not asked")
     else:

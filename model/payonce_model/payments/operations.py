@@ -35,6 +35,8 @@ def start(
         terms.capture,
         terms.payment_method,
         terms.return_url,
+        terms.off_session,
+        terms.provider_customer_id,
     )
     if resend_until_at is None:
         resend_until_at = draft.now + draft.policy.resend_window

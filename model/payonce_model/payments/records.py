@@ -13,6 +13,8 @@ from payonce_model.payments.calls import CaptureMode, OperationKind, Request
 from payonce_model.payments.observations import ChargeStatus, NextAction, Observation
 
 PROVIDER_UNAVAILABLE = "provider_unavailable"
+# Begins the references that we make, which no merchant may take.
+OWN_REFERENCES = "payonce:"
 
 
 class Phase(StrEnum):
@@ -144,6 +146,9 @@ class Terms:
     capture: CaptureMode = CaptureMode.AUTOMATIC
     # Whatever follows this payment in the same commits, such as an order. Opaque here.
     owner_id: str | None = None
+    # The customer is not there, and the method is one that the provider has saved for them.
+    off_session: bool = False
+    provider_customer_id: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
 """Every kind of commerce record."""
 
+from functools import partial
 from typing import Any
 
-from payonce.commerce import order_views, views
+from payonce.commerce import order_views, subscription_views, views
+from payonce.commerce.billing_calendar import period_end
 from payonce.commerce.kind import Kind
-from payonce_model.commerce import following, products, promotions, wallets
+from payonce_model.commerce import following, products, promotions, renewing, wallets
 from payonce_model.commerce.order_records import Approval, Cancellation, Fulfilment, Order, Return
+from payonce_model.commerce.subscription_records import Renewal, Subscription
 
 _ALL: tuple[Kind[Any], ...] = (
     Kind(products.Product, views.product_view, tick=products.current, ticks_when_read=True),
@@ -18,6 +21,12 @@ _ALL: tuple[Kind[Any], ...] = (
     Kind(Fulfilment, order_views.fulfilment_view),
     Kind(Cancellation, order_views.cancellation_view),
     Kind(Return, order_views.return_view),
+    Kind(
+        Subscription,
+        subscription_views.subscription_view,
+        tick=partial(renewing.tick, calendar=period_end),
+    ),
+    Kind(Renewal, subscription_views.renewal_view, follow=renewing.follow),
 )
 
 KINDS = {kind.record.noun: kind for kind in _ALL}

@@ -45,6 +45,8 @@ class Limited(Protocol):
 
     def check_payment_method(self, payment_method: str | None) -> None: ...
 
+    def check_customer(self, provider_customer_id: str | None) -> None: ...
+
 
 @runtime_checkable
 class Connected(Protocol):

@@ -21,6 +21,8 @@ from payonce_model.lifecycles.payout import PayoutState
 from payonce_model.lifecycles.price import PriceState
 from payonce_model.lifecycles.promotion import PromotionState
 from payonce_model.lifecycles.refund import RefundState
+from payonce_model.lifecycles.renewal import RenewalState
+from payonce_model.lifecycles.subscription import SubscriptionState
 from payonce_model.lifecycles.wallet import WalletState
 
 _ONLY_CHANGE_STATE = ("price", "promotion", "wallet_entry", "approval", "fulfilment")
@@ -46,6 +48,8 @@ EVENT_TYPES = tuple(
         ("fulfilment", FulfilmentState, FulfilmentState.UNFULFILLED),
         ("cancellation", CancellationState, CancellationState.REQUESTED),
         ("return", ReturnState, ReturnState.PENDING),
+        ("subscription", SubscriptionState, SubscriptionState.PENDING),
+        ("renewal", (*RenewalState, "attempt_failed"), RenewalState.DUE),
     )
     for what in ("created", *(state for state in states if state is not first), "updated")
     if what != "updated" or noun not in _ONLY_CHANGE_STATE

@@ -5,12 +5,21 @@ The stateful machines, the exhaustive search and `payonce audit` each build the 
 can observe, and pass them to `check`.
 """
 
-from payonce_spec.invariants import books, clients, money, orders, payouts, pools, progress
+from payonce_spec.invariants import (
+    books,
+    clients,
+    money,
+    orders,
+    payouts,
+    pools,
+    progress,
+    subscriptions,
+)
 from payonce_spec.invariants.checking import Invariant, Violation, defined_in
 
 PAYMENT_INVARIANTS = defined_in(money, progress, books, clients)
 COMMERCE_INVARIANTS = defined_in(pools, orders)
-INVARIANTS = PAYMENT_INVARIANTS + COMMERCE_INVARIANTS + defined_in(payouts)
+INVARIANTS = PAYMENT_INVARIANTS + COMMERCE_INVARIANTS + defined_in(subscriptions, payouts)
 
 __all__ = [
     "COMMERCE_INVARIANTS",

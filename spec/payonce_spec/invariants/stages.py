@@ -23,6 +23,8 @@ STAGES: dict[str, dict[str, int]] = {
     "fulfilment": {"unfulfilled": 0, "shipped": 1, "canceled": 1, "delivered": 2},
     "cancellation": {"requested": 0, "accepted": 1, "rejected": 1, "completed": 2},
     "return": {"pending": 0, "completed": 1},
+    "subscription": {"pending": 0, "active": 1, "past_due": 1, "canceled": 2, "lapsed": 2},
+    "renewal": {"due": 0, "unpaid": 1, "paid": 2, "waived": 2},
 }
 
 BEGINNINGS: dict[str, set[str]] = {
@@ -38,6 +40,8 @@ BEGINNINGS: dict[str, set[str]] = {
     "fulfilment": {"unfulfilled"},
     "cancellation": {"requested"},
     "return": {"pending"},
+    "subscription": {"pending"},
+    "renewal": {"due"},
 }
 
 MOVES: dict[str, dict[str, set[str]]] = {
@@ -69,6 +73,12 @@ MOVES: dict[str, dict[str, set[str]]] = {
     "fulfilment": {"unfulfilled": {"shipped", "canceled"}, "shipped": {"delivered"}},
     "cancellation": {"requested": {"accepted", "rejected"}, "accepted": {"completed"}},
     "return": {"pending": {"completed"}},
+    "subscription": {
+        "pending": {"active", "past_due", "canceled"},
+        "active": {"past_due", "canceled"},
+        "past_due": {"active", "canceled", "lapsed"},
+    },
+    "renewal": {"due": {"paid", "unpaid"}, "unpaid": {"paid", "waived"}},
 }
 
 # The moves of what a payment's record holds.

@@ -9,13 +9,21 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from tempfile import TemporaryFile
 
-from payonce_spec.proofs import allocations, amounts, commerce_steps, endings, pauses, steps
+from payonce_spec.proofs import (
+    allocations,
+    amounts,
+    commerce_steps,
+    endings,
+    pauses,
+    steps,
+    subscription_steps,
+)
 
 Contract = Callable[..., bool]
 
 CONTRACTS: tuple[Contract, ...] = tuple(
     value
-    for module in (steps, commerce_steps, endings, pauses, amounts, allocations)
+    for module in (steps, commerce_steps, subscription_steps, endings, pauses, amounts, allocations)
     for name, value in vars(module).items()
     if inspect.isfunction(value) and value.__module__ == module.__name__
     if not name.startswith("_")

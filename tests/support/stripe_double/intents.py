@@ -39,6 +39,7 @@ class Intents:
     def __init__(self, books):
         self._books = books
         self.methods = dict(TEST_METHODS)  # add to it, or change it, for a saved method
+        self.owners = {}  # the Customer to whom each saved method is attached
         self.fees_are_late = False
         self.search_lag = 3600
         self._authenticated = set()
@@ -82,6 +83,8 @@ class Intents:
         method = self._known(params.get("payment_method")) or intent["payment_method"]
         if method is None:
             raise self._unexpected(intent, "it is missing a payment method")
+        if self.owners.get(method, intent["customer"]) != intent["customer"]:
+            raise ApiError("The method belongs to a Customer; name it.", param="payment_method")
         is_attended = not params.get("off_session")
         is_back = intent_id in self._authenticated and "payment_method" not in params
         if intent_id in self._needing_return_url and is_attended and "return_url" not in params:

@@ -18,6 +18,7 @@ from payonce.api.routes import (
     reconciliation,
     refunds,
     sandbox,
+    subscriptions,
     wallets,
     webhooks,
 )
@@ -40,6 +41,7 @@ ROUTES = {
     "Wallets": routes_in(wallets),
     "Orders": routes_in(orders),
     "Fulfilment, returns and cancellation": routes_in(aftersales),
+    "Subscriptions": routes_in(subscriptions),
     "Cases": routes_in(cases),
     "Events": routes_in(events),
     "Endpoints": routes_in(endpoints),

@@ -21,7 +21,7 @@ from payonce.views import Page, PaymentView, payment_view
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.payments.calls import CaptureMode
 from payonce_model.payments.inputs import Cancel, Capture, Command, Confirm, RequestRefund, Sync
-from payonce_model.payments.records import Terms
+from payonce_model.payments.records import OWN_REFERENCES, Terms
 
 # A mobile app is returned to by a scheme of its own.
 _RETURN_URL = re.compile(r"(?!javascript:)[a-z][a-z0-9+.-]*://\S+", re.IGNORECASE)
@@ -43,6 +43,8 @@ class NewPayment(Strict):
         self.currency = currency(self.currency)
         if self.customer_id.isspace():
             raise invalid_request("Expected more than spaces - at `$.customer_id`")
+        if self.reference and self.reference.startswith(OWN_REFERENCES):
+            raise invalid_request(f"`{OWN_REFERENCES}` begins only our own - at `$.reference`")
         if self.return_url and not _RETURN_URL.fullmatch(self.return_url):
             raise invalid_request("Expected a URL such as https://shop.example - at `$.return_url`")
         if field := self._field_with_card_data():

@@ -48,6 +48,7 @@ BY_LAST_DIGITS = {
     8: Behaviour.DROPPED,
     9: Behaviour.LATE,
 }
+BY_PAYMENT_METHOD = {f"pm_sandbox_{behaviour}": behaviour for behaviour in Behaviour}
 VERDICTS = {
     Behaviour.DECLINE: Verdict.DECLINE,
     Behaviour.CHALLENGE: Verdict.CHALLENGE,
@@ -163,6 +164,7 @@ class Clerk:
         behaviour = dossier.script.pop(request.kind, Behaviour.NORMAL)
         if request.kind is OperationKind.CHARGE:
             behaviour = BY_LAST_DIGITS.get(request.amount % 100, Behaviour.NORMAL)
+            behaviour = BY_PAYMENT_METHOD.get(request.payment_method or "", behaviour)
         use = dossier.keys[request.key] = KeyUse(request.kind, behaviour, self.now)
         return use
 

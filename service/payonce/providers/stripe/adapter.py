@@ -23,6 +23,7 @@ from payonce_model.payments.policy import Traits
 TRAITS = Traits(key_lifetime=DAY, decline_is_final=False, two_step=True)
 
 # Stripe also takes the ids of its older cards, bank accounts and sources as payment methods.
+_CUSTOMER = re.compile(r"cus_[A-Za-z0-9_]+")
 _PAYMENT_METHOD = re.compile(r"(pm|card|ba|src)_[A-Za-z0-9_]+")
 
 
@@ -81,6 +82,12 @@ class StripeProvider:
         if not _PAYMENT_METHOD.fullmatch(payment_method or ""):
             raise invalid_request(
                 "Stripe needs `payment_method`: the id, such as pm_…, that Stripe.js gives you."
+            )
+
+    def check_customer(self, provider_customer_id: str | None) -> None:
+        if not _CUSTOMER.fullmatch(provider_customer_id or ""):
+            raise invalid_request(
+                "Stripe needs `provider_customer_id`: the Customer, cus_…, that has this method."
             )
 
     async def inspect(self) -> list[Check]:

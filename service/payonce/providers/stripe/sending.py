@@ -43,7 +43,8 @@ class Sender:
                 return await self._create(request, amount)
             case OperationKind.CHARGE:
                 return_to = {"return_url": request.return_url} if request.return_url else {}
-                return await self._move_intent(request, "confirm", return_to)
+                absent = {"off_session": True} if request.off_session else {}
+                return await self._move_intent(request, "confirm", return_to | absent)
             case OperationKind.CONFIRM:
                 # Stripe goes on by itself after 3-D Secure, so there is only the result to read.
                 return await self._current_intent(request.charge_id)
@@ -63,6 +64,7 @@ class Sender:
             "amount": amount,
             "currency": request.currency.lower(),
             "payment_method": request.payment_method,
+            "customer": request.provider_customer_id,
             "capture_method": request.capture.value,
             "automatic_payment_methods": {"enabled": True, "allow_redirects": redirects},
             "metadata": self._tags(request),

@@ -1,0 +1,172 @@
+from functools import cache, partial
+from typing import Annotated, Literal
+from zoneinfo import available_timezones
+
+from msgspec import Meta
+
+from payonce.api.commerce import deciding, listing, showing, trail
+from payonce.api.exchange import Exchange
+from payonce.api.operations import KeyUse
+from payonce.api.routes.payments import NewPayment
+from payonce.api.shapes import ListQuery, Strict, instant
+from payonce.commerce.billing_calendar import period_end
+from payonce.commerce.loop import Decision
+from payonce.commerce.subscription_views import RenewalView, SubscriptionView
+from payonce.fields import Amount, CurrencyText, Name, Prose, Time
+from payonce.store.accounts import Role
+from payonce_model.commerce import subscriptions
+from payonce_model.commerce.subscription_records import Interval, Plan, Renewal, Subscription
+from payonce_model.commerce.subscriptions import Subscribe
+from payonce_model.lifecycles.renewal import RenewalState
+from payonce_model.lifecycles.subscription import SubscriptionState
+from payonce_model.money import Money
+from payonce_model.payments.calls import OperationKind
+
+
+@cache
+def _zones() -> set[str]:
+    """`localtime` is whatever each machine is set to."""
+    return available_timezones() - {"localtime"}
+
+
+class NewSubscription(Strict):
+    customer_id: Name
+    amount: Amount
+    currency: CurrencyText
+    interval: Interval
+    payment_method: Name
+    provider_customer_id: Name | None = None
+    interval_count: Annotated[int, Meta(ge=1, le=366)] = 1
+    time_zone: Name = "UTC"
+    anchor_at: Time | None = None
+    order_id: Name | None = None
+    description: Prose | None = None
+
+    def __post_init__(self) -> None:
+        # They go on to payments, so they pass the same checks as one.
+        self.currency = NewPayment(
+            self.amount,
+            self.currency,
+            self.customer_id,
+            description=self.description,
+            payment_method=self.payment_method,
+        ).currency
+        if self.time_zone not in _zones():
+            raise ValueError("`time_zone` is not an IANA name, such as Europe/Paris")
+        if self.order_id and self.anchor_at:
+            raise ValueError("The anchor is when the order was paid, so leave out `anchor_at`")
+
+
+class NewMethod(Strict):
+    payment_method: Name
+    provider_customer_id: Name | None = None
+
+    def __post_init__(self) -> None:
+        NewPayment(1, "USD", "any", payment_method=self.payment_method)
+
+
+class CancelSubscription(Strict):
+    when: Literal["now", "period_end"]
+
+
+class SubscriptionQuery(ListQuery):
+    customer_id: Name | None = None
+    state: SubscriptionState | None = None
+
+
+class RenewalQuery(ListQuery):
+    customer_id: Name | None = None
+    state: RenewalState | None = None
+
+
+@deciding(
+    "/subscriptions",
+    SubscriptionView,
+    "illegal_transition",
+    "already_exists",
+    body=NewSubscription,
+    status=201,
+    key=KeyUse.REQUIRED,
+)
+def create_subscription(exchange: Exchange) -> Decision[Subscription]:
+    """Start a subscription. Its first period is charged as it begins, unless an order paid it."""
+    body = exchange.body(NewSubscription)
+    # Now, since its first charge may be months away.
+    if limits := exchange.caller.merchant.limits:
+        limits.check_amount(OperationKind.CHARGE, Money(body.amount, body.currency))
+        limits.check_payment_method(body.payment_method)
+        limits.check_customer(body.provider_customer_id)
+    cadence = body.interval, body.interval_count, body.time_zone
+    command = Subscribe(
+        exchange.engine.new_id("sub"),
+        body.customer_id,
+        Plan(body.amount, body.currency, *cadence, body.description),
+        body.payment_method,
+        body.provider_customer_id,
+        instant(body.anchor_at),
+        body.order_id,
+    )
+    return partial(subscriptions.create, command=command, calendar=period_end)
+
+
+list_subscriptions = listing("/subscriptions", Subscription, SubscriptionView, SubscriptionQuery)
+get_subscription = showing("/subscriptions/{subscription_id}", Subscription, SubscriptionView)
+list_subscription_trail = trail("/subscriptions/{subscription_id}/events", Subscription)
+
+
+@deciding(
+    "/subscriptions/{subscription_id}/payment-method",
+    SubscriptionView,
+    body=NewMethod,
+    key=KeyUse.REQUIRED,
+)
+def replace_payment_method(exchange: Exchange) -> Decision[Subscription]:
+    """Replace the saved payment method. A period that is due is charged to it at once."""
+    body = exchange.body(NewMethod)
+    if limits := exchange.caller.merchant.limits:
+        limits.check_payment_method(body.payment_method)
+        if body.provider_customer_id:
+            limits.check_customer(body.provider_customer_id)
+    return partial(
+        subscriptions.replace_method,
+        id=exchange.path("subscription_id"),
+        payment_method=body.payment_method,
+        provider_customer_id=body.provider_customer_id,
+        calendar=period_end,
+    )
+
+
+@deciding(
+    "/subscriptions/{subscription_id}/cancel",
+    SubscriptionView,
+    "illegal_transition",
+    body=CancelSubscription,
+)
+def cancel_subscription(exchange: Exchange) -> Decision[Subscription]:
+    """Cancel now, or when the present period ends. Nothing is refunded."""
+    return partial(
+        subscriptions.cancel,
+        id=exchange.path("subscription_id"),
+        calendar=period_end,
+        at_period_end=exchange.body(CancelSubscription).when == "period_end",
+    )
+
+
+list_own_renewals = listing(
+    "/subscriptions/{subscription_id}/renewals", Renewal, RenewalView, parent=Subscription
+)
+list_renewals = listing("/renewals", Renewal, RenewalView, RenewalQuery)
+get_renewal = showing("/renewals/{renewal_id}", Renewal, RenewalView)
+list_renewal_trail = trail("/renewals/{renewal_id}/events", Renewal)
+
+
+@deciding("/renewals/{renewal_id}/collect", RenewalView, "illegal_transition", key=KeyUse.REQUIRED)
+def collect_renewal(exchange: Exchange) -> Decision[Renewal]:
+    """Try once to charge an unpaid period. It is 200 whatever came of it: read `state`."""
+    return partial(subscriptions.collect, renewal_id=exchange.path("renewal_id"))
+
+
+@deciding("/renewals/{renewal_id}/waive", RenewalView, "illegal_transition", role=Role.FINANCE)
+def waive_renewal(exchange: Exchange) -> Decision[Renewal]:
+    """Forgive an unpaid period."""
+    return partial(subscriptions.waive, renewal_id=exchange.path("renewal_id"))

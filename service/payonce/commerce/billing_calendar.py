@@ -1,0 +1,30 @@
+"""The model's Calendar: where a subscription's periods end, on the wall clock of its zone."""
+
+from calendar import monthrange
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from payonce.clock import to_datetime, to_instant
+from payonce_model.commerce.subscription_records import Interval, Plan
+from payonce_model.instants import Instant
+
+_DAYS = {Interval.DAY: 1, Interval.WEEK: 7}
+_MONTHS = {Interval.MONTH: 1, Interval.YEAR: 12}
+
+
+def period_end(plan: Plan, anchor_at: Instant, period: int) -> Instant:
+    """Always from the anchor, so that one short month does not shorten those after it."""
+    anchor = to_datetime(anchor_at).astimezone(ZoneInfo(plan.time_zone))
+    intervals = period * plan.interval_count
+    if plan.interval in _DAYS:
+        end = anchor + timedelta(days=intervals * _DAYS[plan.interval])
+    else:
+        end = _months_later(anchor, intervals * _MONTHS[plan.interval])
+    # A time that the clocks repeat is its first; one that they skip moves on by the gap.
+    return to_instant(end.replace(fold=0))
+
+
+def _months_later(moment: datetime, months: int) -> datetime:
+    year, index = divmod(moment.year * 12 + moment.month - 1 + months, 12)
+    _, last_day = monthrange(year, index + 1)
+    return moment.replace(year=year, month=index + 1, day=min(moment.day, last_day))
