@@ -6,7 +6,7 @@ from collections import Counter
 from sqlalchemy import func, select
 
 from payonce.database.port import Database
-from payonce.store.ledger import Equation, Totals, equation, totals_of
+from payonce.store.ledger import IS_POOLED, Equation, Totals, equation, totals_of
 from payonce.store.tables import postings
 from payonce_model.instants import DAY
 from payonce_model.ledger import Movement
@@ -45,7 +45,7 @@ class Tally:
     async def _add_next(self, database: Database, horizon: int) -> None:
         batch = (
             select(postings, (postings.c.created_at // DAY).label("day"))
-            .where(postings.c.merchant_id == self._merchant_id)
+            .where(postings.c.merchant_id == self._merchant_id, ~IS_POOLED)
             .where(postings.c.position > self._position, postings.c.position <= horizon)
             .order_by(postings.c.position)
             .limit(POSTINGS_AT_ONCE)
