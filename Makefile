@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench install demo serve test lint docs
+.PHONY: install demo serve test test-wheel bench lint docs
 
 install: .venv/.installed
 
@@ -22,6 +22,10 @@ serve: install
 
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# As a stranger would have it: from a wheel, outside the checkout, with the newest dependencies.
+test-wheel: install
+	$(BIN)/python -m tests.installed $(BIN)/uv $(PYTHON)
 
 bench: install
 	$(BIN)/python -m tests.benchmarks.serving

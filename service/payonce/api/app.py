@@ -13,8 +13,9 @@ from litestar.types import ControllerRouterHandler
 from payonce.api import problems
 from payonce.api.exchange import Exchange
 from payonce.api.openapi import build_document
-from payonce.api.operations import route, to_litestar
+from payonce.api.operations import route
 from payonce.api.routes import ROUTES
+from payonce.api.serving import to_litestar
 from payonce.console.site import console_handlers
 from payonce.logs import configure_logging
 from payonce.settings import load_settings

@@ -118,8 +118,9 @@ class Exchange:
                 raise invalid_request(f"`{name}` is given more than once.")
         # Lax conversion would also read 20300101 as a time in 1970, and "null" as no filter.
         values: dict[str, Any] = dict(given)
-        if re.fullmatch(r"-?[0-9]{1,18}", values.get("limit", "")):
-            values["limit"] = int(values["limit"])
+        for name in _integer_fields(kind) & values.keys():
+            if re.fullmatch(r"-?[0-9]{1,18}", values[name]):
+                values[name] = int(values[name])
         try:
             return msgspec.convert(values, kind)
         except msgspec.ValidationError as error:
@@ -158,3 +159,9 @@ class Exchange:
 @cache
 def needs_body(kind: type[msgspec.Struct]) -> bool:
     return any(field.required for field in msgspec.structs.fields(kind))
+
+
+@cache
+def _integer_fields(kind: type[msgspec.Struct]) -> set[str]:
+    fields = msgspec.structs.fields(kind)
+    return {field.encode_name for field in fields if type(field.default) is int}

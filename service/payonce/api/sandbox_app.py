@@ -15,9 +15,10 @@ from sqlalchemy import URL
 
 from payonce.api.app import assemble
 from payonce.api.exchange import Exchange
-from payonce.api.operations import JSON, Route, route, to_litestar
+from payonce.api.operations import JSON, Route, route
 from payonce.api.routes import routes_in, sandbox
 from payonce.api.routes.sandbox import sandbox_of
+from payonce.api.serving import to_litestar
 from payonce.background import repeating
 from payonce.clock import system_clock
 from payonce.codec import decode_request, encode

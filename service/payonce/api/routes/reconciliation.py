@@ -17,7 +17,7 @@ from payonce.views import Page
 
 
 class RunQuery(Period):
-    lag_hours: Annotated[str, Meta(pattern="^[0-9]{1,4}$")] = str(run.DEFAULT_LAG_HOURS)
+    lag_hours: Annotated[int, Meta(ge=0, le=run.MAX_LAG_HOURS)] = run.DEFAULT_LAG_HOURS
 
 
 @route(
@@ -41,7 +41,7 @@ async def reconcile(exchange: Exchange) -> Run:
         clock=exchange.engine.clock,
         start=query.start,
         end=query.end,
-        lag_hours=int(query.lag_hours),
+        lag_hours=query.lag_hours,
     )
 
 
@@ -64,7 +64,7 @@ async def reconcile_from_provider(exchange: Exchange) -> Run:
         clock=exchange.engine.clock,
         start=query.start,
         end=query.end,
-        lag_hours=int(query.lag_hours),
+        lag_hours=query.lag_hours,
     )
 
 

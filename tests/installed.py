@@ -1,0 +1,51 @@
+"""Installs payonce outside the checkout, and runs `demo`, `serve` and `verify` there.
+
+python -m tests.installed UV PYTHON [REQUIREMENT]
+
+Without a requirement, such as a git URL, it builds a wheel and installs that.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from payonce.demo.server import ServerProcess, environment
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+def check(folder, uv, python, source=None):
+    def run(*command):
+        options = {"cwd": folder, "env": environment({}) | {"PYTHONPATH": ""}, "text": True}
+        done = subprocess.run(command, stdout=subprocess.PIPE, **options)
+        assert done.returncode == 0, f"{command} exited {done.returncode}:\n{done.stdout}"
+        return done.stdout
+
+    if source is None:
+        run(uv, "build", "--quiet", "--wheel", "--out-dir", folder, CHECKOUT)
+        source = next(folder.glob("*.whl")).as_uri()
+    run(uv, "venv", "--quiet", "--python", python, "venv")
+    install = ("pip", "install", "--quiet", "--compile-bytecode", "--python", "venv")
+    run(uv, *install, f"payonce[proofs] @ {source}")
+    payonce = folder / "venv" / "bin" / "payonce"
+    print(run(folder / "venv" / "bin" / "python", "--version"), end="")
+
+    print(run(payonce, "demo").strip().splitlines()[-1])
+    with ServerProcess(folder, program=[payonce]) as server:
+        server.start()
+        body = {"amount": 1000, "currency": "USD", "customer_id": "cus_1"}
+        paid = server.client.post("/payments", json=body, headers={"Idempotency-Key": "first"})
+        assert paid.json()["state"] == "succeeded", paid.text
+        for page in ("/schema", "/console/sign-in"):
+            server.client.get(page).raise_for_status()
+        assert server.stop() == 0
+    print("The server took a payment and drew its pages.")
+    result = json.loads(run(payonce, "verify", "--json"))
+    print({name: result[name] for name in ("states", "violations", "proofs", "proofs_confirmed")})
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(prefix="payonce-installed-") as scratch:
+        check(Path(scratch), Path(sys.argv[1]).absolute(), *sys.argv[2:])
