@@ -17,6 +17,14 @@ class RefusalCode(StrEnum):
     PROMOTION_EXHAUSTED = "promotion_exhausted"
     PROMOTION_INACTIVE = "promotion_inactive"
     RETURN_EXCEEDS_ORDER = "return_exceeds_order"
+    BUDGET_EXHAUSTED = "budget_exhausted"
+    CATALOG_MISSING = "catalog_missing"
+    CATALOG_UNSIGNED = "catalog_unsigned"
+    CATALOG_UNTRUSTED = "catalog_untrusted"
+    CATALOG_TAMPERED = "catalog_tampered"
+    CATALOG_FOR_ANOTHER_MERCHANT = "catalog_for_another_merchant"
+    CATALOG_NOT_EFFECTIVE = "catalog_not_effective"
+    CATALOG_OUTDATED = "catalog_outdated"
 
 
 class Refusal(Exception):

@@ -26,6 +26,7 @@ DEFAULT_MERCHANT = "default"
 MERCHANT_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 _HOST_AND_PORT = re.compile(r"(?:([a-z0-9_.-]+)|\[([0-9a-f:.]+)\])(?::([0-9]{1,5}))?")
+_NAMED_KEY = re.compile(r"([A-Za-z0-9_.-]{1,64}) *= *([0-9A-Fa-f]{64})")
 
 # Each a host and a port; None is any port.
 AllowedHosts: TypeAlias = frozenset[tuple[str, int | None]]
@@ -45,9 +46,11 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     risk_max_attempts: Annotated[int, Meta(ge=0)] = 5
     risk_window: Seconds = 600
     rate_limit: Annotated[int, Meta(ge=0, le=10**6)] = 0
+    catalog_keys: str = ""
 
     def __post_init__(self) -> None:
         self.risk_rules()
+        self._check("catalog_keys", _names_by_key)
         if self.provider == "stripe":
             self._check("stripe_api_key", stripe_account.is_live_key)
             self._check("stripe_api_base", stripe_account.check_base)
@@ -77,6 +80,10 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     @property
     def webhook_secrets(self) -> list[str]:
         return _items(self.webhook_secret)
+
+    @property
+    def catalog_key_names(self) -> dict[str, str]:
+        return _names_by_key(self.catalog_keys)
 
     def risk_rules(self) -> RiskRules:
         try:
@@ -191,6 +198,16 @@ def _amount_limits(text: str) -> dict[str, int | None]:
             raise ValueError(f"{limit.currency} is given twice")
         limits[limit.currency] = None if amount == "off" else limit.amount
     return limits
+
+
+def _names_by_key(text: str) -> dict[str, str]:
+    names = {}
+    for number, item in enumerate(_items(text), 1):
+        if (match := _NAMED_KEY.fullmatch(item)) is None:
+            # Not quoted, since it may be a private key.
+            raise ValueError(f"item {number} is not NAME=KEY, with a public key of 64 hex digits")
+        names[match[2].lower()] = match[1]
+    return names
 
 
 def _items(text: str) -> list[str]:

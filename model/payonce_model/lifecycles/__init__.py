@@ -3,7 +3,9 @@
 from typing import Any
 
 from payonce_model.lifecycles.approval import APPROVAL
+from payonce_model.lifecycles.budget import BUDGET
 from payonce_model.lifecycles.cancellation import CANCELLATION
+from payonce_model.lifecycles.catalog import CATALOG
 from payonce_model.lifecycles.dispute import DISPUTE
 from payonce_model.lifecycles.fulfilment import FULFILMENT
 from payonce_model.lifecycles.lifecycle import Lifecycle
@@ -15,6 +17,7 @@ from payonce_model.lifecycles.price import PRICE
 from payonce_model.lifecycles.promotion import PROMOTION
 from payonce_model.lifecycles.refund import REFUND
 from payonce_model.lifecycles.renewal import RENEWAL
+from payonce_model.lifecycles.reservation import RESERVATION
 from payonce_model.lifecycles.subscription import SUBSCRIPTION
 from payonce_model.lifecycles.wallet import WALLET
 
@@ -35,4 +38,7 @@ LIFECYCLES: tuple[Lifecycle[Any], ...] = (
     RETURN,
     SUBSCRIPTION,
     RENEWAL,
+    BUDGET,
+    RESERVATION,
+    CATALOG,
 )

@@ -15,6 +15,7 @@ from payonce.store.accounts import Role
 from payonce.store.payments import AuditEntryView
 from payonce.views import Page
 from payonce_model.commerce.records import Record
+from payonce_model.effects import Refusal
 
 
 def deciding(
@@ -25,7 +26,7 @@ def deciding(
     status: int = 200,
     role: Role = Role.ADMIN,
     key: KeyUse = KeyUse.OPTIONAL,
-) -> Callable[[Callable[[Exchange], Decision[Record]]], Route]:
+) -> Callable[[Callable[[Exchange], Decision[Record | Refusal]]], Route]:
     """A POST whose function turns the request into a decision. That may be run many times."""
     declare = route(
         "POST",
@@ -38,7 +39,7 @@ def deciding(
         refusals=refusals,
     )
 
-    def define(decision_for: Callable[[Exchange], Decision[Record]]) -> Route:
+    def define(decision_for: Callable[[Exchange], Decision[Record | Refusal]]) -> Route:
         async def handler(exchange: Exchange) -> Reply:
             decision = decision_for(exchange)
             return await requests.run(exchange.engine, exchange.caller, decision, status)

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from msgspec.structs import asdict
 from sqlalchemy import select, union
 
-from payonce.audit import commerce, links, payments, payouts, records, subscriptions
+from payonce.audit import budgets, commerce, links, payments, payouts, records, subscriptions
 from payonce.audit.findings import Closing, Finding, Summary, differences
 from payonce.audit.scope import Scope
 from payonce.database.port import Database, Snapshot
@@ -22,6 +22,7 @@ CHECKS: tuple[Callable[[Scope], AsyncIterator[Finding]], ...] = (
     records.check,
     commerce.check,
     subscriptions.check,
+    budgets.check,
     links.check,
 )
 

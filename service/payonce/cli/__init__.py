@@ -12,6 +12,7 @@ from payonce.errors import CannotRun
 COMMANDS = (
     "audit",
     "backup",
+    "catalog",
     "demo",
     "inspect",
     "keys",

@@ -3,10 +3,20 @@
 from functools import partial
 from typing import Any
 
-from payonce.commerce import order_views, subscription_views, views
+from payonce.commerce import budget_views, order_views, subscription_views, views
 from payonce.commerce.billing_calendar import period_end
 from payonce.commerce.kind import Kind
-from payonce_model.commerce import following, products, promotions, renewing, wallets
+from payonce.commerce.resets import period_around
+from payonce_model.commerce import (
+    budgets,
+    catalogs,
+    following,
+    products,
+    promotions,
+    renewing,
+    reservations,
+    wallets,
+)
 from payonce_model.commerce.order_records import Approval, Cancellation, Fulfilment, Order, Return
 from payonce_model.commerce.subscription_records import Renewal, Subscription
 
@@ -27,6 +37,21 @@ _ALL: tuple[Kind[Any], ...] = (
         tick=partial(renewing.tick, calendar=period_end),
     ),
     Kind(Renewal, subscription_views.renewal_view, follow=renewing.follow),
+    Kind(
+        budgets.Budget,
+        budget_views.budget_view,
+        tick=partial(budgets.current, calendar=period_around),
+        ticks_when_read=True,
+    ),
+    Kind(budgets.BudgetPeriod, budget_views.period_view),
+    Kind(
+        reservations.Reservation,
+        budget_views.reservation_view,
+        tick=partial(reservations.current, calendar=period_around),
+        ticks_when_read=True,
+    ),
+    Kind(catalogs.Catalog, budget_views.catalog_view),
+    Kind(catalogs.Pricing, budget_views.pricing_view),
 )
 
 KINDS = {kind.record.noun: kind for kind in _ALL}

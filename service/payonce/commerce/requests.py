@@ -29,19 +29,28 @@ class _RecordErrand(ClientErrand):
         """The record follows the payment in that commit, so its reply is stored afterwards."""
 
 
-async def run(engine: Engine, caller: Caller, decision: Decision[Record], status: int) -> Reply:
-    """Answers with the record that the decision returns, or with its refusal."""
+async def run(
+    engine: Engine, caller: Caller, decision: Decision[Record | Refusal], status: int
+) -> Reply:
+    """Answers with the record that the decision returns, or with its refusal.
+
+    A refusal that is raised changes nothing. One that is returned has its Draft committed first.
+    """
     merchant = caller.merchant
     for _ in range(MAX_ROUNDS):
         if reply := await earlier_reply(engine, caller, partial(_body_of, engine, merchant)):
             return reply
         try:
-            draft, (shown_id, view) = await decide(engine, merchant, partial(_shown, decision))
+            draft, outcome = await decide(engine, merchant, partial(_shown, decision))
+            if isinstance(outcome, Refusal):
+                if await commit(engine, Errand(merchant, caller.actor), draft):
+                    raise outcome
+                continue
         except Refusal as refusal:
             if reply := await refuse(engine, caller, refusal):
                 return reply
             continue
-        change = draft.payment_change
+        (shown_id, view), change = outcome, draft.payment_change
         awaited_id = _awaited_id(change) if change else shown_id
         errand = _RecordErrand(
             caller, draft.now, status=status, awaited_id=awaited_id, shown_id=shown_id
@@ -61,8 +70,10 @@ async def run(engine: Engine, caller: Caller, decision: Decision[Record], status
     raise Contended
 
 
-def _shown(decision: Decision[Record], draft: Draft) -> tuple[str, Struct]:
-    record = draft.read(Record, decision(draft).id)
+def _shown(decision: Decision[Record | Refusal], draft: Draft) -> tuple[str, Struct] | Refusal:
+    if isinstance(outcome := decision(draft), Refusal):
+        return outcome
+    record = draft.read(Record, outcome.id)
     return record.id, KINDS[record.noun].view(record, draft.balance_of(record))
 
 

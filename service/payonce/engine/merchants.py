@@ -1,7 +1,7 @@
 """Each merchant with its provider and its rules."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from payonce.clock import Clock
 from payonce.database.port import Database
@@ -24,6 +24,9 @@ class Merchant:
     risk: RiskRules
     limits: Limited | None = None
     rate_limit: int = 0
+    is_sandbox: bool = False
+    # The public keys that may sign its price catalogs, each with its name.
+    catalog_keys: Mapping[str, str] = field(default_factory=dict)
 
 
 class Merchants:
@@ -64,6 +67,8 @@ class Merchants:
             settings.risk_rules(),
             limits,
             settings.rate_limit,
+            settings.provider == "sandbox",
+            settings.catalog_key_names,
         )
         return self._known.setdefault(merchant_id, merchant)
 

@@ -11,7 +11,9 @@ from payonce.store.paging import Window, matching, read_page, read_row, view_row
 from payonce.store.tables import disputes, events, payments, refunds
 from payonce.views import Page
 from payonce_model.lifecycles.approval import ApprovalState
+from payonce_model.lifecycles.budget import BudgetState
 from payonce_model.lifecycles.cancellation import CancellationState
+from payonce_model.lifecycles.catalog import CatalogState
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.fulfilment import FulfilmentState
 from payonce_model.lifecycles.order import OrderState
@@ -22,10 +24,20 @@ from payonce_model.lifecycles.price import PriceState
 from payonce_model.lifecycles.promotion import PromotionState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.lifecycles.renewal import RenewalState
+from payonce_model.lifecycles.reservation import ReservationState
 from payonce_model.lifecycles.subscription import SubscriptionState
 from payonce_model.lifecycles.wallet import WalletState
 
-_ONLY_CHANGE_STATE = ("price", "promotion", "wallet_entry", "approval", "fulfilment")
+_ONLY_CHANGE_STATE = (
+    "price",
+    "promotion",
+    "wallet_entry",
+    "approval",
+    "fulfilment",
+    "budget_period",
+    "reservation",
+    "catalog",
+)
 # An object is announced when it is made, when it moves to a state, and when it changes otherwise.
 EVENT_TYPES = tuple(
     f"{noun}.{what}"
@@ -50,6 +62,11 @@ EVENT_TYPES = tuple(
         ("return", ReturnState, ReturnState.PENDING),
         ("subscription", SubscriptionState, SubscriptionState.PENDING),
         ("renewal", (*RenewalState, "attempt_failed"), RenewalState.DUE),
+        ("budget", (*BudgetState, "exhausted", "reset"), BudgetState.ACTIVE),
+        ("budget_period", (), None),
+        ("reservation", ReservationState, ReservationState.HELD),
+        ("catalog", CatalogState, CatalogState.CURRENT),
+        ("pricing", (), None),
     )
     for what in ("created", *(state for state in states if state is not first), "updated")
     if what != "updated" or noun not in _ONLY_CHANGE_STATE

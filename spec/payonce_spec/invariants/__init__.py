@@ -7,6 +7,7 @@ can observe, and pass them to `check`.
 
 from payonce_spec.invariants import (
     books,
+    budgets,
     clients,
     money,
     orders,
@@ -19,7 +20,7 @@ from payonce_spec.invariants.checking import Invariant, Violation, defined_in
 
 PAYMENT_INVARIANTS = defined_in(money, progress, books, clients)
 COMMERCE_INVARIANTS = defined_in(pools, orders)
-INVARIANTS = PAYMENT_INVARIANTS + COMMERCE_INVARIANTS + defined_in(subscriptions, payouts)
+INVARIANTS = PAYMENT_INVARIANTS + COMMERCE_INVARIANTS + defined_in(subscriptions, budgets, payouts)
 
 __all__ = [
     "COMMERCE_INVARIANTS",

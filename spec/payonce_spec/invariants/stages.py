@@ -25,6 +25,9 @@ STAGES: dict[str, dict[str, int]] = {
     "return": {"pending": 0, "completed": 1},
     "subscription": {"pending": 0, "active": 1, "past_due": 1, "canceled": 2, "lapsed": 2},
     "renewal": {"due": 0, "unpaid": 1, "paid": 2, "waived": 2},
+    "budget": {"active": 0, "closed": 1},
+    "reservation": {"held": 0, "expired": 1, "settled": 2},
+    "catalog": {"current": 0, "superseded": 1},
 }
 
 BEGINNINGS: dict[str, set[str]] = {
@@ -42,6 +45,9 @@ BEGINNINGS: dict[str, set[str]] = {
     "return": {"pending"},
     "subscription": {"pending"},
     "renewal": {"due"},
+    "budget": {"active"},
+    "reservation": {"held"},
+    "catalog": {"current"},
 }
 
 MOVES: dict[str, dict[str, set[str]]] = {
@@ -79,6 +85,9 @@ MOVES: dict[str, dict[str, set[str]]] = {
         "past_due": {"active", "canceled", "lapsed"},
     },
     "renewal": {"due": {"paid", "unpaid"}, "unpaid": {"paid", "waived"}},
+    "budget": {"active": {"closed"}},
+    "reservation": {"held": {"expired", "settled"}, "expired": {"settled"}},
+    "catalog": {"current": {"superseded"}},
 }
 
 # The moves of what a payment's record holds.

@@ -14,6 +14,7 @@ from payonce_spec.proofs import (
     amounts,
     commerce_steps,
     endings,
+    metering,
     pauses,
     steps,
     subscription_steps,
@@ -23,7 +24,16 @@ Contract = Callable[..., bool]
 
 CONTRACTS: tuple[Contract, ...] = tuple(
     value
-    for module in (steps, commerce_steps, subscription_steps, endings, pauses, amounts, allocations)
+    for module in (
+        steps,
+        commerce_steps,
+        subscription_steps,
+        endings,
+        pauses,
+        amounts,
+        allocations,
+        metering,
+    )
     for name, value in vars(module).items()
     if inspect.isfunction(value) and value.__module__ == module.__name__
     if not name.startswith("_")

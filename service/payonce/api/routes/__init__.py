@@ -3,7 +3,9 @@ from types import ModuleType
 from payonce.api.operations import Route
 from payonce.api.routes import (
     aftersales,
+    budgets,
     cases,
+    catalogs,
     deliveries,
     disputes,
     endpoints,
@@ -42,6 +44,8 @@ ROUTES = {
     "Orders": routes_in(orders),
     "Fulfilment, returns and cancellation": routes_in(aftersales),
     "Subscriptions": routes_in(subscriptions),
+    "Budgets": routes_in(budgets),
+    "Price catalogs": routes_in(catalogs),
     "Cases": routes_in(cases),
     "Events": routes_in(events),
     "Endpoints": routes_in(endpoints),

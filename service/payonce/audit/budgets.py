@@ -1,0 +1,117 @@
+"""Each budget against its reservations, its pools and its events, and each reservation against
+its catalog."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
+
+from payonce.audit.findings import Finding
+from payonce.audit.records import UNREADABLE_RECORD, broken
+from payonce.audit.scope import Scope
+from payonce.codec import decode
+from payonce.commerce.budget_views import BudgetView
+from payonce.commerce.reading import balance_in, record_in
+from payonce.commerce.signing import is_authentic
+from payonce.store.tables import balances, events, records
+from payonce_model.commerce.budgets import Budget, BudgetPeriod
+from payonce_model.commerce.catalogs import Catalog
+from payonce_model.commerce.nanos import UNIT
+from payonce_model.commerce.pools import Balance
+from payonce_model.commerce.records import Record
+from payonce_model.commerce.reservations import Reservation
+from payonce_model.lifecycles.reservation import HELD
+from payonce_spec.invariants.budgets import Priced, Step, Tally
+
+
+@dataclass(frozen=True, slots=True)
+class _Verified:
+    prices: dict[tuple[str, str], Fraction]
+    digest: str | None
+    is_authentic: bool
+
+
+async def check(scope: Scope) -> AsyncIterator[Finding]:
+    async for object_id, subject in subjects(scope):
+        for finding in broken(object_id, subject):
+            yield finding
+
+
+async def subjects(scope: Scope) -> AsyncIterator[tuple[str, object]]:
+    """What cannot be read is passed over: the check of records reports it."""
+    catalogs = {
+        record.id: _verified(record)
+        async for record in _records(scope, kind=Catalog.noun)
+        if isinstance(record, Catalog)
+    }
+    async for budget in _records(scope, kind=Budget.noun):
+        assert isinstance(budget, Budget)
+        async for subject in _totals(scope, budget, catalogs):
+            yield subject
+        async for step in _steps(scope, budget):
+            yield budget.id, step
+
+
+async def _totals(
+    scope: Scope, budget: Budget, catalogs: dict[str, _Verified]
+) -> AsyncIterator[tuple[str, object]]:
+    shown, held = {budget.period_id: (budget.spent, budget.reserved)}, 0
+    charges: defaultdict[str, int] = defaultdict(int)
+    async for child in _records(scope, parent_id=budget.id):
+        if isinstance(child, BudgetPeriod):
+            shown[child.id] = child.spent, 0
+        elif isinstance(child, Reservation):
+            yield child.id, _priced(child, catalogs)
+            held += child.estimate if child.state is HELD else 0
+            if child.period_id:
+                charges[child.period_id] += child.charge
+    for period_id in sorted({*shown, *charges}):
+        is_current = period_id == budget.period_id
+        rows = scope.rows(balances, balances.c.id == period_id)
+        posted = next(iter([balance_in(row) async for row in rows]), Balance())
+        spent, reserved, settled, estimates = _exact(
+            *shown.get(period_id, (0, 0)), charges[period_id], held if is_current else 0
+        )
+        tally = Tally(spent, reserved, settled, estimates, posted.spent, posted.held)
+        yield budget.id if is_current else period_id, tally
+
+
+async def _steps(scope: Scope, budget: Budget) -> AsyncIterator[Step]:
+    ours = scope.select(events).where(
+        events.c.payment_id.is_(None), events.c.object_id == budget.id
+    )
+    spent = reserved = Fraction(0)
+    async for row in scope.snapshot.stream(ours.order_by(events.c.version)):
+        with suppress(*UNREADABLE_RECORD):
+            view = decode(row["data"], BudgetView)
+            now_spent, now_reserved = Fraction(view.spent_exact), Fraction(view.reserved_exact)
+            yield Step(row["type"], view.limit, spent, now_spent, reserved, now_reserved)
+            spent, reserved = now_spent, now_reserved
+
+
+async def _records(scope: Scope, **wanted: str) -> AsyncIterator[Record]:
+    async for row in scope.rows(records, *(records.c[name] == v for name, v in wanted.items())):
+        with suppress(*UNREADABLE_RECORD):
+            yield record_in(row)
+
+
+def _verified(catalog: Catalog) -> _Verified:
+    document = catalog.document
+    prices = {(r.sku, r.currency): Fraction(r.unit_price, UNIT) for r in document.rates}
+    return _Verified(prices, document.digest, is_authentic(document))
+
+
+def _priced(reservation: Reservation, catalogs: dict[str, _Verified]) -> Priced:
+    catalog = catalogs.get(reservation.catalog_id, _Verified({}, None, False))
+    return Priced(
+        Fraction(reservation.unit_price, UNIT),
+        reservation.catalog_digest,
+        catalog.prices.get((reservation.sku, reservation.currency)),
+        catalog.digest,
+        catalog.is_authentic,
+    )
+
+
+def _exact(*amounts: int) -> Iterator[Fraction]:
+    return (Fraction(amount, UNIT) for amount in amounts)
