@@ -1,0 +1,51 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from payonce_spec.invariants import INVARIANTS
+from payonce_spec.invariants.subscriptions import Billed
+from tests.support.books import DAY, audit
+from tests.support.subscribing import DECLINES, ask, subscribe
+
+
+def setting(kind, path, value):
+    return (
+        f"UPDATE records SET record = json_set(record, '$.{path}', {value}) WHERE kind = '{kind}'"
+    )
+
+
+DAMAGE = {
+    "a_period_is_charged_once": (
+        "UPDATE payments SET record = json_set(record, '$.amount_captured', 1500)"
+    ),
+    "an_unknown_renewal_blocks_another": (
+        "UPDATE payments SET record = json_set(record, '$.state', 'processing')"
+    ),
+    "a_renewal_follows_its_payment": setting("renewal", "state", "'paid'"),
+    "no_backlog_is_charged_unasked": setting("renewal", "ends_at", 1),
+    "no_period_is_skipped": "DELETE FROM records WHERE state = 'unpaid'",
+    "paid_through_is_what_was_paid": setting("subscription", "paid_through_at", 1),
+    "only_declines_end_a_subscription": setting("subscription", "state", "'lapsed'"),
+    "only_a_live_subscription_renews": setting("subscription", "due_at", "NULL"),
+    "no_period_is_lost_in_silence": "DELETE FROM cases",
+    "attempts_are_payments": setting("renewal", "attempts", 9),
+}
+
+
+def test_every_invariant_has_its_damage():
+    assert {each.name for each in INVARIANTS if each.subject is Billed} <= set(DAMAGE)
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("name", DAMAGE)
+def test_the_audit_names_the_damage(world, name):
+    plan = subscribe(world, DECLINES, interval="day")
+    ask(world, plan, "payment-method", payment_method=DECLINES)
+    world.jump(2 * DAY)
+    assert audit(world)[0] == []
+
+    with closing(sqlite3.connect(world.service.database.path, isolation_level=None)) as database:
+        database.execute(DAMAGE[name])
+
+    assert name in {finding.check for finding in audit(world)[0]}

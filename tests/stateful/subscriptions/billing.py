@@ -1,0 +1,78 @@
+"""The payments simulation, with the worker that renews and an oracle for subscriptions."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+
+from payonce.commerce.loop import follow_payment
+from payonce.commerce.recovery import RecordRecovery
+from payonce.engine.recovery import Recovery
+from tests.stateful.gates import Gates
+from tests.stateful.instances import Instance, adopt_tasks
+from tests.stateful.network import TRAITS, Network
+from tests.stateful.simulation import Simulation
+from tests.stateful.subscriptions.bookkeeper import Bookkeeper
+from tests.support.virtual_time import VirtualLoop
+
+
+class BillingInstance(Instance):
+    def __init__(self, name, simulation, skew):
+        super().__init__(name, simulation, skew)
+        service = self.app.state["service"]
+        engine = replace(service.engine, follower=follow_payment)
+        self.app.state["service"] = replace(service, engine=engine)
+        self.recovery = Recovery(engine, service.merchants)
+        self.timers = RecordRecovery(engine, service.merchants)
+
+
+class Billing(Simulation):
+    gates_reads = False
+
+    def __init__(self, store, reached, *, traits, skew):
+        self.loop = VirtualLoop()
+        adopt_tasks(self.loop)
+        self.database, self.api_key = store.open(), store.api_key
+        self.gates = Gates()
+        self.witness = Bookkeeper(self, reached)
+        self.network = Network(TRAITS[traits], self.gates, self.loop.now, self.witness)
+        self._weather, self._numbers, self._skews = {}, Counter(), {"A": 0, "B": skew}
+        self.instances = {name: BillingInstance(name, self, self._skews[name]) for name in "AB"}
+        self.witness.say(f"the provider is {traits}; B's clock is {skew} ms ahead")
+
+    def poll(self, name):
+        instance = self.instances[name]
+        instance.start(f"{name}'s worker", instance.timers.run_once())
+        super().poll(name)
+
+    def crash(self, name):
+        self.witness.say(f"{name} is killed, and starts again")
+        before = len(self.gates.waiting)
+        self.instances[name].crash()
+        self.settle()
+        if len(self.gates.waiting) < before:
+            self.witness.count("fault", "crash_mid_work")
+        self.instances[name] = BillingInstance(name, self, self._skews[name])
+
+    def post(self, via, path, body):
+        key = self.new_id("key")
+        self.witness.say(f"POST {path} {json.dumps(body)}, to {via}")
+        headers = [("Authorization", f"Bearer {self.api_key}"), ("Idempotency-Key", key)]
+
+        async def exchange(instance):
+            status, _, content = await instance.call(
+                "POST", path, json.dumps(body).encode(), headers
+            )
+            self.witness.answered(path, body, status, json.loads(content))
+
+        self.instances[via].start(key, exchange(self.instances[via]))
+        self.settle()
+
+    def work(self, pauses, sends="ok"):
+        """Both workers run after each pause, and every send has this fate."""
+        self._weather = {"send": sends}
+        for seconds in pauses:
+            self.advance(seconds)
+            for name in "AB":
+                self.poll(name)
+            self.open_all()
+        self._weather = {}

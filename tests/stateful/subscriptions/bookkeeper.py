@@ -1,0 +1,118 @@
+"""The oracle: our rows, against the spec's invariants, the provider's books and what was asked."""
+
+import json
+from collections import Counter
+from itertools import pairwise
+
+from payonce.codec import decode
+from payonce.commerce.reading import record_in
+from payonce.database.port import Statement
+from payonce.store import tables
+from payonce_model.commerce.subscription_records import Renewal, Subscription
+from payonce_model.payments.records import Payment
+from payonce_spec.describing_subscriptions import describe_subscription
+from payonce_spec.invariants import check
+from tests.stateful.settlement.auditor import Broken
+
+CHECKS = (
+    "the_provider_takes_once_a_period",
+    "nothing_starts_after_a_cancellation",
+    "we_agree_with_the_provider",
+    "the_present_period_is_billed",
+)
+_SELECTS = {
+    name: Statement(getattr(tables, name).select())
+    for name in ("records", "payments", "cases", "events")
+}
+
+
+class Bookkeeper:
+    def __init__(self, billing, reached):
+        self.story = []
+        self.subscriptions, self.renewals, self.payments = [], [], {}
+        self._billing, self._reached = billing, reached
+        self._is_stale = False
+        self._seen_when_canceled = {}
+
+    def say(self, line):
+        self.story.append(line)
+
+    def count(self, category, name):
+        self._reached[category].add(name)
+
+    def require(self, name, holds, evidence):
+        self.count("premise", name)
+        if not holds:
+            raise Broken(name, evidence)
+
+    async def committed(self, label, payments, audit_entries):
+        self._is_stale = True
+
+    def books_changed(self, payment_id):
+        self._is_stale = True
+
+    def sending(self, key):
+        """The payments machine checks each send."""
+
+    def answered(self, path, body, status, content):
+        self.say(f"{path} is answered {status} {content.get('code') or content['state']}")
+        assert status < 300 or status == 503 or content["code"] == "illegal_transition", content
+        if status == 200 and "when" in body:
+            assert content["cancel_at"], content
+
+    def raise_failure(self):
+        for instance in self._billing.instances.values():
+            for task in instance.tasks:
+                if task.done() and not task.cancelled():
+                    task.result()
+            instance.tasks = [task for task in instance.tasks if not task.done()]
+
+    def rows(self, table):
+        rows = self._billing.run(self._billing.database.query(_SELECTS[table]))
+        return sorted(rows, key=lambda row: row["position"])
+
+    def check_now(self):
+        if not self._is_stale:
+            return
+        self._is_stale = False
+        records = [record_in(row) for row in self.rows("records")]
+        self.subscriptions = [each for each in records if isinstance(each, Subscription)]
+        self.renewals = [each for each in records if isinstance(each, Renewal)]
+        self.payments = {row["id"]: decode(row["record"], Payment) for row in self.rows("payments")}
+        cases = {row["id"]: row["kind"] for row in self.rows("cases")}
+        self._reached["case"].update(cases.values())
+        if taken := Counter(self.payments[each].terms.owner_id for each in self._taken()):
+            self.require("the_provider_takes_once_a_period", max(taken.values()) == 1, taken)
+        for subscription in self.subscriptions:
+            billed = describe_subscription(subscription, self._family(subscription), cases)
+            check(billed, self._reached["premise"])
+            if billed.state == "canceled":
+                unasked = sum(not each.by_a_person for each in billed.tries)
+                seen = self._seen_when_canceled.setdefault(billed.id, unasked)
+                self.require("nothing_starts_after_a_cancellation", unasked == seen, billed)
+
+    def _family(self, subscription):
+        for renewal in self.renewals:
+            if renewal.parent_id == subscription.id:
+                yield renewal, [p for p in self.payments.values() if p.terms.owner_id == renewal.id]
+
+    def _taken(self):
+        return sorted(charge.payment_id for charge in self._billing.network.captured_charges())
+
+    def check_settled(self):
+        """Once the faults have stopped and the workers have caught up."""
+        paid = sorted(renewal.payment_id for renewal in self.renewals if renewal.state == "paid")
+        still_open = [payment.id for payment in self.payments.values() if payment.is_open]
+        is_agreed = paid == self._taken() and not still_open
+        self.require("we_agree_with_the_provider", is_agreed, (paid, self._taken(), still_open))
+        now = self._billing.loop.now()
+        for each in self.subscriptions:
+            if not each.ended_at:
+                # One that is not paid up must have a retry that is yet to come.
+                until = each.next_attempt_at or each.paid_through_at
+                is_billed = now < each.period_ends_at and now < (until or 0)
+                self.require("the_present_period_is_billed", is_billed, each)
+        events = self.rows("events")
+        for record in (*self.subscriptions, *self.renewals):
+            states = [json.loads(e["data"])["state"] for e in events if e["object_id"] == record.id]
+            self._reached["edge"].update((record.noun, *pair) for pair in pairwise(states))
