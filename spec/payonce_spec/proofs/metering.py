@@ -1,6 +1,6 @@
 """Budgets: the steps of their machines, and their arithmetic in billionths of a minor unit."""
 
-from payonce_model.commerce.nanos import UNIT, units_crossed, whole
+from payonce_model.commerce.nanos import UNIT, fits, units_crossed, whole
 from payonce_model.lifecycles.budget import BUDGET, BudgetState
 from payonce_model.lifecycles.catalog import CATALOG, CatalogState
 from payonce_model.lifecycles.reservation import RESERVATION, ReservationState
@@ -59,7 +59,8 @@ def holds_released_in_any_order_leave_nothing(others: int, first: int, second: i
 def an_estimate_that_fits_is_covered(limit: int, spent: int, reserved: int, estimate: int) -> bool:
     """An estimate that a budget admits never takes its integer ledger past the limit.
 
-    pre: min(spent, reserved, estimate) >= 0 and fits(limit, spent, reserved, estimate)
+    pre: min(spent, reserved, estimate) >= 0
     post: _
     """
-    return whole(spent) + whole(reserved) + units_crossed(reserved, estimate) <= limit
+    posted = whole(spent) + whole(reserved) + units_crossed(reserved, estimate)
+    return posted <= limit or not fits(limit, spent, reserved, estimate)

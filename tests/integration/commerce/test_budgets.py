@@ -1,0 +1,183 @@
+"""Usage budgets, as a merchant meets them."""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import datetime
+
+import pytest
+
+from payonce.clock import to_instant
+from payonce.commerce.resets import period_around
+from payonce.store.events import EVENT_TYPES
+from payonce_model.commerce import nanos
+from payonce_model.commerce.budgets import Reset
+from payonce_model.money import MAX_AMOUNT
+from payonce_spec.invariants import budgets
+from payonce_spec.invariants.checking import defined_in
+from tests.support.books import audit, refusal
+from tests.support.metering import budget, figures, reserve, reserving, settle
+from tests.support.shopping import invalid, made, race
+
+
+def at(text):
+    return to_instant(datetime.fromisoformat(text))
+
+
+def set_clock(world, text):
+    """No worker runs meanwhile."""
+    world.loop.seconds += (at(text) - world.loop.now()) / 1000
+
+
+def exhaustions(world):
+    return [e["data"]["exhausted_by"] for e in world.items("/events", type="budget.exhausted")]
+
+
+@pytest.mark.each_database
+def test_of_five_calls_at_forty_cents_on_a_dollar_two_run(shop):
+    dollar = budget(shop, 100)
+
+    answers = race(shop, *[("POST", *reserving(dollar, 40))] * 5)
+
+    assert sorted(answer.status_code for answer in answers) == [201, 201, 409, 409, 409]
+    assert {refusal(a) for a in answers if a.status_code == 409} == {"budget_exhausted"}
+    assert figures(shop, dollar) == (0, 80)
+    assert exhaustions(shop) == ["reservation"]
+
+
+def test_a_monthly_budget_resets_at_midnight_in_tokyo(shop):
+    set_clock(shop, "2027-07-31T14:59:59.999Z")
+    monthly = budget(shop, reset="month", time_zone="Asia/Tokyo")
+    early, late = reserve(shop, monthly, 70), reserve(shop, monthly, 30)
+    made(settle(shop, early, 70), 200)
+    assert monthly["resets_at"] == "2027-07-31T15:00:00Z"
+    assert refusal(shop.post(*reserving(monthly, 1))) == "budget_exhausted"
+
+    set_clock(shop, "2027-07-31T15:00:00Z")
+
+    reserve(shop, monthly, 70)
+    assert figures(shop, monthly, "spent", "reserved", "resets_at") == (
+        0,
+        100,
+        "2027-08-31T15:00:00Z",
+    )
+    made(settle(shop, late, 25), 200)
+    assert figures(shop, monthly) == (25, 70)
+    (july,) = shop.items(f"/budgets/{monthly['id']}/periods")
+    assert (july["spent"], july["ended_at"]) == (70, "2027-07-31T15:00:00Z")
+    postings = shop.items(f"/budget-periods/{july['id']}/postings")
+    assert [p["amount"] for p in postings if p["movement"] == "spend"] == [70]
+    assert {event["type"] for event in shop.items("/events")} <= set(EVENT_TYPES)
+
+
+@pytest.mark.parametrize(
+    ("now", "reset", "zone", "start", "end"),
+    [
+        ("2027-03-14T12:00Z", "day", "America/New_York", "2027-03-14T05:00Z", "2027-03-15T04:00Z"),
+        # Havana skips one midnight, and repeats another.
+        ("2024-03-10T05:00Z", "day", "America/Havana", "2024-03-10T05:00Z", "2024-03-11T04:00Z"),
+        ("2024-11-03T05:30Z", "day", "America/Havana", "2024-11-03T04:00Z", "2024-11-04T05:00Z"),
+        ("2027-01-03T23:59Z", "week", "UTC", "2026-12-28T00:00Z", "2027-01-04T00:00Z"),
+        ("2028-02-29T12:00Z", "month", "Asia/Kolkata", "2028-01-31T18:30Z", "2028-02-29T18:30Z"),
+    ],
+)
+def test_a_period_runs_between_local_midnights(now, reset, zone, start, end):
+    assert period_around(at(now), Reset(reset), zone) == (at(start), at(end))
+
+
+def test_an_overrun_is_booked_in_full_and_once(shop):
+    dollar = budget(shop)
+    call = reserve(shop, dollar, 10)
+
+    first, again = (made(settle(shop, call, 250), 200) for _ in range(2))
+
+    assert first == again
+    assert (first["sku"], first["reported_quantity"], first["charge_exact"]) == (
+        "demo-call",
+        250,
+        "250",
+    )
+    assert shop.get(f"/catalogs/{first['catalog_id']}").json()["digest"] == first["catalog_digest"]
+    assert refusal(settle(shop, call, 1)) == "illegal_transition"
+    assert refusal(shop.post(*reserving(dollar, 1))) == "budget_exhausted"
+    assert figures(shop, dollar) == (250, 0)
+    assert exhaustions(shop) == ["settlement"]
+
+
+def test_an_expired_reservation_is_no_usage_until_some_is_reported(shop):
+    dollar = budget(shop)
+    call = reserve(shop, dollar, 100, expires_in=5)
+
+    shop.jump(5)
+
+    assert figures(shop, dollar) == (0, 0)
+    made(shop.post(f"/budgets/{dollar['id']}/close"), 200)
+    assert refusal(shop.post(*reserving(dollar, 1))) == "illegal_transition"
+    assert made(settle(shop, call, 30), 200)["state"] == "settled"
+    assert figures(shop, dollar) == (30, 0)
+
+
+@pytest.mark.each_database
+def test_the_largest_budget_keeps_its_smallest_fraction(shop):
+    largest = budget(shop, MAX_AMOUNT)
+    calls = reserve(shop, largest, MAX_AMOUNT - 1), reserve(shop, largest, 1, sku="demo-token")
+
+    for call in calls:
+        made(settle(shop, call, call["quantity"]), 200)
+
+    assert figures(shop, largest, "spent", "spent_exact") == (MAX_AMOUNT - 1, "999999999998.0003")
+    json.loads(shop.get("/events").text, parse_float=pytest.fail)
+
+
+def test_a_million_tiny_charges_do_not_drift():
+    price, total, ledger = nanos.from_text("0.000300001"), 0, 0
+
+    for _ in range(1_000_000):
+        ledger += nanos.units_crossed(total, price)
+        total += price
+
+    assert (ledger, nanos.to_text(total)) == (300, "300.001")
+
+
+def test_bad_input_is_named_and_changes_nothing(shop):
+    dollar = budget(shop)
+    call = reserve(shop, dollar, 1)
+    terms = {"limit": 1, "currency": "USD"}
+
+    assert "IANA" in invalid(shop.post("/budgets", terms | {"time_zone": "../etc/passwd"}))
+    assert "no price for gpu in USD" in invalid(shop.post(*reserving(dollar, 1, sku="gpu")))
+    assert "quantity" in invalid(settle(shop, call, 1.5))
+    assert "is for demo-call" in invalid(settle(shop, call, 1, sku="demo-token"))
+    assert shop.post(*reserving(dollar, 1), api_key=shop.new_key("other")).status_code == 404
+    assert figures(shop, dollar) == (0, 1)
+
+
+def changing(kind, path, value):
+    return (
+        f"UPDATE records SET record = json_set(record, '$.{path}', {value}) WHERE kind = '{kind}'"
+    )
+
+
+DAMAGE = {
+    "spent_is_the_usage_reported": changing("budget", "spent", 1),
+    "reserved_is_the_estimates_held": changing("budget", "reserved", 1),
+    "the_ledger_is_within_a_unit": "UPDATE balances SET spent = spent - 1",
+    "no_reservation_passes_the_limit": "UPDATE events SET data = json_set(data, '$.limit', 1)",
+    "exhaustion_is_announced": "UPDATE events SET type = replace(type, 'exhausted', 'updated')",
+    "usage_is_priced_by_a_signed_catalog": changing("catalog", "document.effective_at", 1),
+}
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("name", [each.name for each in defined_in(budgets)])
+def test_the_audit_names_the_damage(world, name):
+    made(settle(world, reserve(world, budget(world), 10), 150), 200)
+    assert audit(world)[0] == []
+
+    with closing(sqlite3.connect(world.service.database.path, isolation_level=None)) as live:
+        triggers = live.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")
+        for (trigger,) in triggers.fetchall():
+            live.execute(f"DROP TRIGGER {trigger}")
+        live.execute(DAMAGE[name])
+
+    assert name in {finding.check for finding in audit(world)[0]}

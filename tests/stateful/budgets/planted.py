@@ -1,0 +1,72 @@
+"""Faults that metered billing really has, each as a small edit to ours."""
+
+from tests.stateful.planted import plant
+
+BUDGETS = "payonce_model.commerce.budgets:"
+CATALOGS = "payonce_model.commerce.catalogs:"
+RESERVATIONS = "payonce_model.commerce.reservations:"
+
+PLANTED = [
+    plant(
+        "checked_only_before",
+        "spent_is_the_usage_reported",
+        (RESERVATIONS + "_book", "budget, settled.charge,", "budget, settled.estimate,"),
+    ),
+    plant(
+        "checked_only_after",
+        "no_reservation_passes_the_limit",
+        (RESERVATIONS + "reserve", "budget.reserved, reservation.estimate)", "0, 0)"),
+        (
+            BUDGETS + "hold",
+            "nanos.units_crossed(budget.reserved, estimate)",
+            "min(nanos.units_crossed(budget.reserved, estimate), draft.balance_of(budget).free)",
+        ),
+    ),
+    plant(
+        "settlement_booked_twice",
+        "spent_is_the_usage_reported",
+        (
+            RESERVATIONS + "settle",
+            "return before",
+            "_book(draft, budgets.read(draft, before.parent_id, calendar), before)\nreturn before",
+        ),
+    ),
+    plant(
+        "expiry_counted_as_usage",
+        "spent_is_the_usage_reported exhaustion_is_announced",
+        (
+            RESERVATIONS + "current",
+            "draft.revise(budget,",
+            "draft.revise(budgets.book(draft, budget, reservation.estimate, reservation.id),",
+        ),
+    ),
+    plant(
+        "each_charge_is_rounded",
+        "the_ledger_is_within_a_unit",
+        (BUDGETS + "book", "nanos.units_crossed(budget.spent, charge)", "-(-charge // UNIT)"),
+    ),
+    plant(
+        "reset_waits_for_the_worker",
+        "a_period_begins_at_midnight a_refusal_is_justified",
+        (
+            BUDGETS + "read",
+            "current(draft, draft.read(Budget, budget_id), calendar)",
+            "draft.read(Budget, budget_id)",
+        ),
+    ),
+    plant(
+        "refusal_is_not_announced",
+        "a_refusal_is_announced",
+        (RESERVATIONS + "_refuse", "budget.exhausted_by is None", "False"),
+    ),
+    plant(
+        "trust_checked_only_at_upload",
+        "only_a_trusted_catalog_admits",
+        (CATALOGS + "quote", "approver_of(catalog.document, trust, draft.now)", "pass"),
+    ),
+    plant(
+        "older_catalog_is_replayed",
+        "catalogs_only_get_newer",
+        (CATALOGS + "install", "document.effective_at <= old.document.effective_at", "False"),
+    ),
+]
