@@ -47,12 +47,15 @@ class Verdict:
 async def verdict_on(visit: Visit, customer_id: str) -> Verdict:
     database, merchant = visit.database, visit.caller.merchant
     history = await inquiries.history(database, merchant.id, customer_id)
-    extras = [
+    reported = await inquiries.listed_charges(database, merchant.id, customer_id)
+    reported += [
         (payment_id, held)
         for payment_id in await inquiries.payments_with_cases(database, merchant.id, customer_id)
         for held in (await visit.engine.load(merchant, payment_id)).suspense
         if held.received
     ]
+    # A file and a webhook can tell of one charge. The payment's record knows if it was refunded.
+    extras = list({held.subject: (payment_id, held) for payment_id, held in reported}.values())
     return _judge(
         history, extras, await inquiries.pending_refunds(database, merchant.id, customer_id)
     )

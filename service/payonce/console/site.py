@@ -8,6 +8,7 @@ from litestar.handlers import HTTPRouteHandler
 
 from payonce.console import formats
 from payonce.console.pages import NAVIGATION, PAGES
+from payonce.console.pages.commerce import SECTIONS
 from payonce.console.routing import to_litestar
 from payonce.console.timeline import who
 from payonce.console.visit import Site, link
@@ -29,6 +30,7 @@ def console_handlers() -> list[HTTPRouteHandler]:
     templates.globals.update(
         link=link,
         navigation=NAVIGATION,
+        commerce_sections=SECTIONS,
         new_key=lambda: f"console-{secrets.token_hex(12)}",
         status_phrase=lambda status: HTTPStatus(status).phrase,
     )

@@ -14,6 +14,7 @@ from payonce.engine.outbox import courier
 from payonce.store import inquiries, tally
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.money import EXPONENTS, Money
+from tests.support import shopping
 from tests.support.console import bounced_refund, signed_in
 from tests.support.receivers import StubNetwork, answering
 
@@ -181,6 +182,8 @@ def test_no_page_reads_all_of_a_growing_table(world, monkeypatch):
         f"automatic_payout_id\ntxn_1,charge,usd,10,0.3,9.7,{made.payment['provider_charge_id']},po_1"
     )
     world.post("/reconciliation", listed.encode() + b"\n").raise_for_status()
+    card = shopping.wallet(world, 500)
+    order = shopping.check_out(world, shopping.order(world, shopping.product(world)), card)
     read_all = sqlite.SqliteDatabase._read_all
 
     def watched(database, sql, values):
@@ -201,6 +204,11 @@ def test_no_page_reads_all_of_a_growing_table(world, monkeypatch):
         f"/cases/{made.case['id']}",
         "/reconciliation",
         "/payouts",
+        "/commerce/orders",
+        "/commerce/orders?customer=c",
+        f"/commerce/orders/{order['id']}",
+        "/commerce/wallets?state=active",
+        f"/commerce/wallets/{card['id']}",
     ):
         person.read(path)
     assert any("payouts.batch =" in sql for sql, _ in asked)

@@ -4,21 +4,28 @@ from payonce.console.pages import (
     access,
     actions,
     cases,
+    commerce,
+    orders,
     overview,
     payments,
     payouts,
     reconciliation,
     report,
     search,
+    wallets,
 )
 from payonce.console.routing import Page
 
-_MODULES = (access, overview, search, payments, actions, cases, reconciliation, payouts, report)
+_MODULES = (
+    *(access, overview, search, payments, actions, cases, reconciliation, payouts, report),
+    *(commerce, orders, wallets),
+)
 
 PAGES = [each for module in _MODULES for each in vars(module).values() if isinstance(each, Page)]
 NAVIGATION = {
     "Overview": "",
     "Payments": "/payments",
+    "Commerce": "/commerce",
     "Cases": "/cases",
     "Reconciliation": "/reconciliation",
     "Payouts": "/payouts",

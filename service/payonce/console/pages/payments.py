@@ -3,6 +3,7 @@
 from payonce.console.charged import verdict_on
 from payonce.console.diagram import draw
 from payonce.console.outcomes import Notice, outcome
+from payonce.console.pages.commerce import address_of, records_of
 from payonce.console.routing import page
 from payonce.console.timeline import timeline
 from payonce.console.visit import Answer, Visit, link
@@ -37,10 +38,13 @@ async def show_customer(visit: Visit) -> Answer:
     found = await payments.list_payments(
         visit.database, visit.merchant_id, visit.window(), customer_id=customer_id
     )
-    if not found.data:
+    records = await records_of(visit, customer_id)
+    if not found.data and not any(each.data for each in records.values()):
         raise not_found("customer")
     verdict = await verdict_on(visit, customer_id)
-    return visit.render("customer", customer_id=customer_id, payments=found, verdict=verdict)
+    return visit.render(
+        "customer", customer_id=customer_id, payments=found, verdict=verdict, records=records
+    )
 
 
 @page("GET", "/payments/{payment_id}")
@@ -60,6 +64,7 @@ async def payment_page(visit: Visit, status: int = 200, notice: Notice | None = 
         "payment",
         status,
         payment=payment_view(payment),
+        owner=await address_of(visit, payment.terms.owner_id),
         refunds=payment.refunds,
         disputes=payment.disputes,
         notice=notice or await _notice(visit, payment, trail),

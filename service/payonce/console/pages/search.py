@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from payonce.console.formats import money, words
+from payonce.console.pages.commerce import address_of, is_customer
 from payonce.console.routing import page
 from payonce.console.visit import PAGE_ROWS, Answer, Visit, link, redirect
 from payonce.store import cases, payments, payouts
@@ -36,8 +37,9 @@ async def _customers(visit: Visit, text: str) -> list[Hit]:
     found = await payments.list_payments(
         visit.database, visit.merchant_id, newest, customer_id=text
     )
-    address = link("/customer", id=text)
-    return [Hit("Customer", text, "All their payments", address) for _ in found.data]
+    if not found.data and not await is_customer(visit, text):
+        return []
+    return [Hit("Customer", text, "All their payments", link("/customer", id=text))]
 
 
 async def _payments(visit: Visit, text: str) -> list[Hit]:
@@ -82,7 +84,14 @@ async def _payouts(visit: Visit, text: str) -> list[Hit]:
     ]
 
 
-SOURCES: tuple[Source, ...] = (_customers, _payments, _parts, _cases, _payouts)
+async def _records(visit: Visit, text: str) -> list[Hit]:
+    if (found := await address_of(visit, text)) is None:
+        return []
+    record, address = found
+    return [Hit(words(record.noun).capitalize(), record.id, words(record.state or ""), address)]
+
+
+SOURCES: tuple[Source, ...] = (_customers, _payments, _parts, _cases, _payouts, _records)
 
 
 @page("GET", "/search")

@@ -1,0 +1,97 @@
+"""The list of orders, and an order."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import Struct
+
+from payonce.commerce import reading, requests
+from payonce.commerce.kinds import KINDS
+from payonce.console.pages.commerce import MAX_ROWS, timeline_of
+from payonce.console.routing import page
+from payonce.console.visit import PAGE_ROWS, Answer, Visit
+from payonce.store import inquiries
+from payonce.store.paging import Window
+from payonce_model.commerce.order_records import Approval, Cancellation, Fulfilment, Order, Return
+from payonce_model.commerce.pools import Balance
+from payonce_model.commerce.records import Record
+from payonce_model.lifecycles.cancellation import CancellationState
+from payonce_model.lifecycles.order import OrderState
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    name: str
+    amount: int
+    wallet_id: str | None = None
+
+
+@page("GET", "/commerce/orders")
+async def list_orders(visit: Visit) -> Answer:
+    state, customer_id = visit.query("state", OrderState), visit.query("customer")
+    ours = visit.engine, visit.caller.merchant
+    found = await requests.show_page(
+        *ours, Order, visit.window(), state=state, customer_id=customer_id
+    )
+    oldest = Window(PAGE_ROWS, oldest_first=True)
+    unfinished = [
+        await requests.show_page(*ours, Cancellation, oldest, state=each)
+        for each in (CancellationState.ACCEPTED, CancellationState.REQUESTED)
+        if not customer_id
+    ]
+    return visit.render(
+        "orders",
+        orders=found,
+        state=state,
+        states=OrderState,
+        customer_id=customer_id,
+        unfinished=unfinished,
+    )
+
+
+@page("GET", "/commerce/orders/{order_id}")
+async def show_order(visit: Visit) -> Answer:
+    database, merchant = visit.database, visit.caller.merchant
+    order = await requests.load(visit.engine, merchant, Order, visit.path("order_id"))
+    family: list[Record] = [order]
+    for kind in (Approval, Fulfilment, Cancellation, Return):
+        found = await reading.list_records(
+            database, merchant.id, kind, Window(MAX_ROWS), parent_id=order.id
+        )
+        family += found.data[::-1]
+    moments, is_cut = await timeline_of(visit, family)
+    payment = await visit.engine.load(merchant, order.card.payment_id) if order.card else None
+    views: dict[str, list[Any]] = {noun: [] for noun in KINDS}
+    for record in family:
+        views[record.noun].append(_view(record))
+    return visit.render(
+        "order",
+        order=_view(order),
+        cancellations=views[Cancellation.noun],
+        returns=views[Return.noun],
+        fulfilments=views[Fulfilment.noun],
+        holds=_holds(order),
+        is_disputed=order.card is not None and order.card.is_disputed,
+        payouts=await inquiries.payouts_of(database, merchant.id, payment) if payment else [],
+        moments=moments,
+        is_trail_cut=is_cut,
+    )
+
+
+def _view(record: Record) -> Struct:
+    return KINDS[record.noun].view(record, Balance())
+
+
+def _holds(order: Order) -> list[Hold]:
+    if not order.is_holding:
+        return []
+    code = order.promotion_code
+    return [
+        *(Hold(f"Stock of {n.sku}", n.quantity) for n in order.lines if n.stock_pool_id),
+        *([Hold(f"Use of {code}", 1)] if code else []),
+        *(
+            Hold("Wallet", tender.amount, tender.wallet_id)
+            for tender in order.tenders
+            if tender.wallet_id
+        ),
+    ]
