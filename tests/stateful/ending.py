@@ -9,7 +9,6 @@ from payonce.store import tables
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.payments.observations import DisputeSeen, RefundSeen
-from payonce_model.payments.schedule import due_at
 from payonce_spec import provider
 from payonce_spec.describing import describe_ledger
 from payonce_spec.invariants.books import Announcement, Feed, Posting
@@ -28,7 +27,7 @@ def end_run(simulation):
     simulation.open_all()
     while simulation.network.late:
         simulation.network.land(0)
-    _let_time_pass(simulation)
+    let_time_pass(simulation)
     cases = _rows(simulation, tables.cases)
     open_subjects = frozenset(case["subject"] for case in cases if case["state"] == "open")
     for ours in witness.payments():
@@ -43,14 +42,14 @@ def end_run(simulation):
     witness.raise_failure()
 
 
-def _let_time_pass(simulation):
+def let_time_pass(simulation):
     network = simulation.network
     for seconds in PAUSES:
         for refund in network.objects(RefundSeen, "pending"):
             network.change(refund, provider.move_refund, RefundState.SUCCEEDED)
         for dispute in network.objects(DisputeSeen, "inquiry", "open"):
             network.change(dispute, provider.move_dispute, DisputeState.WON)
-        is_due = any(due_at(payment) for payment in simulation.witness.records.values())
+        is_due = simulation.witness.has_work_due()
         if is_due or any(instance.is_busy for instance in simulation.instances.values()):
             simulation.advance(seconds)
             simulation.open_all()
@@ -78,7 +77,7 @@ def _tidy_up(simulation, cases):
     for ours in witness.payments():
         simulation.request("A", "sync", f"/payments/{ours.id}/sync", {}, None, ours.id)
         simulation.open_all()
-    _let_time_pass(simulation)
+    let_time_pass(simulation)
 
 
 def resolve(simulation, via, case_id):

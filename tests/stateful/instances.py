@@ -5,6 +5,8 @@ import contextvars
 from functools import cache
 
 from payonce.api.app import create_app
+from payonce.commerce.loop import follow_payment
+from payonce.commerce.recovery import RecordRecovery
 from payonce.engine.loop import Engine
 from payonce.engine.merchants import Merchants
 from payonce.engine.recovery import Recovery
@@ -53,12 +55,13 @@ class Instance:
             return simulation.loop.now() + skew
 
         self.clock = clock
-        engine = Engine(self._database, clock, simulation.new_id)
+        engine = Engine(self._database, clock, simulation.new_id, follower=follow_payment)
         merchants = Merchants(
             load_settings(SETTINGS), simulation.database, clock, lambda *_: simulation.network
         )
         simulation.run(merchants.get(MERCHANT))
         self.recovery = Recovery(engine, merchants)
+        self.timers = RecordRecovery(engine, merchants)
         self.app = _app(name)
         self.app.state["service"] = Service(engine, merchants)
 

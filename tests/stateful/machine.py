@@ -54,6 +54,8 @@ def at_provider(kind, *statuses):
 
 
 class Payments(RuleBasedStateMachine):
+    ending = staticmethod(end_run)
+
     def __init__(self, store, reached=None):
         super().__init__()
         self._store = store
@@ -82,7 +84,7 @@ class Payments(RuleBasedStateMachine):
         failure = sys.exception()
         try:
             if failure is None:
-                end_run(self.simulation)
+                self.ending(self.simulation)
         except AssertionError as error:
             failure = error
             raise

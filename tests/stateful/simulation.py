@@ -29,13 +29,15 @@ class Event:
 
 
 class Simulation:
+    oracle = Witness
+
     def __init__(self, store, reached, *, traits, skew, gates_reads):
         self.loop = VirtualLoop()
         adopt_tasks(self.loop)
         self.database, self.api_key = store.open(), store.api_key
         self.gates = Gates()
         self.gates_reads = gates_reads
-        self.witness = Witness(self.database, reached)
+        self.witness = self.oracle(self.database, reached)
         self.network = Network(TRAITS[traits], self.gates, self.loop.now, self.witness)
         self.witness.network = self.network
         # While set, these override the fate chosen for each send or look-up.

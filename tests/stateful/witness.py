@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from payonce.store.payments import load_payment
+from payonce_model.payments.schedule import due_at
 from payonce_spec.describing import describe_books, describe_payment
 from payonce_spec.invariants import Violation, check
 from payonce_spec.invariants.clients import Clash, Exchange, KeyHistory, Ruling, Told
@@ -77,6 +78,9 @@ class Witness:
     def payments(self, *states):
         every = (self.ours(payment_id) for payment_id in self.records)
         return [ours for ours in every if not states or ours.state in states]
+
+    def has_work_due(self):
+        return any(due_at(payment) for payment in self.records.values())
 
     async def committed(self, task_name, payment_rows, audit_rows):
         for row in audit_rows:
