@@ -7,6 +7,8 @@ is carried. Nanos outgrow 64 bits, so they live in records and never in a column
 import re
 from typing import TypeAlias
 
+from payonce_model.money import Money
+
 Nanos: TypeAlias = int
 
 PLACES = 9
@@ -22,10 +24,15 @@ def from_text(text: str) -> Nanos:
     return int(match[1] + (match[2] or "").ljust(PLACES, "0"))
 
 
-def to_text(amount: Nanos, places: int = PLACES) -> str:
-    """In minor units. With the currency's exponent added to `places`, in major units."""
-    units, fraction = divmod(amount, 10**places)
-    return f"{units}.{fraction:0{places}}".rstrip("0").rstrip(".")
+def to_text(amount: Nanos) -> str:
+    return f"{whole(amount)}.{amount % UNIT:0{PLACES}}".rstrip("0").rstrip(".")
+
+
+def to_major(text: str, currency: str) -> str:
+    """What `to_text` wrote, in major units: "0.5" cents is "0.005" dollars."""
+    units, _, fraction = text.partition(".")
+    major = Money(int(units), currency).major
+    return major + ("." if fraction and "." not in major else "") + fraction
 
 
 def whole(amount: Nanos) -> int:

@@ -15,7 +15,6 @@ from payonce.errors import CannotRun, Problem
 from payonce.settings import check_merchant_id
 from payonce_model.commerce import nanos
 from payonce_model.commerce.catalogs import Document
-from payonce_model.money import EXPONENTS
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -50,7 +49,7 @@ def sign(file: Path, key_file: Path) -> None:
     """Print the catalog in FILE with its signature, and its prices in major units on stderr."""
     document = signed(_document_in(file), _key_in(key_file))
     for rate in document.rates:
-        price = nanos.to_text(rate.unit_price, nanos.PLACES + EXPONENTS[rate.currency])
+        price = nanos.to_major(nanos.to_text(rate.unit_price), rate.currency)
         click.echo(f"{rate.sku}: {price} {rate.currency} each", err=True)
     click.echo(msgspec.json.format(encode(file_of(document))))
 

@@ -139,6 +139,12 @@ def test_a_million_tiny_charges_do_not_drift():
     assert (ledger, nanos.to_text(total)) == (300, "300.001")
 
 
+def test_a_fraction_is_shown_in_major_units_with_every_digit():
+    given = [("0.5", "USD"), ("100", "USD"), ("12.25", "JPY"), ("12", "JPY"), ("1.5", "KWD")]
+
+    assert [nanos.to_major(*each) for each in given] == ["0.005", "1.00", "12.25", "12", "0.0015"]
+
+
 def test_bad_input_is_named_and_changes_nothing(shop):
     dollar = budget(shop)
     call = reserve(shop, dollar, 1)

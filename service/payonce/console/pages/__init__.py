@@ -3,6 +3,7 @@
 from payonce.console.pages import (
     access,
     actions,
+    budgets,
     cases,
     commerce,
     orders,
@@ -18,7 +19,7 @@ from payonce.console.routing import Page
 
 _MODULES = (
     *(access, overview, search, payments, actions, cases, reconciliation, payouts, report),
-    *(commerce, orders, wallets),
+    *(commerce, budgets, orders, wallets),
 )
 
 PAGES = [each for module in _MODULES for each in vars(module).values() if isinstance(each, Page)]

@@ -22,11 +22,15 @@ ROWS_FOR_A_CUSTOMER = 10
 SECTIONS = {
     "Orders": "/commerce/orders",
     "Wallets": "/commerce/wallets",
+    "Budgets": "/commerce/budgets",
+    "Catalogs": "/commerce/catalogs",
 }
 # The kinds that have a page each. Any other is shown on its parent's.
 SHOWN_AT = {
     "order": "/commerce/orders",
     "wallet": "/commerce/wallets",
+    "budget": "/commerce/budgets",
+    "catalog": "/commerce/catalogs",
 }
 
 _CREATIONS = {
