@@ -114,7 +114,7 @@ def test_no_step_lowers_the_stage(lifecycle):
     assert [step for step in steps_taken(lifecycle) if stages[step[2]] < stages[step[1]]] == []
 
 
-def test_the_only_cycle_is_between_processing_and_requires_action():
+def test_the_only_cycles_are_a_challenge_and_a_recovery():
     on_a_cycle = {
         (lifecycle.name, source, dest)
         for lifecycle in LIFECYCLES
@@ -125,6 +125,8 @@ def test_the_only_cycle_is_between_processing_and_requires_action():
     assert on_a_cycle == {
         ("payment", "processing", "requires_action"),
         ("payment", "requires_action", "processing"),
+        ("subscription", "active", "past_due"),
+        ("subscription", "past_due", "active"),
     }
 
 

@@ -9,19 +9,23 @@ NO_REFERENCE = (RENEWING + "charge", "reference=renewal.reference,", "")
 PLANTED = [
     plant(
         "period_billed_twice",
-        "the_provider_takes_once_a_period an_unknown_renewal_blocks_another",
+        "the_provider_takes_once_a_period we_agree_with_the_provider",
         NO_REFERENCE,
         (RENEWING + "_paid", "due_renewal_id=None, retry_at=None", "retry_at=draft.now + HOUR"),
         # So would the lifecycle, which lets no period be paid twice.
         (
             RENEWING + "follow",
-            "if payment.is_open or",
-            'if renewal.state == "paid" or payment.is_open or',
+            "if payment.is_paid:",
+            'if renewal.state == "paid":\n'
+            "    return save(draft, replace(subscription, due_renewal_id=None), reason)\n"
+            "if payment.is_paid:",
         ),
         (
             RENEWING + "_set_aside",
             "if why is UnpaidReason.CANCELED and",
-            'if renewal.state == "paid":\n    return replace(subscription, due_renewal_id=None)\nif why is UnpaidReason.CANCELED and',
+            'if renewal.state == "paid":\n'
+            "    return replace(subscription, due_renewal_id=None)\n"
+            "if why is UnpaidReason.CANCELED and",
         ),
     ),
     plant(

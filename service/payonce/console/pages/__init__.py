@@ -13,13 +13,14 @@ from payonce.console.pages import (
     reconciliation,
     report,
     search,
+    subscriptions,
     wallets,
 )
 from payonce.console.routing import Page
 
 _MODULES = (
     *(access, overview, search, payments, actions, cases, reconciliation, payouts, report),
-    *(commerce, budgets, orders, wallets),
+    *(commerce, budgets, orders, subscriptions, wallets),
 )
 
 PAGES = [each for module in _MODULES for each in vars(module).values() if isinstance(each, Page)]

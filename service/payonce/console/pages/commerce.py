@@ -22,6 +22,7 @@ ROWS_FOR_A_CUSTOMER = 10
 SECTIONS = {
     "Orders": "/commerce/orders",
     "Wallets": "/commerce/wallets",
+    "Subscriptions": "/commerce/subscriptions",
     "Budgets": "/commerce/budgets",
     "Catalogs": "/commerce/catalogs",
 }
@@ -29,6 +30,7 @@ SECTIONS = {
 SHOWN_AT = {
     "order": "/commerce/orders",
     "wallet": "/commerce/wallets",
+    "subscription": "/commerce/subscriptions",
     "budget": "/commerce/budgets",
     "catalog": "/commerce/catalogs",
 }
