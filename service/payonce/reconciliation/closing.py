@@ -12,6 +12,7 @@ from payonce.errors import invalid_request
 from payonce.reconciliation.payouts import prove
 from payonce.reconciliation.proofs import PayoutDetail
 from payonce.reconciliation.report import Run
+from payonce.reconciliation.sales import Sale, sales_in
 from payonce.store import closing, ledger, payouts, tables
 from payonce.store.closing import Bound
 from payonce.store.ledger import Equation
@@ -44,6 +45,7 @@ class CurrencyReport(Struct):
     paid_out: int = 0
     joins: dict[str, Join] = field(default_factory=dict)
     payouts: list[PayoutDetail] = field(default_factory=list)
+    sales: list[Sale] = field(default_factory=list)
     lines_without_payout: Count = field(default_factory=Count)
     lines_not_posted: Count = field(default_factory=Count)
     unknown_outcomes: int = 0
@@ -99,6 +101,8 @@ async def closing_report(
         reports = await _equations(snapshot, merchant_id, first, last)
         await _add_joins(snapshot, merchant_id, first, last, reports)
         await _add_unknown_outcomes(snapshot, merchant_id, reports)
+        async for currency, sale in sales_in(snapshot, merchant_id, first, last):
+            reports[currency].sales.append(sale)
         stream = snapshot.stream(closing.finished_runs(merchant_id, first, last))
         runs = [decode(row[0], Run) async for row in stream]
         stream = snapshot.stream(closing.open_cases(merchant_id))
@@ -159,6 +163,8 @@ def _unproven_in(report: CurrencyReport) -> Iterator[str]:
     for kind, join in report.joins.items():
         yield from counted(f"Each {kind} that no provider's line has matched", join.unverified)
     yield from counted("Lines in no payout on record", report.lines_without_payout)
+    waiting = [sale.captured for sale in report.sales if not sale.payout_id]
+    yield from counted("Sales in no payout on record", Count(len(waiting), sum(waiting)))
     yield from counted("Adjustments and unknown lines, not posted", report.lines_not_posted)
     for payout in report.payouts:
         if not payout.is_reconciled:

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 
 from payonce.reconciliation.closing import ClosingReport, CurrencyReport
 from payonce.reconciliation.proofs import PayoutDetail
+from payonce.reconciliation.sales import Sale
 from payonce_model.money import EXPONENTS, Money
+
+MAX_SALES_AS_TEXT = 50
 
 # A section, a name, a count and an amount.
 _Figure = tuple[str, str, int | None, int | None]
@@ -49,6 +52,10 @@ def _currency_as_text(report: CurrencyReport) -> Iterator[str]:
         yield f"    {name:<32}{counted:>9}{_major(amount, report.currency):>18}".rstrip()
     for payout in report.payouts:
         yield from (f"  {line}" for line in describe_payout(payout))
+    for sale in report.sales[:MAX_SALES_AS_TEXT]:
+        yield f"  {_describe_sale(sale)}: {Money(sale.captured, report.currency)}"
+    if len(report.sales) > MAX_SALES_AS_TEXT:
+        yield f"  The CSV and the JSON list all {len(report.sales)} sales."
     yield from (f"  Unproven: {sentence}" for sentence in report.unproven)
 
 
@@ -62,12 +69,21 @@ def as_csv(report: ClosingReport) -> str:
             heading, *proofs = (" ".join(line.split()) for line in describe_payout(payout))
             text = f"{heading}. {'. '.join(proofs)}"
             rows.append((code, "payout", text, None, _major(payout.amount, code)))
+        rows += [
+            (code, "sale", _describe_sale(sale), None, _major(sale.captured, code))
+            for sale in each.sales
+        ]
         rows += [(code, "unproven", sentence, None, "") for sentence in each.unproven]
     rows += [("", section.lower(), name, None, "") for section, name in _notes(report)]
     # Every cell that holds outside text begins with words of ours, so none can be a formula.
     output = io.StringIO()
     csv.writer(output).writerows([("currency", "section", "item", "count", "amount"), *rows])
     return output.getvalue()
+
+
+def _describe_sale(sale: Sale) -> str:
+    payout = f"payout {sale.provider_payout_id}" if sale.payout_id else "no payout"
+    return f"Sale {sale.owner_id}, payment {sale.payment_id}, {payout}"
 
 
 def _verdict(report: CurrencyReport) -> str:
