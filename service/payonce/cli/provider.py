@@ -27,12 +27,12 @@ def provider() -> None:
 
 
 @provider.command()
-@click.option("--journey", is_flag=True, help="Also charge and refund test money.")
+@click.option("--journey", is_flag=True, help="Also charge, refund and check out with test money.")
 @json_option
 @merchant_option
 def check(journey: bool, as_json: bool, merchant_id: str) -> None:
     """Check credentials, mode and capabilities. Exits 1 unless every step passes."""
-    # It opens no database, so there need not be one yet.
+    # It does not open the merchant's database, so there need not be one yet.
     settings = current_settings(creates_database=True)
     if merchant_id not in settings.merchants:
         click.echo(f"{merchant_id} is not configured, so its provider is the sandbox.", err=True)
@@ -43,7 +43,7 @@ def check(journey: bool, as_json: bool, merchant_id: str) -> None:
     async def work() -> list[Check]:
         async with _open_provider(settings, merchant_id) as adapter:
             return await check_provider(
-                adapter, merchant.call_timeout, system_clock, journey=journey
+                settings, merchant_id, adapter, system_clock, journey=journey
             )
 
     checks = run(work())

@@ -3,8 +3,9 @@ from dataclasses import dataclass
 from payonce.clock import Clock
 from payonce.identifiers import random_ids
 from payonce.preflight.journey import Journey
+from payonce.preflight.stock import check_stock
 from payonce.providers.port import Check, Inspectable, Provider, Result
-from payonce_model.instants import Duration
+from payonce.settings import Settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +18,7 @@ class Preflight:
 
 
 async def check_provider(
-    provider: Provider, timeout: Duration, clock: Clock, *, journey: bool
+    settings: Settings, merchant_id: str, provider: Provider, clock: Clock, *, journey: bool
 ) -> list[Check]:
     if not isinstance(provider, Inspectable):
         return [Check("inspect", Result.UNSUPPORTED, "the adapter offers nothing to inspect")]
@@ -28,7 +29,13 @@ async def check_provider(
     if any(check.name in ("credentials", "mode") and not passed(check) for check in checks):
         reason = "not run, since the credentials and the mode must pass first"
         return [*checks, Check("journey", Result.UNSUPPORTED, reason)]
-    return checks + await Journey(provider, provider, timeout, random_ids(clock), clock()).run()
+    timeout = settings.merchant(merchant_id).call_timeout
+    checks += await Journey(provider, provider, timeout, random_ids(clock), clock()).run()
+    if not any(check.name == "charge" and passed(check) for check in checks):
+        reason = "not run, since the charge did not succeed"
+        return [*checks, Check("stock", Result.UNSUPPORTED, reason)]
+    method = provider.test_payment_method
+    return [*checks, await check_stock(settings, merchant_id, provider, method, clock)]
 
 
 def passed(check: Check) -> bool:

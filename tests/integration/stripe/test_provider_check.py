@@ -65,10 +65,11 @@ def test_the_journey_passes_and_prints_no_secret_even_with_the_sdks_log_on(
     done = run_payonce(tmp_path, "provider", "check", "--journey", **stripe.settings)
 
     assert done.returncode == 0, done.stdout + done.stderr
-    (charge,), (intent,) = stripe.books.all("charge"), stripe.books.all("payment_intent")
-    assert 0 < charge["amount_refunded"] < charge["amount_captured"]
-    assert len(stripe.received("intent.confirm")) == 2
-    for secret in (stripe.api_key, intent["client_secret"]):
+    charges, intents = stripe.books.all("charge"), stripe.books.all("payment_intent")
+    moved = sorted((each["amount_captured"], each["amount_refunded"]) for each in charges)
+    assert moved == [(1000, 0), (1000, 300)]
+    assert len(stripe.received("intent.confirm")) == 3
+    for secret in (stripe.api_key, *(intent["client_secret"] for intent in intents)):
         assert secret not in done.stdout + done.stderr
 
 
