@@ -22,8 +22,6 @@ from payonce_model.instants import MINUTE, SECOND, Instant
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 LAG_WINDOW = 5 * MINUTE
 BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
-# Money that the provider took, and that no payment accounts for exactly once.
-UNEXPLAINED = ("stray_charge", "amount_mismatch", "duplicate", "unknown_to_us", "id_mismatch")
 
 
 @cache
@@ -69,7 +67,7 @@ async def render_metrics(engine: Engine, merchant_id: str) -> str:
         "payonce_case_clear_seconds", "From opening a case to resolving it.", labels=["merchant"]
     )
     clearing.add_metric([merchant_id], cleared, time_open / SECOND)
-    unexplained = sum(cases[kind].count for kind in UNEXPLAINED if kind in cases)
+    unexplained = await operations.unexplained_charges(database, merchant_id)
     oldest_case = max((age(waiting.oldest_at) for waiting in cases.values()), default=0)
     metrics = [
         gauge("unexplained_charges", unexplained, "Open cases about a duplicate or stray charge."),

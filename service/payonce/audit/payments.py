@@ -11,7 +11,7 @@ from payonce.audit.scope import Scope
 from payonce.codec import decode
 from payonce.database.port import Row
 from payonce.store import tables
-from payonce.store.changes import PAYMENT_COLUMNS
+from payonce.store.changes import PAYMENT_COLUMNS, child_columns
 from payonce.views import view_of
 from payonce_model.effects import AuditType
 from payonce_model.instants import HOUR, Instant
@@ -131,7 +131,7 @@ def _copies(children: Sequence[Child], rows: Sequence[Row], kind: type[Child]) -
         if (row := unmatched.pop(child.id, None)) is None:
             yield Finding("copies_match", child.id, "its row", None, f"one for {child.payment_id}")
             continue
-        expected = {name: getattr(child, name) for name in ("state", "amount", "currency")}
+        expected = child_columns(child)
         yield from differences("columns_match", child.id, {n: row[n] for n in expected}, expected)
         try:
             copy = decode(row["record"], kind)

@@ -7,9 +7,11 @@ from sqlalchemy import ColumnElement
 from payonce.codec import to_text
 from payonce.database.port import Database, Row
 from payonce.reconciliation.report import Discrepancy, Kind, Run
+from payonce.reconciliation.wording import summary
 from payonce.reconciliation.worksheet import Worksheet
 from payonce.store import cases, settlements
-from payonce_model.effects import Case, CaseKind
+from payonce.store.cases import Raised
+from payonce_model.effects import CaseKind
 from payonce_model.identifiers import derived_id
 from payonce_model.instants import Instant
 
@@ -20,6 +22,7 @@ _CASE_KINDS = {
     Kind.PAYOUT_UNEXPLAINED: CaseKind.PAYOUT_MISMATCH,
     Kind.PAYOUT_RETURNED: CaseKind.PAYOUT_MISMATCH,
     Kind.BANK_MISMATCH: CaseKind.PAYOUT_MISMATCH,
+    Kind.BATCH_DOES_NOT_CLOSE: CaseKind.PAYOUT_MISMATCH,
 }
 _SOUND_NOW = """SELECT id FROM lines LEFT JOIN exceptions e USING (line)
     WHERE id IN (SELECT value FROM json_each(?)) GROUP BY id HAVING count(e.line) = 0"""
@@ -34,16 +37,21 @@ async def raise_cases(
         money = [side and (side.amount, side.currency) for side in (each.ours, each.theirs)]
         each.case_id = derived_id("case", merchant_id, each.kind, each.subject, money)
         kind = _CASE_KINDS.get(each.kind, CaseKind.SETTLEMENT_MISMATCH)
-        case = Case(each.case_id, kind, each.subject, _summary(each, run))
-        raised.append((case, each.ours.payment_id if each.ours else None))
+        about = each.subject, each.ours.payment_id if each.ours else None, summary(each, run)
+        provider_id = each.source_id or each.charge_id if each.line_kind else None
+        raised.append(Raised(each.case_id, kind, *about, provider_id, *_unexplained_charge(each)))
         run.add(each)
     await cases.raise_once(database, merchant_id, raised, now)
 
 
-def _summary(found: Discrepancy, run: Run) -> str:
-    place = f" at line {found.line} of {found.file or 'the upload'}" if found.line else ""
-    sides = f"Ours: {found.ours or 'nothing'}. Theirs: {found.theirs or 'nothing'}."
-    return f"{found.kind}{place}, in {run.id}. {sides}"
+def _unexplained_charge(found: Discrepancy) -> tuple[str | None, int | None]:
+    """The money of a charge that no payment accounts for exactly once."""
+    if found.theirs is None or found.line_kind not in settlements.CAPTURES:
+        return None, None
+    is_captured = found.ours is not None and found.ours.amount > 0
+    if is_captured and found.kind in (Kind.STATUS_MISMATCH, Kind.DOES_NOT_ADD_UP):
+        return None, None
+    return found.theirs.currency, found.theirs.amount
 
 
 async def close_explained(

@@ -22,7 +22,10 @@ IS_UNTIED = "l.line NOT IN (SELECT line FROM ties)"
 # A payment posts the fees on its own capture and disputes. Nothing else posts these.
 HAS_POSTINGS = """(l.kind IN ('fee', 'reserve', 'payout', 'payout_return')
     OR l.kind IN ('refund', 'refund_return') AND l.fee <> 0)"""
-AMOUNT = "coalesce(l.amount, abs(l.gross))"
+# By its gross: the net of a small capture is a debit when the fees exceed it.
+_GOES_BACKWARDS = "iif(l.kind IN ('refund', 'chargeback'), l.gross > 0, l.gross < 0)"
+# Negative where the money went the other way than the line's kind says.
+AMOUNT = f"(coalesce(l.amount, abs(l.gross)) * iif({_GOES_BACKWARDS}, -1, 1))"
 CURRENCY = "coalesce(l.amount_currency, l.currency)"
 CHARGE = "coalesce(l.charge_id, l.settlement_charge_id)"
 # True too where the line gives no provider's id for its payment.
@@ -170,7 +173,8 @@ async def exceptions(sheet: Worksheet, run: Run) -> AsyncIterator[list[Discrepan
         f"""SELECT e.kind, file, number, id,
             l.payment_id, coalesce({CHARGE}, source_id),
             iif({IS_OF_PAYMENT}, {AMOUNT}, net), iif({IS_OF_PAYMENT}, {CURRENCY}, l.currency), type,
-            t.payment_id, t.charge_id, t.amount, t.currency, t.state
+            t.payment_id, t.charge_id, t.amount, t.currency, t.state,
+            l.kind, iif({IS_PART}, source_id, NULL)
         FROM exceptions e CROSS JOIN lines l USING (line) LEFT JOIN ties t ON t.line = e.line
         WHERE NOT is_reported ORDER BY e.line"""
     ):
@@ -180,9 +184,18 @@ async def exceptions(sheet: Worksheet, run: Run) -> AsyncIterator[list[Discrepan
 
 def _discrepancy(row: Sequence[Any], run: Run) -> Discrepancy:
     kind, file, number, line_id = row[:4]
-    theirs, ours = Side(*row[4:9]), Side(*row[9:]) if row[-1] else None
+    theirs, ours = Side(*row[4:9]), Side(*row[9:14]) if row[13] else None
     payment_id = theirs.payment_id or (ours.payment_id if ours else None)
     name = run.files[file].name
     return Discrepancy(
-        Kind(kind), payment_id, theirs.charge_id, ours, theirs, name, number, line_id
+        Kind(kind),
+        payment_id,
+        theirs.charge_id,
+        ours,
+        theirs,
+        name,
+        number,
+        line_id,
+        None,
+        *row[14:],
     )

@@ -47,7 +47,8 @@ _VERDICT = f"""CASE
         coalesce(l.reference, l.payment_id) IN ({_SHARED}), 'ambiguous_reference', 'unknown_to_us')
     WHEN t.charge_id NOT IN ({CHARGE}, coalesce(l.settlement_charge_id, '')) THEN 'id_mismatch'
     WHEN {CURRENCY} <> t.currency THEN 'currency_mismatch'
-    WHEN iif({IS_CAPTURE}, {AMOUNT} <> t.amount, {AMOUNT} > t.amount) THEN 'amount_mismatch'
+    WHEN iif({IS_CAPTURE}, {AMOUNT} <> t.amount, {AMOUNT} NOT BETWEEN 0 AND t.amount)
+        THEN 'amount_mismatch'
     {ALONE}
 END"""
 # Two charges that only a reference ties to one row, in a format of any kind.

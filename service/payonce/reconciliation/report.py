@@ -31,6 +31,7 @@ class Kind(StrEnum):
     PAYOUT_UNEXPLAINED = "payout_unexplained"
     PAYOUT_RETURNED = "payout_returned"
     BANK_MISMATCH = "bank_mismatch"
+    BATCH_DOES_NOT_CLOSE = "batch_does_not_close"
 
 
 class Side(Struct):
@@ -58,6 +59,9 @@ class Discrepancy(Struct):
     # What its case is about: a line, a payment, a refund, a dispute or a payout.
     subject: str
     case_id: str | None = None
+    # Of a provider's line: what it tells of, and its id for the refund or dispute.
+    line_kind: str | None = None
+    source_id: str | None = None
 
 
 class FileRead(Struct):

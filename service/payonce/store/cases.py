@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from sqlalchemy import (
@@ -36,6 +36,7 @@ OF_RECONCILIATION = (
     CaseKind.PAYOUT_MISMATCH,
 )
 _EXPLAINED = "A later run explained it."
+WAS_EXPLAINED = (cases.c.resolved_by == SELF) & (cases.c.note == _EXPLAINED)
 
 
 class CaseView(Struct):
@@ -51,7 +52,21 @@ class CaseView(Struct):
     note: str | None
 
 
-_OPEN = Statement(inserting(cases, "resolved_at", "resolved_by", "note"))
+class Raised(NamedTuple):
+    """A case from reconciliation, as its row."""
+
+    id: str
+    kind: CaseKind
+    subject: str
+    payment_id: str | None
+    summary: str
+    provider_id: str | None
+    currency: str | None
+    charged: int | None
+
+
+_OF_A_LINE = ("provider_id", "charged", "currency")
+_OPEN = Statement(inserting(cases, "resolved_at", "resolved_by", "note", *_OF_A_LINE))
 _RESOLVE = Statement(
     update(cases)
     .where(
@@ -71,8 +86,8 @@ _RESOLVE_ONCE = Statement(_RESOLVE.clause, must_change_row=True)
 
 def _raising() -> Statement:
     given, merchant = Given(), bindparam("merchant", type_=Text)
-    names = ("id", "kind", "subject", "payment_id", "summary")
-    values = {name: given.text(index) for index, name in enumerate(names)} | {
+    values = {name: given.text(index) for index, name in enumerate(Raised._fields)} | {
+        "charged": given.number(Raised._fields.index("charged")),
         "merchant_id": merchant,
         "position": func.next_position(merchant),
         "state": literal("open"),
@@ -86,7 +101,7 @@ def _raising() -> Statement:
             index_elements=cases.primary_key,
             set_={name: insert.excluded[name] for name in fresh},
             # What a person resolved stays resolved; what a file explained can be unexplained again.
-            where=(cases.c.resolved_by == SELF) & (cases.c.note == _EXPLAINED),
+            where=WAS_EXPLAINED,
         )
     )
 
@@ -95,11 +110,9 @@ _RAISE = _raising()
 
 
 async def raise_once(
-    database: Database, merchant_id: str, found: Sequence[tuple[Case, str | None]], now: Instant
+    database: Database, merchant_id: str, found: Sequence[Raised], now: Instant
 ) -> None:
-    """Each comes with the id of its payment, if it has one."""
-    rows = {c.id: (c.id, c.kind, c.subject, payment_id, c.summary) for c, payment_id in found}
-    if rows:
+    if rows := {case.id: case for case in found}:
         values = {"rows": to_text([*rows.values()]), "merchant": merchant_id, "now": now}
         await database.write([(_RAISE, values)])
 

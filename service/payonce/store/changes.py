@@ -61,8 +61,8 @@ _UPDATE_PAYMENT = _compare_and_set(
 _INSERT_CUSTOMER = Statement(inserting(tables.customers))
 _UPDATE_CUSTOMER = _compare_and_set(tables.customers)
 _PUT_CHILD = {
-    Refund: _upsert(tables.refunds, "state", "amount", "record"),
-    Dispute: _upsert(tables.disputes, "state", "amount", "record"),
+    Refund: _upsert(tables.refunds, "provider_id", "state", "amount", "record"),
+    Dispute: _upsert(tables.disputes, "provider_id", "state", "amount", "record"),
 }
 _INSERT_AUDIT = Statement(inserting(tables.audit_entries))
 _INSERT_POSTING = Statement(inserting(tables.postings))
@@ -83,8 +83,7 @@ def writes_of(
     announced = {event.object.id for event in change.events}
     for child in payment.refunds + payment.disputes:
         if child.id in announced:
-            columns = _pick(child, "id", "state", "amount", "currency")
-            yield _PUT_CHILD[type(child)], stamp | columns | {"record": to_text(child)}
+            yield _PUT_CHILD[type(child)], stamp | child_columns(child) | {"record": to_text(child)}
     for entry in change.audit:
         columns = _pick(entry, "type", "object_id", "from_state", "to_state", "reason")
         yield _INSERT_AUDIT, stamp | columns | {"actor": actor}
@@ -99,6 +98,11 @@ def writes_of(
         yield cases.opening(merchant_id, opened, payment.id, now)
     for resolution in change.resolutions:
         yield cases.resolving(merchant_id, resolution, now)
+
+
+def child_columns(child: Refund | Dispute) -> dict[str, Any]:
+    theirs = child.provider_refund_id if isinstance(child, Refund) else child.provider_dispute_id
+    return _pick(child, "id", "state", "amount", "currency") | {"provider_id": theirs}
 
 
 def _payment(merchant_id: str, payment: Payment, now: Instant) -> Write:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Table, func, select
 
 from payonce.database.port import Database
-from payonce.store.cases import OF_RECONCILIATION
+from payonce.store.cases import OF_RECONCILIATION, WAS_EXPLAINED
 from payonce.store.paging import matching, view_row
 from payonce.store.payouts import PayoutView, payout_view, payouts_where
 from payonce.store.settlements import CAPTURES
@@ -25,7 +25,7 @@ from payonce_model.effects import AuditType
 from payonce_model.instants import Instant
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.money import Money
-from payonce_model.payments.records import Payment
+from payonce_model.payments.records import Payment, Suspense
 
 MAX_COUNTED = 1000
 MAX_HISTORY = 10_000
@@ -92,6 +92,27 @@ async def payments_with_cases(database: Database, merchant_id: str, customer_id:
     query = select(cases.c.payment_id, cases.c.kind)
     rows = await database.query(query.where(_in_history(cases, merchant_id, customer_id)))
     return sorted({row[0] for row in rows if row[1] not in OF_RECONCILIATION})
+
+
+async def listed_charges(
+    database: Database, merchant_id: str, customer_id: str
+) -> list[tuple[str, Suspense]]:
+    """By payment: charges that a provider's line names it for, and that it has not captured."""
+    has_it = select(payments.c.id).where(
+        payments.c.merchant_id == merchant_id,
+        payments.c.id == cases.c.payment_id,
+        payments.c.amount_captured > 0,
+        cases.c.provider_id.is_(None)
+        | cases.c.provider_id.in_([payments.c.provider_charge_id, payments.c.settlement_id]),
+    )
+    query = select(*cases.c["payment_id", "provider_id", "currency", "charged"]).where(
+        _in_history(cases, merchant_id, customer_id),
+        cases.c.charged > 0,
+        cases.c.resolved_at.is_(None) | ~WAS_EXPLAINED,
+        ~has_it.exists(),
+    )
+    rows = await database.query(query)
+    return [(row[0], Suspense(row[1] or row[0], row[2], row[3])) for row in rows]
 
 
 async def pending_refunds(database: Database, merchant_id: str, customer_id: str) -> list[Money]:

@@ -28,6 +28,7 @@ from payonce.store.tables import (
     rate_windows,
     webhook_events,
 )
+from payonce_model.effects import CaseKind
 from payonce_model.instants import DAY, Duration, Instant
 
 RESPONSE_LIFETIME = 7 * DAY
@@ -74,6 +75,14 @@ async def open_cases(database: Database, merchant_id: str) -> dict[str, Waiting]
         query.where(*matching(cases, merchant_id=merchant_id, state="open"))
     )
     return {row[0]: Waiting(row[1], row[2]) for row in rows}
+
+
+async def unexplained_charges(database: Database, merchant_id: str) -> int:
+    """Open cases about money that the provider took and no payment accounts for exactly once."""
+    is_of_payment = cases.c.kind.in_((CaseKind.STRAY_CHARGE.value, CaseKind.AMOUNT_MISMATCH.value))
+    query = select(func.count()).where(*matching(cases, merchant_id=merchant_id, state="open"))
+    (row,) = await database.query(query.where(is_of_payment | cases.c.charged.is_not(None)))
+    return int(row[0])
 
 
 async def cleared_cases(database: Database, merchant_id: str) -> tuple[int, Duration]:

@@ -1,4 +1,4 @@
-"""The provider's lines and the bank's credits. Each is kept once, under its own id."""
+"""The provider's lines and the bank's entries. Each is kept once, under its own id."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,9 +17,9 @@ _STAMPS = {"merchant_id": Text, "created_at": BigInteger}
 
 
 def _inserting_given(table: Table) -> postgresql.Insert:
-    """Each row gives the table's columns in order, without those of `_STAMPS`."""
+    """Each row gives the table's columns in order, without `_STAMPS` and `fee_difference`."""
     given = Given()
-    own = [column for column in table.c if column.name not in _STAMPS]
+    own = [column for column in table.c if column.name not in (*_STAMPS, "fee_difference")]
     stamps = [name for name in _STAMPS if name in table.c]
     values = select(
         *(

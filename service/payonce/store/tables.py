@@ -75,7 +75,7 @@ console_sessions = _table(
     Index("console_sessions_by_digest", "digest", unique=True),
 )
 
-# Who asked for what in the console, where no payment's trail would say.
+# Who asked for what, in the console or the API, where no payment's trail would say.
 console_actions = _table(
     "console_actions",
     ("object_id", "form_key"),
@@ -87,6 +87,7 @@ console_actions = _table(
 )
 
 HOLDS_REFERENCE = "reference IS NOT NULL AND state <> 'failed' AND state <> 'canceled'"
+HAS_PROVIDER_ID = "provider_id IS NOT NULL"
 
 payments = _table(
     "payments",
@@ -148,6 +149,7 @@ def _child_table(name: str) -> Table:
         _text("id"),
         _number("position"),
         _text("payment_id"),
+        _text("provider_id", null=True),
         _text("state"),
         _number("amount"),
         _text("currency"),
@@ -157,6 +159,7 @@ def _child_table(name: str) -> Table:
         _index(f"{name}_in_order", "position"),
         _index(f"{name}_by_payment", "payment_id", "position"),
         _index(f"{name}_by_state", "state", "position"),
+        _index(f"{name}_by_provider_id", "provider_id", "position", where=HAS_PROVIDER_ID),
         wide=True,
     )
 
@@ -268,10 +271,16 @@ cases = _table(
     _number("resolved_at", null=True),
     _text("resolved_by", null=True),
     _text("note", null=True),
+    # For a provider's line: its id for the charge, refund or dispute, and the money of a charge
+    # that no payment accounts for.
+    _text("provider_id", null=True),
+    _number("charged", null=True),
+    _text("currency", null=True),
     _index("cases_in_order", "position"),
     _index("cases_by_state", "state", "position"),
     _index("cases_by_kind", "kind", "position"),
     _index("cases_by_payment", "payment_id", "position"),
+    _index("cases_by_provider_id", "provider_id", "position", where=HAS_PROVIDER_ID),
     wide=True,
 )
 
@@ -331,13 +340,16 @@ settlement_lines = _table(
     _text("verdict"),
     # `due`, then `done` or `refused`. Null where the line has nothing of its own to post.
     _text("posting", null=True),
+    # What is posted because its fee is not the one that its payment or dispute booked.
+    _number("fee_difference", null=True),
     _number("created_at"),
     _index("settlement_lines_by_charge", "charge_id", "kind", where="charge_id IS NOT NULL"),
     _index("settlement_lines_by_batch", "batch", where="batch IS NOT NULL"),
     _index("settlement_lines_by_posting", "posting", "id", where="posting IS NOT NULL"),
+    _index("settlement_lines_by_fee", "id", "fee_difference", where="fee_difference IS NOT NULL"),
 )
 
-# Credits only: nothing else on a statement can be a payout.
+# A credit is positive. A debit can take a payout back.
 bank_entries = _table(
     "bank_entries",
     ("id",),

@@ -75,14 +75,9 @@ class Auditor:
             self.count("movement", row["movement"])
         self._check_payouts(postings)
         self._check_lines(postings)
-        # A summary names its run and line first, and then what each side says.
+        # A summary ends with where it was found, which differs from run to run.
         raised = Counter(
-            (
-                row["kind"],
-                row["subject"],
-                row["summary"].split()[0],
-                row["summary"].partition("Ours:")[2],
-            )
+            (row["kind"], row["subject"], row["summary"].partition(" Found ")[0])
             for row in self.rows("cases")
         )
         if raised:

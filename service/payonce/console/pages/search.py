@@ -10,6 +10,7 @@ from payonce.console.routing import page
 from payonce.console.visit import PAGE_ROWS, Answer, Visit, link, redirect
 from payonce.store import cases, payments, payouts
 from payonce.store.paging import Window
+from payonce.views import DisputeView, RefundView
 from payonce_model.payouts import payout_id
 
 _PAYMENT_NAMES = {
@@ -58,20 +59,26 @@ async def _payments(visit: Visit, text: str) -> list[Hit]:
 
 
 async def _parts(visit: Visit, text: str) -> list[Hit]:
-    found = {
-        "Refund": await payments.find_refund(visit.database, visit.merchant_id, text),
-        "Dispute": await payments.find_dispute(visit.database, visit.merchant_id, text),
-    }
+    asked = visit.database, visit.merchant_id, Window(PAGE_ROWS)
+    found: list[tuple[str, RefundView | DisputeView]] = []
+    for wanted in ({"id": text}, {"provider_id": text}):
+        found += [("Refund", each) for each in (await payments.list_refunds(*asked, **wanted)).data]
+        found += [
+            ("Dispute", each) for each in (await payments.list_disputes(*asked, **wanted)).data
+        ]
     return [
         Hit(noun, part.id, words(part.state), link(f"/payments/{part.payment_id}"))
-        for noun, part in found.items()
-        if part
+        for noun, part in found
     ]
 
 
 async def _cases(visit: Visit, text: str) -> list[Hit]:
-    case = await cases.find_case(visit.database, visit.merchant_id, text)
-    return [Hit("Case", case.id, case.summary, link(f"/cases/{case.id}"))] if case else []
+    asked = visit.database, visit.merchant_id, Window(PAGE_ROWS)
+    return [
+        Hit("Case", case.id, case.summary, link(f"/cases/{case.id}"))
+        for wanted in ({"id": text}, {"provider_id": text})
+        for case in (await cases.list_cases(*asked, **wanted)).data
+    ]
 
 
 async def _payouts(visit: Visit, text: str) -> list[Hit]:

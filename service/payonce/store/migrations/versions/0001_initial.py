@@ -97,6 +97,7 @@ def upgrade() -> None:
         _text("id"),
         _number("position"),
         _text("payment_id"),
+        _text("provider_id", null=True),
         _text("state"),
         _number("amount"),
         _text("currency"),
@@ -106,6 +107,9 @@ def upgrade() -> None:
         wide=True,
     )
     _index("refunds_by_payment", "refunds", ["payment_id", "position"])
+    _index(
+        "refunds_by_provider_id", "refunds", ["provider_id", "position"], "provider_id IS NOT NULL"
+    )
     _index("refunds_by_state", "refunds", ["state", "position"])
     _index("refunds_in_order", "refunds", ["position"])
     _table(
@@ -114,6 +118,7 @@ def upgrade() -> None:
         _text("id"),
         _number("position"),
         _text("payment_id"),
+        _text("provider_id", null=True),
         _text("state"),
         _number("amount"),
         _text("currency"),
@@ -123,6 +128,12 @@ def upgrade() -> None:
         wide=True,
     )
     _index("disputes_by_payment", "disputes", ["payment_id", "position"])
+    _index(
+        "disputes_by_provider_id",
+        "disputes",
+        ["provider_id", "position"],
+        "provider_id IS NOT NULL",
+    )
     _index("disputes_by_state", "disputes", ["state", "position"])
     _index("disputes_in_order", "disputes", ["position"])
     _table(
@@ -226,10 +237,14 @@ def upgrade() -> None:
         _number("resolved_at", null=True),
         _text("resolved_by", null=True),
         _text("note", null=True),
+        _text("provider_id", null=True),
+        _number("charged", null=True),
+        _text("currency", null=True),
         wide=True,
     )
     _index("cases_by_kind", "cases", ["kind", "position"])
     _index("cases_by_payment", "cases", ["payment_id", "position"])
+    _index("cases_by_provider_id", "cases", ["provider_id", "position"], "provider_id IS NOT NULL")
     _index("cases_by_state", "cases", ["state", "position"])
     _index("cases_in_order", "cases", ["position"])
     _table(
@@ -280,6 +295,7 @@ def upgrade() -> None:
         _number("is_itemized"),
         _text("verdict"),
         _text("posting", null=True),
+        _number("fee_difference", null=True),
         _number("created_at"),
     )
     _index("settlement_lines_by_batch", "settlement_lines", ["batch"], "batch IS NOT NULL")
@@ -288,6 +304,12 @@ def upgrade() -> None:
         "settlement_lines",
         ["charge_id", "kind"],
         "charge_id IS NOT NULL",
+    )
+    _index(
+        "settlement_lines_by_fee",
+        "settlement_lines",
+        ["id", "fee_difference"],
+        "fee_difference IS NOT NULL",
     )
     _index(
         "settlement_lines_by_posting", "settlement_lines", ["posting", "id"], "posting IS NOT NULL"
