@@ -10,6 +10,7 @@ from payonce_model.instants import Instant
 Clock: TypeAlias = Callable[[], Instant]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FIRST, _LAST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
 
@@ -22,4 +23,5 @@ def to_datetime(instant: Instant) -> datetime:
 
 
 def to_instant(moment: datetime) -> Instant:
-    return (moment - _EPOCH) // _MILLISECOND
+    """An offset can carry the year 9999, which people write for "never", beyond what UTC holds."""
+    return (min(max(moment, _FIRST), _LAST) - _EPOCH) // _MILLISECOND

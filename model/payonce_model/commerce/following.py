@@ -141,7 +141,10 @@ def pursue(draft: Draft, order: Order) -> Order:
 def retry_refund(draft: Draft, order_id: str) -> Order:
     order = draft.read(Order, order_id)
     if not order.case_id:
-        raise illegal("This order has no failed refund to try again.")
+        raise illegal(
+            "This order has no failed refund to try again. "
+            "One that came back from the bank is sent again by POST /refunds/{id}/reissue."
+        )
     draft.close_case(order.case_id, "The refund was asked for again.")
     return pursue(draft, draft.revise(order, "its refund was asked for again", case_id=None))
 

@@ -41,7 +41,7 @@ class Line:
 class Tender:
     wallet_id: str | None  # None for the card
     amount: int
-    # To a wallet, at once. To the card, once a refund succeeds.
+    # Given back to a wallet at once; due to the card, and in `amount_owed` until it is refunded.
     returned: int = 0
 
 

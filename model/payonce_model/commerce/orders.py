@@ -61,7 +61,10 @@ def approved_lines(draft: Draft, order: Order, approval: Approval) -> tuple[Line
         raise mismatch("The order is another customer's.")
     if (approval.revision, approval.total) != (order.revision, order.total):
         total = Money(order.total, order.currency)
-        raise mismatch(f"The order is at revision {order.revision}, with a total of {total}.")
+        raise mismatch(
+            f"The order is at revision {order.revision}, with a total of {total}. "
+            "If a price has changed, edit the order to price it again."
+        )
     lines, currency = _priced(draft, _units_of(order), order.promotion_code)
     if (now := sum(line.total for line in lines)) != approval.total:
         raise mismatch(
