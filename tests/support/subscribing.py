@@ -26,7 +26,7 @@ def standing(world, subscription, *names):
 def renewals(world, subscription, name=None):
     """Oldest first."""
     found = world.items(f"/subscriptions/{subscription['id']}/renewals")
-    return [each[name] if name else each for each in sorted(found, key=lambda r: r["period"])]
+    return [each[name] if name else each for each in reversed(found)]
 
 
 def taken(world):

@@ -68,7 +68,8 @@ def _begin_period(draft: Draft, subscription: Subscription, calendar: Calendar) 
     plan, period = subscription.plan, subscription.period + 1
     subscription = _set_aside(draft, subscription, UnpaidReason.MISSED)
     renewal = Renewal(
-        id=derived_id("ren", subscription.id, period),
+        # A commit writes records in the order of their ids, and lists show that order.
+        id=f"{derived_id('ren', subscription.id)}{period:06}",
         parent_id=subscription.id,
         customer_id=subscription.customer_id,
         period=period,

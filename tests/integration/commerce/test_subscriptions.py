@@ -178,6 +178,7 @@ def test_after_downtime_one_period_is_charged_and_a_person_decides_the_rest(shop
     plan = subscribe(shop, interval="day")
     shop.jump(45 * DAY)
 
+    assert renewals(shop, plan, "period") == list(range(1, 47))
     assert renewals(shop, plan, "state") == ["paid", *["unpaid"] * 44, "paid"]
     assert (taken(shop), open_cases(shop)) == ([1500] * 2, ["renewal_missed"] * 44)
 
