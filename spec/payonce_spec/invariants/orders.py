@@ -162,7 +162,9 @@ def only_a_paid_order_spends(sale: Sale) -> bool:
 @invariant(Sale, when=lambda sale: sale.repaid)
 def repayments_add_up(sale: Sale) -> bool:
     """No tender is repaid more than it paid, and once all is returned or canceled, each in full."""
-    paid = (sale.wallet_amount if sale.was_paid else 0, sale.card_amount if sale.is_charged else 0)
+    # By the payment, since an order that has lost its tender would seem to owe nothing.
+    by_card = sale.payment.amount_captured if sale.payment else 0
+    paid = (sale.wallet_amount if sale.was_paid else 0, by_card)
     repaid = (sum(each.to_wallets for each in sale.repaid), sale.owed_to_card)
     in_wallets = sum(claim.given_back for claim in sale.claims if claim.unit == sale.currency)
     if sale.state in ("returned", "canceled") and repaid != paid:
