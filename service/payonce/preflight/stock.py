@@ -34,7 +34,7 @@ async def check_stock(
     async with _scratch_engine(settings, clock) as engine:
         merchants = Merchants(settings, engine.database, clock, lambda *_: provider)
         errand = Errand(await merchants.get(merchant_id), NAME)
-        ids = (engine.new_id(prefix) for prefix in ("ord", "apv", "pay"))
+        ids = (engine.new_id(prefix) for prefix in ("ord", "appr", "pay"))
         command = checkout.Checkout(next(ids), next(ids), next(ids), payment_method=method)
         product = await apply(engine, errand, lambda draft: _prepare(draft, command))
         before = await load_balance(engine.database, merchant_id, product.id)
