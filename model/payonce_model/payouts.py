@@ -70,7 +70,7 @@ def observe(id: str, payout: Payout | None, seen: PayoutSeen, now: Instant) -> l
     if payout is None:
         payout = _described(described, seen)
         steps.append(Step(payout, "payout.created", _moving(Movement.PAYOUT, payout)))
-    elif payout.batch is None and seen.batch is not None:
+    elif _described(payout, seen) != payout:
         payout = _next(_described(payout, seen), now)
         steps.append(Step(payout, "payout.updated"))
     if seen.is_returned and payout.state is not RETURNED:
@@ -105,7 +105,13 @@ def charges(fee: int, reserved: int, currency: str, cause_id: str) -> tuple[Post
 
 
 def _described(payout: Payout, seen: PayoutSeen) -> Payout:
-    return replace(payout, batch=seen.batch, bank_text=seen.bank_text, paid_at=seen.paid_at)
+    """Fills in what is not known yet, and overwrites nothing."""
+    return replace(
+        payout,
+        batch=payout.batch or seen.batch,
+        bank_text=payout.bank_text or seen.bank_text,
+        paid_at=seen.paid_at if payout.paid_at is None else payout.paid_at,
+    )
 
 
 def _next(payout: Payout, now: Instant) -> Payout:

@@ -68,6 +68,31 @@ def test_a_capture_just_before_the_cut_falls_due_in_a_later_period(world):
     assert open_cases(world) == ["missing_at_provider"]
 
 
+def test_what_was_not_yet_due_is_taken_up_after_a_gap_of_any_length(world):
+    def period(during=lambda: None):
+        start, made = now(world), during()
+        result = upload(world, itemized(world), **{"from": start, "to": now(world)})
+        return made, [each["payment_id"] for each in result["exceptions"]]
+
+    late, missing = period(world.pay)
+    assert missing == []
+    world.jump(DAY)
+    world.pay()  # in no period
+    world.jump(10 * DAY)
+    assert period()[1] == [late["id"]]
+    assert period()[1] == []
+
+
+def test_the_report_dates_its_listings_and_shows_the_latest(world):
+    for rows in (*range(12), 11, 11):
+        upload(world, itemized(world, *[line("fee", -1) for _ in range(rows)]))
+        world.advance(1)
+    shown = [row for row in world.get("/report.csv").text.splitlines() if ",listing," in row]
+    assert (len(shown), len(world.get("/report").json()["listings"])) == (11, 12)
+    assert f"read {today(world)}" in shown[0]
+    assert "2 more" in shown[-1]
+
+
 @pytest.mark.each_database
 def test_a_refund_is_missing_only_from_a_file_cut_after_it(world):
     payment = world.pay()
@@ -87,7 +112,7 @@ def test_a_chargeback_and_its_reversal_are_tied_to_their_dispute(world):
     (dispute,) = world.items("/disputes")
     source = dispute["provider_dispute_id"]
     taken = line("dispute", -1000, 1500, source=source)
-    lines = [capture(payment), taken, line("dispute_reversal", 1000, source=source)]
+    lines = [capture(payment, 30), taken, line("dispute_reversal", 1000, source=source)]
     fees = world.balances()["fees"]
     assert counts(upload(world, itemized(world, *lines))) == {"matched": 2, "status_mismatch": 1}
     assert world.balances()["fees"] == fees

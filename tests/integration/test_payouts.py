@@ -211,3 +211,41 @@ def test_the_audit_finds_damage(world, damage, check):
     with closing(sqlite3.connect(world.service.database.path)) as connection, connection:
         connection.execute(damage)
     assert check in {finding.check for finding in audit(world)[0]}
+
+
+@pytest.mark.each_database
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_reversal_at_the_bank_undoes_the_proof_until_it_credits_again(world, step):
+    upload(world, itemized(world, *paid_out(world)))
+    for entry in [(4150, FIRST), (-4150, f"Reversal {FIRST}")][::step]:
+        result = upload(world, statement(today(world), entry))
+    assert counts(result) == {"bank_mismatch": 1}
+    assert (statuses(read(world))[2], read(world)["is_reconciled"]) == ("failed", False)
+    upload(world, statement(today(world), (4150, f"Again {FIRST}"), (-4150, "Rent")))
+    assert (read(world)["is_reconciled"], open_cases(world), audit(world)[0]) == (True, [], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "status"),
+    [
+        ("po_1", "STRIPE PO_1.", "proven"),
+        ("po_1", "po_12 repo_1 po_1a po_1-2", "suggested"),
+        ("4711", "Invoice 4711", "suggested"),
+    ],
+)
+def test_a_short_id_proves_only_with_a_prefix_and_as_a_whole_word(world, name, text, status):
+    upload(world, itemized(world, *paid_out(world, name)))
+    upload(world, statement(today(world), (4150, text)))
+    assert statuses(read(world))[2] == status
+
+
+def test_a_later_telling_gives_a_payout_its_bank_text(world):
+    content = itemized(world, *paid_out(world))
+    upload(world, content)
+    upload(world, statement(today(world), (4150, "TRACE 12345678")))
+    (listing,) = world.run(open_files([Source("api", io.BytesIO(content))]))
+    rows = (row._replace(bank_text="TRACE 12345678") for row in listing.reading.rows)
+    told = listing._replace(reading=listing.reading._replace(rows=rows))
+    world.run(run.reconcile(world.service.database, "default", [told], clock=world.loop.now))
+    assert (statuses(read(world))[2], own_postings(world)) == ("proven", POSTED)
+    assert audit(world)[0] == []

@@ -53,10 +53,11 @@ def itemized(world, *lines):
 
 
 def statement(day, *credits, closing=None):
-    """A camt.053 statement of (amount, remittance text) pairs."""
+    """A camt.053 statement of (amount, remittance text) pairs. A debit is negative."""
 
     def amount(units):
-        return f'<Amt Ccy="USD">{Money(units, "USD").major}</Amt><CdtDbtInd>CRDT</CdtDbtInd>'
+        major, way = Money(abs(units), "USD").major, "DBIT" if units < 0 else "CRDT"
+        return f'<Amt Ccy="USD">{major}</Amt><CdtDbtInd>{way}</CdtDbtInd>'
 
     def balance(code, units):
         return f"<Bal><Tp><CdOrPrtry><Cd>{code}</Cd></CdOrPrtry></Tp>{amount(units)}</Bal>"

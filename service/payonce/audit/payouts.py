@@ -97,6 +97,9 @@ async def _lines(scope: Scope) -> AsyncIterator[Finding]:
         for account, amount in zip(_CHARGED, (fee, held), strict=True):
             implied[line["id"], line["currency"], account] += amount
             scope.implied[line["currency"], account] += amount
+    async for line in scope.rows(settlement_lines, settlement_lines.c.fee_difference.is_not(None)):
+        implied[line["id"], line["currency"], Account.FEES.value] += line["fee_difference"]
+        scope.implied[line["currency"], Account.FEES.value] += line["fee_difference"]
     async for row in scope.rows(postings, postings.c.payment_id.is_(None)):
         for account, sign in ((row["destination"], 1), (row["source"], -1)):
             if account in _CHARGED:

@@ -123,6 +123,7 @@ def _as_text(result: Run) -> str:
     if unprinted := result.exception_count - len(blocks):
         blocks.append([f"And {unprinted} more: see --json."])
     blocks += [describe_payout(payout) for payout in result.payouts]
+    blocks += [[remark] for remark in result.remarks]
     counts = {
         **{str(kind): n for kind, n in result.summary.items() if n or kind == "matched"},
         **{f"{kind} lines": count for kind, count in result.other_lines.items()},

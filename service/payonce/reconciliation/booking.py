@@ -30,7 +30,20 @@ _STORED = f"""id, l.kind, type, l.currency, fee, net,
 _TO_STORE = """FROM lines l CROSS JOIN files USING (file)
     LEFT JOIN ties t ON t.line = l.line LEFT JOIN exceptions e ON e.line = l.line
     WHERE l.line NOT IN (SELECT line FROM repeats WHERE NOT is_kept) ORDER BY id"""
-_CREDITS = "FROM entries WHERE amount > 0 GROUP BY id"
+PAYOUT_COLUMNS = (
+    "kind",
+    "source_id",
+    "net",
+    "fee",
+    "currency",
+    "batch",
+    "bank_text",
+    "occurred_at",
+)
+PAYOUT_LINES = """
+    SELECT kind, source_id, net, fee, currency, payout_id, bank_text, earliest_at, line
+    FROM lines WHERE kind IN ('payout', 'payout_return') ORDER BY kind, line"""
+_ENTRIES = "FROM entries WHERE amount <> 0 GROUP BY id"
 
 
 async def keep(
@@ -45,7 +58,7 @@ async def keep(
     async for count, rows in sheet.packed(_STORED, _TO_STORE):
         await settlement_lines.keep_lines(database, merchant_id, rows, now)
         await tell(Progress("storing", done := done + count, total))
-    async for _, rows in sheet.packed("id, account, currency, amount, booked_on, text", _CREDITS):
+    async for _, rows in sheet.packed("id, account, currency, amount, booked_on, text", _ENTRIES):
         await settlement_lines.keep_entries(database, merchant_id, rows)
 
 
@@ -61,6 +74,19 @@ async def post_due(database: Database, merchant_id: str, now: Instant, tell: OnP
                 if line["kind"] in OF_PAYOUTS:
                     await database.write(await _paying_out(database, merchant_id, line, now))
         await tell(Progress("closing", done := done + len(due), None))
+
+
+async def add_bank_texts(
+    sheet: Worksheet, database: Database, merchant_id: str, now: Instant
+) -> None:
+    """A payout's line is posted once, and a later telling of it may say what the bank will show."""
+    for *cells, _ in await sheet.query(PAYOUT_LINES):
+        seen = payout_seen(dict(zip(PAYOUT_COLUMNS, cells, strict=True)))
+        own_id = payout_id(merchant_id, seen.provider_payout_id)
+        if seen.bank_text and (payout := await payouts.find_payout(database, merchant_id, own_id)):
+            with suppress(Refusal, Conflict):
+                for step in observe(own_id, payout, seen, now):
+                    await database.write([*payouts.writes_of(merchant_id, step, now)])
 
 
 def payout_seen(line: Row | Values) -> PayoutSeen:

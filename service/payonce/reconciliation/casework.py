@@ -1,6 +1,6 @@
 """Exceptions as cases: raised once, and closed when a later run explains them."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 
 from sqlalchemy import ColumnElement
 
@@ -70,10 +70,16 @@ async def close_explained(
 
 
 async def review_payouts(
-    database: Database, merchant_id: str, run: Run, found: Sequence[Discrepancy], now: Instant
+    database: Database,
+    merchant_id: str,
+    run: Run,
+    reviewed: Collection[str],
+    found: Sequence[Discrepancy],
+    now: Instant,
 ) -> None:
+    """`reviewed` names the payouts and batches of which `found` holds all that is wrong."""
     await raise_cases(database, merchant_id, run, found, now)
-    reviewed, standing = {payout.id for payout in run.payouts}, {each.case_id for each in found}
+    standing = {each.case_id for each in found}
     async for rows in _open(database, merchant_id, CaseKind.PAYOUT_MISMATCH):
         past = [r["id"] for r in rows if r["subject"] in reviewed and r["id"] not in standing]
         await cases.close_explained(database, merchant_id, past, now)

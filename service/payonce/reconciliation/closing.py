@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from payonce.clock import to_datetime, to_instant
 from payonce.codec import decode
@@ -11,7 +12,7 @@ from payonce.database.port import Database, Snapshot
 from payonce.errors import invalid_request
 from payonce.reconciliation.payouts import prove
 from payonce.reconciliation.proofs import PayoutDetail
-from payonce.reconciliation.report import Run
+from payonce.reconciliation.report import Count, Run
 from payonce.reconciliation.sales import Sale, sales_in
 from payonce.store import closing, ledger, payouts, tables
 from payonce.store.closing import Bound
@@ -22,11 +23,6 @@ from payonce_model.money import Money
 from payonce_model.payments.records import Payment
 
 _COMPARED = ("captured", "refunded", "charged_back", "disputed", "owed")
-
-
-class Count(Struct):
-    count: int = 0
-    amount: int = 0
 
 
 class Join(Struct):
@@ -43,6 +39,8 @@ class CurrencyReport(Struct):
     closes: bool = True
     reserved: int = 0
     paid_out: int = 0
+    # Among the fees: what the provider's lines cost beyond what their payments booked.
+    fee_differences: Count = field(default_factory=Count)
     joins: dict[str, Join] = field(default_factory=dict)
     payouts: list[PayoutDetail] = field(default_factory=list)
     sales: list[Sale] = field(default_factory=list)
@@ -58,6 +56,7 @@ class ListingRead(Struct):
     format: str
     rows: int
     is_complete: bool
+    read_at: datetime
 
 
 class OpenCases(Struct):
@@ -112,13 +111,21 @@ async def closing_report(
         reports[payout.money.currency].payouts.append(await prove(database, merchant_id, payout))
     for report in reports.values():
         report.unproven = list(_unproven_in(report))
-    listings = [
-        ListingRead(run.id, file.name, file.format, file.rows, file.is_complete)
-        for run in runs
-        for file in run.files
-    ]
+    listings = _listings(runs)
     currencies = [reports[code] for code in sorted(reports)]
     return ClosingReport(start, end, currencies, listings, cases, _gaps(runs, first, last))
+
+
+def _listings(runs: Sequence[Run]) -> list[ListingRead]:
+    """Newest first. A file that was read again on one day, for one period, stands once."""
+    latest = {
+        (run.created_at.date(), run.start, run.end, *astuple(file)): ListingRead(
+            run.id, file.name, file.format, file.rows, file.is_complete, run.created_at
+        )
+        for run in runs
+        for file in run.files
+    }
+    return sorted(latest.values(), key=lambda listing: listing.read_at, reverse=True)
 
 
 async def _equations(snapshot: Snapshot, merchant_id: str, start: Bound, end: Bound) -> _Currencies:
@@ -144,6 +151,8 @@ async def _add_joins(
         count.count, count.amount = row[3], int(row[4])
     async for row in snapshot.stream(closing.lines_without_payout(merchant_id, start, end)):
         reports[row[0]].lines_without_payout = Count(row[1], int(row[2]))
+    async for row in snapshot.stream(closing.fee_differences(merchant_id, start, end)):
+        reports[row[0]].fee_differences = Count(row[1], int(row[2]))
     async for row in snapshot.stream(closing.unaccounted_lines(merchant_id, start, end)):
         reports[row[0]].lines_not_posted = Count(row[1], int(row[2]))
 

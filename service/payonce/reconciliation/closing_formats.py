@@ -11,6 +11,8 @@ from payonce_model.money import EXPONENTS, Money
 
 MAX_SALES_AS_TEXT = 50
 
+LISTINGS_SHOWN = 10
+
 # A section, a name, a count and an amount.
 _Figure = tuple[str, str, int | None, int | None]
 
@@ -95,6 +97,8 @@ def _figures(report: CurrencyReport) -> Iterator[_Figure]:
         yield "equation", name, None, getattr(report.equation, name)
     for name in ("disputed", "owed", "fees", "suspense"):
         yield "apart", name, None, getattr(report.equation, name)
+    if (differing := report.fee_differences).count:
+        yield "apart", "fee_differences, within fees", differing.count, differing.amount
     yield "apart", "reserved", None, report.reserved
     yield "apart", "paid_out", None, report.paid_out
     yield "apart", "unknown_outcomes", report.unknown_outcomes, None
@@ -104,11 +108,14 @@ def _figures(report: CurrencyReport) -> Iterator[_Figure]:
 
 
 def _notes(report: ClosingReport) -> Iterator[tuple[str, str]]:
-    for each in report.listings:
+    for each in report.listings[:LISTINGS_SHOWN]:
         extent = "complete" if each.is_complete else "not known to be complete"
+        what = f"{each.format} from {each.name or 'an upload'}, {each.rows} rows"
+        yield "Listing", f"read {each.read_at:%Y-%m-%d %H:%M} UTC, {what}, {extent}"
+    if earlier := report.listings[LISTINGS_SHOWN:]:
         yield (
             "Listing",
-            f"{each.format} from {each.name or 'an upload'}, {each.rows} rows, {extent}",
+            f"{len(earlier)} more, back to {earlier[-1].read_at:%Y-%m-%d}; see the JSON",
         )
     for cases in report.open_cases:
         yield "Open cases", f"{cases.kind}: {cases.count}, since {cases.oldest_at:%Y-%m-%d}"

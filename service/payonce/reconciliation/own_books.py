@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from payonce.clock import to_datetime
-from payonce.reconciliation import matching, payouts, proofs
-from payonce.reconciliation.booking import payout_seen
+from payonce.reconciliation import batches, matching, payouts, proofs
+from payonce.reconciliation.booking import PAYOUT_COLUMNS, PAYOUT_LINES, payout_seen
 from payonce.reconciliation.lines import Source
 from payonce.reconciliation.loading import Listing, add_some, load, naming
 from payonce.reconciliation.matching import (
@@ -16,6 +16,7 @@ from payonce.reconciliation.matching import (
     CURRENCY,
     IS_CAPTURE,
     IS_OF_PAYMENT,
+    IS_PART,
     IS_REPEAT,
     IS_UNTIED,
 )
@@ -39,6 +40,14 @@ CREATE INDEX books_by_reference ON books (reference);
 {_TIE} AND b.provider_id = l.settlement_charge_id;
 {_TIE} AND b.reference = coalesce(l.reference, l.payment_id) AND b.reference NOT IN ({_SHARED})
 """
+# Adyen can capture one payment in parts, each with its own reference. Together they are one charge.
+_CAPTURED_IN_PARTS = f"""CREATE TABLE partial AS SELECT line, first FROM (
+    SELECT line, t.amount, min(line) OVER own AS first, sum({AMOUNT}) OVER own AS total,
+        min({AMOUNT}) OVER own AS least, count(*) OVER own AS parts
+    FROM lines l JOIN ties t USING (line)
+    WHERE {IS_CAPTURE} AND source_id NOT NULL AND NOT {IS_REPEAT}
+    WINDOW own AS (PARTITION BY book, {CHARGE}, {CURRENCY})
+) WHERE parts > 1 AND least > 0 AND total = amount"""
 # The books hold payments alone, so a refund or chargeback can only be checked to fit its payment.
 _VERDICT = f"""CASE
     WHEN {IS_REPEAT} THEN 'duplicate'
@@ -47,8 +56,8 @@ _VERDICT = f"""CASE
         coalesce(l.reference, l.payment_id) IN ({_SHARED}), 'ambiguous_reference', 'unknown_to_us')
     WHEN t.charge_id NOT IN ({CHARGE}, coalesce(l.settlement_charge_id, '')) THEN 'id_mismatch'
     WHEN {CURRENCY} <> t.currency THEN 'currency_mismatch'
-    WHEN iif({IS_CAPTURE}, {AMOUNT} <> t.amount, {AMOUNT} NOT BETWEEN 0 AND t.amount)
-        THEN 'amount_mismatch'
+    WHEN iif({IS_CAPTURE}, {AMOUNT} <> t.amount AND l.line NOT IN (SELECT line FROM partial),
+        {AMOUNT} NOT BETWEEN 0 AND t.amount) THEN 'amount_mismatch'
     {ALONE}
 END"""
 # Two charges that only a reference ties to one row, in a format of any kind.
@@ -56,31 +65,30 @@ _SECOND_CHARGES = f"""INSERT INTO exceptions (line, kind) SELECT line, 'duplicat
     SELECT line, row_number() OVER (PARTITION BY book ORDER BY line) AS copy
     FROM lines l JOIN ties USING (line)
     WHERE {IS_CAPTURE} AND line NOT IN (SELECT line FROM exceptions)
+        AND line NOT IN (SELECT line FROM partial WHERE line <> first)
 ) WHERE copy > 1"""
+# Refunds must fit their payment together, less those that came back; and so must chargebacks.
+_BEYOND_THE_PAYMENT = f"""INSERT INTO exceptions (line, kind) SELECT line, 'amount_mismatch' FROM (
+    SELECT line, is_taken, paid,
+        sum(money * is_taken) OVER (own ORDER BY line) - sum(money * NOT is_taken) OVER own AS taken
+    FROM (
+        SELECT line, book, t.amount AS paid, {AMOUNT} AS money, l.kind LIKE 'refund%' AS is_refund,
+            l.kind IN ('refund', 'chargeback') AS is_taken
+        FROM lines l JOIN ties t USING (line)
+        WHERE {IS_PART} AND line NOT IN (SELECT line FROM exceptions)
+    ) WINDOW own AS (PARTITION BY book, is_refund)
+) WHERE is_taken AND taken > paid"""
 _UNLISTED = """SELECT number, reference, provider_id, amount, currency,
         coalesce(provider_id IN (SELECT b.provider_id FROM books b WHERE b.line IN listed), false)
     FROM books WHERE line NOT IN listed ORDER BY line"""
 _LISTED = (
     f"CREATE TABLE listed AS SELECT book FROM ties JOIN lines l USING (line) WHERE {IS_CAPTURE}"
 )
-_PAYOUT_COLUMNS = (
-    "kind",
-    "source_id",
-    "net",
-    "fee",
-    "currency",
-    "batch",
-    "bank_text",
-    "occurred_at",
-)
-_PAYOUT_LINES = """
-    SELECT kind, source_id, net, fee, currency, payout_id, bank_text, earliest_at, line
-    FROM lines WHERE kind IN ('payout', 'payout_return') ORDER BY kind, line"""
 _TALLIES = """SELECT payout_id, currency, l.kind, coalesce(e.kind, 'matched'), count(*), sum(net)
     FROM lines l LEFT JOIN exceptions e USING (line) WHERE payout_id NOT NULL
     AND line NOT IN (SELECT line FROM repeats WHERE NOT is_kept) GROUP BY 1, 2, 3, 4"""
-_CREDITS = """SELECT id, account, amount, currency, booked_on, text FROM entries
-    WHERE amount > 0 AND (amount = ? OR booked_on BETWEEN ? AND ?) GROUP BY id"""
+_ENTRIES = """SELECT id, account, amount, currency, booked_on, text FROM entries
+    WHERE amount < 0 OR amount = ? OR amount > 0 AND booked_on BETWEEN ? AND ? GROUP BY id"""
 
 
 async def reconcile_with_books(
@@ -98,15 +106,17 @@ async def reconcile_with_books(
             while await add_some(sheet, 0, rows, "books"):
                 pass
         run.files = await load(sheet, listings, tell)
-        await sheet.script(_TIE_ALL)
+        await sheet.script(f"{_TIE_ALL};{_CAPTURED_IN_PARTS}")
         await matching.record_verdicts(sheet, _VERDICT)
-        await sheet.script(f"{_SECOND_CHARGES};{_LISTED}")
+        await sheet.script(f"{_SECOND_CHARGES};{_BEYOND_THE_PAYMENT};{_LISTED}")
         run.payouts = await _prove(sheet, await _payouts(sheet, now))
         await matching.count_sound_lines(sheet, run)
         async for found in matching.exceptions(sheet, run):
             for each in found:
                 run.add(each)
         for each in (each for payout in run.payouts for each in payouts.discrepancies(payout)):
+            run.add(each)
+        for each in batches.review(run, await batches.in_files(sheet, run)):
             run.add(each)
         await _add_unlisted(sheet, run, books.name)
     run.state, run.progress = "finished", None
@@ -124,8 +134,8 @@ async def _add_unlisted(sheet: Worksheet, run: Run, file: str | None) -> None:
 
 async def _payouts(sheet: Worksheet, now: Instant) -> list[Payout]:
     known: dict[str, Payout] = {}
-    for *cells, line in await sheet.query(_PAYOUT_LINES):
-        seen = payout_seen(dict(zip(_PAYOUT_COLUMNS, cells, strict=True)))
+    for *cells, line in await sheet.query(PAYOUT_LINES):
+        seen = payout_seen(dict(zip(PAYOUT_COLUMNS, cells, strict=True)))
         name = seen.provider_payout_id
         try:
             for step in observe(name, known.get(name), seen, now):
@@ -144,7 +154,7 @@ async def _prove(sheet: Worksheet, known: Sequence[Payout]) -> list[proofs.Payou
     taken: set[str] = set()
     details = []
     for payout in known:
-        rows = await sheet.query(_CREDITS, payout.money.amount, *proofs.bank_days(payout))
+        rows = await sheet.query(_ENTRIES, payout.money.amount, *proofs.bank_days(payout))
         free = [BankEntryView(*row) for row in rows if row[0] not in taken]
         texts = proofs.references(payout, has_own_text=uses[payout.bank_text] == 1)
         bank = proofs.bank_proof(payout, texts, free)

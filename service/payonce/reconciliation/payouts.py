@@ -8,9 +8,9 @@ from payonce.reconciliation import proofs
 from payonce.reconciliation.proofs import BankProof, PayoutDetail
 from payonce.reconciliation.report import Discrepancy, Kind, Side
 from payonce.reconciliation.worksheet import Worksheet
-from payonce.store import payouts, tables
+from payonce.store import cases, payouts, tables
 from payonce.store.payouts import BankEntryView
-from payonce_model.effects import Refusal, RefusalCode
+from payonce_model.effects import CaseKind, Refusal, RefusalCode
 from payonce_model.instants import Instant
 from payonce_model.lifecycles.payout import PAID, RETURNED
 from payonce_model.money import Money
@@ -57,11 +57,17 @@ async def review(
         )
     }
     entry_ids = {row[0] for row in await sheet.query("SELECT id FROM entries WHERE amount > 0")}
+    debits = await sheet.query("SELECT id, lower(text) FROM entries WHERE amount < 0")
+    debited = "\n".join(text for _, text in debits)
+    entry_ids.update(entry_id for entry_id, _ in debits)
+    # A new credit can make good a reversal, whichever entry the payout has.
+    in_doubt = await cases.open_subjects(database, merchant_id, CaseKind.PAYOUT_MISMATCH)
     reviewed = []
     for payout in on_record:
         is_named = bool({payout.batch, payout.provider_payout_id} & named)
         may_be_shown = payout.credit.entry_id in entry_ids if payout.credit else bool(entry_ids)
-        if is_named or may_be_shown:
+        may_be_reversed = any(t in debited for t in proofs.references(payout, has_own_text=True))
+        if is_named or may_be_shown or may_be_reversed or payout.id in in_doubt:
             bank = await _bank(database, merchant_id, payout)
             if bank.status == "proven" and payout.credit is None:
                 with suppress(Conflict):
@@ -99,17 +105,19 @@ async def _load(database: Database, merchant_id: str, payout_id: str) -> Payout:
 
 
 async def _bank(database: Database, merchant_id: str, payout: Payout) -> BankProof:
+    entry = None
     if credit := payout.credit:
         entry = await payouts.find_entry(database, merchant_id, credit.entry_id)
         if entry is None or payout.state is not PAID:
             return BankProof("unproven", [entry] if entry else [])
-        return BankProof("confirmed" if credit.confirmed_by else "proven", [entry])
     has_own_text = False
     if payout.bank_text:
         same_text = tables.payouts.c.bank_text == payout.bank_text
         has_own_text = len(await payouts.payouts_where(database, merchant_id, same_text)) == 1
     texts, days = proofs.references(payout, has_own_text=has_own_text), proofs.bank_days(payout)
     free = await payouts.free_entries(database, merchant_id, payout.money.amount, texts, days)
+    if entry:
+        return proofs.standing_proof(payout, entry, texts, free)
     return proofs.bank_proof(payout, texts, free)
 
 

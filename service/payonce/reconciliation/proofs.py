@@ -25,8 +25,10 @@ OF_PAYMENTS = (
 )
 # A day before allows for any time zone; ten after, for a slow transfer across holidays.
 DAYS_BEFORE, DAYS_AFTER = 1, 10
-# Anything shorter could turn up in another transfer's text by chance.
+# Anything shorter could turn up inside another transfer's text by chance.
 SHORTEST_REFERENCE = 10
+# A short id with a prefix, such as po_1, is still a reference where it stands as a whole word.
+_PREFIXED = re.compile(r"[A-Za-z]+_[A-Za-z0-9_]+")
 _ADYEN_TOKEN = re.compile(r"TX[0-9]+XT")
 
 Status = Literal["proven", "failed", "unproven"]
@@ -107,7 +109,11 @@ def references(payout: Payout, *, has_own_text: bool) -> list[str]:
     if (text := payout.bank_text) and has_own_text:
         # Words alone are a descriptor, which the provider's next payout will share.
         found += _ADYEN_TOKEN.findall(text) or ([text] if re.search("[0-9]{6}", text) else [])
-    return [text.lower() for text in found if len(text) >= SHORTEST_REFERENCE]
+    return [
+        text.lower()
+        for text in found
+        if len(text) >= SHORTEST_REFERENCE or _PREFIXED.fullmatch(text)
+    ]
 
 
 def bank_days(payout: Payout) -> tuple[str, str]:
@@ -122,14 +128,39 @@ def bank_proof(payout: Payout, texts: Sequence[str], free: Sequence[BankEntryVie
         return BankProof("unproven", [])
     money = payout.money.amount, payout.money.currency
     if quoting := [entry for entry in free if _quotes(entry, texts)]:
-        agrees = [(entry.amount, entry.currency) for entry in quoting] == [money]
-        return BankProof("proven" if agrees else "failed", quoting)
+        quoting.sort(key=lambda entry: (entry.amount, entry.currency) != money)
+        return BankProof("proven" if _leave_it_credited(payout, quoting) else "failed", quoting)
     first, last = bank_days(payout)
     alike = [e for e in free if (e.amount, e.currency) == money and first <= e.booked_on <= last]
     return BankProof("suggested" if alike else "unproven", alike)
 
 
+def standing_proof(
+    payout: Payout, own: BankEntryView, texts: Sequence[str], free: Sequence[BankEntryView]
+) -> BankProof:
+    """For a payout that has its entry, which the bank may since have taken back."""
+    entries = [own, *(entry for entry in free if _quotes(entry, texts))]
+    if all(entry.amount > 0 for entry in entries):
+        entries = [own]
+    if not _leave_it_credited(payout, entries):
+        return BankProof("failed", entries)
+    is_confirmed = payout.credit and payout.credit.confirmed_by
+    return BankProof("confirmed" if is_confirmed else "proven", entries)
+
+
+def _leave_it_credited(payout: Payout, entries: Sequence[BankEntryView]) -> bool:
+    """The first is its credit, and the rest cancel out, as a reversal and a new credit do."""
+    return entries[0].amount == payout.money.amount == sum(entry.amount for entry in entries) and {
+        entry.currency for entry in entries
+    } == {payout.money.currency}
+
+
 def _quotes(entry: BankEntryView, texts: Sequence[str]) -> bool:
+    return any(re.search(_pattern(text), entry.text.lower()) for text in texts)
+
+
+def _pattern(text: str) -> str:
+    if len(text) < SHORTEST_REFERENCE:
+        return rf"(?<!\w)(?<!\w[-.]){re.escape(text)}(?![-.]?\w)"
     # Numbered references share their beginnings: 1000000001 is not in 10000000012.
-    patterns = (re.escape(text) + ("(?![0-9])" if text[-1].isdigit() else "") for text in texts)
-    return any(re.search(pattern, entry.text.lower()) for pattern in patterns)
+    return re.escape(text) + ("(?![0-9])" if text[-1].isdigit() else "")

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from payonce.reconciliation.inspection import OpenBatch
 from payonce.reconciliation.proofs import PayoutDetail
 from payonce_model.money import Money
 
@@ -72,6 +73,11 @@ class FileRead(Struct):
     is_complete: bool
 
 
+class Count(Struct):
+    count: int = 0
+    amount: int = 0
+
+
 class Progress(Struct):
     stage: Stage
     rows_done: int
@@ -93,6 +99,9 @@ class Run(Struct):
     # Fees, reserves, payouts and the like, by kind: sound lines that belong to no payment.
     other_lines: dict[str, int] = field(default_factory=dict)
     not_yet_due: int = 0
+    # By currency: matched lines whose fee is not the one booked, and how much more they cost.
+    fee_differences: dict[str, Count] = field(default_factory=dict)
+    batches_not_closing: list[OpenBatch] = field(default_factory=list)
     payouts: list[PayoutDetail] = field(default_factory=list)
     exceptions: list[Discrepancy] = field(default_factory=list)
     exceptions_omitted: int = 0
@@ -103,6 +112,20 @@ class Run(Struct):
             self.exceptions.append(discrepancy)
         else:
             self.exceptions_omitted += 1
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader should know besides the exceptions."""
+        fees = [
+            f"Lines whose fee is not the one booked: {each.count:,}. "
+            f"The difference, {Money(each.amount, code)}, is posted to fees."
+            for code, each in self.fee_differences.items()
+        ]
+        return fees + [
+            f"Batch {each.id} does not close: its rows leave "
+            f"{Money(each.difference, each.currency)}. If the file is a part, download the whole."
+            for each in self.batches_not_closing
+        ]
 
     @property
     def exception_count(self) -> int:

@@ -12,12 +12,20 @@ from payonce.clock import Clock, to_datetime, to_instant
 from payonce.database.port import Database, Unavailable
 from payonce.errors import Problem, invalid_request
 from payonce.identifiers import random_ids
-from payonce.reconciliation import booking, casework, history, matching, payouts
+from payonce.reconciliation import (
+    batches,
+    booking,
+    casework,
+    fees,
+    history,
+    matching,
+    payouts,
+    periods,
+)
 from payonce.reconciliation.loading import Listing, load
-from payonce.reconciliation.readers import camt053
 from payonce.reconciliation.report import Discrepancy, Kind, Progress, Run, Side
 from payonce.reconciliation.worksheet import Worksheet, open_worksheet
-from payonce.store import runs, settlements
+from payonce.store import settlements
 from payonce.store.settlements import Unlisted
 from payonce_model.instants import HOUR, SECOND, Instant
 
@@ -83,45 +91,53 @@ class _Work:
             await self._raise(found)
         await booking.keep(sheet, *ours, self.clock(), total, self._tell)
         await booking.post_due(*ours, self.clock(), self._tell)
+        run.fee_differences = await fees.post_differences(sheet, *ours, self.clock())
         await matching.judge_posted(sheet, *ours)
         async for found in matching.exceptions(sheet, run):
             await self._raise(found)
         await matching.count_sound_lines(sheet, run)
-        run.payouts = await payouts.review(sheet, *ours, self.clock())
-        found = [each for payout in run.payouts for each in payouts.discrepancies(payout)]
-        await casework.review_payouts(*ours, run, found, self.clock())
+        await self._review_payouts()
         await casework.close_explained(sheet, *ours, self.clock())
-        # A bank statement alone says nothing of what the provider lists.
-        if any(file.format != camt053.FORMAT for file in run.files):
+        if periods.lists_payments(run.files):
             await self._find_missing()
 
     @property
     def _end(self) -> Instant | None:
         return None if self.run.end is None else to_instant(self.run.end)
 
+    async def _review_payouts(self) -> None:
+        sheet, run, ours = self.sheet, self.run, (self.database, self.merchant_id)
+        await booking.add_bank_texts(sheet, *ours, self.clock())
+        run.payouts = await payouts.review(sheet, *ours, self.clock())
+        found = [each for payout in run.payouts for each in payouts.discrepancies(payout)]
+        named = await batches.on_record(sheet, *ours, run)
+        found += batches.review(run, named)
+        reviewed = {payout.id for payout in run.payouts} | {batch.id for batch in named}
+        await casework.review_payouts(*ours, run, reviewed, found, self.clock())
+
     async def _find_missing(self) -> None:
-        ours, lag = (self.database, self.merchant_id), self.run.lag_hours * HOUR
-        start = await self._first_instant(lag)
-        await self._raise_missing(settlements.unlisted_captures(*ours, start, self._end, lag))
+        ours, start, reach = (self.database, self.merchant_id), None, None
+        if self.run.start:
+            lag = self.run.lag_hours * HOUR
+            reach = await periods.reach_of(*ours, to_instant(self.run.start), lag)
+            start = reach.earliest
+        unlisted = settlements.unlisted_captures(*ours, start, self._end)
+        await self._raise_missing(unlisted, reach, self._end)
         ((itemized, last_line_at),) = await self.sheet.query(
             "SELECT count(*), max(earliest_at) FROM files JOIN lines USING (file) WHERE is_itemized"
         )
         # Without `to`, the files were cut no earlier than their last line.
         if itemized and (cut := self._end or last_line_at):
-            await self._raise_missing(settlements.unlisted_parts(*ours, start, cut, lag))
+            await self._raise_missing(settlements.unlisted_parts(*ours, start, cut), reach, cut)
 
-    async def _first_instant(self, lag: int) -> Instant | None:
-        """What earlier periods left as not yet due falls to this one."""
-        if self.run.start is None:
-            return None
-        start = to_instant(self.run.start)
-        since = await runs.covered_since(self.database, self.merchant_id)
-        return start if since is None else min(start, max(since, start - lag))
-
-    async def _raise_missing(self, unlisted: AsyncIterator[Unlisted]) -> None:
+    async def _raise_missing(
+        self, unlisted: AsyncIterator[Unlisted], reach: periods.Reach | None, cut: Instant | None
+    ) -> None:
         batch = []
         async for each in unlisted:
-            if each.is_due:
+            if reach and not reach.covers(each.at):
+                continue
+            if cut is None or each.at < cut - self.run.lag_hours * HOUR:
                 batch.append(_missing(each))
             else:
                 self.run.not_yet_due += 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 from sqlalchemy import (
@@ -86,7 +86,9 @@ _RESOLVE_ONCE = Statement(_RESOLVE.clause, must_change_row=True)
 
 def _raising() -> Statement:
     given, merchant = Given(), bindparam("merchant", type_=Text)
-    values = {name: given.text(index) for index, name in enumerate(Raised._fields)} | {
+    texts = {name: given.text(index) for index, name in enumerate(Raised._fields)}
+    values: dict[str, ColumnElement[Any]] = {
+        **texts,
         "charged": given.number(Raised._fields.index("charged")),
         "merchant_id": merchant,
         "position": func.next_position(merchant),
@@ -131,6 +133,11 @@ async def open_after(
         *conditions,
     )
     return await database.query(query.order_by(cases.c.position).limit(limit))
+
+
+async def open_subjects(database: Database, merchant_id: str, kind: CaseKind) -> set[str]:
+    is_open = matching(cases, merchant_id=merchant_id, state="open", kind=kind.value)
+    return {row[0] for row in await database.query(select(cases.c.subject).where(*is_open))}
 
 
 async def close_explained(

@@ -57,6 +57,15 @@ def unaccounted_lines(merchant_id: str, start: Bound, end: Bound) -> ClauseEleme
     return query.group_by(lines.c.currency)
 
 
+def fee_differences(merchant_id: str, start: Bound, end: Bound) -> ClauseElement:
+    query = select(lines.c.currency, func.count(), func.sum(lines.c.fee_difference)).where(
+        lines.c.merchant_id == merchant_id,
+        lines.c.fee_difference.is_not(None),
+        *within(lines.c.created_at, start, end),
+    )
+    return query.group_by(lines.c.currency)
+
+
 def lines_without_payout(merchant_id: str, start: Bound, end: Bound) -> ClauseElement:
     is_paid_out = exists().where(
         payouts.c.merchant_id == merchant_id,

@@ -9,23 +9,19 @@ from sqlalchemy import ColumnElement, Table, func, select
 from payonce.database.port import Database
 from payonce.store.cases import OF_RECONCILIATION, WAS_EXPLAINED
 from payonce.store.paging import matching, view_row
-from payonce.store.payouts import PayoutView, payout_view, payouts_where
-from payonce.store.settlements import CAPTURES
 from payonce.store.tables import (
     audit_entries,
     cases,
     deliveries,
     idempotency_keys,
     payments,
-    payouts,
     refunds,
-    settlement_lines,
 )
 from payonce_model.effects import AuditType
 from payonce_model.instants import Instant
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.money import Money
-from payonce_model.payments.records import Payment, Suspense
+from payonce_model.payments.records import Suspense
 
 MAX_COUNTED = 1000
 MAX_HISTORY = 10_000
@@ -154,24 +150,6 @@ async def steps_of(database: Database, merchant_id: str, payment_id: str) -> lis
     query = select(entries.c.from_state, entries.c.to_state).order_by(entries.c.position)
     rows = await database.query(query.where(*its_own, entries.c.type == AuditType.TRANSITION))
     return [(row[0], row[1]) for row in rows]
-
-
-async def payouts_of(database: Database, merchant_id: str, payment: Payment) -> list[PayoutView]:
-    """In two steps: asked in one, the database would walk every payout."""
-    lines = settlement_lines.c
-    ids = [each for each in (payment.provider_charge_id, payment.settlement_id) if each]
-    query = select(lines.batch, lines.currency).distinct()
-    query = query.where(
-        lines.merchant_id == merchant_id, lines.charge_id.in_(ids), lines.kind.in_(CAPTURES)
-    )
-    return [
-        payout_view(payout)
-        for row in await database.query(query)
-        if row[0]
-        for payout in await payouts_where(
-            database, merchant_id, *matching(payouts, batch=row[0], currency=row[1])
-        )
-    ]
 
 
 async def endpoint_failure(

@@ -12,6 +12,7 @@ from payonce.codec import decode, to_text
 from payonce.database.port import Database, Row, Statement, Write, inserting
 from payonce.store import tables
 from payonce.store.paging import Window, matching, read_page, read_row, view_row
+from payonce.store.payments import load_payment
 from payonce.store.settlements import CAPTURES
 from payonce.store.tables import bank_entries, payouts
 from payonce.store.tables import settlement_lines as lines
@@ -20,6 +21,7 @@ from payonce_model.identifiers import derived_id
 from payonce_model.instants import Instant
 from payonce_model.ledger import Posting
 from payonce_model.lifecycles.payout import PayoutState
+from payonce_model.payments.records import Payment
 from payonce_model.payouts import Payout, Step
 
 
@@ -135,6 +137,23 @@ async def payouts_where(
     return [_payout(row) for row in await database.query(query.order_by(payouts.c.position))]
 
 
+async def payouts_of(database: Database, merchant_id: str, payment: Payment) -> list[PayoutView]:
+    """In two steps: asked in one, the database would walk every payout."""
+    ids = [each for each in (payment.provider_charge_id, payment.settlement_id) if each]
+    query = select(lines.c.batch, lines.c.currency).distinct()
+    query = query.where(
+        lines.c.merchant_id == merchant_id, lines.c.charge_id.in_(ids), lines.c.kind.in_(CAPTURES)
+    )
+    return [
+        payout_view(payout)
+        for row in await database.query(query)
+        if row[0]
+        for payout in await payouts_where(
+            database, merchant_id, *matching(payouts, batch=row[0], currency=row[1])
+        )
+    ]
+
+
 async def list_payouts(
     database: Database,
     merchant_id: str,
@@ -144,15 +163,9 @@ async def list_payouts(
 ) -> Page[PayoutView]:
     conditions = matching(payouts, **wanted)
     if payment_id is not None:
-        payment = await read_row(database, tables.payments, merchant_id, payment_id)
-        ids = [payment[name] for name in ("provider_charge_id", "settlement_id")] if payment else []
-        batches = select(lines.c.batch).where(
-            lines.c.merchant_id == merchant_id,
-            lines.c.charge_id.in_([each for each in ids if each]),
-            lines.c.kind.in_(CAPTURES),
-            lines.c.currency == payouts.c.currency,
-        )
-        conditions.append(payouts.c.batch.in_(batches))
+        payment = await load_payment(database, merchant_id, payment_id)
+        found = await payouts_of(database, merchant_id, payment) if payment else []
+        conditions.append(payouts.c.id.in_([payout.id for payout in found]))
     return await read_page(
         database, payouts, merchant_id, conditions, window, lambda row: payout_view(_payout(row))
     )
@@ -177,7 +190,10 @@ async def find_entry(database: Database, merchant_id: str, entry_id: str) -> Ban
 async def free_entries(
     database: Database, merchant_id: str, amount: int, texts: Sequence[str], days: tuple[str, str]
 ) -> list[BankEntryView]:
-    """Those that no payout has, with the amount or, within the days, with one of the texts."""
+    """Those that no payout has: with the amount, or with one of the texts.
+
+    A credit of another amount must be within the days. A reversal can come at any time.
+    """
     entry = bank_entries.c
     is_taken = exists().where(
         payouts.c.merchant_id == merchant_id, payouts.c.bank_entry_id == entry.id
@@ -187,8 +203,11 @@ async def free_entries(
     if texts:
         quotes = (func.lower(entry.text).contains(text, autoescape=True) for text in texts)
         is_near = (entry.booked_on >= days[0]) & (entry.booked_on <= days[1])
-        others = free.where(entry.amount != amount, is_near, or_(*quotes))
-        rows += await database.query(others)
+        quoting = free.where(or_(*quotes))
+        rows += await database.query(
+            quoting.where(entry.amount != amount, entry.amount > 0, is_near)
+        )
+        rows += await database.query(quoting.where(entry.amount < 0))
     return [view_row(row, BankEntryView) for row in rows]
 
 

@@ -1,16 +1,15 @@
 """Reconciliation runs, with how far each has come and what it found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from payonce.database.port import Database, Row, Statement, inserting
 from payonce.store.paging import Window, matching, read_page
 from payonce.store.tables import reconciliation_pages as pages
 from payonce.store.tables import reconciliation_runs as runs
 from payonce.views import Page
-from payonce_model.instants import Instant
 
 Item = TypeVar("Item")
 
@@ -46,10 +45,9 @@ async def list_runs(
     return await read_page(database, runs, merchant_id, (), window, present)
 
 
-async def covered_since(database: Database, merchant_id: str) -> Instant | None:
-    """Where the earliest period that was reconciled up to an end begins."""
-    query = select(func.min(func.coalesce(runs.c.start_at, 0))).where(
+async def finished_periods(database: Database, merchant_id: str) -> Sequence[Row]:
+    """The runs that reconciled up to an end, in the order in which they began."""
+    query = select(*runs.c["start_at", "end_at", "record"]).where(
         *matching(runs, merchant_id=merchant_id, state="finished"), runs.c.end_at.is_not(None)
     )
-    since: Instant | None = (await database.query(query))[0][0]
-    return since
+    return await database.query(query.order_by(runs.c.position))

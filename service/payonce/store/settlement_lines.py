@@ -83,6 +83,12 @@ def claiming(merchant_id: str, line_id: str, outcome: str = DONE) -> Write:
     return _CLAIM, {"merchant": merchant_id, "this_id": line_id, "outcome": outcome}
 
 
+async def nets_by_kind(database: Database, merchant_id: str, batch: str) -> dict[str, int]:
+    query = select(lines.c.kind, func.sum(lines.c.net)).group_by(lines.c.kind)
+    query = query.where(lines.c.merchant_id == merchant_id, lines.c.batch == batch)
+    return {row[0]: int(row[1]) for row in await database.query(query)}
+
+
 async def listed_before(database: Database, merchant_id: str, rows: str) -> Sequence[Row]:
     """For rows of a number, id, kind, charge and part: those that another line has matched."""
     given = Given(rows)

@@ -12,7 +12,6 @@ from sqlalchemy import (
     case,
     exists,
     func,
-    literal,
     or_,
     select,
 )
@@ -48,7 +47,7 @@ class Unlisted(NamedTuple):
     amount: int
     currency: str
     status: str
-    is_due: bool
+    at: Instant
 
 
 def _last_posted_at(movement: Movement) -> ColumnElement[Any]:
@@ -122,9 +121,9 @@ async def parts(database: Database, merchant_id: str) -> AsyncIterator[tuple[obj
 
 
 async def unlisted_captures(
-    database: Database, merchant_id: str, start: Instant | None, end: Instant | None, lag: int
+    database: Database, merchant_id: str, start: Instant | None, end: Instant | None
 ) -> AsyncIterator[Unlisted]:
-    """Those of the period, oldest first. One within `lag` of its end is not due."""
+    """Those of the period, oldest first."""
     when = _last_posted_at(Movement.CAPTURE)
     # Two indexes in one order rule out most payments without reading them.
     charge = payments.c.provider_charge_id
@@ -136,7 +135,7 @@ async def unlisted_captures(
     query = select(
         payments.c.id.label("subject"),
         *payments.c["id", "provider_charge_id", "amount_captured", "currency", "state"],
-        literal(True) if end is None else when < end - lag,
+        when,
     ).where(payments.c.merchant_id == merchant_id, payments.c.amount_captured > 0, ~IS_SETTLED)
     query = query.where(charge.in_(unlisted.correlate(None)), *within(when, start, end))
     query = query.order_by(payments.c.position + 0)  # or SQLite would walk that index instead
@@ -146,7 +145,7 @@ async def unlisted_captures(
 
 
 async def unlisted_parts(
-    database: Database, merchant_id: str, start: Instant | None, end: Instant, lag: int
+    database: Database, merchant_id: str, start: Instant | None, end: Instant
 ) -> AsyncIterator[Unlisted]:
     """The same for refunds, chargebacks and their reversals."""
     kind = case(LINE_FOR, value=postings.c.movement)
@@ -166,7 +165,7 @@ async def unlisted_parts(
         .subquery()
     )
     ids, words = own.c["subject", "id", "provider_charge_id"], own.c["currency", "kind"]
-    query = select(*ids, func.sum(own.c.amount), *words, func.max(own.c.created_at) < end - lag)
+    query = select(*ids, func.sum(own.c.amount), *words, func.max(own.c.created_at))
     async with database.snapshot() as snapshot:
         async for row in snapshot.stream(query.group_by(*ids, *words)):
             yield _unlisted(row)
@@ -190,4 +189,4 @@ def _owner(table: Table) -> ColumnElement[bool]:
 
 
 def _unlisted(row: Row) -> Unlisted:
-    return Unlisted(row[0], row[1], row[2], int(row[3]), row[4], row[5], bool(row[6]))
+    return Unlisted(row[0], row[1], row[2], int(row[3]), row[4], row[5], row[6])

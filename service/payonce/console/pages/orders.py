@@ -10,8 +10,8 @@ from payonce.commerce.kinds import KINDS
 from payonce.console.pages.commerce import MAX_ROWS, timeline_of
 from payonce.console.routing import page
 from payonce.console.visit import PAGE_ROWS, Answer, Visit
-from payonce.store import inquiries
 from payonce.store.paging import Window
+from payonce.store.payouts import payouts_of
 from payonce_model.commerce.order_records import Approval, Cancellation, Fulfilment, Order, Return
 from payonce_model.commerce.pools import Balance
 from payonce_model.commerce.records import Record
@@ -72,7 +72,7 @@ async def show_order(visit: Visit) -> Answer:
         fulfilments=views[Fulfilment.noun],
         holds=_holds(order),
         is_disputed=order.card is not None and order.card.is_disputed,
-        payouts=await inquiries.payouts_of(database, merchant.id, payment) if payment else [],
+        payouts=await payouts_of(database, merchant.id, payment) if payment else [],
         moments=moments,
         is_trail_cut=is_cut,
     )

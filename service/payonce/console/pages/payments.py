@@ -11,6 +11,7 @@ from payonce.errors import not_found
 from payonce.store import cases, inquiries, ledger, payments, receipts
 from payonce.store.paging import Window
 from payonce.store.payments import AuditEntryView
+from payonce.store.payouts import payouts_of
 from payonce.views import payment_view
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
@@ -75,7 +76,7 @@ async def payment_page(visit: Visit, status: int = 200, notice: Notice | None = 
         diagram=draw(PAYMENT, await inquiries.steps_of(database, merchant_id, payment.id)),
         postings=await ledger.list_postings(database, merchant_id, rows, payment_id=payment.id),
         cases=(await cases.list_cases(database, merchant_id, rows, payment_id=payment.id)).data,
-        payouts=await inquiries.payouts_of(database, merchant_id, payment),
+        payouts=await payouts_of(database, merchant_id, payment),
         **_offers(payment),
     )
 

@@ -59,13 +59,13 @@ async def _payments(visit: Visit, text: str) -> list[Hit]:
 
 
 async def _parts(visit: Visit, text: str) -> list[Hit]:
-    asked = visit.database, visit.merchant_id, Window(PAGE_ROWS)
+    database, merchant_id, window = visit.database, visit.merchant_id, Window(PAGE_ROWS)
     found: list[tuple[str, RefundView | DisputeView]] = []
     for wanted in ({"id": text}, {"provider_id": text}):
-        found += [("Refund", each) for each in (await payments.list_refunds(*asked, **wanted)).data]
-        found += [
-            ("Dispute", each) for each in (await payments.list_disputes(*asked, **wanted)).data
-        ]
+        refunds = await payments.list_refunds(database, merchant_id, window, **wanted)
+        disputes = await payments.list_disputes(database, merchant_id, window, **wanted)
+        found += [("Refund", each) for each in refunds.data]
+        found += [("Dispute", each) for each in disputes.data]
     return [
         Hit(noun, part.id, words(part.state), link(f"/payments/{part.payment_id}"))
         for noun, part in found
@@ -73,11 +73,11 @@ async def _parts(visit: Visit, text: str) -> list[Hit]:
 
 
 async def _cases(visit: Visit, text: str) -> list[Hit]:
-    asked = visit.database, visit.merchant_id, Window(PAGE_ROWS)
+    database, merchant_id, window = visit.database, visit.merchant_id, Window(PAGE_ROWS)
     return [
         Hit("Case", case.id, case.summary, link(f"/cases/{case.id}"))
         for wanted in ({"id": text}, {"provider_id": text})
-        for case in (await cases.list_cases(*asked, **wanted)).data
+        for case in (await cases.list_cases(database, merchant_id, window, **wanted)).data
     ]
 
 
