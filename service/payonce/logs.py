@@ -4,10 +4,12 @@ import logging
 import sys
 from contextlib import suppress
 from datetime import UTC, datetime
+from random import getrandbits
 from typing import Any
 
 import msgspec
 import structlog
+from structlog.contextvars import bind_contextvars
 from structlog.typing import EventDict
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
@@ -38,6 +40,28 @@ class _Bridge(logging.Handler):
 
 def _render(logger: Any, level: str, event: EventDict) -> str:
     return _encode({"timestamp": datetime.now(UTC), "level": level, **event}).decode() + "\n"
+
+
+def begin_request() -> str:
+    """Gives the id that every line logged for this request will carry."""
+    request_id = f"req_{getrandbits(96):024x}"
+    bind_contextvars(request_id=request_id)
+    return request_id
+
+
+def log_request(
+    method: str, route: str, status: int, seconds: float, merchant: str | None, actor: str | None
+) -> None:
+    """Logs the route and not the path or the body, which hold what users wrote."""
+    structlog.get_logger().info(
+        "request",
+        method=method,
+        route=route,
+        status=status,
+        milliseconds=round(1000 * seconds),
+        merchant=merchant,
+        actor=actor,
+    )
 
 
 def configure_logging() -> None:

@@ -18,7 +18,8 @@ from payonce.database.port import Database, Unavailable
 from payonce.engine.idempotency import Caller, Reply, Ticket
 from payonce.engine.loop import Engine
 from payonce.errors import Problem, invalid_request, not_found
-from payonce.store import accounts
+from payonce.identifiers import random_ids
+from payonce.store import accounts, actions
 from payonce.store.accounts import Role
 from payonce.wiring import Service
 
@@ -79,11 +80,24 @@ class Exchange:
         if key.mode is not merchant.mode:
             detail = f"This is a {key.mode} key, and its merchant is in {merchant.mode} mode."
             raise Problem(401, "unauthorized", detail)
+        # Before the role is checked, so that the log says whose request was refused.
+        self.caller, self.role = Caller(merchant, key.id), key.role
         if not key.role.covers(needed):
             raise Problem(
                 403, "forbidden", f"This needs the {needed} role; the key has {key.role}."
             )
-        self.caller, self.role = Caller(merchant, key.id), key.role
+
+    async def record(self, object_id: str, action: str) -> None:
+        """Before the work, so that a crash cannot leave a change without its key."""
+        await actions.record_action(
+            self.database,
+            self.merchant_id,
+            object_id=object_id,
+            form_key=random_ids(self.engine.clock)("act"),
+            action=action,
+            actor=self.caller.actor,
+            created_at=self.engine.clock(),
+        )
 
     async def parse(self, body: Any, query: Any) -> None:
         if body is not None:

@@ -1,31 +1,26 @@
 """What happens around every handler: admission, parsing, the key, the log and the response."""
 
 from functools import partial
-from random import getrandbits
 from time import perf_counter
 from typing import Any
 
-import structlog
 from litestar import Request
 from litestar.handlers import HTTPRouteHandler
 from litestar.types import ASGIApp, Receive, Scope, Send
-from structlog.contextvars import bind_contextvars
 
 from payonce.api.exchange import Exchange
 from payonce.api.metrics import latency_of
 from payonce.api.operations import KeyUse, Operation, Route
 from payonce.api.problems import PROBLEM_JSON, answer_for
 from payonce.engine.idempotency import Reply, run_once
-
-log = structlog.get_logger()
+from payonce.logs import begin_request, log_request
 
 
 def to_litestar(route: Route) -> HTTPRouteHandler:
     operation = route.operation
 
     async def handle(request: Request[Any, Any, Any]) -> ASGIApp:
-        started, request_id = perf_counter(), f"req_{getrandbits(96):024x}"
-        bind_contextvars(request_id=request_id)
+        started, request_id = perf_counter(), begin_request()
         exchange = Exchange(request)
         headers: dict[str, str] = {}
         try:
@@ -70,21 +65,13 @@ async def _parse_and_answer(route: Route, exchange: Exchange) -> Reply:
 
 
 def _record(operation: Operation, exchange: Exchange, reply: Reply, seconds: float) -> None:
-    """Logs the route and not the path or the body, which hold what users wrote."""
     caller = getattr(exchange, "caller", None)
     if caller:
         latency = latency_of(caller.merchant.id, operation.method, operation.path, reply.status)
         latency.observe(seconds)
     if operation.method != "GET" and not reply.replayed:
-        log.info(
-            "request",
-            method=operation.method,
-            route=operation.path,
-            status=reply.status,
-            milliseconds=round(1000 * seconds),
-            merchant=caller and caller.merchant.id,
-            actor=caller and caller.actor,
-        )
+        who = (caller.merchant.id, caller.actor) if caller else (None, None)
+        log_request(operation.method, operation.path, reply.status, seconds, *who)
 
 
 async def _send(

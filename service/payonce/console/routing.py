@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any, Literal, TypeAlias
 
 import structlog
@@ -21,6 +22,7 @@ from payonce.console.visit import (
 )
 from payonce.database.port import Unavailable
 from payonce.errors import Problem
+from payonce.logs import begin_request, log_request
 from payonce.store.accounts import Role
 
 MAX_FORM_BYTES = 64 << 10
@@ -57,13 +59,18 @@ def page(
 
 def to_litestar(site: Site, page: Page) -> HTTPRouteHandler:
     async def handle(request: Request[Any, Any, Any]) -> Response[Any]:
+        started, request_id = perf_counter(), begin_request()
         visit = Visit(site, request)
         try:
             answer = await _answer(page, visit)
         except Exception as error:
             problem = _as_problem(page, error)
             answer = visit.render("problem", problem.status, problem=problem)
-        answer.headers = HEADERS | answer.headers
+        answer.headers = HEADERS | {"X-Request-Id": request_id} | answer.headers
+        if page.method == "POST":
+            who = (visit.merchant_id, visit.caller.actor) if visit.key else (None, None)
+            status, seconds = answer.status_code or 200, perf_counter() - started
+            log_request(page.method, ROOT + page.path, status, seconds, *who)
         return answer
 
     return HTTPRouteHandler(

@@ -12,7 +12,7 @@ from payonce.providers.lines import SettlementLine
 from payonce.providers.port import IncompleteListing, Provider, Settling
 from payonce.reconciliation.loading import Listing
 from payonce.reconciliation.report import Run
-from payonce.reconciliation.run import DEFAULT_LAG_HOURS, Watcher, reconcile
+from payonce.reconciliation.run import DEFAULT_LAG_HOURS, OnStart, Watcher, reconcile
 from payonce.reconciliation.settlement import Reading
 
 FORMAT = "provider_api"
@@ -28,6 +28,7 @@ async def reconcile_with_provider(
     end: datetime | None = None,
     lag_hours: int = DEFAULT_LAG_HOURS,
     watch: Watcher = lambda run: None,
+    on_start: OnStart | None = None,
 ) -> Run:
     if not isinstance(provider, Settling):
         raise invalid_request("This provider's API lists no settlement lines. Use its files.")
@@ -50,6 +51,7 @@ async def reconcile_with_provider(
             end=end,
             lag_hours=lag_hours,
             watch=watch,
+            on_start=on_start,
         )
 
 

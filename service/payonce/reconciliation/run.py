@@ -3,7 +3,7 @@
 It is safe to repeat, after a crash or beside another run: every write is keyed by what it is about.
 """
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -36,6 +36,8 @@ DEFAULT_LAG_HOURS = 72
 MAX_LAG_HOURS = 9999
 
 Watcher = Callable[[Run], None]
+# Is given the id of a run before the run does anything.
+OnStart = Callable[[str], Awaitable[None]]
 
 
 async def reconcile(
@@ -48,12 +50,16 @@ async def reconcile(
     end: datetime | None = None,
     lag_hours: int = DEFAULT_LAG_HOURS,
     watch: Watcher = lambda run: None,
+    on_start: OnStart | None = None,
 ) -> Run:
     """`watch` is called as the run's progress changes; the first time, as soon as it is saved."""
     if start and end and start >= end:
         raise invalid_request("`from` must be earlier than `to`.")
     began = to_datetime(clock())
-    run = Run(random_ids(clock)("run"), start, end, lag_hours, began, began)
+    run_id = random_ids(clock)("run")
+    run = Run(run_id, start, end, lag_hours, began, began)
+    if on_start:
+        await on_start(run_id)
     await history.save(database, merchant_id, run, clock)
     watch(run)
     try:

@@ -1,4 +1,4 @@
-"""Who asked for what in the console, for objects that have no audit trail of their own."""
+"""Who asked for what, for objects that have no audit trail of their own."""
 
 from datetime import datetime
 

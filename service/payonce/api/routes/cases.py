@@ -53,4 +53,7 @@ async def resolve(exchange: Exchange) -> CaseView:
     """Close a case with your name and a note. This moves no money and frees no reservation."""
     body = exchange.body(CaseResolution)
     resolution = Resolution(exchange.path("case_id"), body.name, body.note)
+    case = await load_case(exchange.engine, exchange.caller, resolution.case_id)
+    if case.state == "open":
+        await exchange.record(case.id, "Resolution sent")
     return await resolve_case(exchange.engine, exchange.caller, resolution)

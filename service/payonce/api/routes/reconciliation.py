@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 
 from msgspec import Meta
@@ -42,6 +43,7 @@ async def reconcile(exchange: Exchange) -> Run:
         start=query.start,
         end=query.end,
         lag_hours=query.lag_hours,
+        on_start=partial(exchange.record, action="Started"),
     )
 
 
@@ -65,6 +67,7 @@ async def reconcile_from_provider(exchange: Exchange) -> Run:
         start=query.start,
         end=query.end,
         lag_hours=query.lag_hours,
+        on_start=partial(exchange.record, action="Started"),
     )
 
 
