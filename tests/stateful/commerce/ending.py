@@ -1,0 +1,50 @@
+"""After the payments have settled: every order must have too, and the audit must be clean."""
+
+from functools import partial
+from unittest.mock import patch
+
+from sqlalchemy import select
+
+from payonce.audit.run import audit_database
+from payonce.store import tables
+from payonce_spec.invariants import broken_by
+from tests.stateful.commerce.checks import Audited, Settled
+from tests.stateful.ending import end_run, let_time_pass
+
+
+def close_shop(shop):
+    inspector = shop.witness
+    end_run(shop)
+    for order in shop.shelves.all("order"):
+        if order.case_id:
+            shop.begin("A", f"/orders/{order.id}/retry-refund")
+            shop.open_all()
+    let_time_pass(shop)
+    for order in shop.shelves.all("order"):
+        inspector.judge(_settled(shop, order))
+    inspector.judge(Audited(_findings(shop)))
+    inspector.raise_failure()
+    for row in shop.run(shop.database.query(select(tables.record_entries))):
+        noun = shop.shelves.records[row["object_id"]].noun
+        inspector.count("edge", (noun, row["from_state"], row["to_state"]))
+
+
+def _settled(shop, order):
+    listed = [shop.network.books_of(each) for each in shop.witness.payments_of(order)]
+    captured = sum(charge.amount_captured or 0 for books in listed for charge in books.charges)
+    # A refund that bounced was given back, and is now the payment's debt.
+    given_back = sum(
+        part.amount
+        for books in listed
+        for part in (*books.refunds, *books.disputes)
+        if part.status in ("succeeded", "returned", "lost")
+    )
+    return Settled(shop.witness.sale(order), captured, given_back)
+
+
+def _findings(shop):
+    found = []
+    counting = partial(broken_by, premises_met=shop.witness.premises)
+    with patch("payonce.audit.records.broken_by", counting):
+        shop.run(audit_database(shop.database, None, shop.loop.now(), lambda _, f: found.append(f)))
+    return tuple(found)

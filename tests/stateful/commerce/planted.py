@@ -1,0 +1,110 @@
+"""Faults that checkouts really have, each as a small edit to ours. Most check, and then act."""
+
+from tests.stateful.planted import plant
+
+MODEL, WRITING = "payonce_model.commerce.", "payonce.commerce.writing:"
+
+
+def _balance_from_load(prefix):
+    """The balance that was loaded is written back, less what was taken."""
+    return (
+        WRITING + "writes_of",
+        "yield _balance(",
+        f"if each.startswith('{prefix}') and draft.loaded.get((Balance, each)):\n"
+        "    clause = _updating(balances).values({n: bindparam(n) for n in BUCKETS})\n"
+        "    this = {'merchant': merchant_id, 'this_id': each}\n"
+        "    yield Statement(clause), this | asdict(draft.balance(each))\n"
+        "    continue\n"
+        "yield _balance(",
+    )
+
+
+def _unguarded(noun):
+    """A record that was only read need not be unchanged at the commit."""
+    return (
+        WRITING + "_record",
+        "return _GUARD_RECORD,",
+        "loose = Statement(_GUARD_RECORD.clause)\n"
+        f"return loose if record.noun == '{noun}' else _GUARD_RECORD,",
+    )
+
+
+PLANTED = [
+    plant(
+        "cap_checked_only_at_load", "a_promotion_stays_within_its_caps", _balance_from_load("promo")
+    ),
+    plant("stock_checked_only_at_load", "postings_explain_the_balance", _balance_from_load("prod")),
+    plant(
+        "wallet_checked_only_at_load",
+        "postings_explain_the_balance",
+        _balance_from_load("wal"),
+        _unguarded("wallet"),
+        (MODEL + "wallets:move", "draft.revise(wallet,", "(wallet,"),
+    ),
+    plant(
+        "price_checked_only_at_load", "a_checkout_is_right_when_it_commits", _unguarded("product")
+    ),
+    plant(
+        "approval_not_checked_in_the_commit",
+        "a_checkout_is_right_when_it_commits an_order_has_one_live_payment",
+        (
+            WRITING + "_record",
+            "return _UPDATE_RECORD,",
+            "if record.noun == 'order' and record.approval_id != loaded.approval_id:\n"
+            "    named = {name: bindparam(name) for name in values}\n"
+            "    return Statement(_updating(records).values(named)), values | this\n"
+            "return _UPDATE_RECORD,",
+        ),
+    ),
+    plant(
+        "approval_outlives_an_edit",
+        "only_what_was_approved_is_paid a_checkout_is_right_when_it_commits",
+        (
+            MODEL + "checkout:check_out",
+            "orders.approved_lines(draft, order, approval)",
+            "order.lines",
+        ),
+    ),
+    plant(
+        "holds_released_while_unknown",
+        "holds_last_as_long_as_the_payment_is_open a_promotion_stays_within_its_caps",
+        (
+            MODEL + "aftersales:accept_cancellation",
+            "following.follow(draft, order,",
+            "following._end_holds(draft, order, Flow.RELEASE)\nfollowing.follow(draft, order,",
+        ),
+    ),
+    plant(
+        "late_charge_is_kept",
+        "repayments_add_up",
+        (MODEL + "following:_end_checkout", "if payment.is_ended:", "if not payment.is_open:"),
+    ),
+    plant(
+        "refunded_twice",
+        "an_order_refunds_once",
+        (
+            MODEL + "order_records:Order.left_to_refund",
+            "self.card.covered",
+            "self.card.paid_back",
+        ),
+    ),
+    plant(
+        "the_last_one_is_refused",
+        "a_refusal_has_a_reason",
+        (MODEL + "draft:Draft.take", ".free < portion.amount", ".free <= portion.amount"),
+    ),
+]
+
+# Where each is looked for, since finding the scene by chance takes dozens of runs.
+SCENES = {
+    "cap_checked_only_at_load": "last_use",
+    "stock_checked_only_at_load": "last_stock",
+    "wallet_checked_only_at_load": "one_wallet",
+    "price_checked_only_at_load": "price",
+    "approval_not_checked_in_the_commit": "edit",
+    "approval_outlives_an_edit": "edit",
+    "holds_released_while_unknown": "canceled_while_unknown",
+    "late_charge_is_kept": "charge_wins",
+    "refunded_twice": "repaying",
+    "the_last_one_is_refused": "last_stock",
+}
