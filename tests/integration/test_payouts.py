@@ -209,6 +209,9 @@ def test_the_audit_finds_damage(world, damage, check):
     upload(world, itemized(world, *paid_out(world)))
     upload(world, statement(today(world), (4150, FIRST)))
     with closing(sqlite3.connect(world.service.database.path)) as connection, connection:
+        triggers = connection.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")
+        for (name,) in triggers.fetchall():
+            connection.execute(f"DROP TRIGGER {name}")
         connection.execute(damage)
     assert check in {finding.check for finding in audit(world)[0]}
 
