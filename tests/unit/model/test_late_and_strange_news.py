@@ -6,51 +6,13 @@ import pytest
 
 from payonce_model.effects import Resolution
 from payonce_model.instants import DAY
-from payonce_model.money import Money
-from payonce_model.payments.calls import Done, LookUp, Send, Unknown
-from payonce_model.payments.decide import decide
-from payonce_model.payments.inputs import Answered, Notified, RequestRefund, Sync, Tick
-from payonce_model.payments.observations import ChargeSeen, ChargeStatus, Unrecognized
+from payonce_model.payments.inputs import Notified, RequestRefund, Sync
+from payonce_model.payments.observations import Unrecognized
 from payonce_model.payments.schedule import due_at
-from tests.support.changes import NOW, POLICY, creating
+from tests.support.story import PAID, Story
 
-NO_FEE = ChargeSeen("pay_1", "pi_1", ChargeStatus.CAPTURED, 1000, "USD", 1000, settlement_id="ch_1")
-PAID = replace(NO_FEE, fee=Money(55, "EUR"))
+NO_FEE = replace(PAID, fee=None)
 FROZEN = Unrecognized("pay_1", "pi_1", "pi_1", "intent pi_1 is 'frozen'")
-
-
-class Story:
-    def __init__(self, *first_reply):
-        self.now, self.change = NOW, creating("pay_1")
-        self.postings, self.cases = [], []
-        self.answer(*first_reply)
-
-    @property
-    def payment(self):
-        return self.change.payment
-
-    def take(self, input):
-        self.change = decide(self.payment, input, self.now, POLICY)
-        self.postings += [(p.movement, p.amount, p.currency) for p in self.change.postings]
-        self.cases += [case.kind for case in self.change.cases]
-
-    def answer(self, *reports):
-        self.take(Answered(self.change.call, Done(reports)))
-
-    def run(self, duration, *listing):
-        """Every look-up gives this listing, and no send is answered. Returns how many were made."""
-        end, look_ups = self.now + duration, 0
-        while self.change.call or (due_at(self.payment) or end) < end:
-            if isinstance(self.change.call, LookUp):
-                look_ups += 1
-                self.answer(*listing)
-            elif isinstance(self.change.call, Send):
-                self.take(Answered(self.change.call, Unknown("no answer")))
-            else:
-                self.now = max(self.now, due_at(self.payment))
-                self.take(Tick())
-        self.now = end
-        return look_ups
 
 
 def test_a_late_fee_is_looked_up_and_booked_once_in_its_own_currency():

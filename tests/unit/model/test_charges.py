@@ -1,0 +1,228 @@
+"""What the provider's word about a charge does, and what a merchant may ask of it."""
+
+import pytest
+
+from payonce_model.instants import DAY, HOUR, SECOND
+from payonce_model.payments.calls import CaptureMode, NotProcessed
+from payonce_model.payments.inputs import Cancel, Capture, Confirm
+from payonce_model.payments.observations import NextAction
+from payonce_model.payments.schedule import due_at
+from tests.support.story import PAID, TWO_STEP, Story, charge, refund
+
+CHALLENGE = charge("requires_action", next_action=NextAction("redirect", "https://bank.test"))
+
+
+def authorized(**options):
+    return Story(charge("authorized"), capture=CaptureMode.MANUAL, **options)
+
+
+def kinds_sent(story):
+    return [request.kind for request in story.sent]
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "outcome", "state", "reason"),
+    [
+        ("pending", "pending", "no_op", "processing", None),
+        ("pending", "created", "no_op", "processing", None),
+        ("pending", "requires_action", "applied", "requires_action", None),
+        ("pending", "authorized", "applied", "authorized", None),
+        ("pending", "captured", "applied", "succeeded", None),
+        ("pending", "declined", "applied", "failed", "declined"),
+        ("pending", "canceled", "applied", "canceled", "canceled_at_provider"),
+        ("requires_action", "requires_action", "no_op", "requires_action", None),
+        ("requires_action", "pending", "applied", "processing", None),
+        ("authorized", "pending", "ignored_out_of_order", "authorized", None),
+        ("authorized", "declined", "applied", "canceled", "declined"),
+        ("captured", "captured", "no_op", "succeeded", None),
+        ("captured", "pending", "ignored_out_of_order", "succeeded", None),
+        ("declined", "canceled", "no_op", "failed", "declined"),
+        ("declined", "pending", "ignored_out_of_order", "failed", "declined"),
+    ],
+)
+def test_news_of_a_charge(first, then, outcome, state, reason):
+    story = Story(charge(first))
+
+    assert story.notify(charge(then)) == outcome
+    assert (story.payment.state, story.payment.failure_reason) == (state, reason)
+    assert story.postings == [("capture", 1000, "USD")] * (state == "succeeded")
+    assert story.events == [f"payment.{state}"] * (outcome == "applied")
+    noted = {"applied": ["transition"], "no_op": []}.get(outcome, ["transition_ignored"])
+    assert (story.trail, story.payment.operations) == (["webhook_received", *noted], ())
+
+
+@pytest.mark.parametrize("status", ["declined", "canceled"])
+def test_the_providers_reason_is_kept(status):
+    assert Story(charge(status, failure_reason="stolen")).payment.failure_reason == "stolen"
+
+
+@pytest.mark.parametrize(
+    ("status", "patience", "state", "reason"),
+    [
+        ("requires_action", HOUR, "failed", "authentication_abandoned"),
+        ("authorized", 7 * DAY, "canceled", "authorization_expired"),
+        ("pending", 14 * DAY, "failed", "pending_too_long"),
+    ],
+)
+def test_a_waiting_charge_is_fenced_at_its_deadline(status, patience, state, reason):
+    story = Story(charge(status))
+    story.now += patience - 1
+    story.look_up(charge(status))
+    assert story.payment.pending_action is None
+
+    assert story.wait() == 1
+    assert (story.payment.is_open, story.trail) == (True, ["fence_started", "attempt_started"])
+    story.answer(charge("canceled"))
+    assert (story.payment.state, story.payment.failure_reason) == (state, reason)
+    assert (story.payment.pending_action, due_at(story.payment)) == (None, None)
+
+
+@pytest.mark.parametrize("last", [PAID, charge("canceled")])
+@pytest.mark.parametrize("is_canceled", [True, False])
+def test_a_finished_payment_waits_for_nothing(last, is_canceled):
+    story = Story(CHALLENGE)
+    if is_canceled:
+        story.take(Cancel())
+    story.notify(last)
+    payment = story.payment
+
+    assert (payment.next_action, payment.pending_action, due_at(payment)) == (None, None, None)
+    assert payment.charge_status == last.status
+    assert story.refusal(Cancel()) == "illegal_transition"
+
+
+def test_a_challenge_is_shown_until_the_customer_is_back():
+    story = Story(CHALLENGE)
+    assert story.payment.next_action == CHALLENGE.next_action
+    newer = charge("requires_action", next_action=NextAction("redirect", "https://other.test"))
+    story.notify(newer)
+    story.notify(charge("requires_action"))
+    assert story.payment.next_action == newer.next_action
+
+    story.take(Confirm())
+    assert (story.payment.state, story.payment.next_action) == ("processing", None)
+    assert story.notify(CHALLENGE) == "ignored_out_of_order"
+    story.take(Confirm())
+    story.notify(charge("pending"))
+    assert (kinds_sent(story), story.payment.operations) == (["charge", "confirm"], ())
+    assert story.refusal(Confirm()) == "illegal_transition"
+
+
+def test_a_confirm_may_be_answered_by_a_further_challenge():
+    story = Story(CHALLENGE)
+    story.take(Confirm())
+    story.answer(CHALLENGE)
+
+    assert (story.payment.state, story.payment.operations) == ("requires_action", ())
+
+
+@pytest.mark.parametrize("result", [PAID, charge("pending"), charge("authorized")])
+def test_one_confirm_is_allowed_after_the_webhook_has_beaten_the_browser(result):
+    story = Story(CHALLENGE)
+    story.notify(result)
+    story.take(Confirm())
+
+    assert (story.trail, story.payment.next_action) == (["requested"], None)
+    assert story.refusal(Confirm()) == "illegal_transition"
+
+
+def test_a_stopped_or_ended_payment_cannot_be_confirmed():
+    story = Story(CHALLENGE)
+    story.take(Cancel())
+    assert story.trail == ["requested", "fence_started", "attempt_started"]
+    assert story.refusal(Confirm()) == "illegal_transition"
+
+    story.notify(charge("canceled"))
+    assert story.refusal(Confirm()) == "illegal_transition"
+
+
+def test_a_challenge_that_nobody_is_there_to_answer_is_fenced():
+    story = Story(CHALLENGE, off_session=True)
+    story.answer(charge("canceled"))
+
+    assert story.payment.failure_reason == "authentication_required"
+
+
+def test_a_decline_that_is_not_final_fails_only_after_its_fence():
+    story = Story(charge("created"), policy=TWO_STEP)
+    declined = charge("declined", failure_reason="stolen")
+
+    assert [story.notify(declined), story.notify(declined)] == ["applied", "no_op"]
+    assert [request.key for request in story.sent] == ["pay_1:create:1", "pay_1", "pay_1:cancel:2"]
+    assert [operation.kind for operation in story.payment.operations] == ["cancel"]
+    story.notify(charge("canceled"))
+    assert (story.payment.state, story.payment.failure_reason) == ("failed", "stolen")
+
+
+def test_an_old_decline_does_not_release_a_hold():
+    assert authorized(policy=TWO_STEP).notify(charge("declined")) == "ignored_out_of_order"
+
+
+def test_both_steps_of_a_charge_share_one_window():
+    story = Story(policy=TWO_STEP)
+    story.now += story.policy.resend_window
+    story.answer(charge("created"))
+
+    assert kinds_sent(story) == ["create", "cancel"]
+
+
+@pytest.mark.parametrize(("asked", "taken"), [(None, 1000), (1000, 1000), (1, 1)])
+def test_a_capture_takes_what_was_asked_once(asked, taken):
+    story = authorized()
+    for wrong in (0, 1001):
+        assert story.refusal(Capture(wrong)) == "capture_exceeds_authorization"
+    story.take(Capture(asked))
+    assert (story.sent[-1].amount, story.trail) == (taken, ["requested", "attempt_started"])
+    assert story.refusal(Capture()) == "illegal_transition"
+
+    story.answer(charge("captured"))
+    assert story.notify(charge("captured", amount_captured=taken)) == "no_op"
+    assert story.postings == [("capture", taken, "USD")]
+    assert story.refusal(Capture()) == "illegal_transition"
+
+
+@pytest.mark.parametrize(("taken", "booked"), [(600, 600), (1000, 1000), (1001, 0), (0, 0)])
+def test_a_capture_made_at_the_provider_is_believed_within_the_hold(taken, booked):
+    story = authorized()
+    story.look_up(charge("captured", amount_captured=taken))
+
+    assert story.payment.amount_captured == booked
+
+
+def test_a_webhook_alone_does_not_set_the_amount_captured():
+    story = authorized()
+    story.notify(charge("captured", amount_captured=600), charge("captured", amount_captured=500))
+
+    assert story.payment.amount_captured == 500
+
+
+@pytest.mark.parametrize("next_input", ["capture", "news"])
+def test_a_rejected_capture_keeps_the_hold_and_says_why_until_the_next(next_input):
+    story = authorized()
+    story.take(Capture())
+    story.meet(NotProcessed("400", "frozen"))
+    assert story.payment.state == "authorized"
+    assert story.payment.failure_reason == "capture_failed:frozen"
+
+    story.take(Capture()) if next_input == "capture" else story.answer(PAID)
+    assert story.payment.failure_reason is None
+
+
+def test_a_charge_seen_without_its_refunds_is_old_news_unless_it_brings_the_fee():
+    story = Story(charge("captured"))
+    story.look_up(refund("succeeded", 1))
+
+    assert story.notify(charge("captured")) == "ignored_out_of_order"
+    assert story.notify(charge("captured", amount_refunded=1)) == "no_op"
+    assert [story.notify(PAID), story.notify(PAID)] == ["applied", "ignored_out_of_order"]
+
+
+def test_look_ups_double_up_to_six_hours_and_start_again_on_news():
+    story, waits = Story(charge("pending")), []
+    for _ in range(17):
+        waits.append(story.wait())
+        story.answer(charge("pending"))
+    assert waits == [min(SECOND * 2**number, 6 * HOUR) for number in range(17)]
+
+    story.notify(charge("authorized"))
+    assert story.wait() == SECOND
