@@ -1,6 +1,8 @@
 """Parts of requests that several routes share. Unknown fields are refused everywhere."""
 
+from functools import cache
 from typing import Annotated, Any
+from zoneinfo import available_timezones
 
 from msgspec import Meta, Struct, field
 
@@ -54,3 +56,14 @@ def currency(text: str) -> str:
         return currency_code(text)
     except ValueError as error:
         raise invalid_request(f"{error} - at `$.currency`") from None
+
+
+def check_time_zone(name: str) -> None:
+    if name not in _zones():
+        raise ValueError("`time_zone` is not an IANA name, such as Europe/Paris")
+
+
+@cache
+def _zones() -> set[str]:
+    """`localtime` is whatever each machine is set to."""
+    return available_timezones() - {"localtime"}

@@ -16,7 +16,7 @@ from payonce.store.tables import balances, events
 from payonce_model.instants import DAY, HOUR
 from payonce_spec.invariants import check
 from payonce_spec.invariants.budgets import Step, Tally
-from tests.stateful.settlement.auditor import Broken
+from tests.stateful.campaign import Broken
 from tests.stateful.witness import MERCHANT
 
 LIMIT = 10

@@ -6,9 +6,10 @@ from itertools import pairwise
 
 from payonce.database.port import Statement
 from payonce.store import tables
-from payonce_spec.invariants import Violation, check
+from payonce_spec.invariants import check
 from payonce_spec.invariants.books import Announcement, Posting
 from payonce_spec.invariants.payouts import PaidOut
+from tests.stateful.campaign import Broken
 from tests.stateful.witness import MERCHANT
 
 STRANGER = "stranger"  # in the id of each charge that the sandbox made without us
@@ -24,16 +25,6 @@ CHECKS = (
 )
 _TABLES = ("payouts", "postings", "events", "cases", "bank_entries", "settlement_lines")
 _SELECTS = {name: Statement(getattr(tables, name).select()) for name in _TABLES}
-
-
-class Broken(AssertionError):
-    def __init__(self, name, evidence):
-        super().__init__(f"{name}: {evidence}")
-        self.name = name
-
-
-def name_of(failure):
-    return failure.invariant.name if isinstance(failure, Violation) else failure.name
 
 
 class Auditor:

@@ -1,31 +1,24 @@
 """The machine that closes the day, against the real service and against planted faults."""
 
 import asyncio
-import re
 import shutil
-from collections import defaultdict
-from pathlib import Path
 
 import pytest
 
 from payonce.database.opening import open_database, parse_url
 from payonce.database.sqlite import SqliteDatabase
 from payonce.providers.sandbox import shelf
-from payonce_spec.invariants import INVARIANTS, Violation
+from payonce_spec.invariants import INVARIANTS
 from payonce_spec.invariants.payouts import PaidOut
 from payonce_spec.invariants.stages import BEGINNINGS, MOVES
-from tests.stateful.campaign import run_campaign
-from tests.stateful.settlement.auditor import CHECKS, Broken, name_of
+from tests.stateful.campaign import Campaign, documented_faults
+from tests.stateful.settlement.auditor import CHECKS
 from tests.stateful.settlement.machine import ClosingTheDay
 from tests.stateful.settlement.planted import PLANTED
 from tests.stateful.simulation import DATABASE_FAULTS
 from tests.stateful.stores import SqliteStore
 
-RUNS_PER_SEED, MOST_SEEDS, MOST_RUNS = 10, 10, 100
-MACHINE = {"rules": ClosingTheDay, "steps": 12}
-
 MUST_BE_REACHED = {
-    "rule": {rule.function.__name__ for rule in ClosingTheDay.setup_state().rules},
     "premise": {*CHECKS, *(each.name for each in INVARIANTS if each.subject is PaidOut)},
     "edge": {(None, state) for state in BEGINNINGS["payout"]}
     | {(source, dest) for source, dests in MOVES["payout"].items() for dest in dests},
@@ -34,6 +27,7 @@ MUST_BE_REACHED = {
     "depth": {"requests_interleaved"},
     "movement": {"reserve_held", "reserve_released", "refund_returned", "dispute_opened"},
 }
+CAMPAIGN = Campaign(ClosingTheDay, MUST_BE_REACHED, steps=12, runs_per_seed=10, most_runs=100)
 
 
 class Stores(SqliteStore):
@@ -62,39 +56,19 @@ def stores(tmp_path_factory):
         yield Stores(folder)
 
 
-def unreached(reached):
-    missing = {kind: wanted - reached[kind] for kind, wanted in MUST_BE_REACHED.items()}
-    return {kind: names for kind, names in missing.items() if names}
-
-
 def test_the_day_closes_and_everything_is_reached(stores):
-    reached = defaultdict(set)
-    for seed in range(MOST_SEEDS):
-        run_campaign(stores, seed, RUNS_PER_SEED, reached=reached, **MACHINE)
-        if not unreached(reached):
-            break
-
-    assert unreached(reached) == {}
+    assert CAMPAIGN.try_to_reach_everything(stores) == {}
 
 
 @pytest.mark.parametrize("fault", PLANTED, ids=lambda fault: fault.name)
-def test_the_fault_is_caught(fault, stores, request):
-    for seed in range(request.config.getoption("--seeds")):
-        with fault.applied(), pytest.raises((Violation, Broken)) as found:
-            run_campaign(stores, seed, MOST_RUNS, shrink=False, **MACHINE)
-
-        assert name_of(found.value) in fault.caught_by
+def test_the_fault_is_caught(fault, stores, pytestconfig):
+    CAMPAIGN.assert_catches(fault, stores, pytestconfig)
 
 
 def test_the_evidence_page_names_each_fault_and_what_catches_it():
-    page = (Path(__file__).parents[3] / "docs" / "evidence.md").read_text()
-    section = page.partition("## Closing the day")[2].partition("\n## ")[0]
-
-    assert re.findall(r"^\| `(\w+)` \| `(\w+)` \|$", section, re.MULTILINE) == [
-        (fault.name, fault.caught_by[0]) for fault in PLANTED
-    ]
+    assert documented_faults("Closing the day") == [(f.name, f.caught_by[0]) for f in PLANTED]
 
 
 @pytest.mark.deep
-def test_many_more_days(stores):
-    assert unreached(run_campaign(stores, MOST_SEEDS, 1000, **MACHINE)) == {}
+def test_hunt_with_fresh_seeds(stores, pytestconfig):
+    assert CAMPAIGN.hunt(stores, pytestconfig) == {}

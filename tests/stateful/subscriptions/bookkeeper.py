@@ -12,7 +12,7 @@ from payonce_model.commerce.subscription_records import Renewal, Subscription
 from payonce_model.payments.records import Payment
 from payonce_spec.describing_subscriptions import describe_subscription
 from payonce_spec.invariants import check
-from tests.stateful.settlement.auditor import Broken
+from tests.stateful.campaign import Broken
 
 CHECKS = (
     "the_provider_takes_once_a_period",

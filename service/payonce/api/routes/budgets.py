@@ -1,6 +1,5 @@
-from functools import cache, partial
+from functools import partial
 from typing import Annotated
-from zoneinfo import available_timezones
 
 from msgspec import Meta
 
@@ -8,7 +7,7 @@ from payonce.api.commerce import deciding, listing, showing, trail, transfers
 from payonce.api.exchange import Exchange
 from payonce.api.operations import KeyUse
 from payonce.api.routes.catalogs import DISTRUST
-from payonce.api.shapes import ListQuery, Strict, currency
+from payonce.api.shapes import ListQuery, Strict, check_time_zone, currency
 from payonce.commerce.budget_views import BudgetPeriodView, BudgetView, ReservationView
 from payonce.commerce.loop import Decision
 from payonce.commerce.resets import period_around
@@ -24,12 +23,6 @@ from payonce_model.lifecycles.reservation import ReservationState
 from payonce_model.money import MAX_AMOUNT
 
 
-@cache
-def _zones() -> set[str]:
-    """`localtime` is whatever each machine is set to."""
-    return available_timezones() - {"localtime"}
-
-
 class NewBudget(Strict):
     limit: Amount
     currency: CurrencyText
@@ -39,8 +32,7 @@ class NewBudget(Strict):
 
     def __post_init__(self) -> None:
         self.currency = currency(self.currency)
-        if self.time_zone not in _zones():
-            raise ValueError("`time_zone` is not an IANA name, such as Asia/Tokyo")
+        check_time_zone(self.time_zone)
 
 
 class NewReservation(Strict):

@@ -1,6 +1,5 @@
-from functools import cache, partial
+from functools import partial
 from typing import Annotated, Literal
-from zoneinfo import available_timezones
 
 from msgspec import Meta
 
@@ -8,7 +7,7 @@ from payonce.api.commerce import deciding, listing, showing, trail
 from payonce.api.exchange import Exchange
 from payonce.api.operations import KeyUse
 from payonce.api.routes.payments import NewPayment
-from payonce.api.shapes import ListQuery, Strict, instant
+from payonce.api.shapes import ListQuery, Strict, check_time_zone, instant
 from payonce.commerce.billing_calendar import period_end
 from payonce.commerce.loop import Decision
 from payonce.commerce.subscription_views import RenewalView, SubscriptionView
@@ -21,12 +20,6 @@ from payonce_model.lifecycles.renewal import RenewalState
 from payonce_model.lifecycles.subscription import SubscriptionState
 from payonce_model.money import Money
 from payonce_model.payments.calls import OperationKind
-
-
-@cache
-def _zones() -> set[str]:
-    """`localtime` is whatever each machine is set to."""
-    return available_timezones() - {"localtime"}
 
 
 class NewSubscription(Strict):
@@ -51,8 +44,7 @@ class NewSubscription(Strict):
             description=self.description,
             payment_method=self.payment_method,
         ).currency
-        if self.time_zone not in _zones():
-            raise ValueError("`time_zone` is not an IANA name, such as Europe/Paris")
+        check_time_zone(self.time_zone)
         if self.order_id and self.anchor_at:
             raise ValueError("The anchor is when the order was paid, so leave out `anchor_at`")
 
