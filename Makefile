@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo serve test test-wheel bench lint docs
+.PHONY: install demo serve test test-wheel mutate bench lint docs
 
 install: .venv/.installed
 
@@ -26,6 +26,9 @@ test: install
 # As a stranger would have it: from a wheel, outside the checkout, with the newest dependencies.
 test-wheel: install
 	$(BIN)/python -m tests.installed $(BIN)/uv $(PYTHON)
+
+mutate: install
+	$(BIN)/python -m tests.mutation
 
 bench: install
 	$(BIN)/python -m tests.benchmarks.serving

@@ -108,8 +108,8 @@ class Function:
     def mutants(self):
         for place, (node, line) in enumerate(places(self.tree, self.tree.lineno)):
             for number, edit in enumerate(edits(node)):
-                id = f"{self.name}@{self.digest}#{place}.{number}"
-                yield Mutant(id, self, line, node, edit)
+                name = f"{self.name}@{self.digest}#{place}.{number}"
+                yield Mutant(name, self, line, node, edit)
 
 
 @dataclass

@@ -82,13 +82,13 @@ class Server:
 
     def judge(self, mutant):
         before = self.results.get(mutant.id, {"passed": []})
-        if before.get("by") in self.items:
+        if before.get("by") in self.items:  # and so its file is unchanged
             self.kills[mutant.function.name, before["by"]] += 1
             return
         reaching = [test for test in self.items if reaches(self.tests[test]["reach"], mutant)]
         known = set(before["passed"])
         untried = [test for test in reaching if digest(test) not in known]
-        chosen = self.choose(mutant, untried)
+        chosen = self.choose(mutant, untried, before.get("by", ""))
         status, passed = self.fork(mutant, chosen) if chosen else (0, 0)
         result = {"edit": str(mutant), "passed": [*known, *map(digest, chosen[:passed])]}
         if status:
@@ -102,11 +102,13 @@ class Server:
         if result["outcome"] not in DEAD:
             print(f"{result['outcome']:9} {mutant}", flush=True)
 
-    def choose(self, mutant, tests):
-        """As many as fit in the cap: first the cheap, and those that have killed in this function."""
+    def choose(self, mutant, tests, last_killer):
+        """As many as fit in the cap: first the cheap, and those that have killed nearby."""
         name = mutant.function.name
 
         def price(test):
+            if test.rpartition("@")[0] == last_killer.rpartition("@")[0]:
+                return 0
             return self.tests[test]["seconds"] / (1 + 5 * self.kills[name, test])
 
         chosen, seconds = [], 0

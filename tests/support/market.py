@@ -1,0 +1,104 @@
+"""Commerce decisions committed to a dictionary, for tests of the model alone."""
+
+from dataclasses import astuple
+
+import pytest
+
+from payonce_model.commerce import following, renewing
+from payonce_model.commerce.draft import Draft, Unloaded
+from payonce_model.commerce.order_records import Order
+from payonce_model.commerce.pools import Balance
+from payonce_model.commerce.records import Invalid, NotFound, Record
+from payonce_model.effects import Refusal
+from payonce_model.payments.calls import Done
+from payonce_model.payments.decide import decide
+from payonce_model.payments.inputs import Answered, Sync
+from payonce_model.payments.records import Payment
+from payonce_model.risk import Customer, RiskRules
+from tests.support.changes import NOW, POLICY
+from tests.support.story import charge
+
+
+def refusal(action, *arguments, **options):
+    with pytest.raises((Refusal, Invalid, NotFound)) as raised:
+        action(*arguments, **options)
+    return getattr(raised.value, "code", raised.typename)
+
+
+class Market:
+    def __init__(self):
+        self.now, self.stored, self.open_cases = NOW, {}, {}
+        self.draft = self.change = None
+
+    def __getitem__(self, id):
+        return self.stored[Record, id]
+
+    def all(self, kind):
+        return [record for record in self.stored.values() if isinstance(record, kind)]
+
+    def balance(self, pool_id):
+        """Available, held and spent."""
+        return astuple(self.stored.get((Balance, pool_id), Balance()))[:3]
+
+    @property
+    def payment(self):
+        return self.change.payment
+
+    @property
+    def events(self):
+        return [event.type for event in self.draft.events]
+
+    @property
+    def cases(self):
+        return list(self.open_cases.values())
+
+    def do(self, decision, *arguments, **options):
+        loaded = {}
+        while True:
+            draft = Draft(loaded, self.now, POLICY, RiskRules())
+            try:
+                result = decision(draft, *arguments, **options)
+            except Unloaded as unloaded:
+                for key in unloaded.ids:
+                    absent = Customer(key) if unloaded.source is Customer else None
+                    loaded[unloaded.source, key] = self.stored.get((unloaded.source, key), absent)
+            else:
+                self._commit(draft)
+                return result
+
+    def tell(self, input):
+        """Give the latest payment an input, which its owner follows."""
+        self._keep(decide(self.payment, input, self.now, POLICY))
+        owner = self[self.payment.terms.owner_id]
+        follow = following.follow if isinstance(owner, Order) else renewing.follow
+        self.do(lambda draft: follow(draft, draft.read(Record, owner.id), self.payment))
+
+    def answer(self, *reports):
+        self.tell(Answered(self.change.call, Done(reports)))
+
+    def look_up(self, *listing):
+        self.tell(Sync())
+        self.answer(*listing)
+
+    def charge(self, status="captured"):
+        if self.change.call is None:
+            self.tell(Sync())
+        self.answer(charge(status, payment_id=self.payment.id, amount=self.payment.amount))
+
+    def _keep(self, change):
+        self.change = change
+        self.stored[Payment, change.payment.id] = change.payment
+
+    def _commit(self, draft):
+        self.draft = draft
+        self.stored |= {(Record, record.id): record for record in draft.records.values()}
+        for pool_id, increment in draft.increments.items():
+            before = self.stored.get((Balance, pool_id), Balance())
+            totals = [a + b for a, b in zip(astuple(before), astuple(increment), strict=True)]
+            assert min(totals) >= 0
+            self.stored[Balance, pool_id] = Balance(*totals)
+        self.open_cases |= {case.id: case.kind for case in draft.cases}
+        for resolution in draft.resolutions:
+            del self.open_cases[resolution.case_id]
+        if draft.payment_change:
+            self._keep(draft.payment_change)

@@ -1,0 +1,255 @@
+"""Returns and cancellations: who is repaid, how much, and once."""
+
+import pytest
+
+from payonce_model.commerce import aftersales, following
+from payonce_model.commerce.order_records import Order, Repayment
+from payonce_model.payments import refunds
+from payonce_model.payments.inputs import RequestRefund
+from tests.support.changes import NOW
+from tests.support.market import refusal
+from tests.support.stall import MUG, SALE, Stall, units
+from tests.support.story import dispute, refund
+
+ILLEGAL = "illegal_transition"
+
+
+class Sale(Stall):
+    """Four mugs for 20.00 USD, of which the card pays what a wallet does not."""
+
+    def __init__(self, wallet=0, status="captured", **fields):
+        super().__init__()
+        self.wallet(wallet, **fields)
+        self.promote(rate_off=0, max_redemptions=1)
+        self.order(code="SALE", mug=4)
+        if self.checkout(*["wal"] * bool(wallet)).card:
+            self.charge(status)
+
+    def take_back(self, mugs, id="ret", restock=True):
+        return self.do(aftersales.take_back, "ord", id, units(mug=mugs), restock=restock)
+
+    def ask_to_cancel(self):
+        return self.do(aftersales.request_cancellation, "ord", "can", "too slow")
+
+    def cancel(self):
+        self.ask_to_cancel()
+        return self.do(aftersales.accept_cancellation, "can")
+
+    def ship(self):
+        return self.do(aftersales.ship, "ord", "parcel")
+
+    def refund(self, status):
+        ours, number = self.payment.refunds[-1], len(self.payment.refunds)
+        self.answer(refund(status, ours.amount, number, payment_id=None, refund_id=ours.id))
+
+    def dispute(self, status, amount):
+        self.look_up(dispute(status, amount, payment_id=None))
+
+    def tick(self):
+        self.do(lambda draft: following.pursue(draft, draft.read(Order, "ord")))
+
+    @property
+    def refunded(self):
+        return [each.amount for each in self.payment.refunds]
+
+    @property
+    def fulfilment(self):
+        return self[self["ord"].fulfilment_id]
+
+
+@pytest.mark.parametrize("restock", [True, False])
+def test_each_return_repays_each_tender_its_share(restock):
+    sale = Sale(wallet=400)
+    for mugs, state in ((1, "partially_returned"), (1, "partially_returned"), (2, "returned")):
+        taken = sale.take_back(mugs, f"ret_{len(sale.refunded)}", restock)
+        assert taken.repayments == (Repayment("wal", 100 * mugs), Repayment(None, 400 * mugs))
+        assert (taken.state, taken.amount, taken.customer_id) == ("pending", 500 * mugs, "cus")
+        assert (taken.payment_id, taken.refund_id) == (sale.payment.id, sale.payment.refunds[-1].id)
+        assert (sale["ord"].state, sale["ord"].due_at) == (state, None)
+        sale.refund("succeeded")
+        assert (sale[taken.id].state, sale[taken.id].completed_at) == ("completed", NOW)
+
+    assert (sale.refunded, sale.balance("wal")) == ([400, 400, 800], (400, 0, 0))
+    assert sale.balance(MUG)[0] - 6 == sale["ord"].lines[0].restocked == 4 * restock
+    assert (sale.fulfilment.state, sale["ord"].waiting_ids) == ("canceled", ())
+    assert refusal(sale.take_back, 1) == refusal(sale.ask_to_cancel) == ILLEGAL
+
+
+def test_only_what_was_bought_and_kept_can_be_returned():
+    sale = Sale(wallet=2000)
+    assert (sale.take_back(1).state, sale["ret"].card_mark) == ("completed", 0)
+
+    assert refusal(sale.take_back, 4, "more") == "return_exceeds_order"
+    song = (aftersales.take_back, "ord", "more", units(song=1))
+    assert refusal(sale.do, *song, restock=True) == "Invalid"
+    assert refusal(Sale(status="pending").take_back, 1) == ILLEGAL
+
+
+def test_a_line_that_is_not_named_is_kept():
+    stall = Stall()
+    stall.wallet(1100)
+    stall.order(mug=2, song=1)
+    stall.checkout("wal")
+    taken = stall.do(aftersales.take_back, "ord", "ret", units(song=1), restock=True)
+
+    assert (taken.amount, stall["ord"].state) == (100, "partially_returned")
+
+
+def test_overlapping_returns_each_keep_their_own_refund():
+    sale = Sale()
+    first, second = sale.take_back(1, "first"), sale.take_back(2, "second")
+    sale.refund("pending")
+
+    assert sale.refunded == [500, 1000]
+    assert [sale["first"].refund_id, second.refund_id] == [r.id for r in sale.payment.refunds]
+    assert (first.card_mark, second.card_mark) == (500, 1500)
+
+
+@pytest.mark.parametrize(("direct", "refunded"), [(499, [499, 1]), (500, [500]), (900, [900])])
+def test_a_refund_made_directly_counts_towards_a_return(direct, refunded):
+    sale = Sale()
+    sale.tell(RequestRefund("ref_direct", direct))
+    sale.take_back(1)
+
+    assert sale.refunded == refunded
+
+
+@pytest.mark.parametrize(("end", "refunded"), [("won", [500]), ("lost", [499])])
+def test_a_return_waits_for_a_dispute_and_counts_what_that_paid(end, refunded):
+    sale = Sale()
+    sale.dispute("open", 1)
+    sale.take_back(1)
+    assert (sale.refunded, sale["ord"].due_at, sale.cases) == ([], None, [])
+
+    sale.dispute(end, 1)
+    assert sale["ord"].due_at == NOW
+    sale.tick()
+    sale.refund("succeeded")
+    assert (sale.refunded, sale["ret"].state) == (refunded, "completed")
+
+
+@pytest.mark.parametrize("by_retry", [True, False])
+def test_a_failed_refund_is_a_case_and_is_not_sent_again_unasked(by_retry):
+    sale = Sale()
+    assert refusal(sale.do, following.retry_refund, "ord") == ILLEGAL
+    sale.take_back(1)
+    sale.refund("failed")
+    sale.tick()
+    assert (sale.refunded, sale.cases) == ([500], ["order_refund_failed"])
+
+    if by_retry:
+        sale.do(following.retry_refund, "ord")
+    else:
+        sale.tell(RequestRefund("ref_direct", 500))
+    assert (sale.refunded, sale.cases, sale["ord"].case_id) == ([500, 500], [], None)
+
+
+def test_two_failed_refunds_are_one_case():
+    sale = Sale()
+    sale.take_back(1, "first")
+    sale.take_back(1, "second")
+    for number, ours in enumerate(sale.payment.refunds):
+        sale.look_up(refund("failed", 500, number, payment_id=None, refund_id=ours.id))
+
+    assert (sale.cases, sale["ord"].left_to_refund) == (["order_refund_failed"], 1000)
+
+
+def test_a_failed_refund_that_the_order_did_not_start_is_made_good_without_a_case():
+    sale = Sale()
+    sale.tell(RequestRefund("ref_direct", 500))
+    sale.take_back(1)
+    sale.refund("failed")
+    sale.tick()
+
+    assert (sale.refunded, sale.cases) == ([500, 500], [])
+
+
+def test_a_refund_that_the_payment_refuses_is_a_case(monkeypatch):
+    monkeypatch.setattr(refunds, "MAX_REFUNDS", 0)
+    sale = Sale()
+    sale.take_back(1)
+
+    assert (sale.cases, sale["ord"].due_at) == (["order_refund_failed"], None)
+
+
+def test_a_cancellation_gives_back_all_that_is_kept():
+    sale = Sale(wallet=400)
+    sale.take_back(1, restock=False)
+    canceled = sale.cancel()
+    assert canceled.repayments == (Repayment("wal", 300), Repayment(None, 1200))
+    assert (canceled.state, canceled.accepted_at, canceled.reason) == ("accepted", NOW, "too slow")
+    assert (canceled.payment_id, canceled.customer_id) == (sale.payment.id, "cus")
+
+    assert (sale.refunded, sale.fulfilment.state, sale["ord"].uses) == ([400, 1200], "canceled", ())
+    assert [sale.balance(pool) for pool in (MUG, "wal", SALE)] == [
+        (9, 0, 1),
+        (400, 0, 0),
+        (1, 0, 0),
+    ]
+    assert refusal(sale.do, aftersales.accept_cancellation, "can") == ILLEGAL
+
+
+@pytest.mark.parametrize(("status", "refunded"), [("canceled", []), ("captured", [1600])])
+def test_a_cancellation_waits_for_an_open_payment_and_refunds_it_if_it_won(status, refunded):
+    sale = Sale(wallet=400, status="pending")
+    assert (sale.cancel().state, sale.balance("wal")) == ("accepted", (0, 400, 0))
+
+    sale.charge(status)
+    sale.tick()
+    assert (sale.refunded, sale.balance("wal")) == (refunded, (400, 0, 0))
+    if refunded:
+        assert (sale["can"].state, sale["can"].amount) == ("accepted", 1600)
+        sale.refund("succeeded")
+    assert (sale["can"].state, sale["ord"].state) == ("completed", "canceled")
+
+
+def test_a_cancellation_after_a_failed_checkout_names_no_payment():
+    canceled = Sale(status="declined").cancel()
+
+    assert (canceled.state, canceled.payment_id) == ("completed", None)
+
+
+def test_a_request_to_cancel_holds_the_order_until_it_is_answered():
+    sale, unpaid = Sale(), Sale(status="declined")
+    unpaid.approve()
+    unpaid.ask_to_cancel()
+    sale.ask_to_cancel()
+    for action in (sale.ship, sale.ask_to_cancel, lambda: sale.take_back(1), unpaid.checkout):
+        assert refusal(action) == ILLEGAL
+
+    assert sale.do(aftersales.reject_cancellation, "can").rejected_at == NOW
+    assert refusal(sale.do, aftersales.accept_cancellation, "can") == ILLEGAL
+    assert (sale.ship().tracking, sale.fulfilment.shipped_at) == ("parcel", NOW)
+
+
+def test_only_a_paid_order_ships_and_then_it_is_returned_not_canceled():
+    assert refusal(Sale(status="pending").ship) == ILLEGAL
+    sale = Sale()
+    sale.ship()
+    assert refusal(sale.ship) == refusal(sale.ask_to_cancel) == ILLEGAL
+
+    assert sale.do(aftersales.deliver, "ord").delivered_at == NOW
+    sale.take_back(4)
+    assert sale.fulfilment.state == "delivered"
+
+
+def test_what_an_expired_wallet_paid_comes_back_in_one_that_does_not_expire():
+    sale = Sale(wallet=2000, expires_at=NOW + 1, customer_id="cus")
+    sale.now += 1
+    (heir,) = {sale.take_back(1, name).repayments[0].wallet_id for name in ("first", "second")}
+
+    assert (sale.balance(heir), sale.balance("wal")) == ((1000, 0, 0), (0, 0, 2000))
+    assert (sale[heir].parent_id, sale[heir].customer_id, sale[heir].expires_at) == (
+        "wal",
+        "cus",
+        None,
+    )
+
+
+@pytest.mark.parametrize(("status", "spent"), [("captured", 400), ("declined", 0)])
+def test_a_hold_outlives_its_wallets_expiry_only_if_the_checkout_succeeds(status, spent):
+    sale = Sale(wallet=400, status="pending", expires_at=NOW + 1)
+    sale.now += 1
+    sale.charge(status)
+
+    assert sale.balance("wal") == (0, 0, spent)

@@ -1,0 +1,210 @@
+"""When a subscription is charged, retried, set aside and ended."""
+
+import pytest
+
+from payonce_model.commerce import renewing, subscriptions
+from payonce_model.commerce.subscription_records import Interval, Plan, Renewal, Subscription
+from payonce_model.instants import DAY, HOUR
+from payonce_model.payments.calls import NotProcessed
+from payonce_model.payments.inputs import Answered
+from tests.support.changes import NOW
+from tests.support.market import refusal
+from tests.support.stall import Stall
+
+PERIOD, ILLEGAL = 30 * DAY, "illegal_transition"
+PLAN = Plan(1000, "USD", Interval.DAY, 30, "UTC", "Coffee")
+
+
+def calendar(plan, anchor_at, periods):
+    return anchor_at + periods * PERIOD
+
+
+class Club(Stall):
+    def __init__(self, status=None, **start):
+        super().__init__()
+        self.subscribe(**start)
+        if status:
+            self.charge(status)
+
+    def subscribe(self, customer="cus", **start):
+        command = subscriptions.Subscribe("sub", customer, PLAN, "pm", "cus_there", **start)
+        return self.do(subscriptions.create, command, calendar)
+
+    def tick(self, after=None):
+        self.now = self["sub"].due_at if after is None else self.now + after
+        self.do(lambda draft: renewing.tick(draft, draft.read(Subscription, "sub"), calendar))
+
+    def cancel(self, at_period_end=False):
+        return self.do(subscriptions.cancel, "sub", calendar, at_period_end=at_period_end)
+
+    def replace_method(self, customer=None):
+        return self.do(subscriptions.replace_method, "sub", "pm_new", customer, calendar)
+
+    @property
+    def periods(self):
+        return [(each.unpaid_reason or each.state, each.attempts) for each in self.all(Renewal)]
+
+
+def test_each_period_is_charged_once_when_it_begins():
+    club = Club(anchor_at=NOW + DAY)
+    club.tick(DAY - 1)
+    assert (club.change, club.events) == (None, [])
+    for period in (1, 2):
+        club.tick()
+        assert club.now == NOW + DAY + (period - 1) * PERIOD == club["sub"].period_starts_at
+        club.tick(1)
+        club.charge()
+        assert (club["sub"].state, club["sub"].retry_at) == ("active", None)
+        assert club["sub"].paid_through_at == NOW + DAY + period * PERIOD
+
+    terms, renewal = club.payment.terms, club.all(Renewal)[-1]
+    assert (club.periods, club["sub"].unpaid_periods) == ([("paid", 1)] * 2, 0)
+    assert (renewal.payment_id, renewal.customer_id) == (club.payment.id, "cus")
+    assert (terms.reference, terms.description) == ("payonce:sub:2", "Coffee")
+    assert (terms.payment_method, terms.provider_customer_id) == ("pm", "cus_there")
+    assert (terms.off_session, dict(terms.metadata)["prompt"]) == (True, "schedule")
+
+
+@pytest.mark.parametrize("offset", [-PERIOD, 3660 * DAY + 1])
+def test_an_anchor_is_neither_a_period_ago_nor_far_ahead(offset):
+    assert refusal(Club, anchor_at=NOW + offset) == "Invalid"
+    assert Club(anchor_at=NOW + offset - offset // abs(offset))["sub"].state == "pending"
+
+
+def test_a_paid_order_covers_the_first_period_of_one_subscription():
+    club = Club(anchor_at=NOW + DAY)
+    club.order()
+    club.checkout()
+    assert refusal(club.subscribe, order_id="ord") == ILLEGAL
+    club.charge()
+    club.now += HOUR
+    assert refusal(club.subscribe, "other", order_id="ord") == "Invalid"
+
+    made = club.subscribe(order_id="ord")
+    assert (made.state, made.parent_id, made.period) == ("active", "ord", 1)
+    assert (made.period_starts_at, made.due_at) == (NOW, NOW + PERIOD)
+    assert made.paid_through_at == NOW + PERIOD
+    assert refusal(club.subscribe, order_id="ord") == "already_exists"
+
+
+def test_four_declines_in_a_week_end_it():
+    club, days = Club("declined"), []
+    assert club.all(Renewal)[0].failure_reason == "declined"
+    for _ in range(3):
+        assert club["sub"].state == "past_due"
+        club.tick()
+        assert club.all(Renewal)[0].failure_reason is None
+        days.append((club.now - NOW) / DAY)
+        club.charge("declined")
+
+    assert (days, club.periods, club.cases) == ([1, 3, 7], [("lapsed", 4)], [])
+    ended = club["sub"]
+    assert (ended.state, ended.ended_at, ended.due_at) == ("lapsed", club.now, None)
+    assert (ended.retry_at, refusal(club.cancel)) == (None, ILLEGAL)
+
+
+def test_an_outage_is_tried_again_in_an_hour_and_is_no_decline():
+    club = Club()
+    club.tell(Answered(club.change.call, NotProcessed("503", "provider_unavailable")))
+
+    assert (club["sub"].state, club["sub"].declines) == ("pending", 0)
+    assert club["sub"].due_at == NOW + HOUR
+
+
+@pytest.mark.parametrize(("status", "declines", "due"), [("captured", 0, 30), ("declined", 1, 1)])
+@pytest.mark.parametrize("customer", [None, "cus_new"])
+def test_a_new_method_is_tried_at_once_outside_the_schedule(customer, status, declines, due):
+    club = Club("declined")
+    club.replace_method(customer)
+    terms = club.payment.terms
+    assert (terms.payment_method, terms.provider_customer_id) == ("pm_new", customer or "cus_there")
+
+    club.charge(status)
+    assert (club["sub"].declines, club["sub"].due_at) == (declines, NOW + due * DAY)
+
+
+def test_a_decline_on_a_method_since_replaced_does_not_count():
+    club = Club()
+    club.replace_method()
+    club.charge("declined")
+
+    assert (club["sub"].declines, club["sub"].due_at) == (0, NOW)
+
+
+def test_a_backlog_is_begun_in_parts_and_only_the_present_period_is_charged(monkeypatch):
+    monkeypatch.setattr(renewing, "PERIODS_AT_ONCE", 2)
+    club = Club("captured")
+    club.tick(3 * PERIOD)
+    assert club.periods == [("paid", 1), ("missed", 0), ("due", 0)]
+
+    club.tick(0)
+    assert club.periods == [("paid", 1), ("missed", 0), ("missed", 0), ("due", 1)]
+    assert (club.cases, club["sub"].unpaid_periods) == (["renewal_missed"] * 2, 2)
+
+
+@pytest.mark.parametrize(("status", "unpaid"), [("captured", 0), ("declined", 1)])
+@pytest.mark.parametrize(("present", "state"), [("captured", "active"), ("declined", "past_due")])
+def test_collecting_an_old_period_leaves_the_present_one_as_it_is(present, state, status, unpaid):
+    club = Club("captured")
+    club.tick(2 * PERIOD)
+    paid, missed, _ = (renewal.id for renewal in club.all(Renewal))
+    assert refusal(club.do, subscriptions.collect, missed) == ILLEGAL
+    club.charge(present)
+    before = club["sub"]
+    assert refusal(club.do, subscriptions.collect, paid) == ILLEGAL
+
+    club.do(subscriptions.collect, missed)
+    assert refusal(club.do, subscriptions.waive, missed) == ILLEGAL
+    club.charge(status)
+    after = club["sub"]
+    assert (after.state, after.due_at, after.unpaid_periods) == (state, before.due_at, unpaid)
+    assert len(club.cases) == bool(club[missed].case_id) == unpaid
+    assert after.paid_through_at >= before.paid_through_at
+
+
+def test_a_period_is_waived_while_another_is_being_charged():
+    club = Club("captured")
+    club.tick(2 * PERIOD)
+    waived = club.do(subscriptions.waive, club.all(Renewal)[1].id)
+
+    assert (waived.state, waived.case_id, club.cases) == ("waived", None, [])
+    assert club["sub"].unpaid_periods == 0
+
+
+@pytest.mark.parametrize(
+    ("status", "cases"), [("canceled", []), ("captured", ["charged_after_cancel"])]
+)
+def test_a_cancel_fences_the_charge_and_one_that_wins_is_a_case(status, cases):
+    club = Club("pending")
+    club.cancel()
+    assert (club["sub"].state, club.payment.pending_action) == ("canceled", "cancel")
+
+    club.charge(status)
+    assert (club.cases, club["sub"].attempt, club["sub"].declines) == (cases, None, 0)
+
+
+def test_a_period_collected_after_a_cancel_is_no_case():
+    club = Club("declined")
+    club.cancel()
+    club.do(subscriptions.collect, club.all(Renewal)[0].id)
+    club.charge()
+
+    assert (club.cases, club["sub"].unpaid_periods) == ([], 0)
+
+
+@pytest.mark.parametrize(("late_by", "periods"), [(PERIOD - 1, 1), (PERIOD, 2)])
+def test_a_cancel_at_the_periods_end_goes_by_the_clock(late_by, periods):
+    club = Club("captured")
+    club.now += late_by
+    assert club.cancel(at_period_end=True).cancel_at == NOW + periods * PERIOD
+
+    club.tick(2 * PERIOD)
+    assert (club["sub"].state, club.periods) == ("canceled", [("paid", 1), ("missed", 0)][:periods])
+
+
+def test_a_cancel_at_the_periods_end_lets_the_charge_go_on_and_can_be_brought_forward():
+    club = Club("pending")
+    club.cancel(at_period_end=True)
+    assert (club["sub"].state, club.payment.pending_action) == ("pending", None)
+
+    assert club.cancel().ended_at == NOW

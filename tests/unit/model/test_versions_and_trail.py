@@ -1,0 +1,129 @@
+"""What every decision records: versions, revisions, the audit trail and the risk count."""
+
+from dataclasses import replace
+
+import pytest
+
+from payonce_model.evolving import evolve
+from payonce_model.instants import MINUTE
+from payonce_model.ledger import Account, Movement, Posting
+from payonce_model.payments.decide import open_payment
+from payonce_model.payments.inputs import Cancel, Capture, RequestRefund, Sync
+from payonce_model.payments.records import Terms
+from payonce_model.risk import Attempt, Customer, RiskRules
+from tests.support.changes import NOW, POLICY
+from tests.support.story import PAID, Story, charge, refund
+
+
+def moves(entries):
+    return [(e.type, e.object_id, e.from_state, e.to_state) for e in entries]
+
+
+def test_each_event_is_the_next_version_and_each_write_the_next_revision():
+    story = Story()
+    story.now += 1
+    story.answer(PAID)
+    story.take(RequestRefund("ref_1", 300))
+    story.now += 1
+    story.answer(refund("succeeded"))
+
+    assert [(e.type, e.object.version, e.object.updated_at - NOW) for e in story.all("events")] == [
+        ("payment.created", 1, 0),
+        ("payment.processing", 2, 0),
+        ("payment.succeeded", 3, 1),
+        ("refund.created", 1, 1),
+        ("payment.updated", 4, 1),
+        ("refund.succeeded", 2, 2),
+        ("payment.partially_refunded", 5, 2),
+    ]
+    assert [change.payment.revision for change in story.changes] == [1, 2, 3, 4]
+    assert moves(entry for entry in story.all("audit") if entry.to_state) == [
+        ("created", "pay_1", None, "created"),
+        ("transition", "pay_1", "created", "processing"),
+        ("transition", "pay_1", "processing", "succeeded"),
+        ("created", "ref_1", None, "pending"),
+        ("transition", "ref_1", "pending", "succeeded"),
+        ("transition", "pay_1", "succeeded", "partially_refunded"),
+    ]
+
+
+def test_a_listing_that_changes_nothing_writes_nothing():
+    story = Story(charge("pending"))
+    story.look_up(charge("pending"))
+
+    assert not story.change.rewrites_payment
+
+
+@pytest.mark.parametrize(
+    ("seen", "listing"), [(charge("pending"), []), (charge("canceled"), [PAID])]
+)
+def test_ignored_news_is_noted_with_the_state_that_stood(seen, listing):
+    story = Story(PAID)
+    story.notify(seen, *listing)
+
+    assert ("transition_ignored", "pay_1", "succeeded", None) in moves(story.change.audit)
+
+
+def test_a_sync_and_a_resolution_are_in_the_trail():
+    story = Story(PAID)
+    story.take(Sync())
+    assert (story.trail, story.change.call.deadline_at) == (
+        ["requested"],
+        NOW + POLICY.attempt_span,
+    )
+
+    story.notify(refund("succeeded"), PAID)
+    story.resolve()
+    assert story.trail == ["case_resolved"]
+
+
+def test_a_refusal_names_what_is_under_way():
+    story = Story(charge("authorized"))
+    story.take(Cancel())
+
+    with pytest.raises(Exception, match="is authorized, with a cancel under way, cannot be"):
+        story.take(Capture())
+
+
+@pytest.mark.parametrize(
+    ("amount", "ages", "off_session", "reason", "counted"),
+    [
+        (1000, [0], False, None, 2),
+        (1001, [], False, "risk_declined:amount_limit", None),
+        (1001, [], True, "risk_declined:amount_limit", None),
+        (1000, [0, 10 * MINUTE - 1], False, "risk_declined:velocity", None),
+        (1000, [0, 10 * MINUTE], False, None, 2),
+        (1000, [0, 0], True, None, None),
+    ],
+)
+def test_risk_rules_count_only_a_customers_own_recent_attempts(
+    amount, ages, off_session, reason, counted
+):
+    customer = Customer("cus", tuple(Attempt("pay_0", NOW - age) for age in ages), revision=7)
+    terms = Terms(amount, "USD", "cus", off_session=off_session)
+    change = open_payment("pay_1", terms, customer, RiskRules({"USD": 1000}, 2), NOW, POLICY)
+
+    assert (change.payment.failure_reason, change.call is None) == (reason, bool(reason))
+    assert (change.customer and len(change.customer.attempts)) == counted
+    if counted:
+        assert change.customer.revision == 8
+        assert change.customer.without({"pay_0"}).attempts == (Attempt("pay_1", NOW),)
+
+
+def test_a_currency_without_a_limit_passes():
+    terms = Terms(10**9, "JPY", "cus")
+
+    assert open_payment("pay_1", terms, Customer("cus"), RiskRules(), NOW, POLICY).call
+
+
+@pytest.mark.parametrize("wrong", [{"amount": 0}, {"destination": Account.PROVIDER}])
+def test_a_posting_that_moves_nothing_cannot_be_made(wrong):
+    posting = Posting(Movement.FEE, Account.PROVIDER, Account.FEES, 1, "USD", "pay_1")
+
+    with pytest.raises(ValueError, match="positive amount between two accounts"):
+        replace(posting, **wrong)
+
+
+def test_a_misspelt_field_is_an_error():
+    with pytest.raises(TypeError, match="lacks"):
+        evolve(Story().payment, amount_captrued=1)
