@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from functools import cache
 from hashlib import sha256
 from tempfile import TemporaryFile
@@ -155,7 +154,7 @@ class Exchange:
         path = "/".join(self.path_segments())
         content = msgspec.json.encode([self._body, self._query], order="sorted")
         ticket = Ticket(key, f"{self.request.method} {path}", sha256(content).hexdigest())
-        self.caller = replace(self.caller, ticket=ticket)
+        self.caller = Caller(self.caller.merchant, self.caller.actor, ticket)
 
     def path_segments(self) -> list[str]:
         """The path as routed, so that a stray slash does not make a key new."""

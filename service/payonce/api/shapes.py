@@ -14,8 +14,8 @@ from payonce_model.instants import Instant
 from payonce_model.money import currency_code
 
 
-class Strict(Struct, forbid_unknown_fields=True, kw_only=True):
-    pass
+class Strict(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
+    """Defaults stay out of a key's fingerprint, so that a new field changes no stored one."""
 
 
 class NoFields(Strict):

@@ -1,7 +1,7 @@
 """Idempotency keys: the same request gets the same answer, and takes effect once."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from payonce.codec import encode
 from payonce.database.port import Conflict, Write
@@ -12,6 +12,7 @@ from payonce.store import receipts
 from payonce.store.receipts import KeyRecord
 from payonce.views import payment_view, problem_body, refund_view
 from payonce_model.effects import Refusal
+from payonce_model.evolving import evolve
 from payonce_model.instants import DAY, MINUTE, Instant
 from payonce_model.payments.change import Change
 from payonce_model.payments.records import Payment
@@ -29,7 +30,7 @@ class Ticket:
     fingerprint: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Caller:
     merchant: Merchant
     actor: str
@@ -96,7 +97,7 @@ class ClientErrand(Errand):
             self.reply = Reply(self.reply.status, body)
         if self._ticket is None or (self._is_claimed and body is None):
             return ()
-        record = replace(
+        record = evolve(
             _record(self._ticket, self.reply.status, self._started_at, self._deadline_at),
             payment_id=payment_id,
             object_id=self._shown_id,
@@ -146,7 +147,7 @@ async def refuse(
     if caller.ticket is None:
         return reply
     now = engine.clock()
-    record = replace(
+    record = evolve(
         _record(caller.ticket, reply.status, now, now),
         body=reply.body.decode(),
         expires_at=now + UNBOUND_KEY_LIFETIME,
@@ -163,15 +164,15 @@ async def run_once(engine: Engine, caller: Caller, work: Callable[[], Awaitable[
             return reply
         now = engine.clock()
         deadline_at = now + OTHER_REQUEST_SPAN
-        record = replace(_record(caller.ticket, 0, now, deadline_at), expires_at=deadline_at)
+        record = evolve(_record(caller.ticket, 0, now, deadline_at), expires_at=deadline_at)
         if not await _claim(engine, caller, record):
             continue
-        record = replace(record, expires_at=now)  # if the work fails, the key is free again
+        record = evolve(record, expires_at=now)  # if the work fails, the key is free again
         try:
             reply = await work()
             expires_at = now + UNBOUND_KEY_LIFETIME
             body = reply.body.decode()
-            record = replace(record, status=reply.status, body=body, expires_at=expires_at)
+            record = evolve(record, status=reply.status, body=body, expires_at=expires_at)
             return reply
         finally:
             await engine.database.write([receipts.finish_key(caller.merchant.id, record)])

@@ -40,8 +40,6 @@ async def receive_webhook(
 ) -> Outcome:
     event = await merchant.provider.read_webhook(body, headers, engine.clock())
     for _ in range(MAX_ROUNDS):
-        if await receipts.has_event(engine.database, merchant.id, event.id):
-            return Outcome.DUPLICATE
         payment = event.seen and await _payment_for(engine, merchant, event.seen)
         if not payment or not event.seen:
             return await _set_aside(engine, merchant, event)
@@ -50,6 +48,8 @@ async def receive_webhook(
         if await engine.commit(errand, change, now):
             await engine.follow(errand, change)
             return errand.outcome
+        if await receipts.has_event(engine.database, merchant.id, event.id):
+            return Outcome.DUPLICATE
     raise Contended
 
 

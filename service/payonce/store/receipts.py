@@ -13,7 +13,7 @@ from payonce_model.instants import Instant
 REPLAYS_A_WRITE = 200
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class KeyRecord:
     key: str
     scope: str

@@ -3,10 +3,9 @@
 from typing import Any
 
 import structlog
-from msgspec import Struct
+from msgspec import Struct, ValidationError, convert
 
-from payonce.codec import decode_request, encode
-from payonce.errors import Problem, invalid_request
+from payonce.codec import decode_request, encode, explain
 from payonce.fields import Name, Total
 from payonce.providers.port import WebhookEvent
 from payonce_model.instants import SECOND, Instant
@@ -22,6 +21,7 @@ from payonce_model.payments.observations import (
     RefundSeen,
 )
 
+_LAST_SECOND = 10**11
 SIGNATURE_HEADER = "provider-signature"
 
 CHARGE_TYPES = {
@@ -40,9 +40,11 @@ _TYPES = {*CHARGE_TYPES, *REFUND_TYPES, *DISPUTE_TYPES}
 _TYPE_OF_CHARGE = {status: name for name, status in CHARGE_TYPES.items()}
 
 
-class _Heading(Struct):
+class _Event(Struct):
     id: Name
     type: Name
+    created: Any = None
+    data: Any = None
 
 
 class _Data(Struct, omit_defaults=True):
@@ -59,11 +61,6 @@ class _Data(Struct, omit_defaults=True):
     provider_dispute_id: Name | None = None
 
 
-class _Body(Struct):
-    data: _Data
-    created: Total | None = None
-
-
 def write_event(event_id: str, seen: Observation, now: Instant) -> bytes:
     fields: dict[str, Any] = {name: getattr(seen, name, None) for name in _Data.__struct_fields__}
     fields["fee"] = fields["fee"] and fields["fee"].amount
@@ -76,17 +73,17 @@ def write_event(event_id: str, seen: Observation, now: Instant) -> bytes:
 
 
 def read_event(body: bytes) -> WebhookEvent:
-    heading = decode_request(body, _Heading)
-    if heading.type not in _TYPES:
-        return WebhookEvent(heading.id, None)
+    event = decode_request(body, _Event)
+    if event.type not in _TYPES:
+        return WebhookEvent(event.id, None)
     try:
-        content = decode_request(body, _Body)
-        seen = _observation(heading.type, content.data)
-    except Problem as problem:
+        seen = _observation(event.type, convert(event.data, _Data))
+    except ValidationError as error:
         # Sending it again would not mend it. Look-ups learn whatever it was about.
-        structlog.get_logger().warning("webhook_unreadable", id=heading.id, cause=problem.detail)
-        return WebhookEvent(heading.id, None)
-    return WebhookEvent(heading.id, seen, created_at=content.created and content.created * SECOND)
+        structlog.get_logger().warning("webhook_unreadable", id=event.id, cause=explain(error))
+        return WebhookEvent(event.id, None)
+    has_time = type(event.created) is int and 0 < event.created <= _LAST_SECOND
+    return WebhookEvent(event.id, seen, created_at=event.created * SECOND if has_time else None)
 
 
 def _observation(event_type: str, data: _Data) -> Observation:
@@ -120,4 +117,4 @@ def _observation(event_type: str, data: _Data) -> Observation:
         return DisputeSeen(
             provider_dispute_id=data.provider_dispute_id, status=status, fee=fee, **common
         )
-    raise invalid_request(f"A {event_type} event needs `provider_{event_type.split('.')[0]}_id`.")
+    raise ValidationError(f"A {event_type} event needs `provider_{event_type.split('.')[0]}_id`.")

@@ -17,9 +17,9 @@ from payonce.providers.sandbox.shelf import Filed, Shelf
 from payonce.providers.sandbox.treasury import Entry, PayoutTerms, SandboxPayout
 from payonce.views import Page
 from payonce_model.instants import SECOND, Duration
-from payonce_model.payments.calls import Request
+from payonce_model.payments.calls import OperationKind, Request
 from payonce_model.payments.observations import Observation
-from payonce_spec.provider import Impossible, payment_id_of
+from payonce_spec.provider import Books, Impossible, payment_id_of
 
 T = TypeVar("T")
 
@@ -81,9 +81,11 @@ class Simulator:
     async def send(
         self, merchant_id: str, request: Request, patience: Duration
     ) -> Observation | Mishap:
-        return await self._edit(
-            merchant_id, request.payment_id, lambda clerk: clerk.take(request, patience)
-        )
+        payment_id, blank = request.payment_id, None
+        if request.kind is OperationKind.CHARGE:
+            # Most are the first that we hear of their payment. If not, the write finds out.
+            blank = Filed(merchant_id, 0, Dossier(Books(payment_id)))
+        return await self._edit(merchant_id, payment_id, lambda c: c.take(request, patience), blank)
 
     async def look_up(
         self, merchant_id: str, payment_id: str, charge_ids: tuple[str, ...]
