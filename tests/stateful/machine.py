@@ -259,6 +259,15 @@ class Payments(RuleBasedStateMachine):
         self._then(then)
 
     @having(lambda simulation: simulation.network.events)
+    @rule(via=instances, count=st.integers(2, 6))
+    def deliver_backlog(self, via, count):
+        """Newest first, so that each is stale by the time that it comes."""
+        for index in reversed(range(len(self.network.events))[-count:]):
+            self.simulation.deliver(via, index)
+            self.simulation.open_all()
+        self._then([])
+
+    @having(lambda simulation: simulation.network.events)
     @rule(via=instances, index=picks, flaws=flaws, then=steps)
     def deliver_false_webhook(self, via, index, flaws, then):
         for flaw in flaws:

@@ -56,6 +56,12 @@ def _authenticated(simulation, capture):
     network.change(charge, provider.conclude_charge, provider.Verdict.APPROVE, network.traits)
 
 
+def _canceled(simulation):
+    payment_id = _pay(simulation, "challenged").payment_id
+    simulation.request("A", "cancel", f"/payments/{payment_id}/cancel", {}, None, payment_id)
+    simulation.open_all()
+
+
 def _capturing(simulation):
     payment_id = _pay(simulation, capture="manual").payment_id
     path, key = f"/payments/{payment_id}/capture", simulation.new_id("key")
@@ -75,6 +81,7 @@ OPENINGS = {
     "challenged": lambda simulation: _pay(simulation, "challenged"),
     "declined": lambda simulation: _pay(simulation, "declined"),
     "refund_returned": _returned,
+    "canceled": _canceled,
     "authenticated": lambda simulation: _authenticated(simulation, "automatic"),
     "authenticated_manual": lambda simulation: _authenticated(simulation, "manual"),
     "capturing": _capturing,

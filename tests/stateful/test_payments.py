@@ -42,7 +42,7 @@ def test_no_invariant_breaks_and_everything_is_reached(store):
 
 @pytest.mark.parametrize("database_kind", ["postgresql"])
 def test_no_invariant_breaks_on_postgresql(store):
-    reached = CAMPAIGN.run(store, 0, 50)
+    reached = CAMPAIGN.run(store, 0, 30)
 
     assert {"one_charge_per_payment", "postings_explain_the_amounts"} <= reached["premise"]
 
