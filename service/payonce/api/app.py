@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
-from litestar import Litestar
+from litestar import Litestar, Request, Response
 from litestar.types import ControllerRouterHandler
 
 from payonce.api import problems
@@ -16,7 +16,9 @@ from payonce.api.openapi import build_document
 from payonce.api.operations import route
 from payonce.api.routes import ROUTES
 from payonce.api.serving import to_litestar
-from payonce.console.site import console_handlers
+from payonce.console.site import build_site, console_handlers
+from payonce.console.unrouted import NoSuchPage
+from payonce.console.visit import ROOT, Visit
 from payonce.logs import configure_logging
 from payonce.settings import load_settings
 from payonce.wiring import Service, open_service
@@ -42,6 +44,7 @@ def assemble(
     handlers: Sequence[ControllerRouterHandler],
     name: str,
     opening: Callable[[], AbstractAsyncContextManager[object]],
+    unrouted: Callable[[Request[Any, Any, Any], Exception], Response[bytes]] = problems.respond,
 ) -> Litestar:
     """An app that keeps what `opening` yields in its state, under `name`, while it runs."""
 
@@ -53,7 +56,12 @@ def assemble(
     return Litestar(
         handlers,
         lifespan=[lifespan],
-        exception_handlers={Exception: problems.respond, 500: problems.respond},
+        exception_handlers={
+            Exception: problems.respond,
+            500: problems.respond,
+            404: unrouted,
+            405: unrouted,
+        },
         openapi_config=None,
         logging_config=None,
         debug=False,
@@ -62,7 +70,15 @@ def assemble(
 
 def create_app(opening: Callable[[], AbstractAsyncContextManager[Service]]) -> Litestar:
     routes = [*(r for group in ROUTES.values() for r in group), _get_document, _get_reference]
-    return assemble([*map(to_litestar, routes), *console_handlers()], "service", opening)
+    site = build_site()
+
+    def unrouted(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+        if f"{request.scope['path']}/".startswith(f"{ROOT}/"):
+            return NoSuchPage(Visit(site, request))
+        return problems.respond(request, error)
+
+    handlers = [*map(to_litestar, routes), *console_handlers(site)]
+    return assemble(handlers, "service", opening, unrouted)
 
 
 def app_from_environment() -> Litestar:

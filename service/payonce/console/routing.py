@@ -57,21 +57,24 @@ def page(
     return lambda handler: Page(method, path, role, max_body_bytes, handler)
 
 
+async def serve(page: Page, visit: Visit) -> Answer:
+    started, request_id = perf_counter(), begin_request()
+    try:
+        answer = await _answer(page, visit)
+    except Exception as error:
+        problem = _as_problem(page, error)
+        answer = visit.render("problem", problem.status, problem=problem)
+    answer.headers = HEADERS | {"X-Request-Id": request_id} | answer.headers
+    if page.method == "POST":
+        who = (visit.merchant_id, visit.caller.actor) if visit.key else (None, None)
+        status, seconds = answer.status_code or 200, perf_counter() - started
+        log_request(page.method, ROOT + page.path, status, seconds, *who)
+    return answer
+
+
 def to_litestar(site: Site, page: Page) -> HTTPRouteHandler:
     async def handle(request: Request[Any, Any, Any]) -> Response[Any]:
-        started, request_id = perf_counter(), begin_request()
-        visit = Visit(site, request)
-        try:
-            answer = await _answer(page, visit)
-        except Exception as error:
-            problem = _as_problem(page, error)
-            answer = visit.render("problem", problem.status, problem=problem)
-        answer.headers = HEADERS | {"X-Request-Id": request_id} | answer.headers
-        if page.method == "POST":
-            who = (visit.merchant_id, visit.caller.actor) if visit.key else (None, None)
-            status, seconds = answer.status_code or 200, perf_counter() - started
-            log_request(page.method, ROOT + page.path, status, seconds, *who)
-        return answer
+        return await serve(page, Visit(site, request))
 
     return HTTPRouteHandler(
         ROOT + page.path.replace("_id}", "_id:str}"),

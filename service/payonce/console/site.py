@@ -17,7 +17,7 @@ _FILTERS = (formats.money, formats.moment, formats.span, formats.words, formats.
 _COUNTING = (formats.plural, formats.times)
 
 
-def console_handlers() -> list[HTTPRouteHandler]:
+def build_site() -> Site:
     templates = Environment(
         loader=PackageLoader("payonce.console"),
         autoescape=True,
@@ -34,5 +34,8 @@ def console_handlers() -> list[HTTPRouteHandler]:
         new_key=lambda: f"console-{secrets.token_hex(12)}",
         status_phrase=lambda status: HTTPStatus(status).phrase,
     )
-    site = Site(templates)
+    return Site(templates)
+
+
+def console_handlers(site: Site) -> list[HTTPRouteHandler]:
     return [to_litestar(site, page) for page in PAGES]

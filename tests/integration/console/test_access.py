@@ -117,6 +117,16 @@ def test_each_action_needs_the_role_that_its_api_route_needs(world):
                 assert is_refused is not role.covers(needed[page.path]), (role, page.path)
 
 
+@pytest.mark.parametrize("path", ["/nowhere", "/payments/x/y/z", "/sign-out"])
+def test_an_unknown_address_gets_the_consoles_own_page(world, path):
+    answer = signed_in(world).get(path)
+    assert (answer.status_code, "There is no such page." in answer.text) == (404, True)
+    assert 'href="/console/payments"' in answer.text
+    assert "Content-Security-Policy" in answer.headers
+    assert Person(world).get(path).url.path == "/console/sign-in"
+    assert world.get("/consoles").json()["code"] == "not_found"
+
+
 def test_another_merchants_objects_are_not_found(world):
     made, outsider = bounced_refund(world), signed_in(world, merchant="other")
     here = f"/payments/{made.payment['id']}"
