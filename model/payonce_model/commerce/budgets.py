@@ -17,7 +17,7 @@ from payonce_model.commerce.pools import Flow, Portion
 from payonce_model.commerce.records import Record
 from payonce_model.identifiers import derived_id
 from payonce_model.instants import Instant
-from payonce_model.lifecycles.budget import ACTIVE, BUDGET, BudgetState
+from payonce_model.lifecycles.budget import ACTIVE, BUDGET, CLOSED, BudgetState
 from payonce_model.money import Money
 
 
@@ -68,7 +68,7 @@ class Budget(Record):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BudgetPeriod(Record):
-    """One that has ended. It never changes."""
+    """One that has ended. Only a closed budget's last can change, as late usage is reported."""
 
     noun = "budget_period"
 
@@ -94,7 +94,12 @@ def current(draft: Draft, budget: Budget, calendar: Calendar) -> Budget:
     if budget.due_at is None or draft.now < budget.due_at:
         return budget
     draft.move(Flow.RELEASE, budget.portion(nanos.whole(budget.reserved)), budget.id)
-    ended = BudgetPeriod(
+    draft.add(_ended_period(budget, budget.due_at), "its budget was reset")
+    return draft.revise(_begin_period(draft, budget, calendar), "a new period began", "reset")
+
+
+def _ended_period(budget: Budget, ended_at: Instant) -> BudgetPeriod:
+    return BudgetPeriod(
         id=budget.period_id,
         parent_id=budget.id,
         pool_id=budget.period_id,
@@ -102,10 +107,8 @@ def current(draft: Draft, budget: Budget, calendar: Calendar) -> Budget:
         currency=budget.currency,
         spent=budget.spent,
         started_at=budget.period_started_at,
-        ended_at=budget.due_at,
+        ended_at=ended_at,
     )
-    draft.add(ended, "its budget was reset")
-    return draft.revise(_begin_period(draft, budget, calendar), "a new period began", "reset")
 
 
 def _begin_period(draft: Draft, budget: Budget, calendar: Calendar) -> Budget:
@@ -125,7 +128,9 @@ def read(draft: Draft, budget_id: str, calendar: Calendar) -> Budget:
 
 
 def close(draft: Draft, budget_id: str, calendar: Calendar) -> Budget:
-    return draft.fire(read(draft, budget_id, calendar), "close", "on request", due_at=None)
+    budget = draft.fire(read(draft, budget_id, calendar), "close", "on request", due_at=None)
+    draft.add(_ended_period(budget, draft.now), "its budget was closed")
+    return budget
 
 
 def hold(draft: Draft, budget: Budget, estimate: Nanos, cause_id: str) -> Budget:
@@ -145,4 +150,7 @@ def book(draft: Draft, budget: Budget, charge: Nanos, cause_id: str) -> Budget:
     covered = min(units, draft.balance(budget.period_id).free)
     draft.move(Flow.SPEND, budget.portion(covered), cause_id)
     draft.move(Flow.OVERRUN, budget.portion(units - covered), cause_id)
+    if budget.state is CLOSED and charge:
+        last = draft.read(BudgetPeriod, budget.period_id)
+        draft.revise(last, f"{cause_id} was settled after the close", spent=last.spent + charge)
     return replace(budget, spent=budget.spent + charge)

@@ -51,18 +51,25 @@ class Announcement:
     balance: Balance
 
 
+@dataclass(frozen=True, slots=True)
+class RecordCase(Case):
+    """It may name a payment, but it is its record's: that payment knows nothing of it."""
+
+    payment_id: str | None
+
+
 class Draft:
     def __init__(self, loaded: Loaded, now: Instant, policy: Policy, risk: RiskRules) -> None:
         self.loaded = loaded
         self.now = now
         self._policy = policy
-        self._risk = risk
+        self.risk = risk
         self.records: dict[str, Record] = {}
         self.increments: dict[str, Balance] = {}
         self.transfers: list[Transfer] = []
         self.audit: list[AuditEntry] = []
         self.events: list[Announcement] = []
-        self.cases: list[Case] = []
+        self.cases: list[RecordCase] = []
         self.resolutions: list[Resolution] = []
         self.payment_change: Change | None = None
 
@@ -149,9 +156,11 @@ class Draft:
         self.increments[pool_id] = self.increments.get(pool_id, Balance()).after(flow, amount)
         self.transfers.append(Transfer(flow, portion, cause_id, self.now if at is None else at))
 
-    def open_case(self, record: Record, kind: CaseKind, summary: str) -> str:
+    def open_case(
+        self, record: Record, kind: CaseKind, summary: str, payment_id: str | None = None
+    ) -> str:
         case_id = derived_id("case", record.id, record.version, kind)
-        self.cases.append(Case(case_id, kind, record.id, summary))
+        self.cases.append(RecordCase(case_id, kind, record.id, summary, payment_id))
         self.audit.append(AuditEntry(AuditType.CASE_OPENED, record.id, f"{kind}: {summary}"))
         return case_id
 
@@ -168,7 +177,7 @@ class Draft:
         """Open a payment in this commit. It may have failed already, on a risk rule."""
         customer = self._get(Customer, terms.customer_id)
         return self._with(
-            open_payment(payment_id, terms, customer, self._risk, self.now, self._policy)
+            open_payment(payment_id, terms, customer, self.risk, self.now, self._policy)
         )
 
     def command(self, payment_id: str, command: Command) -> Payment:

@@ -154,5 +154,6 @@ def _stall(draft: Draft, order: Order, cause: str) -> Order:
         f"{Money(order.left_to_refund, order.currency)} is owed to the card, and {cause}. "
         f"POST /orders/{order.id}/retry-refund tries again."
     )
-    case_id = draft.open_case(order, CaseKind.ORDER_REFUND_FAILED, summary)
+    payment_id = order.card.payment_id if order.card else None
+    case_id = draft.open_case(order, CaseKind.ORDER_REFUND_FAILED, summary, payment_id)
     return draft.revise(order, cause, "refund_failed", case_id=case_id, due_at=None)

@@ -96,16 +96,27 @@ def _set_aside(draft: Draft, subscription: Subscription, why: UnpaidReason) -> S
     renewal, case_id = draft.read(Renewal, subscription.due_renewal_id), None
     if why is UnpaidReason.CANCELED and renewal.ends_at == subscription.cancel_at:
         why = UnpaidReason.MISSED
-    if why is UnpaidReason.MISSED:
+    if why is not UnpaidReason.CANCELED:
+        ended = "lapsed" if why is UnpaidReason.LAPSED else "ended"
         summary = (
-            f"Period {renewal.period} of {subscription.id} ended with "
+            f"Period {renewal.period} of {subscription.id} {ended} with "
             f"{Money(renewal.amount, renewal.currency)} unpaid. "
             f"POST /renewals/{renewal.id}/collect charges it, and /waive forgives it."
         )
         case_id = draft.open_case(renewal, CaseKind.RENEWAL_MISSED, summary)
-    draft.fire(renewal, "set_aside", why, unpaid_reason=why, case_id=case_id)
+    renewal = draft.fire(renewal, "set_aside", why, unpaid_reason=why, case_id=case_id)
     unpaid_periods = subscription.unpaid_periods + 1
-    return replace(subscription, due_renewal_id=None, unpaid_periods=unpaid_periods)
+    subscription = replace(subscription, due_renewal_id=None, unpaid_periods=unpaid_periods)
+    return _waive_if_stopped(draft, subscription, renewal)
+
+
+def _waive_if_stopped(draft: Draft, subscription: Subscription, renewal: Renewal) -> Subscription:
+    """A period that a cancellation cut short is not owed, once no payment can still pay it."""
+    is_being_charged = subscription.attempt and subscription.attempt.renewal_id == renewal.id
+    if renewal.unpaid_reason is not UnpaidReason.CANCELED or is_being_charged:
+        return subscription
+    draft.fire(renewal, "waive", "its subscription was canceled")
+    return replace(subscription, unpaid_periods=subscription.unpaid_periods - 1)
 
 
 def _end(
@@ -150,7 +161,8 @@ def follow(draft: Draft, renewal: Renewal, payment: Payment) -> Subscription:
     if payment.is_paid:
         return _paid(draft, subscription, renewal, attempt.prompt, reason)
     reason += f": {payment.failure_reason}"
-    draft.revise(renewal, reason, "attempt_failed", failure_reason=payment.failure_reason)
+    renewal = draft.revise(renewal, reason, "attempt_failed", failure_reason=payment.failure_reason)
+    subscription = _waive_if_stopped(draft, subscription, renewal)
     if attempt.prompt is Prompt.COLLECTION or subscription.ended_at:
         return save(draft, subscription, reason)
     if payment.failure_reason in OUTAGES:
@@ -164,13 +176,15 @@ def _paid(
     case_id = None
     if renewal.case_id:
         draft.close_case(renewal.case_id, "The period was paid.")
-    if renewal.unpaid_reason is UnpaidReason.CANCELED and prompt is not Prompt.COLLECTION:
+    if renewal.unpaid_reason is UnpaidReason.CANCELED:
         summary = (
             f"{renewal.payment_id} took {Money(renewal.amount, renewal.currency)} for period "
             f"{renewal.period}, though {subscription.id} was canceled while it was under way. "
             "Refund that payment, or honour the period."
         )
-        case_id = draft.open_case(renewal, CaseKind.CHARGED_AFTER_CANCEL, summary)
+        case_id = draft.open_case(
+            renewal, CaseKind.CHARGED_AFTER_CANCEL, summary, renewal.payment_id
+        )
     draft.fire(renewal, "pay", reason, case_id=case_id)
     if renewal.state is DUE:
         subscription = replace(subscription, due_renewal_id=None, retry_at=None)

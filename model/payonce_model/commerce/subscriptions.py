@@ -20,6 +20,7 @@ from payonce_model.identifiers import derived_id
 from payonce_model.instants import DAY, Instant
 from payonce_model.lifecycles.order import PAID
 from payonce_model.lifecycles.renewal import UNPAID
+from payonce_model.money import Money
 from payonce_model.payments.inputs import Cancel
 
 FURTHEST_ANCHOR_DAYS = 3660
@@ -38,6 +39,7 @@ class Subscribe:
 
 
 def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription:
+    _check_amount(draft, command.plan)
     order = _first_order(draft, command.order_id, command.customer_id) if command.order_id else None
     given = order.paid_at if order else command.anchor_at
     anchor_at = draft.now if given is None else given
@@ -62,6 +64,16 @@ def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription
     begun = replace(subscription, period=1, period_starts_at=anchor_at, period_ends_at=first_end)
     covered = replace(begun, paid_through_at=first_end)
     return renewing.move(draft, covered, "pay", f"{order.id} paid for period 1")
+
+
+def _check_amount(draft: Draft, plan: Plan) -> None:
+    """Or every renewal would be refused, and it would lapse as if its customer had declined."""
+    limit = draft.risk.amount_limits.get(plan.currency)
+    if limit is not None and plan.amount > limit:
+        raise Invalid(
+            f"The amount is over this merchant's limit of {Money(limit, plan.currency)} "
+            "for one payment, which PAYONCE_RISK_AMOUNT_LIMITS sets."
+        )
 
 
 def _id_for(order_id: str) -> str:

@@ -56,25 +56,28 @@ async def subjects(scope: Scope) -> AsyncIterator[tuple[str, object]]:
 async def _totals(
     scope: Scope, budget: Budget, catalogs: dict[str, _Verified]
 ) -> AsyncIterator[tuple[str, object]]:
-    shown, held = {budget.period_id: (budget.spent, budget.reserved)}, 0
+    # A closed budget shows its last period twice: as its own, and as one that has ended.
+    shown, held = {budget.id: (budget.period_id, budget.spent, budget.reserved)}, 0
     charges: defaultdict[str, int] = defaultdict(int)
     async for child in _records(scope, parent_id=budget.id):
         if isinstance(child, BudgetPeriod):
-            shown[child.id] = child.spent, 0
+            is_last = child.id == budget.period_id
+            shown[child.id] = child.id, child.spent, budget.reserved if is_last else 0
         elif isinstance(child, Reservation):
             yield child.id, _priced(child, catalogs)
             held += child.estimate if child.state is HELD else 0
             if child.period_id:
                 charges[child.period_id] += child.charge
-    for period_id in sorted({*shown, *charges}):
+    shown |= {each: (each, 0, 0) for each in charges.keys() - {budget.period_id, *shown}}
+    for object_id, (period_id, *figures) in sorted(shown.items()):
         is_current = period_id == budget.period_id
         rows = scope.rows(balances, balances.c.id == period_id)
         posted = next(iter([balance_in(row) async for row in rows]), Balance())
         spent, reserved, settled, estimates = _exact(
-            *shown.get(period_id, (0, 0)), charges[period_id], held if is_current else 0
+            *figures, charges[period_id], held if is_current else 0
         )
         tally = Tally(spent, reserved, settled, estimates, posted.spent, posted.held)
-        yield budget.id if is_current else period_id, tally
+        yield object_id, tally
 
 
 async def _steps(scope: Scope, budget: Budget) -> AsyncIterator[Step]:

@@ -9,9 +9,11 @@ from payonce.audit.payments import BELONGINGS
 from payonce.audit.postings import posting_id
 from payonce.audit.scope import Scope, names_a_row
 from payonce.database.port import Row
+from payonce.store.cases import OF_COMMERCE
 from payonce.store.tables import (
     HOLDS_REFERENCE,
     audit_entries,
+    cases,
     idempotency_keys,
     merchants,
     payments,
@@ -36,12 +38,24 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
         yield Finding("no_orphans", scope.merchant_id, "its row", None, "a merchant")
     for findings in (
         *(_orphans(scope, table) for table in BELONGINGS),
+        _cases_of_records(scope),
         _keys(scope),
         _shared(scope, "one_live_payment_per_reference", "reference", HOLDS_REFERENCE),
         _shared(scope, "one_payment_per_charge", "provider_charge_id"),
     ):
         async for finding in findings:
             yield finding
+    # The walk through the payments counted only theirs.
+    for table in (cases, postings):
+        async for row in scope.snapshot.stream(scope.select(table, func.count())):
+            if row[0]:
+                scope.checked[table.name] = row[0]
+
+
+async def _cases_of_records(scope: Scope) -> AsyncIterator[Finding]:
+    is_of_commerce = cases.c.kind.in_([kind.value for kind in OF_COMMERCE])
+    async for row in scope.rows(cases, is_of_commerce, ~names_a_row(cases.c.subject, records)):
+        yield Finding("no_orphans", row["id"], "subject", row["subject"], "a record")
 
 
 async def _orphans(scope: Scope, table: Table) -> AsyncIterator[Finding]:

@@ -80,7 +80,7 @@ def writes_of(merchant_id: str, draft: Draft, actor: str, new_id: NewId) -> Iter
         data = to_text(KINDS[record.noun].view(record, event.balance))
         yield _INSERT_EVENT, stamp | about | {"id": new_id("evt"), "data": data}
     for case in draft.cases:
-        yield cases.opening(merchant_id, case, None, draft.now)
+        yield cases.opening(merchant_id, case, case.payment_id, draft.now)
     for resolution in draft.resolutions:
         yield cases.resolving(merchant_id, resolution, draft.now)
 

@@ -11,7 +11,7 @@ from payonce_model.effects import Refusal, RefusalCode, Resolution
 
 async def resolve_case(engine: Engine, caller: Caller, resolution: Resolution) -> CaseView:
     case = await load_case(engine, caller, resolution.case_id)
-    if case.payment_id is None or case.kind in cases.OF_RECONCILIATION:
+    if case.payment_id is None or case.kind in (*cases.OF_RECONCILIATION, *cases.OF_COMMERCE):
         await _resolve_alone(engine, caller, resolution)
     else:
         await _resolve_through(engine, caller, case.payment_id, resolution)

@@ -34,7 +34,6 @@ _ONLY_CHANGE_STATE = (
     "wallet_entry",
     "approval",
     "fulfilment",
-    "budget_period",
     "reservation",
     "catalog",
 )

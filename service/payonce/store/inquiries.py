@@ -7,7 +7,7 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Table, func, select
 
 from payonce.database.port import Database
-from payonce.store.cases import OF_RECONCILIATION, WAS_EXPLAINED
+from payonce.store.cases import OF_COMMERCE, OF_RECONCILIATION, WAS_EXPLAINED
 from payonce.store.paging import matching, view_row
 from payonce.store.tables import (
     audit_entries,
@@ -87,7 +87,7 @@ async def payments_with_cases(database: Database, merchant_id: str, customer_id:
     """Those of a customer's history for which the provider may have taken other money."""
     query = select(cases.c.payment_id, cases.c.kind)
     rows = await database.query(query.where(_in_history(cases, merchant_id, customer_id)))
-    return sorted({row[0] for row in rows if row[1] not in OF_RECONCILIATION})
+    return sorted({row[0] for row in rows if row[1] not in (*OF_RECONCILIATION, *OF_COMMERCE)})
 
 
 async def listed_charges(

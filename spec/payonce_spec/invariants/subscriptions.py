@@ -65,7 +65,7 @@ class Billed:
         return [
             period
             for period in self.periods
-            if (period.state, period.unpaid_reason) == ("unpaid", "missed")
+            if (period.state == "unpaid" and period.unpaid_reason != "canceled")
             or (
                 period.unpaid_reason == "canceled"
                 and any(each.is_paid and not each.by_a_person for each in period.tries)
@@ -134,14 +134,19 @@ def only_declines_end_a_subscription(billed: Billed) -> bool:
 
 @invariant(Billed, when=lambda billed: True)
 def only_a_live_subscription_renews(billed: Billed) -> bool:
-    """A subscription has a next step until it ends. After that, no period of it is due."""
+    """Only a live subscription has a next step or a period due. A canceled period is not owed."""
     due = [period.number for period in billed.periods if period.state == "due"]
     if billed.has_ended:
-        return not due and not billed.is_scheduled
+        is_owed = any(
+            (period.state, period.unpaid_reason) == ("unpaid", "canceled")
+            and not any(each.is_open for each in period.tries)
+            for period in billed.periods
+        )
+        return not (due or is_owed or billed.is_scheduled)
     return due in ([], [billed.period]) and billed.is_scheduled
 
 
 @invariant(Billed, when=lambda billed: billed.needing_a_person)
 def no_period_is_lost_in_silence(billed: Billed) -> bool:
-    """A missed period is a case, and so is a charge that succeeded after its cancellation."""
+    """A missed or lapsed period is a case, and so is a charge that beat its cancellation."""
     return all(period.has_case for period in billed.needing_a_person)

@@ -117,6 +117,21 @@ def test_an_expired_reservation_is_no_usage_until_some_is_reported(shop):
     assert figures(shop, dollar) == (30, 0)
 
 
+@pytest.mark.parametrize("fields", [{}, {"reset": "month"}])
+def test_a_closed_budgets_last_period_is_listed_and_takes_late_usage(shop, fields):
+    dollar = budget(shop, **fields)
+    early, late, _ = (reserve(shop, dollar, 20) for _ in range(3))
+    made(settle(shop, early, 7), 200)
+    here = f"/budgets/{dollar['id']}"
+
+    made(shop.post(f"{here}/close"), 200)
+    assert [period["spent"] for period in shop.items(f"{here}/periods")] == [7]
+    made(settle(shop, late, 5), 200)
+
+    assert [period["spent"] for period in shop.items(f"{here}/periods")] == [12]
+    assert "budget_period.updated" in [event["type"] for event in shop.items("/events")]
+
+
 @pytest.mark.each_database
 def test_the_largest_budget_keeps_its_smallest_fraction(shop):
     largest = budget(shop, MAX_AMOUNT)

@@ -5,7 +5,7 @@ import pytest
 from payonce.clock import to_instant
 from payonce.commerce.loop import tick
 from payonce.engine.loop import Errand
-from tests.support.books import DAY, refusal
+from tests.support.books import DAY, audit, refusal
 from tests.support.shopping import check_out, in_seconds, invalid, made, order, product
 from tests.support.subscribing import (
     DECLINES,
@@ -92,6 +92,11 @@ def test_a_decline_is_retried_on_schedule_and_then_ends_it(shop, method, reason)
 
     assert standing(shop, plan, "state", "paid_through_at") == ("lapsed", None)
     assert (renewals(shop, plan, "attempts"), taken(shop)) == ([4], [])
+    assert open_cases(shop) == ["renewal_missed"]
+
+    ask(shop, plan, "payment-method", payment_method=PAYS)
+    made(shop.post(f"/renewals/{renewals(shop, plan, 'id')[0]}/collect"), 200)
+    assert (taken(shop), open_cases(shop)) == ([1500], [])
 
 
 def test_a_new_method_recovers_it_and_a_bad_one_costs_no_retry(shop):
@@ -148,6 +153,10 @@ def test_a_charge_that_beats_the_cancellation_is_booked_and_is_a_case(shop):
 
     assert standing(shop, plan, "state", "paid_through_at") == ("canceled", plan["period_ends_at"])
     assert (taken(shop), open_cases(shop)) == ([1500], ["charged_after_cancel"])
+    (case,) = shop.items("/cases")
+    assert case["payment_id"] == plan["open_payment_id"]
+    resolved = shop.post(f"/cases/{case['id']}/resolve", {"name": "finance", "note": "Honoured."})
+    assert made(resolved, 200)["state"] == "resolved"
 
 
 def test_cancelling_now_stops_a_charge_that_has_not_arrived(shop):
@@ -158,6 +167,25 @@ def test_cancelling_now_stops_a_charge_that_has_not_arrived(shop):
 
     assert (taken(shop), open_cases(shop)) == ([], [])
     assert renewals(shop, plan, "unpaid_reason") == ["canceled"]
+    (stopped,) = renewals(shop, plan)
+    assert (stopped["state"], standing(shop, plan, "unpaid_periods")) == ("waived", (0,))
+    assert refusal(shop.post(f"/renewals/{stopped['id']}/collect")) == "illegal_transition"
+
+
+def test_cancelling_now_waives_the_present_period_and_no_earlier_one(shop):
+    plan = subscribe(shop, DECLINES, interval="day")
+    shop.jump(2 * DAY)
+
+    assert ask(shop, plan, "cancel", when="now")["unpaid_periods"] == 2
+    assert renewals(shop, plan, "state") == ["unpaid", "unpaid", "waived"]
+    assert open_cases(shop) == ["renewal_missed"] * 2
+    assert audit(shop)[1][0].checked["cases"] == 2
+
+
+def test_an_amount_that_no_renewal_could_charge_is_refused(shop):
+    assert "limit of 10000.00 USD" in invalid(subscribing(shop, amount=10_000_01)).replace(",", "")
+    assert shop.items("/subscriptions") == []
+    assert subscribe(shop, amount=10_000_00)["state"] == "active"
 
 
 def test_cancelling_at_the_end_keeps_the_period_and_charges_no_other(shop):

@@ -29,6 +29,7 @@ DAMAGE = {
     "only_declines_end_a_subscription": setting("subscription", "state", "'lapsed'"),
     "only_a_live_subscription_renews": setting("subscription", "due_at", "NULL"),
     "no_period_is_lost_in_silence": "DELETE FROM cases",
+    "no_orphans": "UPDATE cases SET subject = 'ren_lost'",
     "attempts_are_payments": setting("renewal", "attempts", 9),
 }
 

@@ -97,7 +97,8 @@ def test_four_declines_in_a_week_end_it():
         days.append((club.now - NOW) / DAY)
         club.charge("declined")
 
-    assert (days, club.periods, club.cases) == ([1, 3, 7], [("lapsed", 4)], [])
+    assert (days, club.periods) == ([1, 3, 7], [("lapsed", 4)])
+    assert club.cases == ["renewal_missed"]
     ended = club["sub"]
     assert (ended.state, ended.ended_at, ended.due_at) == ("lapsed", club.now, None)
     assert (ended.retry_at, refusal(club.cancel)) == (None, ILLEGAL)
@@ -183,12 +184,15 @@ def test_a_cancel_fences_the_charge_and_one_that_wins_is_a_case(status, cases):
     assert (club.cases, club["sub"].attempt, club["sub"].declines) == (cases, None, 0)
 
 
-def test_a_period_collected_after_a_cancel_is_no_case():
+def test_a_period_that_a_cancel_cuts_short_is_waived():
     club = Club("declined")
     club.cancel()
-    club.do(subscriptions.collect, club.all(Renewal)[0].id)
-    club.charge()
+    (renewal,) = club.all(Renewal)
 
+    assert (renewal.state, refusal(club.do, subscriptions.collect, renewal.id)) == (
+        "waived",
+        ILLEGAL,
+    )
     assert (club.cases, club["sub"].unpaid_periods) == ([], 0)
 
 
