@@ -97,7 +97,8 @@ class Function:
 
     def become(self, tree):
         """Swapping the code reaches every name under which the function was imported."""
-        # Inside a class, so that `super()` still finds its cell.
+        # A method that calls `super()` has a cell, which even its mutants must keep.
+        tree.body += [ast.parse(name).body[0] for name in self.live.__code__.co_freevars]
         holder = ast.parse("class Holder: pass")
         holder.body[0].body = [ast.fix_missing_locations(tree)]
         code = compile(holder, self.live.__code__.co_filename, "exec")

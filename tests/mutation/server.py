@@ -77,6 +77,8 @@ class Server:
                     reached.clear()
                     self.passing, began = True, time.process_time()
                     self.run(test)
+                    if not self.passing:
+                        print(f"left out  {test}", flush=True)
                     reach = by_function(reached) if self.passing else {}
                     self.tests.put(test, {"seconds": time.process_time() - began, "reach": reach})
 

@@ -36,15 +36,9 @@ class Stall(Market):
         return self.approve(id)
 
     def approve(self, order_id="ord"):
-        order, self.approval_id = self[order_id], f"apr_{len(self.stored)}"
-        self.do(
-            orders.approve,
-            order.id,
-            self.approval_id,
-            order.customer_id,
-            order.revision,
-            order.total,
-        )
+        order, approval_id = self[order_id], f"apr_{len(self.stored)}"
+        approved = (order.customer_id, order.revision, order.total)
+        self.approval_id = self.do(orders.approve, order.id, approval_id, *approved).id
         return order
 
     def edit(self, wanted=None, code=None):

@@ -1,9 +1,12 @@
 """Returns and cancellations: who is repaid, how much, and once."""
 
+from dataclasses import replace
+
 import pytest
 
 from payonce_model.commerce import aftersales, following
 from payonce_model.commerce.order_records import Order, Repayment
+from payonce_model.effects import Refusal
 from payonce_model.payments import refunds
 from payonce_model.payments.inputs import RequestRefund
 from tests.support.changes import NOW
@@ -253,3 +256,63 @@ def test_a_hold_outlives_its_wallets_expiry_only_if_the_checkout_succeeds(status
     sale.charge(status)
 
     assert sale.balance("wal") == (0, 0, spent)
+
+
+def test_every_posting_for_an_order_versions_its_wallet():
+    sale = Sale(wallet=400)
+
+    assert sale["wal"].version == 3
+
+
+def test_a_stand_in_wallet_is_funded_by_its_order():
+    sale = Sale(wallet=2000, expires_at=NOW + 1)
+    sale.now += 1
+    sale.take_back(1, restock=False)
+
+    assert [(each.flow, each.cause_id) for each in sale.draft.transfers] == [("grant", "ord")]
+
+
+def test_a_return_that_owes_the_card_nothing_does_not_wait_for_an_earlier_refund():
+    stall = Stall()
+    stall.stock("sticker", 0)
+    stall.order(mug=1, sticker=1)
+    stall.checkout()
+    stall.charge()
+    states = [
+        stall.do(aftersales.take_back, "ord", sku, units(**{sku: 1}), restock=True).state
+        for sku in ("mug", "sticker")
+    ]
+
+    assert states == ["pending", "completed"]
+
+
+def test_a_cancellation_fences_an_open_payment_and_is_answered_once():
+    sale = Sale(status="pending")
+    sale.cancel()
+    assert sale.payment.pending_action == "cancel"
+
+    with pytest.raises(Refusal, match="is accepted already"):
+        sale.do(aftersales.accept_cancellation, "can")
+    with pytest.raises(Refusal, match="is canceled cannot be canceled"):
+        sale.do(aftersales.request_cancellation, "ord", "again", None)
+
+
+def test_a_failed_refund_is_no_case_if_another_covers_what_is_owed():
+    sale = Sale()
+    sale.take_back(1)
+    (ours,), asked = sale.payment.refunds, sale.change.call
+    sale.tell(RequestRefund("ref_direct", 500))
+    sale.change = replace(sale.change, call=asked)
+    sale.answer(refund("failed", 500, payment_id=None, refund_id=ours.id))
+
+    assert "order.refund_failed" not in sale.events
+    assert sale.payment.refunds[0].state == "failed"
+
+
+def test_a_case_names_the_payment_and_is_in_the_orders_trail():
+    sale = Sale()
+    sale.take_back(1)
+    sale.refund("failed")
+
+    assert sale.draft.cases[0].payment_id == sale.payment.id
+    assert ("case_opened", "ord") in [(entry.type, entry.object_id) for entry in sale.draft.audit]

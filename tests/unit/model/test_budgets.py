@@ -188,3 +188,25 @@ def test_fractions_of_a_minor_unit_are_written_exactly(text, amount, dollars, ye
     assert (nanos.to_major(text, "USD"), nanos.to_major(text, "JPY")) == (dollars, yen)
     with pytest.raises(ValueError, match="not an amount"):
         nanos.from_text(f"-{text}")
+
+
+def test_a_reservation_is_due_when_it_expires():
+    assert Meter().reserve(1).due_at == NOW + HOUR
+
+
+def test_a_merchant_without_a_starter_catalog_gets_none():
+    market = Market()
+    market.do(catalogs.install_starter, TRUST)
+
+    assert market.stored == {}
+
+
+def test_late_usage_is_added_to_a_closed_budgets_last_period():
+    meter = Meter()
+    meter.reserve(2)
+    meter.reserve(2, "unused")
+    meter.do(budgets.close, "bud", calendar)
+    meter.settle(0, "unused")
+    meter.settle(2)
+
+    assert [(period.spent, period.version) for period in meter.all(BudgetPeriod)] == [(UNIT, 2)]

@@ -1,5 +1,7 @@
 """When a subscription is charged, retried, set aside and ended."""
 
+from dataclasses import replace
+
 import pytest
 
 from payonce_model.commerce import renewing, subscriptions
@@ -7,6 +9,7 @@ from payonce_model.commerce.subscription_records import Interval, Plan, Renewal,
 from payonce_model.instants import DAY, HOUR
 from payonce_model.payments.calls import NotProcessed
 from payonce_model.payments.inputs import Answered
+from payonce_model.risk import RiskRules
 from tests.support.changes import NOW
 from tests.support.market import refusal
 from tests.support.stall import Stall
@@ -212,3 +215,52 @@ def test_a_cancel_at_the_periods_end_lets_the_charge_go_on_and_can_be_brought_fo
     assert (club["sub"].state, club.payment.pending_action) == ("pending", None)
 
     assert club.cancel().ended_at == NOW
+
+
+def test_the_retry_schedule_runs_on_into_the_next_period():
+    club = Club("pending")
+    club.now += PERIOD - HOUR
+    club.charge("declined")
+    club.tick(HOUR)
+
+    assert club.periods == [("missed", 1), ("due", 0)]
+    assert club["sub"].due_at == NOW + PERIOD - HOUR + DAY
+
+
+def test_a_subscription_that_has_ended_or_is_paid_up_has_nothing_to_attempt():
+    canceled, paid = Club("declined"), Club("captured")
+    canceled.cancel()
+
+    assert [club.replace_method().next_attempt_at for club in (canceled, paid)] == [None, None]
+
+
+def test_a_cancel_lets_the_collection_of_an_old_period_go_on():
+    club = Club("captured")
+    club.tick(2 * PERIOD)
+    club.charge()
+    club.do(subscriptions.collect, club.all(Renewal)[1].id)
+    club.cancel()
+
+    assert club.payment.pending_action is None
+
+
+def test_a_plan_may_cost_what_one_payment_may_and_no_more():
+    limit = RiskRules().amount_limits["USD"]
+
+    def subscribe(amount):
+        command = subscriptions.Subscribe("sub", "cus", replace(PLAN, amount=amount), "pm")
+        return Stall().do(subscriptions.create, command, calendar)
+
+    assert (subscribe(limit).state, refusal(subscribe, limit + 1)) == ("pending", "Invalid")
+
+
+@pytest.mark.parametrize("is_retrying", [True, False])
+def test_news_of_an_earlier_attempt_changes_nothing(is_retrying):
+    club = Club("declined")
+    earlier = club.change
+    if is_retrying:
+        club.tick()
+    before, club.change = club["sub"], earlier
+    club.look_up()
+
+    assert club["sub"] == before
