@@ -5,6 +5,10 @@ import copy
 from contextlib import contextmanager
 
 
+def place_of(function, line):
+    return f"{function.name}:{line}"
+
+
 class _Probing(ast.NodeTransformer):
     def __init__(self, function):
         self.function = function
@@ -13,14 +17,13 @@ class _Probing(ast.NodeTransformer):
         self.generic_visit(node)
         if not isinstance(node, ast.stmt):
             return node
-        place = (self.function.name, self.function.digest, node.lineno - self.function.tree.lineno)
-        probe = ast.parse(f"_reached({place!r})").body[0]
+        probe = ast.parse(f"_reached({place_of(self.function, node.lineno)!r})").body[0]
         return [ast.increment_lineno(probe, node.lineno - 1), node]
 
 
 @contextmanager
 def probed(functions):
-    """Yields the set to which each statement adds its function, digest and line in it."""
+    """Yields the set to which each statement adds its place."""
     reached = set()
     originals = [function.live.__code__ for function in functions]
     for function in functions:
@@ -29,18 +32,3 @@ def probed(functions):
     yield reached
     for function, original in zip(functions, originals, strict=True):
         function.live.__code__ = original
-
-
-def by_function(reached):
-    reach = {}
-    for name, digest, line in reached:
-        reach.setdefault(name, {"digest": digest, "lines": []})["lines"].append(line)
-    return reach
-
-
-def reaches(reach, mutant):
-    function = mutant.function
-    if (seen := reach.get(function.name)) is None:
-        return False
-    # Once a function has been edited, every test that entered it may reach any of its lines.
-    return seen["digest"] != function.digest or mutant.line - function.tree.lineno in seen["lines"]

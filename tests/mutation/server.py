@@ -9,11 +9,12 @@ import signal
 import time
 from collections import Counter
 from functools import cache
+from pathlib import Path
 
 import pytest
 
 from tests.mutation.mutants import digest, functions
-from tests.mutation.reach import by_function, probed, reaches
+from tests.mutation.reach import place_of, probed
 
 FAILED = 1
 DEAD = ("killed", "hung")
@@ -36,7 +37,9 @@ class Server:
     def __init__(self, options, scratch):
         self.options, self.scratch = options, scratch
         self.ends_at = time.monotonic() + options.minutes * 60
-        self.tests = Journal(options.state / "tests.jsonl")
+        # Any edit of the code or of a helper may change which tests pass, and what they reach.
+        code = sorted(file for file in Path().rglob("*.py") if not file.match("test_*"))
+        self.tests = Journal(options.state / f"{digest(''.join(map(Path.read_text, code)))}.jsonl")
         self.results = Journal(options.state / "mutants.jsonl")
         self.kills = Counter()
         self.forked = self.passing = False
@@ -79,15 +82,16 @@ class Server:
                     self.run(test)
                     if not self.passing:
                         print(f"left out  {test}", flush=True)
-                    reach = by_function(reached) if self.passing else {}
+                    reach = dict.fromkeys(reached, True) if self.passing else {}
                     self.tests.put(test, {"seconds": time.process_time() - began, "reach": reach})
 
     def judge(self, mutant):
         before = self.results.get(mutant.id, {"passed": []})
-        if before.get("by") in self.items:  # and so its file is unchanged
+        if before.get("by") in self.items and self.tests[before["by"]]["reach"]:
             self.kills[mutant.function.name, before["by"]] += 1
             return
-        reaching = [test for test in self.items if reaches(self.tests[test]["reach"], mutant)]
+        place = place_of(mutant.function, mutant.line)
+        reaching = [test for test in self.items if place in self.tests[test]["reach"]]
         known = set(before["passed"])
         untried = [test for test in reaching if digest(test) not in known]
         chosen = self.choose(mutant, untried, before.get("by", ""))

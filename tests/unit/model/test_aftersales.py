@@ -316,3 +316,30 @@ def test_a_case_names_the_payment_and_is_in_the_orders_trail():
 
     assert sale.draft.cases[0].payment_id == sale.payment.id
     assert ("case_opened", "ord") in [(entry.type, entry.object_id) for entry in sale.draft.audit]
+
+
+def test_returns_one_by_one_give_each_tender_exactly_what_it_paid():
+    sale = Sale(wallet=3)
+    for number in range(4):
+        sale.take_back(1, f"ret_{number}")
+
+    assert [(t.amount, t.returned) for t in sale["ord"].tenders] == [(3, 3), (1997, 1997)]
+
+
+def test_an_order_that_had_no_card_is_canceled_at_once():
+    sale = Sale(wallet=2000)
+    canceled = sale.cancel()
+
+    assert (canceled.state, canceled.payment_id) == ("completed", None)
+    assert (sale.balance("wal"), sale["ord"].left_to_refund) == ((2000, 0, 0), 0)
+
+
+def test_an_order_stays_due_from_when_its_refund_first_could_start():
+    sale = Sale()
+    sale.dispute("open", 1)
+    sale.take_back(1)
+    sale.dispute("won", 1)
+    sale.now += 1
+    sale.look_up()
+
+    assert sale["ord"].due_at == NOW

@@ -99,7 +99,7 @@ def test_usage_reported_after_its_hold_expired_is_booked_all_the_same():
     meter.settle(6)
 
     assert (meter.events[1], meter.pool) == ("reservation.expired", (7, 0, 3))
-    assert meter["bud"].reserved == 0
+    assert (meter["bud"].reserved, meter.draft.events[1].record.due_at) == (0, None)
 
 
 def test_a_reset_forgets_what_was_spent_and_carries_what_is_held():
@@ -210,3 +210,10 @@ def test_late_usage_is_added_to_a_closed_budgets_last_period():
     meter.settle(2)
 
     assert [(period.spent, period.version) for period in meter.all(BudgetPeriod)] == [(UNIT, 2)]
+
+
+def test_a_new_budget_brings_the_starter_catalog():
+    market, budget = Market(), Budget(id="bud", limit=1, currency="USD")
+    market.do(budgets.create, budget, replace(TRUST, starter=CATALOG), calendar)
+
+    assert "catalog.created" in market.events

@@ -149,7 +149,7 @@ def test_holds_last_until_the_card_has_an_outcome(stall, status):
 
     stall.charge(status)
     order, balances = stall["ord"], [stall.balance(pool) for pool in (MUG, "wal", SALE)]
-    assert not order.is_holding
+    assert (order.is_holding, stall[order.approval_id].state) == (False, "used")
     assert refusal(stall.checkout) == "approval_mismatch"
     if status == "captured":
         assert balances == [(8, 0, 2), (0, 0, 300), (4, 0, 1)]

@@ -264,3 +264,36 @@ def test_news_of_an_earlier_attempt_changes_nothing(is_retrying):
     club.look_up()
 
     assert club["sub"] == before
+
+
+def test_a_period_is_waived_while_nothing_is_being_charged():
+    club = Club("captured")
+    club.tick(2 * PERIOD)
+    club.charge()
+
+    assert club.do(subscriptions.waive, club.all(Renewal)[1].id).state == "waived"
+
+
+def test_a_cancel_waives_the_present_period_though_an_old_one_is_being_collected():
+    club = Club("captured")
+    club.tick(2 * PERIOD)
+    club.charge("declined")
+    club.do(subscriptions.collect, club.all(Renewal)[1].id)
+    ended = club.cancel()
+
+    assert (club.all(Renewal)[2].state, ended.due_renewal_id) == ("waived", None)
+
+
+def test_a_second_cancel_does_not_put_off_the_first():
+    club = Club("captured")
+    club.cancel(at_period_end=True)
+    club.now += PERIOD + 1
+    ended = club.cancel(at_period_end=True)
+
+    assert (ended.state, club.periods) == ("canceled", [("paid", 1)])
+
+
+def test_a_plan_in_a_currency_without_a_limit_is_accepted():
+    command = subscriptions.Subscribe("sub", "cus", replace(PLAN, currency="JPY"), "pm")
+
+    assert Stall().do(subscriptions.create, command, calendar).state == "pending"

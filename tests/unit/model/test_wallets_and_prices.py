@@ -115,3 +115,12 @@ def test_a_product_forgets_prices_that_can_no_longer_be_the_lowest():
     stall.now += 365 * DAY
     stall.reprice("next_year", 700)
     assert [past.amount for past in stall[MUG].past] == [600]
+
+
+def test_of_two_prices_for_one_instant_the_later_set_wins():
+    stall = Stall()
+    stall.reprice("z_first", 1, NOW + 1)
+    stall.reprice("a_second", 2, NOW + 1)
+    stall.now += 1
+
+    assert stall.order(mug=1).total == 2
