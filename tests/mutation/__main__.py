@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 PACKAGES = ("model", "spec", "service")
 MEMORY = Path("/dev/shm")
 FLAGS = """
-    -k not(postgresql) --capture=sys --assert=plain -p no:terminal -p no:logging
+    -k not(postgresql) --capture=sys --assert=plain -p no:terminal
     --disable-plugin-autoload -p hypothesis.extra.pytestplugin
 """
 
