@@ -174,3 +174,14 @@ def test_a_misspelled_setting_is_named_and_a_platforms_own_are_left_alone(tmp_pa
 
     with pytest.raises(CannotRun, match="Did you mean PAYONCE_WEBHOOK_SECRET"):
         load_settings({"PAYONCE_WEBHOOK_SECRETS": "x"})
+
+
+def test_an_endpoints_key_outlives_its_stored_secret(make_world):
+    world = make_world(endpoint_allowed_hosts="127.0.0.1")
+    body = {"url": "http://127.0.0.1/never-dialled"}
+    first = world.post("/endpoints", body, key="k").json()
+    world.jump(8 * DAY)
+    late = world.post("/endpoints", body, key="k")
+
+    assert (late.status_code, late.json()["id"]) == (201, first["id"])
+    assert first["secret"] not in late.text

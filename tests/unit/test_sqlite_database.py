@@ -76,3 +76,13 @@ def test_a_full_disk_acknowledges_nothing_of_the_batch(database):
     database._writer.execute("PRAGMA max_page_count = 1000")
     assert write_together(database, *batch) == [None, None]
     assert len(committed(database)) == 5001
+
+
+def test_closing_leaves_everything_in_the_one_file(tmp_path):
+    url = make_url(f"sqlite:///{tmp_path}/closed.db")
+    database = asyncio.run(open_database(url, metadata.create_all))
+    write_together(database, inserts(1), inserts(1))
+    write_together(database, inserts(1))
+    asyncio.run(database.close())
+
+    assert [path.name for path in tmp_path.iterdir()] == ["closed.db"]

@@ -14,6 +14,7 @@ from payonce.database.port import Row
 from payonce.store.ledger import IS_POOLED
 from payonce.store.tables import (
     balances,
+    endpoints,
     events,
     idempotency_keys,
     postings,
@@ -103,7 +104,6 @@ async def _orphans(scope: Scope) -> AsyncIterator[Finding]:
         yield Finding("no_orphans", row[0], "its row", None, "a record")
     key = idempotency_keys.c
     names_record = key.payment_id.is_(None) & key.object_id.is_not(None)
-    async for row in scope.rows(
-        idempotency_keys, names_record, ~names_a_row(key.object_id, records)
-    ):
+    is_real = names_a_row(key.object_id, records) | names_a_row(key.object_id, endpoints)
+    async for row in scope.rows(idempotency_keys, names_record, ~is_real):
         yield Finding("keys_name_objects", row["key"], row["scope"], row["object_id"], "a record")

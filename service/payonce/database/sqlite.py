@@ -98,6 +98,8 @@ class SqliteDatabase:
     async def close(self) -> None:
         if self._flusher:
             await self._flusher
+        # While a cursor holds a statement, closing its connection would only be put off.
+        self._cursor.close()
         for connection in (*self._idle_readers, self._reader, self._writer):
             connection.close()
 

@@ -3,6 +3,7 @@
 import secrets
 from base64 import b64encode
 from contextlib import suppress
+from functools import partial
 
 from payonce.clock import to_datetime
 from payonce.codec import encode
@@ -29,7 +30,7 @@ async def register_endpoint(
     description: str | None,
     event_types: list[str] | None,
 ) -> Reply:
-    if earlier := await earlier_reply(engine, caller):
+    if earlier := await earlier_reply(engine, caller, partial(_show, engine, caller)):
         return earlier
     try:
         await courier.check(url)
@@ -49,7 +50,7 @@ async def register_endpoint(
         with suppress(Conflict):
             await database.write([insert, *_receipt(caller, endpoint.id, reply, now)])
             return reply
-        if earlier := await earlier_reply(engine, caller):
+        if earlier := await earlier_reply(engine, caller, partial(_show, engine, caller)):
             return earlier
     raise Contended
 
@@ -60,6 +61,14 @@ async def _free_slot(engine: Engine, merchant_id: str) -> int:
         detail = f"A merchant may have {MAX_ENDPOINTS} endpoints. Delete one first."
         raise Problem(409, "too_many_endpoints", detail)
     return min(free)
+
+
+async def _show(engine: Engine, caller: Caller, endpoint_id: str) -> bytes:
+    """Once the stored reply is pruned. The secret is not shown again."""
+    endpoint = await endpoints.find_endpoint(engine.database, caller.merchant.id, endpoint_id)
+    if endpoint is None:
+        raise not_found("endpoint")
+    return encode(endpoint)
 
 
 def _receipt(caller: Caller, endpoint_id: str, reply: Reply, now: Instant) -> list[Write]:
