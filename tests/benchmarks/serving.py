@@ -5,6 +5,7 @@ configuration. After each burst of new payments, every one that was counted must
 """
 
 import argparse
+import os
 import re
 import resource
 import shutil
@@ -13,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -33,27 +34,31 @@ class Bench:
     def folder(self):
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
-    def pay(self, servers, count, connections=64):
-        """Three rounds on all the servers at once: the median rate, and the bursts."""
-        rates, bursts = [], []
-        for _ in range(3):
+    def paying(self, servers, count, connections=64, bursts=None):
+        """A function that loads all the servers at once with new payments, and gives the rate."""
+
+        def measure():
             before = count(PAID)
             running = [start_wrk(server, "new", self.seconds, connections) for server in servers]
-            round_of = [finish_wrk(process) for process in running]
-            assert count(PAID) - before >= sum(burst.served for burst in round_of)
-            # Work that is left for later is part of the cost, so the next round starts clean.
+            done = [finish_wrk(process) for process in running]
+            assert count(PAID) - before >= sum(burst.served for burst in done)
+            # So that no burst pays for the webhooks of the one before it.
             assert wait_until(lambda: not count(OWED_WEBHOOKS))
-            rates.append(sum(burst.rate for burst in round_of))
-            bursts += round_of
-        return median(rates), bursts
+            if bursts is not None:
+                bursts.extend(done)
+            return sum(burst.rate for burst in done)
 
-    def on_sqlite(self, connections=64, folder=None, authorization=None, **options):
+        return measure
+
+    @contextmanager
+    def on_sqlite(self, connections=64, bursts=None, folder=None, authorization=None, **options):
         folder = folder or self.folder()
         with serving(folder, **options) as server:
             if authorization:
                 server.client.headers["Authorization"] = authorization
-            return self.pay([server], _counter(folder), connections)
+            yield self.paying([server], _counter(folder), connections, bursts)
 
+    @contextmanager
     def on_postgres(self, instances):
         with ExitStack() as stack:
             url = stack.enter_context(closing(Cluster(durable=True))).url
@@ -62,10 +67,10 @@ class Bench:
                 for core in (CORES[0], CORES[-1])[:instances]
             ]
             servers[-1].client.headers.update(servers[0].client.headers)
-            return self.pay(servers, lambda sql: run_sql(url, sql)[0][0], 64 // instances)[0]
+            yield self.paying(servers, lambda sql: run_sql(url, sql)[0][0], 64 // instances)
 
-    def rate(self, server, kind, **options):
-        return median(wrk(server, kind, self.seconds, **options).rate for _ in range(3))
+    def asking(self, server, kind):
+        return lambda: wrk(server, kind, self.seconds, name="once").rate
 
 
 def _counter(folder):
@@ -86,46 +91,55 @@ def show(name, figure, target, detail, *, at_most=False):
     )
 
 
-def speed(bench, stored):
-    with serving(bench.folder(), "baseline.py") as server:
-        baseline = bench.rate(server, "new")
-    print(f"The baseline answers {baseline:.0f} a second.")
-    new, bursts = bench.on_sqlite()
-    show("New payments, of the baseline", new / baseline, 0.25, f"{new:.0f}/s")
-    tail = median(burst.p99_ms / burst.median_ms for burst in bursts)
-    typical = f"median {median(burst.median_ms for burst in bursts):.0f} ms"
-    show("  their p99, in medians", tail, 3, typical, at_most=True)
-    with serving(bench.folder()) as server:
-        body = {"amount": 1000, "currency": "USD", "customer_id": "once"}
-        payment = server.client.post("/payments", json=body, headers={"Idempotency-Key": "once"})
-        for name, kind in (("Replays", "replay"), ("Reads", f"/payments/{payment.json()['id']}")):
-            rate = bench.rate(server, kind, name="once")
-            show(f"{name}, of the baseline", rate / baseline, 0.6, f"{rate:.0f}/s")
+def compare(name, measure, reference, target):
+    """Turn and turn about, since a shared machine's speed drifts from one minute to the next."""
+    rounds = [(reference(), measure()) for _ in range(3)]
+    theirs, ours = sorted(rounds, key=lambda pair: pair[1] / pair[0])[1]
+    show(name, ours / theirs, target, f"{ours:.0f}/s against {theirs:.0f}/s")
 
-    rate, _ = bench.on_sqlite(500, script="slow_provider.py")
-    show("A 300 ms provider, of the ceiling", rate / min(new, 500 / 0.3), 0.8, f"{rate:.0f}/s")
-    shim = bench.folder() / "slow_disk.so"
+
+def against_the_baseline(bench):
+    with serving(bench.folder(), "baseline.py") as bare:
+        baseline, bursts = bench.asking(bare, "new"), []
+        with bench.on_sqlite(bursts=bursts) as new:
+            compare("New payments, of the baseline", new, baseline, 0.25)
+        tail = median(burst.p99_ms / burst.median_ms for burst in bursts)
+        typical = f"median {median(burst.median_ms for burst in bursts):.0f} ms"
+        show("  their p99, in medians", tail, 3, typical, at_most=True)
+        with serving(bench.folder()) as server:
+            body = {"amount": 1000, "currency": "USD", "customer_id": "once"}
+            paid = server.client.post("/payments", json=body, headers={"Idempotency-Key": "once"})
+            for name, kind in (("Replays", "replay"), ("Reads", f"/payments/{paid.json()['id']}")):
+                compare(f"{name}, of the baseline", bench.asking(server, kind), baseline, 0.6)
+        for name, instances in (("PostgreSQL, of the baseline", 1), ("  with two instances", 2)):
+            with bench.on_postgres(instances) as new:
+                compare(name, new, baseline, 0.08)
+
+
+def against_itself(bench, stored):
+    shim, full = bench.folder() / "slow_disk.so", bench.folder()
     subprocess.run(["cc", "-shared", "-fPIC", "-o", shim, HERE / "slow_disk.c"], check=True)
-    rate, _ = bench.on_sqlite(environ={"LD_PRELOAD": str(shim)})
-    show("2 ms more a flush, of without", rate / new, 0.6, f"{rate:.0f}/s")
-    one, two = bench.on_postgres(1), bench.on_postgres(2)
-    detail = f"{one:.0f}/s; two instances {two / baseline:.2f}, {two:.0f}/s"
-    show("PostgreSQL, of the baseline", one / baseline, 0.08, detail)
-    folder = bench.folder()
-    rate, _ = bench.on_sqlite(folder=folder, authorization=fill(folder, stored))
-    show(f"{stored:,} stored, of empty", rate / new, 0.85, f"{rate:.0f}/s")
-    shutil.rmtree(folder)
+    with bench.on_sqlite() as usual, bench.on_sqlite(500, script="slow_provider.py") as new:
+        compare("A 300 ms provider, of the ceiling", new, lambda: min(usual(), 500 / 0.3), 0.8)
+    with bench.on_sqlite() as usual, bench.on_sqlite(environ={"LD_PRELOAD": str(shim)}) as new:
+        compare("2 ms more a flush, of without", new, usual, 0.6)
+    key = fill(full, stored)
+    os.sync()
+    with bench.on_sqlite() as usual, bench.on_sqlite(folder=full, authorization=key) as new:
+        compare(f"{stored:,} stored, of empty", new, usual, 0.85)
+    shutil.rmtree(full)
 
 
 def overload(bench):
-    folder = bench.folder()
-    with serving(folder) as server:
-        rate, bursts = bench.pay([server], _counter(folder), connections=2000)
+    bursts = []
+    with bench.on_sqlite(2000, bursts) as new:
+        rate = median(new() for _ in range(3))
     middle = sorted(bursts, key=lambda burst: burst.p99_ms)[1]
     print(
         f"Overload, 2,000 connections: {rate:.0f}/s served and none lost; "
         f"{middle.refused / middle.seconds:.0f}/s refused with Retry-After; "
-        f"median {middle.median_ms:.0f} ms, p99 {middle.p99_ms:.0f} ms"
+        f"median {middle.median_ms:.0f} ms, p99 {middle.p99_ms:.0f} ms",
+        flush=True,
     )
 
 
@@ -147,7 +161,7 @@ def memory(bench, minutes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["speed", "overload", "memory"])
+    parser.add_argument("parts", nargs="*", default=["baseline", "itself", "overload", "memory"])
     parser.add_argument("--seconds", type=int, default=5, help="of each burst")
     parser.add_argument("--stored", type=int, default=1_000_000)
     parser.add_argument("--minutes", type=float, default=10, help="of load, for memory")
@@ -159,7 +173,8 @@ def main():
     with tempfile.TemporaryDirectory(prefix="payonce-bench-") as scratch:
         bench = Bench(scratch, options.seconds)
         parts = {
-            "speed": lambda: speed(bench, options.stored),
+            "baseline": lambda: against_the_baseline(bench),
+            "itself": lambda: against_itself(bench, options.stored),
             "overload": lambda: overload(bench),
             "memory": lambda: memory(bench, options.minutes),
         }
