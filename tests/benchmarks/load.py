@@ -55,6 +55,25 @@ def serving(folder, script=None, core=CORES[0], environ=None, **settings):
         yield server
 
 
+@contextmanager
+def never_idle():
+    """Keeps wrk's core awake, at a priority that takes nothing from anything else.
+
+    On a virtual machine, waking a halted core costs the sender as much as a bare request does. That
+    would halve the baseline, and so flatter every ratio.
+    """
+    with (
+        on_cores(CORES[-1]),
+        subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinner,
+    ):
+        os.sched_setscheduler(spinner.pid, os.SCHED_IDLE, os.sched_param(0))
+        os.sched_setaffinity(0, CORES)
+        try:
+            yield
+        finally:
+            spinner.kill()
+
+
 def start_wrk(server, kind, seconds, connections=64, name=None):
     authorization = server.client.headers.get("Authorization", "none")
     command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s"]

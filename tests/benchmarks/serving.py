@@ -20,7 +20,7 @@ from statistics import median
 
 from payonce.demo.server import wait_until
 from tests.benchmarks.filling import fill
-from tests.benchmarks.load import CORES, HERE, finish_wrk, serving, start_wrk, wrk
+from tests.benchmarks.load import CORES, HERE, finish_wrk, never_idle, serving, start_wrk, wrk
 from tests.support.postgres import Cluster, run_sql
 
 PAID = "SELECT count(*) FROM payments WHERE state = 'succeeded'"
@@ -116,13 +116,17 @@ def against_the_baseline(bench):
                 compare(name, new, baseline, 0.08)
 
 
-def against_itself(bench, stored):
-    shim, full = bench.folder() / "slow_disk.so", bench.folder()
+def when_slowed(bench):
+    shim = bench.folder() / "slow_disk.so"
     subprocess.run(["cc", "-shared", "-fPIC", "-o", shim, HERE / "slow_disk.c"], check=True)
     with bench.on_sqlite() as usual, bench.on_sqlite(500, script="slow_provider.py") as new:
         compare("A 300 ms provider, of the ceiling", new, lambda: min(usual(), 500 / 0.3), 0.8)
     with bench.on_sqlite() as usual, bench.on_sqlite(environ={"LD_PRELOAD": str(shim)}) as new:
         compare("2 ms more a flush, of without", new, usual, 0.6)
+
+
+def when_full(bench, stored):
+    full = bench.folder()
     key = fill(full, stored)
     os.sync()
     with bench.on_sqlite() as usual, bench.on_sqlite(folder=full, authorization=key) as new:
@@ -161,7 +165,9 @@ def memory(bench, minutes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["baseline", "itself", "overload", "memory"])
+    parser.add_argument(
+        "parts", nargs="*", default=["baseline", "slowed", "full", "overload", "memory"]
+    )
     parser.add_argument("--seconds", type=int, default=5, help="of each burst")
     parser.add_argument("--stored", type=int, default=1_000_000)
     parser.add_argument("--minutes", type=float, default=10, help="of load, for memory")
@@ -170,11 +176,12 @@ def main():
         sys.exit(f"The benchmark needs {' and '.join(missing)} on the PATH.")
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 8192), most_files))
-    with tempfile.TemporaryDirectory(prefix="payonce-bench-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="payonce-bench-") as scratch, never_idle():
         bench = Bench(scratch, options.seconds)
         parts = {
             "baseline": lambda: against_the_baseline(bench),
-            "itself": lambda: against_itself(bench, options.stored),
+            "slowed": lambda: when_slowed(bench),
+            "full": lambda: when_full(bench, options.stored),
             "overload": lambda: overload(bench),
             "memory": lambda: memory(bench, options.minutes),
         }

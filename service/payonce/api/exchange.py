@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import cache, cached_property
 from hashlib import sha256
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO, TypeVar
@@ -37,7 +37,7 @@ class Exchange:
         self._body: Any = None
         self._query: Any = None
 
-    @property
+    @cached_property
     def service(self) -> Service:
         service: Service = self.request.app.state["service"]
         return service
@@ -68,8 +68,13 @@ class Exchange:
             raise not_found(name.removesuffix("_id"))
         return value
 
+    def _header(self, name: bytes) -> list[str]:
+        """Each value of one header, without decoding all the others."""
+        headers = self.request.scope["headers"]
+        return [value.decode("latin-1") for field, value in headers if field == name]
+
     async def authenticate(self, needed: Role) -> None:
-        scheme, _, secret = self.request.headers.get("authorization", "").partition(" ")
+        scheme, _, secret = "".join(self._header(b"authorization")).partition(" ")
         key = None
         if scheme.lower() == "bearer":
             key = await accounts.find_key(self.database, secret.strip())
@@ -140,7 +145,7 @@ class Exchange:
             raise invalid_request(f"In the query: {explain(error)}") from None
 
     def read_ticket(self, *, required: bool) -> None:
-        keys = self.request.headers.getall("idempotency-key", [])
+        keys = self._header(b"idempotency-key")
         if not any(keys):
             if required:
                 detail = "Send an Idempotency-Key header, and the same one again when you retry."
