@@ -69,7 +69,7 @@ PLANTED = [
     ),
     plant(
         "empty_look_up_is_failure",
-        FALSE_FAILURE,
+        f"{FALSE_FAILURE} everything_settles",
         (
             MODEL + "answers:_after_listing",
             "for subject in call.write_offs:",
