@@ -1,5 +1,7 @@
 """`payonce sandbox` as a process of its own, with the service as its client."""
 
+import json
+
 import httpx
 import pytest
 
@@ -24,7 +26,7 @@ def test_every_behaviour_works_over_http_and_leaves_the_log_quiet(pair):
     shop, sandbox = pair
 
     assert [line for line in behaviours.play(shop).lines if not line.is_right] == []
-    assert sandbox.output.splitlines()[1:] == []
+    assert {json.loads(line)["event"] for line in sandbox.output.splitlines()[1:]} == {"request"}
     assert "Traceback" not in shop.server.output
     assert not list(shop.server.folder.glob("*sandbox*"))
 
