@@ -15,6 +15,7 @@ from tests.stateful.witness import MERCHANT
 STRANGER = "stranger"  # in the id of each charge that the sandbox made without us
 CHECKS = (
     "a_line_is_posted_once",
+    "a_fee_difference_is_posted_once",
     "a_case_is_raised_once",
     "a_payment_is_left_alone",
     "a_stranger_is_never_matched",
@@ -79,6 +80,13 @@ class Auditor:
             if line["kind"] in ("fee", "reserve"):
                 amounts = [posting.amount for posting in postings[line["id"]]]
                 self.require("a_line_is_posted_once", amounts in ([], [abs(line["net"])]), amounts)
+            if line["kind"] == "capture" and (line["fee_difference"] or postings[line["id"]]):
+                posted = sum(
+                    posting.amount if posting.destination == "fees" else -posting.amount
+                    for posting in postings[line["id"]]
+                )
+                is_once = posted == (line["fee_difference"] or 0)
+                self.require("a_fee_difference_is_posted_once", is_once, postings[line["id"]])
             if STRANGER in line["id"]:
                 is_reported = line["verdict"] == "unknown_to_us"
                 self.require("a_stranger_is_never_matched", is_reported, line["id"])

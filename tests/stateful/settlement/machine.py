@@ -1,8 +1,11 @@
 """The rules: what customers, the provider, the bank, finance and the machines do to a day."""
 
+import csv
+import io
 import json
 import sys
 from collections import defaultdict
+from decimal import Decimal
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -98,6 +101,15 @@ class ClosingTheDay(RuleBasedStateMachine):
             self._import(via, self.files["history"][-1])
         self._go_on("B", reach)
 
+    @rule(extra=st.sampled_from([1, 2]), reach=reaches)
+    def import_other_fees(self, extra, reach):
+        """A download whose fees are not what the payments booked. A later one corrects it."""
+        self._note("import_other_fees", extra)
+        file = _with_dearer_charges(self.files["history"][-1], extra)
+        for via in "AB":
+            self._import(via, file)
+        self._go_on("B", reach)
+
     @rule(via=instances, age=picks, reach=reaches)
     def import_statement(self, via, age, reach):
         self._note("import_statement", age)
@@ -191,6 +203,16 @@ class ClosingTheDay(RuleBasedStateMachine):
         self._import_all()
         self.the_records_agree()
         self.auditor.check_closed(self.files["statement"][-1])
+
+
+def _with_dearer_charges(history, extra):
+    header, *rows = csv.reader(history.splitlines())
+    kind, fee, net = map(header.index, ("Type", "Fee", "Net"))
+    for row in rows:
+        if row[kind] == "charge":
+            row[fee], row[net] = Decimal(row[fee]) + extra, Decimal(row[net]) - extra
+    csv.writer(file := io.StringIO()).writerows([header, *rows])
+    return file.getvalue()
 
 
 def _is_a_run(status, content):

@@ -55,4 +55,9 @@ PLANTED = [
         "balances_equal_the_providers",
         (RECONCILIATION + "booking:_charging", "charges(fee,", "charges(0,"),
     ),
+    plant(
+        "fee_difference_posted_again",
+        "a_fee_difference_is_posted_once",
+        (RECONCILIATION + "fees:_writes", ' - line["posted"]', ""),
+    ),
 ]
