@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import TypeAlias
 
 from payonce_model.instants import Instant
@@ -18,6 +19,8 @@ def system_clock() -> Instant:
     return time.time_ns() // 1_000_000
 
 
+# Views of one change show the same few instants again and again.
+@lru_cache(maxsize=256)
 def to_datetime(instant: Instant) -> datetime:
     return _EPOCH + instant * _MILLISECOND
 

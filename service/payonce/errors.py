@@ -24,3 +24,7 @@ def invalid_request(detail: str) -> Problem:
 
 class CannotRun(Exception):
     """A setting or the database stops a command from running. The message names the fix."""
+
+
+def too_large(limit_bytes: int) -> Problem:
+    return Problem(413, "request_too_large", f"The body is over the limit of {limit_bytes} bytes.")

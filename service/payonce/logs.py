@@ -12,6 +12,8 @@ import structlog
 from structlog.contextvars import bind_contextvars
 from structlog.typing import EventDict
 
+log = structlog.get_logger()
+
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
@@ -29,7 +31,7 @@ class _Bridge(logging.Handler):
     """For the warnings of libraries that use the standard `logging`."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        structlog.get_logger().log(
+        log.log(
             logging.ERROR if record.levelno >= logging.ERROR else logging.WARNING,
             "library_message",
             logger=record.name,
@@ -53,7 +55,7 @@ def log_request(
     method: str, route: str, status: int, seconds: float, merchant: str | None, actor: str | None
 ) -> None:
     """Logs the route and not the path or the body, which hold what users wrote."""
-    structlog.get_logger().info(
+    log.info(
         "request",
         method=method,
         route=route,
@@ -73,5 +75,6 @@ def configure_logging() -> None:
         ],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
         logger_factory=lambda *_: _Stderr(),
+        cache_logger_on_first_use=True,
     )
     logging.lastResort = _Bridge(logging.WARNING)

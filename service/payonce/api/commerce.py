@@ -109,7 +109,7 @@ def transfers(path: str, kind: type[Record]) -> Route:
 
 
 def _id(exchange: Exchange) -> str:
-    (name,) = exchange.request.path_params
+    (name,) = exchange.scope["path_params"]
     return exchange.path(name)
 
 

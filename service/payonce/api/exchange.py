@@ -4,19 +4,20 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache, cached_property
+from functools import cache
 from hashlib import sha256
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 from litestar import Request
+from litestar.types import Receive, Scope
 
 from payonce.codec import decode_request, encode, explain
 from payonce.database.port import Database, Unavailable
 from payonce.engine.idempotency import Caller, Reply, Ticket
 from payonce.engine.loop import Engine
-from payonce.errors import Problem, invalid_request, not_found
+from payonce.errors import Problem, invalid_request, not_found, too_large
 from payonce.identifiers import random_ids
 from payonce.store import accounts, actions
 from payonce.store.accounts import Role
@@ -24,6 +25,10 @@ from payonce.wiring import Service
 
 T = TypeVar("T")
 
+# Fifty metadata values of 500 characters fit several times over, however they are escaped.
+MAX_BODY_BYTES = 1 << 20
+
+_FINGERPRINTED = msgspec.json.Encoder(order="sorted").encode
 _VISIBLE = re.compile(r"[\x21-\x7e]{1,255}")
 
 
@@ -32,14 +37,21 @@ class Exchange:
     role: Role
     upload: BinaryIO
 
-    def __init__(self, request: Request[Any, Any, Any]) -> None:
-        self.request = request
+    def __init__(self, scope: Scope, receive: Receive, max_bytes: int = MAX_BODY_BYTES) -> None:
+        self.scope = scope
+        self._receive = receive
+        self._bytes_left = self._max_bytes = max_bytes
         self._body: Any = None
         self._query: Any = None
 
-    @cached_property
+    @property
+    def request(self) -> Request[Any, Any, Any]:
+        """For the query and headers. The body is read here, where its limit is kept."""
+        return Request(self.scope)
+
+    @property
     def service(self) -> Service:
-        service: Service = self.request.app.state["service"]
+        service: Service = self.scope["litestar_app"].state["service"]
         return service
 
     @property
@@ -63,14 +75,14 @@ class Exchange:
         return self._query
 
     def path(self, name: str) -> str:
-        value: str = self.request.path_params[name]
+        value: str = self.scope["path_params"][name]
         if not _VISIBLE.fullmatch(value):
             raise not_found(name.removesuffix("_id"))
         return value
 
     def _header(self, name: bytes) -> list[str]:
         """Each value of one header, without decoding all the others."""
-        headers = self.request.scope["headers"]
+        headers = self.scope["headers"]
         return [value.decode("latin-1") for field, value in headers if field == name]
 
     async def authenticate(self, needed: Role) -> None:
@@ -105,22 +117,46 @@ class Exchange:
 
     async def parse(self, body: Any, query: Any) -> None:
         if body is not None:
-            raw = await self.request.body()
+            raw = await self.read_body()
             self._body = decode_request(raw or (b"" if needs_body(body) else b"{}"), body)
         if query is not None:
             self._query = self._parse_query(query)
-        elif body is not None and self.request.scope["query_string"]:
+        elif body is not None and self.scope["query_string"]:
             # Were `?amount=100` ignored on the full-refund route, everything would be refunded.
             name = next(iter(self.request.query_params), "")
             raise invalid_request(f"This route takes nothing in its query, and got `{name[:80]}`.")
 
+    async def read_body(self) -> bytes:
+        self._check_announced_size()
+        chunks, has_more = [], True
+        while has_more:
+            chunk, has_more = await self._next_chunk()
+            chunks.append(chunk)
+        return b"".join(chunks)
+
+    def _check_announced_size(self) -> None:
+        for size in self._header(b"content-length"):
+            if int(size) > self._max_bytes:
+                raise too_large(self._max_bytes)
+
+    async def _next_chunk(self) -> tuple[bytes, bool]:
+        message = await self._receive()
+        if message["type"] != "http.request":
+            raise invalid_request("The connection closed before the end of the body.")
+        self._bytes_left -= len(message["body"])
+        if self._bytes_left < 0:
+            raise too_large(self._max_bytes)
+        return message["body"], message.get("more_body", False)
+
     @asynccontextmanager
     async def receive_upload(self) -> AsyncIterator[None]:
         """Keep the body on disk, as `upload`. Its digest stands for it in the key's fingerprint."""
-        digest = sha256()
+        self._check_announced_size()
+        digest, has_more = sha256(), True
         try:
             with TemporaryFile() as self.upload:
-                async for chunk in self.request.stream():
+                while has_more:
+                    chunk, has_more = await self._next_chunk()
                     digest.update(chunk)
                     await asyncio.to_thread(self.upload.write, chunk)
                 self.upload.seek(0)
@@ -156,16 +192,13 @@ class Exchange:
             key = key[1:-1]
         if len(keys) > 1 or not _VISIBLE.fullmatch(key):
             raise invalid_request("Send one Idempotency-Key of 1 to 255 visible ASCII characters.")
-        path = "/".join(self.path_segments())
-        content = msgspec.json.encode([self._body, self._query], order="sorted")
-        ticket = Ticket(key, f"{self.request.method} {path}", sha256(content).hexdigest())
-        self.caller = Caller(self.caller.merchant, self.caller.actor, ticket)
-
-    def path_segments(self) -> list[str]:
-        """The path as routed, so that a stray slash does not make a key new."""
-        for name in self.request.path_params:
+        for name in self.scope["path_params"]:
             self.path(name)
-        return ["", *filter(None, self.request.scope["path"].split("/"))]
+        # The path as routed, so that a stray slash does not make a key new.
+        path = "/".join(filter(None, self.scope["path"].split("/")))
+        content = _FINGERPRINTED([self._body, self._query])
+        ticket = Ticket(key, f"POST /{path}", sha256(content).hexdigest())
+        self.caller = Caller(self.caller.merchant, self.caller.actor, ticket)
 
     @staticmethod
     def reply(status: int, result: object) -> Reply:

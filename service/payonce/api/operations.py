@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Literal, TypeAlias
 
-from payonce.api.exchange import Exchange
+from payonce.api.exchange import MAX_BODY_BYTES, Exchange
 from payonce.store.accounts import Role
 
 JSON = "application/json"
-# Fifty metadata values of 500 characters fit several times over, however they are escaped.
-MAX_BODY_BYTES = 1 << 20
 
 
 class KeyUse(Enum):
@@ -38,6 +36,11 @@ class Operation:
     query: Any = None
     key: KeyUse | None = None
     refusals: tuple[str, ...] = ()
+
+    @property
+    def content_type(self) -> str:
+        is_text = self.media_type.startswith("text/")
+        return f"{self.media_type}; charset=utf-8" if is_text else self.media_type
 
 
 Handler: TypeAlias = Callable[[Exchange], Awaitable[Any]]

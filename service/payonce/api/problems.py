@@ -8,7 +8,7 @@ from litestar.exceptions import HTTPException
 
 from payonce.database.port import Unavailable
 from payonce.engine.idempotency import Reply
-from payonce.errors import Problem
+from payonce.errors import Problem, too_large
 from payonce.views import problem_body
 
 log = structlog.get_logger()
@@ -49,10 +49,7 @@ def _as_problem(request: Request[Any, Any, Any], error: Exception) -> Problem:
         case HTTPException(status_code=405):
             return Problem(405, "method_not_allowed", "This route takes another method.")
         case HTTPException(status_code=413):
-            limit = request.route_handler.resolve_request_max_body_size()
-            return Problem(
-                413, "request_too_large", f"The body is over the limit of {limit} bytes."
-            )
+            return too_large(request.route_handler.resolve_request_max_body_size() or 0)
         case HTTPException() if error.status_code < 500:
             return Problem(error.status_code, "invalid_request", error.detail)
     if "disconnected prematurely" not in str(error):

@@ -50,7 +50,7 @@ def _is_not_a_hang_up(record: logging.LogRecord) -> bool:
 
 @post("/provider/send", status_code=200)
 async def _send(request: Request[Any, Any, Any]) -> ASGIResponse:
-    simulator, merchant_id = sandbox_of(Exchange(request))
+    simulator, merchant_id = sandbox_of(Exchange(request.scope, request.receive))
     body = decode_request(await request.body(), SendBody)
     reply = await simulator.send(merchant_id, body.request, body.patience)
     if reply is Mishap.UNAVAILABLE:

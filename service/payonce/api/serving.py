@@ -1,12 +1,14 @@
-"""What happens around every handler: admission, parsing, the key, the log and the response."""
+"""What happens around every handler: admission, parsing, the key, the log and the response.
+
+Litestar routes a request, and from there it is plain ASGI. A route's declaration
+already says how to read the request, so working that out again from a signature would only cost.
+"""
 
 from functools import partial
 from time import perf_counter
-from typing import Any
 
-from litestar import Request
 from litestar.handlers import HTTPRouteHandler
-from litestar.types import ASGIApp, Receive, Scope, Send
+from litestar.types import Receive, Scope, Send
 
 from payonce.api.exchange import Exchange
 from payonce.api.metrics import latency_of
@@ -17,40 +19,45 @@ from payonce.logs import begin_request, log_request
 
 
 def to_litestar(route: Route) -> HTTPRouteHandler:
-    operation = route.operation
+    # As middleware that answers by itself, since Litestar 2 gives an ASGI handler no parameters.
+    async def answered_already() -> None:
+        raise AssertionError
 
-    async def handle(request: Request[Any, Any, Any]) -> ASGIApp:
-        started, request_id = perf_counter(), begin_request()
-        exchange = Exchange(request)
-        headers: dict[str, str] = {}
-        try:
-            reply = await _admit(route, exchange)
-        except Exception as error:
-            reply, headers = answer_for(request, error)
-        if reply.replayed:
-            headers["idempotent-replayed"] = "true"
-        headers["content-type"] = PROBLEM_JSON if reply.status >= 400 else content_type
-        headers["x-request-id"] = request_id
-        _record(operation, exchange, reply, perf_counter() - started)
-        return partial(_send, reply, headers)
-
-    is_text = operation.media_type.startswith("text/")
-    content_type = operation.media_type + ("; charset=utf-8" if is_text else "")
     return HTTPRouteHandler(
-        operation.path.replace("}", ":str}"),
-        http_method=operation.method,
-        status_code=200,
-        request_max_body_size=operation.max_body_bytes,
-    )(handle)
+        route.operation.path.replace("}", ":str}"),
+        http_method=route.operation.method,
+        middleware=[lambda app: partial(_serve, route)],
+    )(answered_already)
+
+
+async def _serve(route: Route, scope: Scope, receive: Receive, send: Send) -> None:
+    exchange = Exchange(scope, receive, route.operation.max_body_bytes)
+    operation, started = route.operation, perf_counter()
+    headers = [(b"x-request-id", begin_request().encode())]
+    try:
+        reply = await _admit(route, exchange)
+    except Exception as error:
+        reply, advice = answer_for(exchange.request, error)
+        headers += [(name.lower().encode(), value.encode()) for name, value in advice.items()]
+    if reply.replayed:
+        headers.append((b"idempotent-replayed", b"true"))
+    content_type = PROBLEM_JSON if reply.status >= 400 else operation.content_type
+    headers += (
+        (b"content-type", content_type.encode()),
+        (b"content-length", b"%d" % len(reply.body)),
+    )
+    _record(operation, exchange, reply, perf_counter() - started)
+    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+    await send({"type": "http.response.body", "body": reply.body, "more_body": False})
 
 
 async def _admit(route: Route, exchange: Exchange) -> Reply:
-    operation = route.operation
-    if not operation.role:
+    role = route.operation.role
+    if not role:
         return await _parse_and_answer(route, exchange)
     admission = exchange.service.admission
     with admission:
-        await exchange.authenticate(operation.role)
+        await exchange.authenticate(role)
         if exchange.caller.merchant.rate_limit:
             await admission.spend(exchange.engine, exchange.caller.merchant)
         return await _parse_and_answer(route, exchange)
@@ -59,9 +66,22 @@ async def _admit(route: Route, exchange: Exchange) -> Reply:
 async def _parse_and_answer(route: Route, exchange: Exchange) -> Reply:
     await exchange.parse(route.operation.body, route.operation.query)
     if not route.operation.is_upload:
-        return await _answer(route, exchange)
+        return await _answer_once(route, exchange)
     async with exchange.receive_upload():
-        return await _answer(route, exchange)
+        return await _answer_once(route, exchange)
+
+
+async def _answer_once(route: Route, exchange: Exchange) -> Reply:
+    key = route.operation.key
+    if key:
+        exchange.read_ticket(required=key is KeyUse.REQUIRED)
+    if key is KeyUse.AROUND:
+        return await run_once(exchange.engine, exchange.caller, partial(_answer, route, exchange))
+    return await _answer(route, exchange)
+
+
+async def _answer(route: Route, exchange: Exchange) -> Reply:
+    return exchange.reply(route.operation.status, await route.handler(exchange))
 
 
 def _record(operation: Operation, exchange: Exchange, reply: Reply, seconds: float) -> None:
@@ -72,25 +92,3 @@ def _record(operation: Operation, exchange: Exchange, reply: Reply, seconds: flo
     if operation.method != "GET" and not reply.replayed:
         who = (caller.merchant.id, caller.actor) if caller else (None, None)
         log_request(operation.method, operation.path, reply.status, seconds, *who)
-
-
-async def _send(
-    reply: Reply, headers: dict[str, str], scope: Scope, receive: Receive, send: Send
-) -> None:
-    fields = [(name.lower().encode(), value.encode()) for name, value in headers.items()]
-    fields.append((b"content-length", b"%d" % len(reply.body)))
-    await send({"type": "http.response.start", "status": reply.status, "headers": fields})
-    await send({"type": "http.response.body", "body": reply.body, "more_body": False})
-
-
-async def _answer(route: Route, exchange: Exchange) -> Reply:
-    operation = route.operation
-    if operation.key:
-        exchange.read_ticket(required=operation.key is KeyUse.REQUIRED)
-
-    async def work() -> Reply:
-        return exchange.reply(operation.status, await route.handler(exchange))
-
-    if operation.key is KeyUse.AROUND:
-        return await run_once(exchange.engine, exchange.caller, work)
-    return await work()

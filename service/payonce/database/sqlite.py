@@ -9,6 +9,7 @@ import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -55,15 +56,18 @@ class SqliteDatabase:
             self._writer.create_function("next_position", 1, self._next_position)
             self._writer.execute(f"PRAGMA cache_size = -{WRITER_CACHE_KIB}")
             self._writer.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES}")
+            # What would undo a statement or a savepoint; by default it spills into a file.
+            self._writer.execute("PRAGMA temp_store = MEMORY")
             self._cursor = self._writer.cursor()
             self._reader = connect(path)
         self._idle_readers: list[sqlite3.Connection] = []
-        self._position = 0
+        self._snapshot_end: asyncio.Handle | None = None
+        self._position = self._first_position = 0
         self._queue: list[_Queued] = []
         self._flusher: asyncio.Task[None] | None = None
 
     async def write(self, writes: Sequence[Write]) -> None:
-        await self._enqueue(lambda: self._apply(writes))
+        await self._enqueue(partial(self._apply, writes))
 
     async def change(self, clause: Query, values: Values = NO_VALUES) -> Sequence[Row]:
         call = bound(clause, values, _DIALECT)
@@ -73,6 +77,8 @@ class SqliteDatabase:
     async def get(self, statement: Statement, values: Values) -> Row | None:
         prepared = prepare(statement, _DIALECT)
         try:
+            if not self._reader.in_transaction:
+                self._share_snapshot()
             rows: list[Row] = self._reader.execute(
                 prepared.sql, prepared.arguments(values)
             ).fetchall()
@@ -98,10 +104,21 @@ class SqliteDatabase:
     async def close(self) -> None:
         if self._flusher:
             await self._flusher
+        if self._snapshot_end:
+            self._snapshot_end.cancel()
         # While a cursor holds a statement, closing its connection would only be put off.
         self._cursor.close()
         for connection in (*self._idle_readers, self._reader, self._writer):
             connection.close()
+
+    def _share_snapshot(self) -> None:
+        """One read transaction, and so one pair of file locks, for this turn of the event loop.
+
+        Callbacks run in order. Whoever reads before it ends was therefore ready to run before it
+        began, and cannot know of a commit that it lacks.
+        """
+        self._reader.execute("BEGIN")
+        self._snapshot_end = asyncio.get_running_loop().call_soon(self._reader.rollback)
 
     def _read_all(self, sql: str, values: Sequence[Any]) -> list[Row]:
         # Each thread takes a connection for itself; opening one means parsing the whole schema.
@@ -136,9 +153,12 @@ class SqliteDatabase:
         try:
             await self._begin()
             batch, self._queue = self._queue[:MAX_BATCH], self._queue[MAX_BATCH:]
-            first_position = self._position = _last_position(self._writer)
-            results = self._run_all([job for job, _ in batch])
-            if self._position != first_position:
+            results = self._run_together(batch)
+            if results is None:
+                self._writer.rollback()
+                await self._begin()
+                results = [self._run_alone(job) for job, _ in batch]
+            if self._position != self._first_position:
                 self._writer.execute("UPDATE positions SET last = ?", (self._position,))
             await asyncio.to_thread(self._writer.execute, "COMMIT")
         except sqlite3.Error as error:
@@ -161,6 +181,7 @@ class SqliteDatabase:
         while True:
             try:
                 self._writer.execute("BEGIN IMMEDIATE")
+                self._position = self._first_position = _last_position(self._writer)
                 return
             except sqlite3.OperationalError as error:
                 is_busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
@@ -168,15 +189,16 @@ class SqliteDatabase:
                     raise
             await asyncio.sleep(BUSY_POLL_SECONDS)
 
-    def _run_all(self, jobs: list[_Job]) -> list[Any]:
-        """A savepoint copies each page that it touches, so one serves until a job fails."""
-        if len(jobs) > 1:
-            results = self._run(lambda: [job() for job in jobs])
-            if isinstance(results, list):
-                return results
-        return [self._run(job) for job in jobs]
+    def _run_together(self, batch: list[_Queued]) -> list[Any] | None:
+        """None if a job fails. Few do, and a savepoint would copy each page that it touches."""
+        try:
+            return [job() for job, _ in batch]
+        except sqlite3.OperationalError:
+            raise
+        except Exception:
+            return None
 
-    def _run(self, job: _Job) -> Any:
+    def _run_alone(self, job: _Job) -> Any:
         """The job's result, or the exception that concerns it alone."""
         self._writer.execute("SAVEPOINT job")
         try:

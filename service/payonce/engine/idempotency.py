@@ -1,7 +1,9 @@
 """Idempotency keys: the same request gets the same answer, and takes effect once."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from payonce.codec import encode
 from payonce.database.port import Conflict, Write
@@ -12,7 +14,6 @@ from payonce.store import receipts
 from payonce.store.receipts import KeyRecord
 from payonce.views import payment_view, problem_body, refund_view
 from payonce_model.effects import Refusal
-from payonce_model.evolving import evolve
 from payonce_model.instants import DAY, MINUTE, Instant
 from payonce_model.payments.change import Change
 from payonce_model.payments.records import Payment
@@ -23,15 +24,13 @@ UNBOUND_KEY_LIFETIME = DAY
 OTHER_REQUEST_SPAN = 10 * MINUTE
 
 
-@dataclass(frozen=True, slots=True)
-class Ticket:
+class Ticket(Struct, frozen=True):
     key: str
     scope: str
     fingerprint: str
 
 
-@dataclass(frozen=True)
-class Caller:
+class Caller(Struct, frozen=True):
     merchant: Merchant
     actor: str
     ticket: Ticket | None = None
@@ -39,8 +38,7 @@ class Caller:
     sees_secret: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Struct, frozen=True):
     status: int
     body: bytes
     replayed: bool = False
@@ -97,7 +95,7 @@ class ClientErrand(Errand):
             self.reply = Reply(self.reply.status, body)
         if self._ticket is None or (self._is_claimed and body is None):
             return ()
-        record = evolve(
+        record = replace(
             _record(self._ticket, self.reply.status, self._started_at, self._deadline_at),
             payment_id=payment_id,
             object_id=self._shown_id,
@@ -147,7 +145,7 @@ async def refuse(
     if caller.ticket is None:
         return reply
     now = engine.clock()
-    record = evolve(
+    record = replace(
         _record(caller.ticket, reply.status, now, now),
         body=reply.body.decode(),
         expires_at=now + UNBOUND_KEY_LIFETIME,
@@ -164,15 +162,15 @@ async def run_once(engine: Engine, caller: Caller, work: Callable[[], Awaitable[
             return reply
         now = engine.clock()
         deadline_at = now + OTHER_REQUEST_SPAN
-        record = evolve(_record(caller.ticket, 0, now, deadline_at), expires_at=deadline_at)
+        record = replace(_record(caller.ticket, 0, now, deadline_at), expires_at=deadline_at)
         if not await _claim(engine, caller, record):
             continue
-        record = evolve(record, expires_at=now)  # if the work fails, the key is free again
+        record = replace(record, expires_at=now)  # if the work fails, the key is free again
         try:
             reply = await work()
             expires_at = now + UNBOUND_KEY_LIFETIME
             body = reply.body.decode()
-            record = evolve(record, status=reply.status, body=body, expires_at=expires_at)
+            record = replace(record, status=reply.status, body=body, expires_at=expires_at)
             return reply
         finally:
             await engine.database.write([receipts.finish_key(caller.merchant.id, record)])

@@ -2,10 +2,10 @@
 
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass, fields
 from enum import StrEnum
 from hashlib import sha256
 
+from msgspec import Struct, convert
 from sqlalchemy import bindparam, exists, false, func, select, update
 
 from payonce.database.port import Conflict, Database, Row, Statement, inserting
@@ -33,8 +33,7 @@ class Role(StrEnum):
 _RANKS = {role: rank for rank, role in enumerate(Role)}
 
 
-@dataclass(frozen=True, slots=True)
-class ApiKey:
+class ApiKey(Struct, frozen=True, array_like=True):
     merchant_id: str
     id: str
     hint: str
@@ -44,7 +43,7 @@ class ApiKey:
     revoked_at: Instant | None
 
 
-_KEY_COLUMNS = [api_keys.c[field.name] for field in fields(ApiKey)]
+_KEY_COLUMNS = [api_keys.c[name] for name in ApiKey.__struct_fields__]
 _FIND_KEY = Statement(select(*_KEY_COLUMNS).where(api_keys.c.digest == bindparam("digest")))
 _INSERT_KEY = Statement(inserting(api_keys, "revoked_at"))
 _FIND_MERCHANT = Statement(select(merchants).where(merchants.c.merchant_id == bindparam("id")))
@@ -100,7 +99,7 @@ async def revoke_key(database: Database, key: ApiKey, now: Instant) -> None:
 
 
 def _key(row: Row) -> ApiKey:
-    return ApiKey(row[0], row[1], row[2], Mode(row[3]), Role(row[4]), row[5], row[6])
+    return convert(tuple(row), ApiKey)
 
 
 async def probe_for_writing(database: Database) -> None:

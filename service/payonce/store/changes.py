@@ -1,10 +1,9 @@
 """A Change, as the rows that it writes."""
 
-from collections.abc import Iterator
-from functools import cache
 from operator import attrgetter
 from typing import Any
 
+from msgspec import to_builtins
 from sqlalchemy import BigInteger, Table, bindparam, case, func, update
 
 from payonce.codec import to_text
@@ -13,7 +12,7 @@ from payonce.identifiers import NewId
 from payonce.store import cases, tables
 from payonce.views import view_of
 from payonce_model.instants import Instant
-from payonce_model.payments.change import Change
+from payonce_model.payments.change import Change, Event
 from payonce_model.payments.records import Dispute, Payment, Refund
 from payonce_model.payments.schedule import due_at
 from payonce_model.risk import Customer
@@ -28,6 +27,7 @@ PAYMENT_COLUMNS = (
     "amount_disputed",
     "amount_charged_back",
 )
+_COPIED = attrgetter(*PAYMENT_COLUMNS)
 
 
 def _compare_and_set(table: Table, *names: str, **computed: Any) -> Statement:
@@ -71,48 +71,59 @@ _INSERT_EVENT = Statement(inserting(tables.events))
 
 def writes_of(
     merchant_id: str, change: Change, actor: str, now: Instant, new_id: NewId
-) -> Iterator[Write]:
+) -> list[Write]:
     payment = change.payment
+    writes: list[Write] = []
     if change.customer:
         statement = _INSERT_CUSTOMER if change.customer.revision == 1 else _UPDATE_CUSTOMER
-        yield statement, _versioned(merchant_id, change.customer)
+        writes.append((statement, _versioned(merchant_id, change.customer)))
     if change.rewrites_payment:
-        yield _payment(merchant_id, payment, now)
+        writes.append(_payment(merchant_id, payment, now))
 
     stamp = {"merchant_id": merchant_id, "payment_id": payment.id, "created_at": now}
-    announced = {event.object.id for event in change.events}
     for child in payment.refunds + payment.disputes:
-        if child.id in announced:
-            yield _PUT_CHILD[type(child)], stamp | child_columns(child) | {"record": to_text(child)}
+        if any(event.object.id == child.id for event in change.events):
+            columns = {**stamp, **child_columns(child), "record": to_text(child)}
+            writes.append((_PUT_CHILD[type(child)], columns))
     for entry in change.audit:
-        columns = _pick(entry, "type", "object_id", "from_state", "to_state", "reason")
-        yield _INSERT_AUDIT, stamp | columns | {"actor": actor}
+        writes.append((_INSERT_AUDIT, {**stamp, **to_builtins(entry), "actor": actor}))
     for posting in change.postings:
-        columns = _pick(posting, "movement", "source", "destination", "amount", "currency")
-        yield _INSERT_POSTING, stamp | columns | {"cause_id": posting.cause_id}
+        writes.append((_INSERT_POSTING, {**stamp, **to_builtins(posting)}))
     for event in change.events:
-        about = {"object_id": event.object.id, "version": event.object.version}
-        data = to_text(view_of(event.object))
-        yield _INSERT_EVENT, stamp | about | {"id": new_id("evt"), "type": event.type, "data": data}
+        writes.append((_INSERT_EVENT, {**stamp, **_event_columns(event), "id": new_id("evt")}))
     for opened in change.cases:
-        yield cases.opening(merchant_id, opened, payment.id, now)
+        writes.append(cases.opening(merchant_id, opened, payment.id, now))
     for resolution in change.resolutions:
-        yield cases.resolving(merchant_id, resolution, now)
+        writes.append(cases.resolving(merchant_id, resolution, now))
+    return writes
 
 
 def child_columns(child: Refund | Dispute) -> dict[str, Any]:
     theirs = child.provider_refund_id if isinstance(child, Refund) else child.provider_dispute_id
-    return _pick(child, "id", "state", "amount", "currency") | {"provider_id": theirs}
+    money = {"amount": child.amount, "currency": child.currency}
+    return {"id": child.id, "state": child.state, "provider_id": theirs, **money}
+
+
+def _event_columns(event: Event) -> dict[str, Any]:
+    about = event.object
+    data = to_text(view_of(about))
+    return {"type": event.type, "object_id": about.id, "version": about.version, "data": data}
 
 
 def _payment(merchant_id: str, payment: Payment, now: Instant) -> Write:
-    values = _versioned(merchant_id, payment) | _pick(payment, *PAYMENT_COLUMNS)
+    values = _versioned(merchant_id, payment)
+    values.update(zip(PAYMENT_COLUMNS, _COPIED(payment), strict=True))
     values["due_at"] = due_at(payment)
     if payment.revision > 1:
         values["unknown_at"] = now if any(op.unknown for op in payment.operations) else None
         return _UPDATE_PAYMENT, values
-    values["created_at"] = payment.created_at
-    terms = _pick(payment.terms, "amount", "currency", "customer_id", "reference")
+    terms = {
+        "amount": payment.terms.amount,
+        "currency": payment.terms.currency,
+        "customer_id": payment.terms.customer_id,
+        "reference": payment.terms.reference,
+        "created_at": payment.created_at,
+    }
     return _INSERT_PAYMENT, values | terms
 
 
@@ -122,12 +133,3 @@ def _versioned(merchant_id: str, record: Payment | Customer) -> dict[str, Any]:
         return values | {"merchant_id": merchant_id, "id": record.id}
     loaded = record.revision - 1
     return values | {"merchant": merchant_id, "this_id": record.id, "loaded_revision": loaded}
-
-
-def _pick(record: object, *names: str) -> dict[str, Any]:
-    return dict(zip(names, _getter(names)(record), strict=True))
-
-
-@cache
-def _getter(names: tuple[str, ...]) -> "attrgetter[tuple[Any, ...]]":
-    return attrgetter(*names)

@@ -1,8 +1,7 @@
 """What a commit records about the request that caused it, so that it takes effect once."""
 
-from dataclasses import dataclass, fields
-from operator import attrgetter
-
+from msgspec import Struct
+from msgspec.structs import asdict
 from sqlalchemy import bindparam, func, select, update
 
 from payonce.database.port import Database, Statement, Write, inserting
@@ -13,8 +12,7 @@ from payonce_model.instants import Instant
 REPLAYS_A_WRITE = 200
 
 
-@dataclass(frozen=True)
-class KeyRecord:
+class KeyRecord(Struct, frozen=True):
     key: str
     scope: str
     fingerprint: str
@@ -27,14 +25,13 @@ class KeyRecord:
     expires_at: Instant | None
 
 
-_NAMES = [field.name for field in fields(KeyRecord)]
+_NAMES = KeyRecord.__struct_fields__
 _IS_THIS_KEY = (
     keys.c.merchant_id == bindparam("merchant"),
     keys.c.key == bindparam("this_key"),
     keys.c.scope == bindparam("this_scope"),
 )
 _FIND_KEY = Statement(select(*(keys.c[name] for name in _NAMES)).where(*_IS_THIS_KEY))
-_VALUES_OF = attrgetter(*_NAMES)
 _NEW_KEY = inserting(keys, "replays", "last_replayed_at")
 _CLAIM_KEY = Statement(
     _NEW_KEY.on_conflict_do_update(
@@ -47,7 +44,8 @@ _CLAIM_KEY = Statement(
 _FINISH_KEY = Statement(
     update(keys)
     .where(*_IS_THIS_KEY, keys.c.created_at == bindparam("claimed_at"))
-    .values(status=bindparam("status"), body=bindparam("body"), expires_at=bindparam("expires_at"))
+    .values(status=bindparam("status"), body=bindparam("body"), expires_at=bindparam("expires_at")),
+    has_own_row=True,
 )
 _COUNT_REPLAYS = Statement(
     update(keys)
@@ -73,12 +71,12 @@ async def find_key(
     row = await database.get(_FIND_KEY, values)
     if row is None or (row["expires_at"] is not None and row["expires_at"] <= now):
         return None
-    return KeyRecord(*row)  # type: ignore[misc]
+    return KeyRecord(*row)
 
 
 def claim_key(merchant_id: str, record: KeyRecord) -> Write:
     """A Conflict if the key is taken and has not expired."""
-    return _CLAIM_KEY, dict(zip(_NAMES, _VALUES_OF(record), strict=True), merchant_id=merchant_id)
+    return _CLAIM_KEY, asdict(record) | {"merchant_id": merchant_id}
 
 
 def finish_key(merchant_id: str, record: KeyRecord) -> Write:

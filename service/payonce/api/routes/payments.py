@@ -3,7 +3,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 from msgspec import Meta
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from payonce.api.exchange import Exchange
 from payonce.api.operations import Handler, KeyUse, Route, route
@@ -17,7 +17,6 @@ from payonce.store import payments
 from payonce.store.accounts import Role
 from payonce.store.payments import AuditEntryView
 from payonce.views import Page, PaymentView, payment_view
-from payonce_model.evolving import evolve
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.payments.calls import CaptureMode
 from payonce_model.payments.inputs import Cancel, Capture, Command, Confirm, RequestRefund, Sync
@@ -88,7 +87,7 @@ async def create_payment(exchange: Exchange) -> Reply:
     body = exchange.body(NewPayment)
     fields = asdict(body)
     fields["metadata"] = tuple(sorted((body.metadata or {}).items()))
-    caller = evolve(exchange.caller, sees_secret=True)
+    caller = replace(exchange.caller, sees_secret=True)
     return await requests.create_payment(exchange.engine, caller, Terms(**fields))
 
 
@@ -148,7 +147,7 @@ def _command_route(
 
 
 async def _run(exchange: Exchange, command: Command, *, sees_secret: bool = False) -> Reply:
-    caller = evolve(exchange.caller, sees_secret=sees_secret)
+    caller = replace(exchange.caller, sees_secret=sees_secret)
     return await requests.run_command(exchange.engine, caller, exchange.path("payment_id"), command)
 
 
