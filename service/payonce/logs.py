@@ -9,8 +9,9 @@ from typing import Any
 
 import msgspec
 import structlog
-from structlog.contextvars import bind_contextvars
-from structlog.typing import EventDict
+from structlog.contextvars import bind_contextvars, merge_contextvars
+from structlog.processors import format_exc_info
+from structlog.typing import EventDict, Processor
 
 log = structlog.get_logger()
 
@@ -44,6 +45,9 @@ def _render(logger: Any, level: str, event: EventDict) -> str:
     return _encode({"timestamp": datetime.now(UTC), "level": level, **event}).decode() + "\n"
 
 
+_PROCESSORS: list[Processor] = [merge_contextvars, format_exc_info, _render]
+
+
 def begin_request() -> str:
     """Gives the id that every line logged for this request will carry."""
     request_id = f"req_{getrandbits(96):024x}"
@@ -68,11 +72,7 @@ def log_request(
 
 def configure_logging() -> None:
     structlog.configure(
-        processors=[
-            structlog.contextvars.merge_contextvars,
-            structlog.processors.format_exc_info,
-            _render,
-        ],
+        processors=_PROCESSORS,
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
         logger_factory=lambda *_: _Stderr(),
         cache_logger_on_first_use=True,

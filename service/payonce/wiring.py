@@ -120,7 +120,7 @@ async def open_simulator(
     books = await open_database(books_url, shelf.create_tables)
     try:
         yield Simulator(
-            shelf.Shelf(books),
+            shelf.Shelf(books, clock),
             clock,
             lambda merchant_id: settings.merchant(merchant_id).webhook_secrets,
             deliver if settings.sandbox_webhooks else None,

@@ -26,7 +26,9 @@ class Day:
         adopt_tasks(self.loop)
         self.database, self._api_key = store.open(), store.api_key
         self._books = store.open_sandbox()
-        self.sandbox = Simulator(shelf.Shelf(self._books), self.loop.now, lambda _: [], None)
+        self.sandbox = Simulator(
+            shelf.Shelf(self._books, self.loop.now), self.loop.now, lambda _: [], None
+        )
         self.network = SandboxProvider(self.sandbox, MERCHANT, 2 * SECOND, [])
         self.gates = Gates()
         self.witness = Auditor(self, reached)

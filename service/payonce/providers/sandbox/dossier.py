@@ -103,7 +103,7 @@ class Dossier(Struct):
 
     @property
     def due_at(self) -> Instant | None:
-        return min((timer.at for timer in self.timers), default=None)
+        return min(timer.at for timer in self.timers) if self.timers else None
 
 
 class Clerk:

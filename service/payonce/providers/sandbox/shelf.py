@@ -19,16 +19,22 @@ from sqlalchemy import (
     update,
 )
 
+from payonce.clock import Clock
 from payonce.codec import decode, to_text
 from payonce.database.port import TEXT, Conflict, Database, Statement, inserting
-from payonce.providers.sandbox.dossier import Dossier
+from payonce.providers.sandbox.dossier import WEBHOOK_DELAY, Dossier
 from payonce.providers.sandbox.treasury import Entry
-from payonce_model.instants import Instant
+from payonce_model.instants import SECOND, Instant
 from payonce_spec.provider import Books
 
 T = TypeVar("T")
 
 SCAN_ROWS = 500
+# After this, the timers of a worker that has died are anybody's.
+CLAIM_SPAN = 10 * SECOND
+MAX_IN_HAND = 1024
+# A worker that has not asked for timers for this long is given none to keep.
+ATTENTION_SPAN = SECOND
 
 metadata = MetaData()
 _HAS_TIMER = text("due_at IS NOT NULL")
@@ -64,7 +70,7 @@ _LOAD = Statement(select(dossiers.c.revision, dossiers.c.record).where(*_THIS_ON
 _INSERT = Statement(inserting(dossiers))
 _UPDATE = Statement(
     update(dossiers)
-    .where(*_THIS_ONE, dossiers.c.revision == bindparam("loaded_revision"))
+    .where(*_THIS_ONE, dossiers.c.revision == bindparam("loaded"))
     .values({name: bindparam(name) for name in ("revision", "due_at", "record")}),
     must_change_row=True,
 )
@@ -95,8 +101,12 @@ def create_tables(connection: Connection) -> None:
 
 
 class Shelf:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
+        self._clock = clock
+        # Dossiers with a webhook about to be due, claimed by the very write that set its timer.
+        self._in_hand: dict[tuple[str, str], tuple[Instant, Filed]] = {}
+        self._attentive_until: Instant = 0
         self._secrets: dict[str, str] = {}  # one never changes
 
     async def read(self, merchant_id: str, payment_id: str) -> Dossier:
@@ -114,18 +124,30 @@ class Shelf:
             revision, dossier = known[1:] if known else await self._load(merchant_id, payment_id)
             known = None
             result = work(dossier)
-            values = {
-                "revision": revision + 1,
-                "due_at": dossier.due_at,
-                "record": to_text(dossier),
-            }
-            if revision:
-                key = {"merchant": merchant_id, "payment": payment_id, "loaded_revision": revision}
-            else:
-                key = {"merchant_id": merchant_id, "payment_id": payment_id}
-            with suppress(Conflict):
-                await self._database.write([(_UPDATE if revision else _INSERT, values | key)])
-                return result
+            try:
+                await self._save(Filed(merchant_id, revision + 1, dossier))
+            except Conflict:
+                continue
+            return result
+
+    async def _save(self, filed: Filed) -> None:
+        merchant_id, revision, dossier = filed
+        payment_id, due_at, now = dossier.books.payment_id, dossier.due_at, self._clock()
+        may_keep = now < self._attentive_until and len(self._in_hand) < MAX_IN_HAND
+        kept_until = due_at if may_keep and due_at and due_at <= now + WEBHOOK_DELAY else None
+        values = {
+            "merchant_id": merchant_id,
+            "payment_id": payment_id,
+            "revision": revision,
+            "due_at": kept_until + CLAIM_SPAN if kept_until else due_at,
+            "record": to_text(dossier),
+        }
+        if revision > 1:
+            values |= {"merchant": merchant_id, "payment": payment_id, "loaded": revision - 1}
+        await self._database.write([(_UPDATE if revision > 1 else _INSERT, values)])
+        self._in_hand.pop((merchant_id, payment_id), None)
+        if kept_until:
+            self._in_hand[merchant_id, payment_id] = kept_until, filed
 
     async def scan(
         self, merchant_id: str, start: str | None = None, *, only: bool = False
@@ -142,11 +164,15 @@ class Shelf:
                 yield decode(row["record"], Dossier)
             page = query.where(payment_id < rows[-1]["payment_id"])
 
-    async def claim_due(self, now: Instant, until: Instant, limit: int) -> list[Filed]:
-        if not await self._database.get(_ANY_DUE, {"now": now}):
-            return []
-        rows = await self._database.change(_CLAIM, {"now": now, "until": until, "limit": limit})
-        return [Filed(row[0], row[1], decode(row[2], Dossier)) for row in rows]
+    async def claim_due(self, limit: int) -> list[Filed]:
+        now, claimed = self._clock(), []
+        self._attentive_until = now + ATTENTION_SPAN
+        if await self._database.get(_ANY_DUE, {"now": now}):
+            values = {"now": now, "until": now + CLAIM_SPAN, "limit": limit}
+            rows = await self._database.change(_CLAIM, values)
+            claimed = [Filed(row[0], row[1], decode(row[2], Dossier)) for row in rows]
+        due = [key for key, (due_at, _) in self._in_hand.items() if due_at <= now]
+        return claimed + [self._in_hand.pop(key)[1] for key in due[: limit - len(claimed)]]
 
     async def journal(self, merchant_id: str) -> list[Entry]:
         entry = journal_entries.c

@@ -16,7 +16,7 @@ from payonce.providers.sandbox.plays import Play, SandboxCalls, SandboxCharge, S
 from payonce.providers.sandbox.shelf import Filed, Shelf
 from payonce.providers.sandbox.treasury import Entry, PayoutTerms, SandboxPayout
 from payonce.views import Page
-from payonce_model.instants import SECOND, Duration
+from payonce_model.instants import Duration
 from payonce_model.payments.calls import OperationKind, Request
 from payonce_model.payments.observations import Observation
 from payonce_spec.provider import Books, Impossible, payment_id_of
@@ -27,7 +27,6 @@ T = TypeVar("T")
 Deliver: TypeAlias = Callable[[str, bytes, str], Awaitable[bool]]
 
 TIMERS_AT_ONCE = 512
-CLAIM_SPAN = 10 * SECOND
 
 
 class Sandbox(Protocol):
@@ -175,9 +174,8 @@ class Simulator:
         return treasury.all_lines(found, journal)
 
     async def run_once(self) -> None:
-        now = self._clock()
         if room := self.crew.room("timers"):
-            for filed in await self._shelf.claim_due(now, now + CLAIM_SPAN, room):
+            for filed in await self._shelf.claim_due(room):
                 self.crew.start("timers", filed.dossier.books.payment_id, self._attend(filed))
 
     async def _attend(self, filed: Filed) -> None:
