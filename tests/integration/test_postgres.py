@@ -67,15 +67,16 @@ def test_a_list_waits_for_a_commit_that_began_earlier_and_lands_later(postgres):
 
 def test_a_change_is_one_statement(postgres, monkeypatch):
     sent = []
-    execute = asyncpg.Connection.execute
+    fetch = asyncpg.Connection.fetch
 
     async def counting(connection, sql, *arguments, **options):
         sent.append(sql)
-        return await execute(connection, sql, *arguments, **options)
+        return await fetch(connection, sql, *arguments, **options)
 
     async def test(database):
-        monkeypatch.setattr(asyncpg.Connection, "execute", counting)
+        monkeypatch.setattr(asyncpg.Connection, "fetch", counting)
         await database.write(rows_of(creating("pay_1")))
+        monkeypatch.undo()
         assert await payments.load_payment(database, "m", "pay_1")
 
     with_database(postgres.new_database(), test)

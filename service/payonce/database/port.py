@@ -53,7 +53,7 @@ class Database(Protocol):
         """One statement that writes, with the rows that it returns."""
 
     async def get(self, statement: Statement, values: Values) -> Row | None:
-        """One row, found by an index."""
+        """One row, found by an index. It may have more columns, after those asked for."""
 
     async def query(self, query: Query, values: Values = ...) -> Sequence[Row]: ...
 

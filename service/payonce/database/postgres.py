@@ -1,30 +1,33 @@
 """PostgreSQL. A write is one statement where it can be, and so one round trip.
 
 A single statement also holds no lock while it waits for its client, so an instance that is
-paused or cut off in the middle of a write blocks nobody.
+paused or cut off in the middle of a write blocks nobody. Under load, writes of one shape share a
+statement and its flush to disk, and so do reads. If a group fails, each of its calls is made alone.
 """
 
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
-from functools import lru_cache
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import asyncpg
-from sqlalchemy import ClauseElement, Insert
-from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
+from sqlalchemy import ClauseElement
 
-from payonce.database.compiling import NO_VALUES, bound, prepare
+from payonce.database import postgres_sql as sql
+from payonce.database.compiling import NO_VALUES, bound
+from payonce.database.grouping import GroupFailed, Groups
 from payonce.database.port import Conflict, Query, Row, Statement, Unavailable, Values, Write
 
 T = TypeVar("T")
 
-POOL_SIZE = 10
+POOL_SIZE = 7
+GROUP_POOL_SIZE = 3
 # For a connection, and for a statement on the hot path: the same patience as with SQLite.
 BUSY_SECONDS = 5.0
 # For reports and lists, which may add up years of postings.
 QUERY_SECONDS = 120.0
-MAX_FUSED = 64
+# In a table with a few rows any index will do, so a plan made then may read all of a merchant's
+# rows to find one. PostgreSQL would keep it until autovacuum came round.
+PLAN_SECONDS = 2
 DEADLOCK_TRIES = 5
 STREAM_ROWS = 1000
 NO_ROW_CHANGED = "P0409"
@@ -36,39 +39,51 @@ SESSION = {
     "idle_in_transaction_session_timeout": "5s",
     "default_transaction_isolation": "read committed",
 }
+GROUP_SESSION = {
+    # A locked row must hold up only the write that wants it, which then waits alone.
+    "lock_timeout": "50ms",
+    # A group finds each row by its key, whatever the planner makes of the arrays.
+    "plan_cache_mode": "force_generic_plan",
+    "enable_seqscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+    "jit": "off",
+}
 
-_DIALECT = PGDialect_asyncpg()  # type: ignore[no-untyped-call]
 # Connection, resources, operator intervention, system error; then read-only, and idle too long.
 _UNAVAILABLE_STATES = ("08", "53", "57", "58", "25006", "25P03", "28", "3D", "55P03")
 
 
 class PostgresDatabase:
-    def __init__(self, pool: "asyncpg.Pool[Any]") -> None:
+    def __init__(self, pool: "asyncpg.Pool[Any]", group_pool: "asyncpg.Pool[Any]") -> None:
         self._pool = pool
+        self._group_pool = group_pool
+        self._writes = Groups(self._write_group)
+        self._reads = Groups(self._read_group)
 
     @classmethod
     async def connect(cls, dsn: str) -> "PostgresDatabase":
-        pool = await asyncpg.create_pool(
-            dsn,
-            min_size=0,
-            max_size=POOL_SIZE,
-            timeout=BUSY_SECONDS,
-            statement_cache_size=512,
-            server_settings=SESSION,
-            reset=_leave_as_it_is,
+        return cls(
+            await _open_pool(dsn, POOL_SIZE, SESSION),
+            await _open_pool(dsn, GROUP_POOL_SIZE, SESSION | GROUP_SESSION),
         )
-        return cls(pool)
 
     async def write(self, writes: Sequence[Write]) -> None:
-        async def run(connection: Any) -> None:
-            if _can_fuse(tuple(statement for statement, _ in writes)):
+        shape = _shape_of(writes)
+        if sql.grouped_write(shape):
+            with suppress(GroupFailed):
+                await self._writes.join(shape, writes)
+                return
+
+        async def alone(connection: Any) -> None:
+            if sql.can_fuse(shape):
                 await _execute(connection, writes)
                 return
             async with connection.transaction():
                 for write in writes:
                     await _execute(connection, [write])
 
-        await self._retrying_deadlocks(run)
+        await self._retrying_deadlocks(alone)
 
     async def change(self, clause: Query, values: Values = NO_VALUES) -> Sequence[Row]:
         arguments = _call(clause, values)
@@ -78,11 +93,13 @@ class PostgresDatabase:
         return rows
 
     async def get(self, statement: Statement, values: Values) -> Row | None:
-        prepared = prepare(statement, _DIALECT)
+        if sql.grouped_read(statement):
+            with suppress(GroupFailed):
+                grouped: Row | None = await self._reads.join(statement, values)
+                return grouped
+        arguments = _call(statement, values)
         async with self._connection() as connection:
-            row: Row | None = await connection.fetchrow(
-                prepared.sql, *prepared.arguments(values), timeout=BUSY_SECONDS
-            )
+            row: Row | None = await connection.fetchrow(*arguments, timeout=BUSY_SECONDS)
         return row
 
     async def query(self, query: Query, values: Values = NO_VALUES) -> Sequence[Row]:
@@ -109,6 +126,24 @@ class PostgresDatabase:
 
     async def close(self) -> None:
         self._pool.terminate()
+        self._group_pool.terminate()
+
+    async def _write_group(self, shape: sql.Shape, group: list[Sequence[Write]]) -> list[None]:
+        await self._fetch_group(sql.grouped_write(shape), sql.grouped_write_arguments(shape, group))
+        return [None] * len(group)
+
+    async def _read_group(self, statement: Statement, group: list[Values]) -> list[Row | None]:
+        rows = await self._fetch_group(sql.grouped_read(statement), sql.arrays(statement, group))
+        found = {row[-1]: row for row in rows}
+        return [found.get(number) for number in range(1, len(group) + 1)]
+
+    async def _fetch_group(self, text: str | None, arguments: list[Any]) -> list[Row]:
+        async with self._connection(self._group_pool) as connection:
+            try:
+                rows: list[Row] = await connection.fetch(text, *arguments, timeout=BUSY_SECONDS)
+            except asyncpg.LockNotAvailableError as error:
+                raise GroupFailed from error
+        return rows
 
     async def _retrying_deadlocks(self, work: Callable[[Any], Awaitable[T]]) -> T:
         for _ in range(DEADLOCK_TRIES):
@@ -120,10 +155,10 @@ class PostgresDatabase:
         raise Unavailable("the write met a deadlock each time")
 
     @asynccontextmanager
-    async def _connection(self) -> AsyncIterator[Any]:
+    async def _connection(self, pool: "asyncpg.Pool[Any] | None" = None) -> AsyncIterator[Any]:
         """A connection lost in the middle of a write is Unavailable: it may have committed."""
         try:
-            async with self._pool.acquire(timeout=BUSY_SECONDS) as connection:
+            async with (pool or self._pool).acquire(timeout=BUSY_SECONDS) as connection:
                 yield connection
         except asyncpg.PostgresError as error:
             state = error.sqlstate or ""
@@ -145,47 +180,32 @@ class _Snapshot:
             yield row
 
 
+async def _open_pool(dsn: str, size: int, session: dict[str, str]) -> "asyncpg.Pool[Any]":
+    return await asyncpg.create_pool(
+        dsn,
+        min_size=0,
+        max_size=size,
+        timeout=BUSY_SECONDS,
+        statement_cache_size=512,
+        max_cached_statement_lifetime=PLAN_SECONDS,
+        server_settings=session,
+        reset=_leave_as_it_is,
+    )
+
+
 async def _leave_as_it_is(connection: Any) -> None:
     """asyncpg would spend a round trip on resetting a session that we never change."""
 
 
 def _call(query: Query, values: Values = NO_VALUES) -> list[Any]:
-    sql, arguments = bound(query, values, _DIALECT)
-    return [sql, *arguments]
+    text, arguments = bound(query, values, sql.DIALECT)
+    return [text, *arguments]
 
 
 async def _execute(connection: Any, writes: Sequence[Write]) -> None:
-    sql = _fused(tuple(statement for statement, _ in writes))
-    arguments = [
-        a for statement, values in writes for a in prepare(statement, _DIALECT).arguments(values)
-    ]
-    await connection.execute(sql, *arguments, timeout=BUSY_SECONDS)
+    text = sql.fused(_shape_of(writes))
+    await connection.execute(text, *sql.fused_arguments(writes), timeout=BUSY_SECONDS)
 
 
-@lru_cache(maxsize=1024)
-def _can_fuse(statements: tuple[Statement, ...]) -> bool:
-    """The parts of one statement cannot see each other's rows, so none may update such a row."""
-    clauses: list[Any] = [statement.clause for statement in statements]
-    tables = [clause.table for clause in clauses]
-    return len(clauses) <= MAX_FUSED and all(
-        isinstance(clause, Insert) or statement.has_own_row or tables.count(clause.table) == 1
-        for statement, clause in zip(statements, clauses, strict=True)
-    )
-
-
-@lru_cache(maxsize=1024)
-def _fused(statements: tuple[Statement, ...]) -> str:
-    parts, counts, offset = [], [], 0
-    for index, statement in enumerate(statements):
-        prepared = prepare(statement, _DIALECT)
-        parts.append(f"w{index} AS ({_renumbered(prepared.sql, offset)} RETURNING 1)")
-        count = f"(SELECT count(*) FROM w{index})"
-        counts.append(f"require_row({count})" if statement.must_change_row else count)
-        offset += len(prepared.names)
-    # Each part runs when its count is first needed, so they run in order, as on SQLite. A stale
-    # revision must raise: were it only to change no row, the other parts would still commit.
-    return f"WITH {', '.join(parts)} SELECT {', '.join(counts)}"
-
-
-def _renumbered(sql: str, offset: int) -> str:
-    return re.sub(r"\$(\d+)", lambda match: f"${int(match[1]) + offset}", sql)
+def _shape_of(writes: Sequence[Write]) -> sql.Shape:
+    return tuple([statement for statement, _ in writes])

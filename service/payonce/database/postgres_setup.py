@@ -49,9 +49,10 @@ HELPERS = (
     END $$
     """,
     f"""
-    CREATE FUNCTION require_row(changed bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+    CREATE FUNCTION require_rows(changed bigint, wanted bigint)
+    RETURNS bigint LANGUAGE plpgsql AS $$
     BEGIN
-        IF changed <> 1 THEN
+        IF changed <> wanted THEN
             RAISE 'another writer was first' USING ERRCODE = '{NO_ROW_CHANGED}';
         END IF;
         RETURN changed;

@@ -17,6 +17,7 @@ from sqlalchemy import ClauseElement
 from sqlalchemy.dialects import sqlite
 
 from payonce.database.compiling import NO_VALUES, bound, prepare
+from payonce.database.grouping import settle
 from payonce.database.port import Conflict, Query, Row, Statement, Unavailable, Values, Write
 
 # Longer than any burst of writes, and shorter than a client's patience.
@@ -168,12 +169,7 @@ class SqliteDatabase:
                 batch, self._queue = self._queue, []
             results = [Unavailable(str(error)) for _ in batch]
         for (_, future), result in zip(batch, results, strict=True):
-            if future.cancelled():
-                continue
-            if isinstance(result, Exception):
-                future.set_exception(result)
-            else:
-                future.set_result(result)
+            settle(future, result)
 
     async def _begin(self) -> None:
         loop = asyncio.get_running_loop()

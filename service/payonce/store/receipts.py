@@ -1,6 +1,6 @@
 """What a commit records about the request that caused it, so that it takes effect once."""
 
-from msgspec import Struct
+from msgspec import Struct, convert
 from msgspec.structs import asdict
 from sqlalchemy import bindparam, func, select, update
 
@@ -12,7 +12,7 @@ from payonce_model.instants import Instant
 REPLAYS_A_WRITE = 200
 
 
-class KeyRecord(Struct, frozen=True):
+class KeyRecord(Struct, frozen=True, array_like=True):
     key: str
     scope: str
     fingerprint: str
@@ -71,7 +71,7 @@ async def find_key(
     row = await database.get(_FIND_KEY, values)
     if row is None or (row["expires_at"] is not None and row["expires_at"] <= now):
         return None
-    return KeyRecord(*row)
+    return convert(tuple(row), KeyRecord)
 
 
 def claim_key(merchant_id: str, record: KeyRecord) -> Write:

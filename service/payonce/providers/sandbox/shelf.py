@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import AsyncGenerator, Callable
-from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from sqlalchemy import (
@@ -86,7 +85,7 @@ _CLAIM = Statement(
 _LOAD_SECRET = Statement(
     select(webhook_secrets.c.secret).where(webhook_secrets.c.merchant_id == bindparam("merchant"))
 )
-_INSERT_SECRET = Statement(inserting(webhook_secrets))
+_INSERT_SECRET = Statement(inserting(webhook_secrets).on_conflict_do_nothing())
 _INSERT_ENTRY = Statement(inserting(journal_entries))
 
 
@@ -190,8 +189,7 @@ class Shelf:
                 self._secrets[merchant_id] = row[0]
                 continue
             values = {"merchant_id": merchant_id, "secret": f"whsec_{secrets.token_hex(24)}"}
-            with suppress(Conflict):
-                await self._database.write([(_INSERT_SECRET, values)])
+            await self._database.write([(_INSERT_SECRET, values)])
         return self._secrets[merchant_id]
 
     async def _load(self, merchant_id: str, payment_id: str) -> tuple[int, Dossier]:
