@@ -8,9 +8,9 @@ def evolve(record: Record, **fields: Any) -> Record:
 
     A decision copies its payment a dozen times, and `replace` would be most of its work.
     """
-    copy = object.__new__(type(record))
-    values = copy.__dict__
-    values.update(record.__dict__, **fields)
+    values = record.__dict__ | fields
     if len(values) != len(record.__dict__):
         raise TypeError(f"{type(record).__name__} lacks one of {sorted(fields)}")
+    copy = object.__new__(type(record))
+    object.__setattr__(copy, "__dict__", values)
     return copy
