@@ -1,6 +1,5 @@
 """One request: who sent it, and what it says once that has been checked."""
 
-import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -11,22 +10,20 @@ from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 from litestar import Request
-from litestar.types import Receive, Scope
+from litestar.types import Scope
 
+from payonce.api.bodies import Body, header_values
 from payonce.codec import decode_request, encode, explain
 from payonce.database.port import Database, Unavailable
 from payonce.engine.idempotency import Caller, Reply, Ticket
 from payonce.engine.loop import Engine
-from payonce.errors import Problem, invalid_request, not_found, too_large
+from payonce.errors import Problem, invalid_request, not_found
 from payonce.identifiers import random_ids
 from payonce.store import accounts, actions
 from payonce.store.accounts import Role
 from payonce.wiring import Service
 
 T = TypeVar("T")
-
-# Fifty metadata values of 500 characters fit several times over, however they are escaped.
-MAX_BODY_BYTES = 1 << 20
 
 _FINGERPRINTED = msgspec.json.Encoder(order="sorted").encode
 _VISIBLE = re.compile(r"[\x21-\x7e]{1,255}")
@@ -37,16 +34,15 @@ class Exchange:
     role: Role
     upload: BinaryIO
 
-    def __init__(self, scope: Scope, receive: Receive, max_bytes: int = MAX_BODY_BYTES) -> None:
+    def __init__(self, scope: Scope, content: Body) -> None:
         self.scope = scope
-        self._receive = receive
-        self._bytes_left = self._max_bytes = max_bytes
+        self.content = content
         self._body: Any = None
         self._query: Any = None
 
     @property
     def request(self) -> Request[Any, Any, Any]:
-        """For the query and headers. The body is read here, where its limit is kept."""
+        """For the query and the headers. The body is `content`."""
         return Request(self.scope)
 
     @property
@@ -80,13 +76,8 @@ class Exchange:
             raise not_found(name.removesuffix("_id"))
         return value
 
-    def _header(self, name: bytes) -> list[str]:
-        """Each value of one header, without decoding all the others."""
-        headers = self.scope["headers"]
-        return [value.decode("latin-1") for field, value in headers if field == name]
-
     async def authenticate(self, needed: Role) -> None:
-        scheme, _, secret = "".join(self._header(b"authorization")).partition(" ")
+        scheme, _, secret = "".join(header_values(self.scope, b"authorization")).partition(" ")
         key = None
         if scheme.lower() == "bearer":
             key = await accounts.find_key(self.database, secret.strip())
@@ -117,7 +108,7 @@ class Exchange:
 
     async def parse(self, body: Any, query: Any) -> None:
         if body is not None:
-            raw = await self.read_body()
+            raw = await self.content.read()
             self._body = decode_request(raw or (b"" if needs_body(body) else b"{}"), body)
         if query is not None:
             self._query = self._parse_query(query)
@@ -126,41 +117,13 @@ class Exchange:
             name = next(iter(self.request.query_params), "")
             raise invalid_request(f"This route takes nothing in its query, and got `{name[:80]}`.")
 
-    async def read_body(self) -> bytes:
-        self._check_announced_size()
-        chunks, has_more = [], True
-        while has_more:
-            chunk, has_more = await self._next_chunk()
-            chunks.append(chunk)
-        return b"".join(chunks)
-
-    def _check_announced_size(self) -> None:
-        for size in self._header(b"content-length"):
-            if int(size) > self._max_bytes:
-                raise too_large(self._max_bytes)
-
-    async def _next_chunk(self) -> tuple[bytes, bool]:
-        message = await self._receive()
-        if message["type"] != "http.request":
-            raise invalid_request("The connection closed before the end of the body.")
-        self._bytes_left -= len(message["body"])
-        if self._bytes_left < 0:
-            raise too_large(self._max_bytes)
-        return message["body"], message.get("more_body", False)
-
     @asynccontextmanager
     async def receive_upload(self) -> AsyncIterator[None]:
         """Keep the body on disk, as `upload`. Its digest stands for it in the key's fingerprint."""
-        self._check_announced_size()
-        digest, has_more = sha256(), True
         try:
             with TemporaryFile() as self.upload:
-                while has_more:
-                    chunk, has_more = await self._next_chunk()
-                    digest.update(chunk)
-                    await asyncio.to_thread(self.upload.write, chunk)
+                self._body = await self.content.save(self.upload)
                 self.upload.seek(0)
-                self._body = digest.hexdigest()
                 yield
         except OSError as error:
             raise Unavailable(f"in the temporary directory: {error}") from error
@@ -181,7 +144,7 @@ class Exchange:
             raise invalid_request(f"In the query: {explain(error)}") from None
 
     def read_ticket(self, *, required: bool) -> None:
-        keys = self._header(b"idempotency-key")
+        keys = header_values(self.scope, b"idempotency-key")
         if not any(keys):
             if required:
                 detail = "Send an Idempotency-Key header, and the same one again when you retry."

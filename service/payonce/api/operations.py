@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Literal, TypeAlias
 
-from payonce.api.exchange import MAX_BODY_BYTES, Exchange
+from payonce.api.bodies import MAX_BODY_BYTES
+from payonce.api.exchange import Exchange
 from payonce.store.accounts import Role
 
 JSON = "application/json"

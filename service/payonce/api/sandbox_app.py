@@ -14,6 +14,7 @@ from litestar.types import Receive, Send
 from sqlalchemy import URL
 
 from payonce.api.app import assemble
+from payonce.api.bodies import Body
 from payonce.api.exchange import Exchange
 from payonce.api.operations import JSON, Route, route
 from payonce.api.routes import routes_in, sandbox
@@ -50,8 +51,9 @@ def _is_not_a_hang_up(record: logging.LogRecord) -> bool:
 
 @post("/provider/send", status_code=200)
 async def _send(request: Request[Any, Any, Any]) -> ASGIResponse:
-    simulator, merchant_id = sandbox_of(Exchange(request.scope, request.receive))
-    body = decode_request(await request.body(), SendBody)
+    exchange = Exchange(request.scope, Body(request.scope, request.receive))
+    simulator, merchant_id = sandbox_of(exchange)
+    body = decode_request(await exchange.content.read(), SendBody)
     reply = await simulator.send(merchant_id, body.request, body.patience)
     if reply is Mishap.UNAVAILABLE:
         return ASGIResponse(status_code=503, headers={NOT_PROCESSED_HEADER: "true"})

@@ -10,6 +10,7 @@ from time import perf_counter
 from litestar.handlers import HTTPRouteHandler
 from litestar.types import Receive, Scope, Send
 
+from payonce.api.bodies import Body
 from payonce.api.exchange import Exchange
 from payonce.api.metrics import latency_of
 from payonce.api.operations import KeyUse, Operation, Route
@@ -31,7 +32,7 @@ def to_litestar(route: Route) -> HTTPRouteHandler:
 
 
 async def _serve(route: Route, scope: Scope, receive: Receive, send: Send) -> None:
-    exchange = Exchange(scope, receive, route.operation.max_body_bytes)
+    exchange = Exchange(scope, Body(scope, receive, route.operation.max_body_bytes))
     operation, started = route.operation, perf_counter()
     headers = [(b"x-request-id", begin_request().encode())]
     try:

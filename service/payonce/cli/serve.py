@@ -54,7 +54,7 @@ def worker_app() -> Litestar:
     app = app_from_environment()
     # What was imported lives for ever, and requests make few cycles: collect less, and less often.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(100_000, 20, 20)
     return app
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Sequence
+from copy import copy
 from typing import Any, Generic, TypeVar
 
 from payonce.database.port import Unavailable
@@ -10,53 +11,56 @@ Kind = TypeVar("Kind", bound=Hashable)
 Call = TypeVar("Call")
 
 MAX_GROUP = 256
-
-
-class GroupFailed(Exception):
-    """Nothing was done for anyone in the group, perhaps because of just one. Try alone."""
+MAX_WAITING = 4096
 
 
 class Groups(Generic[Kind, Call]):
     """One group of each kind runs at a time, and the next gathers meanwhile.
 
-    Nobody waits for company: a group leaves as soon as the one before it is back.
+    Nobody waits for company: a group leaves as soon as the one before it is back. `run` gives a
+    result or an exception for each call, or raises for them all.
     """
 
     def __init__(self, run: Callable[[Kind, list[Call]], Awaitable[Sequence[Any]]]) -> None:
         self._run = run
         self._waiting: dict[Kind, list[tuple[Call, asyncio.Future[Any]]]] = {}
-        self._runners: set[asyncio.Task[None]] = set()
+        self._flushers: dict[Kind, asyncio.Task[None]] = {}
 
     def join(self, kind: Kind, call: Call) -> asyncio.Future[Any]:
         if kind not in self._waiting:
             self._waiting[kind] = []
-            runner = asyncio.create_task(self._run_all(kind))
-            self._runners.add(runner)
-            runner.add_done_callback(self._runners.discard)
+            self._flushers[kind] = asyncio.create_task(self._flush(kind))
+        waiting = self._waiting[kind]
+        if len(waiting) >= MAX_WAITING:
+            raise Unavailable("too many calls are waiting")
         future = asyncio.get_running_loop().create_future()
-        self._waiting[kind].append((call, future))
+        waiting.append((call, future))
         return future
 
-    async def _run_all(self, kind: Kind) -> None:
+    async def drain(self) -> None:
+        await asyncio.gather(*self._flushers.values())
+
+    async def _flush(self, kind: Kind) -> None:
         waiting = self._waiting[kind]
         try:
             while group := waiting[:MAX_GROUP]:
                 try:
                     results = await self._run(kind, [call for call, _ in group])
                 except Unavailable as error:
-                    # Those behind have waited as long, and would only wait as long again.
-                    results = [Unavailable(str(error)) for _ in waiting]
-                except Exception:
-                    results = [GroupFailed() for _ in group]
+                    # Those behind have waited too, and would only wait as long again.
+                    results = [copy(error) for _ in waiting]
+                except Exception as error:
+                    results = [error] * len(group)
                 for (_, future), result in zip(waiting, results, strict=False):
-                    settle(future, result)
+                    _settle(future, result)
                 del waiting[: len(results)]
         finally:
+            del self._flushers[kind]
             for _, future in self._waiting.pop(kind):
                 future.cancel()
 
 
-def settle(future: asyncio.Future[Any], result: object) -> None:
+def _settle(future: asyncio.Future[Any], result: object) -> None:
     if future.cancelled():
         return
     if isinstance(result, Exception):

@@ -14,7 +14,7 @@ from sqlalchemy import ClauseElement
 
 from payonce.database import postgres_sql as sql
 from payonce.database.compiling import NO_VALUES, bound
-from payonce.database.grouping import GroupFailed, Groups
+from payonce.database.grouping import Groups
 from payonce.database.port import Conflict, Query, Row, Statement, Unavailable, Values, Write
 
 T = TypeVar("T")
@@ -54,6 +54,10 @@ GROUP_SESSION = {
 _UNAVAILABLE_STATES = ("08", "53", "57", "58", "25006", "25P03", "28", "3D", "55P03")
 
 
+class _GroupFailed(Exception):
+    """Nothing was done for any call of the group, perhaps because of just one of them."""
+
+
 class PostgresDatabase:
     def __init__(self, pool: "asyncpg.Pool[Any]", group_pool: "asyncpg.Pool[Any]") -> None:
         self._pool = pool
@@ -71,7 +75,7 @@ class PostgresDatabase:
     async def write(self, writes: Sequence[Write]) -> None:
         shape = _shape_of(writes)
         if sql.grouped_write(shape):
-            with suppress(GroupFailed):
+            with suppress(_GroupFailed):
                 await self._writes.join(shape, writes)
                 return
 
@@ -94,7 +98,7 @@ class PostgresDatabase:
 
     async def get(self, statement: Statement, values: Values) -> Row | None:
         if sql.grouped_read(statement):
-            with suppress(GroupFailed):
+            with suppress(_GroupFailed):
                 grouped: Row | None = await self._reads.join(statement, values)
                 return grouped
         arguments = _call(statement, values)
@@ -138,11 +142,15 @@ class PostgresDatabase:
         return [found.get(number) for number in range(1, len(group) + 1)]
 
     async def _fetch_group(self, text: str | None, arguments: list[Any]) -> list[Row]:
-        async with self._connection(self._group_pool) as connection:
-            try:
+        try:
+            async with self._connection(self._group_pool) as connection:
                 rows: list[Row] = await connection.fetch(text, *arguments, timeout=BUSY_SECONDS)
-            except asyncpg.LockNotAvailableError as error:
-                raise GroupFailed from error
+        except Unavailable as error:
+            if isinstance(error.__cause__, asyncpg.LockNotAvailableError):
+                raise _GroupFailed from error
+            raise
+        except (Conflict, asyncpg.PostgresError) as error:
+            raise _GroupFailed from error
         return rows
 
     async def _retrying_deadlocks(self, work: Callable[[Any], Awaitable[T]]) -> T:

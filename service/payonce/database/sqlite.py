@@ -1,7 +1,7 @@
 """SQLite with group commit: many writes share one transaction and one flush to disk.
 
-A conflict undoes only its own write. Statements run on the
-event loop, where they take microseconds; only the flush, which waits for the disk, has a thread.
+A conflict undoes only its own write. Statements run on the event loop, where they take
+microseconds; only the flush, which waits for the disk, has a thread.
 A thread for the statements would queue for the interpreter lock once for each of them.
 """
 
@@ -17,24 +17,21 @@ from sqlalchemy import ClauseElement
 from sqlalchemy.dialects import sqlite
 
 from payonce.database.compiling import NO_VALUES, bound, prepare
-from payonce.database.grouping import settle
+from payonce.database.grouping import Groups
 from payonce.database.port import Conflict, Query, Row, Statement, Unavailable, Values, Write
 
 # Longer than any burst of writes, and shorter than a client's patience.
 BUSY_SECONDS = 5.0
 BUSY_POLL_SECONDS = 0.001
-MAX_BATCH = 256
-MAX_QUEUED = 4096
 STREAM_ROWS = 1000
 WRITER_CACHE_KIB = 16 << 10
 # A page that many commits rewrite is copied into the main file once for each checkpoint.
-CHECKPOINT_PAGES = 4000
+CHECKPOINT_PAGES = 16_000
 
 _DIALECT = sqlite.dialect()
 _DUPLICATES = (sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTRAINT_UNIQUE)
 
 _Job: TypeAlias = Callable[[], Any]
-_Queued: TypeAlias = tuple[_Job, asyncio.Future[Any]]
 
 
 def connect(path: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
@@ -64,15 +61,16 @@ class SqliteDatabase:
         self._idle_readers: list[sqlite3.Connection] = []
         self._snapshot_end: asyncio.Handle | None = None
         self._position = self._first_position = 0
-        self._queue: list[_Queued] = []
-        self._flusher: asyncio.Task[None] | None = None
+        self._jobs = Groups(self._commit)
 
     async def write(self, writes: Sequence[Write]) -> None:
-        await self._enqueue(partial(self._apply, writes))
+        await self._jobs.join(None, partial(self._apply, writes))
 
     async def change(self, clause: Query, values: Values = NO_VALUES) -> Sequence[Row]:
         call = bound(clause, values, _DIALECT)
-        rows: list[Row] = await self._enqueue(lambda: self._writer.execute(*call).fetchall())
+        rows: list[Row] = await self._jobs.join(
+            None, lambda: self._writer.execute(*call).fetchall()
+        )
         return rows
 
     async def get(self, statement: Statement, values: Values) -> Row | None:
@@ -103,8 +101,7 @@ class SqliteDatabase:
             yield _Snapshot(connection)
 
     async def close(self) -> None:
-        if self._flusher:
-            await self._flusher
+        await self._jobs.drain()
         if self._snapshot_end:
             self._snapshot_end.cancel()
         # While a cursor holds a statement, closing its connection would only be put off.
@@ -133,43 +130,22 @@ class SqliteDatabase:
             finally:
                 self._idle_readers.append(connection)
 
-    def _enqueue(self, job: _Job) -> asyncio.Future[Any]:
-        if len(self._queue) >= MAX_QUEUED:
-            raise Unavailable("too many writes are waiting")
-        future = asyncio.get_running_loop().create_future()
-        self._queue.append((job, future))
-        if self._flusher is None:
-            self._flusher = asyncio.create_task(self._flush())
-        return future
-
-    async def _flush(self) -> None:
-        try:
-            while self._queue:
-                await self._commit_batch()
-        finally:
-            self._flusher = None
-
-    async def _commit_batch(self) -> None:
-        batch: list[_Queued] = []
+    async def _commit(self, _: None, jobs: list[_Job]) -> list[Any]:
         try:
             await self._begin()
-            batch, self._queue = self._queue[:MAX_BATCH], self._queue[MAX_BATCH:]
-            results = self._run_together(batch)
+            results = self._run_together(jobs)
             if results is None:
                 self._writer.rollback()
                 await self._begin()
-                results = [self._run_alone(job) for job, _ in batch]
+                results = [self._run_alone(job) for job in jobs]
             if self._position != self._first_position:
                 self._writer.execute("UPDATE positions SET last = ?", (self._position,))
             await asyncio.to_thread(self._writer.execute, "COMMIT")
         except sqlite3.Error as error:
             with suppress(sqlite3.Error):
                 self._writer.rollback()
-            if not batch:
-                batch, self._queue = self._queue, []
-            results = [Unavailable(str(error)) for _ in batch]
-        for (_, future), result in zip(batch, results, strict=True):
-            settle(future, result)
+            raise Unavailable(str(error)) from error
+        return results
 
     async def _begin(self) -> None:
         loop = asyncio.get_running_loop()
@@ -185,10 +161,10 @@ class SqliteDatabase:
                     raise
             await asyncio.sleep(BUSY_POLL_SECONDS)
 
-    def _run_together(self, batch: list[_Queued]) -> list[Any] | None:
+    def _run_together(self, jobs: list[_Job]) -> list[Any] | None:
         """None if a job fails. Few do, and a savepoint would copy each page that it touches."""
         try:
-            return [job() for job, _ in batch]
+            return [job() for job in jobs]
         except sqlite3.OperationalError:
             raise
         except Exception:

@@ -29,5 +29,5 @@ async def _receive(exchange: Exchange, merchant_id: str) -> Receipt:
     merchant = await exchange.service.merchants.find(merchant_id)
     if merchant is None:
         raise not_found("merchant")
-    body, headers = await exchange.read_body(), exchange.request.headers
+    body, headers = await exchange.content.read(), exchange.request.headers
     return Receipt(True, await receive_webhook(exchange.engine, merchant, body, headers))
