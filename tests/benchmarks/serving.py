@@ -5,10 +5,12 @@ configuration. After each burst of new payments, every one that was counted must
 """
 
 import argparse
+import json
 import os
 import re
 import resource
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -116,6 +118,20 @@ def against_the_baseline(bench):
                 compare(name, new, baseline, 0.08)
 
 
+def profile(bench):
+    folder = bench.folder()
+    with serving(folder, "profiled.py") as server:
+        server.process.send_signal(signal.SIGUSR1)
+        served = wrk(server, "new", 3 * bench.seconds).served
+        assert wait_until(lambda: not _counter(folder)(OWED_WEBHOOKS))
+        server.stop()
+    parts = json.loads((folder / "profile.json").read_text())
+    total = sum(seconds for _, seconds in parts)
+    print(f"A new payment takes {1e6 * total / served:.0f} µs of processor time")
+    for name, seconds in parts:
+        print(f"  {name:<56}{seconds / total:>5.0%}", flush=True)
+
+
 def when_slowed(bench):
     shim = bench.folder() / "slow_disk.so"
     subprocess.run(["cc", "-shared", "-fPIC", "-o", shim, HERE / "slow_disk.c"], check=True)
@@ -165,9 +181,7 @@ def memory(bench, minutes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", default=["baseline", "slowed", "full", "overload", "memory"]
-    )
+    parser.add_argument("parts", nargs="*", help="all of them, unless some are named")
     parser.add_argument("--seconds", type=int, default=5, help="of each burst")
     parser.add_argument("--stored", type=int, default=1_000_000)
     parser.add_argument("--minutes", type=float, default=10, help="of load, for memory")
@@ -180,12 +194,15 @@ def main():
         bench = Bench(scratch, options.seconds)
         parts = {
             "baseline": lambda: against_the_baseline(bench),
+            "profile": lambda: profile(bench),
             "slowed": lambda: when_slowed(bench),
             "full": lambda: when_full(bench, options.stored),
             "overload": lambda: overload(bench),
             "memory": lambda: memory(bench, options.minutes),
         }
-        for name in options.parts:
+        if unknown := set(options.parts) - set(parts):
+            parser.error(f"there is no part {unknown.pop()}; choose from {', '.join(parts)}")
+        for name in options.parts or parts:
             parts[name]()
 
 
