@@ -36,6 +36,10 @@ class Refusal(Exception):
         self.detail = detail
 
 
+def illegal(detail: str) -> Refusal:
+    return Refusal(RefusalCode.ILLEGAL_TRANSITION, detail)
+
+
 class AuditType(StrEnum):
     CREATED = "created"
     UPDATED = "updated"

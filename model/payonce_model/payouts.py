@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from payonce_model.effects import Refusal, RefusalCode
+from payonce_model.effects import illegal
 from payonce_model.identifiers import derived_id
 from payonce_model.instants import Instant
 from payonce_model.ledger import ROUTES, Movement, Posting
@@ -64,7 +64,7 @@ def observe(id: str, payout: Payout | None, seen: PayoutSeen, now: Instant) -> l
     """Old news changes nothing. A return that comes first is applied along the legal path."""
     if payout and payout.money != seen.money:
         detail = f"The payout is for {payout.money}, and this line is for {seen.money}."
-        raise Refusal(RefusalCode.ILLEGAL_TRANSITION, detail)
+        raise illegal(detail)
     steps = []
     described = Payout(id, seen.provider_payout_id, PAID, seen.money, now, now)
     if payout is None:
@@ -88,7 +88,7 @@ def tie_to_bank(payout: Payout, credit: Credit, now: Instant) -> Step:
         objection = f"The payout is for {payout.money}, and the entry is for {credit.money}."
     else:
         return Step(_next(replace(payout, credit=credit), now), "payout.updated")
-    raise Refusal(RefusalCode.ILLEGAL_TRANSITION, objection)
+    raise illegal(objection)
 
 
 def charges(fee: int, reserved: int, currency: str, cause_id: str) -> tuple[Posting, ...]:

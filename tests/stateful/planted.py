@@ -248,7 +248,7 @@ PLANTED = [
     plant(
         "every_refund_is_refused",
         "refusals_are_justified",
-        (MODEL + "refunds:request", "if not 0 < amount <= left:", "if True:"),
+        (MODEL + "refund_commands:request", "if not 0 < amount <= left:", "if True:"),
     ),
     plant(
         "transition_is_not_audited",
@@ -273,10 +273,10 @@ PLANTED = [
         "postings_explain_the_amounts",
         (
             MODEL + "charges:_captured",
-            "if learns_fee and seen.fee:",
+            "if not payment.is_paid:",
             "if payment.is_paid:\n"
             "    draft.post(Movement.CAPTURE, Money(payment.amount_captured, 'USD'), payment.id)\n"
-            "if learns_fee and seen.fee:",
+            "if not payment.is_paid:",
         ),
     ),
     plant(

@@ -14,11 +14,11 @@ from payonce_model.commerce.order_records import (
     Return,
     Units,
 )
-from payonce_model.commerce.orders import illegal, require_no_cancellation
+from payonce_model.commerce.orders import require_no_cancellation
 from payonce_model.commerce.pools import Flow, Portion
 from payonce_model.commerce.products import ITEM
 from payonce_model.commerce.records import Invalid
-from payonce_model.effects import Refusal, RefusalCode
+from payonce_model.effects import Refusal, RefusalCode, illegal
 from payonce_model.lifecycles.fulfilment import UNFULFILLED
 from payonce_model.lifecycles.order import ORDER
 from payonce_model.payments.inputs import Cancel

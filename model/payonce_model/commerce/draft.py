@@ -18,8 +18,8 @@ from payonce_model.effects import (
     Case,
     CaseKind,
     Refusal,
-    RefusalCode,
     Resolution,
+    illegal,
 )
 from payonce_model.identifiers import derived_id
 from payonce_model.instants import Instant
@@ -39,7 +39,6 @@ Loaded: TypeAlias = Mapping[tuple[type, str], Any]
 
 class Unloaded(Exception):
     def __init__(self, source: type, ids: list[str]) -> None:
-        super().__init__(source, ids)
         self.source = source
         self.ids = ids
 
@@ -110,7 +109,7 @@ class Draft:
         assert record.state
         if not record.lifecycle.allows(trigger, record.state):
             detail = f"This {record.noun} is {record.state}, and that does not allow `{trigger}`."
-            raise Refusal(RefusalCode.ILLEGAL_TRANSITION, detail)
+            raise illegal(detail)
         candidate = replace(record, **fields)
         after = record.lifecycle.fire(trigger, record.state, candidate)
         self.audit.append(AuditEntry(AuditType.TRANSITION, record.id, reason, record.state, after))
@@ -167,12 +166,6 @@ class Draft:
     def close_case(self, case_id: str, note: str) -> None:
         self.resolutions.append(Resolution(case_id, SELF, note))
 
-    def payment(self, payment_id: str) -> Payment:
-        if self.payment_change and self.payment_change.payment.id == payment_id:
-            return self.payment_change.payment
-        payment: Payment = self._get(Payment, payment_id)
-        return payment
-
     def charge(self, payment_id: str, terms: Terms) -> Payment:
         """Open a payment in this commit. It may have failed already, on a risk rule."""
         customer = self._get(Customer, terms.customer_id)
@@ -181,7 +174,7 @@ class Draft:
         )
 
     def command(self, payment_id: str, command: Command) -> Payment:
-        return self._with(decide(self.payment(payment_id), command, self.now, self._policy))
+        return self._with(decide(self._get(Payment, payment_id), command, self.now, self._policy))
 
     def _with(self, change: Change) -> Payment:
         """Its owner is not told of this Change: the decision follows the payment by itself."""

@@ -16,10 +16,9 @@ from payonce_model.commerce.order_records import (
     Repayment,
     Tender,
 )
-from payonce_model.commerce.orders import illegal
 from payonce_model.commerce.pools import Flow, Portion
 from payonce_model.commerce.products import ITEM
-from payonce_model.effects import CaseKind, Refusal
+from payonce_model.effects import CaseKind, Refusal, illegal
 from payonce_model.identifiers import derived_id
 from payonce_model.lifecycles.order import CANCELED
 from payonce_model.lifecycles.refund import FAILED

@@ -8,14 +8,10 @@ from payonce_model.commerce.draft import Draft
 from payonce_model.commerce.order_records import Approval, Cancellation, Line, Order, Units
 from payonce_model.commerce.products import Product, product_id_of
 from payonce_model.commerce.records import Invalid, Record
-from payonce_model.effects import Refusal, RefusalCode
+from payonce_model.effects import Refusal, RefusalCode, illegal
 from payonce_model.lifecycles.cancellation import REQUESTED
 from payonce_model.lifecycles.order import OPEN
 from payonce_model.money import MAX_AMOUNT, Money
-
-
-def illegal(detail: str) -> Refusal:
-    return Refusal(RefusalCode.ILLEGAL_TRANSITION, detail)
 
 
 def mismatch(detail: str) -> Refusal:

@@ -34,7 +34,6 @@ class Record:
 
 class NotFound(Exception):
     def __init__(self, noun: str) -> None:
-        super().__init__(noun)
         self.noun = noun
 
 

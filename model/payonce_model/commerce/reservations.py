@@ -8,7 +8,7 @@ from payonce_model.commerce.catalogs import Trust
 from payonce_model.commerce.draft import Draft
 from payonce_model.commerce.nanos import UNIT, Nanos
 from payonce_model.commerce.records import Invalid, Record
-from payonce_model.effects import Refusal, RefusalCode
+from payonce_model.effects import Refusal, RefusalCode, illegal
 from payonce_model.instants import Duration, Instant
 from payonce_model.lifecycles.budget import CLOSED
 from payonce_model.lifecycles.reservation import HELD, RESERVATION, SETTLED, ReservationState
@@ -59,7 +59,7 @@ def reserve(
     """Exhaustion is returned and not raised, so that its event is committed."""
     budget = budgets.read(draft, budget_id, calendar)
     if budget.state is CLOSED:
-        raise Refusal(RefusalCode.ILLEGAL_TRANSITION, "A closed budget takes no reservations.")
+        raise illegal("A closed budget takes no reservations.")
     catalog, unit_price = catalogs.quote(draft, trust, asked.sku, budget.currency)
     reservation = Reservation(
         id=new_id,
@@ -108,7 +108,7 @@ def settle(
         if before.reported_quantity == quantity:
             return before
         detail = f"This reservation was settled already, for {before.reported_quantity}."
-        raise Refusal(RefusalCode.ILLEGAL_TRANSITION, detail)
+        raise illegal(detail)
     budget = budgets.read(draft, before.parent_id, calendar)
     settled = draft.fire(
         before,

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from payonce_model.commerce import renewing
 from payonce_model.commerce.draft import Draft
 from payonce_model.commerce.order_records import Order
-from payonce_model.commerce.orders import illegal
 from payonce_model.commerce.records import Invalid
 from payonce_model.commerce.subscription_records import (
     Calendar,
@@ -15,7 +14,7 @@ from payonce_model.commerce.subscription_records import (
     Renewal,
     Subscription,
 )
-from payonce_model.effects import Refusal, RefusalCode
+from payonce_model.effects import Refusal, RefusalCode, illegal
 from payonce_model.identifiers import derived_id
 from payonce_model.instants import DAY, Instant
 from payonce_model.lifecycles.order import PAID

@@ -10,7 +10,7 @@ from enum import StrEnum
 from payonce_model.commerce.draft import Draft
 from payonce_model.commerce.pools import Flow, Portion
 from payonce_model.commerce.records import Invalid, Record
-from payonce_model.effects import Refusal, RefusalCode
+from payonce_model.effects import Refusal, RefusalCode, illegal
 from payonce_model.identifiers import derived_id
 from payonce_model.instants import Instant
 from payonce_model.lifecycles.wallet import ACTIVE, EXPIRED, WALLET, WalletState
@@ -99,7 +99,7 @@ def enter(
     if type is EntryType.SPEND:
         draft.take(Flow.SPEND, wallet.portion(amount), entry_id, insufficient(draft, wallet))
     elif wallet.state is EXPIRED:
-        raise Refusal(RefusalCode.ILLEGAL_TRANSITION, "An expired wallet takes no more money.")
+        raise illegal("An expired wallet takes no more money.")
     elif draft.balance(wallet.id).available + amount > MAX_AMOUNT:
         raise Invalid(f"A wallet holds {MAX_AMOUNT} minor units at most.")
     else:

@@ -128,9 +128,9 @@ def _ignore(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
 
 def _captured(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
     payment = draft.payment
-    learns_fee = payment.fee is None and seen.fee is not None
-    if learns_fee:
-        draft.update(fee=seen.fee, fee_wanted_until_at=None)
+    new_fee = seen.fee if payment.fee is None else None
+    if new_fee:
+        draft.update(fee=new_fee, fee_wanted_until_at=None)
     if seen.settlement_id and payment.settlement_id is None:
         draft.update(settlement_id=seen.settlement_id)
     if not payment.is_paid:
@@ -150,9 +150,9 @@ def _captured(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
         draft.close_case(CaseKind.STUCK_OPERATION, payment.id, "The charge succeeded.")
         if seen.fee is None:
             watching.await_fee(draft)
-    if learns_fee and seen.fee:
-        draft.post(Movement.FEE, seen.fee, payment.id)
-    return Outcome.APPLIED if learns_fee or not payment.is_paid else Outcome.NO_OP
+    if new_fee:
+        draft.post(Movement.FEE, new_fee, payment.id)
+    return Outcome.APPLIED if new_fee or not payment.is_paid else Outcome.NO_OP
 
 
 def _die(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from payonce_model.effects import AuditType, CaseKind, Refusal, RefusalCode, Resolution
+from payonce_model.effects import AuditType, CaseKind, Refusal, RefusalCode, Resolution, illegal
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.money import Money
@@ -12,18 +12,18 @@ from payonce_model.payments.draft import Draft
 from payonce_model.payments.records import Concern, Payment, Stop
 
 
-def _illegal(payment: Payment, participle: str) -> Refusal:
+def _cannot_be(payment: Payment, participle: str) -> Refusal:
     status = f"is {payment.state}"
     if payment.pending_action:
         status += f", with a {payment.pending_action} under way,"
     detail = f"A payment that {status} cannot be {participle}."
-    return Refusal(RefusalCode.ILLEGAL_TRANSITION, detail)
+    return illegal(detail)
 
 
 def confirm(draft: Draft) -> None:
     payment = draft.payment
     if payment.stop:
-        raise _illegal(payment, "confirmed")
+        raise _cannot_be(payment, "confirmed")
     if PAYMENT.allows("resume", payment.state):
         reason = "the customer is back from 3-D Secure"
         draft.fire("resume", reason, next_action=None, awaits_return=False)
@@ -33,13 +33,13 @@ def confirm(draft: Draft) -> None:
         draft.note(AuditType.REQUESTED, "confirm, after the provider had reported the result")
         draft.update(awaits_return=False)
     elif not payment.operation(OperationKind.CONFIRM):
-        raise _illegal(payment, "confirmed")
+        raise _cannot_be(payment, "confirmed")
 
 
 def capture(draft: Draft, amount: int | None) -> None:
     payment = draft.payment
     if payment.state is not PaymentState.AUTHORIZED or payment.pending_action:
-        raise _illegal(payment, "captured")
+        raise _cannot_be(payment, "captured")
     amount = payment.amount if amount is None else amount
     if not 0 < amount <= payment.amount:
         detail = f"{Money(payment.amount, payment.currency)} was authorized."
@@ -51,7 +51,7 @@ def capture(draft: Draft, amount: int | None) -> None:
 
 def cancel(draft: Draft) -> None:
     if not PAYMENT.allows("cancel", draft.payment.state):
-        raise _illegal(draft.payment, "canceled")
+        raise _cannot_be(draft.payment, "canceled")
     draft.note(AuditType.REQUESTED, "cancel")
     fencing.stop(draft, Stop("cancel", "canceled_by_merchant"))
 
@@ -66,7 +66,7 @@ def resolve(draft: Draft, resolution: Resolution) -> None:
     concerns = draft.payment.concerns
     concern = next((c for c in concerns if c.case_id == resolution.case_id), None)
     if concern is None or concern.resolved:
-        raise Refusal(RefusalCode.ILLEGAL_TRANSITION, "This case is resolved already.")
+        raise illegal("This case is resolved already.")
     draft.update(concerns=tuple(replace(c, resolved=True) if c is concern else c for c in concerns))
     draft.record(resolution)
     if concern.kind is CaseKind.OVERDUE:
@@ -77,7 +77,7 @@ def resolve(draft: Draft, resolution: Resolution) -> None:
 def _wait_again(draft: Draft, concern: Concern) -> None:
     """What was overdue is still unfinished, so it gets a new deadline, and then a new case."""
     payment, policy = draft.payment, draft.policy
-    child = next(c for c in payment.refunds + payment.disputes if c.id == concern.subject)
+    child = payment.child(concern.subject)
     patience = policy.pending_timeout if payment.refund(child.id) else policy.dispute_timeout
     draft.keep(replace(child, overdue_at=draft.now + patience))
     draft.update(concerns=tuple(c for c in payment.concerns if c.case_id != concern.case_id))

@@ -17,7 +17,7 @@ from payonce_model.payments import (
     evidence,
     fencing,
     operations,
-    refunds,
+    refund_commands,
     retrying,
     watching,
 )
@@ -85,9 +85,9 @@ def decide(payment: Payment, input: Input, now: Instant, policy: Policy) -> Chan
         case Sync():
             commands.sync(draft)
         case RequestRefund():
-            refunds.request(draft, input)
+            refund_commands.request(draft, input)
         case Reissue():
-            refunds.reissue(draft, input)
+            refund_commands.reissue(draft, input)
         case Resolution():
             commands.resolve(draft, input)
         case Tick():
@@ -109,10 +109,11 @@ def _take(draft: Draft, step: Step) -> None:
     payment = draft.payment
     operation = payment.operation_by_key(step.subject)
     match step.action:
-        case Action.SEND if operation and operations.may_resend(operation, draft.now):
-            operations.attempt(draft, operation)
         case Action.SEND if operation:
-            retrying.give_up(draft, operation, PROVIDER_UNAVAILABLE)
+            if operations.may_resend(operation, draft.now):
+                operations.attempt(draft, operation)
+            else:
+                retrying.give_up(draft, operation, PROVIDER_UNAVAILABLE)
         case Action.EXPIRE_ATTEMPT if operation:
             retrying.after_unknown(draft, operation, "nobody answered for it by its deadline")
         case Action.ESCALATE_OPERATION if operation:
@@ -124,7 +125,7 @@ def _take(draft: Draft, step: Step) -> None:
         case Action.ESCALATE_DOUBT:
             evidence.escalate(draft, step.subject)
         case Action.ESCALATE_OVERDUE:
-            child = next(c for c in payment.refunds + payment.disputes if c.id == step.subject)
+            child = payment.child(step.subject)
             draft.keep(replace(child, overdue_at=None))
             summary = f"{child.id} is still {child.state} at the provider."
             draft.open_case(CaseKind.OVERDUE, child.id, summary)

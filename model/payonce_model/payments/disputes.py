@@ -46,9 +46,9 @@ def objection(draft: Draft, seen: DisputeSeen) -> Objection | None:
     booked = dispute is not None and dispute.state in (OPEN, LOST)
     taken = seen.amount if seen.status in (OPEN, LOST) and not booked else 0
     # An inquiry has moved nothing, so it may become a dispute over another amount.
-    amount = dispute.amount if dispute and dispute.state is not INQUIRY else seen.amount
-    if seen.status is INQUIRY:
-        amount = seen.amount
+    amount = seen.amount
+    if dispute and INQUIRY not in (dispute.state, seen.status):
+        amount = dispute.amount
     expected = Money(amount, payment.currency)
     if expected != Money(seen.amount, seen.currency) or seen.amount <= 0:
         return other_amount(expected, returned=taken)
@@ -70,7 +70,8 @@ def apply(draft: Draft, seen: DisputeSeen, because: str) -> Outcome:
     if not moves and not same:
         draft.note(AuditType.TRANSITION_IGNORED, because, dispute.id, dispute.state)
         return Outcome.IGNORED_OUT_OF_ORDER
-    if dispute.state is INQUIRY and moves:
+    if moves:
+        # Only an inquiry's amount can differ: any other has met an objection.
         dispute = replace(dispute, amount=seen.amount)
     if _has_newer_fee(dispute, seen, moves):
         dispute = _book_fee(draft, dispute, seen.fee)
@@ -81,11 +82,12 @@ def apply(draft: Draft, seen: DisputeSeen, because: str) -> Outcome:
         dispute = draft.advance(dispute, trigger, because, overdue_at=overdue_at)
         if trigger in MOVEMENTS:
             draft.post(MOVEMENTS[trigger], Money(dispute.amount, dispute.currency), dispute.id)
-    if dispute.state in (LOST, OVERTURNED) and dispute != known:
-        refunds.review_debt(draft)
+    if dispute == known:
+        return Outcome.NO_OP
+    refunds.review_debt(draft)
     if dispute.state not in (INQUIRY, OPEN):
         draft.close_case(CaseKind.OVERDUE, dispute.id, f"The dispute was {dispute.state}.")
-    return Outcome.NO_OP if dispute == known else Outcome.APPLIED
+    return Outcome.APPLIED
 
 
 def _begin(draft: Draft, seen: DisputeSeen, because: str) -> Dispute:

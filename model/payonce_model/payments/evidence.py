@@ -6,6 +6,7 @@ begun after the doubt settles it: it clears it, or the matter becomes a case and
 suspense. Nothing is dropped, and nothing surprising is believed at first sight.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -74,7 +75,7 @@ def hear_listing(draft: Draft, listing: tuple[Observation, ...], call: LookUp) -
     events_before = len(draft.events)
     upheld = {
         seen.subject
-        for seen in sorted(listing, key=_causal_order)
+        for seen in _in_causal_order(listing)
         if _hear(draft, seen, f"a look-up shows that {seen}", confirms=seen.subject in subjects)
     }
     for seen, objection in first_objections.items():
@@ -102,11 +103,14 @@ def escalate(draft: Draft, subject: str) -> None:
     draft.open_case(CaseKind.UNVERIFIED_EVENT, subject, summary)
 
 
-def _causal_order(seen: Observation) -> tuple[int, int, bool]:
+def _in_causal_order(listing: tuple[Observation, ...]) -> Iterator[Observation]:
     """A charge comes before its refunds, and a refund that came back makes room for the next."""
-    if isinstance(seen, RefundSeen):
-        return 1, seen.sequence, seen.status not in (FAILED, RETURNED)
-    return (0 if isinstance(seen, ChargeSeen) else 2), 0, False
+    yield from (seen for seen in listing if isinstance(seen, ChargeSeen))
+    yield from sorted(
+        (seen for seen in listing if isinstance(seen, RefundSeen)),
+        key=lambda seen: (seen.sequence, seen.status not in (FAILED, RETURNED)),
+    )
+    yield from (seen for seen in listing if isinstance(seen, DisputeSeen))
 
 
 def _hear(draft: Draft, seen: Observation, because: str, *, confirms: bool) -> bool:
@@ -146,8 +150,9 @@ def _clear(draft: Draft, seen: Observation, listing: tuple[Observation, ...]) ->
         reason = f"a look-up does not bear out that {seen}"
         draft.note(AuditType.TRANSITION_IGNORED, reason, from_state=draft.payment.state)
     draft.note(AuditType.DOUBT_CLEARED, f"the provider lists: {listed or 'nothing'}")
-    if not objection and listed and seen.status is ChargeStatus.REFUNDED:
-        _take_at_its_word(draft, seen, listed)
+    is_believed = listed is not None and not objection and _is_live(draft.payment, listed)
+    if is_believed and seen.status is ChargeStatus.REFUNDED:
+        _take_at_its_word(draft, seen)
     return True
 
 
@@ -157,16 +162,18 @@ def _accounts_for(payment: Payment, seen: Observation, listed: Observation | Non
     if listed is None:
         return seen.status in charges.IDLE
     # A charge that can still pay does not explain away word that it has, once we have given up.
-    is_live = listed.status not in charges.IDLE and listed.payment_id in (None, payment.id)
-    return not (payment.is_ended and seen.is_captured and is_live)
+    return not (payment.is_ended and seen.is_captured and _is_live(payment, listed))
 
 
-def _take_at_its_word(draft: Draft, seen: Observation, listed: Observation) -> None:
+def _is_live(payment: Payment, listed: Observation) -> bool:
+    return listed.status not in charges.IDLE and listed.payment_id in (None, payment.id)
+
+
+def _take_at_its_word(draft: Draft, seen: Observation) -> None:
     """The event is ahead of the listing, and all that it says of the charge checks out."""
-    if listed.payment_id in (None, draft.payment.id) and listed.status not in charges.IDLE:
-        because = f"a webhook says that {seen}"
-        _apply(draft, seen, because)
-        refunds.book_unnamed(draft, because)
+    because = f"a webhook says that {seen}"
+    _apply(draft, seen, because)
+    refunds.book_unnamed(draft, because)
 
 
 def _doubt(draft: Draft, seen: Observation, objection: Objection | None) -> None:

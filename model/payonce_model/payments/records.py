@@ -251,6 +251,11 @@ class Payment:
         return self.amount_captured - self.amount_refunded - self.amount_charged_back
 
     @property
+    def amount_kept(self) -> int:
+        """What the customer has not had back, by a refund that arrived or by a chargeback."""
+        return self.net + self.amount_owed
+
+    @property
     def amount_refundable(self) -> int:
         if not self.refunds:
             return max(0, self.net)
@@ -274,6 +279,9 @@ class Payment:
 
     def refund(self, refund_id: str | None) -> Refund | None:
         return next((refund for refund in self.refunds if refund.id == refund_id), None)
+
+    def child(self, child_id: str) -> Refund | Dispute:
+        return next(child for child in self.refunds + self.disputes if child.id == child_id)
 
     def concern(self, kind: CaseKind, subject: str) -> Concern | None:
         return next((c for c in self.concerns if c.kind is kind and c.subject == subject), None)

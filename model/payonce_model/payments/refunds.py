@@ -1,4 +1,4 @@
-"""Refunds: reserved before they are sent, and matched by id, never by amount.
+"""What the provider's word about a refund does. Refunds are matched by id, never by amount.
 
 `amount_refunded` never falls. A refund that comes back from the bank stays in it and becomes
 `amount_owed`, which the next reissue, or refund made at the provider, pays off first.
@@ -6,100 +6,23 @@
 
 from dataclasses import replace
 
-from payonce_model.effects import AuditType, CaseKind, Refusal, RefusalCode
+from payonce_model.effects import AuditType, CaseKind
 from payonce_model.identifiers import derived_id
 from payonce_model.ledger import Movement
 from payonce_model.lifecycles import PAYMENT, REFUND
 from payonce_model.lifecycles.refund import FAILED, PENDING, RETURNED, SUCCEEDED
 from payonce_model.money import Money
 from payonce_model.payments import operations, watching
-from payonce_model.payments.calls import OperationKind
 from payonce_model.payments.change import Outcome
 from payonce_model.payments.draft import Draft
-from payonce_model.payments.inputs import Reissue, RequestRefund
 from payonce_model.payments.objections import Objection, other_amount
 from payonce_model.payments.observations import RefundSeen
 from payonce_model.payments.records import Payment, Refund, RefundOrigin
 
-# A payment is loaded and written whole, so its size needs a bound.
-MAX_REFUNDS = 500
 
-
-def request(draft: Draft, command: RequestRefund) -> None:
-    payment = draft.payment
-    # A refunded payment has a state that forbids "the rest", and an amount that forbids any sum.
-    can_refund = PAYMENT.allows("refund_all", payment.state)
-    if not (can_refund if command.amount is None else payment.is_paid):
-        detail = f"A payment that is {payment.state} cannot be refunded."
-        raise Refusal(RefusalCode.ILLEGAL_TRANSITION, detail)
-    _check_can_send(payment)
-    left = payment.amount_refundable
-    amount = left if command.amount is None else command.amount
-    if not 0 < amount <= left:
-        detail = f"{Money(left, payment.currency)} is left to refund, counting pending refunds."
-        raise Refusal(RefusalCode.REFUND_EXCEEDS_PAYMENT, detail)
-    _send(draft, _new(draft, command.refund_id, amount, RefundOrigin.API))
-
-
-def reissue(draft: Draft, command: Reissue) -> None:
-    payment = draft.payment
-    returned = payment.refund(command.returned_refund_id)
-    if returned is None or returned.state is not RETURNED:
-        raise Refusal(RefusalCode.ILLEGAL_TRANSITION, "Only a returned refund can be reissued.")
-    if any(r.reissue_of == returned.id and r.state is not FAILED for r in payment.refunds):
-        raise Refusal(RefusalCode.ILLEGAL_TRANSITION, "This refund has been reissued already.")
-    _check_can_send(payment)
-    unreserved = min(
-        payment.amount_owed - payment.amount_reserved(RefundOrigin.REISSUE, RefundOrigin.PROVIDER),
-        _still_held(payment) - payment.amount_reserved(*RefundOrigin),
-    )
-    if unreserved <= 0:
-        detail = "Nothing is owed that is not already on its way or charged back."
-        raise Refusal(RefusalCode.REFUND_EXCEEDS_PAYMENT, detail)
-    refund = _new(draft, command.refund_id, min(returned.amount, unreserved), RefundOrigin.REISSUE)
-    _send(draft, replace(refund, reissue_of=returned.id))
-
-
-def _still_held(payment: Payment) -> int:
-    """A customer who has won the money back in a dispute is not paid a second time."""
-    return payment.amount_captured - payment.amount_charged_back - payment.amount_paid_back
-
-
-def review_debt(draft: Draft, just_returned: Refund | None = None) -> None:
-    """A returned refund has a case for as long as there is something to pay."""
-    payment = draft.payment
-    returned = [refund for refund in payment.refunds if refund.state is RETURNED]
-    if min(payment.amount_owed, _still_held(payment)) > 0:
-        has_case = any(payment.concern(CaseKind.REFUND_RETURNED, r.id) for r in returned)
-        if has_case and not just_returned:
-            return
-        newest = just_returned or returned[-1]
-        money = Money(newest.amount, newest.currency)
-        summary = f"A refund of {money} came back from the bank, and is owed to the customer."
-        draft.open_case(CaseKind.REFUND_RETURNED, newest.id, summary)
-        return
-    recovered = "The customer has it back through a chargeback. Do not pay it again."
-    for refund in returned:
-        note = recovered if payment.amount_owed else "Nothing is owed any more."
-        draft.close_case(CaseKind.REFUND_RETURNED, refund.id, note)
-
-
-def _check_can_send(payment: Payment) -> None:
-    if payment.amount_disputed:
-        detail = "An open dispute holds this payment's money. Refund it once that is decided."
-        raise Refusal(RefusalCode.PAYMENT_DISPUTED, detail)
-    if len(payment.refunds) >= MAX_REFUNDS:
-        raise Refusal(RefusalCode.TOO_MANY_REFUNDS, f"A payment has {MAX_REFUNDS} refunds at most.")
-
-
-def _new(draft: Draft, refund_id: str, amount: int, origin: RefundOrigin) -> Refund:
+def new(draft: Draft, refund_id: str, amount: int, origin: RefundOrigin) -> Refund:
     payment, now = draft.payment, draft.now
     return Refund(refund_id, payment.id, PENDING, amount, payment.currency, origin, now, now)
-
-
-def _send(draft: Draft, refund: Refund) -> None:
-    draft.add(refund, f"a refund of {Money(refund.amount, refund.currency)} was requested")
-    operations.start(draft, OperationKind.REFUND, amount=refund.amount, refund_id=refund.id)
 
 
 def _find(payment: Payment, seen: RefundSeen) -> Refund | None:
@@ -161,7 +84,7 @@ def _adopt(draft: Draft, refund: Refund | None, seen: RefundSeen, because: str) 
     is_new = refund is None
     if refund is None:
         refund_id = derived_id("ref", payment.id, seen.provider_refund_id)
-        refund = _new(draft, refund_id, seen.amount, RefundOrigin.PROVIDER)
+        refund = new(draft, refund_id, seen.amount, RefundOrigin.PROVIDER)
         if payment.refund(seen.refund_id):
             summary = f"The provider made refund {seen.refund_id} twice: {seen}."
             draft.open_case(CaseKind.CONTRADICTION, seen.subject, summary)
@@ -215,10 +138,29 @@ def _bounce(draft: Draft, refund: Refund, because: str) -> Refund:
     return draft.advance(refund, "bounce", because)
 
 
+def review_debt(draft: Draft, just_returned: Refund | None = None) -> None:
+    """A returned refund has a case for as long as there is something to pay."""
+    payment = draft.payment
+    returned = [refund for refund in payment.refunds if refund.state is RETURNED]
+    if min(payment.amount_owed, payment.amount_kept) > 0:
+        has_case = any(payment.concern(CaseKind.REFUND_RETURNED, r.id) for r in returned)
+        if has_case and not just_returned:
+            return
+        newest = just_returned or returned[-1]
+        money = Money(newest.amount, newest.currency)
+        summary = f"A refund of {money} came back from the bank, and is owed to the customer."
+        draft.open_case(CaseKind.REFUND_RETURNED, newest.id, summary)
+        return
+    recovered = "The customer has it back through a chargeback. Do not pay it again."
+    for refund in returned:
+        note = recovered if payment.amount_owed else "Nothing is owed any more."
+        draft.close_case(CaseKind.REFUND_RETURNED, refund.id, note)
+
+
 def book_unnamed(draft: Draft, because: str) -> None:
     """The provider signed "refunded in full", and its listing names no refund that explains it."""
     payment = draft.payment
     left = payment.amount_captured - payment.amount_refunded
     if left and all(refund.state in (SUCCEEDED, FAILED) for refund in payment.refunds):
-        refund = _new(draft, derived_id("ref", payment.id), left, RefundOrigin.PROVIDER)
+        refund = new(draft, derived_id("ref", payment.id), left, RefundOrigin.PROVIDER)
         _succeed(draft, draft.add(refund, because), because)

@@ -36,7 +36,7 @@ def _retry_or_give_up(draft: Draft, operation: Operation, extra_pause: int) -> N
 
 
 def give_up(draft: Draft, operation: Operation, reason: str) -> None:
-    operation = operations.amend(draft, operation, phase=Phase.PARKED, due_at=None)
+    operation = operations.amend(draft, operation, phase=Phase.PARKED)
     kind = operation.kind
     if kind is OperationKind.CANCEL:
         operations.park(draft, operation, case_at=operation.resend_until_at)

@@ -22,7 +22,7 @@ def book(draft: Draft, seen: Observation, objection: Objection, *, listed: bool)
         before = None
     if before and (not listed or before.currency != seen.currency):
         return
-    if not before and not objection.received and not objection.returned:
+    if not objection.received and not objection.returned:
         return
     before = before or Suspense(seen.subject, seen.currency, listed=listed)
     after = replace(

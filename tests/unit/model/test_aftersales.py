@@ -7,7 +7,7 @@ import pytest
 from payonce_model.commerce import aftersales, following
 from payonce_model.commerce.order_records import Order, Repayment
 from payonce_model.effects import Refusal
-from payonce_model.payments import refunds
+from payonce_model.payments import refund_commands
 from payonce_model.payments.inputs import RequestRefund
 from tests.support.changes import NOW
 from tests.support.market import refusal
@@ -168,7 +168,7 @@ def test_a_failed_refund_that_the_order_did_not_start_is_made_good_without_a_cas
 
 
 def test_a_refund_that_the_payment_refuses_is_a_case(monkeypatch):
-    monkeypatch.setattr(refunds, "MAX_REFUNDS", 0)
+    monkeypatch.setattr(refund_commands, "MAX_REFUNDS", 0)
     sale = Sale()
     sale.take_back(1)
 

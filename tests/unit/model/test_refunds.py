@@ -3,7 +3,7 @@
 import pytest
 
 from payonce_model.instants import DAY, HOUR
-from payonce_model.payments import refunds
+from payonce_model.payments import refund_commands, refunds
 from payonce_model.payments.calls import LookUp, NotProcessed
 from payonce_model.payments.inputs import Reissue, RequestRefund
 from payonce_model.payments.schedule import due_at
@@ -45,7 +45,7 @@ def test_each_refusal_of_a_refund_has_its_own_code(monkeypatch):
     assert refunded.refusal(RequestRefund("ref_2", 1)) == "refund_exceeds_payment"
     assert disputed.refusal(RequestRefund("ref_2", 1)) == "payment_disputed"
 
-    monkeypatch.setattr(refunds, "MAX_REFUNDS", 1)
+    monkeypatch.setattr(refund_commands, "MAX_REFUNDS", 1)
     assert refunding("succeeded").refusal(RequestRefund("ref_2", 1)) == "too_many_refunds"
     assert refunding("returned").refusal(Reissue("ref_2", "ref_1")) == "too_many_refunds"
 
