@@ -42,12 +42,17 @@ def objection(draft: Draft, seen: RefundSeen) -> Objection | None:
     expected = Money(refund.amount if refund else seen.amount, payment.currency)
     if expected != Money(seen.amount, seen.currency) or seen.amount <= 0:
         return other_amount(expected, came_back, paid_out)
-    if refund and refund.state is FAILED and paid_out:
+    if refund and refund.state is FAILED and (paid_out or _is_under_way(refund, seen)):
         return Objection(CaseKind.CONTRADICTION, "it has failed here", came_back, paid_out)
     if payment.amount_paid_back + paid_out - came_back > payment.amount_captured:
         reason = "refunds would exceed the capture"
         return Objection(CaseKind.CONTRADICTION, reason, came_back, paid_out)
     return None
+
+
+def _is_under_way(failed: Refund, seen: RefundSeen) -> bool:
+    """Pending is old news only of a refund that the provider has named, and so failed itself."""
+    return seen.status is PENDING and failed.provider_refund_id is None
 
 
 def is_checkable(payment: Payment, seen: RefundSeen) -> bool:
@@ -88,7 +93,7 @@ def _adopt(draft: Draft, refund: Refund | None, seen: RefundSeen, because: str) 
         if payment.refund(seen.refund_id):
             summary = f"The provider made refund {seen.refund_id} twice: {seen}."
             draft.open_case(CaseKind.CONTRADICTION, seen.subject, summary)
-    waits = refund.state is PENDING and seen.status is PENDING
+    waits = seen.status is PENDING
     overdue_at = draft.now + draft.policy.pending_timeout if waits else None
     refund = replace(refund, provider_refund_id=seen.provider_refund_id, overdue_at=overdue_at)
     operations.settle(draft, refund.id)

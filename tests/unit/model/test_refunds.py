@@ -153,6 +153,34 @@ def test_a_refund_that_the_provider_made_twice_is_booked_twice_and_is_a_case():
     assert (moved(story), story.cases) == ([OUT, OUT], ["contradiction"])
 
 
+def turned_away():
+    story = Story(PAID)
+    story.take(RequestRefund("ref_1", 300))
+    story.meet(NotProcessed("400", "invalid"))
+    story.answer(PAID)
+    return story
+
+
+def test_a_refund_that_we_took_not_to_have_arrived_is_a_case_while_it_can_still_be_stopped():
+    story = turned_away()
+
+    assert story.notify(refund("pending"), PAID, refund("pending")) == "conflict"
+    assert (story.cases, moved(story)) == (["contradiction"], [])
+    story.look_up(PAID, refund("succeeded"))
+    assert (story.cases, story.balance("suspense")) == (["contradiction"], -300)
+
+
+def test_a_refund_that_failed_here_and_there_learns_its_providers_id():
+    story = turned_away()
+    story.look_up(PAID, refund("failed"))
+
+    assert (story.events, story.payment.refunds[0].provider_refund_id) == (
+        ["refund.updated"],
+        "re_1",
+    )
+    assert (story.notify(refund("pending")), story.cases) == ("ignored_out_of_order", [])
+
+
 @pytest.mark.parametrize("amount", [1, 300, 1000])
 def test_a_reissue_pays_the_debt_once_and_closes_its_case(amount):
     story = refunding("succeeded", "returned", amount=amount)
