@@ -1,8 +1,17 @@
 """A market that sells ten mugs at 5.00 USD, and songs at 1.00 USD that are not counted."""
 
-from payonce_model.commerce import checkout, orders, products, promotions, wallets
+from payonce_model.commerce import (
+    aftersales,
+    checkout,
+    orders,
+    products,
+    promotions,
+    repaying,
+    wallets,
+)
 from payonce_model.commerce.order_records import Order, Units
 from tests.support.market import Market
+from tests.support.story import dispute, refund
 
 MUG, SALE = products.product_id_of("mug"), promotions.promotion_id_of("SALE")
 
@@ -48,3 +57,46 @@ class Stall(Market):
         payment_id = f"pay_{len(self.stored)}"
         command = checkout.Checkout(order_id, self.approval_id, payment_id, wallet_ids, "pm", "url")
         return self.do(checkout.check_out, command)
+
+
+class Sale(Stall):
+    """Four mugs for 20.00 USD, of which the card pays what a wallet does not."""
+
+    def __init__(self, wallet=0, status="captured", **fields):
+        super().__init__()
+        self.wallet(wallet, **fields)
+        self.promote(rate_off=0, max_redemptions=1)
+        self.order(code="SALE", mug=4)
+        if self.checkout(*["wal"] * bool(wallet)).card:
+            self.charge(status)
+
+    def take_back(self, mugs, id="ret", restock=True):
+        return self.do(aftersales.take_back, "ord", id, units(mug=mugs), restock=restock)
+
+    def ask_to_cancel(self):
+        return self.do(aftersales.request_cancellation, "ord", "can", "too slow")
+
+    def cancel(self):
+        self.ask_to_cancel()
+        return self.do(aftersales.accept_cancellation, "can")
+
+    def ship(self):
+        return self.do(aftersales.ship, "ord", "parcel")
+
+    def refund(self, status):
+        ours, number = self.payment.refunds[-1], len(self.payment.refunds)
+        self.answer(refund(status, ours.amount, number, payment_id=None, refund_id=ours.id))
+
+    def dispute(self, status, amount):
+        self.look_up(dispute(status, amount, payment_id=None))
+
+    def tick(self):
+        self.do(lambda draft: repaying.pursue(draft, draft.read(Order, "ord")))
+
+    @property
+    def refunded(self):
+        return [each.amount for each in self.payment.refunds]
+
+    @property
+    def fulfilment(self):
+        return self[self["ord"].fulfilment_id]

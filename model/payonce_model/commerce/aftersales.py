@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from payonce_model.commerce import following, wallets
+from payonce_model.commerce import following, repaying, wallets
 from payonce_model.commerce.allocation import allocate, value_of_units
 from payonce_model.commerce.draft import Draft
 from payonce_model.commerce.order_records import (
@@ -13,6 +13,7 @@ from payonce_model.commerce.order_records import (
     Repayment,
     Return,
     Units,
+    card_part,
 )
 from payonce_model.commerce.orders import require_no_cancellation
 from payonce_model.commerce.pools import Flow, Portion
@@ -57,7 +58,6 @@ def take_back(
             detail = f"{kept[units.sku]} of {units.sku} can still be returned."
             raise Refusal(RefusalCode.RETURN_EXCEEDS_ORDER, detail)
     order, repayments = _repay(draft, order, {u.sku: u.quantity for u in lines}, restock=restock)
-    uses_card = order.card and any(repayment.wallet_id is None for repayment in repayments)
     taken_back = Return(
         id=id,
         parent_id=order.id,
@@ -65,11 +65,11 @@ def take_back(
         lines=tuple(lines),
         restock=restock,
         repayments=repayments,
-        card_mark=order.due_to_card if uses_card else 0,
+        amount_owed=card_part(repayments),
         payment_id=order.card.payment_id if order.card else None,
     )
     draft.add(taken_back, "on request")
-    order = replace(order, waiting_ids=(*order.waiting_ids, id))
+    order = _awaiting(order, id)
     if not any(_kept(order).values()):
         order = draft.fire(order, "return_all", f"by {id}")
         if (fulfilment := _fulfilment(draft, order)).state is UNFULFILLED:
@@ -78,8 +78,13 @@ def take_back(
         order = draft.fire(order, "return_part", f"by {id}")
     else:
         order = draft.revise(order, f"more was returned, by {id}")
-    following.pursue(draft, order)
+    repaying.pursue(draft, order)
     return draft.read(Return, id)
+
+
+def _awaiting(order: Order, id: str) -> Order:
+    repaying_ids, waiting_ids = (*order.repaying_ids, id), (*order.waiting_ids, id)
+    return replace(order, repaying_ids=repaying_ids, waiting_ids=waiting_ids)
 
 
 def _kept(order: Order) -> dict[str, int]:
@@ -145,13 +150,13 @@ def accept_cancellation(draft: Draft, id: str) -> Cancellation:
         "on request",
         accepted_at=draft.now,
         repayments=repayments,
-        card_mark=order.due_to_card,
+        amount_owed=card_part(repayments),
         payment_id=order.card.payment_id if order.card and order.tenders else None,
     )
-    order = draft.fire(order, "cancel", f"by {id}", waiting_ids=(*order.waiting_ids, id))
+    order = draft.fire(_awaiting(order, id), "cancel", f"by {id}")
     if order.card and order.card.is_open:
         # The holds stay until the payment ends, or succeeds all the same and is refunded.
         following.follow(draft, order, draft.command(order.card.payment_id, Cancel()))
     else:
-        following.pursue(draft, order)
+        repaying.pursue(draft, order)
     return draft.read(Cancellation, id)

@@ -28,6 +28,15 @@ def allocate(amount: int, weights: Sequence[int]) -> list[int]:
     return parts
 
 
+def fill_from_last(amount: int, limits: Sequence[int]) -> list[int]:
+    """The last takes all that it can, then the one before it. What none can take is left."""
+    parts = []
+    for limit in reversed(limits):
+        parts.append(min(amount, limit))
+        amount -= parts[-1]
+    return parts[::-1]
+
+
 def value_of_units(total: int, quantity: int, before: int, units: int) -> int:
     """What the next `units` of a line are worth, once `before` of them have been counted."""
     return share(total, before + units, quantity) - share(total, before, quantity)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from payonce_model.commerce import following, orders, promotions, wallets
+from payonce_model.commerce import following, orders, promotions, repaying, wallets
 from payonce_model.commerce.draft import Draft
 from payonce_model.commerce.order_records import Approval, Line, Order, Tender
 from payonce_model.commerce.pools import Balance, Flow, Portion
@@ -50,7 +50,7 @@ def check_out(draft: Draft, command: Checkout) -> Order:
         approval_id=approval.id,
         uses=uses,
         tenders=(*tenders, Tender(None, rest)) if rest else tenders,
-        card=following.card_of(order, payment) if payment else None,
+        card=repaying.card_of(order, payment) if payment else None,
         is_holding=True,
     )
     return following.follow(draft, order, payment) if payment else following.be_paid(draft, order)

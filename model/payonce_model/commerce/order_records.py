@@ -58,6 +58,9 @@ class Card:
     paid_back: int
     covered: int
     failed_refunds: int
+    # What the customer's bank sent back and is still owed, and the refunds that it sent back.
+    bounced: int
+    bounced_ids: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,7 +83,8 @@ class Order(Record):
     is_holding: bool = False
     paid_at: Instant | None = None
     cancellation_id: str | None = None
-    # The returns and the cancellation that wait for the card.
+    # Its returns and accepted cancellation, oldest first; then those that wait for the card.
+    repaying_ids: tuple[str, ...] = ()
     waiting_ids: tuple[str, ...] = ()
     refund_ids: tuple[str, ...] = ()
     # Set once a refund has failed: no other is started until a person says so.
@@ -105,6 +109,10 @@ class Order(Record):
     @property
     def due_to_card(self) -> int:
         return sum(tender.returned for tender in self.tenders if tender.wallet_id is None)
+
+    @property
+    def amount_owed(self) -> int:
+        return max(0, self.due_to_card - self.card.paid_back) if self.card else 0
 
     @property
     def left_to_refund(self) -> int:
@@ -143,14 +151,18 @@ class Repayment:
     amount: int
 
 
+def card_part(repayments: tuple[Repayment, ...]) -> int:
+    return sum(repayment.amount for repayment in repayments if repayment.wallet_id is None)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Repaying(Record):
     """A return or a cancellation."""
 
     parent_id: str
     repayments: tuple[Repayment, ...] = ()
-    # It is complete once the card has had this much back in all.
-    card_mark: int = 0
+    # To the card. It can rise again after completion, if a refund or a chargeback is undone.
+    amount_owed: int = 0
     payment_id: str | None = None
     refund_id: str | None = None
     completed_at: Instant | None = None
@@ -158,6 +170,10 @@ class Repaying(Record):
     @property
     def amount(self) -> int:
         return sum(repayment.amount for repayment in self.repayments)
+
+    @property
+    def to_card(self) -> int:
+        return card_part(self.repayments)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,4 +1,7 @@
-"""The return lifecycle. It is `completed` once every tender has its part back."""
+"""The return lifecycle. It is `completed` once every tender has its part back.
+
+Should the bank then send the card's part back, it stays so, and shows that in `amount_owed`.
+"""
 
 from enum import StrEnum
 

@@ -14,6 +14,7 @@ from payonce_model.commerce import (
     products,
     promotions,
     renewing,
+    repaying,
     reservations,
     wallets,
 )
@@ -26,7 +27,7 @@ _ALL: tuple[Kind[Any], ...] = (
     Kind(promotions.Promotion, views.promotion_view, tick=promotions.current, ticks_when_read=True),
     Kind(wallets.Wallet, views.wallet_view, tick=wallets.current, ticks_when_read=True),
     Kind(wallets.WalletEntry, views.wallet_entry_view),
-    Kind(Order, order_views.order_view, tick=following.pursue, follow=following.follow),
+    Kind(Order, order_views.order_view, tick=repaying.pursue, follow=following.follow),
     Kind(Approval, order_views.approval_view),
     Kind(Fulfilment, order_views.fulfilment_view),
     Kind(Cancellation, order_views.cancellation_view),

@@ -78,6 +78,7 @@ class FulfilmentView(RecordView):
 class RepayingView(RecordView):
     order_id: str
     amount: int
+    amount_owed: int
     repayments: tuple[Repayment, ...]
     payment_id: str | None
     refund_id: str | None
@@ -107,7 +108,6 @@ def order_view(order: Order, balance: Balance) -> OrderView:
         payment_id=card and card.payment_id,
         payment_state=card and card.state,
         failure_reason=card and card.failure_reason,
-        amount_owed=max(0, order.due_to_card - card.paid_back) if card else 0,
     )
 
 

@@ -2,7 +2,16 @@
 
 import pytest
 
-from tests.support.books import DAY, at_provider, decide, on_charge, refund, refusal, script
+from tests.support.books import (
+    DAY,
+    at_provider,
+    decide,
+    on_charge,
+    refund,
+    refusal,
+    script,
+    send_back,
+)
 from tests.support.shopping import (
     assert_audited,
     cancel,
@@ -133,6 +142,28 @@ def test_a_cancellation_is_unfinished_until_its_refund_succeeds(shop):
     assert refusal(shop.post(f"/cancellations/{cancellation['id']}/accept")) == "illegal_transition"
     shop.advance(5)
     assert (now(shop, cancellation, "state"), refunds(shop)) == ("completed", [(800, "succeeded")])
+
+
+@pytest.mark.each_database
+@pytest.mark.parametrize("noun", ["return", "cancellation"])
+def test_a_refund_that_the_bank_sends_back_shows_as_owed_until_it_is_reissued(shop, noun):
+    item = product(shop)
+    paid = check_out(shop, order(shop, item), wallet(shop, 100))
+    repaid = made(returning(shop, paid, item)) if noun == "return" else cancel(shop, paid)
+    assert (repaid["state"], repaid["amount_owed"]) == ("completed", 0)
+
+    send_back(shop, made(shop.get(f"/refunds/{repaid['refund_id']}"), 200))
+
+    assert now(shop, repaid, "state", "amount_owed") == ("completed", 900)
+    assert now(shop, paid, "amount_owed") == 900
+    told = shop.items("/events", object_id=repaid["id"])[0]
+    assert (told["type"], told["data"]["amount_owed"]) == (f"{noun}.updated", 900)
+    assert [case["kind"] for case in shop.items("/cases")] == ["refund_returned"]
+
+    made(shop.post(f"/refunds/{repaid['refund_id']}/reissue"))
+
+    assert now(shop, repaid, "amount_owed") == now(shop, paid, "amount_owed") == 0
+    assert refunds(shop) == [(900, "returned"), (900, "succeeded")]
 
 
 def test_a_refund_made_directly_counts_towards_what_the_order_owes(shop):

@@ -4,60 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.commerce import aftersales, following
-from payonce_model.commerce.order_records import Order, Repayment
+from payonce_model.commerce import aftersales, repaying
+from payonce_model.commerce.order_records import Repayment
 from payonce_model.effects import Refusal
 from payonce_model.payments import refund_commands
 from payonce_model.payments.inputs import RequestRefund
 from tests.support.changes import NOW
 from tests.support.market import refusal
-from tests.support.stall import MUG, SALE, Stall, units
-from tests.support.story import dispute, refund
+from tests.support.stall import MUG, SALE, Sale, Stall, units
+from tests.support.story import refund
 
 ILLEGAL = "illegal_transition"
-
-
-class Sale(Stall):
-    """Four mugs for 20.00 USD, of which the card pays what a wallet does not."""
-
-    def __init__(self, wallet=0, status="captured", **fields):
-        super().__init__()
-        self.wallet(wallet, **fields)
-        self.promote(rate_off=0, max_redemptions=1)
-        self.order(code="SALE", mug=4)
-        if self.checkout(*["wal"] * bool(wallet)).card:
-            self.charge(status)
-
-    def take_back(self, mugs, id="ret", restock=True):
-        return self.do(aftersales.take_back, "ord", id, units(mug=mugs), restock=restock)
-
-    def ask_to_cancel(self):
-        return self.do(aftersales.request_cancellation, "ord", "can", "too slow")
-
-    def cancel(self):
-        self.ask_to_cancel()
-        return self.do(aftersales.accept_cancellation, "can")
-
-    def ship(self):
-        return self.do(aftersales.ship, "ord", "parcel")
-
-    def refund(self, status):
-        ours, number = self.payment.refunds[-1], len(self.payment.refunds)
-        self.answer(refund(status, ours.amount, number, payment_id=None, refund_id=ours.id))
-
-    def dispute(self, status, amount):
-        self.look_up(dispute(status, amount, payment_id=None))
-
-    def tick(self):
-        self.do(lambda draft: following.pursue(draft, draft.read(Order, "ord")))
-
-    @property
-    def refunded(self):
-        return [each.amount for each in self.payment.refunds]
-
-    @property
-    def fulfilment(self):
-        return self[self["ord"].fulfilment_id]
 
 
 @pytest.mark.parametrize("restock", [True, False])
@@ -80,7 +37,7 @@ def test_each_return_repays_each_tender_its_share(restock):
 
 def test_only_what_was_bought_and_kept_can_be_returned():
     sale = Sale(wallet=2000)
-    assert (sale.take_back(1).state, sale["ret"].card_mark) == ("completed", 0)
+    assert (sale.take_back(1).state, sale["ret"].amount_owed) == ("completed", 0)
 
     assert refusal(sale.take_back, 4, "more") == "return_exceeds_order"
     song = (aftersales.take_back, "ord", "more", units(song=1))
@@ -105,7 +62,7 @@ def test_overlapping_returns_each_keep_their_own_refund():
 
     assert sale.refunded == [500, 1000]
     assert [sale["first"].refund_id, second.refund_id] == [r.id for r in sale.payment.refunds]
-    assert (first.card_mark, second.card_mark) == (500, 1500)
+    assert (first.amount_owed, second.amount_owed) == (500, 1000)
 
 
 @pytest.mark.parametrize(("direct", "refunded"), [(499, [499, 1]), (500, [500]), (900, [900])])
@@ -134,14 +91,14 @@ def test_a_return_waits_for_a_dispute_and_counts_what_that_paid(end, refunded):
 @pytest.mark.parametrize("by_retry", [True, False])
 def test_a_failed_refund_is_a_case_and_is_not_sent_again_unasked(by_retry):
     sale = Sale()
-    assert refusal(sale.do, following.retry_refund, "ord") == ILLEGAL
+    assert refusal(sale.do, repaying.retry_refund, "ord") == ILLEGAL
     sale.take_back(1)
     sale.refund("failed")
     sale.tick()
     assert (sale.refunded, sale.cases) == ([500], ["order_refund_failed"])
 
     if by_retry:
-        sale.do(following.retry_refund, "ord")
+        sale.do(repaying.retry_refund, "ord")
     else:
         sale.tell(RequestRefund("ref_direct", 500))
     assert (sale.refunded, sale.cases, sale["ord"].case_id) == ([500, 500], [], None)

@@ -12,7 +12,7 @@ from payonce.commerce.loop import Decision
 from payonce.commerce.order_views import CancellationView, FulfilmentView, OrderView, ReturnView
 from payonce.fields import Name, Prose
 from payonce.store.accounts import Role
-from payonce_model.commerce import aftersales, following
+from payonce_model.commerce import aftersales, repaying
 from payonce_model.commerce.order_records import Cancellation, Fulfilment, Order, Return
 from payonce_model.lifecycles.cancellation import CancellationState
 from payonce_model.lifecycles.fulfilment import FulfilmentState
@@ -140,4 +140,4 @@ get_cancellation = showing("/cancellations/{cancellation_id}", Cancellation, Can
 )
 def retry_order_refund(exchange: Exchange) -> Decision[Order]:
     """Start again the refund of a return or cancellation, after it failed."""
-    return partial(following.retry_refund, order_id=exchange.path("order_id"))
+    return partial(repaying.retry_refund, order_id=exchange.path("order_id"))

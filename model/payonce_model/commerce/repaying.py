@@ -1,0 +1,130 @@
+"""Paying the card back for an order's returns and cancellation.
+
+What the card is owed is a level, not a list of tasks. Whenever it is above what the payment has
+given back or has on its way, one refund is started for the difference.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from payonce_model.commerce.allocation import fill_from_last
+from payonce_model.commerce.draft import Draft
+from payonce_model.commerce.order_records import Card, Order, Repaying
+from payonce_model.commerce.records import Record
+from payonce_model.effects import CaseKind, Refusal, illegal
+from payonce_model.identifiers import derived_id
+from payonce_model.lifecycles.refund import FAILED, RETURNED, SUCCEEDED
+from payonce_model.money import Money
+from payonce_model.payments.inputs import RequestRefund
+from payonce_model.payments.records import Payment
+
+
+def card_of(order: Order, payment: Payment) -> Card:
+    return Card(
+        payment.id,
+        payment.state,
+        payment.failure_reason,
+        payment.is_open,
+        is_disputed=payment.amount_disputed > 0,
+        paid_back=payment.amount_paid_back + payment.amount_charged_back,
+        covered=payment.amount_captured - payment.amount_refundable,
+        failed_refunds=sum(r.state is FAILED and r.id in order.refund_ids for r in payment.refunds),
+        bounced=payment.amount_owed,
+        bounced_ids=_bounced_ids(payment),
+    )
+
+
+def _bounced_ids(payment: Payment) -> tuple[str, ...]:
+    """The refunds that came back, and that no reissue, nor a reissue of that, has made good."""
+    made_good: set[str | None] = set()
+    for refund in reversed(payment.refunds):
+        if refund.state is SUCCEEDED or refund.id in made_good:
+            made_good.add(refund.reissue_of)
+    return tuple(r.id for r in payment.refunds if r.state is RETURNED and r.id not in made_good)
+
+
+def _waiting(draft: Draft, order: Order) -> list[Repaying]:
+    draft.need(Record, (each for each in order.waiting_ids if each not in draft.records))
+    return [draft.read(Repaying, each) for each in order.waiting_ids]
+
+
+def _debts(order: Order, waiting: Sequence[Repaying]) -> tuple[list[int], list[int]]:
+    """What each is owed because its own refund came back, and what it is owed otherwise.
+
+    Together they are the order's `amount_owed`. Money that reaches the card pays the oldest first.
+    """
+    bounced, ids = (order.card.bounced, order.card.bounced_ids) if order.card else (0, ())
+    own = [each.to_card if each.refund_id in ids else 0 for each in waiting]
+    own = fill_from_last(min(bounced, order.amount_owed), own)
+    rest = [each.to_card - part for each, part in zip(waiting, own, strict=True)]
+    return own, fill_from_last(order.amount_owed - sum(own), rest)
+
+
+def review(draft: Draft, order: Order) -> Order:
+    """Complete what no longer waits, and be due for as long as a refund should start."""
+    waiting, waiting_ids = _waiting(draft, order), []
+    for each, bounced, unpaid in zip(waiting, *_debts(order, waiting), strict=True):
+        owed = bounced + unpaid
+        if owed or order.is_holding:
+            waiting_ids.append(each.id)
+        elif each.completed_at is None:
+            reason = "nothing more is owed"
+            each = draft.fire(each, "complete", reason, amount_owed=0, completed_at=draft.now)
+        if owed != each.amount_owed:
+            draft.revise(each, f"the card is owed {Money(owed, order.currency)}", amount_owed=owed)
+    if order.case_id and not order.left_to_refund:
+        draft.close_case(order.case_id, "Another refund covers what was owed.")
+    reviewed = replace(
+        order,
+        waiting_ids=tuple(waiting_ids),
+        case_id=order.case_id if order.left_to_refund else None,
+        due_at=(order.due_at or draft.now) if _should_refund(order) else None,
+    )
+    return order if reviewed == order else draft.revise(reviewed, "what it waits for changed")
+
+
+def _should_refund(order: Order) -> bool:
+    """While a dispute holds the money it waits: losing that pays the customer back too."""
+    is_disputed = order.card is not None and order.card.is_disputed
+    return order.left_to_refund > 0 and not is_disputed and not order.case_id
+
+
+def pursue(draft: Draft, order: Order) -> Order:
+    """Start the refund that is owed. Its id is the next of the order's own, in the same commit."""
+    if not _should_refund(order):
+        return review(draft, order)
+    assert order.card
+    refund_id, amount = derived_id("ref", order.id, len(order.refund_ids)), order.left_to_refund
+    try:
+        payment = draft.command(order.card.payment_id, RequestRefund(refund_id, amount))
+    except Refusal as refusal:
+        return review(draft, stall(draft, order, f"it was refused as {refusal.code}"))
+    reason = f"{refund_id} was started, for {Money(amount, order.currency)}"
+    waiting = _waiting(draft, order)
+    _, unpaid = _debts(order, waiting)
+    for each, part in zip(waiting, fill_from_last(amount, unpaid), strict=True):
+        if part:
+            draft.revise(each, reason, refund_id=refund_id)
+    refund_ids, card = (*order.refund_ids, refund_id), card_of(order, payment)
+    return review(draft, draft.revise(order, reason, refund_ids=refund_ids, card=card, due_at=None))
+
+
+def retry_refund(draft: Draft, order_id: str) -> Order:
+    order = draft.read(Order, order_id)
+    if not order.case_id:
+        raise illegal(
+            "This order has no failed refund to try again. "
+            "One that came back from the bank is sent again by POST /refunds/{id}/reissue."
+        )
+    draft.close_case(order.case_id, "The refund was asked for again.")
+    return pursue(draft, draft.revise(order, "its refund was asked for again", case_id=None))
+
+
+def stall(draft: Draft, order: Order, cause: str) -> Order:
+    summary = (
+        f"{Money(order.left_to_refund, order.currency)} is owed to the card, and {cause}. "
+        f"POST /orders/{order.id}/retry-refund tries again."
+    )
+    payment_id = order.card.payment_id if order.card else None
+    case_id = draft.open_case(order, CaseKind.ORDER_REFUND_FAILED, summary, payment_id)
+    return draft.revise(order, cause, "refund_failed", case_id=case_id, due_at=None)
