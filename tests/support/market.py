@@ -29,6 +29,7 @@ class Market:
     def __init__(self):
         self.now, self.stored, self.open_cases = NOW, {}, {}
         self.draft = self.change = None
+        self.rounds = 0  # how often a decision was begun
 
     def __getitem__(self, id):
         return self.stored[Record, id]
@@ -55,6 +56,7 @@ class Market:
     def do(self, decision, *arguments, **options):
         loaded = {}
         while True:
+            self.rounds += 1
             draft = Draft(loaded, self.now, POLICY, RiskRules())
             try:
                 result = decision(draft, *arguments, **options)

@@ -11,7 +11,7 @@ from payonce_model.lifecycles.refund import RefundState
 from payonce_model.money import Money
 from payonce_model.payments.calls import Done, LookUp, Send, Unknown
 from payonce_model.payments.decide import decide, open_payment
-from payonce_model.payments.inputs import Answered, Notified, Sync, Tick
+from payonce_model.payments.inputs import Answered, Notified, RequestRefund, Sync, Tick
 from payonce_model.payments.observations import ChargeSeen, ChargeStatus, DisputeSeen, RefundSeen
 from payonce_model.payments.records import Terms
 from payonce_model.payments.schedule import due_at
@@ -141,3 +141,17 @@ class Story:
                 self.wait()
         self.now = end
         return look_ups
+
+
+def refunding(*statuses, amount=300):
+    story = Story(PAID)
+    story.take(RequestRefund("ref_1", amount))
+    story.answer(refund(statuses[0], amount))
+    for status in statuses[1:]:
+        story.notify(refund(status, amount))
+    return story
+
+
+def moved(story):
+    """Each posting after the capture and its fee."""
+    return [(movement, amount) for movement, amount, _ in story.postings[2:]]

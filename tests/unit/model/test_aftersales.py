@@ -178,7 +178,8 @@ def test_a_request_to_cancel_holds_the_order_until_it_is_answered():
         assert refusal(action) == ILLEGAL
 
     assert sale.do(aftersales.reject_cancellation, "can").rejected_at == NOW
-    assert refusal(sale.do, aftersales.accept_cancellation, "can") == ILLEGAL
+    with pytest.raises(Refusal, match="is rejected already"):
+        sale.do(aftersales.accept_cancellation, "can")
     assert (sale.ship().tracking, sale.fulfilment.shipped_at) == ("parcel", NOW)
 
 

@@ -8,6 +8,7 @@ from payonce_model.commerce import budgets, catalogs, nanos, reservations
 from payonce_model.commerce.budgets import Budget, BudgetPeriod, Reset
 from payonce_model.commerce.catalogs import Document, Rate, Trust
 from payonce_model.commerce.nanos import UNIT
+from payonce_model.effects import Refusal
 from payonce_model.instants import DAY, HOUR
 from tests.support.changes import NOW
 from tests.support.market import Market, refusal
@@ -59,14 +60,16 @@ def test_estimates_fit_up_to_the_limit_and_a_run_of_refusals_is_one_event():
 )
 def test_usage_is_booked_in_full_and_once(used, pool, left):
     meter = Meter()
-    meter.reserve(5)
+    assert meter.reserve(5).charge == 0
     settled = meter.settle(used)
     assert ("budget.exhausted" in meter.events) == (not left)
     assert meter["bud"].exhausted_by == (None if left else "settlement")
     assert (settled.settled_at, settled.due_at) == (NOW, None)
 
     assert meter.settle(used, sku="token") == settled
-    assert refusal(meter.settle, used + 1) == "illegal_transition"
+    with pytest.raises(Refusal, match=f"settled already, for {used}") as refused:
+        meter.settle(used + 1)
+    assert refused.value.code == "illegal_transition"
     assert refusal(meter.settle, used, sku="image") == "Invalid"
     assert (meter.pool, meter["bud"].remaining) == (pool, left * UNIT // 2)
     assert isinstance(meter.reserve(0, "free"), reservations.Reservation) == bool(left)

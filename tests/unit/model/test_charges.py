@@ -226,3 +226,8 @@ def test_look_ups_double_up_to_six_hours_and_start_again_on_news():
 
     story.notify(charge("authorized"))
     assert story.wait() == SECOND
+
+
+@pytest.mark.parametrize("status", ["declined", "canceled"])
+def test_an_ended_payment_may_hear_of_its_end_again(status):
+    assert Story(charge(status)).notify(charge(status)) == "no_op"

@@ -209,3 +209,35 @@ def test_the_card_never_pays_in_place_of_a_wallet_that_cannot(stall, wallet, cod
     stall.now += 1
 
     assert refusal(stall.checkout, "wal") == code
+
+
+def test_a_long_order_is_not_decided_again_for_each_line():
+    def rounds(lines):
+        stall, skus = Stall(), [f"sku_{number}" for number in range(lines)]
+        for sku in skus:
+            stall.stock(sku, 100, stock=1)
+        stall.rounds = 0
+        stall.order(**dict.fromkeys(skus, 1))
+        stall.checkout()
+        return stall.rounds
+
+    assert rounds(5) == rounds(1)
+
+
+def test_news_of_a_failed_checkout_does_not_touch_an_order_that_a_wallet_then_paid(stall):
+    stall.wallet(1000)
+    stall.order()
+    stall.checkout()
+    stall.charge("declined")
+    stall.approve()
+    paid = stall.checkout("wal")
+    stall.look_up()
+
+    assert (paid.state, stall["ord"]) == ("paid", paid)
+
+
+@pytest.mark.parametrize("terms", [{"rate_off": 0}, {"amount_off": 0}])
+def test_nothing_off_is_nothing_however_large_the_order(stall, terms):
+    stall.promote(**terms)
+
+    assert stall.order(code="SALE", song=10**6).discount == 0

@@ -28,9 +28,18 @@ def test_each_change_is_the_next_version_and_is_in_the_trail():
     ]
 
 
-def test_a_grant_first_learns_whether_its_pool_exists():
+@pytest.mark.parametrize("flow", [Flow.GRANT, Flow.OVERRUN])
+def test_what_can_be_a_pools_first_posting_learns_whether_the_pool_exists(flow):
     with pytest.raises(Unloaded):
-        Draft({}, NOW, POLICY, RiskRules()).move(Flow.GRANT, Portion("pool", "item", 1), "cause")
+        Draft({}, NOW, POLICY, RiskRules()).move(flow, Portion("pool", "item", 1), "cause")
+
+
+def test_a_decision_sees_the_pool_that_it_has_started():
+    draft = Draft({(Balance, "pool"): None}, NOW, POLICY, RiskRules())
+    assert not draft.has_pool("pool")
+
+    draft.move(Flow.GRANT, Portion("pool", "item", 1), "cause")
+    assert draft.has_pool("pool")
 
 
 def test_an_overrun_uses_up_what_becomes_available_after_it():

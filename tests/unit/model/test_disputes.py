@@ -73,6 +73,7 @@ def test_an_inquiry_may_become_a_dispute_over_another_amount():
     ("first", "seen", "kind", "suspense"),
     [
         ("open", dispute("lost", 401), "amount_mismatch", 0),
+        ("lost", dispute("lost", 401), "amount_mismatch", 0),
         ("open", dispute("open", 0, provider_dispute_id="dp_2"), "amount_mismatch", 0),
         ("inquiry", dispute("open", currency="EUR"), "amount_mismatch", -400),
         ("inquiry", dispute("won", currency="EUR"), "amount_mismatch", 0),
@@ -104,6 +105,23 @@ def test_a_fee_falls_only_with_a_change_of_state(before, status, after, booked, 
 
     assert story.balance("fees") - PAID.fee.amount == booked
     assert (story.payment.disputes[0].fee.amount, story.events) == (booked, events)
+
+
+@pytest.mark.parametrize(("status", "currency"), [("lost", "EUR"), ("open", "USD")])
+def test_a_fee_that_has_not_risen_is_not_posted_again(status, currency):
+    first, then = dispute("open", fee=Money(15, "EUR")), dispute(status, fee=Money(15, currency))
+    story = disputed(first, then)
+
+    assert [each for each in story.postings[2:] if "fee" in each[0]] == [("fee", 15, "EUR")]
+
+
+def test_an_overdue_inquiry_stays_a_case_when_only_its_fee_changes():
+    story = disputed(dispute("inquiry"))
+    story.now += 120 * DAY
+    story.look_up(PAID)
+    story.look_up(PAID, dispute("inquiry", fee=Money(15, "EUR")))
+
+    assert (story.events, story.open_cases) == (["dispute.updated"], ["overdue"])
 
 
 def test_an_undecided_dispute_is_a_case_120_days_after_its_inquiry_until_it_is_decided():

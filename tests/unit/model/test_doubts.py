@@ -199,3 +199,25 @@ def test_a_listing_older_than_the_payments_last_move_settles_no_doubt():
     story.take(Answered(asked, Done((charge("pending"),))))
 
     assert (story.cases, story.change.call.doubts) == ([], (STRAY,))
+
+
+def test_word_that_an_ended_payment_was_paid_is_a_case_though_the_listing_names_no_payment():
+    story = Story(DECLINED)
+    story.notify(PAID, charge("pending", payment_id=None))
+
+    assert story.cases == ["stray_charge"]
+
+
+@pytest.mark.parametrize(
+    ("listed", "refunded"),
+    [
+        (replace(PAID, payment_id=None), 1000),
+        (replace(PAID, payment_id="pay_2"), 0),
+        (charge("created"), 0),
+    ],
+)
+def test_refunded_in_full_is_believed_only_of_a_charge_that_is_listed_as_ours(listed, refunded):
+    story = Story(PAID)
+    story.notify(charge("refunded"), listed)
+
+    assert story.payment.amount_refunded == refunded

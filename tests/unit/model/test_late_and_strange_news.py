@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 
 from payonce_model.effects import Resolution
-from payonce_model.instants import DAY
-from payonce_model.payments.inputs import Notified, RequestRefund, Sync
+from payonce_model.instants import DAY, HOUR
+from payonce_model.payments.calls import CaptureMode, Done, NotProcessed, Unknown
+from payonce_model.payments.inputs import Answered, Capture, Notified, RequestRefund, Sync
 from payonce_model.payments.observations import Unrecognized
 from payonce_model.payments.schedule import due_at
-from tests.support.story import PAID, Story
+from tests.support.story import PAID, Story, charge
 
 NO_FEE = replace(PAID, fee=None)
 FROZEN = Unrecognized("pay_1", "pi_1", "pi_1", "intent pi_1 is 'frozen'")
@@ -80,3 +81,55 @@ def test_a_listing_with_something_strange_in_it_writes_nothing_off():
 
     story.run(DAY, PAID)
     assert story.payment.refunds[0].failure_reason == "written_off"
+
+
+@pytest.mark.parametrize(("early_by", "is_watched"), [(1, True), (0, False)])
+def test_the_look_up_on_the_third_day_is_the_last_for_a_fee(early_by, is_watched):
+    story = Story(NO_FEE)
+    story.now += 3 * DAY - early_by
+    story.look_up(NO_FEE)
+
+    assert (due_at(story.payment) is not None) == is_watched
+
+
+def test_a_capture_with_a_strange_reply_is_not_sent_again():
+    story = Story(charge("authorized"), capture=CaptureMode.MANUAL)
+    story.take(Capture())
+    story.answer(FROZEN)
+    story.run(HOUR, FROZEN)
+
+    assert [request.kind for request in story.sent] == ["charge", "capture"]
+    assert story.open_cases == ["unknown_status"]
+
+
+def test_a_doubt_that_a_strange_listing_leaves_open_is_not_asked_about_at_once():
+    story = Story(PAID)
+    story.notify(charge("canceled"))
+    story.answer(FROZEN)
+
+    assert (len(story.payment.doubts), story.change.call) == (1, None)
+
+
+def never_arrived(story):
+    story.meet(NotProcessed("503"))
+
+
+def is_out_again(story):
+    story.meet(Unknown("timeout"))
+    story.wait()
+    story.answer(FROZEN)
+    story.wait()
+
+
+@pytest.mark.parametrize("fate", [never_arrived, is_out_again])
+def test_a_strange_status_that_passes_does_not_move_the_deadlines_of_a_refund(fate):
+    story = Story(PAID)
+    story.notify(FROZEN)
+    story.take(Sync())
+    asked = story.change.call
+    story.take(RequestRefund("ref_1", 300))
+    fate(story)
+    before = story.payment.operations
+    story.take(Answered(asked, Done((PAID,))))
+
+    assert (story.open_cases, story.payment.operations) == ([], before)

@@ -1,26 +1,13 @@
-"""What may be refunded or reissued, and what each word about a refund posts."""
+"""What may be refunded, and what each word about a refund posts."""
 
 import pytest
 
 from payonce_model.instants import DAY, HOUR
-from payonce_model.payments import refund_commands, refunds
+from payonce_model.payments import refund_commands
 from payonce_model.payments.calls import LookUp, NotProcessed
 from payonce_model.payments.inputs import Reissue, RequestRefund
 from payonce_model.payments.schedule import due_at
-from tests.support.story import PAID, Story, charge, dispute, refund
-
-
-def refunding(*statuses, amount=300):
-    story = Story(PAID)
-    story.take(RequestRefund("ref_1", amount))
-    story.answer(refund(statuses[0], amount))
-    for status in statuses[1:]:
-        story.notify(refund(status, amount))
-    return story
-
-
-def moved(story):
-    return [(movement, amount) for movement, amount, _ in story.postings[2:]]
+from tests.support.story import PAID, Story, charge, dispute, moved, refund, refunding
 
 
 @pytest.mark.parametrize(("asked", "sent"), [(1, 1), (700, 700), (None, 700)])
@@ -181,101 +168,10 @@ def test_a_refund_that_failed_here_and_there_learns_its_providers_id():
     assert (story.notify(refund("pending")), story.cases) == ("ignored_out_of_order", [])
 
 
-@pytest.mark.parametrize("amount", [1, 300, 1000])
-def test_a_reissue_pays_the_debt_once_and_closes_its_case(amount):
-    story = refunding("succeeded", "returned", amount=amount)
-    assert (story.payment.amount_owed, story.open_cases) == (amount, ["refund_returned"])
-
-    story.take(Reissue("ref_2", "ref_1"))
-    assert story.refusal(Reissue("ref_3", "ref_1")) == "illegal_transition"
-    assert story.payment.amount_refundable == 1000 - amount
-
-    story.answer(refund("succeeded", amount, 2))
-    assert moved(story)[2:] == [("refund_repaid", amount)]
-    assert (story.payment.amount_refunded, story.payment.amount_owed) == (amount, 0)
-    assert story.open_cases == []
-
-
-def test_only_a_returned_refund_is_reissued_and_again_if_that_fails():
-    assert refunding("succeeded").refusal(Reissue("ref_2", "ref_1")) == "illegal_transition"
-    story = refunding("returned")
-    assert story.refusal(Reissue("ref_2", "ref_9")) == "illegal_transition"
-
-    story.take(Reissue("ref_2", "ref_1"))
-    story.answer(refund("failed", 300, 2))
-    story.take(Reissue("ref_3", "ref_1"))
-    assert (story.sent[-1].key, story.cases) == ("ref_3", ["refund_returned"])
-
-
 @pytest.mark.parametrize(
-    ("meanwhile", "left"),
-    [
-        ([refund("pending", 100, 2)], 200),
-        ([refund("succeeded", 100, 2)], 200),
-        ([refund("pending", 300, 2)], 0),
-        ([dispute("lost", 800)], 200),
-        ([dispute("lost", 1000)], 0),
-        ([dispute("lost", 800), refund("pending", 150, 2)], 50),
-        ([dispute("lost", 800), refund("succeeded", 150, 2)], 50),
-    ],
+    ("first", "rest"),
+    [("succeeded", [("refund", 700)]), ("failed", [("refund", 1000)]), ("pending", [])],
 )
-def test_a_reissue_sends_only_what_the_customer_has_not_had_otherwise(meanwhile, left):
-    story = refunding("returned")
-    story.look_up(PAID, *meanwhile)
-
-    if left:
-        story.take(Reissue("ref_3", "ref_1"))
-        assert story.sent[-1].amount == left
-    else:
-        assert story.refusal(Reissue("ref_3", "ref_1")) == "refund_exceeds_payment"
-
-
-def test_a_debt_that_a_chargeback_paid_is_owed_again_when_that_is_overturned():
-    story = refunding("returned")
-    story.look_up(PAID, dispute("lost", 1000))
-    assert story.open_cases == []
-
-    story.notify(dispute("overturned", 1000))
-    assert story.open_cases == ["refund_returned"]
-
-
-def test_a_new_refund_does_not_pay_off_a_debt_and_each_return_has_its_case():
-    story = refunding("returned")
-    story.take(RequestRefund("ref_2", 100))
-    story.answer(refund("succeeded", 100, 2))
-    assert (story.payment.amount_refunded, story.payment.amount_owed) == (400, 300)
-
-    story.notify(refund("returned", 100, 2))
-    assert [case.subject for case in story.all("cases")] == ["ref_1", "ref_2"]
-    story.take(Reissue("ref_3", "ref_2"))
-    story.take(Reissue("ref_4", "ref_1"))
-    assert [request.amount for request in story.sent[-2:]] == [100, 300]
-
-
-@pytest.mark.parametrize(
-    ("amount", "owed", "room", "repays_first", "parts"),
-    [
-        (300, 100, 500, True, (100, 200)),
-        (50, 100, 500, True, (50, 0)),
-        (300, 100, 500, False, (0, 300)),
-        (300, 100, 250, False, (50, 250)),
-        (300, 100, 150, False, (100, 150)),
-    ],
-)
-def test_a_refund_splits_into_debt_and_capture(amount, owed, room, repays_first, parts):
-    assert refunds.split_refund(amount, owed, room, repays_first) == parts
-
-
-def test_a_listing_is_applied_in_the_order_in_which_it_happened():
-    story = Story()
-    first, second = refund("returned", 1000, 1), refund("succeeded", 1000, 2)
-    story.look_up(dispute("inquiry"), second, first, PAID)
-
-    assert [m for m, _ in moved(story)] == ["refund", "refund_returned", "refund_repaid"]
-    assert (story.open_cases, len(story.payment.disputes)) == ([], 1)
-
-
-@pytest.mark.parametrize(("first", "rest"), [("succeeded", [("refund", 700)]), ("pending", [])])
 def test_refunded_in_full_books_the_rest_unless_a_refund_is_unfinished(first, rest):
     story = refunding(first)
     before = moved(story)

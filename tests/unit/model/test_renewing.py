@@ -50,6 +50,7 @@ class Club(Stall):
 
 def test_each_period_is_charged_once_when_it_begins():
     club = Club(anchor_at=NOW + DAY)
+    assert club.events == ["subscription.created"]
     club.tick(DAY - 1)
     assert (club.change, club.events) == (None, [])
     for period in (1, 2):
@@ -105,6 +106,17 @@ def test_four_declines_in_a_week_end_it():
     ended = club["sub"]
     assert (ended.state, ended.ended_at, ended.due_at) == ("lapsed", club.now, None)
     assert (ended.retry_at, refusal(club.cancel)) == (None, ILLEGAL)
+
+
+def test_one_that_was_to_end_with_its_period_still_lapses():
+    club = Club("declined")
+    club.cancel(at_period_end=True)
+    for _ in range(3):
+        club.tick()
+        club.charge("declined")
+
+    assert club.periods == [("lapsed", 4)]
+    assert "lapsed with 10.00 USD unpaid" in club.draft.cases[0].summary
 
 
 def test_an_outage_is_tried_again_in_an_hour_and_is_no_decline():

@@ -165,3 +165,15 @@ def test_a_refund_that_falls_due_is_one_event_of_its_order(monkeypatch, most, ev
     sale.tick()
 
     assert [each for each in sale.events if each.startswith("order.")] == [event]
+
+
+def test_an_order_with_many_returns_is_not_decided_again_for_each():
+    def rounds(returns):
+        sale = Sale()
+        for number in range(returns):
+            sale.take_back(1, f"ret_{number}")
+        sale.rounds = 0
+        sale.tick()
+        return sale.rounds
+
+    assert rounds(3) == rounds(1)

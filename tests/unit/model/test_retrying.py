@@ -1,13 +1,15 @@
 """Resending under one key, giving up, and the fence."""
 
+from dataclasses import replace
+
 import pytest
 
 from payonce_model.instants import DAY, HOUR, MINUTE, SECOND
 from payonce_model.payments.calls import CaptureMode, LookUp, NotProcessed, Unknown
-from payonce_model.payments.inputs import Answered, Cancel, Capture, Confirm, Tick
+from payonce_model.payments.inputs import Answered, Cancel, Capture, Confirm, RequestRefund, Tick
 from payonce_model.payments.policy import Policy, Traits, backoff
 from payonce_model.payments.schedule import awaits_answer
-from tests.support.story import PAID, Story, charge
+from tests.support.story import PAID, TWO_STEP, Story, charge
 
 BUSY = NotProcessed("503")
 
@@ -22,6 +24,42 @@ def test_a_charge_that_never_arrives_is_sent_four_times_and_fails_without_a_fenc
 
     assert story.sent == story.sent[:1] * 4
     assert (story.payment.state, story.payment.failure_reason) == ("failed", "provider_unavailable")
+
+
+def test_a_payment_fails_at_once_if_the_first_of_two_steps_is_refused():
+    story = Story(policy=TWO_STEP)
+    story.meet(NotProcessed("400", "invalid"))
+
+    assert (story.payment.state, story.payment.failure_reason) == ("failed", "invalid")
+
+
+def test_a_cancel_that_overtakes_a_capture_is_one_event_with_nothing_pending():
+    story = Story(charge("authorized"), capture=CaptureMode.MANUAL)
+    story.take(Capture())
+    story.take(Cancel())
+    story.answer(charge("canceled"))
+
+    assert [(e.type, e.object.pending_action) for e in story.change.events] == [
+        ("payment.canceled", None)
+    ]
+
+
+def test_a_fence_on_a_charge_that_never_arrived_says_so_in_the_trail():
+    story = Story()
+    story.take(Cancel())
+    story.answer(charge("canceled", charge_id=None))
+
+    assert "no charge of 10.00 USD is canceled" in story.change.audit[0].reason
+
+
+def test_what_ran_out_of_attempts_pauses_after_a_look_up_however_short_the_timeout():
+    story = Story(PAID, policy=replace(Policy.for_timeout(TWO_STEP.traits, 1), max_attempts=1))
+    story.take(RequestRefund("ref_1", 300))
+    story.meet(Unknown("timeout"))
+    story.look_up(PAID)
+
+    assert (story.change.call, story.wait(), story.sent[-1].key) == (None, 1, "ref_1")
+    assert len(story.sent) == 3
 
 
 def test_a_refusal_does_not_clear_an_unknown_attempt():

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from payonce_model.effects import illegal
 from payonce_model.evolving import evolve
 from payonce_model.instants import MINUTE
 from payonce_model.ledger import Account, Movement, Posting
@@ -12,7 +13,7 @@ from payonce_model.payments.inputs import Cancel, Capture, RequestRefund, Sync
 from payonce_model.payments.records import Terms
 from payonce_model.risk import Attempt, Customer, RiskRules
 from tests.support.changes import NOW, POLICY
-from tests.support.story import PAID, Story, charge, refund
+from tests.support.story import PAID, Story, charge, dispute, refund
 
 
 def moves(entries):
@@ -45,6 +46,19 @@ def test_each_event_is_the_next_version_and_each_write_the_next_revision():
         ("transition", "ref_1", "pending", "succeeded"),
         ("transition", "pay_1", "succeeded", "partially_refunded"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("refunds", "events"), [(1, ["refund.failed", "payment.updated"]), (2, ["refund.failed"])]
+)
+def test_a_payment_shows_the_state_of_its_latest_refund_and_of_no_other(refunds, events):
+    story = Story(PAID)
+    pending = [refund("pending", 300, number) for number in range(1, refunds + 1)]
+    # With nothing left to refund, no amount changes when a refund fails.
+    story.look_up(PAID, *pending, dispute("lost", 1000))
+    story.notify(refund("failed"))
+
+    assert story.events == events
 
 
 def test_a_listing_that_changes_nothing_writes_nothing():
@@ -122,6 +136,10 @@ def test_a_posting_that_moves_nothing_cannot_be_made(wrong):
 
     with pytest.raises(ValueError, match="positive amount between two accounts"):
         replace(posting, **wrong)
+
+
+def test_a_refusal_reads_as_its_detail():
+    assert str(illegal("It has ended.")) == "It has ended."
 
 
 def test_a_misspelt_field_is_an_error():

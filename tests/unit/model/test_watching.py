@@ -3,11 +3,11 @@
 import pytest
 
 from payonce_model.instants import HOUR, SECOND
-from payonce_model.payments.calls import CaptureMode, NotProcessed, Unknown
+from payonce_model.payments.calls import CaptureMode, LookUp, NotProcessed, Unknown
 from payonce_model.payments.inputs import Answered, Cancel, Capture, RequestRefund
 from payonce_model.payments.observations import Unrecognized
 from payonce_model.payments.schedule import due_at
-from tests.support.story import PAID, Story, charge, dispute
+from tests.support.story import PAID, Story, charge, dispute, refund
 
 
 def test_a_capture_without_its_fee_brings_the_next_look_up_forward():
@@ -67,3 +67,19 @@ def test_a_settled_payment_starts_its_doubling_afresh():
     story.notify(PAID)
 
     assert (due_at(story.payment), story.payment.look_up_interval) == (None, 0)
+
+
+@pytest.mark.parametrize("seen", [refund("pending"), dispute("inquiry"), dispute("open")])
+def test_an_unfinished_refund_or_dispute_is_followed_without_webhooks(seen):
+    story = Story(PAID)
+    story.look_up(PAID, seen)
+
+    assert (story.wait(), type(story.change.call)) == (SECOND, LookUp)
+
+
+def test_a_refused_fence_is_watched_though_its_charge_is_still_out():
+    story = Story()
+    story.take(Cancel())
+    story.meet(NotProcessed("400", "no_such_charge"))
+
+    assert (story.wait(), type(story.change.call)) == (SECOND, LookUp)
