@@ -53,9 +53,10 @@ def _debts(order: Order, waiting: Sequence[Repaying]) -> tuple[list[int], list[i
 
     Together they are the order's `amount_owed`. Money that reaches the card pays the oldest first.
     """
-    bounced, ids = (order.card.bounced, order.card.bounced_ids) if order.card else (0, ())
-    own = [each.to_card if each.refund_id in ids else 0 for each in waiting]
-    own = fill_from_last(min(bounced, order.amount_owed), own)
+    if (card := order.card) is None:
+        return [0] * len(waiting), [0] * len(waiting)
+    limits = [each.to_card if each.refund_id in card.bounced_ids else 0 for each in waiting]
+    own = fill_from_last(min(card.bounced, order.amount_owed), limits)
     rest = [each.to_card - part for each, part in zip(waiting, own, strict=True)]
     return own, fill_from_last(order.amount_owed - sum(own), rest)
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from payonce_model.effects import AuditType, CaseKind
+from payonce_model.instants import Duration
 from payonce_model.ledger import Movement
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
@@ -219,7 +220,7 @@ def _settle_first_steps(draft: Draft) -> None:
     operations.settle(draft, *(op.key for op in draft.payment.operations if op.kind in kinds))
 
 
-def _patience(draft: Draft, status: ChargeStatus) -> int:
+def _patience(draft: Draft, status: ChargeStatus) -> Duration:
     if status is ChargeStatus.REQUIRES_ACTION:
         return draft.policy.action_timeout
     if status is ChargeStatus.AUTHORIZED:

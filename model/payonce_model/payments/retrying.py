@@ -1,6 +1,7 @@
 """What follows an attempt that did not settle its operation."""
 
 from payonce_model.effects import AuditType, CaseKind
+from payonce_model.instants import Duration
 from payonce_model.payments import fencing, operations, refunds, watching
 from payonce_model.payments.calls import NotProcessed, OperationKind
 from payonce_model.payments.draft import Draft
@@ -26,7 +27,7 @@ def after_not_processed(draft: Draft, operation: Operation, answer: NotProcessed
         _retry_or_give_up(draft, operation, extra_pause=0)
 
 
-def _retry_or_give_up(draft: Draft, operation: Operation, extra_pause: int) -> None:
+def _retry_or_give_up(draft: Draft, operation: Operation, extra_pause: Duration) -> None:
     policy = draft.policy
     if operation.attempts < policy.max_attempts and operations.may_resend(operation, draft.now):
         pause = extra_pause + policy.pause_after(operation.attempts, operation.key)

@@ -1,6 +1,7 @@
 """Look-ups: the reason that nothing waits for ever, even when no webhook comes."""
 
 from payonce_model.effects import CaseKind
+from payonce_model.instants import Instant
 from payonce_model.payments.calls import LookUp
 from payonce_model.payments.draft import Draft
 from payonce_model.payments.records import Payment, Phase
@@ -52,7 +53,7 @@ def look_up(draft: Draft) -> None:
     )
 
 
-def _write_offs(payment: Payment, now: int) -> tuple[str, ...]:
+def _write_offs(payment: Payment, now: Instant) -> tuple[str, ...]:
     """What a person has given up on, and no request still on its way could bring about."""
     resolved = [concern for concern in payment.concerns if concern.resolved]
     stuck = {concern.subject for concern in resolved if concern.kind is CaseKind.STUCK_OPERATION}

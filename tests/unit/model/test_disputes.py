@@ -115,11 +115,12 @@ def test_a_fee_that_has_not_risen_is_not_posted_again(status, currency):
     assert [each for each in story.postings[2:] if "fee" in each[0]] == [("fee", 15, "EUR")]
 
 
-def test_an_overdue_inquiry_stays_a_case_when_only_its_fee_changes():
-    story = disputed(dispute("inquiry"))
+@pytest.mark.parametrize("status", ["inquiry", "open"])
+def test_an_overdue_dispute_stays_a_case_when_only_its_fee_changes(status):
+    story = disputed(dispute(status))
     story.now += 120 * DAY
     story.look_up(PAID)
-    story.look_up(PAID, dispute("inquiry", fee=Money(15, "EUR")))
+    story.look_up(PAID, dispute(status, fee=Money(15, "EUR")))
 
     assert (story.events, story.open_cases) == (["dispute.updated"], ["overdue"])
 

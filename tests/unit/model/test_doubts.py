@@ -7,7 +7,7 @@ import pytest
 from payonce_model.effects import Resolution
 from payonce_model.instants import MINUTE
 from payonce_model.payments.calls import Done, Unknown
-from payonce_model.payments.inputs import Answered
+from payonce_model.payments.inputs import Answered, Sync
 from payonce_model.payments.schedule import due_at
 from tests.support.story import PAID, Story, charge, refund
 
@@ -221,3 +221,13 @@ def test_refunded_in_full_is_believed_only_of_a_charge_that_is_listed_as_ours(li
     story.notify(charge("refunded"), listed)
 
     assert story.payment.amount_refunded == refunded
+
+
+def test_an_answer_that_is_older_than_a_doubt_neither_settles_it_nor_asks_again():
+    story = Story(PAID)
+    story.take(Sync())
+    older = story.change.call
+    story.notify(STRAY)
+    story.take(Answered(older, Done((PAID,))))
+
+    assert (len(story.payment.doubts), story.change.call) == (1, None)

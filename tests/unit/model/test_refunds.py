@@ -2,7 +2,7 @@
 
 import pytest
 
-from payonce_model.instants import DAY, HOUR
+from payonce_model.instants import DAY, HOUR, MINUTE
 from payonce_model.payments import refund_commands
 from payonce_model.payments.calls import LookUp, NotProcessed
 from payonce_model.payments.inputs import Reissue, RequestRefund
@@ -200,6 +200,8 @@ def test_a_refund_that_stays_pending_is_a_case_each_fortnight_until_it_ends(end)
 def test_an_unknown_refund_stays_reserved_and_is_a_case_until_the_provider_shows_it():
     story = Story(PAID)
     story.take(RequestRefund("ref_1", 300))
+    story.run(14 * MINUTE, PAID)
+    assert story.cases == []
     story.run(HOUR, PAID)
     assert {request.key for request in story.sent[1:]} == {"ref_1"}
     assert (story.open_cases, story.payment.amount_refundable) == (["stuck_operation"], 700)

@@ -83,6 +83,15 @@ def test_a_refund_that_comes_back_as_another_arrives_is_owed_for_by_its_own_retu
     assert owed(sale) == [("completed", 500), ("completed", 0)]
 
 
+def test_an_earlier_return_still_waits_for_its_refund_when_a_later_ones_comes_back():
+    sale = Sale()
+    sale.take_back(1, "first")
+    sale.take_back(1, "second")
+    sale.refund("returned")
+
+    assert owed(sale) == [("pending", 500), ("pending", 500)]
+
+
 def test_a_later_return_does_not_wait_for_an_earlier_ones_reissue():
     sale = Sale()
     sale.take_back(1, "first")
@@ -177,3 +186,17 @@ def test_an_order_with_many_returns_is_not_decided_again_for_each():
         return sale.rounds
 
     assert rounds(3) == rounds(1)
+
+
+def test_returns_that_were_paid_are_not_read_again_while_the_card_keeps_its_money():
+    sale = returned_twice()
+    sale.dispute("open", 1)
+
+    assert list(sale.draft.records) == ["ord"]
+
+
+def test_an_order_that_had_no_card_owes_it_nothing():
+    sale = Sale(wallet=2000)
+    sale.take_back(1)
+
+    assert owed(sale) == [("completed", 0)]

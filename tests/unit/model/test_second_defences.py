@@ -7,7 +7,7 @@ import pytest
 
 from payonce_model.instants import DAY, MINUTE
 from payonce_model.lifecycles import payment as lifecycle
-from payonce_model.lifecycles.lifecycle import IllegalTransition
+from payonce_model.lifecycles.lifecycle import IllegalTransition, Lifecycle
 from payonce_model.payments import fencing
 from payonce_model.payments.calls import Done, NotProcessed, Unknown
 from payonce_model.payments.draft import Draft
@@ -96,3 +96,11 @@ def test_a_look_up_is_not_asked_to_write_off_money_that_the_provider_has_listed(
     story.resolve()
 
     assert story.change.call.write_offs == ()
+
+
+def test_the_table_that_the_proofs_read_has_every_trigger_of_the_machine():
+    table = [{"trigger": "submit", "source": lifecycle.CREATED, "dest": lifecycle.PROCESSING}]
+    stages = [[lifecycle.CREATED], [lifecycle.PROCESSING]]
+    made = Lifecycle("sample", stages=stages, entries=stages[0], transitions=table)
+
+    assert [row["trigger"] for row in made.transitions] == [edge.trigger for edge in made.edges]
