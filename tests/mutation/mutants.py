@@ -2,11 +2,14 @@
 
 import ast
 import copy
-import hashlib
 import importlib
 import inspect
+from collections import Counter
 from dataclasses import dataclass
 from functools import reduce
+from pathlib import Path
+
+import payonce_model
 
 SWAPS = {
     ast.Lt: ast.LtE,
@@ -30,29 +33,25 @@ SWAPS = {
 OPPOSITES = {"min": "max", "max": "min", "any": "all", "all": "any"}
 
 
-def digest(text):
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
-
-
 def edits(node):
     """What could wrongly stand in the place of `node`."""
 
     def but(**fields):
         return type(node)(**{**dict(ast.iter_fields(node)), **fields})
 
-    def without(field):
-        values = getattr(node, field)
-        return [but(**{field: [v for v in values if v is not value]}) for value in values]
-
     match node:
-        case ast.Compare(ops=ops):
+        case ast.Compare(ops=ops, comparators=among):
             for index, op in enumerate(ops):
                 yield but(ops=[*ops[:index], SWAPS[type(op)](), *ops[index + 1 :]])
+            if isinstance(ops[0], ast.In | ast.NotIn) and isinstance(among[0], ast.Tuple):
+                for rest in _each_left_out(among[0].elts):
+                    yield but(comparators=[ast.Tuple(rest, ast.Load())])
         case ast.BinOp(op=op) | ast.AugAssign(op=op) if type(op) in SWAPS:
             yield but(op=SWAPS[type(op)]())
         case ast.BoolOp(op=op):
             yield but(op=SWAPS[type(op)]())
-            yield from (b if len(b.values) > 1 else b.values[0] for b in without("values"))
+            for rest in _each_left_out(node.values):
+                yield but(values=rest) if len(rest) > 1 else rest[0]
         case ast.UnaryOp(op=ast.Not() | ast.USub(), operand=operand):
             yield operand
         case ast.Constant(value=bool(value)):
@@ -68,20 +67,58 @@ def edits(node):
         case ast.Assign(targets=[ast.Attribute() | ast.Subscript()]):
             yield ast.Pass()
         case ast.Call():
-            yield from without("keywords")
+            yield from (
+                but(keywords=[other for other in node.keywords if other is not keyword])
+                for keyword in node.keywords
+                if not _is_left_alone(keyword)
+            )
+
+
+def _each_left_out(values):
+    return [[other for other in values if other is not value] for value in values]
+
+
+def replaced(tree, node, edit):
+    return copy.deepcopy(tree, {id(node): edit})
+
+
+def in_words(parent, node, edit):
+    """It quotes no line number and little else, so that a name outlasts edits around it."""
+    if isinstance(node, ast.Call):
+        (dropped,) = (keyword for keyword in node.keywords if keyword not in edit.keywords)
+        return f"{ast.unparse(node.func)} without {ast.unparse(dropped)}"
+    if isinstance(node, ast.BoolOp) and getattr(edit, "values", None) is not node.values:
+        kept = [edit] if edit in node.values else edit.values
+        (dropped,) = (value for value in node.values if value not in kept)
+        return f"drop {ast.unparse(dropped)}"
+    if isinstance(node, ast.Constant | ast.Name):
+        node, edit = parent, replaced(parent, node, edit)
+    return " -> ".join(ast.unparse(each).partition("\n")[0] for each in (node, edit))
+
+
+def _is_left_alone(node):
+    match node:
+        case ast.JoinedStr() | ast.Assert():
+            return True
+        case ast.Expr(ast.Call(ast.Name(name))) | ast.Raise(ast.Call(ast.Name(name))):
+            return name in ("assert_never", "AssertionError")
+        case ast.keyword(arg="strict"):
+            return True
+    return False
 
 
 def places(node, line):
-    """Each node below `node` and its statement's line, but for messages and annotations."""
+    """Each node below `node`, with its parent and its statement's line, but for messages,
+    annotations and assertions."""
     for field, value in ast.iter_fields(node):
         if field in ("annotation", "returns", "decorator_list", "pattern") or (
             field == "args" and isinstance(value, ast.arguments)
         ):
             continue
         for child in value if isinstance(value, list) else [value]:
-            if isinstance(child, ast.AST) and not isinstance(child, ast.JoinedStr | ast.Assert):
+            if isinstance(child, ast.AST) and not _is_left_alone(child):
                 child_line = child.lineno if isinstance(child, ast.stmt) else line
-                yield child, child_line
+                yield node, child, child_line
                 yield from places(child, child_line)
 
 
@@ -89,7 +126,6 @@ class Function:
     def __init__(self, module, path, tree):
         self.name = f"{module.__name__.partition('.')[2]}:{'.'.join(path)}"
         self.tree = tree
-        self.digest = digest(ast.dump(tree))
         found = reduce(inspect.getattr_static, path, module)
         for wrapped in ("fget", "func", "__func__"):
             found = getattr(found, wrapped, found)
@@ -107,29 +143,36 @@ class Function:
         self.live.__code__ = code
 
     def mutants(self):
-        for place, (node, line) in enumerate(places(self.tree, self.tree.lineno)):
-            for number, edit in enumerate(edits(node)):
-                name = f"{self.name}@{self.digest}#{place}.{number}"
-                yield Mutant(name, self, line, node, edit)
+        seen = Counter()
+        for parent, node, line in places(self.tree, self.tree.lineno):
+            for edit in edits(node):
+                words = in_words(parent, node, edit)
+                seen[words] += 1
+                words += f" ({seen[words]})" if seen[words] > 1 else ""
+                yield Mutant(self, words, line, node, edit)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Mutant:
-    id: str
     function: Function
+    words: str
     line: int
     node: ast.AST
     edit: ast.AST
 
+    @property
+    def name(self):
+        return self.function.name, self.words
+
     def apply(self):
-        self.function.become(copy.deepcopy(self.function.tree, {id(self.node): self.edit}))
+        self.function.become(replaced(self.function.tree, self.node, self.edit))
 
     def __str__(self):
-        old, new = (ast.unparse(node).partition("\n")[0] for node in (self.node, self.edit))
-        return f"{self.function.name}:{self.line}  {old}  ->  {new}"
+        return f"{self.function.name}:{self.line}  {self.words}"
 
 
-def functions(package):
+def functions():
+    package = Path(payonce_model.__file__).parent
     for file in sorted(package.rglob("[!_]*.py")):
         parts = file.relative_to(package.parent).with_suffix("").parts
         module = importlib.import_module(".".join(parts))

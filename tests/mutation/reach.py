@@ -5,10 +5,6 @@ import copy
 from contextlib import contextmanager
 
 
-def place_of(function, line):
-    return f"{function.name}:{line}"
-
-
 class _Probing(ast.NodeTransformer):
     def __init__(self, function):
         self.function = function
@@ -17,13 +13,13 @@ class _Probing(ast.NodeTransformer):
         self.generic_visit(node)
         if not isinstance(node, ast.stmt):
             return node
-        probe = ast.parse(f"_reached({place_of(self.function, node.lineno)!r})").body[0]
+        probe = ast.parse(f"_reached({(self.function.name, node.lineno)})").body[0]
         return [ast.increment_lineno(probe, node.lineno - 1), node]
 
 
 @contextmanager
 def probed(functions):
-    """Yields the set to which each statement adds its place."""
+    """Yields the set to which each statement adds its function's name and its line."""
     reached = set()
     originals = [function.live.__code__ for function in functions]
     for function in functions:
