@@ -7,7 +7,7 @@ import pytest
 from payonce_model.effects import Resolution
 from payonce_model.instants import MINUTE
 from payonce_model.payments.calls import Done, Unknown
-from payonce_model.payments.inputs import Answered
+from payonce_model.payments.inputs import Answered, Sync
 from payonce_model.payments.schedule import due_at
 from tests.support.story import PAID, Story, charge, refund
 
@@ -199,3 +199,35 @@ def test_a_listing_older_than_the_payments_last_move_settles_no_doubt():
     story.take(Answered(asked, Done((charge("pending"),))))
 
     assert (story.cases, story.change.call.doubts) == ([], (STRAY,))
+
+
+def test_word_that_an_ended_payment_was_paid_is_a_case_though_the_listing_names_no_payment():
+    story = Story(DECLINED)
+    story.notify(PAID, charge("pending", payment_id=None))
+
+    assert story.cases == ["stray_charge"]
+
+
+@pytest.mark.parametrize(
+    ("listed", "refunded"),
+    [
+        (replace(PAID, payment_id=None), 1000),
+        (replace(PAID, payment_id="pay_2"), 0),
+        (charge("created"), 0),
+    ],
+)
+def test_refunded_in_full_is_believed_only_of_a_charge_that_is_listed_as_ours(listed, refunded):
+    story = Story(PAID)
+    story.notify(charge("refunded"), listed)
+
+    assert story.payment.amount_refunded == refunded
+
+
+def test_an_answer_that_is_older_than_a_doubt_neither_settles_it_nor_asks_again():
+    story = Story(PAID)
+    story.take(Sync())
+    older = story.change.call
+    story.notify(STRAY)
+    story.take(Answered(older, Done((PAID,))))
+
+    assert (len(story.payment.doubts), story.change.call) == (1, None)
