@@ -4,7 +4,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from payonce.database.postgres import _can_fuse
+from payonce.database.postgres_sql import can_fuse
 from tests.support.books import DAY, refusal
 from tests.support.shopping import (
     approving,
@@ -278,4 +278,4 @@ def test_each_commit_of_a_checkout_can_be_one_postgresql_statement(shop, monkeyp
     assert made(shop.post(*request[1:]), 200)["state"] == "paid"
 
     commits = [tuple(statement for statement, _ in call.args[0]) for call in write.call_args_list]
-    assert [_can_fuse(statements) for statements in commits] == [True] * 3
+    assert [can_fuse(statements) for statements in commits] == [True] * 3
