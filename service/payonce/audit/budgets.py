@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 
-from payonce.audit.findings import Finding
-from payonce.audit.records import UNREADABLE_RECORD, broken
+from payonce.audit.findings import Finding, violations
+from payonce.audit.records import UNREADABLE_RECORD
 from payonce.audit.scope import Scope
 from payonce.codec import decode
 from payonce.commerce.budget_views import BudgetView
@@ -34,7 +34,7 @@ class _Verified:
 
 async def check(scope: Scope) -> AsyncIterator[Finding]:
     async for object_id, subject in subjects(scope):
-        for finding in broken(object_id, subject):
+        for finding in violations(object_id, subject):
             yield finding
 
 

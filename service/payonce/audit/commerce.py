@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from sqlalchemy import Table
 
-from payonce.audit.findings import Finding
-from payonce.audit.records import UNREADABLE_RECORD, broken
+from payonce.audit.findings import Finding, violations
+from payonce.audit.postings import described
+from payonce.audit.records import UNREADABLE_RECORD
 from payonce.audit.scope import Scope
 from payonce.codec import decode
 from payonce.commerce.reading import balance_in, record_in
@@ -25,7 +26,6 @@ from payonce_model.lifecycles.wallet import EXPIRED
 from payonce_model.payments.records import Payment
 from payonce_spec.describing import describe_payment
 from payonce_spec.describing_commerce import describe_order, describe_prices
-from payonce_spec.invariants.books import Posting
 from payonce_spec.invariants.orders import Owned
 from payonce_spec.invariants.pools import Redemptions, StoredValue
 
@@ -40,7 +40,7 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
             if isinstance(record, Order) and record.promotion_code and _redeems(record):
                 redeemers[promotion_id_of(record.promotion_code)].append(record.customer_id)
             if subject := await _subject(scope, record, family[postings]):
-                for finding in broken(record.id, subject):
+                for finding in violations(record.id, subject):
                     yield finding
     for findings in (_promotions(scope, redeemers), _owned_payments(scope)):
         async for finding in findings:
@@ -56,10 +56,9 @@ async def _subject(scope: Scope, record: Record, caused: Sequence[Row]) -> objec
         case Order(card=card):
             row = card and await _row(scope, payments, card.payment_id)
             payment = decode(row["record"], Payment) if row else None
-            posted = (
-                Posting(p["source"], p["destination"], p["amount"], p["currency"]) for p in caused
+            return describe_order(
+                record, await _children(scope, record), payment, described(caused)
             )
-            return describe_order(record, await _children(scope, record), payment, posted)
         case Product():
             return describe_prices(record, await _children(scope, record))
         case Wallet():
@@ -76,7 +75,7 @@ async def _promotions(scope: Scope, redeemers: dict[str, list[str]]) -> AsyncIte
             promotion, balance = decode(row["record"], Promotion), await _balance(scope, row["id"])
             caps = promotion.max_redemptions, promotion.max_per_customer
             uses = Redemptions(*caps, tuple(redeemers[promotion.id]), balance.spent + balance.held)
-            for finding in broken(promotion.id, uses):
+            for finding in violations(promotion.id, uses):
                 yield finding
 
 
@@ -90,7 +89,7 @@ async def _owned_payments(scope: Scope) -> AsyncIterator[Finding]:
                 yield Finding("no_orphans", payment.id, "owner_id", owner_id, "a record")
             elif isinstance(owner := record_in(found), Order):
                 named_id = owner.card.payment_id if owner.card else None
-                for finding in broken(payment.id, Owned(describe_payment(payment), named_id)):
+                for finding in violations(payment.id, Owned(describe_payment(payment), named_id)):
                     yield finding
 
 

@@ -3,9 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from msgspec import Struct
+from msgspec import MsgspecError, Struct
 
 from payonce.store.ledger import Equation
+from payonce_spec.invariants import broken_by
+
+# SQLite lets any column hold any type, so damage also shows as arithmetic that fails.
+UNREADABLE = (MsgspecError, TypeError, ValueError, OverflowError)
+MAX_SHOWN = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +44,13 @@ def differences(
     for name, value in expected.items():
         if stored[name] != value:
             yield Finding(check, object_id, name, stored[name], value)
+
+
+def violations(object_id: str, subject: object, shown: str | None = None) -> Iterator[Finding]:
+    for invariant in broken_by(subject):
+        stored = shown or str(subject)[:MAX_SHOWN]
+        yield Finding(invariant.name, object_id, "invariant", stored, invariant.statement)
+
+
+def unreadable(object_id: str, error: Exception, about: str = "its record") -> Finding:
+    return Finding("readable", object_id, about, str(error), "well-formed data")

@@ -1,12 +1,12 @@
 """Each payment's record, against the spec and against the rows that were committed with it."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 
 from msgspec import MsgspecError, Struct
 from msgspec.structs import asdict
 
 from payonce.audit import postings
-from payonce.audit.findings import Finding, differences
+from payonce.audit.findings import UNREADABLE, Finding, differences, unreadable, violations
 from payonce.audit.scope import Scope
 from payonce.codec import decode
 from payonce.database.port import Row
@@ -19,7 +19,6 @@ from payonce_model.payments.draft import Child
 from payonce_model.payments.records import Dispute, Payment, Refund
 from payonce_model.payments.schedule import due_at
 from payonce_spec.describing import describe_payment
-from payonce_spec.invariants import broken_by
 from payonce_spec.invariants.books import Announcement, Feed
 from payonce_spec.invariants.progress import Move, Trail
 from payonce_spec.invariants.records import Ours
@@ -43,8 +42,6 @@ UNFINISHED = (
 )
 # A worker's claim puts a due time off by seconds; the rest allows for clocks that differ.
 LONGEST_CLAIM = HOUR
-# SQLite lets any column hold any type, so damage also shows as arithmetic that fails.
-UNREADABLE = (MsgspecError, TypeError, ValueError, OverflowError)
 
 
 class _Announced(Struct):
@@ -58,7 +55,7 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
             ours, entries = describe_payment(payment), family[tables.audit_entries]
             scope.implied.update(postings.implied_by(payment))
             for findings in (
-                _invariants(ours, _amounts(ours)),
+                violations(ours.id, ours, _amounts(ours)),
                 _columns(payment, row),
                 _schedule(payment, ours, row["due_at"], scope.now),
                 postings.compare(payment, family[tables.postings]),
@@ -71,14 +68,14 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
                 for finding in findings:
                     yield finding
         except UNREADABLE as error:
-            about = "its record, or a row that belongs to it"
-            yield Finding("readable", row["id"], about, str(error), "well-formed data")
+            yield unreadable(row["id"], error, "its record, or a row that belongs to it")
 
 
-def _invariants(subject: Ours | Trail | Feed, shown: str) -> Iterator[Finding]:
-    ours = subject if isinstance(subject, Ours) else subject.ours
-    for invariant in broken_by(subject):
-        yield Finding(invariant.name, ours.id, "invariant", shown, invariant.statement)
+def announcements(events: Iterable[Row]) -> tuple[Announcement, ...]:
+    return tuple(
+        Announcement(row["object_id"], row["version"], decode(row["data"], _Announced).state)
+        for row in events
+    )
 
 
 def _amounts(ours: Ours) -> str:
@@ -94,16 +91,13 @@ def _trail(ours: Ours, entries: Sequence[Row]) -> Iterator[Finding]:
         if entry["type"] in (AuditType.CREATED, AuditType.TRANSITION)
     )
     steps = [(move.object_id, f"{move.source or 'new'}>{move.dest}") for move in moves]
-    yield from _invariants(Trail(ours, moves), _histories(ours, steps))
+    yield from violations(ours.id, Trail(ours, moves), _histories(ours, steps))
 
 
 def _feed(ours: Ours, rows: Sequence[Row]) -> Iterator[Finding]:
-    events = tuple(
-        Announcement(row["object_id"], row["version"], decode(row["data"], _Announced).state)
-        for row in rows
-    )
+    events = announcements(rows)
     steps = [(event.object_id, f"v{event.version} {event.state}") for event in events]
-    yield from _invariants(Feed(ours, events), _histories(ours, steps))
+    yield from violations(ours.id, Feed(ours, events), _histories(ours, steps))
 
 
 def _histories(ours: Ours, steps: Sequence[tuple[str, str]]) -> str:
@@ -136,7 +130,7 @@ def _copies(children: Sequence[Child], rows: Sequence[Row], kind: type[Child]) -
         try:
             copy = decode(row["record"], kind)
         except MsgspecError as error:
-            yield Finding("readable", child.id, "its record", str(error), "well-formed data")
+            yield unreadable(child.id, error)
             continue
         # A copy is rewritten only when what a merchant sees of it changes.
         shown = asdict(view_of(copy)), asdict(view_of(child))

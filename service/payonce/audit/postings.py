@@ -1,7 +1,7 @@
 """Every amount on a payment, its refunds and its disputes, derived again from the postings."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from payonce.audit.findings import Finding
 from payonce.database.port import Row
@@ -17,6 +17,10 @@ from payonce_spec.invariants.books import Posting, balances_implied, balances_po
 
 def posting_id(row: Row) -> str:
     return f"pst_{row['position']}"
+
+
+def described(rows: Iterable[Row]) -> tuple[Posting, ...]:
+    return tuple(Posting(r["source"], r["destination"], r["amount"], r["currency"]) for r in rows)
 
 
 def implied_by(payment: Payment) -> Totals:
@@ -41,8 +45,7 @@ def _routes(rows: Sequence[Row]) -> Iterator[Finding]:
 
 
 def _accounts(payment: Payment, rows: Sequence[Row]) -> Iterator[Finding]:
-    postings = (Posting(r["source"], r["destination"], r["amount"], r["currency"]) for r in rows)
-    ledger = describe_ledger(payment, postings)
+    ledger = describe_ledger(payment, described(rows))
     for invariant in broken_by(ledger):
         implied, posted = balances_implied(ledger), balances_posted(ledger)
         accounts = sorted({account for account, _ in implied.items() ^ posted.items()})

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from msgspec import Struct
 from sqlalchemy import func
 
-from payonce.audit.findings import Finding, differences
-from payonce.audit.payments import LONGEST_CLAIM, UNREADABLE
+from payonce.audit.findings import UNREADABLE, Finding, differences, unreadable, violations
+from payonce.audit.payments import LONGEST_CLAIM
 from payonce.audit.scope import Scope, names_a_row
 from payonce.codec import decode
 from payonce.commerce.reading import BUCKETS, record_in
@@ -23,13 +23,11 @@ from payonce.store.tables import (
 )
 from payonce_model.commerce.pools import Bucket, account
 from payonce_model.effects import AuditType
-from payonce_spec.invariants import broken_by
 from payonce_spec.invariants.books import Posting
 from payonce_spec.invariants.pools import History, Pool
 
 # Also a record of a kind that nothing knows.
 UNREADABLE_RECORD = (*UNREADABLE, KeyError)
-MAX_SHOWN = 500
 
 
 class _Announced(Struct):
@@ -42,19 +40,13 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
             yield finding
 
 
-def broken(object_id: str, subject: object) -> Iterator[Finding]:
-    for invariant in broken_by(subject):
-        shown = str(subject)[:MAX_SHOWN]
-        yield Finding(invariant.name, object_id, "invariant", shown, invariant.statement)
-
-
 async def _records(scope: Scope) -> AsyncIterator[Finding]:
     async for row, family in scope.families(records, "object_id", events, record_entries):
         try:
             for finding in _record(scope, row, family[events], family[record_entries]):
                 yield finding
         except UNREADABLE_RECORD as error:
-            yield Finding("readable", row["id"], "its record", str(error), "well-formed data")
+            yield unreadable(row["id"], error)
 
 
 def _record(
@@ -75,7 +67,7 @@ def _record(
         tuple((event["version"], decode(event["data"], _Announced).state) for event in announced),
         tuple((move["from_state"], move["to_state"]) for move in moves),
     )
-    yield from broken(record.id, history)
+    yield from violations(record.id, history)
 
 
 async def _pools(scope: Scope) -> AsyncIterator[Finding]:
@@ -89,7 +81,9 @@ async def _pools(scope: Scope) -> AsyncIterator[Finding]:
         counted += sum(each[4] for each in routes)
         posted = tuple(Posting(each[0], each[1], int(each[3]), each[2]) for each in routes)
         available, held, spent, overrun = (row[name] for name in BUCKETS)
-        for finding in broken(row["id"], Pool(row["id"], available, held, spent, overrun, posted)):
+        for finding in violations(
+            row["id"], Pool(row["id"], available, held, spent, overrun, posted)
+        ):
             yield finding
     async for row in scope.snapshot.stream(scope.select(postings, func.count()).where(IS_POOLED)):
         if row[0] != counted:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from msgspec.structs import asdict
 from sqlalchemy import select, union
 
-from payonce.audit import budgets, commerce, links, payments, payouts, records, subscriptions
+from payonce.audit import budgets, commerce, lines, links, payments, payouts, records, subscriptions
 from payonce.audit.findings import Closing, Finding, Summary, differences
 from payonce.audit.scope import Scope
 from payonce.database.port import Database, Snapshot
@@ -19,6 +19,7 @@ from payonce_model.instants import Instant
 CHECKS: tuple[Callable[[Scope], AsyncIterator[Finding]], ...] = (
     payments.check,
     payouts.check,
+    lines.check,
     records.check,
     commerce.check,
     subscriptions.check,

@@ -35,24 +35,39 @@ class Scope:
         The database orders every stream and leaves out the orphans, so merging needs only
         equality, and it does not matter how that database collates text.
         """
-        streams = {
-            child: self.snapshot.stream(
-                self.select(child)
-                .where(names_a_row(child.c[link], parent))
-                .order_by(child.c[link], child.c.position)
+        groups = {
+            child: Groups(
+                self.snapshot.stream(
+                    self.select(child)
+                    .where(names_a_row(child.c[link], parent))
+                    .order_by(child.c[link], child.c.position)
+                ),
+                link,
             )
             for child in children
         }
-        heads = {child: await anext(stream, None) for child, stream in streams.items()}
         async for row in self.snapshot.stream(self.select(parent).order_by(parent.c.id)):
-            family: dict[Table, list[Row]] = {child: [] for child in children}
-            for child, stream in streams.items():
-                while (head := heads[child]) is not None and head[link] == row["id"]:
-                    family[child].append(head)
-                    heads[child] = await anext(stream, None)
+            family = {child: await each.take(row["id"]) for child, each in groups.items()}
             self.checked[parent.name] += 1
             self.checked.update({child.name: len(rows) for child, rows in family.items()})
             yield row, family
+
+
+class Groups:
+    """Rows in the order of their column `link`, each of whose values is asked for in turn."""
+
+    def __init__(self, rows: AsyncIterator[Row], link: str) -> None:
+        self._rows, self._link = rows, link
+        self._head: Row | None = None
+
+    async def take(self, value: str) -> list[Row]:
+        taken = []
+        head = self._head or await anext(self._rows, None)
+        while head is not None and head[self._link] == value:
+            taken.append(head)
+            head = await anext(self._rows, None)
+        self._head = head
+        return taken
 
 
 def names_a_row(column: Any, table: Table, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:

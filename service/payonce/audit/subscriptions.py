@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from payonce.audit.findings import Finding, differences
-from payonce.audit.records import UNREADABLE_RECORD, broken
+from payonce.audit.findings import Finding, differences, violations
+from payonce.audit.records import UNREADABLE_RECORD
 from payonce.audit.scope import Scope
 from payonce.codec import decode
 from payonce.store.tables import cases, payments, records
@@ -33,5 +33,7 @@ async def _subscription(scope: Scope, subscription: Subscription) -> AsyncIterat
             yield finding
         if renewal.case_id:
             case_ids |= {c["id"] async for c in scope.rows(cases, cases.c.id == renewal.case_id)}
-    for finding in broken(subscription.id, describe_subscription(subscription, renewals, case_ids)):
+    for finding in violations(
+        subscription.id, describe_subscription(subscription, renewals, case_ids)
+    ):
         yield finding

@@ -1,19 +1,15 @@
-"""The provider's line is the authority on its fee. What its payment booked otherwise is posted.
+"""Posting the difference where the fee on a run's line is not the one that its payment booked."""
 
-A line remembers the difference posted for it, and only a change in that is posted again. A payment
-can learn its fee after the line came, so every run looks again at the lines that have one.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Collection
 from contextlib import suppress
 
-from payonce.codec import to_text
-from payonce.database.port import Conflict, Database, Row, Write
+from payonce.database.port import Conflict, Database, Write
 from payonce.reconciliation.report import Count
 from payonce.reconciliation.worksheet import Worksheet
-from payonce.store import fees, payouts
+from payonce.store import fees
 from payonce_model.instants import Instant
-from payonce_model.payouts import charges
+
+CHARGES_PER_WRITE = 100
 
 _LISTED = f"""FROM files JOIN lines USING (file)
     WHERE is_itemized AND kind IN {fees.KINDS} GROUP BY id ORDER BY id"""
@@ -22,32 +18,30 @@ _LISTED = f"""FROM files JOIN lines USING (file)
 async def post_differences(
     sheet: Worksheet, database: Database, merchant_id: str, now: Instant
 ) -> dict[str, Count]:
-    """Gives those of the run's own lines, by currency, whichever run posted them."""
-    last = ""
-    while ids := await fees.differing_after(database, merchant_id, last, sheet.batch_size):
-        await _settle(database, merchant_id, to_text([[each] for each in ids]), now)
-        last = ids[-1]
+    """Gives those of the run's own lines, by currency, whoever posted them."""
     found: dict[str, Count] = {}
     async for _, rows in sheet.packed("id", _LISTED):
-        for line in await _settle(database, merchant_id, rows, now):
-            if line["difference"]:
-                total = found.setdefault(line["currency"], Count())
-                total.count += 1
-                total.amount += int(line["difference"])
+        doubtful = await fees.in_doubt(database, merchant_id, rows)
+        for first in range(0, len(doubtful), CHARGES_PER_WRITE):
+            charge_of = {row[0]: row[1] for row in doubtful[first : first + CHARGES_PER_WRITE]}
+            for charge in await _correct(database, merchant_id, charge_of.values(), now):
+                for line in charge.lines:
+                    if line["id"] in charge_of and (amount := charge.difference(line)):
+                        found.setdefault(line["currency"], Count()).add(amount)
     return found
 
 
-async def _settle(database: Database, merchant_id: str, rows: str, now: Instant) -> Sequence[Row]:
+async def _correct(
+    database: Database, merchant_id: str, charge_ids: Collection[str], now: Instant
+) -> list[fees.Charge]:
     while True:
-        lines = await fees.differences(database, merchant_id, rows)
-        moved = [line for line in lines if line["difference"] != line["posted"]]
-        # Another run has posted some of them.
+        charges = await fees.read_charges(database, merchant_id, charge_ids)
+        writes: list[Write] = []
+        for charge in charges:
+            if corrections := list(charge.corrections(now)):
+                writes += [charge.taking_turn(), *corrections]
+        # Another run, or the payment itself, has taken a turn.
         with suppress(Conflict):
-            if moved:
-                await database.write([w for line in moved for w in _writes(merchant_id, line, now)])
-            return lines
-
-
-def _writes(merchant_id: str, line: Row, now: Instant) -> list[Write]:
-    postings = charges(int(line["difference"]) - line["posted"], 0, line["currency"], line["id"])
-    return [fees.moving(merchant_id, line), *payouts.posting(merchant_id, postings, now)]
+            if writes:
+                await database.write(writes)
+            return charges

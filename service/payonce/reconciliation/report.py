@@ -77,6 +77,10 @@ class Count(Struct):
     count: int = 0
     amount: int = 0
 
+    def add(self, amount: int) -> None:
+        self.count += 1
+        self.amount += amount
+
 
 class Progress(Struct):
     stage: Stage

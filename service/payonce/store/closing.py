@@ -2,9 +2,11 @@
 
 from sqlalchemy import ClauseElement, case, exists, func, select
 
+from payonce.store.fees import IS_ITS_DIFFERENCE
 from payonce.store.paging import matching
 from payonce.store.settlements import CAPTURES, LINE_FOR, within
 from payonce.store.tables import cases, payments, payouts, postings, reconciliation_runs
+from payonce.store.tables import fee_differences as differences
 from payonce.store.tables import settlement_lines as lines
 from payonce_model.instants import Instant
 from payonce_model.ledger import Movement
@@ -58,12 +60,13 @@ def unaccounted_lines(merchant_id: str, start: Bound, end: Bound) -> ClauseEleme
 
 
 def fee_differences(merchant_id: str, start: Bound, end: Bound) -> ClauseElement:
-    query = select(lines.c.currency, func.count(), func.sum(lines.c.fee_difference)).where(
-        lines.c.merchant_id == merchant_id,
-        lines.c.fee_difference.is_not(None),
+    query = select(differences.c.currency, func.count(), func.sum(differences.c.amount))
+    query = query.join_from(differences, lines, IS_ITS_DIFFERENCE).where(
+        differences.c.merchant_id == merchant_id,
+        differences.c.amount != 0,
         *within(lines.c.created_at, start, end),
     )
-    return query.group_by(lines.c.currency)
+    return query.group_by(differences.c.currency)
 
 
 def lines_without_payout(merchant_id: str, start: Bound, end: Bound) -> ClauseElement:

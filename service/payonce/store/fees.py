@@ -1,98 +1,185 @@
-"""The fee on a provider's line, beside the one that its payment or dispute has booked."""
+"""The provider's line is the authority on its fee. What its payment booked otherwise is posted.
 
-from collections.abc import Sequence
-from typing import Any
+Either can come second: a run posts the difference when it reads the line, and a payment posts it in
+the commit that books a late fee. Both take the charge's next turn, so of two that race, the loser
+gets a Conflict and reads again.
+"""
 
-from sqlalchemy import BigInteger, ColumnElement, Select, bindparam, case, func, select, update
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 
-from payonce.database.port import Database, Row, Statement, Write
+from sqlalchemy import BigInteger, Text, and_, bindparam, func, insert, or_, select
+
+from payonce.codec import to_text
+from payonce.database.port import Database, Row, Statement, Write, inserting
 from payonce.store.bulk import Given
+from payonce.store.payouts import posting
+from payonce.store.settlements import IS_ITS_PAYMENT, of_payment
+from payonce.store.tables import fee_differences as differences
+from payonce.store.tables import fee_turns as turns
 from payonce.store.tables import payments, postings
 from payonce.store.tables import settlement_lines as lines
-from payonce_model.ledger import Movement
+from payonce_model.instants import Instant
+from payonce_model.ledger import ROUTES, Movement, Posting
+from payonce_model.payments.change import Change
+from payonce_model.payouts import charges
 
 # The lines whose fee a payment books itself.
 KINDS = ("capture", "chargeback", "chargeback_reversal")
+_SIGNS = {Movement.FEE: 1, Movement.FEE_RETURNED: -1}
+_REVERSALS = (Movement.DISPUTE_WON, Movement.DISPUTE_OVERTURNED)
 
-_POSTED = func.coalesce(lines.c.fee_difference, 0)
-_MOVE = Statement(
-    update(lines)
+_MERCHANT = bindparam("merchant_id", type_=Text)
+_GIVEN = select(Given().text(0))
+_COUNTS = and_(
+    lines.c.verdict == "matched",
+    lines.c.is_itemized == 1,
+    or_(*(lines.c.kind == kind for kind in KINDS)),
+)
+IS_ITS_DIFFERENCE = (differences.c.merchant_id == lines.c.merchant_id) & (
+    differences.c.id == lines.c.id
+)
+_WITH_DIFFERENCES = lines.outerjoin(differences, IS_ITS_DIFFERENCE)
+_CAPTURES_FEE = (
+    select(func.coalesce(func.sum(postings.c.amount), 0))
+    .where(of_payment(), postings.c.cause_id == payments.c.id)
+    .where(postings.c.movement == Movement.FEE.value, postings.c.currency == lines.c.currency)
+    .scalar_subquery()
+)
+_IN_DOUBT = Statement(
+    select(lines.c.id, lines.c.charge_id)
+    .select_from(_WITH_DIFFERENCES.outerjoin(payments, IS_ITS_PAYMENT))
+    .where(lines.c.merchant_id == _MERCHANT, lines.c.id.in_(_GIVEN))
     .where(
-        lines.c.merchant_id == bindparam("merchant"),
-        lines.c.id == bindparam("this_id"),
-        bindparam("posted", type_=BigInteger) == _POSTED,
+        (differences.c.amount != 0)
+        | _COUNTS & ((lines.c.kind != "capture") | (lines.c.fee != _CAPTURES_FEE))
     )
-    .values(fee_difference=bindparam("difference")),
-    must_change_row=True,
+)
+_TURNS = Statement(
+    select(turns.c.charge_id, func.max(turns.c.number))
+    .where(turns.c.merchant_id == _MERCHANT, turns.c.charge_id.in_(_GIVEN))
+    .group_by(turns.c.charge_id)
+)
+_LINES = Statement(
+    select(*lines.c["id", "charge_id", "kind", "part_id", "currency", "fee"])
+    .add_columns(_COUNTS.label("counts"), func.coalesce(differences.c.amount, 0).label("posted"))
+    .add_columns(differences.c.currency.label("posted_in"), differences.c.line_fee)
+    .select_from(_WITH_DIFFERENCES)
+    .where(lines.c.merchant_id == _MERCHANT, lines.c.charge_id.in_(_GIVEN))
+)
+_BOOKED = Statement(
+    select(payments.c.provider_charge_id, postings)
+    .join_from(payments, postings, of_payment())
+    .where(payments.c.merchant_id == _MERCHANT, payments.c.provider_charge_id.in_(_GIVEN))
+    .order_by(postings.c.position + 0)  # or SQLite would walk the whole ledger for its order
 )
 
 
-def _of_its_cause(column: ColumnElement[Any], *movements: Movement) -> Select[Any]:
-    # Asked in one step, SQLite passes over the index and reads all of the merchant's postings.
-    own = postings.alias()
-    positions = select(own.c.position).where(
-        own.c.merchant_id == payments.c.merchant_id, own.c.payment_id == payments.c.id
+def _taking_turn() -> Statement:
+    """A line that was matched since the reading may have posted nothing, and so taken no turn."""
+    charge = bindparam("charge_id", type_=Text)
+    matched = select(func.count()).where(
+        lines.c.merchant_id == _MERCHANT, lines.c.charge_id == charge, _COUNTS
     )
-    query = select(column).where(
-        postings.c.merchant_id == payments.c.merchant_id,
-        postings.c.position.in_(positions.correlate(payments)),
-        postings.c.cause_id == func.coalesce(lines.c.part_id, payments.c.id),
-        postings.c.movement.in_([movement.value for movement in movements]),
-    )
-    return query.correlate(payments, lines)
+    turn = select(_MERCHANT, charge, bindparam("number", type_=BigInteger))
+    turn = turn.where(matched.scalar_subquery() == bindparam("matched", type_=BigInteger))
+    return Statement(insert(turns).from_select(list(turns.c), turn).inline(), must_change_row=True)
 
 
-def _booked() -> ColumnElement[Any]:
-    """A dispute books one figure for all its lines: the first for its chargeback, once reversed."""
-    amount, same_currency = postings.c.amount, postings.c.currency == lines.c.currency
-    signed = case((postings.c.movement == Movement.FEE.value, amount), else_=-amount)
-    sums = _of_its_cause(func.sum(signed), Movement.FEE, Movement.FEE_RETURNED)
-    firsts = _of_its_cause(amount, Movement.FEE).order_by(postings.c.position).limit(1)
-    total, first = (
-        func.coalesce(query.where(same_currency).scalar_subquery(), 0) for query in (sums, firsts)
+def _noting_difference() -> Statement:
+    new = inserting(differences)
+    changed = {name: new.excluded[name] for name in ("currency", "amount", "line_fee")}
+    # A line that is told again with another charge is no longer guarded by this one's turn.
+    is_as_read = differences.c.amount == bindparam("posted")
+    noting = new.on_conflict_do_update(
+        None, differences.primary_key, set_=changed, where=is_as_read
     )
-    is_reversed = _of_its_cause(amount, Movement.DISPUTE_WON, Movement.DISPUTE_OVERTURNED).exists()
-    return case(
-        (lines.c.kind == "capture", total),
-        (lines.c.kind == "chargeback_reversal", total - first),
-        (is_reversed, first),
-        else_=total,
-    )
+    return Statement(noting, must_change_row=True)
 
 
-async def differences(database: Database, merchant_id: str, rows: str) -> Sequence[Row]:
-    """For rows of a line's id: those that differ or did, with what is `posted` for that."""
-    given = Given(rows)
-    counts = (lines.c.verdict == "matched") & lines.c.kind.in_(KINDS) & payments.c.id.is_not(None)
-    difference = case((counts, lines.c.fee - _booked()), else_=0)
-    is_its_payment = (payments.c.merchant_id == lines.c.merchant_id) & (
-        payments.c.provider_charge_id == lines.c.charge_id
-    )
-    query = (
-        select(
-            lines.c.id, lines.c.currency, _POSTED.label("posted"), difference.label("difference")
-        )
-        .outerjoin_from(lines, payments, is_its_payment)
-        # As a join, SQLite would walk all of the merchant's lines.
-        .where(lines.c.merchant_id == merchant_id, lines.c.id.in_(select(given.text(0))))
-    )
-    return await database.query(
-        query.where(lines.c.fee_difference.is_not(None) | (difference != 0))
-    )
+_TAKE_TURN, _NOTE = _taking_turn(), _noting_difference()
 
 
-async def differing_after(
-    database: Database, merchant_id: str, line_id: str, limit: int
-) -> list[str]:
-    query = select(lines.c.id).where(
-        lines.c.merchant_id == merchant_id,
-        lines.c.fee_difference.is_not(None),
-        lines.c.id > line_id,
-    )
-    return [row[0] for row in await database.query(query.order_by(lines.c.id).limit(limit))]
+@dataclass(slots=True)
+class Charge:
+    """The provider's lines about one charge, and what its payment has booked."""
+
+    merchant_id: str
+    id: str
+    turn: int = 0
+    lines: list[Row] = field(default_factory=list)
+    booked: list[Posting] = field(default_factory=list)
+
+    def difference(self, line: Row) -> int:
+        return int(line["fee"]) - self._booked_for(line) if line["counts"] else 0
+
+    def taking_turn(self) -> Write:
+        matched = sum(line["counts"] for line in self.lines)
+        about = {"merchant_id": self.merchant_id, "charge_id": self.id}
+        return _TAKE_TURN, about | {"number": self.turn + 1, "matched": matched}
+
+    def corrections(self, now: Instant) -> Iterator[Write]:
+        """They must be written with `taking_turn`."""
+        for line in self.lines:
+            amount, posted, code = self.difference(line), line["posted"], line["currency"]
+            if not (amount or posted):
+                continue
+            if line["posted_in"] != code:
+                moves = [(-posted, line["posted_in"]), (amount, code)]
+            elif (amount, line["fee"]) != (posted, line["line_fee"]):
+                moves = [(amount - posted, code)]
+            else:
+                continue
+            about = {"merchant_id": self.merchant_id, "id": line["id"], "line_fee": line["fee"]}
+            yield _NOTE, about | {"currency": code, "amount": amount, "posted": posted}
+            for moved, currency in moves:
+                yield from posting(self.merchant_id, charges(moved, 0, currency, line["id"]), now)
+
+    def _booked_for(self, line: Row) -> int:
+        """A dispute books one figure for all its lines. Once reversed, the first is its own."""
+        captures = (each.cause_id for each in self.booked if each.movement is Movement.CAPTURE)
+        cause_id = line["part_id"] or next(captures, None)
+        own = [each for each in self.booked if each.cause_id == cause_id]
+        fees = [
+            _SIGNS[each.movement] * each.amount
+            for each in own
+            if each.movement in _SIGNS and each.currency == line["currency"]
+        ]
+        if line["kind"] == "chargeback_reversal":
+            return sum(fees[1:])
+        is_reversed = any(each.movement in _REVERSALS for each in own)
+        return sum(fees[:1] if is_reversed else fees)
 
 
-def moving(merchant_id: str, line: Row) -> Write:
-    """Goes with the postings, so that only one writer ever makes them."""
-    amounts = {"posted": line["posted"], "difference": int(line["difference"]) or None}
-    return _MOVE, {"merchant": merchant_id, "this_id": line["id"], **amounts}
+async def in_doubt(database: Database, merchant_id: str, rows: str) -> Sequence[Row]:
+    """For rows of a line's id: the id and charge of those that may have a difference."""
+    return await database.query(_IN_DOUBT, {"merchant_id": merchant_id, "rows": rows})
+
+
+async def read_charges(database: Database, merchant_id: str, ids: Collection[str]) -> list[Charge]:
+    found = {charge_id: Charge(merchant_id, charge_id) for charge_id in ids}
+    values = {"merchant_id": merchant_id, "rows": to_text([[each] for each in found])}
+    # The turns come first, so that whatever changes under the other readings is a Conflict.
+    for row in await database.query(_TURNS, values):
+        found[row[0]].turn = row[1]
+    listed = await database.query(_LINES, values)
+    for row in listed:
+        found[row["charge_id"]].lines.append(row)
+    for row in await database.query(_BOOKED, values) if listed else ():
+        movement, rest = Movement(row["movement"]), (row["amount"], row["currency"])
+        found[row[0]].booked.append(Posting(movement, *ROUTES[movement], *rest, row["cause_id"]))
+    return list(found.values())
+
+
+async def following(
+    database: Database, merchant_id: str, change: Change, now: Instant
+) -> Sequence[Write]:
+    """What goes in a payment's commit. No line has matched a capture that is only now posted."""
+    captured = [each.cause_id for each in change.postings if each.movement is Movement.CAPTURE]
+    later = [each.movement for each in change.postings if each.cause_id not in captured]
+    charge_id = change.payment.provider_charge_id
+    if not (charge_id and any(each in _SIGNS or each in _REVERSALS for each in later)):
+        return ()
+    (charge,) = await read_charges(database, merchant_id, [charge_id])
+    charge.booked += change.postings
+    return [charge.taking_turn(), *charge.corrections(now)]

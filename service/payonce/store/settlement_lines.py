@@ -17,9 +17,9 @@ _STAMPS = {"merchant_id": Text, "created_at": BigInteger}
 
 
 def _inserting_given(table: Table) -> postgresql.Insert:
-    """Each row gives the table's columns in order, without `_STAMPS` and `fee_difference`."""
+    """Each row gives the table's columns in order, without `_STAMPS`."""
     given = Given()
-    own = [column for column in table.c if column.name not in (*_STAMPS, "fee_difference")]
+    own = [column for column in table.c if column.name not in _STAMPS]
     stamps = [name for name in _STAMPS if name in table.c]
     values = select(
         *(

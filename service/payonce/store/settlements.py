@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
-    Table,
+    FromClause,
     and_,
     bindparam,
     case,
@@ -50,23 +50,17 @@ class Unlisted(NamedTuple):
     at: Instant
 
 
-def _last_posted_at(movement: Movement) -> ColumnElement[Any]:
+def of_payment() -> ColumnElement[bool]:
+    """Of a posting: that it is one of the enclosing query's payment."""
     # Asked in one step, SQLite passes over the index and reads all of the merchant's postings.
     own = postings.alias()
-    positions = (
-        select(own.c.position)
-        .where(own.c.merchant_id == payments.c.merchant_id, own.c.payment_id == payments.c.id)
-        .correlate(payments)
-    )
-    return (
-        select(func.max(postings.c.created_at))
-        .where(
-            postings.c.merchant_id == payments.c.merchant_id,
-            postings.c.position.in_(positions),
-            postings.c.movement == movement.value,
-        )
-        .scalar_subquery()
-    )
+    positions = select(own.c.position).where(_owner(own)).correlate(payments)
+    return (postings.c.merchant_id == payments.c.merchant_id) & postings.c.position.in_(positions)
+
+
+def _last_posted_at(movement: Movement) -> ColumnElement[Any]:
+    query = select(func.max(postings.c.created_at))
+    return query.where(of_payment(), postings.c.movement == movement.value).scalar_subquery()
 
 
 def _lists(column: str, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
@@ -74,6 +68,9 @@ def _lists(column: str, *conditions: ColumnElement[bool]) -> ColumnElement[bool]
     return exists().where(*same, *conditions).correlate_except(lines)
 
 
+IS_ITS_PAYMENT = (payments.c.merchant_id == lines.c.merchant_id) & (
+    payments.c.provider_charge_id == lines.c.charge_id
+)
 # Both of CAPTURES, in one probe of the index.
 _IS_CAPTURE = lines.c.kind.endswith("capture")
 # A line that came before the payment knew its charge is kept under the id that the file gave.
@@ -184,7 +181,7 @@ def within(when: Any, start: Instant | None, end: Instant | None) -> list[Column
     return [*([] if start is None else [when >= start]), *([] if end is None else [when < end])]
 
 
-def _owner(table: Table) -> ColumnElement[bool]:
+def _owner(table: FromClause) -> ColumnElement[bool]:
     return and_(payments.c.merchant_id == table.c.merchant_id, payments.c.id == table.c.payment_id)
 
 

@@ -340,14 +340,24 @@ settlement_lines = _table(
     _text("verdict"),
     # `due`, then `done` or `refused`. Null where the line has nothing of its own to post.
     _text("posting", null=True),
-    # What is posted because its fee is not the one that its payment or dispute booked.
-    _number("fee_difference", null=True),
     _number("created_at"),
     _index("settlement_lines_by_charge", "charge_id", "kind", where="charge_id IS NOT NULL"),
     _index("settlement_lines_by_batch", "batch", where="batch IS NOT NULL"),
     _index("settlement_lines_by_posting", "posting", "id", where="posting IS NOT NULL"),
-    _index("settlement_lines_by_fee", "id", "fee_difference", where="fee_difference IS NOT NULL"),
 )
+
+# What is posted for a line because its fee is not the one that its payment or dispute booked.
+fee_differences = _table(
+    "fee_differences",
+    ("id",),
+    _text("id"),
+    _text("currency"),
+    _number("amount"),
+    _number("line_fee"),
+)
+
+# Whoever changes a charge's fees adds its next number, which only one writer can.
+fee_turns = _table("fee_turns", ("charge_id", "number"), _text("charge_id"), _number("number"))
 
 # A credit is positive. A debit can take a payout back.
 bank_entries = _table(

@@ -9,6 +9,7 @@ from payonce_spec.invariants import (
     books,
     budgets,
     clients,
+    lines,
     money,
     orders,
     payouts,
@@ -20,7 +21,9 @@ from payonce_spec.invariants.checking import Invariant, Violation, defined_in
 
 PAYMENT_INVARIANTS = defined_in(money, progress, books, clients)
 COMMERCE_INVARIANTS = defined_in(pools, orders)
-INVARIANTS = PAYMENT_INVARIANTS + COMMERCE_INVARIANTS + defined_in(subscriptions, budgets, payouts)
+INVARIANTS = (
+    PAYMENT_INVARIANTS + COMMERCE_INVARIANTS + defined_in(subscriptions, budgets, payouts, lines)
+)
 
 __all__ = [
     "COMMERCE_INVARIANTS",

@@ -295,7 +295,6 @@ def upgrade() -> None:
         _number("is_itemized"),
         _text("verdict"),
         _text("posting", null=True),
-        _number("fee_difference", null=True),
         _number("created_at"),
     )
     _index("settlement_lines_by_batch", "settlement_lines", ["batch"], "batch IS NOT NULL")
@@ -306,14 +305,17 @@ def upgrade() -> None:
         "charge_id IS NOT NULL",
     )
     _index(
-        "settlement_lines_by_fee",
-        "settlement_lines",
-        ["id", "fee_difference"],
-        "fee_difference IS NOT NULL",
-    )
-    _index(
         "settlement_lines_by_posting", "settlement_lines", ["posting", "id"], "posting IS NOT NULL"
     )
+    _table(
+        "fee_differences",
+        ["id"],
+        _text("id"),
+        _text("currency"),
+        _number("amount"),
+        _number("line_fee"),
+    )
+    _table("fee_turns", ["charge_id", "number"], _text("charge_id"), _number("number"))
     _table(
         "bank_entries",
         ["id"],

@@ -1,0 +1,95 @@
+"""A provider's line, against the fees and reserves that the ledger holds for it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from payonce_spec.invariants.books import Posting
+from payonce_spec.invariants.checking import invariant
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """What is on record as posted because a line's `fee` is not the one that was booked."""
+
+    amount: int
+    currency: str
+    fee: int
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    id: str
+    kind: str
+    currency: str
+    fee: int
+    net: int
+    # A line that no payment posts is kept first and posted afterwards.
+    is_posted: bool
+    # Those that name the line as their cause.
+    postings: tuple[Posting, ...]
+    difference: Difference | None = None
+    # Where it has a difference: the postings of its capture or dispute, in order.
+    booked: tuple[Posting, ...] = ()
+
+
+def charges_implied(line: Listed) -> Counter[tuple[str, str]]:
+    """What the line must have put in each account, by account and currency."""
+    implied: Counter[tuple[str, str]] = Counter()
+    if line.is_posted:
+        implied["fees", line.currency] = -line.net if line.kind == "fee" else line.fee
+        implied["reserve", line.currency] = -line.net - line.fee if line.kind == "reserve" else 0
+    if line.difference:
+        implied["fees", line.difference.currency] += line.difference.amount
+    return implied
+
+
+def _into(account: str, postings: Iterable[Posting], currency: str) -> list[int]:
+    return [
+        each.amount if each.destination == account else -each.amount
+        for each in postings
+        if account in (each.source, each.destination) and each.currency == currency
+    ]
+
+
+def _is_as_implied(line: Listed, account: str) -> bool:
+    implied = charges_implied(line)
+    currencies = {code for _, code in implied} | {each.currency for each in line.postings}
+    return all(
+        sum(_into(account, line.postings, code)) == implied[account, code] for code in currencies
+    )
+
+
+@invariant(Listed, when=lambda line: not line.difference and (line.is_posted or line.postings))
+def a_lines_fee_is_posted_once(line: Listed) -> bool:
+    """A fee that stands alone, or is charged on a refund or payout, is in `fees` exactly once."""
+    return _is_as_implied(line, "fees")
+
+
+@invariant(Listed, when=lambda line: line.kind == "reserve" or line.postings)
+def a_reserve_is_posted_once(line: Listed) -> bool:
+    """What a line holds back or releases moves `reserve` exactly once, and no other line does."""
+    return _is_as_implied(line, "reserve")
+
+
+@invariant(Listed, when=lambda line: line.difference)
+def a_fee_difference_is_posted_once(line: Listed) -> bool:
+    """The postings for a line's fee difference come to the difference on record."""
+    return _is_as_implied(line, "fees")
+
+
+@invariant(Listed, when=lambda line: line.difference and line.difference.amount)
+def a_fee_is_counted_once(line: Listed) -> bool:
+    """What a capture or dispute booked and the difference make the line's fee, in either order."""
+    assert line.difference
+    fees = _into("fees", line.booked, line.difference.currency)
+    # A dispute's first fee is for its chargeback. Once it is won, the rest are for its reversal.
+    is_won = any(
+        each.source in ("disputed", "chargebacks") and each.destination == "provider"
+        for each in line.booked
+    )
+    if line.kind == "chargeback_reversal":
+        fees = fees[1:]
+    elif is_won:
+        fees = fees[:1]
+    return sum(fees) + line.difference.amount == line.difference.fee
