@@ -18,6 +18,7 @@ from payonce.database.port import Conflict, Database, Unavailable, Write
 from payonce.engine.merchants import Merchant
 from payonce.errors import not_found
 from payonce.identifiers import NewId
+from payonce.store import fees
 from payonce.store.changes import writes_of
 from payonce.store.payments import load_payment
 from payonce.store.receipts import Replays
@@ -89,6 +90,7 @@ class Engine:
         writes = [
             *errand.receipts(change, now),
             *writes_of(errand.merchant.id, change, errand.actor, now, self.new_id),
+            *await fees.following(self.database, errand.merchant.id, change, now),
             *owners,
         ]
         try:
