@@ -2,12 +2,16 @@
 
 import asyncio
 import io
+from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
 from payonce.reconciliation import run
 from payonce.reconciliation.lines import Source
 from payonce.reconciliation.loading import open_files
+from payonce.store import fees
+from payonce_model.payments.calls import Done
 from tests.support.books import audit, decide, on_charge, refund
 from tests.support.settlements import capture, counts, itemized, line, upload
 
@@ -70,3 +74,84 @@ def test_a_disputes_fees_are_those_of_its_lines(world):
     decide(world, {"id": source}, "won")
     upload(world, itemized(world, line("dispute_reversal", 1000, -500, source=source)))
     assert (world.balances()["fees"], audit(world)[0]) == (1500, [])
+
+
+@contextmanager
+def fees_withheld(world):
+    provider = world.provider()
+
+    def without_fees(call):
+        async def told(*arguments):
+            return Done(tuple(replace(s, fee=None) for s in (await call(*arguments)).observations))
+
+        return told
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("send", "look_up"):
+            patch.setattr(provider, name, without_fees(getattr(provider, name)))
+        yield
+
+
+def sync(world, payment):
+    world.post(f"/payments/{payment['id']}/sync").raise_for_status()
+
+
+@pytest.mark.each_database
+@pytest.mark.parametrize("fee", [300, 450, 0])
+def test_a_fee_that_is_learnt_after_its_line_is_counted_once(quiet_world, fee):
+    world = quiet_world
+    with fees_withheld(world):
+        payment = world.pay(10000)
+    upload(world, itemized(world, capture(payment, fee)))
+    sync(world, payment)
+    assert world.reload(payment)["fee"]["amount"] == 300
+    assert (world.balances().get("fees", 0), audit(world)[0]) == (fee, [])
+
+
+@pytest.mark.each_database
+def test_so_is_a_disputes(quiet_world):
+    world, payment = quiet_world, quiet_world.pay(10000)
+    source = on_charge(world, payment, "dispute")["id"]
+    with fees_withheld(world):
+        sync(world, payment)
+    upload(world, itemized(world, line("dispute", -10000, 2000, source=source)))
+    sync(world, payment)
+    assert world.items("/disputes")[0]["fee"]["amount"] == 1500
+    assert (world.balances()["fees"], audit(world)[0]) == (2300, [])
+
+
+@pytest.mark.each_database
+@pytest.mark.parametrize(("overtaken", "fee"), [("payment", 450), ("payment", 0), ("run", 450)])
+def test_a_late_fee_and_its_line_may_overtake_each_other(quiet_world, monkeypatch, fee, overtaken):
+    world, read_charges = quiet_world, fees.read_charges
+    with fees_withheld(world):
+        payment = world.pay(10000)
+    requests = [
+        (f"/payments/{payment['id']}/sync",),
+        ("/reconciliation", itemized(world, capture(payment, fee))),
+    ]
+    first, second = requests if overtaken == "payment" else requests[::-1]
+    has_read, may_write = asyncio.Event(), asyncio.Event()
+
+    async def stalling(*arguments):
+        monkeypatch.setattr(fees, "read_charges", read_charges)
+        charges = await read_charges(*arguments)
+        has_read.set()
+        await may_write.wait()
+        return charges
+
+    monkeypatch.setattr(fees, "read_charges", stalling)
+    stalled = world.begin("POST", *first)
+    world.run(has_read.wait())
+    world.post(*second).raise_for_status()
+    may_write.set()
+    world.run(stalled).raise_for_status()
+    assert (world.balances().get("fees", 0), audit(world)[0]) == (fee, [])
+
+
+def test_a_difference_is_taken_back_in_the_currency_that_it_was_posted_in(world):
+    told = capture(world.pay(10000), 450)
+    for currency in ("USD", "EUR"):
+        upload(world, itemized(world, told | {"currency": currency}))
+    assert {each["currency"] for each in world.items("/ledger/postings")} == {"USD"}
+    assert (world.balances()["fees"], audit(world)[0]) == (300, [])

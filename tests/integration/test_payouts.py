@@ -198,7 +198,12 @@ def test_a_run_that_dies_after_any_write_is_finished_by_the_next(world, writes_a
 @pytest.mark.parametrize(
     ("damage", "check"),
     [
-        ("UPDATE settlement_lines SET net = -1 WHERE kind = 'fee'", "lines_are_posted_once"),
+        ("UPDATE settlement_lines SET net = -1 WHERE kind = 'fee'", "a_lines_fee_is_posted_once"),
+        ("UPDATE settlement_lines SET posting = 'due'", "a_lines_fee_is_posted_once"),
+        ("DELETE FROM postings WHERE movement = 'reserve_held'", "a_reserve_is_posted_once"),
+        ("DELETE FROM settlement_lines WHERE kind = 'fee'", "no_orphans"),
+        ("UPDATE fee_differences SET amount = 1", "a_fee_difference_is_posted_once"),
+        ("UPDATE postings SET amount = 1 WHERE cause_id = payment_id", "a_fee_is_counted_once"),
         ("UPDATE bank_entries SET amount = 1", "the_bank_credited_the_same_money"),
         ("DELETE FROM events WHERE type = 'payout.created'", "a_payout_only_goes_forward"),
         ("UPDATE payouts SET record = replace(record, '4150', '41')", "a_payout_is_posted_once"),
@@ -206,7 +211,7 @@ def test_a_run_that_dies_after_any_write_is_finished_by_the_next(world, writes_a
     ],
 )
 def test_the_audit_finds_damage(world, damage, check):
-    upload(world, itemized(world, *paid_out(world)))
+    upload(world, itemized(world, *paid_out(world), capture(world.pay(), 70)))
     upload(world, statement(today(world), (4150, FIRST)))
     with closing(sqlite3.connect(world.service.database.path)) as connection, connection:
         triggers = connection.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")

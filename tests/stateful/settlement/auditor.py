@@ -1,4 +1,4 @@
-"""The oracle: our rows, against the spec's payout invariants and the sandbox's own books."""
+"""The oracle: our rows, against the spec's invariants and the sandbox's own books."""
 
 import json
 from collections import Counter, defaultdict
@@ -8,14 +8,13 @@ from payonce.database.port import Statement
 from payonce.store import tables
 from payonce_spec.invariants import check
 from payonce_spec.invariants.books import Announcement, Posting
+from payonce_spec.invariants.lines import Difference, Listed
 from payonce_spec.invariants.payouts import PaidOut
 from tests.stateful.campaign import Broken
 from tests.stateful.witness import MERCHANT
 
 STRANGER = "stranger"  # in the id of each charge that the sandbox made without us
 CHECKS = (
-    "a_line_is_posted_once",
-    "a_fee_difference_is_posted_once",
     "a_case_is_raised_once",
     "a_payment_is_left_alone",
     "a_stranger_is_never_matched",
@@ -25,6 +24,8 @@ CHECKS = (
     "only_true_exceptions_stay_open",
 )
 _TABLES = ("payouts", "postings", "events", "cases", "bank_entries", "settlement_lines")
+_TABLES += ("fee_differences", "payments")
+_DIFFERENCE = ("amount", "currency", "line_fee")
 _SELECTS = {name: Statement(getattr(tables, name).select()) for name in _TABLES}
 
 
@@ -44,7 +45,7 @@ class Auditor:
     async def committed(self, label, payments, audit_entries):
         self._is_stale |= label != "trade"
         if payments or audit_entries:
-            self._payment_writers.add(label)
+            self._payment_writers.add(label.partition("_")[0])
 
     def rows(self, table):
         return self._day.run(self._day.database.query(_SELECTS[table]))
@@ -59,7 +60,7 @@ class Auditor:
             return
         self._is_stale = False
         writers = self._payment_writers
-        self.require("a_payment_is_left_alone", writers <= {"trade"}, writers)
+        self.require("a_payment_is_left_alone", writers <= {"trade", "sync"}, writers)
         postings = defaultdict(list)
         for row in sorted(self.rows("postings"), key=lambda row: row["position"]):
             fields = (row[name] for name in ("source", "destination", "amount", "currency"))
@@ -76,17 +77,18 @@ class Auditor:
             self.require("a_case_is_raised_once", max(raised.values()) == 1, raised)
 
     def _check_lines(self, postings):
+        differences = {row["id"]: row for row in self.rows("fee_differences")}
+        payment_of = {row["provider_charge_id"]: row["id"] for row in self.rows("payments")}
         for line in self.rows("settlement_lines"):
-            if line["kind"] in ("fee", "reserve"):
-                amounts = [posting.amount for posting in postings[line["id"]]]
-                self.require("a_line_is_posted_once", amounts in ([], [abs(line["net"])]), amounts)
-            if line["kind"] == "capture" and (line["fee_difference"] or postings[line["id"]]):
-                posted = sum(
-                    posting.amount if posting.destination == "fees" else -posting.amount
-                    for posting in postings[line["id"]]
-                )
-                is_once = posted == (line["fee_difference"] or 0)
-                self.require("a_fee_difference_is_posted_once", is_once, postings[line["id"]])
+            difference = differences.get(line["id"])
+            listed = Listed(
+                *(line[name] for name in ("id", "kind", "currency", "fee", "net")),
+                line["posting"] == "done",
+                tuple(postings[line["id"]]),
+                difference and Difference(*(difference[name] for name in _DIFFERENCE)),
+                tuple(postings[line["part_id"] or payment_of.get(line["charge_id"])]),
+            )
+            check(listed, self._reached["premise"])
             if STRANGER in line["id"]:
                 is_reported = line["verdict"] == "unknown_to_us"
                 self.require("a_stranger_is_never_matched", is_reported, line["id"])

@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 from payonce.providers.sandbox import exports, shelf
 from payonce.providers.sandbox.adapter import SandboxProvider
 from payonce.providers.sandbox.simulator import Simulator
 from payonce_model.instants import SECOND
+from payonce_model.payments.calls import Done
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
 from tests.stateful.settlement.auditor import Auditor
@@ -16,6 +18,27 @@ from tests.support.virtual_time import VirtualLoop
 
 TRADE = "trade"
 MOST_GATES = 500
+
+
+class Network(SandboxProvider):
+    """It can leave the fee off a charge, as Stripe does until it has made the charge's line."""
+
+    def __init__(self, sandbox):
+        super().__init__(sandbox, MERCHANT, 2 * SECOND, [])
+        self.withholds_fees = False
+
+    async def send(self, request):
+        return self._told(await super().send(request))
+
+    async def look_up(self, payment_id, charge_ids):
+        return self._told(await super().look_up(payment_id, charge_ids))
+
+    def _told(self, answer):
+        if not self.withholds_fees:
+            return answer
+        return Done(
+            tuple(replace(s, fee=None) if hasattr(s, "fee") else s for s in answer.observations)
+        )
 
 
 class Day:
@@ -29,7 +52,7 @@ class Day:
         self.sandbox = Simulator(
             shelf.Shelf(self._books, self.loop.now), self.loop.now, lambda _: [], None
         )
-        self.network = SandboxProvider(self.sandbox, MERCHANT, 2 * SECOND, [])
+        self.network = Network(self.sandbox)
         self.gates = Gates()
         self.witness = Auditor(self, reached)
         self._numbers = Counter()

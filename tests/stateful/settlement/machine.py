@@ -63,6 +63,26 @@ class ClosingTheDay(RuleBasedStateMachine):
         self._note("trade", currency, aftermath)
         self._trade(currency, aftermath)
 
+    @rule(
+        aftermath=st.sampled_from(["none", "open"]),
+        order=st.permutations(["import", "sync"]),
+        lead=st.sampled_from([None, 0, 2, 4]),
+        reach=reaches,
+    )
+    def learn_fees_late(self, aftermath, order, lead, reach):
+        """The payment hears of its fees before a run reads their lines, after it, or meanwhile."""
+        self._note("learn_fees_late", aftermath, order, lead)
+        self.day.network.withholds_fees = True
+        sync = f"/payments/{self._trade('USD', aftermath)}/sync"
+        self.day.network.withholds_fees = False
+        reaches = [None if lead is None else (lead, "stall"), reach]
+        for name, via, how_far in zip(order, "AB", reaches, strict=True):
+            if name == "sync":
+                self.day.begin(via, name, sync, "", _is_synced)
+            else:
+                self._import(via, self.files["history"][-1])
+            self._go_on(via, how_far)
+
     @rule()
     def charge_a_stranger(self):
         self._note("charge_a_stranger")
@@ -178,6 +198,7 @@ class ClosingTheDay(RuleBasedStateMachine):
             for outcome in {"open": [], "overturned": ["lost", "won"]}.get(aftermath, [aftermath]):
                 play(dispute, plays.DecideDispute(outcome))
         self._download()
+        return payment["id"]
 
     def _pay_out(self, terms):
         made = self.day.run(self.day.sandbox.pay_out(MERCHANT, terms))
@@ -213,6 +234,10 @@ def _with_dearer_charges(history, extra):
             row[fee], row[net] = Decimal(row[fee]) + extra, Decimal(row[net]) - extra
     csv.writer(file := io.StringIO()).writerows([header, *rows])
     return file.getvalue()
+
+
+def _is_synced(status, content):
+    assert status == 200, content
 
 
 def _is_a_run(status, content):

@@ -21,7 +21,7 @@ PLANTED = [
     ),
     plant(
         "racing_runs_both_post",
-        "a_line_is_posted_once",
+        "a_lines_fee_is_posted_once a_reserve_is_posted_once",
         (
             "payonce.store.settlement_lines:claiming",
             "return _CLAIM,",
@@ -52,12 +52,22 @@ PLANTED = [
     ),
     plant(
         "fees_are_not_posted",
-        "balances_equal_the_providers",
+        "a_lines_fee_is_posted_once",
         (RECONCILIATION + "booking:_charging", "charges(fee,", "charges(0,"),
     ),
     plant(
         "fee_difference_posted_again",
         "a_fee_difference_is_posted_once",
-        (RECONCILIATION + "fees:_writes", ' - line["posted"]', ""),
+        ("payonce.store.fees:Charge.corrections", "amount - posted", "amount"),
+    ),
+    plant(
+        "late_fee_is_added_to_its_lines",
+        "a_fee_is_counted_once",
+        ("payonce.store.fees:following", ", *charge.corrections(now)", ""),
+    ),
+    plant(
+        "late_fee_takes_no_turn",
+        "a_fee_is_counted_once",
+        ("payonce.store.fees:following", "charge.taking_turn(), ", ""),
     ),
 ]

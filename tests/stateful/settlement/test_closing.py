@@ -9,6 +9,7 @@ from payonce.database.opening import open_database, parse_url
 from payonce.database.sqlite import SqliteDatabase
 from payonce.providers.sandbox import shelf
 from payonce_spec.invariants import INVARIANTS
+from payonce_spec.invariants.lines import Listed
 from payonce_spec.invariants.payouts import PaidOut
 from payonce_spec.invariants.stages import BEGINNINGS, MOVES
 from tests.stateful.campaign import Campaign, documented_faults
@@ -19,7 +20,7 @@ from tests.stateful.simulation import DATABASE_FAULTS
 from tests.stateful.stores import SqliteStore
 
 MUST_BE_REACHED = {
-    "premise": {*CHECKS, *(each.name for each in INVARIANTS if each.subject is PaidOut)},
+    "premise": {*CHECKS, *(each.name for each in INVARIANTS if each.subject in (PaidOut, Listed))},
     "edge": {(None, state) for state in BEGINNINGS["payout"]}
     | {(source, dest) for source, dests in MOVES["payout"].items() for dest in dests},
     "fault": {"crash_at_a_commit", *DATABASE_FAULTS.values()},
