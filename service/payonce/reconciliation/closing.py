@@ -22,6 +22,9 @@ from payonce_model.ledger import Account
 from payonce_model.money import Money
 from payonce_model.payments.records import Payment
 
+# A report is made in memory, and its period may be all time.
+MAX_SALES = 100_000
+
 _COMPARED = ("captured", "refunded", "charged_back", "disputed", "owed")
 
 
@@ -44,6 +47,9 @@ class CurrencyReport(Struct):
     joins: dict[str, Join] = field(default_factory=dict)
     payouts: list[PayoutDetail] = field(default_factory=list)
     sales: list[Sale] = field(default_factory=list)
+    # Those past MAX_SALES. The next figure still counts them.
+    sales_omitted: int = 0
+    sales_without_payout: Count = field(default_factory=Count)
     lines_without_payout: Count = field(default_factory=Count)
     lines_not_posted: Count = field(default_factory=Count)
     unknown_outcomes: int = 0
@@ -100,8 +106,7 @@ async def closing_report(
         reports = await _equations(snapshot, merchant_id, first, last)
         await _add_joins(snapshot, merchant_id, first, last, reports)
         await _add_unknown_outcomes(snapshot, merchant_id, reports)
-        async for currency, sale in sales_in(snapshot, merchant_id, first, last):
-            reports[currency].sales.append(sale)
+        await _add_sales(snapshot, merchant_id, first, last, reports)
         stream = snapshot.stream(closing.finished_runs(merchant_id, first, last))
         runs = [decode(row[0], Run) async for row in stream]
         stream = snapshot.stream(closing.open_cases(merchant_id))
@@ -157,6 +162,21 @@ async def _add_joins(
         reports[row[0]].lines_not_posted = Count(row[1], int(row[2]))
 
 
+async def _add_sales(
+    snapshot: Snapshot, merchant_id: str, start: Bound, end: Bound, reports: _Currencies
+) -> None:
+    room = MAX_SALES
+    async for currency, sale in sales_in(snapshot, merchant_id, start, end):
+        report = reports[currency]
+        if not sale.payout_id:
+            report.sales_without_payout.add(sale.captured)
+        if room:
+            report.sales.append(sale)
+            room -= 1
+        else:
+            report.sales_omitted += 1
+
+
 async def _add_unknown_outcomes(snapshot: Snapshot, merchant_id: str, reports: _Currencies) -> None:
     async for row in snapshot.stream(closing.with_operations(merchant_id)):
         payment = decode(row[0], Payment)
@@ -172,8 +192,7 @@ def _unproven_in(report: CurrencyReport) -> Iterator[str]:
     for kind, join in report.joins.items():
         yield from counted(f"Each {kind} that no provider's line has matched", join.unverified)
     yield from counted("Lines in no payout on record", report.lines_without_payout)
-    waiting = [sale.captured for sale in report.sales if not sale.payout_id]
-    yield from counted("Sales in no payout on record", Count(len(waiting), sum(waiting)))
+    yield from counted("Sales in no payout on record", report.sales_without_payout)
     yield from counted("Adjustments and unknown lines, not posted", report.lines_not_posted)
     for payout in report.payouts:
         if not payout.is_reconciled:

@@ -10,7 +10,6 @@ from payonce.reconciliation.sales import Sale
 from payonce_model.money import EXPONENTS, Money
 
 MAX_SALES_AS_TEXT = 50
-
 LISTINGS_SHOWN = 10
 
 # A section, a name, a count and an amount.
@@ -57,7 +56,8 @@ def _currency_as_text(report: CurrencyReport) -> Iterator[str]:
     for sale in report.sales[:MAX_SALES_AS_TEXT]:
         yield f"  {_describe_sale(sale)}: {Money(sale.captured, report.currency)}"
     if len(report.sales) > MAX_SALES_AS_TEXT:
-        yield f"  The CSV and the JSON list all {len(report.sales)} sales."
+        yield f"  The CSV and the JSON list {len(report.sales)} sales."
+    yield from (f"  {sentence}" for sentence in _omitted(report))
     yield from (f"  Unproven: {sentence}" for sentence in report.unproven)
 
 
@@ -75,6 +75,7 @@ def as_csv(report: ClosingReport) -> str:
             (code, "sale", _describe_sale(sale), None, _major(sale.captured, code))
             for sale in each.sales
         ]
+        rows += [(code, "sale", sentence, each.sales_omitted, "") for sentence in _omitted(each)]
         rows += [(code, "unproven", sentence, None, "") for sentence in each.unproven]
     rows += [("", section.lower(), name, None, "") for section, name in _notes(report)]
     # Every cell that holds outside text begins with words of ours, so none can be a formula.
@@ -86,6 +87,11 @@ def as_csv(report: ClosingReport) -> str:
 def _describe_sale(sale: Sale) -> str:
     payout = f"payout {sale.provider_payout_id}" if sale.payout_id else "no payout"
     return f"Sale {sale.owner_id}, payment {sale.payment_id}, {payout}"
+
+
+def _omitted(report: CurrencyReport) -> Iterator[str]:
+    if report.sales_omitted:
+        yield f"Later sales that are not listed: {report.sales_omitted}. Choose a shorter period."
 
 
 def _verdict(report: CurrencyReport) -> str:

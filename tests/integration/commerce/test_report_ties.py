@@ -7,7 +7,7 @@ import pytest
 
 from payonce.clock import to_datetime
 from payonce.codec import decode
-from payonce.reconciliation import closing_formats
+from payonce.reconciliation import closing, closing_formats
 from payonce.reconciliation.closing import ClosingReport
 from tests.support import shopping
 from tests.support.console import signed_in
@@ -51,3 +51,15 @@ def test_each_format_ties_an_order_to_its_payment_and_payout(world):
     said = signed_in(world).read("/report?from=")
     assert f"{paid_out['id']} $10.00 {paid_out['payment_id']} =po" in said
     assert f"{wrong['id']} $10.00 {wrong['payment_id']} In none" in said
+
+
+def test_sales_past_the_limit_are_counted_and_not_listed(world, monkeypatch):
+    monkeypatch.setattr(closing, "MAX_SALES", 1)
+    first, *_ = (buy(world, 1000) for _ in range(3))
+    response = world.get("/report")
+    (report,) = response.json()["currencies"]
+    assert [sale["owner_id"] for sale in report["sales"]] == [first["id"]]
+    assert "Sales in no payout on record: 3, for 30.00 USD." in report["unproven"]
+    assert "not listed: 2." in closing_formats.as_text(decode(response.text, ClosingReport))
+    assert "not listed: 2." in world.get("/report.csv").text
+    assert "Not listed: 2 later sales." in signed_in(world).read("/report?from=")
