@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from payonce.cli import main
+from tests.support.books import audit
 from tests.support.settlements import counts, open_cases, statement, upload
 
 HEADER = (
@@ -96,3 +97,47 @@ def test_the_case_of_a_batch_closes_when_its_other_rows_come(world):
     assert open_cases(world) == ["payout_mismatch"]
     assert upload(world, batch(row("Fee", -5)))["batches_not_closing"] == []
     assert open_cases(world) == []
+
+
+def issue(*fees):
+    """A batch that closes, whose fees only their amounts tell apart."""
+    rows = [row("Fee", -fee, "Fees 2027/01") for fee in fees]
+    return batch(row("Balancetransfer", 50), *rows, row("MerchantPayout", sum(fees) - 50, TOKEN))
+
+
+@pytest.mark.each_database
+def test_a_corrected_row_is_an_exception_and_is_not_posted_again(world):
+    upload(world, issue(5, 7))
+    posted = world.items("/ledger/postings")
+    for _ in range(2):
+        result = upload(world, issue(7, 9))
+        assert [(each["kind"], each["line"]) for each in result["exceptions"]] == [
+            ("amount_mismatch", 4),
+            ("amount_mismatch", 5),
+        ]
+        assert (world.items("/ledger/postings"), len(open_cases(world))) == (posted, 2)
+    assert counts(upload(world, issue(7, 5))) == {}
+    assert (len(world.items("/payouts")), open_cases(world), audit(world)[0]) == (1, [], [])
+
+
+def test_a_file_and_its_correction_in_one_run_post_once(world, tmp_path):
+    (tmp_path / "first").write_bytes(issue(5))
+    (tmp_path / "second").write_bytes(issue(6))
+    CliRunner().invoke(main, ["reconcile", "first", "second"], env=world.environ)
+    assert (world.balances()["fees"], world.balances()["bank"]) == (600, 4400)
+
+
+@pytest.mark.parametrize("parts", [[5], [7], [7, 5]])
+def test_the_whole_batch_sets_right_what_its_parts_began(world, parts):
+    for fee in parts:
+        upload(world, batch(row("Fee", -fee, "Fees 2027/01")))
+    assert counts(upload(world, issue(5, 7, 7))) == {}
+    assert (world.balances()["fees"], open_cases(world)) == (1900, [])
+
+
+def test_a_capture_with_a_corrected_fee_is_the_same_line(world):
+    charge = world.pay(5000)["provider_charge_id"]
+    for fee in (2, 3):
+        settled = row("Settled", 50, "c1", net=50 - fee).replace("8801", charge) + str(fee)
+        assert counts(upload(world, batch(settled))) == {"matched": 1}
+        assert world.balances()["fees"] == 100 * fee

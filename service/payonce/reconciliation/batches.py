@@ -6,7 +6,7 @@ from payonce.codec import to_text
 from payonce.database.port import Database
 from payonce.reconciliation.inspection import OpenBatch
 from payonce.reconciliation.readers import adyen
-from payonce.reconciliation.report import Discrepancy, Kind, Run, Side
+from payonce.reconciliation.report import Discrepancy, FileRead, Kind, Run, Side
 from payonce.reconciliation.settlement import LineKind
 from payonce.reconciliation.worksheet import Worksheet
 from payonce.store import settlement_lines
@@ -25,8 +25,12 @@ class Batch(NamedTuple):
     has_ending: bool
 
 
+def adyen_files(files: list[FileRead]) -> list[int]:
+    return [index for index, file in enumerate(files) if file.format == adyen.LAYOUT.format]
+
+
 async def in_files(sheet: Worksheet, run: Run) -> list[Batch]:
-    files = [index for index, file in enumerate(run.files) if file.format == adyen.LAYOUT.format]
+    files = adyen_files(run.files)
     return [Batch(*row) for row in await sheet.query(_IN_FILES, to_text(files))] if files else []
 
 

@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any, NamedTuple
 
+from payonce.database.port import Database
+from payonce.reconciliation import reissues
+from payonce.reconciliation.batches import adyen_files
 from payonce.reconciliation.lines import Malformed, Source
 from payonce.reconciliation.readers import open_reading
 from payonce.reconciliation.report import FileRead, Progress
@@ -79,7 +82,12 @@ async def open_files(sources: Sequence[Source]) -> list[Listing]:
     return listings
 
 
-async def load(sheet: Worksheet, listings: Sequence[Listing], tell: OnProgress) -> list[FileRead]:
+async def load(
+    sheet: Worksheet,
+    listings: Sequence[Listing],
+    tell: OnProgress,
+    on_record: tuple[Database, str] | None = None,
+) -> list[FileRead]:
     files: list[FileRead] = []
     for file, (name, reading, is_complete) in enumerate(listings):
         files.append(FileRead(name, reading.format, 0, is_complete))
@@ -91,6 +99,7 @@ async def load(sheet: Worksheet, listings: Sequence[Listing], tell: OnProgress) 
                 files[-1].rows += count
                 await tell(Progress("reading", sum(each.rows for each in files), None))
             _refuse_if_open(reading)
+    await reissues.recognise(sheet, adyen_files(files), on_record)
     await sheet.script(f"{_COUNT_ONCE};{_NORMALIZE}")
     return files
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from payonce.database.port import Database
 from payonce.reconciliation.loading import OnProgress
-from payonce.reconciliation.proofs import OF_PAYMENTS
 from payonce.reconciliation.report import Discrepancy, Kind, Progress, Run, Side
+from payonce.reconciliation.settlement import OF_PAYMENTS
 from payonce.reconciliation.worksheet import OURS, Worksheet
 from payonce.store import settlement_lines, settlements
 from payonce_model.instants import Instant

@@ -9,20 +9,12 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from payonce.clock import to_datetime
-from payonce.reconciliation.settlement import LineKind
+from payonce.reconciliation.settlement import OF_PAYMENTS, LineKind
 from payonce.store.payouts import BankEntryView, PayoutView, Tally, payout_view
 from payonce_model.instants import DAY
 from payonce_model.lifecycles.payout import PAID
 from payonce_model.payouts import Payout
 
-OF_PAYMENTS = (
-    LineKind.CAPTURE,
-    LineKind.REFUNDED_CAPTURE,
-    LineKind.REFUND,
-    LineKind.REFUND_RETURN,
-    LineKind.CHARGEBACK,
-    LineKind.CHARGEBACK_REVERSAL,
-)
 # A day before allows for any time zone; ten after, for a slow transfer across holidays.
 DAYS_BEFORE, DAYS_AFTER = 1, 10
 # Anything shorter could turn up inside another transfer's text by chance.

@@ -88,7 +88,7 @@ class _Work:
 
     async def carry_out(self, listings: Sequence[Listing]) -> None:
         sheet, run, ours = self.sheet, self.run, (self.database, self.merchant_id)
-        run.files = await load(sheet, listings, self._tell)
+        run.files = await load(sheet, listings, self._tell, ours)
         ((total,),) = await sheet.query("SELECT count(*) FROM lines")
         await matching.tie(sheet, *ours, total, self._tell)
         await matching.judge(sheet, *ours, self._end)

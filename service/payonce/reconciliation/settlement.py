@@ -7,6 +7,15 @@ from payonce.providers.lines import LineKind, SettlementLine
 
 __all__ = ["BankEntry", "LineKind", "Reading", "SettlementLine", "StatementBalance"]
 
+OF_PAYMENTS = (
+    LineKind.CAPTURE,
+    LineKind.REFUNDED_CAPTURE,
+    LineKind.REFUND,
+    LineKind.REFUND_RETURN,
+    LineKind.CHARGEBACK,
+    LineKind.CHARGEBACK_REVERSAL,
+)
+
 
 class BankEntry(NamedTuple):
     """A booked entry of a bank statement. A credit is positive."""

@@ -89,6 +89,11 @@ async def nets_by_kind(database: Database, merchant_id: str, batch: str) -> dict
     return {row[0]: int(row[1]) for row in await database.query(query)}
 
 
+async def ids_with(database: Database, merchant_id: str, batch: str, text: str) -> Sequence[Row]:
+    query = select(lines.c.id).where(lines.c.merchant_id == merchant_id, lines.c.batch == batch)
+    return await database.query(query.where(lines.c.id.contains(text, autoescape=True)))
+
+
 async def listed_before(database: Database, merchant_id: str, rows: str) -> Sequence[Row]:
     """For rows of a number, id, kind, charge and part: those that another line has matched."""
     given = Given(rows)

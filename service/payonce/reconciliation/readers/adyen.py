@@ -18,12 +18,14 @@ from payonce.reconciliation.readers.cells import (
 )
 from payonce.reconciliation.readers.table import Layout, Table, column_key
 from payonce.reconciliation.readers.times import ANYWHERE, Offsets, Times
-from payonce.reconciliation.settlement import LineKind, Reading, SettlementLine
+from payonce.reconciliation.settlement import OF_PAYMENTS, LineKind, Reading, SettlementLine
 from payonce_model.instants import HOUR
 from payonce_model.money import EXPONENTS
 
 _FEES = ("Commission (NC)", "Markup (NC)", "Scheme Fees (NC)", "Interchange (NC)")
 _FEES_IN_ONE = "Payment Fees (NC)"
+# In the id of a row that only its amount tells from others of its type.
+BEFORE_AMOUNT = "/net="
 
 LAYOUT = Layout(
     "adyen",
@@ -154,9 +156,11 @@ def _line(row: _Row, times: Times) -> SettlementLine:
     modification = row.text("Modification Reference")
     offsets = _OFFSETS.get(row.cells["TimeZone"].upper(), ANYWHERE)
     earliest, latest = times.read(row.cells["Creation Date"], row.number, offsets)
+    names = f"{batch}/{word.lower()}/{payment or ''}/{modification or ''}"
+    is_named = payment and modification and kind in OF_PAYMENTS
     return SettlementLine(
         row.number,
-        f"{batch}/{word.lower()}/{payment or ''}/{modification or ''}/{net}",
+        names if is_named else f"{names}{BEFORE_AMOUNT}{net}",
         kind,
         word,
         code,

@@ -13,7 +13,7 @@ from payonce.reconciliation.readers.cells import (
 )
 from payonce.reconciliation.readers.table import Table
 from payonce.reconciliation.readers.times import ANYWHERE, IN_UTC, Times
-from payonce.reconciliation.settlement import LineKind, SettlementLine
+from payonce.reconciliation.settlement import OF_PAYMENTS, LineKind, SettlementLine
 
 OUR_ID = f"payment_metadata[{PAYMENT_ID}]"
 PAYMENT_COLUMNS = ("payment_intent_id", "charge_id", "source_id", OUR_ID)
@@ -33,15 +33,6 @@ _COLUMNS = (
 )
 _CHARGES = ("ch_", "py_")
 _DISPUTES = ("dp_", "du_")
-_OF_A_PAYMENT = frozenset(
-    {
-        LineKind.CAPTURE,
-        LineKind.REFUND,
-        LineKind.REFUND_RETURN,
-        LineKind.CHARGEBACK,
-        LineKind.CHARGEBACK_REVERSAL,
-    }
-)
 
 
 def can_be_matched(table: Table) -> bool:
@@ -80,7 +71,7 @@ def stripe_lines(
             amount = abs(
                 amounts.read(paid, amount_currency, number, title["customer_facing_amount"])
             )
-        elif kind in _OF_A_PAYMENT and states_conversion:
+        elif kind in OF_PAYMENTS and states_conversion:
             amount, amount_currency = abs(gross), code
         if source.startswith(_CHARGES):
             charge, source = charge or source, ""
