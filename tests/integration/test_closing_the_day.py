@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from payonce.cli import main
 from payonce.clock import to_datetime
-from payonce.reconciliation import loading, run
+from payonce.reconciliation import run, settlement, worksheet
 from payonce.reconciliation.lines import Source
 from payonce.reconciliation.loading import Listing, open_files
 from tests.support.books import DAY, decide, on_charge, refund, refusal
@@ -161,15 +161,16 @@ def test_what_a_person_resolved_is_not_raised_again(world):
 
 
 def test_a_listing_that_breaks_off_imports_nothing(world, monkeypatch):
-    monkeypatch.setattr(loading, "ROWS_PER_STEP", 1)
+    monkeypatch.setattr(settlement, "BLOCK_ROWS", 1)
+    monkeypatch.setattr(worksheet, "BLOCKS_AT_ONCE", 1)
     content = itemized(world, *(line("fee", -100) for _ in range(5)))
     (listing,) = world.run(open_files([Source("api", io.BytesIO(content))]))
 
-    def rows():
-        yield from listing.reading.rows
+    def blocks():
+        yield from listing.reading.blocks
         raise ConnectionError
 
-    broken, seen = Listing("api", listing.reading._replace(rows=rows()), True), []
+    broken, seen = Listing("api", listing.reading._replace(blocks=blocks()), True), []
     work = run.reconcile(
         world.service.database,
         "default",
@@ -200,7 +201,7 @@ FAULTS = {
 @pytest.mark.parametrize("seed", range(6))
 def test_exactly_the_planted_discrepancies_come_back(world, seed, monkeypatch):
     chance = random.Random(seed)
-    monkeypatch.setattr(run, "BATCH_LINES", chance.randint(1, 20))
+    monkeypatch.setattr(worksheet, "BATCH_LINES", chance.randint(1, 20))
     day = []
     for _ in range(20):
         # Few amounts, so that tying by amount would go wrong.

@@ -8,6 +8,7 @@ import pytest
 from payonce.reconciliation import run
 from payonce.reconciliation.lines import Source
 from payonce.reconciliation.loading import open_files
+from payonce.reconciliation.settlement import in_blocks
 from tests.support.books import audit, refusal
 from tests.support.settlements import (
     capture,
@@ -253,7 +254,7 @@ def test_a_later_telling_gives_a_payout_its_bank_text(world):
     upload(world, statement(today(world), (4150, "TRACE 12345678")))
     (listing,) = world.run(open_files([Source("api", io.BytesIO(content))]))
     rows = (row._replace(bank_text="TRACE 12345678") for row in listing.reading.rows)
-    told = listing._replace(reading=listing.reading._replace(rows=rows))
+    told = listing._replace(reading=listing.reading._replace(blocks=in_blocks(rows)))
     world.run(run.reconcile(world.service.database, "default", [told], clock=world.loop.now))
     assert (statuses(read(world))[2], own_postings(world)) == ("proven", POSTED)
     assert audit(world)[0] == []

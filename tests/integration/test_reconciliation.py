@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from payonce.cli import main
 from payonce.clock import to_datetime
 from payonce.database import sqlite
-from payonce.reconciliation import report, run
+from payonce.reconciliation import report, worksheet
 from payonce.reconciliation.lines import MAX_FILE_BYTES
 
 COLUMNS = ("charge_id", "payment_id", "amount", "currency", "status")
@@ -49,7 +49,7 @@ def test_the_providers_own_file_matches_every_time(world):
 
 
 def test_each_discrepancy_is_found_across_batches_and_no_payment_changes(world, monkeypatch):
-    monkeypatch.setattr(run, "BATCH_LINES", 2)
+    monkeypatch.setattr(worksheet, "BATCH_LINES", 2)
     good, short, euros, refunded, absent = (world.pay() for _ in range(5))
     declined = world.pay(1002)
     world.advance(5)
@@ -122,7 +122,7 @@ def test_a_payment_is_missing_from_the_period_of_its_capture(world):
 
 
 def test_a_malformed_file_imports_nothing_and_leaves_its_key_free(world, monkeypatch):
-    monkeypatch.setattr(run, "BATCH_LINES", 1)
+    monkeypatch.setattr(worksheet, "BATCH_LINES", 1)
     payment = world.pay()
     content = file_of(row(payment), row(payment, amount="10.00"))
     problem = world.post("/reconciliation", content, key="k").json()
@@ -170,7 +170,7 @@ def test_a_run_reads_no_whole_table_and_walks_one_index_for_missing_payments(wor
         queries.append(compile_query(*arguments))
         return queries[-1]
 
-    rows = [f"ch_{n},pay_{n},1,USD,captured" for n in range(run.BATCH_LINES)]
+    rows = [f"ch_{n},pay_{n},1,USD,captured" for n in range(worksheet.BATCH_LINES)]
     end = moment(world)
     monkeypatch.setattr(sqlite, "bound", record)
     reconcile(world, *rows, to=end)

@@ -26,10 +26,11 @@ _STORED = f"""id, l.kind, type, l.currency, fee, net,
     iif(t.charge_id NOT NULL AND {NAMES_OUR_CHARGE}, t.charge_id, {CHARGE}),
     source_id, part_id, payout_id, bank_text, earliest_at, is_itemized,
     coalesce(e.kind, 'matched'), iif({HAS_POSTINGS}, '{DUE}', NULL)"""
-# In the order of the store's key, so that each write touches few pages.
+# In the order of the store's key, so that each write touches few pages. Sorting the rows is
+# quicker than fetching each through an index, which the plus sign rules out.
 _TO_STORE = """FROM lines l CROSS JOIN files USING (file)
     LEFT JOIN ties t ON t.line = l.line LEFT JOIN exceptions e ON e.line = l.line
-    WHERE l.line NOT IN (SELECT line FROM repeats WHERE NOT is_kept) ORDER BY id"""
+    WHERE l.line NOT IN (SELECT line FROM repeats WHERE NOT is_kept) ORDER BY +id"""
 PAYOUT_COLUMNS = (
     "kind",
     "source_id",
@@ -42,8 +43,9 @@ PAYOUT_COLUMNS = (
 )
 PAYOUT_LINES = """
     SELECT kind, source_id, net, fee, currency, payout_id, bank_text, earliest_at, line
-    FROM lines WHERE kind IN ('payout', 'payout_return') ORDER BY kind, line"""
-_ENTRIES = "FROM entries WHERE amount <> 0 GROUP BY id"
+    FROM itemized WHERE kind IN ('payout', 'payout_return') ORDER BY kind, line"""
+_ENTRIES = """SELECT id, account, currency, amount, booked_on, text FROM entries
+    WHERE amount <> 0 GROUP BY id"""
 
 
 async def keep(
@@ -55,11 +57,11 @@ async def keep(
     tell: OnProgress,
 ) -> None:
     done = 0
-    async for count, rows in sheet.packed(_STORED, _TO_STORE):
-        await settlement_lines.keep_lines(database, merchant_id, rows, now)
-        await tell(Progress("storing", done := done + count, total))
-    async for _, rows in sheet.packed("id, account, currency, amount, booked_on, text", _ENTRIES):
-        await settlement_lines.keep_entries(database, merchant_id, rows)
+    async for lines in sheet.batches(f"SELECT {_STORED} {_TO_STORE}"):
+        await settlement_lines.keep_lines(database, merchant_id, lines, now)
+        await tell(Progress("storing", done := done + len(lines[0]), total))
+    async for entries in sheet.batches(_ENTRIES):
+        await settlement_lines.keep_entries(database, merchant_id, entries)
 
 
 async def post_due(database: Database, merchant_id: str, now: Instant, tell: OnProgress) -> None:

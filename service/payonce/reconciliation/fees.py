@@ -11,8 +11,7 @@ from payonce_model.instants import Instant
 
 CHARGES_PER_WRITE = 100
 
-_LISTED = f"""FROM files JOIN lines USING (file)
-    WHERE is_itemized AND kind IN {fees.KINDS} GROUP BY id ORDER BY id"""
+_LISTED = f"""SELECT id FROM itemized WHERE kind IN {fees.KINDS} GROUP BY id ORDER BY id"""
 
 
 async def post_differences(
@@ -20,8 +19,8 @@ async def post_differences(
 ) -> dict[str, Count]:
     """Gives those of the run's own lines, by currency, whoever posted them."""
     found: dict[str, Count] = {}
-    async for _, rows in sheet.packed("id", _LISTED):
-        doubtful = await fees.in_doubt(database, merchant_id, rows)
+    async for ids in sheet.batches(_LISTED):
+        doubtful = await fees.in_doubt(database, merchant_id, ids)
         for first in range(0, len(doubtful), CHARGES_PER_WRITE):
             charge_of = {row[0]: row[1] for row in doubtful[first : first + CHARGES_PER_WRITE]}
             for charge in await _correct(database, merchant_id, charge_of.values(), now):

@@ -1,23 +1,19 @@
 """From readings to a worksheet in which each movement stands once."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from payonce.database.port import Database
 from payonce.reconciliation import reissues
 from payonce.reconciliation.batches import adyen_files
 from payonce.reconciliation.lines import Malformed, Source
-from payonce.reconciliation.readers import open_reading
+from payonce.reconciliation.readers import open_reading, plain
 from payonce.reconciliation.report import FileRead, Progress
-from payonce.reconciliation.settlement import BankEntry, Reading
+from payonce.reconciliation.settlement import Reading
 from payonce.reconciliation.worksheet import Worksheet
 from payonce_model.money import Money
-
-ROWS_PER_STEP = 2000
-_PLAINER: dict[str, Callable[[Any], object]] = {"kind": str, "adds_up": int}
 
 OnProgress = Callable[[Progress], Awaitable[None]]
 
@@ -63,13 +59,16 @@ UPDATE lines SET
     payout_id = iif(kind = 'payout', coalesce(payout_id, source_id), nullif(payout_id, source_id)),
     kind = iif(iif(kind = 'payout', net + fee < 0, net + fee > 0 AND source_id NOT NULL),
         kind, 'unknown')
-WHERE kind IN ('payout', 'payout_return');
+WHERE line IN (SELECT line FROM itemized WHERE kind IN ('payout', 'payout_return'));
 -- Stripe lists a partial capture as the whole hold, and then takes back what was not captured.
 CREATE TABLE released AS
 SELECT coalesce(settlement_charge_id, charge_id) AS charge, sum(coalesce(amount, -gross)) AS amount
-FROM lines WHERE type = 'partial_capture_reversal' GROUP BY 1;
-UPDATE lines SET amount = coalesce(lines.amount, gross) - released.amount FROM released
-WHERE kind = 'capture' AND coalesce(settlement_charge_id, charge_id) = released.charge
+FROM itemized WHERE type = 'partial_capture_reversal' GROUP BY 1;
+UPDATE lines SET amount = coalesce(lines.amount, gross) - held.amount FROM (
+    SELECT line, released.amount
+    FROM itemized JOIN released ON coalesce(settlement_charge_id, charge_id) = charge
+    WHERE kind = 'capture'
+) held WHERE lines.line = held.line
 """
 
 
@@ -91,14 +90,16 @@ async def load(
     files: list[FileRead] = []
     for file, (name, reading, is_complete) in enumerate(listings):
         files.append(FileRead(name, reading.format, 0, is_complete))
-        await sheet.query("INSERT INTO files VALUES (?, ?)", file, reading.format != "plain")
+        first = await sheet.count("lines") + 1
         with naming(name):
             if not reading.can_be_matched:
                 raise Malformed((reading.advice or "no column names a payment").rstrip("."), 1)
-            while count := await add_some(sheet, file, reading.rows):
+            while count := await sheet.add_some(file, reading.blocks):
                 files[-1].rows += count
                 await tell(Progress("reading", sum(each.rows for each in files), None))
             _refuse_if_open(reading)
+        about = file, reading.format != plain.LAYOUT.format, first, await sheet.count("lines")
+        await sheet.query("INSERT INTO files VALUES (?, ?, ?, ?)", *about)
     await reissues.recognise(sheet, adyen_files(files), on_record)
     await sheet.script(f"{_COUNT_ONCE};{_NORMALIZE}")
     return files
@@ -110,27 +111,6 @@ def _refuse_if_open(reading: Reading) -> None:
         if balance.difference:
             gap = Money(balance.difference, balance.currency)
             raise Malformed(f"the entries miss the closing balance by {gap}", balance.number)
-
-
-async def add_some(sheet: Worksheet, file: int, rows: Iterator[Any], table: str = "lines") -> int:
-    if not (some := await asyncio.to_thread(lambda: list(islice(rows, ROWS_PER_STEP)))):
-        return 0
-    table = "entries" if isinstance(some[0], BankEntry) else table
-    columns = await asyncio.to_thread(_columns, some)
-    names, marks = ", ".join(columns), ", ?" * len(columns)
-    insert = f"INSERT INTO {table} (file, {names}) VALUES ({file}{marks})"
-    return await sheet.insert(insert, zip(*columns.values(), strict=True))
-
-
-def _columns(rows: Sequence[Any]) -> dict[str, Iterable[object]]:
-    """sqlite3 binds plain text and integers several times faster than None, enums and booleans."""
-    columns: dict[str, Iterable[object]] = {}
-    for name, cells in zip(rows[0]._fields, zip(*rows, strict=True), strict=True):
-        if name in _PLAINER:
-            columns[name] = map(_PLAINER[name], cells)
-        elif cells[0] is not None or cells.count(None) < len(cells):
-            columns[name] = cells
-    return columns
 
 
 @contextmanager

@@ -3,15 +3,16 @@
 In the SQL here, `l` is a line and `t` is what it is tied to.
 """
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
 from payonce.database.port import Database
 from payonce.reconciliation.loading import OnProgress
 from payonce.reconciliation.report import Discrepancy, Kind, Progress, Run, Side
 from payonce.reconciliation.settlement import OF_PAYMENTS
-from payonce.reconciliation.worksheet import OURS, Worksheet
+from payonce.reconciliation.worksheet import OURS, Worksheet, in_batches
 from payonce.store import settlement_lines, settlements
+from payonce.store.bulk import columns_of
 from payonce_model.instants import Instant
 
 IS_CAPTURE = "l.kind IN ('capture', 'refunded_capture')"
@@ -38,18 +39,21 @@ ALONE = """WHEN l.kind = 'unknown' THEN 'unknown_type'
     WHEN NOT l.adds_up THEN 'does_not_add_up'"""
 
 # In order of trust: a later one is tried only for lines that are still untied.
-_KEYS: Sequence[tuple[str, settlements.Key]] = (
-    ("l.charge_id", "provider_charge_id"),
-    ("coalesce(l.settlement_charge_id, l.charge_id)", "settlement_id"),
-    ("l.settlement_charge_id", "provider_charge_id"),
-    ("l.payment_id", "id"),
+_KEYS: Sequence[Mapping[settlements.Key, str]] = (
+    # It finds nothing that the next would not. But our ids rise with time, as a file's lines do,
+    # so this reads an index in order, and the next at random.
+    {"id": "l.payment_id", "provider_charge_id": "l.charge_id"},
+    {"provider_charge_id": "l.charge_id"},
+    {"settlement_id": "coalesce(l.settlement_charge_id, l.charge_id)"},
+    {"provider_charge_id": "l.settlement_charge_id"},
+    {"id": "l.payment_id"},
 )
 
 _TIE_PARTS = f"""
 CREATE INDEX parts_by_id ON parts (provider_id);
 INSERT OR IGNORE INTO ties (line, {OURS}, part_id)
 SELECT line, p.payment_id, p.charge_id, settlement_id, state, p.currency, p.amount, part_id
-FROM lines l JOIN parts p ON provider_id = source_id
+FROM itemized l JOIN parts p ON provider_id = source_id
 WHERE {IS_PART} AND is_refund = (l.kind IN ('refund', 'refund_return'))
 """
 
@@ -80,59 +84,50 @@ _VERDICT = f"""CASE
     {ALONE}
 END"""
 
-_SOUND_AND_ITEMIZED = """FROM files JOIN lines l USING (file) JOIN ties t USING (line)
-    WHERE is_itemized AND l.line NOT IN (SELECT line FROM exceptions)"""
+_SOUND_AND_ITEMIZED = """FROM itemized l CROSS JOIN ties t USING (line)
+    WHERE l.line NOT IN (SELECT line FROM exceptions)"""
 
 
 async def tie(
     sheet: Worksheet, database: Database, merchant_id: str, total: int, tell: OnProgress
 ) -> None:
-    insert = f"INSERT OR IGNORE INTO ties (line, {OURS}, refunded_at) VALUES (?{', ?' * 7})"
     done = 0
-    for given, key in _KEYS:
-        untied = f"FROM lines l WHERE {given} NOT NULL AND {IS_CAPTURE} AND {IS_UNTIED}"
-        async for _, rows in sheet.packed(f"line, {given}", untied):
-            found = await settlements.payments_by(database, merchant_id, key, rows)
-            done += await sheet.insert(insert, found)
+    for keys in _KEYS:
+        has_ids = " AND ".join(f"{each} NOT NULL" for each in keys.values())
+        untied = f"FROM lines l WHERE {IS_UNTIED} AND {has_ids} AND {IS_CAPTURE}"
+        async for given in sheet.batches(f"SELECT line, {', '.join(keys.values())} {untied}"):
+            found = await settlements.payments_by(database, merchant_id, tuple(keys), given)
+            done += await sheet.add(f"ties (line, {OURS}, refunded_at)", found)
             await tell(Progress("matching", done, total))
         if done == total:
             return
-    if await sheet.query(f"SELECT 1 FROM lines l WHERE {IS_PART} LIMIT 1"):
-        await _copy_parts(sheet, database, merchant_id)
+    if await sheet.query(f"SELECT 1 FROM itemized l WHERE {IS_PART} LIMIT 1"):
+        async for parts in in_batches(settlements.parts(database, merchant_id)):
+            await sheet.add("parts", columns_of(parts))
         await sheet.script(_TIE_PARTS)
-
-
-async def _copy_parts(sheet: Worksheet, database: Database, merchant_id: str) -> None:
-    insert, batch = f"INSERT INTO parts VALUES (?{', ?' * 8})", []
-    async for part in settlements.parts(database, merchant_id):
-        batch.append(part)
-        if len(batch) == sheet.batch_size:
-            await sheet.insert(insert, batch)
-            batch = []
-    await sheet.insert(insert, batch)
 
 
 async def judge(
     sheet: Worksheet, database: Database, merchant_id: str, cut: Instant | None
 ) -> None:
     await record_verdicts(sheet, _VERDICT, cut)
-    columns = "line, id, l.kind, t.charge_id, part_id"
-    async for _, rows in sheet.packed(columns, _SOUND_AND_ITEMIZED):
-        found = await settlement_lines.listed_before(database, merchant_id, rows)
-        await sheet.insert(
-            "INSERT OR IGNORE INTO exceptions (line, kind) VALUES (?, 'duplicate')", found
-        )
+    sound = f"SELECT line, id, l.kind, t.charge_id, part_id {_SOUND_AND_ITEMIZED}"
+    async for given in sheet.batches(sound):
+        found = await settlement_lines.listed_before(database, merchant_id, given)
+        await mark(sheet, found, Kind.DUPLICATE)
     await _mark_second_lines(sheet)
 
 
 async def judge_posted(sheet: Worksheet, database: Database, merchant_id: str) -> None:
     """A line that says other than what was posted for it."""
-    own = f"FROM files JOIN lines l USING (file) WHERE is_itemized AND {HAS_POSTINGS}"
-    async for _, rows in sheet.packed("line, id, net, fee, currency", own):
-        found = await settlement_lines.posted_otherwise(database, merchant_id, rows)
-        await sheet.insert(
-            "INSERT OR IGNORE INTO exceptions (line, kind) VALUES (?, 'amount_mismatch')", found
-        )
+    own = f"SELECT line, id, net, fee, currency FROM itemized l WHERE {HAS_POSTINGS}"
+    async for given in sheet.batches(own):
+        found = await settlement_lines.posted_otherwise(database, merchant_id, given)
+        await mark(sheet, found, Kind.AMOUNT_MISMATCH)
+
+
+async def mark(sheet: Worksheet, lines: Sequence[int], kind: Kind) -> None:
+    await sheet.add("exceptions (line, kind)", [lines, [kind] * len(lines)])
 
 
 async def record_verdicts(sheet: Worksheet, verdict: str, *values: object) -> None:
@@ -157,19 +152,16 @@ async def _mark_second_lines(sheet: Worksheet) -> None:
 
 
 async def count_sound_lines(sheet: Worksheet, run: Run) -> None:
-    for kind, count in await sheet.query(
-        f"""SELECT iif({IS_OF_PAYMENT}, NULL, kind), count(*) FROM lines l
-        WHERE line NOT IN (SELECT line FROM exceptions) GROUP BY 1"""
-    ):
-        if kind is None:
-            run.summary[Kind.MATCHED] = count
-        else:
-            run.other_lines[kind] = count
+    others = f"""SELECT kind, count(*) FROM itemized l
+        WHERE NOT {IS_OF_PAYMENT} AND line NOT IN (SELECT line FROM exceptions) GROUP BY kind"""
+    run.other_lines = dict(await sheet.query(others))
+    sound = await sheet.count("lines") - await sheet.count("exceptions")
+    run.summary[Kind.MATCHED] = sound - sum(run.other_lines.values())
 
 
 async def exceptions(sheet: Worksheet, run: Run) -> AsyncIterator[list[Discrepancy]]:
     """Those that it has not yielded before, in the order of the files."""
-    async for rows in sheet.batches(
+    async for columns in sheet.batches(
         f"""SELECT e.kind, file, number, id,
             l.payment_id, coalesce({CHARGE}, source_id),
             iif({IS_OF_PAYMENT}, {AMOUNT}, net), iif({IS_OF_PAYMENT}, {CURRENCY}, l.currency), type,
@@ -178,7 +170,7 @@ async def exceptions(sheet: Worksheet, run: Run) -> AsyncIterator[list[Discrepan
         FROM exceptions e CROSS JOIN lines l USING (line) LEFT JOIN ties t ON t.line = e.line
         WHERE NOT is_reported ORDER BY e.line"""
     ):
-        yield [_discrepancy(row, run) for row in rows]
+        yield [_discrepancy(row, run) for row in zip(*columns, strict=True)]
     await sheet.query("UPDATE exceptions SET is_reported = true")
 
 

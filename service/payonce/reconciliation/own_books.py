@@ -1,6 +1,5 @@
 """A run against the merchant's own list of payments. It needs no database and keeps nothing."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,7 +7,7 @@ from payonce.clock import to_datetime
 from payonce.reconciliation import batches, matching, payouts, proofs
 from payonce.reconciliation.booking import PAYOUT_COLUMNS, PAYOUT_LINES, payout_seen
 from payonce.reconciliation.lines import Source
-from payonce.reconciliation.loading import Listing, add_some, load, naming
+from payonce.reconciliation.loading import Listing, load, naming
 from payonce.reconciliation.matching import (
     ALONE,
     AMOUNT,
@@ -22,7 +21,8 @@ from payonce.reconciliation.matching import (
 )
 from payonce.reconciliation.readers.books import read_books
 from payonce.reconciliation.report import Discrepancy, Kind, Progress, Run, Side
-from payonce.reconciliation.run import BATCH_LINES, Watcher
+from payonce.reconciliation.run import Watcher
+from payonce.reconciliation.settlement import in_blocks
 from payonce.reconciliation.worksheet import Worksheet, open_worksheet
 from payonce.store.payouts import BankEntryView, Tally
 from payonce_model.effects import Refusal
@@ -79,7 +79,7 @@ _BEYOND_THE_PAYMENT = f"""INSERT INTO exceptions (line, kind) SELECT line, 'amou
     ) WINDOW own AS (PARTITION BY book, is_refund)
 ) WHERE is_taken AND taken > paid"""
 _UNLISTED = """SELECT number, reference, provider_id, amount, currency,
-        coalesce(provider_id IN (SELECT b.provider_id FROM books b WHERE b.line IN listed), false)
+    coalesce(provider_id IN (SELECT b.provider_id FROM books b WHERE b.line IN listed), false)
     FROM books WHERE line NOT IN listed ORDER BY line"""
 _LISTED = (
     f"CREATE TABLE listed AS SELECT book FROM ties JOIN lines l USING (line) WHERE {IS_CAPTURE}"
@@ -100,10 +100,10 @@ async def reconcile_with_books(
         run.progress = progress
         watch(run)
 
-    with open_worksheet(BATCH_LINES) as sheet:
+    with open_worksheet() as sheet:
         with naming(books.name):
-            rows = await asyncio.to_thread(read_books, books.content)
-            while await add_some(sheet, 0, rows, "books"):
+            blocks = in_blocks(read_books(books.content))
+            while await sheet.add_some(0, blocks):
                 pass
         run.files = await load(sheet, listings, tell)
         await sheet.script(f"{_TIE_ALL};{_CAPTURED_IN_PARTS}")
@@ -124,8 +124,10 @@ async def reconcile_with_books(
 
 
 async def _add_unlisted(sheet: Worksheet, run: Run, file: str | None) -> None:
-    async for rows in sheet.batches(_UNLISTED):
-        for number, reference, provider_id, amount, currency, is_repeat in rows:
+    async for columns in sheet.batches(_UNLISTED):
+        for number, reference, provider_id, amount, currency, is_repeat in zip(
+            *columns, strict=True
+        ):
             kind = Kind.DUPLICATE if is_repeat else Kind.MISSING_AT_PROVIDER
             ours = Side(reference, provider_id, amount, currency, f"line {number}")
             subject = provider_id or reference
@@ -141,8 +143,7 @@ async def _payouts(sheet: Worksheet, now: Instant) -> list[Payout]:
             for step in observe(name, known.get(name), seen, now):
                 known[name] = step.payout
         except Refusal:
-            refuse = "INSERT OR IGNORE INTO exceptions (line, kind) VALUES (?, 'amount_mismatch')"
-            await sheet.query(refuse, line)
+            await matching.mark(sheet, [line], Kind.AMOUNT_MISMATCH)
     return list(known.values())
 
 

@@ -52,8 +52,8 @@ async def review(
     named = {
         name
         for (name,) in await sheet.query(
-            "SELECT payout_id FROM lines WHERE payout_id NOT NULL UNION"
-            " SELECT source_id FROM lines WHERE kind IN ('payout', 'payout_return')"
+            "SELECT payout_id FROM itemized WHERE payout_id NOT NULL UNION"
+            " SELECT source_id FROM itemized WHERE kind IN ('payout', 'payout_return')"
         )
     }
     entry_ids = {row[0] for row in await sheet.query("SELECT id FROM entries WHERE amount > 0")}

@@ -13,7 +13,7 @@ from payonce.providers.port import IncompleteListing, Provider, Settling
 from payonce.reconciliation.loading import Listing
 from payonce.reconciliation.report import Run
 from payonce.reconciliation.run import DEFAULT_LAG_HOURS, OnStart, Watcher, reconcile
-from payonce.reconciliation.settlement import Reading
+from payonce.reconciliation.settlement import Reading, in_blocks
 
 FORMAT = "provider_api"
 
@@ -41,7 +41,9 @@ async def reconcile_with_provider(
         raise invalid_request("`from` must be earlier than `to`.")
     with TemporaryFile() as spool:
         await _pull(provider, start, end, spool)
-        reading = Reading(FORMAT, True, None, (decode(row, SettlementLine) for row in spool))
+        reading = Reading(
+            FORMAT, True, None, in_blocks(decode(row, SettlementLine) for row in spool)
+        )
         return await reconcile(
             database,
             merchant_id,

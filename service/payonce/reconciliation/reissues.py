@@ -7,12 +7,14 @@ then judged as any line is that says other than it did before.
 
 from collections.abc import Sequence
 
+from payonce.codec import to_text
 from payonce.database.port import Database
 from payonce.reconciliation.readers.adyen import BEFORE_AMOUNT
 from payonce.reconciliation.worksheet import Worksheet
 from payonce.store import settlement_lines
 
 _LOOSE = f"file = ? AND id GLOB '*{BEFORE_AMOUNT}*'"
+_ADD_EARLIER = "INSERT OR IGNORE INTO earlier SELECT value FROM json_each(?)"
 _RENAME = f"""
 WITH own AS (SELECT id FROM lines WHERE {_LOOSE}), changed AS (
     SELECT id, true AS is_new FROM own WHERE id NOT IN earlier
@@ -34,7 +36,7 @@ async def recognise(
             named = await sheet.query(f"SELECT DISTINCT payout_id FROM lines WHERE {_LOOSE}", file)
             for (batch,) in named:
                 ids = await settlement_lines.ids_with(*on_record, batch, BEFORE_AMOUNT)
-                await sheet.insert("INSERT OR IGNORE INTO earlier VALUES (?)", ids)
+                await sheet.query(_ADD_EARLIER, to_text(ids))
         await sheet.query(_RENAME, file, file)
         await sheet.query(
             f"INSERT OR IGNORE INTO earlier SELECT id FROM lines WHERE {_LOOSE}", file

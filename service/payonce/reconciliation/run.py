@@ -29,8 +29,6 @@ from payonce.store import settlements
 from payonce.store.settlements import Unlisted
 from payonce_model.instants import HOUR, SECOND, Instant
 
-# Payments share the event loop and the writer with a run, and get their turn between batches.
-BATCH_LINES = 1000
 # Long enough for a capture on Friday night to be listed on Monday.
 DEFAULT_LAG_HOURS = 72
 MAX_LAG_HOURS = 9999
@@ -63,7 +61,7 @@ async def reconcile(
     await history.save(database, merchant_id, run, clock)
     watch(run)
     try:
-        with open_worksheet(BATCH_LINES) as sheet:
+        with open_worksheet() as sheet:
             await _Work(database, merchant_id, sheet, run, clock, watch).carry_out(listings)
     except Exception as error:
         run.state = "failed"
@@ -89,7 +87,7 @@ class _Work:
     async def carry_out(self, listings: Sequence[Listing]) -> None:
         sheet, run, ours = self.sheet, self.run, (self.database, self.merchant_id)
         run.files = await load(sheet, listings, self._tell, ours)
-        ((total,),) = await sheet.query("SELECT count(*) FROM lines")
+        total = await sheet.count("lines")
         await matching.tie(sheet, *ours, total, self._tell)
         await matching.judge(sheet, *ours, self._end)
         # Cases come first: a crash must not leave a wrong line on record with no case about it.
@@ -130,7 +128,7 @@ class _Work:
         unlisted = settlements.unlisted_captures(*ours, start, self._end)
         await self._raise_missing(unlisted, reach, self._end)
         ((itemized, last_line_at),) = await self.sheet.query(
-            "SELECT count(*), max(earliest_at) FROM files JOIN lines USING (file) WHERE is_itemized"
+            "SELECT count(*), max(earliest_at) FROM itemized"
         )
         # Without `to`, the files were cut no earlier than their last line.
         if itemized and (cut := self._end or last_line_at):

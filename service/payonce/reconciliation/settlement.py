@@ -1,12 +1,14 @@
 """What every reader yields, whatever the format. Amounts are in minor units."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice, repeat
+from typing import Any, NamedTuple
 
 from payonce.providers.lines import LineKind, SettlementLine
 
 __all__ = ["BankEntry", "LineKind", "Reading", "SettlementLine", "StatementBalance"]
 
+BLOCK_ROWS = 1000
 OF_PAYMENTS = (
     LineKind.CAPTURE,
     LineKind.REFUNDED_CAPTURE,
@@ -38,15 +40,41 @@ class StatementBalance(NamedTuple):
     difference: int | None  # opening + entries - closing; None if it lacks either balance
 
 
+class Block(NamedTuple):
+    """Some rows on their side, so that a million of them need not each be an object."""
+
+    kind: Any  # the tuple that a row would be
+    columns: Mapping[str, Sequence[Any]]  # a field that has a default may be left out
+
+    @property
+    def size(self) -> int:
+        return len(self.columns["number"])
+
+    def rows(self) -> Iterator[Any]:
+        defaults = self.kind._field_defaults
+        cells = (self.columns.get(name) or repeat(defaults[name]) for name in self.kind._fields)
+        return map(self.kind, *cells)
+
+
+def in_blocks(rows: Iterator[Any]) -> Iterator[Block]:
+    while some := list(islice(rows, BLOCK_ROWS)):
+        kind = type(some[0])
+        yield Block(kind, dict(zip(kind._fields, zip(*some, strict=True), strict=True)))
+
+
 class Reading(NamedTuple):
-    """An open file. Its rows are read as they are asked for, and may raise Malformed."""
+    """An open file. Its blocks are read as they are asked for, and may raise Malformed."""
 
     format: str
     # False where no column can tie a line to a payment; `advice` then names the columns to add.
     can_be_matched: bool
     advice: str | None
-    rows: Iterator[SettlementLine] | Iterator[BankEntry]
+    blocks: Iterator[Block]
     # True where each payout has a line of its own, so that its lines should add up to zero.
     shows_payouts: bool = False
-    # One for each statement of a bank's file; complete once `rows` has ended.
+    # One for each statement of a bank's file; complete once `blocks` has ended.
     balances: Sequence[StatementBalance] = ()
+
+    @property
+    def rows(self) -> Iterator[SettlementLine | BankEntry]:
+        return chain.from_iterable(block.rows() for block in self.blocks)

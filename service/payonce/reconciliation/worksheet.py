@@ -7,37 +7,52 @@ file is read to its end before anything is imported. All work on it runs in a th
 import asyncio
 import sqlite3
 import threading
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, count, islice
 from typing import Any, TypeVar
 
 from payonce.database.port import Unavailable
 from payonce.reconciliation.readers.books import BookRow
-from payonce.reconciliation.settlement import BankEntry, SettlementLine
+from payonce.reconciliation.settlement import BankEntry, Block, SettlementLine
+from payonce.store.bulk import Columns, fold, gathered, in_slices
 
 T = TypeVar("T")
 
+# Enough that going to a thread and back costs little beside the work done there.
+BATCH_LINES, BLOCKS_AT_ONCE = 5000, 5
+# A statement takes 32,766 values. Such a statement is large, so few are kept.
+ROWS_PER_INSERT, CACHED_STATEMENTS = 1000, 16
+
+_TABLES = {SettlementLine: "lines", BankEntry: "entries", BookRow: "books"}
 OURS = "payment_id, charge_id, settlement_id, state, currency, amount"
 _SCHEMA = f"""
+PRAGMA page_size = 32768;
 PRAGMA journal_mode = OFF;
-PRAGMA cache_size = -32000;
+PRAGMA secure_delete = OFF;
+PRAGMA cache_size = -16000;
 CREATE TABLE lines (line INTEGER PRIMARY KEY, file, {", ".join(SettlementLine._fields)});
 CREATE TABLE entries (line INTEGER PRIMARY KEY, file, {", ".join(BankEntry._fields)});
 CREATE TABLE books (line INTEGER PRIMARY KEY, file, {", ".join(BookRow._fields)});
-CREATE TABLE files (file INTEGER PRIMARY KEY, is_itemized);
+CREATE TABLE files (file INTEGER PRIMARY KEY, is_itemized, first, last);
 CREATE TABLE parts (provider_id, is_refund, {OURS}, part_id);
 -- Our side of a line. `part_id` is a refund or a dispute, and `book` a row of `books`.
 CREATE TABLE ties (line INTEGER PRIMARY KEY, {OURS}, refunded_at, part_id, book);
 CREATE TABLE exceptions (line INTEGER PRIMARY KEY, kind, is_reported DEFAULT false);
+-- The movements of a balance. The plain format has only captures, with no fee, payout or time.
+CREATE VIEW itemized AS
+SELECT lines.* FROM files CROSS JOIN lines ON line BETWEEN first AND last WHERE is_itemized;
 BEGIN;
 """
 
 
 class Worksheet:
-    def __init__(self, batch_size: int) -> None:
-        self.batch_size = batch_size
-        self._connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+    def __init__(self) -> None:
+        self._connection = sqlite3.connect(
+            "", isolation_level=None, check_same_thread=False, cached_statements=CACHED_STATEMENTS
+        )
         self._connection.executescript(_SCHEMA)
+        self._numbers = count()
         # A cancelled run leaves its thread working, and closing must wait for it.
         self._in_use = threading.Lock()
 
@@ -48,23 +63,44 @@ class Worksheet:
     async def query(self, sql: str, *values: object) -> list[Any]:
         return await self._run(lambda: self._connection.execute(sql, values).fetchall())
 
-    async def insert(self, sql: str, rows: Iterable[Any]) -> int:
-        return await self._run(lambda: self._connection.executemany(sql, rows).rowcount)
+    async def count(self, table: str) -> int:
+        ((rows,),) = await self.query(f"SELECT count(*) FROM {table}")
+        return int(rows)
 
-    async def batches(self, sql: str) -> AsyncIterator[Sequence[Any]]:
-        cursor = await self._run(lambda: self._connection.execute(sql))
-        while rows := await self._run(lambda: cursor.fetchmany(self.batch_size)):
-            yield rows
+    async def add(self, into: str, columns: Columns) -> int:
+        """`into` is a table with its columns. A row whose key is taken is left out."""
+        return await self._run(lambda: self._insert(into, columns))
 
-    async def packed(self, columns: str, rest: str) -> AsyncIterator[tuple[int, str]]:
-        """Batches as the store takes them, each after its number of rows."""
-        async for rows in self.batches(f"SELECT json_array({columns}) {rest}"):
-            yield len(rows), f"[{','.join([row[0] for row in rows])}]"
+    async def add_some(self, file: int, blocks: Iterator[Block]) -> int:
+        """The next few, which are read in the thread. Gives their number of rows."""
+
+        def add(block: Block) -> int:
+            into = f"{_TABLES[block.kind]} ({', '.join(block.columns)}, file)"
+            return self._insert(into, [*block.columns.values(), [file] * block.size])
+
+        return await self._run(lambda: sum(map(add, islice(blocks, BLOCKS_AT_ONCE))))
+
+    async def batches(self, sql: str) -> AsyncIterator[Columns]:
+        """The result is set aside, and then each column of a batch is fetched as one value."""
+        table = f"result_{next(self._numbers)}"
+        await self.query(f"CREATE TABLE {table} AS {sql}")
+        names = [f"c{row[0]}" for row in await self.query(f"PRAGMA table_info({table})")]
+        gathering = f"""WITH batch ({", ".join(names)}) AS
+            (SELECT * FROM {table} WHERE rowid > ?1 AND rowid <= ?1 + {BATCH_LINES})
+            SELECT {", ".join(f"json_group_array({name})" for name in names)} FROM batch"""
+        for done in range(0, await self.count(table), BATCH_LINES):
+            (row,) = await self.query(gathering, done)
+            yield gathered(row)
+        await self.query(f"DROP TABLE {table}")
 
     def close(self) -> None:
         self._connection.interrupt()
         with self._in_use:
             self._connection.close()
+
+    def _insert(self, into: str, columns: Columns) -> int:
+        inserts = (_insert(into, each) for each in in_slices(columns, ROWS_PER_INSERT))
+        return sum(self._connection.execute(*insert).rowcount for insert in inserts)
 
     async def _run(self, work: Callable[[], T]) -> T:
         def alone() -> T:
@@ -74,9 +110,29 @@ class Worksheet:
         return await asyncio.to_thread(alone)
 
 
+async def in_batches(items: AsyncIterator[T]) -> AsyncIterator[list[T]]:
+    batch = []
+    async for item in items:
+        batch.append(item)
+        if len(batch) == BATCH_LINES:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _insert(into: str, columns: Columns) -> tuple[str, Sequence[object]]:
+    varying, places = fold(columns)
+    chosen = ", ".join("?" if place is None else f"column{place + 1}" for place in places)
+    same = [cells[0] for cells, place in zip(columns, places, strict=True) if place is None]
+    rows = ", ".join([f"({', '.join('?' * len(varying))})"] * len(columns[0]))
+    sql = f"INSERT OR IGNORE INTO {into} SELECT {chosen} FROM (VALUES {rows})"
+    return sql, [*same, *chain.from_iterable(zip(*varying, strict=True))]
+
+
 @contextmanager
-def open_worksheet(batch_size: int) -> Iterator[Worksheet]:
-    worksheet = Worksheet(batch_size)
+def open_worksheet() -> Iterator[Worksheet]:
+    worksheet = Worksheet()
     try:
         yield worksheet
     except sqlite3.OperationalError as error:

@@ -1,11 +1,94 @@
-"""Many rows in one statement: they travel as one JSON array of arrays, and SQL takes it apart."""
+"""Many rows in one statement, as JSON: a driver takes far longer over each value by itself."""
 
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
-from sqlalchemy import BigInteger, ColumnElement, Text, bindparam, cast, literal_column
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Integer,
+    Select,
+    Text,
+    bindparam,
+    case,
+    cast,
+    select,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
+
+from payonce.codec import decode, to_text
+from payonce.database.port import Row
+
+# Payments share the event loop and the writer with a run, and get their turn between writes.
+ROWS_PER_WRITE = 1000
+
+# Rows on their side: each column has a cell for every row.
+Columns: TypeAlias = Sequence[Sequence[Any]]
+
+
+def columns_of(rows: Sequence[Sequence[Any]]) -> Columns:
+    return list(zip(*rows, strict=True))
+
+
+def in_slices(columns: Columns, size: int) -> Iterator[Columns]:
+    for first in range(0, len(columns[0]), size):
+        yield [cells[first : first + size] for cells in columns]
+
+
+class Folded(NamedTuple):
+    """Most columns of a batch hold one value throughout, or repeat another column."""
+
+    varying: list[Sequence[Any]]
+    # For each column, its place in `varying`, or None if its first cell says it all.
+    places: list[int | None]
+
+
+def fold(columns: Columns) -> Folded:
+    """The first column is always kept, to give the number of rows."""
+    folded = Folded([columns[0]], [0])
+    for cells in columns[1:]:
+        if cells[0] == cells[-1] and cells.count(cells[0]) == len(cells):
+            folded.places.append(None)
+            continue
+        if cells not in folded.varying:
+            folded.varying.append(cells)
+        folded.places.append(folded.varying.index(cells))
+    return folded
+
+
+class Given:
+    """Rows that a statement reads as a table. It takes them as `Given.values(columns)`."""
+
+    def __init__(self) -> None:
+        self.table = _Elements(bindparam("rows", type_=Text)).table_valued("value", name="given")
+
+    def text(self, index: int) -> ColumnElement[str]:
+        place = bindparam(f"place_{index}", type_=Integer)
+        cell = self.table.c.value.op("->>", return_type=Text)(place)
+        return case((place.is_(None), bindparam(f"same_{index}", type_=Text)), else_=cell)
+
+    def number(self, index: int) -> ColumnElement[int]:
+        return cast(self.text(index), BigInteger)
+
+    @staticmethod
+    def values(columns: Columns) -> dict[str, object]:
+        varying, places = fold(columns)
+        values: dict[str, object] = {"rows": to_text(columns_of(varying))}
+        for index, (place, cells) in enumerate(zip(places, columns, strict=True)):
+            values[f"place_{index}"] = place
+            values[f"same_{index}"] = None if cells[0] is None else str(cells[0])
+        return values
+
+
+def gathering(*columns: ColumnElement[Any]) -> "Select[*tuple[Any, ...]]":
+    """A query with one row, which `gathered` reads."""
+    return select(*map(_Gathered, columns))
+
+
+def gathered(row: Row) -> Columns:
+    return [decode(cells or "[]", list) for cells in row]
 
 
 class _Elements(FunctionElement[Any]):
@@ -13,24 +96,19 @@ class _Elements(FunctionElement[Any]):
     inherit_cache = True
 
 
-@compiles(_Elements, "sqlite")
-def _on_sqlite(element: _Elements, compiler: SQLCompiler, **options: Any) -> str:
-    return f"json_each({compiler.process(element.clauses, **options)})"
+class _Gathered(FunctionElement[str]):
+    name = "gathered"
+    inherit_cache = True
 
 
-@compiles(_Elements, "postgresql")
-def _on_postgresql(element: _Elements, compiler: SQLCompiler, **options: Any) -> str:
-    return f"jsonb_array_elements(CAST({compiler.process(element.clauses, **options)} AS jsonb))"
+def _spell(function: type[FunctionElement[Any]], dialect: str, sql: str) -> None:
+    def spelt(element: FunctionElement[Any], compiler: SQLCompiler, **options: Any) -> str:
+        return sql.format(compiler.process(element.clauses, **options))
+
+    compiles(function, dialect)(spelt)
 
 
-class Given:
-    """Without `rows`, a prepared statement takes them as its value `rows`."""
-
-    def __init__(self, rows: str | None = None) -> None:
-        self.table = _Elements(bindparam("rows", rows, Text)).table_valued("value", name="given")
-
-    def text(self, index: int) -> ColumnElement[str]:
-        return self.table.c.value.op("->>", return_type=Text)(literal_column(str(index)))
-
-    def number(self, index: int) -> ColumnElement[int]:
-        return cast(self.text(index), BigInteger)
+_spell(_Elements, "sqlite", "json_each({})")
+_spell(_Elements, "postgresql", "jsonb_array_elements(CAST({} AS jsonb))")
+_spell(_Gathered, "sqlite", "json_group_array({})")
+_spell(_Gathered, "postgresql", "CAST(json_agg({}) AS text)")

@@ -18,9 +18,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql
 
-from payonce.codec import to_text
 from payonce.database.port import Database, Row, Statement, Write, inserting
-from payonce.store.bulk import Given
+from payonce.store.bulk import ROWS_PER_WRITE, Given, columns_of, in_slices
 from payonce.store.paging import Window, matching, read_page, read_row, view_row
 from payonce.store.tables import cases
 from payonce.views import Page
@@ -116,8 +115,9 @@ async def raise_once(
     database: Database, merchant_id: str, found: Sequence[Raised], now: Instant
 ) -> None:
     if rows := {case.id: case for case in found}:
-        values = {"rows": to_text([*rows.values()]), "merchant": merchant_id, "now": now}
-        await database.write([(_RAISE, values)])
+        for some in in_slices(columns_of([*rows.values()]), ROWS_PER_WRITE):
+            values = Given.values(some) | {"merchant": merchant_id, "now": now}
+            await database.write([(_RAISE, values)])
 
 
 async def open_after(

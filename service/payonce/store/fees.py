@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import BigInteger, Text, and_, bindparam, func, insert, or_, select
 
-from payonce.codec import to_text
 from payonce.database.port import Database, Row, Statement, Write, inserting
-from payonce.store.bulk import Given
+from payonce.store.bulk import Columns, Given
 from payonce.store.payouts import posting
 from payonce.store.settlements import IS_ITS_PAYMENT, of_payment
 from payonce.store.tables import fee_differences as differences
@@ -151,14 +150,14 @@ class Charge:
         return sum(fees[:1] if is_reversed else fees)
 
 
-async def in_doubt(database: Database, merchant_id: str, rows: str) -> Sequence[Row]:
-    """For rows of a line's id: the id and charge of those that may have a difference."""
-    return await database.query(_IN_DOUBT, {"merchant_id": merchant_id, "rows": rows})
+async def in_doubt(database: Database, merchant_id: str, ids: Columns) -> Sequence[Row]:
+    """Given lines' ids: the id and charge of those that may have a difference."""
+    return await database.query(_IN_DOUBT, Given.values(ids) | {"merchant_id": merchant_id})
 
 
 async def read_charges(database: Database, merchant_id: str, ids: Collection[str]) -> list[Charge]:
     found = {charge_id: Charge(merchant_id, charge_id) for charge_id in ids}
-    values = {"merchant_id": merchant_id, "rows": to_text([[each] for each in found])}
+    values = Given.values([list(found)]) | {"merchant_id": merchant_id}
     # The turns come first, so that whatever changes under the other readings is a Conflict.
     for row in await database.query(_TURNS, values):
         found[row[0]].turn = row[1]

@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Table, Text, bindparam, case, func, or_, sele
 from sqlalchemy.dialects import postgresql
 
 from payonce.database.port import Database, Row, Statement, Write
-from payonce.store.bulk import Given
+from payonce.store.bulk import ROWS_PER_WRITE, Columns, Given, in_slices
 from payonce.store.tables import bank_entries
 from payonce.store.tables import settlement_lines as lines
 from payonce_model.instants import Instant
@@ -62,15 +62,43 @@ _CLAIM = Statement(
     .values(posting=bindparam("outcome")),
     must_change_row=True,
 )
+_GIVEN = Given()
+_LISTED_BEFORE = Statement(
+    select(_GIVEN.number(0))
+    .join_from(_GIVEN.table, lines, lines.c.charge_id == _GIVEN.text(3))
+    .where(
+        lines.c.merchant_id == bindparam("merchant"),
+        lines.c.id != _GIVEN.text(1),
+        lines.c.kind == _GIVEN.text(2),
+        lines.c.part_id.is_not_distinct_from(_GIVEN.text(4)),
+        lines.c.is_itemized == 1,
+        lines.c.verdict == "matched",
+    )
+)
+_POSTED_OTHERWISE = Statement(
+    select(_GIVEN.number(0))
+    .join_from(_GIVEN.table, lines, lines.c.id == _GIVEN.text(1))
+    .where(lines.c.merchant_id == bindparam("merchant"), lines.c.posting.is_not(None))
+    .where(
+        (lines.c.net != _GIVEN.number(2))
+        | (lines.c.fee != _GIVEN.number(3))
+        | (lines.c.currency != _GIVEN.text(4))
+        | (lines.c.posting == REFUSED)
+    )
+)
 
 
-async def keep_lines(database: Database, merchant_id: str, rows: str, now: Instant) -> None:
-    values = {"rows": rows, "this_merchant_id": merchant_id, "this_created_at": now}
-    await database.write([(_KEEP_LINES, values)])
+async def keep_lines(database: Database, merchant_id: str, given: Columns, now: Instant) -> None:
+    stamps = {"this_merchant_id": merchant_id, "this_created_at": now}
+    for some in in_slices(given, ROWS_PER_WRITE):
+        await database.write([(_KEEP_LINES, Given.values(some) | stamps)])
 
 
-async def keep_entries(database: Database, merchant_id: str, rows: str) -> None:
-    await database.write([(_KEEP_ENTRIES, {"rows": rows, "this_merchant_id": merchant_id})])
+async def keep_entries(database: Database, merchant_id: str, given: Columns) -> None:
+    for some in in_slices(given, ROWS_PER_WRITE):
+        await database.write(
+            [(_KEEP_ENTRIES, Given.values(some) | {"this_merchant_id": merchant_id})]
+        )
 
 
 async def due_lines(database: Database, merchant_id: str, limit: int) -> Sequence[Row]:
@@ -89,39 +117,23 @@ async def nets_by_kind(database: Database, merchant_id: str, batch: str) -> dict
     return {row[0]: int(row[1]) for row in await database.query(query)}
 
 
-async def ids_with(database: Database, merchant_id: str, batch: str, text: str) -> Sequence[Row]:
+async def ids_with(database: Database, merchant_id: str, batch: str, text: str) -> list[str]:
     query = select(lines.c.id).where(lines.c.merchant_id == merchant_id, lines.c.batch == batch)
-    return await database.query(query.where(lines.c.id.contains(text, autoescape=True)))
+    return [row[0] for row in await database.query(query.where(lines.c.id.contains(text)))]
 
 
-async def listed_before(database: Database, merchant_id: str, rows: str) -> Sequence[Row]:
-    """For rows of a number, id, kind, charge and part: those that another line has matched."""
-    given = Given(rows)
-    query = select(given.number(0)).join_from(
-        given.table, lines, lines.c.charge_id == given.text(3)
-    )
-    return await database.query(
-        query.where(
-            lines.c.merchant_id == merchant_id,
-            lines.c.id != given.text(1),
-            lines.c.kind == given.text(2),
-            lines.c.part_id.is_not_distinct_from(given.text(4)),
-            lines.c.is_itemized == 1,
-            lines.c.verdict == "matched",
-        )
-    )
+async def listed_before(database: Database, merchant_id: str, given: Columns) -> list[int]:
+    """Given numbers, ids, kinds, charges and parts: those that another line has matched."""
+    return await _numbers(database, _LISTED_BEFORE, merchant_id, given)
 
 
-async def posted_otherwise(database: Database, merchant_id: str, rows: str) -> Sequence[Row]:
-    """For rows of a number, id, net, fee and currency: those that the ledger has differently."""
-    given = Given(rows)
-    query = select(given.number(0)).join_from(given.table, lines, lines.c.id == given.text(1))
-    differs = or_(
-        lines.c.net != given.number(2),
-        lines.c.fee != given.number(3),
-        lines.c.currency != given.text(4),
-        lines.c.posting == REFUSED,
-    )
-    return await database.query(
-        query.where(lines.c.merchant_id == merchant_id, lines.c.posting.is_not(None), differs)
-    )
+async def posted_otherwise(database: Database, merchant_id: str, given: Columns) -> list[int]:
+    """Given numbers, ids, nets, fees and currencies: those that the ledger has differently."""
+    return await _numbers(database, _POSTED_OTHERWISE, merchant_id, given)
+
+
+async def _numbers(
+    database: Database, query: Statement, merchant_id: str, given: Columns
+) -> list[int]:
+    rows = await database.query(query, Given.values(given) | {"merchant": merchant_id})
+    return list({row[0] for row in rows})

@@ -1,6 +1,6 @@
 """Payments, refunds and disputes as reconciliation reads them, and which of them no line lists."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -18,7 +18,7 @@ from sqlalchemy import (
 
 from payonce.codec import decode
 from payonce.database.port import Database, Row, Statement
-from payonce.store.bulk import Given
+from payonce.store.bulk import Columns, Given, gathered, gathering
 from payonce.store.tables import cases, disputes, payments, postings, refunds
 from payonce.store.tables import settlement_lines as lines
 from payonce_model.instants import Instant
@@ -81,23 +81,26 @@ _PAYMENT_IDS = payments.c["id", "provider_charge_id", "settlement_id"]
 
 
 @cache
-def _payments_by(key: Key) -> Statement:
+def _payments_by(keys: tuple[Key, ...]) -> Statement:
     given = Given()
-    query = select(
-        given.number(0),
-        *_PAYMENT_IDS,
-        *payments.c["state", "currency", "amount_captured"],
-        # A refund that the bank sent back leaves the money with the provider again.
-        case(
-            (_IS_REFUNDED & (payments.c.amount_owed == 0), _last_posted_at(Movement.REFUND))
-        ).label("refunded_at"),
-    ).join_from(given.table, payments, payments.c[key] == given.text(1))
+    # A refund that the bank sent back leaves the money with the provider again.
+    is_given_back = _IS_REFUNDED & (payments.c.amount_owed == 0)
+    refunded_at = case((is_given_back, _last_posted_at(Movement.REFUND)))
+    shown = *_PAYMENT_IDS, *payments.c["state", "currency", "amount_captured"], refunded_at
+    finds, *agree = (payments.c[key] == given.text(index) for index, key in enumerate(keys, 1))
+    query = gathering(given.number(0), *shown).join_from(given.table, payments, finds)
+    # Asked in this way, the other keys cannot tempt the database to use their index.
+    query = query.where(*(each.is_(True) for each in agree))
     return Statement(query.where(payments.c.merchant_id == bindparam("merchant")))
 
 
-async def payments_by(database: Database, merchant_id: str, key: Key, rows: str) -> Sequence[Row]:
-    """For rows of a number and an id: the number, and the payment that has the id."""
-    return await database.query(_payments_by(key), {"merchant": merchant_id, "rows": rows})
+async def payments_by(
+    database: Database, merchant_id: str, keys: tuple[Key, ...], given: Columns
+) -> Columns:
+    """Given numbers and ids: each number with the payment that has its ids."""
+    values = Given.values(given) | {"merchant": merchant_id}
+    (row,) = await database.query(_payments_by(keys), values)
+    return gathered(row)
 
 
 async def parts(database: Database, merchant_id: str) -> AsyncIterator[tuple[object, ...]]:
@@ -113,7 +116,7 @@ async def parts(database: Database, merchant_id: str) -> AsyncIterator[tuple[obj
                 else:
                     part = decode(row[0], Dispute)
                     provider_id = part.provider_dispute_id
-                ids = provider_id, table is refunds, row[1], row[2], row[3]
+                ids = provider_id, int(table is refunds), row[1], row[2], row[3]
                 yield *ids, part.state, part.currency, part.amount, part.id
 
 
@@ -122,19 +125,19 @@ async def unlisted_captures(
 ) -> AsyncIterator[Unlisted]:
     """Those of the period, oldest first."""
     when = _last_posted_at(Movement.CAPTURE)
-    # Two indexes in one order rule out most payments without reading them.
+    # Two indexes in one order, merged, rule out most payments without reading them.
     charge = payments.c.provider_charge_id
-    unlisted = select(charge).where(
-        payments.c.merchant_id == merchant_id,
-        charge.is_not(None),
-        ~_lists("provider_charge_id", _IS_CAPTURE),
+    ours = select(charge).where(payments.c.merchant_id == merchant_id, charge.is_not(None))
+    listed = select(lines.c.charge_id).where(
+        lines.c.merchant_id == merchant_id, lines.c.charge_id.is_not(None), _IS_CAPTURE
     )
+    unlisted = ours.correlate(None).except_(listed).order_by(charge.name)
     query = select(
         payments.c.id.label("subject"),
         *payments.c["id", "provider_charge_id", "amount_captured", "currency", "state"],
         when,
     ).where(payments.c.merchant_id == merchant_id, payments.c.amount_captured > 0, ~IS_SETTLED)
-    query = query.where(charge.in_(unlisted.correlate(None)), *within(when, start, end))
+    query = query.where(charge.in_(unlisted), *within(when, start, end))
     query = query.order_by(payments.c.position + 0)  # or SQLite would walk that index instead
     async with database.snapshot() as snapshot:
         async for row in snapshot.stream(query):

@@ -18,7 +18,13 @@ from payonce.reconciliation.readers.cells import (
 )
 from payonce.reconciliation.readers.table import Layout, Table, column_key
 from payonce.reconciliation.readers.times import ANYWHERE, Offsets, Times
-from payonce.reconciliation.settlement import OF_PAYMENTS, LineKind, Reading, SettlementLine
+from payonce.reconciliation.settlement import (
+    OF_PAYMENTS,
+    LineKind,
+    Reading,
+    SettlementLine,
+    in_blocks,
+)
 from payonce_model.instants import HOUR
 from payonce_model.money import EXPONENTS
 
@@ -103,7 +109,7 @@ def read(table: Table, zone: ZoneInfo | None) -> Reading:
     if not any(map(table.header.has, (*_FEES, _FEES_IN_ONE))):
         cause = "the header has no fee column; export the report with its fees"
         raise Malformed(cause, table.header.line, _FEES[0])
-    return Reading(LAYOUT.format, True, None, _lines(table, zone), shows_payouts=True)
+    return Reading(LAYOUT.format, True, None, in_blocks(_lines(table, zone)), shows_payouts=True)
 
 
 def _lines(table: Table, zone: ZoneInfo | None) -> Iterator[SettlementLine]:

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from payonce.reconciliation.lines import Malformed
 from payonce.reconciliation.readers.cells import currency, tidy, unexpected
 from payonce.reconciliation.readers.elements import Element, read_elements
-from payonce.reconciliation.settlement import BankEntry, Reading, StatementBalance
+from payonce.reconciliation.settlement import BankEntry, Reading, StatementBalance, in_blocks
 from payonce_model.money import Money
 
 FORMAT = "camt053"
@@ -48,7 +48,7 @@ def read(content: BinaryIO) -> Reading:
     if first is None or first.name != _DOCUMENT:
         raise Malformed("the XML is not a camt.053 statement: it has no BkToCstmrStmt", 1)
     balances: list[StatementBalance] = []
-    return Reading(FORMAT, True, None, _entries(elements, balances), balances=balances)
+    return Reading(FORMAT, True, None, in_blocks(_entries(elements, balances)), balances=balances)
 
 
 def _entries(elements: Iterator[Element], balances: list[StatementBalance]) -> Iterator[BankEntry]:

@@ -1,12 +1,17 @@
 """Ids, words and currencies, and the message for a cell that is none of what it should be."""
 
 import re
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 from unicodedata import normalize
 
 from payonce.reconciliation.lines import Malformed
 from payonce_model.money import EXPONENTS
 
+T = TypeVar("T")
+
 MAX_ID_CHARACTERS = 255
+MAX_DIGITS = 18
 MAX_QUOTED_CHARACTERS = 40
 
 _SCIENTIFIC = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+|[0-9][.,][0-9]+[Ee][0-9]+")
@@ -66,6 +71,42 @@ def currency(cell: str, line: int, column: str) -> str:
 
 def minor_units(cell: str, line: int, column: str) -> int:
     # No separator is taken: 10.00 may be in major units, and 1.000 is one or a thousand.
-    if cell.isdigit() and cell.isascii() and len(cell) <= 18:
+    if cell.isdigit() and cell.isascii() and len(cell) <= MAX_DIGITS:
         return int(cell)
     raise unexpected(cell, line, column, "minor units in digits alone (1050 for 10.50)")
+
+
+# The same for a whole column. Each tries a test that passes most columns in one step, and that
+# can pass nothing which the reading of a single cell would refuse.
+
+
+def identifiers(cells: list[str], lines: Sequence[int], column: str) -> list[str]:
+    is_short = max(map(len, cells)) <= MAX_ID_CHARACTERS
+    if is_short and min(cells)[:1] > "9" and "".join(cells).isprintable():
+        return cells
+    return [identifier(cell, line, column) for cell, line in zip(cells, lines, strict=True)]
+
+
+def optional_identifiers(
+    cells: list[str], lines: Sequence[int], column: str
+) -> Sequence[str | None]:
+    if all(cells):
+        return identifiers(cells, lines, column)
+    return [
+        optional_identifier(cell, line, column) for cell, line in zip(cells, lines, strict=True)
+    ]
+
+
+def all_minor_units(cells: list[str], lines: Sequence[int], column: str) -> list[int]:
+    digits = "".join(cells)
+    if all(cells) and digits.isdigit() and digits.isascii() and max(map(len, cells)) <= MAX_DIGITS:
+        return list(map(int, cells))
+    return [minor_units(cell, line, column) for cell, line in zip(cells, lines, strict=True)]
+
+
+def words(
+    read: Callable[[str, int, str], T], cells: list[str], lines: Sequence[int], column: str
+) -> list[T]:
+    """For a column with few different cells, each of which is read once."""
+    known = {cell: read(cell, lines[cells.index(cell)], column) for cell in dict.fromkeys(cells)}
+    return [known[cell] for cell in cells]

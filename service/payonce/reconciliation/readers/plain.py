@@ -1,11 +1,12 @@
 """The plain format: one row a charge, with its amount in minor units."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from itertools import starmap
 from zoneinfo import ZoneInfo
 
-from payonce.reconciliation.readers.cells import currency, identifier, minor_units, unexpected
+from payonce.reconciliation.readers import cells
 from payonce.reconciliation.readers.table import Layout, Table
-from payonce.reconciliation.settlement import LineKind, Reading, SettlementLine
+from payonce.reconciliation.settlement import Block, LineKind, Reading, SettlementLine
 
 LAYOUT = Layout("plain", ("charge_id", "payment_id", "amount", "currency", "status"))
 
@@ -13,33 +14,38 @@ _KINDS = {"captured": LineKind.CAPTURE, "refunded": LineKind.REFUNDED_CAPTURE}
 
 
 def read(table: Table, zone: ZoneInfo | None) -> Reading:
-    return Reading(LAYOUT.format, True, None, _lines(table))
+    return Reading(LAYOUT.format, True, None, starmap(_lines, table.columns(*LAYOUT.required)))
 
 
-def _lines(table: Table) -> Iterator[SettlementLine]:
-    for number, (charge_id, payment_id, units, code, status) in table.select(*LAYOUT.required):
-        identifier(charge_id, number, "charge_id")
-        ours = identifier(payment_id, number, "payment_id") if payment_id else None
-        amount = minor_units(units, number, "amount")
-        code = currency(code, number, "currency")
-        word = status.lower()
-        kind = _KINDS.get(word)
-        if kind is None:
-            raise unexpected(status, number, "status", " or ".join(_KINDS))
-        net = amount if word == "captured" else 0
-        yield SettlementLine(
-            number,
-            charge_id,
-            kind,
-            word,
-            code,
-            net,
-            0,
-            net,
-            amount,
-            code,
-            charge_id,
-            None,
-            None,
-            ours,
-        )
+def _lines(numbers: list[int], texts: list[list[str]]) -> Block:
+    charge_ids, payment_ids, units, codes, statuses = texts
+    charge_ids = cells.identifiers(charge_ids, numbers, "charge_id")
+    ours = cells.optional_identifiers(payment_ids, numbers, "payment_id")
+    amounts = cells.all_minor_units(units, numbers, "amount")
+    codes = cells.words(cells.currency, codes, numbers, "currency")
+    statuses = cells.words(_status, statuses, numbers, "status")
+    nets = [
+        amount if status == "captured" else 0
+        for amount, status in zip(amounts, statuses, strict=True)
+    ]
+    columns: dict[str, Sequence[object]] = {
+        "number": numbers,
+        "id": charge_ids,
+        "kind": [_KINDS[status] for status in statuses],
+        "type": statuses,
+        "currency": codes,
+        "gross": nets,
+        "fee": [0] * len(numbers),
+        "net": nets,
+        "amount": amounts,
+        "amount_currency": codes,
+        "charge_id": charge_ids,
+        "payment_id": ours,
+    }
+    return Block(SettlementLine, columns)
+
+
+def _status(cell: str, line: int, column: str) -> str:
+    if cell.lower() not in _KINDS:
+        raise cells.unexpected(cell, line, column, " or ".join(_KINDS))
+    return cell.lower()

@@ -3,8 +3,8 @@
 import csv
 from collections.abc import Generator, Iterator, Sequence
 from functools import partial
-from io import TextIOWrapper
-from itertools import islice
+from io import StringIO, TextIOWrapper
+from itertools import chain, islice
 from typing import BinaryIO
 
 from payonce.reconciliation.lines import Malformed
@@ -12,6 +12,7 @@ from payonce.reconciliation.readers.table import MAX_HEADER_LINE, HeaderSearch, 
 
 DELIMITERS = ",;\t|"
 MAX_LINE_CHARACTERS = 100_000
+_CHUNK_CHARACTERS = 1 << 15
 
 
 class _BorrowedText(TextIOWrapper):
@@ -23,7 +24,7 @@ def open_text(content: BinaryIO, layouts: Sequence[Layout]) -> Table:
     content.seek(0)
     # Bytes that are not UTF-8 are kept apart, so they matter only in a column that is used.
     text = _BorrowedText(content, encoding="utf-8-sig", errors="surrogateescape", newline="")
-    lines = _bounded_lines(text)
+    lines = chain.from_iterable(_bounded_lines(text))
     search = HeaderSearch(layouts)
     for number, line in enumerate(islice(lines, MAX_HEADER_LINE), 1):
         for delimiter in DELIMITERS:
@@ -43,13 +44,15 @@ def _rows_again(content: BinaryIO, layouts: Sequence[Layout]) -> Generator[Row, 
         content.seek(position)
 
 
-def _bounded_lines(text: TextIOWrapper) -> Iterator[str]:
-    readline, number = text.readline, 0
-    while line := readline(MAX_LINE_CHARACTERS + 1):
-        number += 1
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise Malformed(f"the line is over {MAX_LINE_CHARACTERS} characters long", number)
-        yield line
+def _bounded_lines(text: TextIOWrapper) -> Iterator[list[str]]:
+    """Many at a time. Only the last of them can be longer than the chunk."""
+    count = 0
+    while chunk := text.read(_CHUNK_CHARACTERS):
+        lines = StringIO(chunk + text.readline(MAX_LINE_CHARACTERS + 1), newline="").readlines()
+        count += len(lines)
+        if len(lines[-1]) > MAX_LINE_CHARACTERS:
+            raise Malformed(f"the line is over {MAX_LINE_CHARACTERS} characters long", count)
+        yield lines
 
 
 def _rows(lines: Iterator[str], delimiter: str, header_line: int) -> Iterator[Row]:

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 from payonce.providers.stripe.objects import PAYMENT_ID
 from payonce.reconciliation.readers.stripe_lines import OUR_ID, can_be_matched, stripe_lines
 from payonce.reconciliation.readers.table import Layout, Table
-from payonce.reconciliation.settlement import LineKind, Reading
+from payonce.reconciliation.settlement import LineKind, Reading, in_blocks
 
 LAYOUT = Layout(
     "stripe_dashboard",
@@ -47,4 +47,4 @@ def read(table: Table, zone: ZoneInfo | None) -> Reading:
     shows_payouts = table.header.has("transfer")
     advice = None if shows_payouts else "To check payouts, export again with the Transfer column."
     lines = stripe_lines(table, KINDS, zone)
-    return Reading(LAYOUT.format, can_be_matched(table), advice, lines, shows_payouts)
+    return Reading(LAYOUT.format, can_be_matched(table), advice, in_blocks(lines), shows_payouts)

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 from payonce.providers.stripe.categories import KINDS
 from payonce.reconciliation.readers.stripe_lines import OUR_ID, can_be_matched, stripe_lines
 from payonce.reconciliation.readers.table import Layout, Table
-from payonce.reconciliation.settlement import Reading
+from payonce.reconciliation.settlement import Reading, in_blocks
 
 LAYOUT = Layout(
     "stripe_report",
@@ -29,4 +29,4 @@ def read(table: Table, zone: ZoneInfo | None) -> Reading:
         )
         absent += [] if table.header.has(OUR_ID) else [OUR_ID]
         advice = f"{purpose}, export the report again with {', '.join(absent)}."
-    return Reading(LAYOUT.format, is_matchable, advice, stripe_lines(table, KINDS, zone))
+    return Reading(LAYOUT.format, is_matchable, advice, in_blocks(stripe_lines(table, KINDS, zone)))

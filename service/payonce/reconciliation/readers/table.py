@@ -3,9 +3,11 @@
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from payonce.reconciliation.lines import Malformed
+from payonce.reconciliation.settlement import BLOCK_ROWS
 
 MAX_HEADER_LINE = 100
 MAX_COLUMNS = 1000
@@ -13,7 +15,9 @@ MAX_COLUMNS = 1000
 _TOTAL_LABELS = frozenset({"Total", "TOTAL", "total", "Totals", "Grand Total", "Sum"})
 
 Clue = TypeVar("Clue")
-Row: TypeAlias = tuple[int, list[str]]
+Row: TypeAlias = tuple[int, Sequence[str]]
+# Some rows on their side: their line numbers, and then each column's cells.
+Columns: TypeAlias = tuple[list[int], list[list[str]]]
 
 
 class Layout(NamedTuple):
@@ -50,18 +54,28 @@ class Header:
         return self._titles[self._place(column)] if self.has(column) else column
 
     def select(self, rows: Iterable[Row], columns: Sequence[str]) -> Iterator[Row]:
+        for numbers, cells in self.columns(rows, columns):
+            yield from zip(numbers, zip(*cells, strict=True), strict=True)
+
+    def columns(self, rows: Iterable[Row], columns: Sequence[str]) -> Iterator[Columns]:
         """Each row but blanks and totals, cut to `columns`. One that the file lacks is empty."""
-        width = len(self._names)
+        width, currency = len(self._names), self._place(self.layout.currency)
         places = [self._place(column) for column in columns]
+        pick = itemgetter(*places, currency)  # with one more, it always gives a tuple
+        numbers: list[int] = []
+        kept: list[Sequence[str]] = []
         for number, cells in rows:
             if len(cells) != width:
                 cells = self._fitted(number, cells)
-            cells.append("")
-            if cells[0] in _TOTAL_LABELS and not cells[self._place(self.layout.currency)].strip():
+            if not cells[currency].strip() and _is_blank_or_total(cells):
                 continue
-            picked = [cells[place].strip() for place in places]
-            if picked[0] or "".join(cells).strip():
-                yield number, picked
+            numbers.append(number)
+            kept.append(pick(cells))
+            if len(kept) == BLOCK_ROWS:
+                yield numbers, _on_their_side(kept, places)
+                numbers, kept = [], []
+        if kept:
+            yield numbers, _on_their_side(kept, places)
 
     def _place(self, column: str) -> int:
         place = self.layout.find(column, self._names)
@@ -71,7 +85,7 @@ class Header:
             raise Malformed("the header has this column twice", self.line, column)
         return place
 
-    def _fitted(self, number: int, cells: list[str]) -> list[str]:
+    def _fitted(self, number: int, cells: Sequence[str]) -> list[str]:
         """Spreadsheets add and drop empty cells at the end of a row."""
         width = len(self._names)
         if "".join(cells[width:]).strip():
@@ -81,7 +95,18 @@ class Header:
             for place in sorted(map(self._place, self.layout.required)):
                 if place >= len(cells):
                     raise Malformed("the row ends before this column", number, self._titles[place])
-        return cells[:width] + [""] * (width - len(cells))
+        return [*cells[:width], *[""] * (width - len(cells))]
+
+
+def _is_blank_or_total(cells: Sequence[str]) -> bool:
+    return cells[0] in _TOTAL_LABELS or not "".join(cells).strip()
+
+
+def _on_their_side(rows: Sequence[Sequence[str]], places: Sequence[int]) -> list[list[str]]:
+    return [
+        [row[index].strip() for row in rows] if place >= 0 else [""] * len(rows)
+        for index, place in enumerate(places)
+    ]
 
 
 class Table(NamedTuple):
@@ -100,6 +125,9 @@ class Table(NamedTuple):
 
     def select(self, *columns: str) -> Iterator[Row]:
         return self.header.select(self.rows, columns)
+
+    def columns(self, *columns: str) -> Iterator[Columns]:
+        return self.header.columns(self.rows, columns)
 
 
 class HeaderSearch:
