@@ -8,14 +8,14 @@ from payonce.reconciliation.inspection import OpenBatch
 from payonce.reconciliation.readers import adyen
 from payonce.reconciliation.report import Discrepancy, FileRead, Kind, Run, Side
 from payonce.reconciliation.settlement import LineKind
+from payonce.reconciliation.terms import IS_KEPT
 from payonce.reconciliation.worksheet import Worksheet
 from payonce.store import settlement_lines
 
 # Without one of these, the rows may be only a part of their batch.
 _ENDINGS = (LineKind.PAYOUT.value, LineKind.TRANSFER.value)
-_IN_FILES = f"""SELECT payout_id, currency, sum(net), max(kind IN {_ENDINGS}) FROM lines
-    WHERE file IN (SELECT value FROM json_each(?))
-    AND line NOT IN (SELECT line FROM repeats WHERE NOT is_kept) GROUP BY 1, 2"""
+_IN_FILES = f"""SELECT payout_id, currency, sum(net), max(kind IN {_ENDINGS}) FROM lines l
+    WHERE file IN (SELECT value FROM json_each(?)) AND {IS_KEPT} GROUP BY 1, 2"""
 
 
 class Batch(NamedTuple):

@@ -7,10 +7,9 @@ mark, so runs may race or crash: whichever comes next posts what is still due, a
 from contextlib import suppress
 
 from payonce.database.port import Conflict, Database, Row, Values, Write
-from payonce.reconciliation.loading import OnProgress
-from payonce.reconciliation.matching import CHARGE, HAS_POSTINGS, NAMES_OUR_CHARGE
-from payonce.reconciliation.report import Progress
+from payonce.reconciliation.report import OnProgress, Progress
 from payonce.reconciliation.settlement import LineKind
+from payonce.reconciliation.terms import CHARGE, HAS_POSTINGS, IS_KEPT, NAMES_OUR_CHARGE
 from payonce.reconciliation.worksheet import Worksheet
 from payonce.store import payouts, settlement_lines
 from payonce.store.settlement_lines import DUE, REFUSED, claiming
@@ -27,10 +26,10 @@ _STORED = f"""id, l.kind, type, l.currency, fee, net,
     source_id, part_id, payout_id, bank_text, earliest_at, is_itemized,
     coalesce(e.kind, 'matched'), iif({HAS_POSTINGS}, '{DUE}', NULL)"""
 # In the order of the store's key, so that each write touches few pages. Sorting the rows is
-# quicker than fetching each through an index, which the plus sign rules out.
-_TO_STORE = """FROM lines l CROSS JOIN files USING (file)
+# quicker than fetching each through an index.
+_TO_STORE = f"""FROM lines l NOT INDEXED CROSS JOIN files USING (file)
     LEFT JOIN ties t ON t.line = l.line LEFT JOIN exceptions e ON e.line = l.line
-    WHERE l.line NOT IN (SELECT line FROM repeats WHERE NOT is_kept) ORDER BY +id"""
+    WHERE {IS_KEPT} ORDER BY id"""
 PAYOUT_COLUMNS = (
     "kind",
     "source_id",

@@ -5,13 +5,16 @@ from contextlib import suppress
 
 from payonce.database.port import Conflict, Database, Write
 from payonce.reconciliation.report import Count
+from payonce.reconciliation.terms import IS_KEPT
 from payonce.reconciliation.worksheet import Worksheet
 from payonce.store import fees
 from payonce_model.instants import Instant
 
 CHARGES_PER_WRITE = 100
 
-_LISTED = f"""SELECT id FROM itemized WHERE kind IN {fees.KINDS} GROUP BY id ORDER BY id"""
+_LISTED = f"""SELECT id, l.kind, iif(e.line IS NULL, t.payment_id, NULL), l.currency, fee
+    FROM itemized l LEFT JOIN ties t USING (line) LEFT JOIN exceptions e USING (line)
+    WHERE l.kind IN {fees.KINDS} AND {IS_KEPT}"""
 
 
 async def post_differences(
@@ -19,8 +22,8 @@ async def post_differences(
 ) -> dict[str, Count]:
     """Gives those of the run's own lines, by currency, whoever posted them."""
     found: dict[str, Count] = {}
-    async for ids in sheet.batches(_LISTED):
-        doubtful = await fees.in_doubt(database, merchant_id, ids)
+    async for listed in sheet.batches(_LISTED):
+        doubtful = await fees.in_doubt(database, merchant_id, listed)
         for first in range(0, len(doubtful), CHARGES_PER_WRITE):
             charge_of = {row[0]: row[1] for row in doubtful[first : first + CHARGES_PER_WRITE]}
             for charge in await _correct(database, merchant_id, charge_of.values(), now):

@@ -1,7 +1,7 @@
 """From readings to a worksheet in which each movement stands once."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -10,12 +10,10 @@ from payonce.reconciliation import reissues
 from payonce.reconciliation.batches import adyen_files
 from payonce.reconciliation.lines import Malformed, Source
 from payonce.reconciliation.readers import open_reading, plain
-from payonce.reconciliation.report import FileRead, Progress
+from payonce.reconciliation.report import FileRead, OnProgress, Progress
 from payonce.reconciliation.settlement import Reading
 from payonce.reconciliation.worksheet import Worksheet
 from payonce_model.money import Money
-
-OnProgress = Callable[[Progress], Awaitable[None]]
 
 
 class Listing(NamedTuple):

@@ -1,61 +1,28 @@
-"""The verdict on each line. Ids find our side; amounts are only ever compared.
+"""The verdict on each line, once it is tied."""
 
-In the SQL here, `l` is a line and `t` is what it is tied to.
-"""
-
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from payonce.database.port import Database
-from payonce.reconciliation.loading import OnProgress
-from payonce.reconciliation.report import Discrepancy, Kind, Progress, Run, Side
-from payonce.reconciliation.settlement import OF_PAYMENTS
-from payonce.reconciliation.worksheet import OURS, Worksheet, in_batches
-from payonce.store import settlement_lines, settlements
-from payonce.store.bulk import columns_of
+from payonce.reconciliation.report import Discrepancy, Kind, Run, Side
+from payonce.reconciliation.terms import (
+    ALONE,
+    AMOUNT,
+    CHARGE,
+    CURRENCY,
+    HAS_POSTINGS,
+    IS_CAPTURE,
+    IS_OF_PAYMENT,
+    IS_PART,
+    IS_REPEAT,
+    NAMES_OUR_CHARGE,
+)
+from payonce.reconciliation.worksheet import Worksheet
+from payonce.store import settlement_lines
 from payonce_model.instants import Instant
 
-IS_CAPTURE = "l.kind IN ('capture', 'refunded_capture')"
-IS_OF_PAYMENT = f"l.kind IN {tuple(map(str, OF_PAYMENTS))}"
-IS_PART = f"({IS_OF_PAYMENT} AND NOT {IS_CAPTURE})"
-IS_REPEAT = "l.line IN (SELECT line FROM repeats WHERE copy > 1)"
-IS_UNTIED = "l.line NOT IN (SELECT line FROM ties)"
-# A payment posts the fees on its own capture and disputes. Nothing else posts these.
-HAS_POSTINGS = """(l.kind IN ('fee', 'reserve', 'payout', 'payout_return')
-    OR l.kind IN ('refund', 'refund_return') AND l.fee <> 0)"""
-# By its gross: the net of a small capture is a debit when the fees exceed it.
-_GOES_BACKWARDS = "iif(l.kind IN ('refund', 'chargeback'), l.gross > 0, l.gross < 0)"
-# Negative where the money went the other way than the line's kind says.
-AMOUNT = f"(coalesce(l.amount, abs(l.gross)) * iif({_GOES_BACKWARDS}, -1, 1))"
-CURRENCY = "coalesce(l.amount_currency, l.currency)"
-CHARGE = "coalesce(l.charge_id, l.settlement_charge_id)"
-# True too where the line gives no provider's id for its payment.
-NAMES_OUR_CHARGE = f"""({CHARGE} IS NULL OR coalesce(
-    l.charge_id = t.charge_id OR {CHARGE} = t.settlement_id
-    OR l.settlement_charge_id IN (t.charge_id, t.settlement_id), false))"""
-HAS_TWO_CHARGES = f"""l.payment_id IN (SELECT payment_id FROM lines l WHERE {IS_CAPTURE}
+_HAS_TWO_CHARGES = f"""l.payment_id IN (SELECT payment_id FROM lines l WHERE {IS_CAPTURE}
     GROUP BY payment_id HAVING min({CHARGE}) <> max({CHARGE}))"""
-ALONE = """WHEN l.kind = 'unknown' THEN 'unknown_type'
-    WHEN NOT l.adds_up THEN 'does_not_add_up'"""
-
-# In order of trust: a later one is tried only for lines that are still untied.
-_KEYS: Sequence[Mapping[settlements.Key, str]] = (
-    # It finds nothing that the next would not. But our ids rise with time, as a file's lines do,
-    # so this reads an index in order, and the next at random.
-    {"id": "l.payment_id", "provider_charge_id": "l.charge_id"},
-    {"provider_charge_id": "l.charge_id"},
-    {"settlement_id": "coalesce(l.settlement_charge_id, l.charge_id)"},
-    {"provider_charge_id": "l.settlement_charge_id"},
-    {"id": "l.payment_id"},
-)
-
-_TIE_PARTS = f"""
-CREATE INDEX parts_by_id ON parts (provider_id);
-INSERT OR IGNORE INTO ties (line, {OURS}, part_id)
-SELECT line, p.payment_id, p.charge_id, settlement_id, state, p.currency, p.amount, part_id
-FROM itemized l JOIN parts p ON provider_id = source_id
-WHERE {IS_PART} AND is_refund = (l.kind IN ('refund', 'refund_return'))
-"""
 
 _STATUS_AGREES = """CASE l.kind
     -- The file cannot show a refund made after it was cut, and only `to` says when that was.
@@ -74,7 +41,7 @@ _VERDICT = f"""CASE
     WHEN NOT {IS_OF_PAYMENT} THEN CASE {ALONE} END
     WHEN t.line IS NULL THEN 'unknown_to_us'
     WHEN NOT {NAMES_OUR_CHARGE} THEN CASE
-        WHEN {IS_CAPTURE} AND {HAS_TWO_CHARGES} THEN 'duplicate'
+        WHEN {IS_CAPTURE} AND {_HAS_TWO_CHARGES} THEN 'duplicate'
         WHEN t.charge_id IS NULL THEN 'status_mismatch'
         ELSE 'id_mismatch' END
     WHEN {CURRENCY} <> t.currency THEN 'currency_mismatch'
@@ -86,25 +53,6 @@ END"""
 
 _SOUND_AND_ITEMIZED = """FROM itemized l CROSS JOIN ties t USING (line)
     WHERE l.line NOT IN (SELECT line FROM exceptions)"""
-
-
-async def tie(
-    sheet: Worksheet, database: Database, merchant_id: str, total: int, tell: OnProgress
-) -> None:
-    done = 0
-    for keys in _KEYS:
-        has_ids = " AND ".join(f"{each} NOT NULL" for each in keys.values())
-        untied = f"FROM lines l WHERE {IS_UNTIED} AND {has_ids} AND {IS_CAPTURE}"
-        async for given in sheet.batches(f"SELECT line, {', '.join(keys.values())} {untied}"):
-            found = await settlements.payments_by(database, merchant_id, tuple(keys), given)
-            done += await sheet.add(f"ties (line, {OURS}, refunded_at)", found)
-            await tell(Progress("matching", done, total))
-        if done == total:
-            return
-    if await sheet.query(f"SELECT 1 FROM itemized l WHERE {IS_PART} LIMIT 1"):
-        async for parts in in_batches(settlements.parts(database, merchant_id)):
-            await sheet.add("parts", columns_of(parts))
-        await sheet.script(_TIE_PARTS)
 
 
 async def judge(

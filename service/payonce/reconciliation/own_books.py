@@ -8,21 +8,22 @@ from payonce.reconciliation import batches, matching, payouts, proofs
 from payonce.reconciliation.booking import PAYOUT_COLUMNS, PAYOUT_LINES, payout_seen
 from payonce.reconciliation.lines import Source
 from payonce.reconciliation.loading import Listing, load, naming
-from payonce.reconciliation.matching import (
+from payonce.reconciliation.readers.books import read_books
+from payonce.reconciliation.report import Discrepancy, Kind, Progress, Run, Side
+from payonce.reconciliation.run import Watcher
+from payonce.reconciliation.settlement import in_blocks
+from payonce.reconciliation.terms import (
     ALONE,
     AMOUNT,
     CHARGE,
     CURRENCY,
     IS_CAPTURE,
+    IS_KEPT,
     IS_OF_PAYMENT,
     IS_PART,
     IS_REPEAT,
     IS_UNTIED,
 )
-from payonce.reconciliation.readers.books import read_books
-from payonce.reconciliation.report import Discrepancy, Kind, Progress, Run, Side
-from payonce.reconciliation.run import Watcher
-from payonce.reconciliation.settlement import in_blocks
 from payonce.reconciliation.worksheet import Worksheet, open_worksheet
 from payonce.store.payouts import BankEntryView, Tally
 from payonce_model.effects import Refusal
@@ -84,9 +85,9 @@ _UNLISTED = """SELECT number, reference, provider_id, amount, currency,
 _LISTED = (
     f"CREATE TABLE listed AS SELECT book FROM ties JOIN lines l USING (line) WHERE {IS_CAPTURE}"
 )
-_TALLIES = """SELECT payout_id, currency, l.kind, coalesce(e.kind, 'matched'), count(*), sum(net)
+_TALLIES = f"""SELECT payout_id, currency, l.kind, coalesce(e.kind, 'matched'), count(*), sum(net)
     FROM lines l LEFT JOIN exceptions e USING (line) WHERE payout_id NOT NULL
-    AND line NOT IN (SELECT line FROM repeats WHERE NOT is_kept) GROUP BY 1, 2, 3, 4"""
+    AND {IS_KEPT} GROUP BY 1, 2, 3, 4"""
 _ENTRIES = """SELECT id, account, amount, currency, booked_on, text FROM entries
     WHERE amount < 0 OR amount = ? OR amount > 0 AND booked_on BETWEEN ? AND ? GROUP BY id"""
 

@@ -1,13 +1,16 @@
 """What a run found."""
 
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct, field
 
+from payonce.clock import to_instant
 from payonce.reconciliation.inspection import OpenBatch
 from payonce.reconciliation.proofs import PayoutDetail
+from payonce_model.instants import Instant
 from payonce_model.money import Money
 
 # A wrong file makes an exception of every row; the summary still counts them all.
@@ -88,6 +91,9 @@ class Progress(Struct):
     rows_total: int | None
 
 
+OnProgress = Callable[[Progress], Awaitable[None]]
+
+
 class Run(Struct):
     id: str | None  # a run against the merchant's own books is not kept
     start: datetime | None = field(name="from")
@@ -116,6 +122,10 @@ class Run(Struct):
             self.exceptions.append(discrepancy)
         else:
             self.exceptions_omitted += 1
+
+    @property
+    def cut(self) -> Instant | None:
+        return None if self.end is None else to_instant(self.end)
 
     @property
     def remarks(self) -> list[str]:

@@ -3,7 +3,7 @@
 It is safe to repeat, after a crash or beside another run: every write is keyed by what it is about.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,15 +19,15 @@ from payonce.reconciliation import (
     fees,
     history,
     matching,
+    missing,
     payouts,
     periods,
+    tying,
 )
 from payonce.reconciliation.loading import Listing, load
-from payonce.reconciliation.report import Discrepancy, Kind, Progress, Run, Side
+from payonce.reconciliation.report import Discrepancy, Progress, Run
 from payonce.reconciliation.worksheet import Worksheet, open_worksheet
-from payonce.store import settlements
-from payonce.store.settlements import Unlisted
-from payonce_model.instants import HOUR, SECOND, Instant
+from payonce_model.instants import SECOND
 
 # Long enough for a capture on Friday night to be listed on Monday.
 DEFAULT_LAG_HOURS = 72
@@ -88,8 +88,8 @@ class _Work:
         sheet, run, ours = self.sheet, self.run, (self.database, self.merchant_id)
         run.files = await load(sheet, listings, self._tell, ours)
         total = await sheet.count("lines")
-        await matching.tie(sheet, *ours, total, self._tell)
-        await matching.judge(sheet, *ours, self._end)
+        await tying.tie(sheet, *ours, total, self._tell)
+        await matching.judge(sheet, *ours, run.cut)
         # Cases come first: a crash must not leave a wrong line on record with no case about it.
         async for found in matching.exceptions(sheet, run):
             await self._raise(found)
@@ -103,11 +103,8 @@ class _Work:
         await self._review_payouts()
         await casework.close_explained(sheet, *ours, self.clock())
         if periods.lists_payments(run.files):
-            await self._find_missing()
-
-    @property
-    def _end(self) -> Instant | None:
-        return None if self.run.end is None else to_instant(self.run.end)
+            async for found in missing.find(sheet, *ours, run):
+                await self._raise(found)
 
     async def _review_payouts(self) -> None:
         sheet, run, ours = self.sheet, self.run, (self.database, self.merchant_id)
@@ -119,37 +116,6 @@ class _Work:
         reviewed = {payout.id for payout in run.payouts} | {batch.id for batch in named}
         await casework.review_payouts(*ours, run, reviewed, found, self.clock())
 
-    async def _find_missing(self) -> None:
-        ours, start, reach = (self.database, self.merchant_id), None, None
-        if self.run.start:
-            lag = self.run.lag_hours * HOUR
-            reach = await periods.reach_of(*ours, to_instant(self.run.start), lag)
-            start = reach.earliest
-        unlisted = settlements.unlisted_captures(*ours, start, self._end)
-        await self._raise_missing(unlisted, reach, self._end)
-        ((itemized, last_line_at),) = await self.sheet.query(
-            "SELECT count(*), max(earliest_at) FROM itemized"
-        )
-        # Without `to`, the files were cut no earlier than their last line.
-        if itemized and (cut := self._end or last_line_at):
-            await self._raise_missing(settlements.unlisted_parts(*ours, start, cut), reach, cut)
-
-    async def _raise_missing(
-        self, unlisted: AsyncIterator[Unlisted], reach: periods.Reach | None, cut: Instant | None
-    ) -> None:
-        batch = []
-        async for each in unlisted:
-            if reach and not reach.covers(each.at):
-                continue
-            if cut is None or each.at < cut - self.run.lag_hours * HOUR:
-                batch.append(_missing(each))
-            else:
-                self.run.not_yet_due += 1
-            if len(batch) == casework.CASES_PER_WRITE:
-                await self._raise(batch)
-                batch = []
-        await self._raise(batch)
-
     async def _raise(self, found: Sequence[Discrepancy]) -> None:
         await casework.raise_cases(self.database, self.merchant_id, self.run, found, self.clock())
         await self._tell(self.run.progress)
@@ -159,9 +125,3 @@ class _Work:
         self.watch(self.run)
         if self.clock() >= to_instant(self.run.updated_at) + SECOND:
             await history.save(self.database, self.merchant_id, self.run, self.clock)
-
-
-def _missing(each: Unlisted) -> Discrepancy:
-    ours = Side(each.payment_id, each.charge_id, each.amount, each.currency, each.status)
-    ids = each.payment_id, each.charge_id
-    return Discrepancy(Kind.MISSING_AT_PROVIDER, *ids, ours, None, None, None, each.subject)

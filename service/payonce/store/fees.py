@@ -8,12 +8,12 @@ gets a Conflict and reads again.
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import BigInteger, Text, and_, bindparam, func, insert, or_, select
+from sqlalchemy import BigInteger, Text, and_, bindparam, exists, func, insert, or_, select
 
 from payonce.database.port import Database, Row, Statement, Write, inserting
 from payonce.store.bulk import Columns, Given
 from payonce.store.payouts import posting
-from payonce.store.settlements import IS_ITS_PAYMENT, of_payment
+from payonce.store.settlements import of_payment
 from payonce.store.tables import fee_differences as differences
 from payonce.store.tables import fee_turns as turns
 from payonce.store.tables import payments, postings
@@ -38,22 +38,6 @@ _COUNTS = and_(
 IS_ITS_DIFFERENCE = (differences.c.merchant_id == lines.c.merchant_id) & (
     differences.c.id == lines.c.id
 )
-_WITH_DIFFERENCES = lines.outerjoin(differences, IS_ITS_DIFFERENCE)
-_CAPTURES_FEE = (
-    select(func.coalesce(func.sum(postings.c.amount), 0))
-    .where(of_payment(), postings.c.cause_id == payments.c.id)
-    .where(postings.c.movement == Movement.FEE.value, postings.c.currency == lines.c.currency)
-    .scalar_subquery()
-)
-_IN_DOUBT = Statement(
-    select(lines.c.id, lines.c.charge_id)
-    .select_from(_WITH_DIFFERENCES.outerjoin(payments, IS_ITS_PAYMENT))
-    .where(lines.c.merchant_id == _MERCHANT, lines.c.id.in_(_GIVEN))
-    .where(
-        (differences.c.amount != 0)
-        | _COUNTS & ((lines.c.kind != "capture") | (lines.c.fee != _CAPTURES_FEE))
-    )
-)
 _TURNS = Statement(
     select(turns.c.charge_id, func.max(turns.c.number))
     .where(turns.c.merchant_id == _MERCHANT, turns.c.charge_id.in_(_GIVEN))
@@ -63,7 +47,7 @@ _LINES = Statement(
     select(*lines.c["id", "charge_id", "kind", "part_id", "currency", "fee"])
     .add_columns(_COUNTS.label("counts"), func.coalesce(differences.c.amount, 0).label("posted"))
     .add_columns(differences.c.currency.label("posted_in"), differences.c.line_fee)
-    .select_from(_WITH_DIFFERENCES)
+    .outerjoin_from(lines, differences, IS_ITS_DIFFERENCE)
     .where(lines.c.merchant_id == _MERCHANT, lines.c.charge_id.in_(_GIVEN))
 )
 _BOOKED = Statement(
@@ -72,6 +56,25 @@ _BOOKED = Statement(
     .where(payments.c.merchant_id == _MERCHANT, payments.c.provider_charge_id.in_(_GIVEN))
     .order_by(postings.c.position + 0)  # or SQLite would walk the whole ledger for its order
 )
+
+
+def _in_doubt() -> Statement:
+    """It may name too many, since `Charge` decides. It spares that work for most captures."""
+    given = Given()
+    line_id, kind, payment_id, currency = map(given.text, range(4))
+    booked = select(func.coalesce(func.sum(postings.c.amount), 0)).where(
+        of_payment(_MERCHANT, payment_id),
+        postings.c.cause_id == payment_id,
+        postings.c.movement == Movement.FEE.value,
+        postings.c.currency == currency,
+    )
+    has_difference = exists().where(
+        differences.c.merchant_id == _MERCHANT, differences.c.id == line_id
+    )
+    may_differ = (kind != "capture") | (given.number(4) != booked.scalar_subquery())
+    ids = select(line_id).where(has_difference | payment_id.is_not(None) & may_differ)
+    query = select(lines.c.id, lines.c.charge_id).where(lines.c.charge_id.is_not(None))
+    return Statement(query.where(lines.c.merchant_id == _MERCHANT, lines.c.id.in_(ids)))
 
 
 def _taking_turn() -> Statement:
@@ -96,7 +99,7 @@ def _noting_difference() -> Statement:
     return Statement(noting, must_change_row=True)
 
 
-_TAKE_TURN, _NOTE = _taking_turn(), _noting_difference()
+_IN_DOUBT, _TAKE_TURN, _NOTE = _in_doubt(), _taking_turn(), _noting_difference()
 
 
 @dataclass(slots=True)
@@ -150,9 +153,9 @@ class Charge:
         return sum(fees[:1] if is_reversed else fees)
 
 
-async def in_doubt(database: Database, merchant_id: str, ids: Columns) -> Sequence[Row]:
-    """Given lines' ids: the id and charge of those that may have a difference."""
-    return await database.query(_IN_DOUBT, Given.values(ids) | {"merchant_id": merchant_id})
+async def in_doubt(database: Database, merchant_id: str, given: Columns) -> Sequence[Row]:
+    """Given ids, kinds, matched payments, currencies and fees: the lines that may differ."""
+    return await database.query(_IN_DOUBT, Given.values(given) | {"merchant_id": merchant_id})
 
 
 async def read_charges(database: Database, merchant_id: str, ids: Collection[str]) -> list[Charge]:

@@ -50,12 +50,18 @@ class Unlisted(NamedTuple):
     at: Instant
 
 
-def of_payment() -> ColumnElement[bool]:
-    """Of a posting: that it is one of the enclosing query's payment."""
+def of_payment(
+    merchant_id: Any = payments.c.merchant_id, id: Any = payments.c.id
+) -> ColumnElement[bool]:
+    """Of a posting: that it is one of this payment's, by default the enclosing query's."""
     # Asked in one step, SQLite passes over the index and reads all of the merchant's postings.
     own = postings.alias()
-    positions = select(own.c.position).where(_owner(own)).correlate(payments)
-    return (postings.c.merchant_id == payments.c.merchant_id) & postings.c.position.in_(positions)
+    positions = select(own.c.position).where(
+        own.c.merchant_id == merchant_id, own.c.payment_id == id
+    )
+    return (postings.c.merchant_id == merchant_id) & postings.c.position.in_(
+        positions.correlate_except(own)
+    )
 
 
 def _last_posted_at(movement: Movement) -> ColumnElement[Any]:

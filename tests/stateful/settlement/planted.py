@@ -32,10 +32,11 @@ PLANTED = [
         "matching_by_amount",
         "a_stranger_is_never_matched",
         (
-            RECONCILIATION + "matching:tie",
+            RECONCILIATION + "tying:tie",
             'if await sheet.query(f"SELECT 1',
             'await sheet.query(f"""INSERT OR IGNORE INTO ties (line, {OURS}) SELECT l.line,\n'
-            "    t.payment_id, {CHARGE}, NULL, t.state, t.currency, t.amount\n"
+            "    t.payment_id, coalesce(l.charge_id, l.settlement_charge_id), NULL,\n"
+            "    t.state, t.currency, t.amount\n"
             '    FROM lines l JOIN ties t ON t.amount = l.gross WHERE {IS_CAPTURE}""")\n'
             'if await sheet.query(f"SELECT 1',
         ),

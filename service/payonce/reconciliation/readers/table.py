@@ -104,8 +104,8 @@ def _is_blank_or_total(cells: Sequence[str]) -> bool:
 
 def _on_their_side(rows: Sequence[Sequence[str]], places: Sequence[int]) -> list[list[str]]:
     return [
-        [row[index].strip() for row in rows] if place >= 0 else [""] * len(rows)
-        for index, place in enumerate(places)
+        list(map(str.strip, cells)) if place >= 0 else [""] * len(rows)
+        for place, cells in zip(places, zip(*rows, strict=True), strict=False)
     ]
 
 
