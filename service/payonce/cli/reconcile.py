@@ -1,3 +1,4 @@
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 from datetime import datetime
@@ -87,6 +88,9 @@ def reconcile(
                 clock=system_clock, start=start, end=end, lag_hours=lag_hours, watch=watch
             )
 
+    # What was imported lives to the end, and a run makes few cycles: collect less, and less often.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
     try:
         with ExitStack() as stack:
             result = run(work(stack))

@@ -6,16 +6,14 @@ from sqlalchemy import ColumnElement
 
 from payonce.codec import to_text
 from payonce.database.port import Database, Row
-from payonce.reconciliation.report import Discrepancy, Kind, Run
+from payonce.reconciliation.report import FOUND_AT_ONCE, Discrepancy, Kind, Run
 from payonce.reconciliation.wording import summary
 from payonce.reconciliation.worksheet import Worksheet
-from payonce.store import cases, settlements
+from payonce.store import cases, settlements, unlisted
 from payonce.store.cases import Raised
 from payonce_model.effects import CaseKind
 from payonce_model.identifiers import derived_id
 from payonce_model.instants import Instant
-
-CASES_PER_WRITE = 500
 
 _CASE_KINDS = {
     Kind.MISSING_AT_PROVIDER: CaseKind.MISSING_AT_PROVIDER,
@@ -64,7 +62,7 @@ async def close_explained(
         subjects = to_text([row["subject"] for row in rows])
         sound = {row[0] for row in await sheet.query(_SOUND_NOW, subjects)}
         await close([row for row in rows if row["subject"] in sound])
-    is_listed = settlements.is_listed_now()
+    is_listed = unlisted.is_listed_now()
     async for rows in _open(database, merchant_id, CaseKind.MISSING_AT_PROVIDER, is_listed):
         await close(rows)
 
@@ -90,7 +88,7 @@ async def _open(
 ) -> AsyncIterator[Sequence[Row]]:
     position = 0
     while rows := await cases.open_after(
-        database, merchant_id, kind, position, CASES_PER_WRITE, *conditions
+        database, merchant_id, kind, position, FOUND_AT_ONCE, *conditions
     ):
         yield rows
         position = rows[-1]["position"]

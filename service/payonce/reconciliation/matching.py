@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from payonce.database.port import Database
-from payonce.reconciliation.report import Discrepancy, Kind, Run, Side
+from payonce.reconciliation.report import FOUND_AT_ONCE, Discrepancy, Kind, Run, Side
 from payonce.reconciliation.terms import (
     ALONE,
     AMOUNT,
@@ -116,7 +116,8 @@ async def exceptions(sheet: Worksheet, run: Run) -> AsyncIterator[list[Discrepan
             t.payment_id, t.charge_id, t.amount, t.currency, t.state,
             l.kind, iif({IS_PART}, source_id, NULL)
         FROM exceptions e CROSS JOIN lines l USING (line) LEFT JOIN ties t ON t.line = e.line
-        WHERE NOT is_reported ORDER BY e.line"""
+        WHERE NOT is_reported ORDER BY e.line""",
+        FOUND_AT_ONCE,
     ):
         yield [_discrepancy(row, run) for row in zip(*columns, strict=True)]
     await sheet.query("UPDATE exceptions SET is_reported = true")

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from payonce.clock import to_instant
 from payonce.database.port import Database
 from payonce.reconciliation import periods
-from payonce.reconciliation.report import Discrepancy, Kind, Run, Side
+from payonce.reconciliation.report import FOUND_AT_ONCE, Discrepancy, Kind, Run, Side
 from payonce.reconciliation.worksheet import Worksheet, in_batches
 from payonce.store import settlements
 from payonce.store.settlements import Unlisted
@@ -25,7 +25,7 @@ async def find(
     if itemized and (last := run.cut or last_at):
         searches.append((settlements.unlisted_parts(*ours, start, last), last))
     for unlisted, cut in searches:
-        async for batch in in_batches(unlisted):
+        async for batch in in_batches(unlisted, FOUND_AT_ONCE):
             covered = [each for each in batch if not reach or reach.covers(each.at)]
             due = [_missing(each) for each in covered if cut is None or each.at < cut - lag]
             run.not_yet_due += len(covered) - len(due)

@@ -15,6 +15,8 @@ from payonce_model.money import Money
 
 # A wrong file makes an exception of every row; the summary still counts them all.
 MAX_LISTED = 100_000
+# Each is worded and raised on the event loop, which payments share.
+FOUND_AT_ONCE = 500
 
 RunState = Literal["running", "finished", "failed", "interrupted"]
 Stage = Literal["reading", "matching", "storing", "closing"]

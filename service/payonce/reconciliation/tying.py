@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from payonce.database.port import Database
 from payonce.reconciliation.report import OnProgress, Progress
 from payonce.reconciliation.terms import IS_CAPTURE, IS_PART, IS_UNTIED
-from payonce.reconciliation.worksheet import OURS, Worksheet, in_batches
+from payonce.reconciliation.worksheet import BATCH_LINES, OURS, Worksheet, in_batches
 from payonce.store import settlements
 from payonce.store.bulk import columns_of
 
@@ -43,6 +43,6 @@ async def tie(
         if done == total:
             return
     if await sheet.query(f"SELECT 1 FROM itemized l WHERE {IS_PART} LIMIT 1"):
-        async for parts in in_batches(settlements.parts(database, merchant_id)):
+        async for parts in in_batches(settlements.parts(database, merchant_id), BATCH_LINES):
             await sheet.add("parts", columns_of(parts))
         await sheet.script(_TIE_PARTS)

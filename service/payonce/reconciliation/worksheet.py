@@ -20,7 +20,7 @@ from payonce.store.bulk import Columns, fold, gathered, in_slices
 T = TypeVar("T")
 
 # Enough that going to a thread and back costs little beside the work done there.
-BATCH_LINES, BLOCKS_AT_ONCE = 5000, 5
+BATCH_LINES, BLOCKS_AT_ONCE = 4000, 4
 # A statement takes 32,766 values. Such a statement is large, so few are kept.
 ROWS_PER_INSERT, CACHED_STATEMENTS = 1000, 16
 
@@ -30,7 +30,7 @@ _SCHEMA = f"""
 PRAGMA page_size = 32768;
 PRAGMA journal_mode = OFF;
 PRAGMA secure_delete = OFF;
-PRAGMA cache_size = -16000;
+PRAGMA cache_size = -8000;
 CREATE TABLE lines (line INTEGER PRIMARY KEY, file, {", ".join(SettlementLine._fields)});
 CREATE TABLE entries (line INTEGER PRIMARY KEY, file, {", ".join(BankEntry._fields)});
 CREATE TABLE books (line INTEGER PRIMARY KEY, file, {", ".join(BookRow._fields)});
@@ -80,15 +80,15 @@ class Worksheet:
 
         return await self._run(lambda: sum(map(add, islice(blocks, BLOCKS_AT_ONCE))))
 
-    async def batches(self, sql: str) -> AsyncIterator[Columns]:
+    async def batches(self, sql: str, most: int | None = None) -> AsyncIterator[Columns]:
         """The result is set aside, and then each column of a batch is fetched as one value."""
-        table = f"result_{next(self._numbers)}"
+        table, size = f"result_{next(self._numbers)}", most or BATCH_LINES
         await self.query(f"CREATE TABLE {table} AS {sql}")
         names = [f"c{row[0]}" for row in await self.query(f"PRAGMA table_info({table})")]
         gathering = f"""WITH batch ({", ".join(names)}) AS
-            (SELECT * FROM {table} WHERE rowid > ?1 AND rowid <= ?1 + {BATCH_LINES})
+            (SELECT * FROM {table} WHERE rowid > ?1 AND rowid <= ?1 + {size})
             SELECT {", ".join(f"json_group_array({name})" for name in names)} FROM batch"""
-        for done in range(0, await self.count(table), BATCH_LINES):
+        for done in range(0, await self.count(table), size):
             (row,) = await self.query(gathering, done)
             yield gathered(row)
         await self.query(f"DROP TABLE {table}")
@@ -110,11 +110,11 @@ class Worksheet:
         return await asyncio.to_thread(alone)
 
 
-async def in_batches(items: AsyncIterator[T]) -> AsyncIterator[list[T]]:
+async def in_batches(items: AsyncIterator[T], size: int) -> AsyncIterator[list[T]]:
     batch = []
     async for item in items:
         batch.append(item)
-        if len(batch) == BATCH_LINES:
+        if len(batch) == size:
             yield batch
             batch = []
     if batch:

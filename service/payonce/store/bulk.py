@@ -22,7 +22,7 @@ from payonce.codec import decode, to_text
 from payonce.database.port import Row
 
 # Payments share the event loop and the writer with a run, and get their turn between writes.
-ROWS_PER_WRITE = 1000
+ROWS_PER_WRITE = 2000
 
 # Rows on their side: each column has a cell for every row.
 Columns: TypeAlias = Sequence[Sequence[Any]]

@@ -19,7 +19,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql
 
 from payonce.database.port import Database, Row, Statement, Write, inserting
-from payonce.store.bulk import ROWS_PER_WRITE, Given, columns_of, in_slices
+from payonce.store.bulk import Given, columns_of
 from payonce.store.paging import Window, matching, read_page, read_row, view_row
 from payonce.store.tables import cases
 from payonce.views import Page
@@ -115,9 +115,8 @@ async def raise_once(
     database: Database, merchant_id: str, found: Sequence[Raised], now: Instant
 ) -> None:
     if rows := {case.id: case for case in found}:
-        for some in in_slices(columns_of([*rows.values()]), ROWS_PER_WRITE):
-            values = Given.values(some) | {"merchant": merchant_id, "now": now}
-            await database.write([(_RAISE, values)])
+        values = Given.values(columns_of([*rows.values()])) | {"merchant": merchant_id, "now": now}
+        await database.write([(_RAISE, values)])
 
 
 async def open_after(
