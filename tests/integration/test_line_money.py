@@ -2,11 +2,15 @@
 
 import asyncio
 import io
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import pytest
+from sqlalchemy.dialects import sqlite
 
+from payonce.database.compiling import prepare
+from payonce.database.port import Statement
+from payonce.database.sqlite import connect
 from payonce.reconciliation import run
 from payonce.reconciliation.lines import Source
 from payonce.reconciliation.loading import open_files
@@ -155,3 +159,18 @@ def test_a_difference_is_taken_back_in_the_currency_that_it_was_posted_in(world)
         upload(world, itemized(world, told | {"currency": currency}))
     assert {each["currency"] for each in world.items("/ledger/postings")} == {"USD"}
     assert (world.balances()["fees"], audit(world)[0]) == (300, [])
+
+
+@pytest.mark.sqlite
+def test_no_statement_about_fees_reads_a_whole_table(world):
+    statements = [each for each in vars(fees).values() if isinstance(each, Statement)]
+    with closing(connect(world.service.database.path)) as connection:
+        steps = [
+            step["detail"]
+            for each in (prepare(statement, sqlite.dialect()) for statement in statements)
+            for step in connection.execute(
+                f"EXPLAIN QUERY PLAN {each.sql}", ["[]"] * len(each.names)
+            )
+        ]
+    whole = [step for step in steps if step.startswith("SCAN") or step.endswith("(merchant_id=?)")]
+    assert {step.split()[1] for step in whole} == {"given", "CONSTANT"}

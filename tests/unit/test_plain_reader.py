@@ -3,7 +3,7 @@ from io import BytesIO
 import pytest
 
 from payonce.reconciliation.lines import Malformed
-from payonce.reconciliation.readers import open_reading
+from payonce.reconciliation.readers import open_reading, separated, table
 
 HEADER = b"charge_id,payment_id,amount,currency,status\n"
 CLEAN = HEADER + b"ch_1,pay_1,1050,USD,captured\nch_2,,7,JPY,refunded\n"
@@ -64,6 +64,11 @@ def test_lines_are_numbered_as_in_an_editor(way, numbers):
         (CLEAN + b"c,p,1,ZZZ,captured", 4, "currency", "ISO 4217"),
         (CLEAN + b"c,p,1,USD,pending", 4, "status", "'pending'"),
         (CLEAN + b"c,p,1", 4, "currency", "ends before"),
+        (CLEAN + b"c,p,,USD,captured", 4, "amount", "empty"),
+        (CLEAN + "c,p,\u0661,USD,captured".encode(), 4, "amount", "minor units"),
+        (CLEAN + b"8.81E+15,p,1,USD,captured", 4, "charge_id", "scientific"),
+        (CLEAN + b"c" * 256 + b",p,1,USD,captured", 4, "charge_id", "255"),
+        (HEADER + b"c,p,1,USD,captured\nc,1.0,1,USD,captured", 3, "payment_id", "as a number"),
         (CLEAN + b",p,1,USD,captured", 4, "charge_id", "empty"),
         (CLEAN + b"c\xff,p,1,USD,captured", 4, "charge_id", "UTF-8"),
         (CLEAN + b"c,\x1b[2J,1,USD,captured", 4, "payment_id", r"\x1b[2J"),
@@ -77,3 +82,14 @@ def test_a_broken_file_is_refused_with_its_line_column_and_cause(content, line, 
         read(content)
     assert (caught.value.line, caught.value.column) == (line, column)
     assert cause in caught.value.detail
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("chunk", [1, 7, 64])
+def test_it_does_not_matter_where_a_chunk_or_a_block_ends(monkeypatch, ending, chunk):
+    monkeypatch.setattr(separated, "_CHUNK_CHARACTERS", chunk)
+    monkeypatch.setattr(table, "BLOCK_ROWS", 3)
+    rows = [f'ch_{n},,{n},USD,captured,"two\nlines"\n' for n in range(10)]
+    content = f"{HEADER.decode().strip()},note\n{''.join(rows)}".replace("\n", ending)
+    found = [(line.number, line.id, line.amount) for line in read(content.encode())]
+    assert found == [(2 + 2 * n, f"ch_{n}", n) for n in range(10)]

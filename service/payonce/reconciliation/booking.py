@@ -1,4 +1,4 @@
-"""Keeping a run's lines, and posting those that no payment has posted.
+"""Posting the lines that no payment has posted.
 
 A line is kept first, marked as due. Its postings then go in one write with the removal of that
 mark, so runs may race or crash: whichever comes next posts what is still due, and nothing twice.
@@ -9,10 +9,9 @@ from contextlib import suppress
 from payonce.database.port import Conflict, Database, Row, Values, Write
 from payonce.reconciliation.report import OnProgress, Progress
 from payonce.reconciliation.settlement import LineKind
-from payonce.reconciliation.terms import CHARGE, HAS_POSTINGS, IS_KEPT, NAMES_OUR_CHARGE
 from payonce.reconciliation.worksheet import Worksheet
 from payonce.store import payouts, settlement_lines
-from payonce.store.settlement_lines import DUE, REFUSED, claiming
+from payonce.store.settlement_lines import REFUSED, claiming
 from payonce_model.effects import Refusal
 from payonce_model.instants import Instant
 from payonce_model.money import Money
@@ -21,46 +20,10 @@ from payonce_model.payouts import PayoutSeen, charges, observe, payout_id
 LINES_PER_POSTING_WRITE = 100
 OF_PAYOUTS = (LineKind.PAYOUT, LineKind.PAYOUT_RETURN)
 
-_STORED = f"""id, l.kind, type, l.currency, fee, net,
-    iif(t.charge_id NOT NULL AND {NAMES_OUR_CHARGE}, t.charge_id, {CHARGE}),
-    source_id, part_id, payout_id, bank_text, earliest_at, is_itemized,
-    coalesce(e.kind, 'matched'), iif({HAS_POSTINGS}, '{DUE}', NULL)"""
-# In the order of the store's key, so that each write touches few pages. Sorting the rows is
-# quicker than fetching each through an index.
-_TO_STORE = f"""FROM lines l NOT INDEXED CROSS JOIN files USING (file)
-    LEFT JOIN ties t ON t.line = l.line LEFT JOIN exceptions e ON e.line = l.line
-    WHERE {IS_KEPT} ORDER BY id"""
-PAYOUT_COLUMNS = (
-    "kind",
-    "source_id",
-    "net",
-    "fee",
-    "currency",
-    "batch",
-    "bank_text",
-    "occurred_at",
-)
-PAYOUT_LINES = """
-    SELECT kind, source_id, net, fee, currency, payout_id, bank_text, earliest_at, line
+_PAYOUT_LINES = """
+    SELECT line, kind, source_id, net, fee, currency, payout_id, bank_text, earliest_at
     FROM itemized WHERE kind IN ('payout', 'payout_return') ORDER BY kind, line"""
-_ENTRIES = """SELECT id, account, currency, amount, booked_on, text FROM entries
-    WHERE amount <> 0 GROUP BY id"""
-
-
-async def keep(
-    sheet: Worksheet,
-    database: Database,
-    merchant_id: str,
-    now: Instant,
-    total: int,
-    tell: OnProgress,
-) -> None:
-    done = 0
-    async for lines in sheet.batches(f"SELECT {_STORED} {_TO_STORE}"):
-        await settlement_lines.keep_lines(database, merchant_id, lines, now)
-        await tell(Progress("storing", done := done + len(lines[0]), total))
-    async for entries in sheet.batches(_ENTRIES):
-        await settlement_lines.keep_entries(database, merchant_id, entries)
+_AS_STORED = ("kind", "source_id", "net", "fee", "currency", "batch", "bank_text", "occurred_at")
 
 
 async def post_due(database: Database, merchant_id: str, now: Instant, tell: OnProgress) -> None:
@@ -81,8 +44,7 @@ async def add_bank_texts(
     sheet: Worksheet, database: Database, merchant_id: str, now: Instant
 ) -> None:
     """A payout's line is posted once, and a later telling of it may say what the bank will show."""
-    for *cells, _ in await sheet.query(PAYOUT_LINES):
-        seen = payout_seen(dict(zip(PAYOUT_COLUMNS, cells, strict=True)))
+    for _, seen in await payouts_seen(sheet):
         own_id = payout_id(merchant_id, seen.provider_payout_id)
         if seen.bank_text and (payout := await payouts.find_payout(database, merchant_id, own_id)):
             with suppress(Refusal, Conflict):
@@ -90,7 +52,13 @@ async def add_bank_texts(
                     await database.write([*payouts.writes_of(merchant_id, step, now)])
 
 
-def payout_seen(line: Row | Values) -> PayoutSeen:
+async def payouts_seen(sheet: Worksheet) -> list[tuple[int, PayoutSeen]]:
+    """Each after its line."""
+    rows = await sheet.query(_PAYOUT_LINES)
+    return [(line, _seen(dict(zip(_AS_STORED, cells, strict=True)))) for line, *cells in rows]
+
+
+def _seen(line: Row | Values) -> PayoutSeen:
     money = Money(abs(line["net"] + line["fee"]), line["currency"])
     if line["kind"] == LineKind.PAYOUT_RETURN:
         return PayoutSeen(line["source_id"], money, is_returned=True)
@@ -106,7 +74,7 @@ def _charging(merchant_id: str, line: Row, now: Instant) -> list[Write]:
 
 
 async def _paying_out(database: Database, merchant_id: str, line: Row, now: Instant) -> list[Write]:
-    seen = payout_seen(line)
+    seen = _seen(line)
     own_id = payout_id(merchant_id, seen.provider_payout_id)
     try:
         steps = observe(own_id, await payouts.find_payout(database, merchant_id, own_id), seen, now)

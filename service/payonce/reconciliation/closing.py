@@ -9,8 +9,8 @@ from msgspec.structs import astuple
 from payonce.clock import to_datetime, to_instant
 from payonce.codec import decode
 from payonce.database.port import Database, Snapshot
-from payonce.errors import invalid_request
 from payonce.reconciliation.payouts import prove
+from payonce.reconciliation.periods import refuse_backwards
 from payonce.reconciliation.proofs import PayoutDetail
 from payonce.reconciliation.report import Count, Run
 from payonce.reconciliation.sales import Sale, sales_in
@@ -99,8 +99,7 @@ class _Currencies(dict[str, CurrencyReport]):
 async def closing_report(
     database: Database, merchant_id: str, start: datetime | None, end: datetime | None
 ) -> ClosingReport:
-    if start and end and start >= end:
-        raise invalid_request("`from` must be earlier than `to`.")
+    refuse_backwards(start, end)
     first, last = (to_instant(time) if time else None for time in (start, end))
     async with database.snapshot() as snapshot:
         reports = await _equations(snapshot, merchant_id, first, last)

@@ -59,12 +59,12 @@ UPDATE lines SET
         kind, 'unknown')
 WHERE line IN (SELECT line FROM itemized WHERE kind IN ('payout', 'payout_return'));
 -- Stripe lists a partial capture as the whole hold, and then takes back what was not captured.
-CREATE TABLE released AS
-SELECT coalesce(settlement_charge_id, charge_id) AS charge, sum(coalesce(amount, -gross)) AS amount
+CREATE TABLE released (charge PRIMARY KEY, amount);
+INSERT INTO released SELECT coalesce(settlement_charge_id, charge_id), sum(coalesce(amount, -gross))
 FROM itemized WHERE type = 'partial_capture_reversal' GROUP BY 1;
 UPDATE lines SET amount = coalesce(lines.amount, gross) - held.amount FROM (
     SELECT line, released.amount
-    FROM itemized JOIN released ON coalesce(settlement_charge_id, charge_id) = charge
+    FROM itemized CROSS JOIN released ON coalesce(settlement_charge_id, charge_id) = charge
     WHERE kind = 'capture'
 ) held WHERE lines.line = held.line
 """

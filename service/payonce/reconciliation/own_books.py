@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from payonce.clock import to_datetime
 from payonce.reconciliation import batches, matching, payouts, proofs
-from payonce.reconciliation.booking import PAYOUT_COLUMNS, PAYOUT_LINES, payout_seen
+from payonce.reconciliation.booking import payouts_seen
 from payonce.reconciliation.lines import Source
 from payonce.reconciliation.loading import Listing, load, naming
 from payonce.reconciliation.readers.books import read_books
@@ -25,7 +25,8 @@ from payonce.reconciliation.terms import (
     IS_UNTIED,
 )
 from payonce.reconciliation.worksheet import Worksheet, open_worksheet
-from payonce.store.payouts import BankEntryView, Tally
+from payonce.store.bank_entries import BankEntryView
+from payonce.store.payouts import Tally
 from payonce_model.effects import Refusal
 from payonce_model.instants import Instant
 from payonce_model.payouts import Payout, observe
@@ -137,8 +138,7 @@ async def _add_unlisted(sheet: Worksheet, run: Run, file: str | None) -> None:
 
 async def _payouts(sheet: Worksheet, now: Instant) -> list[Payout]:
     known: dict[str, Payout] = {}
-    for *cells, line in await sheet.query(PAYOUT_LINES):
-        seen = payout_seen(dict(zip(PAYOUT_COLUMNS, cells, strict=True)))
+    for line, seen in await payouts_seen(sheet):
         name = seen.provider_payout_id
         try:
             for step in observe(name, known.get(name), seen, now):

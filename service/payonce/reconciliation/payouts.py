@@ -8,8 +8,8 @@ from payonce.reconciliation import proofs
 from payonce.reconciliation.proofs import BankProof, PayoutDetail
 from payonce.reconciliation.report import Discrepancy, Kind, Side
 from payonce.reconciliation.worksheet import Worksheet
-from payonce.store import cases, payouts, tables
-from payonce.store.payouts import BankEntryView
+from payonce.store import bank_entries, cases, payouts, tables
+from payonce.store.bank_entries import BankEntryView
 from payonce_model.effects import CaseKind, Refusal, RefusalCode
 from payonce_model.instants import Instant
 from payonce_model.lifecycles.payout import PAID, RETURNED
@@ -30,7 +30,7 @@ async def confirm_credit(
     database: Database, merchant_id: str, payout_id: str, entry_id: str, name: str, now: Instant
 ) -> PayoutDetail:
     payout = await _load(database, merchant_id, payout_id)
-    if (entry := await payouts.find_entry(database, merchant_id, entry_id)) is None:
+    if (entry := await bank_entries.find_entry(database, merchant_id, entry_id)) is None:
         raise not_found("bank entry")
     try:
         await _credit(database, merchant_id, payout, entry, name, now)
@@ -107,7 +107,7 @@ async def _load(database: Database, merchant_id: str, payout_id: str) -> Payout:
 async def _bank(database: Database, merchant_id: str, payout: Payout) -> BankProof:
     entry = None
     if credit := payout.credit:
-        entry = await payouts.find_entry(database, merchant_id, credit.entry_id)
+        entry = await bank_entries.find_entry(database, merchant_id, credit.entry_id)
         if entry is None or payout.state is not PAID:
             return BankProof("unproven", [entry] if entry else [])
     has_own_text = False
@@ -115,7 +115,7 @@ async def _bank(database: Database, merchant_id: str, payout: Payout) -> BankPro
         same_text = tables.payouts.c.bank_text == payout.bank_text
         has_own_text = len(await payouts.payouts_where(database, merchant_id, same_text)) == 1
     texts, days = proofs.references(payout, has_own_text=has_own_text), proofs.bank_days(payout)
-    free = await payouts.free_entries(database, merchant_id, payout.money.amount, texts, days)
+    free = await bank_entries.free_entries(database, merchant_id, payout.money.amount, texts, days)
     if entry:
         return proofs.standing_proof(payout, entry, texts, free)
     return proofs.bank_proof(payout, texts, free)

@@ -1,11 +1,13 @@
 """The times that a run answers for: its own period, and what earlier ones left as not yet due."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from payonce.codec import decode
 from payonce.database.port import Database
+from payonce.errors import invalid_request
 from payonce.reconciliation.readers import camt053
 from payonce.reconciliation.report import FileRead
 from payonce.store import runs
@@ -28,6 +30,11 @@ class Reach(NamedTuple):
 class _Record(Struct):
     lag_hours: int
     files: list[FileRead]
+
+
+def refuse_backwards(start: datetime | None, end: datetime | None) -> None:
+    if start and end and start >= end:
+        raise invalid_request("`from` must be earlier than `to`.")
 
 
 def lists_payments(files: list[FileRead]) -> bool:

@@ -10,7 +10,8 @@ from msgspec.structs import asdict
 
 from payonce.clock import to_datetime
 from payonce.reconciliation.settlement import OF_PAYMENTS, LineKind
-from payonce.store.payouts import BankEntryView, PayoutView, Tally, payout_view
+from payonce.store.bank_entries import BankEntryView
+from payonce.store.payouts import PayoutView, Tally, payout_view
 from payonce_model.instants import DAY
 from payonce_model.lifecycles.payout import PAID
 from payonce_model.payouts import Payout

@@ -11,6 +11,7 @@ from payonce.errors import Problem, invalid_request
 from payonce.providers.lines import SettlementLine
 from payonce.providers.port import IncompleteListing, Provider, Settling
 from payonce.reconciliation.loading import Listing
+from payonce.reconciliation.periods import refuse_backwards
 from payonce.reconciliation.report import Run
 from payonce.reconciliation.run import DEFAULT_LAG_HOURS, OnStart, Watcher, reconcile
 from payonce.reconciliation.settlement import Reading, in_blocks
@@ -37,8 +38,7 @@ async def reconcile_with_provider(
     # The closing report takes the period as completely listed.
     if end > now:
         raise invalid_request("`to` is in the future, which the provider cannot list yet.")
-    if start and start >= end:
-        raise invalid_request("`from` must be earlier than `to`.")
+    refuse_backwards(start, end)
     with TemporaryFile() as spool:
         await _pull(provider, start, end, spool)
         reading = Reading(

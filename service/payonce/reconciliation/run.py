@@ -10,7 +10,7 @@ from datetime import datetime
 
 from payonce.clock import Clock, to_datetime, to_instant
 from payonce.database.port import Database, Unavailable
-from payonce.errors import Problem, invalid_request
+from payonce.errors import Problem
 from payonce.identifiers import random_ids
 from payonce.reconciliation import (
     batches,
@@ -18,6 +18,7 @@ from payonce.reconciliation import (
     casework,
     fees,
     history,
+    keeping,
     matching,
     missing,
     payouts,
@@ -51,8 +52,7 @@ async def reconcile(
     on_start: OnStart | None = None,
 ) -> Run:
     """`watch` is called as the run's progress changes; the first time, as soon as it is saved."""
-    if start and end and start >= end:
-        raise invalid_request("`from` must be earlier than `to`.")
+    periods.refuse_backwards(start, end)
     began = to_datetime(clock())
     run_id = random_ids(clock)("run")
     run = Run(run_id, start, end, lag_hours, began, began)
@@ -93,7 +93,7 @@ class _Work:
         # Cases come first: a crash must not leave a wrong line on record with no case about it.
         async for found in matching.exceptions(sheet, run):
             await self._raise(found)
-        await booking.keep(sheet, *ours, self.clock(), total, self._tell)
+        await keeping.keep(sheet, *ours, self.clock(), total, self._tell)
         await booking.post_due(*ours, self.clock(), self._tell)
         run.fee_differences = await fees.post_differences(sheet, *ours, self.clock())
         await matching.judge_posted(sheet, *ours)

@@ -24,7 +24,7 @@ _TIE_PARTS = f"""
 CREATE INDEX parts_by_id ON parts (provider_id);
 INSERT OR IGNORE INTO ties (line, {OURS}, part_id)
 SELECT line, p.payment_id, p.charge_id, settlement_id, state, p.currency, p.amount, part_id
-FROM itemized l JOIN parts p ON provider_id = source_id
+FROM itemized l CROSS JOIN parts p ON provider_id = source_id
 WHERE {IS_PART} AND is_refund = (l.kind IN ('refund', 'refund_return'))
 """
 

@@ -99,7 +99,7 @@ class Worksheet:
             self._connection.close()
 
     def _insert(self, into: str, columns: Columns) -> int:
-        inserts = (_insert(into, each) for each in in_slices(columns, ROWS_PER_INSERT))
+        inserts = (_statement(into, each) for each in in_slices(columns, ROWS_PER_INSERT))
         return sum(self._connection.execute(*insert).rowcount for insert in inserts)
 
     async def _run(self, work: Callable[[], T]) -> T:
@@ -121,7 +121,7 @@ async def in_batches(items: AsyncIterator[T], size: int) -> AsyncIterator[list[T
         yield batch
 
 
-def _insert(into: str, columns: Columns) -> tuple[str, Sequence[object]]:
+def _statement(into: str, columns: Columns) -> tuple[str, Sequence[object]]:
     varying, places = fold(columns)
     chosen = ", ".join("?" if place is None else f"column{place + 1}" for place in places)
     same = [cells[0] for cells, place in zip(columns, places, strict=True) if place is None]

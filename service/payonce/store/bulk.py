@@ -8,12 +8,15 @@ from sqlalchemy import (
     ColumnElement,
     Integer,
     Select,
+    Table,
     Text,
     bindparam,
     case,
     cast,
     select,
+    true,
 )
+from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -80,6 +83,22 @@ class Given:
             values[f"place_{index}"] = place
             values[f"same_{index}"] = None if cells[0] is None else str(cells[0])
         return values
+
+    @classmethod
+    def in_writes(cls, columns: Columns) -> Iterator[dict[str, object]]:
+        return map(cls.values, in_slices(columns, ROWS_PER_WRITE))
+
+
+def inserting_given(table: Table, *shared: str) -> postgresql.Insert:
+    """Each row gives the table's columns in order, but for those that are `shared` by name."""
+    given, own = Given(), [column for column in table.c if column.name not in shared]
+    cells = (
+        given.number(index) if isinstance(column.type, BigInteger) else given.text(index)
+        for index, column in enumerate(own)
+    )
+    rows = select(*cells, *(bindparam(name, type_=table.c[name].type) for name in shared))
+    # Without a WHERE, SQLite reads ON CONFLICT as part of a join.
+    return postgresql.insert(table).from_select([*own, *shared], rows.where(true())).inline()
 
 
 def gathering(*columns: ColumnElement[Any]) -> "Select[*tuple[Any, ...]]":

@@ -4,7 +4,7 @@ from sqlalchemy import ClauseElement, case, exists, func, select
 
 from payonce.store.fees import IS_ITS_DIFFERENCE
 from payonce.store.paging import matching
-from payonce.store.settlements import CAPTURES, LINE_FOR, within
+from payonce.store.settlements import CAPTURES, LINE_FOR, is_payment_of, within
 from payonce.store.tables import cases, payments, payouts, postings, reconciliation_runs
 from payonce.store.tables import fee_differences as differences
 from payonce.store.tables import settlement_lines as lines
@@ -33,13 +33,10 @@ def movements(merchant_id: str, start: Bound, end: Bound) -> ClauseElement:
         | ((lines.c.kind == kind) & (lines.c.part_id == postings.c.cause_id))
         | ((lines.c.kind == "refunded_capture") & (postings.c.movement == Movement.REFUND.value)),
     )
-    is_its_payment = (payments.c.merchant_id == merchant_id) & (
-        payments.c.id == postings.c.payment_id
-    )
     each = (
         select(postings.c.currency, kind.label("kind"), is_matched.label("is_matched"))
         .add_columns(postings.c.amount)
-        .join_from(postings, payments, is_its_payment)
+        .join_from(postings, payments, is_payment_of(postings))
         .where(postings.c.merchant_id == merchant_id, *within(postings.c.created_at, start, end))
         .where(postings.c.movement.in_([Movement.CAPTURE.value, *LINE_FOR]))
         .subquery()

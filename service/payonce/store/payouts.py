@@ -1,20 +1,20 @@
-"""Payouts, what their lines come to, and the bank entries that may be theirs."""
+"""Payouts, and what their lines come to."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, bindparam, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, bindparam, func, select, update
 
 from payonce.clock import to_datetime
 from payonce.codec import decode, to_text
 from payonce.database.port import Database, Row, Statement, Write, inserting
 from payonce.store import tables
-from payonce.store.paging import Window, matching, read_page, read_row, view_row
+from payonce.store.paging import Window, matching, read_page, read_row
 from payonce.store.payments import load_payment
 from payonce.store.settlements import CAPTURES
-from payonce.store.tables import bank_entries, payouts
+from payonce.store.tables import payouts
 from payonce.store.tables import settlement_lines as lines
 from payonce.views import Page
 from payonce_model.identifiers import derived_id
@@ -38,15 +38,6 @@ class PayoutView(Struct):
     version: int
     created_at: datetime
     updated_at: datetime
-
-
-class BankEntryView(Struct):
-    id: str
-    account: str
-    amount: int
-    currency: str
-    booked_on: str
-    text: str
 
 
 class Tally(NamedTuple):
@@ -180,35 +171,6 @@ async def tallies(database: Database, merchant_id: str, payout: Payout) -> list[
     )
     rows = await database.query(query.group_by(lines.c.kind, lines.c.verdict))
     return [Tally(row[0], row[1], row[2], int(row[3])) for row in rows]
-
-
-async def find_entry(database: Database, merchant_id: str, entry_id: str) -> BankEntryView | None:
-    row = await read_row(database, bank_entries, merchant_id, entry_id)
-    return None if row is None else view_row(row, BankEntryView)
-
-
-async def free_entries(
-    database: Database, merchant_id: str, amount: int, texts: Sequence[str], days: tuple[str, str]
-) -> list[BankEntryView]:
-    """Those that no payout has: with the amount, or with one of the texts.
-
-    A credit of another amount must be within the days. A reversal can come at any time.
-    """
-    entry = bank_entries.c
-    is_taken = exists().where(
-        payouts.c.merchant_id == merchant_id, payouts.c.bank_entry_id == entry.id
-    )
-    free = select(bank_entries).where(entry.merchant_id == merchant_id, ~is_taken)
-    rows = [*await database.query(free.where(entry.amount == amount))]
-    if texts:
-        quotes = (func.lower(entry.text).contains(text, autoescape=True) for text in texts)
-        is_near = (entry.booked_on >= days[0]) & (entry.booked_on <= days[1])
-        quoting = free.where(or_(*quotes))
-        rows += await database.query(
-            quoting.where(entry.amount != amount, entry.amount > 0, is_near)
-        )
-        rows += await database.query(quoting.where(entry.amount < 0))
-    return [view_row(row, BankEntryView) for row in rows]
 
 
 def _payout(row: Row) -> Payout:

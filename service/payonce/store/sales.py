@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import ClauseElement, ScalarSelect, select
 
 from payonce.store.closing import Bound
-from payonce.store.settlements import CAPTURES, within
+from payonce.store.settlements import CAPTURES, is_payment_of, within
 from payonce.store.tables import payments, payouts, postings
 from payonce.store.tables import settlement_lines as lines
 from payonce_model.ledger import Movement
@@ -24,15 +24,12 @@ def owned_captures(merchant_id: str, start: Bound, end: Bound) -> ClauseElement:
         )
         return query.limit(1).scalar_subquery()
 
-    is_its_payment = (payments.c.merchant_id == merchant_id) & (
-        payments.c.id == postings.c.payment_id
-    )
     return (
         select(payments.c.id, payments.c.record, postings.c.amount, postings.c.currency)
         .add_columns(
             of_its_line("batch").label("batch"), of_its_line("currency").label("settled_in")
         )
-        .join_from(postings, payments, is_its_payment)
+        .join_from(postings, payments, is_payment_of(postings))
         .where(postings.c.merchant_id == merchant_id, *within(postings.c.created_at, start, end))
         .where(postings.c.movement == Movement.CAPTURE.value)
         .where(payments.c.record.contains('"owner_id":"', autoescape=True))

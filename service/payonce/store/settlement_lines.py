@@ -1,39 +1,20 @@
-"""The provider's lines and the bank's entries. Each is kept once, under its own id."""
+"""The provider's lines. Each is kept once, under its own id."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, Table, Text, bindparam, case, func, or_, select, true, update
-from sqlalchemy.dialects import postgresql
+from sqlalchemy import bindparam, case, func, or_, select, update
 
 from payonce.database.port import Database, Row, Statement, Write
-from payonce.store.bulk import ROWS_PER_WRITE, Columns, Given, in_slices
-from payonce.store.tables import bank_entries
+from payonce.store.bulk import Columns, Given, inserting_given
 from payonce.store.tables import settlement_lines as lines
 from payonce_model.instants import Instant
 
 DUE, DONE, REFUSED = "due", "done", "refused"
-_STAMPS = {"merchant_id": Text, "created_at": BigInteger}
-
-
-def _inserting_given(table: Table) -> postgresql.Insert:
-    """Each row gives the table's columns in order, without `_STAMPS`."""
-    given = Given()
-    own = [column for column in table.c if column.name not in _STAMPS]
-    stamps = [name for name in _STAMPS if name in table.c]
-    values = select(
-        *(
-            given.number(index) if isinstance(column.type, BigInteger) else given.text(index)
-            for index, column in enumerate(own)
-        ),
-        *(bindparam(f"this_{name}", type_=_STAMPS[name]) for name in stamps),
-    )
-    # Without a WHERE, SQLite reads ON CONFLICT as part of a join.
-    return postgresql.insert(table).from_select([*own, *stamps], values.where(true())).inline()
 
 
 def _keeping_lines() -> Statement:
-    insert = _inserting_given(lines)
+    insert = inserting_given(lines, "merchant_id", "created_at")
     new, old = insert.excluded, lines.c
     # A later word corrects a line, unless the ledger has been told of it.
     changes: dict[str, Any] = {
@@ -51,7 +32,6 @@ def _keeping_lines() -> Statement:
 
 
 _KEEP_LINES = _keeping_lines()
-_KEEP_ENTRIES = Statement(_inserting_given(bank_entries).on_conflict_do_nothing())
 _CLAIM = Statement(
     update(lines)
     .where(
@@ -89,15 +69,9 @@ _POSTED_OTHERWISE = Statement(
 
 
 async def keep_lines(database: Database, merchant_id: str, given: Columns, now: Instant) -> None:
-    stamps = {"this_merchant_id": merchant_id, "this_created_at": now}
-    for some in in_slices(given, ROWS_PER_WRITE):
-        await database.write([(_KEEP_LINES, Given.values(some) | stamps)])
-
-
-async def keep_entries(database: Database, merchant_id: str, given: Columns) -> None:
-    for some in in_slices(given, ROWS_PER_WRITE):
+    for values in Given.in_writes(given):
         await database.write(
-            [(_KEEP_ENTRIES, Given.values(some) | {"this_merchant_id": merchant_id})]
+            [(_KEEP_LINES, values | {"merchant_id": merchant_id, "created_at": now})]
         )
 
 
