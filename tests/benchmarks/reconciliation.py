@@ -3,6 +3,7 @@
     python tests/benchmarks/reconciliation.py 100000 1000000
 
 One row in a thousand has a wrong amount. It exits 1 if the largest size misses a target.
+With `--itemized` the file is Stripe's balance report, for which no target is set.
 """
 
 import csv
@@ -34,16 +35,31 @@ def payments(count):
         yield f"ch_{noise[:24]}", f"pay_{number:011x}{noise[24:40]}", 100 + number % 9000, number
 
 
-def prepare(folder, count):
+def plain(movements):
+    yield "charge_id,payment_id,amount,currency,status\n"
+    for charge, payment, amount, _ in movements:
+        yield f"{charge},{payment},{amount},USD,captured\n"
+
+
+def itemized(movements):
+    """These payments have no postings, so a line that agrees with them has no fee."""
+    yield "balance_transaction_id,reporting_category,currency,gross,fee,net,created_utc,"
+    yield "payment_intent_id,automatic_payout_id,payment_metadata[payonce_payment_id]\n"
+    for charge, payment, amount, number in movements:
+        money, at = f"{amount // 100}.{amount % 100:02}", time.gmtime(1_800_000_000 + number)
+        yield f"txn_{charge[:2:-1]},charge,usd,{money},0.00,{money},{time.strftime('%F %T', at)},"
+        yield f"{charge},po_{number // 86400},{payment}\n"
+
+
+def prepare(folder, count, layout=plain):
     payonce(folder, "keys", "create")
     with closing(sqlite3.connect(folder / "payonce.db")) as database, database:
         database.execute("PRAGMA cache_size = -30000")
         database.executemany(INSERT, payments(count))
         database.execute("UPDATE positions SET last = ?", (count,))
+    told = ((*ids, amount + (n % WRONG_EVERY == 0), n) for *ids, amount, n in payments(count))
     with (folder / "day.csv").open("w") as file:
-        file.write("charge_id,payment_id,amount,currency,status\n")
-        for charge, payment, amount, number in payments(count):
-            file.write(f"{charge},{payment},{amount + (number % WRONG_EVERY == 0)},USD,captured\n")
+        file.writelines(layout(told))
 
 
 def payonce(folder, *arguments):
@@ -62,10 +78,10 @@ def bare_pass(path):
     return time.process_time() - began
 
 
-def measure(count):
+def measure(count, layout):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        prepare(folder, count)
+        prepare(folder, count, layout)
         bare = min(bare_pass(folder / "day.csv") for _ in range(3))
         began = time.perf_counter()
         output, usage = payonce(folder, "reconcile", "day.csv", "--json")
@@ -81,13 +97,15 @@ def measure(count):
     return seconds, seconds / bare, megabytes
 
 
-def main(sizes):
-    results = [measure(size) for size in sizes]
+def main(sizes, layout):
+    results = [measure(size, layout) for size in sizes]
     seconds, passes, megabytes = results[-1]
     more, longer = sizes[-1] / sizes[0], seconds / results[0][0]
     print(f"{more:.0f} times the rows took {longer:.1f} times as long")
-    return megabytes > MOST_MEGABYTES or passes > MOST_PASSES or longer / more > MOST_GROWTH
+    is_missed = megabytes > MOST_MEGABYTES or passes > MOST_PASSES or longer / more > MOST_GROWTH
+    return is_missed and layout is plain
 
 
 if __name__ == "__main__":
-    sys.exit(main(sorted(map(int, sys.argv[1:])) or [100_000, 1_000_000]))
+    counts = sorted(int(each) for each in sys.argv[1:] if each != "--itemized")
+    sys.exit(main(counts or [100_000, 1_000_000], itemized if "--itemized" in sys.argv else plain))
