@@ -13,7 +13,7 @@ from payonce_model.instants import Instant
 _LINES = f"""SELECT id, l.kind, type, l.currency, fee, net,
     iif(t.charge_id NOT NULL AND {NAMES_OUR_CHARGE}, t.charge_id, {CHARGE}),
     source_id, part_id, payout_id, bank_text, earliest_at, is_itemized,
-    coalesce(e.kind, 'matched'), iif({HAS_POSTINGS}, '{DUE}', NULL)
+    coalesce(e.kind, 'matched'), iif(is_itemized AND {HAS_POSTINGS}, '{DUE}', NULL)
     FROM lines l NOT INDEXED CROSS JOIN files USING (file)
     LEFT JOIN ties t ON t.line = l.line LEFT JOIN exceptions e ON e.line = l.line
     WHERE {IS_KEPT} ORDER BY id"""

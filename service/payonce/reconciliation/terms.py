@@ -1,10 +1,11 @@
 """Phrases of SQL about the worksheet, in which `l` is a line and `t` is what it is tied to."""
 
 from payonce.reconciliation.settlement import OF_PAYMENTS
+from payonce.store.settlements import CAPTURES
 
-IS_CAPTURE = "l.kind IN ('capture', 'refunded_capture')"
-IS_OF_PAYMENT = f"l.kind IN {tuple(map(str, OF_PAYMENTS))}"
-IS_PART = f"({IS_OF_PAYMENT} AND NOT {IS_CAPTURE})"
+IS_CAPTURE = f"l.kind IN {CAPTURES}"
+IS_PART = f"l.kind IN {tuple(kind.value for kind in OF_PAYMENTS if kind not in CAPTURES)}"
+IS_OF_PAYMENT = f"({IS_CAPTURE} OR {IS_PART})"
 IS_REPEAT = "l.line IN (SELECT line FROM repeats WHERE copy > 1)"
 # Of the lines that share an id, one is stored and counted in sums.
 IS_KEPT = "l.line NOT IN (SELECT line FROM repeats WHERE NOT is_kept)"

@@ -1,23 +1,32 @@
 """Finding our side of each line. Only ids do that; amounts are only ever compared."""
 
-from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import NamedTuple
 
 from payonce.database.port import Database
 from payonce.reconciliation.report import OnProgress, Progress
 from payonce.reconciliation.terms import IS_CAPTURE, IS_PART, IS_UNTIED
 from payonce.reconciliation.worksheet import BATCH_LINES, OURS, Worksheet, in_batches
 from payonce.store import settlements
-from payonce.store.bulk import columns_of
+from payonce.store.bulk import Columns, columns_of
+
+
+class _Search(NamedTuple):
+    given: str
+    key: settlements.Key
+    # Whether it ties only a payment that has the line's charge.
+    needs_charge: bool = False
+
 
 # In order of trust: a later one is tried only for lines that are still untied.
-_KEYS: Sequence[Mapping[settlements.Key, str]] = (
-    # It finds nothing that the next would not. But our ids rise with time, as a file's lines do,
+_SEARCHES = (
+    # It ties nothing that the next would not. But our ids rise with time, as a file's lines do,
     # so this reads an index in order, and the next at random.
-    {"id": "l.payment_id", "provider_charge_id": "l.charge_id"},
-    {"provider_charge_id": "l.charge_id"},
-    {"settlement_id": "coalesce(l.settlement_charge_id, l.charge_id)"},
-    {"provider_charge_id": "l.settlement_charge_id"},
-    {"id": "l.payment_id"},
+    _Search("l.payment_id", "id", needs_charge=True),
+    _Search("l.charge_id", "provider_charge_id"),
+    _Search("coalesce(l.settlement_charge_id, l.charge_id)", "settlement_id"),
+    _Search("l.settlement_charge_id", "provider_charge_id"),
+    _Search("l.payment_id", "id"),
 )
 
 _TIE_PARTS = f"""
@@ -33,11 +42,11 @@ async def tie(
     sheet: Worksheet, database: Database, merchant_id: str, total: int, tell: OnProgress
 ) -> None:
     done = 0
-    for keys in _KEYS:
-        has_ids = " AND ".join(f"{each} NOT NULL" for each in keys.values())
-        untied = f"FROM lines l WHERE {IS_UNTIED} AND {has_ids} AND {IS_CAPTURE}"
-        async for given in sheet.batches(f"SELECT line, {', '.join(keys.values())} {untied}"):
-            found = await settlements.payments_by(database, merchant_id, tuple(keys), given)
+    for search in _SEARCHES:
+        untied = f"""SELECT line, {search.given}, charge_id FROM lines l
+            WHERE {IS_UNTIED} AND {search.given} NOT NULL AND {IS_CAPTURE}"""
+        async for given in sheet.batches(untied):
+            found = await _find(database, merchant_id, search, given)
             done += await sheet.add(f"ties (line, {OURS}, refunded_at)", found)
             await tell(Progress("matching", done, total))
         if done == total:
@@ -46,3 +55,13 @@ async def tie(
         async for parts in in_batches(settlements.parts(database, merchant_id), BATCH_LINES):
             await sheet.add("parts", columns_of(parts))
         await sheet.script(_TIE_PARTS)
+
+
+async def _find(database: Database, merchant_id: str, search: _Search, given: Columns) -> Columns:
+    lines, ids, charges = given
+    places, *ours = await settlements.payments_by(database, merchant_id, search.key, ids)
+    found = [[lines[place] for place in places], *ours]
+    if not search.needs_charge:
+        return found
+    agree = [own and own == charges[place] for place, own in zip(places, ours[1], strict=True)]
+    return found if all(agree) else [list(compress(cells, agree)) for cells in found]

@@ -9,6 +9,7 @@ from sqlalchemy import (
     Integer,
     Select,
     Table,
+    TableValuedAlias,
     Text,
     bindparam,
     case,
@@ -89,6 +90,11 @@ class Given:
         return map(cls.values, in_slices(columns, ROWS_PER_WRITE))
 
 
+def numbered(name: str) -> TableValuedAlias:
+    """A JSON list of texts as a table, in which `key` is the place of each `value`, from 0."""
+    return _Numbered(bindparam(name, type_=Text)).table_valued("key", "value", name="given")
+
+
 def inserting_given(table: Table, *shared: str) -> postgresql.Insert:
     """Each row gives the table's columns in order, but for those that are `shared` by name."""
     given, own = Given(), [column for column in table.c if column.name not in shared]
@@ -115,6 +121,11 @@ class _Elements(FunctionElement[Any]):
     inherit_cache = True
 
 
+class _Numbered(FunctionElement[Any]):
+    name = "numbered"
+    inherit_cache = True
+
+
 class _Gathered(FunctionElement[str]):
     name = "gathered"
     inherit_cache = True
@@ -129,5 +140,12 @@ def _spell(function: type[FunctionElement[Any]], dialect: str, sql: str) -> None
 
 _spell(_Elements, "sqlite", "json_each({})")
 _spell(_Elements, "postgresql", "jsonb_array_elements(CAST({} AS jsonb))")
+_spell(_Numbered, "sqlite", "json_each({})")
+_spell(
+    _Numbered,
+    "postgresql",
+    "(SELECT ordinality - 1 AS key, value"
+    " FROM jsonb_array_elements_text(CAST({} AS jsonb)) WITH ORDINALITY)",
+)
 _spell(_Gathered, "sqlite", "json_group_array({})")
 _spell(_Gathered, "postgresql", "CAST(json_agg({}) AS text)")

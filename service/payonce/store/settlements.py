@@ -1,6 +1,6 @@
 """Payments, refunds and disputes as reconciliation reads them."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from functools import cache
 from typing import Any, Literal
 
@@ -14,9 +14,9 @@ from sqlalchemy import (
     select,
 )
 
-from payonce.codec import decode
+from payonce.codec import decode, to_text
 from payonce.database.port import Database, Statement
-from payonce.store.bulk import Columns, Given, gathered, gathering
+from payonce.store.bulk import Columns, gathered, gathering, numbered
 from payonce.store.tables import disputes, payments, postings, refunds
 from payonce.store.tables import settlement_lines as lines
 from payonce_model.instants import Instant
@@ -64,25 +64,22 @@ _PAYMENT_IDS = payments.c["id", "provider_charge_id", "settlement_id"]
 
 
 @cache
-def _payments_by(keys: tuple[Key, ...]) -> Statement:
-    given = Given()
+def _payments_by(key: Key) -> Statement:
+    given = numbered("ids")
     # A refund that the bank sent back leaves the money with the provider again.
     is_given_back = _IS_REFUNDED & (payments.c.amount_owed == 0)
     refunded_at = case((is_given_back, last_posted_at(Movement.REFUND)))
     shown = *_PAYMENT_IDS, *payments.c["state", "currency", "amount_captured"], refunded_at
-    finds, *agree = (payments.c[key] == given.text(index) for index, key in enumerate(keys, 1))
-    query = gathering(given.number(0), *shown).join_from(given.table, payments, finds)
-    # Asked in this way, the other keys cannot tempt the database to use their index.
-    query = query.where(*(each.is_(True) for each in agree))
+    query = gathering(given.c.key, *shown)
+    query = query.join_from(given, payments, payments.c[key] == given.c.value)
     return Statement(query.where(payments.c.merchant_id == bindparam("merchant")))
 
 
 async def payments_by(
-    database: Database, merchant_id: str, keys: tuple[Key, ...], given: Columns
+    database: Database, merchant_id: str, key: Key, ids: Sequence[str]
 ) -> Columns:
-    """Given numbers and ids: each number with the payment that has its ids."""
-    values = Given.values(given) | {"merchant": merchant_id}
-    (row,) = await database.query(_payments_by(keys), values)
+    """The place of each id that a payment has, and then that payment."""
+    (row,) = await database.query(_payments_by(key), {"merchant": merchant_id, "ids": to_text(ids)})
     return gathered(row)
 
 

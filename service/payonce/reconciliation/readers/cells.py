@@ -108,5 +108,7 @@ def words(
     read: Callable[[str, int, str], T], cells: list[str], lines: Sequence[int], column: str
 ) -> list[T]:
     """For a column with few different cells, each of which is read once."""
+    if cells.count(cells[0]) == len(cells):
+        return [read(cells[0], lines[0], column)] * len(cells)
     known = {cell: read(cell, lines[cells.index(cell)], column) for cell in dict.fromkeys(cells)}
     return [known[cell] for cell in cells]
