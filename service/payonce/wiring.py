@@ -86,7 +86,7 @@ async def open_service(
         stack.push_async_callback(merchants.close)
         await merchants.check_all()
         courier = Courier(settings.endpoint_allowed_hosts)
-        stack.callback(courier.network.close)
+        stack.callback(courier.close)
         if background:
             if isinstance(sandbox, Simulator):
                 await stack.enter_async_context(repeating(sandbox.run_once, sandbox.crew))

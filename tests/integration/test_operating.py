@@ -13,7 +13,7 @@ from payonce.engine import admission
 from payonce.errors import CannotRun
 from payonce.settings import load_settings
 from payonce.store import deliveries, tables
-from payonce.store.deliveries import Attempt, Result
+from payonce.store.deliveries import Attempt, Delivery, Result
 from payonce_model.payments.calls import Unknown
 
 DAY = 24 * 3600
@@ -150,9 +150,9 @@ def test_old_responses_and_deliveries_are_pruned_and_keys_stay_bound(world):
     first = world.post("/payments", body, key="k").json()
     world.post(f"/payments/{first['id']}/capture", key="refused")
     now, write = world.loop.now(), world.service.database.write
-    for name in ("done", "pending"):
-        world.run(write([deliveries.queueing("default", name, "end_1", "evt_1", now)]))
-    done = deliveries.finishing("default", Attempt("done", "evt_1", 0), Result(200, None), None)
+    new = [Delivery(name, now, "evt_1") for name in ("done", "pending")]
+    world.run(write([deliveries.queueing("default", "end_1", new, now)]))
+    done = deliveries.finishing("default", [Attempt(new[0], now, Result(200, None), None)])
     world.run(write([done]))
     world.advance(3)
     world.jump(6 * DAY)

@@ -1,15 +1,19 @@
 """Endpoints and deliveries, on a virtual clock and a stubbed network."""
 
 import asyncio
+from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
 from standardwebhooks import Webhook
 
+from payonce.clock import to_instant
+from payonce.database.port import Unavailable
 from payonce.engine.outbox import courier
-from payonce.engine.outbox.dispatcher import ATTEMPTS_AT_ONCE, ROWS_A_WRITE, Dispatcher
+from payonce.engine.outbox.dispatcher import Dispatcher
+from payonce.engine.outbox.lane import MOST_AT_ONCE, NARROWEST_WINDOW, ROWS_A_WRITE
 from payonce.engine.outbox.requests import MAX_ENDPOINTS
-from payonce.store.deliveries import Attempt, Result, finishing
+from payonce.store.deliveries import Attempt, Delivery, Result, finishing, releasing
 from tests.support.receivers import StubNetwork, answering, hanging
 
 URL = "https://shop.example/hook"
@@ -143,13 +147,14 @@ def test_an_endpoint_that_hangs_holds_up_neither_payments_nor_another(world, net
     dead = register(world, "https://shop.example/dead")
     register(world)
     started = world.loop.seconds
-    for _ in range(ATTEMPTS_AT_ONCE):
+    for _ in range(NARROWEST_WINDOW):
         world.pay()
         world.advance(0.2)
 
     assert world.loop.seconds - started < courier.ATTEMPT_SECONDS
     assert sorted(network.event_ids()) == sorted(feed(world))
-    assert network.open_streams == ATTEMPTS_AT_ONCE
+    assert len(network.event_ids("/dead")) == NARROWEST_WINDOW
+    assert len(results(world, endpoint_id=dead["id"])) == len(feed(world))
     world.advance(courier.ATTEMPT_SECONDS)
     assert ("pending", 1, None, "timeout") in results(world, endpoint_id=dead["id"])
 
@@ -167,7 +172,7 @@ def test_a_crash_in_the_middle_of_an_attempt_loses_nothing(world, network):
 
     first, second = feed(world, type=PAID[0])
     assert network.event_ids() == [first, second, first]
-    assert results(world) == [("succeeded", 1, 200, None), ("succeeded", 2, 200, None)]
+    assert results(world) == [("succeeded", 1, 200, None)] * 2
 
 
 def test_a_paused_endpoint_catches_up_once_however_many_workers_race(world, network):
@@ -243,11 +248,90 @@ def test_a_worker_that_outlived_its_claim_changes_nothing(world, network):
     network.answers["/hook"] = answering(500)
     register(world, event_types=PAID)
     world.pay()
-    world.advance(7)
+    world.advance(1)
     (delivery,) = world.items("/deliveries")
-    late = Attempt(delivery["id"], delivery["event_id"], 1)
-    world.run(
-        world.service.database.write([finishing("default", late, Result(None, "timeout"), 0)])
-    )
+    due_at = to_instant(datetime.fromisoformat(delivery["next_attempt_at"]))
+    held = Delivery(delivery["id"], due_at, delivery["event_id"])
+    world.advance(6)
+    late = Attempt(held, due_at, Result(None, "timeout"), 0)
+    for report in (finishing("default", [late]), releasing("default", [held])):
+        world.run(world.service.database.write([report]))
+    world.advance(1)
 
     assert results(world) == [("pending", 2, 500, "bad_status")]
+
+
+def with_backlog(world, payments):
+    """Returns the path of an endpoint that has just been enabled."""
+    path = f"/endpoints/{register(world)['id']}"
+    world.post(f"{path}/disable").raise_for_status()
+    for _ in range(payments):
+        world.pay()
+    world.advance(1)
+    world.post(f"{path}/enable").raise_for_status()
+    return path
+
+
+def test_a_backlog_goes_in_few_commits_over_a_bounded_few_connections(world, network, monkeypatch):
+    network.answers["/hook"] = answering(200, after=0.05)
+    with_backlog(world, 2 * MOST_AT_ONCE)
+    database, commits = world.service.database, []
+    for name in ("write", "change"):
+        real = getattr(database, name)
+        monkeypatch.setattr(database, name, lambda *a, real=real: commits.append(a) or real(*a))
+    world.advance(1)
+
+    assert sorted(network.event_ids()) == sorted(feed(world))
+    assert len(network.dialled) == MOST_AT_ONCE
+    assert len(commits) < len(network.received) / 10
+
+
+@pytest.mark.each_database
+def test_what_queued_behind_a_sudden_hang_is_given_back_and_costs_no_attempt(world, network):
+    replies = iter([answering(200)] * 200 + [hanging] * MOST_AT_ONCE)
+    network.answers["/hook"] = lambda: next(replies, answering(200))()
+    with_backlog(world, MOST_AT_ONCE)
+    world.advance(courier.ATTEMPT_SECONDS + 2)
+    assert set(network.event_ids()) == set(feed(world))
+    world.advance(6)
+
+    assert len(network.received) == len(feed(world)) + MOST_AT_ONCE
+    assert Counter(results(world)) == {
+        ("succeeded", 1, 200, None): len(feed(world)) - MOST_AT_ONCE,
+        ("succeeded", 2, 200, None): MOST_AT_ONCE,
+    }
+
+
+def test_no_attempt_begins_more_than_a_second_after_its_endpoint_is_disabled(world, network):
+    def slows_down():
+        return answering(200, after=3 if len(network.received) > 200 else 0)()
+
+    network.answers["/hook"] = slows_down
+    path = with_backlog(world, MOST_AT_ONCE)
+    world.advance(0.5)
+    world.post(f"{path}/disable").raise_for_status()
+    disabled_at = world.loop.seconds
+    world.advance(5)
+    assert len(network.received) < len(feed(world))
+    assert network.received[-1].at <= disabled_at + 1
+
+    world.post(f"{path}/enable").raise_for_status()
+    world.advance(10)
+    assert sorted(network.event_ids()) == sorted(feed(world))
+
+
+def test_a_result_that_cannot_be_recorded_is_sent_again(world, network, monkeypatch):
+    async def away(writes):
+        raise Unavailable("away")
+
+    network.answers["/hook"] = answering(200, after=2)
+    register(world, event_types=PAID)
+    world.pay()
+    world.advance(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(world.service.database, "write", away)
+        world.advance(2)
+    world.advance(22)
+
+    assert network.event_ids() == feed(world, type=PAID[0]) * 2
+    assert results(world) == [("succeeded", 1, 200, None)]

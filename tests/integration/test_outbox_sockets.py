@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import trustme
+import uvloop
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from payonce.demo.server import wait_until
@@ -23,6 +24,8 @@ def receiving(tls=None):
     received = []
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
             received.append((body, dict(self.headers)))
@@ -47,7 +50,9 @@ def receiving(tls=None):
         ("shop.example", False, Result(None, "tls_failed")),
     ],
 )
-def test_the_certificate_must_be_trusted_and_for_the_urls_host(host, is_trusted, expected):
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_the_certificate_must_be_trusted_and_for_the_urls_host(run, host, is_trusted, expected):
+    dialled = []
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("shop.example").configure_cert(tls)
 
@@ -56,15 +61,21 @@ def test_the_certificate_must_be_trusted_and_for_the_urls_host(host, is_trusted,
             return [PUBLIC]
 
         async def dial(self, address, port):
+            dialled.append(address)
             return await super().dial("127.0.0.1", own_port)
+
+    async def post_twice(network):
+        with closing(Courier(network=network)) as courier:
+            return [await courier.post(f"https://{host}/", {}, b"{}") for _ in range(2)]
 
     with receiving(tls) as (own_port, received), closing(Loopback()) as network:
         if is_trusted:
             authority.configure_trust(network.tls)
-        result = asyncio.run(Courier(network=network).post(f"https://{host}/", {}, b"{}"))
+        results = run(post_twice(network))
 
-    assert result == expected
-    assert [headers["Host"] for _, headers in received] == ([] if result.error else [host])
+    assert results == [expected] * 2
+    assert [headers["Host"] for _, headers in received] == ([] if expected.error else [host] * 2)
+    assert len(dialled) == (2 if expected.error else 1)
 
 
 def test_the_real_server_sends_what_standardwebhooks_verifies(tmp_path):

@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from dataclasses import dataclass
 
-import httpcore
+from payonce.engine.outbox.connection import Connection
 
 PUBLIC = "93.184.216.34"
 
@@ -24,28 +24,32 @@ class Received:
         return json.loads(self.body)
 
 
-def answering(status, *headers):
+def answering(status, *headers, after=0):
     async def answer():
-        return "\r\n".join([f"HTTP/1.1 {status} Whatever", *headers, "", ""]).encode()
+        await asyncio.sleep(after)
+        lines = [f"HTTP/1.1 {status} Whatever", "Content-Length: 0", *headers, "", ""]
+        yield "\r\n".join(lines).encode()
 
     return answer
 
 
 async def hanging():
     await asyncio.Event().wait()
+    yield
 
 
 class StubNetwork:
-    """`names` maps a host to its addresses. `answers` maps a path to what each read returns."""
+    """`names` maps a host to its addresses. `answers` maps a path to a server's reply.
 
-    tls = None
+    A reply yields the bytes to send. Empty bytes close the connection.
+    """
 
     def __init__(self):
         self.names = defaultdict(lambda: [PUBLIC])
         self.answers = defaultdict(lambda: answering(200))
         self.unreachable = set()
         self.looked_up, self.dialled, self.received = [], [], []
-        self.open_streams = 0
+        self.open = set()
 
     async def resolve(self, host):
         self.looked_up.append(host)
@@ -54,9 +58,14 @@ class StubNetwork:
     async def dial(self, address, port):
         self.dialled.append((address, port))
         if address in self.unreachable:
-            raise httpcore.ConnectError
-        self.open_streams += 1
-        return _Stream(self, address)
+            raise ConnectionRefusedError
+        connection = Connection()
+        connection.connection_made(_Transport(self, address, connection))
+        return connection
+
+    async def secure(self, plain, host):
+        plain.server_name = host
+        return plain
 
     def close(self):
         pass
@@ -65,29 +74,30 @@ class StubNetwork:
         return [request.event["id"] for request in self.received if request.target == target]
 
 
-class _Stream(httpcore.AsyncNetworkStream):
-    def __init__(self, network, address):
-        self._network, self._address = network, address
-        self._written, self._server_name, self._request = b"", None, None
-        self._is_open = True
+class _Transport:
+    def __init__(self, network, address, connection):
+        self._network, self._address, self._connection = network, address, connection
+        self.server_name = self._answering = None
+        network.open.add(self)
 
-    async def start_tls(self, ssl_context, server_hostname=None, timeout=None):
-        self._server_name = server_hostname
-        return self
+    def write(self, request):
+        head, _, body = request.partition(b"\r\n\r\n")
+        first, *lines = head.decode().split("\r\n")
+        headers = dict(line.split(": ", 1) for line in lines)
+        now, target = asyncio.get_running_loop().time(), first.split()[1]
+        received = Received(now, self._address, self.server_name, target, headers, body)
+        self._network.received.append(received)
+        self._answering = asyncio.create_task(self._answer(target))
 
-    async def write(self, buffer, timeout=None):
-        self._written += buffer
+    async def _answer(self, target):
+        async for data in self._network.answers[target]():
+            if data and self in self._network.open:
+                self._connection.data_received(data)
+            if not data or self not in self._network.open:
+                self.abort()
+                return
 
-    async def read(self, max_bytes, timeout=None):
-        if self._request is None:
-            head, _, body = self._written.partition(b"\r\n\r\n")
-            first, *lines = head.decode().split("\r\n")
-            headers = dict(line.split(": ", 1) for line in lines)
-            now, target = asyncio.get_running_loop().time(), first.split()[1]
-            self._request = Received(now, self._address, self._server_name, target, headers, body)
-            self._network.received.append(self._request)
-        return await self._network.answers[self._request.target]()
-
-    async def aclose(self):
-        self._network.open_streams -= self._is_open
-        self._is_open = False
+    def abort(self):
+        self._network.open.discard(self)
+        self._answering.cancel()
+        self._connection.connection_lost(None)

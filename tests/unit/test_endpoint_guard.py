@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from payonce.engine.outbox.courier import ATTEMPT_SECONDS, Courier
+from payonce.engine.outbox.courier import Courier
 from payonce.engine.outbox.guard import NotAllowed
 from payonce.engine.outbox.network import Network
+from payonce.engine.outbox.pool import LIFETIME_SECONDS
 from payonce.errors import CannotRun
 from payonce.settings import load_settings
 from payonce.store.deliveries import Result
@@ -99,35 +100,23 @@ def test_a_setting_that_could_never_match_is_refused(hosts):
         allowing(hosts)
 
 
+def test_a_busy_endpoints_name_is_checked_again_when_its_connection_grows_old(run, network):
+    courier, results = Courier(network=network), []
+    run(courier.post(URL, {}, b"{}"))
+    network.names["shop.example"] = ["10.0.0.1"]
+    for _ in range(LIFETIME_SECONDS + 2):
+        run(asyncio.sleep(1))
+        results.append(run(courier.post(URL, {}, b"{}")))
+
+    assert (results[0], results[-1]) == (Result(200, None), Result(None, "not_allowed"))
+    assert network.dialled == [(PUBLIC, 443)]
+
+
 def test_a_redirect_is_a_failure(run, network):
     network.answers["/hook"] = answering(307, "Location: https://other.example/")
 
     assert run(Courier(network=network).post(URL, {}, b"{}")) == Result(307, "bad_status")
     assert len(network.dialled) == 1
-
-
-@pytest.mark.parametrize(
-    ("first", "rest", "pause", "expected"),
-    [
-        (b"HTTP/1.1 200 OK\r\n\r\n", b"x" * 60_000, 0, Result(200, None)),
-        (b"HTTP/1.1 200 OK\r\nX: ", b"x" * 60_000, 0, Result(None, "connection_failed")),
-        (b"HTTP/1.1 200 OK\r\nX: ", b"x", 1, Result(None, "timeout")),
-    ],
-    ids=["body", "header", "trickle"],
-)
-def test_an_endless_response_is_cut_short(run, network, first, rest, pause, expected):
-    reads = []
-
-    async def answer():
-        await asyncio.sleep(pause)
-        reads.append(rest if reads else first)
-        assert len(reads) <= ATTEMPT_SECONDS
-        return reads[-1]
-
-    network.answers["/hook"] = answer
-
-    assert run(Courier(network=network).post(URL, {}, b"{}")) == expected
-    assert network.open_streams == 0
 
 
 def test_a_look_up_that_hangs_holds_one_thread_and_none_of_the_loops(monkeypatch):

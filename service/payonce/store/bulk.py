@@ -34,3 +34,10 @@ class Given:
 
     def number(self, index: int) -> ColumnElement[int]:
         return cast(self.text(index), BigInteger)
+
+    def by_key(self) -> ColumnElement[bool]:
+        """Always true, but PostgreSQL expects one row to pass, and so joins by looking each up.
+
+        It would otherwise scan a table that is small, and keep that plan while the table grows.
+        """
+        return self.text(99).is_(None)

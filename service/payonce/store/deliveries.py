@@ -1,18 +1,24 @@
-"""One event on its way to one endpoint."""
+"""One event on its way to one endpoint.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+A worker holds a delivery by putting off its `due_at`. If the worker is never heard of again, the
+delivery falls due by itself. That time is also the worker's token: once it has been changed, the
+worker's report changes nothing.
+"""
+
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Update, bindparam, exists, null, select, update
+from sqlalchemy import ColumnElement, Update, bindparam, exists, func, insert, null, select, update
 
 from payonce.clock import to_datetime
-from payonce.database.port import Database, Row, Statement, Write, inserting
+from payonce.codec import to_text
+from payonce.database.port import Database, Row, Statement, Write
+from payonce.store.bulk import Given
 from payonce.store.endpoints import BusyEndpoint
 from payonce.store.paging import Window, matching, read_page, read_row, view_row
-from payonce.store.tables import deliveries, endpoints, events
+from payonce.store.tables import deliveries, endpoints
 from payonce.views import Page
 from payonce_model.instants import Instant
 
@@ -43,31 +49,60 @@ class DeliveryView(Struct):
     created_at: datetime
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
-    delivery_id: str
+class Delivery(Struct, frozen=True, array_like=True):
+    """One that is pending."""
+
+    id: str
+    due_at: Instant
     event_id: str
-    number: int
+    attempts: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(NamedTuple):
     status: int | None
     error: DeliveryError | None
 
 
-_INSERT = Statement(inserting(deliveries, "last_attempt_at", "last_status", "last_error"))
-_FINISH = Statement(
-    update(deliveries)
-    .where(
-        deliveries.c.merchant_id == bindparam("merchant"),
-        deliveries.c.id == bindparam("this_id"),
-        # A worker that outlived its claim must not overwrite the next attempt's result.
-        deliveries.c.attempts == bindparam("attempt"),
-        deliveries.c.state == "pending",
-    )
-    .values({name: bindparam(name) for name in ("state", "due_at", "last_status", "last_error")})
+class Attempt(Struct, frozen=True):
+    delivery: Delivery
+    began_at: Instant
+    result: Result
+    retry_at: Instant | None
+
+
+_GIVEN = Given()
+_MERCHANT = bindparam("merchant", type_=deliveries.c.merchant_id.type)
+_NEW = {
+    "merchant_id": _MERCHANT,
+    "position": func.next_position(_MERCHANT),
+    "endpoint_id": bindparam("endpoint", type_=deliveries.c.endpoint_id.type),
+    "state": bindparam("state", "pending"),
+    "created_at": bindparam("now", type_=deliveries.c.created_at.type),
+    "id": _GIVEN.text(0),
+    "due_at": _GIVEN.number(1),
+    "event_id": _GIVEN.text(2),
+    "attempts": _GIVEN.number(3),
+}
+_INSERT = Statement(insert(deliveries).from_select(list(_NEW), select(*_NEW.values())).inline())
+_UPDATE_HELD = update(deliveries).where(
+    deliveries.c.merchant_id == _MERCHANT,
+    deliveries.c.id == _GIVEN.text(0),
+    # Not `=`, with which PostgreSQL may look for each row among all that are due.
+    deliveries.c.due_at.is_not_distinct_from(_GIVEN.number(1)),
+    _GIVEN.by_key(),
 )
+_FINISH = Statement(
+    _UPDATE_HELD.values(
+        attempts=deliveries.c.attempts + 1,
+        last_attempt_at=_GIVEN.number(2),
+        state=_GIVEN.text(3),
+        due_at=_GIVEN.number(4),
+        last_status=_GIVEN.number(5),
+        last_error=_GIVEN.text(6),
+    )
+)
+# Back to the head of the line, or later ones could pass it again and again.
+_RELEASE = Statement(_UPDATE_HELD.values(due_at=deliveries.c.created_at))
 
 
 def _update_earliest(condition: ColumnElement[bool]) -> Update:
@@ -90,12 +125,8 @@ _IS_ENABLED = exists().where(
 _CLAIM = Statement(
     _update_earliest(deliveries.c.due_at <= bindparam("now"))
     .where(_IS_ENABLED)
-    .values(
-        due_at=bindparam("until"),
-        attempts=deliveries.c.attempts + 1,
-        last_attempt_at=bindparam("now"),
-    )
-    .returning(deliveries.c.id, deliveries.c.event_id, deliveries.c.attempts)
+    .values(due_at=bindparam("until"))
+    .returning(*(deliveries.c[name] for name in Delivery.__struct_fields__))
 )
 _ABANDON = Statement(
     _update_earliest(deliveries.c.due_at.is_not(None))
@@ -104,53 +135,34 @@ _ABANDON = Statement(
 )
 
 
-def queueing(merchant_id: str, id: str, endpoint_id: str, event_id: str, now: Instant) -> Write:
-    return _INSERT, {
-        "merchant_id": merchant_id,
-        "id": id,
-        "endpoint_id": endpoint_id,
-        "event_id": event_id,
-        "state": "pending",
-        "attempts": 0,
-        "due_at": now,
-        "created_at": now,
-    }
+def queueing(merchant_id: str, endpoint_id: str, new: list[Delivery], now: Instant) -> Write:
+    values = {"merchant": merchant_id, "endpoint": endpoint_id, "now": now}
+    return _INSERT, values | {"rows": to_text(new)}
 
 
-def finishing(
-    merchant_id: str, attempt: Attempt, result: Result, retry_at: Instant | None
-) -> Write:
-    ending = "failed" if result.error else "succeeded"
-    return _FINISH, {
-        "merchant": merchant_id,
-        "this_id": attempt.delivery_id,
-        "attempt": attempt.number,
-        "state": ending if retry_at is None else "pending",
-        "due_at": retry_at,
-        "last_status": result.status,
-        "last_error": result.error,
-    }
+def finishing(merchant_id: str, attempts: Iterable[Attempt]) -> Write:
+    rows = [
+        (a.delivery.id, a.delivery.due_at, a.began_at, _state_after(a), a.retry_at, *a.result)
+        for a in attempts
+    ]
+    return _FINISH, {"merchant": merchant_id, "rows": to_text(rows)}
 
 
-async def unseen_events(database: Database, endpoint: BusyEndpoint, limit: int) -> Sequence[Row]:
-    """The `id`, `type` and `position` of each. None can still appear between them."""
-    horizon, position = await database.horizon(endpoint.merchant_id), events.c.position
-    return await database.query(
-        select(events.c.id, events.c.type, position)
-        .where(events.c.merchant_id == endpoint.merchant_id)
-        .where(position > endpoint.feed_position, position <= horizon)
-        .order_by(position)
-        .limit(limit)
-    )
+def _state_after(attempt: Attempt) -> DeliveryState:
+    if attempt.result.error is None:
+        return "succeeded"
+    return "failed" if attempt.retry_at is None else "pending"
+
+
+def releasing(merchant_id: str, untried: list[Delivery]) -> Write:
+    return _RELEASE, {"merchant": merchant_id, "rows": to_text(untried)}
 
 
 async def claim_due(
     database: Database, endpoint: BusyEndpoint, now: Instant, until: Instant, limit: int
-) -> list[Attempt]:
-    """Count an attempt before it is made. If nobody reports on it, it is due again at `until`."""
-    values = _naming(endpoint, limit) | {"now": now, "until": until}
-    rows = await database.change(_CLAIM, values)
-    return [Attempt(row["id"], row["event_id"], row["attempts"]) for row in rows]
+) -> list[Delivery]:
+    rows = await database.change(_CLAIM, _naming(endpoint, limit) | {"now": now, "until": until})
+    return [Delivery(*row) for row in rows]
 
 
 async def abandon(database: Database, endpoint: BusyEndpoint, limit: int) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
-from sqlalchemy import BindParameter, ColumnElement, bindparam, case, exists, select, update
+from sqlalchemy import bindparam, case, func, select, update
 
 from payonce.clock import to_instant
 from payonce.codec import decode, to_text
@@ -41,27 +41,32 @@ class BusyEndpoint:
     merchant_id: str
     view: EndpointView
     secret: str = field(repr=False)
-    feed_position: int
     is_behind: bool
+    has_due: bool
 
 
-def _has_due(now: Instant | BindParameter[Instant]) -> ColumnElement[bool]:
-    """All that is pending for a deleted endpoint is due, to be abandoned."""
-    return (endpoints.c.state != "disabled") & exists().where(
-        deliveries.c.merchant_id == endpoints.c.merchant_id,
-        deliveries.c.endpoint_id == endpoints.c.id,
-        deliveries.c.due_at <= case((endpoints.c.state == "deleted", _END_OF_TIME), else_=now),
-    )
-
-
-_IS_BEHIND = (endpoints.c.state == "enabled") & exists().where(
-    events.c.merchant_id == endpoints.c.merchant_id,
-    events.c.position > endpoints.c.feed_position,
+# The ends of two indexes. Asked whether a row EXISTS, PostgreSQL would hope to meet one soon, and
+# read the whole table whenever there is none.
+_LAST_POSITION = select(func.max(events.c.position)).where(
+    events.c.merchant_id == endpoints.c.merchant_id
 )
-_ANY_BUSY = Statement(
-    select(endpoints.c.id)
-    .where(_IS_BEHIND | _has_due(bindparam("now", type_=deliveries.c.due_at.type)))
-    .limit(1)
+_FIRST_DUE_AT = select(func.min(deliveries.c.due_at)).where(
+    deliveries.c.merchant_id == endpoints.c.merchant_id,
+    deliveries.c.endpoint_id == endpoints.c.id,
+    deliveries.c.due_at.is_not(None),
+)
+_IS_BEHIND = (endpoints.c.state == "enabled") & (
+    _LAST_POSITION.scalar_subquery() > endpoints.c.feed_position
+)
+_NOW = bindparam("now", type_=deliveries.c.due_at.type)
+# All that is pending for a deleted endpoint is due, to be abandoned.
+_DUE_BY = case((endpoints.c.state == "deleted", _END_OF_TIME), else_=_NOW)
+_HAS_DUE = (endpoints.c.state != "disabled") & (_FIRST_DUE_AT.scalar_subquery() <= _DUE_BY)
+_ANY_BUSY = Statement(select(endpoints.c.id).where(_IS_BEHIND | _HAS_DUE).limit(1))
+_BUSY = Statement(
+    select(endpoints, _IS_BEHIND.label("is_behind"), _HAS_DUE.label("has_due")).where(
+        _IS_BEHIND | _HAS_DUE
+    )
 )
 _INSERT = Statement(inserting(endpoints))
 _ADVANCE = Statement(
@@ -93,11 +98,11 @@ def registering(
     }
 
 
-def advancing(endpoint: BusyEndpoint, feed_position: int) -> Write:
+def advancing(endpoint: BusyEndpoint, loaded_position: int, feed_position: int) -> Write:
     return _ADVANCE, {
         "merchant": endpoint.merchant_id,
         "this_id": endpoint.view.id,
-        "loaded_position": endpoint.feed_position,
+        "loaded_position": loaded_position,
         "feed_position": feed_position,
     }
 
@@ -126,16 +131,15 @@ async def busy_endpoints(database: Database, now: Instant) -> list[BusyEndpoint]
     """An idle poll ends at the first read, which probes two indexes for each endpoint."""
     if await database.get(_ANY_BUSY, {"now": now}) is None:
         return []
-    query = select(endpoints, _IS_BEHIND.label("is_behind"))
     return [
         BusyEndpoint(
             row["merchant_id"],
             _view(row),
             row["secret"],
-            row["feed_position"],
             bool(row["is_behind"]),
+            bool(row["has_due"]),
         )
-        for row in await database.query(query.where(_IS_BEHIND | _has_due(now)))
+        for row in await database.query(_BUSY, {"now": now})
     ]
 
 

@@ -6,8 +6,9 @@ import ssl
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
-import httpcore
 import httpx
+
+from payonce.engine.outbox.connection import Connection
 
 LOOK_UPS_AT_ONCE = 64
 
@@ -31,8 +32,18 @@ class Network:
             self._look_ups[host] = look_up
         return await asyncio.shield(self._look_ups[host])
 
-    async def dial(self, address: str, port: int) -> httpcore.AsyncNetworkStream:
-        return await httpcore.AnyIOBackend().connect_tcp(address, port)
+    async def dial(self, address: str, port: int) -> Connection:
+        _, connection = await asyncio.get_running_loop().create_connection(
+            Connection, address, port
+        )
+        return connection
+
+    async def secure(self, plain: asyncio.Transport, host: str) -> asyncio.Transport:
+        loop = asyncio.get_running_loop()
+        secured = await loop.start_tls(plain, plain.get_protocol(), self.tls, server_hostname=host)
+        if secured is None:
+            raise ConnectionResetError
+        return secured
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -14,7 +14,7 @@ from payonce.engine.outbox.courier import Courier
 from payonce.engine.outbox.guard import NotAllowed
 from payonce.errors import Problem, invalid_request, not_found
 from payonce.store import deliveries, endpoints, receipts
-from payonce.store.deliveries import DeliveryView
+from payonce.store.deliveries import Delivery, DeliveryView
 from payonce.store.endpoints import RegisteredEndpoint
 from payonce_model.instants import Instant
 
@@ -101,8 +101,7 @@ async def resend(engine: Engine, merchant_id: str, delivery_id: str) -> Delivery
     old = await load_delivery(engine, merchant_id, delivery_id)
     if await endpoints.find_endpoint(engine.database, merchant_id, old.endpoint_id) is None:
         raise Problem(409, "endpoint_deleted", "This delivery's endpoint has been deleted.")
-    new_id = engine.new_id("dlv")
-    await engine.database.write(
-        [deliveries.queueing(merchant_id, new_id, old.endpoint_id, old.event_id, engine.clock())]
-    )
-    return await load_delivery(engine, merchant_id, new_id)
+    now = engine.clock()
+    new = Delivery(engine.new_id("dlv"), now, old.event_id)
+    await engine.database.write([deliveries.queueing(merchant_id, old.endpoint_id, [new], now)])
+    return await load_delivery(engine, merchant_id, new.id)
