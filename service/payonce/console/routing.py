@@ -1,4 +1,4 @@
-"""Declaring a page. One declaration gives its session, role and CSRF checks, and its headers."""
+"""Declaring a page. One declaration gives its limits, session, role, CSRF check and headers."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -45,6 +45,7 @@ class Page:
     path: str
     role: Role | None  # None: no session is asked for
     max_body_bytes: int
+    is_rate_limited: bool
     handler: Handler
 
 
@@ -53,17 +54,21 @@ def page(
     path: str,
     role: Role | None = Role.SUPPORT,
     max_body_bytes: int = MAX_FORM_BYTES,
+    *,
+    is_rate_limited: bool = True,
 ) -> Callable[[Handler], Page]:
-    return lambda handler: Page(method, path, role, max_body_bytes, handler)
+    return lambda handler: Page(method, path, role, max_body_bytes, is_rate_limited, handler)
 
 
 async def serve(page: Page, visit: Visit) -> Answer:
     started, request_id = perf_counter(), begin_request()
     try:
-        answer = await _answer(page, visit)
+        answer = await _admit(page, visit)
     except Exception as error:
         problem = _as_problem(page, error)
         answer = visit.render("problem", problem.status, problem=problem)
+        if problem.status in (429, 503):
+            answer.set_header("Retry-After", "1")
     answer.headers = HEADERS | {"X-Request-Id": request_id} | answer.headers
     if page.method == "POST":
         who = (visit.merchant_id, visit.caller.actor) if visit.key else (None, None)
@@ -84,6 +89,13 @@ def to_litestar(site: Site, page: Page) -> HTTPRouteHandler:
     )(handle)
 
 
+async def _admit(page: Page, visit: Visit) -> Answer:
+    if not page.role and page.method == "GET":
+        return await _answer(page, visit)  # these read nothing from the database
+    with visit.service.admission:
+        return await _answer(page, visit)
+
+
 async def _answer(page: Page, visit: Visit) -> Answer:
     if page.role and not await visit.resume_session():
         if page.method == "POST":
@@ -92,6 +104,8 @@ async def _answer(page: Page, visit: Visit) -> Answer:
         return redirect(link("/sign-in", next=f"{url.path}?{url.query}".rstrip("?")))
     if page.role and not visit.may(page.role):
         raise Problem(403, "forbidden", f"This needs the {page.role} role. Nothing was done.")
+    if page.role and page.is_rate_limited and visit.caller.merchant.rate_limit:
+        await visit.service.admission.spend(visit.engine, visit.caller.merchant)
     if page.method == "POST":
         await visit.read_form(SESSION_COOKIE if page.role else SIGN_IN_COOKIE)
     return await page.handler(visit)
@@ -99,6 +113,10 @@ async def _answer(page: Page, visit: Visit) -> Answer:
 
 def _as_problem(page: Page, error: Exception) -> Problem:
     match error:
+        case Problem(code="rate_limited" | "overloaded"):
+            # Not "nothing was done": this may be the page that follows a refund.
+            detail = "There are too many requests just now. Reload: a form acts only once."
+            return Problem(error.status, error.code, detail)
         case Problem():
             return error
         case Unavailable():

@@ -1,7 +1,7 @@
 """One request to the console: who made it, what it says, and the ways to answer."""
 
 import hmac
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, TypeAlias
 from urllib.parse import urlencode
@@ -126,7 +126,8 @@ class Visit:
         """The caller under the key in the form, so that sending the form again does nothing."""
         fingerprint = sha256(msgspec.json.encode(content)).hexdigest()
         path = "/".join(["", *filter(None, self.request.scope["path"].split("/"))])
-        return replace(self.caller, ticket=Ticket(self.field("once"), f"POST {path}", fingerprint))
+        ticket = Ticket(self.field("once"), f"POST {path}", fingerprint)
+        return Caller(self.caller.merchant, self.caller.actor, ticket)
 
     async def record(self, object_id: str, action: str) -> None:
         """Before the work, so that a crash cannot leave a change without its author."""

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from typing import Any
 
 from payonce.clock import system_clock
@@ -58,7 +57,7 @@ class Stage:
         await self.engine.replays.flush(self.engine.database)
 
     async def pay(self, terms: Terms, key: str) -> str:
-        caller = replace(self.caller, ticket=Ticket(key, "POST /payments", key))
+        caller = Caller(self.caller.merchant, self.caller.actor, Ticket(key, "POST /payments", key))
         reply = await requests.create_payment(self.engine, caller, terms)
         payment_id = decode(reply.body, PaymentView).id
         if not reply.replayed:

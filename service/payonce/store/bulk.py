@@ -38,6 +38,6 @@ class Given:
     def by_key(self) -> ColumnElement[bool]:
         """Always true, but PostgreSQL expects one row to pass, and so joins by looking each up.
 
-        It would otherwise scan a table that is small, and keep that plan while the table grows.
+        In a table that it has yet to analyze, it would otherwise read all of a merchant's rows.
         """
         return self.text(99).is_(None)

@@ -55,7 +55,7 @@ async def sign_in(visit: Visit) -> Answer:
     return visit.set_cookie(answer, SESSION_COOKIE, token, sessions.LIFETIME // SECOND)
 
 
-@page("POST", "/sign-out")
+@page("POST", "/sign-out", is_rate_limited=False)
 async def sign_out(visit: Visit) -> Answer:
     await sessions.end_session(visit.database, visit.cookie(SESSION_COOKIE))
     return visit.set_cookie(redirect(link("/sign-in")), SESSION_COOKIE, "", 0)
