@@ -1,6 +1,8 @@
 """What the service tells its callers when it cannot do as asked."""
 
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class Problem(Exception):
@@ -16,6 +18,12 @@ class Problem(Exception):
 
 def not_found(noun: str) -> Problem:
     return Problem(404, "not_found", f"There is no such {noun}.")
+
+
+def found(value: T | None, noun: str) -> T:
+    if value is None:
+        raise not_found(noun)
+    return value
 
 
 def invalid_request(detail: str) -> Problem:

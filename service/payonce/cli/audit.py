@@ -1,11 +1,10 @@
-import json
 from dataclasses import asdict
 
 import click
 
 from payonce.audit.findings import Finding, Summary
 from payonce.audit.run import audit_database
-from payonce.cli.common import current_settings, json_option, run
+from payonce.cli.common import current_settings, inert, json_option, run
 from payonce.clock import system_clock
 from payonce.codec import to_text
 from payonce.settings import check_merchant_id
@@ -85,5 +84,4 @@ def _say_equation(source: str, equation: Equation) -> None:
 
 
 def _say(line: str) -> None:
-    # A damaged row can hold anything, and none of it may steer the terminal.
-    click.echo(line if line.isprintable() else json.dumps(line)[1:-1])
+    click.echo(inert(line))

@@ -8,6 +8,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from payonce.cli.common import inert
 from payonce.codec import decode_request, encode
 from payonce.commerce.catalog_files import CatalogFile, file_of
 from payonce.commerce.signing import public_key_of, signed
@@ -66,8 +67,7 @@ def _document_in(file: Path) -> Document:
         document = decode_request(_read(file), CatalogFile).document()
     except Problem as problem:
         cause = problem.detail.replace("The body is not JSON", "It is not JSON in UTF-8")
-        # A field's name may hold anything, and this goes to a terminal.
-        raise CannotRun(f"{file}: {repr(cause)[1:-1]}") from None
+        raise CannotRun(f"{file}: {inert(cause)}") from None
     check_merchant_id(document.merchant)
     return replace(document, rates=tuple(sorted(document.rates)))
 

@@ -3,15 +3,19 @@
 import asyncio
 import os
 from collections.abc import Coroutine
+from datetime import datetime
 from typing import Any, TypeVar
 
 import click
+import msgspec
 
 from payonce.database.opening import require_existing
-from payonce.database.port import Unavailable
-from payonce.errors import CannotRun
+from payonce.database.port import Database, Unavailable
+from payonce.errors import CannotRun, Problem
+from payonce.fields import Time
 from payonce.logs import configure_logging
 from payonce.settings import DEFAULT_MERCHANT, Settings, check_merchant_id, load_settings
+from payonce.store.accounts import merchant_exists
 
 T = TypeVar("T")
 
@@ -24,6 +28,13 @@ merchant_option = click.option(
     help="Whose data to use.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def read_time(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        return None if text is None else msgspec.convert(text, Time)
+    except msgspec.ValidationError:
+        raise click.BadParameter("write a time with its offset: 2027-01-15T00:00:00Z") from None
 
 
 def current_settings(*, creates_database: bool = False) -> Settings:
@@ -40,3 +51,15 @@ def run(work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run(work)
     except Unavailable as error:
         raise CannotRun(f"The database is not available: {error}") from error
+    except Problem as error:
+        raise CannotRun(str(error)) from error
+
+
+async def require_merchant(database: Database, merchant_id: str) -> None:
+    if not await merchant_exists(database, merchant_id):
+        raise CannotRun(f"The database has no merchant {merchant_id}. See --merchant.")
+
+
+def inert(text: str) -> str:
+    """A file or a damaged row can hold anything, and none of it may steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import click
 import msgspec
 
-from payonce.cli.common import json_option
+from payonce.cli.common import inert, json_option
 from payonce.errors import CannotRun
 from payonce.reconciliation.inspection import Inspection, inspect_reading
 from payonce.reconciliation.lines import Malformed
@@ -38,14 +38,14 @@ def inspect(file: Path, zone: ZoneInfo | None, as_json: bool) -> None:
             result = inspect_reading(open_reading(content, zone))
     except Malformed as error:
         place = f"line {error.line}" + (f", column {error.column}" if error.column else "")
-        raise CannotRun(_inert(f"In {file}, {place}: {error.cause}.")) from error
+        raise CannotRun(inert(f"In {file}, {place}: {error.cause}.")) from error
     except OSError as error:
-        raise CannotRun(_inert(f"{file} cannot be read: {error}")) from error
+        raise CannotRun(inert(f"{file} cannot be read: {error}")) from error
     if as_json:
         # Unlike msgspec, `json` escapes every character that a terminal could act on.
         click.echo(json.dumps(msgspec.to_builtins(result)))
     else:
-        click.echo("\n".join(_inert(f"{label:<19}{text}") for label, text in _facts(result)))
+        click.echo("\n".join(inert(f"{label:<19}{text}") for label, text in _facts(result)))
     if not result.is_sound:
         raise SystemExit(1)
 
@@ -71,7 +71,3 @@ def _facts(result: Inspection) -> Iterator[tuple[str, object]]:
         yield "Rows that are off", f"{result.rows_not_adding_up}, on lines {lines}{more}"
     for advice in result.advice:
         yield "Advice", advice
-
-
-def _inert(text: str) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -5,15 +5,20 @@ from functools import partial
 from pathlib import Path
 
 import click
-import msgspec
 from rich.console import Console
 from rich.progress import Progress
 
-from payonce.cli.common import current_settings, json_option, merchant_option, run
+from payonce.cli.common import (
+    current_settings,
+    json_option,
+    merchant_option,
+    read_time,
+    require_merchant,
+    run,
+)
 from payonce.clock import system_clock
 from payonce.codec import to_text
-from payonce.errors import CannotRun, Problem
-from payonce.fields import Time
+from payonce.errors import CannotRun
 from payonce.reconciliation import run as running
 from payonce.reconciliation.closing_formats import describe_payout, printable
 from payonce.reconciliation.lines import MAX_FILE_BYTES, Source
@@ -21,19 +26,11 @@ from payonce.reconciliation.loading import open_files
 from payonce.reconciliation.own_books import reconcile_with_books
 from payonce.reconciliation.pulling import reconcile_with_provider
 from payonce.reconciliation.report import Discrepancy, Run
-from payonce.store import accounts
 from payonce.wiring import open_service, open_store
 
 MAX_PRINTED = 100
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-
-
-def read_time(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
-    try:
-        return None if text is None else msgspec.convert(text, Time)
-    except msgspec.ValidationError:
-        raise click.BadParameter("write a time with its offset: 2027-01-15T00:00:00Z") from None
 
 
 @click.command()
@@ -71,12 +68,11 @@ def reconcile(
 
     async def work(stack: ExitStack) -> Run:
         listings = await open_files([_open(path, stack) for path in files])
-        watch = stack.enter_context(showing_progress())
+        watch = stack.enter_context(_showing_progress())
         if books:
             return await reconcile_with_books(_open(books, stack), listings, system_clock(), watch)
         async with open_store(current_settings()) as database, AsyncExitStack() as opened:
-            if not await accounts.merchant_exists(database, merchant_id):
-                raise CannotRun(f"The database has no merchant {merchant_id}. See --merchant.")
+            await require_merchant(database, merchant_id)
             carry_out = partial(running.reconcile, database, merchant_id, listings)
             if pulls:
                 opening = open_service(current_settings(), background=False)
@@ -90,7 +86,7 @@ def reconcile(
     try:
         with ExitStack() as stack:
             result = run(work(stack))
-    except (Problem, OSError) as error:
+    except OSError as error:
         raise CannotRun(str(error)) from error
     click.echo(to_text(result) if as_json else _as_text(result))
     if result.exception_count:
@@ -98,7 +94,7 @@ def reconcile(
 
 
 @contextmanager
-def showing_progress() -> Iterator[running.Watcher]:
+def _showing_progress() -> Iterator[running.Watcher]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("reading", total=None)

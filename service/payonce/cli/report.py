@@ -2,13 +2,18 @@ from datetime import datetime
 
 import click
 
-from payonce.cli.common import current_settings, json_option, merchant_option, run
-from payonce.cli.reconcile import read_time
+from payonce.cli.common import (
+    current_settings,
+    json_option,
+    merchant_option,
+    read_time,
+    require_merchant,
+    run,
+)
 from payonce.codec import to_text
-from payonce.errors import CannotRun, Problem
+from payonce.errors import CannotRun
 from payonce.reconciliation import closing_formats
 from payonce.reconciliation.closing import ClosingReport, closing_report
-from payonce.store import accounts
 from payonce.wiring import open_store
 
 
@@ -28,14 +33,10 @@ def report(
 
     async def work() -> ClosingReport:
         async with open_store(settings) as database:
-            if not await accounts.merchant_exists(database, merchant_id):
-                raise CannotRun(f"The database has no merchant {merchant_id}. See --merchant.")
+            await require_merchant(database, merchant_id)
             return await closing_report(database, merchant_id, start, end)
 
-    try:
-        result = run(work())
-    except Problem as error:
-        raise CannotRun(str(error)) from error
+    result = run(work())
     if as_csv:
         click.echo(closing_formats.as_csv(result), nl=False)
     else:

@@ -1,45 +1,21 @@
 """Loading records and balances, to decide on or to show."""
 
-from collections.abc import Sequence
 from dataclasses import fields
 from datetime import datetime
 
 from msgspec import Struct
-from sqlalchemy import bindparam, exists, select, update
 
 from payonce.codec import decode
 from payonce.commerce.kinds import KINDS
-from payonce.database.port import Database, Row, Statement
+from payonce.database.port import Database, Row
 from payonce.store.paging import Window, matching, read_page, read_row, view_row
-from payonce.store.payments import CLAIM_SPAN, AuditEntryView
-from payonce.store.tables import balances, merchants, postings, record_entries, records
+from payonce.store.payments import AuditEntryView
+from payonce.store.tables import balances, postings, record_entries, records
 from payonce.views import Page
 from payonce_model.commerce.pools import Balance, Bucket, Flow, account
 from payonce_model.commerce.records import Record
-from payonce_model.instants import Instant
 
 BUCKETS = tuple(field.name for field in fields(Balance))
-
-_IS_DUE = records.c.due_at <= bindparam("now")
-_MERCHANTS_DUE = Statement(
-    select(merchants.c.merchant_id).where(
-        exists().where(records.c.merchant_id == merchants.c.merchant_id, _IS_DUE)
-    )
-)
-_OURS = records.c.merchant_id == bindparam("merchant")
-_EARLIEST_DUE = (
-    select(records.c.id)
-    .where(_OURS, _IS_DUE)
-    .order_by(records.c.due_at)
-    .limit(bindparam("limit"))
-    .with_for_update(skip_locked=True)
-)
-_CLAIM_DUE = Statement(
-    update(records)
-    .where(_OURS, records.c.id.in_(_EARLIEST_DUE))
-    .values(due_at=bindparam("until"))
-    .returning(records.c.id)
-)
 
 
 class TransferView(Struct):
@@ -98,14 +74,3 @@ async def list_transfers(
     accounts = [account(pool_id, bucket) for bucket in Bucket]
     conditions = [postings.c.payment_id.is_(None), postings.c.source.in_(accounts)]
     return await read_page(database, postings, merchant_id, conditions, window, view)
-
-
-async def merchants_with_due_records(database: Database, now: Instant) -> Sequence[str]:
-    return [row[0] for row in await database.query(_MERCHANTS_DUE, {"now": now})]
-
-
-async def claim_due_records(
-    database: Database, merchant_id: str, now: Instant, limit: int
-) -> Sequence[str]:
-    values = {"merchant": merchant_id, "now": now, "until": now + CLAIM_SPAN, "limit": limit}
-    return sorted(row[0] for row in await database.change(_CLAIM_DUE, values))

@@ -2,9 +2,10 @@
 
 from payonce.background import Crew
 from payonce.commerce.loop import tick
-from payonce.commerce.reading import claim_due_records, merchants_with_due_records
 from payonce.engine.loop import Engine, Errand
 from payonce.engine.merchants import Merchants
+from payonce.store.due import claim_due, merchants_with_due
+from payonce.store.tables import records
 
 RECORDS_AT_ONCE = 32
 
@@ -17,9 +18,9 @@ class RecordRecovery:
 
     async def run_once(self) -> None:
         database, now = self._engine.database, self._engine.clock()
-        for merchant_id in await merchants_with_due_records(database, now):
+        for merchant_id in await merchants_with_due(database, records, now):
             merchant = await self._merchants.get(merchant_id)
             if room := self.crew.room(merchant_id):
-                for record_id in await claim_due_records(database, merchant_id, now, room):
+                for record_id in await claim_due(database, records, merchant_id, now, room):
                     ticking = tick(self._engine, Errand(merchant, "recovery"), record_id)
                     self.crew.start(merchant_id, record_id, ticking)

@@ -10,6 +10,8 @@ from litestar.response import Stream
 
 from payonce.console.visit import Answer
 
+EXPORT_ROWS = 1000
+
 # What begins a formula, or would be read as a number or a date and lose its zeros.
 _NOT_LEFT_ALONE = re.compile(r"\s*[=+\-@'\d\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 

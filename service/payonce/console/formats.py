@@ -7,6 +7,7 @@ from babel.dates import format_timedelta
 from babel.numbers import format_currency
 
 from payonce.store.inquiries import MAX_COUNTED
+from payonce_model.commerce import nanos
 from payonce_model.money import EXPONENTS, Money
 
 LOCALE = "en"
@@ -21,6 +22,10 @@ def money(amount: int, currency: str) -> str:
     text = format_currency(value, currency, f"¤{pattern}", LOCALE, currency_digits=False)
     sign = "\N{MINUS SIGN}" if amount < 0 else ""
     return sign + text.replace(currency, f"{currency}\N{NO-BREAK SPACE}")
+
+
+def exact(minor_units: str, currency: str) -> str:
+    return f"{nanos.to_major(minor_units, currency)} {currency}"
 
 
 def moment(time: datetime) -> str:

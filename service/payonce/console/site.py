@@ -29,6 +29,7 @@ def build_site() -> Site:
     templates.filters.update({each.__name__: each for each in (*_FILTERS, *_COUNTING)})
     templates.globals.update(
         link=link,
+        exact=formats.exact,
         navigation=NAVIGATION,
         commerce_sections=SECTIONS,
         new_key=lambda: f"console-{secrets.token_hex(12)}",

@@ -31,6 +31,8 @@ SESSION_COOKIE = "payonce_session"
 # Before there is a session, this is what the sign-in form's token is tied to.
 SIGN_IN_COOKIE = "payonce_sign_in"
 PAGE_ROWS = 50
+# Of a table that has no pager.
+MAX_ROWS = 500
 
 
 @dataclass(frozen=True, slots=True)

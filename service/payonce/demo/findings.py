@@ -6,6 +6,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from payonce_model.money import Money
+
 WIDTH = 80
 # In place of an expected value, for one that depends on timing.
 ANY = object()
@@ -46,6 +48,10 @@ class Findings:
             verdict = Text("ok", "green") if line.is_right else Text("WRONG", "bold red")
             table.add_row(Text(line.label), *map(_cell, line.seen, line.expected), verdict)
         return table
+
+
+def dollars(cents: int) -> str:
+    return Money(cents, "USD").major
 
 
 def _agrees(seen: object, expected: object) -> bool:

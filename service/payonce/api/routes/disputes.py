@@ -1,7 +1,7 @@
 from payonce.api.exchange import Exchange
 from payonce.api.operations import route
 from payonce.api.shapes import ListQuery
-from payonce.errors import not_found
+from payonce.errors import found
 from payonce.fields import Name
 from payonce.store import payments
 from payonce.store.accounts import Role
@@ -28,6 +28,4 @@ async def get_dispute(exchange: Exchange) -> DisputeView:
     """Read a dispute."""
     dispute_id = exchange.path("dispute_id")
     dispute = await payments.find_dispute(exchange.database, exchange.merchant_id, dispute_id)
-    if dispute is None:
-        raise not_found("dispute")
-    return dispute
+    return found(dispute, "dispute")

@@ -8,7 +8,7 @@ from payonce.api.routes.events import EventType, check_event_type
 from payonce.api.shapes import ListQuery, NoFields, Strict
 from payonce.engine.idempotency import Reply
 from payonce.engine.outbox import requests
-from payonce.errors import not_found
+from payonce.errors import found
 from payonce.fields import Prose, Url
 from payonce.store import endpoints
 from payonce.store.accounts import Role
@@ -57,9 +57,8 @@ async def list_endpoints(exchange: Exchange) -> Page[EndpointView]:
 async def get_endpoint(exchange: Exchange) -> EndpointView:
     """Read an endpoint."""
     endpoint_id = exchange.path("endpoint_id")
-    return _found(
-        await endpoints.find_endpoint(exchange.database, exchange.merchant_id, endpoint_id)
-    )
+    endpoint = await endpoints.find_endpoint(exchange.database, exchange.merchant_id, endpoint_id)
+    return found(endpoint, "endpoint")
 
 
 @route("POST", "/endpoints/{endpoint_id}/disable", **_SWITCHES)
@@ -82,10 +81,5 @@ async def delete_endpoint(exchange: Exchange) -> EndpointView:
 
 async def _set_state(exchange: Exchange, state: EndpointState) -> EndpointView:
     database, endpoint_id = exchange.database, exchange.path("endpoint_id")
-    return _found(await endpoints.set_state(database, exchange.merchant_id, endpoint_id, state))
-
-
-def _found(endpoint: EndpointView | None) -> EndpointView:
-    if endpoint is None:
-        raise not_found("endpoint")
-    return endpoint
+    endpoint = await endpoints.set_state(database, exchange.merchant_id, endpoint_id, state)
+    return found(endpoint, "endpoint")

@@ -5,7 +5,7 @@ from msgspec import Meta
 from payonce.api.exchange import Exchange
 from payonce.api.operations import route
 from payonce.api.shapes import ListQuery
-from payonce.errors import invalid_request, not_found
+from payonce.errors import found, invalid_request
 from payonce.fields import Name
 from payonce.store import events
 from payonce.store.accounts import Role
@@ -46,6 +46,4 @@ async def get_event(exchange: Exchange) -> EventView:
     """Read an event."""
     event_id = exchange.path("event_id")
     event = await events.find_event(exchange.database, exchange.merchant_id, event_id)
-    if event is None:
-        raise not_found("event")
-    return event
+    return found(event, "event")

@@ -3,7 +3,7 @@ from payonce.api.operations import KeyUse, route
 from payonce.api.shapes import ListQuery, NoFields, Strict
 from payonce.engine.idempotency import Reply
 from payonce.engine.requests import run_command
-from payonce.errors import not_found
+from payonce.errors import found
 from payonce.fields import Amount, Name
 from payonce.store import payments
 from payonce.store.accounts import Role
@@ -73,6 +73,4 @@ async def reissue_refund(exchange: Exchange) -> Reply:
 async def _load(exchange: Exchange) -> RefundView:
     refund_id = exchange.path("refund_id")
     refund = await payments.find_refund(exchange.database, exchange.merchant_id, refund_id)
-    if refund is None:
-        raise not_found("refund")
-    return refund
+    return found(refund, "refund")

@@ -5,6 +5,7 @@ from payonce.console.pages import (
     actions,
     budgets,
     cases,
+    catalogs,
     commerce,
     orders,
     overview,
@@ -20,7 +21,7 @@ from payonce.console.routing import Page
 
 _MODULES = (
     *(access, overview, search, payments, actions, cases, reconciliation, payouts, report),
-    *(commerce, budgets, orders, subscriptions, wallets),
+    *(commerce, budgets, catalogs, orders, subscriptions, wallets),
 )
 
 PAGES = [each for module in _MODULES for each in vars(module).values() if isinstance(each, Page)]

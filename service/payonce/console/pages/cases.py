@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import astuple
 
-from payonce.console.exports import download
+from payonce.console.exports import EXPORT_ROWS, download
 from payonce.console.outcomes import Notice
 from payonce.console.routing import page
 from payonce.console.visit import Answer, Visit, link, redirect
@@ -18,8 +18,6 @@ from payonce.store.accounts import Role
 from payonce.store.cases import CaseView
 from payonce.store.paging import Window
 from payonce_model.effects import CaseKind, Resolution
-
-EXPORT_ROWS = 1000
 
 
 def _filters(visit: Visit) -> dict[str, object]:

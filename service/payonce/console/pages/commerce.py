@@ -1,57 +1,25 @@
-"""What the pages under Commerce share. A new kind of record joins SECTIONS and SHOWN_AT."""
+"""What the pages under Commerce share. A new kind of record joins SHOWN_AT."""
 
-from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
 
 from payonce.commerce import reading, requests
 from payonce.commerce.kinds import KINDS
-from payonce.console.formats import words
 from payonce.console.routing import page
-from payonce.console.timeline import Moment, who
 from payonce.console.visit import Answer, Visit, link, redirect
 from payonce.store.paging import Window
-from payonce.store.payments import AuditEntryView
 from payonce.views import Page
 from payonce_model.commerce.records import Record
-from payonce_model.effects import AuditType
 
-MAX_ROWS = 500
 ROWS_FOR_A_CUSTOMER = 10
 
-SECTIONS = {
-    "Orders": "/commerce/orders",
-    "Wallets": "/commerce/wallets",
-    "Subscriptions": "/commerce/subscriptions",
-    "Budgets": "/commerce/budgets",
-    "Catalogs": "/commerce/catalogs",
-}
 # The kinds that have a page each. Any other is shown on its parent's.
 SHOWN_AT = {
-    "order": "/commerce/orders",
-    "wallet": "/commerce/wallets",
-    "subscription": "/commerce/subscriptions",
-    "budget": "/commerce/budgets",
-    "catalog": "/commerce/catalogs",
+    noun: f"/commerce/{noun}s" for noun in ("order", "wallet", "subscription", "budget", "catalog")
 }
-
-_CREATIONS = {
-    "approval": "The customer approved the order",
-    "fulfilment": "The order is ready to ship",
-    "cancellation": "A cancellation was requested",
-    "return": "Goods were returned",
-}
-_ARRIVALS = {
-    ("order", "paid"): ("The order was paid", "good"),
-    ("approval", "used"): ("The approval was used", "quiet"),
-    ("fulfilment", "shipped"): ("The order was shipped", "plain"),
-    ("fulfilment", "delivered"): ("The order was delivered", "good"),
-    ("fulfilment", "canceled"): ("Nothing will be shipped", "plain"),
-    ("cancellation", "accepted"): ("The cancellation was accepted", "warn"),
-    ("cancellation", "completed"): ("The cancellation is finished", "good"),
-    ("return", "completed"): ("The return was repaid", "good"),
-    ("wallet", "expired"): ("The wallet expired", "warn"),
-}
+SECTIONS = {f"{noun.capitalize()}s": path for noun, path in SHOWN_AT.items()}
 
 
 @page("GET", "/commerce")
@@ -84,27 +52,15 @@ async def is_customer(visit: Visit, customer_id: str) -> bool:
     return any(found.data for found in (await records_of(visit, customer_id)).values())
 
 
-async def timeline_of(visit: Visit, family: Sequence[Record]) -> tuple[list[Moment], bool]:
-    """The trails of these records as one, and whether its beginning is cut off."""
-    entries: list[tuple[AuditEntryView, str]] = []
-    for record in family:
-        window = Window(MAX_ROWS + 1)
-        trail = await reading.list_trail(visit.database, visit.merchant_id, record.id, window)
-        entries += [(entry, words(record.noun)) for entry in trail.data]
-    # By position, since the clocks of two instances may disagree.
-    entries.sort(key=lambda each: int(each[0].id.partition("_")[2]))
-    return [_moment(*each) for each in entries[-MAX_ROWS:]], len(entries) > MAX_ROWS
-
-
-def _moment(entry: AuditEntryView, noun: str) -> Moment:
-    state, detail = entry.to_state or "", entry.reason
-    match entry.type:
-        case AuditType.CREATED:
-            said = _CREATIONS.get(noun, f"The {noun} was created"), "plain"
-        case AuditType.TRANSITION:
-            said = _ARRIVALS.get((noun, state), (f"The {noun} is {words(state)}", "plain"))
-        case AuditType.CASE_OPENED:
-            said = "A case was opened", "bad"
-        case _:
-            said, detail = (f"{noun.capitalize()}: {detail}", "quiet"), ""
-    return Moment(entry.created_at, *said, detail, who(entry.actor))
+async def filtered_page(visit: Visit, kind: type[Record], states: type[StrEnum]) -> dict[str, Any]:
+    """What a list's template needs: `found`, and the filters that found them."""
+    state, customer_id = visit.query("state", states), visit.query("customer")
+    found = await requests.show_page(
+        visit.engine,
+        visit.caller.merchant,
+        kind,
+        visit.window(),
+        state=state,
+        customer_id=customer_id,
+    )
+    return {"found": found, "state": state, "states": states, "customer_id": customer_id}

@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from payonce.commerce import reading, requests
 from payonce.commerce.kinds import KINDS
-from payonce.console.pages.commerce import MAX_ROWS, timeline_of
+from payonce.console.pages.commerce import filtered_page
+from payonce.console.record_timeline import timeline_of
 from payonce.console.routing import page
-from payonce.console.visit import PAGE_ROWS, Answer, Visit
+from payonce.console.visit import MAX_ROWS, PAGE_ROWS, Answer, Visit
 from payonce.store.paging import Window
 from payonce.store.payouts import payouts_of
 from payonce_model.commerce.order_records import Approval, Cancellation, Fulfilment, Order, Return
@@ -28,25 +29,14 @@ class Hold:
 
 @page("GET", "/commerce/orders")
 async def list_orders(visit: Visit) -> Answer:
-    state, customer_id = visit.query("state", OrderState), visit.query("customer")
-    ours = visit.engine, visit.caller.merchant
-    found = await requests.show_page(
-        *ours, Order, visit.window(), state=state, customer_id=customer_id
-    )
-    oldest = Window(PAGE_ROWS, oldest_first=True)
+    listed = await filtered_page(visit, Order, OrderState)
+    ours, oldest = (visit.engine, visit.caller.merchant), Window(PAGE_ROWS, oldest_first=True)
     unfinished = [
         await requests.show_page(*ours, Cancellation, oldest, state=each)
         for each in (CancellationState.ACCEPTED, CancellationState.REQUESTED)
-        if not customer_id
+        if not listed["customer_id"]
     ]
-    return visit.render(
-        "orders",
-        orders=found,
-        state=state,
-        states=OrderState,
-        customer_id=customer_id,
-        unfinished=unfinished,
-    )
+    return visit.render("orders", unfinished=unfinished, **listed)
 
 
 @page("GET", "/commerce/orders/{order_id}")

@@ -6,7 +6,7 @@ from payonce.console.outcomes import Notice, outcome
 from payonce.console.pages.commerce import address_of, records_of
 from payonce.console.routing import page
 from payonce.console.timeline import timeline
-from payonce.console.visit import Answer, Visit, link
+from payonce.console.visit import MAX_ROWS, Answer, Visit, link
 from payonce.errors import not_found
 from payonce.store import cases, inquiries, ledger, payments, receipts
 from payonce.store.paging import Window
@@ -18,8 +18,6 @@ from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.money import Money
 from payonce_model.payments.records import Payment
-
-MAX_ROWS = 500
 
 
 @page("GET", "/payments")

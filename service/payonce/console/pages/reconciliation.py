@@ -11,7 +11,7 @@ from litestar.background_tasks import BackgroundTask
 from litestar.datastructures import UploadFile
 from msgspec import Meta
 
-from payonce.console.exports import download
+from payonce.console.exports import EXPORT_ROWS, download
 from payonce.console.outcomes import Notice
 from payonce.console.periods import read_period
 from payonce.console.routing import page
@@ -27,7 +27,6 @@ from payonce.store.accounts import Role
 from payonce_model.money import Money
 
 MAX_UPLOAD_BYTES = 4 * MAX_FILE_BYTES
-EXPORT_ROWS = 1000
 _EXPORTED = ("kind", "payment_id", "charge_id", "ours", "theirs", "file", "line", "case_id")
 
 log = structlog.get_logger()

@@ -1,7 +1,8 @@
 """The list of subscriptions, and a subscription with its periods."""
 
 from payonce.commerce import requests
-from payonce.console.pages.commerce import timeline_of
+from payonce.console.pages.commerce import filtered_page
+from payonce.console.record_timeline import timeline_of
 from payonce.console.routing import page
 from payonce.console.visit import Answer, Visit
 from payonce_model.commerce.subscription_records import Renewal, Subscription
@@ -10,17 +11,8 @@ from payonce_model.lifecycles.subscription import SubscriptionState
 
 @page("GET", "/commerce/subscriptions")
 async def list_subscriptions(visit: Visit) -> Answer:
-    state, customer_id = visit.query("state", SubscriptionState), visit.query("customer")
-    ours = visit.engine, visit.caller.merchant
-    found = await requests.show_page(
-        *ours, Subscription, visit.window(), state=state, customer_id=customer_id
-    )
     return visit.render(
-        "subscriptions",
-        subscriptions=found,
-        state=state,
-        states=SubscriptionState,
-        customer_id=customer_id,
+        "subscriptions", **await filtered_page(visit, Subscription, SubscriptionState)
     )
 
 

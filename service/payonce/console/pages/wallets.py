@@ -1,7 +1,8 @@
 """The list of wallets, and a wallet."""
 
 from payonce.commerce import reading, requests
-from payonce.console.pages.commerce import timeline_of
+from payonce.console.pages.commerce import filtered_page
+from payonce.console.record_timeline import timeline_of
 from payonce.console.routing import page
 from payonce.console.visit import Answer, Visit
 from payonce_model.commerce.wallets import Wallet
@@ -10,18 +11,7 @@ from payonce_model.lifecycles.wallet import WalletState
 
 @page("GET", "/commerce/wallets")
 async def list_wallets(visit: Visit) -> Answer:
-    state, customer_id = visit.query("state", WalletState), visit.query("customer")
-    found = await requests.show_page(
-        visit.engine,
-        visit.caller.merchant,
-        Wallet,
-        visit.window(),
-        state=state,
-        customer_id=customer_id,
-    )
-    return visit.render(
-        "wallets", wallets=found, state=state, states=WalletState, customer_id=customer_id
-    )
+    return visit.render("wallets", **await filtered_page(visit, Wallet, WalletState))
 
 
 @page("GET", "/commerce/wallets/{wallet_id}")

@@ -1,12 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from payonce.demo.findings import Findings, Line
+from payonce.demo.findings import Findings, Line, dollars
 from payonce.demo.shop import Shop
-from payonce_model.money import Money
-
-
-def _usd(amount: int) -> str:
-    return Money(amount, "USD").major
 
 
 def play(shop: Shop) -> Findings:
@@ -20,13 +15,13 @@ def play(shop: Shop) -> Findings:
     def line(label: str, seen: object, expected: object, net: str) -> Line:
         # Asking spares the wait for a webhook.
         synced = shop.post(f"{path}/sync").raise_for_status().json()
-        return Line(label, (seen, _usd(synced["net"])), (expected, net))
+        return Line(label, (seen, dollars(synced["net"])), (expected, net))
 
     lines = [line("USD 100.00 is paid", payment["state"], "succeeded", "100.00")]
     with ThreadPoolExecutor(2) as pool:
         winner, loser = sorted(pool.map(refund, [6000, 6000]))
     (charge,) = shop.get("/sandbox/charges", payment_id=payment["id"])["data"]
-    paid_out = _usd(charge["amount_refunded"])
+    paid_out = dollars(charge["amount_refunded"])
     lines += [
         line("Two refunds of 60.00 race: one gets", winner, "201", "40.00"),
         line("the other gets", loser, "refund_exceeds_payment", "40.00"),
@@ -47,7 +42,10 @@ def close(shop: Shop) -> Findings:
     payments = shop.get("/payments", limit=100)["data"]
 
     def line(label: str, figure: str, field: str) -> Line:
-        posted, shown = _usd(ledger[figure]), _usd(sum(payment[field] for payment in payments))
+        posted, shown = (
+            dollars(ledger[figure]),
+            dollars(sum(payment[field] for payment in payments)),
+        )
         return Line(label, (posted, shown), (shown, posted))
 
     lines = [

@@ -1,30 +1,27 @@
-from payonce.demo.findings import Findings, Line
+from payonce.demo.findings import Findings, Line, dollars
 from payonce.demo.shop import Shop
-from payonce_model.money import Money
 
 FEE = 250
 
 
-def _usd(amount: int) -> str:
-    return Money(amount, "USD").major
-
-
 def play(shop: Shop) -> Findings:
     (made,) = shop.post("/sandbox/payouts", fee=FEE).raise_for_status().json()["data"]
-    amount = _usd(made["amount"])
+    amount = dollars(made["amount"])
 
     (payout,) = shop.reconcile("/sandbox/balance-history.csv")["payouts"]
     summed, matched, before = (payout["proofs"][name] for name in ("lines", "payments", "bank"))
     pulled = shop.post("/reconciliation/provider").raise_for_status().json()
     (payout,) = shop.reconcile("/sandbox/bank-statement.xml")["payouts"]
     bank = payout["proofs"]["bank"]
-    credited = _usd(sum(entry["amount"] for entry in bank["entries"]))
+    credited = dollars(sum(entry["amount"] for entry in bank["entries"]))
     count = f"{matched['matched']} of {matched['lines']}"
     again = len(pulled["exceptions"]), len(shop.get("/payouts")["data"])
 
     lines = [
         Line(
-            "Its lines add up to it", (summed["status"], _usd(summed["total"])), ("proven", amount)
+            "Its lines add up to it",
+            (summed["status"], dollars(summed["total"])),
+            ("proven", amount),
         ),
         Line(
             "Each payment's line agrees with us",
@@ -48,12 +45,12 @@ def report(shop: Shop) -> Findings:
     (usd,) = closing["currencies"]
     equation = usd["equation"]
     left = equation["net"] - equation["fees"] - usd["paid_out"]
-    paid = _usd(sum(payout["amount"] for payout in shop.get("/sandbox/payouts")["data"]))
+    paid = dollars(sum(payout["amount"] for payout in shop.get("/sandbox/payouts")["data"]))
     open_cases = sum(each["count"] for each in closing["open_cases"])
     lines = [
         Line("The books close", (usd["closes"],), (True,)),
-        Line("Paid out, as the provider says", (_usd(usd["paid_out"]),), (paid,)),
-        Line("Net, less fees and payouts", (_usd(left),), ("0.00",)),
+        Line("Paid out, as the provider says", (dollars(usd["paid_out"]),), (paid,)),
+        Line("Net, less fees and payouts", (dollars(left),), ("0.00",)),
         Line("Still unproven", (len(usd["unproven"] + closing["unproven"]),), (0,)),
         Line("Open cases: the two planted errors", (open_cases,), (2,)),
     ]

@@ -12,7 +12,7 @@ from payonce.engine.idempotency import Caller, Reply, earlier_reply
 from payonce.engine.loop import MAX_ROUNDS, Contended, Engine
 from payonce.engine.outbox.courier import Courier
 from payonce.engine.outbox.guard import NotAllowed
-from payonce.errors import Problem, invalid_request, not_found
+from payonce.errors import Problem, found, invalid_request
 from payonce.store import deliveries, endpoints, receipts
 from payonce.store.deliveries import Delivery, DeliveryView
 from payonce.store.endpoints import RegisteredEndpoint
@@ -66,9 +66,7 @@ async def _free_slot(engine: Engine, merchant_id: str) -> int:
 async def _show(engine: Engine, caller: Caller, endpoint_id: str) -> bytes:
     """Once the stored reply is pruned. The secret is not shown again."""
     endpoint = await endpoints.find_endpoint(engine.database, caller.merchant.id, endpoint_id)
-    if endpoint is None:
-        raise not_found("endpoint")
-    return encode(endpoint)
+    return encode(found(endpoint, "endpoint"))
 
 
 def _receipt(caller: Caller, endpoint_id: str, reply: Reply, now: Instant) -> list[Write]:
@@ -92,9 +90,7 @@ def _receipt(caller: Caller, endpoint_id: str, reply: Reply, now: Instant) -> li
 
 async def load_delivery(engine: Engine, merchant_id: str, delivery_id: str) -> DeliveryView:
     delivery = await deliveries.find_delivery(engine.database, merchant_id, delivery_id)
-    if delivery is None:
-        raise not_found("delivery")
-    return delivery
+    return found(delivery, "delivery")
 
 
 async def resend(engine: Engine, merchant_id: str, delivery_id: str) -> DeliveryView:

@@ -24,13 +24,9 @@ from payonce_model.money import Money
 @dataclass(frozen=True, slots=True)
 class Payout:
     id: str
-    status: str  # Stripe's own word
     amount: int
     currency: str
-    created_at: Instant
-    arrives_at: Instant
     can_be_itemized: bool
-    failure_code: str | None
     statement_descriptor: str | None
     trace_id: str | None  # the bank's reference
 
@@ -38,7 +34,6 @@ class Payout:
 @dataclass(frozen=True, slots=True)
 class BalanceTransaction:
     id: str
-    type: str
     reporting_category: str
     source_id: str | None  # a charge, refund, dispute or payout; never an intent
     amount: int
@@ -46,7 +41,6 @@ class BalanceTransaction:
     net: int
     currency: str
     created_at: Instant
-    available_at: Instant
     intent_id: str | None
     charge_id: str | None  # of a refund or a dispute
     converted_from: Money | None  # what the customer saw, if that was another currency
@@ -57,14 +51,10 @@ class _Trace(Struct):
 
 
 class _Payout(Object):
-    status: Word
     amount: int
     currency: Word
-    created: int
-    arrival_date: int
     automatic: bool
     reconciliation_status: Word
-    failure_code: Word | None = None
     statement_descriptor: str | None = None
     trace_id: _Trace | None = None
 
@@ -80,14 +70,12 @@ class _Source(Object):
 
 
 class _Transaction(Object):
-    type: Word
     reporting_category: Word
     amount: int
     fee: int
     net: int
     currency: Word
     created: int
-    available_on: int
     source: _Source | Id | None = None
 
 
@@ -148,13 +136,9 @@ def _payout(item: _Payout) -> Payout:
     money = from_stripe(item.amount, item.currency)
     return Payout(
         item.id,
-        item.status,
         money.amount,
         money.currency,
-        item.created * SECOND,
-        item.arrival_date * SECOND,
         item.automatic and item.reconciliation_status == "completed",
-        item.failure_code,
         item.statement_descriptor,
         item.trace_id.value if item.trace_id else None,
     )
@@ -165,7 +149,6 @@ def _transaction(item: _Transaction) -> BalanceTransaction:
     source = _Source(id=item.source) if isinstance(item.source, str) else item.source
     return BalanceTransaction(
         item.id,
-        item.type,
         item.reporting_category,
         source.id if source else None,
         gross.amount,
@@ -173,7 +156,6 @@ def _transaction(item: _Transaction) -> BalanceTransaction:
         net.amount,
         gross.currency,
         item.created * SECOND,
-        item.available_on * SECOND,
         source.payment_intent if source else None,
         source.charge if source else None,
         _converted_from(item, source) if source else None,
