@@ -5,7 +5,6 @@ The endpoint is an HTTPS server on loopback. It shares wrk's core and takes ever
 
 import asyncio
 import socket
-import sqlite3
 import threading
 import time
 from contextlib import ExitStack, closing, contextmanager
@@ -14,8 +13,8 @@ import trustme
 import uvicorn
 
 from payonce.demo.server import wait_until
-from tests.benchmarks.load import CORES, on_cores, serving
-from tests.support.postgres import Cluster, run_sql
+from tests.benchmarks.load import CORES, on_cores, read, serving
+from tests.support.postgres import Cluster
 
 DRAIN_SECONDS = 600
 
@@ -57,26 +56,16 @@ class Receiver:
 
 @contextmanager
 def _server(bench, on_postgres, **options):
-    """A server, and a function that runs SQL in its database."""
-    folder = bench.folder()
-
-    def read(sql):
-        if on_postgres:
-            return run_sql(options["database_url"], sql)
-        name = "payonce-sandbox.db" if "sandbox" in sql else "payonce.db"
-        with closing(sqlite3.connect(folder / name)) as database:
-            return database.execute(sql).fetchall()
-
     with ExitStack() as stack:
         if on_postgres:
             options["database_url"] = stack.enter_context(closing(Cluster(durable=True))).url
-        yield stack.enter_context(serving(folder, **options)), read
+        yield stack.enter_context(serving(bench.folder(), **options))
 
 
 @contextmanager
 def _paying(bench, on_postgres):
-    with _server(bench, on_postgres) as (server, read):
-        yield bench.paying([server], lambda sql: read(sql)[0][0])
+    with _server(bench, on_postgres) as server:
+        yield bench.paying([server])
 
 
 @contextmanager
@@ -86,16 +75,16 @@ def _paying_and_delivering(bench, on_postgres, answer_seconds):
     environ = {"SSL_CERT_FILE": str(receiver.authority_file)}
     with (
         receiver.listening() as host,
-        _server(bench, on_postgres, environ=environ, endpoint_allowed_hosts=host) as (server, read),
+        _server(bench, on_postgres, environ=environ, endpoint_allowed_hosts=host) as server,
     ):
         server.client.post("/endpoints", json={"url": f"https://{host}/"}).raise_for_status()
-        pay = bench.paying([server], lambda sql: read(sql)[0][0])
+        pay = bench.paying([server])
 
         def measure():
             pay()  # opens the connections, which a sustained load does once a minute
             load_ends_at = time.monotonic() + bench.seconds
             rate = pay()
-            events = {row[0] for row in read("SELECT id FROM events")}
+            events = {row[0] for row in read(server, "SELECT id FROM events")}
             assert wait_until(lambda: len(receiver.event_ids) >= len(events), DRAIN_SECONDS)
             drained_in = time.monotonic() - load_ends_at
             assert receiver.event_ids == events

@@ -3,13 +3,15 @@
 import json
 import os
 import secrets
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from payonce.demo.server import ServerProcess
+from tests.support.postgres import run_sql
 
 HERE = Path(__file__).parent
 CORES = sorted(os.sched_getaffinity(0))
@@ -53,6 +55,15 @@ def serving(folder, script=None, core=CORES[0], environ=None, **settings):
         with on_cores(core, **environ or {}):
             server.start()
         yield server
+
+
+def read(server, sql):
+    """From the server's own database, or from its sandbox's books."""
+    if url := server.settings.get("database_url"):
+        return run_sql(url, sql)
+    name = "payonce-sandbox.db" if "sandbox" in sql else "payonce.db"
+    with closing(sqlite3.connect(server.folder / name)) as database:
+        return database.execute(sql).fetchall()
 
 
 @contextmanager

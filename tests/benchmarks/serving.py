@@ -11,7 +11,6 @@ import re
 import resource
 import shutil
 import signal
-import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -21,9 +20,10 @@ from pathlib import Path
 from statistics import median
 
 from payonce.demo.server import wait_until
+from tests.benchmarks.deliveries import with_an_endpoint
 from tests.benchmarks.filling import fill
-from tests.benchmarks.load import CORES, HERE, finish_wrk, never_idle, serving, start_wrk, wrk
-from tests.support.postgres import Cluster, run_sql
+from tests.benchmarks.load import CORES, HERE, finish_wrk, never_idle, read, serving, start_wrk, wrk
+from tests.support.postgres import Cluster
 
 PAID = "SELECT count(*) FROM payments WHERE state = 'succeeded'"
 OWED_WEBHOOKS = "SELECT count(*) FROM sandbox_dossiers WHERE due_at IS NOT NULL"
@@ -36,16 +36,16 @@ class Bench:
     def folder(self):
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
-    def paying(self, servers, count, connections=64, bursts=None):
+    def paying(self, servers, connections=64, bursts=None):
         """A function that loads all the servers at once with new payments, and gives the rate."""
 
         def measure():
-            before = count(PAID)
+            before = count(servers[0], PAID)
             running = [start_wrk(server, "new", self.seconds, connections) for server in servers]
             done = [finish_wrk(process) for process in running]
-            assert count(PAID) - before >= sum(burst.served for burst in done)
+            assert count(servers[0], PAID) - before >= sum(burst.served for burst in done)
             # So that no burst pays for the webhooks of the one before it.
-            assert wait_until(lambda: not count(OWED_WEBHOOKS))
+            assert wait_until(lambda: not count(servers[0], OWED_WEBHOOKS))
             if bursts is not None:
                 bursts.extend(done)
             return sum(burst.rate for burst in done)
@@ -58,7 +58,7 @@ class Bench:
         with serving(folder, **options) as server:
             if authorization:
                 server.client.headers["Authorization"] = authorization
-            yield self.paying([server], _counter(folder), connections, bursts)
+            yield self.paying([server], connections, bursts)
 
     @contextmanager
     def on_postgres(self, instances):
@@ -69,19 +69,14 @@ class Bench:
                 for core in (CORES[0], CORES[-1])[:instances]
             ]
             servers[-1].client.headers.update(servers[0].client.headers)
-            yield self.paying(servers, lambda sql: run_sql(url, sql)[0][0], 64 // instances)
+            yield self.paying(servers, 64 // instances)
 
     def asking(self, server, kind):
         return lambda: wrk(server, kind, self.seconds, name="once").rate
 
 
-def _counter(folder):
-    def count(sql):
-        name = "payonce-sandbox.db" if "sandbox" in sql else "payonce.db"
-        with closing(sqlite3.connect(folder / name)) as database:
-            return database.execute(sql).fetchall()[0][0]
-
-    return count
+def count(server, sql):
+    return read(server, sql)[0][0]
 
 
 def show(name, figure, target, detail, *, at_most=False):
@@ -123,7 +118,7 @@ def profile(bench):
     with serving(folder, "profiled.py") as server:
         server.process.send_signal(signal.SIGUSR1)
         served = wrk(server, "new", 3 * bench.seconds).served
-        assert wait_until(lambda: not _counter(folder)(OWED_WEBHOOKS))
+        assert wait_until(lambda: not count(server, OWED_WEBHOOKS))
         server.stop()
     parts = json.loads((folder / "profile.json").read_text())
     total = sum(seconds for _, seconds in parts)
@@ -172,7 +167,7 @@ def memory(bench, minutes):
             sizes.append(int(re.search(r"VmRSS:\s*(\d+)", status)[1]) * 1024 / 1e6)
             time.sleep(1)
         burst = finish_wrk(load)
-        assert _counter(folder)(PAID) >= burst.served
+        assert count(server, PAID) >= burst.served
     fifth = len(sizes) // 5
     early, late = median(sizes[fifth : 2 * fifth]), median(sizes[-fifth:])
     detail = f"{early:.0f} MB early, {late:.0f} MB late; {burst.served:,} payments"
@@ -195,6 +190,7 @@ def main():
         parts = {
             "baseline": lambda: against_the_baseline(bench),
             "profile": lambda: profile(bench),
+            "deliveries": lambda: with_an_endpoint(bench),
             "slowed": lambda: when_slowed(bench),
             "full": lambda: when_full(bench, options.stored),
             "overload": lambda: overload(bench),

@@ -7,11 +7,11 @@ import asyncpg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import make_url
+from sqlalchemy import func, make_url, select, text
 
 from payonce.database import postgres as driver
 from payonce.database.opening import open_database, parse_url
-from payonce.database.port import Unavailable
+from payonce.database.port import Statement, Unavailable
 from payonce.errors import CannotRun
 from payonce.store import payments, tables
 from payonce.store.paging import Window
@@ -112,6 +112,18 @@ def test_a_connection_lost_as_the_commit_is_answered_is_unavailable_and_not_a_co
             await database.close()
 
     asyncio.run(run())
+
+
+def test_a_poll_gives_up_sooner_than_a_report(postgres, monkeypatch):
+    monkeypatch.setattr(driver, "STATEMENT_SECONDS", 0.05)
+    slow = select(func.pg_sleep(text("0.5")))
+
+    async def test(database):
+        with pytest.raises(Unavailable):
+            await database.query(Statement(slow))
+        assert await database.query(slow)
+
+    with_database(postgres.new_database(), test)
 
 
 def test_it_is_unavailable_while_the_server_is_down_and_comes_back_by_itself():

@@ -9,7 +9,7 @@ from sqlalchemy import func, select, text
 from payonce.database.opening import open_database, parse_url
 from payonce.database.port import Conflict
 from payonce.errors import CannotRun
-from payonce.store import cases, payments, receipts, tables
+from payonce.store import cases, due, payments, receipts, tables
 from payonce.store.paging import Window
 from payonce.store.receipts import KeyRecord
 from payonce.store.schema import migrate
@@ -119,7 +119,7 @@ def test_workers_claim_different_payments(database, run):
         run(database.write(rows_of(creating(f"pay_{number}"))))
 
     async def claim_together(now):
-        claims = (payments.claim_due_payments(database, "m", now, 5) for _ in range(6))
+        claims = (due.claim_due(database, tables.payments, "m", now, 5) for _ in range(6))
         return [payment_id for claimed in await asyncio.gather(*claims) for payment_id in claimed]
 
     assert run(claim_together(NOW)) == []

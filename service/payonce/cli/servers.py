@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,9 @@ from typing import Any
 import uvicorn
 
 from payonce.errors import CannotRun
+
+# The most that macOS allows.
+OPEN_FILES = 10_240
 
 
 def check_port(host: str, port: int) -> str:
@@ -37,6 +41,7 @@ def stop_with_supervisor() -> None:
 
 
 def run_server(factory: str | Callable[[], Any], host: str, port: int, workers: int = 1) -> None:
+    _allow_many_sockets()
     # uvicorn drains on these and then raises them again; a finished drain should exit 0.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: None)
@@ -55,3 +60,15 @@ def run_server(factory: str | Callable[[], Any], host: str, port: int, workers: 
         # short is in the database, and is settled as after a crash.
         timeout_graceful_shutdown=40,
     )
+
+
+def _allow_many_sockets() -> None:
+    """The usual limit of 1,024 is fewer than a busy worker's requests and deliveries."""
+    if sys.platform == "win32":
+        return
+    import resource
+
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if most == resource.RLIM_INFINITY else min(OPEN_FILES, most)
+    if 0 <= allowed < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))

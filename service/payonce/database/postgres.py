@@ -25,6 +25,8 @@ GROUP_POOL_SIZE = 3
 BUSY_SECONDS = 5.0
 # For reports and lists, which may add up years of postings.
 QUERY_SECONDS = 120.0
+# For the rest, such as a worker's poll, which must not hang on a connection that has gone silent.
+STATEMENT_SECONDS = 10.0
 # In a table with a few rows any index will do, so a plan made then may read all of a merchant's
 # rows to find one. PostgreSQL would keep it until autovacuum came round.
 PLAN_SECONDS = 2
@@ -92,7 +94,7 @@ class PostgresDatabase:
     async def change(self, clause: Query, values: Values = NO_VALUES) -> Sequence[Row]:
         arguments = _call(clause, values)
         rows: list[Row] = await self._retrying_deadlocks(
-            lambda connection: connection.fetch(*arguments, timeout=QUERY_SECONDS)
+            lambda connection: connection.fetch(*arguments, timeout=_patience(clause))
         )
         return rows
 
@@ -108,7 +110,9 @@ class PostgresDatabase:
 
     async def query(self, query: Query, values: Values = NO_VALUES) -> Sequence[Row]:
         async with self._connection() as connection:
-            rows: list[Row] = await connection.fetch(*_call(query, values), timeout=QUERY_SECONDS)
+            rows: list[Row] = await connection.fetch(
+                *_call(query, values), timeout=_patience(query)
+            )
         return rows
 
     async def horizon(self, merchant_id: str) -> int:
@@ -203,6 +207,10 @@ async def _open_pool(dsn: str, size: int, session: dict[str, str]) -> "asyncpg.P
 
 async def _leave_as_it_is(connection: Any) -> None:
     """asyncpg would spend a round trip on resetting a session that we never change."""
+
+
+def _patience(query: Query) -> float:
+    return STATEMENT_SECONDS if isinstance(query, Statement) else QUERY_SECONDS
 
 
 def _call(query: Query, values: Values = NO_VALUES) -> list[Any]:

@@ -5,9 +5,11 @@ from functools import cache
 from sqlalchemy import Table, bindparam, func, select, update
 
 from payonce.database.port import Database, Statement
-from payonce.store.payments import CLAIM_SPAN
 from payonce.store.tables import merchants
-from payonce_model.instants import Instant
+from payonce_model.instants import SECOND, Instant
+
+# A claim only spares other workers some wasted effort; the revision is what keeps them safe.
+CLAIM_SPAN = 5 * SECOND
 
 
 async def merchants_with_due(database: Database, table: Table, now: Instant) -> list[str]:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Table, bindparam, exists, select, text, update
+from sqlalchemy import ColumnElement, Table, bindparam, select, text
 
 from payonce.codec import decode
 from payonce.database.port import Database, Row, Statement
@@ -23,12 +23,8 @@ from payonce.views import (
     refund_view,
 )
 from payonce_model.effects import AuditType
-from payonce_model.instants import SECOND, Instant
 from payonce_model.payments.records import Dispute, Payment, Refund
 from payonce_model.risk import Customer
-
-# A claim only spares other workers some wasted effort; the revision is what keeps them safe.
-CLAIM_SPAN = 5 * SECOND
 
 
 class AuditEntryView(Struct):
@@ -79,38 +75,6 @@ async def reference_holder(database: Database, merchant_id: str, reference: str)
 async def charge_owner(database: Database, merchant_id: str, charge_id: str) -> str | None:
     owner: str | None = await _value(database, _CHARGE_OWNER, merchant_id, charge_id)
     return owner
-
-
-_IS_DUE = payments.c.due_at <= bindparam("now")
-_MERCHANT_ID = tables.merchants.c.merchant_id
-_MERCHANTS_DUE = Statement(
-    select(_MERCHANT_ID).where(exists().where(payments.c.merchant_id == _MERCHANT_ID, _IS_DUE))
-)
-_OURS = payments.c.merchant_id == bindparam("merchant")
-_EARLIEST_DUE = (
-    select(payments.c.id)
-    .where(_OURS, _IS_DUE)
-    .order_by(payments.c.due_at)
-    .limit(bindparam("limit"))
-    .with_for_update(skip_locked=True)
-)
-_CLAIM_DUE = Statement(
-    update(payments)
-    .where(_OURS, payments.c.id.in_(_EARLIEST_DUE))
-    .values(due_at=bindparam("until"))
-    .returning(payments.c.id)
-)
-
-
-async def merchants_with_due_payments(database: Database, now: Instant) -> list[str]:
-    return [row[0] for row in await database.query(_MERCHANTS_DUE, {"now": now})]
-
-
-async def claim_due_payments(
-    database: Database, merchant_id: str, now: Instant, limit: int
-) -> list[str]:
-    values = {"merchant": merchant_id, "now": now, "until": now + CLAIM_SPAN, "limit": limit}
-    return sorted(row[0] for row in await database.change(_CLAIM_DUE, values))
 
 
 async def list_payments(

@@ -145,7 +145,7 @@ def test_expiry_is_a_posting_at_its_instant(shop, monkeypatch, is_read_first):
 
     if is_read_first:
         monkeypatch.setattr(
-            "payonce.commerce.recovery.merchants_with_due", AsyncMock(return_value=[])
+            "payonce.engine.recovery.merchants_with_due", AsyncMock(return_value=[])
         )
     shop.jump(7200)
     if is_read_first:

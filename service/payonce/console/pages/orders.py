@@ -62,6 +62,7 @@ async def show_order(visit: Visit) -> Answer:
         fulfilments=views[Fulfilment.noun],
         holds=_holds(order),
         is_disputed=order.card is not None and order.card.is_disputed,
+        has_bounced=bool(order.card and order.card.bounced),
         payouts=await payouts_of(database, merchant.id, payment) if payment else [],
         moments=moments,
         is_trail_cut=is_cut,
