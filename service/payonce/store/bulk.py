@@ -63,18 +63,28 @@ def fold(columns: Columns) -> Folded:
 
 
 class Given:
-    """Rows that a statement reads as a table. It takes them as `Given.values(columns)`."""
+    """Rows that a statement reads as a table.
+
+    It takes them as `rows`, a JSON array of arrays, or folded by `values`, which is quicker.
+    """
 
     def __init__(self) -> None:
         self.table = _Elements(bindparam("rows", type_=Text)).table_valued("value", name="given")
 
     def text(self, index: int) -> ColumnElement[str]:
-        place = bindparam(f"place_{index}", type_=Integer)
+        place = bindparam(f"place_{index}", index, Integer)
         cell = self.table.c.value.op("->>", return_type=Text)(place)
-        return case((place.is_(None), bindparam(f"same_{index}", type_=Text)), else_=cell)
+        return case((place.is_(None), bindparam(f"same_{index}", "", Text)), else_=cell)
 
     def number(self, index: int) -> ColumnElement[int]:
         return cast(self.text(index), BigInteger)
+
+    def by_key(self) -> ColumnElement[bool]:
+        """Always true, but PostgreSQL expects one row to pass, and so joins by looking each up.
+
+        In a table that it has yet to analyze, it would otherwise read all of a merchant's rows.
+        """
+        return self.text(99).is_(None)
 
     @staticmethod
     def values(columns: Columns) -> dict[str, object]:

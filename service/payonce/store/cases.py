@@ -18,8 +18,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql
 
+from payonce.codec import to_text
 from payonce.database.port import Database, Row, Statement, Write, inserting
-from payonce.store.bulk import Given, columns_of
+from payonce.store.bulk import Given
 from payonce.store.paging import Window, matching, read_page, read_row, view_row
 from payonce.store.tables import cases
 from payonce.views import Page
@@ -115,7 +116,7 @@ async def raise_once(
     database: Database, merchant_id: str, found: Sequence[Raised], now: Instant
 ) -> None:
     if rows := {case.id: case for case in found}:
-        values = Given.values(columns_of([*rows.values()])) | {"merchant": merchant_id, "now": now}
+        values = {"rows": to_text([*rows.values()]), "merchant": merchant_id, "now": now}
         await database.write([(_RAISE, values)])
 
 

@@ -12,9 +12,9 @@ from payonce.engine.idempotency import Caller, Reply, earlier_reply
 from payonce.engine.loop import MAX_ROUNDS, Contended, Engine
 from payonce.engine.outbox.courier import Courier
 from payonce.engine.outbox.guard import NotAllowed
-from payonce.errors import Problem, invalid_request, not_found
+from payonce.errors import Problem, found, invalid_request
 from payonce.store import deliveries, endpoints, receipts
-from payonce.store.deliveries import DeliveryView
+from payonce.store.deliveries import Delivery, DeliveryView
 from payonce.store.endpoints import RegisteredEndpoint
 from payonce_model.instants import Instant
 
@@ -66,9 +66,7 @@ async def _free_slot(engine: Engine, merchant_id: str) -> int:
 async def _show(engine: Engine, caller: Caller, endpoint_id: str) -> bytes:
     """Once the stored reply is pruned. The secret is not shown again."""
     endpoint = await endpoints.find_endpoint(engine.database, caller.merchant.id, endpoint_id)
-    if endpoint is None:
-        raise not_found("endpoint")
-    return encode(endpoint)
+    return encode(found(endpoint, "endpoint"))
 
 
 def _receipt(caller: Caller, endpoint_id: str, reply: Reply, now: Instant) -> list[Write]:
@@ -92,17 +90,14 @@ def _receipt(caller: Caller, endpoint_id: str, reply: Reply, now: Instant) -> li
 
 async def load_delivery(engine: Engine, merchant_id: str, delivery_id: str) -> DeliveryView:
     delivery = await deliveries.find_delivery(engine.database, merchant_id, delivery_id)
-    if delivery is None:
-        raise not_found("delivery")
-    return delivery
+    return found(delivery, "delivery")
 
 
 async def resend(engine: Engine, merchant_id: str, delivery_id: str) -> DeliveryView:
     old = await load_delivery(engine, merchant_id, delivery_id)
     if await endpoints.find_endpoint(engine.database, merchant_id, old.endpoint_id) is None:
         raise Problem(409, "endpoint_deleted", "This delivery's endpoint has been deleted.")
-    new_id = engine.new_id("dlv")
-    await engine.database.write(
-        [deliveries.queueing(merchant_id, new_id, old.endpoint_id, old.event_id, engine.clock())]
-    )
-    return await load_delivery(engine, merchant_id, new_id)
+    now = engine.clock()
+    new = Delivery(engine.new_id("dlv"), now, old.event_id)
+    await engine.database.write([deliveries.queueing(merchant_id, old.endpoint_id, [new], now)])
+    return await load_delivery(engine, merchant_id, new.id)
