@@ -12,8 +12,8 @@ from click.testing import CliRunner
 from payonce.cli import main
 from payonce.clock import to_datetime
 from payonce.reconciliation import run, settlement, worksheet
-from payonce.reconciliation.lines import Source
 from payonce.reconciliation.loading import Listing, open_files
+from payonce.reconciliation.sources import Source
 from tests.support.books import DAY, decide, on_charge, refund, refusal
 from tests.support.settlements import (
     capture,

@@ -12,8 +12,8 @@ from payonce.database.compiling import prepare
 from payonce.database.port import Statement
 from payonce.database.sqlite import connect
 from payonce.reconciliation import run
-from payonce.reconciliation.lines import Source
 from payonce.reconciliation.loading import open_files
+from payonce.reconciliation.sources import Source
 from payonce.store import fees
 from payonce_model.payments.calls import Done
 from tests.support.books import audit, decide, on_charge, refund

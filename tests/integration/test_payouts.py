@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from payonce.reconciliation import run
-from payonce.reconciliation.lines import Source
 from payonce.reconciliation.loading import open_files
 from payonce.reconciliation.settlement import in_blocks
+from payonce.reconciliation.sources import Source
 from tests.support.books import audit, refusal
 from tests.support.settlements import (
     capture,

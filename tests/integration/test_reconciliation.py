@@ -8,7 +8,7 @@ from payonce.cli import main
 from payonce.clock import to_datetime
 from payonce.database import sqlite
 from payonce.reconciliation import report, worksheet
-from payonce.reconciliation.lines import MAX_FILE_BYTES
+from payonce.reconciliation.sources import MAX_FILE_BYTES
 
 COLUMNS = ("charge_id", "payment_id", "amount", "currency", "status")
 

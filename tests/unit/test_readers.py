@@ -8,9 +8,9 @@ import pytest
 
 from payonce.clock import to_instant
 from payonce.reconciliation import lines
-from payonce.reconciliation.lines import Malformed
 from payonce.reconciliation.readers import open_reading, workbook
 from payonce.reconciliation.readers.books import read_books
+from payonce.reconciliation.sources import Malformed
 from tests.support.reader_files import ADYEN, DASHBOARD, STRIPE, entry, statement, xlsx
 
 

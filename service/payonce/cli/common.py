@@ -1,6 +1,7 @@
 """What the commands share."""
 
 import asyncio
+import gc
 import os
 from collections.abc import Coroutine
 from datetime import datetime
@@ -63,3 +64,9 @@ async def require_merchant(database: Database, merchant_id: str) -> None:
 def inert(text: str) -> str:
     """A file or a damaged row can hold anything, and none of it may steer the terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def collect_less_garbage() -> None:
+    """What was imported lives to the end, and our work makes few cycles."""
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 20)

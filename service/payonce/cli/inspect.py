@@ -9,8 +9,8 @@ import msgspec
 from payonce.cli.common import inert, json_option
 from payonce.errors import CannotRun
 from payonce.reconciliation.inspection import Inspection, inspect_reading
-from payonce.reconciliation.lines import Malformed
 from payonce.reconciliation.readers import open_reading
+from payonce.reconciliation.sources import Malformed
 from payonce_model.money import Money
 
 MAX_PRINTED = 20

@@ -1,4 +1,3 @@
-import gc
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 from datetime import datetime
@@ -10,6 +9,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from payonce.cli.common import (
+    collect_less_garbage,
     current_settings,
     json_option,
     merchant_option,
@@ -22,11 +22,11 @@ from payonce.codec import to_text
 from payonce.errors import CannotRun
 from payonce.reconciliation import run as running
 from payonce.reconciliation.closing_formats import describe_payout, printable
-from payonce.reconciliation.lines import MAX_FILE_BYTES, Source
 from payonce.reconciliation.loading import open_files
 from payonce.reconciliation.own_books import reconcile_with_books
 from payonce.reconciliation.pulling import reconcile_with_provider
-from payonce.reconciliation.report import Discrepancy, Run
+from payonce.reconciliation.results import Discrepancy, Run
+from payonce.reconciliation.sources import MAX_FILE_BYTES, Source
 from payonce.wiring import open_service, open_store
 
 MAX_PRINTED = 100
@@ -84,9 +84,7 @@ def reconcile(
                 clock=system_clock, start=start, end=end, lag_hours=lag_hours, watch=watch
             )
 
-    # What was imported lives to the end, and a run makes few cycles: collect less, and less often.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    collect_less_garbage()
     try:
         with ExitStack() as stack:
             result = run(work(stack))

@@ -1,4 +1,3 @@
-import gc
 import os
 from contextlib import nullcontext, suppress
 from tempfile import TemporaryDirectory
@@ -8,7 +7,7 @@ from litestar import Litestar
 
 from payonce.api.app import app_from_environment
 from payonce.api.metrics import SHARED_FOLDER
-from payonce.cli.common import current_settings, run
+from payonce.cli.common import collect_less_garbage, current_settings, run
 from payonce.cli.keys import issue_key
 from payonce.cli.servers import check_port, run_server, stop_with_supervisor
 from payonce.database.port import Conflict
@@ -52,9 +51,7 @@ def serve(host: str, port: int, workers: int) -> None:
 def worker_app() -> Litestar:
     stop_with_supervisor()
     app = app_from_environment()
-    # What was imported lives for ever, and requests make few cycles: collect less, and less often.
-    gc.freeze()
-    gc.set_threshold(100_000, 20, 20)
+    collect_less_garbage()
     return app
 
 

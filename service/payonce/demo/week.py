@@ -10,9 +10,9 @@ from payonce.clock import system_clock, to_datetime
 from payonce.demo.stage import Stage, open_stage
 from payonce.demo.statements import Movement, Statements
 from payonce.providers.sandbox import plays
-from payonce.reconciliation.lines import Source
 from payonce.reconciliation.loading import open_files
 from payonce.reconciliation.run import reconcile
+from payonce.reconciliation.sources import Source
 from payonce.settings import DEFAULT_MERCHANT, load_settings
 from payonce_model.instants import DAY, HOUR, MINUTE, SECOND, Instant
 from payonce_model.payments.calls import CaptureMode

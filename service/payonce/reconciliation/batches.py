@@ -6,7 +6,7 @@ from payonce.codec import to_text
 from payonce.database.port import Database
 from payonce.reconciliation.inspection import OpenBatch
 from payonce.reconciliation.readers import adyen
-from payonce.reconciliation.report import Discrepancy, FileRead, Kind, Run, Side
+from payonce.reconciliation.results import Discrepancy, FileRead, Kind, Run, Side
 from payonce.reconciliation.settlement import LineKind
 from payonce.reconciliation.terms import IS_KEPT
 from payonce.reconciliation.worksheet import Worksheet

@@ -7,7 +7,7 @@ mark, so runs may race or crash: whichever comes next posts what is still due, a
 from contextlib import suppress
 
 from payonce.database.port import Conflict, Database, Row, Values, Write
-from payonce.reconciliation.report import OnProgress, Progress
+from payonce.reconciliation.results import OnProgress, Progress
 from payonce.reconciliation.settlement import LineKind
 from payonce.reconciliation.worksheet import Worksheet
 from payonce.store import payouts, settlement_lines

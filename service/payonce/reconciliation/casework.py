@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement
 
 from payonce.codec import to_text
 from payonce.database.port import Database, Row
-from payonce.reconciliation.report import FOUND_AT_ONCE, Discrepancy, Kind, Run
+from payonce.reconciliation.results import FOUND_AT_ONCE, Discrepancy, Kind, Run
 from payonce.reconciliation.wording import summary
 from payonce.reconciliation.worksheet import Worksheet
 from payonce.store import cases, settlements, unlisted

@@ -12,7 +12,7 @@ from payonce.database.port import Database, Snapshot
 from payonce.reconciliation.payouts import prove
 from payonce.reconciliation.periods import refuse_backwards
 from payonce.reconciliation.proofs import PayoutDetail
-from payonce.reconciliation.report import Count, Run
+from payonce.reconciliation.results import Count, Run
 from payonce.reconciliation.sales import Sale, sales_in
 from payonce.store import closing, ledger, payouts, tables
 from payonce.store.closing import Bound

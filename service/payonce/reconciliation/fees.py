@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from payonce.database.port import Conflict, Database, Write
-from payonce.reconciliation.report import Count
+from payonce.reconciliation.results import Count
 from payonce.reconciliation.terms import IS_KEPT
 from payonce.reconciliation.worksheet import Worksheet
 from payonce.store import fees

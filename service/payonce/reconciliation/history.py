@@ -6,7 +6,7 @@ from payonce.clock import Clock, to_datetime, to_instant
 from payonce.codec import decode, to_text
 from payonce.database.port import Database, Row
 from payonce.errors import not_found
-from payonce.reconciliation.report import Discrepancy, Run
+from payonce.reconciliation.results import Discrepancy, Run
 from payonce.store import runs
 from payonce.store.paging import Window, read_row
 from payonce.store.tables import reconciliation_runs

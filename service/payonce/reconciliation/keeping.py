@@ -1,7 +1,7 @@
 """Putting a run's lines and entries on record. A line with postings of its own is marked as due."""
 
 from payonce.database.port import Database
-from payonce.reconciliation.report import OnProgress, Progress
+from payonce.reconciliation.results import OnProgress, Progress
 from payonce.reconciliation.terms import CHARGE, HAS_POSTINGS, IS_KEPT, NAMES_OUR_CHARGE
 from payonce.reconciliation.worksheet import Worksheet
 from payonce.store import bank_entries, settlement_lines

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from payonce.database.port import Database
 from payonce.reconciliation import reissues
 from payonce.reconciliation.batches import adyen_files
-from payonce.reconciliation.lines import Malformed, Source
 from payonce.reconciliation.readers import open_reading, plain
-from payonce.reconciliation.report import FileRead, OnProgress, Progress
+from payonce.reconciliation.results import FileRead, OnProgress, Progress
 from payonce.reconciliation.settlement import Reading
+from payonce.reconciliation.sources import Malformed, Source
 from payonce.reconciliation.worksheet import Worksheet
 from payonce_model.money import Money
 

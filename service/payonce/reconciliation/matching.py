@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from payonce.database.port import Database
-from payonce.reconciliation.report import FOUND_AT_ONCE, Discrepancy, Kind, Run, Side
+from payonce.reconciliation.results import FOUND_AT_ONCE, Discrepancy, Kind, Run, Side
 from payonce.reconciliation.terms import (
     ALONE,
     AMOUNT,

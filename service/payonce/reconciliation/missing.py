@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from payonce.clock import to_instant
 from payonce.database.port import Database
 from payonce.reconciliation import periods
-from payonce.reconciliation.report import FOUND_AT_ONCE, Discrepancy, Kind, Run, Side
+from payonce.reconciliation.results import FOUND_AT_ONCE, Discrepancy, Kind, Run, Side
 from payonce.reconciliation.worksheet import Worksheet, in_batches
 from payonce.store import unlisted
 from payonce.store.unlisted import Unlisted

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from payonce.clock import to_datetime
 from payonce.reconciliation import batches, matching, payouts, proofs
 from payonce.reconciliation.booking import payouts_seen
-from payonce.reconciliation.lines import Source
 from payonce.reconciliation.loading import Listing, load, naming
 from payonce.reconciliation.readers.books import read_books
-from payonce.reconciliation.report import Discrepancy, Kind, Progress, Run, Side
+from payonce.reconciliation.results import Discrepancy, Kind, Progress, Run, Side
 from payonce.reconciliation.run import Watcher
 from payonce.reconciliation.settlement import in_blocks
+from payonce.reconciliation.sources import Source
 from payonce.reconciliation.terms import (
     ALONE,
     AMOUNT,

@@ -6,7 +6,7 @@ from payonce.database.port import Conflict, Database
 from payonce.errors import Problem, not_found
 from payonce.reconciliation import proofs
 from payonce.reconciliation.proofs import BankProof, PayoutDetail
-from payonce.reconciliation.report import Discrepancy, Kind, Side
+from payonce.reconciliation.results import Discrepancy, Kind, Side
 from payonce.reconciliation.worksheet import Worksheet
 from payonce.store import bank_entries, cases, payouts, tables
 from payonce.store.bank_entries import BankEntryView

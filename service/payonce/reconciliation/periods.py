@@ -9,7 +9,7 @@ from payonce.codec import decode
 from payonce.database.port import Database
 from payonce.errors import invalid_request
 from payonce.reconciliation.readers import camt053
-from payonce.reconciliation.report import FileRead
+from payonce.reconciliation.results import FileRead
 from payonce.store import runs
 from payonce_model.instants import HOUR, Instant
 

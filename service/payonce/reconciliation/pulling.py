@@ -12,7 +12,7 @@ from payonce.providers.lines import SettlementLine
 from payonce.providers.port import IncompleteListing, Provider, Settling
 from payonce.reconciliation.loading import Listing
 from payonce.reconciliation.periods import refuse_backwards
-from payonce.reconciliation.report import Run
+from payonce.reconciliation.results import Run
 from payonce.reconciliation.run import DEFAULT_LAG_HOURS, OnStart, Watcher, reconcile
 from payonce.reconciliation.settlement import Reading, in_blocks
 

@@ -26,7 +26,7 @@ from payonce.reconciliation import (
     tying,
 )
 from payonce.reconciliation.loading import Listing, load
-from payonce.reconciliation.report import Discrepancy, Progress, Run
+from payonce.reconciliation.results import Discrepancy, Progress, Run
 from payonce.reconciliation.worksheet import Worksheet, open_worksheet
 from payonce_model.instants import SECOND
 

@@ -4,7 +4,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from payonce.database.port import Database
-from payonce.reconciliation.report import OnProgress, Progress
+from payonce.reconciliation.results import OnProgress, Progress
 from payonce.reconciliation.terms import IS_CAPTURE, IS_PART, IS_UNTIED
 from payonce.reconciliation.worksheet import BATCH_LINES, OURS, Worksheet, in_batches
 from payonce.store import settlements

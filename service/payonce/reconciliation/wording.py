@@ -1,6 +1,6 @@
 """An exception in plain sentences, for its case."""
 
-from payonce.reconciliation.report import Discrepancy, Kind, Run, Side
+from payonce.reconciliation.results import Discrepancy, Kind, Run, Side
 from payonce_model.money import Money
 
 _NOUNS = {

@@ -8,10 +8,10 @@ from payonce.api.exchange import Exchange
 from payonce.api.operations import KeyUse, route
 from payonce.api.shapes import ListQuery, Period, Strict
 from payonce.reconciliation import history, run
-from payonce.reconciliation.lines import MAX_FILE_BYTES, Source
 from payonce.reconciliation.loading import open_files
 from payonce.reconciliation.pulling import reconcile_with_provider
-from payonce.reconciliation.report import Run
+from payonce.reconciliation.results import Run
+from payonce.reconciliation.sources import MAX_FILE_BYTES, Source
 from payonce.store.accounts import Role
 from payonce.views import Page
 

@@ -19,10 +19,10 @@ from payonce.console.visit import PAGE_ROWS, Answer, Visit, link, redirect
 from payonce.engine.idempotency import Reply, run_once
 from payonce.errors import Problem, invalid_request
 from payonce.reconciliation import history
-from payonce.reconciliation.lines import MAX_FILE_BYTES, Source
 from payonce.reconciliation.loading import open_files
-from payonce.reconciliation.report import Discrepancy, Kind, Run
+from payonce.reconciliation.results import Discrepancy, Kind, Run
 from payonce.reconciliation.run import reconcile
+from payonce.reconciliation.sources import MAX_FILE_BYTES, Source
 from payonce.store.accounts import Role
 from payonce_model.money import Money
 

@@ -4,11 +4,11 @@ from codecs import BOM_UTF8
 from typing import BinaryIO
 from zoneinfo import ZoneInfo
 
-from payonce.reconciliation.lines import refuse_oversized
 from payonce.reconciliation.readers import adyen, camt053, plain, stripe_dashboard, stripe_report
 from payonce.reconciliation.readers.separated import open_text
 from payonce.reconciliation.readers.workbook import open_workbook
 from payonce.reconciliation.settlement import Reading
+from payonce.reconciliation.sources import refuse_oversized
 
 _TABLES = (
     (stripe_report.LAYOUT, stripe_report.read),

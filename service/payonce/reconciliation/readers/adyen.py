@@ -7,7 +7,6 @@ from fractions import Fraction
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from payonce.reconciliation.lines import Malformed
 from payonce.reconciliation.readers.amounts import Amounts
 from payonce.reconciliation.readers.cells import (
     currency,
@@ -25,6 +24,7 @@ from payonce.reconciliation.settlement import (
     SettlementLine,
     in_blocks,
 )
+from payonce.reconciliation.sources import Malformed
 from payonce_model.instants import HOUR
 from payonce_model.money import EXPONENTS
 

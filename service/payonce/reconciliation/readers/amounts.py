@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import cache
 from string import ascii_uppercase
 
-from payonce.reconciliation.lines import Malformed
 from payonce.reconciliation.readers.cells import unexpected
 from payonce.reconciliation.readers.table import Table
+from payonce.reconciliation.sources import Malformed
 from payonce_model.money import EXPONENTS
 
 MAX_WHOLE_DIGITS = 15

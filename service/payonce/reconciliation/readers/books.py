@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from payonce.reconciliation.lines import Malformed, refuse_oversized
 from payonce.reconciliation.readers.amounts import Amounts, decimal_mark
 from payonce.reconciliation.readers.cells import (
     currency,
@@ -14,6 +13,7 @@ from payonce.reconciliation.readers.cells import (
 )
 from payonce.reconciliation.readers.separated import open_text
 from payonce.reconciliation.readers.table import Layout, Table, column_key
+from payonce.reconciliation.sources import Malformed, refuse_oversized
 from payonce_model.money import EXPONENTS
 
 _MINOR = (

@@ -8,10 +8,10 @@ from datetime import date
 from hashlib import sha256
 from typing import BinaryIO
 
-from payonce.reconciliation.lines import Malformed
 from payonce.reconciliation.readers.cells import currency, tidy, unexpected
 from payonce.reconciliation.readers.elements import Element, read_elements
 from payonce.reconciliation.settlement import BankEntry, Reading, StatementBalance, in_blocks
+from payonce.reconciliation.sources import Malformed
 from payonce_model.money import Money
 
 FORMAT = "camt053"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 from unicodedata import normalize
 
-from payonce.reconciliation.lines import Malformed
+from payonce.reconciliation.sources import Malformed
 from payonce_model.money import EXPONENTS
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from xml.sax.xmlreader import AttributesImpl
 from defusedxml import DefusedXmlException
 from defusedxml.expatreader import DefusedExpatParser
 
-from payonce.reconciliation.lines import Malformed
+from payonce.reconciliation.sources import Malformed
 
 MAX_DEPTH = 50
 MAX_ELEMENT_BYTES = 64 << 20

@@ -7,8 +7,8 @@ from io import StringIO, TextIOWrapper
 from itertools import chain, islice
 from typing import BinaryIO
 
-from payonce.reconciliation.lines import Malformed
 from payonce.reconciliation.readers.table import MAX_HEADER_LINE, HeaderSearch, Layout, Row, Table
+from payonce.reconciliation.sources import Malformed
 
 DELIMITERS = ",;\t|"
 MAX_LINE_CHARACTERS = 100_000

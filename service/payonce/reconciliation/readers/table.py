@@ -6,8 +6,8 @@ from contextlib import closing
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from payonce.reconciliation.lines import Malformed
 from payonce.reconciliation.settlement import BLOCK_ROWS
+from payonce.reconciliation.sources import Malformed
 
 MAX_HEADER_LINE = 100
 MAX_COLUMNS = 1000

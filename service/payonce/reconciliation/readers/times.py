@@ -7,9 +7,9 @@ from typing import TypeAlias
 from zoneinfo import ZoneInfo
 
 from payonce.clock import to_instant
-from payonce.reconciliation.lines import Malformed
 from payonce.reconciliation.readers.cells import unexpected
 from payonce.reconciliation.readers.table import Table
+from payonce.reconciliation.sources import Malformed
 from payonce_model.instants import DAY, HOUR, MINUTE, Duration, Instant
 
 # The greatest and the least offset from UTC that a clock may have had.

@@ -13,8 +13,8 @@ from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from payonce.reconciliation.lines import Malformed
 from payonce.reconciliation.readers.table import MAX_HEADER_LINE, HeaderSearch, Layout, Row, Table
+from payonce.reconciliation.sources import Malformed
 
 MAX_UNPACKED_BYTES = 256 << 20
 MAX_PARTS = 1000
