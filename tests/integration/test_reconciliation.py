@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from payonce.cli import main
 from payonce.clock import to_datetime
 from payonce.database import sqlite
-from payonce.reconciliation import report, worksheet
+from payonce.reconciliation import results, worksheet
 from payonce.reconciliation.sources import MAX_FILE_BYTES
 
 COLUMNS = ("charge_id", "payment_id", "amount", "currency", "status")
@@ -156,7 +156,7 @@ def test_a_file_may_be_larger_than_other_bodies_up_to_its_own_limit(world):
 
 
 def test_exceptions_past_the_limit_are_still_counted(world, monkeypatch):
-    monkeypatch.setattr(report, "MAX_LISTED", 2)
+    monkeypatch.setattr(results, "MAX_LISTED", 2)
     result = reconcile(world, *(f"ch_{n},,1,USD,captured" for n in range(5)))
     assert counts(result) == {"unknown_to_us": 5}
     assert (len(result["exceptions"]), result["exceptions_omitted"]) == (2, 3)

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from payonce.clock import to_instant
-from payonce.reconciliation import lines
+from payonce.reconciliation import sources
 from payonce.reconciliation.readers import open_reading, workbook
 from payonce.reconciliation.readers.books import read_books
 from payonce.reconciliation.sources import Malformed
@@ -208,7 +208,7 @@ def test_a_broken_statement_is_refused(content, cause):
 
 
 def test_an_oversized_file_is_refused(monkeypatch):
-    monkeypatch.setattr(lines, "MAX_FILE_BYTES", 100)
+    monkeypatch.setattr(sources, "MAX_FILE_BYTES", 100)
     assert "limit" in refusal(STRIPE).cause
 
 
