@@ -5,9 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+import structlog
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import func, select
+from structlog.testing import capture_logs
 
+from payonce.api import problems
 from payonce.demo.server import ServerProcess, wait_until
 from payonce.engine import admission
 from payonce.errors import CannotRun
@@ -115,6 +118,21 @@ def test_metrics_and_logs_from_two_real_workers(tmp_path):
         assert secret not in "".join(log)
 
 
+def test_a_failure_is_logged_by_its_route_and_not_its_path(world, monkeypatch):
+    async def broken(*arguments):
+        raise RuntimeError
+
+    monkeypatch.setattr("payonce.engine.loop.load_payment", broken)
+    # A logger that another test has used keeps its processors, and would not be captured.
+    monkeypatch.setattr(problems, "log", structlog.get_logger())
+    with capture_logs() as logs:
+        response = world.get("/payments/private@example.com")
+
+    assert response.status_code == 500
+    assert [line["route"] for line in logs] == ["/payments/{payment_id}"]
+    assert "private" not in str(logs)
+
+
 @pytest.mark.each_database
 def test_a_rate_limit_is_shared_by_workers_and_spares_other_merchants(make_world):
     world = make_world(rate_limit=40)
@@ -166,6 +184,16 @@ def test_old_responses_and_deliveries_are_pruned_and_keys_stay_bound(world):
     assert (late.json()["id"], late.json()["state"]) == (first["id"], "succeeded")
     assert (count(world, tables.idempotency_keys), count(world, tables.webhook_events)) == (1, 0)
     assert [delivery["id"] for delivery in world.items("/deliveries")] == ["pending"]
+
+
+@pytest.mark.each_database
+def test_a_request_that_fails_leaves_no_key_to_prune(world):
+    path, body = "/cases/case_none/resolve", {"name": "finance desk", "note": "Seen."}
+    statuses = [world.post(path, body, key="k").status_code for _ in range(2)]
+    world.jump(31 * DAY)
+
+    assert statuses == [404, 404]
+    assert count(world, tables.idempotency_keys) == 0
 
 
 def test_a_misspelled_setting_is_named_and_a_platforms_own_are_left_alone(tmp_path, monkeypatch):

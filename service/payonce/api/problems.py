@@ -53,5 +53,6 @@ def _as_problem(request: Request[Any, Any, Any], error: Exception) -> Problem:
         case HTTPException() if error.status_code < 500:
             return Problem(error.status_code, "invalid_request", error.detail)
     if "disconnected prematurely" not in str(error):
-        log.error("request_failed", method=request.method, path=request.url.path, exc_info=error)
+        route = request.scope.get("path_template")
+        log.error("request_failed", method=request.method, route=route, exc_info=error)
     return Problem(500, "internal_error", "Something went wrong. Retry with the same key.")

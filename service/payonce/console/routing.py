@@ -129,5 +129,5 @@ def _as_problem(page: Page, error: Exception) -> Problem:
             return Problem(error.status_code, "invalid_request", error.detail)
     # A double click on a form cuts the first upload short, which is nobody's fault.
     if "disconnected prematurely" not in str(error):
-        log.error("request_failed", method=page.method, path=ROOT + page.path, exc_info=error)
+        log.error("request_failed", method=page.method, route=ROOT + page.path, exc_info=error)
     return Problem(500, "internal_error", "Something went wrong. Reload: a form acts only once.")

@@ -165,15 +165,15 @@ async def run_once(engine: Engine, caller: Caller, work: Callable[[], Awaitable[
         record = replace(_record(caller.ticket, 0, now, deadline_at), expires_at=deadline_at)
         if not await _claim(engine, caller, record):
             continue
-        record = replace(record, expires_at=now)  # if the work fails, the key is free again
         try:
             reply = await work()
-            expires_at = now + UNBOUND_KEY_LIFETIME
-            body = reply.body.decode()
-            record = replace(record, status=reply.status, body=body, expires_at=expires_at)
-            return reply
-        finally:
-            await engine.database.write([receipts.finish_key(caller.merchant.id, record)])
+        except BaseException:
+            await engine.database.write([receipts.release_key(caller.merchant.id, record)])
+            raise
+        body, expires_at = reply.body.decode(), now + UNBOUND_KEY_LIFETIME
+        record = replace(record, status=reply.status, body=body, expires_at=expires_at)
+        await engine.database.write([receipts.finish_key(caller.merchant.id, record)])
+        return reply
     raise Contended
 
 

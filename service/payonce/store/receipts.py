@@ -2,7 +2,7 @@
 
 from msgspec import Struct, convert
 from msgspec.structs import asdict
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import bindparam, delete, func, select, update
 
 from payonce.database.port import Database, Statement, Write, inserting
 from payonce.store.tables import idempotency_keys as keys
@@ -41,9 +41,11 @@ _CLAIM_KEY = Statement(
     ),
     must_change_row=True,
 )
+_IS_THIS_CLAIM = (*_IS_THIS_KEY, keys.c.created_at == bindparam("claimed_at"))
+_RELEASE_KEY = Statement(delete(keys).where(*_IS_THIS_CLAIM))
 _FINISH_KEY = Statement(
     update(keys)
-    .where(*_IS_THIS_KEY, keys.c.created_at == bindparam("claimed_at"))
+    .where(*_IS_THIS_CLAIM)
     .values(status=bindparam("status"), body=bindparam("body"), expires_at=bindparam("expires_at")),
     has_own_row=True,
 )
@@ -89,6 +91,11 @@ def finish_key(merchant_id: str, record: KeyRecord) -> Write:
         "body": record.body,
         "expires_at": record.expires_at,
     }
+
+
+def release_key(merchant_id: str, record: KeyRecord) -> Write:
+    key = {"merchant": merchant_id, "this_key": record.key, "this_scope": record.scope}
+    return _RELEASE_KEY, key | {"claimed_at": record.created_at}
 
 
 async def has_event(database: Database, merchant_id: str, event_id: str) -> bool:
