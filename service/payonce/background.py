@@ -1,9 +1,9 @@
 """Work that no request is waiting for."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, Protocol
 
 import structlog
 
@@ -50,23 +50,30 @@ class Crew:
             await asyncio.gather(*jobs)
 
 
+class Poller(Protocol):
+    crew: Crew
+
+    async def run_once(self) -> None:
+        """Find what is due, and give the crew whatever may take long."""
+
+
 @asynccontextmanager
-async def repeating(run_once: Callable[[], Awaitable[object]], crew: Crew) -> AsyncIterator[None]:
+async def repeating(poller: Poller) -> AsyncIterator[None]:
     """Poll until the block ends, then let the jobs that have started finish."""
     stopping = asyncio.Event()
 
     async def poll() -> None:
         while not stopping.is_set():
-            succeeded = await _logged(run_once(), run_once.__qualname__)
+            succeeded = await _logged(poller.run_once(), type(poller).__name__)
             with suppress(TimeoutError):
                 await asyncio.wait_for(
                     stopping.wait(), POLL_SECONDS if succeeded else RETRY_SECONDS
                 )
 
-    poller = asyncio.create_task(poll())
+    polling = asyncio.create_task(poll())
     try:
         yield
     finally:
         stopping.set()
-        await poller
-        await crew.drain()
+        await polling
+        await poller.crew.drain()

@@ -11,7 +11,7 @@ import httpx
 import structlog
 from sqlalchemy import URL
 
-from payonce.background import repeating
+from payonce.background import Poller, repeating
 from payonce.clock import Clock, system_clock
 from payonce.commerce.loop import follow_payment
 from payonce.commerce.recovery import RecordRecovery
@@ -88,16 +88,15 @@ async def open_service(
         courier = Courier(settings.endpoint_allowed_hosts)
         stack.callback(courier.close)
         if background:
-            if isinstance(sandbox, Simulator):
-                await stack.enter_async_context(repeating(sandbox.run_once, sandbox.crew))
-            recovery = Recovery(engine, merchants)
-            await stack.enter_async_context(repeating(recovery.run_once, recovery.crew))
-            timers = RecordRecovery(engine, merchants)
-            await stack.enter_async_context(repeating(timers.run_once, timers.crew))
-            dispatcher = Dispatcher(engine, courier)
-            await stack.enter_async_context(repeating(dispatcher.run_once, dispatcher.crew))
-            housekeeping = Housekeeping(engine)
-            await stack.enter_async_context(repeating(housekeeping.run_once, housekeeping.crew))
+            pollers: list[Poller] = [sandbox] if isinstance(sandbox, Simulator) else []
+            pollers += (
+                Recovery(engine, merchants),
+                RecordRecovery(engine, merchants),
+                Dispatcher(engine, courier),
+                Housekeeping(engine),
+            )
+            for poller in pollers:
+                await stack.enter_async_context(repeating(poller))
             structlog.get_logger().info("worker_started", pid=os.getpid())
         yield Service(engine, merchants, courier)
 

@@ -91,7 +91,7 @@ class SandboxBench(Bench):
         settings = _settings(folder, webhook_secret=SECRET)
         opening = open_simulator(settings, settings.database_url, deliver, system_clock)
         simulator = await self._stack.enter_async_context(opening)
-        await self._stack.enter_async_context(repeating(simulator.run_once, simulator.crew))
+        await self._stack.enter_async_context(repeating(simulator))
         return simulator
 
     def terms(self, outcome):

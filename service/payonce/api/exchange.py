@@ -13,9 +13,9 @@ from litestar import Request
 from litestar.types import Scope
 
 from payonce.api.bodies import Body, header_values
-from payonce.codec import decode_request, encode, explain
+from payonce.codec import decode_request, explain
 from payonce.database.port import Database, Unavailable
-from payonce.engine.idempotency import Caller, Reply, Ticket
+from payonce.engine.idempotency import Caller, Ticket
 from payonce.engine.loop import Engine
 from payonce.errors import Problem, invalid_request, not_found
 from payonce.identifiers import random_ids
@@ -94,8 +94,8 @@ class Exchange:
                 403, "forbidden", f"This needs the {needed} role; the key has {key.role}."
             )
 
-    async def record(self, object_id: str, action: str) -> None:
-        """Before the work, so that a crash cannot leave a change without its key."""
+    async def record_action(self, object_id: str, action: str) -> None:
+        """Which API key acted. Call it before the work, so that no crash leaves that unknown."""
         await actions.record_action(
             self.database,
             self.merchant_id,
@@ -162,12 +162,6 @@ class Exchange:
         content = _FINGERPRINTED([self._body, self._query])
         ticket = Ticket(key, f"POST /{path}", sha256(content).hexdigest())
         self.caller = Caller(self.caller.merchant, self.caller.actor, ticket)
-
-    @staticmethod
-    def reply(status: int, result: object) -> Reply:
-        if isinstance(result, Reply):
-            return result
-        return Reply(status, result.encode() if isinstance(result, str) else encode(result))
 
 
 @cache

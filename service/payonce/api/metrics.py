@@ -14,7 +14,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from payonce.engine.loop import Engine
-from payonce.store import operations
+from payonce.store import monitoring
 from payonce_model.effects import CaseKind
 from payonce_model.instants import MINUTE, SECOND, Instant
 
@@ -46,11 +46,11 @@ class _Fixed(Collector):
 
 async def render_metrics(engine: Engine, merchant_id: str) -> str:
     database, now = engine.database, engine.clock()
-    unknown = await operations.unknown_payments(database, merchant_id)
-    cases = await operations.open_cases(database, merchant_id)
-    cleared, time_open = await operations.cleared_cases(database, merchant_id)
-    lag = await operations.webhook_lag(database, merchant_id, now - LAG_WINDOW)
-    backlog = await operations.outbox_backlog(database, merchant_id)
+    unknown = await monitoring.unknown_payments(database, merchant_id)
+    cases = await monitoring.open_cases(database, merchant_id)
+    cleared, time_open = await monitoring.cleared_cases(database, merchant_id)
+    lag = await monitoring.webhook_lag(database, merchant_id, now - LAG_WINDOW)
+    backlog = await monitoring.outbox_backlog(database, merchant_id)
 
     def age(instant: Instant | None) -> float:
         return 0 if instant is None else max(0, now - instant) / SECOND
@@ -67,7 +67,7 @@ async def render_metrics(engine: Engine, merchant_id: str) -> str:
         "payonce_case_clear_seconds", "From opening a case to resolving it.", labels=["merchant"]
     )
     clearing.add_metric([merchant_id], cleared, time_open / SECOND)
-    unexplained = await operations.unexplained_charges(database, merchant_id)
+    unexplained = await monitoring.unexplained_charges(database, merchant_id)
     oldest_case = max((age(waiting.oldest_at) for waiting in cases.values()), default=0)
     metrics = [
         gauge("unexplained_charges", unexplained, "Open cases about a duplicate or stray charge."),

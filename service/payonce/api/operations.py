@@ -16,12 +16,14 @@ class KeyUse(Enum):
     """How a POST treats `Idempotency-Key`."""
 
     REQUIRED = auto()  # it moves or holds money
-    OPTIONAL = auto()  # the key is committed with the payment's Change
+    OPTIONAL = auto()  # the handler commits the key with its change
     AROUND = auto()  # optional, and claimed before the work and finished after it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Operation:
+    """In OpenAPI's sense: a method at a path. The model's Operation is a call to the provider."""
+
     method: Literal["GET", "POST", "DELETE"]
     path: str
     role: Role | None  # None: no API key is asked for

@@ -108,7 +108,7 @@ def create_sandbox_app(settings: Settings, books_url: URL, webhook_url: str | No
         async with (
             sandbox_client() as client,
             open_simulator(settings, books_url, sender, system_clock) as simulator,
-            repeating(simulator.run_once, simulator.crew),
+            repeating(simulator),
         ):
             yield simulator
 

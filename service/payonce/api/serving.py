@@ -15,6 +15,7 @@ from payonce.api.exchange import Exchange
 from payonce.api.metrics import latency_of
 from payonce.api.operations import KeyUse, Operation, Route
 from payonce.api.problems import PROBLEM_JSON, answer_for
+from payonce.codec import encode
 from payonce.engine.idempotency import Reply, run_once
 from payonce.logs import begin_request, log_request
 
@@ -47,7 +48,7 @@ async def _serve(route: Route, scope: Scope, receive: Receive, send: Send) -> No
         (b"content-type", content_type.encode()),
         (b"content-length", b"%d" % len(reply.body)),
     )
-    _record(operation, exchange, reply, perf_counter() - started)
+    _measure_and_log(operation, exchange, reply, perf_counter() - started)
     await send({"type": "http.response.start", "status": reply.status, "headers": headers})
     await send({"type": "http.response.body", "body": reply.body, "more_body": False})
 
@@ -82,10 +83,16 @@ async def _answer_once(route: Route, exchange: Exchange) -> Reply:
 
 
 async def _answer(route: Route, exchange: Exchange) -> Reply:
-    return exchange.reply(route.operation.status, await route.handler(exchange))
+    result = await route.handler(exchange)
+    if isinstance(result, Reply):
+        return result
+    body = result.encode() if isinstance(result, str) else encode(result)
+    return Reply(route.operation.status, body)
 
 
-def _record(operation: Operation, exchange: Exchange, reply: Reply, seconds: float) -> None:
+def _measure_and_log(
+    operation: Operation, exchange: Exchange, reply: Reply, seconds: float
+) -> None:
     caller = getattr(exchange, "caller", None)
     if caller:
         latency = latency_of(caller.merchant.id, operation.method, operation.path, reply.status)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from payonce.console.formats import times, words
-from payonce.store.inquiries import KeyUse
+from payonce.store.inquiries import UsedKey
 from payonce.store.payments import AuditEntryView
 from payonce_model.effects import AuditType
 
@@ -61,7 +61,7 @@ class Moment:
 
 
 def timeline(
-    trail: Sequence[AuditEntryView], keys: Sequence[KeyUse], nouns: dict[str, str]
+    trail: Sequence[AuditEntryView], keys: Sequence[UsedKey], nouns: dict[str, str]
 ) -> list[Moment]:
     """`nouns` says whether an id is the payment's, a refund's or a dispute's."""
     moments = [
@@ -111,7 +111,7 @@ def _webhook(effects: set[AuditType]) -> tuple[str, str]:
     return "A webhook arrived, and changed no state", "quiet"
 
 
-def _replays(keys: Sequence[KeyUse]) -> Iterator[Moment]:
+def _replays(keys: Sequence[UsedKey]) -> Iterator[Moment]:
     for use in keys:
         if use.last_replayed_at:
             headline = f"The request was repeated {times(use.replays)}, and not acted on again"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from payonce.engine.loop import Engine
 from payonce.engine.merchants import Merchant
 from payonce.errors import Problem
-from payonce.store.operations import spend_requests
+from payonce.store.rate_limits import spend_requests
 from payonce_model.instants import SECOND
 
 # For each process. It leaves room for a slow provider, and keeps every queue behind it bounded.

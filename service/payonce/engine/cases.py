@@ -3,7 +3,7 @@
 from payonce.database.port import Conflict
 from payonce.engine.idempotency import Caller
 from payonce.engine.loop import Engine, Errand
-from payonce.errors import Problem, not_found
+from payonce.errors import Problem, found
 from payonce.store import cases
 from payonce.store.cases import CaseView
 from payonce_model.effects import Refusal, RefusalCode, Resolution
@@ -38,7 +38,4 @@ async def _resolve_through(
 
 
 async def load_case(engine: Engine, caller: Caller, case_id: str) -> CaseView:
-    case = await cases.find_case(engine.database, caller.merchant.id, case_id)
-    if case is None:
-        raise not_found("case")
-    return case
+    return found(await cases.find_case(engine.database, caller.merchant.id, case_id), "case")

@@ -1,8 +1,8 @@
-"""Clearing away what has expired, and noting what nobody is waiting for."""
+"""Chores that no request waits for: writing the counts of replays, and pruning."""
 
 from payonce.background import Crew
 from payonce.engine.loop import Engine
-from payonce.store import accounts, operations
+from payonce.store import accounts, retention
 from payonce_model.instants import HOUR, SECOND, Instant
 
 PRUNE_EVERY = HOUR
@@ -16,7 +16,7 @@ class Housekeeping:
         self._flush_at: Instant = 0
         self._prune_at: Instant = 0
         self._unpruned: list[str] = []
-        self.crew = Crew(0)
+        self.crew = Crew(0)  # it starts no jobs
 
     async def run_once(self) -> None:
         database, now = self._engine.database, self._engine.clock()
@@ -26,7 +26,7 @@ class Housekeeping:
         if not self._unpruned and now >= self._prune_at:
             self._unpruned = await accounts.list_merchants(database)
             self._prune_at = now + PRUNE_EVERY
-        if self._unpruned and not await operations.prune(
+        if self._unpruned and not await retention.prune(
             database, self._unpruned[-1], now, PRUNE_ROWS
         ):
             self._unpruned.pop()

@@ -25,6 +25,8 @@ OTHER_REQUEST_SPAN = 10 * MINUTE
 
 
 class Ticket(Struct, frozen=True):
+    """An Idempotency-Key, the method and path that it was sent to, and a digest of the request."""
+
     key: str
     scope: str
     fingerprint: str
@@ -70,6 +72,7 @@ class ClientErrand(Errand):
     def __init__(
         self, caller: Caller, now: Instant, *, status: int, awaited_id: str, shown_id: str
     ) -> None:
+        """It waits for the provider's answer about `awaited_id`, and replies with `shown_id`."""
         super().__init__(caller.merchant, caller.actor)
         self.reply = Reply(status, b"")
         self._awaited_id = awaited_id
@@ -134,6 +137,15 @@ async def earlier_reply(
     assert record.payment_id
     payment = await engine.load(caller.merchant, record.payment_id)
     return Reply(record.status, _show(payment, record.object_id, caller.sees_secret), replayed=True)
+
+
+def binding_key(caller: Caller, object_id: str, reply: Reply, now: Instant) -> list[Write]:
+    """For a request that makes its object, and knows its reply, in a single commit."""
+    if caller.ticket is None:
+        return []
+    record = _record(caller.ticket, reply.status, now, now)
+    record = replace(record, object_id=object_id, body=reply.body.decode())
+    return [receipts.claim_key(caller.merchant.id, record)]
 
 
 async def refuse(

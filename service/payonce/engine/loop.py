@@ -39,7 +39,7 @@ log = structlog.get_logger()
 
 
 class Errand:
-    """Why the loop is running. On its own, it waits for nothing and records nothing more."""
+    """Who the loop runs for. A subclass adds a key or a webhook's id to its commits."""
 
     def __init__(self, merchant: Merchant, actor: str) -> None:
         self.merchant = merchant
@@ -105,6 +105,7 @@ class Engine:
     async def apply(
         self, errand: Errand, payment_id: str, input: Input, known: Payment | None = None
     ) -> Change:
+        """Load, decide and commit, again until no rival has written first."""
         for _ in range(MAX_ROUNDS):
             payment = known or await self.load(errand.merchant, payment_id)
             now = self.clock()

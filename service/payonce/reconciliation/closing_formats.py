@@ -116,7 +116,8 @@ def _figures(report: CurrencyReport) -> Iterator[_Figure]:
 def _notes(report: ClosingReport) -> Iterator[tuple[str, str]]:
     for each in report.listings[:LISTINGS_SHOWN]:
         extent = "complete" if each.is_complete else "not known to be complete"
-        what = f"{each.format} from {each.name or 'an upload'}, {each.rows} rows"
+        rows = "1 row" if each.rows == 1 else f"{each.rows} rows"
+        what = f"{each.format} from {each.name or 'an upload'}, {rows}"
         yield "Listing", f"read {each.read_at:%Y-%m-%d %H:%M} UTC, {what}, {extent}"
     if earlier := report.listings[LISTINGS_SHOWN:]:
         yield (

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from payonce.clock import Clock, to_datetime, to_instant
 from payonce.codec import decode, to_text
 from payonce.database.port import Database, Row
-from payonce.errors import not_found
+from payonce.errors import found
 from payonce.reconciliation.results import Discrepancy, Run
 from payonce.store import runs
 from payonce.store.paging import Window, read_row
@@ -40,8 +40,7 @@ async def save_exceptions(database: Database, merchant_id: str, run: Run) -> Non
 
 
 async def read_run(database: Database, merchant_id: str, run_id: str, now: Instant) -> Run:
-    if (row := await read_row(database, reconciliation_runs, merchant_id, run_id)) is None:
-        raise not_found("run")
+    row = found(await read_row(database, reconciliation_runs, merchant_id, run_id), "run")
     run = _run(row, now)
     for page in await runs.read_pages(database, merchant_id, run_id):
         run.exceptions += decode(page, list[Discrepancy])

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from payonce.database.port import Conflict, Database
-from payonce.errors import Problem, not_found
+from payonce.errors import Problem, found
 from payonce.reconciliation import proofs
 from payonce.reconciliation.proofs import BankProof, PayoutDetail
 from payonce.reconciliation.results import Discrepancy, Kind, Side
@@ -30,8 +30,7 @@ async def confirm_credit(
     database: Database, merchant_id: str, payout_id: str, entry_id: str, name: str, now: Instant
 ) -> PayoutDetail:
     payout = await _load(database, merchant_id, payout_id)
-    if (entry := await bank_entries.find_entry(database, merchant_id, entry_id)) is None:
-        raise not_found("bank entry")
+    entry = found(await bank_entries.find_entry(database, merchant_id, entry_id), "bank entry")
     try:
         await _credit(database, merchant_id, payout, entry, name, now)
     except Refusal as refusal:
@@ -99,9 +98,7 @@ def discrepancies(payout: PayoutDetail) -> list[Discrepancy]:
 
 
 async def _load(database: Database, merchant_id: str, payout_id: str) -> Payout:
-    if (payout := await payouts.find_payout(database, merchant_id, payout_id)) is None:
-        raise not_found("payout")
-    return payout
+    return found(await payouts.find_payout(database, merchant_id, payout_id), "payout")
 
 
 async def _bank(database: Database, merchant_id: str, payout: Payout) -> BankProof:

@@ -50,7 +50,7 @@ class PaymentLine(Struct):
         return "processing" if is_in_doubt else self.state
 
 
-class KeyUse(Struct):
+class UsedKey(Struct):
     key: str
     scope: str
     replays: int
@@ -133,12 +133,12 @@ async def processing_since(
     return [view_row(row, PaymentLine) for row in rows if row["created_at"] < before]
 
 
-async def keys_of(database: Database, merchant_id: str, payment_id: str) -> Sequence[KeyUse]:
+async def keys_of(database: Database, merchant_id: str, payment_id: str) -> Sequence[UsedKey]:
     keys = idempotency_keys
-    query = select(*(keys.c[name] for name in KeyUse.__struct_fields__))
+    query = select(*(keys.c[name] for name in UsedKey.__struct_fields__))
     used = matching(keys, merchant_id=merchant_id, payment_id=payment_id)
     rows = await database.query(query.where(*used).limit(MAX_COUNTED))
-    return sorted((view_row(row, KeyUse) for row in rows), key=lambda use: use.created_at)
+    return sorted((view_row(row, UsedKey) for row in rows), key=lambda use: use.created_at)
 
 
 async def steps_of(database: Database, merchant_id: str, payment_id: str) -> list[tuple[str, str]]:

@@ -55,5 +55,5 @@ async def resolve(exchange: Exchange) -> CaseView:
     resolution = Resolution(exchange.path("case_id"), body.name, body.note)
     case = await load_case(exchange.engine, exchange.caller, resolution.case_id)
     if case.state == "open":
-        await exchange.record(case.id, "Resolution sent")
+        await exchange.record_action(case.id, "Resolution sent")
     return await resolve_case(exchange.engine, exchange.caller, resolution)

@@ -49,7 +49,7 @@ async def confirm_payout(exchange: Exchange) -> PayoutDetail:
     """Confirm, in your name, that a bank entry of the same amount is this payout."""
     body = exchange.body(BankConfirmation)
     payout = await read_payout(exchange.database, exchange.merchant_id, exchange.path("payout_id"))
-    await exchange.record(payout.id, "Confirmation sent")
+    await exchange.record_action(payout.id, "Confirmation sent")
     return await confirm_credit(
         exchange.database,
         exchange.merchant_id,

@@ -21,7 +21,7 @@ class RunQuery(Period):
 
 
 def _terms(exchange: Exchange) -> dict[str, Any]:
-    on_start = partial(exchange.record, action="Started")
+    on_start = partial(exchange.record_action, action="Started")
     return asdict(exchange.query(RunQuery)) | {"clock": exchange.engine.clock, "on_start": on_start}
 
 

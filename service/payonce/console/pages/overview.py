@@ -6,7 +6,7 @@ from datetime import datetime
 from payonce.clock import to_datetime
 from payonce.console.routing import page
 from payonce.console.visit import Answer, Visit
-from payonce.store import cases, endpoints, inquiries, operations, tables
+from payonce.store import cases, endpoints, inquiries, monitoring, tables
 from payonce.store.paging import Window
 from payonce.store.tally import Tally
 from payonce_model.instants import DAY, MINUTE
@@ -56,7 +56,7 @@ async def show_overview(visit: Visit) -> Answer:
         listed=LISTED,
         open_cases=await inquiries.count(database, tables.cases, merchant_id, state="open"),
         oldest_cases=(await cases.list_cases(database, merchant_id, oldest, state="open")).data,
-        lag=await operations.webhook_lag(database, merchant_id, now - DAY),
+        lag=await monitoring.webhook_lag(database, merchant_id, now - DAY),
         endpoint_count=len(registered),
         failing=[
             (endpoint, failure)

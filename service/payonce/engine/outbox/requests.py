@@ -7,16 +7,15 @@ from functools import partial
 
 from payonce.clock import to_datetime
 from payonce.codec import encode
-from payonce.database.port import Conflict, Write
-from payonce.engine.idempotency import Caller, Reply, earlier_reply
+from payonce.database.port import Conflict
+from payonce.engine.idempotency import Caller, Reply, binding_key, earlier_reply
 from payonce.engine.loop import MAX_ROUNDS, Contended, Engine
 from payonce.engine.outbox.courier import Courier
 from payonce.engine.outbox.guard import NotAllowed
 from payonce.errors import Problem, found, invalid_request
-from payonce.store import deliveries, endpoints, receipts
+from payonce.store import deliveries, endpoints
 from payonce.store.deliveries import Delivery, DeliveryView
 from payonce.store.endpoints import RegisteredEndpoint
-from payonce_model.instants import Instant
 
 MAX_ENDPOINTS = 16
 SECRET_BYTES = 32
@@ -48,7 +47,8 @@ async def register_endpoint(
             merchant_id, endpoint, slot, await database.horizon(merchant_id)
         )
         with suppress(Conflict):
-            await database.write([insert, *_receipt(caller, endpoint.id, reply, now)])
+            # The key is committed with the endpoint, so no crash or retry can register it twice.
+            await database.write([insert, *binding_key(caller, endpoint.id, reply, now)])
             return reply
         if earlier := await earlier_reply(engine, caller, partial(_show, engine, caller)):
             return earlier
@@ -67,25 +67,6 @@ async def _show(engine: Engine, caller: Caller, endpoint_id: str) -> bytes:
     """Once the stored reply is pruned. The secret is not shown again."""
     endpoint = await endpoints.find_endpoint(engine.database, caller.merchant.id, endpoint_id)
     return encode(found(endpoint, "endpoint"))
-
-
-def _receipt(caller: Caller, endpoint_id: str, reply: Reply, now: Instant) -> list[Write]:
-    """The key is committed with the endpoint, so no crash or retry can register it twice."""
-    if (ticket := caller.ticket) is None:
-        return []
-    record = receipts.KeyRecord(
-        key=ticket.key,
-        scope=ticket.scope,
-        fingerprint=ticket.fingerprint,
-        payment_id=None,
-        object_id=endpoint_id,
-        status=reply.status,
-        body=reply.body.decode(),
-        created_at=now,
-        deadline_at=now,
-        expires_at=None,
-    )
-    return [receipts.claim_key(caller.merchant.id, record)]
 
 
 async def load_delivery(engine: Engine, merchant_id: str, delivery_id: str) -> DeliveryView:

@@ -64,7 +64,7 @@ class Mishap(Enum):
     DROPPED_CONNECTION = auto()
 
 
-class KeyUse(Struct):
+class ProviderKeyUse(Struct):
     kind: OperationKind
     behaviour: Behaviour
     first_used_at: Instant
@@ -94,7 +94,7 @@ class Notify(Struct, tag=True):
 
 class Dossier(Struct):
     books: Books
-    keys: dict[str, KeyUse] = {}
+    keys: dict[str, ProviderKeyUse] = {}
     # How the next operation of a kind will go, as ordered through /sandbox.
     script: dict[OperationKind, Behaviour] = {}
     timers: list[Settle | Lapse | Arrive | Notify] = []
@@ -155,7 +155,7 @@ class Clerk:
             if results[timer.body] or timer.tries >= WEBHOOK_TRIES:
                 timers.remove(timer)
 
-    def _use_of(self, request: Request) -> KeyUse:
+    def _use_of(self, request: Request) -> ProviderKeyUse:
         dossier = self.dossier
         use = dossier.keys.get(request.key)
         if use and self.now < use.first_used_at + TRAITS.key_lifetime:
@@ -165,7 +165,7 @@ class Clerk:
         if request.kind is OperationKind.CHARGE:
             behaviour = BY_LAST_DIGITS.get(request.amount % 100, Behaviour.NORMAL)
             behaviour = BY_PAYMENT_METHOD.get(request.payment_method or "", behaviour)
-        use = dossier.keys[request.key] = KeyUse(request.kind, behaviour, self.now)
+        use = dossier.keys[request.key] = ProviderKeyUse(request.kind, behaviour, self.now)
         return use
 
     def _receive(

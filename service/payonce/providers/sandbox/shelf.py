@@ -151,7 +151,7 @@ class Shelf:
     async def scan(
         self, merchant_id: str, start: str | None = None, *, only: bool = False
     ) -> AsyncGenerator[Dossier, None]:
-        """Newest first, from the payment `start` on. Payment ids begin with their time."""
+        """By falling id, from `start` on. That is newest first, except for renewals' payments."""
         payment_id = dossiers.c.payment_id
         query = select(payment_id, dossiers.c.record).where(dossiers.c.merchant_id == merchant_id)
         query = query.order_by(payment_id.desc()).limit(SCAN_ROWS)

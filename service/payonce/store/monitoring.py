@@ -1,39 +1,14 @@
-"""What an operator watches, and what is cleared away once it is of no more use."""
+"""The figures that an operator watches."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Table,
-    bindparam,
-    case,
-    delete,
-    func,
-    select,
-    text,
-    tuple_,
-    update,
-)
+from sqlalchemy import func, select
 
-from payonce.database.port import Database, Statement, inserting
+from payonce.database.port import Database
 from payonce.store.paging import matching
-from payonce.store.tables import (
-    cases,
-    deliveries,
-    endpoints,
-    events,
-    idempotency_keys,
-    payments,
-    rate_windows,
-    webhook_events,
-)
+from payonce.store.tables import cases, deliveries, endpoints, events, payments, webhook_events
 from payonce_model.effects import CaseKind
-from payonce_model.instants import DAY, Duration, Instant
-
-RESPONSE_LIFETIME = 7 * DAY
-# Ten times as long as providers go on retrying, and as we do.
-WEBHOOK_ID_LIFETIME = DELIVERY_LIFETIME = 30 * DAY
+from payonce_model.instants import Duration, Instant
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,53 +80,3 @@ async def outbox_backlog(database: Database, merchant_id: str) -> Waiting:
     )
     rows = await database.query(pending.union_all(unseen))
     return Waiting(sum(row[0] for row in rows), min((r[1] for r in rows if r[1]), default=None))
-
-
-_NEW_WINDOW = inserting(rate_windows)
-_IS_LATER = _NEW_WINDOW.excluded.second > rate_windows.c.second
-_SPEND = Statement(
-    _NEW_WINDOW.on_conflict_do_update(
-        index_elements=list(rate_windows.primary_key),
-        set_={
-            "second": case((_IS_LATER, _NEW_WINDOW.excluded.second), else_=rate_windows.c.second),
-            "spent": bindparam("spent") + case((_IS_LATER, 0), else_=rate_windows.c.spent),
-        },
-    ).returning(rate_windows.c.spent)
-)
-
-
-async def spend_requests(database: Database, merchant_id: str, second: int, count: int) -> int:
-    """Returns how many have been spent in this second, by every instance."""
-    values = {"merchant_id": merchant_id, "second": second, "spent": count}
-    spent: int = (await database.change(_SPEND, values))[0][0]
-    return spent
-
-
-async def prune(database: Database, merchant_id: str, now: Instant, limit: int) -> bool:
-    """One batch from each table. Returns whether there may be more."""
-    keys = idempotency_keys
-    has_old_body = (text("body IS NOT NULL"), keys.c.created_at < now - RESPONSE_LIFETIME)
-    # Deliveries are made in order, so the old ones are the first of their state.
-    is_old = deliveries.c.created_at < now - DELIVERY_LIFETIME
-    old_event = webhook_events.c.received_at < now - WEBHOOK_ID_LIFETIME
-
-    def batch(table: Table, *conditions: Any, order: Any = None) -> ColumnElement[bool]:
-        key = list(table.primary_key)
-        first = select(*key).where(table.c.merchant_id == merchant_id, *conditions)
-        return tuple_(*key).in_(first.order_by(order).limit(limit))
-
-    old_keys = batch(keys, *has_old_body, order=keys.c.created_at)
-    clauses: list[Any] = [
-        delete(keys).where(old_keys, keys.c.expires_at <= now),
-        # A key that made something stays for good; a replay then shows that thing as it is now.
-        update(keys).where(old_keys, keys.c.expires_at.is_(None)).values(body=None),
-        delete(webhook_events).where(batch(webhook_events, old_event)),
-        *(
-            delete(deliveries).where(
-                batch(deliveries, deliveries.c.state == state, order=deliveries.c.position), is_old
-            )
-            for state in ("succeeded", "failed")
-        ),
-    ]
-    changed = [await database.change(c.returning(c.table.c.merchant_id)) for c in clauses]
-    return sum(map(len, changed)) >= limit
