@@ -45,6 +45,6 @@ def _settled(shop, order):
 def _findings(shop):
     found = []
     counting = partial(broken_by, premises_met=shop.witness.premises)
-    with patch("payonce.audit.records.broken_by", counting):
+    with patch("payonce.audit.findings.broken_by", counting):
         shop.run(audit_database(shop.database, None, shop.loop.now(), lambda _, f: found.append(f)))
     return tuple(found)
