@@ -1,7 +1,7 @@
 """One request: who sent it, and what it says once that has been checked."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from functools import cache
 from hashlib import sha256
@@ -108,7 +108,7 @@ class Exchange:
 
     async def parse(self, body: Any, query: Any) -> None:
         if body is not None:
-            raw = await self.content.read()
+            raw = await self._arrival(self.content.read())
             self._body = decode_request(raw or (b"" if needs_body(body) else b"{}"), body)
         if query is not None:
             self._query = self._parse_query(query)
@@ -122,11 +122,15 @@ class Exchange:
         """Keep the body on disk, as `upload`. Its digest stands for it in the key's fingerprint."""
         try:
             with TemporaryFile() as self.upload:
-                self._body = await self.content.save(self.upload)
+                self._body = await self._arrival(self.content.save(self.upload))
                 self.upload.seek(0)
                 yield
         except OSError as error:
             raise Unavailable(f"in the temporary directory: {error}") from error
+
+    def _arrival(self, body: Awaitable[T]) -> Awaitable[T]:
+        is_admitted = hasattr(self, "caller")  # a route that asks for no key takes no place
+        return self.service.admission.aside(body) if is_admitted else body
 
     def _parse_query(self, kind: Any) -> Any:
         given = self.request.query_params

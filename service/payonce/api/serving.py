@@ -27,7 +27,7 @@ def to_litestar(route: Route) -> HTTPRouteHandler:
 
     return HTTPRouteHandler(
         route.operation.path.replace("}", ":str}"),
-        http_method=route.operation.method,
+        http_method=["GET", "HEAD"] if route.operation.method == "GET" else route.operation.method,
         middleware=[lambda app: partial(_serve, route)],
     )(answered_already)
 

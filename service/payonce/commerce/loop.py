@@ -12,9 +12,10 @@ from payonce.commerce.kinds import KINDS
 from payonce.commerce.reading import load_balance, load_record
 from payonce.commerce.writing import writes_of
 from payonce.database.port import Conflict, Write
-from payonce.engine.loop import MAX_ROUNDS, Contended, Engine, Errand
+from payonce.engine.loop import Engine, Errand
 from payonce.engine.merchants import Merchant
 from payonce.engine.requests import customer_to_charge
+from payonce.engine.rounds import Contended, Rounds
 from payonce.errors import invalid_request, not_found
 from payonce_model.commerce.draft import Draft, Loaded, Unloaded
 from payonce_model.commerce.pools import Balance
@@ -80,7 +81,7 @@ async def commit(engine: Engine, errand: Errand, draft: Draft, *receipts: Write)
 
 
 async def apply(engine: Engine, errand: Errand, decision: Decision[T]) -> T:
-    for _ in range(MAX_ROUNDS):
+    async for _ in Rounds():
         draft, result = await decide(engine, errand.merchant, decision)
         if await commit(engine, errand, draft):
             if draft.payment_change:

@@ -9,9 +9,10 @@ from payonce.commerce import reading
 from payonce.commerce.kinds import KINDS
 from payonce.commerce.loop import Decision, commit, decide, tick
 from payonce.engine.idempotency import Caller, ClientErrand, Reply, earlier_reply, refuse
-from payonce.engine.loop import MAX_ROUNDS, Contended, Engine, Errand
+from payonce.engine.loop import Engine, Errand
 from payonce.engine.merchants import Merchant
 from payonce.engine.requests import check_terms
+from payonce.engine.rounds import Contended, Rounds
 from payonce.errors import Problem, not_found
 from payonce.store.paging import Window
 from payonce.views import Page
@@ -37,7 +38,7 @@ async def run(
     A refusal that is raised changes nothing. One that is returned has its Draft committed first.
     """
     merchant = caller.merchant
-    for _ in range(MAX_ROUNDS):
+    async for _ in Rounds():
         if reply := await earlier_reply(engine, caller, partial(_body_of, engine, merchant)):
             return reply
         try:

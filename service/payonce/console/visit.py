@@ -98,7 +98,7 @@ class Visit:
         return await self.admit(await sessions.session_key(self.database, token, now))
 
     async def read_form(self, tied_to: str) -> None:
-        self.form = await self.request.form()
+        self.form = await self.service.admission.aside(self.request.form())
         cookie, sent = self.cookie(tied_to), str(self.form.get("csrf", ""))
         is_right = cookie and hmac.compare_digest(sent.encode(), form_token(cookie).encode())
         # A neighbouring subdomain can plant a cookie, but the browser says where a form was.

@@ -2,13 +2,17 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from payonce.engine.loop import Engine
 from payonce.engine.merchants import Merchant
 from payonce.errors import Problem
 from payonce.store.rate_limits import spend_requests
 from payonce_model.instants import SECOND
+
+T = TypeVar("T")
 
 # For each process. It leaves room for a slow provider, and keeps every queue behind it bounded.
 MAX_IN_FLIGHT = 768
@@ -31,12 +35,22 @@ class Admission:
 
     def __enter__(self) -> None:
         if self._in_flight >= MAX_IN_FLIGHT:
-            detail = "Too many requests are running. Nothing was done; send it again shortly."
-            raise Problem(503, "overloaded", detail)
+            raise _overloaded()
         self._in_flight += 1
 
     def __exit__(self, *_: object) -> None:
         self._in_flight -= 1
+
+    async def aside(self, arriving: Awaitable[T]) -> T:
+        """Gives up a request's place while its body arrives, or idle sockets could hold all."""
+        self._in_flight -= 1
+        try:
+            arrived = await arriving
+        finally:
+            self._in_flight += 1
+        if self._in_flight > MAX_IN_FLIGHT:
+            raise _overloaded()
+        return arrived
 
     async def spend(self, engine: Engine, merchant: Merchant) -> None:
         limit, allowance = merchant.rate_limit, self._allowances[merchant.id]
@@ -53,3 +67,8 @@ class Admission:
                 detail = f"This merchant's limit is {limit} requests a second. Nothing was done."
                 raise Problem(429, "rate_limited", detail)
             allowance.left -= 1
+
+
+def _overloaded() -> Problem:
+    detail = "Too many requests are running. Nothing was done; send it again shortly."
+    return Problem(503, "overloaded", detail)

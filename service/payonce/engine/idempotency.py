@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from payonce.codec import encode
 from payonce.database.port import Conflict, Write
-from payonce.engine.loop import MAX_ROUNDS, Contended, Engine, Errand
+from payonce.engine.loop import Engine, Errand
 from payonce.engine.merchants import Merchant
+from payonce.engine.rounds import Contended, Rounds
 from payonce.errors import Problem
 from payonce.store import receipts
 from payonce.store.receipts import KeyRecord
@@ -169,7 +170,7 @@ async def run_once(engine: Engine, caller: Caller, work: Callable[[], Awaitable[
     """For a POST that moves no money, and that is safe to run again after a crash."""
     if caller.ticket is None:
         return await work()
-    for _ in range(MAX_ROUNDS):
+    async for _ in Rounds():
         if reply := await earlier_reply(engine, caller):
             return reply
         now = engine.clock()

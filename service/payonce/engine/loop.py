@@ -14,8 +14,9 @@ import structlog
 from structlog.contextvars import bind_contextvars
 
 from payonce.clock import Clock
-from payonce.database.port import Conflict, Database, Unavailable, Write
+from payonce.database.port import Conflict, Database, Write
 from payonce.engine.merchants import Merchant
+from payonce.engine.rounds import Contended, Rounds
 from payonce.errors import not_found
 from payonce.identifiers import NewId
 from payonce.store import fees
@@ -30,8 +31,6 @@ from payonce_model.payments.inputs import Answered, Input, Tick
 from payonce_model.payments.records import Payment
 from payonce_model.payments.schedule import due_at
 
-# Each round has a winner, so only this many rivals for one record can exhaust it.
-MAX_ROUNDS = 1000
 # How often a request looks again at an attempt that another worker is making for it.
 WATCH_INTERVAL = 50
 
@@ -52,11 +51,6 @@ class Errand:
 
     def committed(self, change: Change) -> None:
         pass
-
-
-class Contended(Unavailable):
-    def __init__(self) -> None:
-        super().__init__("too many writers are competing for one record")
 
 
 # What a payment's owner writes, in the same commit, when the payment becomes this.
@@ -106,7 +100,7 @@ class Engine:
         self, errand: Errand, payment_id: str, input: Input, known: Payment | None = None
     ) -> Change:
         """Load, decide and commit, again until no rival has written first."""
-        for _ in range(MAX_ROUNDS):
+        async for _ in Rounds():
             payment = known or await self.load(errand.merchant, payment_id)
             now = self.clock()
             change = decide(payment, input, now, errand.merchant.policy)

@@ -1,8 +1,9 @@
 """A merchant's requests, each a way into the loop."""
 
 from payonce.engine.idempotency import Caller, ClientErrand, Reply, earlier_reply, refuse
-from payonce.engine.loop import MAX_ROUNDS, Contended, Engine, Errand
+from payonce.engine.loop import Engine, Errand
 from payonce.engine.merchants import Merchant
+from payonce.engine.rounds import Contended, Rounds
 from payonce.errors import Problem
 from payonce.store.payments import load_customer, reference_holder
 from payonce_model.effects import Refusal
@@ -17,7 +18,7 @@ from payonce_model.risk import Customer
 async def create_payment(engine: Engine, caller: Caller, terms: Terms) -> Reply:
     merchant = caller.merchant
     check_terms(merchant, terms)
-    for _ in range(MAX_ROUNDS):
+    async for _ in Rounds():
         # Read before the key: if a twin of this request holds the reference, its key is there too.
         holder = terms.reference and await reference_holder(
             engine.database, merchant.id, terms.reference
@@ -67,7 +68,7 @@ async def run_command(
     """Answers 200 with the payment, or 201 with the refund that the command makes."""
     awaited_id = getattr(command, "refund_id", payment_id)
     status, shown_id = (201, awaited_id) if shows_refund else (200, payment_id)
-    for _ in range(MAX_ROUNDS):
+    async for _ in Rounds():
         if reply := await earlier_reply(engine, caller):
             return reply
         if isinstance(command, Reissue):

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from payonce.database.port import Conflict, Write
-from payonce.engine.loop import MAX_ROUNDS, Contended, Engine, Errand
+from payonce.engine.loop import Engine, Errand
 from payonce.engine.merchants import Merchant
+from payonce.engine.rounds import Contended, Rounds
 from payonce.providers.port import WebhookEvent
 from payonce.store import receipts
 from payonce.store.payments import charge_owner, load_payment
@@ -39,7 +40,7 @@ async def receive_webhook(
     engine: Engine, merchant: Merchant, body: bytes, headers: Mapping[str, str]
 ) -> Outcome:
     event = await merchant.provider.read_webhook(body, headers, engine.clock())
-    for _ in range(MAX_ROUNDS):
+    async for _ in Rounds():
         payment = event.seen and await _payment_for(engine, merchant, event.seen)
         if not payment or not event.seen:
             return await _set_aside(engine, merchant, event)

@@ -48,7 +48,7 @@ def report(shop: Shop) -> Findings:
     paid = dollars(sum(payout["amount"] for payout in shop.get("/sandbox/payouts")["data"]))
     open_cases = sum(each["count"] for each in closing["open_cases"])
     lines = [
-        Line("The books close", (usd["closes"],), (True,)),
+        Line("The books close", ("yes" if usd["closes"] else "no",), ("yes",)),
         Line("Paid out, as the provider says", (dollars(usd["paid_out"]),), (paid,)),
         Line("Net, less fees and payouts", (dollars(left),), ("0.00",)),
         Line("Still unproven", (len(usd["unproven"] + closing["unproven"]),), (0,)),

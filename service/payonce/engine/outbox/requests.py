@@ -9,9 +9,10 @@ from payonce.clock import to_datetime
 from payonce.codec import encode
 from payonce.database.port import Conflict
 from payonce.engine.idempotency import Caller, Reply, binding_key, earlier_reply
-from payonce.engine.loop import MAX_ROUNDS, Contended, Engine
+from payonce.engine.loop import Engine
 from payonce.engine.outbox.courier import Courier
 from payonce.engine.outbox.guard import NotAllowed
+from payonce.engine.rounds import Contended, Rounds
 from payonce.errors import Problem, found, invalid_request
 from payonce.store import deliveries, endpoints
 from payonce.store.deliveries import Delivery, DeliveryView
@@ -41,7 +42,7 @@ async def register_endpoint(
     )
     reply = Reply(201, encode(endpoint))
     database, merchant_id = engine.database, caller.merchant.id
-    for _ in range(MAX_ROUNDS):
+    async for _ in Rounds():
         slot = await _free_slot(engine, merchant_id)
         insert = endpoints.registering(
             merchant_id, endpoint, slot, await database.horizon(merchant_id)
