@@ -138,7 +138,10 @@ payments = _table(
     wide=True,
 )
 
-customers = _table("customers", ("id",), _text("id"), _number("revision"), _text("record"))
+# Wide, though its rows are short: ids arrive scattered, and a bare index of them has fewer pages.
+customers = _table(
+    "customers", ("id",), _text("id"), _number("revision"), _text("record"), wide=True
+)
 
 
 def _child_table(name: str) -> Table:

@@ -90,7 +90,7 @@ def upgrade() -> None:
     )
     _index("payments_in_order", "payments", ["position"])
     _index("payments_unknown", "payments", ["unknown_since_at"], "unknown_since_at IS NOT NULL")
-    _table("customers", ["id"], _text("id"), _number("revision"), _text("record"))
+    _table("customers", ["id"], _text("id"), _number("revision"), _text("record"), wide=True)
     _table(
         "refunds",
         ["id"],
