@@ -1,6 +1,7 @@
 """Orders and wallets, as support sees them."""
 
 from tests.support import shopping
+from tests.support.books import send_back
 from tests.support.console import signed_in
 
 
@@ -73,3 +74,13 @@ def test_a_wallet_shows_its_holds_and_expiry_and_its_customer_needs_no_payment(w
     assert "$0.00 USD available expired" in said
     assert f"Released $5.00 {order['id']}" in said
     assert "Expired $5.00" in said
+
+
+def test_an_order_says_when_the_bank_has_sent_its_refund_back(world):
+    mug, _, order = bought(world, 1050)
+    returned = shopping.made(shopping.returning(world, order, mug))
+    send_back(world, world.get(f"/refunds/{returned['refund_id']}").json())
+
+    said = signed_in(world, "support").read(f"/commerce/orders/{order['id']}")
+
+    assert "The card is still owed $7.50. The bank sent the refund back." in said
