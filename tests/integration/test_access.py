@@ -83,6 +83,7 @@ def test_a_revoked_key_stops_at_once_even_for_a_replay(world):
     assert world.get("/payments").status_code == 200
 
 
+@pytest.mark.sqlite
 def test_a_key_shows_its_mode_and_is_not_stored(world, tmp_path):
     world.pay()
     stored = b"".join(path.read_bytes() for path in tmp_path.glob("*.db*"))

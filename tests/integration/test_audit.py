@@ -100,6 +100,7 @@ DAMAGE = [
 
 
 @pytest.mark.parametrize(("statement", "check", "name"), DAMAGE)
+@pytest.mark.sqlite
 def test_damage_is_named(world, ids, statement, check, name):
     assert audit(world)[0] == []
     damage(world, statement, ids)
@@ -109,6 +110,7 @@ def test_damage_is_named(world, ids, statement, check, name):
 @pytest.mark.parametrize(
     "statement", ["UPDATE payments SET record = '{' WHERE id = :paid", DELETE_PAYMENT]
 )
+@pytest.mark.sqlite
 def test_a_lost_record_neither_hides_nor_accuses_the_others(world, ids, statement):
     damage(world, statement, ids)
     damage(world, "UPDATE payments SET amount = 501 WHERE id = :plain", ids)
@@ -130,6 +132,7 @@ def test_a_busy_database_passes_at_every_moment(world, ids):
     assert summary.equations[1].from_payments.suspense == 1000
 
 
+@pytest.mark.sqlite
 def test_what_is_committed_during_an_audit_is_not_seen(world, ids):
     damage(world, "UPDATE payments SET customer_id = 'x' WHERE id = :paid", ids)
     checks = []
@@ -144,6 +147,7 @@ def test_what_is_committed_during_an_audit_is_not_seen(world, ids):
     assert EXPLAIN in {finding.check for finding in audit(world)[0]}
 
 
+@pytest.mark.sqlite
 def test_the_command_prints_both_figures_and_exits_by_what_it_found(world, ids, tmp_path):
     def command(*options):
         return run_payonce(

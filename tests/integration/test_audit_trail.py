@@ -31,6 +31,7 @@ def test_the_trail_says_who_did_what_and_why_oldest_first(quiet_world):
 
 
 @pytest.mark.parametrize("table", ["audit_entries", "postings"])
+@pytest.mark.sqlite
 def test_the_database_refuses_to_rewrite_history(world, table):
     world.pay()
     with closing(sqlite3.connect(world.settings.database_url.database)) as database:

@@ -66,6 +66,7 @@ def test_an_unknown_outcome_is_learned(quiet_world, behaviour, operation, state,
     world = quiet_world
     payment, path = hold(world)
     script(world, payment, operation, behaviour)
+    world.advance(0.5)  # or the request would race the hold's first look-up
     answer = world.post(f"{path}/{operation}").json()
     world.advance(20)
 

@@ -61,6 +61,7 @@ def test_a_balance_as_of_a_time_counts_that_instant_and_nothing_later(world):
         "INSERT OR REPLACE INTO postings SELECT * FROM postings",
     ],
 )
+@pytest.mark.sqlite
 def test_postings_are_append_only(world, connection, statement):
     before = world.items("/ledger/postings")
     with pytest.raises(sqlite3.IntegrityError):
@@ -82,6 +83,7 @@ def test_postings_are_append_only(world, connection, statement):
         "amount_charged_back = -1",
     ],
 )
+@pytest.mark.sqlite
 def test_the_database_refuses_a_state_that_does_not_fit_the_amounts(connection, change):
     with pytest.raises(sqlite3.IntegrityError, match="CHECK constraint failed: payments_"):
         connection.execute(f"UPDATE payments SET {change}")
