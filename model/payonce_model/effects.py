@@ -83,6 +83,8 @@ class CaseKind(StrEnum):
     ORDER_REFUND_FAILED = "order_refund_failed"
     RENEWAL_MISSED = "renewal_missed"
     CHARGED_AFTER_CANCEL = "charged_after_cancel"
+    RENEWAL_REVERSED = "renewal_reversed"
+    PROVIDER_ACCOUNT = "provider_account"
 
 
 @dataclass(frozen=True, slots=True)

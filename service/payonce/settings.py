@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
@@ -42,6 +42,7 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     webhook_secret: str = ""
     stripe_api_key: str = ""
     stripe_api_base: str = stripe_account.DEFAULT_BASE
+    stripe_send_details: Literal["on", "off"] = "off"
     risk_amount_limits: str = ""
     risk_max_attempts: Annotated[int, Meta(ge=0)] = 5
     risk_window: Seconds = 600
@@ -102,6 +103,7 @@ class _Deployment(Struct):
     sandbox_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None
     sandbox_webhooks: Literal["on", "off"] = "on"
     endpoint_allowed_hosts: str = ""
+    proxy_url: Annotated[str, Meta(pattern=r"^https?://[^\s/?#]+/?\Z")] | None = None
 
 
 class _File(Struct, forbid_unknown_fields=True):
@@ -115,6 +117,8 @@ class Settings:
     sandbox_webhooks: bool
     merchants: Mapping[str, MerchantSettings]
     endpoint_allowed_hosts: AllowedHosts
+    # It may hold a password.
+    proxy_url: str | None = field(repr=False)
 
     def merchant(self, merchant_id: str) -> MerchantSettings:
         """One that is not configured is a test merchant with a sandbox of its own."""
@@ -134,6 +138,7 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
         deployment.sandbox_webhooks == "on",
         merchants,
         frozenset(map(_host_and_port, _items(deployment.endpoint_allowed_hosts))),
+        deployment.proxy_url,
     )
 
 

@@ -82,7 +82,8 @@ async def open_service(
             sandbox = await stack.enter_async_context(
                 open_simulator(settings, books_url, deliver, clock)
             )
-        merchants = Merchants(settings, database, clock, partial(provider_for, sandbox))
+        adapters = partial(provider_for, sandbox, settings.proxy_url)
+        merchants = Merchants(settings, database, clock, adapters)
         stack.push_async_callback(merchants.close)
         await merchants.check_all()
         courier = Courier(settings.endpoint_allowed_hosts)
@@ -101,13 +102,21 @@ async def open_service(
         yield Service(engine, merchants, courier)
 
 
-def provider_for(sandbox: Sandbox, merchant_id: str, settings: MerchantSettings) -> Provider:
+def provider_for(
+    sandbox: Sandbox, proxy_url: str | None, merchant_id: str, settings: MerchantSettings
+) -> Provider:
     if settings.provider == "stripe":
         # Imported here, so that only those who use Stripe wait for its SDK.
         from payonce.providers.stripe.account import Account
         from payonce.providers.stripe.adapter import StripeProvider
 
-        account = Account(merchant_id, settings.stripe_api_key, settings.stripe_api_base)
+        account = Account(
+            merchant_id,
+            settings.stripe_api_key,
+            settings.stripe_api_base,
+            settings.stripe_send_details == "on",
+            proxy_url,
+        )
         return StripeProvider(account, settings.call_timeout, settings.webhook_secrets)
     return SandboxProvider(sandbox, merchant_id, settings.call_timeout, settings.webhook_secrets)
 

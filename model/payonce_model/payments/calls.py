@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeAlias
 
-from payonce_model.instants import Instant
+from payonce_model.instants import Duration, Instant
 from payonce_model.payments.observations import Observation, Report
 
 
@@ -38,6 +38,10 @@ class Request:
     return_url: str | None = None
     off_session: bool = False
     provider_customer_id: str | None = None
+    # For the provider's dashboard, and only on the request that makes the charge there.
+    reference: str | None = None
+    description: str | None = None
+    metadata: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +83,10 @@ class NotProcessed:
     reason: str
     # Set where trying again is useless; it becomes the failure reason.
     rejection: str | None = None
+    # The provider is limiting requests, and another attempt would meet the same limit until then.
+    retry_after: Duration = 0
+    # The merchant's account or key is at fault, so other customers' payments will fail as well.
+    is_account_fault: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ An operation has one key and one frozen request. Each attempt is written, with a
 it is sent. One unknown attempt makes the operation unknown until the provider says otherwise.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from payonce_model.effects import AuditType
@@ -38,6 +39,13 @@ def start(
         terms.off_session,
         terms.provider_customer_id,
     )
+    if payment.provider_charge_id is None and kind is not OperationKind.CANCEL:
+        request = replace(
+            request,
+            reference=terms.reference,
+            description=terms.description,
+            metadata=terms.metadata,
+        )
     if resend_until_at is None:
         resend_until_at = draft.now + draft.policy.resend_window
     # Counted from the last moment at which an attempt could leave.

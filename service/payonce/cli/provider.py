@@ -71,7 +71,7 @@ async def _open_provider(settings: Settings, merchant_id: str) -> AsyncIterator[
                 open_simulator(settings, books_url, None, system_clock)
             )
         name = SANDBOX_MERCHANT if merchant.provider == "sandbox" else merchant_id
-        adapter = provider_for(sandbox, name, merchant)
+        adapter = provider_for(sandbox, settings.proxy_url, name, merchant)
         if isinstance(adapter, Connected):
             stack.push_async_callback(adapter.close)
         yield adapter

@@ -49,6 +49,17 @@ class Limited(Protocol):
 
 
 @runtime_checkable
+class Identified(Protocol):
+    """A provider whose credentials belong to one of many accounts."""
+
+    async def account_id(self) -> str | None:
+        """None if the provider does not say, because it is away or the key may not ask."""
+
+    async def has_charge(self, charge_id: str) -> bool | None:
+        """Whether this account holds the charge. None if the provider does not say."""
+
+
+@runtime_checkable
 class Connected(Protocol):
     """A provider that keeps connections of its own."""
 

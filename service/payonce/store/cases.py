@@ -35,7 +35,12 @@ OF_RECONCILIATION = (
     CaseKind.MISSING_AT_PROVIDER,
     CaseKind.PAYOUT_MISMATCH,
 )
-OF_COMMERCE = (CaseKind.ORDER_REFUND_FAILED, CaseKind.RENEWAL_MISSED, CaseKind.CHARGED_AFTER_CANCEL)
+OF_COMMERCE = (
+    CaseKind.ORDER_REFUND_FAILED,
+    CaseKind.RENEWAL_MISSED,
+    CaseKind.CHARGED_AFTER_CANCEL,
+    CaseKind.RENEWAL_REVERSED,
+)
 _EXPLAINED = "A later run explained it."
 WAS_EXPLAINED = (cases.c.resolved_by == SELF) & (cases.c.note == _EXPLAINED)
 

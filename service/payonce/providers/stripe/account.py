@@ -16,6 +16,8 @@ class Account:
     merchant_id: str
     api_key: str = field(repr=False)
     api_base: str = DEFAULT_BASE
+    sends_details: bool = False
+    proxy_url: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         check_base(self.api_base)

@@ -11,6 +11,7 @@ from payonce.providers.stripe import amounts, inspection, settlement, webhooks
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.classification import describe, is_missing
 from payonce.providers.stripe.listings import Listings
+from payonce.providers.stripe.objects import Object
 from payonce.providers.stripe.reading import read_intent, with_refunds_and_disputes
 from payonce.providers.stripe.sending import Sender
 from payonce.providers.stripe.transport import Transport
@@ -89,6 +90,19 @@ class StripeProvider:
             raise invalid_request(
                 "Stripe needs `provider_customer_id`: the Customer, cus_…, that has this method."
             )
+
+    async def account_id(self) -> str | None:
+        try:
+            return (await self._transport.get("account", Object, urgent=True)).id
+        except Exception:
+            return None
+
+    async def has_charge(self, charge_id: str) -> bool | None:
+        try:
+            await read_intent(self._transport, charge_id, urgent=True)
+        except Exception as error:
+            return False if is_missing(error) else None
+        return True
 
     async def inspect(self) -> list[Check]:
         return await inspection.inspect(self._account, self._transport)
