@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
@@ -36,7 +37,9 @@ Seconds = Annotated[float, Meta(ge=0.01, le=30 * DAY // SECOND)]
 class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     """A table under [merchants] in payonce.toml; for `default`, PAYONCE_ and the name."""
 
-    provider: Literal["sandbox", "stripe"] = "sandbox"
+    named_provider: Literal["sandbox", "stripe"] | None = msgspec.field(
+        default=None, name="provider"
+    )
     provider_timeout: Annotated[float, Meta(ge=0.01, le=120)] | None = None
     action_timeout: Seconds = 3600
     webhook_secret: str = ""
@@ -52,6 +55,12 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     def __post_init__(self) -> None:
         self.risk_rules()
         self._check("catalog_keys", _names_by_key)
+        has_stripe = self.stripe_api_key or self.stripe_api_base != stripe_account.DEFAULT_BASE
+        if has_stripe and self.named_provider is None:
+            raise ValueError(
+                "Stripe's settings are given, and no provider is. Set it to stripe, or to sandbox "
+                "if no payment is meant to reach Stripe - at `$.provider`"
+            )
         if self.provider == "stripe":
             self._check("stripe_api_key", stripe_account.is_live_key)
             self._check("stripe_api_base", stripe_account.check_base)
@@ -68,6 +77,15 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     def __repr__(self) -> str:
         # Struct's own would put the secrets in any log or traceback that shows the settings.
         return f"MerchantSettings(provider={self.provider!r}, …)"
+
+    @property
+    def provider(self) -> str:
+        return self.named_provider or "sandbox"
+
+    @property
+    def credentials_digest(self) -> str:
+        """It changes when the settings may have come to mean another account at the provider."""
+        return sha256(f"{self.stripe_api_base} {self.stripe_api_key}".encode()).hexdigest()
 
     @property
     def mode(self) -> Mode:
@@ -142,6 +160,12 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
     )
 
 
+def how_to_name_provider(merchant_id: str) -> str:
+    if merchant_id == DEFAULT_MERCHANT:
+        return "set PAYONCE_PROVIDER"
+    return f"set `provider` under [merchants.{merchant_id}] in payonce.toml"
+
+
 def check_merchant_id(merchant_id: str) -> str:
     if not MERCHANT_ID.fullmatch(merchant_id):
         rule = "up to 64 letters, digits, hyphens and underscores"
@@ -151,7 +175,7 @@ def check_merchant_id(merchant_id: str) -> str:
 
 def _refuse_misspellings(environ: Mapping[str, str]) -> None:
     """Only near misses, since a platform may set PAYONCE_PORT and the like for its own ends."""
-    known = [n.upper() for n in _Deployment.__struct_fields__ + MerchantSettings.__struct_fields__]
+    known = [name.upper() for kind in (_Deployment, MerchantSettings) for name in _names(kind)]
     for variable in environ:
         name = variable.removeprefix("PAYONCE_")
         if name != variable and name not in known and not name.startswith("TEST_"):
@@ -159,8 +183,12 @@ def _refuse_misspellings(environ: Mapping[str, str]) -> None:
                 raise CannotRun(f"{variable} is not a setting. Did you mean PAYONCE_{meant}?")
 
 
+def _names(kind: type[Struct]) -> list[str]:
+    return [setting.encode_name for setting in msgspec.structs.fields(kind)]
+
+
 def _from_environment(environ: Mapping[str, str], kind: type[S]) -> S:
-    values = {name: environ.get(f"PAYONCE_{name.upper()}") for name in kind.__struct_fields__}
+    values = {name: environ.get(f"PAYONCE_{name.upper()}") for name in _names(kind)}
     try:
         return msgspec.convert({k: v for k, v in values.items() if v}, kind, strict=False)
     except msgspec.ValidationError as error:

@@ -85,7 +85,7 @@ async def open_service(
         adapters = partial(provider_for, sandbox, settings.proxy_url)
         merchants = Merchants(settings, database, clock, adapters)
         stack.push_async_callback(merchants.close)
-        await merchants.check_all()
+        await merchants.all()  # so that a setting which the database contradicts stops the start
         courier = Courier(settings.endpoint_allowed_hosts)
         stack.callback(courier.close)
         if background:

@@ -171,10 +171,16 @@ def _cancel(books: Books, request: Request, traits: Traits) -> tuple[Books, Obse
     # With one step there may be no charge to cancel yet, so the payment itself is barred.
     books = evolve(books, fenced=not traits.two_step)
     for charge in books.charges:
-        if request.charge_id in (None, charge.charge_id) and can_still_pay(charge, traits):
+        if request.charge_id in (None, charge.charge_id) and _can_be_canceled(charge, traits):
             books = _put(books, _now(charge, ChargeStatus.CANCELED))
     named = [c for c in books.charges if request.charge_id in (None, c.charge_id)]
     return books, max(named, key=lambda charge: charge.is_captured, default=_no_charge(request))
+
+
+def _can_be_canceled(charge: ChargeSeen, traits: Traits) -> bool:
+    """As at Stripe, a two-step charge that is with the bank cannot be called back."""
+    is_with_bank = traits.two_step and charge.status is ChargeStatus.PENDING
+    return can_still_pay(charge, traits) and not is_with_bank
 
 
 def _no_charge(request: Request) -> ChargeSeen:

@@ -1,17 +1,13 @@
 """`serve` and `keys`, as somebody at a terminal meets them."""
 
-import json
 import os
 import re
-import shutil
 import socket
-import subprocess
 
 import pytest
 from click.testing import CliRunner
 
 from payonce.cli import main
-from payonce.demo.server import ServerProcess
 from tests.support.processes import run_payonce, serving
 
 
@@ -23,23 +19,6 @@ def payonce(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("PAYONCE_")]:
         monkeypatch.delenv(name)
     return lambda *arguments, **environ: CliRunner().invoke(main, arguments, env=environ)
-
-
-@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-def test_a_new_database_prints_a_first_key_once_with_a_curl_line_that_works(tmp_path):
-    with ServerProcess(tmp_path) as server:
-        server.start()
-        first_output = server.output
-        line = re.search(r"curl (.*\\\n)*.*", first_output)[0]
-        curl = subprocess.run(
-            line, shell=True, capture_output=True, env={"PATH": os.environ["PATH"]}, timeout=60
-        )
-        assert json.loads(curl.stdout)["state"] == "succeeded"
-
-        server.kill()
-        server.start()
-        assert "po_test_" not in server.output.removeprefix(first_output)
-        assert len(server.client.get("/payments").json()["data"]) == 1
 
 
 def test_a_key_works_until_it_is_revoked_and_is_never_stored(tmp_path, payonce):

@@ -4,7 +4,15 @@ from dataclasses import replace
 
 from payonce_model.effects import AuditType
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments import evidence, operations, retrying, suspense, unrecognized, watching
+from payonce_model.payments import (
+    evidence,
+    fencing,
+    operations,
+    retrying,
+    suspense,
+    unrecognized,
+    watching,
+)
 from payonce_model.payments.calls import (
     Answer,
     Call,
@@ -16,7 +24,14 @@ from payonce_model.payments.calls import (
     Unknown,
 )
 from payonce_model.payments.draft import Draft
-from payonce_model.payments.observations import Observation, RefundSeen, Report, Unrecognized
+from payonce_model.payments.observations import (
+    ChargeSeen,
+    ChargeStatus,
+    Observation,
+    RefundSeen,
+    Report,
+    Unrecognized,
+)
 from payonce_model.payments.records import Operation, Payment, Phase
 
 
@@ -60,6 +75,11 @@ def _after_send(draft: Draft, call: Send, answer: Answer) -> None:
             OperationKind.CAPTURE,
         ):
             unrecognized.hold_back(draft, operation)
+        case Done((ChargeSeen(status=ChargeStatus.PENDING),)) if (
+            operation.kind is OperationKind.CANCEL
+            and draft.payment.charge_status is ChargeStatus.PENDING
+        ):
+            fencing.wait_for_outcome(draft, operation)
         case Done():
             retrying.after_unknown(draft, operation, "the reply does not settle it")
 

@@ -13,7 +13,7 @@ from payonce_model.payments.calls import CaptureMode, OperationKind
 from payonce_model.payments.change import Outcome
 from payonce_model.payments.draft import Draft
 from payonce_model.payments.objections import Objection, other_amount
-from payonce_model.payments.observations import ChargeSeen, ChargeStatus
+from payonce_model.payments.observations import ChargeSeen, ChargeStatus, Observation
 from payonce_model.payments.policy import Traits
 from payonce_model.payments.records import Payment, Stop
 
@@ -86,7 +86,17 @@ def is_checkable(payment: Payment, seen: ChargeSeen) -> bool:
         return not payment.is_open
     if seen.status is ChargeStatus.REFUNDED and payment.state is not PaymentState.REFUNDED:
         return False
+    if denies_hold(payment, seen):
+        return False
     return not seen.is_captured or _amount_captured(payment, seen) == _expected_capture(payment)
+
+
+def denies_hold(payment: Payment, seen: Observation) -> bool:
+    """If this were stale and believed, the provider would keep a hold that we call released."""
+    if payment.state is not PaymentState.AUTHORIZED:
+        return False
+    is_unasked_cancel = seen.status is ChargeStatus.CANCELED and payment.stop is None
+    return seen.status is ChargeStatus.DECLINED or is_unasked_cancel
 
 
 def apply(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
@@ -182,6 +192,7 @@ def _declined_for_now(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
         return _ignore(draft, seen, because)
     was_stopped = draft.payment.stop is not None
     _settle_first_steps(draft)
+    fencing.stop_waiting(draft)
     fencing.stop(draft, Stop("fail", seen.failure_reason or "declined"))
     return Outcome.NO_OP if was_stopped else Outcome.APPLIED
 
@@ -200,6 +211,7 @@ def _waiting(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
     if seen.status is not payment.charge_status:
         fence_at = None if payment.stop else draft.now + _patience(draft, seen.status)
         draft.update(charge_status=seen.status, fence_at=fence_at)
+        fencing.stop_waiting(draft)
         watching.look_soon(draft)
     if state is payment.state:
         if seen.next_action and state is PaymentState.REQUIRES_ACTION:

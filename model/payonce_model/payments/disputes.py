@@ -59,7 +59,10 @@ def objection(draft: Draft, seen: DisputeSeen) -> Objection | None:
 
 def is_checkable(payment: Payment, seen: DisputeSeen) -> bool:
     dispute = _find(payment, seen)
-    return dispute is not None and (dispute.amount, dispute.fee) == (seen.amount, seen.fee)
+    # After a loss, "won" is an overturn or else old news, and only the provider knows which.
+    if dispute is None or (dispute.state, seen.status) == (LOST, WON):
+        return False
+    return (dispute.amount, dispute.fee) == (seen.amount, seen.fee)
 
 
 def apply(draft: Draft, seen: DisputeSeen, because: str) -> Outcome:

@@ -85,7 +85,8 @@ def hear_listing(draft: Draft, listing: tuple[Observation, ...], call: LookUp) -
         elif len(draft.events) > events_before:
             outcome = _outcome_if_wrong(objection) or Outcome.APPLIED
         else:
-            stale = Outcome.IGNORED_OUT_OF_ORDER if objection else Outcome.NO_OP
+            is_stale = objection or charges.denies_hold(draft.payment, seen)
+            stale = Outcome.IGNORED_OUT_OF_ORDER if is_stale else Outcome.NO_OP
             outcome = _outcome_if_wrong(objection) or stale
         draft.outcomes[seen] = outcome
 

@@ -24,7 +24,7 @@ def after_not_processed(draft: Draft, operation: Operation, answer: NotProcessed
     if answer.rejection:
         give_up(draft, operation, answer.rejection)
     else:
-        _retry_or_give_up(draft, operation, extra_pause=0)
+        _retry_or_give_up(draft, operation, extra_pause=answer.retry_after)
 
 
 def _retry_or_give_up(draft: Draft, operation: Operation, extra_pause: Duration) -> None:

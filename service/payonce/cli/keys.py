@@ -5,8 +5,9 @@ from rich.table import Table
 from payonce.cli.common import current_settings, merchant_option, run
 from payonce.clock import system_clock, to_datetime
 from payonce.database.port import Database
+from payonce.engine.binding import bind_merchant
 from payonce.errors import CannotRun
-from payonce.settings import Settings
+from payonce.settings import DEFAULT_MERCHANT, Settings, how_to_name_provider
 from payonce.store import accounts
 from payonce.store.accounts import ApiKey, Role
 from payonce.wiring import open_store
@@ -21,8 +22,21 @@ async def issue_key(
     database: Database, settings: Settings, merchant_id: str, role: Role, key_id: str | None = None
 ) -> str:
     merchant, now = settings.merchant(merchant_id), system_clock()
-    await accounts.bind_merchant(database, merchant_id, merchant.provider, merchant.mode, now)
+    await bind_merchant(database, merchant_id, merchant, now)
     return await accounts.create_key(database, merchant_id, merchant.mode, role, now, key_id)
+
+
+async def _refuse_unasked_sandbox(database: Database, settings: Settings, merchant_id: str) -> None:
+    """Beside real merchants, a mistyped name would give a key whose payments only seem to pay."""
+    if merchant_id == DEFAULT_MERCHANT or settings.merchant(merchant_id).named_provider:
+        return
+    configured = {merchant.provider for merchant in settings.merchants.values()}
+    if real := (configured | await accounts.providers_in_use(database)) - {"sandbox"}:
+        raise CannotRun(
+            f"This install takes payments through {min(real)}, and no provider is named for the "
+            f"merchant {merchant_id}. Check the name, or {how_to_name_provider(merchant_id)}: "
+            '"sandbox" makes a test merchant.'
+        )
 
 
 @keys.command()
@@ -36,6 +50,7 @@ def create(merchant_id: str, role: str) -> None:
 
     async def work() -> str:
         async with open_store(settings) as database:
+            await _refuse_unasked_sandbox(database, settings, merchant_id)
             return await issue_key(database, settings, merchant_id, Role(role))
 
     click.echo(run(work()))

@@ -78,7 +78,7 @@ def reconcile(
             if pulls:
                 opening = open_service(current_settings(), background=False)
                 service = await opened.enter_async_context(opening)
-                provider = (await service.merchants.get(merchant_id)).provider
+                provider = await (await service.merchants.get(merchant_id)).checked_provider()
                 carry_out = partial(reconcile_with_provider, database, merchant_id, provider)
             return await carry_out(
                 clock=system_clock, start=start, end=end, lag_hours=lag_hours, watch=watch

@@ -1,6 +1,12 @@
+import asyncio
 import os
-from contextlib import nullcontext, suppress
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TextIO
 
 import click
 from litestar import Litestar
@@ -10,12 +16,15 @@ from payonce.api.metrics import SHARED_FOLDER
 from payonce.cli.common import collect_less_garbage, current_settings, run
 from payonce.cli.keys import issue_key
 from payonce.cli.servers import check_port, run_server, stop_with_supervisor
-from payonce.database.port import Conflict
+from payonce.database.opening import is_sqlite, sqlite_path
+from payonce.database.port import Conflict, Database
+from payonce.errors import CannotRun
 from payonce.settings import DEFAULT_MERCHANT, Settings
 from payonce.store import accounts
 from payonce.store.accounts import Role
 from payonce.wiring import open_service
 
+FIRST_KEY_FILE = "payonce-first-key.txt"
 FIRST_KEY = """\
 This database is new. Here is its first API key, which will not be shown again:
 
@@ -39,9 +48,10 @@ def serve(host: str, port: int, workers: int) -> None:
     """Run the API and the background work. SIGTERM lets what has started finish."""
     settings = current_settings(creates_database=True)
     address = check_port(host, port)
-    if key := run(_prepare(settings)):
-        click.echo(FIRST_KEY.format(key=key, address=address))
-    click.echo(f"payonce is starting on {address}; its API reference is at {address}/schema")
+    providers = run(_prepare(settings, address))
+    click.echo(
+        f"payonce is starting on {address} ({providers}); its API reference is at {address}/schema"
+    )
     with TemporaryDirectory(prefix="payonce-metrics-") if workers > 1 else nullcontext() as folder:
         if folder:
             os.environ[SHARED_FOLDER] = folder
@@ -55,13 +65,47 @@ def worker_app() -> Litestar:
     return app
 
 
-async def _prepare(settings: Settings) -> str | None:
-    """Migrate and check here, once, where a failure can be a plain message."""
+async def _prepare(settings: Settings, address: str) -> str:
+    """Migrate and check here, once, where a failure can be a plain message.
+
+    Returns each merchant's provider and mode, in words.
+    """
     async with open_service(settings, background=False) as service:
-        if await accounts.list_keys(service.database):
-            return None
-        # Of instances that start together, only one can make the key with this id.
-        with suppress(Conflict):
-            database = service.database
-            return await issue_key(database, settings, DEFAULT_MERCHANT, Role.ADMIN, "key_first")
-        return None
+        merchants = await service.merchants.all()
+        for mismatch in await asyncio.gather(*(each.account.mismatch() for each in merchants)):
+            if mismatch:
+                raise CannotRun(f"payonce cannot start: {mismatch}.")
+        if not await accounts.list_keys(service.database):
+            # Of instances that start together, only one can make the first key.
+            with suppress(Conflict):
+                await _hand_over_first_key(service.database, settings, address)
+    return "; ".join(f"{m.id}: {m.provider_name}, {m.mode} mode" for m in merchants)
+
+
+async def _hand_over_first_key(database: Database, settings: Settings, address: str) -> None:
+    issue = partial(issue_key, database, settings, DEFAULT_MERCHANT, Role.ADMIN, "key_first")
+    if sys.stdout.isatty():
+        click.echo(FIRST_KEY.format(key=await issue(), address=address))
+        return
+    # Under a supervisor, stdout is the log.
+    url = settings.database_url
+    path = (sqlite_path(url).parent if is_sqlite(url) else Path()).absolute() / FIRST_KEY_FILE
+    try:
+        # The file is opened first, so that no key is made that cannot be saved.
+        with _private_file(path) as file:
+            file.write(f"{await issue()}\n")
+    except OSError as error:
+        click.echo(f"No first API key was saved: {error.strerror}. Run `payonce keys create`.")
+    else:
+        click.echo(f"This database is new. Its first API key is in {path}; delete that once read.")
+
+
+@contextmanager
+def _private_file(path: Path) -> Iterator[TextIO]:
+    """It appears whole, and only its owner can read it, whatever stood at the path before."""
+    with TemporaryDirectory(prefix=".payonce-", dir=path.parent) as scratch:
+        unfinished = Path(scratch, path.name)
+        unfinished.touch(mode=0o600)
+        with unfinished.open("w") as file:
+            yield file
+        unfinished.replace(path)

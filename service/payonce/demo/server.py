@@ -91,8 +91,9 @@ class ServerProcess:
         settled = wait_until(lambda: self.process.poll() is not None or self._answers())
         if not settled or self.process.returncode is not None:
             raise CannotRun(f"The server did not start. It printed:\n{self.output}")
-        if key := re.search(r"Bearer \w+", self.output):
-            self.client.headers["Authorization"] = key[0]
+        saved = re.search(r"first API key is in (.+); delete", self.output)
+        if saved and "Authorization" not in self.client.headers:
+            self.client.headers["Authorization"] = f"Bearer {Path(saved[1]).read_text().strip()}"
 
     def kill(self) -> int:
         self.process.kill()

@@ -17,12 +17,17 @@ from payonce.views import payment_view, problem_body, refund_view
 from payonce_model.effects import Refusal
 from payonce_model.instants import DAY, MINUTE, Instant
 from payonce_model.payments.change import Change
+from payonce_model.payments.observations import NextAction
 from payonce_model.payments.records import Payment
 from payonce_model.payments.schedule import awaits_answer
 
 UNBOUND_KEY_LIFETIME = DAY
 # For requests that move no money; a reconciliation is the slowest of them.
 OTHER_REQUEST_SPAN = 10 * MINUTE
+
+
+# Inside a string its quotes would be escaped, so no text of the merchant's can pass for it.
+_NEXT_ACTION = b'"next_action":'
 
 
 class Ticket(Struct, frozen=True):
@@ -62,9 +67,19 @@ def _record(ticket: Ticket, status: int, now: Instant, deadline_at: Instant) -> 
     )
 
 
-def _show(payment: Payment, object_id: str | None, with_secret: bool) -> bytes:
+def _show(payment: Payment, object_id: str | None) -> bytes:
     refund = payment.refund(object_id)
-    return encode(refund_view(refund) if refund else payment_view(payment, with_secret=with_secret))
+    return encode(refund_view(refund) if refund else payment_view(payment))
+
+
+def _with_secret(body: bytes, payment: Payment) -> bytes:
+    """No stored reply holds a client secret. It is put back for as long as the payment has it."""
+    action = payment.next_action
+    if action is None:
+        return body
+    return body.replace(
+        _NEXT_ACTION + encode(NextAction(action.type)), _NEXT_ACTION + encode(action)
+    )
 
 
 class ClientErrand(Errand):
@@ -88,10 +103,13 @@ class ClientErrand(Errand):
         payment = change.payment
         self.is_waiting = now < self._deadline_at and awaits_answer(payment, self._awaited_id)
         is_last = change.call is None and not self.is_waiting
-        return self.key_writes(payment.id, self.last_body(payment) if is_last else None)
+        writes = self.key_writes(payment.id, self.last_body(payment) if is_last else None)
+        if self._sees_secret:
+            self.reply = Reply(self.reply.status, _with_secret(self.reply.body, payment))
+        return writes
 
     def last_body(self, payment: Payment) -> bytes | None:
-        return _show(payment, self._shown_id, self._sees_secret)
+        return _show(payment, self._shown_id)
 
     def key_writes(self, payment_id: str | None, body: bytes | None) -> Sequence[Write]:
         """They bind the key for good, and store the reply if there is one yet."""
@@ -129,15 +147,18 @@ async def earlier_reply(
         raise Problem(422, "idempotency_key_reused", detail)
     engine.replays.note(caller.merchant.id, ticket.key, ticket.scope, now)
     if record.body is not None:
-        return Reply(record.status, record.body.encode(), replayed=True)
-    if now < record.deadline_at or record.object_id is None:
+        body = record.body.encode()
+    elif now < record.deadline_at or record.object_id is None:
         detail = "The first request with this key has not finished. Send it again shortly."
         raise Problem(409, "request_in_progress", detail, payment_id=record.payment_id)
-    if show:
-        return Reply(record.status, await show(record.object_id), replayed=True)
-    assert record.payment_id
-    payment = await engine.load(caller.merchant, record.payment_id)
-    return Reply(record.status, _show(payment, record.object_id, caller.sees_secret), replayed=True)
+    elif show:
+        body = await show(record.object_id)
+    else:
+        assert record.payment_id
+        body = _show(await engine.load(caller.merchant, record.payment_id), record.object_id)
+    if caller.sees_secret and record.payment_id and _NEXT_ACTION + b"{" in body:
+        body = _with_secret(body, await engine.load(caller.merchant, record.payment_id))
+    return Reply(record.status, body, replayed=True)
 
 
 def binding_key(caller: Caller, object_id: str, reply: Reply, now: Instant) -> list[Write]:

@@ -19,10 +19,11 @@ from payonce.engine.merchants import Merchant
 from payonce.engine.rounds import Contended, Rounds
 from payonce.errors import not_found
 from payonce.identifiers import NewId
-from payonce.store import fees
+from payonce.store import cases, fees
 from payonce.store.changes import writes_of
 from payonce.store.payments import load_payment
 from payonce.store.receipts import Replays
+from payonce_model.effects import CaseKind
 from payonce_model.instants import SECOND, Instant
 from payonce_model.payments.calls import Answer, Call, NotProcessed, Send, Unknown
 from payonce_model.payments.change import Change
@@ -115,6 +116,8 @@ class Engine:
             payment, call = change.payment, change.call
             if call:
                 answer = await self._call(errand.merchant, call)
+                if isinstance(answer, NotProcessed) and answer.is_account_fault:
+                    await self._report_account_fault(errand.merchant, answer.reason)
                 # The answer to a send always rewrites the payment, so a stale copy is found out.
                 known = payment if isinstance(call, Send) else None
                 change = await self.apply(errand, payment.id, Answered(call, answer), known)
@@ -125,12 +128,24 @@ class Engine:
             else:
                 return change
 
+    async def _report_account_fault(self, merchant: Merchant, reason: str) -> None:
+        summary = (
+            f"Calls to {merchant.provider_name} fail because of this merchant's account, and no "
+            f"customer is at fault: {reason}. Put that right, then resolve this case."
+        )
+        kind, subject = CaseKind.PROVIDER_ACCOUNT, merchant.provider_name
+        await cases.open_unless_open(
+            self.database, merchant.id, kind, subject, summary, self.clock()
+        )
+
     async def _call(self, merchant: Merchant, call: Call) -> Answer:
         time_left = min(merchant.call_timeout, call.deadline_at - self.clock())
         if time_left <= 0:
             return NotProcessed("its deadline passed before it could be sent")
         try:
             async with asyncio.timeout(time_left / SECOND):
+                if mismatch := await merchant.account.mismatch():
+                    return NotProcessed(mismatch, is_account_fault=True)
                 if isinstance(call, Send):
                     return await merchant.provider.send(call.request)
                 return await merchant.provider.look_up(call.payment_id, call.charge_ids)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from payonce.clock import Clock
 from payonce.database.port import Database
+from payonce.engine.binding import AccountCheck, bind_merchant
+from payonce.errors import Problem
 from payonce.providers.port import Connected, Limited, Provider
 from payonce.settings import MerchantSettings, Settings
 from payonce.store import accounts
@@ -18,15 +20,26 @@ from payonce_model.risk import RiskRules
 class Merchant:
     id: str
     mode: Mode
+    provider_name: str
     provider: Provider
+    account: AccountCheck
     call_timeout: Duration
     policy: Policy
     risk: RiskRules
     limits: Limited | None = None
     rate_limit: int = 0
-    is_sandbox: bool = False
     # The public keys that may sign its price catalogs, each with its name.
     catalog_keys: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_sandbox(self) -> bool:
+        return self.provider_name == "sandbox"
+
+    async def checked_provider(self) -> Provider:
+        """For a listing, which would otherwise put another account's lines in these books."""
+        if mismatch := await self.account.mismatch():
+            raise Problem(503, "unavailable", f"Nothing was done: {mismatch}.")
+        return self.provider
 
 
 class Merchants:
@@ -49,9 +62,7 @@ class Merchants:
         if merchant := self._known.get(merchant_id):
             return merchant
         settings = self._settings.merchant(merchant_id)
-        await accounts.bind_merchant(
-            self._database, merchant_id, settings.provider, settings.mode, self._clock()
-        )
+        await bind_merchant(self._database, merchant_id, settings, self._clock())
         provider = self._provider_for(merchant_id, settings)
         timeout = settings.call_timeout
         policy = Policy.for_timeout(
@@ -61,13 +72,14 @@ class Merchants:
         merchant = Merchant(
             merchant_id,
             settings.mode,
+            settings.provider,
             provider,
+            AccountCheck(self._database, merchant_id, settings, provider),
             timeout,
             policy,
             settings.risk_rules(),
             limits,
             settings.rate_limit,
-            settings.provider == "sandbox",
             settings.catalog_key_names,
         )
         return self._known.setdefault(merchant_id, merchant)
@@ -80,10 +92,9 @@ class Merchants:
             return await self.get(merchant_id)
         return None
 
-    async def check_all(self) -> None:
+    async def all(self) -> list[Merchant]:
         stored = await accounts.list_merchants(self._database)
-        for merchant_id in sorted({*stored, *self._settings.merchants}):
-            await self.get(merchant_id)
+        return [await self.get(name) for name in sorted({*stored, *self._settings.merchants})]
 
     async def close(self) -> None:
         for merchant in self._known.values():

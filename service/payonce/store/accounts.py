@@ -1,16 +1,14 @@
 """Merchants and their API keys. Only a key's digest is kept."""
 
 import secrets
-from contextlib import suppress
 from enum import StrEnum
 from hashlib import sha256
 
 from msgspec import Struct, convert
-from sqlalchemy import bindparam, exists, false, func, select, update
+from sqlalchemy import bindparam, false, func, select, update
 
-from payonce.database.port import Conflict, Database, Row, Statement, inserting
-from payonce.errors import CannotRun
-from payonce.store.tables import api_keys, merchants, payments
+from payonce.database.port import Database, Row, Statement, inserting
+from payonce.store.tables import api_keys, merchants
 from payonce_model.instants import Instant
 
 
@@ -48,7 +46,6 @@ _FIND_KEY = Statement(select(*_KEY_COLUMNS).where(api_keys.c.digest == bindparam
 _INSERT_KEY = Statement(inserting(api_keys, "revoked_at"))
 _FIND_MERCHANT = Statement(select(merchants).where(merchants.c.merchant_id == bindparam("id")))
 _CHANGE_NOTHING = Statement(update(merchants).where(false()).values(mode=merchants.c.mode))
-_INSERT_MERCHANT = Statement(inserting(merchants))
 
 
 def _digest(secret: str) -> str:
@@ -115,29 +112,5 @@ async def list_merchants(database: Database) -> list[str]:
     return [row[0] for row in await database.query(query)]
 
 
-async def bind_merchant(
-    database: Database, merchant_id: str, provider: str, mode: Mode, now: Instant
-) -> None:
-    """Create the merchant, or check that it still has the provider that holds its payments."""
-    row = await database.get(_FIND_MERCHANT, {"id": merchant_id})
-    if row is None:
-        values = {"merchant_id": merchant_id, "provider": provider, "mode": mode, "created_at": now}
-        with suppress(Conflict):
-            await database.write([(_INSERT_MERCHANT, values)])
-        return await bind_merchant(database, merchant_id, provider, mode, now)
-    if (row["provider"], row["mode"]) == (provider, mode):
-        return None
-    has_payments = exists().where(payments.c.merchant_id == merchant_id)
-    rebound = await database.change(
-        update(merchants)
-        .where(merchants.c.merchant_id == merchant_id, ~has_payments)
-        .values(provider=provider, mode=mode)
-        .returning(merchants.c.merchant_id)
-    )
-    if not rebound:
-        raise CannotRun(
-            f"The merchant {merchant_id} has {row['mode']} payments at {row['provider']}, but is "
-            f"now configured for {provider} in {mode} mode. Restore its settings, or use another "
-            "merchant or another database for the new provider."
-        )
-    return None
+async def providers_in_use(database: Database) -> set[str]:
+    return {row[0] for row in await database.query(select(merchants.c.provider).distinct())}

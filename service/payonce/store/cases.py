@@ -1,6 +1,7 @@
 """The one list of everything that needs a person."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
@@ -19,12 +20,13 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql
 
 from payonce.codec import to_text
-from payonce.database.port import Database, Row, Statement, Write, inserting
+from payonce.database.port import Conflict, Database, Row, Statement, Write, inserting
 from payonce.store.bulk import Given
 from payonce.store.paging import Window, matching, read_page, read_row, view_row
 from payonce.store.tables import cases
 from payonce.views import Page
 from payonce_model.effects import Case, CaseKind, Resolution
+from payonce_model.identifiers import derived_id
 from payonce_model.instants import Instant
 from payonce_model.payments.draft import SELF
 
@@ -156,6 +158,20 @@ async def close_explained(
             .where(cases.c.resolved_at.is_(None))
             .values(state="resolved", resolved_at=now, resolved_by=SELF, note=_EXPLAINED)
         )
+
+
+async def open_unless_open(
+    database: Database, merchant_id: str, kind: CaseKind, subject: str, summary: str, now: Instant
+) -> None:
+    """The id follows from the latest case of this kind, so racing workers open one between them."""
+    latest = select(*cases.c["id", "state"]).where(
+        *matching(cases, merchant_id=merchant_id, kind=kind.value)
+    )
+    rows = await database.query(latest.order_by(cases.c.position.desc()).limit(1))
+    if not rows or rows[0]["state"] != "open":
+        case = Case(derived_id("case", kind, rows[0]["id"] if rows else ""), kind, subject, summary)
+        with suppress(Conflict):
+            await database.write([opening(merchant_id, case, None, now)])
 
 
 async def resolve_alone(

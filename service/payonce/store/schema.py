@@ -6,7 +6,7 @@ from sqlalchemy import Connection, inspect, text
 
 from payonce.errors import CannotRun
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 
 
 def migrate(connection: Connection) -> None:

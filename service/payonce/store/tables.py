@@ -51,6 +51,15 @@ def _index(name: str, *columns: str, where: str | None = None, unique: bool = Fa
 
 merchants = _table("merchants", (), _text("provider"), _text("mode"), _number("created_at"))
 
+# Which of the provider's accounts holds the merchant's money, and the credentials that showed it.
+provider_accounts = _table(
+    "provider_accounts",
+    ("name",),
+    _text("name"),
+    _text("provider_account_id", null=True),
+    _text("credentials_digest"),
+)
+
 api_keys = _table(
     "api_keys",
     ("id",),

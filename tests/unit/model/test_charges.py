@@ -7,6 +7,7 @@ from payonce_model.payments.calls import CaptureMode, NotProcessed
 from payonce_model.payments.inputs import Cancel, Capture, Confirm
 from payonce_model.payments.observations import NextAction
 from payonce_model.payments.schedule import due_at
+from tests.support.changes import POLICY
 from tests.support.story import PAID, TWO_STEP, Story, charge, refund
 
 CHALLENGE = charge("requires_action", next_action=NextAction("redirect", "https://bank.test"))
@@ -33,7 +34,6 @@ def kinds_sent(story):
         ("requires_action", "requires_action", "no_op", "requires_action", None),
         ("requires_action", "pending", "applied", "processing", None),
         ("authorized", "pending", "ignored_out_of_order", "authorized", None),
-        ("authorized", "declined", "applied", "canceled", "declined"),
         ("captured", "captured", "no_op", "succeeded", None),
         ("captured", "pending", "ignored_out_of_order", "succeeded", None),
         ("declined", "canceled", "no_op", "failed", "declined"),
@@ -154,8 +154,75 @@ def test_a_decline_that_is_not_final_fails_only_after_its_fence():
     assert (story.payment.state, story.payment.failure_reason) == ("failed", "stolen")
 
 
-def test_an_old_decline_does_not_release_a_hold():
-    assert authorized(policy=TWO_STEP).notify(charge("declined")) == "ignored_out_of_order"
+@pytest.mark.parametrize("policy", [POLICY, TWO_STEP])
+@pytest.mark.parametrize("status", ["declined", "canceled"])
+def test_a_webhook_does_not_release_a_hold_that_the_provider_still_lists(policy, status):
+    story = authorized(policy=policy)
+
+    assert story.notify(charge(status), charge("authorized")) == "ignored_out_of_order"
+    assert (story.payment.state, story.cases) == ("authorized", [])
+
+
+@pytest.mark.parametrize("status", ["declined", "canceled"])
+def test_a_hold_is_released_once_a_look_up_bears_the_webhook_out(status):
+    story = authorized()
+
+    assert story.notify(charge(status), charge(status)) == "applied"
+    assert story.payment.state == "canceled"
+
+
+def test_a_cancel_that_we_asked_for_needs_no_look_up():
+    story = authorized()
+    story.take(Cancel())
+
+    assert story.notify(charge("canceled")) == "applied"
+
+
+def canceled_while_with_the_bank():
+    story = Story(charge("pending"), policy=TWO_STEP)
+    story.take(Cancel())
+    story.answer(charge("pending"))
+    return story
+
+
+def test_a_refused_cancel_is_sent_again_only_with_the_case_for_an_overdue_charge():
+    story = canceled_while_with_the_bank()
+    story.run(TWO_STEP.pending_timeout - 1, charge("pending"))
+    assert (kinds_sent(story).count("cancel"), story.cases) == (1, [])
+
+    story.wait()
+    assert (kinds_sent(story).count("cancel"), story.cases) == (2, ["stuck_operation"])
+
+
+def test_a_charge_that_is_overdue_and_cannot_be_canceled_is_a_case_at_once_and_then_waits():
+    story = Story(charge("pending"), policy=TWO_STEP)
+    story.run(TWO_STEP.pending_timeout - 1, charge("pending"))
+    story.wait()
+    story.answer(charge("pending"))
+    assert story.cases == ["stuck_operation"]
+
+    story.answer(charge("pending"))
+    story.run(TWO_STEP.pending_timeout - 1, charge("pending"))
+    assert kinds_sent(story).count("cancel") == 2
+
+
+@pytest.mark.parametrize("status", ["declined", "authorized", "requires_action"])
+def test_a_refused_cancel_is_sent_again_when_the_bank_has_answered(status):
+    story = canceled_while_with_the_bank()
+    story.look_up(charge(status))
+    story.answer(charge("canceled"))
+
+    assert (story.payment.state, story.payment.failure_reason) == (
+        "canceled",
+        "canceled_by_merchant",
+    )
+
+
+def test_a_rate_limit_is_waited_out():
+    story = Story()
+    story.meet(NotProcessed("429", retry_after=1500))
+
+    assert 1500 <= story.wait() < 1500 + POLICY.backoff_base
 
 
 def test_both_steps_of_a_charge_share_one_window():

@@ -26,7 +26,6 @@ def disputed(*news):
         ("open", "open", "no_op", "open", "opened"),
         ("open", "won", "applied", "won", "opened won"),
         ("open", "overturned", "applied", "overturned", "opened lost overturned"),
-        ("lost", "won", "applied", "overturned", "opened lost overturned"),
         ("lost", "open", "ignored_out_of_order", "lost", "opened lost"),
         ("overturned", "won", "no_op", "overturned", "opened lost overturned"),
     ],
@@ -136,3 +135,11 @@ def test_an_undecided_dispute_is_a_case_120_days_after_its_inquiry_until_it_is_d
     assert story.open_cases == ["overdue"]
     story.notify(dispute("won"))
     assert story.open_cases == []
+
+
+@pytest.mark.parametrize(("listed", "state"), [("lost", "lost"), ("won", "overturned")])
+def test_a_look_up_decides_whether_a_win_after_a_loss_is_old_news(listed, state):
+    story = disputed(dispute("lost"))
+    story.notify(dispute("won"), PAID, dispute(listed))
+
+    assert (story.payment.disputes[0].state, story.cases) == (state, [])
