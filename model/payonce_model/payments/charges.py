@@ -192,7 +192,6 @@ def _declined_for_now(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
         return _ignore(draft, seen, because)
     was_stopped = draft.payment.stop is not None
     _settle_first_steps(draft)
-    fencing.stop_waiting(draft)
     fencing.stop(draft, Stop("fail", seen.failure_reason or "declined"))
     return Outcome.NO_OP if was_stopped else Outcome.APPLIED
 
@@ -211,7 +210,9 @@ def _waiting(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
     if seen.status is not payment.charge_status:
         fence_at = None if payment.stop else draft.now + _patience(draft, seen.status)
         draft.update(charge_status=seen.status, fence_at=fence_at)
-        fencing.stop_waiting(draft)
+        if payment.stop and payment.charge_status is ChargeStatus.PENDING:
+            # It has left the bank, so a cancel that was refused is worth sending again.
+            fencing.stop(draft, payment.stop)
         watching.look_soon(draft)
     if state is payment.state:
         if seen.next_action and state is PaymentState.REQUIRES_ACTION:

@@ -119,7 +119,7 @@ def _take(draft: Draft, step: Step) -> None:
         case Action.ESCALATE_OPERATION if operation:
             retrying.escalate(draft, operation)
         case Action.FENCE if payment.charge_status:
-            fencing.stop(draft, fencing.DEADLINE_STOPS[payment.charge_status])
+            fencing.reach_deadline(draft, payment.charge_status)
         case Action.LOOK_UP:
             watching.look_up(draft)
         case Action.ESCALATE_DOUBT:

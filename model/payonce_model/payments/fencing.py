@@ -11,7 +11,7 @@ from payonce_model.payments import operations
 from payonce_model.payments.calls import OperationKind
 from payonce_model.payments.draft import Draft
 from payonce_model.payments.observations import ChargeStatus
-from payonce_model.payments.records import Operation, Phase, Stop
+from payonce_model.payments.records import Operation, Stop
 
 DEADLINE_STOPS = {
     ChargeStatus.REQUIRES_ACTION: Stop("fail", "authentication_abandoned"),
@@ -36,21 +36,25 @@ def stop(draft: Draft, wanted: Stop) -> None:
 
 def wait_for_outcome(draft: Draft, cancel: Operation) -> None:
     """The provider will not cancel a charge that is with the bank, so asking again is useless."""
-    payment = draft.payment
     draft.note(AuditType.ATTEMPT_NOT_PROCESSED, "cancel: the bank has the charge, and will decide")
-    is_overdue = payment.stop == DEADLINE_STOPS[ChargeStatus.PENDING]
-    has_case = payment.concern(CaseKind.STUCK_OPERATION, payment.id) is not None
-    patience = 0 if is_overdue and not has_case else draft.policy.pending_timeout
-    cancel = operations.amend(draft, cancel, resend_until_at=draft.now, unknown=False)
-    operations.park(draft, cancel, case_at=draft.now + patience)
+    operations.settle(draft, cancel.key)
+    is_overdue = draft.payment.stop == DEADLINE_STOPS[ChargeStatus.PENDING]
+    draft.update(fence_at=draft.now + (0 if is_overdue else draft.policy.pending_timeout))
 
 
-def stop_waiting(draft: Draft) -> None:
-    """The charge has moved on, so a cancel that was refused is worth sending again."""
-    cancel = draft.payment.operation(OperationKind.CANCEL)
-    if cancel and cancel.phase is Phase.PARKED and not operations.may_resend(cancel, draft.now):
-        operations.settle(draft, cancel.key)
-        operations.start(draft, OperationKind.CANCEL)
+def reach_deadline(draft: Draft, status: ChargeStatus) -> None:
+    if draft.payment.stop is None:
+        stop(draft, DEADLINE_STOPS[status])
+        return
+    # It cannot be fenced. If a person resolves its case, the next deadline opens another.
+    waiting = tuple(
+        concern
+        for concern in draft.payment.concerns
+        if not (concern.resolved and concern.kind is CaseKind.STUCK_OPERATION)
+    )
+    draft.update(fence_at=draft.now + draft.policy.pending_timeout, concerns=waiting)
+    summary = "The bank has not decided this charge, and the provider cannot cancel it."
+    draft.open_case(CaseKind.STUCK_OPERATION, draft.payment.id, summary)
 
 
 def end(draft: Draft, wanted: Stop, evidence: str) -> None:

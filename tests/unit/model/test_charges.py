@@ -185,13 +185,13 @@ def canceled_while_with_the_bank():
     return story
 
 
-def test_a_refused_cancel_is_sent_again_only_with_the_case_for_an_overdue_charge():
+def test_a_refused_cancel_is_not_sent_again_and_becomes_a_case_once_the_charge_is_overdue():
     story = canceled_while_with_the_bank()
     story.run(TWO_STEP.pending_timeout - 1, charge("pending"))
     assert (kinds_sent(story).count("cancel"), story.cases) == (1, [])
 
     story.wait()
-    assert (kinds_sent(story).count("cancel"), story.cases) == (2, ["stuck_operation"])
+    assert (kinds_sent(story).count("cancel"), story.cases) == (1, ["stuck_operation"])
 
 
 def test_a_charge_that_is_overdue_and_cannot_be_canceled_is_a_case_at_once_and_then_waits():
@@ -201,9 +201,10 @@ def test_a_charge_that_is_overdue_and_cannot_be_canceled_is_a_case_at_once_and_t
     story.answer(charge("pending"))
     assert story.cases == ["stuck_operation"]
 
-    story.answer(charge("pending"))
-    story.run(TWO_STEP.pending_timeout - 1, charge("pending"))
-    assert kinds_sent(story).count("cancel") == 2
+    story.run(2 * TWO_STEP.pending_timeout, charge("pending"))
+    assert kinds_sent(story).count("cancel") == 1
+    story.look_up(PAID)
+    assert (story.payment.state, story.open_cases) == ("succeeded", [])
 
 
 @pytest.mark.parametrize("status", ["declined", "authorized", "requires_action"])
