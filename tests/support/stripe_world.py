@@ -11,6 +11,7 @@ PAYS = "pm_card_visa"
 DECLINES = "pm_card_visa_chargeDeclinedInsufficientFunds"
 CHALLENGES = "pm_card_threeDSecure2Required"
 PENDS = "pm_usBankAccount_processing"
+REDIRECTS = "pm_paypal"
 
 
 def wait_for_sockets(loop, kept_waiting):

@@ -1,4 +1,4 @@
-"""The way of a request: checks, any planned fault, the API key, idempotency, the endpoint."""
+"""The way of a request: checks, rate limit, planned fault, API key, idempotency, endpoint."""
 
 import hmac
 import json
@@ -6,8 +6,9 @@ import secrets
 import threading
 import time
 import traceback
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from tests.support.stripe_double import faults
 from tests.support.stripe_double.aftermath import Disputes, Payouts, Refunds
@@ -41,6 +42,8 @@ class StripeDouble:
         self.intents, self.refunds = Intents(self.books), Refunds(self.books)
         self.disputes, self.payouts = Disputes(self.books), Payouts(self.books)
         self.calls, self.complaints, self.delayed = [], [], []
+        self.requests_per_second = None  # those beyond it in one second of the clock get a 429
+        self._requests_by_second = Counter()
         self._planned = defaultdict(deque)
         self._lock = threading.Lock()
         self._events_taken = 0
@@ -89,6 +92,30 @@ class StripeDouble:
         self._events_taken += len(events)
         return events
 
+    def thin(self, event):
+        """A snapshot event as a destination for thin events receives it."""
+        about = event["data"]["object"]
+        path = f"/v1/{about['object']}s/{about['id']}"
+        related = {"id": about["id"], "type": about["object"], "url": path}
+        return self._thin_event(f"v1.{event['type']}", event["created"], related)
+
+    def ping(self):
+        path = "/v2/core/event_destinations/ed_1"
+        related = {"id": "ed_1", "type": "v2.core.event_destination", "url": path}
+        return self._thin_event("v2.core.event_destination.ping", self.now(), related)
+
+    def _thin_event(self, event_type, created, related):
+        return {
+            "id": self.books.new_id("evt"),
+            "object": "v2.core.event",
+            "type": event_type,
+            "created": f"{datetime.fromtimestamp(created, UTC):%Y-%m-%dT%H:%M:%S}.000Z",
+            "livemode": self.books.livemode,
+            "context": None,
+            "reason": None,
+            "related_object": related,
+        }
+
     def signed(self, event, *, secret=None, age=0):
         """The body and headers of a webhook."""
         body, timestamp = json.dumps(event, indent=2).encode(), self.now() - age
@@ -118,6 +145,8 @@ class StripeDouble:
             try:
                 call = _read_call(method, target, headers, body)
                 self.calls.append(call)
+                if self._is_over_the_limit():
+                    return faults.rate_limited(self, call)
                 planned = self._planned[call.route.name]
                 return (planned.popleft() if planned else faults.healthy)(self, call)
             except Mismatch as mismatch:
@@ -125,6 +154,13 @@ class StripeDouble:
             except Exception:
                 self.complaints.append(traceback.format_exc())
             return Reply(400, ApiError(self.complaints[-1]).body)
+
+    def _is_over_the_limit(self):
+        if self.requests_per_second is None:
+            return False
+        second = self.now()
+        self._requests_by_second[second] += 1
+        return self._requests_by_second[second] > self.requests_per_second
 
 
 def _checked(name):

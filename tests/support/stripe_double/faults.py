@@ -14,7 +14,19 @@ def healthy(stripe, call):
 
 
 def rate_limited(stripe, call):
-    return Reply(429, ApiError("Too many requests.", "rate_limit").body)
+    error = ApiError("Too many requests.", "rate_limit")
+    return Reply(429, error.body, {"Stripe-Rate-Limited-Reason": "global-rate"})
+
+
+def lock_timeout(stripe, call):
+    """A 429 too, but about one object that is busy."""
+    error = ApiError("This object cannot be accessed right now.", "lock_timeout")
+    return Reply(429, error.body, {"Stripe-Should-Retry": "true"})
+
+
+def refused(code, status=400, message="The request was refused."):
+    """Nothing happens, and the error has this code."""
+    return lambda stripe, call: Reply(status, ApiError(message, code).body)
 
 
 def unauthorized(stripe, call):

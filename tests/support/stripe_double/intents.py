@@ -7,19 +7,22 @@ from copy import deepcopy
 from tests.support.stripe_double.books import DAY, ApiError
 
 HOLD_LIFETIME = 7 * DAY
-LARGEST_AMOUNT = 99_999_999
+CARD_DIGITS, AMEX_DIGITS = 12, 9
+OTHER_METHODS_DIGITS = {"idr": 12, "cop": 10, "inr": 9}  # 8 in any other currency
 SMALLEST_AMOUNT = 50
 # What an amount must be a multiple of.
 STEPS = {"isk": 100, "ugx": 100} | dict.fromkeys(("bhd", "jod", "kwd", "omr", "tnd"), 10)
 
-PAYS, CHALLENGES, PENDS = "pays", "challenges", "pends"
+PAYS, CHALLENGES, PENDS, REDIRECTS = "pays", "challenges", "pends", "redirects"
 # Any other outcome is a decline code.
 TEST_METHODS = {
     "pm_card_visa": PAYS,
     "pm_card_mastercard": PAYS,
+    "pm_card_amex": PAYS,
     "pm_card_threeDSecure2Required": CHALLENGES,
     "pm_card_authenticationRequired": CHALLENGES,
     "pm_usBankAccount_processing": PENDS,
+    "pm_paypal": REDIRECTS,  # once it is saved, it pays off session without a redirect
     "pm_card_chargeDeclined": "generic_decline",
     "pm_card_visa_chargeDeclined": "generic_decline",
     "pm_card_chargeCustomerFail": "generic_decline",
@@ -35,6 +38,28 @@ def check_amount(amount, currency):
         raise ApiError(f"Invalid amount for {currency}.", "parameter_invalid_integer")
 
 
+def check_metadata(metadata):
+    """A square bracket in a key never gets here: it makes the form unreadable."""
+    if len(metadata) > 50:
+        raise ApiError("Metadata can have up to 50 keys.", param="metadata")
+    if any(len(key) > 40 or len(value) > 500 for key, value in metadata.items()):
+        raise ApiError("A key can have 40 characters, and a value 500.", param="metadata")
+
+
+def _check_description(description):
+    if not description.strip():
+        kind = "blank" if description else "empty"
+        raise ApiError("No text was given.", f"parameter_invalid_string_{kind}")
+    if len(description) > 1000:
+        raise ApiError("The description can have 1000 characters.", param="description")
+
+
+def _most_digits(method, currency):
+    if method is None or method.startswith("pm_card"):
+        return AMEX_DIGITS if method == "pm_card_amex" else CARD_DIGITS
+    return OTHER_METHODS_DIGITS.get(currency, 8)
+
+
 class Intents:
     def __init__(self, books):
         self._books = books
@@ -48,12 +73,21 @@ class Intents:
     def create(self, params):
         amount, currency = params["amount"], params["currency"].lower()
         check_amount(amount, currency)
-        if not SMALLEST_AMOUNT <= amount <= LARGEST_AMOUNT:
+        check_metadata(params.get("metadata", {}))
+        if "description" in params:
+            _check_description(params["description"])
+        digits = _most_digits(params.get("payment_method"), currency)
+        if not SMALLEST_AMOUNT <= amount < 10**digits:
             size = "small" if amount < SMALLEST_AMOUNT else "large"
             raise ApiError(f"The amount is too {size}.", f"amount_too_{size}", param="amount")
         if not params.get("confirm") and (early := ONLY_WITH_CONFIRM & params.keys()):
             raise ApiError(f"{min(early)} needs confirm=true.", param=min(early))
         method = self._known(params.get("payment_method"))
+        # Unless told otherwise, Stripe offers the Dashboard's methods, and some of those redirect.
+        redirects = params.get("automatic_payment_methods", {}).get("allow_redirects") != "never"
+        if self.methods.get(method) == REDIRECTS and not redirects:
+            message = "This type of PaymentMethod is not allowed for this PaymentIntent."
+            raise ApiError(message, "payment_intent_incompatible_payment_method")
         intent = self._books.add(
             "payment_intent",
             amount=amount,
@@ -71,8 +105,6 @@ class Intents:
             **dict.fromkeys(("canceled_at", "cancellation_reason")),
         )
         intent["client_secret"] = f"{intent['id']}_secret_{secrets.token_hex(12)}"
-        # Unless told otherwise, Stripe offers the Dashboard's methods, and some of those redirect.
-        redirects = params.get("automatic_payment_methods", {}).get("allow_redirects") != "never"
         if redirects and "allowed_payment_method_types" not in params:
             self._needing_return_url.add(intent["id"])
         self._books.announce("payment_intent.created", intent)
@@ -92,6 +124,8 @@ class Intents:
         intent.update(payment_method=method, last_payment_error=None, next_action=None)
         self._authenticated.discard(intent_id)
         outcome = PAYS if is_back else self.methods[method]
+        if outcome == REDIRECTS:
+            outcome = CHALLENGES if is_attended else PAYS
         if outcome == CHALLENGES and is_attended and not params.get("error_on_requires_action"):
             return self._challenge(intent, params.get("return_url"))
         self._attempt(intent, "authentication_required" if outcome == CHALLENGES else outcome)
@@ -111,6 +145,7 @@ class Intents:
         return intent
 
     def cancel(self, intent_id, params):
+        """A bank debit that is `processing` has gone to the bank, and is refused."""
         intent = self._in_state(intent_id, *CONFIRMABLE, "requires_capture")
         intent.update(last_payment_error=None, next_action=None, amount_capturable=0)
         intent["canceled_at"] = self._books.clock()

@@ -17,6 +17,8 @@ class Mismatch(Exception):
 def read_form(text, kind):
     nested = {}
     for name, value in parse_qsl(text, keep_blank_values=True):
+        if not re.fullmatch(r"[^\[\]]+(\[[^\[\]]+\])*", name):
+            raise Mismatch(f"{name!r} is not the name of a parameter")
         *parents, last = re.findall(r"[^\[\]]+", name)
         place = nested
         for parent in parents:
