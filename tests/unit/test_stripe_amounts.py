@@ -14,7 +14,7 @@ from payonce_model.money import Money
         ("1000", "ISK", 100000),
         ("5000.00", "MGA", 5000),
         ("10.45", "HUF", 1045),
-        ("999999.99", "USD", 99999999),
+        ("9999999999.99", "IDR", 999999999999),
     ],
 )
 def test_amounts_both_ways(major, currency, sent):
@@ -29,9 +29,7 @@ def test_amounts_both_ways(major, currency, sent):
     [
         ("18.601", "KWD", "multiples of 0.010 KWD"),
         ("5000.50", "MGA", "multiples of 1.00 MGA"),
-        ("1000000.00", "USD", "at most 999999.99 USD"),
-        ("1000000", "ISK", "at most 999999 ISK"),
-        ("100000.000", "KWD", "at most 99999.990 KWD"),
+        ("10000000000", "ISK", "at most 9999999999 ISK"),
         ("5000", "UGX", "UGX is refused"),
         ("5.000", "IQD", "does not take IQD"),
     ],

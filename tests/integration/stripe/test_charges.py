@@ -44,7 +44,28 @@ def test_amounts_cross_in_stripes_own_units_both_ways(shop, stripe, currency, ou
     assert shop.cases() == []
 
 
-@pytest.mark.parametrize(("currency", "amount"), [("KWD", 18601), ("MGA", 500050), ("UGX", 5000)])
+@pytest.mark.parametrize(
+    ("currency", "amount"),
+    [("IDR", 1_000_000_00), ("IDR", 10**12 - 1), ("COP", 5_000_000_00), ("VND", 150_000_000)],
+)
+def test_an_amount_of_up_to_twelve_digits_is_charged_and_refunded(shop, currency, amount):
+    payment = shop.pay(amount, currency=currency)
+    refund(shop, payment, amount)
+
+    assert (shop.taken(), shown(shop, payment, "amount_refunded")) == ([amount], (amount,))
+
+
+@pytest.mark.parametrize("method", ["pm_card_amex", PENDS])
+def test_an_amount_over_the_methods_own_limit_fails_and_says_so(shop, method):
+    payment = shop.pay(10**9, method, currency="VND")
+
+    assert (payment["state"], payment["failure_reason"]) == ("failed", "amount_too_large")
+
+
+@pytest.mark.parametrize(
+    ("currency", "amount"),
+    [("KWD", 18601), ("MGA", 500050), ("UGX", 5000), ("ISK", 10**10), ("KRW", 49)],
+)
 def test_an_amount_that_stripe_cannot_take_is_never_sent(shop, stripe, currency, amount):
     body = shop.payment_body(amount, currency=currency, payment_method=PAYS)
     response = shop.post("/payments", body)
@@ -54,7 +75,7 @@ def test_an_amount_that_stripe_cannot_take_is_never_sent(shop, stripe, currency,
 
 
 @pytest.mark.parametrize(
-    "terms", [{"amount": 10, "currency": "ZAR"}, {"payment_method": "pm_never_made"}]
+    "terms", [{"amount": 10, "currency": "TRY"}, {"payment_method": "pm_never_made"}]
 )
 def test_what_stripe_rejects_fails_without_a_charge(shop, terms):
     payment = shop.pay(**terms)

@@ -19,10 +19,14 @@ def stripe(monkeypatch):
         yield double
 
 
-def client(stripe, version=API_VERSION):
+def whole_client(stripe):
     bases = dict.fromkeys(("api", "connect", "files", "meter_events"), stripe.server.url)
-    options = {"stripe_version": version, "base_addresses": bases, "max_network_retries": 0}
-    return sdk.StripeClient(stripe.api_key, **options).v1
+    options = {"stripe_version": API_VERSION, "base_addresses": bases, "max_network_retries": 0}
+    return sdk.StripeClient(stripe.api_key, **options)
+
+
+def client(stripe):
+    return whole_client(stripe).v1
 
 
 def create(stripe, params=PAID, key="key"):
@@ -74,6 +78,48 @@ def test_a_500_is_stored_and_a_429_or_401_is_not(stripe):
 
     assert [refusal(stripe)[0] for _ in range(4)] == [429, 401, 500, 500]
     assert len(stripe.books.all("charge", captured=True)) == 1
+
+
+def test_the_rate_limit_is_counted_by_the_second_and_stores_nothing(stripe):
+    stripe.requests_per_second, stripe.clock = 2, lambda: 100.9
+    create(stripe, key="first"), create(stripe, key="second")
+    assert refusal(stripe)[0] == 429
+
+    stripe.clock = lambda: 101.0
+
+    assert create(stripe).status == "succeeded"
+    assert len(stripe.books.all("charge")) == 3
+
+
+def test_a_bank_debit_that_is_processing_cannot_be_canceled(stripe):
+    terms = {"payment_method": "pm_usBankAccount_processing"}
+    debit = create(stripe, PAID | terms | {"allowed_payment_method_types": ["us_bank_account"]})
+    with pytest.raises(sdk.InvalidRequestError) as caught:
+        client(stripe).payment_intents.cancel(debit.id)
+
+    error = caught.value.error
+    assert (caught.value.http_status, error.code) == (400, "payment_intent_unexpected_state")
+    assert error.payment_intent.status == "processing"
+    stripe.intents.settle(debit.id)
+    assert client(stripe).payment_intents.retrieve(debit.id).status == "succeeded"
+
+
+def test_the_sdk_reads_thin_events_and_fetches_their_objects(stripe):
+    intent = create(stripe)
+    stripe.refunds.fail(stripe.refunds.in_dashboard(intent.id, 300)["id"])
+    stripe.disputes.open(intent.id)
+
+    def parsed(event):
+        body, headers = stripe.signed(event)
+        return whole_client(stripe).parse_event_notification(
+            body, headers["stripe-signature"], stripe.webhook_secret
+        )
+
+    assert type(parsed(stripe.ping())).LOOKUP_TYPE == "v2.core.event_destination.ping"
+    for event in stripe.new_events():
+        notice = parsed(stripe.thin(event))
+        assert type(notice).LOOKUP_TYPE.removeprefix("v1.") == event["type"]
+        assert notice.fetch_related_object().id == event["data"]["object"]["id"]
 
 
 def test_a_running_key_is_a_409_until_it_ends(stripe):

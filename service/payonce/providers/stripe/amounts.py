@@ -23,12 +23,15 @@ TWO_DECIMALS = (
 )
 # In minor units. Elsewhere the minimum follows an exchange rate, and only Stripe can apply it.
 MINIMUM_CHARGES = {
-    "AED": 200, "AUD": 50, "BRL": 50, "CAD": 50, "CHF": 50, "CZK": 1500, "DKK": 250, "EUR": 50,
-    "GBP": 30, "HKD": 400, "HUF": 17500, "INR": 50, "JPY": 50, "MXN": 1000, "MYR": 200, "NOK": 300,
-    "NZD": 50, "PLN": 200, "RON": 200, "SEK": 300, "SGD": 50, "THB": 1000, "USD": 50,
+    "AED": 200, "ARS": 50, "AUD": 50, "BRL": 50, "CAD": 50, "CHF": 50, "COP": 50, "CZK": 1500,
+    "DKK": 250, "EUR": 50, "GBP": 30, "HKD": 400, "HUF": 17500, "IDR": 50, "ILS": 50, "INR": 50,
+    "JPY": 50, "KRW": 50, "MXN": 1000, "MYR": 200, "NOK": 300, "NZD": 50, "PHP": 50, "PLN": 200,
+    "RON": 200, "RUB": 50, "SEK": 300, "SGD": 50, "THB": 1000, "USD": 50, "ZAR": 50,
 }
 # fmt: on
-MAXIMUM = 99_999_999  # as Stripe writes it
+# As Stripe writes it, for most cards. Some methods take less, but an id does not show its method,
+# so only Stripe can apply those limits.
+MAXIMUM = 999_999_999_999
 
 DECIMALS = {
     currency: decimals

@@ -79,5 +79,7 @@ async def _charges_enabled(transport: Transport) -> tuple[bool, str]:
 
 
 async def _can_list(transport: Transport, collection: str) -> tuple[bool, str]:
-    await transport.get(collection, Page[Object], limit=1)
+    # Reconciliation expands each source, which takes a permission of its own.
+    expand = ["data.source"] if collection == "balance_transactions" else None
+    await transport.get(collection, Page[Object], limit=1, expand=expand)
     return True, f"the key can list {collection.replace('_', ' ')}"
