@@ -5,17 +5,18 @@ import inspect
 import json
 import re
 
-import httpx
+import aiohttp
 import pytest
 import stripe
 from stripe._api_requestor import _APIRequestor
 from stripe._api_version import _ApiVersion
+from stripe.events._event_classes import get_v2_event_notification_class
 
 from payonce.providers.stripe import classification, objects, observations
 from payonce.providers.stripe.transport import API_VERSION
-from payonce.providers.stripe.webhooks import EVENT_TYPES
+from payonce.providers.stripe.webhooks import SNAPSHOT_TYPES, THIN_TYPES
 from payonce_model.money import Money
-from payonce_model.payments.calls import NotProcessed, Unknown
+from payonce_model.payments.calls import NotProcessed, OperationKind, Request
 from payonce_model.payments.observations import Unrecognized
 
 
@@ -60,9 +61,22 @@ def test_every_status_is_classified_and_none_is_invented(resource, table):
 
 
 def test_every_event_type_and_error_code_exists():
-    assert set(EVENT_TYPES) <= declared(stripe.Event, "type")
+    codes = {
+        *classification.ERROR_CODES,
+        *classification.ACCOUNT_FAULTS,
+        *classification.UNKNOWN_IDS,
+    }
 
-    assert set(classification.ERROR_CODES) <= declared_codes()
+    assert set(SNAPSHOT_TYPES) <= declared(stripe.Event, "type")
+    assert codes <= declared_codes()
+
+
+def test_each_thin_event_is_read_as_the_object_that_the_sdk_relates_it_to():
+    resources = {"Intent": "PaymentIntent", "_ChargeMention": "Charge"}
+    for name, kind in THIN_TYPES.items():
+        related = get_v2_event_notification_class(name).fetch_related_object.__annotations__
+
+        assert related["return"] == resources.get(kind.__name__, kind.__name__), name
 
 
 def declared_codes():
@@ -78,18 +92,21 @@ def test_every_error_that_the_sdk_makes_of_a_response_is_listed():
 
 
 def test_every_other_exception_is_unknown():
-    others = subclasses(stripe.StripeError) | subclasses(httpx.HTTPError) | {ValueError, OSError}
+    others = (
+        subclasses(stripe.StripeError) | subclasses(aiohttp.ClientError) | {ValueError, OSError}
+    )
     verdicts = {
         kind: classification.verdict_on(kind.__new__(kind))
         for kind in others - set(classification.ERRORS)
     }
 
-    assert {httpx.ReadTimeout, httpx.WriteError, stripe.APIConnectionError} <= set(verdicts)
+    assert {aiohttp.ClientOSError, aiohttp.SocketTimeoutError} <= set(verdicts)
     assert set(verdicts.values()) == {classification.Verdict.UNKNOWN}
 
 
 def test_only_these_http_statuses_mean_not_processed_and_no_message_is_quoted():
-    answers = {status: classification.answer_to(raised_for(status)) for status in range(300, 600)}
+    request = Request(OperationKind.CREATE, "key", "pay_1", 1000, "USD")
+    answers = {n: classification.answer_to(raised_for(n), request) for n in range(300, 600)}
     refused = {status: a for status, a in answers.items() if isinstance(a, NotProcessed)}
 
     assert set(refused) == {400, 401, 402, 403, 404, 429}
@@ -106,7 +123,7 @@ def test_only_these_http_statuses_mean_not_processed_and_no_message_is_quoted():
     ],
 )
 def test_a_400_that_does_not_rule_out_an_effect_is_unknown(response):
-    assert isinstance(classification.answer_to(raised_for(400, **response)), Unknown)
+    assert classification.verdict_on(raised_for(400, **response)) is classification.Verdict.UNKNOWN
 
 
 def test_a_new_status_takes_no_default_branch():

@@ -30,7 +30,7 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("mode", ["test", "live"])
-@pytest.mark.parametrize("kind", ["sk", "rk"])
+@pytest.mark.parametrize("kind", ["sk", "rk", "rkcs"])
 def test_the_key_sets_the_mode_and_is_never_shown(kind, mode):
     key = f"{kind}_{mode}_hush"
     settings = load_settings(STRIPE | {"PAYONCE_STRIPE_API_KEY": key})
@@ -54,6 +54,10 @@ def test_the_key_sets_the_mode_and_is_never_shown(kind, mode):
                 "https://stripe.example/v1",
                 "https://stripe.example?hush",
                 "https://stripe.example:99999",
+                "https://stripe.example:0",
+                "https://@stripe.example",
+                "https://[::1",
+                "https://",
                 "ftp://127.0.0.1",
                 "sk_test_hush",
             )
@@ -88,7 +92,7 @@ def test_no_address_of_the_sdk_is_left_at_its_default():
 @pytest.mark.parametrize("url", ["https://stripe.example/v1/refunds", f"{BASE}1/v1/refunds"])
 def test_a_request_for_another_address_does_not_leave(url):
     client = GuardedClient(BASE, 1000)
-    client._client = None  # so that it could not connect if the guard were gone
+    client._new_session = None  # so that it could not connect if the guard were gone
 
     with pytest.raises(WrongAddress):
         asyncio.run(client.request_async("get", url, {}))
@@ -125,7 +129,7 @@ def test_reads_are_spaced_out_and_pause_after_a_refusal():
         started_at = clock()
         await asyncio.gather(*(pace.wait() for _ in range(31)))
         all_read_at = clock()
-        pace.back_off()
+        pace.back_off(1)
         await pace.wait()
         return all_read_at - started_at, clock() - all_read_at
 

@@ -58,6 +58,21 @@ def refunded_again(stripe, call):
     return stripe.process(call)
 
 
+def test_a_key_that_cannot_read_the_sources_of_balance_transactions_does_not_pass(stripe):
+    def without_sources(stripe, call):
+        return (forbidden if call.params.get("expand") else faults.healthy)(stripe, call)
+
+    stripe.fail("balance_transaction.list", without_sources)
+
+    assert not_passed(stripe) == {"read_balance_transactions": "unsupported"}
+
+
+def test_the_key_of_a_claimable_sandbox_is_a_test_key(stripe):
+    stripe.api_key = "rkcs_test_51claimable"
+
+    assert not_passed(stripe, "--journey") == {}
+
+
 def test_the_journey_passes_and_prints_no_secret_even_with_the_sdks_log_on(
     stripe, tmp_path, monkeypatch
 ):

@@ -2,7 +2,7 @@
 
 from tests.support.books import DAY
 from tests.support.shopping import invalid
-from tests.support.stripe_world import CHALLENGES, PAYS
+from tests.support.stripe_world import CHALLENGES, PAYS, REDIRECTS
 from tests.support.subscribing import ask, renewals, subscribe, subscribing
 
 CUSTOMER = "cus_Ada"
@@ -12,6 +12,14 @@ def test_each_period_is_charged_to_the_customers_saved_method(shop, stripe):
     stripe.intents.owners[PAYS] = CUSTOMER
 
     plan = subscribe(shop, PAYS, provider_customer_id=CUSTOMER, interval="week")
+    shop.jump(7 * DAY)
+    shop.advance(2)
+
+    assert (shop.taken(), renewals(shop, plan, "state")) == ([1500, 1500], ["paid", "paid"])
+
+
+def test_a_saved_method_that_redirects_is_charged_without_a_return_url(shop):
+    plan = subscribe(shop, REDIRECTS, provider_customer_id=CUSTOMER, interval="week")
     shop.jump(7 * DAY)
     shop.advance(2)
 

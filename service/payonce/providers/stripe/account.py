@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 
-import httpx
+from yarl import URL
 
 DEFAULT_BASE = "https://api.stripe.com"
 
-_KEY = re.compile(r"[sr]k_(test|live)_[A-Za-z0-9_]+")
+# A secret key, a restricted key, or the restricted key of a claimable sandbox.
+_KEY = re.compile(r"(?:sk|rk|rkcs)_(test|live)_[A-Za-z0-9_]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +28,17 @@ class Account:
     def is_live(self) -> bool:
         return is_live_key(self.api_key)
 
+    @property
+    def proxy(self) -> str | None:
+        """None for loopback, which at a proxy would be another machine. Any other base is https."""
+        return None if _is_loopback(URL(self.api_base).host or "") else self.proxy_url
+
 
 def is_live_key(api_key: str) -> bool:
     if not (match := _KEY.fullmatch(api_key)):
-        raise ValueError("Stripe needs a key that begins sk_test_, sk_live_, rk_test_ or rk_live_")
+        raise ValueError(
+            "Stripe needs a key that begins sk_test_, sk_live_, rk_test_, rk_live_ or rkcs_test_"
+        )
     return match[1] == "live"
 
 
@@ -38,13 +46,13 @@ def check_base(api_base: str) -> None:
     """The message never quotes the address, in case a key was pasted there."""
     try:
         # The parser that will make the request, so that the two cannot read it differently.
-        url = httpx.URL(api_base)
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    is_bare = not url.userinfo and url.path == "/" and not re.search(r"[?#\s]", api_base)
-    if not url.host or not is_bare or not 0 < (443 if url.port is None else url.port) < 65536:
+        url = URL(api_base)
+        is_bare = url.host and url.port != 0 and url.path == "/"
+    except ValueError:
+        is_bare = False
+    if not is_bare or re.search(r"[@?#\s]", api_base):
         raise ValueError(f"expected only a scheme, a host and a port, as in {DEFAULT_BASE}")
-    if url.scheme != "https" and not (url.scheme == "http" and _is_loopback(url.host)):
+    if url.scheme != "https" and not (url.scheme == "http" and _is_loopback(url.host or "")):
         raise ValueError("the key is sent there, so it must be https, or http on loopback")
 
 

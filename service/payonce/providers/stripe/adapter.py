@@ -9,9 +9,8 @@ from payonce.providers.lines import SettlementLine
 from payonce.providers.port import Check, WebhookEvent
 from payonce.providers.stripe import amounts, inspection, settlement, webhooks
 from payonce.providers.stripe.account import Account
-from payonce.providers.stripe.classification import describe, is_missing
+from payonce.providers.stripe.classification import answer_to, is_missing
 from payonce.providers.stripe.listings import Listings
-from payonce.providers.stripe.objects import Object
 from payonce.providers.stripe.reading import read_intent, with_refunds_and_disputes
 from payonce.providers.stripe.sending import Sender
 from payonce.providers.stripe.transport import Transport
@@ -36,7 +35,7 @@ class StripeProvider:
         self._account = account
         self._secrets = secrets
         self._transport = Transport(account, timeout)
-        self._sender = Sender(self._transport, account.merchant_id)
+        self._sender = Sender(self._transport, account)
         self.listings = Listings(self._transport)
 
     async def send(self, request: Request) -> Answer:
@@ -49,7 +48,7 @@ class StripeProvider:
             for intent_id in charge_ids:
                 found += await self._look_up_intent(intent_id)
         except Exception as error:
-            return Unknown(describe(error))
+            return answer_to(error)
         if charge_ids and not found:
             # An empty listing could write off a refund that was in fact made.
             return Unknown("Stripe has no such intent: the key may be another account's")
@@ -92,10 +91,7 @@ class StripeProvider:
             )
 
     async def account_id(self) -> str | None:
-        try:
-            return (await self._transport.get("account", Object, urgent=True)).id
-        except Exception:
-            return None
+        return await self._transport.account_id()
 
     async def has_charge(self, charge_id: str) -> bool | None:
         try:

@@ -7,14 +7,16 @@ unknown.
 import re
 from enum import Enum, auto
 
-import httpx
+import aiohttp
 import msgspec
 import stripe
 
+from payonce_model.instants import SECOND, Duration
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.calls import NotProcessed, Unknown
+from payonce_model.payments.calls import NotProcessed, OperationKind, Request, Unknown
 from payonce_model.payments.observations import ChargeStatus
+from payonce_model.payments.records import PROVIDER_UNAVAILABLE
 
 INTENT_STATUSES = {
     "requires_confirmation": ChargeStatus.CREATED,
@@ -59,6 +61,17 @@ class Verdict(Enum):
     ASK_INTENT = auto()  # refused by the bank or for the intent's state, which the intent shows
 
 
+MAX_ANSWER_BYTES = 32 * 2**20
+
+
+class AnswerTooLarge(Exception):
+    pass
+
+
+class ConnectionLost(Exception):
+    """The request may have been sent."""
+
+
 # By exact class, so that a subclass that the SDK gains is unknown until it is listed.
 ERRORS: dict[type[Exception], tuple[Verdict, str]] = {
     stripe.CardError: (Verdict.ASK_INTENT, "the payment method was declined"),
@@ -69,9 +82,16 @@ ERRORS: dict[type[Exception], tuple[Verdict, str]] = {
     stripe.IdempotencyError: (Verdict.UNKNOWN, "the key was used with other parameters"),
     # 409, 424, every 5xx, a redirect, and any body that is not Stripe's.
     stripe.APIError: (Verdict.UNKNOWN, "Stripe gave no outcome"),
-    httpx.ConnectError: (Verdict.TRY_AGAIN, "no connection was made"),
-    httpx.ConnectTimeout: (Verdict.TRY_AGAIN, "no connection was made in time"),
-    httpx.PoolTimeout: (Verdict.TRY_AGAIN, "no connection was free"),
+    AnswerTooLarge: (Verdict.UNKNOWN, f"the answer is larger than {MAX_ANSWER_BYTES >> 20} MiB"),
+    ConnectionLost: (Verdict.UNKNOWN, "the connection was lost"),
+    # aiohttp raises these only while it connects, before any of the request is written.
+    aiohttp.ClientConnectorError: (Verdict.TRY_AGAIN, "no connection was made"),
+    aiohttp.ConnectionTimeoutError: (Verdict.TRY_AGAIN, "no connection was made in time"),
+    aiohttp.ClientConnectorDNSError: (Verdict.TRY_AGAIN, "the host's address was not found"),
+    aiohttp.ClientConnectorSSLError: (Verdict.TRY_AGAIN, "the TLS handshake failed"),
+    aiohttp.ClientConnectorCertificateError: (Verdict.TRY_AGAIN, "the certificate is not trusted"),
+    aiohttp.ClientProxyConnectionError: (Verdict.TRY_AGAIN, "no connection was made to the proxy"),
+    aiohttp.ClientHttpProxyError: (Verdict.TRY_AGAIN, "the proxy refused to connect"),
 }
 
 # These overrule the class of an InvalidRequestError.
@@ -83,24 +103,74 @@ ERROR_CODES = {
     "lock_timeout": Verdict.TRY_AGAIN,
 }
 
+# The merchant must mend these, and no other payment method would fare better.
+ACCOUNT_FAULTS = (
+    "account_invalid",
+    "alipay_upgrade_required",
+    "api_key_expired",
+    "balance_insufficient",
+    "capability_not_active",
+    "charge_exceeds_source_limit",
+    "charge_exceeds_transaction_limit",
+    "payment_method_unactivated",
+    "platform_api_key_expired",
+    "secret_key_required",
+    "sepa_unsupported_account",
+    "testmode_charges_only",
+    "tls_version_unsupported",
+)
+# The account or mode has no such object. If we stored its id, the key is probably the wrong one.
+UNKNOWN_IDS = ("resource_missing", "livemode_mismatch")
+# Stripe also refuses an account that is not activated with this message and no code.
+_NOT_ACTIVATED = "cannot currently make live charges"
+
+# Stripe counts requests by the second.
+RATE_LIMIT_PAUSE = SECOND + SECOND // 10
+LONGEST_PAUSE = 30 * SECOND
+
 _CODE = re.compile(r"[a-z_]{1,64}")
 _REQUEST_ID = re.compile(r"req_[A-Za-z0-9]{1,64}")
 
 
 def verdict_on(error: Exception) -> Verdict:
-    if type(error) is stripe.InvalidRequestError and error.code in ERROR_CODES:
-        return ERROR_CODES[error.code]
+    code = _code(error)
+    if type(error) is stripe.InvalidRequestError and code in ERROR_CODES:
+        return ERROR_CODES[code]
+    if type(error) is stripe.CardError and code in ACCOUNT_FAULTS:
+        # The intent would show this as a decline.
+        return Verdict.REJECTED
     return ERRORS.get(type(error), (Verdict.UNKNOWN, ""))[0]
 
 
-def answer_to(error: Exception) -> NotProcessed | Unknown:
+def answer_to(error: Exception, request: Request | None = None) -> NotProcessed | Unknown:
+    """A look-up has no request."""
+    reason = describe(error)
     match verdict_on(error):
         case Verdict.UNKNOWN:
-            return Unknown(describe(error))
+            return Unknown(reason)
         case Verdict.TRY_AGAIN:
-            return NotProcessed(describe(error))
+            is_key = isinstance(error, stripe.AuthenticationError | stripe.PermissionError)
+            return NotProcessed(reason, retry_after=retry_after(error), is_account_fault=is_key)
         case Verdict.REJECTED | Verdict.ASK_INTENT:
-            return NotProcessed(describe(error), rejection=_code(error) or "rejected")
+            return _rejected(reason, _code(error), request) if request else Unknown(reason)
+
+
+def _rejected(reason: str, code: str | None, request: Request) -> NotProcessed:
+    is_charge = request.kind in (OperationKind.CREATE, OperationKind.CHARGE)
+    uses_stored_ids = request.off_session or not is_charge
+    is_account_fault = code in ACCOUNT_FAULTS or (code in UNKNOWN_IDS and uses_stored_ids)
+    # A renewal counts any other failure reason as the customer's decline.
+    rejection = PROVIDER_UNAVAILABLE if is_account_fault and is_charge else code or "rejected"
+    return NotProcessed(reason, rejection, is_account_fault=is_account_fault)
+
+
+def retry_after(error: Exception) -> Duration:
+    """0 unless it is a rate limit. A lock timeout is a 429 too, but concerns only one object."""
+    if not isinstance(error, stripe.RateLimitError) or _code(error) == "lock_timeout":
+        return 0
+    header = (error.headers or {}).get("retry-after", "")
+    asked = float(header) * SECOND if header.isdecimal() else 0
+    return round(min(max(asked, RATE_LIMIT_PAUSE), LONGEST_PAUSE))
 
 
 def describe(error: Exception) -> str:
@@ -120,5 +190,10 @@ def is_missing(error: Exception) -> bool:
 
 
 def _code(error: Exception) -> str | None:
-    code = getattr(error, "code", None)
-    return code if isinstance(code, str) and _CODE.fullmatch(code) else None
+    # From the body, because the SDK's errors for 401, 403 and 429 drop the code.
+    match getattr(error, "json_body", None):
+        case {"error": {"code": str(code)}} if _CODE.fullmatch(code):
+            return code
+        case {"error": {"message": str(message)}} if _NOT_ACTIVATED in message:
+            return "testmode_charges_only"
+    return None

@@ -8,9 +8,11 @@ from msgspec import Meta, Struct
 Id = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,255}\Z")]
 Word = Annotated[str, Meta(pattern=r"\A[\x20-\x7e]{0,255}\Z")]
 
-MERCHANT_ID = "payonce_merchant_id"
-PAYMENT_ID = "payonce_payment_id"
-REFUND_ID = "payonce_refund_id"
+TAG_PREFIX = "payonce_"
+MERCHANT_ID = f"{TAG_PREFIX}merchant_id"
+PAYMENT_ID = f"{TAG_PREFIX}payment_id"
+REFUND_ID = f"{TAG_PREFIX}refund_id"
+REFERENCE = f"{TAG_PREFIX}reference"
 
 
 class Object(Struct, kw_only=True):

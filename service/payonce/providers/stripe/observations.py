@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from payonce.providers.stripe import objects
 from payonce.providers.stripe.amounts import UnfitAmount, from_stripe
 from payonce.providers.stripe.classification import (
+    ACCOUNT_FAULTS,
     DISPUTE_STATUSES,
     INTENT_STATUSES,
     REFUND_STATUSES,
@@ -20,6 +21,7 @@ from payonce_model.payments.observations import (
     Report,
     Unrecognized,
 )
+from payonce_model.payments.records import PROVIDER_UNAVAILABLE
 
 # Stripe cancels an intent by itself only when its hold lapses.
 _LAPSED = ("automatic", "expired")
@@ -121,6 +123,8 @@ def _failure_reason(intent: Intent, status: ChargeStatus) -> str | None:
         return "authorization_expired"
     if status is not ChargeStatus.DECLINED or not (error := intent.last_payment_error):
         return None
+    if error.code in ACCOUNT_FAULTS:
+        return PROVIDER_UNAVAILABLE
     if error.code == "payment_intent_authentication_failure":
         return "authentication_failed"
     return error.decline_code or error.code

@@ -5,7 +5,6 @@ import asyncio
 # Stripe allows an account 100 requests a second, and a sandbox 25.
 LIVE_READS_PER_SECOND = 25
 TEST_READS_PER_SECOND = 10
-PAUSE_AFTER_REFUSAL = 1.0
 
 
 class Pace:
@@ -26,6 +25,6 @@ class Pace:
                     break
             self._next_at = max(self._next_at, clock() - 1) + self._gap
 
-    def back_off(self) -> None:
-        resume_at = asyncio.get_running_loop().time() + PAUSE_AFTER_REFUSAL
+    def back_off(self, seconds: float) -> None:
+        resume_at = asyncio.get_running_loop().time() + seconds
         self._next_at = max(self._next_at, resume_at)

@@ -6,9 +6,11 @@ import msgspec
 import stripe
 
 from payonce.providers.stripe import observations
+from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.amounts import UnfitAmount, to_stripe
 from payonce.providers.stripe.classification import Verdict, answer_to, describe, verdict_on
-from payonce.providers.stripe.objects import MERCHANT_ID, PAYMENT_ID, REFUND_ID, Intent, Refund
+from payonce.providers.stripe.metadata import description_for, metadata_for
+from payonce.providers.stripe.objects import REFUND_ID, Intent, Refund
 from payonce.providers.stripe.reading import WITH_FEE, path_of, read_intent
 from payonce.providers.stripe.transport import Transport, is_replay
 from payonce_model.money import Money
@@ -23,9 +25,9 @@ _UNMOVED = {
 
 
 class Sender:
-    def __init__(self, transport: Transport, merchant_id: str) -> None:
+    def __init__(self, transport: Transport, account: Account) -> None:
         self._transport = transport
-        self._merchant_id = merchant_id
+        self._account = account
 
     async def send(self, request: Request) -> Answer:
         try:
@@ -35,7 +37,7 @@ class Sender:
         try:
             return await self._send(request, amount)
         except Exception as error:
-            return answer_to(error)
+            return answer_to(error, request)
 
     async def _send(self, request: Request, amount: int) -> Answer:
         match request.kind:
@@ -47,7 +49,7 @@ class Sender:
                 return await self._move_intent(request, "confirm", return_to | absent)
             case OperationKind.CONFIRM:
                 # Stripe goes on by itself after 3-D Secure, so there is only the result to read.
-                return await self._current_intent(request.charge_id)
+                return _done(await read_intent(self._transport, request.charge_id, urgent=True))
             case OperationKind.CAPTURE:
                 return await self._move_intent(request, "capture", {"amount_to_capture": amount})
             case OperationKind.CANCEL:
@@ -58,8 +60,9 @@ class Sender:
                 assert_never(request.kind)
 
     async def _create(self, request: Request, amount: int) -> Answer:
-        # Without a return URL, Stripe confirms only an intent that rules out redirects.
-        redirects = "always" if request.return_url else "never"
+        # For a customer who is present, Stripe needs a return URL unless redirects are ruled out.
+        # Off session it needs none, and ruling them out would exclude saved methods such as PayPal.
+        redirects = "always" if request.return_url or request.off_session else "never"
         params = {
             "amount": amount,
             "currency": request.currency.lower(),
@@ -67,7 +70,8 @@ class Sender:
             "customer": request.provider_customer_id,
             "capture_method": request.capture.value,
             "automatic_payment_methods": {"enabled": True, "allow_redirects": redirects},
-            "metadata": self._tags(request),
+            "description": description_for(request, self._account),
+            "metadata": metadata_for(request, self._account),
         }
         intent, replayed = await self._transport.post(
             "payment_intents", Intent, request.key, params
@@ -91,7 +95,7 @@ class Sender:
         answer = _done(intent) if intent else await self._current_intent(request.charge_id)
         match answer:
             case Done((ChargeSeen(status=status),)) if status is _UNMOVED.get(request.kind):
-                return answer_to(error)
+                return answer_to(error, request)
         return answer
 
     async def _refund(self, request: Request, amount: int) -> Answer:
@@ -99,7 +103,7 @@ class Sender:
         params = {
             "payment_intent": request.charge_id,
             "amount": amount,
-            "metadata": self._tags(request) | {REFUND_ID: request.refund_id},
+            "metadata": metadata_for(request, self._account) | {REFUND_ID: request.refund_id},
         }
         refund, replayed = await self._transport.post("refunds", Refund, request.key, params)
         if replayed:
@@ -115,9 +119,6 @@ class Sender:
             return _done(await read_intent(self._transport, intent_id, urgent=True))
         except Exception as error:
             return _unread(error)
-
-    def _tags(self, request: Request) -> dict[str, str | None]:
-        return {MERCHANT_ID: self._merchant_id, PAYMENT_ID: request.payment_id}
 
 
 def _done(intent: Intent) -> Done:

@@ -3,23 +3,33 @@
 import logging
 import ssl
 from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
-import httpx
+import aiohttp
 import stripe
 import stripe._util
+from yarl import URL
 
 from payonce.codec import decode
 from payonce.providers.port import IncompleteListing
 from payonce.providers.stripe import pacing
 from payonce.providers.stripe.account import Account
-from payonce.providers.stripe.objects import Item, Page
+from payonce.providers.stripe.classification import (
+    MAX_ANSWER_BYTES,
+    AnswerTooLarge,
+    ConnectionLost,
+    retry_after,
+)
+from payonce.providers.stripe.objects import Item, Object, Page
 from payonce_model.instants import SECOND, Duration
 
 T = TypeVar("T")
 
 API_VERSION = "2026-12-16.endive"
 PAGE_SIZE = 100
+# Short, because a call on a connection that the other side has just closed ends as unknown.
+IDLE_CONNECTION_SECONDS = 5
 
 
 class WrongAddress(Exception):
@@ -27,41 +37,72 @@ class WrongAddress(Exception):
 
 
 class GuardedClient(stripe.HTTPClient):
-    """The SDK's own clients obey proxy variables, and give every network error one class."""
+    """The SDK's own aiohttp client follows redirects, and gives every network error one class."""
 
-    name = "httpx"
+    name = "aiohttp"
 
-    def __init__(self, api_base: str, timeout: Duration) -> None:
+    def __init__(self, api_base: str, timeout: Duration, proxy_url: str | None = None) -> None:
         super().__init__()
         self._prefix = f"{api_base}/v1/"
-        seconds = timeout / SECOND
-        self._client = httpx.AsyncClient(
-            verify=ssl.create_default_context(cafile=stripe.ca_bundle_path),
-            # Giving up on a connection before the caller does keeps that a known outcome.
-            timeout=httpx.Timeout(seconds, connect=seconds / 2),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=16),
-            follow_redirects=False,
-            trust_env=False,
-        )
+        self._seconds = timeout / SECOND
+        self._proxy_url = proxy_url
+        self._tls = ssl.create_default_context(cafile=stripe.ca_bundle_path)
+        self._session: aiohttp.ClientSession | None = None
 
     async def request_async(
         self, method: str, url: str, headers: Mapping[str, str], post_data: Any = None
     ) -> tuple[bytes, int, Mapping[str, str]]:
         if not url.startswith(self._prefix):
             raise WrongAddress
-        response = await self._client.request(method, url, headers=headers, content=post_data)
-        return response.content, response.status_code, response.headers
+        # A session can be made only inside the running event loop.
+        self._session = self._session or self._new_session()
+        async with self._session.request(
+            method, URL(url, encoded=True), headers=headers, data=post_data, allow_redirects=False
+        ) as response:
+            body = bytearray()
+            async for chunk in response.content.iter_any():
+                body += chunk
+                if len(body) > MAX_ANSWER_BYTES:
+                    raise AnswerTooLarge
+            return bytes(body), response.status, response.headers
 
     async def close_async(self) -> None:
-        await self._client.aclose()
+        if self._session:
+            await self._session.close()
+
+    def _new_session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                ssl=self._tls, limit=0, keepalive_timeout=IDLE_CONNECTION_SECONDS
+            ),
+            # Giving up on a connection before the caller does keeps that a known outcome.
+            timeout=aiohttp.ClientTimeout(total=self._seconds, connect=self._seconds / 2),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=[_without_retry],
+            proxy=self._proxy_url,
+            trust_env=False,
+        )
+
+
+async def _without_retry(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp sends a GET again if its connection breaks, but not after an error of ours."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise ConnectionLost from error
 
 
 class Transport:
     def __init__(self, account: Account, timeout: Duration) -> None:
         _silence_sdk()
-        base = account.api_base.rstrip("/")
+        base = str(URL(account.api_base).origin())
         self._merchant_id = account.merchant_id
-        self._http = GuardedClient(base, timeout)
+        self._account_id: str | None = None
+        self._http = GuardedClient(base, timeout, account.proxy)
         self._sdk = stripe.StripeClient(
             account.api_key,
             stripe_version=API_VERSION,
@@ -104,6 +145,13 @@ class Transport:
             params["starting_after"] = page.data[-1].id
             cursors.add(page.data[-1].id)
 
+    async def account_id(self) -> str | None:
+        """None if Stripe is away or the key may not ask. A key never changes its account."""
+        if self._account_id is None:
+            with suppress(Exception):
+                self._account_id = (await self.get("account", Object, urgent=True)).id
+        return self._account_id
+
     async def close(self) -> None:
         await self._http.close_async()
 
@@ -114,14 +162,15 @@ class Transport:
             response: stripe.StripeResponse = await self._sdk.raw_request_async(
                 method, f"/v1/{path}", **params
             )
-        except stripe.RateLimitError:
-            self._pace.back_off()
+        except stripe.RateLimitError as error:
+            if pause := retry_after(error):
+                self._pace.back_off(pause / SECOND)
             raise
         return response
 
 
 def is_replay(headers: Mapping[str, str] | None) -> bool:
-    return "true" in httpx.Headers(headers).get_list("idempotent-replayed")
+    return (headers or {}).get("idempotent-replayed") == "true"
 
 
 def _silence_sdk() -> None:

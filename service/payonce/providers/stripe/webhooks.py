@@ -1,7 +1,8 @@
-"""Stripe's events.
+"""Stripe's events, in both of its formats.
 
-A payload is written in the API version of its endpoint, which need not be ours. One from another
-release gives us only an id, and the object is read afresh.
+A snapshot event holds its object, in the API version of its endpoint. If that is of another release
+than ours, we take only the object's id. A thin event has only the id. In both cases the object is
+read afresh.
 """
 
 from typing import Any
@@ -12,15 +13,15 @@ from msgspec import Struct
 
 from payonce.codec import decode_request
 from payonce.errors import Problem
-from payonce.fields import Name, Total
+from payonce.fields import Name, Time, Total
 from payonce.providers.port import WebhookEvent
 from payonce.providers.stripe import observations
 from payonce.providers.stripe.account import Account
-from payonce.providers.stripe.classification import describe, is_missing
+from payonce.providers.stripe.classification import DISPUTE_STATUSES, describe, is_missing
 from payonce.providers.stripe.objects import MERCHANT_ID, Dispute, Id, Intent, Object, Refund
 from payonce.providers.stripe.reading import path_of, read_intent
 from payonce.providers.stripe.transport import API_VERSION, Transport
-from payonce_model.instants import SECOND
+from payonce_model.instants import SECOND, Instant
 from payonce_model.payments.observations import Report
 
 SIGNATURE_HEADER = "stripe-signature"
@@ -30,7 +31,10 @@ class _ChargeMention(Object):
     payment_intent: Id | None = None
 
 
-EVENT_TYPES: dict[str, type[Intent | Refund | Dispute | _ChargeMention]] = {
+_Item = Intent | Refund | Dispute | _ChargeMention
+_COLLECTIONS: dict[type, str] = {Refund: "refunds", Dispute: "disputes", _ChargeMention: "charges"}
+
+SNAPSHOT_TYPES: dict[str, type[_Item]] = {
     "payment_intent.amount_capturable_updated": Intent,
     "payment_intent.canceled": Intent,
     "payment_intent.payment_failed": Intent,
@@ -48,28 +52,66 @@ EVENT_TYPES: dict[str, type[Intent | Refund | Dispute | _ChargeMention]] = {
     "charge.dispute.funds_withdrawn": Dispute,
     "charge.dispute.updated": Dispute,
 }
+# Thin events have all of those types, and finer ones that an endpoint may choose in their place.
+_ONLY_THIN_TYPES: dict[str, type[_Item]] = {
+    "payment_intent.requires_capture": Intent,
+    "charge.balance_transaction_created": _ChargeMention,
+    "refund.canceled": Refund,
+    "refund.pending": Refund,
+    "refund.requires_action": Refund,
+    "refund.succeeded": Refund,
+    **{f"charge.dispute.{status}": Dispute for status in DISPUTE_STATUSES},
+}
+THIN_TYPES = {f"v1.{name}": kind for name, kind in (SNAPSHOT_TYPES | _ONLY_THIN_TYPES).items()}
+
+
+class _Envelope(Struct):
+    """All that is read of a type that we do not use, so that no shape of one is an error."""
+
+    id: Name
+    type: Name
+
+
+class _Event(_Envelope, kw_only=True):
+    livemode: bool | None = None
+    account: str | None = None  # set only for a connected account
+    context: str | None = None  # a path of account ids, which ends with the event's own
 
 
 class _Data(Struct):
     object: dict[str, Any] = {}
 
 
-class _Event(Struct):
-    id: Name
-    type: Name
-    livemode: bool | None = None
+class _SnapshotEvent(_Event):
     data: _Data = msgspec.field(default_factory=_Data)
     created: Total | None = None
     api_version: str | None = None
-    account: str | None = None  # set only for a connected account
+
+    @property
+    def created_at(self) -> Instant | None:
+        return self.created and self.created * SECOND
+
+
+class _ThinEvent(_Event):
+    related_object: Object
+    created: Time | None = None
+
+    @property
+    def created_at(self) -> Instant | None:
+        return round(self.created.timestamp() * SECOND) if self.created else None
 
 
 async def read_event(body: bytes, account: Account, transport: Transport) -> WebhookEvent:
-    event = decode_request(body, _Event)
-    if event.type not in EVENT_TYPES:
-        return WebhookEvent(event.id, None)
+    envelope = decode_request(body, _Envelope)
+    event: _SnapshotEvent | _ThinEvent
+    if envelope.type in SNAPSHOT_TYPES:
+        event = decode_request(body, _SnapshotEvent)
+    elif envelope.type in THIN_TYPES:
+        event = decode_request(body, _ThinEvent)
+    else:
+        return WebhookEvent(envelope.id, None)
     seen = None
-    if event.livemode in (None, account.is_live) and event.account is None:
+    if await _is_of_our_account(event, account, transport):
         try:
             seen = await _observe(event, account.merchant_id, transport)
         except Exception as error:
@@ -79,41 +121,58 @@ async def read_event(body: bytes, account: Account, transport: Transport) -> Web
                 # Stripe sends it again for three days.
                 detail = f"The event's object could not be read: {cause}."
                 raise Problem(503, "unavailable", detail) from None
-    return WebhookEvent(event.id, seen, seen is None, event.created and event.created * SECOND)
+    return WebhookEvent(event.id, seen, seen is None, event.created_at)
 
 
-async def _observe(event: _Event, merchant_id: str, transport: Transport) -> Report | None:
-    if msgspec.convert(event.data.object, Object).tag(MERCHANT_ID) not in (None, merchant_id):
+async def _is_of_our_account(event: _Event, account: Account, transport: Transport) -> bool:
+    """In doubt it is: another account's object is not found with our key, nor among our ids."""
+    if event.livemode not in (None, account.is_live) or event.account is not None:
+        return False
+    named = (event.context or "").rpartition("/")[2]
+    return not named.startswith("acct_") or await transport.account_id() in (None, named)
+
+
+async def _observe(
+    event: _SnapshotEvent | _ThinEvent, merchant_id: str, transport: Transport
+) -> Report | None:
+    if isinstance(event, _ThinEvent):
+        item = await _read(THIN_TYPES[event.type], event.related_object.id, transport)
+    else:
+        about = msgspec.convert(event.data.object, Object)
+        if _is_another_merchants(about, merchant_id):
+            return None
+        item = _from_payload(event) or await _read(SNAPSHOT_TYPES[event.type], about.id, transport)
+    if _is_another_merchants(item, merchant_id):
         return None
-    item = _from_payload(event) or await _from_stripe(event, transport)
     if isinstance(item, Intent):
         return observations.of_intent(item)
-    if item is None or item.payment_intent is None:
+    if item.payment_intent is None:
         return None
     if isinstance(item, Refund):
         return observations.of_refund(item, item.payment_intent)
-    return observations.of_dispute(item, item.payment_intent)
+    if isinstance(item, Dispute):
+        return observations.of_dispute(item, item.payment_intent)
+    return observations.of_intent(await read_intent(transport, item.payment_intent, urgent=False))
 
 
-def _from_payload(event: _Event) -> Intent | Refund | Dispute | None:
-    # Versions within one named release only add to each other.
-    if (event.api_version or "").partition(".")[2] != API_VERSION.partition(".")[2]:
+def _is_another_merchants(item: Object, merchant_id: str) -> bool:
+    return item.tag(MERCHANT_ID) not in (None, merchant_id)
+
+
+def _from_payload(event: _SnapshotEvent) -> _Item | None:
+    kind = SNAPSHOT_TYPES[event.type]
+    # Versions within one named release only add to each other. A charge always names its intent.
+    is_our_release = (event.api_version or "").partition(".")[2] == API_VERSION.partition(".")[2]
+    if not is_our_release and kind is not _ChargeMention:
         return None
     try:
-        item = msgspec.convert(event.data.object, EVENT_TYPES[event.type])
+        item: _Item = msgspec.convert(event.data.object, kind)
     except msgspec.ValidationError:
         return None
-    return None if isinstance(item, _ChargeMention) else item
+    return item
 
 
-async def _from_stripe(event: _Event, transport: Transport) -> Intent | Refund | Dispute | None:
-    kind = EVENT_TYPES[event.type]
-    if kind is _ChargeMention:
-        intent_id = msgspec.convert(event.data.object, _ChargeMention).payment_intent
-        return await read_intent(transport, intent_id, urgent=False) if intent_id else None
-    object_id = msgspec.convert(event.data.object, Object).id
-    if kind is Refund:
-        return await transport.get(path_of("refunds", object_id), Refund)
-    if kind is Dispute:
-        return await transport.get(path_of("disputes", object_id), Dispute)
-    return await read_intent(transport, object_id, urgent=False)
+async def _read(kind: type[_Item], object_id: str, transport: Transport) -> _Item:
+    if kind is Intent:
+        return await read_intent(transport, object_id, urgent=False)
+    return await transport.get(path_of(_COLLECTIONS[kind], object_id), kind)
