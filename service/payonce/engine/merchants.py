@@ -7,7 +7,7 @@ from payonce.clock import Clock
 from payonce.database.port import Database
 from payonce.engine.binding import AccountCheck, bind_merchant
 from payonce.errors import Problem
-from payonce.providers.port import Connected, Limited, Provider
+from payonce.providers.port import Connected, Limited, Paced, Provider
 from payonce.settings import MerchantSettings, Settings
 from payonce.store import accounts
 from payonce.store.accounts import Mode
@@ -34,6 +34,11 @@ class Merchant:
     @property
     def is_sandbox(self) -> bool:
         return self.provider_name == "sandbox"
+
+    async def wait_for_turn(self) -> None:
+        """Before the decision, since an attempt's deadline runs from its commit."""
+        if isinstance(self.provider, Paced):
+            await self.provider.wait_for_turn()
 
     async def checked_provider(self) -> Provider:
         """For a listing, which would otherwise put another account's lines in these books."""

@@ -6,6 +6,7 @@ from payonce.engine.merchants import Merchants
 from payonce.store.due import claim_due, merchants_with_due
 from payonce.store.tables import payments
 from payonce_model.payments.inputs import Tick
+from payonce_model.payments.schedule import Action, next_step
 
 
 class Recovery:
@@ -26,6 +27,11 @@ class Recovery:
                     self.crew.start(merchant_id, due_id, self._recover(merchant_id, due_id))
 
     async def tick(self, errand: Errand, due_id: str) -> None:
+        payment = await self.engine.load(errand.merchant, due_id)
+        step = next_step(payment, self.engine.clock())
+        # The adapter rations look-ups by itself.
+        if step and step.action is not Action.LOOK_UP:
+            await errand.merchant.wait_for_turn()
         await self.engine.follow(errand, await self.engine.apply(errand, due_id, Tick()))
 
     async def _recover(self, merchant_id: str, due_id: str) -> None:

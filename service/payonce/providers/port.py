@@ -60,6 +60,14 @@ class Identified(Protocol):
 
 
 @runtime_checkable
+class Paced(Protocol):
+    """A provider that limits an account's requests."""
+
+    async def wait_for_turn(self) -> None:
+        """Until a few calls that no customer is waiting for would leave room for those who are."""
+
+
+@runtime_checkable
 class Connected(Protocol):
     """A provider that keeps connections of its own."""
 

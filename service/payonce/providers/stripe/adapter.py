@@ -93,6 +93,9 @@ class StripeProvider:
     async def account_id(self) -> str | None:
         return await self._transport.account_id()
 
+    async def wait_for_turn(self) -> None:
+        await self._transport.background.wait()
+
     async def has_charge(self, charge_id: str) -> bool | None:
         try:
             await read_intent(self._transport, charge_id, urgent=True)

@@ -114,6 +114,9 @@ class Transport:
         self._pace = pacing.Pace(
             pacing.LIVE_READS_PER_SECOND if account.is_live else pacing.TEST_READS_PER_SECOND
         )
+        self.background = pacing.Pace(
+            pacing.LIVE_BUSY_RATE if account.is_live else pacing.TEST_BUSY_RATE, burst_seconds=0.2
+        )
 
     async def post(
         self, path: str, kind: type[T], key: str, params: Mapping[str, Any]
@@ -158,6 +161,7 @@ class Transport:
     async def _request(
         self, method: str, path: str, params: Mapping[str, Any]
     ) -> stripe.StripeResponse:
+        self.background.count()
         try:
             response: stripe.StripeResponse = await self._sdk.raw_request_async(
                 method, f"/v1/{path}", **params
@@ -165,6 +169,7 @@ class Transport:
         except stripe.RateLimitError as error:
             if pause := retry_after(error):
                 self._pace.back_off(pause / SECOND)
+                self.background.back_off(pacing.BACKGROUND_PAUSES * pause / SECOND)
             raise
         return response
 
