@@ -2,7 +2,7 @@
 
 import json
 
-import httpx
+import aiohttp
 import pytest
 
 from payonce.demo.scenes import behaviours
@@ -35,7 +35,7 @@ def test_08_really_drops_the_connection(pair):
     shop, _ = pair
     shop.payment(2008)
 
-    assert httpx.RemoteProtocolError.__name__ in shop.server.output
+    assert aiohttp.ClientPayloadError.__name__ in shop.server.output
 
 
 def test_what_is_played_at_the_provider_arrives_by_webhook(pair):

@@ -3,8 +3,7 @@
 import subprocess
 from contextlib import contextmanager
 
-import httpx
-
+from payonce.demo.client import Client
 from payonce.demo.server import PATIENCE_SECONDS, PAYONCE, ServerProcess, environment, wait_until
 from payonce.demo.shop import Shop
 
@@ -34,7 +33,7 @@ def pay_until_answered(shop, amount, key):
     def is_answered():
         try:
             replies.append(shop.pay(amount, key))
-        except httpx.TransportError:
+        except Client.NO_ANSWER:
             return False
         return replies[-1].status_code not in (409, 503)
 

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
-import httpx
 from litestar import Litestar, Request, post
 from litestar.response.base import ASGIResponse
 from litestar.types import Receive, Send
@@ -89,20 +88,24 @@ async def _health(exchange: Exchange) -> object:
 
 
 def create_sandbox_app(settings: Settings, books_url: URL, webhook_url: str | None) -> Litestar:
+    import aiohttp  # here, so that `payonce --help` does not wait for it
+
     @asynccontextmanager
     async def opening() -> AsyncIterator[Simulator]:
         async def deliver(merchant_id: str, body: bytes, signature: str) -> bool:
             suffix = "" if merchant_id == DEFAULT_MERCHANT else f"/{merchant_id}"
             try:
-                response = await client.post(
+                async with client.post(
                     f"{webhook_url}{suffix}",
-                    content=body,
-                    headers={SIGNATURE_HEADER: signature, "content-type": JSON},
-                    timeout=WEBHOOK_TIMEOUT_SECONDS,
-                )
-            except httpx.HTTPError:
+                    data=body,
+                    headers={SIGNATURE_HEADER: signature},
+                    timeout=aiohttp.ClientTimeout(total=WEBHOOK_TIMEOUT_SECONDS),
+                    allow_redirects=False,
+                ) as response:
+                    await response.read()  # so that the connection can be used again
+            except (aiohttp.ClientError, TimeoutError):
                 return False
-            return response.is_success
+            return 200 <= response.status < 300
 
         sender = deliver if webhook_url else None
         async with (

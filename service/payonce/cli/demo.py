@@ -2,21 +2,16 @@ import secrets
 import signal
 import sys
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
-import httpx
 from rich.console import Console
 
 from payonce.cli.common import run
 from payonce.demo import week
-from payonce.demo.findings import Findings, Line
-from payonce.demo.scenes import SCENES
-from payonce.demo.server import ServerProcess
-from payonce.demo.shop import Shop
+from payonce.demo.findings import Line
 from payonce.errors import CannotRun
 
 # Short enough to watch, and long enough that a busy machine is not taken for a silent provider.
@@ -41,13 +36,22 @@ Ctrl-C stops the server and removes its files.
 @click.option("--stay", is_flag=True, help="Instead, serve a filled console until Ctrl-C.")
 def demo(stay: bool) -> None:
     """Play every failure against a real server on a scratch database, and check each result."""
-    console, started_at = Console(highlight=False), time.monotonic()
     # So that it cleans up as it does on Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     if stay:
         _stay()
-        return
+    else:
+        _play_scenes()
+
+
+def _play_scenes() -> None:
+    # Imported here, so that `payonce --help` does not wait for the HTTP client.
+    from payonce.demo import scenes
+    from payonce.demo.server import ServerProcess
+    from payonce.demo.shop import Shop
+
+    console, started_at = Console(highlight=False), time.monotonic()
     lines: list[Line] = []
     with (
         TemporaryDirectory(prefix="payonce-demo-") as folder,
@@ -56,8 +60,8 @@ def demo(stay: bool) -> None:
         server.start()
         console.print(f"A real server is running on {server.url}, with a scratch database.")
         console.print("Calls and charges are counted in the sandbox provider's own books.\n")
-        for scene in SCENES:
-            findings = _play(scene, Shop(server))
+        for scene in scenes.SCENES:
+            findings = scenes.play(scene, Shop(server))
             console.print(findings.table(console.width), "")
             lines += findings.lines
     if wrong := sum(not line.is_right for line in lines):
@@ -68,6 +72,8 @@ def demo(stay: bool) -> None:
 
 
 def _stay() -> None:
+    from payonce.demo.server import ServerProcess
+
     with (
         suppress(KeyboardInterrupt),
         TemporaryDirectory(prefix="payonce-demo-") as folder,
@@ -81,11 +87,3 @@ def _stay() -> None:
         click.echo(STAYING.format(url=server.url, key=made.key, files=files, **names))
         server.process.wait()
         raise CannotRun(f"The server stopped. It printed:\n{server.output[-2000:]}")
-
-
-def _play(scene: Callable[[Shop], Findings], shop: Shop) -> Findings:
-    try:
-        return scene(shop)
-    except (httpx.HTTPError, LookupError) as error:
-        line = Line(f"{type(error).__name__}: {error}", ("stopped",), ("finished",))
-        return Findings(scene.__module__, ("Error", "The scene"), [line])

@@ -10,8 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-import httpx
-
+from payonce.demo.client import Client
 from payonce.errors import CannotRun
 
 PAYONCE = (sys.executable, "-m", "payonce")
@@ -55,7 +54,7 @@ class ServerProcess:
         self.settings = settings
         self.port = _free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.client = httpx.Client(base_url=self.url, timeout=PATIENCE_SECONDS, trust_env=False)
+        self.client = Client(self.url, PATIENCE_SECONDS)
         self._command = [*(program or PAYONCE), command, "--port", str(self.port)]
         self._log = folder / f"{command}-{self.port}.log"
         self._process: subprocess.Popen[bytes] | None = None
@@ -105,5 +104,5 @@ class ServerProcess:
     def _answers(self) -> bool:
         try:
             return self.client.get("/health").is_success
-        except httpx.TransportError:
+        except Client.NO_ANSWER:
             return False

@@ -3,8 +3,7 @@
 from typing import Any
 from uuid import uuid4
 
-import httpx
-
+from payonce.demo.client import Answer
 from payonce.demo.server import ServerProcess, wait_until
 
 # Work orphaned by a crash must be settled within this.
@@ -19,10 +18,10 @@ class Shop:
     def get(self, path: str, **query: str | int) -> Any:
         return self.client.get(path, params=query).raise_for_status().json()
 
-    def post(self, path: str, key: str | None = None, **body: object) -> httpx.Response:
+    def post(self, path: str, key: str | None = None, **body: object) -> Answer:
         return self.client.post(path, json=body, headers={"Idempotency-Key": key or uuid4().hex})
 
-    def pay(self, amount: int, key: str | None = None) -> httpx.Response:
+    def pay(self, amount: int, key: str | None = None) -> Answer:
         """Each key is another customer's, so the velocity rule stays out of the way."""
         key = key or uuid4().hex
         return self.post("/payments", key, amount=amount, currency="USD", customer_id=f"cus_{key}")

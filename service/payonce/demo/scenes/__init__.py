@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
-from payonce.demo.findings import Findings
+import aiohttp
+
+from payonce.demo.findings import Findings, Line
 from payonce.demo.scenes import behaviours, books, crash, payout, reconciliation, retries, webhooks
 from payonce.demo.shop import Shop
 
@@ -17,3 +19,12 @@ SCENES: tuple[Callable[[Shop], Findings], ...] = (
     payout.play,
     payout.report,
 )
+
+
+def play(scene: Callable[[Shop], Findings], shop: Shop) -> Findings:
+    """A scene that cannot finish is a wrong result, and the others still run."""
+    try:
+        return scene(shop)
+    except (aiohttp.ClientError, TimeoutError, LookupError) as error:
+        line = Line(f"{type(error).__name__}: {error}", ("stopped",), ("finished",))
+        return Findings(scene.__module__, ("Error", "The scene"), [line])

@@ -1,10 +1,12 @@
-"""The sandbox in a process of its own, reached over HTTP."""
+"""The sandbox in a process of its own, reached over HTTP.
+
+Every command imports this module, so aiohttp is imported only where a call is made.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-import httpx
 from msgspec import Struct
 
 from payonce.codec import decode, encode
@@ -18,6 +20,9 @@ from payonce.views import Page
 from payonce_model.instants import Duration
 from payonce_model.payments.calls import Request
 from payonce_model.payments.observations import Observation
+
+if TYPE_CHECKING:
+    import aiohttp
 
 MERCHANT_HEADER = "sandbox-merchant"
 # Only the sandbox sets this, so a 503 from a proxy in between is not mistaken for its word.
@@ -35,23 +40,24 @@ class LookUpBody(Struct):
 
 
 class RemoteSandbox:
-    def __init__(self, client: httpx.AsyncClient) -> None:
+    def __init__(self, client: "aiohttp.ClientSession") -> None:
         self._client = client
 
     async def send(
         self, merchant_id: str, request: Request, patience: Duration
     ) -> Observation | Mishap:
+        from aiohttp import ClientConnectorError
+
         try:
-            response = await self._client.post(
-                "/provider/send",
-                content=encode(SendBody(request, patience)),
-                headers={MERCHANT_HEADER: merchant_id},
+            response, content = await self._call(
+                merchant_id, "/provider/send", SendBody(request, patience)
             )
-        except httpx.ConnectError:
+        except ClientConnectorError:
             return Mishap.UNAVAILABLE
         if NOT_PROCESSED_HEADER in response.headers:
             return Mishap.UNAVAILABLE
-        return decode(response.raise_for_status().content, tuple[Observation])[0]
+        response.raise_for_status()
+        return decode(content, tuple[Observation])[0]
 
     async def look_up(
         self, merchant_id: str, payment_id: str, charge_ids: tuple[str, ...]
@@ -101,19 +107,28 @@ class RemoteSandbox:
     async def _ask(
         self, merchant_id: str, path: str, body: object = None, query: dict[str, Any] | None = None
     ) -> bytes:
+        from aiohttp import ClientError
+
         try:
-            response = await self._client.request(
-                "GET" if body is None else "POST",
-                path,
-                content=None if body is None else encode(body),
-                params={name: value for name, value in (query or {}).items() if value is not None},
-                headers={MERCHANT_HEADER: merchant_id},
-            )
-        except httpx.HTTPError as error:
+            response, content = await self._call(merchant_id, path, body, query)
+        except (ClientError, TimeoutError) as error:
             raise Problem(503, "unavailable", "The sandbox cannot be reached.") from error
-        if response.status_code in (404, 409):
-            problem = response.json()
-            raise Problem(response.status_code, problem["code"], problem["detail"])
-        if not response.is_success:
-            raise Problem(503, "unavailable", f"The sandbox answered {response.status_code}.")
-        return response.content
+        if response.status in (404, 409):
+            problem = decode(content, dict[str, Any])
+            raise Problem(response.status, problem["code"], problem["detail"])
+        if response.status >= 300:
+            raise Problem(503, "unavailable", f"The sandbox answered {response.status}.")
+        return content
+
+    async def _call(
+        self, merchant_id: str, path: str, body: object, query: dict[str, Any] | None = None
+    ) -> tuple["aiohttp.ClientResponse", bytes]:
+        async with self._client.request(
+            "GET" if body is None else "POST",
+            path.removeprefix("/"),  # or it would replace the path of the sandbox's URL
+            data=None if body is None else encode(body),
+            params={name: value for name, value in (query or {}).items() if value is not None},
+            headers={MERCHANT_HEADER: merchant_id},
+            allow_redirects=False,
+        ) as response:
+            return response, await response.read()
