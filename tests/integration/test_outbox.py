@@ -9,22 +9,22 @@ from standardwebhooks import Webhook
 
 from payonce.clock import to_instant
 from payonce.database.port import Unavailable
-from payonce.engine.outbox import courier
-from payonce.engine.outbox.dispatcher import Dispatcher
-from payonce.engine.outbox.lane import MOST_AT_ONCE, NARROWEST_WINDOW, ROWS_A_WRITE
+from payonce.engine.outbox.dispatcher import FIRST_WINDOW, MOST_AT_ONCE, ROWS_A_WRITE, Dispatcher
 from payonce.engine.outbox.requests import MAX_ENDPOINTS
+from payonce.store import outgoing
 from payonce.store.deliveries import Attempt, Delivery, Result, finishing, releasing
+from payonce.store.endpoints import set_state
+from payonce_model.lifecycles.delivery import PENDING
 from tests.support.receivers import StubNetwork, answering, hanging
 
 URL = "https://shop.example/hook"
+ATTEMPT_SECONDS = 10
 PAID = ["payment.succeeded"]
 
 
 @pytest.fixture
 def network(monkeypatch):
-    stub = StubNetwork()
-    monkeypatch.setattr(courier, "Network", lambda: stub)
-    return stub
+    return StubNetwork(monkeypatch)
 
 
 @pytest.fixture
@@ -147,15 +147,15 @@ def test_an_endpoint_that_hangs_holds_up_neither_payments_nor_another(world, net
     dead = register(world, "https://shop.example/dead")
     register(world)
     started = world.loop.seconds
-    for _ in range(NARROWEST_WINDOW):
+    for _ in range(FIRST_WINDOW):
         world.pay()
         world.advance(0.2)
 
-    assert world.loop.seconds - started < courier.ATTEMPT_SECONDS
+    assert world.loop.seconds - started < ATTEMPT_SECONDS
     assert sorted(network.event_ids()) == sorted(feed(world))
-    assert len(network.event_ids("/dead")) == NARROWEST_WINDOW
+    assert len(network.event_ids("/dead")) == FIRST_WINDOW
     assert len(results(world, endpoint_id=dead["id"])) == len(feed(world))
-    world.advance(courier.ATTEMPT_SECONDS)
+    world.advance(ATTEMPT_SECONDS)
     assert ("pending", 1, None, "timeout") in results(world, endpoint_id=dead["id"])
 
 
@@ -184,7 +184,7 @@ def test_a_paused_endpoint_catches_up_once_however_many_workers_race(world, netw
     assert network.received == []
 
     world.post(f"{path}/enable").raise_for_status()
-    others = [Dispatcher(world.service.engine, world.service.courier) for _ in range(3)]
+    others = [Dispatcher(world.service.engine, world.service.dispatcher.sender) for _ in range(3)]
     world.finish(*(world.loop.create_task(other.run_once()) for other in others))
     world.advance(2)
     assert len(feed(world)) > ROWS_A_WRITE
@@ -212,7 +212,7 @@ def test_an_idle_poll_is_one_read(world, monkeypatch):
     world.pay()
     world.advance(1)
     database, calls = world.service.database, []
-    dispatcher = Dispatcher(world.service.engine, world.service.courier)
+    dispatcher = Dispatcher(world.service.engine, world.service.dispatcher.sender)
 
     async def poll():
         await dispatcher.run_once()
@@ -253,7 +253,7 @@ def test_a_worker_that_outlived_its_claim_changes_nothing(world, network):
     due_at = to_instant(datetime.fromisoformat(delivery["next_attempt_at"]))
     held = Delivery(delivery["id"], due_at, delivery["event_id"])
     world.advance(6)
-    late = Attempt(held, due_at, Result(None, "timeout"), 0)
+    late = Attempt(held, due_at, Result(None, "timeout"), PENDING, 0)
     for report in (finishing("default", [late]), releasing("default", [held])):
         world.run(world.service.database.write([report]))
     world.advance(1)
@@ -291,7 +291,7 @@ def test_what_queued_behind_a_sudden_hang_is_given_back_and_costs_no_attempt(wor
     replies = iter([answering(200)] * 200 + [hanging] * MOST_AT_ONCE)
     network.answers["/hook"] = lambda: next(replies, answering(200))()
     with_backlog(world, MOST_AT_ONCE)
-    world.advance(courier.ATTEMPT_SECONDS + 2)
+    world.advance(ATTEMPT_SECONDS + 2)
     assert set(network.event_ids()) == set(feed(world))
     world.advance(6)
 
@@ -302,22 +302,48 @@ def test_what_queued_behind_a_sudden_hang_is_given_back_and_costs_no_attempt(wor
     }
 
 
-def test_no_attempt_begins_more_than_a_second_after_its_endpoint_is_disabled(world, network):
+@pytest.mark.parametrize(("by_another_worker", "seconds"), [(False, 0), (True, 1)])
+def test_no_attempt_begins_after_its_endpoint_is_disabled(
+    world, network, by_another_worker, seconds
+):
     def slows_down():
-        return answering(200, after=3 if len(network.received) > 200 else 0)()
+        return answering(200, after=0.7 if len(network.received) > 200 else 0)()
 
     network.answers["/hook"] = slows_down
     path = with_backlog(world, MOST_AT_ONCE)
     world.advance(0.5)
-    world.post(f"{path}/disable").raise_for_status()
+    if by_another_worker:
+        world.run(set_state(world.service.database, "default", path.split("/")[-1], "disabled"))
+    else:
+        world.post(f"{path}/disable").raise_for_status()
     disabled_at = world.loop.seconds
     world.advance(5)
-    assert len(network.received) < len(feed(world))
-    assert network.received[-1].at <= disabled_at + 1
+    assert by_another_worker or len(network.received) < len(feed(world))
+    assert network.received[-1].at <= disabled_at + seconds
 
     world.post(f"{path}/enable").raise_for_status()
     world.advance(10)
     assert sorted(network.event_ids()) == sorted(feed(world))
+
+
+@pytest.mark.parametrize(("method", "action"), [("POST", "/disable"), ("DELETE", "")])
+def test_what_was_being_claimed_as_its_endpoint_stopped_is_not_sent(
+    world, network, monkeypatch, method, action
+):
+    async def slow_to_arrive(*arguments):
+        events = await unseen_events(*arguments)
+        await asyncio.sleep(0.5)
+        return events
+
+    unseen_events = outgoing.unseen_events
+    monkeypatch.setattr(outgoing, "unseen_events", slow_to_arrive)
+    path = with_backlog(world, 1)
+    world.advance(0.3)
+    world.run(world.begin(method, path + action)).raise_for_status()
+    world.advance(5)
+
+    assert network.received == []
+    assert [attempts for _, attempts, _, _ in results(world)] == [0] * len(feed(world))
 
 
 def test_a_result_that_cannot_be_recorded_is_sent_again(world, network, monkeypatch):

@@ -13,7 +13,7 @@ from schemathesis.specs.openapi import checks
 from payonce.api.openapi import build_document
 from payonce.api.routes import ROUTES
 from payonce.codec import encode
-from payonce.engine.outbox.network import Network
+from tests.support.receivers import StubNetwork
 
 SCHEMA = schemathesis.openapi.from_dict(json.loads(encode(build_document(ROUTES))))
 CHECKS = [
@@ -28,12 +28,7 @@ EXAMPLES = 12
 @pytest.fixture
 def furnished(world, monkeypatch):
     """A world with one of each thing, so that routes get past their 404. It dials nothing."""
-
-    async def no_address(network, host):
-        return []
-
-    monkeypatch.setattr(Network, "resolve", no_address)
-    monkeypatch.delattr(Network, "dial")
+    StubNetwork(monkeypatch).names.default_factory = list
     payment = world.pay()
     refund = world.post("/refunds", {"payment_id": payment["id"], "amount": 100}).json()
     world.post(f"/sandbox/refunds/{refund['provider_refund_id']}/return")

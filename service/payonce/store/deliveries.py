@@ -20,11 +20,9 @@ from payonce.store.endpoints import BusyEndpoint
 from payonce.store.paging import Window, matching, read_page, read_row, view_row
 from payonce.store.tables import deliveries, endpoints
 from payonce.views import Page
-from payonce_model.instants import Instant
+from payonce_model.instants import Duration, Instant
+from payonce_model.lifecycles.delivery import DELIVERY, PENDING, DeliveryState
 
-# Not a `transitions` machine: it is a flag that is set once, since a resend is a new delivery, and
-# it is set by a conditional UPDATE, with no loaded record for a machine to decide on.
-DeliveryState = Literal["pending", "succeeded", "failed"]
 DeliveryError = Literal[
     "bad_status",
     "timeout",
@@ -61,12 +59,14 @@ class Delivery(Struct, frozen=True, array_like=True):
 class Result(NamedTuple):
     status: int | None
     error: DeliveryError | None
+    retry_after: Duration = 0
 
 
 class Attempt(Struct, frozen=True):
     delivery: Delivery
     began_at: Instant
     result: Result
+    state: DeliveryState
     retry_at: Instant | None
 
 
@@ -76,7 +76,7 @@ _NEW = {
     "merchant_id": _MERCHANT,
     "position": func.next_position(_MERCHANT),
     "endpoint_id": bindparam("endpoint", type_=deliveries.c.endpoint_id.type),
-    "state": bindparam("state", "pending"),
+    "state": bindparam("state", PENDING.value),
     "created_at": bindparam("now", type_=deliveries.c.created_at.type),
     "id": _GIVEN.text(0),
     "due_at": _GIVEN.number(1),
@@ -130,7 +130,12 @@ _CLAIM = Statement(
 )
 _ABANDON = Statement(
     _update_earliest(deliveries.c.due_at.is_not(None))
-    .values(state="failed", due_at=null(), last_status=null(), last_error="endpoint_deleted")
+    .values(
+        state=DELIVERY.fire("fail", PENDING, None).value,
+        due_at=null(),
+        last_status=null(),
+        last_error="endpoint_deleted",
+    )
     .returning(deliveries.c.id)
 )
 
@@ -142,16 +147,10 @@ def queueing(merchant_id: str, endpoint_id: str, new: list[Delivery], now: Insta
 
 def finishing(merchant_id: str, attempts: Iterable[Attempt]) -> Write:
     rows = [
-        (a.delivery.id, a.delivery.due_at, a.began_at, _state_after(a), a.retry_at, *a.result)
+        (a.delivery.id, a.delivery.due_at, a.began_at, a.state, a.retry_at, *a.result[:2])
         for a in attempts
     ]
     return _FINISH, {"merchant": merchant_id, "rows": to_text(rows)}
-
-
-def _state_after(attempt: Attempt) -> DeliveryState:
-    if attempt.result.error is None:
-        return "succeeded"
-    return "failed" if attempt.retry_at is None else "pending"
 
 
 def releasing(merchant_id: str, untried: list[Delivery]) -> Write:

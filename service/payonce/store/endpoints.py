@@ -2,21 +2,27 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec import Struct
-from sqlalchemy import bindparam, case, func, select, update
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
+from sqlalchemy import bindparam, case, func, null, select, update
 
 from payonce.clock import to_instant
 from payonce.codec import decode, to_text
 from payonce.database.port import Database, Row, Statement, Write, inserting
 from payonce.store.paging import Window, read_page, read_row, view_row
 from payonce.store.tables import deliveries, endpoints, events
+from payonce.store.tables import idempotency_keys as keys
 from payonce.views import Page
 from payonce_model.instants import Instant
 
 # A switch that the merchant sets either way, and a tombstone that deliveries still point to.
 EndpointState = Literal["enabled", "disabled", "deleted"]
+# How a disabled endpoint is stored if its own answer of 410 disabled it.
+_GONE = "gone"
+DisabledReason = Literal["requested", "gone"]
+_DISABLED_REASONS = {"disabled": "requested", _GONE: "gone"}
 
 _END_OF_TIME = 2**62
 
@@ -27,11 +33,13 @@ class EndpointView(Struct):
     description: str | None
     event_types: list[str] | None
     state: EndpointState
+    disabled_reason: DisabledReason | None
     created_at: datetime
 
 
 class RegisteredEndpoint(EndpointView):
-    secret: str
+    # A replay lacks it once the endpoint is deleted, or the stored reply is pruned.
+    secret: str | UnsetType = UNSET
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,13 +63,13 @@ _FIRST_DUE_AT = select(func.min(deliveries.c.due_at)).where(
     deliveries.c.endpoint_id == endpoints.c.id,
     deliveries.c.due_at.is_not(None),
 )
-_IS_BEHIND = (endpoints.c.state == "enabled") & (
-    _LAST_POSITION.scalar_subquery() > endpoints.c.feed_position
-)
+_IS_ENABLED = endpoints.c.state == "enabled"
+_IS_DELETED = endpoints.c.state == "deleted"
+_IS_BEHIND = _IS_ENABLED & (_LAST_POSITION.scalar_subquery() > endpoints.c.feed_position)
 _NOW = bindparam("now", type_=deliveries.c.due_at.type)
 # All that is pending for a deleted endpoint is due, to be abandoned.
-_DUE_BY = case((endpoints.c.state == "deleted", _END_OF_TIME), else_=_NOW)
-_HAS_DUE = (endpoints.c.state != "disabled") & (_FIRST_DUE_AT.scalar_subquery() <= _DUE_BY)
+_DUE_BY = case((_IS_DELETED, _END_OF_TIME), else_=_NOW)
+_HAS_DUE = (_IS_ENABLED | _IS_DELETED) & (_FIRST_DUE_AT.scalar_subquery() <= _DUE_BY)
 _ANY_BUSY = Statement(select(endpoints.c.id).where(_IS_BEHIND | _HAS_DUE).limit(1))
 _BUSY = Statement(
     select(endpoints, _IS_BEHIND.label("is_behind"), _HAS_DUE.label("has_due")).where(
@@ -69,16 +77,29 @@ _BUSY = Statement(
     )
 )
 _INSERT = Statement(inserting(endpoints))
+_UPDATE = update(endpoints).where(
+    endpoints.c.merchant_id == bindparam("merchant"), endpoints.c.id == bindparam("this_id")
+)
 _ADVANCE = Statement(
-    update(endpoints)
-    .where(
-        endpoints.c.merchant_id == bindparam("merchant"),
-        endpoints.c.id == bindparam("this_id"),
-        endpoints.c.feed_position == bindparam("loaded_position"),
-    )
-    .values(feed_position=bindparam("feed_position")),
+    _UPDATE.where(endpoints.c.feed_position == bindparam("loaded_position")).values(
+        feed_position=bindparam("feed_position")
+    ),
     must_change_row=True,
 )
+_SWITCH = Statement(
+    _UPDATE.where(~_IS_DELETED).values(state=bindparam("new_state")).returning(endpoints)
+)
+_MARK_GONE = Statement(_UPDATE.where(_IS_ENABLED).values(state=_GONE))
+_DELETE = Statement(_UPDATE.values(state="deleted", slot=null(), secret=""))
+# The reply that registered an endpoint has the same `created_at`, by which replies are indexed.
+_IS_ITS_REPLY = (
+    keys.c.merchant_id == bindparam("merchant"),
+    keys.c.created_at == bindparam("registered_at"),
+    keys.c.object_id == bindparam("this_id"),
+    keys.c.body.is_not(None),
+)
+_FIND_REPLY = Statement(select(keys.c.body).where(*_IS_ITS_REPLY))
+_REPLACE_REPLY = Statement(update(keys).where(*_IS_ITS_REPLY).values(body=bindparam("new_body")))
 
 
 def registering(
@@ -107,6 +128,10 @@ def advancing(endpoint: BusyEndpoint, loaded_position: int, feed_position: int) 
     }
 
 
+def marking_gone(endpoint: BusyEndpoint) -> Write:
+    return _MARK_GONE, {"merchant": endpoint.merchant_id, "this_id": endpoint.view.id}
+
+
 async def taken_slots(database: Database, merchant_id: str) -> set[int]:
     slot = endpoints.c.slot
     query = select(slot).where(endpoints.c.merchant_id == merchant_id, slot.is_not(None))
@@ -116,15 +141,28 @@ async def taken_slots(database: Database, merchant_id: str) -> set[int]:
 async def set_state(
     database: Database, merchant_id: str, endpoint_id: str, state: EndpointState
 ) -> EndpointView | None:
-    forgotten = {"slot": None, "secret": ""} if state == "deleted" else {}
-    rows = await database.change(
-        update(endpoints)
-        .where(endpoints.c.merchant_id == merchant_id, endpoints.c.id == endpoint_id)
-        .where(endpoints.c.state != "deleted")
-        .values(state=state, **forgotten)
-        .returning(endpoints)
-    )
+    """None if there is no such endpoint, or it was already deleted."""
+    if state == "deleted":
+        return await _delete(database, merchant_id, endpoint_id)
+    values = {"merchant": merchant_id, "this_id": endpoint_id, "new_state": state}
+    rows = await database.change(_SWITCH, values)
     return _view(rows[0]) if rows else None
+
+
+async def _delete(database: Database, merchant_id: str, endpoint_id: str) -> EndpointView | None:
+    """One commit takes the secret from both of the places that hold it."""
+    endpoint = await find_endpoint(database, merchant_id, endpoint_id)
+    if endpoint is None:
+        return None
+    this = {"merchant": merchant_id, "this_id": endpoint_id}
+    its_reply = this | {"registered_at": to_instant(endpoint.created_at)}
+    writes: list[Write] = [(_DELETE, this)]
+    if stored := await database.get(_FIND_REPLY, its_reply):
+        reply = decode(stored[0], dict[str, Any])
+        reply.pop("secret", None)
+        writes.append((_REPLACE_REPLY, its_reply | {"new_body": to_text(reply)}))
+    await database.write(writes)
+    return replace(endpoint, state="deleted", disabled_reason=None)
 
 
 async def busy_endpoints(database: Database, now: Instant) -> list[BusyEndpoint]:
@@ -144,19 +182,21 @@ async def busy_endpoints(database: Database, now: Instant) -> list[BusyEndpoint]
 
 
 async def find_endpoint(
-    database: Database, merchant_id: str, endpoint_id: str
+    database: Database, merchant_id: str, endpoint_id: str, *, even_deleted: bool = False
 ) -> EndpointView | None:
     row = await read_row(database, endpoints, merchant_id, endpoint_id)
-    return None if row is None or row["state"] == "deleted" else _view(row)
+    return None if row is None or (row["state"] == "deleted" and not even_deleted) else _view(row)
 
 
 async def list_endpoints(
     database: Database, merchant_id: str, window: Window
 ) -> Page[EndpointView]:
-    present = [endpoints.c.state != "deleted"]
+    present = [~_IS_DELETED]
     return await read_page(database, endpoints, merchant_id, present, window, _view)
 
 
 def _view(row: Row) -> EndpointView:
     event_types = row["event_types"] and decode(row["event_types"], list[str])
-    return view_row(row, EndpointView, event_types=event_types)
+    reason = _DISABLED_REASONS.get(row["state"])
+    state = "disabled" if reason else row["state"]
+    return view_row(row, EndpointView, event_types=event_types, state=state, disabled_reason=reason)

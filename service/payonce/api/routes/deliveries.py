@@ -5,8 +5,9 @@ from payonce.engine.outbox.requests import load_delivery, resend
 from payonce.fields import Name
 from payonce.store import deliveries
 from payonce.store.accounts import Role
-from payonce.store.deliveries import DeliveryState, DeliveryView
+from payonce.store.deliveries import DeliveryView
 from payonce.views import Page
+from payonce_model.lifecycles.delivery import DeliveryState
 
 
 class DeliveryQuery(ListQuery):

@@ -40,9 +40,9 @@ class NewEndpoint(Strict):
 )
 async def register_endpoint(exchange: Exchange) -> Reply:
     """Have events from now on sent to a URL. Only this answer shows the signing secret."""
-    body, courier = exchange.body(NewEndpoint), exchange.service.courier
+    body, guard = exchange.body(NewEndpoint), exchange.service.guard
     return await requests.register_endpoint(
-        exchange.engine, courier, exchange.caller, body.url, body.description, body.event_types
+        exchange.engine, guard, exchange.caller, body.url, body.description, body.event_types
     )
 
 
@@ -82,4 +82,6 @@ async def delete_endpoint(exchange: Exchange) -> EndpointView:
 async def _set_state(exchange: Exchange, state: EndpointState) -> EndpointView:
     database, endpoint_id = exchange.database, exchange.path("endpoint_id")
     endpoint = await endpoints.set_state(database, exchange.merchant_id, endpoint_id, state)
+    if endpoint and exchange.service.dispatcher:
+        exchange.service.dispatcher.endpoint_changed(endpoint_id)
     return found(endpoint, "endpoint")

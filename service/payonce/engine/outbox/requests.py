@@ -10,8 +10,7 @@ from payonce.codec import encode
 from payonce.database.port import Conflict
 from payonce.engine.idempotency import Caller, Reply, binding_key, earlier_reply
 from payonce.engine.loop import Engine
-from payonce.engine.outbox.courier import Courier
-from payonce.engine.outbox.guard import NotAllowed
+from payonce.engine.outbox.guard import AddressGuard, NotAllowed
 from payonce.engine.rounds import Contended, Rounds
 from payonce.errors import Problem, found, invalid_request
 from payonce.store import deliveries, endpoints
@@ -24,7 +23,7 @@ SECRET_BYTES = 32
 
 async def register_endpoint(
     engine: Engine,
-    courier: Courier,
+    guard: AddressGuard,
     caller: Caller,
     url: str,
     description: str | None,
@@ -33,12 +32,19 @@ async def register_endpoint(
     if earlier := await earlier_reply(engine, caller, partial(_show, engine, caller)):
         return earlier
     try:
-        await courier.check(url)
+        await guard.check(url)
     except NotAllowed as reason:
         raise invalid_request(f"Events cannot be sent to this `url`: {reason}.") from None
     now, secret = engine.clock(), f"whsec_{b64encode(secrets.token_bytes(SECRET_BYTES)).decode()}"
     endpoint = RegisteredEndpoint(
-        engine.new_id("ep"), url, description, event_types, "enabled", to_datetime(now), secret
+        engine.new_id("ep"),
+        url,
+        description,
+        event_types,
+        "enabled",
+        None,
+        to_datetime(now),
+        secret,
     )
     reply = Reply(201, encode(endpoint))
     database, merchant_id = engine.database, caller.merchant.id
@@ -66,7 +72,9 @@ async def _free_slot(engine: Engine, merchant_id: str) -> int:
 
 async def _show(engine: Engine, caller: Caller, endpoint_id: str) -> bytes:
     """Once the stored reply is pruned. The secret is not shown again."""
-    endpoint = await endpoints.find_endpoint(engine.database, caller.merchant.id, endpoint_id)
+    endpoint = await endpoints.find_endpoint(
+        engine.database, caller.merchant.id, endpoint_id, even_deleted=True
+    )
     return encode(found(endpoint, "endpoint"))
 
 
