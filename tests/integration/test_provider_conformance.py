@@ -4,7 +4,7 @@ import asyncio
 from contextlib import closing, suppress
 from dataclasses import replace
 
-import httpx
+import aiohttp
 import pytest
 
 from payonce.clock import system_clock
@@ -68,7 +68,7 @@ def test_one_key_makes_one_charge_however_often_and_at_once(bench):
 
 def test_a_lost_reply_is_unknown_and_its_key_then_gives_the_charge(bench):
     charge = bench.prepare("drops")
-    with suppress(httpx.TransportError):  # at the port, an exception means the same
+    with suppress(aiohttp.ClientError):  # at the port, an exception means the same
         assert isinstance(bench.send(charge), Unknown)
 
     assert status(bench, charge) == "captured"
