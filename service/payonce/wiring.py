@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import httpx
 import structlog
 from sqlalchemy import URL
 
@@ -21,8 +21,8 @@ from payonce.engine.admission import Admission
 from payonce.engine.housekeeping import Housekeeping
 from payonce.engine.loop import Engine
 from payonce.engine.merchants import Merchants
-from payonce.engine.outbox.courier import Courier
 from payonce.engine.outbox.dispatcher import Dispatcher
+from payonce.engine.outbox.guard import AddressGuard
 from payonce.engine.recovery import Recovery
 from payonce.engine.webhooks import receive_webhook
 from payonce.identifiers import random_ids
@@ -35,12 +35,17 @@ from payonce.providers.sandbox.simulator import Deliver, Sandbox, Simulator
 from payonce.settings import MerchantSettings, Settings
 from payonce.store.schema import migrate
 
+# aiohttp is slow to import, so only a command that makes calls imports it.
+if TYPE_CHECKING:
+    import aiohttp
+
 
 @dataclass(frozen=True, slots=True)
 class Service:
     engine: Engine
     merchants: Merchants
-    courier: Courier = field(default_factory=Courier)
+    guard: AddressGuard = field(default_factory=AddressGuard)
+    dispatcher: Dispatcher | None = None
     admission: Admission = field(default_factory=Admission)
 
     @property
@@ -86,20 +91,25 @@ async def open_service(
         merchants = Merchants(settings, database, clock, adapters)
         stack.push_async_callback(merchants.close)
         await merchants.check_all()
-        courier = Courier(settings.endpoint_allowed_hosts)
-        stack.callback(courier.close)
+        guard = AddressGuard(settings.endpoint_allowed_hosts, settings.proxy_url)
+        stack.callback(guard.close)
+        dispatcher = None
         if background:
+            from payonce.engine.outbox.sender import WebhookSender
+
+            dispatcher = Dispatcher(engine, WebhookSender(guard, clock))
+            stack.push_async_callback(dispatcher.sender.close)
             pollers: list[Poller] = [sandbox] if isinstance(sandbox, Simulator) else []
             pollers += (
                 Recovery(engine, merchants),
                 RecordRecovery(engine, merchants),
-                Dispatcher(engine, courier),
+                dispatcher,
                 Housekeeping(engine),
             )
             for poller in pollers:
                 await stack.enter_async_context(repeating(poller))
             structlog.get_logger().info("worker_started", pid=os.getpid())
-        yield Service(engine, merchants, courier)
+        yield Service(engine, merchants, guard, dispatcher)
 
 
 def provider_for(
@@ -154,7 +164,13 @@ def own_sandbox_books(settings: Settings) -> Path | None:
     return path if path.exists() and not settings.sandbox_url else None
 
 
-def sandbox_client(base_url: str = "") -> httpx.AsyncClient:
-    # The engine times provider calls; this timeout is the backstop for the /sandbox routes.
-    limits = httpx.Limits(max_connections=None, max_keepalive_connections=16, keepalive_expiry=2)
-    return httpx.AsyncClient(base_url=base_url, timeout=300, limits=limits, trust_env=False)
+def sandbox_client(base_url: str | None = None, seconds: float = 300) -> "aiohttp.ClientSession":
+    import aiohttp
+
+    return aiohttp.ClientSession(
+        base_url and f"{base_url.rstrip('/')}/",
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),
+        headers={"Content-Type": "application/json"},
+        # The engine times provider calls; this timeout is the backstop for the /sandbox routes.
+        timeout=aiohttp.ClientTimeout(total=seconds),
+    )

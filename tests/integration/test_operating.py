@@ -83,7 +83,7 @@ def test_the_outbox_backlog_counts_what_an_endpoint_has_not_accepted(make_world)
     async def refuse(*arguments):
         return Result(500, "bad_status")
 
-    world.service.courier.post = refuse
+    world.service.dispatcher.sender.send = refuse
     world.post("/endpoints", {"url": "http://127.0.0.1/never-dialled"}).raise_for_status()
     world.pay()
     at_once = metrics(world)["outbox_backlog"]
@@ -170,7 +170,9 @@ def test_old_responses_and_deliveries_are_pruned_and_keys_stay_bound(world):
     now, write = world.loop.now(), world.service.database.write
     new = [Delivery(name, now, "evt_1") for name in ("done", "pending")]
     world.run(write([deliveries.queueing("default", "end_1", new, now)]))
-    done = deliveries.finishing("default", [Attempt(new[0], now, Result(200, None), None)])
+    done = deliveries.finishing(
+        "default", [Attempt(new[0], now, Result(200, None), "succeeded", None)]
+    )
     world.run(write([done]))
     world.advance(3)
     world.jump(6 * DAY)

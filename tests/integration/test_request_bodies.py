@@ -86,6 +86,6 @@ def test_bodies_that_stall_keep_nobody_else_out(server, path):
 
 
 def test_a_load_balancer_may_probe_with_head(server):
-    reply = server.client.head("/health")
+    reply = server.client.request("HEAD", "/health")
 
     assert (reply.status_code, reply.content) == (200, b"")

@@ -6,6 +6,7 @@ from payonce_model.lifecycles.approval import APPROVAL
 from payonce_model.lifecycles.budget import BUDGET
 from payonce_model.lifecycles.cancellation import CANCELLATION
 from payonce_model.lifecycles.catalog import CATALOG
+from payonce_model.lifecycles.delivery import DELIVERY
 from payonce_model.lifecycles.dispute import DISPUTE
 from payonce_model.lifecycles.fulfilment import FULFILMENT
 from payonce_model.lifecycles.lifecycle import Lifecycle
@@ -28,6 +29,7 @@ LIFECYCLES: tuple[Lifecycle[Any], ...] = (
     REFUND,
     DISPUTE,
     PAYOUT,
+    DELIVERY,
     PRICE,
     PROMOTION,
     WALLET,

@@ -62,8 +62,9 @@ async def _open_provider(settings: Settings, merchant_id: str) -> AsyncIterator[
     async with AsyncExitStack() as stack:
         sandbox: Sandbox
         if settings.sandbox_url:
-            client = await stack.enter_async_context(sandbox_client(settings.sandbox_url))
-            client.timeout = merchant.call_timeout / SECOND
+            client = await stack.enter_async_context(
+                sandbox_client(settings.sandbox_url, merchant.call_timeout / SECOND)
+            )
             sandbox = RemoteSandbox(client)
         else:
             books_url = parse_url(f"sqlite:///{stack.enter_context(TemporaryDirectory())}/books.db")

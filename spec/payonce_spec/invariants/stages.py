@@ -15,6 +15,7 @@ STAGES: dict[str, dict[str, int]] = {
     "refund": {"pending": 0, "succeeded": 1, "failed": 1, "returned": 2},
     "dispute": {"inquiry": 0, "open": 1, "won": 2, "lost": 2, "overturned": 3},
     "payout": {"paid": 0, "returned": 1},
+    "delivery": {"pending": 0, "succeeded": 1, "failed": 1},
     "price": {"listed": 0, "to_recompute": 1, "staged": 2, "live": 3, "withdrawn": 3, "history": 4},
     "promotion": {"active": 0, "ended": 1},
     "wallet": {"active": 0, "expired": 1},
@@ -35,6 +36,7 @@ BEGINNINGS: dict[str, set[str]] = {
     "refund": {"pending"},
     "dispute": {"inquiry", "open"},
     "payout": {"paid"},
+    "delivery": {"pending"},
     "price": {"listed"},
     "promotion": {"active"},
     "wallet": {"active"},
@@ -62,6 +64,7 @@ MOVES: dict[str, dict[str, set[str]]] = {
     "refund": {"pending": {"succeeded", "failed"}, "succeeded": {"returned"}},
     "dispute": {"inquiry": {"open", "won"}, "open": {"won", "lost"}, "lost": {"overturned"}},
     "payout": {"paid": {"returned"}},
+    "delivery": {"pending": {"succeeded", "failed"}},
     "price": {
         "listed": {"to_recompute"},
         "to_recompute": {"staged"},

@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any
 
 from payonce_model.lifecycles import DISPUTE, PAYMENT, PAYOUT, REFUND
+from payonce_model.lifecycles.delivery import DELIVERY, DeliveryState
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.lifecycle import IllegalTransition, Lifecycle
 from payonce_model.lifecycles.payment import PaymentState
@@ -87,6 +88,15 @@ def payout_steps_go_forward(state: PayoutState, trigger: int) -> bool:
     post: _
     """
     return _goes_forward(PAYOUT, state, trigger, None)
+
+
+def delivery_steps_go_forward(state: DeliveryState, trigger: int) -> bool:
+    """Any step of a delivery is a legal move, and keeps or raises its stage.
+
+    pre: _after(DELIVERY, state, trigger, None)
+    post: _
+    """
+    return _goes_forward(DELIVERY, state, trigger, None)
 
 
 def payment_steps_fit_the_amounts(state: PaymentState, trigger: int, facts: PaymentFacts) -> bool:

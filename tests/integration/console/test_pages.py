@@ -10,7 +10,6 @@ from payonce.console import charged
 from payonce.console.diagram import draw
 from payonce.console.formats import money
 from payonce.database import sqlite
-from payonce.engine.outbox import courier
 from payonce.store import inquiries, tally
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.money import EXPONENTS, Money
@@ -149,9 +148,8 @@ def test_the_overview_shows_what_is_stuck_and_what_fails(make_world, monkeypatch
     async def unreachable(*arguments):
         raise ConnectionError
 
-    network = StubNetwork()
+    network = StubNetwork(monkeypatch)
     network.answers["/hook"] = answering(500)
-    monkeypatch.setattr(courier, "Network", lambda: network)
     world = make_world(sandbox_webhooks="off")
     world.post("/endpoints", {"url": "https://shop.example/hook"}).raise_for_status()
     for method in ("send", "look_up"):
