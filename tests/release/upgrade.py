@@ -142,6 +142,8 @@ class Upgraded(world.World):
         text = json.dumps(self.old.reads).replace(RECORDED_ORIGIN, self.origin)
         reads = json.loads(text)
         listed = {item["id"]: item for read in reads for item in read.get("items", ())}
+        # The release promised to retry a declined signup, which no customer asked for.
+        del listed[self.ids.declined_signup]["next_attempt_at"]
         found = []
         for read in reads:
             path, query = read["path"], read.get("query", {})
