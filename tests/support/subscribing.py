@@ -1,6 +1,7 @@
 """A shop's side of the subscriptions API."""
 
-from tests.support.shopping import made
+from tests.support.books import decide, on_charge
+from tests.support.shopping import in_seconds, made, read
 
 PAYS, DECLINES = "pm_sandbox_normal", "pm_sandbox_decline"
 PLAN = {"customer_id": "ada", "amount": 1500, "currency": "USD", "interval": "month"}
@@ -12,6 +13,13 @@ def subscribing(world, payment_method=PAYS, **fields):
 
 def subscribe(world, payment_method=PAYS, **fields):
     return made(subscribing(world, payment_method, **fields))
+
+
+def after_a_trial(world, payment_method, **fields):
+    """Its first period has just begun, and its customer is long gone."""
+    plan = subscribe(world, payment_method, anchor_at=in_seconds(world, 3600), **fields)
+    world.jump(3600)
+    return plan
 
 
 def ask(world, subscription, verb, **body):
@@ -27,6 +35,18 @@ def renewals(world, subscription, name=None):
     """Oldest first."""
     found = world.items(f"/subscriptions/{subscription['id']}/renewals")
     return [each[name] if name else each for each in reversed(found)]
+
+
+def paying(world, subscription, period):
+    """The latest payment for that period."""
+    (renewal,) = (each for each in renewals(world, subscription) if each["period"] == period)
+    return read(world, renewal["payment_id"])
+
+
+def charge_back(world, payment, **fields):
+    dispute = on_charge(world, payment, "dispute", **fields)
+    decide(world, dispute, "lost")
+    return dispute
 
 
 def taken(world):

@@ -1,9 +1,8 @@
 """What a merchant can ask of a subscription."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from payonce_model.commerce import renewing
+from payonce_model.commerce import renewing, reversals
 from payonce_model.commerce.draft import Draft
 from payonce_model.commerce.order_records import Order
 from payonce_model.commerce.records import Invalid
@@ -13,14 +12,15 @@ from payonce_model.commerce.subscription_records import (
     Prompt,
     Renewal,
     Subscription,
+    SubscriptionReference,
+    reference_id_of,
+    subscription_id_of,
 )
 from payonce_model.effects import Refusal, RefusalCode, illegal
-from payonce_model.identifiers import derived_id
 from payonce_model.instants import DAY, Instant
 from payonce_model.lifecycles.order import PAID
 from payonce_model.lifecycles.renewal import UNPAID
 from payonce_model.money import Money
-from payonce_model.payments.inputs import Cancel
 
 FURTHEST_ANCHOR_DAYS = 3660
 
@@ -35,6 +35,14 @@ class Subscribe:
     # At most one of these. With neither, the first period begins now.
     anchor_at: Instant | None = None
     order_id: str | None = None
+    reference: str | None = None
+
+
+class ReferenceInUse(Exception):
+    """Not a Refusal, which is stored under its key: this request may succeed later."""
+
+    def __init__(self, subscription_id: str) -> None:
+        self.subscription_id = subscription_id
 
 
 def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription:
@@ -47,26 +55,53 @@ def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription
     if (first_end := calendar(command.plan, anchor_at, 1)) <= draft.now:
         raise Invalid("Its first period would be over already. Begin it later.")
     subscription = Subscription(
-        id=_id_for(order.id) if order else command.id,
+        id=subscription_id_of(order.id) if order else command.id,
         parent_id=command.order_id,
         customer_id=command.customer_id,
+        reference=command.reference,
         plan=command.plan,
         anchor_at=anchor_at,
         payment_method=command.payment_method,
         provider_customer_id=command.provider_customer_id,
         period_ends_at=anchor_at,
         due_at=anchor_at,
+        reviewed_at=draft.now,
     )
+    if command.reference:
+        _take_reference(draft, command.reference, subscription.id)
     subscription = draft.add(subscription, "it was created")
     if order is None:
         return renewing.tick(draft, subscription, calendar)
+    # A rival that is undoing the order found no subscription. This makes it decide again.
+    draft.revise(order, f"it started {subscription.id}")
     begun = replace(subscription, period=1, period_starts_at=anchor_at, period_ends_at=first_end)
     covered = replace(begun, paid_through_at=first_end)
-    return renewing.move(draft, covered, "pay", f"{order.id} paid for period 1")
+    covered = renewing.move(draft, covered, "pay", f"{order.id} paid for period 1")
+    # Its payment may be disputed already.
+    return renewing.review(draft, covered, [1])
+
+
+def _take_reference(draft: Draft, reference: str, subscription_id: str) -> None:
+    """Its last holder gives it up once that can take no more money unasked."""
+    held_id, reason = reference_id_of(reference), f"{subscription_id} has the reference"
+    held = draft.find(SubscriptionReference, held_id)
+    if held is None:
+        held = SubscriptionReference(
+            id=held_id, reference=reference, subscription_id=subscription_id
+        )
+        draft.add(held, reason)
+        return
+    holder = draft.read(Subscription, held.subscription_id)
+    if holder.lapse_at:
+        # Left waiting, it could still be given a new method, and both would be charged.
+        renewing.end_signup(draft, holder, f"its signup failed, and {subscription_id} replaces it")
+    elif not holder.ended_at or (holder.attempt and holder.attempt.prompt is not Prompt.COLLECTION):
+        raise ReferenceInUse(holder.id)
+    draft.revise(held, reason, subscription_id=subscription_id)
 
 
 def _check_amount(draft: Draft, plan: Plan) -> None:
-    """Or every renewal would be refused, and it would lapse as if its customer had declined."""
+    """Or every renewal would be refused."""
     limit = draft.risk.amount_limits.get(plan.currency)
     if limit is not None and plan.amount > limit:
         raise Invalid(
@@ -75,18 +110,16 @@ def _check_amount(draft: Draft, plan: Plan) -> None:
         )
 
 
-def _id_for(order_id: str) -> str:
-    return derived_id("sub", order_id)
-
-
 def _first_order(draft: Draft, order_id: str, customer_id: str) -> Order:
     order = draft.read(Order, order_id)
     if order.customer_id != customer_id:
         raise Invalid(f"{order.id} is another customer's.")
-    if started := draft.find(Subscription, _id_for(order.id)):
+    if started := draft.find(Subscription, subscription_id_of(order.id)):
         raise Refusal(RefusalCode.ALREADY_EXISTS, f"{order.id} has started {started.id}.")
     if order.state is not PAID:
         raise illegal(f"Only a paid order starts a subscription, and this one is {order.state}.")
+    if reversals.reversal_of_order(draft, order):
+        raise illegal("Only a paid order starts a subscription, and this one's money went back.")
     return order
 
 
@@ -115,10 +148,7 @@ def cancel(draft: Draft, id: str, calendar: Calendar, *, at_period_end: bool) ->
     subscription = renewing.save(draft, subscription, "it is to be canceled")
     attempt = subscription.attempt
     if attempt and attempt.prompt is not Prompt.COLLECTION and not at_period_end:
-        # The charge may get there first, and then it is a case.
-        with suppress(Refusal):
-            payment = draft.command(attempt.payment_id, Cancel())
-            return renewing.follow(draft, draft.read(Renewal, attempt.renewal_id), payment)
+        return renewing.cancel_attempt(draft, subscription, attempt)
     return subscription
 
 
@@ -135,7 +165,7 @@ def collect(draft: Draft, renewal_id: str) -> Renewal:
     renewal, subscription = _unpaid(draft, renewal_id, "collected")
     if subscription.attempt:
         raise illegal(f"{subscription.attempt.payment_id} has no outcome yet.")
-    renewing.charge(draft, subscription, renewal, Prompt.COLLECTION)
+    renewing.charge(draft, renewing.review(draft, subscription), renewal, Prompt.COLLECTION)
     return renewal
 
 
@@ -143,11 +173,9 @@ def waive(draft: Draft, renewal_id: str) -> Renewal:
     renewal, subscription = _unpaid(draft, renewal_id, "waived")
     if subscription.attempt and subscription.attempt.renewal_id == renewal.id:
         raise illegal(f"{subscription.attempt.payment_id} may still pay for this period.")
-    if renewal.case_id:
-        draft.close_case(renewal.case_id, "The period was waived.")
-    subscription = replace(subscription, unpaid_periods=subscription.unpaid_periods - 1)
+    subscription = renewing.waive(draft, subscription, renewal, "on request")
     renewing.save(draft, subscription, f"period {renewal.period} was waived")
-    return draft.fire(renewal, "waive", "on request", case_id=None)
+    return draft.read(Renewal, renewal.id)
 
 
 def _unpaid(draft: Draft, renewal_id: str, participle: str) -> tuple[Renewal, Subscription]:

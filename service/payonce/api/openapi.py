@@ -23,6 +23,7 @@ class ProblemDetails(Struct):
     code: str
     detail: str
     payment_id: str | None = None
+    subscription_id: str | None = None
     state: str | None = None
 
 

@@ -1,16 +1,27 @@
-"""Each subscription against its renewals, their payments and their cases."""
+"""Each subscription against its renewals, their payments, their cases, its order and reference."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from typing import TypeVar
+
+from sqlalchemy import Table
 
 from payonce.audit.findings import Finding, differences, violations
 from payonce.audit.records import UNREADABLE_RECORD
 from payonce.audit.scope import Scope
 from payonce.codec import decode
 from payonce.store.tables import cases, payments, records
-from payonce_model.commerce.subscription_records import Renewal, Subscription
+from payonce_model.commerce.order_records import Order
+from payonce_model.commerce.subscription_records import (
+    Renewal,
+    Subscription,
+    SubscriptionReference,
+    reference_id_of,
+)
 from payonce_model.payments.records import Payment
 from payonce_spec.describing_subscriptions import describe_subscription
+
+T = TypeVar("T")
 
 
 async def check(scope: Scope) -> AsyncIterator[Finding]:
@@ -22,7 +33,7 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
 
 
 async def _subscription(scope: Scope, subscription: Subscription) -> AsyncIterator[Finding]:
-    renewals, case_ids = [], set()
+    renewals = []
     async for row in scope.rows(records, records.c.parent_id == subscription.id):
         renewal = decode(row["record"], Renewal)
         rows = scope.rows(payments, payments.c.reference == renewal.reference)
@@ -31,9 +42,19 @@ async def _subscription(scope: Scope, subscription: Subscription) -> AsyncIterat
         counted = {"attempts": renewal.attempts}, {"attempts": len(made)}
         for finding in differences("attempts_are_payments", renewal.id, *counted):
             yield finding
-        if renewal.case_id:
-            case_ids |= {c["id"] async for c in scope.rows(cases, cases.c.id == renewal.case_id)}
-    for finding in violations(
-        subscription.id, describe_subscription(subscription, renewals, case_ids)
-    ):
+    case_ids = set()
+    for case_id in filter(None, (subscription.case_id, *(each.case_id for each, _ in renewals))):
+        case_ids |= {row["id"] async for row in scope.rows(cases, cases.c.id == case_id)}
+    order = await _find(scope, records, Order, subscription.parent_id)
+    payment_id = order.card.payment_id if order and order.card else None
+    payment = await _find(scope, payments, Payment, payment_id)
+    reference_id = subscription.reference and reference_id_of(subscription.reference)
+    reference = await _find(scope, records, SubscriptionReference, reference_id)
+    billed = describe_subscription(subscription, renewals, case_ids, order, payment, reference)
+    for finding in violations(subscription.id, billed):
         yield finding
+
+
+async def _find(scope: Scope, table: Table, kind: type[T], id: str | None) -> T | None:
+    rows = [row async for row in scope.rows(table, table.c.id == id)] if id else []
+    return decode(rows[0]["record"], kind) if rows else None

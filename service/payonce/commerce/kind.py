@@ -32,6 +32,8 @@ class Kind(Generic[R]):
     # In the commit of each visible change to a payment that it owns. It cannot command that
     # payment there: to do so it makes itself due.
     follow: Callable[[Draft, R, Payment], object] | None = None
+    # In the commit of each change to it, for records that depend on it without its knowing.
+    on_change: Callable[[Draft, R], object] | None = None
     # For a tick that calls no provider: nobody is shown the record while it is overdue.
     ticks_when_read: bool = False
 

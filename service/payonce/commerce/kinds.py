@@ -19,7 +19,7 @@ from payonce_model.commerce import (
     wallets,
 )
 from payonce_model.commerce.order_records import Approval, Cancellation, Fulfilment, Order, Return
-from payonce_model.commerce.subscription_records import Renewal, Subscription
+from payonce_model.commerce.subscription_records import Renewal, Subscription, SubscriptionReference
 
 _ALL: tuple[Kind[Any], ...] = (
     Kind(products.Product, views.product_view, tick=products.current, ticks_when_read=True),
@@ -27,7 +27,13 @@ _ALL: tuple[Kind[Any], ...] = (
     Kind(promotions.Promotion, views.promotion_view, tick=promotions.current, ticks_when_read=True),
     Kind(wallets.Wallet, views.wallet_view, tick=wallets.current, ticks_when_read=True),
     Kind(wallets.WalletEntry, views.wallet_entry_view),
-    Kind(Order, order_views.order_view, tick=repaying.pursue, follow=following.follow),
+    Kind(
+        Order,
+        order_views.order_view,
+        tick=repaying.pursue,
+        follow=following.follow,
+        on_change=renewing.follow_order,
+    ),
     Kind(Approval, order_views.approval_view),
     Kind(Fulfilment, order_views.fulfilment_view),
     Kind(Cancellation, order_views.cancellation_view),
@@ -37,6 +43,7 @@ _ALL: tuple[Kind[Any], ...] = (
         subscription_views.subscription_view,
         tick=partial(renewing.tick, calendar=period_end),
     ),
+    Kind(SubscriptionReference, subscription_views.reference_view),
     Kind(Renewal, subscription_views.renewal_view, follow=renewing.follow),
     Kind(
         budgets.Budget,

@@ -28,13 +28,21 @@ T = TypeVar("T")
 Decision: TypeAlias = Callable[[Draft], T]
 
 
-async def decide(engine: Engine, merchant: Merchant, decision: Decision[T]) -> tuple[Draft, T]:
-    """Writes nothing. Each round loads more, or follows a commit that somebody else made."""
-    loaded: dict[tuple[type, str], Any] = {}
+async def decide(
+    engine: Engine, merchant: Merchant, decision: Decision[T], changing: Payment | None = None
+) -> tuple[Draft, T]:
+    """Writes nothing. Each round loads more, or follows a commit that somebody else made.
+
+    `changing` is a payment as the same commit will store it.
+    """
+    known: dict[tuple[type, str], Any] = {(Payment, changing.id): changing} if changing else {}
+    loaded = dict(known)
     while True:
         draft = Draft(loaded, engine.clock(), merchant.policy, merchant.risk)
         try:
-            return draft, decision(draft)
+            result = decision(draft)
+            _tell_dependents(draft)
+            return draft, result
         except Unloaded as wanted:
             for each in wanted.ids:
                 loaded[wanted.source, each] = await _load(engine, merchant, wanted.source, each)
@@ -46,7 +54,14 @@ async def decide(engine: Engine, merchant: Merchant, decision: Decision[T]) -> t
             # Reads come one by one, so a rival's commit may have fallen between two of them.
             if await _is_current(engine, merchant, loaded):
                 raise
-            loaded = {}
+            loaded = dict(known)
+
+
+def _tell_dependents(draft: Draft) -> None:
+    for record_id in dict.fromkeys(event.record.id for event in draft.events):
+        record = draft.records[record_id]
+        if on_change := KINDS[record.noun].on_change:
+            on_change(draft, record)
 
 
 async def _is_current(engine: Engine, merchant: Merchant, loaded: Loaded) -> bool:
@@ -109,6 +124,6 @@ async def follow_payment(engine: Engine, errand: Errand, payment: Payment) -> Se
         if follow := KINDS[owner.noun].follow:
             follow(draft, owner, payment)
 
-    draft, _ = await decide(engine, errand.merchant, decision)
+    draft, _ = await decide(engine, errand.merchant, decision, payment)
     assert draft.payment_change is None
     return list(writes_of(errand.merchant.id, draft, errand.actor, engine.new_id))

@@ -6,19 +6,27 @@ from datetime import datetime
 from payonce.commerce.kind import RecordView, shaped
 from payonce_model.commerce.pools import Balance
 from payonce_model.commerce.subscription_records import (
+    EndReason,
     Interval,
     Renewal,
+    ReversalReason,
     Subscription,
+    SubscriptionReference,
     UnpaidReason,
 )
 from payonce_model.lifecycles.renewal import RenewalState
-from payonce_model.lifecycles.subscription import SubscriptionState
+from payonce_model.lifecycles.subscription import CANCELED, LAPSED, SubscriptionState
+
+# For one that an earlier version ended, when each state had only one cause.
+_USUAL_END_REASONS = {CANCELED: EndReason.REQUESTED, LAPSED: EndReason.DECLINED}
 
 
 class SubscriptionView(RecordView):
     state: SubscriptionState
     customer_id: str
+    reference: str | None
     order_id: str | None
+    order_reversal_reason: ReversalReason | None
     description: str | None
     amount: int
     currency: str
@@ -33,11 +41,21 @@ class SubscriptionView(RecordView):
     period_ends_at: datetime
     paid_through_at: datetime | None
     unpaid_periods: int
+    reversed_periods: int
+    disputed_payment_ids: tuple[str, ...]
     open_payment_id: str | None
     declines: int
     next_attempt_at: datetime | None
+    lapse_at: datetime | None
     cancel_at: datetime | None
     ended_at: datetime | None
+    end_reason: EndReason | None
+    case_id: str | None
+
+
+class ReferenceView(RecordView):
+    reference: str
+    subscription_id: str
 
 
 class RenewalView(RecordView):
@@ -54,6 +72,8 @@ class RenewalView(RecordView):
     payment_id: str | None
     failure_reason: str | None
     unpaid_reason: UnpaidReason | None
+    reversal_reason: ReversalReason | None
+    reinstated_at: datetime | None
     case_id: str | None
 
 
@@ -64,8 +84,13 @@ def subscription_view(subscription: Subscription, balance: Balance) -> Subscript
         subscription,
         order_id=subscription.parent_id,
         open_payment_id=attempt.payment_id if attempt else None,
+        end_reason=subscription.end_reason or _USUAL_END_REASONS.get(subscription.state),
         **asdict(subscription.plan),
     )
+
+
+def reference_view(held: SubscriptionReference, balance: Balance) -> ReferenceView:
+    return shaped(ReferenceView, held)
 
 
 def renewal_view(renewal: Renewal, balance: Balance) -> RenewalView:

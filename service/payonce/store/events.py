@@ -60,6 +60,7 @@ EVENT_TYPES = tuple(
         ("cancellation", CancellationState, CancellationState.REQUESTED),
         ("return", ReturnState, ReturnState.PENDING),
         ("subscription", SubscriptionState, SubscriptionState.PENDING),
+        ("subscription_reference", (), None),
         ("renewal", (*RenewalState, "attempt_failed"), RenewalState.DUE),
         ("budget", (*BudgetState, "exhausted", "reset"), BudgetState.ACTIVE),
         ("budget_period", (), None),

@@ -6,6 +6,51 @@ from itertools import pairwise
 from payonce_spec.invariants.checking import invariant
 
 DECLINES_TO_LAPSE = 4
+OUTAGES = ("provider_unavailable", "written_off")
+REFUSED_AMOUNTS = (
+    "risk_declined:amount_limit",
+    "amount_not_supported",
+    "amount_too_small",
+    "amount_too_large",
+)
+STOPPED = ("canceled_by_merchant", "canceled_at_provider", "provider_amount_mismatch")
+
+
+@dataclass(frozen=True, slots=True)
+class Proceeds:
+    """What became of a payment's money."""
+
+    payment_id: str
+    captured: int
+    refunded: int
+    charged_back: int
+    disputed: int
+
+    @property
+    def is_kept(self) -> bool:
+        return self.captured > self.refunded + self.charged_back
+
+    @property
+    def is_charged_back(self) -> bool:
+        return self.charged_back > 0 and not self.is_kept
+
+
+@dataclass(frozen=True, slots=True)
+class FirstOrder:
+    """The order that paid for period 1."""
+
+    state: str
+    card: Proceeds | None
+    kept_from_wallets: int
+    counts_as_paid: bool
+
+    @property
+    def is_undone(self) -> bool:
+        if self.state in ("canceled", "returned"):
+            return True
+        if self.card is None or self.card.is_kept:
+            return False
+        return self.card.is_charged_back or not self.kept_from_wallets
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,12 +62,24 @@ class Try:
     is_paid: bool
     is_open: bool
     failure_reason: str | None
-    by_a_person: bool
+    # `schedule`, `new_method` or `collection`.
+    prompt: str | None
+    proceeds: Proceeds
+    # An earlier version made it, which retried signups and knew only OUTAGES.
+    is_before_upgrade: bool
+
+    @property
+    def by_a_person(self) -> bool:
+        return self.prompt == "collection"
 
     @property
     def is_decline(self) -> bool:
-        is_outage = self.failure_reason in ("provider_unavailable", "written_off")
-        return not (self.is_paid or self.is_open or is_outage)
+        ours = OUTAGES if self.is_before_upgrade else OUTAGES + REFUSED_AMOUNTS + STOPPED
+        return not (self.is_paid or self.is_open or self.failure_reason in ours)
+
+    @property
+    def is_refused_amount(self) -> bool:
+        return self.failure_reason in REFUSED_AMOUNTS and not self.is_before_upgrade
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +90,16 @@ class Period:
     ends_at: int
     unpaid_reason: str | None
     has_case: bool
+    is_reinstated: bool
     tries: tuple[Try, ...]
+
+    @property
+    def was_paid(self) -> bool:
+        return self.state in ("paid", "reversed")
+
+    @property
+    def counts_as_paid(self) -> bool:
+        return self.state == "paid" or self.is_reinstated
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +117,35 @@ class Billed:
     is_waiting: bool
     is_scheduled: bool
     periods: tuple[Period, ...]
+    order: FirstOrder | None
+    # Its first period was to be paid at once, and not after a trial or by an order.
+    began_as_signup: bool
+    end_reason: str | None
+    has_case: bool
+    is_stopping_a_charge: bool
+    disputed_payment_ids: tuple[str, ...]
+    # False for one that an earlier version stored, until the worker has seen it.
+    is_reviewed: bool
+    # None if it has no reference.
+    holds_its_reference: bool | None
+
+    @property
+    def proceeds(self) -> list[Proceeds]:
+        of_order = [self.order.card] if self.order and self.order.card else []
+        return [*of_order, *(each.proceeds for each in self.tries if each.is_paid)]
+
+    @property
+    def is_unpaid_signup(self) -> bool:
+        return self.began_as_signup and not any(each.is_paid for each in self.tries)
+
+    @property
+    def is_reversed(self) -> bool:
+        is_order_undone = self.order is not None and self.order.is_undone
+        return is_order_undone or any(each.is_charged_back for each in self.proceeds)
+
+    @property
+    def has_lost_money(self) -> bool:
+        return self.is_reversed or any(each.refunded or each.charged_back for each in self.proceeds)
 
     @property
     def tries(self) -> list[Try]:
@@ -65,7 +160,12 @@ class Billed:
         return [
             period
             for period in self.periods
-            if (period.state == "unpaid" and period.unpaid_reason != "canceled")
+            if (period.state == "unpaid" and period.unpaid_reason in ("missed", "lapsed"))
+            or (
+                period.state == "due"
+                and any(each.is_refused_amount for each in period.tries)
+                and not self.is_unpaid_signup
+            )
             or (
                 period.unpaid_reason == "canceled"
                 and any(each.is_paid and not each.by_a_person for each in period.tries)
@@ -87,10 +187,9 @@ def an_unknown_renewal_blocks_another(billed: Billed) -> bool:
 
 @invariant(Billed, when=lambda billed: billed.periods)
 def a_renewal_follows_its_payment(billed: Billed) -> bool:
-    """A period is paid exactly when one of its payments is, and each is for the plan's price."""
+    """A period was paid exactly when one of its payments was, and each is for the plan's price."""
     return all(each.price == billed.price for each in billed.tries) and all(
-        (period.state == "paid") == any(each.is_paid for each in period.tries)
-        for period in billed.periods
+        period.was_paid == any(each.is_paid for each in period.tries) for period in billed.periods
     )
 
 
@@ -118,18 +217,21 @@ def no_period_is_skipped(billed: Billed) -> bool:
 @invariant(Billed, when=lambda billed: True)
 def paid_through_is_what_was_paid(billed: Billed) -> bool:
     """A subscription is paid through its latest paid period, and counts those left unpaid."""
-    ends = [period.ends_at for period in billed.periods if period.state == "paid"]
-    ends += [billed.billed_from_at] if billed.first_period > 1 else []
+    ends = [period.ends_at for period in billed.periods if period.counts_as_paid]
+    ends += [billed.billed_from_at] if billed.order and billed.order.counts_as_paid else []
     unpaid = sum(period.state == "unpaid" for period in billed.periods)
     return (billed.paid_through_at, billed.unpaid_periods) == (max(ends, default=None), unpaid)
 
 
 @invariant(Billed, when=lambda billed: billed.declines or billed.state in ("past_due", "lapsed"))
 def only_declines_end_a_subscription(billed: Billed) -> bool:
-    """Only declines count against a subscription, never an outage, and the fourth ends it."""
+    """Only the customer's declines count, and but for a failed signup only the fourth lapses it."""
     declined = sum(each.is_decline and not each.by_a_person for each in billed.tries)
+    if billed.end_reason == "signup_failed":
+        return billed.declines <= declined
     is_spent = billed.declines >= DECLINES_TO_LAPSE
-    return max(1, billed.declines) <= declined and is_spent == (billed.state == "lapsed")
+    fewest = billed.declines if billed.is_unpaid_signup else max(1, billed.declines)
+    return fewest <= declined and is_spent == (billed.state == "lapsed")
 
 
 @invariant(Billed, when=lambda billed: True)
@@ -142,11 +244,65 @@ def only_a_live_subscription_renews(billed: Billed) -> bool:
             and not any(each.is_open for each in period.tries)
             for period in billed.periods
         )
-        return not (due or is_owed or billed.is_scheduled)
+        return not (due or is_owed) and billed.is_scheduled == billed.is_stopping_a_charge
     return due in ([], [billed.period]) and billed.is_scheduled
 
 
 @invariant(Billed, when=lambda billed: billed.needing_a_person)
 def no_period_is_lost_in_silence(billed: Billed) -> bool:
-    """A missed or lapsed period is a case, and so is a charge that beat its cancellation."""
+    """A missed, lapsed or refused period is a case, as is a charge that beat its cancellation."""
     return all(period.has_case for period in billed.needing_a_person)
+
+
+@invariant(Billed, when=lambda billed: billed.began_as_signup and billed.tries)
+def a_signup_is_never_retried_unasked(billed: Billed) -> bool:
+    """Until a signup is paid, each charge but its first is for a new payment method."""
+    tries: list[Try] = []
+    for period in billed.periods:
+        tries += period.tries
+        if period.was_paid:
+            break
+    unasked = sum(each.prompt == "schedule" and not each.is_before_upgrade for each in tries)
+    return unasked <= (0 if any(each.is_before_upgrade for each in tries) else 1)
+
+
+@invariant(Billed, when=lambda billed: billed.end_reason == "signup_failed")
+def a_failed_signup_owes_nothing(billed: Billed) -> bool:
+    """A signup that ends unpaid has every period waived, and leaves no case."""
+    return billed.is_unpaid_signup and all(
+        period.state == "waived" and not period.has_case for period in billed.periods
+    )
+
+
+@invariant(Billed, when=lambda billed: billed.holds_its_reference is not None)
+def one_live_subscription_per_reference(billed: Billed) -> bool:
+    """A subscription holds its reference until it has ended and its last charge has an outcome."""
+    is_charging = any(each.is_open and not each.by_a_person for each in billed.tries)
+    return bool(billed.holds_its_reference) or (billed.has_ended and not is_charging)
+
+
+@invariant(Billed, when=lambda billed: billed.is_reviewed and (billed.proceeds or billed.order))
+def a_period_is_paid_while_its_money_is_kept(billed: Billed) -> bool:
+    """A period counts as paid exactly while some of its money is kept, and its order stands."""
+    if billed.order and billed.order.counts_as_paid == billed.order.is_undone:
+        return False
+    return all(
+        period.counts_as_paid == any(each.proceeds.is_kept for each in period.tries)
+        for period in billed.periods
+    )
+
+
+@invariant(Billed, when=lambda billed: billed.is_reviewed and billed.has_lost_money)
+def a_reversal_stops_billing(billed: Billed) -> bool:
+    """A full chargeback or an undone order ends a subscription. Any chargeback of one is a case."""
+    if billed.has_ended:
+        return billed.has_case or billed.end_reason != "reversed"
+    is_charged_back = any(each.charged_back for each in billed.proceeds)
+    return not billed.is_reversed and (billed.has_case or not is_charged_back)
+
+
+@invariant(Billed, when=lambda billed: billed.is_reviewed and billed.proceeds)
+def a_subscription_knows_its_disputes(billed: Billed) -> bool:
+    """A subscription waits for exactly those of its payments that have an open dispute."""
+    disputed = {each.payment_id for each in billed.proceeds if each.disputed}
+    return disputed == set(billed.disputed_payment_ids)

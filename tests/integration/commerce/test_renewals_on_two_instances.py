@@ -33,3 +33,21 @@ def test_two_instances_charge_each_period_once(tmp_path, postgres):
         assert {each["state"] for each in everything(two, "/subscriptions")} == {"active"}
         audited = run_payonce(tmp_path, "audit", database_url=url)
         assert audited.returncode == 0, audited.stdout + audited.stderr
+
+
+def test_two_tabs_on_two_instances_sign_up_once(tmp_path, postgres):
+    url = postgres.new_database()
+    with serving(tmp_path, database_url=url) as one, serving(tmp_path, database_url=url) as two:
+        two.client.headers["Authorization"] = one.client.headers["Authorization"]
+
+        def sign_up(number):
+            body = PLAN | {"payment_method": PAYS, "reference": f"plan-{number // 2}"}
+            return (one, two)[number % 2].post("/subscriptions", f"k{number}", **body)
+
+        with ThreadPoolExecutor(2 * SUBSCRIBERS) as pool:
+            answers = list(pool.map(sign_up, range(2 * SUBSCRIBERS)))
+
+        for tabs in zip(answers[::2], answers[1::2], strict=True):
+            won, lost = (tab.json() for tab in sorted(tabs, key=lambda tab: tab.status_code))
+            assert (lost["code"], lost["subscription_id"]) == ("reference_in_use", won["id"])
+        assert len(assert_charged_once(one)) == SUBSCRIBERS

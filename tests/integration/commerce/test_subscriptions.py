@@ -11,6 +11,7 @@ from tests.support.subscribing import (
     DECLINES,
     PAYS,
     PLAN,
+    after_a_trial,
     ask,
     open_cases,
     renewals,
@@ -81,7 +82,7 @@ def test_a_paid_order_covers_the_first_period_of_one_subscription(shop):
     [(DECLINES, "insufficient_funds"), ("pm_sandbox_challenge", "authentication_required")],
 )
 def test_a_decline_is_retried_on_schedule_and_then_ends_it(shop, method, reason):
-    plan = subscribe(shop, method)
+    plan = after_a_trial(shop, method)
     assert renewals(shop, plan, "failure_reason") == [reason]
 
     for attempts, days in enumerate([1, 2, 4], start=1):
@@ -125,7 +126,8 @@ def test_renewals_stand_outside_the_velocity_rule(make_world):
 
 
 def test_an_outage_uses_up_no_retry(shop):
-    plan = subscribe(shop, "pm_sandbox_down")
+    plan = after_a_trial(shop, "pm_sandbox_down")
+    shop.advance(1)
     for _ in range(5):
         shop.jump(3600)
         shop.advance(1)
@@ -173,7 +175,7 @@ def test_cancelling_now_stops_a_charge_that_has_not_arrived(shop):
 
 
 def test_cancelling_now_waives_the_present_period_and_no_earlier_one(shop):
-    plan = subscribe(shop, DECLINES, interval="day")
+    plan = after_a_trial(shop, DECLINES, interval="day")
     shop.jump(2 * DAY)
 
     assert ask(shop, plan, "cancel", when="now")["unpaid_periods"] == 2

@@ -5,8 +5,16 @@ import pytest
 
 from payonce_spec.invariants import INVARIANTS
 from payonce_spec.invariants.subscriptions import Billed
-from tests.support.books import DAY, audit
-from tests.support.subscribing import DECLINES, ask, subscribe
+from tests.support.books import DAY, audit, on_charge
+from tests.support.subscribing import (
+    DECLINES,
+    PAYS,
+    after_a_trial,
+    ask,
+    charge_back,
+    paying,
+    subscribe,
+)
 
 
 def setting(kind, path, value):
@@ -31,6 +39,16 @@ DAMAGE = {
     "no_period_is_lost_in_silence": "DELETE FROM cases",
     "no_orphans": "UPDATE cases SET subject = 'ren_lost'",
     "attempts_are_payments": setting("renewal", "attempts", 9),
+    "a_signup_is_never_retried_unasked": (
+        "UPDATE payments SET record = replace(record, 'new_method', 'schedule')"
+    ),
+    "a_failed_signup_owes_nothing": setting("renewal", "state", "'unpaid'"),
+    "one_live_subscription_per_reference": "DELETE FROM records WHERE id LIKE 'sbr%'",
+    "a_period_is_paid_while_its_money_is_kept": setting("renewal", "reinstated_at", 1),
+    "a_reversal_stops_billing": setting("subscription", "state", "'active'"),
+    "a_subscription_knows_its_disputes": setting(
+        "subscription", "disputed_payment_ids", "json('[]')"
+    ),
 }
 
 
@@ -41,8 +59,10 @@ def test_every_invariant_has_its_damage():
 @pytest.mark.sqlite
 @pytest.mark.parametrize("name", DAMAGE)
 def test_the_audit_names_the_damage(world, name):
-    plan = subscribe(world, DECLINES, interval="day")
-    ask(world, plan, "payment-method", payment_method=DECLINES)
+    for plan in (after_a_trial(world, DECLINES, interval="day"), subscribe(world, DECLINES)):
+        ask(world, plan, "payment-method", payment_method=DECLINES)
+    charge_back(world, paying(world, subscribe(world, PAYS), 1))
+    on_charge(world, paying(world, subscribe(world, reference="pro"), 1), "dispute")
     world.jump(2 * DAY)
     assert audit(world)[0] == []
 

@@ -12,6 +12,7 @@ from tests.stateful.instances import Instance, adopt_tasks
 from tests.stateful.network import TRAITS, Network
 from tests.stateful.simulation import Simulation
 from tests.stateful.subscriptions.bookkeeper import Bookkeeper
+from tests.stateful.witness import MERCHANT
 from tests.support.virtual_time import VirtualLoop
 
 
@@ -54,6 +55,7 @@ class Billing(Simulation):
         self.instances[name] = BillingInstance(name, self, self._skews[name])
 
     def post(self, via, path, body):
+        """Returns the request's task, whose result is the answer's body."""
         key = self.new_id("key")
         self.witness.say(f"POST {path} {json.dumps(body)}, to {via}")
         headers = [("Authorization", f"Bearer {self.api_key}"), ("Idempotency-Key", key)]
@@ -63,9 +65,30 @@ class Billing(Simulation):
                 "POST", path, json.dumps(body).encode(), headers
             )
             self.witness.answered(path, body, status, json.loads(content))
+            return json.loads(content)
 
-        self.instances[via].start(key, exchange(self.instances[via]))
+        task = self.instances[via].start(key, exchange(self.instances[via]))
         self.settle()
+        return task
+
+    def ask(self, path, **body):
+        """A request that meets no fault."""
+        task = self.post("A", path, body)
+        self.open_all()
+        return task.result()
+
+    def paid_order(self):
+        sku = self.new_id("sku")
+        self.ask("/products", sku=sku, price=900, currency="USD")
+        order = self.ask("/orders", customer_id="ada", lines=[{"sku": sku, "quantity": 1}])
+        path = f"/orders/{order['id']}"
+        approval = self.ask(f"{path}/approvals", customer_id="ada", revision=1, total=900)
+        return self.ask(f"{path}/checkout", approval_id=approval["id"])
+
+    def limit_amounts(self, limit):
+        for instance in self.instances.values():
+            merchant = self.run(instance.app.state["service"].merchants.get(MERCHANT))
+            merchant.risk.amount_limits["USD"] = limit
 
     def work(self, pauses, sends="ok"):
         """Both workers run after each pause, and every send has this fate."""

@@ -8,7 +8,7 @@ from payonce.codec import decode
 from payonce.commerce.reading import record_in
 from payonce.database.port import Statement
 from payonce.store import tables
-from payonce_model.commerce.subscription_records import Renewal, Subscription
+from payonce_model.commerce.subscription_records import Renewal, Subscription, reference_id_of
 from payonce_model.payments.records import Payment
 from payonce_spec.describing_subscriptions import describe_subscription
 from payonce_spec.invariants import check
@@ -17,6 +17,7 @@ from tests.stateful.campaign import Broken
 CHECKS = (
     "the_provider_takes_once_a_period",
     "nothing_starts_after_a_cancellation",
+    "nothing_starts_during_a_dispute",
     "we_agree_with_the_provider",
     "the_present_period_is_billed",
 )
@@ -32,7 +33,8 @@ class Bookkeeper:
         self.subscriptions, self.renewals, self.payments = [], [], {}
         self._billing, self._reached = billing, reached
         self._is_stale = False
-        self._seen_when_canceled = {}
+        self.orders = []
+        self._seen_when_canceled, self._seen_when_disputed = {}, {}
 
     def say(self, line):
         self.story.append(line)
@@ -55,8 +57,12 @@ class Bookkeeper:
         """The payments machine checks each send."""
 
     def answered(self, path, body, status, content):
-        self.say(f"{path} is answered {status} {content.get('code') or content['state']}")
-        assert status < 300 or status == 503 or content["code"] == "illegal_transition", content
+        self.say(f"{path} is answered {status} {content.get('code') or content.get('state')}")
+        if content.get("code") == "reference_in_use":
+            self.count("answer", "reference_in_use")
+            assert body["reference"], content
+        else:
+            assert status < 300 or status == 503 or content["code"] == "illegal_transition", content
         if status == 200 and "when" in body:
             assert content["cancel_at"], content
 
@@ -78,16 +84,32 @@ class Bookkeeper:
         records = [record_in(row) for row in self.rows("records")]
         self.subscriptions = [each for each in records if isinstance(each, Subscription)]
         self.renewals = [each for each in records if isinstance(each, Renewal)]
+        by_id = {each.id: each for each in records}
+        self.orders = [by_id[each.parent_id] for each in self.subscriptions if each.parent_id]
         self.payments = {row["id"]: decode(row["record"], Payment) for row in self.rows("payments")}
         cases = {row["id"]: row["kind"] for row in self.rows("cases")}
         self._reached["case"].update(cases.values())
         if taken := Counter(self.payments[each].terms.owner_id for each in self._taken()):
             self.require("the_provider_takes_once_a_period", max(taken.values()) == 1, taken)
         for subscription in self.subscriptions:
-            billed = describe_subscription(subscription, self._family(subscription), cases)
+            order = by_id.get(subscription.parent_id)
+            billed = describe_subscription(
+                subscription,
+                self._family(subscription),
+                cases,
+                order,
+                order and self.payments[order.card.payment_id],
+                by_id.get(reference_id_of(subscription.reference)),
+            )
             check(billed, self._reached["premise"])
-            if billed.state == "canceled":
-                unasked = sum(not each.by_a_person for each in billed.tries)
+            unasked = sum(not each.by_a_person for each in billed.tries)
+            for dispute in (
+                d for p in billed.proceeds for d in self.payments[p.payment_id].disputes
+            ):
+                if dispute.state == "open":
+                    seen = self._seen_when_disputed.setdefault(dispute.id, unasked)
+                    self.require("nothing_starts_during_a_dispute", unasked == seen, billed)
+            if billed.has_ended:
                 seen = self._seen_when_canceled.setdefault(billed.id, unasked)
                 self.require("nothing_starts_after_a_cancellation", unasked == seen, billed)
 
@@ -101,15 +123,23 @@ class Bookkeeper:
 
     def check_settled(self):
         """Once the faults have stopped and the workers have caught up."""
-        paid = sorted(renewal.payment_id for renewal in self.renewals if renewal.state == "paid")
+        paid = [each.payment_id for each in self.renewals if each.state in ("paid", "reversed")]
+        paid += [p.id for p in self.payments.values() if p.is_paid and not p.terms.off_session]
+        paid.sort()
         still_open = [payment.id for payment in self.payments.values() if payment.is_open]
         is_agreed = paid == self._taken() and not still_open
         self.require("we_agree_with_the_provider", is_agreed, (paid, self._taken(), still_open))
         now = self._billing.loop.now()
         for each in self.subscriptions:
             if not each.ended_at:
-                # One that is not paid up must have a retry that is yet to come.
-                until = each.next_attempt_at or each.paid_through_at
+                # One that is not paid up must be waiting for something, or have been refunded.
+                until = each.next_attempt_at or each.lapse_at or each.paid_through_at
+                is_refunded = any(
+                    (r.parent_id, r.period, r.reversal_reason) == (each.id, each.period, "refunded")
+                    for r in self.renewals
+                )
+                if each.disputed_payment_ids or is_refunded or each.period == 0:
+                    until = each.period_ends_at
                 is_billed = now < each.period_ends_at and now < (until or 0)
                 self.require("the_present_period_is_billed", is_billed, each)
         events = self.rows("events")

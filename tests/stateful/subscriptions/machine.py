@@ -6,7 +6,9 @@ from collections import defaultdict
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from payonce_model.payments.observations import ChargeSeen
+from payonce.clock import to_datetime
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.payments.observations import ChargeSeen, DisputeSeen
 from payonce_spec import provider
 from payonce_spec.provider import Verdict
 from tests.stateful.machine import instances, pick, picks
@@ -17,7 +19,7 @@ from tests.stateful.subscriptions.billing import Billing
 HOUR, DAY = 3600, 86400
 # A garbled reply leaves its payment to a person, which the payments machine covers.
 FAULTS = sorted({*FATES, *DATABASE_FAULTS.values()} - {"ok", "reply_garbled"})
-MOST_SUBSCRIPTIONS = 2
+MOST_SUBSCRIPTIONS = 3
 MOST_ROUNDS = 12
 
 # What befalls the work that a rule begins. What is stalled waits at its commit.
@@ -25,11 +27,26 @@ fates = st.sampled_from(["ok", "declined", "reply_lost", "stall", "crash"]) | st
     FAULTS
 )
 intervals = st.sampled_from(["week", "day", "month"])
+starts = st.sampled_from(["signup", "trial", "order"])
+references = st.sampled_from(["pro", None])
 jumps = st.sampled_from([7 * DAY, DAY, HOUR, 5, 16 * DAY])
 
 
 def unpaid(machine):
     return [renewal for renewal in machine.books.renewals if renewal.state == "unpaid"]
+
+
+def open_disputes(machine):
+    return machine.billing.network.objects(DisputeSeen, *provider.DISPUTE_MOVES)
+
+
+def untouched_charges(machine):
+    network = machine.billing.network
+    return [
+        charge
+        for charge in network.captured_charges()
+        if not (charge.amount_refunded or network.books[charge.payment_id].disputes)
+    ]
 
 
 class Subscriptions(RuleBasedStateMachine):
@@ -42,13 +59,15 @@ class Subscriptions(RuleBasedStateMachine):
         traits=st.sampled_from(sorted(TRAITS)),
         skew=st.sampled_from([0, 3_000, -3_000, 600_000, -600_000]),
         interval=intervals,
+        start=starts,
+        reference=references,
         fate=fates,
     )
-    def begin(self, traits, skew, interval, fate):
+    def begin(self, traits, skew, interval, start, reference, fate):
         self.billing = Billing(self._store, self._reached, traits=traits, skew=skew)
         self.books = self.billing.witness
         self.books.count("clock", "ahead" if skew > 0 else "behind" if skew else "agreed")
-        self._subscribe("A", interval, fate)
+        self._subscribe("A", interval, start, reference, fate)
 
     @invariant()
     def the_records_agree(self):
@@ -67,10 +86,10 @@ class Subscriptions(RuleBasedStateMachine):
             self.billing.close()
 
     @precondition(lambda self: len(self.books.subscriptions) < MOST_SUBSCRIPTIONS)
-    @rule(via=instances, interval=intervals, fate=fates)
-    def subscribe(self, via, interval, fate):
+    @rule(via=instances, interval=intervals, start=starts, reference=references, fate=fates)
+    def subscribe(self, via, interval, start, reference, fate):
         self.books.count("rule", "subscribe")
-        self._subscribe(via, interval, fate)
+        self._subscribe(via, interval, start, reference, fate)
 
     @rule(seconds=jumps, pollers=st.sampled_from(["AB", "A", "B", "BA"]), fate=fates)
     def let_time_pass(self, seconds, pollers, fate):
@@ -108,15 +127,64 @@ class Subscriptions(RuleBasedStateMachine):
         self.books.count("rule", "decide_on_a_period")
         self._post(via, f"/renewals/{pick(unpaid(self), index).id}/{verb}", fate)
 
+    @rule(days=st.sampled_from([7, 1]))
+    def lower_the_limit(self, days):
+        self.books.count("rule", "lower_the_limit")
+        self.billing.limit_amounts(1499)
+        self.billing.work([days * DAY])
+        self.billing.limit_amounts(1500)
+
+    @precondition(untouched_charges)
+    @rule(
+        via=instances,
+        index=picks,
+        how=st.sampled_from(["lost", "open", "refund"]),
+        kept=st.sampled_from([0, 0, 1]),
+    )
+    def take_money_back(self, via, index, how, kept):
+        self.books.count("rule", "take_money_back")
+        network, charge = self.billing.network, pick(untouched_charges(self), index)
+        happening = provider.refund_directly if how == "refund" else provider.open_dispute
+        network.change(charge, happening, charge.amount - kept)
+        if how == "lost":
+            (dispute,) = network.books[charge.payment_id].disputes
+            network.change(dispute, provider.move_dispute, DisputeState.LOST)
+        self._post(via, f"/payments/{charge.payment_id}/sync", "ok")
+
+    @precondition(open_disputes)
+    @rule(via=instances, index=picks, way=picks)
+    def decide_a_dispute(self, via, index, way):
+        self.books.count("rule", "decide_a_dispute")
+        dispute = pick(open_disputes(self), index)
+        outcome = pick(provider.DISPUTE_MOVES[dispute.status], way)
+        self.billing.network.change(dispute, provider.move_dispute, outcome)
+        self._post(via, f"/payments/{dispute.payment_id}/sync", "ok")
+
+    @precondition(lambda self: self.books.orders)
+    @rule(via=instances, index=picks, by_return=st.booleans())
+    def undo_an_order(self, via, index, by_return):
+        self.books.count("rule", "undo_an_order")
+        order = pick(self.books.orders, index)
+        if by_return:
+            lines = [{"sku": order.lines[0].sku, "quantity": 1}]
+            self._post(via, f"/orders/{order.id}/returns", "ok", lines=lines)
+        elif asked_id := self.billing.ask(f"/orders/{order.id}/cancellations").get("id"):
+            self._post(via, f"/cancellations/{asked_id}/accept", "ok")
+
     @precondition(lambda self: self.billing.network.late)
     @rule()
     def land_late(self):
         self.books.count("rule", "land_late")
         self.billing.network.land(0)
 
-    def _subscribe(self, via, interval, fate):
+    def _subscribe(self, via, interval, start, reference, fate):
         plan = {"amount": 1500, "currency": "USD", "interval": interval, "time_zone": "Asia/Tokyo"}
-        self._post(via, "/subscriptions", fate, customer_id="ada", payment_method="pm", **plan)
+        plan |= {"customer_id": "ada", "payment_method": "pm", "reference": reference}
+        if start == "order":
+            plan["order_id"] = self.billing.paid_order()["id"]
+        elif start == "trial":
+            plan["anchor_at"] = to_datetime(self.billing.loop.now() + HOUR * 1000).isoformat()
+        self._post(via, "/subscriptions", fate, **plan)
 
     def _post(self, via, path, fate, **body):
         self.billing.post(via, path, body)

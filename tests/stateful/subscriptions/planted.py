@@ -2,7 +2,9 @@
 
 from tests.stateful.planted import plant
 
-RENEWING = "payonce_model.commerce.renewing:"
+COMMERCE = "payonce_model.commerce."
+RENEWING = COMMERCE + "renewing:"
+REVERSALS = COMMERCE + "reversals:"
 # The database would stop the first two faults by itself.
 NO_REFERENCE = (RENEWING + "charge", "reference=renewal.reference,", "")
 
@@ -14,7 +16,7 @@ PLANTED = [
         (RENEWING + "_paid", "due_renewal_id=None, retry_at=None", "retry_at=draft.now + HOUR"),
         # So would the lifecycle, which lets no period be paid twice.
         (
-            RENEWING + "follow",
+            RENEWING + "_conclude",
             "if payment.is_paid:",
             'if renewal.state == "paid":\n'
             "    return save(draft, replace(subscription, due_renewal_id=None), reason)\n"
@@ -47,11 +49,70 @@ PLANTED = [
     plant(
         "outage_counts_as_a_decline",
         "only_declines_end_a_subscription",
-        (RENEWING + "follow", "in OUTAGES", "in ()"),
+        (RENEWING + "_conclude", "OUTAGE_PAUSES.get(payment.failure_reason)", "None"),
     ),
     plant(
         "charge_after_cancel_is_silent",
         "no_period_is_lost_in_silence",
         (RENEWING + "_paid", "is UnpaidReason.CANCELED", "is False"),
+    ),
+    plant(
+        "lowered_limit_counts_as_a_decline",
+        "only_declines_end_a_subscription",
+        (
+            RENEWING + "_conclude",
+            "if pause is None:",
+            "if pause is None or payment.failure_reason in REFUSED_AMOUNTS:",
+        ),
+    ),
+    plant(
+        "refused_amount_is_silent",
+        "no_period_is_lost_in_silence",
+        (RENEWING + "_conclude", "_report_refused_amount(draft, renewal)", "pass"),
+    ),
+    plant(
+        "signup_is_retried",
+        "a_signup_is_never_retried_unasked",
+        (COMMERCE + "subscription_records:Subscription.lapse_at", "if has_failed", "if False"),
+    ),
+    plant(
+        "failed_signup_is_owed",
+        "a_failed_signup_owes_nothing",
+        (RENEWING + "_waive_if_stopped", "not in NOT_OWED", "is not UnpaidReason.CANCELED"),
+    ),
+    plant(
+        "failed_signup_outlives_its_reference",
+        "one_live_subscription_per_reference",
+        (COMMERCE + "subscriptions:_take_reference", "renewing.end_signup(", "("),
+    ),
+    plant(
+        "reversed_period_stays_paid",
+        "a_period_is_paid_while_its_money_is_kept",
+        (REVERSALS + "_review_renewal", "if renewal.state is PAID:", "if False:"),
+    ),
+    plant(
+        "billing_goes_on_after_a_chargeback",
+        "a_reversal_stops_billing",
+        (REVERSALS + "_review_renewal", "and _is_billing(subscription)", "and False"),
+    ),
+    plant(
+        "order_is_not_followed",
+        "a_period_is_paid_while_its_money_is_kept a_subscription_knows_its_disputes"
+        " a_reversal_stops_billing",
+        ("payonce.commerce.loop:decide", "_tell_dependents(draft)", "pass"),
+    ),
+    plant(
+        "dispute_is_not_noticed",
+        "a_subscription_knows_its_disputes",
+        (REVERSALS + "_note_disputes", "if payment.amount_disputed:", "if False:"),
+    ),
+    plant(
+        "charged_during_a_dispute",
+        "nothing_starts_during_a_dispute",
+        (
+            COMMERCE + "subscription_records:Subscription.next_attempt_at",
+            " or self.disputed_payment_ids",
+            "",
+        ),
     ),
 ]

@@ -21,7 +21,8 @@ MUST_BE_REACHED = {
     },
     "fault": {*FAULTS, "crash_mid_work", "late_request_landed"},
     "clock": {"ahead", "behind"},
-    "case": {"renewal_missed", "charged_after_cancel"},
+    "case": {"renewal_missed", "charged_after_cancel", "renewal_reversed"},
+    "answer": {"reference_in_use"},
 }
 CAMPAIGN = Campaign(Subscriptions, MUST_BE_REACHED, steps=8, runs_per_seed=15, most_runs=200)
 

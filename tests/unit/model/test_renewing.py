@@ -29,6 +29,14 @@ class Club(Stall):
         if status:
             self.charge(status)
 
+    @classmethod
+    def after_a_trial(cls, status=None):
+        club = cls(anchor_at=NOW + HOUR)
+        club.tick()
+        if status:
+            club.charge(status)
+        return club
+
     def subscribe(self, customer="cus", **start):
         command = subscriptions.Subscribe("sub", customer, PLAN, "pm", "cus_there", **start)
         return self.do(subscriptions.create, command, calendar)
@@ -92,13 +100,13 @@ def test_a_paid_order_covers_the_first_period_of_one_subscription():
 
 
 def test_four_declines_in_a_week_end_it():
-    club, days = Club("declined"), []
+    club, days = Club.after_a_trial("declined"), []
     assert club.all(Renewal)[0].failure_reason == "declined"
     for _ in range(3):
         assert club["sub"].state == "past_due"
         club.tick()
         assert club.all(Renewal)[0].failure_reason is None
-        days.append((club.now - NOW) / DAY)
+        days.append((club.now - NOW - HOUR) / DAY)
         club.charge("declined")
 
     assert (days, club.periods) == ([1, 3, 7], [("lapsed", 4)])
@@ -109,7 +117,7 @@ def test_four_declines_in_a_week_end_it():
 
 
 def test_one_that_was_to_end_with_its_period_still_lapses():
-    club = Club("declined")
+    club = Club.after_a_trial("declined")
     club.cancel(at_period_end=True)
     for _ in range(3):
         club.tick()
@@ -119,12 +127,21 @@ def test_one_that_was_to_end_with_its_period_still_lapses():
     assert "lapsed with 10.00 USD unpaid" in club.draft.cases[0].summary
 
 
-def test_an_outage_is_tried_again_in_an_hour_and_is_no_decline():
-    club = Club()
-    club.tell(Answered(club.change.call, NotProcessed("503", "provider_unavailable")))
+@pytest.mark.parametrize(
+    ("reason", "cases"),
+    [
+        ("provider_unavailable", []),
+        ("amount_not_supported", ["renewal_missed"]),
+        ("amount_too_small", ["renewal_missed"]),
+        ("amount_too_large", ["renewal_missed"]),
+    ],
+)
+def test_an_outage_is_tried_again_in_an_hour_and_is_no_decline(reason, cases):
+    club = Club.after_a_trial()
+    club.tell(Answered(club.change.call, NotProcessed("refused", reason)))
 
     assert (club["sub"].state, club["sub"].declines) == ("pending", 0)
-    assert club["sub"].due_at == NOW + HOUR
+    assert (club["sub"].due_at, club.cases) == (club.now + HOUR, cases)
 
 
 @pytest.mark.parametrize(("status", "declines", "due"), [("captured", 0, 30), ("declined", 1, 1)])
@@ -140,11 +157,11 @@ def test_a_new_method_is_tried_at_once_outside_the_schedule(customer, status, de
 
 
 def test_a_decline_on_a_method_since_replaced_does_not_count():
-    club = Club()
+    club = Club.after_a_trial()
     club.replace_method()
     club.charge("declined")
 
-    assert (club["sub"].declines, club["sub"].due_at) == (0, NOW)
+    assert (club["sub"].declines, club["sub"].due_at) == (0, club.now)
 
 
 def test_a_backlog_is_begun_in_parts_and_only_the_present_period_is_charged(monkeypatch):
@@ -230,13 +247,13 @@ def test_a_cancel_at_the_periods_end_lets_the_charge_go_on_and_can_be_brought_fo
 
 
 def test_the_retry_schedule_runs_on_into_the_next_period():
-    club = Club("pending")
+    club = Club.after_a_trial("pending")
     club.now += PERIOD - HOUR
     club.charge("declined")
     club.tick(HOUR)
 
     assert club.periods == [("missed", 1), ("due", 0)]
-    assert club["sub"].due_at == NOW + PERIOD - HOUR + DAY
+    assert club["sub"].due_at == NOW + PERIOD + DAY
 
 
 def test_a_subscription_that_has_ended_or_is_paid_up_has_nothing_to_attempt():
@@ -303,6 +320,28 @@ def test_a_second_cancel_does_not_put_off_the_first():
     ended = club.cancel(at_period_end=True)
 
     assert (ended.state, club.periods) == ("canceled", [("paid", 1)])
+
+
+@pytest.mark.parametrize(("status", "first"), [("captured", "paid"), ("declined", "waived")])
+def test_a_signups_charge_that_outlasts_its_period_leaves_no_case(status, first):
+    club = Club("pending")
+    club.tick(PERIOD)
+    club.charge(status)
+    club.tick(0)
+
+    assert [each.state for each in club.all(Renewal)] == [first, "due"]
+    assert (club.cases, club.all(Renewal)[1].attempts) == ([], status == "captured")
+
+
+def test_a_canceled_subscription_holds_its_reference_until_its_charge_has_an_outcome():
+    club = Club("pending", reference="pro")
+    again = subscriptions.Subscribe("other", "cus", PLAN, "pm", reference="pro")
+    club.cancel()
+    with pytest.raises(subscriptions.ReferenceInUse):
+        club.do(subscriptions.create, again, calendar)
+
+    club.charge("canceled")
+    assert club.do(subscriptions.create, again, calendar).reference == "pro"
 
 
 def test_a_plan_in_a_currency_without_a_limit_is_accepted():

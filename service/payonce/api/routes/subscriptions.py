@@ -1,3 +1,4 @@
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Literal
 
@@ -5,17 +6,20 @@ from msgspec import Meta
 
 from payonce.api.commerce import deciding, listing, showing, trail
 from payonce.api.exchange import Exchange
-from payonce.api.operations import KeyUse
+from payonce.api.operations import KeyUse, route
 from payonce.api.routes.payments import NewPayment
 from payonce.api.shapes import ListQuery, Strict, check_time_zone, instant
+from payonce.commerce import requests
 from payonce.commerce.billing_calendar import period_end
 from payonce.commerce.loop import Decision
 from payonce.commerce.subscription_views import RenewalView, SubscriptionView
+from payonce.engine.idempotency import Reply
+from payonce.errors import Problem
 from payonce.fields import Amount, CurrencyText, Name, Prose, Time
 from payonce.store.accounts import Role
 from payonce_model.commerce import subscriptions
 from payonce_model.commerce.subscription_records import Interval, Plan, Renewal, Subscription
-from payonce_model.commerce.subscriptions import Subscribe
+from payonce_model.commerce.subscriptions import ReferenceInUse, Subscribe
 from payonce_model.lifecycles.renewal import RenewalState
 from payonce_model.lifecycles.subscription import SubscriptionState
 from payonce_model.money import Money
@@ -33,6 +37,7 @@ class NewSubscription(Strict):
     time_zone: Name = "UTC"
     anchor_at: Time | None = None
     order_id: Name | None = None
+    reference: Name | None = None
     description: Prose | None = None
 
     def __post_init__(self) -> None:
@@ -41,6 +46,7 @@ class NewSubscription(Strict):
             self.amount,
             self.currency,
             self.customer_id,
+            reference=self.reference,
             description=self.description,
             payment_method=self.payment_method,
         ).currency
@@ -71,16 +77,17 @@ class RenewalQuery(ListQuery):
     state: RenewalState | None = None
 
 
-@deciding(
+@route(
+    "POST",
     "/subscriptions",
-    SubscriptionView,
-    "illegal_transition",
-    "already_exists",
+    role=Role.ADMIN,
     body=NewSubscription,
-    status=201,
     key=KeyUse.REQUIRED,
+    status=201,
+    returns=SubscriptionView,
+    refusals=("illegal_transition", "already_exists", "reference_in_use"),
 )
-def create_subscription(exchange: Exchange) -> Decision[Subscription]:
+async def create_subscription(exchange: Exchange) -> Reply:
     """Start a subscription. Its first period is charged as it begins, unless an order paid it."""
     body = exchange.body(NewSubscription)
     # Now, since its first charge may be months away.
@@ -97,8 +104,21 @@ def create_subscription(exchange: Exchange) -> Decision[Subscription]:
         body.provider_customer_id,
         instant(body.anchor_at),
         body.order_id,
+        body.reference,
     )
-    return partial(subscriptions.create, command=command, calendar=period_end)
+    decision = partial(subscriptions.create, command=command, calendar=period_end)
+    run = partial(requests.run, exchange.engine, exchange.caller, decision, 201)
+    with suppress(ReferenceInUse):
+        return await run()
+    # A twin of this request may have taken the reference after the key was read. If so, its key
+    # is found this time.
+    try:
+        return await run()
+    except ReferenceInUse as held:
+        detail = f"{held.subscription_id} has this reference, and can still charge its customer."
+        raise Problem(
+            409, "reference_in_use", detail, subscription_id=held.subscription_id
+        ) from None
 
 
 list_subscriptions = listing("/subscriptions", Subscription, SubscriptionView, SubscriptionQuery)
