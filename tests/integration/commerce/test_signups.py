@@ -1,7 +1,10 @@
 """The first charge of a subscription, made while its customer is there, and its reference."""
 
+import asyncio
+
 import pytest
 
+from payonce.store import receipts
 from tests.support.books import DAY, refusal
 from tests.support.shopping import check_out, in_seconds, invalid, made, order, product, race
 from tests.support.subscribing import (
@@ -132,19 +135,19 @@ def test_of_tabs_that_race_one_signs_up(shop, after_a_decline):
     assert taken(shop) == [1500]
 
 
-@pytest.mark.each_database
-def test_a_repeated_request_is_not_refused_for_its_own_reference(shop):
-    body = PLAN | {"payment_method": PAYS, "reference": "pro"}
+def test_a_request_that_its_own_retry_overtakes_gets_the_same_answer(shop, monkeypatch):
+    body, find_key = PLAN | {"payment_method": PAYS, "reference": "pro"}, receipts.find_key
 
-    def send_after(turns):
-        for _ in range(turns):
-            shop.advance(0)
-        return shop.begin("POST", "/subscriptions", body, key="once")
+    async def find_key_and_stall(*arguments):
+        monkeypatch.setattr(receipts, "find_key", find_key)
+        found = await find_key(*arguments)
+        await asyncio.sleep(1)
+        return found
 
-    answers = shop.finish(*[send_after(1) for _ in range(20)])
+    monkeypatch.setattr(receipts, "find_key", find_key_and_stall)
+    one, other = shop.finish(*[shop.begin("POST", "/subscriptions", body, key="k") for _ in "12"])
 
-    assert {each.json().get("code") for each in answers} <= {None, "request_in_progress"}
-    assert taken(shop) == [1500]
+    assert (made(one), taken(shop)) == (made(other), [1500])
 
 
 @pytest.mark.parametrize("method", FAILING)

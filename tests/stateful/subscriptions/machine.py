@@ -91,6 +91,15 @@ class Subscriptions(RuleBasedStateMachine):
         self.books.count("rule", "subscribe")
         self._subscribe(via, interval, start, reference, fate)
 
+    @precondition(lambda self: len(self.books.subscriptions) < MOST_SUBSCRIPTIONS)
+    @rule(first=st.sampled_from(["declined", "stall", "not_processed", "reply_lost"]), fate=fates)
+    def sign_up_again(self, first, fate):
+        """One reference, on both instances. If the first is stalled, the two race."""
+        self.books.count("rule", "sign_up_again")
+        reference = self.billing.new_id("plan")
+        self._subscribe("A", "week", "signup", reference, first)
+        self._subscribe("B", "week", "signup", reference, fate)
+
     @rule(seconds=jumps, pollers=st.sampled_from(["AB", "A", "B", "BA"]), fate=fates)
     def let_time_pass(self, seconds, pollers, fate):
         self.books.count("rule", "let_time_pass")
@@ -138,10 +147,11 @@ class Subscriptions(RuleBasedStateMachine):
     @rule(
         via=instances,
         index=picks,
-        how=st.sampled_from(["lost", "open", "refund"]),
+        how=st.sampled_from(["open", "lost", "refund"]),
         kept=st.sampled_from([0, 0, 1]),
+        days=st.sampled_from([31, 0]),
     )
-    def take_money_back(self, via, index, how, kept):
+    def take_money_back(self, via, index, how, kept, days):
         self.books.count("rule", "take_money_back")
         network, charge = self.billing.network, pick(untouched_charges(self), index)
         happening = provider.refund_directly if how == "refund" else provider.open_dispute
@@ -150,6 +160,9 @@ class Subscriptions(RuleBasedStateMachine):
             (dispute,) = network.books[charge.payment_id].disputes
             network.change(dispute, provider.move_dispute, DisputeState.LOST)
         self._post(via, f"/payments/{charge.payment_id}/sync", "ok")
+        # The next period matters most, and chance alone would seldom reach it.
+        self.books.check_now()
+        self.billing.work([days * DAY])
 
     @precondition(open_disputes)
     @rule(via=instances, index=picks, way=picks)

@@ -37,7 +37,7 @@ PLANTED = [
         (
             RENEWING + "tick",
             "subscription.next_attempt_at",
-            "subscription.next_attempt_at or subscription.retry_at",
+            "subscription.retry_at if subscription.attempt else subscription.next_attempt_at",
         ),
     ),
     plant(
