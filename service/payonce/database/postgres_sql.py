@@ -1,17 +1,29 @@
 """Several statements as one, so that PostgreSQL needs one round trip for them all.
 
 A write is *fused*: its statements become the parts of one WITH. Calls of one shape are *grouped*:
-each parameter becomes an array, with an element for each call.
+each parameter becomes an array, with an element for each call, and the statement reads the arrays
+as a table. In both, SQLAlchemy compiles each statement with its parameters as they will run.
 """
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
 from typing import Any, TypeAlias
 
-from sqlalchemy import Insert
-from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
+from sqlalchemy import (
+    ARRAY,
+    ClauseElement,
+    Insert,
+    Select,
+    Update,
+    column,
+    literal_column,
+    select,
+    table,
+)
+from sqlalchemy.dialects.postgresql.asyncpg import PGCompiler_asyncpg, PGDialect_asyncpg
+from sqlalchemy.sql import visitors
+from sqlalchemy.types import TypeEngine
 
 from payonce.database.compiling import prepare
 from payonce.database.port import Statement, Values, Write
@@ -21,8 +33,26 @@ MAX_FUSED = 64
 
 Shape: TypeAlias = tuple[Statement, ...]
 
-_PARAMETER = re.compile(r"\$(\d+)(?:::(\w+))?")
-_INSERT = re.compile(r"(INSERT INTO [^$]*) VALUES \((.*?)\)( ON CONFLICT [^$]*)?", re.DOTALL)
+# With numbered parameters, SQLAlchemy would number each statement's from 1.
+_UNNUMBERED = PGDialect_asyncpg(paramstyle="named")  # type: ignore[no-untyped-call]
+
+
+class _Compiled(PGCompiler_asyncpg):
+    """A clause's SQL, in which each parameter is written as `placeholders` has it."""
+
+    def __init__(self, clause: ClauseElement, placeholders: Mapping[str, str]) -> None:
+        self._placeholders = placeholders
+        # Each use of a parameter, with its type if PostgreSQL is told it.
+        self.uses: list[tuple[str, TypeEngine[Any] | None]] = []
+        super().__init__(_UNNUMBERED, clause)
+
+    def bindparam_string(self, name: str, *arguments: Any, **options: Any) -> str:
+        placeholder, declared = self._placeholders.get(name, name), options["bindparam_type"]
+        actual = declared.dialect_impl(self.dialect)
+        self.uses.append((name, declared if actual.render_bind_cast else None))
+        if actual.render_bind_cast:
+            return self.render_bind_cast(declared, actual, placeholder)  # type: ignore[no-untyped-call,no-any-return]
+        return placeholder
 
 
 @lru_cache(maxsize=1024)
@@ -38,8 +68,14 @@ def can_fuse(shape: Shape) -> bool:
 
 @lru_cache(maxsize=1024)
 def fused(shape: Shape) -> str:
-    parts = [prepare(statement, DIALECT).sql for statement in shape]
-    return _joined(parts, ["1" if statement.must_change_row else None for statement in shape])
+    parts, counts, first = [], [], 1
+    for index, statement in enumerate(shape):
+        names = _names(statement)
+        numbered = {name: f"${number}" for number, name in enumerate(names, first)}
+        parts.append(_part(index, statement.clause, numbered))
+        counts.append(_count(index, "1" if statement.must_change_row else None))
+        first += len(names)
+    return _joined(parts, counts)
 
 
 def fused_arguments(writes: Sequence[Write]) -> list[Any]:
@@ -55,12 +91,19 @@ def grouped_write(shape: Shape) -> str | None:
     Given one row twice, an update would change it once and say nothing. So each must change as
     many rows as it was given, whether or not a lone one has to.
     """
-    statements = [statement for statement, _ in groupby(shape)]
-    parts = [part for statement in statements if (part := _for_many(statement))]
-    if len(parts) < len(statements) or not can_fuse(shape):
+    if not can_fuse(shape):
         return None
-    counted = [s.must_change_row or not isinstance(s.clause, Insert) for s in statements]
-    return _joined(parts, ["cardinality($1)" if is_counted else None for is_counted in counted])
+    parts, counts, first = [], [], 1
+    for index, (statement, _) in enumerate(groupby(shape)):
+        name = f"calls{index}"
+        calls, clause = _calls(name, statement, first), _for_each_call(name, statement)
+        if calls is None or clause is None:
+            return None
+        parts += [calls, _part(index, clause, _columns(name, statement))]
+        is_counted = statement.must_change_row or isinstance(clause, Update)
+        counts.append(_count(index, f"cardinality(${first})" if is_counted else None))
+        first += len(_names(statement))
+    return _joined(parts, counts)
 
 
 def grouped_write_arguments(shape: Shape, group: Sequence[Sequence[Write]]) -> list[Any]:
@@ -75,53 +118,75 @@ def grouped_write_arguments(shape: Shape, group: Sequence[Sequence[Write]]) -> l
 @lru_cache(maxsize=1024)
 def grouped_read(statement: Statement) -> str | None:
     """Each row that is found ends with the number of the call that asked for it, from 1."""
-    sql = prepare(statement, DIALECT).sql
-    given = _given(sql)
-    first = f"SELECT * FROM ({_from_given(sql)}) matches LIMIT 1"
-    return given and f"SELECT found.*, given.call FROM {given}, LATERAL ({first}) found"
+    calls = _calls("calls0", statement, 1)
+    matches = _Compiled(statement.clause, _columns("calls0", statement))
+    return calls and (
+        f"WITH {calls} SELECT found.*, calls0.call FROM calls0,"
+        f" LATERAL (SELECT * FROM ({matches}) matches LIMIT 1) found"
+    )
 
 
 def arrays(statement: Statement, calls: Iterable[Values]) -> list[Any]:
     return list(zip(*map(prepare(statement, DIALECT).arguments, calls), strict=True))
 
 
-def _for_many(statement: Statement) -> str | None:
-    sql = prepare(statement, DIALECT).sql
-    given = _given(sql)
-    if given is None or "SELECT" in sql:
+def _names(statement: Statement) -> tuple[str, ...]:
+    return prepare(statement, DIALECT).names
+
+
+def _calls(name: str, statement: Statement, first: int) -> str | None:
+    """The calls as a table, a column for each parameter. None unless all their types are known."""
+    uses = _Compiled(statement.clause, {}).uses
+    types = {parameter: known for parameter, known in uses if known is not None}
+    if not uses or any(known is None for _, known in uses):
         return None
-    if insert := _INSERT.fullmatch(sql):
-        return f"{insert[1]} SELECT {_from_given(insert[2])} FROM {given}{insert[3] or ''}"
-    if sql.startswith("UPDATE") and (statement.must_change_row or statement.has_own_row):
-        return _from_given(sql).replace(" WHERE ", f" FROM {given} WHERE ", 1)
+    numbered = list(enumerate(_names(statement)))
+    columns = ", ".join(f"p{place}" for place, _ in numbered)
+    each_array = ", ".join(
+        f"${first + place}::{ARRAY(types[parameter]).compile(DIALECT)}"
+        for place, parameter in numbered
+    )
+    return f"{name} ({columns}, call) AS (SELECT * FROM unnest({each_array}) WITH ORDINALITY)"
+
+
+def _columns(calls: str, statement: Statement) -> dict[str, str]:
+    return {name: f"{calls}.p{place}" for place, name in enumerate(_names(statement))}
+
+
+def _for_each_call(name: str, statement: Statement) -> ClauseElement | None:
+    """The statement, reading from the table of calls. None if its calls must be made singly."""
+    clause, calls = statement.clause, table(name, column("call"))
+    # A subquery would not see what an earlier call of its group wrote.
+    if any(isinstance(element, Select) for element in visitors.iterate(clause)):
+        return None
+    if isinstance(clause, Update) and (statement.must_change_row or statement.has_own_row):
+        # The condition is always true. Naming a table in it is how SQLAlchemy is asked for FROM.
+        return clause.where(calls.c.call.is_not(None))
+    # SQLAlchemy has no public way to read an insert's values, or to take them out of it.
+    if isinstance(clause, Insert) and (values := clause._values):
+        rows = select(*values.values()).select_from(calls)
+        # ON CONFLICT cannot read the calls, so every parameter must be among the values.
+        if _used(rows) == _used(clause):
+            emptied = clause._generate()
+            emptied._values = None
+            return emptied.from_select(list(values), rows)
     return None
 
 
-def _given(sql: str) -> str | None:
-    """The calls as a table, a column for each parameter. None unless all their types are known."""
-    types = sorted({(int(number), name) for number, name in _PARAMETER.findall(sql)})
-    if not types or not all(name for _, name in types):
-        return None
-    columns = ", ".join(f"p{number}" for number, _ in types)
-    unnested = ", ".join(f"${number}::{name}[]" for number, name in types)
-    return f"unnest({unnested}) WITH ORDINALITY AS given({columns}, call)"
+def _used(clause: ClauseElement) -> list[str]:
+    return sorted(name for name, _ in _Compiled(clause, {}).uses)
 
 
-def _from_given(sql: str) -> str:
-    return _PARAMETER.sub(r"given.p\1", sql)
+def _part(index: int, clause: Any, placeholders: Mapping[str, str]) -> str:
+    return f"w{index} AS ({_Compiled(clause.returning(literal_column('1')), placeholders)})"
 
 
-def _joined(parts: Sequence[str], wanted_rows: Sequence[str | None]) -> str:
-    named, counts, offset = [], [], 0
-    for index, (part, wanted) in enumerate(zip(parts, wanted_rows, strict=True)):
-        named.append(f"w{index} AS ({_renumbered(part, offset)} RETURNING 1)")
-        count = f"(SELECT count(*) FROM w{index})"
-        counts.append(f"require_rows({count}, {_renumbered(wanted, offset)})" if wanted else count)
-        offset += len({number for number, _ in _PARAMETER.findall(part)})
-    # Each part runs when its count is first needed, so they run in order, as on SQLite. A stale
-    # revision must raise: were it only to change no row, the other parts would still commit.
-    return f"WITH {', '.join(named)} SELECT {', '.join(counts)}"
+def _count(index: int, wanted: str | None) -> str:
+    """A stale revision must raise: were it only to change no row, the other parts would commit."""
+    count = f"(SELECT count(*) FROM w{index})"
+    return f"require_rows({count}, {wanted})" if wanted else count
 
 
-def _renumbered(sql: str, offset: int) -> str:
-    return re.sub(r"\$(\d+)", lambda match: f"${int(match[1]) + offset}", sql)
+def _joined(parts: Sequence[str], counts: Sequence[str]) -> str:
+    # Each part runs when its count is first needed, so they run in order, as on SQLite.
+    return f"WITH {', '.join(parts)} SELECT {', '.join(counts)}"
