@@ -1,8 +1,8 @@
 """A database with many payments: one real payment's rows, copied under other ids."""
 
-import sqlite3
 from contextlib import closing
 
+from payonce.database.sqlite import connect
 from payonce.demo.server import ServerProcess, wait_until
 
 SEED = "seed-of-the-copies"
@@ -23,10 +23,10 @@ def fill(folder, count):
 
 
 def _copy_rows(path, stem, count):
-    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+    with closing(connect(path)) as database:
         run = database.execute
         for pragma in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -1000000"):
-            run(f"PRAGMA {pragma}")
+            run(f"PRAGMA {pragma}").fetchall()
         stride = run("SELECT last FROM positions").fetchall()[0][0]
         for (table,) in run("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
             if (
@@ -44,7 +44,7 @@ def _copy_rows(path, stem, count):
             )
             run("DROP TABLE originals")
         run("UPDATE positions SET last = last * ?", (count,))
-        run("PRAGMA journal_mode = WAL")
+        database.pragma("journal_mode", "WAL")
 
 
 def _copied(table, name, kind, stem, stride):

@@ -3,13 +3,13 @@
 import json
 import os
 import secrets
-import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from payonce.database.sqlite import connect
 from payonce.demo.server import ServerProcess
 from tests.support.postgres import run_sql
 
@@ -62,7 +62,7 @@ def read(server, sql):
     if url := server.settings.get("database_url"):
         return run_sql(url, sql)
     name = "payonce-sandbox.db" if "sandbox" in sql else "payonce.db"
-    with closing(sqlite3.connect(server.folder / name)) as database:
+    with closing(connect(server.folder / name)) as database:
         return database.execute(sql).fetchall()
 
 

@@ -9,7 +9,6 @@ With `--itemized` the file is Stripe's balance report, for which no target is se
 import csv
 import json
 import os
-import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,8 @@ import time
 from contextlib import closing
 from hashlib import blake2s
 from pathlib import Path
+
+from payonce.database.sqlite import connect
 
 MOST_MEGABYTES, MOST_PASSES, MOST_GROWTH = 200, 30, 1.2
 WRONG_EVERY = 1000
@@ -53,7 +54,7 @@ def itemized(movements):
 
 def prepare(folder, count, layout=plain):
     payonce(folder, "keys", "create")
-    with closing(sqlite3.connect(folder / "payonce.db")) as database, database:
+    with closing(connect(folder / "payonce.db")) as database, database:
         database.execute("PRAGMA cache_size = -30000")
         database.executemany(INSERT, payments(count))
         database.execute("UPDATE positions SET last = ?", (count,))

@@ -1,12 +1,12 @@
 """`payonce audit` passes a sound database, and names what is wrong in a damaged one."""
 
 import json
-import sqlite3
 from contextlib import closing
 
 import pytest
 
 from payonce.audit.run import audit_database
+from payonce.database.sqlite import connect
 from tests.support.books import audit, decide, on_charge, refund, send_back
 from tests.support.processes import run_payonce
 
@@ -31,13 +31,15 @@ def ids(world):
 
 
 def damage(world, statement, ids):
-    with closing(sqlite3.connect(world.service.database.path, isolation_level=None)) as connection:
+    with closing(connect(world.service.database.path)) as connection:
         triggers = connection.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")
         for (name,) in triggers.fetchall():
             connection.execute(f"DROP TRIGGER {name}")
-        connection.execute("DROP INDEX IF EXISTS payments_holding_reference")
+        if "reference" in statement:
+            connection.execute("DROP INDEX IF EXISTS payments_holding_reference")
         connection.execute("PRAGMA ignore_check_constraints = ON")
-        assert connection.execute(statement, ids).rowcount > 0
+        connection.execute(statement, ids)
+        assert connection.changes() > 0
 
 
 def record(path, value, name):

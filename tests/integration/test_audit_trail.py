@@ -1,10 +1,11 @@
 """The audit trail says who, what and why, and the database keeps it append-only."""
 
-import sqlite3
 from contextlib import closing
 
+import apsw
 import pytest
 
+from payonce.database.sqlite import connect
 from payonce.store import accounts
 
 
@@ -34,7 +35,7 @@ def test_the_trail_says_who_did_what_and_why_oldest_first(quiet_world):
 @pytest.mark.sqlite
 def test_the_database_refuses_to_rewrite_history(world, table):
     world.pay()
-    with closing(sqlite3.connect(world.settings.database_url.database)) as database:
+    with closing(connect(world.service.database.path)) as database:
         before = database.execute(f"SELECT * FROM {table}").fetchall()
         for statement in (
             f"UPDATE {table} SET created_at = 0",
@@ -43,6 +44,6 @@ def test_the_database_refuses_to_rewrite_history(world, table):
             f"INSERT INTO {table} SELECT * FROM {table} WHERE true"
             " ON CONFLICT DO UPDATE SET created_at = 0",
         ):
-            with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+            with pytest.raises(apsw.ConstraintError, match="append-only"):
                 database.execute(statement)
         assert database.execute(f"SELECT * FROM {table}").fetchall() == before

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import shutil
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -12,6 +11,7 @@ import pytest
 from sqlalchemy import make_url
 
 from payonce.database import moving
+from payonce.database.sqlite import connect
 from payonce.demo.server import wait_until
 from payonce.errors import CannotRun
 from payonce.store import tables
@@ -84,7 +84,7 @@ def test_a_move_that_cannot_be_whole_changes_nothing(tmp_path, postgres, damage,
 
     async def attempt():
         await (await moving.open_database(make_url(f"sqlite:///{path}"), migrate)).close()
-        with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        with closing(connect(path)) as connection:
             connection.execute(damage)
         source = moving.Source(path, tables.metadata, migrate)
         await moving.move_to_postgres(source, [], make_url(url))
@@ -126,7 +126,7 @@ def test_a_backup_under_load_is_sound_and_reconciliation_finds_what_came_after(t
     for path in tmp_path.glob("payonce.db*"):
         path.unlink()
     shutil.copy(copy, tmp_path / "payonce.db")
-    with closing(sqlite3.connect(copy)) as connection:
+    with closing(connect(copy)) as connection:
         kept = {row[0] for row in connection.execute("SELECT id FROM payments")}
     succeeds(tmp_path, "audit")
     run = json.loads(run_payonce(tmp_path, "reconcile", "settlement.csv", "--json").stdout)

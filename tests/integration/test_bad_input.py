@@ -1,11 +1,11 @@
 """Bad input gets a 4xx problem that names the field or the limit, and writes nothing."""
 
 import json
-import sqlite3
 from contextlib import closing
 
 import pytest
 
+from payonce.database.sqlite import connect
 from tests.support.world import World
 
 GOOD = {"amount": 1000, "currency": "USD", "customer_id": "cus_1"}
@@ -20,8 +20,9 @@ def refuse(tmp_path_factory):
     world = World(f"sqlite:///{folder}/payonce.db", config=folder / "empty.toml")
 
     def contents():
-        with closing(sqlite3.connect(folder / "payonce.db")) as database:
-            return list(database.iterdump())
+        with closing(connect(folder / "payonce.db")) as database:
+            names = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            return {name: list(database.execute(f"SELECT * FROM {name}")) for (name,) in names}
 
     before = contents()
 

@@ -2,7 +2,6 @@ import csv
 import io
 import json
 import random
-import sqlite3
 from contextlib import closing
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from click.testing import CliRunner
 
 from payonce.cli import main
 from payonce.clock import to_datetime
+from payonce.database.sqlite import connect
 from payonce.reconciliation import run, settlement, worksheet
 from payonce.reconciliation.loading import Listing, open_files
 from payonce.reconciliation.sources import Source
@@ -289,7 +289,7 @@ def test_the_report_command_keeps_text_as_text_and_fails_when_the_books_do_not_c
     cells = [cell for row in csv.reader(io.StringIO(table.stdout)) for cell in row]
     assert [cell for cell in cells if "=" in cell]
     assert not [cell for cell in cells if cell.startswith("=")]
-    with closing(sqlite3.connect(world.service.database.path)) as connection, connection:
+    with closing(connect(world.service.database.path)) as connection, connection:
         connection.execute("UPDATE payments SET amount_captured = 999")
     broken = command(world.environ, "report")
     assert (broken.exit_code, "do not close" in broken.stdout) == (1, True)

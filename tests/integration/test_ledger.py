@@ -1,18 +1,19 @@
 """Reading the ledger, and what the database itself refuses."""
 
-import sqlite3
 from contextlib import closing
 
+import apsw
 import pytest
 
 from payonce.clock import to_datetime
+from payonce.database.sqlite import connect
 from tests.support.books import listed, refund
 
 
 @pytest.fixture
 def connection(world):
     refund(world, world.pay(10000), 2500)
-    with closing(sqlite3.connect(world.service.database.path, isolation_level=None)) as opened:
+    with closing(connect(world.service.database.path)) as opened:
         yield opened
 
 
@@ -64,7 +65,7 @@ def test_a_balance_as_of_a_time_counts_that_instant_and_nothing_later(world):
 @pytest.mark.sqlite
 def test_postings_are_append_only(world, connection, statement):
     before = world.items("/ledger/postings")
-    with pytest.raises(sqlite3.IntegrityError):
+    with pytest.raises(apsw.ConstraintError):
         connection.execute(statement)
     assert world.items("/ledger/postings") == before
 
@@ -85,5 +86,5 @@ def test_postings_are_append_only(world, connection, statement):
 )
 @pytest.mark.sqlite
 def test_the_database_refuses_a_state_that_does_not_fit_the_amounts(connection, change):
-    with pytest.raises(sqlite3.IntegrityError, match="CHECK constraint failed: payments_"):
+    with pytest.raises(apsw.ConstraintError, match="CHECK constraint failed: payments_"):
         connection.execute(f"UPDATE payments SET {change}")

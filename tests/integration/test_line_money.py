@@ -166,9 +166,9 @@ def test_no_statement_about_fees_reads_a_whole_table(world):
     statements = [each for each in vars(fees).values() if isinstance(each, Statement)]
     with closing(connect(world.service.database.path)) as connection:
         steps = [
-            step["detail"]
+            step
             for each in (prepare(statement, sqlite.dialect()) for statement in statements)
-            for step in connection.execute(
+            for *_, step in connection.execute(
                 f"EXPLAIN QUERY PLAN {each.sql}", ["[]"] * len(each.names)
             )
         ]

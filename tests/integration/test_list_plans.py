@@ -1,7 +1,6 @@
 """Every list in the API reads by an index, so its cost does not grow with what is stored."""
 
 import re
-import sqlite3
 from contextlib import closing
 
 import pytest
@@ -9,7 +8,7 @@ from msgspec.structs import fields
 
 from payonce.api.routes import ROUTES
 from payonce.api.shapes import ListQuery
-from payonce.database.sqlite import SqliteDatabase
+from payonce.database.sqlite import SqliteDatabase, connect
 
 LISTS = [
     route.operation
@@ -39,7 +38,7 @@ def test_each_list_and_each_search_by_an_id_uses_an_index(world, monkeypatch):
 
     monkeypatch.setattr(SqliteDatabase, "_read_all", watched)
     walks = []
-    with closing(sqlite3.connect(world.service.database.path)) as connection:
+    with closing(connect(world.service.database.path)) as connection:
         for operation in LISTS:
             for query in searches(operation):
                 asked.clear()

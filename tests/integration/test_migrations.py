@@ -2,17 +2,18 @@
 
 from pathlib import Path
 
+import apsw
 import pytest
 from alembic.script import ScriptDirectory
-from sqlalchemy import create_engine
 
+from payonce.database.sqlite_dbapi import for_sqlalchemy
 from payonce.errors import CannotRun
 from payonce.store import schema, tables
 
 
 @pytest.fixture
 def connection():
-    with create_engine("sqlite://").connect() as opened:
+    with for_sqlalchemy(apsw.Connection(":memory:")) as opened:
         schema.migrate(opened)
         yield opened
 
@@ -27,7 +28,7 @@ def definitions(connection):
 
 
 def test_the_migrations_produce_every_column_constraint_and_index_of_the_tables(connection):
-    with create_engine("sqlite://").connect() as declared:
+    with for_sqlalchemy(apsw.Connection(":memory:")) as declared:
         tables.metadata.create_all(declared)
         assert definitions(connection) == definitions(declared)
 

@@ -1,10 +1,10 @@
 import asyncio
 import io
-import sqlite3
 from contextlib import closing
 
 import pytest
 
+from payonce.database.sqlite import connect
 from payonce.reconciliation import run
 from payonce.reconciliation.loading import open_files
 from payonce.reconciliation.settlement import in_blocks
@@ -214,7 +214,7 @@ def test_a_run_that_dies_after_any_write_is_finished_by_the_next(world, writes_a
 def test_the_audit_finds_damage(world, damage, check):
     upload(world, itemized(world, *paid_out(world), capture(world.pay(), 70)))
     upload(world, statement(today(world), (4150, FIRST)))
-    with closing(sqlite3.connect(world.service.database.path)) as connection, connection:
+    with closing(connect(world.service.database.path)) as connection, connection:
         triggers = connection.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")
         for (name,) in triggers.fetchall():
             connection.execute(f"DROP TRIGGER {name}")

@@ -3,13 +3,13 @@
 import resource
 import signal
 import socket
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
+from payonce.database.sqlite import connect
 from payonce.demo.server import wait_until
 from tests.support.processes import assert_charged_once, pay_until_answered, serving
 
@@ -125,7 +125,7 @@ def test_a_full_disk_is_a_503_until_there_is_room(tmp_path):
 def test_a_locked_database_is_a_503_until_it_is_released(tmp_path):
     with serving(tmp_path) as shop:
         before, keys = [shop.payment(1000)], ["a", "b", "c"]
-        with closing(sqlite3.connect(tmp_path / "payonce.db", timeout=60)) as rival:
+        with closing(connect(tmp_path / "payonce.db", 60)) as rival:
             rival.execute("BEGIN IMMEDIATE")
             assert_refused_for_now(shop, keys)
             assert shop.state(before[0]["id"]) == "succeeded"

@@ -4,7 +4,9 @@ import asyncio
 import shutil
 
 from payonce.cli.keys import issue_key
-from payonce.database.postgres import PostgresDatabase
+from payonce.database.opening import parse_url
+from payonce.database.postgres import Connector, PostgresDatabase
+from payonce.database.postgres_url import connection_parameters
 from payonce.database.sqlite import SqliteDatabase
 from payonce.settings import load_settings
 from payonce.store import tables
@@ -41,7 +43,9 @@ class PostgresStore:
 
     def open(self):
         run = self._real_time.run
-        database = run(PostgresDatabase.connect(self._url))
+        database = run(
+            PostgresDatabase.connect(Connector(connection_parameters(parse_url(self._url))))
+        )
         for table in set(tables.metadata.sorted_tables) - {tables.merchants, tables.api_keys}:
             run(database.change(table.delete()))
         # The witness reads what was just committed, before any other task can run.

@@ -1,4 +1,7 @@
-"""A real PostgreSQL for tests: the one named in the environment, or a throwaway on loopback."""
+"""A real PostgreSQL for tests: the one named in the environment, or a throwaway on loopback.
+
+PgBouncer can be put in front of it.
+"""
 
 import asyncio
 import os
@@ -8,7 +11,7 @@ import socket
 import subprocess
 import tempfile
 import threading
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 import asyncpg
@@ -16,8 +19,10 @@ import pytest
 from sqlalchemy import make_url
 
 from payonce.database.opening import open_database
+from payonce.demo.server import wait_until
 
-UNPRIVILEGED = 65534  # PostgreSQL refuses to run as root
+UNPRIVILEGED = 65534  # PostgreSQL and PgBouncer refuse to run as root
+AS_USER = {"user": UNPRIVILEGED, "group": UNPRIVILEGED} if os.geteuid() == 0 else {}
 
 
 def skip_or_fail(reason):
@@ -44,6 +49,23 @@ def run_sql(url, *statements):
     return asyncio.run(run())
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _hand_over(path):
+    if AS_USER:
+        shutil.chown(path, **AS_USER)
+    return path
+
+
+def _private_file(path, text):
+    path.touch(mode=0o600)
+    path.write_text(text)
+    return _hand_over(path)
+
+
 class Server:
     def __init__(self, url):
         self.url = url
@@ -62,26 +84,26 @@ class Server:
 class Cluster(Server):
     """Ours alone, so a test may stop and start it."""
 
-    def __init__(self, *, durable=False):
+    def __init__(self, *, durable=False, options="", files=None):
+        """`options` are the server's, and `files` go in its data folder, by name."""
         self._binaries = find_binaries()
         if not self._binaries:
             skip_or_fail("needs PostgreSQL's initdb, or PAYONCE_TEST_DATABASE_URL where it serves")
-        self._folder = Path(tempfile.mkdtemp(prefix="payonce-postgres-"))
-        self._user = {"user": UNPRIVILEGED, "group": UNPRIVILEGED} if os.geteuid() == 0 else {}
-        if self._user:
-            os.chown(self._folder, UNPRIVILEGED, UNPRIVILEGED)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        self._options = f"-h 127.0.0.1 -p {port} -k '' -c fsync={'on' if durable else 'off'}"
+        self._folder = _hand_over(Path(tempfile.mkdtemp(prefix="payonce-postgres-")))
+        self.port, self.socket_folder = free_port(), str(self._folder)
+        fsync = "on" if durable else "off"
+        self._options = f"-h 127.0.0.1 -p {self.port} -k {self._folder} -c fsync={fsync} {options}"
         self._run(
             "initdb", "--no-sync", "-A", "trust", "-U", "payonce", "-E", "UTF8", "--no-locale"
         )
-        super().__init__(f"postgresql://payonce@127.0.0.1:{port}/postgres")
+        for name, text in (files or {}).items():
+            _private_file(self._folder / "data" / name, text)
+        super().__init__(f"postgresql://payonce@127.0.0.1:{self.port}/postgres")
         self.start()
 
     def _run(self, program, *arguments, check=True):
         command = [self._binaries / program, "-D", self._folder / "data", *arguments]
-        done = subprocess.run(command, cwd=self._folder, capture_output=True, **self._user)
+        done = subprocess.run(command, cwd=self._folder, capture_output=True, **AS_USER)
         assert not check or done.returncode == 0, done.stderr.decode()
 
     def start(self):
@@ -99,6 +121,37 @@ class Cluster(Server):
 def shared_server():
     url = os.environ.get("PAYONCE_TEST_DATABASE_URL")
     return Server(url) if url else Cluster()
+
+
+@contextmanager
+def pgbouncer(url, **settings):
+    """Gives the URL of the same database through a PgBouncer with these settings."""
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not program:
+        skip_or_fail("needs pgbouncer")
+    url, port = make_url(url), free_port()
+    login = f"user={url.username}" + (f" password='{url.password}'" if url.password else "")
+    ours = {"listen_addr": "127.0.0.1", "listen_port": port, "unix_socket_dir": ""}
+    lines = [
+        "[databases]",
+        f"* = host={url.host} port={url.port or 5432} {login}",
+        "[pgbouncer]",
+        "auth_type = any",
+        *(f"{name} = {value}" for name, value in (ours | settings).items()),
+    ]
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with tempfile.TemporaryDirectory(prefix="payonce-pgbouncer-") as folder:
+        config = _private_file(_hand_over(Path(folder)) / "pgbouncer.ini", "\n".join(lines) + "\n")
+        with subprocess.Popen([program, "-q", config], cwd=folder, **AS_USER) as process:
+            try:
+                assert wait_until(is_listening)
+                yield url.set(host="127.0.0.1", port=port).render_as_string(False)
+            finally:
+                process.kill()
 
 
 class RealTime:

@@ -1,14 +1,15 @@
 """Group commit, on a real file."""
 
 import asyncio
-import sqlite3
 from contextlib import closing
 
+import apsw
 import pytest
 from sqlalchemy import Column, Integer, MetaData, Table, bindparam, make_url, update
 
 from payonce.database.opening import open_database
 from payonce.database.port import Conflict, Statement, Unavailable, inserting
+from payonce.database.sqlite import connect
 
 metadata = MetaData()
 numbers = Table("numbers", metadata, Column("number", Integer, primary_key=True))
@@ -39,7 +40,7 @@ def write_together(database, *writes):
 
 
 def committed(database):
-    with closing(sqlite3.connect(database.path)) as other:
+    with closing(connect(database.path)) as other:
         return [number for (number,) in other.execute("SELECT number FROM numbers ORDER BY 1")]
 
 
@@ -53,7 +54,7 @@ def test_a_conflict_undoes_all_of_its_own_write_and_no_other(database, loser):
 
 def test_writes_that_wait_together_share_one_commit(database):
     statements = []
-    database._writer.set_trace_callback(statements.append)
+    database._writer.trace_v2(apsw.SQLITE_TRACE_STMT, lambda event: statements.append(event["sql"]))
 
     write_together(database, *map(inserts, range(100)))
 

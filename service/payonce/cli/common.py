@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
-from payonce.database.opening import require_existing
+from payonce.database.opening import check_database
 from payonce.database.port import Database, Unavailable
 from payonce.errors import CannotRun, Problem
 from payonce.fields import Time
 from payonce.logs import configure_logging
 from payonce.settings import DEFAULT_MERCHANT, Settings, check_merchant_id, load_settings
 from payonce.store.accounts import merchant_exists
+from payonce.store.schema import require_data
 
 T = TypeVar("T")
 
@@ -39,11 +40,11 @@ def read_time(context: click.Context, option: click.Parameter, text: str | None)
 
 
 def current_settings(*, creates_database: bool = False) -> Settings:
-    """A command that only reads must not report on an empty database that it has just made."""
+    """A command that needs existing data must not make a database, or report on an empty one."""
     configure_logging()
     settings = load_settings(os.environ)
     if not creates_database:
-        require_existing(settings.database_url)
+        run(check_database(settings.database_url, require_data))
     return settings
 
 

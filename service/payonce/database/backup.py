@@ -1,11 +1,12 @@
 """Consistent copies of SQLite files that are in use."""
 
 import os
-import sqlite3
 import tempfile
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
+
+import apsw
 
 from payonce.database.sqlite import connect
 from payonce.database.sqlite_setup import refuse_if_moved
@@ -27,7 +28,7 @@ def back_up(copies: Mapping[Path, Path]) -> None:
             for target in reversed(list(copies.values())):
                 os.link(Path(scratch, target.name), target)  # unlike a rename, it cannot overwrite
         _flush(first.parent)
-    except (OSError, sqlite3.Error) as error:
+    except (OSError, apsw.Error) as error:
         cause = getattr(error, "strerror", error)
         raise CannotRun(f"Cannot back up to {first}: {cause}.") from error
 
@@ -36,9 +37,10 @@ def _copy(source: Path, target: Path) -> None:
     target.touch(mode=0o600)
     with closing(connect(source)) as original, closing(connect(target)) as copy:
         refuse_if_moved(original, source)
-        original.backup(copy)  # in one step, so it is one read transaction and blocks no writer
-        copy.execute("PRAGMA journal_mode = DELETE")
-        if (verdict := copy.execute("PRAGMA quick_check(1)").fetchall()[0][0]) != "ok":
+        with copy.backup("main", original, "main") as copying:
+            copying.step()  # all in one step, so it is one read transaction and blocks no writer
+        copy.pragma("journal_mode", "DELETE")
+        if (verdict := copy.pragma("quick_check", 1)) != "ok":
             raise CannotRun(f"{source} is damaged, so no backup was made: {verdict}")
     _flush(target)
 

@@ -1,31 +1,21 @@
 """Moving SQLite files into PostgreSQL, whole or not at all."""
 
 import hashlib
-import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import apsw
 import asyncpg
-from sqlalchemy import (
-    URL,
-    Connection,
-    MetaData,
-    NullPool,
-    Table,
-    create_engine,
-    func,
-    inspect,
-    literal,
-    select,
-    table,
-)
+from sqlalchemy import URL, Connection, MetaData, Table, func, inspect, literal, select
 from sqlalchemy.exc import DBAPIError
 
 from payonce.database.opening import Prepare, open_database
+from payonce.database.postgres_url import without_secrets
 from payonce.database.sqlite import STREAM_ROWS, connect
+from payonce.database.sqlite_dbapi import for_sqlalchemy
 from payonce.database.sqlite_setup import MOVED_TABLE, refuse_if_moved
 from payonce.errors import CannotRun
 
@@ -49,10 +39,10 @@ async def move_to_postgres(main: Source, others: Sequence[Source], url: URL) -> 
     def fill(target: Connection) -> None:
         nonlocal is_retired
         target.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
-        _require_empty(target)
         for source, origin in origins:
             source.prepare(target)
             for each in source.metadata.sorted_tables:
+                _require_empty(each, target)
                 moved[each.name] = _move_table(each, origin, target)
         origin = origins[0][1]
         if last := origin.exec_driver_sql("SELECT last FROM positions").scalar():
@@ -79,7 +69,7 @@ def undo_move(path: Path) -> None:
     try:
         with closing(connect(path)) as connection:
             connection.execute(f"DROP TABLE {MOVED_TABLE}")
-    except sqlite3.Error as error:
+    except apsw.Error as error:
         raise CannotRun(f"There is no move of {path} to undo: {error}.") from error
 
 
@@ -90,14 +80,13 @@ def _held(source: Source) -> Iterator[Connection]:
     with ExitStack() as stack:
         try:
             raw = stack.enter_context(closing(connect(path, LOCK_WAIT_SECONDS)))
-            raw.execute("PRAGMA locking_mode = EXCLUSIVE")
-            raw.execute("PRAGMA synchronous = FULL")
-            engine = create_engine("sqlite://", creator=lambda: raw, poolclass=NullPool)
-            connection = stack.enter_context(engine.connect())
+            raw.pragma("locking_mode", "EXCLUSIVE")
+            raw.pragma("synchronous", "FULL")
+            connection = stack.enter_context(for_sqlalchemy(raw))
             raw.execute("BEGIN EXCLUSIVE")
-        except sqlite3.Error as error:
-            if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
-                raise CannotRun(f"{path} is in use. Stop payonce, then move it.") from error
+        except apsw.BusyError as error:
+            raise CannotRun(f"{path} is in use. Stop payonce, then move it.") from error
+        except apsw.Error as error:
             raise CannotRun(f"Cannot open the database {path}: {error}.") from error
         refuse_if_moved(raw, path)
         source.prepare(connection)
@@ -107,13 +96,12 @@ def _held(source: Source) -> Iterator[Connection]:
         yield connection
 
 
-def _require_empty(target: Connection) -> None:
-    for name in sorted(set(inspect(target).get_table_names()) - BOOKKEEPING):
-        if target.scalar(select(literal(1)).select_from(table(name)).limit(1)):
-            raise CannotRun(
-                f"The PostgreSQL database is not empty: {name} has rows. Create a new one, and "
-                "start nothing on it before the move. Nothing was changed."
-            )
+def _require_empty(table: Table, target: Connection) -> None:
+    if target.scalar(select(literal(1)).select_from(table).limit(1)):
+        raise CannotRun(
+            f"The PostgreSQL database is not empty: {table.name} has rows. Create a new one, and "
+            "start nothing on it before the move. Nothing was changed."
+        )
 
 
 def _move_table(moving: Table, origin: Connection, target: Connection) -> int:
@@ -125,7 +113,7 @@ def _move_table(moving: Table, origin: Connection, target: Connection) -> int:
             )
         )
         sent, arrived = _fingerprint(origin, moving), _fingerprint(target, moving)
-    except (asyncpg.PostgresError, DBAPIError, TypeError, ValueError) as error:
+    except (asyncpg.PostgresError, apsw.Error, DBAPIError, TypeError, ValueError) as error:
         cause = getattr(error, "orig", error)
         raise CannotRun(f"Cannot move {moving.name}: {cause}. Nothing was changed.") from error
     if sent != arrived:
@@ -150,5 +138,5 @@ def _fingerprint(connection: Connection, of: Table) -> tuple[int, int]:
 def _retire(origin: Connection, url: URL) -> None:
     """A mark inside the file: were it renamed, `serve` would make an empty one in its place."""
     origin.exec_driver_sql(f"CREATE TABLE {MOVED_TABLE} (url TEXT NOT NULL)")
-    origin.exec_driver_sql(f"INSERT INTO {MOVED_TABLE} VALUES (?)", (str(url.set(query={})),))
+    origin.exec_driver_sql(f"INSERT INTO {MOVED_TABLE} VALUES (?)", (without_secrets(url),))
     origin.commit()

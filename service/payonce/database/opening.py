@@ -8,6 +8,7 @@ from sqlalchemy import URL, Connection, make_url
 from sqlalchemy.exc import ArgumentError
 
 from payonce.database.port import Database
+from payonce.database.postgres_url import parse_postgres_url
 from payonce.errors import CannotRun
 
 Prepare: TypeAlias = Callable[[Connection], None]
@@ -19,12 +20,14 @@ SCHEMA_WAIT_SECONDS = 60
 
 def parse_url(text: str, name: str = "PAYONCE_DATABASE_URL") -> URL:
     expected = f"{name} must look like sqlite:///payonce.db or postgresql://user@host/payonce."
+    scheme, _, rest = text.strip().partition("://")
     try:
+        # Other programs' URLs name their driver, as in postgresql+psycopg.
+        if scheme.partition("+")[0] in ("postgresql", "postgres"):
+            return parse_postgres_url(rest, name)
         url = make_url(text)
     except (ArgumentError, ValueError):
         raise CannotRun(expected) from None
-    if url.drivername in ("postgresql", "postgres"):
-        return url.set(drivername="postgresql")
     if url.drivername != "sqlite" or url.database in (None, "", ":memory:"):
         raise CannotRun(expected)
     return url
@@ -49,9 +52,12 @@ async def open_database(url: URL, prepare: Prepare) -> Database:
     return await open_postgres(url, prepare, SCHEMA_WAIT_SECONDS)
 
 
-def require_existing(url: URL) -> None:
-    if is_sqlite(url) and not (path := sqlite_path(url)).exists():
-        raise CannotRun(
-            f"There is no database at {path}. Set PAYONCE_DATABASE_URL, or make one with "
-            "`payonce serve`."
-        )
+async def check_database(url: URL, check: Prepare) -> None:
+    """Lets `check` read a database that exists already. Nothing is created or changed."""
+    if is_sqlite(url):
+        from payonce.database.sqlite_setup import check_sqlite
+
+        return check_sqlite(sqlite_path(url), check, SCHEMA_WAIT_SECONDS)
+    from payonce.database.postgres_setup import check_postgres
+
+    return await check_postgres(url, check, SCHEMA_WAIT_SECONDS)

@@ -16,6 +16,7 @@ from payonce.database import postgres_sql as sql
 from payonce.database.compiling import NO_VALUES, bound
 from payonce.database.grouping import Groups
 from payonce.database.port import Conflict, Query, Row, Statement, Unavailable, Values, Write
+from payonce.database.postgres_url import ConnectionParameters, Host
 
 T = TypeVar("T")
 
@@ -35,7 +36,6 @@ STREAM_ROWS = 1000
 NO_ROW_CHANGED = "P0409"
 
 SESSION = {
-    "application_name": "payonce",
     "synchronous_commit": "on",
     # The few writes that need a transaction must not hold their locks for a paused instance.
     "idle_in_transaction_session_timeout": "5s",
@@ -54,10 +54,53 @@ GROUP_SESSION = {
 
 # Connection, resources, operator intervention, system error; then read-only, and idle too long.
 _UNAVAILABLE_STATES = ("08", "53", "57", "58", "25006", "25P03", "28", "3D", "55P03")
+_NEXT_HOST = (OSError, asyncpg.CannotConnectNowError, asyncpg.TargetServerAttributeNotMatched)
 
 
 class _GroupFailed(Exception):
     """Nothing was done for any call of the group, perhaps because of just one of them."""
+
+
+class Connector:
+    """Opens connections to whichever of a URL's hosts will serve."""
+
+    def __init__(self, parameters: ConnectionParameters) -> None:
+        self._parameters = parameters
+        self._hosts = list(parameters.hosts)
+
+    async def open_session(self, settings: dict[str, str], **options: Any) -> Any:
+        """The settings are made by a statement, since a pooler refuses or drops them at login."""
+        settings = self._parameters.settings | SESSION | settings
+        connection = await self.open(**options)
+        try:
+            await connection.execute(
+                "SELECT set_config(name, value, false)"
+                " FROM unnest($1::text[], $2::text[]) AS setting (name, value)",
+                list(settings),
+                list(settings.values()),
+                timeout=BUSY_SECONDS,
+            )
+        except BaseException:
+            connection.terminate()
+            raise
+        return connection
+
+    async def open(self, **options: Any) -> Any:
+        """asyncpg has one timeout for all hosts, so a silent one would hide those after it."""
+        *others, last = self._hosts
+        for host in others:
+            with suppress(*_NEXT_HOST):
+                return await self._open(host, options)
+        return await self._open(last, options)
+
+    async def _open(self, host: Host, options: dict[str, Any]) -> Any:
+        try:
+            return await asyncpg.connect(**host._asdict(), **self._parameters.arguments, **options)
+        except BaseException:
+            # Also if the caller gave up waiting: the next one then starts with another host.
+            self._hosts.remove(host)
+            self._hosts.append(host)
+            raise
 
 
 class PostgresDatabase:
@@ -68,10 +111,10 @@ class PostgresDatabase:
         self._reads = Groups(self._read_group)
 
     @classmethod
-    async def connect(cls, dsn: str) -> "PostgresDatabase":
+    async def connect(cls, connector: Connector) -> "PostgresDatabase":
         return cls(
-            await _open_pool(dsn, POOL_SIZE, SESSION),
-            await _open_pool(dsn, GROUP_POOL_SIZE, SESSION | GROUP_SESSION),
+            await _open_pool(connector, POOL_SIZE, {}),
+            await _open_pool(connector, GROUP_POOL_SIZE, GROUP_SESSION),
         )
 
     async def write(self, writes: Sequence[Write]) -> None:
@@ -192,15 +235,18 @@ class _Snapshot:
             yield row
 
 
-async def _open_pool(dsn: str, size: int, session: dict[str, str]) -> "asyncpg.Pool[Any]":
+async def _open_pool(
+    connector: Connector, size: int, settings: dict[str, str]
+) -> "asyncpg.Pool[Any]":
+    async def connect(*no_dsn: Any, **options: Any) -> Any:
+        return await connector.open_session(settings, **options)
+
     return await asyncpg.create_pool(
-        dsn,
+        connect=connect,
         min_size=0,
         max_size=size,
-        timeout=BUSY_SECONDS,
         statement_cache_size=512,
         max_cached_statement_lifetime=PLAN_SECONDS,
-        server_settings=session,
         reset=_leave_as_it_is,
     )
 

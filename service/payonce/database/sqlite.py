@@ -3,16 +3,22 @@
 A conflict undoes only its own write. Statements run on the event loop, where they take
 microseconds; only the flush, which waits for the disk, has a thread.
 A thread for the statements would queue for the interpreter lock once for each of them.
+
+The library is apsw, which brings its own SQLite: up to 3.51.2, two connections that write and
+checkpoint at once can lose commits. Never open these files with `sqlite3` or `open` as well.
+When a process closes any handle on a file, it loses all of its locks on that file.
 """
 
 import asyncio
-import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import apsw
 from sqlalchemy import ClauseElement
 from sqlalchemy.dialects import sqlite
 
@@ -24,21 +30,25 @@ from payonce.database.port import Conflict, Query, Row, Statement, Unavailable, 
 BUSY_SECONDS = 5.0
 BUSY_POLL_SECONDS = 0.001
 STREAM_ROWS = 1000
+CACHED_STATEMENTS = 256
 WRITER_CACHE_KIB = 16 << 10
 # A page that many commits rewrite is copied into the main file once for each checkpoint.
 CHECKPOINT_PAGES = 16_000
 
 _DIALECT = sqlite.dialect()
-_DUPLICATES = (sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTRAINT_UNIQUE)
+_DUPLICATES = (apsw.SQLITE_CONSTRAINT_PRIMARYKEY, apsw.SQLITE_CONSTRAINT_UNIQUE)
+# These undo one statement. Any other error of SQLite's may have undone the whole transaction.
+_STATEMENT_ERRORS = (apsw.ConstraintError, apsw.MismatchError, apsw.TooBigError, apsw.BindingsError)
 
 _Job: TypeAlias = Callable[[], Any]
 
 
-def connect(path: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
-    connection = sqlite3.connect(
-        path, timeout=busy_seconds, isolation_level=None, check_same_thread=False
+def connect(path: Path, busy_seconds: float = BUSY_SECONDS) -> apsw.Connection:
+    """Never creates the file."""
+    connection = apsw.Connection(
+        str(path), apsw.SQLITE_OPEN_READWRITE, statementcachesize=CACHED_STATEMENTS
     )
-    connection.row_factory = sqlite3.Row
+    connection.set_busy_timeout(round(busy_seconds * 1000))
     return connection
 
 
@@ -47,18 +57,20 @@ class SqliteDatabase:
         self.path = path
         with _translated():
             self._writer = connect(path)
-            self._writer.execute("PRAGMA synchronous = FULL")
-            self._writer.execute("PRAGMA fullfsync = ON")
-            # From here on it waits on the event loop, in `_begin`.
-            self._writer.execute("PRAGMA busy_timeout = 0")
-            self._writer.create_function("next_position", 1, self._next_position)
-            self._writer.execute(f"PRAGMA cache_size = -{WRITER_CACHE_KIB}")
-            self._writer.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES}")
+            self._writer.pragma("synchronous", "FULL")
+            self._writer.pragma("fullfsync", "ON")
+            self._writer.create_scalar_function("next_position", self._next_position, 1)
+            self._writer.pragma("cache_size", -WRITER_CACHE_KIB)
+            self._writer.pragma("wal_autocheckpoint", CHECKPOINT_PAGES)
             # What would undo a statement or a savepoint; by default it spills into a file.
-            self._writer.execute("PRAGMA temp_store = MEMORY")
+            self._writer.pragma("temp_store", "MEMORY")
+            # From here on it waits on the event loop, in `_begin`.
+            self._writer.set_busy_timeout(0)
             self._cursor = self._writer.cursor()
             self._reader = connect(path)
-        self._idle_readers: list[sqlite3.Connection] = []
+        # In the event loop's own threads, a commit could wait behind slow reads.
+        self._flusher = ThreadPoolExecutor(1, thread_name_prefix="sqlite-flush")
+        self._idle_readers: list[apsw.Connection] = []
         self._snapshot_end: asyncio.Handle | None = None
         self._position = self._first_position = 0
         self._jobs = Groups(self._commit)
@@ -69,7 +81,7 @@ class SqliteDatabase:
     async def change(self, clause: Query, values: Values = NO_VALUES) -> Sequence[Row]:
         call = bound(clause, values, _DIALECT)
         rows: list[Row] = await self._jobs.join(
-            None, lambda: self._writer.execute(*call).fetchall()
+            None, lambda: list(_rows(self._writer.execute(*call)))
         )
         return rows
 
@@ -78,10 +90,8 @@ class SqliteDatabase:
         try:
             if not self._reader.in_transaction:
                 self._share_snapshot()
-            rows: list[Row] = self._reader.execute(
-                prepared.sql, prepared.arguments(values)
-            ).fetchall()
-        except sqlite3.DatabaseError as error:
+            rows = list(_rows(self._reader.execute(prepared.sql, prepared.arguments(values))))
+        except apsw.Error as error:
             raise Unavailable(str(error)) from error
         return rows[0] if rows else None
 
@@ -104,8 +114,7 @@ class SqliteDatabase:
         await self._jobs.drain()
         if self._snapshot_end:
             self._snapshot_end.cancel()
-        # While a cursor holds a statement, closing its connection would only be put off.
-        self._cursor.close()
+        self._flusher.shutdown()
         for connection in (*self._idle_readers, self._reader, self._writer):
             connection.close()
 
@@ -116,7 +125,7 @@ class SqliteDatabase:
         began, and cannot know of a commit that it lacks.
         """
         self._reader.execute("BEGIN")
-        self._snapshot_end = asyncio.get_running_loop().call_soon(self._reader.rollback)
+        self._snapshot_end = asyncio.get_running_loop().call_soon(roll_back, self._reader)
 
     def _read_all(self, sql: str, values: Sequence[Any]) -> list[Row]:
         # Each thread takes a connection for itself; opening one means parsing the whole schema.
@@ -126,7 +135,7 @@ class SqliteDatabase:
             except IndexError:
                 connection = connect(self.path)
             try:
-                return connection.execute(sql, values).fetchall()
+                return list(_rows(connection.execute(sql, values)))
             finally:
                 self._idle_readers.append(connection)
 
@@ -135,15 +144,16 @@ class SqliteDatabase:
             await self._begin()
             results = self._run_together(jobs)
             if results is None:
-                self._writer.rollback()
+                roll_back(self._writer)
                 await self._begin()
                 results = [self._run_alone(job) for job in jobs]
             if self._position != self._first_position:
                 self._writer.execute("UPDATE positions SET last = ?", (self._position,))
-            await asyncio.to_thread(self._writer.execute, "COMMIT")
-        except sqlite3.Error as error:
-            with suppress(sqlite3.Error):
-                self._writer.rollback()
+            loop = asyncio.get_running_loop()
+            await loop.run_in_executor(self._flusher, self._writer.execute, "COMMIT")
+        except apsw.Error as error:
+            with suppress(apsw.Error):
+                roll_back(self._writer)
             raise Unavailable(str(error)) from error
         return results
 
@@ -155,9 +165,8 @@ class SqliteDatabase:
                 self._writer.execute("BEGIN IMMEDIATE")
                 self._position = self._first_position = _last_position(self._writer)
                 return
-            except sqlite3.OperationalError as error:
-                is_busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
-                if not is_busy or loop.time() >= give_up_at:
+            except apsw.BusyError:
+                if loop.time() >= give_up_at:
                     raise
             await asyncio.sleep(BUSY_POLL_SECONDS)
 
@@ -165,9 +174,9 @@ class SqliteDatabase:
         """None if a job fails. Few do, and a savepoint would copy each page that it touches."""
         try:
             return [job() for job in jobs]
-        except sqlite3.OperationalError:
-            raise
-        except Exception:
+        except Exception as error:
+            if _ends_transaction(error):
+                raise
             return None
 
     def _run_alone(self, job: _Job) -> Any:
@@ -175,11 +184,11 @@ class SqliteDatabase:
         self._writer.execute("SAVEPOINT job")
         try:
             result = job()
-        except sqlite3.OperationalError:
-            raise  # a full or failing disk may have undone the whole transaction
         except Exception as error:
+            if _ends_transaction(error):
+                raise
             self._writer.execute("ROLLBACK TO job")
-            is_duplicate = getattr(error, "sqlite_errorcode", None) in _DUPLICATES
+            is_duplicate = getattr(error, "extendedresult", None) in _DUPLICATES
             result = Conflict(str(error)) if is_duplicate else error
         self._writer.execute("RELEASE job")
         return result
@@ -189,29 +198,60 @@ class SqliteDatabase:
             prepared = prepare(statement, _DIALECT)
             sql = prepared.sql
             cursor = self._cursor.execute(sql, prepared.arguments(values))
-            if statement.must_change_row and cursor.rowcount != 1:
+            if statement.must_change_row and cursor.connection.changes() != 1:
                 raise Conflict(sql)
 
-    def _next_position(self, merchant_id: str) -> int:
+    def _next_position(self, *merchant_id: object) -> int:
         self._position += 1
         return self._position
 
 
 class _Snapshot:
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: apsw.Connection) -> None:
         self._connection = connection
 
     async def stream(self, query: ClauseElement) -> AsyncIterator[Row]:
         cursor = await asyncio.to_thread(
             self._connection.execute, *bound(query, NO_VALUES, _DIALECT)
         )
-        while rows := await asyncio.to_thread(cursor.fetchmany, STREAM_ROWS):
+        remaining = _rows(cursor)
+        while rows := await asyncio.to_thread(list, islice(remaining, STREAM_ROWS)):
             for row in rows:
                 yield row
 
 
-def _last_position(connection: sqlite3.Connection) -> int:
-    last: int = connection.execute("SELECT last FROM positions").fetchall()[0][0]
+def _rows(cursor: apsw.Cursor) -> Iterator[Row]:
+    """apsw gives plain tuples, and describes their columns only while some are left."""
+    try:
+        return map(_row_type(cursor.get_description()), cursor)
+    except apsw.ExecutionCompleteError:
+        return iter(())
+
+
+@lru_cache(maxsize=1024)
+def _row_type(description: tuple[tuple[str, str], ...]) -> Callable[[Any], Row]:
+    places = {name: place for place, (name, _) in enumerate(description)}
+
+    class NamedRow(tuple[Any, ...]):
+        __slots__ = ()
+
+        def __getitem__(self, key: Any) -> Any:
+            return tuple.__getitem__(self, places[key] if isinstance(key, str) else key)
+
+    return NamedRow
+
+
+def roll_back(connection: apsw.Connection) -> None:
+    if connection.in_transaction:
+        connection.execute("ROLLBACK")
+
+
+def _ends_transaction(error: Exception) -> bool:
+    return isinstance(error, apsw.Error) and not isinstance(error, _STATEMENT_ERRORS)
+
+
+def _last_position(connection: apsw.Connection) -> int:
+    last: int = connection.execute("SELECT last FROM positions").get
     return last
 
 
@@ -219,5 +259,5 @@ def _last_position(connection: sqlite3.Connection) -> int:
 def _translated() -> Iterator[None]:
     try:
         yield
-    except sqlite3.DatabaseError as error:
+    except apsw.Error as error:
         raise Unavailable(str(error)) from error

@@ -1,15 +1,18 @@
 """Making an SQLite file ready for use."""
 
 import asyncio
-import sqlite3
-from collections.abc import Callable
-from contextlib import closing
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, NullPool, create_engine
+import apsw
+from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
+from payonce.database.names import OWN_DATABASE, refuse_taken
 from payonce.database.sqlite import SqliteDatabase, connect
+from payonce.database.sqlite_dbapi import for_sqlalchemy
 from payonce.errors import CannotRun
 
 # Unless it is told otherwise, SQLite takes the first column of an index to be selective. Ours is
@@ -18,68 +21,114 @@ ASSUMED_ROWS = 1_000_000
 ROWS_PER_VALUE = {"merchant_id": ASSUMED_ROWS, "state": ASSUMED_ROWS // 10, "position": 1}
 # Only a file that has been moved to PostgreSQL has this table.
 MOVED_TABLE = "moved_to"
+POSITIONS = "CREATE TABLE positions (last INTEGER NOT NULL)"
+WAL_POLL_SECONDS = 0.01
 
 
 async def open_sqlite(
     path: Path, prepare: Callable[[Connection], None], wait_seconds: float
 ) -> SqliteDatabase:
-    try:
-        await asyncio.to_thread(_prepare, path, prepare, wait_seconds)
-    except (OSError, DBAPIError, sqlite3.Error) as error:
-        cause = getattr(error, "orig", error)
-        raise CannotRun(f"Cannot open the database {path}: {cause}. {_fix_for(cause)}") from error
+    await asyncio.to_thread(_prepare, path, prepare, wait_seconds)
     return SqliteDatabase(path)
 
 
-def refuse_if_moved(connection: sqlite3.Connection, path: Path) -> None:
-    if connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (MOVED_TABLE,)).fetchall():
-        url = connection.execute(f"SELECT url FROM {MOVED_TABLE}").fetchall()[0][0]
+def check_sqlite(path: Path, check: Callable[[Connection], None], wait_seconds: float) -> None:
+    if not path.exists():
+        raise CannotRun(
+            f"There is no database at {path}. Set PAYONCE_DATABASE_URL, or make one with "
+            "`payonce serve`."
+        )
+    with _transaction(path, wait_seconds, writes=False) as (_, connection):
+        check(connection)
+
+
+def refuse_if_moved(connection: apsw.Connection, path: Path) -> None:
+    if connection.table_exists("main", MOVED_TABLE):
+        url = connection.execute(f"SELECT url FROM {MOVED_TABLE}").get
         raise CannotRun(
             f"{path} was moved to {url}. Set PAYONCE_DATABASE_URL to that. To go back, and lose "
             "what was written there since, stop its instances and run `payonce move --undo`."
         )
 
 
+def _prepare(path: Path, prepare: Callable[[Connection], None], wait_seconds: float) -> None:
+    with _transaction(path, wait_seconds, writes=True) as (raw, connection):
+        refuse_if_moved(raw, path)
+        schema_version = raw.pragma("schema_version")
+        if not raw.execute("SELECT 1 FROM sqlite_master WHERE sql = ?", (POSITIONS,)).get:
+            refuse_taken(connection, ["positions"])
+            raw.execute(f"{POSITIONS}; INSERT INTO positions VALUES (0)")
+        prepare(connection)
+        if raw.pragma("schema_version") != schema_version:
+            _state_assumptions(connection)
+        raw.execute("COMMIT")
+        # Last, because it changes the file and cannot be rolled back if the file is refused.
+        _use_wal(raw, wait_seconds)
+
+
+@contextmanager
+def _transaction(
+    path: Path, wait_seconds: float, *, writes: bool
+) -> Iterator[tuple[apsw.Connection, Connection]]:
+    """On a file that is whole. It is rolled back unless the caller commits."""
+    log = Path(f"{path}-wal")
+    with _explained(path):
+        # Before it is opened: SQLite deletes the log of an empty file.
+        if _size(log) and not _size(path):
+            raise CannotRun(
+                f"{path} is empty or missing, but its write-ahead log is there. Put the file back. "
+                f"To restore it from a backup or start afresh, first move {log} elsewhere."
+            )
+        if writes and not path.exists():
+            # It will hold customers' ids and secrets. SQLite gives its side files the same mode.
+            path.touch(mode=0o600)
+        with closing(connect(path, wait_seconds)) as raw, for_sqlalchemy(raw) as connection:
+            raw.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            # SQLite misses a cut inside the last page, or one in a file that has a log.
+            wanted = raw.pragma("page_count") * raw.pragma("page_size")
+            if _size(path) and _size(log) + _size(path) < wanted:
+                raise apsw.CorruptError("its end is missing")
+            yield raw, connection
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, DBAPIError, apsw.Error) as error:
+        cause = getattr(error, "orig", error)
+        raise CannotRun(f"Cannot open the database {path}: {cause}. {_fix_for(cause)}") from error
+
+
 def _fix_for(cause: Exception) -> str:
-    match getattr(cause, "sqlite_errorcode", 0) & 0xFF:
-        case sqlite3.SQLITE_NOTADB | sqlite3.SQLITE_CORRUPT:
+    match cause:
+        case apsw.NotADBError() | apsw.CorruptError():
             return "Restore it from a backup, or point PAYONCE_DATABASE_URL at the right file."
-        case sqlite3.SQLITE_BUSY:
+        case apsw.BusyError():
             return "Another program is holding it: close that program and try again."
+        case apsw.SQLError() if "already" in str(cause):
+            return OWN_DATABASE
     return "Check PAYONCE_DATABASE_URL, and that the folder exists, is writable and has room."
 
 
-def _prepare(path: Path, prepare: Callable[[Connection], None], wait_seconds: float) -> None:
-    # It will hold customers' ids and webhook secrets; SQLite gives its side files the same mode.
-    if not path.exists():
-        path.touch(mode=0o600)
-    _use_wal(path, wait_seconds)
-    raw = connect(path, wait_seconds)
-    engine = create_engine("sqlite://", creator=lambda: raw, poolclass=NullPool)
-    with engine.connect() as connection:
-        run = connection.exec_driver_sql
-        run("BEGIN IMMEDIATE")
-        refuse_if_moved(raw, path)
-        schema_version = run("PRAGMA schema_version").scalar()
-        run("CREATE TABLE IF NOT EXISTS positions (last INTEGER NOT NULL)")
-        run("INSERT INTO positions SELECT 0 WHERE NOT EXISTS (SELECT 1 FROM positions)")
-        prepare(connection)
-        if run("PRAGMA schema_version").scalar() != schema_version:
-            _state_assumptions(connection)
-        connection.commit()
-
-
-def _use_wal(path: Path, wait_seconds: float) -> None:
-    # Two processes that change the journal mode at once would deadlock, so SQLite fails one of
-    # them without waiting. The other has then made the change, or is about to.
-    for tries_left in reversed(range(100)):
+def _use_wal(connection: apsw.Connection, wait_seconds: float) -> None:
+    # While another process is writing, waiting could deadlock, so SQLite fails at once.
+    give_up_at = time.monotonic() + wait_seconds
+    while True:
         try:
-            with closing(connect(path, wait_seconds / 100)) as connection:
-                connection.execute("PRAGMA journal_mode = WAL")
+            connection.pragma("journal_mode", "WAL")
             return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or not tries_left:
+        except apsw.BusyError:
+            if time.monotonic() >= give_up_at:
                 raise
+        time.sleep(WAL_POLL_SECONDS)
 
 
 def _state_assumptions(connection: Connection) -> None:

@@ -5,12 +5,13 @@ file is read to its end before anything is imported. All work on it runs in a th
 """
 
 import asyncio
-import sqlite3
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, count, islice
 from typing import Any, TypeVar
+
+import apsw
 
 from payonce.database.port import Unavailable
 from payonce.reconciliation.readers.books import BookRow
@@ -48,10 +49,9 @@ BEGIN;
 
 class Worksheet:
     def __init__(self) -> None:
-        self._connection = sqlite3.connect(
-            "", isolation_level=None, check_same_thread=False, cached_statements=CACHED_STATEMENTS
-        )
-        self._connection.executescript(_SCHEMA)
+        self._connection = apsw.Connection("", statementcachesize=CACHED_STATEMENTS)
+        # A script stops at each row that a statement gives, until that row is fetched.
+        self._connection.execute(_SCHEMA).fetchall()
         self._numbers = count()
         # A cancelled run leaves its thread working, and closing must wait for it.
         self._in_use = threading.Lock()
@@ -60,7 +60,7 @@ class Worksheet:
         for statement in statements.split(";"):
             await self.query(statement)
 
-    async def query(self, sql: str, *values: object) -> list[Any]:
+    async def query(self, sql: str, *values: Any) -> list[Any]:
         return await self._run(lambda: self._connection.execute(sql, values).fetchall())
 
     async def count(self, table: str) -> int:
@@ -99,8 +99,10 @@ class Worksheet:
             self._connection.close()
 
     def _insert(self, into: str, columns: Columns) -> int:
-        inserts = (_statement(into, each) for each in in_slices(columns, ROWS_PER_INSERT))
-        return sum(self._connection.execute(*insert).rowcount for insert in inserts)
+        before = self._connection.total_changes()
+        for each in in_slices(columns, ROWS_PER_INSERT):
+            self._connection.execute(*_statement(into, each))
+        return self._connection.total_changes() - before
 
     async def _run(self, work: Callable[[], T]) -> T:
         def alone() -> T:
@@ -121,7 +123,7 @@ async def in_batches(items: AsyncIterator[T], size: int) -> AsyncIterator[list[T
         yield batch
 
 
-def _statement(into: str, columns: Columns) -> tuple[str, Sequence[object]]:
+def _statement(into: str, columns: Columns) -> tuple[str, Sequence[Any]]:
     varying, places = fold(columns)
     chosen = ", ".join("?" if place is None else f"column{place + 1}" for place in places)
     same = [cells[0] for cells, place in zip(columns, places, strict=True) if place is None]
@@ -135,7 +137,7 @@ def open_worksheet() -> Iterator[Worksheet]:
     worksheet = Worksheet()
     try:
         yield worksheet
-    except sqlite3.OperationalError as error:
+    except (apsw.FullError, apsw.IOError, apsw.CantOpenError) as error:
         raise Unavailable(f"in the temporary directory: {error}") from error
     finally:
         worksheet.close()

@@ -1,7 +1,6 @@
 """Usage budgets, as a merchant meets them."""
 
 import json
-import sqlite3
 from contextlib import closing
 from datetime import datetime
 
@@ -9,6 +8,7 @@ import pytest
 
 from payonce.clock import to_instant
 from payonce.commerce.resets import period_around
+from payonce.database.sqlite import connect
 from payonce.store.events import EVENT_TYPES
 from payonce_model.commerce import nanos
 from payonce_model.commerce.budgets import Reset
@@ -195,7 +195,7 @@ def test_the_audit_names_the_damage(world, name):
     made(settle(world, reserve(world, budget(world), 10), 150), 200)
     assert audit(world)[0] == []
 
-    with closing(sqlite3.connect(world.service.database.path, isolation_level=None)) as live:
+    with closing(connect(world.service.database.path)) as live:
         triggers = live.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")
         for (trigger,) in triggers.fetchall():
             live.execute(f"DROP TRIGGER {trigger}")

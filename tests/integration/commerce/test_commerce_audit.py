@@ -1,10 +1,11 @@
 """Each commerce invariant can fail: the audit names it in a damaged database."""
 
-import sqlite3
 from contextlib import closing
 
+import apsw
 import pytest
 
+from payonce.database.sqlite import connect
 from payonce_spec.invariants import COMMERCE_INVARIANTS
 from tests.support.books import audit
 from tests.support.shopping import (
@@ -68,16 +69,19 @@ def test_the_audit_names_each_damage(world):
     assert audit(world)[0] == []
 
     with (
-        closing(sqlite3.connect(world.service.database.path, isolation_level=None)) as live,
-        closing(sqlite3.connect(":memory:")) as sound,
+        closing(connect(world.service.database.path)) as live,
+        closing(apsw.Connection(":memory:")) as sound,
     ):
         triggers = live.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")
         for (name,) in triggers.fetchall():
             live.execute(f"DROP TRIGGER {name}")
         live.execute("PRAGMA ignore_check_constraints = ON")
-        live.backup(sound)
+        with sound.backup("main", live, "main") as saving:
+            saving.step()
         for check, statement in DAMAGE.items():
-            assert live.execute(statement, ids).rowcount > 0
+            live.execute(statement, ids)
+            assert live.changes() > 0
             assert check in {finding.check for finding in audit(world)[0]}
-            sound.backup(live)
+            with live.backup("main", sound, "main") as restoring:
+                restoring.step()
             assert audit(world)[0] == []

@@ -1,7 +1,6 @@
 """Signing a price catalog, and who trusts it."""
 
 import json
-import sqlite3
 from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
@@ -14,6 +13,7 @@ from payonce.cli import main
 from payonce.codec import encode
 from payonce.commerce.catalog_files import file_of
 from payonce.commerce.signing import STARTER, is_authentic
+from payonce.database.sqlite import connect
 from payonce.errors import CannotRun
 from payonce.settings import load_settings
 from tests.support.books import refusal
@@ -83,7 +83,7 @@ def test_a_catalog_changed_in_the_database_admits_nothing(trusting):
     made(trusting.post("/catalogs", sign(unsigned())))
     free = "json_set(record, '$.document.rates[0].unit_price', 0)"
 
-    with closing(sqlite3.connect(trusting.service.database.path, isolation_level=None)) as live:
+    with closing(connect(trusting.service.database.path)) as live:
         live.execute(f"UPDATE records SET record = {free} WHERE kind = 'catalog'")
 
     assert refusal(trusting.post(*reserving(budget(trusting), 1))) == "catalog_tampered"

@@ -1,7 +1,6 @@
 """What the pages say, and what it costs the database to say it."""
 
 import re
-import sqlite3
 from contextlib import closing
 
 import pytest
@@ -10,6 +9,7 @@ from payonce.console import charged
 from payonce.console.diagram import draw
 from payonce.console.formats import money
 from payonce.database import sqlite
+from payonce.database.sqlite import connect
 from payonce.engine.outbox import courier
 from payonce.store import inquiries, tally
 from payonce_model.lifecycles import PAYMENT
@@ -212,7 +212,7 @@ def test_no_page_reads_all_of_a_growing_table(world, monkeypatch):
     ):
         person.read(path)
     assert any("payouts.batch =" in sql for sql, _ in asked)
-    with closing(sqlite3.connect(world.service.database.path)) as connection:
+    with closing(connect(world.service.database.path)) as connection:
         for sql, values in asked:
             for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {sql}", values):
                 assert not re.match(r"SCAN (?!batch)|.*AUTOMATIC|.*\(merchant_id=\?\)", step), sql

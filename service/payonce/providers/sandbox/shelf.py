@@ -20,6 +20,7 @@ from sqlalchemy import (
 
 from payonce.clock import Clock
 from payonce.codec import decode, to_text
+from payonce.database.names import refuse_lookalikes
 from payonce.database.port import TEXT, Conflict, Database, Statement, inserting
 from payonce.providers.sandbox.dossier import WEBHOOK_DELAY, Dossier
 from payonce.providers.sandbox.treasury import Entry
@@ -96,6 +97,7 @@ class Filed(NamedTuple):
 
 
 def create_tables(connection: Connection) -> None:
+    refuse_lookalikes(connection, metadata)
     metadata.create_all(connection)
 
 
