@@ -176,7 +176,7 @@ def test_a_run_reads_no_whole_table_and_walks_one_index_for_missing_payments(wor
     reconcile(world, *rows, to=end)
     with closing(sqlite.connect(world.service.database.path)) as connection:
         steps = [
-            step["detail"]
+            step[-1]
             for sql, values in queries
             if "FROM payments" in sql or "JOIN payments" in sql
             for step in connection.execute(f"EXPLAIN QUERY PLAN {sql}", values)
