@@ -9,12 +9,13 @@ from pathlib import Path
 
 import httpx
 import structlog
-from sqlalchemy import URL
+from sqlalchemy import URL, Connection
 
 from payonce.background import Poller, repeating
 from payonce.clock import Clock, system_clock
 from payonce.commerce.loop import follow_payment
 from payonce.commerce.recovery import RecordRecovery
+from payonce.database.names import refuse_lookalikes
 from payonce.database.opening import is_sqlite, open_database, sqlite_path
 from payonce.database.port import Database, Unavailable
 from payonce.engine.admission import Admission
@@ -50,7 +51,13 @@ class Service:
 
 @asynccontextmanager
 async def open_store(settings: Settings) -> AsyncIterator[Database]:
-    database = await open_database(settings.database_url, migrate)
+    def prepare(connection: Connection) -> None:
+        if not is_sqlite(settings.database_url) and not settings.sandbox_url:
+            # The sandbox's books go here too, and a refusal must come before any change.
+            refuse_lookalikes(connection, shelf.metadata)
+        migrate(connection)
+
+    database = await open_database(settings.database_url, prepare)
     try:
         yield database
     finally:

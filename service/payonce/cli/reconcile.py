@@ -67,16 +67,19 @@ def reconcile(
             "The books have no dates: export the period, and leave out --from and --to."
         )
 
+    settings = None if books else current_settings()
+
     async def work(stack: ExitStack) -> Run:
         listings = await open_files([_open(path, stack) for path in files])
         watch = stack.enter_context(_showing_progress())
         if books:
             return await reconcile_with_books(_open(books, stack), listings, system_clock(), watch)
-        async with open_store(current_settings()) as database, AsyncExitStack() as opened:
+        assert settings
+        async with open_store(settings) as database, AsyncExitStack() as opened:
             await require_merchant(database, merchant_id)
             carry_out = partial(running.reconcile, database, merchant_id, listings)
             if pulls:
-                opening = open_service(current_settings(), background=False)
+                opening = open_service(settings, background=False)
                 service = await opened.enter_async_context(opening)
                 provider = (await service.merchants.get(merchant_id)).provider
                 carry_out = partial(reconcile_with_provider, database, merchant_id, provider)

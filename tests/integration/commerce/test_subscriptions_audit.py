@@ -1,8 +1,8 @@
-import sqlite3
 from contextlib import closing
 
 import pytest
 
+from payonce.database.sqlite import connect
 from payonce_spec.invariants import INVARIANTS
 from payonce_spec.invariants.subscriptions import Billed
 from tests.support.books import DAY, audit
@@ -46,7 +46,7 @@ def test_the_audit_names_the_damage(world, name):
     world.jump(2 * DAY)
     assert audit(world)[0] == []
 
-    with closing(sqlite3.connect(world.service.database.path, isolation_level=None)) as database:
+    with closing(connect(world.service.database.path)) as database:
         database.execute(DAMAGE[name])
 
     assert name in {finding.check for finding in audit(world)[0]}
