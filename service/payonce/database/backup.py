@@ -42,6 +42,8 @@ def _copy(source: Path, target: Path) -> None:
         copy.pragma("journal_mode", "DELETE")
         if (verdict := copy.pragma("quick_check", 1)) != "ok":
             raise CannotRun(f"{source} is damaged, so no backup was made: {verdict}")
+        # Free space can still hold secrets that an earlier release removed.
+        copy.execute("VACUUM")
     _flush(target)
 
 

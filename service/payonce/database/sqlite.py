@@ -59,6 +59,8 @@ class SqliteDatabase:
             self._writer = connect(path)
             self._writer.pragma("synchronous", "FULL")
             self._writer.pragma("fullfsync", "ON")
+            # Otherwise a secret that was removed would stay in the file's free space.
+            self._writer.pragma("secure_delete", "ON")
             self._writer.create_scalar_function("next_position", self._next_position, 1)
             self._writer.pragma("cache_size", -WRITER_CACHE_KIB)
             self._writer.pragma("wal_autocheckpoint", CHECKPOINT_PAGES)

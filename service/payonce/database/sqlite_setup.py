@@ -54,6 +54,7 @@ def refuse_if_moved(connection: apsw.Connection, path: Path) -> None:
 def _prepare(path: Path, prepare: Callable[[Connection], None], wait_seconds: float) -> None:
     with _transaction(path, wait_seconds, writes=True) as (raw, connection):
         refuse_if_moved(raw, path)
+        raw.pragma("secure_delete", "ON")
         schema_version = raw.pragma("schema_version")
         if not raw.execute("SELECT 1 FROM sqlite_master WHERE sql = ?", (POSITIONS,)).get:
             refuse_taken(connection, ["positions"])
