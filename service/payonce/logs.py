@@ -48,9 +48,13 @@ def _render(logger: Any, level: str, event: EventDict) -> str:
 _PROCESSORS: list[Processor] = [merge_contextvars, format_exc_info, _render]
 
 
+def new_request_id() -> str:
+    return f"req_{getrandbits(96):024x}"
+
+
 def begin_request() -> str:
     """Gives the id that every line logged for this request will carry."""
-    request_id = f"req_{getrandbits(96):024x}"
+    request_id = new_request_id()
     bind_contextvars(request_id=request_id)
     return request_id
 

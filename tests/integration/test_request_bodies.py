@@ -54,12 +54,9 @@ def post(server, path, fields, body):
 def test_an_offer_of_http2_does_not_turn_a_partial_capture_into_a_full_one(server, framing, body):
     path = authorize(server)
 
-    status, problem = post(server, f"{path}/capture", f"{UPGRADE}{framing}\r\n", body)
+    status, payment = post(server, f"{path}/capture", f"{UPGRADE}{framing}\r\n", body)
 
-    assert (status, problem["code"]) == (400, "invalid_request")
-    assert "HTTP/1.1" in problem["detail"]
-    assert server.client.get(path).json()["amount_captured"] == 0
-    assert post(server, f"{path}/capture", f"{framing}\r\n", body)[1]["amount_captured"] == 300
+    assert (status, payment["amount_captured"]) == (200, 300)
 
 
 def test_an_offer_of_http2_does_no_harm_without_a_body(server):

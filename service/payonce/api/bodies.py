@@ -23,10 +23,9 @@ class Body:
         self._receive = receive
         self._max_bytes = self._bytes_left = max_bytes
         self._has_more = True
-        self._may_be_dropped = False
 
     async def read(self) -> bytes:
-        self._check_framing()
+        self._check_length()
         chunks = []
         while self._has_more:
             chunks.append(await self._next_chunk())
@@ -34,7 +33,7 @@ class Body:
 
     async def save(self, file: BinaryIO) -> str:
         """Returns its digest."""
-        self._check_framing()
+        self._check_length()
         digest = sha256()
         while self._has_more:
             chunk = await self._next_chunk()
@@ -42,13 +41,11 @@ class Body:
             await asyncio.to_thread(file.write, chunk)
         return digest.hexdigest()
 
-    def _check_framing(self) -> None:
+    def _check_length(self) -> None:
         fields = dict(self._scope["headers"])
         size = int(fields.get(b"content-length", b"").lstrip(b"0") or 0)
         if size > self._max_bytes:
             raise too_large(self._max_bytes)
-        # uvicorn drops the body of a request that offers an upgrade, and no body means "all of it".
-        self._may_be_dropped = b"upgrade" in fields and bool(size or b"transfer-encoding" in fields)
 
     async def _next_chunk(self) -> bytes:
         message = await self._receive()
@@ -57,11 +54,6 @@ class Body:
         chunk = message.get("body", b"")
         self._has_more = message.get("more_body", False)
         self._bytes_left -= len(chunk)
-        if self._may_be_dropped and not self._has_more and self._bytes_left == self._max_bytes:
-            raise invalid_request(
-                "The body of a request with an Upgrade header cannot be read, so nothing was done. "
-                "Set your client to plain HTTP/1.1."
-            )
         if self._bytes_left < 0:
             raise too_large(self._max_bytes)
         return chunk

@@ -51,6 +51,9 @@ def run_server(factory: str | Callable[[], Any], host: str, port: int, workers: 
         host=host,
         port=port,
         workers=workers,
+        # By name, so that a new worker answers its supervisor while it is still importing.
+        http="payonce.api.protocol:HttpProtocol",
+        ws="none",
         lifespan="on",
         access_log=False,
         log_config=None,
