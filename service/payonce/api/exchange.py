@@ -1,8 +1,8 @@
 """One request: who sent it, and what it says once that has been checked."""
 
 import re
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import cache
 from hashlib import sha256
 from tempfile import TemporaryFile
@@ -10,11 +10,13 @@ from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 from litestar import Request
+from litestar.datastructures import State
 from litestar.types import Scope
 
 from payonce.api.bodies import Body, header_values
 from payonce.codec import decode_request, explain
 from payonce.database.port import Database, Unavailable
+from payonce.engine.admission import Heavy
 from payonce.engine.idempotency import Caller, Ticket
 from payonce.engine.loop import Engine
 from payonce.errors import Problem, invalid_request, not_found
@@ -46,8 +48,12 @@ class Exchange:
         return Request(self.scope)
 
     @property
+    def state(self) -> State:
+        return self.scope["litestar_app"].state
+
+    @property
     def service(self) -> Service:
-        service: Service = self.scope["litestar_app"].state["service"]
+        service: Service = self.state["service"]
         return service
 
     @property
@@ -94,6 +100,9 @@ class Exchange:
                 403, "forbidden", f"This needs the {needed} role; the key has {key.role}."
             )
 
+    def turn(self, kind: Heavy) -> AbstractAsyncContextManager[None]:
+        return self.service.admission.turn(kind, self.merchant_id)
+
     async def record_action(self, object_id: str, action: str) -> None:
         """Which API key acted. Call it before the work, so that no crash leaves that unknown."""
         await actions.record_action(
@@ -108,7 +117,7 @@ class Exchange:
 
     async def parse(self, body: Any, query: Any) -> None:
         if body is not None:
-            raw = await self._arrival(self.content.read())
+            raw = await self.content.read()
             self._body = decode_request(raw or (b"" if needs_body(body) else b"{}"), body)
         if query is not None:
             self._query = self._parse_query(query)
@@ -122,15 +131,11 @@ class Exchange:
         """Keep the body on disk, as `upload`. Its digest stands for it in the key's fingerprint."""
         try:
             with TemporaryFile() as self.upload:
-                self._body = await self._arrival(self.content.save(self.upload))
+                self._body = await self.content.save(self.upload)
                 self.upload.seek(0)
                 yield
         except OSError as error:
             raise Unavailable(f"in the temporary directory: {error}") from error
-
-    def _arrival(self, body: Awaitable[T]) -> Awaitable[T]:
-        is_admitted = hasattr(self, "caller")  # a route that asks for no key takes no place
-        return self.service.admission.aside(body) if is_admitted else body
 
     def _parse_query(self, kind: Any) -> Any:
         given = self.request.query_params

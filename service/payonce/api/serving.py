@@ -4,6 +4,7 @@ Litestar routes a request, and from there it is plain ASGI. A route's declaratio
 already says how to read the request, so working that out again from a signature would only cost.
 """
 
+from contextlib import nullcontext
 from functools import partial
 from time import perf_counter
 
@@ -12,12 +13,12 @@ from litestar.types import Receive, Scope, Send
 
 from payonce.api.bodies import Body
 from payonce.api.exchange import Exchange
-from payonce.api.metrics import latency_of
 from payonce.api.operations import KeyUse, Operation, Route
 from payonce.api.problems import PROBLEM_JSON, answer_for
 from payonce.codec import encode
+from payonce.engine.admission import Traffic
 from payonce.engine.idempotency import Reply, run_once
-from payonce.logs import begin_request, log_request
+from payonce.logs import log_request
 
 
 def to_litestar(route: Route) -> HTTPRouteHandler:
@@ -35,7 +36,7 @@ def to_litestar(route: Route) -> HTTPRouteHandler:
 async def _serve(route: Route, scope: Scope, receive: Receive, send: Send) -> None:
     exchange = Exchange(scope, Body(scope, receive, route.operation.max_body_bytes))
     operation, started = route.operation, perf_counter()
-    headers = [(b"x-request-id", begin_request().encode())]
+    headers = []
     try:
         reply = await _admit(route, exchange)
     except Exception as error:
@@ -54,23 +55,19 @@ async def _serve(route: Route, scope: Scope, receive: Receive, send: Send) -> No
 
 
 async def _admit(route: Route, exchange: Exchange) -> Reply:
-    role = route.operation.role
-    if not role:
-        return await _parse_and_answer(route, exchange)
+    operation = route.operation
+    if not operation.role:
+        await exchange.parse(operation.body, operation.query)
+        return await _answer_once(route, exchange)
     admission = exchange.service.admission
-    with admission:
-        await exchange.authenticate(role)
+    with admission.place(Traffic.ANONYMOUS):
+        await exchange.authenticate(operation.role)
         if exchange.caller.merchant.rate_limit:
             await admission.spend(exchange.engine, exchange.caller.merchant)
-        return await _parse_and_answer(route, exchange)
-
-
-async def _parse_and_answer(route: Route, exchange: Exchange) -> Reply:
-    await exchange.parse(route.operation.body, route.operation.query)
-    if not route.operation.is_upload:
-        return await _answer_once(route, exchange)
-    async with exchange.receive_upload():
-        return await _answer_once(route, exchange)
+    await exchange.parse(operation.body, operation.query)
+    async with exchange.receive_upload() if operation.is_upload else nullcontext():
+        with admission.place(Traffic.of(operation.method), exchange.merchant_id):
+            return await _answer_once(route, exchange)
 
 
 async def _answer_once(route: Route, exchange: Exchange) -> Reply:
@@ -95,8 +92,8 @@ def _measure_and_log(
 ) -> None:
     caller = getattr(exchange, "caller", None)
     if caller:
-        latency = latency_of(caller.merchant.id, operation.method, operation.path, reply.status)
-        latency.observe(seconds)
+        labels = caller.merchant.id, operation.method, operation.path, reply.status
+        exchange.state["latency"].observe(*labels, seconds)
     if operation.method != "GET" and not reply.replayed:
         who = (caller.merchant.id, caller.actor) if caller else (None, None)
         log_request(operation.method, operation.path, reply.status, seconds, *who)

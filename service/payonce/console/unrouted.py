@@ -8,7 +8,7 @@ from typing import Any
 from litestar import Response
 from litestar.types import Receive, Scope, Send
 
-from payonce.console.routing import page, serve
+from payonce.console.routing import holding, page, serve
 from payonce.console.visit import Answer, Visit
 from payonce.errors import Problem
 
@@ -30,4 +30,4 @@ class NoSuchPage(Response[bytes]):
             answer = await serve(_no_such_page, self._visit)
             await answer.to_asgi_response(*arguments, **options)(scope, receive, send)
 
-        return respond
+        return holding(respond)

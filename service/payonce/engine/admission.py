@@ -1,10 +1,15 @@
-"""Refusing quickly what should not be started: too much at once, or too much from one merchant."""
+"""Sharing a worker, so that no merchant, provider or report can take all of it.
+
+A running request holds a place. Heavy work also waits for its turn. A merchant's rate limit is
+counted here too. Whatever is refused is refused at once, before it has done anything.
+"""
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from enum import StrEnum, auto
 
 from payonce.engine.loop import Engine
 from payonce.engine.merchants import Merchant
@@ -12,57 +17,108 @@ from payonce.errors import Problem
 from payonce.store.rate_limits import spend_requests
 from payonce_model.instants import SECOND
 
-T = TypeVar("T")
-
 # For each process. It leaves room for a slow provider, and keeps every queue behind it bounded.
 MAX_IN_FLIGHT = 768
+# For each merchant and kind of heavy work.
+MAX_QUEUED = 64
 # The limit is counted in the database, so that it holds across workers, a share at a time.
 SHARES_A_SECOND = 20
+
+
+class Traffic(StrEnum):
+    """Each has its own share, since writes and webhooks can wait on a provider that hangs."""
+
+    ANONYMOUS = auto()  # its key or session is being looked up, so its merchant is not known
+    READ = auto()
+    WRITE = auto()
+    WEBHOOK = auto()
+
+    @classmethod
+    def of(cls, method: str) -> "Traffic":
+        return cls.READ if method == "GET" else cls.WRITE
+
+
+class Heavy(StrEnum):
+    """Work that grows with a merchant's books. Each kind has a queue, so quick ones pass slow."""
+
+    REPORT = auto()
+    EXPORT = auto()
+    TOTALS = auto()
+    RECONCILIATION = auto()
+
+
+# For each process. Together they must leave payments some of PostgreSQL's pool of connections.
+AT_ONCE = {Heavy.REPORT: 1, Heavy.EXPORT: 2, Heavy.TOTALS: 1, Heavy.RECONCILIATION: 2}
 
 
 @dataclass(slots=True)
 class _Allowance:
     second: int = 0
     left: int = 0
-    is_spent: bool = False
+    spent: int = 0
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+@dataclass(slots=True)
+class _Queue:
+    length: int = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Admission:
     def __init__(self) -> None:
         self._in_flight = 0
+        self._places: dict[tuple[Traffic, str], int] = {}
+        self._queues: defaultdict[tuple[Heavy, str], _Queue] = defaultdict(_Queue)
+        self._turns = {kind: asyncio.Semaphore(count) for kind, count in AT_ONCE.items()}
         self._allowances: defaultdict[str, _Allowance] = defaultdict(_Allowance)
 
-    def __enter__(self) -> None:
-        if self._in_flight >= MAX_IN_FLIGHT:
+    @contextmanager
+    def place(self, traffic: Traffic, merchant_id: str = "") -> Iterator[None]:
+        """Take it once the body has arrived, or idle sockets could hold every place.
+
+        Whoever is alone may fill the worker. A full worker still admits those who hold less than
+        an equal share, and refuses the others until it is back under its limit.
+        """
+        places, holder = self._places, (traffic, merchant_id)
+        held = places.get(holder, 0)
+        if self._in_flight >= MAX_IN_FLIGHT and held * len(places) >= MAX_IN_FLIGHT:
             raise _overloaded()
         self._in_flight += 1
-
-    def __exit__(self, *_: object) -> None:
-        self._in_flight -= 1
-
-    async def aside(self, arriving: Awaitable[T]) -> T:
-        """Gives up a request's place while its body arrives, or idle sockets could hold all."""
-        self._in_flight -= 1
+        places[holder] = held + 1
         try:
-            arrived = await arriving
+            yield
         finally:
-            self._in_flight += 1
-        if self._in_flight > MAX_IN_FLIGHT:
+            self._in_flight -= 1
+            places[holder] -= 1
+            if not places[holder]:
+                del places[holder]
+
+    @asynccontextmanager
+    async def turn(self, kind: Heavy, merchant_id: str) -> AsyncIterator[None]:
+        """Only the first of each merchant's queue competes for a turn, so merchants alternate."""
+        queue = self._queues[kind, merchant_id]
+        if queue.length >= MAX_QUEUED:
             raise _overloaded()
-        return arrived
+        queue.length += 1
+        try:
+            async with queue.lock, self._turns[kind]:
+                yield
+        finally:
+            queue.length -= 1
 
     async def spend(self, engine: Engine, merchant: Merchant) -> None:
         limit, allowance = merchant.rate_limit, self._allowances[merchant.id]
         async with allowance.lock:
             second = engine.clock() // SECOND
             if second != allowance.second:
-                allowance.second, allowance.left, allowance.is_spent = second, 0, False
-            if not allowance.left and not allowance.is_spent:
+                allowance.second, allowance.left, allowance.spent = second, 0, 0
+            if not allowance.left and allowance.spent < limit:
                 share = max(1, limit // SHARES_A_SECOND)
                 spent = await spend_requests(engine.database, merchant.id, second, share)
-                allowance.left = max(0, min(share, limit - spent + share))
-                allowance.is_spent = spent >= limit
+                # Instances whose clocks disagree restart each other's count, but not this one.
+                allowance.spent = max(spent, allowance.spent + share)
+                allowance.left = max(0, min(share, limit - allowance.spent + share))
             if not allowance.left:
                 detail = f"This merchant's limit is {limit} requests a second. Nothing was done."
                 raise Problem(429, "rate_limited", detail)

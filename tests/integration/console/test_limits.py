@@ -40,7 +40,7 @@ def test_a_refusal_just_after_a_refund_does_not_say_that_nothing_was_done(make_w
 def test_an_overloaded_worker_refuses_pages_and_signing_in(world, monkeypatch):
     person = signed_in(world)
     monkeypatch.setattr(admission, "MAX_IN_FLIGHT", 1)
-    with world.service.admission:
+    with world.service.admission.place(admission.Traffic.ANONYMOUS):
         statuses = [person.get("/cases").status_code, person.sign_in().status_code]
         assert person.get("/static/console.css").status_code == 200
 

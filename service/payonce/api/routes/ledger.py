@@ -1,8 +1,11 @@
+from contextlib import nullcontext
+
 from msgspec import Struct
 
 from payonce.api.exchange import Exchange
 from payonce.api.operations import route
 from payonce.api.shapes import ListQuery, Strict, currency, instant
+from payonce.engine.admission import Heavy
 from payonce.fields import CurrencyText, Name, Time
 from payonce.store import ledger
 from payonce.store.accounts import Role
@@ -46,12 +49,13 @@ async def list_postings(exchange: Exchange) -> Page[PostingView]:
 async def get_balances(exchange: Exchange) -> Balances:
     """Each account's balance, and the closing equation for each currency, now or as of a time."""
     query = exchange.query(BalanceQuery)
-    balances = await ledger.read_balances(
-        exchange.database,
-        exchange.merchant_id,
-        instant(query.as_of),
-        payment_id=query.payment_id,
-        currency=query.currency and currency(query.currency),
-    )
+    async with nullcontext() if query.payment_id else exchange.turn(Heavy.TOTALS):
+        balances = await ledger.read_balances(
+            exchange.database,
+            exchange.merchant_id,
+            instant(query.as_of),
+            payment_id=query.payment_id,
+            currency=query.currency and currency(query.currency),
+        )
     shown = [balance for balance in balances if query.account in (None, balance.account)]
     return Balances(shown, False, ledger.equations(balances))

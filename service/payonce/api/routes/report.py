@@ -1,6 +1,7 @@
 from payonce.api.exchange import Exchange
 from payonce.api.operations import route
 from payonce.api.shapes import Period
+from payonce.engine.admission import Heavy
 from payonce.reconciliation.closing import ClosingReport, closing_report
 from payonce.reconciliation.closing_formats import as_csv
 from payonce.store.accounts import Role
@@ -20,4 +21,7 @@ async def get_report_as_csv(exchange: Exchange) -> str:
 
 async def _report(exchange: Exchange) -> ClosingReport:
     period = exchange.query(Period)
-    return await closing_report(exchange.database, exchange.merchant_id, period.start, period.end)
+    async with exchange.turn(Heavy.REPORT):
+        return await closing_report(
+            exchange.database, exchange.merchant_id, period.start, period.end
+        )

@@ -2,8 +2,9 @@ from msgspec import Struct
 
 from payonce.api.exchange import Exchange
 from payonce.api.operations import JSON, route
+from payonce.engine.admission import Traffic
 from payonce.engine.webhooks import receive_webhook
-from payonce.errors import not_found
+from payonce.errors import found
 from payonce.settings import DEFAULT_MERCHANT
 from payonce_model.payments.change import Outcome
 
@@ -26,8 +27,9 @@ async def receive_for_merchant(exchange: Exchange) -> Receipt:
 
 
 async def _receive(exchange: Exchange, merchant_id: str) -> Receipt:
-    merchant = await exchange.service.merchants.find(merchant_id)
-    if merchant is None:
-        raise not_found("merchant")
+    admission = exchange.service.admission
+    with admission.place(Traffic.ANONYMOUS):
+        merchant = found(await exchange.service.merchants.find(merchant_id), "merchant")
     body, headers = await exchange.content.read(), exchange.request.headers
-    return Receipt(True, await receive_webhook(exchange.engine, merchant, body, headers))
+    with admission.place(Traffic.WEBHOOK, merchant.id):
+        return Receipt(True, await receive_webhook(exchange.engine, merchant, body, headers))

@@ -10,6 +10,7 @@ from payonce.console.exports import EXPORT_ROWS, download
 from payonce.console.outcomes import Notice
 from payonce.console.routing import page
 from payonce.console.visit import Answer, Visit, link, redirect
+from payonce.engine.admission import Heavy
 from payonce.engine.cases import load_case, resolve_case
 from payonce.errors import Problem
 from payonce.fields import Prose
@@ -36,6 +37,7 @@ async def list_cases(visit: Visit) -> Answer:
 @page("GET", "/cases.csv")
 async def export_cases(visit: Visit) -> Answer:
     wanted = _filters(visit)
+    await visit.take_turn(Heavy.EXPORT)
 
     async def batches() -> AsyncIterator[list[tuple[object, ...]]]:
         window = Window(EXPORT_ROWS)

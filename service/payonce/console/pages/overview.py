@@ -6,6 +6,7 @@ from datetime import datetime
 from payonce.clock import to_datetime
 from payonce.console.routing import page
 from payonce.console.visit import Answer, Visit
+from payonce.engine.admission import Heavy
 from payonce.store import cases, endpoints, inquiries, monitoring, tables
 from payonce.store.paging import Window
 from payonce.store.tally import Tally
@@ -38,6 +39,7 @@ def _days(tally: Tally, currency: str, today: int) -> list[Day]:
 
 @page("GET", "")
 async def show_overview(visit: Visit) -> Answer:
+    await visit.take_turn(Heavy.TOTALS)
     database, merchant_id, now = visit.database, visit.merchant_id, visit.engine.clock()
     tally = visit.site.tallies.setdefault(merchant_id, Tally(merchant_id))
     await tally.catch_up(database)

@@ -8,12 +8,14 @@ from payonce.clock import to_datetime
 from payonce.console.periods import read_period
 from payonce.console.routing import page
 from payonce.console.visit import Answer, Visit
+from payonce.engine.admission import Heavy
 from payonce.reconciliation.closing import ClosingReport, closing_report
 from payonce.reconciliation.closing_formats import as_csv
 
 
 async def _report(visit: Visit) -> ClosingReport:
     start, end = read_period(visit.query("from"), visit.query("to"))
+    await visit.take_turn(Heavy.REPORT)
     return await closing_report(visit.database, visit.merchant_id, start, end)
 
 
