@@ -1,17 +1,22 @@
 """The ASGI application."""
 
+import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
 from litestar import Litestar, Request, Response
-from litestar.types import ControllerRouterHandler
+from litestar.handlers import HTTPRouteHandler
+from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from payonce.api import problems
 from payonce.api.exchange import Exchange
+from payonce.api.latency import SHARED_FOLDER, Latency
 from payonce.api.openapi import build_document
 from payonce.api.operations import route
 from payonce.api.routes import ROUTES
@@ -19,9 +24,14 @@ from payonce.api.serving import to_litestar
 from payonce.console.site import build_site, console_handlers
 from payonce.console.unrouted import NoSuchPage
 from payonce.console.visit import ROOT, Visit
-from payonce.logs import configure_logging
+from payonce.engine.admission import AT_ONCE
+from payonce.logs import begin_request, configure_logging
 from payonce.settings import load_settings
+from payonce.store.monitoring import WriteProbe
 from payonce.wiring import Service, open_service
+
+# Heavy work at its limit could fill Python's default of five or six, and hold up every query.
+THREADS = sum(AT_ONCE.values()) + 8
 
 
 @cache
@@ -40,8 +50,41 @@ async def _get_reference(exchange: Exchange) -> str:
     return templates.get_template("reference.html").render(_document(), tags=list(ROUTES))
 
 
+def _options_for(handlers: Sequence[HTTPRouteHandler]) -> list[HTTPRouteHandler]:
+    """Litestar's own answer names only the methods of the first handler at each path."""
+    allowed: defaultdict[str, set[str]] = defaultdict(lambda: {"OPTIONS"})
+    for handler in handlers:
+        for path in handler.paths:
+            allowed[path] |= handler.http_methods
+
+    def answering(path: str) -> HTTPRouteHandler:
+        async def options() -> None:
+            return None
+
+        headers = {"Allow": ", ".join(sorted(allowed[path]))}
+        return HTTPRouteHandler(
+            path, http_method="OPTIONS", status_code=204, response_headers=headers
+        )(options)
+
+    return [answering(path) for path in allowed]
+
+
+def _with_request_id(app: ASGIApp) -> ASGIApp:
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        header = b"x-request-id", begin_request().encode()
+
+        def send_with_id(message: Message) -> Awaitable[None]:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], header]
+            return send(message)
+
+        await app(scope, receive, send_with_id)
+
+    return serve
+
+
 def assemble(
-    handlers: Sequence[ControllerRouterHandler],
+    handlers: Sequence[HTTPRouteHandler],
     name: str,
     opening: Callable[[], AbstractAsyncContextManager[object]],
     unrouted: Callable[[Request[Any, Any, Any], Exception], Response[bytes]] = problems.respond,
@@ -50,11 +93,12 @@ def assemble(
 
     @asynccontextmanager
     async def lifespan(app: Litestar) -> AsyncIterator[None]:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
         async with opening() as app.state[name]:
             yield
 
-    return Litestar(
-        handlers,
+    app = Litestar(
+        [*_options_for(handlers), *handlers],
         lifespan=[lifespan],
         exception_handlers={
             Exception: problems.respond,
@@ -66,6 +110,9 @@ def assemble(
         logging_config=None,
         debug=False,
     )
+    # Around the router, since Litestar runs its middleware only for a request that has a route.
+    app.asgi_handler = _with_request_id(app.asgi_handler)
+    return app
 
 
 def create_app(opening: Callable[[], AbstractAsyncContextManager[Service]]) -> Litestar:
@@ -78,7 +125,9 @@ def create_app(opening: Callable[[], AbstractAsyncContextManager[Service]]) -> L
         return problems.respond(request, error)
 
     handlers = [*map(to_litestar, routes), *console_handlers(site)]
-    return assemble(handlers, "service", opening, unrouted)
+    app = assemble(handlers, "service", opening, unrouted)
+    app.state.update(latency=Latency(os.environ.get(SHARED_FOLDER)), probe=WriteProbe())
+    return app
 
 
 def app_from_environment() -> Litestar:

@@ -4,36 +4,19 @@ All but latency are read from the database when they are asked for, so they are 
 every worker and instance. Latency is added up over this instance's workers.
 """
 
-import os
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Iterable
 
-from prometheus_client import CollectorRegistry, Histogram, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamily
-from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from payonce.api.latency import Latency
 from payonce.engine.loop import Engine
 from payonce.store import monitoring
 from payonce_model.effects import CaseKind
 from payonce_model.instants import MINUTE, SECOND, Instant
 
-# prometheus_client reads this as it is imported; `serve` sets it for its workers.
-SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 LAG_WINDOW = 5 * MINUTE
-BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
-
-
-@cache
-def _latency() -> Histogram:
-    labels = ("merchant", "method", "route", "status")
-    help_text = "From a request's arrival to its response."
-    return Histogram("payonce_request_seconds", help_text, labels, registry=None, buckets=BUCKETS)
-
-
-@cache
-def latency_of(merchant_id: str, method: str, route: str, status: int) -> Histogram:
-    return _latency().labels(merchant_id, method, route, status)
 
 
 class _Fixed(Collector):
@@ -44,7 +27,7 @@ class _Fixed(Collector):
         return self._metrics
 
 
-async def render_metrics(engine: Engine, merchant_id: str) -> str:
+async def render_metrics(engine: Engine, latency: Latency, merchant_id: str) -> str:
     database, now = engine.database, engine.clock()
     unknown = await monitoring.unknown_payments(database, merchant_id)
     cases = await monitoring.open_cases(database, merchant_id)
@@ -80,19 +63,6 @@ async def render_metrics(engine: Engine, merchant_id: str) -> str:
         clearing,
         gauge("outbox_backlog", backlog.count, "Events that an endpoint has yet to accept."),
         gauge("outbox_age_seconds", age(backlog.oldest_at), "Of the oldest of those."),
-        *_latency_for(merchant_id),
+        latency.histogram(merchant_id),
     ]
     return generate_latest(_Fixed(metrics)).decode()
-
-
-def _latency_for(merchant_id: str) -> Iterator[Metric]:
-    collector: Collector = _latency()
-    if SHARED_FOLDER in os.environ:
-        collector = MultiProcessCollector(CollectorRegistry())  # type: ignore[no-untyped-call]
-    for metric in collector.collect():
-        metric.samples = [
-            sample
-            for sample in metric.samples
-            if sample.labels["merchant"] == merchant_id and not sample.name.endswith("_created")
-        ]
-        yield metric
