@@ -1,12 +1,10 @@
-import os
 from contextlib import nullcontext, suppress
-from tempfile import TemporaryDirectory
 
 import click
 from litestar import Litestar
 
 from payonce.api.app import app_from_environment
-from payonce.api.metrics import SHARED_FOLDER
+from payonce.api.latency import shared_between_workers
 from payonce.cli.common import collect_less_garbage, current_settings, run
 from payonce.cli.keys import issue_key
 from payonce.cli.servers import check_port, run_server, stop_with_supervisor
@@ -42,9 +40,7 @@ def serve(host: str, port: int, workers: int) -> None:
     if key := run(_prepare(settings)):
         click.echo(FIRST_KEY.format(key=key, address=address))
     click.echo(f"payonce is starting on {address}; its API reference is at {address}/schema")
-    with TemporaryDirectory(prefix="payonce-metrics-") if workers > 1 else nullcontext() as folder:
-        if folder:
-            os.environ[SHARED_FOLDER] = folder
+    with shared_between_workers() if workers > 1 else nullcontext():
         run_server(f"{__name__}:worker_app", host, port, workers)
 
 

@@ -1,6 +1,7 @@
 """Declaring a page. One declaration gives its limits, session, role, CSRF check and headers."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, Literal, TypeAlias
@@ -9,6 +10,7 @@ import structlog
 from litestar import Request, Response
 from litestar.exceptions import HTTPException
 from litestar.handlers import HTTPRouteHandler
+from litestar.types import ASGIApp, Receive, Scope, Send
 
 from payonce.console.visit import (
     ROOT,
@@ -21,8 +23,9 @@ from payonce.console.visit import (
     redirect,
 )
 from payonce.database.port import Unavailable
+from payonce.engine.admission import Traffic
 from payonce.errors import Problem
-from payonce.logs import begin_request, log_request
+from payonce.logs import log_request
 from payonce.store.accounts import Role
 
 MAX_FORM_BYTES = 64 << 10
@@ -61,7 +64,7 @@ def page(
 
 
 async def serve(page: Page, visit: Visit) -> Answer:
-    started, request_id = perf_counter(), begin_request()
+    started = perf_counter()
     try:
         answer = await _admit(page, visit)
     except Exception as error:
@@ -69,7 +72,7 @@ async def serve(page: Page, visit: Visit) -> Answer:
         answer = visit.render("problem", problem.status, problem=problem)
         if problem.status in (429, 503):
             answer.set_header("Retry-After", "1")
-    answer.headers = HEADERS | {"X-Request-Id": request_id} | answer.headers
+    answer.headers = HEADERS | answer.headers
     if page.method == "POST":
         who = (visit.merchant_id, visit.caller.actor) if visit.key else (None, None)
         status, seconds = answer.status_code or 200, perf_counter() - started
@@ -85,19 +88,28 @@ def to_litestar(site: Site, page: Page) -> HTTPRouteHandler:
         ROOT + page.path.replace("_id}", "_id:str}"),
         http_method=page.method,
         status_code=200,
+        middleware=[holding],
         request_max_body_size=page.max_body_bytes,
     )(handle)
 
 
+def holding(app: ASGIApp) -> ASGIApp:
+    """A streamed export and a background run outlive their handler, and keep its place and turn."""
+
+    async def serve_holding(scope: Scope, receive: Receive, send: Send) -> None:
+        async with AsyncExitStack() as scope["state"]["held"]:
+            await app(scope, receive, send)
+
+    return serve_holding
+
+
 async def _admit(page: Page, visit: Visit) -> Answer:
     if not page.role and page.method == "GET":
-        return await _answer(page, visit)  # these read nothing from the database
-    with visit.service.admission:
-        return await _answer(page, visit)
-
-
-async def _answer(page: Page, visit: Visit) -> Answer:
-    if page.role and not await visit.resume_session():
+        return await page.handler(visit)  # these read nothing from the database
+    admission = visit.service.admission
+    with admission.place(Traffic.ANONYMOUS):
+        is_let_in = not page.role or await visit.resume_session()
+    if not is_let_in:
         if page.method == "POST":
             return redirect(link("/sign-in", ended=1))
         url = visit.request.url
@@ -105,9 +117,11 @@ async def _answer(page: Page, visit: Visit) -> Answer:
     if page.role and not visit.may(page.role):
         raise Problem(403, "forbidden", f"This needs the {page.role} role. Nothing was done.")
     if page.role and page.is_rate_limited and visit.caller.merchant.rate_limit:
-        await visit.service.admission.spend(visit.engine, visit.caller.merchant)
+        await admission.spend(visit.engine, visit.caller.merchant)
     if page.method == "POST":
         await visit.read_form(SESSION_COOKIE if page.role else SIGN_IN_COOKIE)
+    holder = (Traffic.of(page.method), visit.merchant_id) if page.role else (Traffic.ANONYMOUS, "")
+    visit.held.enter_context(admission.place(*holder))
     return await page.handler(visit)
 
 

@@ -1,6 +1,7 @@
 """One request to the console: who made it, what it says, and the ways to answer."""
 
 import hmac
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, TypeAlias
@@ -14,6 +15,7 @@ from litestar.datastructures import FormMultiDict
 from payonce.clock import to_datetime
 from payonce.codec import explain
 from payonce.database.port import Database
+from payonce.engine.admission import Heavy
 from payonce.engine.idempotency import Caller, Ticket
 from payonce.engine.loop import Engine
 from payonce.errors import Problem, invalid_request, not_found
@@ -78,6 +80,12 @@ class Visit:
     def merchant_id(self) -> str:
         return self.caller.merchant.id
 
+    @property
+    def held(self) -> AsyncExitStack:
+        """Closed once the response has been sent and its background work has ended."""
+        held: AsyncExitStack = self.request.state.held
+        return held
+
     def may(self, needed: str) -> bool:
         return self.key is not None and self.key.role.covers(Role(needed))
 
@@ -97,8 +105,11 @@ class Visit:
         token, now = self.cookie(SESSION_COOKIE), self.engine.clock()
         return await self.admit(await sessions.session_key(self.database, token, now))
 
+    async def take_turn(self, kind: Heavy) -> None:
+        await self.held.enter_async_context(self.service.admission.turn(kind, self.merchant_id))
+
     async def read_form(self, tied_to: str) -> None:
-        self.form = await self.service.admission.aside(self.request.form())
+        self.form = await self.request.form()
         cookie, sent = self.cookie(tied_to), str(self.form.get("csrf", ""))
         is_right = cookie and hmac.compare_digest(sent.encode(), form_token(cookie).encode())
         # A neighbouring subdomain can plant a cookie, but the browser says where a form was.

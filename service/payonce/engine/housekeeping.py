@@ -20,10 +20,11 @@ class Housekeeping:
 
     async def run_once(self) -> None:
         database, now = self._engine.database, self._engine.clock()
-        if now >= self._flush_at:
+        # A time further off than its interval was set by a clock that has since gone back.
+        if not now < self._flush_at <= now + SECOND:
             self._flush_at = now + SECOND
             await self._engine.replays.flush(database)
-        if not self._unpruned and now >= self._prune_at:
+        if not self._unpruned and not now < self._prune_at <= now + PRUNE_EVERY:
             self._unpruned = await accounts.list_merchants(database)
             self._prune_at = now + PRUNE_EVERY
         if self._unpruned and not await retention.prune(

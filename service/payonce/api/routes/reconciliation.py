@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 from payonce.api.exchange import Exchange
 from payonce.api.operations import KeyUse, route
 from payonce.api.shapes import ListQuery, Period, Strict
+from payonce.engine.admission import Heavy
 from payonce.reconciliation import history, run
 from payonce.reconciliation.loading import open_files
 from payonce.reconciliation.pulling import reconcile_with_provider
@@ -38,12 +39,13 @@ def _terms(exchange: Exchange) -> dict[str, Any]:
 )
 async def reconcile(exchange: Exchange) -> Run:
     """Reconcile a settlement file or bank statement. A broken one is 400 `malformed_settlement`."""
-    return await run.reconcile(
-        exchange.database,
-        exchange.merchant_id,
-        await open_files([Source(None, exchange.upload)]),
-        **_terms(exchange),
-    )
+    async with exchange.turn(Heavy.RECONCILIATION):
+        return await run.reconcile(
+            exchange.database,
+            exchange.merchant_id,
+            await open_files([Source(None, exchange.upload)]),
+            **_terms(exchange),
+        )
 
 
 @route(
@@ -57,12 +59,13 @@ async def reconcile(exchange: Exchange) -> Run:
 )
 async def reconcile_from_provider(exchange: Exchange) -> Run:
     """Reconcile a period's lines from the provider's API. An incomplete listing is a 503."""
-    return await reconcile_with_provider(
-        exchange.database,
-        exchange.merchant_id,
-        exchange.caller.merchant.provider,
-        **_terms(exchange),
-    )
+    async with exchange.turn(Heavy.RECONCILIATION):
+        return await reconcile_with_provider(
+            exchange.database,
+            exchange.merchant_id,
+            exchange.caller.merchant.provider,
+            **_terms(exchange),
+        )
 
 
 @route("GET", "/reconciliation", role=Role.SUPPORT, query=ListQuery, returns=Page[Run])

@@ -16,6 +16,7 @@ from payonce.console.outcomes import Notice
 from payonce.console.periods import read_period
 from payonce.console.routing import page
 from payonce.console.visit import PAGE_ROWS, Answer, Visit, link, redirect
+from payonce.engine.admission import Heavy
 from payonce.engine.idempotency import Reply, run_once
 from payonce.errors import Problem, invalid_request
 from payonce.reconciliation import history
@@ -63,6 +64,7 @@ async def _start_once(visit: Visit) -> Answer:
     running: list[asyncio.Task[Run]] = []
 
     async def begin() -> Reply:
+        await visit.take_turn(Heavy.RECONCILIATION)
         run_id, task = await _start(visit, sources, start, end)
         running.append(task)
         await visit.record(run_id, "Started")
@@ -133,6 +135,7 @@ async def show_run(visit: Visit) -> Answer:
 
 @page("GET", "/reconciliation/{run_id}/exceptions.csv")
 async def export_exceptions(visit: Visit) -> Answer:
+    await visit.take_turn(Heavy.EXPORT)
     found = (await _run(visit)).exceptions
 
     async def batches() -> AsyncIterator[list[list[object]]]:
