@@ -1,5 +1,4 @@
 import asyncio
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -12,7 +11,7 @@ import click
 from litestar import Litestar
 
 from payonce.api.app import app_from_environment
-from payonce.api.metrics import SHARED_FOLDER
+from payonce.api.latency import shared_between_workers
 from payonce.cli.common import collect_less_garbage, current_settings, run
 from payonce.cli.keys import issue_key
 from payonce.cli.servers import check_port, run_server, stop_with_supervisor
@@ -52,9 +51,7 @@ def serve(host: str, port: int, workers: int) -> None:
     click.echo(
         f"payonce is starting on {address} ({providers}); its API reference is at {address}/schema"
     )
-    with TemporaryDirectory(prefix="payonce-metrics-") if workers > 1 else nullcontext() as folder:
-        if folder:
-            os.environ[SHARED_FOLDER] = folder
+    with shared_between_workers() if workers > 1 else nullcontext():
         run_server(f"{__name__}:worker_app", host, port, workers)
 
 
