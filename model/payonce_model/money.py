@@ -13,6 +13,7 @@ EXPONENTS: dict[str, int] = {
 }
 
 _DECIMAL = re.compile(r"(-?)([0-9]{1,30})(?:\.([0-9]{1,30}))?")
+_EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
 
 
 def currency_code(text: str) -> str:
@@ -28,18 +29,42 @@ def split_units(amount: int, exponent: int) -> tuple[int, int]:
     return abs(amount) // scale, abs(amount) % scale
 
 
+def doubtful_mark(digits: str) -> str | None:
+    """The mark in 1.000 or 1,000, which may stand before decimals or between thousands."""
+    match = _EITHER_WAY.fullmatch(digits)
+    return match[1] if match else None
+
+
+def is_ambiguous(digits: str, exponent: int) -> bool:
+    # Three digits after the mark are what a currency with three decimals always has.
+    return doubtful_mark(digits) is not None and exponent != 3
+
+
 @dataclass(frozen=True, slots=True)
 class Money:
     amount: int
     currency: str
 
     @classmethod
-    def from_major(cls, text: str, currency: str) -> "Money":
-        """Read "12.50" without rounding: a digit that the currency cannot hold is an error."""
+    def from_major(cls, text: str, currency: str, *, is_typed: bool = True) -> "Money":
+        """Read "12.50" without rounding: a digit that the currency cannot hold is an error.
+
+        A person may mean a thousand by "1.000". `is_typed` is false if a standard rules that out.
+        """
         code = currency_code(currency)
+        if is_typed and is_ambiguous(text, EXPONENTS[code]):
+            whole, fraction = text[:-4], text[-3:]
+            advice = f"write {whole}{fraction} if the mark stands between thousands"
+            if fraction[EXPONENTS[code] :].strip("0"):
+                advice += f"; {code} has {EXPONENTS[code]} decimals"
+            else:
+                small = cls.from_major(f"{whole}.{fraction}", code, is_typed=False)
+                advice += f", or {small.major} if it stands before decimals"
+            raise ValueError(f"{text} {code} is ambiguous: {advice}")
         match = _DECIMAL.fullmatch(text)
         if match is None:
-            raise ValueError(f"{text!r} is not a decimal amount")
+            example = cls(123450, code).major
+            raise ValueError(f"{text!r} is not a decimal amount: write it like {example}")
         sign, whole, fraction = match[1], match[2], (match[3] or "").rstrip("0")
         if len(fraction) > EXPONENTS[code]:
             raise ValueError(f"{text} has more decimals than {code}, which has {EXPONENTS[code]}")

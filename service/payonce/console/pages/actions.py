@@ -24,8 +24,7 @@ def _amount(visit: Visit, payment: Payment) -> int:
     try:
         amount = Money.from_major(visit.field("amount"), payment.currency).amount
     except ValueError as error:
-        example = Money(123450, payment.currency).major
-        raise invalid_request(f"{error}. Write it like {example}.") from None
+        raise invalid_request(f"{error}.") from None
     if not 0 < amount <= MAX_AMOUNT:
         raise invalid_request("The amount must be above zero, and within the payment.")
     return amount

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from payonce.reconciliation.readers.cells import unexpected
 from payonce.reconciliation.readers.table import Table
 from payonce.reconciliation.sources import Malformed
-from payonce_model.money import EXPONENTS
+from payonce_model.money import EXPONENTS, doubtful_mark, is_ambiguous
 
 MAX_WHOLE_DIGITS = 15
 MAX_CHARACTERS = 60
@@ -22,7 +22,6 @@ _SPACERS = " '\u00a0\u202f\u2019"
 _SIGNED = re.compile(
     r"\((?P<bracketed>.+)\)|[-\u2212](?P<led>.+)|(?P<trailed>.+)-|\+?(?P<positive>.+)"
 )
-_EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
 
 
 def _pattern(mark: str) -> re.Pattern[str]:
@@ -41,7 +40,7 @@ _CENTS = {
 def decimal_mark(cell: str) -> str | None:
     """The mark in this amount, if it cannot be one between thousands."""
     digits = cell.strip("()+-\u2212 \u00a0$€£¥" + ascii_uppercase)
-    if not _EITHER_WAY.fullmatch(digits):
+    if len(digits) <= MAX_CHARACTERS and not doubtful_mark(digits):
         for mark, pattern in _NUMBERS.items():
             if (number := pattern.fullmatch(digits)) and number[2]:
                 return mark
@@ -78,9 +77,10 @@ class Amounts:
         return units if signed.lastgroup == "positive" else -units
 
     def _split(self, digits: str, exponent: int, line: int, column: str) -> tuple[str, str] | None:
-        if doubtful := _EITHER_WAY.fullmatch(digits):
-            # Three digits after the mark are what a currency with three decimals always has.
-            mark = self._mark or self._search() or (doubtful[1] if exponent == 3 else "")
+        if doubtful := doubtful_mark(digits):
+            mark = (
+                self._mark or self._search() or ("" if is_ambiguous(digits, exponent) else doubtful)
+            )
             if not mark:
                 raise Malformed(
                     f"the mark in {digits} may stand before decimals or between thousands; "
@@ -89,9 +89,7 @@ class Amounts:
                     column,
                 )
             return (
-                (digits[:-4], digits[-3:])
-                if mark == doubtful[1]
-                else (digits[:-4] + digits[-3:], "")
+                (digits[:-4], digits[-3:]) if mark == doubtful else (digits[:-4] + digits[-3:], "")
             )
         for mark, pattern in _NUMBERS.items():
             if number := pattern.fullmatch(digits):
