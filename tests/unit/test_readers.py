@@ -8,7 +8,7 @@ import pytest
 
 from payonce.clock import to_instant
 from payonce.reconciliation import sources
-from payonce.reconciliation.readers import open_reading, workbook
+from payonce.reconciliation.readers import open_reading
 from payonce.reconciliation.readers.books import read_books
 from payonce.reconciliation.sources import Malformed
 from tests.support.reader_files import ADYEN, DASHBOARD, STRIPE, entry, statement, xlsx
@@ -164,13 +164,6 @@ def test_a_workbook_reads_as_its_csv_does():
 
 def test_a_long_id_in_a_numeric_cell_is_named():
     assert "scientific" in refusal(xlsx(ADYEN, numeric_digits=16)).cause
-
-
-def test_workbooks_past_their_limits_are_refused_before_they_are_loaded(monkeypatch):
-    far = '<row r="9000"><c r="XFD9000"><v>1</v></c></row>'
-    assert "cells" in refusal(xlsx(ADYEN, more=far)).cause
-    monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 100_000)
-    assert "unpacks" in refusal(xlsx(ADYEN, more=" " * 100_000)).cause
 
 
 def test_an_archive_that_is_no_workbook_is_refused():

@@ -17,6 +17,9 @@ from payonce.settings import check_merchant_id
 from payonce_model.commerce import nanos
 from payonce_model.commerce.catalogs import Document
 
+# Several times the largest catalog that the API takes, to allow for indentation.
+MAX_FILE_BYTES = 4 << 20
+
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -57,9 +60,13 @@ def sign(file: Path, key_file: Path) -> None:
 
 def _read(file: Path) -> bytes:
     try:
-        return file.read_bytes()
+        with file.open("rb") as opened:
+            content = opened.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise CannotRun(f"{file}: {error.strerror}") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise CannotRun(f"{file} is over the limit of {MAX_FILE_BYTES >> 20} MiB.")
+    return content
 
 
 def _document_in(file: Path) -> Document:

@@ -10,6 +10,7 @@ from litestar import Request, Response
 from litestar.exceptions import HTTPException
 from litestar.handlers import HTTPRouteHandler
 
+from payonce.console.forms import MAX_FORM_BYTES
 from payonce.console.visit import (
     ROOT,
     SESSION_COOKIE,
@@ -25,7 +26,6 @@ from payonce.errors import Problem
 from payonce.logs import begin_request, log_request
 from payonce.store.accounts import Role
 
-MAX_FORM_BYTES = 64 << 10
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",

@@ -13,6 +13,7 @@ from litestar.datastructures import FormMultiDict
 
 from payonce.clock import to_datetime
 from payonce.codec import explain
+from payonce.console.forms import read_form
 from payonce.database.port import Database
 from payonce.engine.idempotency import Caller, Ticket
 from payonce.engine.loop import Engine
@@ -98,7 +99,7 @@ class Visit:
         return await self.admit(await sessions.session_key(self.database, token, now))
 
     async def read_form(self, tied_to: str) -> None:
-        self.form = await self.service.admission.aside(self.request.form())
+        self.form = await self.service.admission.aside(read_form(self.request))
         cookie, sent = self.cookie(tied_to), str(self.form.get("csrf", ""))
         is_right = cookie and hmac.compare_digest(sent.encode(), form_token(cookie).encode())
         # A neighbouring subdomain can plant a cookie, but the browser says where a form was.

@@ -1,19 +1,23 @@
 """From readings to a worksheet in which each movement stands once."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import NamedTuple
 
 from payonce.database.port import Database
 from payonce.reconciliation import reissues
 from payonce.reconciliation.batches import adyen_files
 from payonce.reconciliation.readers import open_reading, plain
+from payonce.reconciliation.readers.quota import Quota
 from payonce.reconciliation.results import FileRead, OnProgress, Progress
 from payonce.reconciliation.settlement import Reading
 from payonce.reconciliation.sources import Malformed, Source
 from payonce.reconciliation.worksheet import Worksheet
 from payonce_model.money import Money
+
+RUNS_AT_ONCE, RUNS_OF_ONE_MERCHANT = 3, 2
 
 
 class Listing(NamedTuple):
@@ -70,11 +74,26 @@ UPDATE lines SET amount = coalesce(lines.amount, gross) - held.amount FROM (
 """
 
 
+class RunSlots:
+    """Uploads wait their turn, so that a worker's memory is bounded as each run's is."""
+
+    def __init__(self) -> None:
+        self._all = asyncio.Semaphore(RUNS_AT_ONCE)
+        self._by_merchant: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(RUNS_OF_ONE_MERCHANT)
+        )
+
+    @asynccontextmanager
+    async def take(self, merchant_id: str) -> AsyncIterator[None]:
+        async with self._by_merchant[merchant_id], self._all:
+            yield
+
+
 async def open_files(sources: Sequence[Source]) -> list[Listing]:
-    listings = []
+    listings, quota = [], Quota()
     for source in sources:
         with naming(source.name):
-            reading = await asyncio.to_thread(open_reading, source.content, None)
+            reading = await asyncio.to_thread(open_reading, source.content, None, quota)
         listings.append(Listing(source.name, reading))
     return listings
 

@@ -38,12 +38,11 @@ def _terms(exchange: Exchange) -> dict[str, Any]:
 )
 async def reconcile(exchange: Exchange) -> Run:
     """Reconcile a settlement file or bank statement. A broken one is 400 `malformed_settlement`."""
-    return await run.reconcile(
-        exchange.database,
-        exchange.merchant_id,
-        await open_files([Source(None, exchange.upload)]),
-        **_terms(exchange),
-    )
+    async with exchange.service.run_slots.take(exchange.merchant_id):
+        listings = await open_files([Source(None, exchange.upload)])
+        return await run.reconcile(
+            exchange.database, exchange.merchant_id, listings, **_terms(exchange)
+        )
 
 
 @route(

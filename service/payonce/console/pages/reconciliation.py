@@ -91,10 +91,13 @@ async def _start(
         if not saved.done():
             saved.set_result(run)
 
-    listings, clock = await open_files(sources), visit.engine.clock
-    ours = visit.database, visit.merchant_id
-    work = reconcile(*ours, listings, clock=clock, start=start, end=end, watch=watch)
-    task = asyncio.create_task(work)
+    async def work() -> Run:
+        ours, clock = (visit.database, visit.merchant_id), visit.engine.clock
+        async with visit.service.run_slots.take(visit.merchant_id):
+            listings = await open_files(sources)
+            return await reconcile(*ours, listings, clock=clock, start=start, end=end, watch=watch)
+
+    task = asyncio.create_task(work())
     await asyncio.wait([saved, task], return_when=asyncio.FIRST_COMPLETED)
     run = (saved if saved.done() else task).result()
     assert run.id is not None

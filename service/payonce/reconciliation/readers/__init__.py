@@ -1,13 +1,16 @@
 """One module a format. Each turns a file into settlement lines, or a bank's entries."""
 
 from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import BinaryIO
 from zoneinfo import ZoneInfo
 
 from payonce.reconciliation.readers import adyen, camt053, plain, stripe_dashboard, stripe_report
+from payonce.reconciliation.readers.quota import Quota
 from payonce.reconciliation.readers.separated import open_text
-from payonce.reconciliation.readers.workbook import open_workbook
-from payonce.reconciliation.settlement import Reading
+from payonce.reconciliation.readers.workbook import Workbook
+from payonce.reconciliation.settlement import Block, Reading, StatementBalance
 from payonce.reconciliation.sources import refuse_oversized
 
 _TABLES = (
@@ -18,14 +21,37 @@ _TABLES = (
 )
 
 
-def open_reading(content: BinaryIO, zone: ZoneInfo | None = None) -> Reading:
-    """Recognises a seekable file, which stays open. `zone` is for times that state none."""
+def open_reading(
+    content: BinaryIO, zone: ZoneInfo | None = None, quota: Quota | None = None
+) -> Reading:
+    """Recognises a seekable file, which stays open. `zone` is for times that state none.
+
+    The file is opened once more when its rows are wanted, so one that waits holds no memory.
+    """
     refuse_oversized(content)
+    reader = _choose_reader(content, zone, quota or Quota())
+    balances: list[StatementBalance] = []
+
+    def blocks() -> Iterator[Block]:
+        reading = reader()
+        yield from reading.blocks
+        balances.extend(reading.balances)
+
+    return reader()._replace(blocks=blocks(), balances=balances)
+
+
+def _choose_reader(content: BinaryIO, zone: ZoneInfo | None, quota: Quota) -> Callable[[], Reading]:
     start = content.read(256)
     content.seek(0)
     if start.removeprefix(BOM_UTF8).lstrip().startswith(b"<"):
-        return camt053.read(content)
-    open_table = open_workbook if start.startswith(b"PK\x03\x04") else open_text
-    table = open_table(content, [layout for layout, _ in _TABLES])
-    read = next(read for layout, read in _TABLES if layout is table.header.layout)
-    return read(table, zone)
+        return partial(camt053.read, content, quota)
+    is_workbook = start.startswith(b"PK\x03\x04")
+    open_table = Workbook(content).open_table if is_workbook else partial(open_text, content)
+
+    def read_table() -> Reading:
+        table = open_table([layout for layout, _ in _TABLES])
+        read = next(read for layout, read in _TABLES if layout is table.header.layout)
+        reading = read(table, zone)
+        return reading._replace(blocks=quota.count_lines(reading.blocks))
+
+    return read_table

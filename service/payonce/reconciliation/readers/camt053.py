@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
+from functools import lru_cache
 from hashlib import sha256
 from typing import BinaryIO
 
-from payonce.reconciliation.readers.cells import currency, tidy, unexpected
+from payonce.reconciliation.readers.cells import MAX_ID_CHARACTERS, currency, tidy, unexpected
 from payonce.reconciliation.readers.elements import Element, read_elements
+from payonce.reconciliation.readers.quota import BALANCES, ENTRIES, ENTRY_TEXT, Quota
 from payonce.reconciliation.settlement import BankEntry, Reading, StatementBalance, in_blocks
 from payonce.reconciliation.sources import Malformed
 from payonce_model.money import Money
@@ -42,29 +44,42 @@ class _Statement:
             yield StatementBalance(self.line, self.account, code, difference)
 
 
-def read(content: BinaryIO) -> Reading:
+def read(content: BinaryIO, quota: Quota) -> Reading:
+    content.seek(0)
     elements = read_elements(content, (_ACCOUNT, _BALANCE, _ENTRY), (_DOCUMENT, _STATEMENT))
     first = next(elements, None)
     if first is None or first.name != _DOCUMENT:
         raise Malformed("the XML is not a camt.053 statement: it has no BkToCstmrStmt", 1)
     balances: list[StatementBalance] = []
-    return Reading(FORMAT, True, None, in_blocks(_entries(elements, balances)), balances=balances)
+    blocks = in_blocks(_entries(elements, balances, quota))
+    return Reading(FORMAT, True, None, blocks, balances=balances)
 
 
-def _entries(elements: Iterator[Element], balances: list[StatementBalance]) -> Iterator[BankEntry]:
+def _entries(
+    elements: Iterator[Element], balances: list[StatementBalance], quota: Quota
+) -> Iterator[BankEntry]:
     statement = _Statement(1)
     seen: Counter[str] = Counter()
     for element in elements:
         if element.name == _STATEMENT:
-            balances.extend(statement.results())
+            results = list(statement.results())
+            quota.use(BALANCES, len(results), element.line)
+            balances.extend(results)
             statement = _Statement(element.line)
         elif element.name == _ACCOUNT:
             statement.account = element.first("Id/IBAN", "Id/Othr/Id")
+            if len(statement.account) > MAX_ID_CHARACTERS:
+                expected = f"up to {MAX_ID_CHARACTERS} characters"
+                raise unexpected(statement.account, element.line, "Acct", expected)
         elif element.name == _BALANCE:
             amount, code = _amount(element)
-            statement.balances.setdefault(code, {})[element.first("Tp/CdOrPrtry/Cd")] = amount
+            amounts = statement.balances.setdefault(code, {})
+            if (kind := element.first("Tp/CdOrPrtry/Cd")) in ("OPBD", "PRCD", "CLBD"):
+                amounts[kind] = amount
         elif element.name == _ENTRY and _is_booked(element):
             entry = _entry(element, statement.account)
+            quota.use(ENTRIES, 1, element.line)
+            quota.use(ENTRY_TEXT, len(entry.text), element.line)
             statement.booked[entry.currency] += entry.amount
             # No reference is sure to be unique, so look-alikes are told apart by their order.
             seen[entry.id] += 1
@@ -92,12 +107,17 @@ def _entry(entry: Element, account: str) -> BankEntry:
     text = " ".join(
         ("" if path.endswith("Ustrd") else " ").join(texts)
         for path, texts in entry.texts.items()
-        if _TEXTS.search(path)
+        if _is_text(path)
     )
     text = tidy(text)
     identity = "\n".join([account, booked_on, code, str(amount), text])
     digest = sha256(identity.encode()).hexdigest()[:32]
     return BankEntry(entry.line, digest, account, code, amount, booked_on, text)
+
+
+@lru_cache(maxsize=1000)
+def _is_text(path: str) -> bool:
+    return _TEXTS.search(path) is not None
 
 
 def _amount(element: Element) -> tuple[int, str]:
@@ -109,7 +129,7 @@ def _amount(element: Element) -> tuple[int, str]:
     if number is None:
         raise unexpected(cell, element.line, "Amt", "an unsigned amount such as 1234.50")
     try:
-        money = Money.from_major(f"{number[1] or 0}.{number[2] or 0}", code)
+        money = Money.from_major(f"{number[1] or 0}.{number[2] or 0}", code, is_typed=False)
     except ValueError as error:
         raise Malformed(str(error), element.line, "Amt") from None
     return _SIGNS[direction] * money.amount, code

@@ -17,6 +17,10 @@ MAX_QUOTED_CHARACTERS = 40
 _SCIENTIFIC = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+|[0-9][.,][0-9]+[Ee][0-9]+")
 _FORMATTED = re.compile(r"[0-9]+[.,]0+|[0-9]{1,3}(?:[.,' ][0-9]{3})+")
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_PIECE_CHARACTERS = 1000
+# A piece ends before an ASCII character if one is near, so that no letter loses its accent.
+_PIECES = re.compile(rf"(?s).{{1,{_PIECE_CHARACTERS}}}[^\x00-\x7f]{{0,{_PIECE_CHARACTERS}}}")
+_SPACES = re.compile(r"\s+")
 _AGAIN = "download the file again and use it as it comes"
 
 
@@ -49,7 +53,12 @@ def free_text(cell: str, line: int, column: str) -> str | None:
 
 
 def tidy(text: str) -> str:
-    return " ".join(normalize("NFC", text).split())
+    if len(text) <= _PIECE_CHARACTERS:
+        return " ".join(normalize("NFC", text).split())
+    # A long run of accents takes quadratic time to normalize, and a list of all the words would
+    # be many times the size of the text.
+    pieces = (_SPACES.sub(" ", normalize("NFC", piece[0])) for piece in _PIECES.finditer(text))
+    return re.sub("  +", " ", "".join(pieces)).strip()
 
 
 def _refuse_rounded(cell: str, line: int, column: str) -> None:
