@@ -36,8 +36,8 @@ def doubtful_mark(digits: str) -> str | None:
 
 
 def is_ambiguous(digits: str, exponent: int) -> bool:
-    # Three digits after the mark are what a currency with three decimals always has.
-    return doubtful_mark(digits) is not None and exponent != 3
+    # In a currency with three decimals, 1.000 is how every provider writes one unit.
+    return doubtful_mark(digits) not in (None, "." if exponent == 3 else None)
 
 
 @dataclass(frozen=True, slots=True)

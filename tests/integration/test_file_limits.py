@@ -117,11 +117,11 @@ FILES = {
         lambda: in_entry(repeated(f"<a#>{repeated('<b#>x</b#>', 50)}</a#>", 50)),
         "2000 different fields",
     ),
-    "text": (lambda: in_entry(f"<Nm>{'x' * 33_000_000}</Nm>"), "32,000,000 characters"),
+    "text": (lambda: in_entry(f"<Nm>{'x' * 11_000_000}</Nm>"), "10,000,000 characters"),
     "lines of text": (lambda: in_entry("<Nm>" + "\n" * 2_100_000 + "</Nm>"), "2,000,000 values"),
     "text of all entries": (
-        lambda: statement("7", *[entry("1").replace("REF", "x" * 10_000_000)] * 7),
-        "64,000,000 characters",
+        lambda: statement("7", *[entry("1").replace("REF", "x" * 9_900_000)] * 7),
+        "64,000,000 bytes",
     ),
     "account": (lambda: statement("1", entry("1")).replace("CH01", "x" * 256), "255 characters"),
 }
@@ -265,3 +265,27 @@ def test_a_long_text_of_an_entry_is_tidied_as_a_short_one_is():
     content = statement("1", entry("1").replace("REF", text)).encode()
     (found,) = open_reading(BytesIO(content)).rows
     assert found.text == " ".join(normalize("NFC", text).split()) + " TX12345XT batch"
+
+
+def test_a_run_lists_a_few_of_the_entries_that_may_be_a_payout(world):
+    world.post("/reconciliation", ADYEN.replace("USD", "CHF").encode()).raise_for_status()
+    alike = [entry("23.17").replace("REF", "x" * 1000)] * 20
+    run = world.post("/reconciliation", statement("463.40", *alike).encode()).json()
+    (payout,) = run["payouts"]
+    assert [len(each["text"]) for each in payout["proofs"]["bank"]["entries"]] == [300] * 10
+    whole = world.get(f"/payouts/{payout['id']}").json()
+    assert [len(each["text"]) for each in whole["proofs"]["bank"]["entries"]] == [1016] * 20
+
+
+def test_a_lone_comma_in_a_currency_with_three_decimals_is_not_guessed_at(command):
+    result = command(REPORT + 'txn_1,kwd,"1,250",0,"1,250",charge,ch_1\n', "inspect", "FILE")
+    assert result.exit_code == 2
+    assert "before decimals or between thousands" in result.stderr
+
+
+def test_fewer_exceptions_are_listed_when_their_ids_are_long(command, tmp_path):
+    (books := tmp_path / "books.csv").write_text("reference,amount_minor,currency\n")
+    rows = repeated(f"ch_#{'x' * 240},pay_#{'x' * 240},1,USD,captured\n", 10_001)
+    result = command(PLAIN + rows, "reconcile", "FILE", "--books", str(books), "--json")
+    run = json.loads(result.stdout)
+    assert (len(run["exceptions"]), run["exceptions_omitted"]) == (10_000, 1)

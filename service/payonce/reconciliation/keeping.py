@@ -18,7 +18,8 @@ _LINES = f"""SELECT id, l.kind, type, l.currency, fee, net,
     LEFT JOIN ties t ON t.line = l.line LEFT JOIN exceptions e ON e.line = l.line
     WHERE {IS_KEPT} ORDER BY id"""
 _ENTRIES = """SELECT id, account, currency, amount, booked_on, text FROM entries
-    WHERE amount <> 0 GROUP BY id"""
+    WHERE amount <> 0 AND length(text) {} GROUP BY id"""
+_LONG_TEXT = 2000
 
 
 async def keep(
@@ -33,5 +34,7 @@ async def keep(
     async for lines in sheet.batches(_LINES):
         await settlement_lines.keep_lines(database, merchant_id, lines, now)
         await tell(Progress("storing", done := done + len(lines[0]), total))
-    async for entries in sheet.batches(_ENTRIES):
-        await bank_entries.keep_entries(database, merchant_id, entries)
+    # An entry for a batch of transfers can have megabytes of text, so each of those goes alone.
+    for length, most in ((f"<= {_LONG_TEXT}", None), (f"> {_LONG_TEXT}", 1)):
+        async for entries in sheet.batches(_ENTRIES.format(length), most):
+            await bank_entries.keep_entries(database, merchant_id, entries)

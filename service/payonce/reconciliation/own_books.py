@@ -1,7 +1,7 @@
 """A run against the merchant's own list of payments. It needs no database and keeps nothing."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from payonce.clock import to_datetime
 from payonce.reconciliation import batches, matching, payouts, proofs
@@ -111,12 +111,15 @@ async def reconcile_with_books(
         await sheet.script(f"{_TIE_ALL};{_CAPTURED_IN_PARTS}")
         await matching.record_verdicts(sheet, _VERDICT)
         await sheet.script(f"{_SECOND_CHARGES};{_BEYOND_THE_PAYMENT};{_LISTED}")
-        run.payouts = await _prove(sheet, await _payouts(sheet, now))
+        of_payouts = []
+        async for payout in _prove(sheet, await _payouts(sheet, now)):
+            of_payouts += payouts.discrepancies(payout)
+            run.payouts.append(proofs.brief(payout))
         await matching.count_sound_lines(sheet, run)
         async for found in matching.exceptions(sheet, run):
             for each in found:
                 run.add(each)
-        for each in (each for payout in run.payouts for each in payouts.discrepancies(payout)):
+        for each in of_payouts:
             run.add(each)
         for each in batches.review(run, await batches.in_files(sheet, run)):
             run.add(each)
@@ -148,13 +151,12 @@ async def _payouts(sheet: Worksheet, now: Instant) -> list[Payout]:
     return list(known.values())
 
 
-async def _prove(sheet: Worksheet, known: Sequence[Payout]) -> list[proofs.PayoutDetail]:
+async def _prove(sheet: Worksheet, known: Sequence[Payout]) -> AsyncIterator[proofs.PayoutDetail]:
     tallies: dict[tuple[str | None, str], list[Tally]] = {}
     for batch, currency, *tally in await sheet.query(_TALLIES):
         tallies.setdefault((batch, currency), []).append(Tally(*tally))
     uses = Counter(payout.bank_text for payout in known)
     taken: set[str] = set()
-    details = []
     for payout in known:
         rows = await sheet.query(_ENTRIES, payout.money.amount, *proofs.bank_days(payout))
         free = [BankEntryView(*row) for row in rows if row[0] not in taken]
@@ -163,5 +165,4 @@ async def _prove(sheet: Worksheet, known: Sequence[Payout]) -> list[proofs.Payou
         if bank.status == "proven":
             taken.add(bank.entries[0].id)
         own = tallies.get((payout.batch, payout.money.currency), [])
-        details.append(proofs.detail(payout, own, bank))
-    return details
+        yield proofs.detail(payout, own, bank)

@@ -1,5 +1,6 @@
 """Proving the payouts that are on record, and tying them to the bank."""
 
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from payonce.database.port import Conflict, Database
@@ -15,6 +16,9 @@ from payonce_model.instants import Instant
 from payonce_model.lifecycles.payout import PAID, RETURNED
 from payonce_model.money import Money
 from payonce_model.payouts import Credit, Payout, tie_to_bank
+
+# As bytes, because one rare character would make a string of them all four times as large.
+_DEBITS = "SELECT id, CAST(lower(text) AS BLOB) FROM entries WHERE amount < 0"
 
 
 async def read_payout(database: Database, merchant_id: str, payout_id: str) -> PayoutDetail:
@@ -43,11 +47,11 @@ async def confirm_credit(
 
 async def review(
     sheet: Worksheet, database: Database, merchant_id: str, now: Instant
-) -> list[PayoutDetail]:
+) -> AsyncIterator[PayoutDetail]:
     """The payouts that a run's lines name, and those that its statements say something about."""
     on_record = await payouts.payouts_where(database, merchant_id)
     if not on_record:
-        return []
+        return
     named = {
         name
         for (name,) in await sheet.query(
@@ -56,24 +60,24 @@ async def review(
         )
     }
     entry_ids = {row[0] for row in await sheet.query("SELECT id FROM entries WHERE amount > 0")}
-    debits = await sheet.query("SELECT id, lower(text) FROM entries WHERE amount < 0")
-    debited = "\n".join(text for _, text in debits)
+    debits = await sheet.query(_DEBITS)
+    debited = b"\n".join(text for _, text in debits)
     entry_ids.update(entry_id for entry_id, _ in debits)
     # A new credit can make good a reversal, whichever entry the payout has.
     in_doubt = await cases.open_subjects(database, merchant_id, CaseKind.PAYOUT_MISMATCH)
-    reviewed = []
     for payout in on_record:
         is_named = bool({payout.batch, payout.provider_payout_id} & named)
         may_be_shown = payout.credit.entry_id in entry_ids if payout.credit else bool(entry_ids)
-        may_be_reversed = any(t in debited for t in proofs.references(payout, has_own_text=True))
+        may_be_reversed = any(
+            t.encode() in debited for t in proofs.references(payout, has_own_text=True)
+        )
         if is_named or may_be_shown or may_be_reversed or payout.id in in_doubt:
             bank = await _bank(database, merchant_id, payout)
             if bank.status == "proven" and payout.credit is None:
                 with suppress(Conflict):
                     await _credit(database, merchant_id, payout, bank.entries[0], None, now)
             if is_named or any(entry.id in entry_ids for entry in bank.entries):
-                reviewed.append(await read_payout(database, merchant_id, payout.id))
-    return reviewed
+                yield await read_payout(database, merchant_id, payout.id)
 
 
 def discrepancies(payout: PayoutDetail) -> list[Discrepancy]:

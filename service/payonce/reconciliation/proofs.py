@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from payonce.clock import to_datetime
 from payonce.reconciliation.settlement import OF_PAYMENTS, LineKind
@@ -23,6 +23,8 @@ SHORTEST_REFERENCE = 10
 # A short id with a prefix, such as po_1, is still a reference where it stands as a whole word.
 _PREFIXED = re.compile(r"[A-Za-z]+_[A-Za-z0-9_]+")
 _ADYEN_TOKEN = re.compile(r"TX[0-9]+XT")
+# A run holds all of its payouts at once, and every entry can be a candidate for each of them.
+BRIEF_ENTRIES, BRIEF_CHARACTERS = 10, 300
 
 Status = Literal["proven", "failed", "unproven"]
 
@@ -72,6 +74,13 @@ def detail(payout: Payout, tallies: Sequence[Tally], bank: BankProof) -> PayoutD
         and bank.status in ("proven", "confirmed")
     )
     return PayoutDetail(**asdict(payout_view(payout)), proofs=proofs, is_reconciled=is_reconciled)
+
+
+def brief(payout: PayoutDetail) -> PayoutDetail:
+    """As a run lists it."""
+    bank = payout.proofs.bank
+    entries = [replace(e, text=e.text[:BRIEF_CHARACTERS]) for e in bank.entries[:BRIEF_ENTRIES]]
+    return replace(payout, proofs=replace(payout.proofs, bank=BankProof(bank.status, entries)))
 
 
 def _lines(payout: Payout, tallies: Sequence[Tally]) -> LinesProof:

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from payonce.clock import to_instant
+from payonce.codec import encode
 from payonce.reconciliation.inspection import OpenBatch
 from payonce.reconciliation.proofs import PayoutDetail
 from payonce_model.instants import Instant
@@ -15,6 +16,8 @@ from payonce_model.money import Money
 
 # A wrong file makes an exception of every row; the summary still counts them all.
 MAX_LISTED = 100_000
+# Fewer are listed of those whose ids are unusually long, since the list is held in memory.
+LONG_BYTES, MAX_LONG_LISTED = 1000, 10_000
 # Each is worded and raised on the event loop, which payments share.
 FOUND_AT_ONCE = 500
 
@@ -120,7 +123,10 @@ class Run(Struct):
 
     def add(self, discrepancy: Discrepancy) -> None:
         self.summary[discrepancy.kind] += 1
-        if len(self.exceptions) < MAX_LISTED:
+        listed = len(self.exceptions)
+        if listed < MAX_LISTED and (
+            listed < MAX_LONG_LISTED or len(encode(discrepancy)) <= LONG_BYTES
+        ):
             self.exceptions.append(discrepancy)
         else:
             self.exceptions_omitted += 1

@@ -23,6 +23,7 @@ from payonce.reconciliation import (
     missing,
     payouts,
     periods,
+    proofs,
     tying,
 )
 from payonce.reconciliation.loading import Listing, load
@@ -109,8 +110,10 @@ class _Work:
     async def _review_payouts(self) -> None:
         sheet, run, ours = self.sheet, self.run, (self.database, self.merchant_id)
         await booking.add_bank_texts(sheet, *ours, self.clock())
-        run.payouts = await payouts.review(sheet, *ours, self.clock())
-        found = [each for payout in run.payouts for each in payouts.discrepancies(payout)]
+        found = []
+        async for payout in payouts.review(sheet, *ours, self.clock()):
+            found += payouts.discrepancies(payout)
+            run.payouts.append(proofs.brief(payout))
         named = await batches.on_record(sheet, *ours, run)
         found += batches.review(run, named)
         reviewed = {payout.id for payout in run.payouts} | {batch.id for batch in named}

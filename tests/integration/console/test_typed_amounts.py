@@ -19,6 +19,7 @@ def world(quiet_world):
         ("EUR", "1.000", "write 1000 if the mark stands between thousands, or 1.00 if"),
         ("EUR", "2.500", "write 2500 if the mark stands between thousands, or 2.50 if"),
         ("USD", "1,000", "write 1000 if the mark stands between thousands, or 1.00 if"),
+        ("KWD", "1,000", "write 1000 if the mark stands between thousands, or 1.000 if"),
         ("JPY", "1.500", "write 1500 if the mark stands between thousands; JPY has 0 decimals"),
     ],
 )

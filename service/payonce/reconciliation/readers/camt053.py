@@ -79,7 +79,7 @@ def _entries(
         elif element.name == _ENTRY and _is_booked(element):
             entry = _entry(element, statement.account)
             quota.use(ENTRIES, 1, element.line)
-            quota.use(ENTRY_TEXT, len(entry.text), element.line)
+            quota.use(ENTRY_TEXT, len(entry.text.encode()), element.line)
             statement.booked[entry.currency] += entry.amount
             # No reference is sure to be unique, so look-alikes are told apart by their order.
             seen[entry.id] += 1

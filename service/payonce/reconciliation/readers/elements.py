@@ -18,7 +18,7 @@ MAX_TAG_BYTES = 1 << 20
 # The parser keeps every name that it has met. ISO 20022 has a few hundred in a statement.
 MAX_NAMES, MAX_NAME_CHARACTERS = 2000, 100
 # What one element may hold in memory: its texts and attributes, and their different paths.
-MAX_VALUES, MAX_PATHS, MAX_CHARACTERS = 2_000_000, 2000, 32_000_000
+MAX_VALUES, MAX_PATHS, MAX_CHARACTERS = 2_000_000, 2000, 10_000_000
 
 _CHUNK_BYTES = 1 << 16
 
@@ -94,9 +94,9 @@ class _Flattener(ContentHandler):
     def check_size(self) -> None:
         """Called between chunks, since one chunk can add only so much."""
         # The parser gives a text a line at a time, and each line counts until they are joined.
-        if self._open and (
-            self._values + len(self._text) > MAX_VALUES or self._characters > MAX_CHARACTERS
-        ):
+        values = self._values + len(self._text)
+        characters = self._characters + sum(map(len, self._text))
+        if self._open and (values > MAX_VALUES or characters > MAX_CHARACTERS):
             limit = f"{MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters"
             raise Malformed(f"an element holds over {limit}", self._open.line)
 
@@ -108,7 +108,6 @@ class _Flattener(ContentHandler):
         for attribute, value in attrs.items():
             self._learn(attribute)
             if self._open:
-                self._characters += len(value)
                 self._keep(self._open, f"{self._inner_path()}@{attribute}", value)
         if self._open:
             return
@@ -121,7 +120,6 @@ class _Flattener(ContentHandler):
     def characters(self, content: str) -> None:
         if self._open:
             self._text.append(content)
-            self._characters += len(content)
 
     def endElement(self, name: str) -> None:  # noqa: N802
         if self._open:
@@ -144,6 +142,7 @@ class _Flattener(ContentHandler):
     def _keep(self, element: Element, path: str, value: str) -> None:
         element.texts.setdefault(path, []).append(value)
         self._values += 1
+        self._characters += len(value)
         if len(element.texts) > MAX_PATHS:
             raise Malformed(f"an element has over {MAX_PATHS} different fields", element.line)
 

@@ -20,7 +20,7 @@ PAYOUT_ROWS = Limit(20_000, "rows of payouts")
 UNNAMED_ROWS = Limit(100_000, "rows that only their amount identifies")
 BALANCES = Limit(100_000, "statement balances")
 ENTRIES = Limit(1_500_000, "bank entries")
-ENTRY_TEXT = Limit(64_000_000, "characters of text in bank entries")
+ENTRY_TEXT = Limit(64_000_000, "bytes of text in bank entries")
 
 
 class Quota:
