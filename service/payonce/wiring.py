@@ -32,6 +32,7 @@ from payonce.providers.sandbox.adapter import SandboxProvider
 from payonce.providers.sandbox.events import SIGNATURE_HEADER
 from payonce.providers.sandbox.remote import RemoteSandbox
 from payonce.providers.sandbox.simulator import Deliver, Sandbox, Simulator
+from payonce.reconciliation.loading import RunSlots
 from payonce.settings import MerchantSettings, Settings
 from payonce.store.schema import migrate
 
@@ -42,6 +43,7 @@ class Service:
     merchants: Merchants
     courier: Courier = field(default_factory=Courier)
     admission: Admission = field(default_factory=Admission)
+    run_slots: RunSlots = field(default_factory=RunSlots)
 
     @property
     def database(self) -> Database:
