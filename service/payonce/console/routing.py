@@ -12,6 +12,7 @@ from litestar.exceptions import HTTPException
 from litestar.handlers import HTTPRouteHandler
 from litestar.types import ASGIApp, Receive, Scope, Send
 
+from payonce.console.forms import MAX_FORM_BYTES
 from payonce.console.visit import (
     ROOT,
     SESSION_COOKIE,
@@ -28,7 +29,6 @@ from payonce.errors import Problem
 from payonce.logs import log_request
 from payonce.store.accounts import Role
 
-MAX_FORM_BYTES = 64 << 10
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",

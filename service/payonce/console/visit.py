@@ -14,6 +14,7 @@ from litestar.datastructures import FormMultiDict
 
 from payonce.clock import to_datetime
 from payonce.codec import explain
+from payonce.console.forms import read_form
 from payonce.database.port import Database
 from payonce.engine.admission import Heavy
 from payonce.engine.idempotency import Caller, Ticket
@@ -109,7 +110,7 @@ class Visit:
         await self.held.enter_async_context(self.service.admission.turn(kind, self.merchant_id))
 
     async def read_form(self, tied_to: str) -> None:
-        self.form = await self.request.form()
+        self.form = await read_form(self.request)
         cookie, sent = self.cookie(tied_to), str(self.form.get("csrf", ""))
         is_right = cookie and hmac.compare_digest(sent.encode(), form_token(cookie).encode())
         # A neighbouring subdomain can plant a cookie, but the browser says where a form was.

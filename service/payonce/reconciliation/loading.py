@@ -9,11 +9,14 @@ from payonce.database.port import Database
 from payonce.reconciliation import reissues
 from payonce.reconciliation.batches import adyen_files
 from payonce.reconciliation.readers import open_reading, plain
+from payonce.reconciliation.readers.quota import Quota
 from payonce.reconciliation.results import FileRead, OnProgress, Progress
 from payonce.reconciliation.settlement import Reading
 from payonce.reconciliation.sources import Malformed, Source
 from payonce.reconciliation.worksheet import Worksheet
 from payonce_model.money import Money
+
+RUNS_AT_ONCE, RUNS_OF_ONE_MERCHANT = 3, 2
 
 
 class Listing(NamedTuple):
@@ -71,10 +74,10 @@ UPDATE lines SET amount = coalesce(lines.amount, gross) - held.amount FROM (
 
 
 async def open_files(sources: Sequence[Source]) -> list[Listing]:
-    listings = []
+    listings, quota = [], Quota()
     for source in sources:
         with naming(source.name):
-            reading = await asyncio.to_thread(open_reading, source.content, None)
+            reading = await asyncio.to_thread(open_reading, source.content, None, quota)
         listings.append(Listing(source.name, reading))
     return listings
 
