@@ -16,7 +16,6 @@ from payonce.reconciliation.sources import Malformed, Source
 from payonce.reconciliation.worksheet import Worksheet
 from payonce_model.money import Money
 
-RUNS_AT_ONCE, RUNS_OF_ONE_MERCHANT = 3, 2
 
 
 class Listing(NamedTuple):
