@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from payonce_model.commerce import following, repaying, wallets
-from payonce_model.commerce.allocation import allocate, value_of_units
+from payonce_model.commerce import following, repaying, tenders
 from payonce_model.commerce.draft import Draft
 from payonce_model.commerce.order_records import (
     Cancellation,
@@ -19,6 +18,7 @@ from payonce_model.commerce.orders import require_no_cancellation
 from payonce_model.commerce.pools import Flow, Portion
 from payonce_model.commerce.products import ITEM
 from payonce_model.commerce.records import Invalid
+from payonce_model.commerce.tenders import AmountLimits, LimitsOf, no_limits
 from payonce_model.effects import Refusal, RefusalCode, illegal
 from payonce_model.lifecycles.fulfilment import UNFULFILLED
 from payonce_model.lifecycles.order import ORDER
@@ -29,7 +29,21 @@ def ship(draft: Draft, order_id: str, tracking: str | None) -> Fulfilment:
     order = draft.read(Order, order_id)
     require_no_cancellation(draft, order)
     fulfilment = _fulfilment(draft, order)
+    if fulfilment.state is UNFULFILLED and (reason := why_not_to_ship(order)):
+        raise illegal(reason)
     return draft.fire(fulfilment, "ship", "on request", tracking=tracking, shipped_at=draft.now)
+
+
+def why_not_to_ship(order: Order) -> str | None:
+    """A partial refund is goodwill, and no reason."""
+    if order.is_payment_reversed:
+        return (
+            "This order cannot ship: its whole payment was refunded or charged back, or is being "
+            "refunded. Cancel it to give back its stock and repay any wallets."
+        )
+    if order.card and order.card.is_disputed:
+        return "This order cannot ship while its payment is disputed."
+    return None
 
 
 def deliver(draft: Draft, order_id: str) -> Fulfilment:
@@ -44,7 +58,13 @@ def _fulfilment(draft: Draft, order: Order) -> Fulfilment:
 
 
 def take_back(
-    draft: Draft, order_id: str, id: str, lines: Sequence[Units], *, restock: bool
+    draft: Draft,
+    order_id: str,
+    id: str,
+    lines: Sequence[Units],
+    *,
+    restock: bool,
+    limits_of: LimitsOf = no_limits,
 ) -> Return:
     order = draft.read(Order, order_id)
     if not ORDER.allows("return_all", order.state):
@@ -57,7 +77,8 @@ def take_back(
         if units.quantity > kept[units.sku]:
             detail = f"{kept[units.sku]} of {units.sku} can still be returned."
             raise Refusal(RefusalCode.RETURN_EXCEEDS_ORDER, detail)
-    order, repayments = _repay(draft, order, {u.sku: u.quantity for u in lines}, restock=restock)
+    order = _return_units(draft, order, {u.sku: u.quantity for u in lines}, restock=restock)
+    order, repayments = tenders.repay(draft, order, limits_of(order.currency))
     taken_back = Return(
         id=id,
         parent_id=order.id,
@@ -91,28 +112,20 @@ def _kept(order: Order) -> dict[str, int]:
     return {line.sku: line.quantity - line.returned for line in order.lines}
 
 
-def _repay(
+def _return_units(
     draft: Draft, order: Order, quantities: Mapping[str, int], *, restock: bool
-) -> tuple[Order, tuple[Repayment, ...]]:
-    """Each tender gets back its share of what these units cost. The caller stores the order."""
-    lines, amount = [], 0
+) -> Order:
+    """The caller repays them, and stores the order."""
+    lines = []
     for line in order.lines:
         units = quantities.get(line.sku, 0)
-        amount += value_of_units(line.total, line.quantity, line.returned, units)
         restocked = units if restock else 0
         if line.stock_pool_id:
             draft.move(Flow.RESTORE, Portion(line.stock_pool_id, ITEM, restocked), order.id)
         lines.append(
             replace(line, returned=line.returned + units, restocked=line.restocked + restocked)
         )
-    parts = allocate(amount, [tender.amount - tender.returned for tender in order.tenders])
-    tenders, repayments = [], []
-    for tender, part in zip(order.tenders, parts, strict=True):
-        tenders.append(replace(tender, returned=tender.returned + part))
-        if part:
-            to = tender.wallet_id and wallets.give_back(draft, tender.wallet_id, part, order.id)
-            repayments.append(Repayment(to, part))
-    return replace(order, lines=tuple(lines), tenders=tuple(tenders)), tuple(repayments)
+    return replace(order, lines=tuple(lines))
 
 
 def request_cancellation(draft: Draft, order_id: str, id: str, reason: str | None) -> Cancellation:
@@ -140,7 +153,9 @@ def accept_cancellation(draft: Draft, id: str) -> Cancellation:
     repayments: tuple[Repayment, ...] = ()
     if order.fulfilment_id:
         draft.fire(_fulfilment(draft, order), "cancel", f"by {id}")
-        order, repayments = _repay(draft, order, _kept(order), restock=True)
+        order = _return_units(draft, order, _kept(order), restock=True)
+        # Each tender gets all that it has left, so nothing needs rounding.
+        order, repayments = tenders.repay(draft, order, AmountLimits())
         for use in order.uses:
             draft.move(Flow.RESTORE, use, order.id)
         order = replace(order, uses=())

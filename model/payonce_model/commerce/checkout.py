@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from payonce_model.commerce import following, orders, promotions, repaying, wallets
+from payonce_model.commerce import following, orders, promotions, repaying, tenders, wallets
 from payonce_model.commerce.draft import Draft
 from payonce_model.commerce.order_records import Approval, Line, Order, Tender
 from payonce_model.commerce.pools import Balance, Flow, Portion
 from payonce_model.commerce.products import ITEM, Product, out_of_stock
 from payonce_model.commerce.records import Invalid
+from payonce_model.commerce.tenders import LimitsOf, no_limits
 from payonce_model.lifecycles.approval import USED
 from payonce_model.payments.records import Terms
 
@@ -24,7 +25,7 @@ class Checkout:
     return_url: str | None = None
 
 
-def check_out(draft: Draft, command: Checkout) -> Order:
+def check_out(draft: Draft, command: Checkout, limits_of: LimitsOf = no_limits) -> Order:
     order = draft.read(Order, command.order_id)
     approval = draft.read(Approval, command.approval_id)
     if approval.parent_id != order.id:
@@ -39,9 +40,13 @@ def check_out(draft: Draft, command: Checkout) -> Order:
     code = order.promotion_code
     uses = promotions.hold_use(draft, code, order.customer_id, order.id) if code else ()
     _hold_stock(draft, order, lines)
-    tenders = _hold_wallets(draft, order, command.wallet_ids)
-    rest = order.total - sum(tender.amount for tender in tenders)
-    payment = draft.charge(command.payment_id, _terms(order, rest, command)) if rest else None
+    offers = _offers(draft, order, command.wallet_ids)
+    paying, payment = tenders.divide(order.total, offers, limits_of(order.currency)), None
+    for tender in paying:
+        if tender.wallet_id:
+            wallets.move(draft, Flow.HOLD, tender.wallet_id, tender.amount, order.id)
+        else:
+            payment = draft.charge(command.payment_id, _terms(order, tender.amount, command))
     order = draft.revise(
         order,
         f"a checkout began under {approval.id}",
@@ -49,7 +54,7 @@ def check_out(draft: Draft, command: Checkout) -> Order:
         lines=lines,
         approval_id=approval.id,
         uses=uses,
-        tenders=(*tenders, Tender(None, rest)) if rest else tenders,
+        tenders=paying,
         card=repaying.card_of(order, payment) if payment else None,
         is_holding=True,
     )
@@ -66,9 +71,9 @@ def _hold_stock(draft: Draft, order: Order, lines: Sequence[Line]) -> None:
         draft.take(Flow.HOLD, items, order.id, refusal)
 
 
-def _hold_wallets(draft: Draft, order: Order, wallet_ids: Sequence[str]) -> tuple[Tender, ...]:
-    """Each pays what it can, in the order given."""
-    tenders, rest = [], order.total
+def _offers(draft: Draft, order: Order, wallet_ids: Sequence[str]) -> list[Tender]:
+    """What each wallet can pay, in the order given."""
+    offers, rest = [], order.total
     for wallet_id in wallet_ids:
         wallet = wallets.read(draft, wallet_id)
         if wallet.currency != order.currency:
@@ -80,10 +85,9 @@ def _hold_wallets(draft: Draft, order: Order, wallet_ids: Sequence[str]) -> tupl
         # The card must not silently pay in place of a wallet that the customer counted on.
         if not (amount := min(rest, draft.balance(wallet.id).free)):
             raise wallets.insufficient(draft, wallet)
-        wallets.move(draft, Flow.HOLD, wallet.id, amount, order.id)
-        tenders.append(Tender(wallet.id, amount))
+        offers.append(Tender(wallet.id, amount))
         rest -= amount
-    return tuple(tenders)
+    return offers
 
 
 def _terms(order: Order, amount: int, command: Checkout) -> Terms:

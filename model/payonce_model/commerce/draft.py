@@ -70,6 +70,8 @@ class Draft:
         self.events: list[Announcement] = []
         self.cases: list[RecordCase] = []
         self.resolutions: list[Resolution] = []
+        # A person's. Unlike the others, it is committed only if its case is still open.
+        self.received: Resolution | None = None
         self.payment_change: Change | None = None
 
     def need(self, source: type, ids: Iterable[str]) -> None:
@@ -165,6 +167,11 @@ class Draft:
 
     def close_case(self, case_id: str, note: str) -> None:
         self.resolutions.append(Resolution(case_id, SELF, note))
+
+    def receive(self, record: Record, resolution: Resolution) -> None:
+        self.received = resolution
+        reason = f"{resolution.name}: {resolution.note}"
+        self.audit.append(AuditEntry(AuditType.CASE_RESOLVED, record.id, reason))
 
     def charge(self, payment_id: str, terms: Terms) -> Payment:
         """Open a payment in this commit. It may have failed already, on a risk rule."""

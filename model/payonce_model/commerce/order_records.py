@@ -43,6 +43,8 @@ class Tender:
     amount: int
     # Given back to a wallet at once; due to the card, and in `amount_owed` until it is refunded.
     returned: int = 0
+    # The part of a wallet's `returned` that it has not had, because the card has had too much.
+    withheld: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +56,16 @@ class Card:
     failure_reason: str | None
     is_open: bool
     is_disputed: bool
-    # What the customer has back, by any refund or a chargeback; then with what is on its way.
+    # What the customer has back, by a refund, a chargeback or some other way; then with what is
+    # on its way.
     paid_back: int
     covered: int
     failed_refunds: int
     # What the customer's bank sent back and is still owed, and the refunds that it sent back.
     bounced: int
     bounced_ids: tuple[str, ...]
+    # What open disputes and pending refunds would add to `paid_back`.
+    undecided: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -89,6 +94,8 @@ class Order(Record):
     refund_ids: tuple[str, ...] = ()
     # Set once a refund has failed: no other is started until a person says so.
     case_id: str | None = None
+    # What that case says is owed.
+    case_amount: int = 0
 
     @property
     def subtotal(self) -> int:
@@ -105,6 +112,27 @@ class Order(Record):
     @property
     def fulfilment_id(self) -> str | None:
         return None if self.paid_at is None else derived_id("ful", self.id)
+
+    @property
+    def card_amount(self) -> int:
+        return sum(tender.amount for tender in self.tenders if tender.wallet_id is None)
+
+    @property
+    def given_to_wallets(self) -> int:
+        return sum(tender.returned - tender.withheld for tender in self.tenders if tender.wallet_id)
+
+    @property
+    def amount_repaid(self) -> int:
+        return self.given_to_wallets + (self.card.paid_back if self.card else 0)
+
+    @property
+    def amount_withheld(self) -> int:
+        return sum(tender.withheld for tender in self.tenders)
+
+    @property
+    def is_payment_reversed(self) -> bool:
+        """All that the card paid is back or on its way back, and returns do not explain that."""
+        return self.card is not None and self.due_to_card < self.card_amount <= self.card.covered
 
     @property
     def due_to_card(self) -> int:

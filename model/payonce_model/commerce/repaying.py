@@ -1,12 +1,14 @@
 """Paying the card back for an order's returns and cancellation.
 
-What the card is owed is a level, not a list of tasks. Whenever it is above what the payment has
-given back or has on its way, one refund is started for the difference.
+The order keeps the total that is due to the card. Whenever that is above what the payment has
+given back or has on its way, one refund is started for the difference. If the refund fails, the
+difference has an open case until it is paid.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+from payonce_model.commerce import tenders
 from payonce_model.commerce.allocation import fill_from_last
 from payonce_model.commerce.draft import Draft
 from payonce_model.commerce.order_records import Card, Order, Repaying
@@ -15,8 +17,8 @@ from payonce_model.effects import CaseKind, Refusal, illegal
 from payonce_model.identifiers import derived_id
 from payonce_model.lifecycles.refund import FAILED, RETURNED, SUCCEEDED
 from payonce_model.money import Money
-from payonce_model.payments.inputs import RequestRefund
-from payonce_model.payments.records import Payment
+from payonce_model.payments.inputs import RefundedElsewhere, RequestRefund
+from payonce_model.payments.records import Payment, RefundOrigin
 
 
 def card_of(order: Order, payment: Payment) -> Card:
@@ -26,17 +28,19 @@ def card_of(order: Order, payment: Payment) -> Card:
         payment.failure_reason,
         payment.is_open,
         is_disputed=payment.amount_disputed > 0,
-        paid_back=payment.amount_paid_back + payment.amount_charged_back,
+        paid_back=payment.amount_captured - payment.amount_kept,
         covered=payment.amount_captured - payment.amount_refundable,
         failed_refunds=sum(r.state is FAILED and r.id in order.refund_ids for r in payment.refunds),
-        bounced=payment.amount_owed,
+        bounced=payment.amount_outstanding,
         bounced_ids=_bounced_ids(payment),
+        undecided=payment.amount_disputed + payment.amount_reserved(*RefundOrigin),
     )
 
 
 def _bounced_ids(payment: Payment) -> tuple[str, ...]:
-    """The refunds that came back, and that no reissue, nor a reissue of that, has made good."""
-    made_good: set[str | None] = set()
+    """The refunds that came back, and that nothing has made good: no reissue, nor a reissue of
+    that, nor a payment made some other way."""
+    made_good: set[str | None] = {r.id for r in payment.refunds if r.paid_elsewhere == r.amount}
     for refund in reversed(payment.refunds):
         if refund.state is SUCCEEDED or refund.id in made_good:
             made_good.add(refund.reissue_of)
@@ -63,6 +67,7 @@ def _debts(order: Order, waiting: Sequence[Repaying]) -> tuple[list[int], list[i
 
 def review(draft: Draft, order: Order) -> Order:
     """Complete what no longer waits, and be due for as long as a refund should start."""
+    order = _repay_wallets(draft, order)
     waiting, waiting_ids = _waiting(draft, order), []
     for each, bounced, unpaid in zip(waiting, *_debts(order, waiting), strict=True):
         owed = bounced + unpaid
@@ -75,6 +80,11 @@ def review(draft: Draft, order: Order) -> Order:
             draft.revise(each, f"the card is owed {Money(owed, order.currency)}", amount_owed=owed)
     if order.case_id and not order.left_to_refund:
         draft.close_case(order.case_id, "Another refund covers what was owed.")
+    elif order.case_id and order.case_amount != order.left_to_refund:
+        # A new case and not a new summary, so that nobody confirms an amount that they never saw.
+        owed_now = Money(order.left_to_refund, order.currency)
+        draft.close_case(order.case_id, f"{owed_now} is owed now, and a further case says so.")
+        order = stall(draft, order, "an earlier refund failed", "updated")
     reviewed = replace(
         order,
         waiting_ids=tuple(waiting_ids),
@@ -82,6 +92,17 @@ def review(draft: Draft, order: Order) -> Order:
         due_at=(order.due_at or draft.now) if _should_refund(order) else None,
     )
     return order if reviewed == order else draft.revise(reviewed, "what it waits for changed")
+
+
+def _repay_wallets(draft: Draft, order: Order) -> Order:
+    """What was withheld is paid once the card has less back, as when a dispute is won."""
+    order, repayments = tenders.release_withheld(draft, order)
+    if not repayments:
+        return order
+    reason = "what was withheld from its wallets was repaid"
+    latest = draft.read(Repaying, order.repaying_ids[-1])
+    draft.revise(latest, reason, repayments=(*latest.repayments, *repayments))
+    return draft.revise(order, reason)
 
 
 def _should_refund(order: Order) -> bool:
@@ -121,11 +142,24 @@ def retry_refund(draft: Draft, order_id: str) -> Order:
     return pursue(draft, draft.revise(order, "its refund was asked for again", case_id=None))
 
 
-def stall(draft: Draft, order: Order, cause: str) -> Order:
+def after_resolution(draft: Draft, order: Order, *, paid_elsewhere: bool) -> Order:
+    """A person has resolved the order's case. That sends nothing, so the debt needs another."""
+    if not paid_elsewhere:
+        return stall(draft, order, "resolving its last case did not pay it", "updated")
+    assert order.card
+    amount = order.left_to_refund
+    card = card_of(order, draft.command(order.card.payment_id, RefundedElsewhere(amount)))
+    reason = f"{Money(amount, order.currency)} was paid back another way"
+    return review(draft, draft.revise(order, reason, card=card, case_id=None))
+
+
+def stall(draft: Draft, order: Order, cause: str, event: str = "refund_failed") -> Order:
+    amount = order.left_to_refund
     summary = (
-        f"{Money(order.left_to_refund, order.currency)} is owed to the card, and {cause}. "
-        f"POST /orders/{order.id}/retry-refund tries again."
+        f"{Money(amount, order.currency)} is owed to the card, and {cause}. "
+        f"POST /orders/{order.id}/retry-refund tries again. "
+        "If you have paid it another way, resolve this case as `paid_elsewhere`."
     )
     payment_id = order.card.payment_id if order.card else None
     case_id = draft.open_case(order, CaseKind.ORDER_REFUND_FAILED, summary, payment_id)
-    return draft.revise(order, cause, "refund_failed", case_id=case_id, due_at=None)
+    return draft.revise(order, cause, event, case_id=case_id, case_amount=amount, due_at=None)

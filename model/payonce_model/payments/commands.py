@@ -6,7 +6,7 @@ from payonce_model.effects import AuditType, CaseKind, Refusal, RefusalCode, Res
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.money import Money
-from payonce_model.payments import fencing, operations, watching
+from payonce_model.payments import debts, fencing, operations, watching
 from payonce_model.payments.calls import OperationKind
 from payonce_model.payments.draft import Draft
 from payonce_model.payments.records import Concern, Payment, Stop
@@ -69,6 +69,8 @@ def resolve(draft: Draft, resolution: Resolution) -> None:
         raise illegal("This case is resolved already.")
     draft.update(concerns=tuple(replace(c, resolved=True) if c is concern else c for c in concerns))
     draft.record(resolution)
+    if resolution.paid_elsewhere:
+        debts.record_paid_elsewhere(draft, concern.subject)
     if concern.kind is CaseKind.OVERDUE:
         _wait_again(draft, concern)
     watching.look_now(draft)

@@ -109,12 +109,14 @@ class Draft:
                 Posting(movement, source, destination, money.amount, money.currency, cause_id)
             )
 
-    def open_case(self, kind: CaseKind, subject: str, summary: str) -> None:
+    def open_case(
+        self, kind: CaseKind, subject: str, summary: str, amount: int | None = None
+    ) -> None:
         payment = self.payment
         if payment.concern(kind, subject):
             return
         case_id = derived_id("case", payment.id, payment.revision, kind, subject)
-        self.update(concerns=(*payment.concerns, Concern(case_id, kind, subject)))
+        self.update(concerns=(*payment.concerns, Concern(case_id, kind, subject, amount=amount)))
         self._cases.append(Case(case_id, kind, subject, summary))
         self.note(AuditType.CASE_OPENED, f"{kind}: {summary}", case_id)
 
@@ -169,6 +171,7 @@ def _shown(payment: Payment) -> tuple[object, ...]:
         payment.amount_refunded,
         payment.amount_refundable,
         payment.amount_owed,
+        payment.amount_paid_elsewhere,
         payment.amount_disputed,
         payment.amount_charged_back,
         [(refund.id, refund.state) for refund in payment.refunds[-1:]],

@@ -41,6 +41,13 @@ class Reissue:
 
 
 @dataclass(frozen=True, slots=True)
+class RefundedElsewhere:
+    """From the payment's owner: the merchant has paid this much back some other way."""
+
+    amount: int
+
+
+@dataclass(frozen=True, slots=True)
 class Answered:
     call: Call
     answer: Answer
@@ -58,5 +65,7 @@ class Tick:
     pass
 
 
-Command: TypeAlias = Confirm | Capture | Cancel | Sync | RequestRefund | Reissue | Resolution
+Command: TypeAlias = (
+    Confirm | Capture | Cancel | Sync | RequestRefund | Reissue | RefundedElsewhere | Resolution
+)
 Input: TypeAlias = Command | Answered | Notified | Tick

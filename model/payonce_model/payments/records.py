@@ -75,6 +75,8 @@ class Refund:
     provider_refund_id: str | None = None
     failure_reason: str | None = None
     overdue_at: Instant | None = None
+    # Of one that came back: how much of it the merchant then paid some other way.
+    paid_elsewhere: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +131,8 @@ class Concern:
     kind: CaseKind
     subject: str
     resolved: bool = False
+    # What its summary says is owed, where that is less than the whole of a returned refund.
+    amount: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,6 +174,8 @@ class Payment:
     awaits_return: bool = False
     amount_captured: int = 0
     amount_refunded: int = 0
+    # Paid back some other way, in place of a refund that failed. The books do not show it.
+    refunded_elsewhere: int = 0
     fee: Money | None = None
     # Set while the capture has no fee yet: look-ups go on until then.
     fee_wanted_until_at: Instant | None = None
@@ -235,6 +241,17 @@ class Payment:
         return self.amount_refunded - self.amount_paid_back
 
     @property
+    def amount_outstanding(self) -> int:
+        """`amount_owed` is the books' figure. This leaves out what was paid some other way."""
+        return max(0, self.amount_owed - sum(r.paid_elsewhere for r in self.refunds))
+
+    @property
+    def amount_paid_elsewhere(self) -> int:
+        if not self.refunds:
+            return self.refunded_elsewhere
+        return self.refunded_elsewhere + sum(r.paid_elsewhere for r in self.refunds)
+
+    @property
     def amount_disputed(self) -> int:
         if not self.disputes:
             return 0
@@ -252,17 +269,23 @@ class Payment:
 
     @property
     def amount_kept(self) -> int:
-        """What the customer has not had back, by a refund that arrived or by a chargeback."""
-        return self.net + self.amount_owed
+        """What the customer has not had back, by a refund, a chargeback or some other way."""
+        return self.net + self.amount_owed - self.amount_paid_elsewhere
+
+    @property
+    def debt(self) -> int:
+        """What the customer must still be sent for refunds that came back."""
+        return max(0, min(self.amount_outstanding, self.amount_kept))
 
     @property
     def amount_refundable(self) -> int:
+        left = self.net - self.refunded_elsewhere
         if not self.refunds:
-            return max(0, self.net)
+            return max(0, left)
         reserved = self.amount_reserved(RefundOrigin.API, RefundOrigin.PROVIDER)
         # A reissue counts against the capture once another refund has paid off what was owed.
-        beyond_owed = max(0, self.amount_reserved(RefundOrigin.REISSUE) - self.amount_owed)
-        return max(0, self.net - reserved - beyond_owed)
+        beyond_owed = max(0, self.amount_reserved(RefundOrigin.REISSUE) - self.amount_outstanding)
+        return max(0, left - reserved - beyond_owed)
 
     def amount_reserved(self, *origins: RefundOrigin) -> int:
         pending = (r for r in self.refunds if r.state is RefundState.PENDING)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from payonce_model.effects import Refusal, RefusalCode, illegal
 from payonce_model.lifecycles import PAYMENT
-from payonce_model.lifecycles.refund import FAILED, RETURNED
+from payonce_model.lifecycles.refund import RETURNED
 from payonce_model.money import Money
-from payonce_model.payments import operations, refunds
+from payonce_model.payments import debts, operations, refunds
 from payonce_model.payments.calls import OperationKind
 from payonce_model.payments.draft import Draft
 from payonce_model.payments.inputs import Reissue, RequestRefund
@@ -37,20 +37,13 @@ def reissue(draft: Draft, command: Reissue) -> None:
     returned = payment.refund(command.returned_refund_id)
     if returned is None or returned.state is not RETURNED:
         raise illegal("Only a returned refund can be reissued.")
-    if any(r.reissue_of == returned.id and r.state is not FAILED for r in payment.refunds):
-        raise illegal("This refund has been reissued already.")
+    if not (most := debts.not_replaced(payment, returned)):
+        done = "paid elsewhere" if returned.paid_elsewhere else "reissued"
+        raise illegal(f"This refund has been {done} already.")
     _check_can_send(payment)
-    # A customer who has won the money back in a dispute is not paid a second time.
-    unreserved = min(
-        payment.amount_owed - payment.amount_reserved(RefundOrigin.REISSUE, RefundOrigin.PROVIDER),
-        payment.amount_kept - payment.amount_reserved(*RefundOrigin),
-    )
-    if unreserved <= 0:
-        detail = "Nothing is owed that is not already on its way or charged back."
-        raise Refusal(RefusalCode.REFUND_EXCEEDS_PAYMENT, detail)
-    refund = refunds.new(
-        draft, command.refund_id, min(returned.amount, unreserved), RefundOrigin.REISSUE
-    )
+    if (amount := min(most, debts.unreserved(payment))) <= 0:
+        raise debts.nothing_owed()
+    refund = refunds.new(draft, command.refund_id, amount, RefundOrigin.REISSUE)
     _send(draft, replace(refund, reissue_of=returned.id))
 
 

@@ -75,10 +75,7 @@ def apply(draft: Draft, seen: RefundSeen, because: str) -> Outcome:
         refund = _succeed(draft, refund, because, bounces=status is RETURNED)
     elif refund.state is SUCCEEDED and status is RETURNED:
         refund = _bounce(draft, refund, because)
-    if refund == known:
-        return Outcome.NO_OP
-    review_debt(draft, refund if refund.state is RETURNED else None)
-    return Outcome.APPLIED
+    return Outcome.NO_OP if refund == known else Outcome.APPLIED
 
 
 def _adopt(draft: Draft, refund: Refund | None, seen: RefundSeen, because: str) -> Refund:
@@ -121,7 +118,7 @@ def _succeed(draft: Draft, refund: Refund, because: str, *, bounces: bool = Fals
     payment = draft.payment
     room = payment.amount_captured - payment.amount_refunded
     repays_first = refund.origin is not RefundOrigin.API
-    _, counted = split_refund(refund.amount, payment.amount_owed, room, repays_first)
+    _, counted = split_refund(refund.amount, payment.amount_outstanding, room, repays_first)
     refund = draft.advance(refund, "succeed", because, overdue_at=None)
     draft.close_case(CaseKind.OVERDUE, refund.id, "The refund succeeded.")
     draft.post(Movement.REFUND, Money(counted, refund.currency), refund.id)
@@ -141,25 +138,6 @@ def _succeed(draft: Draft, refund: Refund, because: str, *, bounces: bool = Fals
 def _bounce(draft: Draft, refund: Refund, because: str) -> Refund:
     draft.post(Movement.REFUND_RETURNED, Money(refund.amount, refund.currency), refund.id)
     return draft.advance(refund, "bounce", because)
-
-
-def review_debt(draft: Draft, just_returned: Refund | None = None) -> None:
-    """A returned refund has a case for as long as there is something to pay."""
-    payment = draft.payment
-    returned = [refund for refund in payment.refunds if refund.state is RETURNED]
-    if min(payment.amount_owed, payment.amount_kept) > 0:
-        has_case = any(payment.concern(CaseKind.REFUND_RETURNED, r.id) for r in returned)
-        if has_case and not just_returned:
-            return
-        newest = just_returned or returned[-1]
-        money = Money(newest.amount, newest.currency)
-        summary = f"A refund of {money} came back from the bank, and is owed to the customer."
-        draft.open_case(CaseKind.REFUND_RETURNED, newest.id, summary)
-        return
-    recovered = "The customer has it back through a chargeback. Do not pay it again."
-    for refund in returned:
-        note = recovered if payment.amount_owed else "Nothing is owed any more."
-        draft.close_case(CaseKind.REFUND_RETURNED, refund.id, note)
 
 
 def book_unnamed(draft: Draft, because: str) -> None:

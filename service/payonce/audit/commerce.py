@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from sqlalchemy import Table
 
+from payonce.audit.debts import open_case_ids
 from payonce.audit.findings import Finding, violations
 from payonce.audit.postings import described
 from payonce.audit.records import UNREADABLE_RECORD
@@ -14,7 +15,7 @@ from payonce.audit.scope import Scope
 from payonce.codec import decode
 from payonce.commerce.reading import balance_in, record_in
 from payonce.database.port import Row
-from payonce.store.tables import balances, payments, postings, records
+from payonce.store.tables import balances, cases, payments, postings, records
 from payonce_model.commerce.order_records import Order
 from payonce_model.commerce.pools import Balance
 from payonce_model.commerce.products import Product
@@ -53,12 +54,12 @@ def _redeems(order: Order) -> bool:
 
 async def _subject(scope: Scope, record: Record, caused: Sequence[Row]) -> object:
     match record:
-        case Order(card=card):
+        case Order(card=card, case_id=case_id):
             row = card and await _row(scope, payments, card.payment_id)
             payment = decode(row["record"], Payment) if row else None
-            return describe_order(
-                record, await _children(scope, record), payment, described(caused)
-            )
+            case_ids = await open_case_ids(scope, cases.c.id == case_id) if case_id else set()
+            children = await _children(scope, record)
+            return describe_order(record, children, payment, described(caused), case_ids)
         case Product():
             return describe_prices(record, await _children(scope, record))
         case Wallet():

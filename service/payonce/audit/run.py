@@ -8,7 +8,17 @@ from collections.abc import AsyncIterator, Callable
 from msgspec.structs import asdict
 from sqlalchemy import select, union
 
-from payonce.audit import budgets, commerce, lines, links, payments, payouts, records, subscriptions
+from payonce.audit import (
+    budgets,
+    commerce,
+    debts,
+    lines,
+    links,
+    payments,
+    payouts,
+    records,
+    subscriptions,
+)
 from payonce.audit.findings import Closing, Finding, Summary, differences
 from payonce.audit.scope import Scope
 from payonce.database.port import Database, Snapshot
@@ -23,6 +33,7 @@ CHECKS: tuple[Callable[[Scope], AsyncIterator[Finding]], ...] = (
     records.check,
     commerce.check,
     subscriptions.check,
+    debts.check,
     budgets.check,
     links.check,
 )

@@ -13,7 +13,6 @@ from payonce_model.commerce.order_records import (
     Order,
     Repayment,
     Return,
-    Tender,
     Units,
 )
 from payonce_model.commerce.pools import Balance
@@ -35,6 +34,12 @@ class LineView(Struct):
     returned: int
 
 
+class TenderView(Struct):
+    wallet_id: str | None
+    amount: int
+    returned: int
+
+
 class OrderView(RecordView):
     state: OrderState
     customer_id: str
@@ -46,11 +51,13 @@ class OrderView(RecordView):
     discount: int
     total: int
     approval_id: str | None
-    tenders: tuple[Tender, ...]
+    tenders: list[TenderView]
     payment_id: str | None
     payment_state: PaymentState | None
     failure_reason: str | None
+    amount_repaid: int
     amount_owed: int
+    amount_withheld: int
     refund_ids: tuple[str, ...]
     case_id: str | None
     fulfilment_id: str | None
@@ -105,6 +112,7 @@ def order_view(order: Order, balance: Balance) -> OrderView:
         OrderView,
         order,
         lines=[_line_view(line) for line in order.lines],
+        tenders=[TenderView(t.wallet_id, t.amount, t.returned) for t in order.tenders],
         payment_id=card and card.payment_id,
         payment_state=card and card.state,
         failure_reason=card and card.failure_reason,

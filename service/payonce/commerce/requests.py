@@ -19,6 +19,7 @@ from payonce.views import Page
 from payonce_model.commerce.draft import Draft, R
 from payonce_model.commerce.pools import Balance
 from payonce_model.commerce.records import Record
+from payonce_model.commerce.tenders import LimitsOf, no_limits
 from payonce_model.effects import Refusal
 from payonce_model.money import Money
 from payonce_model.payments.change import Change
@@ -28,6 +29,10 @@ from payonce_model.payments.records import Payment
 class _RecordErrand(ClientErrand):
     def last_body(self, payment: Payment) -> None:
         """The record follows the payment in that commit, so its reply is stored afterwards."""
+
+
+def limits_of(merchant: Merchant) -> LimitsOf:
+    return merchant.limits.amount_limits if merchant.limits else no_limits
 
 
 async def run(

@@ -83,6 +83,8 @@ def writes_of(merchant_id: str, draft: Draft, actor: str, new_id: NewId) -> Iter
         yield cases.opening(merchant_id, case, case.payment_id, draft.now)
     for resolution in draft.resolutions:
         yield cases.resolving(merchant_id, resolution, draft.now)
+    if draft.received:
+        yield cases.resolving_once(merchant_id, draft.received, draft.now)
 
 
 def _record(merchant_id: str, record: Record, loaded: Record | None) -> Write:

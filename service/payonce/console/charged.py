@@ -47,6 +47,10 @@ class Verdict:
 async def verdict_on(visit: Visit, customer_id: str) -> Verdict:
     database, merchant = visit.database, visit.caller.merchant
     history = await inquiries.history(database, merchant.id, customer_id)
+    for line in history:
+        if line.amount_owed:
+            # The books keep a debt that was charged back or paid elsewhere, but it is not owed.
+            line.amount_owed = (await visit.engine.load(merchant, line.id)).debt
     reported = await inquiries.listed_charges(database, merchant.id, customer_id)
     reported += [
         (payment_id, held)

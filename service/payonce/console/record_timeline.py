@@ -51,6 +51,8 @@ def _moment(entry: AuditEntryView, noun: str) -> Moment:
             said = _ARRIVALS.get((noun, state), (f"The {noun} is {words(state)}", "plain"))
         case AuditType.CASE_OPENED:
             said = "A case was opened", "bad"
+        case AuditType.CASE_RESOLVED:
+            said = "A case was resolved", "good"
         case _:
             said, detail = (f"{noun.capitalize()}: {detail}", "quiet"), ""
     return Moment(entry.created_at, *said, detail, who(entry.actor))

@@ -108,6 +108,7 @@ def test_a_case_is_resolved_once_and_exported_as_text(make_world):
     world = make_world()
     here, person = f"/cases/{bounced_refund(world).case['id']}", signed_in(world, "finance")
     form = fields_of(person.get(here), "/resolve") | {"name": "007", "note": '=SUM(A1),"é"'}
+    form["paid_elsewhere"] = "true"
     for _ in range(2):
         said = text_of(person.post(f"{here}/resolve", form).raise_for_status())
         assert "Resolved by 007" in said

@@ -10,6 +10,7 @@ from payonce.api.shapes import ListQuery, Strict
 from payonce.card_data import has_card_number
 from payonce.commerce.loop import Decision
 from payonce.commerce.order_views import CancellationView, FulfilmentView, OrderView, ReturnView
+from payonce.commerce.requests import limits_of
 from payonce.fields import Name, Prose
 from payonce.store.accounts import Role
 from payonce_model.commerce import aftersales, repaying
@@ -93,6 +94,7 @@ def create_return(exchange: Exchange) -> Decision[Return]:
         id=exchange.engine.new_id("ret"),
         lines=units_in(body.lines),
         restock=body.restock,
+        limits_of=limits_of(exchange.caller.merchant),
     )
 
 

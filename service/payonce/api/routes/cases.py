@@ -5,7 +5,7 @@ from msgspec import Meta
 from payonce.api.exchange import Exchange
 from payonce.api.operations import KeyUse, route
 from payonce.api.shapes import ListQuery, Strict
-from payonce.engine.cases import load_case, resolve_case
+from payonce.commerce.cases import load_case, resolve_case
 from payonce.fields import Name, Prose
 from payonce.store import cases
 from payonce.store.accounts import Role
@@ -23,6 +23,7 @@ class CaseQuery(ListQuery):
 class CaseResolution(Strict):
     name: Name
     note: Annotated[Prose, Meta(min_length=1)]
+    paid_elsewhere: bool = False
 
 
 @route("GET", "/cases", role=Role.SUPPORT, query=CaseQuery, returns=Page[CaseView])
@@ -47,12 +48,15 @@ async def get_case(exchange: Exchange) -> CaseView:
     body=CaseResolution,
     key=KeyUse.AROUND,
     returns=CaseView,
-    refusals=("illegal_transition",),
+    refusals=("illegal_transition", "refund_exceeds_payment"),
 )
 async def resolve(exchange: Exchange) -> CaseView:
-    """Close a case with your name and a note. This moves no money and frees no reservation."""
+    """Close a case with your name and a note. This moves no money and frees no reservation.
+
+    A debt that still stands gets a further case, unless it is a refund that was `paid_elsewhere`.
+    """
     body = exchange.body(CaseResolution)
-    resolution = Resolution(exchange.path("case_id"), body.name, body.note)
+    resolution = Resolution(exchange.path("case_id"), body.name, body.note, body.paid_elsewhere)
     case = await load_case(exchange.engine, exchange.caller, resolution.case_id)
     if case.state == "open":
         await exchange.record_action(case.id, "Resolution sent")

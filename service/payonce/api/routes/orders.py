@@ -10,6 +10,7 @@ from payonce.api.routes.payments import NewPayment
 from payonce.api.shapes import ListQuery, Strict
 from payonce.commerce.loop import Decision
 from payonce.commerce.order_views import ApprovalView, OrderView
+from payonce.commerce.requests import limits_of
 from payonce.fields import Name, Total, Url
 from payonce_model.commerce import orders
 from payonce_model.commerce.checkout import Checkout, check_out
@@ -155,4 +156,4 @@ def check_out_order(exchange: Exchange) -> Decision[Order]:
         body.payment_method,
         body.return_url,
     )
-    return partial(check_out, command=command)
+    return partial(check_out, command=command, limits_of=limits_of(exchange.caller.merchant))

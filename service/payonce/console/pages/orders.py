@@ -13,11 +13,14 @@ from payonce.console.routing import page
 from payonce.console.visit import MAX_ROWS, PAGE_ROWS, Answer, Visit
 from payonce.store.paging import Window
 from payonce.store.payouts import payouts_of
+from payonce_model.commerce.aftersales import why_not_to_ship
 from payonce_model.commerce.order_records import Approval, Cancellation, Fulfilment, Order, Return
 from payonce_model.commerce.pools import Balance
 from payonce_model.commerce.records import Record
 from payonce_model.lifecycles.cancellation import CancellationState
+from payonce_model.lifecycles.fulfilment import UNFULFILLED
 from payonce_model.lifecycles.order import OrderState
+from payonce_model.payments.records import Payment
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +57,7 @@ async def show_order(visit: Visit) -> Answer:
     views: dict[str, list[Any]] = {noun: [] for noun in KINDS}
     for record in family:
         views[record.noun].append(_view(record))
+    is_unshipped = any(record.state is UNFULFILLED for record in family)
     return visit.render(
         "order",
         order=_view(order),
@@ -61,8 +65,10 @@ async def show_order(visit: Visit) -> Answer:
         returns=views[Return.noun],
         fulfilments=views[Fulfilment.noun],
         holds=_holds(order),
-        is_disputed=order.card is not None and order.card.is_disputed,
-        has_bounced=bool(order.card and order.card.bounced),
+        tenders=order.tenders,
+        card=order.card,
+        went_back=_went_back(payment) if payment else {},
+        not_to_ship=is_unshipped and why_not_to_ship(order),
         payouts=await payouts_of(database, merchant.id, payment) if payment else [],
         moments=moments,
         is_trail_cut=is_cut,
@@ -71,6 +77,15 @@ async def show_order(visit: Visit) -> Answer:
 
 def _view(record: Record) -> Struct:
     return KINDS[record.noun].view(record, Balance())
+
+
+def _went_back(payment: Payment) -> dict[str, int]:
+    return {
+        "Refunded": payment.amount_paid_back,
+        "Charged back": payment.amount_charged_back,
+        "Paid elsewhere": payment.amount_paid_elsewhere,
+        "In dispute": payment.amount_disputed,
+    }
 
 
 def _holds(order: Order) -> list[Hold]:

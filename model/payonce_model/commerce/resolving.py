@@ -1,0 +1,44 @@
+"""What a record does when a person resolves one of its cases.
+
+Resolving sends no money. If the case was about a debt that still stands, a further one opens.
+"""
+
+from payonce_model.commerce import repaying
+from payonce_model.commerce.draft import Draft
+from payonce_model.commerce.order_records import Order
+from payonce_model.commerce.records import Record
+from payonce_model.commerce.subscription_records import Renewal
+from payonce_model.effects import CaseKind, Resolution, illegal
+from payonce_model.lifecycles.renewal import UNPAID
+from payonce_model.money import Money
+
+
+def resolve(draft: Draft, owner_id: str, kind: CaseKind, resolution: Resolution) -> None:
+    owner = draft.read(Record, owner_id)
+    draft.receive(owner, resolution)
+    if kind not in (CaseKind.ORDER_REFUND_FAILED, CaseKind.RENEWAL_MISSED):
+        return
+    assert isinstance(owner, Order | Renewal)
+    if owner.case_id != resolution.case_id:
+        raise illegal("This case is resolved already.")
+    if isinstance(owner, Order):
+        repaying.after_resolution(draft, owner, paid_elsewhere=resolution.paid_elsewhere)
+    else:
+        _open_further_case(draft, owner)
+
+
+def tick_renewal(draft: Draft, renewal: Renewal) -> Renewal:
+    """An upgrade makes a renewal due if it is unpaid and its case is resolved."""
+    if renewal.state is UNPAID:
+        return _open_further_case(draft, renewal)
+    return draft.revise(renewal, "nothing is owed for it", due_at=None)
+
+
+def _open_further_case(draft: Draft, renewal: Renewal) -> Renewal:
+    summary = (
+        f"Period {renewal.period} of {renewal.parent_id} still has "
+        f"{Money(renewal.amount, renewal.currency)} unpaid. "
+        f"POST /renewals/{renewal.id}/collect charges it, and /waive forgives it."
+    )
+    case_id = draft.open_case(renewal, CaseKind.RENEWAL_MISSED, summary)
+    return draft.revise(renewal, "it is still unpaid", case_id=case_id, due_at=None)

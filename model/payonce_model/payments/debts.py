@@ -1,0 +1,111 @@
+"""What the customer is owed after a refund comes back from their bank.
+
+Each such debt has an open case that states it. The debt ends when a refund or a chargeback pays
+it, or when a person says that it was paid some other way. Resolving the case does not end it.
+"""
+
+from dataclasses import replace
+
+from payonce_model.effects import AuditType, CaseKind, Refusal, RefusalCode
+from payonce_model.lifecycles.refund import PENDING, RETURNED, SUCCEEDED
+from payonce_model.money import Money
+from payonce_model.payments.draft import Draft
+from payonce_model.payments.records import Payment, Refund, RefundOrigin
+
+
+def _reissued(payment: Payment, refund: Refund, *states: str) -> int:
+    return sum(r.amount for r in payment.refunds if r.reissue_of == refund.id and r.state in states)
+
+
+def not_replaced(payment: Payment, refund: Refund) -> int:
+    """The most that can still be sent in place of this returned refund."""
+    reissued = _reissued(payment, refund, PENDING, SUCCEEDED, RETURNED)
+    return refund.amount - refund.paid_elsewhere - reissued
+
+
+def unreserved(payment: Payment) -> int:
+    """What is owed and is not on its way. Nothing that the customer has charged back is."""
+    return min(
+        payment.amount_outstanding
+        - payment.amount_reserved(RefundOrigin.REISSUE, RefundOrigin.PROVIDER),
+        payment.amount_kept - payment.amount_reserved(*RefundOrigin),
+    )
+
+
+def nothing_owed() -> Refusal:
+    detail = "Nothing is owed that is not already on its way, charged back or paid elsewhere."
+    return Refusal(RefusalCode.REFUND_EXCEEDS_PAYMENT, detail)
+
+
+def by_refund(payment: Payment) -> dict[str, int]:
+    """What is owed for each returned refund. Money that names no refund pays the oldest debt."""
+    returned = [refund for refund in payment.refunds if refund.state is RETURNED]
+    left, owed = payment.debt, {}
+    returned.sort(key=lambda refund: refund.updated_at)
+    for refund in reversed(returned):
+        most = not_replaced(payment, refund) + _reissued(payment, refund, PENDING)
+        owed[refund.id] = min(left, most)
+        left -= owed[refund.id]
+    return owed
+
+
+def unsent(payment: Payment) -> dict[str, int]:
+    """The debts of `by_refund`, less what is on its way."""
+    owed, most = by_refund(payment), unreserved(payment)
+    left = {
+        refund.id: min(most, owed[refund.id] - _reissued(payment, refund, PENDING))
+        for refund in payment.refunds
+        if refund.id in owed
+    }
+    return {refund_id: amount for refund_id, amount in left.items() if amount > 0}
+
+
+def review(draft: Draft) -> None:
+    """At the end of every decision. A case that was resolved, or is out of date, is replaced."""
+    payment = draft.payment
+    if not payment.refunds:
+        return
+    for refund_id, owed in by_refund(payment).items():
+        whole = payment.child(refund_id).amount
+        if concern := payment.concern(CaseKind.REFUND_RETURNED, refund_id):
+            if not concern.resolved and owed == (concern.amount or whole):
+                continue
+            draft.close_case(CaseKind.REFUND_RETURNED, refund_id, _closing_note(payment, owed))
+        if owed:
+            summary = (
+                f"A refund came back from the bank, and {Money(owed, payment.currency)} is owed "
+                f"to the customer. POST /refunds/{refund_id}/reissue sends it again. "
+                "If you have paid it another way, resolve this case as `paid_elsewhere`."
+            )
+            part = None if owed == whole else owed
+            draft.open_case(CaseKind.REFUND_RETURNED, refund_id, summary, part)
+
+
+def _closing_note(payment: Payment, owed: int) -> str:
+    if owed:
+        return f"{Money(owed, payment.currency)} is owed now, and a further case says so."
+    if payment.amount_outstanding > payment.amount_kept:
+        return "The customer has it back through a chargeback. Do not pay it again."
+    if payment.amount_outstanding:
+        return "A later refund took its place. What is still owed has a case of its own."
+    return "Nothing is owed any more."
+
+
+def record_paid_elsewhere(draft: Draft, refund_id: str) -> None:
+    refund, amount = draft.payment.refund(refund_id), unsent(draft.payment).get(refund_id)
+    if not refund or not amount:
+        raise nothing_owed()
+    draft.keep(replace(refund, paid_elsewhere=refund.paid_elsewhere + amount))
+    _note(draft, amount)
+
+
+def record_refunded_elsewhere(draft: Draft, amount: int) -> None:
+    if not 0 < amount <= draft.payment.amount_refundable:
+        raise nothing_owed()
+    draft.update(refunded_elsewhere=draft.payment.refunded_elsewhere + amount)
+    _note(draft, amount)
+
+
+def _note(draft: Draft, amount: int) -> None:
+    money = Money(amount, draft.payment.currency)
+    draft.note(AuditType.UPDATED, f"{money} was paid back another way")
