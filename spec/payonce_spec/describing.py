@@ -34,6 +34,7 @@ def describe_payment(payment: Payment) -> Ours:
             for d in payment.disputes
         ),
         version=payment.version,
+        amount_paid_elsewhere=payment.amount_paid_elsewhere,
     )
 
 

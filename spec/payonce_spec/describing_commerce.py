@@ -1,6 +1,6 @@
 """The model's commerce records, as the plain records that invariants read."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from payonce_model.commerce.order_records import Approval, Cancellation, Fulfilment, Order, Return
 from payonce_model.commerce.products import ITEM, Price, Product
@@ -13,7 +13,11 @@ from payonce_spec.invariants.pools import PriceHistory, PricePeriod
 
 
 def describe_order(
-    order: Order, children: Sequence[Record], payment: Payment | None, postings: Iterable[Posting]
+    order: Order,
+    children: Sequence[Record],
+    payment: Payment | None,
+    postings: Iterable[Posting],
+    open_case_ids: Container[str | None],
 ) -> Sale:
     """`children` are the records whose parent it is; `postings` name it as their cause."""
     approvals = (c for c in children if isinstance(c, Approval) and c.id == order.approval_id)
@@ -38,8 +42,9 @@ def describe_order(
         repaid=tuple(_repaid(children)),
         fulfilment=next((c.state.value for c in children if isinstance(c, Fulfilment)), None),
         postings=tuple(postings),
-        has_case=order.case_id is not None,
+        in_open_case=order.case_amount if order.case_id in open_case_ids else 0,
         is_due=order.due_at is not None,
+        refunded_elsewhere=payment.refunded_elsewhere if payment else 0,
     )
 
 
@@ -53,7 +58,9 @@ def _claims(order: Order) -> Iterator[Claim]:
         yield Claim(use.pool_id, use.unit, use.amount, 0)
     for tender in order.tenders:
         if tender.wallet_id:
-            yield Claim(tender.wallet_id, order.currency, tender.amount, tender.returned)
+            yield Claim(
+                tender.wallet_id, order.currency, tender.amount, tender.returned - tender.withheld
+            )
 
 
 def _repaid(children: Sequence[Record]) -> Iterator[Repaid]:

@@ -15,20 +15,26 @@ from payonce_spec.invariants import (
     payouts,
     pools,
     progress,
+    repayments,
     subscriptions,
 )
 from payonce_spec.invariants.checking import Invariant, Violation, defined_in
 
 PAYMENT_INVARIANTS = defined_in(money, progress, books, clients)
 COMMERCE_INVARIANTS = defined_in(pools, orders)
+REPAYMENT_INVARIANTS = defined_in(repayments)
 INVARIANTS = (
-    PAYMENT_INVARIANTS + COMMERCE_INVARIANTS + defined_in(subscriptions, budgets, payouts, lines)
+    PAYMENT_INVARIANTS
+    + COMMERCE_INVARIANTS
+    + REPAYMENT_INVARIANTS
+    + defined_in(subscriptions, budgets, payouts, lines)
 )
 
 __all__ = [
     "COMMERCE_INVARIANTS",
     "INVARIANTS",
     "PAYMENT_INVARIANTS",
+    "REPAYMENT_INVARIANTS",
     "Invariant",
     "Violation",
     "broken_by",

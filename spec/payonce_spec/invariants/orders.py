@@ -64,8 +64,11 @@ class Sale:
     fulfilment: str | None
     # Those that name it as their cause.
     postings: tuple[Posting, ...]
-    has_case: bool
+    # What its case says is owed, if that case is open.
+    in_open_case: int
     is_due: bool
+    # What the merchant paid some other way, in place of a refund that failed.
+    refunded_elsewhere: int
 
     @property
     def is_paying(self) -> bool:
@@ -88,7 +91,16 @@ class Sale:
         if self.payment is None:
             return 0
         refunds = sum(r.amount for r in self.payment.refunds if r.state in refund_states)
-        return refunds + self.payment.amount_charged_back
+        return refunds + self.payment.amount_charged_back + self.payment.amount_paid_elsewhere
+
+    @property
+    def card_may_have_back(self) -> int:
+        disputed = self.payment.amount_disputed if self.payment else 0
+        return self.card_has_back("pending", "succeeded") + disputed
+
+    @property
+    def given_to_wallets(self) -> int:
+        return sum(each.to_wallets for each in self.repaid)
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,23 +173,29 @@ def only_a_paid_order_spends(sale: Sale) -> bool:
 
 @invariant(Sale, when=lambda sale: sale.repaid)
 def repayments_add_up(sale: Sale) -> bool:
-    """No tender is repaid more than it paid, and once all is returned or canceled, each in full."""
+    """No tender is repaid more than it paid, and once all is returned or canceled, each in full.
+    Wallets go short only by what the card has back beyond what it paid."""
     # By the payment, since an order that has lost its tender would seem to owe nothing.
     by_card = sale.payment.amount_captured if sale.payment else 0
     paid = (sale.wallet_amount if sale.was_paid else 0, by_card)
-    repaid = (sum(each.to_wallets for each in sale.repaid), sale.owed_to_card)
+    repaid = (sale.given_to_wallets, sale.owed_to_card)
     in_wallets = sum(claim.given_back for claim in sale.claims if claim.unit == sale.currency)
-    if sale.state in ("returned", "canceled") and repaid != paid:
+    excess = max(0, sale.card_may_have_back - by_card)
+    is_short = repaid[0] + excess < paid[0] or repaid[1] < paid[1]
+    if sale.state in ("returned", "canceled") and is_short:
         return False
     return in_wallets == repaid[0] <= paid[0] and repaid[1] <= paid[1]
 
 
 @invariant(Sale, when=lambda sale: sale.own_refund_ids)
 def an_order_refunds_once(sale: Sale) -> bool:
-    """The refunds that an order started, but for failed ones, come to at most what it owes."""
+    """The refunds that an order started, but for failed ones, and what was paid elsewhere in their
+    place, come to at most what it owes."""
     own = [r for r in (sale.payment.refunds if sale.payment else ()) if r.id in sale.own_refund_ids]
     sent = sum(refund.amount for refund in own if refund.state != "failed")
-    return len(own) == len(sale.own_refund_ids) and sent <= sale.owed_to_card
+    return (
+        len(own) == len(sale.own_refund_ids) and sent + sale.refunded_elsewhere <= sale.owed_to_card
+    )
 
 
 @invariant(Sale, when=lambda sale: sale.repaid)
@@ -195,10 +213,12 @@ def accepted_is_not_refunded(sale: Sale) -> bool:
 
 @invariant(Sale, when=lambda sale: sale.owed_to_card)
 def what_is_owed_is_pursued(sale: Sale) -> bool:
-    """What a card is owed is repaid, on its way, due to start, held by a dispute, or a case."""
+    """What a card is owed is repaid, on its way, due to start, held by a dispute, or the amount
+    of an open case."""
     is_disputed = sale.payment is not None and sale.payment.amount_disputed > 0
-    covered = sale.card_has_back("pending", "succeeded", "returned") >= sale.owed_to_card
-    return covered or sale.is_due or is_disputed or sale.has_case
+    # A refund that came back is its payment's debt, and has a case there.
+    covered = sale.card_has_back("pending", "succeeded", "returned") + sale.in_open_case
+    return covered >= sale.owed_to_card or sale.is_due or is_disputed
 
 
 @invariant(Sale, when=lambda sale: sale.was_paid or sale.fulfilment)

@@ -35,6 +35,7 @@ class Ours:
     refunds: tuple[Part, ...]
     disputes: tuple[Part, ...]
     version: int = 0
+    amount_paid_elsewhere: int = 0
 
     @property
     def is_ended(self) -> bool:

@@ -57,7 +57,8 @@ def a_checkout_is_right_when_it_commits(committed):
 def the_card_paid_its_tender(settled):
     """In the end the provider has taken the card's tender, and given back what the card is owed."""
     sale = settled.sale
-    return settled.captured == sale.card_amount and settled.given_back >= sale.owed_to_card
+    given_back = settled.given_back + sale.refunded_elsewhere
+    return settled.captured == sale.card_amount and given_back >= sale.owed_to_card
 
 
 @invariant(Settled, when=lambda settled: settled.sale.repaid)

@@ -6,18 +6,21 @@ from payonce.commerce.reading import balance_in, record_in
 from payonce.database.port import Statement
 from payonce.store import tables
 from payonce_spec.describing_commerce import describe_order, describe_prices
+from payonce_spec.describing_debts import describe_returned_refunds
 from payonce_spec.invariants import Violation
 from payonce_spec.invariants.books import Posting
 from payonce_spec.invariants.checking import defined_in
 from payonce_spec.invariants.orders import Owned
 from payonce_spec.invariants.pools import Pool, Redemptions
+from payonce_spec.invariants.repayments import CardRequest, SaleStep
 from tests.stateful.commerce import checks
-from tests.stateful.commerce.rulings import Shelves, reasons
+from tests.stateful.commerce.rulings import LIMITS, Shelves, reasons
 from tests.stateful.witness import ABOUT_THE_KEY, Witness
 
 CHECKS = defined_in(checks)
 
 _RECORDS = Statement(select(tables.records).order_by(tables.records.c.position))
+_OPEN_CASES = Statement(select(tables.cases).where(tables.cases.c.state == "open"))
 _BALANCES = Statement(select(tables.balances))
 _POSTINGS = Statement(select(tables.postings).where(tables.postings.c.payment_id.is_(None)))
 
@@ -31,6 +34,8 @@ class Inspector(Witness):
         self._running = {}
         self._texts = {}
         self._postings = []
+        self._sales = {}
+        self.open_cases = {}
 
     def judge(self, subject):
         for each in CHECKS:
@@ -61,12 +66,16 @@ class Inspector(Witness):
 
     async def committed(self, task_name, payment_rows, audit_rows):
         await super().committed(task_name, payment_rows, audit_rows)
-        before = self.shelves
+        before, had_cases = self.shelves, set(self.open_cases.values())
         changed = await self._read()
         self.something_changed()
         touched = {each for record in changed for each in (record.id, record.parent_id)}
         touched |= {self.records[r.get("id") or r["this_id"]].terms.owner_id for r in payment_rows}
+        touched |= had_cases - set(self.open_cases.values())
         self._check_pools()
+        for payment in self.records.values():
+            for subject in describe_returned_refunds(payment, self.open_cases):
+                self.check(subject)
         for record in self.shelves.records.values():
             if record.id in touched:
                 self._check_record(record)
@@ -85,7 +94,12 @@ class Inspector(Witness):
             self.say("now " + ", ".join(f"{r.id} v{r.version} {r.state or ''}" for r in changed))
         balances = {row["id"]: balance_in(row) for row in await self.database.query(_BALANCES, {})}
         self._postings = await self.database.query(_POSTINGS, {})
-        self.shelves = Shelves(self.shelves.records | {r.id: r for r in changed}, balances)
+        self.open_cases = {
+            r["id"]: r["subject"] for r in await self.database.query(_OPEN_CASES, {})
+        }
+        self.shelves = Shelves(
+            self.shelves.records | {r.id: r for r in changed}, balances, dict(self.records)
+        )
         return changed
 
     def _posted(self, is_wanted):
@@ -113,6 +127,13 @@ class Inspector(Witness):
             for payment_id in self.payments_of(record):
                 self.check(Owned(self.ours(payment_id), sale.payment and sale.payment.id))
             self.check(sale)
+            self.check(SaleStep(self._sales.get(sale.id, sale), sale))
+            self._sales[sale.id] = sale
+            minimum, step = LIMITS[sale.currency]
+            if sale.payment:
+                self.check(CardRequest(sale.payment.amount, minimum, step))
+            for repaid in sale.repaid:
+                self.check(CardRequest(repaid.to_card, 0, step))
             if sale.state == "canceled" and sale.is_charged and not sale.was_paid:
                 self.count("depth", "charge_beat_the_cancellation")
 
@@ -127,4 +148,4 @@ class Inspector(Witness):
     def sale(self, order):
         payment = self.records[order.card.payment_id] if order.card else None
         posted = self._posted(lambda row: row["cause_id"] == order.id)
-        return describe_order(order, self._children(order), payment, posted)
+        return describe_order(order, self._children(order), payment, posted, self.open_cases)

@@ -24,8 +24,8 @@ class Commerce(Payments):
     scene = None
 
     # Here every payment is an order's, and the provider does not forge or lie in its webhooks.
-    pay = race_payments = race_refunds = capture = confirm = sync = reissue = None
-    unknown_meets_outage = deliver_false_webhook = resolve_case = dispute_moves = None
+    pay = race_payments = race_refunds = capture = confirm = sync = None
+    unknown_meets_outage = deliver_false_webhook = resolve_case = None
 
     @initialize(
         traits=st.sampled_from(list(TRAITS)),
@@ -66,8 +66,10 @@ class Commerce(Payments):
     def check_out(self, via, index, purses, anew, then):
         """Under a new approval, or under one that may be used or out of date."""
         approval = anew and self.shop.approve(self._one("order", index, "open"))
-        wallets = self.shop.shelves.all("wallet")[::-1][:purses]
-        self.shop.check_out(via, approval or self._one("approval", index, "given"), wallets)
+        approval = approval or self._one("approval", index, "given")
+        currency = self.shop.shelves.records[approval.parent_id].currency
+        wallets = self.shop.shelves.all("wallet", currency=currency)[::-1][:purses]
+        self.shop.check_out(via, approval, wallets)
         self._then(then)
 
     @rule(via=instances, index=picks, quantity=st.integers(1, 3), then=steps)
@@ -131,4 +133,13 @@ class Commerce(Payments):
         order = pick([each for each in orders if each.case_id] or orders, index)
         for via in "AB":
             self.shop.begin(via, f"/orders/{order.id}/retry-refund")
+        self._then(then)
+
+    @having(lambda shop: shop.witness.open_cases)
+    @rule(index=picks, claims=st.lists(st.booleans(), min_size=1, max_size=2), then=steps)
+    def resolve_a_case(self, index, claims, then):
+        """One person or two, each of whom may say that it was paid elsewhere."""
+        case_id = pick(sorted(self.witness.open_cases), index)
+        for via, paid_elsewhere in zip("AB", claims, strict=False):
+            self.shop.resolve(via, case_id, paid_elsewhere)
         self._then(then)

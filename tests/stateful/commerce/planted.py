@@ -3,6 +3,7 @@
 from tests.stateful.planted import plant
 
 MODEL, WRITING = "payonce_model.commerce.", "payonce.commerce.writing:"
+PAYMENTS = "payonce_model.payments."
 
 
 def _balance_from_load(prefix):
@@ -93,6 +94,52 @@ PLANTED = [
         "a_refusal_has_a_reason",
         (MODEL + "draft:Draft.take", ".free < portion.amount", ".free <= portion.amount"),
     ),
+    plant(
+        "resolving_forgets_a_failed_refund",
+        "what_is_owed_is_pursued",
+        (MODEL + "repaying:after_resolution", "return stall(", "return order or stall("),
+    ),
+    plant(
+        "case_keeps_its_first_amount",
+        "what_is_owed_is_pursued",
+        (MODEL + "repaying:review", "order.case_amount != order.left_to_refund", "False"),
+    ),
+    plant(
+        "resolving_forgets_a_returned_refund",
+        "a_debt_has_an_open_case",
+        (PAYMENTS + "debts:review", "not concern.resolved and ", ""),
+    ),
+    plant(
+        "paid_elsewhere_and_refunded",
+        "an_order_refunds_once what_is_owed_is_pursued",
+        (PAYMENTS + "records:Payment.amount_refundable", " - self.refunded_elsewhere", ""),
+    ),
+    plant(
+        "paid_elsewhere_and_reissued",
+        "a_returned_refund_is_paid_once",
+        (PAYMENTS + "debts:not_replaced", " - refund.paid_elsewhere", ""),
+        (PAYMENTS + "debts:unreserved", "amount_outstanding", "amount_owed"),
+    ),
+    plant(
+        "ships_after_a_chargeback",
+        "nothing_ships_once_its_payment_is_gone",
+        (MODEL + "aftersales:why_not_to_ship", "order.is_payment_reversed", "False"),
+    ),
+    plant(
+        "wallets_ignore_the_card",
+        "nobody_gets_back_more_than_they_paid",
+        (MODEL + "tenders:release_withheld", "max(to_card, order.card_amount)", "0"),
+    ),
+    plant(
+        "wallet_pays_all_that_it_can",
+        "a_refusal_has_a_reason",
+        (MODEL + "tenders:divide", "max(rest, limits.minimum_charge)", "rest"),
+    ),
+    plant(
+        "card_share_is_not_rounded",
+        "the_provider_can_take_it",
+        (MODEL + "tenders:_shares", "% limits.step", "% 1"),
+    ),
 ]
 
 # Where each is looked for, since finding the scene by chance takes dozens of runs.
@@ -107,4 +154,13 @@ SCENES = {
     "late_charge_is_kept": "charge_wins",
     "refunded_twice": "repaying",
     "the_last_one_is_refused": "last_stock",
+    "resolving_forgets_a_failed_refund": "failed_refund_resolved",
+    "case_keeps_its_first_amount": "failed_refund_resolved",
+    "resolving_forgets_a_returned_refund": "returned_refund_resolved",
+    "paid_elsewhere_and_refunded": "failed_refund_paid_elsewhere",
+    "paid_elsewhere_and_reissued": "returned_refund_paid_elsewhere",
+    "ships_after_a_chargeback": "charged_back",
+    "wallets_ignore_the_card": "charged_back_and_canceled",
+    "wallet_pays_all_that_it_can": "card_under_its_minimum",
+    "card_share_is_not_rounded": "returned_in_multiples",
 }

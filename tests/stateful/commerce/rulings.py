@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from payonce_model.commerce.pools import Balance
 
 ILLEGAL, MISMATCH = "illegal_transition", "approval_mismatch"
+# The provider's smallest charge in each currency, and what its amounts are multiples of.
+LIMITS = {"USD": (1, 1), "KWD": (50, 10)}
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,7 @@ class Shelves:
 
     records: dict = field(default_factory=dict)
     balances: dict = field(default_factory=dict)
+    payments: dict = field(default_factory=dict)
 
     def all(self, noun, *states, **fields):
         return [
@@ -40,6 +43,11 @@ def reasons(shelves, now, command, record_id, body):
         return set()
     verdicts = judge(shelves, now, shelves.records[record_id], body)
     return {code for code, applies in verdicts if applies}
+
+
+def can_charge(amount, currency):
+    minimum, step = LIMITS[currency]
+    return amount >= minimum and amount % step == 0
 
 
 def _has_expired(record, now):
@@ -97,6 +105,8 @@ def _check_out(shelves, now, order, body):
         spendable = _spendable(shelves, now, shelves.records[wallet_id])
         yield "insufficient_balance", rest > 0 and not spendable
         rest -= spendable
+    can_pay = any(can_charge(amount, order.currency) for amount in range(rest, order.total + 1))
+    yield "invalid_request", rest > 0 and not can_pay
 
 
 def _ask_to_cancel(shelves, now, order, body):
@@ -120,6 +130,9 @@ def _return(shelves, now, order, body):
 def _ship(shelves, now, order, body):
     yield ILLEGAL, not shelves.all("fulfilment", "unfulfilled", parent_id=order.id)
     yield ILLEGAL, _is_canceling(shelves, order)
+    if payment := order.card and shelves.payments[order.card.payment_id]:
+        is_explained = order.due_to_card == payment.amount_captured
+        yield ILLEGAL, payment.amount_disputed or not (payment.amount_refundable or is_explained)
 
 
 def _deliver(shelves, now, order, body):

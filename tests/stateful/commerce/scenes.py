@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.refund import RefundState
 from payonce_spec import provider
 from tests.stateful.commerce.shop import LIFETIME_SECONDS
 
@@ -56,11 +58,11 @@ RACES = {
 }
 
 
-def _buy(shop, fate="ok", money=101):
+def _buy(shop, fate="ok", money=101, currency="USD"):
     shop.open_all()
-    quantities = {shop.product(333, 3).sku: 2, shop.product(105, 9).sku: 1}
+    quantities = {shop.product(333, 3, currency).sku: 2, shop.product(105, 9, currency).sku: 1}
     order = shop.order(quantities, shop.promotion(2))
-    shop.check_out("A", shop.approve(order), [shop.wallet(money)])
+    shop.check_out("A", shop.approve(order), [shop.wallet(money, currency)])
     if shop.network.traits.two_step:
         shop.run_to_call(0, "ok")
     shop.run_to_call(0, fate)
@@ -90,8 +92,8 @@ def _charge_wins(shop):
     network.change(charge, provider.conclude_charge, provider.Verdict.APPROVE, network.traits)
 
 
-def _return_one(shop, fate="ok", then=None):
-    order = _buy(shop)
+def _return_one(shop, fate="ok", then=None, **buying):
+    order = _buy(shop, **buying)
     shop.begin(
         "A", f"/orders/{order.id}/returns", lines=[{"sku": order.lines[0].sku, "quantity": 1}]
     )
@@ -121,6 +123,50 @@ def _after_buying(shop, *verbs):
         shop.ask(f"/orders/{order.id}/{verb}")
 
 
+def _hear(shop, seen, happening, *arguments):
+    shop.network.change(seen, happening, *arguments)
+    shop.deliver("A", len(shop.network.events) - 1)
+    shop.open_all()
+
+
+def _books(shop, order):
+    return shop.network.books_of(order.card.payment_id)
+
+
+def _resolve(shop, order, paid_elsewhere):
+    payment = shop.witness.records[order.card.payment_id]
+    case_ids = [shop.shelves.records[order.id].case_id, *(c.case_id for c in payment.concerns)]
+    shop.resolve("A", next(filter(None, case_ids)), paid_elsewhere)
+    shop.open_all()
+
+
+def _resolve_and_return(shop, order, paid_elsewhere):
+    _resolve(shop, order, paid_elsewhere)
+    _return_the_rest(shop, order)
+    shop.open_all()
+
+
+def _bounce_and_resolve(shop, order, paid_elsewhere):
+    _hear(shop, _books(shop, order).refunds[0], provider.move_refund, RefundState.RETURNED)
+    _resolve(shop, order, paid_elsewhere)
+    payment = shop.witness.records[order.card.payment_id]
+    path = f"/refunds/{payment.refunds[0].id}/reissue"
+    shop.request("A", "reissue", path, {}, shop.new_id("key"), payment.id)
+
+
+def _charge_back(shop, excess=0):
+    order = _buy(shop)
+    _hear(shop, _books(shop, order).charges[0], provider.open_dispute, order.card_amount + excess)
+    _hear(shop, _books(shop, order).disputes[0], provider.move_dispute, DisputeState.LOST)
+    shop.ask(f"/orders/{order.id}/ship")
+    return order
+
+
+def _charged_back_and_canceled(shop):
+    _accept(shop, _charge_back(shop, excess=30))
+    shop.open_all()
+
+
 OPENINGS = {
     "paid": _buy,
     "paid_by_wallet": partial(_buy, money=900),
@@ -141,4 +187,16 @@ OPENINGS = {
     "repaying": partial(_return_one, fate="deferred"),
     "returned_while_repaying": partial(_return_one, fate="deferred", then=_return_the_rest),
     "canceled_while_repaying": partial(_return_one, fate="deferred", then=_accept),
+    **{
+        f"{name}_{ending}": partial(_return_one, fate=fate, then=partial(then, paid_elsewhere=paid))
+        for name, fate, then in (
+            ("failed_refund", "declined", _resolve_and_return),
+            ("returned_refund", "ok", _bounce_and_resolve),
+        )
+        for ending, paid in (("resolved", False), ("paid_elsewhere", True))
+    },
+    "charged_back": _charge_back,
+    "charged_back_and_canceled": _charged_back_and_canceled,
+    "card_under_its_minimum": partial(_buy, money=690, currency="KWD"),
+    "returned_in_multiples": partial(_return_one, currency="KWD"),
 }

@@ -1,16 +1,40 @@
 """The simulation, with a shop on it. Everything is bought through the API."""
 
+from unittest.mock import patch
+
 from payonce.clock import to_datetime
+from payonce.errors import invalid_request
+from payonce_model.commerce.tenders import AmountLimits
 from payonce_model.instants import SECOND
 from tests.stateful.commerce.inspector import Inspector
+from tests.stateful.commerce.rulings import LIMITS, can_charge
+from tests.stateful.network import Network
 from tests.stateful.simulation import Simulation
 
 # Shorter than most of the machine's pauses, so that a stalled request often outlives one.
 LIFETIME_SECONDS = 600
 
 
+class LimitedNetwork(Network):
+    def amount_limits(self, currency):
+        return AmountLimits(*LIMITS[currency])
+
+    def check_amount(self, kind, money):
+        if kind != "refund" and not can_charge(money.amount, money.currency):
+            raise invalid_request("The provider does not take this amount.")
+
+    def check_payment_method(self, payment_method):
+        """Any will do."""
+
+    check_customer = check_payment_method
+
+
 class Shop(Simulation):
     oracle = Inspector
+
+    def __init__(self, *arguments, **options):
+        with patch("tests.stateful.simulation.Network", LimitedNetwork):
+            super().__init__(*arguments, **options)
 
     @property
     def shelves(self):
@@ -50,12 +74,16 @@ class Shop(Simulation):
         self.carry(sent, "read", "commit", "committed")
         return self.shelves.records.get(sent.told.object_id)
 
+    def resolve(self, via, case_id, paid_elsewhere=False):
+        body = {"name": "finance", "note": "looked into", "paid_elsewhere": paid_elsewhere}
+        self.request(via, "resolve", f"/cases/{case_id}/resolve", body, None)
+
     def in_seconds(self, seconds):
         return to_datetime(self.loop.now() + seconds * SECOND).isoformat()
 
-    def product(self, price, stock):
+    def product(self, price, stock, currency="USD"):
         return self.ask(
-            "/products", sku=self.new_id("sku"), price=price, currency="USD", stock=stock
+            "/products", sku=self.new_id("sku"), price=price, currency=currency, stock=stock
         )
 
     def promotion(self, cap):
@@ -68,10 +96,10 @@ class Shop(Simulation):
             expires_at=self.in_seconds(LIFETIME_SECONDS),
         )
 
-    def wallet(self, amount):
+    def wallet(self, amount, currency="USD"):
         expires_at = self.in_seconds(LIFETIME_SECONDS)
         return self.ask(
-            "/wallets", kind="gift_card", currency="USD", amount=amount, expires_at=expires_at
+            "/wallets", kind="gift_card", currency=currency, amount=amount, expires_at=expires_at
         )
 
     def order(self, quantities, promotion=None, customer_id=None):

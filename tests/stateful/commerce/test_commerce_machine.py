@@ -5,7 +5,7 @@ from itertools import cycle
 
 import pytest
 
-from payonce_spec.invariants import COMMERCE_INVARIANTS
+from payonce_spec.invariants import COMMERCE_INVARIANTS, REPAYMENT_INVARIANTS
 from payonce_spec.invariants.stages import BEGINNINGS, MOVES
 from tests.stateful.campaign import Campaign, documented_faults
 from tests.stateful.commerce.inspector import CHECKS
@@ -29,7 +29,7 @@ NOUNS = (
 MUST_BE_REACHED = {
     "scene": {*OPENINGS, *RACES},
     "traits": {*TRAITS},
-    "premise": {each.name for each in (*COMMERCE_INVARIANTS, *CHECKS)},
+    "premise": {each.name for each in (*COMMERCE_INVARIANTS, *REPAYMENT_INVARIANTS, *CHECKS)},
     "edge": {(noun, None, state) for noun in NOUNS for state in BEGINNINGS[noun]}
     | {
         (noun, source, dest)
