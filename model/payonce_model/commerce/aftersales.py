@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from payonce_model.amount_limits import AmountLimits, LimitsOf, no_limits
 from payonce_model.commerce import following, repaying, tenders
 from payonce_model.commerce.draft import Draft
 from payonce_model.commerce.order_records import (
@@ -18,7 +19,6 @@ from payonce_model.commerce.orders import require_no_cancellation
 from payonce_model.commerce.pools import Flow, Portion
 from payonce_model.commerce.products import ITEM
 from payonce_model.commerce.records import Invalid
-from payonce_model.commerce.tenders import AmountLimits, LimitsOf, no_limits
 from payonce_model.effects import Refusal, RefusalCode, illegal
 from payonce_model.lifecycles.fulfilment import UNFULFILLED
 from payonce_model.lifecycles.order import ORDER

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from payonce_model.amount_limits import LimitsOf, no_limits
 from payonce_model.commerce import following, orders, promotions, repaying, tenders, wallets
 from payonce_model.commerce.draft import Draft
 from payonce_model.commerce.order_records import Approval, Line, Order, Tender
 from payonce_model.commerce.pools import Balance, Flow, Portion
 from payonce_model.commerce.products import ITEM, Product, out_of_stock
 from payonce_model.commerce.records import Invalid
-from payonce_model.commerce.tenders import LimitsOf, no_limits
 from payonce_model.lifecycles.approval import USED
 from payonce_model.payments.records import Terms
 

@@ -1,32 +1,13 @@
 """How an order's money is divided between its wallets and its card, on the way in and back."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from collections.abc import Sequence
+from dataclasses import replace
 
+from payonce_model.amount_limits import AmountLimits
 from payonce_model.commerce import wallets
 from payonce_model.commerce.allocation import allocate, fill_from_last, value_of_units
 from payonce_model.commerce.draft import Draft
 from payonce_model.commerce.order_records import Order, Repayment, Tender
-
-
-@dataclass(frozen=True, slots=True)
-class AmountLimits:
-    """What a provider takes in one currency."""
-
-    minimum_charge: int = 1
-    # Every charge and every refund is a multiple of this.
-    step: int = 1
-
-    def round_up(self, amount: int) -> int:
-        return amount + -amount % self.step
-
-
-LimitsOf: TypeAlias = Callable[[str], AmountLimits]
-
-
-def no_limits(currency: str) -> AmountLimits:
-    return AmountLimits()
 
 
 def divide(total: int, offers: Sequence[Tender], limits: AmountLimits) -> tuple[Tender, ...]:

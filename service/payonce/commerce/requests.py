@@ -16,10 +16,10 @@ from payonce.engine.rounds import Contended, Rounds
 from payonce.errors import Problem, not_found
 from payonce.store.paging import Window
 from payonce.views import Page
+from payonce_model.amount_limits import LimitsOf, no_limits
 from payonce_model.commerce.draft import Draft, R
 from payonce_model.commerce.pools import Balance
 from payonce_model.commerce.records import Record
-from payonce_model.commerce.tenders import LimitsOf, no_limits
 from payonce_model.effects import Refusal
 from payonce_model.money import Money
 from payonce_model.payments.change import Change
