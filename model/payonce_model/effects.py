@@ -102,3 +102,5 @@ class Resolution:
     case_id: str
     name: str
     note: str
+    # The merchant has paid the case's debt some other way, such as by a bank transfer.
+    paid_elsewhere: bool = False

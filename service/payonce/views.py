@@ -57,6 +57,7 @@ class PaymentView(Struct):
     amount_refunded: int
     amount_refundable: int
     amount_owed: int
+    amount_paid_elsewhere: int
     amount_disputed: int
     amount_charged_back: int
     net: int
@@ -117,6 +118,7 @@ def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
         amount_refunded=payment.amount_refunded,
         amount_refundable=payment.amount_refundable,
         amount_owed=payment.amount_owed,
+        amount_paid_elsewhere=payment.amount_paid_elsewhere,
         amount_disputed=payment.amount_disputed,
         amount_charged_back=payment.amount_charged_back,
         net=payment.net,

@@ -14,6 +14,7 @@ from payonce_model.money import Money
 from payonce_model.payments import (
     answers,
     commands,
+    debts,
     evidence,
     fencing,
     operations,
@@ -31,6 +32,7 @@ from payonce_model.payments.inputs import (
     Confirm,
     Input,
     Notified,
+    RefundedElsewhere,
     Reissue,
     RequestRefund,
     Sync,
@@ -88,6 +90,8 @@ def decide(payment: Payment, input: Input, now: Instant, policy: Policy) -> Chan
             refund_commands.request(draft, input)
         case Reissue():
             refund_commands.reissue(draft, input)
+        case RefundedElsewhere(amount):
+            debts.record_refunded_elsewhere(draft, amount)
         case Resolution():
             commands.resolve(draft, input)
         case Tick():
@@ -101,6 +105,7 @@ def _proceed(draft: Draft) -> Change:
     # Each step clears the timer that made it due, and sets only later ones or makes a call.
     while draft.call is None and (step := next_step(draft.payment, draft.now)):
         _take(draft, step)
+    debts.review(draft)
     watching.keep_watch(draft)
     return draft.finish()
 

@@ -7,7 +7,7 @@ from payonce_model.identifiers import derived_id
 from payonce_model.ledger import Movement
 from payonce_model.lifecycles.dispute import INQUIRY, LOST, OPEN, OVERTURNED, WON, DisputeState
 from payonce_model.money import Money
-from payonce_model.payments import refunds, watching
+from payonce_model.payments import watching
 from payonce_model.payments.change import Outcome
 from payonce_model.payments.draft import Draft
 from payonce_model.payments.objections import Objection, other_amount
@@ -84,7 +84,6 @@ def apply(draft: Draft, seen: DisputeSeen, because: str) -> Outcome:
             draft.post(MOVEMENTS[trigger], Money(dispute.amount, dispute.currency), dispute.id)
     if dispute == known:
         return Outcome.NO_OP
-    refunds.review_debt(draft)
     if dispute.state not in (INQUIRY, OPEN):
         draft.close_case(CaseKind.OVERDUE, dispute.id, f"The dispute was {dispute.state}.")
     return Outcome.APPLIED

@@ -16,6 +16,7 @@ from payonce_model.commerce import (
     renewing,
     repaying,
     reservations,
+    resolving,
     wallets,
 )
 from payonce_model.commerce.order_records import Approval, Cancellation, Fulfilment, Order, Return
@@ -37,7 +38,12 @@ _ALL: tuple[Kind[Any], ...] = (
         subscription_views.subscription_view,
         tick=partial(renewing.tick, calendar=period_end),
     ),
-    Kind(Renewal, subscription_views.renewal_view, follow=renewing.follow),
+    Kind(
+        Renewal,
+        subscription_views.renewal_view,
+        tick=resolving.tick_renewal,
+        follow=renewing.follow,
+    ),
     Kind(
         budgets.Budget,
         budget_views.budget_view,

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Protocol, runtime_checkable
 
 from payonce.providers.lines import SettlementLine
+from payonce_model.amount_limits import AmountLimits
 from payonce_model.instants import Instant
 from payonce_model.money import Money
 from payonce_model.payments.calls import Answer, OperationKind, Request
@@ -42,6 +43,9 @@ class Limited(Protocol):
     """A provider that cannot take every request. Each method raises a 400 that names the limit."""
 
     def check_amount(self, kind: OperationKind, money: Money) -> None: ...
+
+    def amount_limits(self, currency: str) -> AmountLimits:
+        """Raises nothing: a checkout asks even if wallets pay for all of it."""
 
     def check_payment_method(self, payment_method: str | None) -> None: ...
 

@@ -162,7 +162,11 @@ async def resolve_alone(
     database: Database, merchant_id: str, resolution: Resolution, now: Instant
 ) -> None:
     """For a case that no record decides on. It is a Conflict if the case is not open."""
-    await database.write([(_RESOLVE_ONCE, resolving(merchant_id, resolution, now)[1])])
+    await database.write([resolving_once(merchant_id, resolution, now)])
+
+
+def resolving_once(merchant_id: str, resolution: Resolution, now: Instant) -> Write:
+    return _RESOLVE_ONCE, resolving(merchant_id, resolution, now)[1]
 
 
 def opening(merchant_id: str, case: Case, payment_id: str | None, now: Instant) -> Write:

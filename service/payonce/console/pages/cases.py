@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import astuple
 
+from payonce.commerce.cases import load_case, resolve_case
 from payonce.console.exports import EXPORT_ROWS, download
 from payonce.console.outcomes import Notice
 from payonce.console.routing import page
 from payonce.console.visit import Answer, Visit, link, redirect
-from payonce.engine.cases import load_case, resolve_case
 from payonce.errors import Problem
 from payonce.fields import Prose
 from payonce.store import cases
@@ -57,7 +57,11 @@ async def show_case(visit: Visit) -> Answer:
 async def _case_page(visit: Visit, status: int = 200, notice: Notice | None = None) -> Answer:
     case = await load_case(visit.engine, visit.caller, visit.path("case_id"))
     typed, actions = visit.form if notice else {}, await visit.actions_on(case.id)
-    return visit.render("case", status, case=case, notice=notice, typed=typed, actions=actions)
+    same = {"state": "open", "kind": case.kind, "subject": case.subject}
+    further = await cases.list_cases(visit.database, visit.merchant_id, Window(1), **same)
+    return visit.render(
+        "case", status, case=case, further=further.data, notice=notice, typed=typed, actions=actions
+    )
 
 
 @page("POST", "/cases/{case_id}/resolve", Role.FINANCE)
@@ -65,14 +69,15 @@ async def resolve(visit: Visit) -> Answer:
     case, resolution = await load_case(visit.engine, visit.caller, visit.path("case_id")), None
     try:
         note = visit.field("note", Annotated[Prose, Meta(min_length=1)])
-        resolution = Resolution(case.id, visit.field("name"), note)
+        is_paid = visit.form.get("paid_elsewhere") == "true"
+        resolution = Resolution(case.id, visit.field("name"), note, is_paid)
         if case.state == "open":
             await visit.record(case.id, "Resolution sent")
         await resolve_case(visit.engine, visit.caller, resolution)
     except Problem as problem:
         case = await load_case(visit.engine, visit.caller, case.id)
         # A case is resolved once, so a form that is sent twice finds its own note there.
-        if resolution != Resolution(case.id, case.resolved_by or "", case.note or ""):
+        if not resolution or (resolution.name, resolution.note) != (case.resolved_by, case.note):
             notice = Notice("bad", f"Your note was not saved. {problem.detail}")
             return await _case_page(visit, problem.status, notice)
     return redirect(link(f"/cases/{case.id}"))

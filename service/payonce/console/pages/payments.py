@@ -15,8 +15,8 @@ from payonce.store.payouts import payouts_of
 from payonce.views import payment_view
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
-from payonce_model.lifecycles.refund import RefundState
 from payonce_model.money import Money
+from payonce_model.payments import debts
 from payonce_model.payments.records import Payment
 
 
@@ -83,15 +83,14 @@ def _offers(payment: Payment) -> dict[str, object]:
     """Which forms are worth showing. The model has the last word on each."""
     is_free = not payment.pending_action
     refundable = 0 if payment.amount_disputed else payment.amount_refundable
-    reissued = {each.reissue_of for each in payment.refunds if each.state is not RefundState.FAILED}
-    returned = {each.id for each in payment.refunds if each.state is RefundState.RETURNED}
     return {
         "capturable": is_free
         and payment.state is PaymentState.AUTHORIZED
         and Money(payment.amount, payment.currency),
         "can_cancel": PAYMENT.allows("cancel", payment.state) and not payment.stop,
         "refundable": refundable and Money(refundable, payment.currency),
-        "reissuable": returned - reissued if payment.amount_owed else set(),
+        "reissuable": debts.unsent(payment),
+        "debt": payment.debt,
     }
 
 

@@ -15,6 +15,7 @@ from payonce.providers.stripe.objects import Object
 from payonce.providers.stripe.reading import read_intent, with_refunds_and_disputes
 from payonce.providers.stripe.sending import Sender
 from payonce.providers.stripe.transport import Transport
+from payonce_model.amount_limits import AmountLimits
 from payonce_model.instants import DAY, Duration, Instant
 from payonce_model.money import Money
 from payonce_model.payments.calls import Answer, Done, OperationKind, Request, Unknown
@@ -78,6 +79,9 @@ class StripeProvider:
                 amounts.check_minimum(money)
         except amounts.UnfitAmount as error:
             raise invalid_request(str(error)) from None
+
+    def amount_limits(self, currency: str) -> AmountLimits:
+        return AmountLimits(amounts.MINIMUM_CHARGES.get(currency, 1), amounts.step_of(currency))
 
     def check_payment_method(self, payment_method: str | None) -> None:
         if not _PAYMENT_METHOD.fullmatch(payment_method or ""):

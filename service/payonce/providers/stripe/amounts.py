@@ -44,7 +44,7 @@ class UnfitAmount(ValueError):
 
 def to_stripe(money: Money) -> int:
     ours, theirs = _units(money.currency)
-    step = 10 if money.currency in THREE_DECIMALS else max(ours // theirs, 1)
+    step = step_of(money.currency)
     if money.amount % step:
         unit = Money(step, money.currency)
         raise UnfitAmount(f"Stripe takes only multiples of {unit}, and {money} is not one.")
@@ -61,6 +61,13 @@ def from_stripe(amount: int, currency: str) -> Money:
     if rest:
         raise UnfitAmount(f"Stripe's {amount} is not a whole number of {currency} minor units.")
     return Money(minor_units, currency)
+
+
+def step_of(currency: str) -> int:
+    """Stripe takes only multiples of this many minor units."""
+    if currency in THREE_DECIMALS:
+        return 10
+    return 10 ** EXPONENTS[currency] if currency in NO_DECIMALS else 1
 
 
 def check_minimum(money: Money) -> None:
