@@ -16,6 +16,7 @@ from payonce.engine.rounds import Contended, Rounds
 from payonce.errors import Problem, not_found
 from payonce.store.paging import Window
 from payonce.views import Page
+from payonce_model.amount_limits import LimitsOf, no_limits
 from payonce_model.commerce.draft import Draft, R
 from payonce_model.commerce.pools import Balance
 from payonce_model.commerce.records import Record
@@ -28,6 +29,10 @@ from payonce_model.payments.records import Payment
 class _RecordErrand(ClientErrand):
     def last_body(self, payment: Payment) -> None:
         """The record follows the payment in that commit, so its reply is stored afterwards."""
+
+
+def limits_of(merchant: Merchant) -> LimitsOf:
+    return merchant.limits.amount_limits if merchant.limits else no_limits
 
 
 async def run(
