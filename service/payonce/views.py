@@ -66,6 +66,9 @@ class PaymentView(Struct):
     version: int
     created_at: datetime
     updated_at: datetime
+    provider: str
+    provider_account: str
+    livemode: bool
 
 
 class RefundView(Struct):
@@ -127,6 +130,9 @@ def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
         version=payment.version,
         created_at=to_datetime(payment.created_at),
         updated_at=to_datetime(payment.updated_at),
+        provider=payment.account.provider,
+        provider_account=payment.account.name,
+        livemode=payment.account.livemode,
     )
 
 

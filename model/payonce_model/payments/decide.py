@@ -52,7 +52,7 @@ def open_payment(
     now: Instant,
     policy: Policy,
 ) -> Change:
-    draft = Draft(Payment(payment_id, terms, CREATED, now, now), now, policy)
+    draft = Draft(Payment(payment_id, terms, CREATED, now, now, policy.account), now, policy)
     money = Money(terms.amount, terms.currency)
     draft.note(AuditType.CREATED, f"a payment of {money} was requested", to_state=CREATED)
     draft.announce("created")

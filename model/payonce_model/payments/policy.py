@@ -1,6 +1,6 @@
 """The numbers that decisions depend on, and why each has its value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from zlib import crc32
 
 from payonce_model.instants import DAY, HOUR, MINUTE, SECOND, Duration
@@ -15,6 +15,15 @@ class Traits:
     key_lifetime: Duration
     decline_is_final: bool
     two_step: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderAccount:
+    """Where a merchant's payments are taken."""
+
+    provider: str = "sandbox"
+    name: str = "default"
+    livemode: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +46,7 @@ class Policy:
     dispute_timeout: Duration = 120 * DAY
     # A fee usually follows its capture within the hour. Some accounts never show one.
     fee_timeout: Duration = 3 * DAY
+    account: ProviderAccount = field(default_factory=ProviderAccount)
 
     @classmethod
     def for_timeout(

@@ -1,6 +1,6 @@
 """One payment and all that belongs to it: loaded, decided on and committed as a whole."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from payonce_model.effects import CaseKind
@@ -11,6 +11,7 @@ from payonce_model.lifecycles.refund import RefundState
 from payonce_model.money import Money
 from payonce_model.payments.calls import CaptureMode, OperationKind, Request
 from payonce_model.payments.observations import ChargeStatus, NextAction, Observation
+from payonce_model.payments.policy import ProviderAccount
 
 PROVIDER_UNAVAILABLE = "provider_unavailable"
 # Begins the references that we make, which no merchant may take.
@@ -162,6 +163,7 @@ class Payment:
     state: PaymentState
     created_at: Instant
     updated_at: Instant
+    account: ProviderAccount = field(default_factory=ProviderAccount)
     # `version` counts the changes that a merchant can see; `revision` counts every write.
     version: int = 0
     revision: int = 0

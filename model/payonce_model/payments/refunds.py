@@ -57,7 +57,10 @@ def _is_under_way(failed: Refund, seen: RefundSeen) -> bool:
 
 def is_checkable(payment: Payment, seen: RefundSeen) -> bool:
     refund = _find(payment, seen)
-    return refund is not None and refund.provider_refund_id is not None
+    if refund is None or refund.provider_refund_id is None:
+        return False
+    # After a success, "failed" is a return or else old news, and only the provider knows which.
+    return (refund.state, seen.status) != (SUCCEEDED, FAILED)
 
 
 def apply(draft: Draft, seen: RefundSeen, because: str) -> Outcome:

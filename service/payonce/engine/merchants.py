@@ -1,18 +1,18 @@
 """Each merchant with its provider and its rules."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from payonce.clock import Clock
 from payonce.database.port import Database
-from payonce.engine.binding import AccountCheck, bind_merchant
+from payonce.engine.binding import ACCOUNT, AccountCheck, bind_merchant
 from payonce.errors import Problem
 from payonce.providers.port import Connected, Limited, Paced, Provider
 from payonce.settings import MerchantSettings, Settings
 from payonce.store import accounts
 from payonce.store.accounts import Mode
 from payonce_model.instants import SECOND, Duration
-from payonce_model.payments.policy import Policy
+from payonce_model.payments.policy import Policy, ProviderAccount
 from payonce_model.risk import RiskRules
 
 
@@ -73,6 +73,8 @@ class Merchants:
         policy = Policy.for_timeout(
             provider.traits, timeout, round(settings.action_timeout * SECOND)
         )
+        account = ProviderAccount(settings.provider, ACCOUNT, settings.mode is Mode.LIVE)
+        policy = replace(policy, account=account)
         limits = provider if isinstance(provider, Limited) else None
         merchant = Merchant(
             merchant_id,

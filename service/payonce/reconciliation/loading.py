@@ -17,7 +17,6 @@ from payonce.reconciliation.worksheet import Worksheet
 from payonce_model.money import Money
 
 
-
 class Listing(NamedTuple):
     """A file, or lines pulled from a provider. Its rows are read in a thread, and may block."""
 

@@ -97,7 +97,11 @@ def with_operations(merchant_id: str) -> ClauseElement:
 
 def open_cases(merchant_id: str) -> ClauseElement:
     query = select(cases.c.kind, func.count(), func.min(cases.c.created_at))
-    return query.where(*matching(cases, merchant_id=merchant_id, state="open")).group_by("kind")
+    return (
+        query.where(*matching(cases, merchant_id=merchant_id, state="open"))
+        .group_by("kind")
+        .order_by("kind")
+    )
 
 
 def finished_runs(merchant_id: str, start: Bound, end: Bound) -> ClauseElement:

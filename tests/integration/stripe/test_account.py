@@ -1,5 +1,7 @@
 """A merchant stays with the Stripe account that holds its money."""
 
+from operator import itemgetter
+
 import pytest
 
 from tests.support.books import refund
@@ -26,7 +28,8 @@ def pay_once(folder, stripe):
     body = {"amount": 1000, "currency": "USD", "customer_id": "c", "payment_method": PAYS}
     with serving(folder, **stripe.settings) as shop:
         paid = shop.server.client.post("/payments", json=body, headers={"Idempotency-Key": "k"})
-        assert paid.json()["state"] == "succeeded"
+        shown = itemgetter("state", "provider", "provider_account", "livemode")(paid.json())
+        assert shown == ("succeeded", "stripe", "default", False)
         assert "default: stripe, test mode" in shop.server.output
 
 

@@ -1,11 +1,14 @@
 """From format 1 to format 2. A migration imports nothing from the code, which will move on."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
+
+from payonce.store.migrations.standing_debts import pursue_standing_debts
 
 revision = "0002"
 down_revision = "0001"
@@ -31,6 +34,19 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     _remove_secrets_from_replies()
+    _name_each_payments_account()
+    pursue_standing_debts(op.get_bind())
+
+
+def _name_each_payments_account() -> None:
+    payments, merchants = _table("payments", "record"), _table("merchants", "provider", "mode")
+    for merchant_id, provider, mode in op.get_bind().execute(sa.select(merchants)).all():
+        account = {"provider": provider, "name": "default", "livemode": mode == "live"}
+        opening = sa.literal(f'{{"account":{json.dumps(account)},')
+        named = opening.concat(sa.func.substr(payments.c.record, 2))
+        op.execute(
+            payments.update().where(payments.c.merchant_id == merchant_id).values(record=named)
+        )
 
 
 def _remove_secrets_from_replies() -> None:
