@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import structlog
 
-from payonce.database.port import Unavailable
+from payonce.db.port import Unavailable
 
 POLL_SECONDS = 0.1
 # After a failure, so that a database outage is one log line a second and not ten.
@@ -28,7 +28,7 @@ async def _logged(work: Awaitable[object], name: str) -> bool:
     return False
 
 
-class Crew:
+class TaskPool:
     """Running jobs, in lanes of bounded width, so that a slow lane holds up no other."""
 
     def __init__(self, lane_width: int) -> None:
@@ -51,10 +51,10 @@ class Crew:
 
 
 class Poller(Protocol):
-    crew: Crew
+    pool: TaskPool
 
     async def run_once(self) -> None:
-        """Find what is due, and give the crew whatever may take long."""
+        """Find what is due, and give the pool whatever may take long."""
 
 
 @asynccontextmanager
@@ -76,4 +76,4 @@ async def repeating(poller: Poller) -> AsyncIterator[None]:
     finally:
         stopping.set()
         await polling
-        await poller.crew.drain()
+        await poller.pool.drain()

@@ -1,12 +1,13 @@
-"""The one place that reads the time, and the conversions at the model's edge."""
+"""The one place that reads the time, the conversions at the model's edge, and new ids."""
 
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from random import Random
 from typing import TypeAlias
 
-from payonce_model.instants import Instant
+from payonce_model.core.time import Instant
 
 Clock: TypeAlias = Callable[[], Instant]
 
@@ -28,3 +29,13 @@ def to_datetime(instant: Instant) -> datetime:
 def to_instant(moment: datetime) -> Instant:
     """An offset can carry the year 9999, which people write for "never", beyond what UTC holds."""
     return (min(max(moment, _FIRST), _LAST) - _EPOCH) // _MILLISECOND
+
+
+NewId: TypeAlias = Callable[[str], str]
+
+
+def random_ids(clock: Clock) -> NewId:
+    """Ids that begin with the time, so that new rows land together in an index."""
+    # An id must be unique and need not be secret, so one seed from the system is enough.
+    chance = Random()
+    return lambda prefix: f"{prefix}_{clock():011x}{chance.getrandbits(64):016x}"

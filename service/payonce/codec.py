@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from payonce.errors import Problem, invalid_request
-from payonce_model.payments.observations import ChargeSeen, DisputeSeen, Observation, RefundSeen
+from payonce_model.core.calls import ChargeSeen, DisputeSeen, Observation, RefundSeen
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from payonce_model.money import MAX_AMOUNT
+from payonce_model.core.money import MAX_AMOUNT
 
 # Searching for a forbidden character, since `$` would let a final newline through.
 _NO_CONTROLS = r"^(?![\s\S]*[\x00-\x1f\x7f-\x9f])"

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from enum import StrEnum
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
@@ -13,13 +14,18 @@ import msgspec
 from msgspec import Meta, Struct
 from sqlalchemy import URL
 
-from payonce.database.opening import DEFAULT_URL, parse_url
+from payonce.db.opening import DEFAULT_URL, parse_url
 from payonce.errors import CannotRun
 from payonce.providers.stripe import account as stripe_account
-from payonce.store.accounts import Mode
-from payonce_model.instants import DAY, SECOND, Duration
-from payonce_model.money import Money
-from payonce_model.risk import DEFAULT_AMOUNT_LIMITS, RiskRules
+from payonce_model.core.money import Money
+from payonce_model.core.policy import DEFAULT_AMOUNT_LIMITS, RiskRules
+from payonce_model.core.time import DAY, SECOND, Duration
+
+
+class Mode(StrEnum):
+    TEST = "test"
+    LIVE = "live"
+
 
 S = TypeVar("S", bound=Struct)
 

@@ -12,29 +12,28 @@ import structlog
 from sqlalchemy import URL, Connection
 
 from payonce.background import Poller, repeating
-from payonce.clock import Clock, system_clock
-from payonce.commerce.loop import follow_payment
-from payonce.commerce.recovery import RecordRecovery
-from payonce.database.names import refuse_lookalikes
-from payonce.database.opening import is_sqlite, open_database, sqlite_path
-from payonce.database.port import Database, Unavailable
-from payonce.engine.admission import Admission
-from payonce.engine.housekeeping import Housekeeping
-from payonce.engine.loop import Engine
-from payonce.engine.merchants import Merchants
-from payonce.engine.outbox.dispatcher import Dispatcher
-from payonce.engine.outbox.guard import AddressGuard
-from payonce.engine.recovery import Recovery
-from payonce.engine.webhooks import receive_webhook
-from payonce.identifiers import random_ids
+from payonce.clock import Clock, random_ids, system_clock
+from payonce.db.migrate import migrate
+from payonce.db.names import refuse_lookalikes
+from payonce.db.opening import is_sqlite, open_database, sqlite_path
+from payonce.db.port import Database, Unavailable
+from payonce.events.dispatcher import Dispatcher
+from payonce.events.guard import AddressGuard
+from payonce.kernel.execute import Kernel
+from payonce.kernel.inbox import receive_webhook
+from payonce.kernel.loop import follow_payment
+from payonce.kernel.merchants import Merchants
+from payonce.kernel.scheduler import Housekeeping, Scheduler
+from payonce.kernel.timers import RecordRecovery
 from payonce.providers.port import Provider
-from payonce.providers.sandbox import shelf
+from payonce.providers.sandbox import store
 from payonce.providers.sandbox.adapter import SandboxProvider
 from payonce.providers.sandbox.events import SIGNATURE_HEADER
 from payonce.providers.sandbox.remote import RemoteSandbox
 from payonce.providers.sandbox.simulator import Deliver, Sandbox, Simulator
+from payonce.providers.sandbox.store import create_tables
 from payonce.settings import MerchantSettings, Settings
-from payonce.store.schema import migrate
+from payonce.web.admission import Admission
 
 # aiohttp is slow to import, so only a command that makes calls imports it.
 if TYPE_CHECKING:
@@ -43,7 +42,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Service:
-    engine: Engine
+    kernel: Kernel
     merchants: Merchants
     guard: AddressGuard = field(default_factory=AddressGuard)
     dispatcher: Dispatcher | None = None
@@ -51,7 +50,7 @@ class Service:
 
     @property
     def database(self) -> Database:
-        return self.engine.database
+        return self.kernel.database
 
 
 @asynccontextmanager
@@ -59,7 +58,7 @@ async def open_store(settings: Settings) -> AsyncIterator[Database]:
     def prepare(connection: Connection) -> None:
         if not is_sqlite(settings.database_url) and not settings.sandbox_url:
             # The sandbox's books go here too, and a refusal must come before any change.
-            refuse_lookalikes(connection, shelf.metadata)
+            refuse_lookalikes(connection, store.metadata)
         migrate(connection)
 
     database = await open_database(settings.database_url, prepare)
@@ -75,12 +74,12 @@ async def open_service(
 ) -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_store(settings))
-        engine = Engine(database, clock, random_ids(clock), follower=follow_payment)
+        kernel = Kernel(database, clock, random_ids(clock), follower=follow_payment)
 
         async def deliver(merchant_id: str, body: bytes, signature: str) -> bool:
             merchant = await merchants.get(merchant_id)
             try:
-                await receive_webhook(engine, merchant, body, {SIGNATURE_HEADER: signature})
+                await receive_webhook(kernel, merchant, body, {SIGNATURE_HEADER: signature})
             except Unavailable:
                 return False
             return True
@@ -102,21 +101,21 @@ async def open_service(
         stack.callback(guard.close)
         dispatcher = None
         if background:
-            from payonce.engine.outbox.sender import WebhookSender
+            from payonce.events.sender import WebhookSender
 
-            dispatcher = Dispatcher(engine, WebhookSender(guard, clock))
+            dispatcher = Dispatcher(kernel, WebhookSender(guard, clock))
             stack.push_async_callback(dispatcher.sender.close)
             pollers: list[Poller] = [sandbox] if isinstance(sandbox, Simulator) else []
             pollers += (
-                Recovery(engine, merchants),
-                RecordRecovery(engine, merchants),
+                Scheduler(kernel, merchants),
+                RecordRecovery(kernel, merchants),
                 dispatcher,
-                Housekeeping(engine),
+                Housekeeping(kernel),
             )
             for poller in pollers:
                 await stack.enter_async_context(repeating(poller))
             structlog.get_logger().info("worker_started", pid=os.getpid())
-        yield Service(engine, merchants, guard, dispatcher)
+        yield Service(kernel, merchants, guard, dispatcher)
 
 
 def provider_for(
@@ -142,10 +141,10 @@ def provider_for(
 async def open_simulator(
     settings: Settings, books_url: URL, deliver: Deliver | None, clock: Clock
 ) -> AsyncIterator[Simulator]:
-    books = await open_database(books_url, shelf.create_tables)
+    books = await open_database(books_url, create_tables)
     try:
         yield Simulator(
-            shelf.Shelf(books, clock),
+            store.SandboxStore(books, clock),
             clock,
             lambda merchant_id: settings.merchant(merchant_id).webhook_secrets,
             deliver if settings.sandbox_webhooks else None,
@@ -178,6 +177,6 @@ def sandbox_client(base_url: str | None = None, seconds: float = 300) -> "aiohtt
         base_url and f"{base_url.rstrip('/')}/",
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),
         headers={"Content-Type": "application/json"},
-        # The engine times provider calls; this timeout is the backstop for the /sandbox routes.
+        # The kernel times provider calls; this timeout is the backstop for the /sandbox routes.
         timeout=aiohttp.ClientTimeout(total=seconds),
     )

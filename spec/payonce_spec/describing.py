@@ -1,11 +1,20 @@
 """The model's records and the provider's books, as the plain records that invariants read."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator, Sequence
 
-from payonce_model.payments.policy import Traits
+from payonce_model.billing.records import Renewal, Subscription, SubscriptionReference
+from payonce_model.core.policy import Traits
+from payonce_model.core.records import Record
+from payonce_model.core.time import MINUTE
+from payonce_model.orders.products import ITEM, Price, Product
+from payonce_model.orders.records import Approval, Cancellation, Fulfilment, Order, Return
 from payonce_model.payments.records import Payment
 from payonce_spec.invariants.books import Ledger, Posting
+from payonce_spec.invariants.orders import Approved, Claim, Repaid, Sale, SoldLine
+from payonce_spec.invariants.pools import PriceHistory, PricePeriod
 from payonce_spec.invariants.records import Charge, Ours, Part, TheirPart, Theirs
+from payonce_spec.invariants.repayments import Debt, ReturnedRefund
+from payonce_spec.invariants.subscriptions import Billed, FirstOrder, Period, Proceeds, Try
 from payonce_spec.provider import Books, can_still_pay
 
 
@@ -57,3 +66,182 @@ def describe_books(books: Books, traits: Traits) -> Theirs:
         tuple(TheirPart(r.subject, r.status.value, r.amount, r.refund_id) for r in books.refunds),
         tuple(TheirPart(d.subject, d.status.value, d.amount) for d in books.disputes),
     )
+
+
+def describe_order(
+    order: Order,
+    children: Sequence[Record],
+    payment: Payment | None,
+    postings: Iterable[Posting],
+    open_case_ids: Container[str | None],
+) -> Sale:
+    """`children` are the records whose parent it is; `postings` name it as their cause."""
+    approvals = (c for c in children if isinstance(c, Approval) and c.id == order.approval_id)
+    return Sale(
+        id=order.id,
+        state=order.state.value,
+        customer_id=order.customer_id,
+        revision=order.revision,
+        currency=order.currency,
+        total=order.total,
+        was_paid=order.paid_at is not None,
+        lines=tuple(
+            SoldLine(n.quantity, n.unit_price, n.discount, n.returned) for n in order.lines
+        ),
+        claims=tuple(_claims(order)),
+        card_amount=sum(tender.amount for tender in order.tenders if tender.wallet_id is None),
+        approval=next(
+            (Approved(a.customer_id, a.revision, a.total, a.state) for a in approvals), None
+        ),
+        payment=describe_payment(payment) if payment else None,
+        own_refund_ids=order.refund_ids,
+        repaid=tuple(_repaid(children)),
+        fulfilment=next((c.state.value for c in children if isinstance(c, Fulfilment)), None),
+        postings=tuple(postings),
+        in_open_case=order.case_amount if order.case_id in open_case_ids else 0,
+        is_due=order.due_at is not None,
+        refunded_elsewhere=payment.refunded_elsewhere if payment else 0,
+    )
+
+
+def _claims(order: Order) -> Iterator[Claim]:
+    if not order.is_holding and order.paid_at is None:
+        return
+    for line in order.lines:
+        if line.stock_pool_id:
+            yield Claim(line.stock_pool_id, ITEM, line.quantity, line.restocked)
+    for use in order.uses:
+        yield Claim(use.pool_id, use.unit, use.amount, 0)
+    for tender in order.tenders:
+        if tender.wallet_id:
+            yield Claim(
+                tender.wallet_id, order.currency, tender.amount, tender.returned - tender.withheld
+            )
+
+
+def _repaid(children: Sequence[Record]) -> Iterator[Repaid]:
+    for child in children:
+        if isinstance(child, Return) or (isinstance(child, Cancellation) and child.accepted_at):
+            to_card = sum(each.amount for each in child.repayments if each.wallet_id is None)
+            yield Repaid(child.state == "completed", child.amount - to_card, to_card)
+
+
+def describe_prices(product: Product, children: Sequence[Record]) -> PriceHistory:
+    prices = (child for child in children if isinstance(child, Price))
+    periods = (PricePeriod(p.amount or 0, p.live_at, p.ended_at) for p in prices if p.live_at)
+    return PriceHistory(product.price, tuple(periods))
+
+
+def describe_subscription(
+    subscription: Subscription,
+    renewals: Iterable[tuple[Renewal, Sequence[Payment]]],
+    case_ids: Container[str | None],
+    order: Order | None,
+    order_payment: Payment | None,
+    reference: SubscriptionReference | None,
+) -> Billed:
+    attempt, holder_id = subscription.attempt, reference and reference.subscription_id
+    has_trial = subscription.anchor_at - subscription.created_at >= MINUTE
+    periods = sorted(
+        (_period(subscription, *pair, case_ids) for pair in renewals), key=lambda p: p.number
+    )
+    billed_from_at = subscription.anchor_at
+    if subscription.parent_id:
+        billed_from_at = periods[0].starts_at if periods else subscription.period_ends_at
+    return Billed(
+        subscription.id,
+        subscription.state,
+        (subscription.plan.amount, subscription.plan.currency),
+        billed_from_at,
+        2 if subscription.parent_id else 1,
+        subscription.period,
+        subscription.paid_through_at,
+        subscription.unpaid_periods,
+        subscription.declines,
+        is_waiting=attempt is not None,
+        is_scheduled=subscription.due_at is not None,
+        periods=tuple(periods),
+        order=_order(subscription, order, order_payment) if order else None,
+        began_as_signup=not (subscription.parent_id or has_trial),
+        end_reason=subscription.end_reason,
+        has_case=subscription.case_id in case_ids,
+        is_stopping_a_charge=attempt is not None and attempt.is_to_be_canceled,
+        disputed_payment_ids=subscription.disputed_payment_ids,
+        is_reviewed=subscription.reviewed_at is not None,
+        holds_its_reference=holder_id == subscription.id if subscription.reference else None,
+    )
+
+
+def _order(subscription: Subscription, order: Order, payment: Payment | None) -> FirstOrder:
+    return FirstOrder(
+        order.state,
+        _proceeds(payment) if payment else None,
+        sum(each.amount - each.returned for each in order.tenders if each.wallet_id),
+        counts_as_paid=subscription.order_reversal_reason is None,
+    )
+
+
+def _period(
+    subscription: Subscription,
+    renewal: Renewal,
+    payments: Sequence[Payment],
+    case_ids: Container[str | None],
+) -> Period:
+    return Period(
+        renewal.period,
+        renewal.state,
+        renewal.starts_at,
+        renewal.ends_at,
+        renewal.unpaid_reason,
+        renewal.case_id in case_ids,
+        renewal.reinstated_at is not None,
+        tuple(_try(subscription, each) for each in payments),
+    )
+
+
+def _try(subscription: Subscription, payment: Payment) -> Try:
+    since = subscription.reviewed_at
+    return Try(
+        payment.created_at,
+        (payment.amount, payment.currency),
+        payment.is_paid,
+        payment.is_open,
+        payment.failure_reason,
+        dict(payment.terms.metadata).get("prompt"),
+        _proceeds(payment),
+        is_before_upgrade=since is None
+        or (since != subscription.created_at and payment.created_at < since),
+    )
+
+
+def _proceeds(payment: Payment) -> Proceeds:
+    return Proceeds(
+        payment.id,
+        payment.amount_captured,
+        payment.amount_refunded,
+        payment.amount_charged_back,
+        payment.amount_disputed,
+    )
+
+
+def describe_returned_refunds(
+    payment: Payment, open_case_ids: Container[str], *, is_due: bool = False
+) -> Iterator[Debt | ReturnedRefund]:
+    received = payment.amount_paid_back + payment.amount_paid_elsewhere
+    promised = payment.amount_refunded + payment.refunded_elsewhere
+    most = payment.amount_captured - payment.amount_charged_back
+    stated = sum(
+        concern.amount or payment.child(concern.subject).amount
+        for concern in payment.concerns
+        if concern.kind == "refund_returned" and concern.case_id in open_case_ids
+    )
+    yield Debt(max(0, min(promised, most) - received), stated, is_due)
+    for refund in payment.refunds:
+        reissues = (r for r in payment.refunds if r.reissue_of == refund.id and r.state != "failed")
+        yield ReturnedRefund(refund.amount, sum(r.amount for r in reissues), refund.paid_elsewhere)
+
+
+def describe_unpaid_period(renewal: Renewal, open_case_ids: Container[str | None]) -> Debt:
+    is_owed = renewal.state == "unpaid" and renewal.unpaid_reason in ("missed", "lapsed")
+    amount = renewal.amount if is_owed else 0
+    return Debt(amount, amount if renewal.case_id in open_case_ids else 0, bool(renewal.due_at))

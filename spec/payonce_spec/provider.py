@@ -9,20 +9,22 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypeVar
 
-from payonce_model.evolving import evolve
-from payonce_model.lifecycles.dispute import DisputeState
-from payonce_model.lifecycles.refund import RefundState
-from payonce_model.money import Money
-from payonce_model.payments.calls import CaptureMode, OperationKind, Request
-from payonce_model.payments.observations import (
+from payonce_model.core.calls import (
+    CaptureMode,
     ChargeSeen,
     ChargeStatus,
     DisputeSeen,
     NextAction,
     Observation,
+    OperationKind,
     RefundSeen,
+    Request,
 )
-from payonce_model.payments.policy import Traits
+from payonce_model.core.money import Money
+from payonce_model.core.policy import Traits
+from payonce_model.core.records import evolve
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.refund import RefundState
 
 FEE_PERCENT = 3
 DISPUTE_FEE = 15_00

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from payonce.database.sqlite import connect
+from payonce.db.sqlite import connect
 from payonce.demo.server import ServerProcess, wait_until
 
 SEED = "seed-of-the-copies"

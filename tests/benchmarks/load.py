@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from payonce.database.sqlite import connect
+from payonce.db.sqlite import connect
 from payonce.demo.server import ServerProcess
 from tests.support.postgres import run_sql
 

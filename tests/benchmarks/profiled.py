@@ -22,7 +22,7 @@ PARTS = {
     "The model, with its machine": ("payments/decide.py",),
     "The sandbox, and checking its webhook": ("payonce/providers/",),
     "Rows and views": ("payonce/store/", "payonce/views.py"),
-    "The engine": ("payonce/engine/", "payonce/background.py"),
+    "The kernel": ("payonce/kernel/", "payonce/background.py"),
     "Authentication, parsing, the log and metrics": ("payonce/api/",),
     "uvicorn, Litestar and the event loop": ("/uvicorn/", "/litestar/"),
 }

@@ -17,7 +17,7 @@ from contextlib import closing
 from hashlib import blake2s
 from pathlib import Path
 
-from payonce.database.sqlite import connect
+from payonce.db.sqlite import connect
 
 MOST_MEGABYTES, MOST_PASSES, MOST_GROWTH = 200, 30, 1.2
 WRONG_EVERY = 1000

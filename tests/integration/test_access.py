@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from payonce.store import accounts
+from payonce.kernel.api_keys import find_key, revoke_key
 
 
 def test_another_merchants_objects_are_not_found_and_not_listed(world):
@@ -76,8 +76,8 @@ def test_only_health_and_provider_webhooks_are_open(world):
 def test_a_revoked_key_stops_at_once_even_for_a_replay(world):
     key, body, database = world.new_key(), world.payment_body(), world.service.database
     world.post("/payments", body, key="k", api_key=key).raise_for_status()
-    found = world.run(accounts.find_key(database, key))
-    world.run(accounts.revoke_key(database, found, world.loop.now()))
+    found = world.run(find_key(database, key))
+    world.run(revoke_key(database, found, world.loop.now()))
 
     assert world.post("/payments", body, key="k", api_key=key).json()["code"] == "unauthorized"
     assert world.get("/payments").status_code == 200

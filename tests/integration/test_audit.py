@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from payonce.audit.run import audit_database
-from payonce.database.sqlite import connect
+from payonce.db.sqlite import connect
 from tests.support.books import audit, decide, on_charge, refund, send_back
 from tests.support.processes import run_payonce
 

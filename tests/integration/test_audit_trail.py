@@ -5,8 +5,8 @@ from contextlib import closing
 import apsw
 import pytest
 
-from payonce.database.sqlite import connect
-from payonce.store import accounts
+from payonce.db.sqlite import connect
+from payonce.kernel.api_keys import find_key
 
 
 def test_the_trail_says_who_did_what_and_why_oldest_first(quiet_world):
@@ -16,7 +16,7 @@ def test_the_trail_says_who_did_what_and_why_oldest_first(quiet_world):
     world.post(f"/payments/{payment['id']}/refund", api_key=finance)
     trail = world.items(f"/payments/{payment['id']}/events")
     admin_id, finance_id = (
-        world.run(accounts.find_key(world.service.database, key)).id for key in (world.key, finance)
+        world.run(find_key(world.service.database, key)).id for key in (world.key, finance)
     )
     moves = [e for e in trail if e["object_id"] == payment["id"] and e["to_state"]]
 

@@ -10,12 +10,12 @@ from contextlib import closing
 import pytest
 from sqlalchemy import make_url
 
-from payonce.database import moving
-from payonce.database.sqlite import connect
+from payonce.db import moving, schema
+from payonce.db.migrate import migrate
+from payonce.db.opening import open_database
+from payonce.db.sqlite import connect
 from payonce.demo.server import wait_until
 from payonce.errors import CannotRun
-from payonce.store import tables
-from payonce.store.schema import migrate
 from tests.support.postgres import run_sql
 from tests.support.processes import assert_charged_once, everything, run_payonce, serving
 
@@ -83,10 +83,10 @@ def test_a_move_that_cannot_be_whole_changes_nothing(tmp_path, postgres, damage,
     url, path = postgres.new_database(), tmp_path / "payonce.db"
 
     async def attempt():
-        await (await moving.open_database(make_url(f"sqlite:///{path}"), migrate)).close()
+        await (await open_database(make_url(f"sqlite:///{path}"), migrate)).close()
         with closing(connect(path)) as connection:
             connection.execute(damage)
-        source = moving.Source(path, tables.metadata, migrate)
+        source = moving.Source(path, schema.metadata, migrate)
         await moving.move_to_postgres(source, [], make_url(url))
 
     with pytest.raises(CannotRun, match=message):

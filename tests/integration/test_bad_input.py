@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from payonce.database.sqlite import connect
+from payonce.db.sqlite import connect
 from tests.support.world import World
 
 GOOD = {"amount": 1000, "currency": "USD", "customer_id": "cus_1"}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.payments.calls import Done, NotProcessed, OperationKind, Unknown
+from payonce_model.core.calls import Done, NotProcessed, OperationKind, Unknown
 
 DAY = 24 * 3600
 

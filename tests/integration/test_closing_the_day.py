@@ -10,10 +10,11 @@ from click.testing import CliRunner
 
 from payonce.cli import main
 from payonce.clock import to_datetime
-from payonce.database.sqlite import connect
-from payonce.reconciliation import run, settlement, worksheet
-from payonce.reconciliation.loading import Listing, open_files
-from payonce.reconciliation.sources import Source
+from payonce.db.sqlite import connect
+from payonce.settlement import run, worksheet
+from payonce.settlement.loading import Listing, open_files
+from payonce.settlement.readers import files
+from payonce.settlement.readers.files import Source
 from tests.support.books import DAY, decide, on_charge, refund, refusal
 from tests.support.settlements import (
     capture,
@@ -161,7 +162,7 @@ def test_what_a_person_resolved_is_not_raised_again(world):
 
 
 def test_a_listing_that_breaks_off_imports_nothing(world, monkeypatch):
-    monkeypatch.setattr(settlement, "BLOCK_ROWS", 1)
+    monkeypatch.setattr(files, "BLOCK_ROWS", 1)
     monkeypatch.setattr(worksheet, "BLOCKS_AT_ONCE", 1)
     content = itemized(world, *(line("fee", -100) for _ in range(5)))
     (listing,) = world.run(open_files([Source("api", io.BytesIO(content))]))

@@ -4,7 +4,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from payonce.database.port import Conflict
+from payonce.db.port import Conflict
 
 CROWD = 100
 

@@ -3,8 +3,8 @@
 import pytest
 from sqlalchemy import select
 
-from payonce.database.port import Unavailable
-from payonce.store.tables import endpoints, idempotency_keys
+from payonce.db.port import Unavailable
+from payonce.db.schema import endpoints, idempotency_keys
 from tests.support.receivers import StubNetwork
 
 BODY = {"url": "https://shop.example/hook", "description": 'Caf\u00e9 ,"secret":"x"'}

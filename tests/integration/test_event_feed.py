@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from payonce.store.events import EVENT_TYPES
+from payonce.events.feed import EVENT_TYPES
 
 
 def test_every_version_of_every_object_is_an_event(world):

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from payonce.engine import admission
+from payonce.web import admission
 from tests.support.console import fields_of, signed_in
 
 PLACES = 12

@@ -16,8 +16,8 @@ from click.testing import CliRunner
 
 from payonce.cli import main
 from payonce.demo.server import PAYONCE, ServerProcess
-from payonce.reconciliation import matching
-from payonce.reconciliation.readers import open_reading, workbook
+from payonce.settlement import matching
+from payonce.settlement.readers import open_reading, workbook
 from tests.support.console import fields_of, signed_in, text_of
 from tests.support.reader_files import ADYEN, entry, statement, xlsx
 

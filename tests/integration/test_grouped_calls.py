@@ -7,11 +7,14 @@ import asyncpg
 import pytest
 from sqlalchemy import select
 
-from payonce.database.opening import open_database, parse_url
-from payonce.database.port import Conflict
-from payonce.store import payments, receipts, tables
-from payonce.store.receipts import KeyRecord
-from payonce.store.schema import migrate
+from payonce.db import schema
+from payonce.db.migrate import migrate
+from payonce.db.opening import open_database, parse_url
+from payonce.db.port import Conflict
+from payonce.db.schema import audit_entries
+from payonce.kernel import receipts
+from payonce.kernel.receipts import KeyRecord
+from payonce.payments.queries import load_payment, reference_holder
 from payonce_model.payments.decide import decide
 from payonce_model.payments.inputs import Cancel
 from tests.support.changes import NOW, POLICY, creating, rows_of
@@ -44,7 +47,7 @@ async def write_all(database, changes):
 
 
 def load_all(database, ids):
-    return asyncio.gather(*(payments.load_payment(database, "m", name) for name in ids))
+    return asyncio.gather(*(load_payment(database, "m", name) for name in ids))
 
 
 def cancelling(change):
@@ -61,8 +64,8 @@ def test_each_write_of_a_group_keeps_its_own_rows_in_their_order(new_database_ur
         assert await write_all(database, changes) == [None] * len(IDS)
 
         assert await load_all(database, IDS) == [change.payment for change in changes]
-        assert await payments.reference_holder(database, "m", f"{AWKWARD}pay_2") == "pay_2"
-        trail = await database.query(select(tables.audit_entries).order_by("position"))
+        assert await reference_holder(database, "m", f"{AWKWARD}pay_2") == "pay_2"
+        trail = await database.query(select(audit_entries).order_by("position"))
         for change in changes:
             reasons = [row["reason"] for row in trail if row["payment_id"] == change.payment.id]
             assert reasons == [entry.reason for entry in change.audit]
@@ -81,7 +84,7 @@ def test_one_stale_write_fails_alone(new_database_url):
 
         assert await write_all(database, cancels) == [None] * 7 + [Conflict] + [None] * 12
         assert await load_all(database, IDS) == [change.payment for change in cancels]
-        events = await database.query(select(tables.events.c.id))
+        events = await database.query(select(schema.events.c.id))
         assert len(events) == sum(len(change.events) for change in created + cancels)
 
     check(new_database_url(), test)
@@ -120,7 +123,7 @@ def test_a_read_sees_what_another_worker_committed_while_others_keep_reading(new
     async def test(database):
         async def keep_reading():
             while is_writing:
-                await payments.load_payment(database, "m", "absent")
+                await load_payment(database, "m", "absent")
                 await asyncio.sleep(0)
 
         is_writing = True
@@ -128,7 +131,7 @@ def test_a_read_sees_what_another_worker_committed_while_others_keep_reading(new
         async with opened(url) as other:
             for name in IDS:
                 await other.write(rows_of(creating(name)))
-                assert await payments.load_payment(database, "m", name)
+                assert await load_payment(database, "m", name)
         is_writing = False
         await readers
 
@@ -175,7 +178,7 @@ def test_on_postgresql_a_value_that_it_refuses_fails_only_its_own_call(postgres)
         refused = asyncpg.CharacterNotInRepertoireError
 
         assert await write_all(database, changes) == [None, refused, None]
-        reads = [payments.load_payment(database, "m", name) for name in ("pay_1", "\0")]
+        reads = [load_payment(database, "m", name) for name in ("pay_1", "\0")]
         found, error = await asyncio.gather(*reads, return_exceptions=True)
         assert (found.id, type(error)) == ("pay_1", refused)
 

@@ -6,7 +6,7 @@ import apsw
 import pytest
 
 from payonce.clock import to_datetime
-from payonce.database.sqlite import connect
+from payonce.db.sqlite import connect
 from tests.support.books import listed, refund
 
 

@@ -8,14 +8,12 @@ from dataclasses import replace
 import pytest
 from sqlalchemy.dialects import sqlite
 
-from payonce.database.compiling import prepare
-from payonce.database.port import Statement
-from payonce.database.sqlite import connect
-from payonce.reconciliation import run
-from payonce.reconciliation.loading import open_files
-from payonce.reconciliation.sources import Source
-from payonce.store import fees
-from payonce_model.payments.calls import Done
+from payonce.db.port import Statement, prepare
+from payonce.db.sqlite import connect
+from payonce.settlement import fees, run
+from payonce.settlement.loading import open_files
+from payonce.settlement.readers.files import Source
+from payonce_model.core.calls import Done
 from tests.support.books import audit, decide, on_charge, refund
 from tests.support.settlements import capture, counts, itemized, line, upload
 

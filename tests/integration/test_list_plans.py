@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 from msgspec.structs import fields
 
-from payonce.api.routes import ROUTES
-from payonce.api.shapes import ListQuery
-from payonce.database.sqlite import SqliteDatabase, connect
+from payonce.db.sqlite import SqliteDatabase, connect
+from payonce.routes import ROUTES
+from payonce.web.schemas import ListQuery
 
 LISTS = [
     route.operation

@@ -6,15 +6,15 @@ import apsw
 import pytest
 from alembic.script import ScriptDirectory
 
-from payonce.database.sqlite_dbapi import for_sqlalchemy
+from payonce.db import migrate, schema
+from payonce.db.sqlite_dbapi import for_sqlalchemy
 from payonce.errors import CannotRun
-from payonce.store import schema, tables
 
 
 @pytest.fixture
 def connection():
     with for_sqlalchemy(apsw.Connection(":memory:")) as opened:
-        schema.migrate(opened)
+        migrate.migrate(opened)
         yield opened
 
 
@@ -29,19 +29,19 @@ def definitions(connection):
 
 def test_the_migrations_produce_every_column_constraint_and_index_of_the_tables(connection):
     with for_sqlalchemy(apsw.Connection(":memory:")) as declared:
-        tables.metadata.create_all(declared)
+        schema.metadata.create_all(declared)
         assert definitions(connection) == definitions(declared)
 
 
 def test_the_known_revisions_are_those_of_the_migration_files():
-    scripts = ScriptDirectory(Path(schema.__file__).with_name("migrations")).walk_revisions()
+    scripts = ScriptDirectory(Path(migrate.__file__).with_name("migrations")).walk_revisions()
 
-    assert tuple(reversed([script.revision for script in scripts])) == schema.REVISIONS
+    assert tuple(reversed([script.revision for script in scripts])) == migrate.REVISIONS
 
 
 def test_a_newer_database_is_refused_and_left_alone(connection):
     connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
 
     with pytest.raises(CannotRun, match=r"9999.*Upgrade payonce"):
-        schema.migrate(connection)
+        migrate.migrate(connection)
     assert connection.exec_driver_sql("SELECT * FROM alembic_version").all() == [("9999",)]

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from payonce.api.app import create_app
+from payonce.server import create_app
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.refund import RefundState

@@ -10,14 +10,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import func, select
 from structlog.testing import capture_logs
 
-from payonce.api import problems
+from payonce.db.schema import idempotency_keys, webhook_events
 from payonce.demo.server import ServerProcess, wait_until
-from payonce.engine import admission
 from payonce.errors import CannotRun
+from payonce.events import deliveries
+from payonce.events.deliveries import Attempt, Delivery, Result
 from payonce.settings import load_settings
-from payonce.store import deliveries, tables
-from payonce.store.deliveries import Attempt, Delivery, Result
-from payonce_model.payments.calls import Unknown
+from payonce.web import admission, problems
+from payonce_model.core.calls import Unknown
 
 DAY = 24 * 3600
 
@@ -122,7 +122,7 @@ def test_a_failure_is_logged_by_its_route_and_not_its_path(world, monkeypatch):
     async def broken(*arguments):
         raise RuntimeError
 
-    monkeypatch.setattr("payonce.engine.loop.load_payment", broken)
+    monkeypatch.setattr("payonce.kernel.execute.load_payment", broken)
     # A logger that another test has used keeps its processors, and would not be captured.
     monkeypatch.setattr(problems, "log", structlog.get_logger())
     with capture_logs() as logs:
@@ -177,14 +177,14 @@ def test_old_responses_and_deliveries_are_pruned_and_keys_stay_bound(world):
     world.advance(3)
     world.jump(6 * DAY)
     assert world.post("/payments", body, key="k").json() == first
-    assert count(world, tables.webhook_events) > 0
+    assert count(world, webhook_events) > 0
 
     world.jump(25 * DAY)
     late = world.post("/payments", body, key="k")
 
     assert (late.status_code, late.headers["Idempotent-Replayed"]) == (201, "true")
     assert (late.json()["id"], late.json()["state"]) == (first["id"], "succeeded")
-    assert (count(world, tables.idempotency_keys), count(world, tables.webhook_events)) == (1, 0)
+    assert (count(world, idempotency_keys), count(world, webhook_events)) == (1, 0)
     assert [delivery["id"] for delivery in world.items("/deliveries")] == ["pending"]
 
 
@@ -195,7 +195,7 @@ def test_a_request_that_fails_leaves_no_key_to_prune(world):
     world.jump(31 * DAY)
 
     assert statuses == [404, 404]
-    assert count(world, tables.idempotency_keys) == 0
+    assert count(world, idempotency_keys) == 0
 
 
 def test_a_misspelled_setting_is_named_and_a_platforms_own_are_left_alone(tmp_path, monkeypatch):

@@ -8,12 +8,12 @@ import pytest
 from standardwebhooks import Webhook
 
 from payonce.clock import to_instant
-from payonce.database.port import Unavailable
-from payonce.engine.outbox.dispatcher import FIRST_WINDOW, MOST_AT_ONCE, ROWS_A_WRITE, Dispatcher
-from payonce.engine.outbox.requests import MAX_ENDPOINTS
-from payonce.store import outgoing
-from payonce.store.deliveries import Attempt, Delivery, Result, finishing, releasing
-from payonce.store.endpoints import set_state
+from payonce.db.port import Unavailable
+from payonce.events import feed as event_feed
+from payonce.events.commands import MAX_ENDPOINTS
+from payonce.events.deliveries import Attempt, Delivery, Result, finishing, releasing
+from payonce.events.dispatcher import FIRST_WINDOW, MOST_AT_ONCE, ROWS_A_WRITE, Dispatcher
+from payonce.events.endpoints import set_state
 from payonce_model.lifecycles.delivery import PENDING
 from tests.support.receivers import StubNetwork, answering, hanging
 
@@ -184,7 +184,7 @@ def test_a_paused_endpoint_catches_up_once_however_many_workers_race(world, netw
     assert network.received == []
 
     world.post(f"{path}/enable").raise_for_status()
-    others = [Dispatcher(world.service.engine, world.service.dispatcher.sender) for _ in range(3)]
+    others = [Dispatcher(world.service.kernel, world.service.dispatcher.sender) for _ in range(3)]
     world.finish(*(world.loop.create_task(other.run_once()) for other in others))
     world.advance(2)
     assert len(feed(world)) > ROWS_A_WRITE
@@ -212,11 +212,11 @@ def test_an_idle_poll_is_one_read(world, monkeypatch):
     world.pay()
     world.advance(1)
     database, calls = world.service.database, []
-    dispatcher = Dispatcher(world.service.engine, world.service.dispatcher.sender)
+    dispatcher = Dispatcher(world.service.kernel, world.service.dispatcher.sender)
 
     async def poll():
         await dispatcher.run_once()
-        await dispatcher.crew.drain()
+        await dispatcher.pool.drain()
 
     def spy(name, real):
         return lambda *arguments: calls.append((name, asyncio.current_task())) or real(*arguments)
@@ -335,8 +335,8 @@ def test_what_was_being_claimed_as_its_endpoint_stopped_is_not_sent(
         await asyncio.sleep(0.5)
         return events
 
-    unseen_events = outgoing.unseen_events
-    monkeypatch.setattr(outgoing, "unseen_events", slow_to_arrive)
+    unseen_events = event_feed.unseen_events
+    monkeypatch.setattr(event_feed, "unseen_events", slow_to_arrive)
     path = with_backlog(world, 1)
     world.advance(0.3)
     world.run(world.begin(method, path + action)).raise_for_status()

@@ -18,14 +18,14 @@ import trustme
 import uvloop
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from payonce.api.app import create_app
 from payonce.cli.keys import issue_key
 from payonce.demo.server import wait_until
-from payonce.engine.outbox import guard
-from payonce.engine.outbox.guard import AddressGuard
+from payonce.events import guard
+from payonce.events.deliveries import Result
+from payonce.events.guard import AddressGuard
+from payonce.kernel.api_keys import Role
+from payonce.server import create_app
 from payonce.settings import load_settings
-from payonce.store.accounts import Role
-from payonce.store.deliveries import Result
 from payonce.wiring import open_service
 from tests.support.processes import serving
 from tests.support.receivers import PUBLIC, sending_on

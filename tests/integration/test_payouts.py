@@ -4,11 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from payonce.database.sqlite import connect
-from payonce.reconciliation import run
-from payonce.reconciliation.loading import open_files
-from payonce.reconciliation.settlement import in_blocks
-from payonce.reconciliation.sources import Source
+from payonce.db.sqlite import connect
+from payonce.settlement import run
+from payonce.settlement.loading import open_files
+from payonce.settlement.readers.files import Source, in_blocks
 from tests.support.books import audit, refusal
 from tests.support.settlements import (
     capture,

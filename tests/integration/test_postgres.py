@@ -9,13 +9,15 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import func, make_url, select, text
 
-from payonce.database import postgres as driver
-from payonce.database.opening import open_database, parse_url
-from payonce.database.port import Statement, Unavailable
+from payonce.db import postgres as db_postgres
+from payonce.db import postgres as driver
+from payonce.db import schema
+from payonce.db.migrate import migrate
+from payonce.db.opening import open_database, parse_url
+from payonce.db.paging import Window
+from payonce.db.port import Statement, Unavailable
 from payonce.errors import CannotRun
-from payonce.store import payments, tables
-from payonce.store.paging import Window
-from payonce.store.schema import migrate
+from payonce.payments.queries import list_payments, load_payment
 from tests.support.changes import creating, rows_of
 from tests.support.postgres import Cluster
 
@@ -37,7 +39,7 @@ def test_the_migration_produces_the_tables(postgres):
     def compare(connection):
         migrate(connection)
         differences.append(
-            compare_metadata(MigrationContext.configure(connection), tables.metadata)
+            compare_metadata(MigrationContext.configure(connection), schema.metadata)
         )
 
     asyncio.run(open_database(parse_url(postgres.new_database()), compare))
@@ -52,8 +54,8 @@ def test_a_list_waits_for_a_commit_that_began_earlier_and_lands_later(postgres):
         await slow.execute("BEGIN")
         await driver._execute(slow, rows_of(creating("pay_first")))
         await database.write(rows_of(creating("pay_second")))
-        listing = asyncio.create_task(payments.list_payments(database, "m", Window()))
-        others = await payments.list_payments(database, "another", Window())
+        listing = asyncio.create_task(list_payments(database, "m", Window()))
+        others = await list_payments(database, "another", Window())
         await database.write(rows_of(creating("pay_meanwhile")))
 
         assert others.data == []
@@ -77,7 +79,7 @@ def test_a_change_is_one_statement(postgres, monkeypatch):
         monkeypatch.setattr(asyncpg.Connection, "fetch", counting)
         await database.write(rows_of(creating("pay_1")))
         monkeypatch.undo()
-        assert await payments.load_payment(database, "m", "pay_1")
+        assert await load_payment(database, "m", "pay_1")
 
     with_database(postgres.new_database(), test)
     assert len(sent) == 1
@@ -108,14 +110,14 @@ def test_a_connection_lost_as_the_commit_is_answered_is_unavailable_and_not_a_co
             with pytest.raises(Unavailable):
                 await database.write(rows_of(creating("pay_unknown")))
             is_armed = False
-            assert await payments.load_payment(database, "m", "pay_unknown")
+            assert await load_payment(database, "m", "pay_unknown")
             await database.close()
 
     asyncio.run(run())
 
 
 def test_a_poll_gives_up_sooner_than_a_report(postgres, monkeypatch):
-    monkeypatch.setattr(driver, "STATEMENT_SECONDS", 0.05)
+    monkeypatch.setattr(db_postgres, "STATEMENT_SECONDS", 0.05)
     slow = select(func.pg_sleep(text("0.5")))
 
     async def test(database):
@@ -137,7 +139,7 @@ def test_it_is_unavailable_while_the_server_is_down_and_comes_back_by_itself():
                     await database.write(rows_of(creating("pay_during")))
             cluster.start()
             await database.write(rows_of(creating("pay_after")))
-            page = await payments.list_payments(database, "m", Window())
+            page = await list_payments(database, "m", Window())
             assert [payment.id for payment in page.data] == ["pay_after", "pay_before"]
 
         with_database(cluster.url, test)

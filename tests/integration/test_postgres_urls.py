@@ -11,9 +11,9 @@ import pytest
 import trustme
 from sqlalchemy import make_url, text
 
-from payonce.database.opening import open_database, parse_url
-from payonce.database.port import Statement
-from payonce.store.schema import migrate
+from payonce.db.migrate import migrate
+from payonce.db.opening import open_database, parse_url
+from payonce.db.port import Statement
 from tests.support.command_line import refusal, succeeds
 from tests.support.postgres import Cluster, pgbouncer, run_sql
 from tests.support.processes import assert_charged_once, serving

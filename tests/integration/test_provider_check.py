@@ -4,9 +4,8 @@ import socket
 import pytest
 from click.testing import CliRunner
 
-from payonce.cli import main
-from payonce.preflight import stock
-from payonce_model.money import Money
+from payonce.cli import main, provider_check
+from payonce_model.core.money import Money
 from tests.support.patching import edited
 
 
@@ -31,7 +30,7 @@ def test_the_sandbox_passes_the_journey_and_leaves_nothing_behind(tmp_path):
 
 
 def test_stock_that_a_paid_order_does_not_take_is_an_error():
-    with edited("payonce_model.commerce.following:be_paid", "Flow.POST", "Flow.RELEASE"):
+    with edited("payonce_model.orders.following:be_paid", "Flow.POST", "Flow.RELEASE"):
         result = check()
 
     assert result.exit_code == 1
@@ -42,7 +41,7 @@ def test_stock_that_a_paid_order_does_not_take_is_an_error():
     ("price", "left"), [(501, "5 available, 0 held"), (503, "3 available, 2 held")]
 )
 def test_a_checkout_that_is_declined_or_pending_shows_nothing(price, left, monkeypatch):
-    monkeypatch.setattr(stock, "PRICE", Money(price, "USD"))
+    monkeypatch.setattr(provider_check, "PRICE", Money(price, "USD"))
     result = check()
 
     assert result.exit_code == 1

@@ -9,9 +9,16 @@ import pytest
 
 from payonce.clock import system_clock
 from payonce.errors import Problem
-from payonce_model.instants import MINUTE
-from payonce_model.payments.calls import CaptureMode, Done, OperationKind, Unknown
-from payonce_model.payments.observations import ChargeSeen, DisputeSeen, RefundSeen
+from payonce_model.core.calls import (
+    CaptureMode,
+    ChargeSeen,
+    DisputeSeen,
+    Done,
+    OperationKind,
+    RefundSeen,
+    Unknown,
+)
+from payonce_model.core.time import MINUTE
 from tests.support.adapters import BENCHES, fresh, only
 
 

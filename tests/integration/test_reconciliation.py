@@ -6,9 +6,9 @@ from click.testing import CliRunner
 
 from payonce.cli import main
 from payonce.clock import to_datetime
-from payonce.database import sqlite
-from payonce.reconciliation import results, worksheet
-from payonce.reconciliation.sources import MAX_FILE_BYTES
+from payonce.db import port, sqlite
+from payonce.settlement import results, worksheet
+from payonce.settlement.readers.files import MAX_FILE_BYTES
 
 COLUMNS = ("charge_id", "payment_id", "amount", "currency", "status")
 
@@ -164,7 +164,7 @@ def test_exceptions_past_the_limit_are_still_counted(world, monkeypatch):
 
 @pytest.mark.sqlite
 def test_a_run_reads_no_whole_table_and_walks_one_index_for_missing_payments(world, monkeypatch):
-    queries, compile_query = [], sqlite.bound
+    queries, compile_query = [], port.bound
 
     def record(*arguments):
         queries.append(compile_query(*arguments))

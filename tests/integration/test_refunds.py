@@ -2,7 +2,7 @@
 
 import pytest
 
-from payonce_model.payments.calls import Unknown
+from payonce_model.core.calls import Unknown
 from tests.support.books import (
     DAY,
     at_provider,

@@ -9,7 +9,7 @@ from uuid import uuid4
 import pytest
 
 from payonce.demo.server import ServerProcess
-from payonce.engine.admission import MAX_IN_FLIGHT
+from payonce.web.admission import MAX_IN_FLIGHT
 
 PART = b'{"amount":300}'
 UPGRADE = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from payonce.clock import to_datetime
-from payonce.demo.scenes import payout as scene
+from payonce.demo import scenes as scene
 from payonce.demo.server import ServerProcess
 from payonce.demo.shop import Shop
 from payonce.providers.port import IncompleteListing
@@ -163,7 +163,7 @@ def test_a_sandbox_in_its_own_process_pays_out(tmp_path_factory):
         shop = Shop(server)
         shop.payment(1000)
 
-        lines = scene.play(shop).lines
+        lines = scene.play_payout(shop).lines
         (payout,) = shop.get("/sandbox/payouts")["data"]
         returns = [shop.post(f"/sandbox/payouts/{payout['id']}/return") for _ in range(2)]
 

@@ -10,9 +10,9 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from payonce.api.openapi import build_document
-from payonce.api.routes import ROUTES
 from payonce.codec import encode
+from payonce.routes import ROUTES
+from payonce.web.openapi import build_document
 from tests.support.receivers import StubNetwork
 
 SCHEMA = schemathesis.openapi.from_dict(json.loads(encode(build_document(ROUTES))))

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from payonce.database.sqlite import connect
+from payonce.db.sqlite import connect
 from payonce.demo.server import wait_until
 from tests.support.processes import assert_charged_once, pay_until_answered, serving
 

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import func, select
 
-from payonce.database.opening import open_database, parse_url
+from payonce.db.migrate import migrate
+from payonce.db.opening import open_database, parse_url
 from payonce.demo.server import environment
-from payonce.store import payments
-from payonce.store.schema import migrate
+from payonce.payments.queries import load_payment
 from tests.support.changes import creating, rows_of
 from tests.support.processes import serving
 
@@ -57,7 +57,7 @@ def test_a_commit_does_not_wait_for_a_thread_that_a_slow_read_holds(tmp_path):
         loop.run_in_executor(None, read_may_end.wait)
         try:
             await asyncio.wait_for(database.write(rows_of(creating("pay_1"))), 30)
-            assert await payments.load_payment(database, "m", "pay_1")
+            assert await load_payment(database, "m", "pay_1")
         finally:
             read_may_end.set()
             await database.close()

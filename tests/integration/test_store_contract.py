@@ -1,4 +1,4 @@
-"""What the engine relies on a database for, on each database."""
+"""What the kernel relies on a database for, on each database."""
 
 import asyncio
 from contextlib import aclosing
@@ -6,14 +6,20 @@ from contextlib import aclosing
 import pytest
 from sqlalchemy import func, select, text
 
-from payonce.database.opening import open_database, parse_url
-from payonce.database.port import Conflict
+from payonce.cases import queries
+from payonce.cases.queries import find_case
+from payonce.db import schema
+from payonce.db.migrate import migrate
+from payonce.db.opening import open_database, parse_url
+from payonce.db.paging import Window
+from payonce.db.port import Conflict
+from payonce.db.schema import APPEND_ONLY, audit_entries
 from payonce.errors import CannotRun
-from payonce.store import cases, due, payments, receipts, tables
-from payonce.store.paging import Window
-from payonce.store.receipts import KeyRecord
-from payonce.store.schema import migrate
-from payonce_model.effects import Case, CaseKind, Resolution
+from payonce.kernel import receipts
+from payonce.kernel.receipts import KeyRecord
+from payonce.kernel.scheduler import claim_due
+from payonce.payments.queries import list_payments, load_payment
+from payonce_model.core.cases import Case, CaseKind, Resolution
 from payonce_model.payments.decide import decide
 from payonce_model.payments.inputs import Cancel
 from tests.support.changes import NOW, POLICY, creating, rows_of
@@ -54,8 +60,8 @@ def test_a_payment_comes_back_as_it_was_written(database, run):
     change = creating("pay_1", description="naïve 日本語 🧾 'quoted' $1 :name %s")
     run(database.write(rows_of(change)))
 
-    assert run(payments.load_payment(database, "m", "pay_1")) == change.payment
-    assert run(payments.load_payment(database, "another", "pay_1")) is None
+    assert run(load_payment(database, "m", "pay_1")) == change.payment
+    assert run(load_payment(database, "another", "pay_1")) is None
 
 
 def test_of_two_changes_to_one_revision_the_loser_writes_nothing(database, run):
@@ -67,15 +73,15 @@ def test_of_two_changes_to_one_revision_the_loser_writes_nothing(database, run):
         *["Conflict"] * 4,
         "NoneType",
     ]
-    assert count(run, database, tables.audit_entries) == len(created.audit) + len(change.audit)
-    assert count(run, database, tables.events) == len(created.events) + len(change.events)
+    assert count(run, database, audit_entries) == len(created.audit) + len(change.audit)
+    assert count(run, database, schema.events) == len(created.events) + len(change.events)
 
 
 def test_one_of_several_payments_gets_a_reference(database, run):
     writes = (database.write(rows_of(creating(f"pay_{n}", reference="order"))) for n in range(5))
 
     assert race(run, *writes) == [*["Conflict"] * 4, "NoneType"]
-    assert count(run, database, tables.payments) == count(run, database, tables.customers) == 1
+    assert count(run, database, schema.payments) == count(run, database, schema.customers) == 1
 
 
 def test_a_key_can_be_taken_over_only_once_it_has_expired(database, run):
@@ -93,24 +99,24 @@ def test_a_key_can_be_taken_over_only_once_it_has_expired(database, run):
 
 def test_a_write_sees_its_own_earlier_rows(database, run):
     case = Case("case_1", CaseKind.OVERDUE, "ref_1", "It is late.")
-    closing = cases.resolving("m", Resolution("case_1", "payonce", "It came."), NOW)
-    run(database.write([cases.opening("m", case, None, NOW), closing]))
+    closing = queries.resolving("m", Resolution("case_1", "payonce", "It came."), NOW)
+    run(database.write([queries.opening("m", case, None, NOW), closing]))
 
-    assert run(cases.find_case(database, "m", "case_1")).state == "resolved"
+    assert run(find_case(database, "m", "case_1")).state == "resolved"
 
 
 @pytest.mark.parametrize("size", [3, 3000])
 def test_a_write_of_any_size_is_in_order_and_all_or_nothing(database, run, size):
     def opening(number):
-        return cases.opening("m", Case(f"case_{number}", CaseKind.OVERDUE, "s", "s"), None, NOW)
+        return queries.opening("m", Case(f"case_{number}", CaseKind.OVERDUE, "s", "s"), None, NOW)
 
     writes = [opening(number) for number in range(size)]
     with pytest.raises(Conflict):
         run(database.write([*writes, opening(0)]))
-    assert count(run, database, tables.cases) == 0
+    assert count(run, database, schema.cases) == 0
 
     run(database.write(writes))
-    stored = run(database.query(select(tables.cases.c.id).order_by(tables.cases.c.position)))
+    stored = run(database.query(select(schema.cases.c.id).order_by(schema.cases.c.position)))
     assert [row[0] for row in stored] == [f"case_{number}" for number in range(size)]
 
 
@@ -119,7 +125,7 @@ def test_workers_claim_different_payments(database, run):
         run(database.write(rows_of(creating(f"pay_{number}"))))
 
     async def claim_together(now):
-        claims = (due.claim_due(database, tables.payments, "m", now, 5) for _ in range(6))
+        claims = (claim_due(database, schema.payments, "m", now, 5) for _ in range(6))
         return [payment_id for claimed in await asyncio.gather(*claims) for payment_id in claimed]
 
     assert run(claim_together(NOW)) == []
@@ -131,7 +137,7 @@ def test_a_snapshot_does_not_see_later_commits(database, run):
         await database.write(rows_of(creating("pay_1")))
         async with database.snapshot() as snapshot:
             await database.write(rows_of(creating("pay_2")))
-            async with aclosing(snapshot.stream(select(tables.payments.c.id))) as rows:
+            async with aclosing(snapshot.stream(select(schema.payments.c.id))) as rows:
                 return [row[0] async for row in rows]
 
     assert run(read_while_writing()) == ["pay_1"]
@@ -147,7 +153,7 @@ def test_a_poller_misses_nothing_among_concurrent_writers(database, run):
         seen, was_done = [], False
         while True:
             window = Window(1000, seen[-1] if seen else None, oldest_first=True)
-            seen += [p.id for p in (await payments.list_payments(database, "m", window)).data]
+            seen += [p.id for p in (await list_payments(database, "m", window)).data]
             if was_done:
                 return seen
             was_done = writers.done()
@@ -156,7 +162,7 @@ def test_a_poller_misses_nothing_among_concurrent_writers(database, run):
     assert len(seen) == len(set(seen)) == 200
 
 
-@pytest.mark.parametrize("table", tables.APPEND_ONLY, ids=str)
+@pytest.mark.parametrize("table", APPEND_ONLY, ids=str)
 def test_the_database_itself_keeps_a_table_append_only(database, database_kind, run, table):
     values = {column.name: 1 for column in table.c} | {"destination": "elsewhere"}
     row = {c.name: c.type.python_type(values[c.name]) for c in table.c}
@@ -197,7 +203,7 @@ def test_a_database_newer_than_the_code_is_refused(database, url, run):
 
 
 def test_every_key_and_index_leads_with_the_merchant_but_those_that_find_one(database_kind):
-    keys = [k for t in tables.metadata.sorted_tables for k in (t.primary_key, *t.indexes)]
+    keys = [k for t in schema.metadata.sorted_tables for k in (t.primary_key, *t.indexes)]
 
     assert [k.name for k in keys if k.columns[0].name != "merchant_id"] == [
         "api_keys_by_digest",

@@ -7,6 +7,7 @@ from unittest.mock import patch
 
 from payonce.store import accounts
 from payonce_model.payments.calls import Done, NotProcessed, Unknown
+
 from tests.support import metering, settlements, shopping, subscribing
 from tests.support.console import signed_in
 from tests.support.receivers import answering

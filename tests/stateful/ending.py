@@ -5,10 +5,11 @@ from collections import defaultdict
 from sqlalchemy import select
 
 from payonce.codec import decode
-from payonce.store import tables
+from payonce.db import schema
+from payonce.db.schema import audit_entries
+from payonce_model.core.calls import DisputeSeen, RefundSeen
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.observations import DisputeSeen, RefundSeen
 from payonce_spec import provider
 from payonce_spec.describing import describe_ledger
 from payonce_spec.invariants.books import Announcement, Feed, Posting
@@ -28,7 +29,7 @@ def end_run(simulation):
     while simulation.network.late:
         simulation.network.land(0)
     let_time_pass(simulation)
-    cases = _rows(simulation, tables.cases)
+    cases = _rows(simulation, schema.cases)
     open_subjects = frozenset(case["subject"] for case in cases if case["state"] == "open")
     for ours in witness.payments():
         witness.check(Rest(ours, open_subjects))
@@ -108,8 +109,7 @@ def _by_payment(simulation, table):
 def _check_what_is_stored(simulation):
     witness = simulation.witness
     trails, postings, events = (
-        _by_payment(simulation, table)
-        for table in (tables.audit_entries, tables.postings, tables.events)
+        _by_payment(simulation, table) for table in (audit_entries, schema.postings, schema.events)
     )
     for ours in witness.payments():
         moves = tuple(
@@ -139,7 +139,7 @@ def _check_what_is_stored(simulation):
     heard = [
         r["actor"] for rows in trails.values() for r in rows if r["type"] == "webhook_received"
     ]
-    cases = {(case["payment_id"], case["subject"]) for case in _rows(simulation, tables.cases)}
+    cases = {(case["payment_id"], case["subject"]) for case in _rows(simulation, schema.cases)}
     for event_id, event in simulation.events.items():
         seen, flaw = event.seen, event.flaw
         witness.check(

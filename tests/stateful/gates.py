@@ -4,8 +4,8 @@ import asyncio
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from payonce.database.port import Unavailable
-from payonce.store.tables import audit_entries, payments
+from payonce.db.port import Unavailable
+from payonce.db.schema import audit_entries, payments
 
 # The instance whose task is running.
 OWNER = ContextVar("owner", default=None)

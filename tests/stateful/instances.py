@@ -1,15 +1,15 @@
-"""One running copy of the service: the real app, engine and recovery worker."""
+"""One running copy of the service: the real app, kernel and recovery worker."""
 
 import asyncio
 import contextvars
 from functools import cache
 
-from payonce.api.app import create_app
-from payonce.commerce.loop import follow_payment
-from payonce.commerce.recovery import RecordRecovery
-from payonce.engine.loop import Engine
-from payonce.engine.merchants import Merchants
-from payonce.engine.recovery import Recovery
+from payonce.kernel.execute import Kernel
+from payonce.kernel.loop import follow_payment
+from payonce.kernel.merchants import Merchants
+from payonce.kernel.scheduler import Scheduler
+from payonce.kernel.timers import RecordRecovery
+from payonce.server import create_app
 from payonce.settings import load_settings
 from payonce.wiring import Service
 from tests.stateful.gates import OWNER, GatedDatabase
@@ -55,15 +55,15 @@ class Instance:
             return simulation.loop.now() + skew
 
         self.clock = clock
-        engine = Engine(self._database, clock, simulation.new_id, follower=follow_payment)
+        kernel = Kernel(self._database, clock, simulation.new_id, follower=follow_payment)
         merchants = Merchants(
             load_settings(SETTINGS), simulation.database, clock, lambda *_: simulation.network
         )
         simulation.run(merchants.get(MERCHANT))
-        self.recovery = Recovery(engine, merchants)
-        self.timers = RecordRecovery(engine, merchants)
+        self.recovery = Scheduler(kernel, merchants)
+        self.timers = RecordRecovery(kernel, merchants)
         self.app = _app(name)
-        self.app.state["service"] = Service(engine, merchants)
+        self.app.state["service"] = Service(kernel, merchants)
 
     def start(self, name, coroutine):
         def create():

@@ -10,9 +10,9 @@ from collections import defaultdict
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
+from payonce_model.core.calls import ChargeSeen, DisputeSeen, RefundSeen
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.observations import ChargeSeen, DisputeSeen, RefundSeen
 from payonce_spec import provider
 from payonce_spec.provider import Verdict
 from tests.stateful.ending import end_run, resolve

@@ -7,10 +7,16 @@ from dataclasses import dataclass, replace
 
 from payonce.providers import signatures
 from payonce.providers.sandbox.events import SIGNATURE_HEADER, read_event
-from payonce_model.instants import DAY
-from payonce_model.payments.calls import Done, NotProcessed, OperationKind, Unknown
-from payonce_model.payments.observations import ChargeSeen, ChargeStatus
-from payonce_model.payments.policy import Traits
+from payonce_model.core.calls import (
+    ChargeSeen,
+    ChargeStatus,
+    Done,
+    NotProcessed,
+    OperationKind,
+    Unknown,
+)
+from payonce_model.core.policy import Traits
+from payonce_model.core.time import DAY
 from payonce_spec import provider
 from payonce_spec.provider import Books, Verdict
 

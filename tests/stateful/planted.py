@@ -9,8 +9,6 @@ from dataclasses import dataclass
 
 from tests.support.patching import edited
 
-MODEL = "payonce_model.payments."
-
 
 @dataclass(frozen=True)
 class Planted:
@@ -42,7 +40,7 @@ PLANTED = [
         "fresh_key_on_retry",
         f"{DOUBLE} {FALSE_FAILURE}",
         (
-            "payonce.engine.loop:Engine._call",
+            "payonce.kernel.execute:Kernel._call",
             "return await merchant.provider.send(call.request)",
             "from dataclasses import replace\n"
             "key = f'{call.request.key}/{call.attempt}'\n"
@@ -53,39 +51,39 @@ PLANTED = [
         "timeout_is_failure",
         FALSE_FAILURE,
         (
-            MODEL + "answers:_after_send",
-            "retrying.after_unknown(draft, operation, reason)",
-            "retrying.give_up(draft, operation, 'timeout')",
+            "payonce_model.payments.answers:_after_send",
+            "retrying.after_unknown(editor, operation, reason)",
+            "retrying.give_up(editor, operation, 'timeout')",
         ),
     ),
     plant(
         "refusal_clears_unknown",
         FALSE_FAILURE,
         (
-            MODEL + "retrying:after_not_processed",
+            "payonce_model.payments.retrying:after_not_processed",
             "if answer.rejection:",
-            "operation = operations.amend(draft, operation, unknown=False)\nif answer.rejection:",
+            "operation = operations.amend(editor, operation, unknown=False)\nif answer.rejection:",
         ),
     ),
     plant(
         "empty_look_up_is_failure",
         f"{FALSE_FAILURE} everything_settles",
         (
-            MODEL + "answers:_after_listing",
+            "payonce_model.payments.answers:_after_listing",
             "for subject in call.write_offs:",
-            "for subject in [op.key for op in draft.payment.operations if op.unknown]:",
+            "for subject in [op.key for op in editor.payment.operations if op.unknown]:",
         ),
         (
-            MODEL + "retrying:write_off",
+            "payonce_model.payments.retrying:write_off",
             'evidence = "',
-            'operation = operations.amend(draft, operation, phase=Phase.PARKED)\nevidence = "',
+            'operation = operations.amend(editor, operation, phase=Phase.PARKED)\nevidence = "',
         ),
     ),
     plant(
         "resend_after_key_expiry",
         f"{DOUBLE} refund_outcomes_are_true no_false_alarm",
         (
-            MODEL + "operations:may_resend",
+            "payonce_model.payments.operations:may_resend",
             "now < operation.resend_until_at",
             "operation.attempts < 4",
         ),
@@ -93,16 +91,16 @@ PLANTED = [
     plant(
         "decline_fails_without_a_fence",
         "ended_means_no_money_moved",
-        (MODEL + "charges:_is_dead", " and traits.decline_is_final", ""),
+        ("payonce_model.payments.charges:_is_dead", " and traits.decline_is_final", ""),
     ),
     plant(
         "cancel_needs_no_confirmation",
         "ended_means_no_money_moved",
         (
-            MODEL + "commands:cancel",
+            "payonce_model.payments.commands:cancel",
             "fencing.stop(",
-            "from payonce_model.payments.observations import ChargeStatus\n"
-            "draft.update(charge_status=ChargeStatus.CANCELED)\n"
+            "from payonce_model.core.calls import ChargeStatus\n"
+            "editor.update(charge_status=ChargeStatus.CANCELED)\n"
             "fencing.stop(",
         ),
     ),
@@ -110,39 +108,43 @@ PLANTED = [
         "stale_event_is_applied",
         "no_backward_move",
         (
-            MODEL + "charges:_ignore",
+            "payonce_model.payments.charges:_ignore",
             "return ",
-            "if draft.payment.is_ended or draft.payment.state is PaymentState.AUTHORIZED:\n"
-            "    draft.announce('processing', state=PaymentState.PROCESSING)\n"
+            "if editor.payment.is_ended or editor.payment.state is PaymentState.AUTHORIZED:\n"
+            "    editor.announce('processing', state=PaymentState.PROCESSING)\n"
             "return ",
         ),
     ),
     plant(
         "no_deadline_for_3d_secure",
         "everything_settles",
-        (MODEL + "schedule:agenda", "yield payment.fence_at, Action.FENCE, payment.id", "pass"),
+        (
+            "payonce_model.payments.schedule:agenda",
+            "yield payment.fence_at, Action.FENCE, payment.id",
+            "pass",
+        ),
     ),
     plant(
         "send_before_commit",
         "written_before_sent",
         (
-            "payonce.engine.requests:create_payment",
-            "if await engine.commit(",
-            "if change.call:\n    await engine._call(merchant, change.call)\n"
-            "if await engine.commit(",
+            "payonce.payments.commands:create_payment",
+            "if await kernel.commit(",
+            "if change.call:\n    await kernel._call(merchant, change.call)\n"
+            "if await kernel.commit(",
         ),
     ),
     plant(
         "send_past_deadline",
         "written_before_sent",
-        ("payonce.engine.loop:Engine._call", "call.deadline_at - self.clock()", "10**9"),
+        ("payonce.kernel.execute:Kernel._call", "call.deadline_at - self.clock()", "10**9"),
     ),
     plant(
         "no_version_check",
         "no_backward_move trail_is_a_legal_path one_event_per_version refunds_within_capture"
         " postings_explain_the_amounts acceptances_are_justified",
         (
-            "payonce.database.sqlite:SqliteDatabase._apply",
+            "payonce.db.sqlite:SqliteDatabase._apply",
             "cursor = ",
             "sql = sql.replace('payments.revision = ?', '?')\ncursor = ",
         ),
@@ -151,14 +153,14 @@ PLANTED = [
         "key_freed_on_5xx",
         "one_object_per_key clashes_are_real",
         (
-            "payonce.engine.requests:create_payment",
-            "await engine.follow(errand, change)",
+            "payonce.payments.commands:create_payment",
+            "await kernel.follow(context, change)",
             "try:\n"
-            "    await engine.follow(errand, change)\n"
+            "    await kernel.follow(context, change)\n"
             "except Exception:\n"
             "    from payonce.store.tables import idempotency_keys as keys\n"
             "    freed = keys.delete().where(keys.c.payment_id == payment_id)\n"
-            "    await engine.database.change(freed)\n"
+            "    await kernel.database.change(freed)\n"
             "    raise",
         ),
     ),
@@ -166,21 +168,21 @@ PLANTED = [
         "key_ignores_the_body",
         "one_object_per_key replays_agree",
         (
-            "payonce.engine.idempotency:earlier_reply",
-            "record.fingerprint != ticket.fingerprint",
+            "payonce.kernel.idempotency:earlier_reply",
+            "record.fingerprint != idempotency_key.fingerprint",
             "False",
         ),
     ),
     plant(
         "key_stays_in_progress",
         "no_key_is_stuck",
-        ("payonce.engine.idempotency:earlier_reply", "now < record.deadline_at", "True"),
+        ("payonce.kernel.idempotency:earlier_reply", "now < record.deadline_at", "True"),
     ),
     plant(
         "replay_is_not_stored",
         "replays_agree",
         (
-            "payonce.engine.idempotency:earlier_reply",
+            "payonce.kernel.idempotency:earlier_reply",
             "if record.body is not None:",
             "if record.payment_id is None and record.body is not None:",
         ),
@@ -189,7 +191,7 @@ PLANTED = [
         "reference_is_not_held",
         "one_charge_per_reference",
         (
-            "payonce.store.changes:_payment",
+            "payonce.kernel.commit:_payment",
             "values | terms",
             "values | terms | {'reference': None}",
         ),
@@ -197,13 +199,13 @@ PLANTED = [
     plant(
         "recovery_off",
         "everything_settles",
-        ("payonce.engine.recovery:Recovery.run_once", "if room := ", "if room := 0 * "),
+        ("payonce.kernel.scheduler:Scheduler.run_once", "if room := ", "if room := 0 * "),
     ),
     plant(
         "no_dedupe",
         "event_has_effect_once",
         (
-            "payonce.engine.webhooks:_WebhookErrand.receipts",
+            "payonce.kernel.inbox:_WebhookContext.receipts",
             "if self._unclaimed_id is None:",
             "if True:",
         ),
@@ -212,11 +214,11 @@ PLANTED = [
         "dedupe_committed_apart",
         "event_has_effect_once",
         (
-            "payonce.engine.webhooks:receive_webhook",
+            "payonce.kernel.inbox:receive_webhook",
             "change = decide(",
-            "if await _set_aside(engine, merchant, event) is Outcome.DUPLICATE:\n"
+            "if await _set_aside(kernel, merchant, event) is Outcome.DUPLICATE:\n"
             "    return Outcome.DUPLICATE\n"
-            "errand._unclaimed_id = None\n"
+            "context._unclaimed_id = None\n"
             "change = decide(",
         ),
     ),
@@ -234,7 +236,7 @@ PLANTED = [
         "no_amount_check",
         "wrong_amount_is_noticed",
         (
-            MODEL + "charges:_agrees_in_amount",
+            "payonce_model.payments.charges:_agrees_in_amount",
             "(seen.amount, seen.currency) != (payment.amount, payment.currency)",
             "False",
         ),
@@ -242,19 +244,31 @@ PLANTED = [
     plant(
         "no_charge_id_check",
         "unexplained_charge_is_a_case paid_means_money_moved",
-        (MODEL + "charges:is_ours", "seen.charge_id == payment.provider_charge_id", "True"),
-        (MODEL + "charges:is_checkable", "return not payment.is_open", "return True"),
+        (
+            "payonce_model.payments.charges:is_ours",
+            "seen.charge_id == payment.provider_charge_id",
+            "True",
+        ),
+        (
+            "payonce_model.payments.charges:is_checkable",
+            "return not payment.is_open",
+            "return True",
+        ),
     ),
     plant(
         "every_refund_is_refused",
         "refusals_are_justified",
-        (MODEL + "refund_commands:request", "if not 0 < amount <= left:", "if True:"),
+        (
+            "payonce_model.payments.commands:request_refund",
+            "if not 0 < amount <= left:",
+            "if True:",
+        ),
     ),
     plant(
         "transition_is_not_audited",
         "trail_is_a_legal_path",
         (
-            MODEL + "draft:Draft.advance",
+            "payonce_model.payments.editor:PaymentEditor.advance",
             "self.note(AuditType.TRANSITION, reason, child.id, child.state, after)",
             "pass",
         ),
@@ -263,7 +277,7 @@ PLANTED = [
         "no_reservation",
         "refunds_within_capture",
         (
-            MODEL + "records:Payment.amount_reserved",
+            "payonce_model.payments.records:Payment.amount_reserved",
             "if r.origin in origins",
             "if False",
         ),
@@ -272,23 +286,27 @@ PLANTED = [
         "balanced_duplicate_posting",
         "postings_explain_the_amounts",
         (
-            MODEL + "charges:_captured",
+            "payonce_model.payments.charges:_captured",
             "if not payment.is_paid:",
             "if payment.is_paid:\n"
-            "    draft.post(Movement.CAPTURE, Money(payment.amount_captured, 'USD'), payment.id)\n"
+            "    editor.post(Movement.CAPTURE, Money(payment.amount_captured, 'USD'), payment.id)\n"
             "if not payment.is_paid:",
         ),
     ),
     plant(
         "wrong_account",
         "postings_explain_the_amounts",
-        (MODEL + "refunds:_bounce", "Movement.REFUND_RETURNED", "Movement.DISPUTE_OVERTURNED"),
+        (
+            "payonce_model.payments.refunds:_bounce",
+            "Movement.REFUND_RETURNED",
+            "Movement.DISPUTE_OVERTURNED",
+        ),
     ),
     plant(
         "open_dispute_counted_as_lost",
         "amounts_add_up",
         (
-            MODEL + "records:Payment.amount_charged_back",
+            "payonce_model.payments.records:Payment.amount_charged_back",
             "d.state is DisputeState.LOST",
             "d.state in (DisputeState.OPEN, DisputeState.LOST)",
         ),
@@ -297,7 +315,7 @@ PLANTED = [
         "outside_refund_is_dropped",
         "nothing_is_dropped refund_outcomes_are_true",
         (
-            MODEL + "refunds:apply",
+            "payonce_model.payments.refunds:apply",
             "refund = _adopt(",
             "if known is None:\n    return Outcome.NO_OP\nrefund = _adopt(",
         ),
@@ -306,7 +324,7 @@ PLANTED = [
         "event_sent_outside_the_commit",
         "one_event_per_version",
         (
-            "payonce.engine.loop:Engine.commit",
+            "payonce.kernel.execute:Kernel.commit",
             "await self.database.write(writes)",
             "events = [write for write in writes if write[0].clause.table.name == 'events']\n"
             "await self.database.write([write for write in writes if write not in events])\n"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from payonce.providers import signatures
 from payonce.providers.sandbox.events import SIGNATURE_HEADER, write_event
-from payonce_model.payments.observations import ChargeSeen, Observation
+from payonce_model.core.calls import ChargeSeen, Observation
 from payonce_spec.invariants.clients import Told
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks

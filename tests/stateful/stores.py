@@ -4,13 +4,14 @@ import asyncio
 import shutil
 
 from payonce.cli.keys import issue_key
-from payonce.database.opening import parse_url
-from payonce.database.postgres import Connector, PostgresDatabase
-from payonce.database.postgres_url import connection_parameters
-from payonce.database.sqlite import SqliteDatabase
+from payonce.db import schema
+from payonce.db.opening import parse_url
+from payonce.db.postgres import Connector, PostgresDatabase
+from payonce.db.postgres_url import connection_parameters
+from payonce.db.schema import APPEND_ONLY, api_keys
+from payonce.db.sqlite import SqliteDatabase
+from payonce.kernel.api_keys import Role
 from payonce.settings import load_settings
-from payonce.store import tables
-from payonce.store.accounts import Role
 from payonce.wiring import open_store
 from tests.stateful.witness import MERCHANT
 from tests.support.postgres import Blocking, run_sql
@@ -39,14 +40,14 @@ class PostgresStore:
     def __init__(self, url, real_time):
         self._url, self._real_time = url, real_time
         self.api_key = asyncio.run(_prepare(url))
-        run_sql(url, *(f"ALTER TABLE {t.name} DISABLE TRIGGER USER" for t in tables.APPEND_ONLY))
+        run_sql(url, *(f"ALTER TABLE {t.name} DISABLE TRIGGER USER" for t in APPEND_ONLY))
 
     def open(self):
         run = self._real_time.run
         database = run(
             PostgresDatabase.connect(Connector(connection_parameters(parse_url(self._url))))
         )
-        for table in set(tables.metadata.sorted_tables) - {tables.merchants, tables.api_keys}:
+        for table in set(schema.metadata.sorted_tables) - {schema.merchants, api_keys}:
             run(database.change(table.delete()))
         # The witness reads what was just committed, before any other task can run.
         return Blocking(database, self._real_time, yields=False)

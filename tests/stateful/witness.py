@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from payonce.store.payments import load_payment
+from payonce.payments.queries import load_payment
 from payonce_model.payments.schedule import due_at
 from payonce_spec.describing import describe_books, describe_payment
 from payonce_spec.invariants import Violation, check

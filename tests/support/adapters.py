@@ -12,13 +12,13 @@ from dataclasses import replace
 from payonce.background import repeating
 from payonce.clock import system_clock
 from payonce.demo.server import ServerProcess, wait_until
-from payonce.providers.sandbox import plays
+from payonce.providers.sandbox import actions
 from payonce.providers.sandbox.adapter import SandboxProvider
 from payonce.providers.sandbox.events import SIGNATURE_HEADER
 from payonce.providers.sandbox.remote import RemoteSandbox
 from payonce.settings import load_settings
 from payonce.wiring import open_service, open_simulator, sandbox_client
-from payonce_model.payments.calls import CaptureMode, Done, OperationKind, Request
+from payonce_model.core.calls import CaptureMode, Done, OperationKind, Request
 from tests.support import stripe_world
 from tests.support.stripe_double import faults
 from tests.support.stripe_double.double import StripeDouble
@@ -102,19 +102,19 @@ class SandboxBench(Bench):
         return [(c.amount_captured, c.amount_refunded) for c in page.data if c.amount_captured]
 
     def authenticate(self, request):
-        self._play(request.charge_id, plays.Authenticate())
+        self._play(request.charge_id, actions.Authenticate())
 
     def refund_directly(self, request, amount):
-        return self._play(request.charge_id, plays.RefundDirectly(amount))
+        return self._play(request.charge_id, actions.RefundDirectly(amount))
 
     def return_refund(self, refund_id):
-        self._play(refund_id, plays.ReturnRefund())
+        self._play(refund_id, actions.ReturnRefund())
 
     def open_dispute(self, request, amount):
-        return self._play(request.charge_id, plays.OpenDispute(amount))
+        return self._play(request.charge_id, actions.OpenDispute(amount))
 
     def decide_dispute(self, dispute_id, outcome):
-        self._play(dispute_id, plays.DecideDispute(outcome))
+        self._play(dispute_id, actions.DecideDispute(outcome))
 
     def webhooks(self, object_id):
         def sent():

@@ -1,12 +1,12 @@
 """Changes from the model, for tests that write to a database directly."""
 
-from payonce.identifiers import random_ids
-from payonce.store.changes import writes_of
-from payonce_model.instants import DAY, SECOND
+from payonce.clock import random_ids
+from payonce.kernel.commit import writes_of
+from payonce_model.core.policy import Policy, RiskRules, Traits
+from payonce_model.core.time import DAY, SECOND
 from payonce_model.payments.decide import open_payment
-from payonce_model.payments.policy import Policy, Traits
-from payonce_model.payments.records import Terms
-from payonce_model.risk import Customer, RiskRules
+from payonce_model.payments.records import PaymentParams
+from payonce_model.payments.risk import Customer
 
 NOW = 1_800_000_000_000
 POLICY = Policy.for_timeout(Traits(DAY, decline_is_final=True, two_step=False), 2 * SECOND)
@@ -14,7 +14,7 @@ POLICY = Policy.for_timeout(Traits(DAY, decline_is_final=True, two_step=False), 
 
 def creating(payment_id, **terms):
     customer = Customer(f"cus_{payment_id}")
-    terms = Terms(1000, "USD", customer.id, **terms)
+    terms = PaymentParams(1000, "USD", customer.id, **terms)
     return open_payment(payment_id, terms, customer, RiskRules(), NOW, POLICY)
 
 

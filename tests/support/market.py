@@ -4,17 +4,19 @@ from dataclasses import astuple
 
 import pytest
 
-from payonce_model.commerce import following, renewing
-from payonce_model.commerce.draft import Draft, Unloaded
-from payonce_model.commerce.order_records import Order
-from payonce_model.commerce.pools import Balance
-from payonce_model.commerce.records import Invalid, NotFound, Record
-from payonce_model.effects import Refusal
-from payonce_model.payments.calls import Done
+from payonce_model.billing import renewing
+from payonce_model.core.calls import Done
+from payonce_model.core.draft import Draft, Unloaded
+from payonce_model.core.policy import RiskRules
+from payonce_model.core.pools import Balance
+from payonce_model.core.records import Record
+from payonce_model.core.refusals import Invalid, NotFound, Refusal
+from payonce_model.orders import following
+from payonce_model.orders.records import Order
 from payonce_model.payments.decide import decide
 from payonce_model.payments.inputs import Answered, Sync
 from payonce_model.payments.records import Payment
-from payonce_model.risk import Customer, RiskRules
+from payonce_model.payments.risk import Customer
 from tests.support.changes import NOW, POLICY
 from tests.support.story import charge
 

@@ -4,9 +4,8 @@ import json
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from payonce.billing.catalogs import CatalogFile, file_of, public_key_of, signed
 from payonce.codec import decode, encode
-from payonce.commerce.catalog_files import CatalogFile, file_of
-from payonce.commerce.signing import public_key_of, signed
 from tests.support.shopping import made
 
 KEY = Ed25519PrivateKey.from_private_bytes(bytes(range(32)))

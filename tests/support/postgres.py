@@ -18,7 +18,7 @@ import asyncpg
 import pytest
 from sqlalchemy import make_url
 
-from payonce.database.opening import open_database
+from payonce.db.opening import open_database
 from payonce.demo.server import wait_until
 
 UNPRIVILEGED = 65534  # PostgreSQL and PgBouncer refuse to run as root

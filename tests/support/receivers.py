@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import aiohttp
 
-from payonce.engine.outbox import guard
-from payonce.engine.outbox.sender import WebhookSender
+from payonce.events import guard
+from payonce.events.sender import WebhookSender
 from tests.support.virtual_time import START_MS
 
 PUBLIC = "93.184.216.34"

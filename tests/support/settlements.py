@@ -5,7 +5,7 @@ import io
 from itertools import count
 
 from payonce.clock import to_datetime
-from payonce_model.money import Money
+from payonce_model.core.money import Money
 
 _HEADER = (
     *("balance_transaction_id", "reporting_category", "currency", "gross", "fee", "net"),

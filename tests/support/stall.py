@@ -1,15 +1,15 @@
 """A market that sells ten mugs at 5.00 USD, and songs at 1.00 USD that are not counted."""
 
-from payonce_model.commerce import (
+from payonce_model.orders import (
     aftersales,
     checkout,
-    orders,
+    pricing,
     products,
     promotions,
     repaying,
     wallets,
 )
-from payonce_model.commerce.order_records import Order, Units
+from payonce_model.orders.records import Order, Units
 from tests.support.market import Market
 from tests.support.story import dispute, refund
 
@@ -41,17 +41,17 @@ class Stall(Market):
         return self.do(promotions.create, promotions.Promotion(id=SALE, code="SALE", **fields))
 
     def order(self, id="ord", code=None, customer="cus", **quantities):
-        self.do(orders.create, id, customer, units(**quantities or {"mug": 2}), code)
+        self.do(pricing.create, id, customer, units(**quantities or {"mug": 2}), code)
         return self.approve(id)
 
     def approve(self, order_id="ord"):
         order, approval_id = self[order_id], f"apr_{len(self.stored)}"
         approved = (order.customer_id, order.revision, order.total)
-        self.approval_id = self.do(orders.approve, order.id, approval_id, *approved).id
+        self.approval_id = self.do(pricing.approve, order.id, approval_id, *approved).id
         return order
 
     def edit(self, wanted=None, code=None):
-        return self.do(lambda draft: orders.edit(draft, draft.read(Order, "ord"), wanted, code))
+        return self.do(lambda draft: pricing.edit(draft, draft.read(Order, "ord"), wanted, code))
 
     def checkout(self, *wallet_ids, order_id="ord"):
         payment_id = f"pay_{len(self.stored)}"

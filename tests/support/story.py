@@ -5,17 +5,27 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.effects import Refusal, Resolution
+from payonce_model.core.calls import (
+    ChargeSeen,
+    ChargeStatus,
+    DisputeSeen,
+    Done,
+    LookUp,
+    RefundSeen,
+    Send,
+    Unknown,
+)
+from payonce_model.core.cases import Resolution
+from payonce_model.core.money import Money
+from payonce_model.core.policy import RiskRules
+from payonce_model.core.refusals import Refusal
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.money import Money
-from payonce_model.payments.calls import Done, LookUp, Send, Unknown
 from payonce_model.payments.decide import decide, open_payment
 from payonce_model.payments.inputs import Answered, Notified, RequestRefund, Sync, Tick
-from payonce_model.payments.observations import ChargeSeen, ChargeStatus, DisputeSeen, RefundSeen
-from payonce_model.payments.records import Terms
+from payonce_model.payments.records import PaymentParams
+from payonce_model.payments.risk import Customer
 from payonce_model.payments.schedule import due_at
-from payonce_model.risk import Customer, RiskRules
 from tests.support.changes import NOW, POLICY
 
 TWO_STEP = replace(POLICY, traits=replace(POLICY.traits, decline_is_final=False, two_step=True))
@@ -43,7 +53,7 @@ class Story:
 
     def __init__(self, *first_reply, policy=POLICY, **terms):
         self.now, self.policy, self.changes = NOW, policy, []
-        terms = Terms(1000, "USD", "cus_1", **terms)
+        terms = PaymentParams(1000, "USD", "cus_1", **terms)
         self.changes += [open_payment("pay_1", terms, Customer("cus_1"), RiskRules(), NOW, policy)]
         if first_reply:
             self.answer(*first_reply)

@@ -1,6 +1,6 @@
 """The whole service in this process, on a virtual clock, behind a blocking client.
 
-Everything is real but the time: the ASGI app, the engine, the database and the sandbox.
+Everything is real but the time: the ASGI app, the kernel, the database and the sandbox.
 """
 
 import asyncio
@@ -11,10 +11,10 @@ from contextlib import AsyncExitStack
 
 import httpx
 
-from payonce.api.app import create_app
 from payonce.cli.keys import issue_key
+from payonce.kernel.api_keys import Role
+from payonce.server import create_app
 from payonce.settings import load_settings
-from payonce.store.accounts import Role
 from payonce.wiring import open_service
 from tests.support.virtual_time import VirtualLoop
 

@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from payonce_model.instants import DAY, SECOND
-from payonce_model.payments.policy import Policy, Traits
+from payonce_model.core.policy import Policy, Traits
+from payonce_model.core.time import DAY, SECOND
 
 POLICY = Policy.for_timeout(Traits(DAY, decline_is_final=True, two_step=False), 2 * SECOND)
 

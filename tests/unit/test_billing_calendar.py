@@ -2,9 +2,9 @@ from datetime import datetime
 
 import pytest
 
+from payonce.billing.calendar import period_end
 from payonce.clock import to_instant
-from payonce.commerce.billing_calendar import period_end
-from payonce_model.commerce.subscription_records import Interval, Plan
+from payonce_model.billing.records import Interval, Plan
 
 NEW_YORK = "America/New_York"
 CASES = {

@@ -6,10 +6,11 @@ from pathlib import Path
 import click
 import pytest
 
-from payonce.api.routes import ROUTES
 from payonce.cli import main
+from payonce.routes import ROUTES
 from payonce.settings import MerchantSettings, _Deployment
-from payonce_model.effects import CaseKind, RefusalCode
+from payonce_model.core.cases import CaseKind
+from payonce_model.core.refusals import RefusalCode
 
 ROOT = Path(__file__).parents[2]
 README, DOCS = ROOT / "README.md", ROOT / "docs"

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from payonce.engine.outbox.guard import AddressGuard
-from payonce.engine.outbox.sender import IDLE_SECONDS
-from payonce.store.deliveries import Result
+from payonce.events.deliveries import Result
+from payonce.events.guard import AddressGuard
+from payonce.events.sender import IDLE_SECONDS
 from tests.support.receivers import PUBLIC, StubNetwork, answering, sending_on
 from tests.support.virtual_time import VirtualLoop
 

@@ -7,11 +7,11 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from payonce.engine.outbox.guard import AddressGuard, NotAllowed
-from payonce.engine.outbox.sender import LIFETIME_SECONDS
 from payonce.errors import CannotRun
+from payonce.events.deliveries import Result
+from payonce.events.guard import AddressGuard, NotAllowed
+from payonce.events.sender import LIFETIME_SECONDS
 from payonce.settings import load_settings
-from payonce.store.deliveries import Result
 from tests.support.receivers import PUBLIC, StubNetwork, answering, sending_on
 from tests.support.virtual_time import VirtualLoop
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from payonce_model.money import EXPONENTS, MAX_AMOUNT, Money, currency_code
+from payonce_model.core.money import EXPONENTS, MAX_AMOUNT, Money, currency_code
 
 
 @given(st.integers(-MAX_AMOUNT, MAX_AMOUNT))

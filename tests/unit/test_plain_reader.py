@@ -2,8 +2,8 @@ from io import BytesIO
 
 import pytest
 
-from payonce.reconciliation.readers import open_reading, separated, table
-from payonce.reconciliation.sources import Malformed
+from payonce.settlement.readers import open_reading, separated, table
+from payonce.settlement.readers.files import Malformed
 
 HEADER = b"charge_id,payment_id,amount,currency,status\n"
 CLEAN = HEADER + b"ch_1,pay_1,1050,USD,captured\nch_2,,7,JPY,refunded\n"

@@ -7,10 +7,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from payonce.clock import to_instant
-from payonce.reconciliation import sources
-from payonce.reconciliation.readers import open_reading
-from payonce.reconciliation.readers.books import read_books
-from payonce.reconciliation.sources import Malformed
+from payonce.settlement.readers import files, open_reading
+from payonce.settlement.readers.books import read_books
+from payonce.settlement.readers.files import Malformed
 from tests.support.reader_files import ADYEN, DASHBOARD, STRIPE, entry, statement, xlsx
 
 
@@ -201,7 +200,7 @@ def test_a_broken_statement_is_refused(content, cause):
 
 
 def test_an_oversized_file_is_refused(monkeypatch):
-    monkeypatch.setattr(sources, "MAX_FILE_BYTES", 100)
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 100)
     assert "limit" in refusal(STRIPE).cause
 
 

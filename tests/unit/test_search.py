@@ -2,16 +2,16 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.effects import Resolution
-from payonce_model.instants import DAY
+from payonce_model.core.calls import DisputeSeen, Done, RefundSeen, Unknown
+from payonce_model.core.cases import Resolution
+from payonce_model.core.policy import RiskRules
+from payonce_model.core.time import DAY
 from payonce_model.lifecycles.dispute import INQUIRY
 from payonce_model.lifecycles.refund import PENDING, RETURNED, SUCCEEDED
-from payonce_model.payments.calls import Done, Unknown
 from payonce_model.payments.decide import decide, open_payment
 from payonce_model.payments.inputs import Answered, Reissue, RequestRefund, Sync, Tick
-from payonce_model.payments.observations import DisputeSeen, RefundSeen
-from payonce_model.payments.records import Terms
-from payonce_model.risk import Customer, RiskRules
+from payonce_model.payments.records import PaymentParams
+from payonce_model.payments.risk import Customer
 from payonce_spec import provider
 from payonce_spec.explore.abstraction import TRAITS, rebased, small_policy
 from payonce_spec.explore.scenarios import SCENARIOS
@@ -20,7 +20,6 @@ from tests.support.patching import edited
 
 NAMED = {scenario.name: scenario for scenario in SCENARIOS}
 POLICY = small_policy(TRAITS["one_step"])
-MODEL = "payonce_model.payments."
 
 
 def bounded(name, faults):
@@ -28,7 +27,9 @@ def bounded(name, faults):
 
 
 def opened(now=0):
-    return open_payment("pay_1", Terms(100, "USD", "c"), Customer("c"), RiskRules(), now, POLICY)
+    return open_payment(
+        "pay_1", PaymentParams(100, "USD", "c"), Customer("c"), RiskRules(), now, POLICY
+    )
 
 
 def paid():
@@ -65,7 +66,7 @@ def test_each_fault_widens_the_search_and_the_result_repeats():
 
 
 def test_a_counter_example_is_shortest_and_reads_as_a_story():
-    with edited(MODEL + "charges:_is_dead", " and traits.decline_is_final", ""):
+    with edited("payonce_model.payments.charges:_is_dead", " and traits.decline_is_final", ""):
         found = search(NAMED["charge"], "two_step").violation
 
     # Two calls and their two answers cannot take fewer moves, though faults give longer ways.
@@ -82,7 +83,7 @@ def test_a_counter_example_is_shortest_and_reads_as_a_story():
 
 
 def test_a_state_that_cannot_settle_is_found():
-    with edited(MODEL + "schedule:agenda", "yield payment.fence_at,", "yield None,"):
+    with edited("payonce_model.payments.schedule:agenda", "yield payment.fence_at,", "yield None,"):
         found = search(bounded("slow_charge", 0), "one_step").violation
 
     assert found.invariant == "everything_settles"
@@ -90,7 +91,7 @@ def test_a_state_that_cannot_settle_is_found():
 
 
 def test_an_exception_in_the_model_is_a_violation():
-    with edited(MODEL + "fencing:stop", "not draft.payment.may_move_money", "True"):
+    with edited("payonce_model.payments.fencing:stop", "not editor.payment.may_move_money", "True"):
         found = search(bounded("charge", 0), "one_step").violation
 
     assert found.invariant == "model_never_raises"

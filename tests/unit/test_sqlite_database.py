@@ -7,9 +7,9 @@ import apsw
 import pytest
 from sqlalchemy import Column, Integer, MetaData, Table, bindparam, make_url, update
 
-from payonce.database.opening import open_database
-from payonce.database.port import Conflict, Statement, Unavailable, inserting
-from payonce.database.sqlite import connect
+from payonce.db.opening import open_database
+from payonce.db.port import Conflict, Statement, Unavailable, inserting
+from payonce.db.sqlite import connect
 
 metadata = MetaData()
 numbers = Table("numbers", metadata, Column("number", Integer, primary_key=True))

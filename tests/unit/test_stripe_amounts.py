@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from payonce.providers.stripe.amounts import DECIMALS, UnfitAmount, from_stripe, to_stripe
-from payonce_model.money import Money
+from payonce_model.core.money import Money
 
 
 @pytest.mark.parametrize(

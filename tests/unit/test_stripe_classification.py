@@ -15,9 +15,8 @@ from stripe.events._event_classes import get_v2_event_notification_class
 from payonce.providers.stripe import classification, objects, observations
 from payonce.providers.stripe.transport import API_VERSION
 from payonce.providers.stripe.webhooks import SNAPSHOT_TYPES, THIN_TYPES
-from payonce_model.money import Money
-from payonce_model.payments.calls import NotProcessed, OperationKind, Request
-from payonce_model.payments.observations import Unrecognized
+from payonce_model.core.calls import NotProcessed, OperationKind, Request, Unrecognized
+from payonce_model.core.money import Money
 
 
 def declared(resource, field):

@@ -2,47 +2,45 @@
 
 from dataclasses import replace
 
-from payonce_model.effects import AuditType
+from payonce_model.core.calls import (
+    Answer,
+    Call,
+    ChargeSeen,
+    ChargeStatus,
+    Done,
+    LookUp,
+    NotProcessed,
+    Observation,
+    OperationKind,
+    RefundSeen,
+    Report,
+    Send,
+    Unknown,
+    Unrecognized,
+)
+from payonce_model.core.records import AuditType
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.payments import (
     evidence,
     fencing,
     operations,
+    polling,
     retrying,
     suspense,
     unrecognized,
-    watching,
 )
-from payonce_model.payments.calls import (
-    Answer,
-    Call,
-    Done,
-    LookUp,
-    NotProcessed,
-    OperationKind,
-    Send,
-    Unknown,
-)
-from payonce_model.payments.draft import Draft
-from payonce_model.payments.observations import (
-    ChargeSeen,
-    ChargeStatus,
-    Observation,
-    RefundSeen,
-    Report,
-    Unrecognized,
-)
+from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import Operation, Payment, Phase
 
 
-def receive(draft: Draft, call: Call, answer: Answer) -> None:
+def receive(editor: PaymentEditor, call: Call, answer: Answer) -> None:
     if isinstance(call, Send):
-        _after_send(draft, call, answer)
+        _after_send(editor, call, answer)
     elif isinstance(answer, Done):
-        _after_listing(draft, call, answer.observations)
+        _after_listing(editor, call, answer.observations)
     else:
         # It teaches nothing, and the next is planned already.
-        draft.note(AuditType.LOOK_UP_FAILED, answer.reason)
+        editor.note(AuditType.LOOK_UP_FAILED, answer.reason)
 
 
 def _awaiting(payment: Payment, call: Send) -> Operation | None:
@@ -53,35 +51,35 @@ def _awaiting(payment: Payment, call: Send) -> Operation | None:
     return None
 
 
-def _after_send(draft: Draft, call: Send, answer: Answer) -> None:
+def _after_send(editor: PaymentEditor, call: Send, answer: Answer) -> None:
     if isinstance(answer, Done):
         if call.request.kind is OperationKind.CONFIRM:
             # Whatever a confirm answers is its outcome, even a further challenge.
-            operations.settle(draft, call.request.key)
+            operations.settle(editor, call.request.key)
         for seen in answer.observations:
-            evidence.hear_reply(draft, seen)
+            evidence.hear_reply(editor, seen)
     if _is_surprising_refusal(call, answer):
-        watching.look_now(draft)
-    operation = _awaiting(draft.payment, call)
+        polling.look_now(editor)
+    operation = _awaiting(editor.payment, call)
     if operation is None:
         return
     match answer:
         case NotProcessed():
-            retrying.after_not_processed(draft, operation, answer)
+            retrying.after_not_processed(editor, operation, answer)
         case Unknown(reason):
-            retrying.after_unknown(draft, operation, reason)
+            retrying.after_unknown(editor, operation, reason)
         case Done((Unrecognized(),)) if operation.kind in (
             OperationKind.CHARGE,
             OperationKind.CAPTURE,
         ):
-            unrecognized.hold_back(draft, operation)
+            unrecognized.hold_back(editor, operation)
         case Done((ChargeSeen(status=ChargeStatus.PENDING),)) if (
             operation.kind is OperationKind.CANCEL
-            and draft.payment.charge_status is ChargeStatus.PENDING
+            and editor.payment.charge_status is ChargeStatus.PENDING
         ):
-            fencing.wait_for_outcome(draft, operation)
+            fencing.wait_for_outcome(editor, operation)
         case Done():
-            retrying.after_unknown(draft, operation, "the reply does not settle it")
+            retrying.after_unknown(editor, operation, "the reply does not settle it")
 
 
 def _is_surprising_refusal(call: Send, answer: Answer) -> bool:
@@ -94,21 +92,21 @@ def _is_surprising_refusal(call: Send, answer: Answer) -> bool:
     return isinstance(answer, NotProcessed) and answer.rejection is not None
 
 
-def _after_listing(draft: Draft, call: LookUp, reports: tuple[Report, ...]) -> None:
-    listing = unrecognized.sift(draft, reports)
+def _after_listing(editor: PaymentEditor, call: LookUp, reports: tuple[Report, ...]) -> None:
+    listing = unrecognized.sift(editor, reports)
     if len(listing) < len(reports):
         # What is left is not complete, so it shows nothing to be absent.
         listed = {seen.subject for seen in listing}
         doubts = tuple(seen for seen in call.doubts if seen.subject in listed)
         call = replace(call, doubts=doubts, write_offs=())
-    evidence.hear_listing(draft, listing, call)
+    evidence.hear_listing(editor, listing, call)
     for subject in call.write_offs:
-        operation = draft.payment.operation_by_key(subject)
+        operation = editor.payment.operation_by_key(subject)
         if operation and not any(_is_about(seen, operation) for seen in listing):
-            retrying.write_off(draft, operation)
-        elif (held := suspense.held_for(draft.payment, subject)) and not held.listed:
-            suspense.release(draft, subject)
-    operations.revive_parked(draft)
+            retrying.write_off(editor, operation)
+        elif (held := suspense.held_for(editor.payment, subject)) and not held.listed:
+            suspense.release(editor, subject)
+    operations.revive_parked(editor)
 
 
 def _is_about(seen: Observation, operation: Operation) -> bool:

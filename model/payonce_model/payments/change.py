@@ -1,27 +1,13 @@
 """The result of a decision. The store writes all of it or none."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 
-from payonce_model.effects import AuditEntry, Case, Resolution
-from payonce_model.ledger import Posting
-from payonce_model.payments.calls import Call
-from payonce_model.payments.observations import Report
+from payonce_model.core.calls import Call, Outcome, Report
+from payonce_model.core.cases import Case, Resolution
+from payonce_model.core.ledger import Posting
+from payonce_model.core.records import AuditEntry
 from payonce_model.payments.records import Dispute, Payment, Refund
-from payonce_model.risk import Customer
-
-
-class Outcome(StrEnum):
-    """What came of a webhook."""
-
-    APPLIED = "applied"
-    NO_OP = "no_op"
-    DUPLICATE = "duplicate"
-    IGNORED_OUT_OF_ORDER = "ignored_out_of_order"
-    UNKNOWN_PAYMENT = "unknown_payment"
-    AMOUNT_MISMATCH = "amount_mismatch"
-    CONFLICT = "conflict"
-    UNHANDLED_TYPE = "unhandled_type"
+from payonce_model.payments.risk import Customer
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,20 +2,25 @@
 
 from dataclasses import replace
 
-from payonce_model.effects import AuditType, CaseKind
-from payonce_model.instants import Duration
-from payonce_model.ledger import Movement
+from payonce_model.core.calls import (
+    CaptureMode,
+    ChargeSeen,
+    ChargeStatus,
+    Observation,
+    OperationKind,
+    Outcome,
+)
+from payonce_model.core.cases import CaseKind
+from payonce_model.core.ledger import Movement
+from payonce_model.core.money import Money
+from payonce_model.core.policy import Traits
+from payonce_model.core.records import AuditType
+from payonce_model.core.time import Duration
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
-from payonce_model.money import Money
-from payonce_model.payments import fencing, operations, watching
-from payonce_model.payments.calls import CaptureMode, OperationKind
-from payonce_model.payments.change import Outcome
-from payonce_model.payments.draft import Draft
-from payonce_model.payments.objections import Objection, other_amount
-from payonce_model.payments.observations import ChargeSeen, ChargeStatus, Observation
-from payonce_model.payments.policy import Traits
-from payonce_model.payments.records import Payment, Stop
+from payonce_model.payments import fencing, operations, polling
+from payonce_model.payments.editor import PaymentEditor
+from payonce_model.payments.records import Mismatch, Payment, Stop, other_amount
 
 # A charge in one of these has taken nothing, and nobody is asking it to.
 IDLE = (ChargeStatus.CREATED, ChargeStatus.DECLINED, ChargeStatus.CANCELED)
@@ -60,23 +65,23 @@ def _agrees_in_amount(payment: Payment, seen: ChargeSeen) -> bool:
     return 0 < captured <= payment.amount
 
 
-def objection(draft: Draft, seen: ChargeSeen) -> Objection | None:
-    payment = draft.payment
+def objection(editor: PaymentEditor, seen: ChargeSeen) -> Mismatch | None:
+    payment = editor.payment
     taken = (seen.amount_captured or seen.amount) if seen.is_captured else 0
     given_back = taken if seen.status is ChargeStatus.REFUNDED else seen.amount_refunded
     if not is_ours(payment, seen):
         if seen.status in IDLE:
             return None
         reason = f"the payment is {payment.state} with charge {payment.provider_charge_id}"
-        return Objection(CaseKind.STRAY_CHARGE, reason, taken, given_back)
+        return Mismatch(CaseKind.STRAY_CHARGE, reason, taken, given_back)
     if payment.is_ended and seen.is_captured:
         reason = f"the payment is {payment.state}"
-        return Objection(CaseKind.STRAY_CHARGE, reason, taken, given_back)
+        return Mismatch(CaseKind.STRAY_CHARGE, reason, taken, given_back)
     if not _agrees_in_amount(payment, seen):
         asked = Money(payment.amount_captured or payment.amount, payment.currency)
         return other_amount(asked) if payment.is_paid else other_amount(asked, taken, given_back)
-    if payment.is_paid and _is_dead(seen, draft.policy.traits):
-        return Objection(CaseKind.CONTRADICTION, f"the payment is {payment.state}")
+    if payment.is_paid and _is_dead(seen, editor.policy.traits):
+        return Mismatch(CaseKind.CONTRADICTION, f"the payment is {payment.state}")
     return None
 
 
@@ -99,31 +104,31 @@ def denies_hold(payment: Payment, seen: Observation) -> bool:
     return seen.status is ChargeStatus.DECLINED or is_unasked_cancel
 
 
-def apply(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
-    payment = draft.payment
+def apply(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
+    payment = editor.payment
     if not is_ours(payment, seen):
-        return Outcome.NO_OP if payment.is_ended else _ignore(draft, seen, because)
+        return Outcome.NO_OP if payment.is_ended else _ignore(editor, seen, because)
     if payment.provider_charge_id is None:
-        draft.update(provider_charge_id=seen.charge_id)
+        editor.update(provider_charge_id=seen.charge_id)
     if seen.status is ChargeStatus.CAPTURED and _is_before_refunds(payment, seen):
-        return _ignore(draft, seen, because)
+        return _ignore(editor, seen, because)
     if seen.is_captured:
-        return _captured(draft, seen, because)
+        return _captured(editor, seen, because)
     if payment.is_ended and seen.status in (ChargeStatus.DECLINED, ChargeStatus.CANCELED):
         return Outcome.NO_OP
     if not payment.is_open:
-        return _ignore(draft, seen, because)
-    if _is_dead(seen, draft.policy.traits):
-        return _die(draft, seen, because)
+        return _ignore(editor, seen, because)
+    if _is_dead(seen, editor.policy.traits):
+        return _die(editor, seen, because)
     if seen.status is ChargeStatus.CREATED:
-        return _created(draft)
+        return _created(editor)
     if seen.status is ChargeStatus.DECLINED:
-        return _declined_for_now(draft, seen, because)
+        return _declined_for_now(editor, seen, because)
     if seen.status is ChargeStatus.REQUIRES_ACTION and payment.terms.off_session:
         # Nobody is there to answer the challenge.
         unanswered = replace(seen, failure_reason="authentication_required")
-        return _declined_for_now(draft, unanswered, because)
-    return _waiting(draft, seen, because)
+        return _declined_for_now(editor, unanswered, because)
+    return _waiting(editor, seen, because)
 
 
 def _is_before_refunds(payment: Payment, seen: ChargeSeen) -> bool:
@@ -132,21 +137,21 @@ def _is_before_refunds(payment: Payment, seen: ChargeSeen) -> bool:
     return seen.amount_refunded == 0 < payment.amount_paid_back and not brings_fee
 
 
-def _ignore(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
-    draft.note(AuditType.TRANSITION_IGNORED, because, from_state=draft.payment.state)
+def _ignore(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
+    editor.note(AuditType.TRANSITION_IGNORED, because, from_state=editor.payment.state)
     return Outcome.IGNORED_OUT_OF_ORDER
 
 
-def _captured(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
-    payment = draft.payment
+def _captured(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
+    payment = editor.payment
     new_fee = seen.fee if payment.fee is None else None
     if new_fee:
-        draft.update(fee=new_fee, fee_wanted_until_at=None)
+        editor.update(fee=new_fee, fee_wanted_until_at=None)
     if seen.settlement_id and payment.settlement_id is None:
-        draft.update(settlement_id=seen.settlement_id)
+        editor.update(settlement_id=seen.settlement_id)
     if not payment.is_paid:
         amount = _amount_captured(payment, seen)
-        draft.fire(
+        editor.fire(
             "capture",
             because,
             amount_captured=amount,
@@ -157,69 +162,69 @@ def _captured(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
             stop=None,
             fence_at=None,
         )
-        draft.post(Movement.CAPTURE, Money(amount, payment.currency), payment.id)
-        draft.close_case(CaseKind.STUCK_OPERATION, payment.id, "The charge succeeded.")
+        editor.post(Movement.CAPTURE, Money(amount, payment.currency), payment.id)
+        editor.close_case(CaseKind.STUCK_OPERATION, payment.id, "The charge succeeded.")
         if seen.fee is None:
-            watching.await_fee(draft)
+            polling.await_fee(editor)
     if new_fee:
-        draft.post(Movement.FEE, new_fee, payment.id)
+        editor.post(Movement.FEE, new_fee, payment.id)
     return Outcome.APPLIED if new_fee or not payment.is_paid else Outcome.NO_OP
 
 
-def _die(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
-    draft.update(charge_status=ChargeStatus.CANCELED)
+def _die(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
+    editor.update(charge_status=ChargeStatus.CANCELED)
     if seen.status is ChargeStatus.DECLINED:
-        fencing.end(draft, Stop("fail", seen.failure_reason or "declined"), because)
+        fencing.end(editor, Stop("fail", seen.failure_reason or "declined"), because)
     else:
-        fencing.end(draft, Stop("cancel", seen.failure_reason or "canceled_at_provider"), because)
+        fencing.end(editor, Stop("cancel", seen.failure_reason or "canceled_at_provider"), because)
     return Outcome.APPLIED
 
 
-def _created(draft: Draft) -> Outcome:
-    create = draft.payment.operation(OperationKind.CREATE)
+def _created(editor: PaymentEditor) -> Outcome:
+    create = editor.payment.operation(OperationKind.CREATE)
     if create is None:
         return Outcome.NO_OP
-    operations.settle(draft, create.key)
-    draft.update(charge_status=ChargeStatus.CREATED)
+    operations.settle(editor, create.key)
+    editor.update(charge_status=ChargeStatus.CREATED)
     # Both steps share one window, so that the customer is never charged later than it allows.
-    operations.start(draft, OperationKind.CHARGE, resend_until_at=create.resend_until_at)
+    operations.start(editor, OperationKind.CHARGE, resend_until_at=create.resend_until_at)
     return Outcome.APPLIED
 
 
-def _declined_for_now(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
+def _declined_for_now(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
     """Whoever holds the charge's secret could try it again, so failing takes a fence."""
-    if draft.payment.state is PaymentState.AUTHORIZED:
-        return _ignore(draft, seen, because)
-    was_stopped = draft.payment.stop is not None
-    _settle_first_steps(draft)
-    fencing.stop(draft, Stop("fail", seen.failure_reason or "declined"))
+    if editor.payment.state is PaymentState.AUTHORIZED:
+        return _ignore(editor, seen, because)
+    was_stopped = editor.payment.stop is not None
+    _settle_first_steps(editor)
+    fencing.stop(editor, Stop("fail", seen.failure_reason or "declined"))
     return Outcome.NO_OP if was_stopped else Outcome.APPLIED
 
 
-def _waiting(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
-    payment = draft.payment
+def _waiting(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
+    payment = editor.payment
     trigger, state = WAITING_STATES[seen.status]
     confirm = payment.operation(OperationKind.CONFIRM)
     # Until a confirm is answered, `requires_action` is what we knew before we sent it.
     predates_confirm = confirm is not None and state is PaymentState.REQUIRES_ACTION
     if PAYMENT.stage(state) < PAYMENT.stage(payment.state) or predates_confirm:
-        return _ignore(draft, seen, because)
-    _settle_first_steps(draft)
+        return _ignore(editor, seen, because)
+    _settle_first_steps(editor)
     if confirm:
-        operations.settle(draft, confirm.key)
+        operations.settle(editor, confirm.key)
     if seen.status is not payment.charge_status:
-        fence_at = None if payment.stop else draft.now + _patience(draft, seen.status)
-        draft.update(charge_status=seen.status, fence_at=fence_at)
+        fence_at = None if payment.stop else editor.now + _patience(editor, seen.status)
+        editor.update(charge_status=seen.status, fence_at=fence_at)
         if payment.stop and payment.charge_status is ChargeStatus.PENDING:
             # It has left the bank, so a cancel that was refused is worth sending again.
-            fencing.stop(draft, payment.stop)
-        watching.look_soon(draft)
+            fencing.stop(editor, payment.stop)
+        polling.look_soon(editor)
     if state is payment.state:
         if seen.next_action and state is PaymentState.REQUIRES_ACTION:
-            draft.update(next_action=seen.next_action)
+            editor.update(next_action=seen.next_action)
         return Outcome.NO_OP if seen.status is payment.charge_status else Outcome.APPLIED
     challenged = state is PaymentState.REQUIRES_ACTION
-    draft.fire(
+    editor.fire(
         trigger,
         because,
         next_action=seen.next_action if challenged else None,
@@ -228,31 +233,31 @@ def _waiting(draft: Draft, seen: ChargeSeen, because: str) -> Outcome:
     return Outcome.APPLIED
 
 
-def _settle_first_steps(draft: Draft) -> None:
+def _settle_first_steps(editor: PaymentEditor) -> None:
     kinds = (OperationKind.CREATE, OperationKind.CHARGE)
-    operations.settle(draft, *(op.key for op in draft.payment.operations if op.kind in kinds))
+    operations.settle(editor, *(op.key for op in editor.payment.operations if op.kind in kinds))
 
 
-def _patience(draft: Draft, status: ChargeStatus) -> Duration:
+def _patience(editor: PaymentEditor, status: ChargeStatus) -> Duration:
     if status is ChargeStatus.REQUIRES_ACTION:
-        return draft.policy.action_timeout
+        return editor.policy.action_timeout
     if status is ChargeStatus.AUTHORIZED:
-        return draft.policy.hold_timeout
-    return draft.policy.pending_timeout
+        return editor.policy.hold_timeout
+    return editor.policy.pending_timeout
 
 
-def disown(draft: Draft, seen: ChargeSeen, because: str) -> None:
+def disown(editor: PaymentEditor, seen: ChargeSeen, because: str) -> None:
     """The payment's own charge is confirmed to be for another amount, so it can never succeed."""
-    if draft.payment.provider_charge_id is None:
-        draft.update(provider_charge_id=seen.charge_id)
+    if editor.payment.provider_charge_id is None:
+        editor.update(provider_charge_id=seen.charge_id)
     wrong = Stop("fail", "provider_amount_mismatch")
     given_back = seen.is_captured and seen.amount_refunded == seen.amount_captured
-    if given_back or _is_dead(seen, draft.policy.traits):
-        draft.update(charge_status=ChargeStatus.CANCELED)
-        fencing.end(draft, wrong, because)
+    if given_back or _is_dead(seen, editor.policy.traits):
+        editor.update(charge_status=ChargeStatus.CANCELED)
+        fencing.end(editor, wrong, because)
     elif seen.is_captured:
         # Too late for a fence. It stays open, holding its reference, until the money goes back.
-        draft.update(operations=(), fence_at=None, stop=draft.payment.stop or wrong)
+        editor.update(operations=(), fence_at=None, stop=editor.payment.stop or wrong)
     else:
-        _settle_first_steps(draft)
-        fencing.stop(draft, wrong)
+        _settle_first_steps(editor)
+        fencing.stop(editor, wrong)

@@ -2,14 +2,18 @@
 
 from dataclasses import replace
 
-from payonce_model.effects import AuditType, CaseKind, Refusal, RefusalCode, Resolution, illegal
+from payonce_model.core.calls import OperationKind
+from payonce_model.core.cases import CaseKind, Resolution
+from payonce_model.core.money import Money
+from payonce_model.core.records import AuditType
+from payonce_model.core.refusals import Refusal, RefusalCode, illegal
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
-from payonce_model.money import Money
-from payonce_model.payments import debts, fencing, operations, watching
-from payonce_model.payments.calls import OperationKind
-from payonce_model.payments.draft import Draft
-from payonce_model.payments.records import Concern, Payment, Stop
+from payonce_model.lifecycles.refund import RETURNED
+from payonce_model.payments import debts, fencing, operations, polling, refunds
+from payonce_model.payments.editor import PaymentEditor
+from payonce_model.payments.inputs import Reissue, RequestRefund
+from payonce_model.payments.records import CaseRef, Payment, Refund, RefundOrigin, Stop
 
 
 def _cannot_be(payment: Payment, participle: str) -> Refusal:
@@ -20,66 +24,119 @@ def _cannot_be(payment: Payment, participle: str) -> Refusal:
     return illegal(detail)
 
 
-def confirm(draft: Draft) -> None:
-    payment = draft.payment
+def confirm(editor: PaymentEditor) -> None:
+    payment = editor.payment
     if payment.stop:
         raise _cannot_be(payment, "confirmed")
     if PAYMENT.allows("resume", payment.state):
         reason = "the customer is back from 3-D Secure"
-        draft.fire("resume", reason, next_action=None, awaits_return=False)
-        operations.start(draft, OperationKind.CONFIRM)
+        editor.fire("resume", reason, next_action=None, awaits_return=False)
+        operations.start(editor, OperationKind.CONFIRM)
     elif payment.awaits_return:
         # The webhook usually beats the browser, and the merchant did nothing wrong.
-        draft.note(AuditType.REQUESTED, "confirm, after the provider had reported the result")
-        draft.update(awaits_return=False)
+        editor.note(AuditType.REQUESTED, "confirm, after the provider had reported the result")
+        editor.update(awaits_return=False)
     elif not payment.operation(OperationKind.CONFIRM):
         raise _cannot_be(payment, "confirmed")
 
 
-def capture(draft: Draft, amount: int | None) -> None:
-    payment = draft.payment
+def capture(editor: PaymentEditor, amount: int | None) -> None:
+    payment = editor.payment
     if payment.state is not PaymentState.AUTHORIZED or payment.pending_action:
         raise _cannot_be(payment, "captured")
     amount = payment.amount if amount is None else amount
     if not 0 < amount <= payment.amount:
         detail = f"{Money(payment.amount, payment.currency)} was authorized."
         raise Refusal(RefusalCode.CAPTURE_EXCEEDS_AUTHORIZATION, detail)
-    draft.note(AuditType.REQUESTED, f"capture {Money(amount, payment.currency)}")
-    draft.update(failure_reason=None)
-    operations.start(draft, OperationKind.CAPTURE, amount=amount)
+    editor.note(AuditType.REQUESTED, f"capture {Money(amount, payment.currency)}")
+    editor.update(failure_reason=None)
+    operations.start(editor, OperationKind.CAPTURE, amount=amount)
 
 
-def cancel(draft: Draft) -> None:
-    if not PAYMENT.allows("cancel", draft.payment.state):
-        raise _cannot_be(draft.payment, "canceled")
-    draft.note(AuditType.REQUESTED, "cancel")
-    fencing.stop(draft, Stop("cancel", "canceled_by_merchant"))
+def cancel(editor: PaymentEditor) -> None:
+    if not PAYMENT.allows("cancel", editor.payment.state):
+        raise _cannot_be(editor.payment, "canceled")
+    editor.note(AuditType.REQUESTED, "cancel")
+    fencing.stop(editor, Stop("cancel", "canceled_by_merchant"))
 
 
-def sync(draft: Draft) -> None:
-    draft.note(AuditType.REQUESTED, "sync")
-    watching.look_now(draft)
+def sync(editor: PaymentEditor) -> None:
+    editor.note(AuditType.REQUESTED, "sync")
+    polling.look_now(editor)
 
 
-def resolve(draft: Draft, resolution: Resolution) -> None:
+def resolve(editor: PaymentEditor, resolution: Resolution) -> None:
     """Frees nothing by itself: `watching` decides when what the case was about can be let go."""
-    concerns = draft.payment.concerns
+    concerns = editor.payment.concerns
     concern = next((c for c in concerns if c.case_id == resolution.case_id), None)
     if concern is None or concern.resolved:
         raise illegal("This case is resolved already.")
-    draft.update(concerns=tuple(replace(c, resolved=True) if c is concern else c for c in concerns))
-    draft.record(resolution)
+    editor.update(
+        concerns=tuple(replace(c, resolved=True) if c is concern else c for c in concerns)
+    )
+    editor.record(resolution)
     if resolution.paid_elsewhere:
-        debts.record_paid_elsewhere(draft, concern.subject)
+        debts.record_paid_elsewhere(editor, concern.subject)
     if concern.kind is CaseKind.OVERDUE:
-        _wait_again(draft, concern)
-    watching.look_now(draft)
+        _wait_again(editor, concern)
+    polling.look_now(editor)
 
 
-def _wait_again(draft: Draft, concern: Concern) -> None:
+def _wait_again(editor: PaymentEditor, concern: CaseRef) -> None:
     """What was overdue is still unfinished, so it gets a new deadline, and then a new case."""
-    payment, policy = draft.payment, draft.policy
+    payment, policy = editor.payment, editor.policy
     child = payment.child(concern.subject)
     patience = policy.pending_timeout if payment.refund(child.id) else policy.dispute_timeout
-    draft.keep(replace(child, overdue_at=draft.now + patience))
-    draft.update(concerns=tuple(c for c in payment.concerns if c.case_id != concern.case_id))
+    editor.keep(replace(child, overdue_at=editor.now + patience))
+    editor.update(concerns=tuple(c for c in payment.concerns if c.case_id != concern.case_id))
+
+
+# When a merchant may refund or reissue. The amount is reserved before it is sent.
+
+
+# A payment is loaded and written whole, so its size needs a bound.
+MAX_REFUNDS = 500
+
+
+def request_refund(editor: PaymentEditor, command: RequestRefund) -> None:
+    payment = editor.payment
+    # A refunded payment has a state that forbids "the rest", and an amount that forbids any sum.
+    can_refund = PAYMENT.allows("refund_all", payment.state)
+    if not (can_refund if command.amount is None else payment.is_paid):
+        detail = f"A payment that is {payment.state} cannot be refunded."
+        raise illegal(detail)
+    _check_can_send(payment)
+    left = payment.amount_refundable
+    amount = left if command.amount is None else command.amount
+    if not 0 < amount <= left:
+        detail = f"{Money(left, payment.currency)} is left to refund, counting pending refunds."
+        raise Refusal(RefusalCode.REFUND_EXCEEDS_PAYMENT, detail)
+    _send(editor, refunds.new(editor, command.refund_id, amount, RefundOrigin.API))
+
+
+def reissue(editor: PaymentEditor, command: Reissue) -> None:
+    payment = editor.payment
+    returned = payment.refund(command.returned_refund_id)
+    if returned is None or returned.state is not RETURNED:
+        raise illegal("Only a returned refund can be reissued.")
+    if not (most := debts.not_replaced(payment, returned)):
+        done = "paid elsewhere" if returned.paid_elsewhere else "reissued"
+        raise illegal(f"This refund has been {done} already.")
+    _check_can_send(payment)
+    if (amount := min(most, debts.unreserved(payment))) <= 0:
+        raise debts.nothing_owed()
+    refund = refunds.new(editor, command.refund_id, amount, RefundOrigin.REISSUE)
+    _send(editor, replace(refund, reissue_of=returned.id))
+
+
+def _check_can_send(payment: Payment) -> None:
+    if payment.amount_disputed:
+        detail = "An open dispute holds this payment's money. Refund it once that is decided."
+        raise Refusal(RefusalCode.PAYMENT_DISPUTED, detail)
+    if len(payment.refunds) >= MAX_REFUNDS:
+        raise Refusal(RefusalCode.TOO_MANY_REFUNDS, f"A payment has {MAX_REFUNDS} refunds at most.")
+
+
+def _send(editor: PaymentEditor, refund: Refund) -> None:
+    editor.add(refund, f"a refund of {Money(refund.amount, refund.currency)} was requested")
+    operations.start(editor, OperationKind.REFUND, amount=refund.amount, refund_id=refund.id)

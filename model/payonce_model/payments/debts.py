@@ -6,10 +6,12 @@ it, or when a person says that it was paid some other way. Resolving the case do
 
 from dataclasses import replace
 
-from payonce_model.effects import AuditType, CaseKind, Refusal, RefusalCode
+from payonce_model.core.cases import CaseKind
+from payonce_model.core.money import Money
+from payonce_model.core.records import AuditType
+from payonce_model.core.refusals import Refusal, RefusalCode
 from payonce_model.lifecycles.refund import PENDING, RETURNED, SUCCEEDED
-from payonce_model.money import Money
-from payonce_model.payments.draft import Draft
+from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import Payment, Refund, RefundOrigin
 
 
@@ -60,9 +62,9 @@ def unsent(payment: Payment) -> dict[str, int]:
     return {refund_id: amount for refund_id, amount in left.items() if amount > 0}
 
 
-def review(draft: Draft) -> None:
+def review(editor: PaymentEditor) -> None:
     """At the end of every decision. A case that was resolved, or is out of date, is replaced."""
-    payment = draft.payment
+    payment = editor.payment
     if not payment.refunds:
         return
     for refund_id, owed in by_refund(payment).items():
@@ -70,7 +72,7 @@ def review(draft: Draft) -> None:
         if concern := payment.concern(CaseKind.REFUND_RETURNED, refund_id):
             if not concern.resolved and owed == (concern.amount or whole):
                 continue
-            draft.close_case(CaseKind.REFUND_RETURNED, refund_id, _closing_note(payment, owed))
+            editor.close_case(CaseKind.REFUND_RETURNED, refund_id, _closing_note(payment, owed))
         if owed:
             summary = (
                 f"A refund came back from the bank, and {Money(owed, payment.currency)} is owed "
@@ -78,7 +80,7 @@ def review(draft: Draft) -> None:
                 "If you have paid it another way, resolve this case as `paid_elsewhere`."
             )
             part = None if owed == whole else owed
-            draft.open_case(CaseKind.REFUND_RETURNED, refund_id, summary, part)
+            editor.open_case(CaseKind.REFUND_RETURNED, refund_id, summary, part)
 
 
 def _closing_note(payment: Payment, owed: int) -> str:
@@ -91,21 +93,21 @@ def _closing_note(payment: Payment, owed: int) -> str:
     return "Nothing is owed any more."
 
 
-def record_paid_elsewhere(draft: Draft, refund_id: str) -> None:
-    refund, amount = draft.payment.refund(refund_id), unsent(draft.payment).get(refund_id)
+def record_paid_elsewhere(editor: PaymentEditor, refund_id: str) -> None:
+    refund, amount = editor.payment.refund(refund_id), unsent(editor.payment).get(refund_id)
     if not refund or not amount:
         raise nothing_owed()
-    draft.keep(replace(refund, paid_elsewhere=refund.paid_elsewhere + amount))
-    _note(draft, amount)
+    editor.keep(replace(refund, paid_elsewhere=refund.paid_elsewhere + amount))
+    _note(editor, amount)
 
 
-def record_refunded_elsewhere(draft: Draft, amount: int) -> None:
-    if not 0 < amount <= draft.payment.amount_refundable:
+def record_refunded_elsewhere(editor: PaymentEditor, amount: int) -> None:
+    if not 0 < amount <= editor.payment.amount_refundable:
         raise nothing_owed()
-    draft.update(refunded_elsewhere=draft.payment.refunded_elsewhere + amount)
-    _note(draft, amount)
+    editor.update(refunded_elsewhere=editor.payment.refunded_elsewhere + amount)
+    _note(editor, amount)
 
 
-def _note(draft: Draft, amount: int) -> None:
-    money = Money(amount, draft.payment.currency)
-    draft.note(AuditType.UPDATED, f"{money} was paid back another way")
+def _note(editor: PaymentEditor, amount: int) -> None:
+    money = Money(amount, editor.payment.currency)
+    editor.note(AuditType.UPDATED, f"{money} was paid back another way")

@@ -2,17 +2,15 @@
 
 from dataclasses import replace
 
-from payonce_model.effects import AuditType, CaseKind
-from payonce_model.identifiers import derived_id
-from payonce_model.ledger import Movement
+from payonce_model.core.calls import DisputeSeen, Outcome
+from payonce_model.core.cases import CaseKind
+from payonce_model.core.ledger import Movement
+from payonce_model.core.money import Money
+from payonce_model.core.records import AuditType, derived_id
 from payonce_model.lifecycles.dispute import INQUIRY, LOST, OPEN, OVERTURNED, WON, DisputeState
-from payonce_model.money import Money
-from payonce_model.payments import watching
-from payonce_model.payments.change import Outcome
-from payonce_model.payments.draft import Draft
-from payonce_model.payments.objections import Objection, other_amount
-from payonce_model.payments.observations import DisputeSeen
-from payonce_model.payments.records import Dispute, Payment
+from payonce_model.payments import polling
+from payonce_model.payments.editor import PaymentEditor
+from payonce_model.payments.records import Dispute, Mismatch, Payment, other_amount
 
 # The next trigger on the way from where a dispute is to where the provider says it is.
 TOWARDS: dict[tuple[DisputeState, DisputeState], str] = {
@@ -40,8 +38,8 @@ def _find(payment: Payment, seen: DisputeSeen) -> Dispute | None:
     return next((d for d in payment.disputes if d.provider_dispute_id == seen.subject), None)
 
 
-def objection(draft: Draft, seen: DisputeSeen) -> Objection | None:
-    payment = draft.payment
+def objection(editor: PaymentEditor, seen: DisputeSeen) -> Mismatch | None:
+    payment = editor.payment
     dispute = _find(payment, seen)
     booked = dispute is not None and dispute.state in (OPEN, LOST)
     taken = seen.amount if seen.status in (OPEN, LOST) and not booked else 0
@@ -53,7 +51,7 @@ def objection(draft: Draft, seen: DisputeSeen) -> Objection | None:
     if expected != Money(seen.amount, seen.currency) or seen.amount <= 0:
         return other_amount(expected, returned=taken)
     if dispute and dispute.state is WON and seen.status is LOST:
-        return Objection(CaseKind.CONTRADICTION, "it was won", returned=taken)
+        return Mismatch(CaseKind.CONTRADICTION, "it was won", returned=taken)
     return None
 
 
@@ -65,35 +63,35 @@ def is_checkable(payment: Payment, seen: DisputeSeen) -> bool:
     return (dispute.amount, dispute.fee) == (seen.amount, seen.fee)
 
 
-def apply(draft: Draft, seen: DisputeSeen, because: str) -> Outcome:
-    known = _find(draft.payment, seen)
-    dispute = known or _begin(draft, seen, because)
+def apply(editor: PaymentEditor, seen: DisputeSeen, because: str) -> Outcome:
+    known = _find(editor.payment, seen)
+    dispute = known or _begin(editor, seen, because)
     moves = (dispute.state, seen.status) in TOWARDS
     same = dispute.state is seen.status or {dispute.state, seen.status} == {WON, OVERTURNED}
     if not moves and not same:
-        draft.note(AuditType.TRANSITION_IGNORED, because, dispute.id, dispute.state)
+        editor.note(AuditType.TRANSITION_IGNORED, because, dispute.id, dispute.state)
         return Outcome.IGNORED_OUT_OF_ORDER
     if moves:
         # Only an inquiry's amount can differ: any other has met an objection.
         dispute = replace(dispute, amount=seen.amount)
     if _has_newer_fee(dispute, seen, moves):
-        dispute = _book_fee(draft, dispute, seen.fee)
+        dispute = _book_fee(editor, dispute, seen.fee)
         if not moves:
-            dispute = draft.revise(dispute)
+            dispute = editor.revise(dispute)
     while trigger := TOWARDS.get((dispute.state, seen.status)):
         overdue_at = dispute.overdue_at if trigger == "escalate" else None
-        dispute = draft.advance(dispute, trigger, because, overdue_at=overdue_at)
+        dispute = editor.advance(dispute, trigger, because, overdue_at=overdue_at)
         if trigger in MOVEMENTS:
-            draft.post(MOVEMENTS[trigger], Money(dispute.amount, dispute.currency), dispute.id)
+            editor.post(MOVEMENTS[trigger], Money(dispute.amount, dispute.currency), dispute.id)
     if dispute == known:
         return Outcome.NO_OP
     if dispute.state not in (INQUIRY, OPEN):
-        draft.close_case(CaseKind.OVERDUE, dispute.id, f"The dispute was {dispute.state}.")
+        editor.close_case(CaseKind.OVERDUE, dispute.id, f"The dispute was {dispute.state}.")
     return Outcome.APPLIED
 
 
-def _begin(draft: Draft, seen: DisputeSeen, because: str) -> Dispute:
-    payment, now = draft.payment, draft.now
+def _begin(editor: PaymentEditor, seen: DisputeSeen, because: str) -> Dispute:
+    payment, now = editor.payment, editor.now
     dispute = Dispute(
         derived_id("dis", payment.id, seen.subject),
         payment.id,
@@ -104,14 +102,14 @@ def _begin(draft: Draft, seen: DisputeSeen, because: str) -> Dispute:
         now,
         now,
         reason=seen.reason,
-        overdue_at=now + draft.policy.dispute_timeout,
+        overdue_at=now + editor.policy.dispute_timeout,
     )
     if dispute.state is OPEN:
-        draft.post(Movement.DISPUTE_OPENED, Money(seen.amount, seen.currency), dispute.id)
-    watching.look_soon(draft)
-    dispute = draft.add(_book_fee(draft, dispute, seen.fee), because)
+        editor.post(Movement.DISPUTE_OPENED, Money(seen.amount, seen.currency), dispute.id)
+    polling.look_soon(editor)
+    dispute = editor.add(_book_fee(editor, dispute, seen.fee), because)
     # Whoever listens for `dispute.open` must hear of it, with or without an inquiry before it.
-    return draft.revise(dispute, OPEN) if dispute.state is OPEN else dispute
+    return editor.revise(dispute, OPEN) if dispute.state is OPEN else dispute
 
 
 def _has_newer_fee(dispute: Dispute, seen: DisputeSeen, moves: bool) -> bool:
@@ -121,10 +119,10 @@ def _has_newer_fee(dispute: Dispute, seen: DisputeSeen, moves: bool) -> bool:
     return moves or dispute.fee is None or seen.fee.amount > dispute.fee.amount
 
 
-def _book_fee(draft: Draft, dispute: Dispute, fee: Money | None) -> Dispute:
+def _book_fee(editor: PaymentEditor, dispute: Dispute, fee: Money | None) -> Dispute:
     # Taking back the old figure and booking the new one is right in any pair of currencies.
     if dispute.fee:
-        draft.post(Movement.FEE_RETURNED, dispute.fee, dispute.id)
+        editor.post(Movement.FEE_RETURNED, dispute.fee, dispute.id)
     if fee:
-        draft.post(Movement.FEE, fee, dispute.id)
+        editor.post(Movement.FEE, fee, dispute.id)
     return replace(dispute, fee=fee)

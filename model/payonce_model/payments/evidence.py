@@ -10,29 +10,29 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Protocol
 
-from payonce_model.effects import AuditType, CaseKind
-from payonce_model.lifecycles.refund import FAILED, RETURNED
-from payonce_model.payments import charges, disputes, refunds, suspense, unrecognized, watching
-from payonce_model.payments.calls import LookUp
-from payonce_model.payments.change import Outcome
-from payonce_model.payments.draft import Draft
-from payonce_model.payments.objections import Objection
-from payonce_model.payments.observations import (
+from payonce_model.core.calls import (
     ChargeSeen,
     ChargeStatus,
     DisputeSeen,
+    LookUp,
     Observation,
+    Outcome,
     RefundSeen,
     Report,
     Unrecognized,
 )
-from payonce_model.payments.records import Doubt, Payment
+from payonce_model.core.cases import CaseKind
+from payonce_model.core.records import AuditType
+from payonce_model.lifecycles.refund import FAILED, RETURNED
+from payonce_model.payments import charges, disputes, polling, refunds, suspense, unrecognized
+from payonce_model.payments.editor import PaymentEditor
+from payonce_model.payments.records import Mismatch, Payment, UnverifiedObservation
 
 
 class Rules(Protocol):
-    def objection(self, draft: Draft, seen: Any) -> Objection | None: ...
+    def objection(self, editor: PaymentEditor, seen: Any) -> Mismatch | None: ...
     def is_checkable(self, payment: Payment, seen: Any) -> bool: ...
-    def apply(self, draft: Draft, seen: Any, because: str) -> Outcome: ...
+    def apply(self, editor: PaymentEditor, seen: Any, because: str) -> Outcome: ...
 
 
 RULES: dict[type[Observation], Rules] = {
@@ -42,66 +42,66 @@ RULES: dict[type[Observation], Rules] = {
 }
 
 
-def hear_webhook(draft: Draft, seen: Report) -> Outcome:
-    draft.note(AuditType.WEBHOOK_RECEIVED, str(seen))
+def hear_webhook(editor: PaymentEditor, seen: Report) -> Outcome:
+    editor.note(AuditType.WEBHOOK_RECEIVED, str(seen))
     if isinstance(seen, Unrecognized):
-        unrecognized.report(draft, seen)
+        unrecognized.report(editor, seen)
         return Outcome.CONFLICT
-    objection = _objection(draft, seen)
-    if objection is None and _is_checkable(draft.payment, seen):
-        return _apply(draft, seen, f"a webhook says that {seen}")
-    _doubt(draft, seen, objection)
+    objection = _objection(editor, seen)
+    if objection is None and _is_checkable(editor.payment, seen):
+        return _apply(editor, seen, f"a webhook says that {seen}")
+    _doubt(editor, seen, objection)
     return _outcome_if_wrong(objection) or Outcome.NO_OP
 
 
-def hear_reply(draft: Draft, seen: Report) -> None:
+def hear_reply(editor: PaymentEditor, seen: Report) -> None:
     if isinstance(seen, Unrecognized):
-        unrecognized.report(draft, seen)
+        unrecognized.report(editor, seen)
     else:
-        _hear(draft, seen, f"the provider replied that {seen}", confirms=False)
+        _hear(editor, seen, f"the provider replied that {seen}", confirms=False)
 
 
-def hear_listing(draft: Draft, listing: tuple[Observation, ...], call: LookUp) -> None:
+def hear_listing(editor: PaymentEditor, listing: tuple[Observation, ...], call: LookUp) -> None:
     asked = call.doubts
-    if asked and call.states != draft.payment.states:
+    if asked and call.states != editor.payment.states:
         # The payment moved while we were asking, so the doubts wait for an answer that is newer.
         asked = ()
-        if draft.payment.doubts:
-            watching.look_now(draft)
-    open_doubts = {doubt.seen for doubt in draft.payment.doubts}
-    first_objections = {seen: _objection(draft, seen) for seen in asked if seen in open_doubts}
-    draft.update(doubts=tuple(d for d in draft.payment.doubts if d.seen not in first_objections))
+        if editor.payment.doubts:
+            polling.look_now(editor)
+    open_doubts = {doubt.seen for doubt in editor.payment.doubts}
+    first_objections = {seen: _objection(editor, seen) for seen in asked if seen in open_doubts}
+    editor.update(doubts=tuple(d for d in editor.payment.doubts if d.seen not in first_objections))
     subjects = {seen.subject for seen in asked}
-    events_before = len(draft.events)
+    events_before = len(editor.events)
     upheld = {
         seen.subject
         for seen in _in_causal_order(listing)
-        if _hear(draft, seen, f"a look-up shows that {seen}", confirms=seen.subject in subjects)
+        if _hear(editor, seen, f"a look-up shows that {seen}", confirms=seen.subject in subjects)
     }
     for seen, objection in first_objections.items():
-        draft.close_case(CaseKind.UNVERIFIED_EVENT, seen.subject, "The provider has answered.")
-        if seen.subject in upheld or not _clear(draft, seen, listing):
+        editor.close_case(CaseKind.UNVERIFIED_EVENT, seen.subject, "The provider has answered.")
+        if seen.subject in upheld or not _clear(editor, seen, listing):
             outcome = Outcome.CONFLICT
-        elif len(draft.events) > events_before:
+        elif len(editor.events) > events_before:
             outcome = _outcome_if_wrong(objection) or Outcome.APPLIED
         else:
-            is_stale = objection or charges.denies_hold(draft.payment, seen)
+            is_stale = objection or charges.denies_hold(editor.payment, seen)
             stale = Outcome.IGNORED_OUT_OF_ORDER if is_stale else Outcome.NO_OP
             outcome = _outcome_if_wrong(objection) or stale
-        draft.outcomes[seen] = outcome
+        editor.outcomes[seen] = outcome
 
 
-def escalate(draft: Draft, subject: str) -> None:
+def escalate(editor: PaymentEditor, subject: str) -> None:
     """The look-ups keep failing, so a person should know what is waiting on them."""
-    doubts = draft.payment.doubts
+    doubts = editor.payment.doubts
     seen = next(doubt.seen for doubt in doubts if doubt.seen.subject == subject)
-    draft.update(
+    editor.update(
         doubts=tuple(
             replace(d, overdue_at=None) if d.seen.subject == subject else d for d in doubts
         )
     )
     summary = f"The provider said that {seen}, and has answered no look-up since."
-    draft.open_case(CaseKind.UNVERIFIED_EVENT, subject, summary)
+    editor.open_case(CaseKind.UNVERIFIED_EVENT, subject, summary)
 
 
 def _in_causal_order(listing: tuple[Observation, ...]) -> Iterator[Observation]:
@@ -114,46 +114,46 @@ def _in_causal_order(listing: tuple[Observation, ...]) -> Iterator[Observation]:
     yield from (seen for seen in listing if isinstance(seen, DisputeSeen))
 
 
-def _hear(draft: Draft, seen: Observation, because: str, *, confirms: bool) -> bool:
+def _hear(editor: PaymentEditor, seen: Observation, because: str, *, confirms: bool) -> bool:
     """Returns whether an objection to the observation stands."""
-    payment = draft.payment
+    payment = editor.payment
     if seen.payment_id not in (None, payment.id) or not _has_its_charge(payment, seen):
         # Another payment's object, or the refund of a stray charge, which that charge reports.
         return False
-    objection = _objection(draft, seen)
+    objection = _objection(editor, seen)
     if objection is None:
-        if _apply(draft, seen, because) is Outcome.APPLIED:
-            suspense.release(draft, seen.subject)
+        if _apply(editor, seen, because) is Outcome.APPLIED:
+            suspense.release(editor, seen.subject)
         return False
     if not confirms and not payment.concern(objection.kind, seen.subject):
-        _doubt(draft, seen, objection)
+        _doubt(editor, seen, objection)
         return False
-    draft.open_case(objection.kind, seen.subject, f"The provider says {seen}; {objection.reason}.")
-    suspense.book(draft, seen, objection, listed=True)
+    editor.open_case(objection.kind, seen.subject, f"The provider says {seen}; {objection.reason}.")
+    suspense.book(editor, seen, objection, listed=True)
     if isinstance(seen, ChargeSeen) and payment.is_open and charges.is_ours(payment, seen):
-        charges.disown(draft, seen, because)
+        charges.disown(editor, seen, because)
     return True
 
 
-def _clear(draft: Draft, seen: Observation, listing: tuple[Observation, ...]) -> bool:
+def _clear(editor: PaymentEditor, seen: Observation, listing: tuple[Observation, ...]) -> bool:
     """The listing has been applied and raised nothing. Does it account for the doubt?"""
-    objection = _objection(draft, seen)
+    objection = _objection(editor, seen)
     listed = next((other for other in listing if other.subject == seen.subject), None)
-    if not _accounts_for(draft.payment, seen, listed):
+    if not _accounts_for(editor.payment, seen, listed):
         kind = objection.kind if objection else CaseKind.CONTRADICTION
         shown = f"lists it as {listed.status}" if listed else "does not list it"
         summary = f"The provider said that {seen}, but {shown}."
-        draft.open_case(kind, seen.subject, summary)
+        editor.open_case(kind, seen.subject, summary)
         if objection and isinstance(seen, ChargeSeen):
-            suspense.book(draft, seen, objection, listed=False)
+            suspense.book(editor, seen, objection, listed=False)
         return False
     if objection and objection.kind is not CaseKind.AMOUNT_MISMATCH:
         reason = f"a look-up does not bear out that {seen}"
-        draft.note(AuditType.TRANSITION_IGNORED, reason, from_state=draft.payment.state)
-    draft.note(AuditType.DOUBT_CLEARED, f"the provider lists: {listed or 'nothing'}")
-    is_believed = listed is not None and not objection and _is_live(draft.payment, listed)
+        editor.note(AuditType.TRANSITION_IGNORED, reason, from_state=editor.payment.state)
+    editor.note(AuditType.DOUBT_CLEARED, f"the provider lists: {listed or 'nothing'}")
+    is_believed = listed is not None and not objection and _is_live(editor.payment, listed)
     if is_believed and seen.status is ChargeStatus.REFUNDED:
-        _take_at_its_word(draft, seen)
+        _take_at_its_word(editor, seen)
     return True
 
 
@@ -170,23 +170,25 @@ def _is_live(payment: Payment, listed: Observation) -> bool:
     return listed.status not in charges.IDLE and listed.payment_id in (None, payment.id)
 
 
-def _take_at_its_word(draft: Draft, seen: Observation) -> None:
+def _take_at_its_word(editor: PaymentEditor, seen: Observation) -> None:
     """The event is ahead of the listing, and all that it says of the charge checks out."""
     because = f"a webhook says that {seen}"
-    _apply(draft, seen, because)
-    refunds.book_unnamed(draft, because)
+    _apply(editor, seen, because)
+    refunds.book_unnamed(editor, because)
 
 
-def _doubt(draft: Draft, seen: Observation, objection: Objection | None) -> None:
-    doubts = draft.payment.doubts
+def _doubt(editor: PaymentEditor, seen: Observation, objection: Mismatch | None) -> None:
+    doubts = editor.payment.doubts
     if all(doubt.seen != seen for doubt in doubts):
-        draft.update(doubts=(*doubts, Doubt(seen, draft.now + draft.policy.resend_window)))
+        editor.update(
+            doubts=(*doubts, UnverifiedObservation(seen, editor.now + editor.policy.resend_window))
+        )
     reason = objection.reason if objection else "we cannot check it against what we hold"
-    draft.note(AuditType.DOUBT_RAISED, f"the provider says that {seen}; {reason}")
-    watching.look_now(draft)
+    editor.note(AuditType.DOUBT_RAISED, f"the provider says that {seen}; {reason}")
+    polling.look_now(editor)
 
 
-def _outcome_if_wrong(objection: Objection | None) -> Outcome | None:
+def _outcome_if_wrong(objection: Mismatch | None) -> Outcome | None:
     is_mismatch = objection is not None and objection.kind is CaseKind.AMOUNT_MISMATCH
     return Outcome.AMOUNT_MISMATCH if is_mismatch else None
 
@@ -197,15 +199,15 @@ def _has_its_charge(payment: Payment, seen: Observation) -> bool:
     return payment.is_paid and seen.charge_id == payment.provider_charge_id
 
 
-def _objection(draft: Draft, seen: Observation) -> Objection | None:
-    if not _has_its_charge(draft.payment, seen):
+def _objection(editor: PaymentEditor, seen: Observation) -> Mismatch | None:
+    if not _has_its_charge(editor.payment, seen):
         return None
-    return RULES[type(seen)].objection(draft, seen)
+    return RULES[type(seen)].objection(editor, seen)
 
 
 def _is_checkable(payment: Payment, seen: Observation) -> bool:
     return _has_its_charge(payment, seen) and RULES[type(seen)].is_checkable(payment, seen)
 
 
-def _apply(draft: Draft, seen: Observation, because: str) -> Outcome:
-    return RULES[type(seen)].apply(draft, seen, because)
+def _apply(editor: PaymentEditor, seen: Observation, because: str) -> Outcome:
+    return RULES[type(seen)].apply(editor, seen, because)

@@ -5,12 +5,12 @@ charge, the payment stays open and a cancel is sent. It ends when that fence is 
 paid if the charge got there first.
 """
 
-from payonce_model.effects import AuditType, CaseKind
+from payonce_model.core.calls import ChargeStatus, OperationKind
+from payonce_model.core.cases import CaseKind
+from payonce_model.core.records import AuditType
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.payments import operations
-from payonce_model.payments.calls import OperationKind
-from payonce_model.payments.draft import Draft
-from payonce_model.payments.observations import ChargeStatus
+from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import Operation, Stop
 
 DEADLINE_STOPS = {
@@ -20,49 +20,49 @@ DEADLINE_STOPS = {
 }
 
 
-def stop(draft: Draft, wanted: Stop) -> None:
+def stop(editor: PaymentEditor, wanted: Stop) -> None:
     """The first reason to stop is the one that the payment ends with."""
-    wanted = draft.payment.stop or wanted
-    draft.update(stop=wanted, fence_at=None)
-    for operation in draft.payment.operations:
+    wanted = editor.payment.stop or wanted
+    editor.update(stop=wanted, fence_at=None)
+    for operation in editor.payment.operations:
         if operation.kind is not OperationKind.CANCEL:
-            operations.halt(draft, operation)
-    if not draft.payment.may_move_money:
-        end(draft, wanted, "the provider holds no charge and will receive none")
-    elif not draft.payment.operation(OperationKind.CANCEL):
-        draft.note(AuditType.FENCE_STARTED, wanted.reason)
-        operations.start(draft, OperationKind.CANCEL)
+            operations.halt(editor, operation)
+    if not editor.payment.may_move_money:
+        end(editor, wanted, "the provider holds no charge and will receive none")
+    elif not editor.payment.operation(OperationKind.CANCEL):
+        editor.note(AuditType.FENCE_STARTED, wanted.reason)
+        operations.start(editor, OperationKind.CANCEL)
 
 
-def wait_for_outcome(draft: Draft, cancel: Operation) -> None:
+def wait_for_outcome(editor: PaymentEditor, cancel: Operation) -> None:
     """The provider will not cancel a charge that is with the bank, so asking again is useless."""
-    draft.note(AuditType.ATTEMPT_NOT_PROCESSED, "cancel: the bank has the charge, and will decide")
-    operations.settle(draft, cancel.key)
-    is_overdue = draft.payment.stop == DEADLINE_STOPS[ChargeStatus.PENDING]
-    draft.update(fence_at=draft.now + (0 if is_overdue else draft.policy.pending_timeout))
+    editor.note(AuditType.ATTEMPT_NOT_PROCESSED, "cancel: the bank has the charge, and will decide")
+    operations.settle(editor, cancel.key)
+    is_overdue = editor.payment.stop == DEADLINE_STOPS[ChargeStatus.PENDING]
+    editor.update(fence_at=editor.now + (0 if is_overdue else editor.policy.pending_timeout))
 
 
-def reach_deadline(draft: Draft, status: ChargeStatus) -> None:
-    if draft.payment.stop is None:
-        stop(draft, DEADLINE_STOPS[status])
+def reach_deadline(editor: PaymentEditor, status: ChargeStatus) -> None:
+    if editor.payment.stop is None:
+        stop(editor, DEADLINE_STOPS[status])
         return
     # It cannot be fenced. If a person resolves its case, the next deadline opens another.
     waiting = tuple(
         concern
-        for concern in draft.payment.concerns
+        for concern in editor.payment.concerns
         if not (concern.resolved and concern.kind is CaseKind.STUCK_OPERATION)
     )
-    draft.update(fence_at=draft.now + draft.policy.pending_timeout, concerns=waiting)
+    editor.update(fence_at=editor.now + editor.policy.pending_timeout, concerns=waiting)
     summary = "The bank has not decided this charge, and the provider cannot cancel it."
-    draft.open_case(CaseKind.STUCK_OPERATION, draft.payment.id, summary)
+    editor.open_case(CaseKind.STUCK_OPERATION, editor.payment.id, summary)
 
 
-def end(draft: Draft, wanted: Stop, evidence: str) -> None:
-    wanted = draft.payment.stop or wanted
+def end(editor: PaymentEditor, wanted: Stop, evidence: str) -> None:
+    wanted = editor.payment.stop or wanted
     # A payment that reached `authorized` did not fail: its hold was released.
-    trigger = wanted.trigger if PAYMENT.allows(wanted.trigger, draft.payment.state) else "cancel"
+    trigger = wanted.trigger if PAYMENT.allows(wanted.trigger, editor.payment.state) else "cancel"
     # The guard must see the operations, so only those that cannot matter are dropped before it.
-    draft.fire(
+    editor.fire(
         trigger,
         f"{wanted.reason}: {evidence}",
         failure_reason=wanted.reason,
@@ -70,7 +70,9 @@ def end(draft: Draft, wanted: Stop, evidence: str) -> None:
         awaits_return=False,
         stop=None,
         fence_at=None,
-        operations=tuple(op for op in draft.payment.operations if op.kind is OperationKind.CHARGE),
+        operations=tuple(op for op in editor.payment.operations if op.kind is OperationKind.CHARGE),
     )
-    draft.update(operations=())
-    draft.close_case(CaseKind.STUCK_OPERATION, draft.payment.id, f"The payment ended: {evidence}.")
+    editor.update(operations=())
+    editor.close_case(
+        CaseKind.STUCK_OPERATION, editor.payment.id, f"The payment ended: {evidence}."
+    )

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from payonce_model.effects import Resolution
-from payonce_model.payments.calls import Answer, Call
-from payonce_model.payments.observations import Report
+from payonce_model.core.calls import Answer, Call, Report
+from payonce_model.core.cases import Resolution
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,15 +3,21 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from payonce_model.effects import CaseKind
-from payonce_model.instants import Duration, Instant
+from payonce_model.core.calls import (
+    CaptureMode,
+    ChargeStatus,
+    NextAction,
+    Observation,
+    OperationKind,
+    Request,
+)
+from payonce_model.core.cases import CaseKind
+from payonce_model.core.money import Money
+from payonce_model.core.policy import ProviderAccount
+from payonce_model.core.time import Duration, Instant
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.money import Money
-from payonce_model.payments.calls import CaptureMode, OperationKind, Request
-from payonce_model.payments.observations import ChargeStatus, NextAction, Observation
-from payonce_model.payments.policy import ProviderAccount
 
 PROVIDER_UNAVAILABLE = "provider_unavailable"
 # Begins the references that we make, which no merchant may take.
@@ -105,7 +111,7 @@ class Stop:
 
 
 @dataclass(frozen=True, slots=True)
-class Doubt:
+class UnverifiedObservation:
     """An observation that waits for a look-up before it is believed."""
 
     seen: Observation
@@ -125,7 +131,7 @@ class Suspense:
 
 
 @dataclass(frozen=True, slots=True)
-class Concern:
+class CaseRef:
     """A case, as its payment remembers it, so that it is not raised twice."""
 
     case_id: str
@@ -137,7 +143,7 @@ class Concern:
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class PaymentParams:
     """What the merchant asked for. It never changes."""
 
     amount: int
@@ -159,7 +165,7 @@ class Terms:
 @dataclass(frozen=True)
 class Payment:
     id: str
-    terms: Terms
+    terms: PaymentParams
     state: PaymentState
     created_at: Instant
     updated_at: Instant
@@ -189,9 +195,9 @@ class Payment:
     fence_at: Instant | None = None
     look_up_at: Instant | None = None
     look_up_interval: Duration = 0
-    doubts: tuple[Doubt, ...] = ()
+    doubts: tuple[UnverifiedObservation, ...] = ()
     suspense: tuple[Suspense, ...] = ()
-    concerns: tuple[Concern, ...] = ()
+    concerns: tuple[CaseRef, ...] = ()
 
     @property
     def amount(self) -> int:
@@ -308,5 +314,20 @@ class Payment:
     def child(self, child_id: str) -> Refund | Dispute:
         return next(child for child in self.refunds + self.disputes if child.id == child_id)
 
-    def concern(self, kind: CaseKind, subject: str) -> Concern | None:
+    def concern(self, kind: CaseKind, subject: str) -> CaseRef | None:
         return next((c for c in self.concerns if c.kind is kind and c.subject == subject), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Mismatch:
+    """Why an observation cannot be true of the payment as we hold it."""
+
+    kind: CaseKind
+    reason: str
+    # What the observation says came in and went out, where the books hold none of it yet.
+    received: int = 0
+    returned: int = 0
+
+
+def other_amount(expected: Money, received: int = 0, returned: int = 0) -> Mismatch:
+    return Mismatch(CaseKind.AMOUNT_MISMATCH, f"we hold {expected}", received, returned)

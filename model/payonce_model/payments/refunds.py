@@ -6,22 +6,20 @@
 
 from dataclasses import replace
 
-from payonce_model.effects import AuditType, CaseKind
-from payonce_model.identifiers import derived_id
-from payonce_model.ledger import Movement
+from payonce_model.core.calls import Outcome, RefundSeen
+from payonce_model.core.cases import CaseKind
+from payonce_model.core.ledger import Movement
+from payonce_model.core.money import Money
+from payonce_model.core.records import AuditType, derived_id
 from payonce_model.lifecycles import PAYMENT, REFUND
 from payonce_model.lifecycles.refund import FAILED, PENDING, RETURNED, SUCCEEDED
-from payonce_model.money import Money
-from payonce_model.payments import operations, watching
-from payonce_model.payments.change import Outcome
-from payonce_model.payments.draft import Draft
-from payonce_model.payments.objections import Objection, other_amount
-from payonce_model.payments.observations import RefundSeen
-from payonce_model.payments.records import Payment, Refund, RefundOrigin
+from payonce_model.payments import operations, polling
+from payonce_model.payments.editor import PaymentEditor
+from payonce_model.payments.records import Mismatch, Payment, Refund, RefundOrigin, other_amount
 
 
-def new(draft: Draft, refund_id: str, amount: int, origin: RefundOrigin) -> Refund:
-    payment, now = draft.payment, draft.now
+def new(editor: PaymentEditor, refund_id: str, amount: int, origin: RefundOrigin) -> Refund:
+    payment, now = editor.payment, editor.now
     return Refund(refund_id, payment.id, PENDING, amount, payment.currency, origin, now, now)
 
 
@@ -33,8 +31,8 @@ def _find(payment: Payment, seen: RefundSeen) -> Refund | None:
     return ours if ours and ours.provider_refund_id is None else None
 
 
-def objection(draft: Draft, seen: RefundSeen) -> Objection | None:
-    payment = draft.payment
+def objection(editor: PaymentEditor, seen: RefundSeen) -> Mismatch | None:
+    payment = editor.payment
     refund = _find(payment, seen)
     booked = refund is not None and refund.state in (SUCCEEDED, RETURNED)
     paid_out = seen.amount if seen.status in (SUCCEEDED, RETURNED) and not booked else 0
@@ -43,10 +41,10 @@ def objection(draft: Draft, seen: RefundSeen) -> Objection | None:
     if expected != Money(seen.amount, seen.currency) or seen.amount <= 0:
         return other_amount(expected, came_back, paid_out)
     if refund and refund.state is FAILED and (paid_out or _is_under_way(refund, seen)):
-        return Objection(CaseKind.CONTRADICTION, "it has failed here", came_back, paid_out)
+        return Mismatch(CaseKind.CONTRADICTION, "it has failed here", came_back, paid_out)
     if payment.amount_paid_back + paid_out - came_back > payment.amount_captured:
         reason = "refunds would exceed the capture"
-        return Objection(CaseKind.CONTRADICTION, reason, came_back, paid_out)
+        return Mismatch(CaseKind.CONTRADICTION, reason, came_back, paid_out)
     return None
 
 
@@ -63,52 +61,52 @@ def is_checkable(payment: Payment, seen: RefundSeen) -> bool:
     return (refund.state, seen.status) != (SUCCEEDED, FAILED)
 
 
-def apply(draft: Draft, seen: RefundSeen, because: str) -> Outcome:
-    known = _find(draft.payment, seen)
-    refund = _adopt(draft, known, seen, because)
+def apply(editor: PaymentEditor, seen: RefundSeen, because: str) -> Outcome:
+    known = _find(editor.payment, seen)
+    refund = _adopt(editor, known, seen, because)
     # Some providers have one word for a refund that never left and one that came back.
     status = RETURNED if seen.status is FAILED and refund.state in (SUCCEEDED, RETURNED) else None
     status = status or seen.status
     if REFUND.stage(status) < REFUND.stage(refund.state):
-        draft.note(AuditType.TRANSITION_IGNORED, because, refund.id, refund.state)
+        editor.note(AuditType.TRANSITION_IGNORED, because, refund.id, refund.state)
         return Outcome.IGNORED_OUT_OF_ORDER
     if refund.state is PENDING and status is FAILED:
-        refund = fail(draft, refund, seen.failure_reason or "rejected", because)
+        refund = fail(editor, refund, seen.failure_reason or "rejected", because)
     elif refund.state is PENDING and status is not PENDING:
-        refund = _succeed(draft, refund, because, bounces=status is RETURNED)
+        refund = _succeed(editor, refund, because, bounces=status is RETURNED)
     elif refund.state is SUCCEEDED and status is RETURNED:
-        refund = _bounce(draft, refund, because)
+        refund = _bounce(editor, refund, because)
     return Outcome.NO_OP if refund == known else Outcome.APPLIED
 
 
-def _adopt(draft: Draft, refund: Refund | None, seen: RefundSeen, because: str) -> Refund:
+def _adopt(editor: PaymentEditor, refund: Refund | None, seen: RefundSeen, because: str) -> Refund:
     """Tie the provider's id to a refund of ours, or record one that was made without us."""
     if refund and refund.provider_refund_id:
         return refund
-    payment = draft.payment
+    payment = editor.payment
     is_new = refund is None
     if refund is None:
         refund_id = derived_id("ref", payment.id, seen.provider_refund_id)
-        refund = new(draft, refund_id, seen.amount, RefundOrigin.PROVIDER)
+        refund = new(editor, refund_id, seen.amount, RefundOrigin.PROVIDER)
         if payment.refund(seen.refund_id):
             summary = f"The provider made refund {seen.refund_id} twice: {seen}."
-            draft.open_case(CaseKind.CONTRADICTION, seen.subject, summary)
+            editor.open_case(CaseKind.CONTRADICTION, seen.subject, summary)
     waits = seen.status is PENDING
-    overdue_at = draft.now + draft.policy.pending_timeout if waits else None
+    overdue_at = editor.now + editor.policy.pending_timeout if waits else None
     refund = replace(refund, provider_refund_id=seen.provider_refund_id, overdue_at=overdue_at)
-    operations.settle(draft, refund.id)
-    draft.close_case(CaseKind.STUCK_OPERATION, refund.id, "The provider has the refund.")
+    operations.settle(editor, refund.id)
+    editor.close_case(CaseKind.STUCK_OPERATION, refund.id, "The provider has the refund.")
     if waits:
-        watching.look_soon(draft)
+        polling.look_soon(editor)
     if is_new:
-        return draft.add(refund, because)
+        return editor.add(refund, because)
     # Otherwise the transition that follows tells the merchant.
-    return draft.revise(refund) if waits or refund.state is not PENDING else refund
+    return editor.revise(refund) if waits or refund.state is not PENDING else refund
 
 
-def fail(draft: Draft, refund: Refund, reason: str, because: str) -> Refund:
-    draft.close_case(CaseKind.OVERDUE, refund.id, "The refund failed.")
-    return draft.advance(refund, "fail", because, failure_reason=reason, overdue_at=None)
+def fail(editor: PaymentEditor, refund: Refund, reason: str, because: str) -> Refund:
+    editor.close_case(CaseKind.OVERDUE, refund.id, "The refund failed.")
+    return editor.advance(refund, "fail", because, failure_reason=reason, overdue_at=None)
 
 
 def split_refund(amount: int, owed: int, room: int, repays_first: bool) -> tuple[int, int]:
@@ -117,36 +115,38 @@ def split_refund(amount: int, owed: int, room: int, repays_first: bool) -> tuple
     return repaid, min(amount - repaid, room)
 
 
-def _succeed(draft: Draft, refund: Refund, because: str, *, bounces: bool = False) -> Refund:
-    payment = draft.payment
+def _succeed(
+    editor: PaymentEditor, refund: Refund, because: str, *, bounces: bool = False
+) -> Refund:
+    payment = editor.payment
     room = payment.amount_captured - payment.amount_refunded
     repays_first = refund.origin is not RefundOrigin.API
     _, counted = split_refund(refund.amount, payment.amount_outstanding, room, repays_first)
-    refund = draft.advance(refund, "succeed", because, overdue_at=None)
-    draft.close_case(CaseKind.OVERDUE, refund.id, "The refund succeeded.")
-    draft.post(Movement.REFUND, Money(counted, refund.currency), refund.id)
+    refund = editor.advance(refund, "succeed", because, overdue_at=None)
+    editor.close_case(CaseKind.OVERDUE, refund.id, "The refund succeeded.")
+    editor.post(Movement.REFUND, Money(counted, refund.currency), refund.id)
     # Beyond what is owed only when it has come back already, and another has taken its place.
-    draft.post(Movement.REFUND_REPAID, Money(refund.amount - counted, refund.currency), refund.id)
+    editor.post(Movement.REFUND_REPAID, Money(refund.amount - counted, refund.currency), refund.id)
     refunded = payment.amount_refunded + counted
     if bounces:
-        refund = _bounce(draft, refund, because)
+        refund = _bounce(editor, refund, because)
     trigger = "refund_all" if refunded == payment.amount_captured else "refund_part"
     if PAYMENT.allows(trigger, payment.state):
-        draft.fire(trigger, because, amount_refunded=refunded)
+        editor.fire(trigger, because, amount_refunded=refunded)
     else:
-        draft.update(amount_refunded=refunded)
+        editor.update(amount_refunded=refunded)
     return refund
 
 
-def _bounce(draft: Draft, refund: Refund, because: str) -> Refund:
-    draft.post(Movement.REFUND_RETURNED, Money(refund.amount, refund.currency), refund.id)
-    return draft.advance(refund, "bounce", because)
+def _bounce(editor: PaymentEditor, refund: Refund, because: str) -> Refund:
+    editor.post(Movement.REFUND_RETURNED, Money(refund.amount, refund.currency), refund.id)
+    return editor.advance(refund, "bounce", because)
 
 
-def book_unnamed(draft: Draft, because: str) -> None:
+def book_unnamed(editor: PaymentEditor, because: str) -> None:
     """The provider signed "refunded in full", and its listing names no refund that explains it."""
-    payment = draft.payment
+    payment = editor.payment
     left = payment.amount_captured - payment.amount_refunded
     if left and all(refund.state in (SUCCEEDED, FAILED) for refund in payment.refunds):
-        refund = new(draft, derived_id("ref", payment.id), left, RefundOrigin.PROVIDER)
-        _succeed(draft, draft.add(refund, because), because)
+        refund = new(editor, derived_id("ref", payment.id), left, RefundOrigin.PROVIDER)
+        _succeed(editor, editor.add(refund, because), because)

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from payonce_model.effects import CaseKind
-from payonce_model.instants import Instant
+from payonce_model.core.cases import CaseKind
+from payonce_model.core.time import Instant
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.payments.records import Payment, Phase
@@ -25,7 +25,7 @@ class Action(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class DueAction:
     action: Action
     subject: str
 
@@ -48,10 +48,10 @@ def agenda(payment: Payment) -> Iterator[tuple[Instant | None, Action, str]]:
             yield operation.due_at, Action.SEND, operation.key
 
 
-def next_step(payment: Payment, now: Instant) -> Step | None:
+def next_step(payment: Payment, now: Instant) -> DueAction | None:
     for when, action, subject in agenda(payment):
         if when is not None and when <= now:
-            return Step(action, subject)
+            return DueAction(action, subject)
     return None
 
 

@@ -2,23 +2,22 @@
 
 from dataclasses import replace
 
-from payonce_model.ledger import Movement
-from payonce_model.money import Money
-from payonce_model.payments.draft import Draft
-from payonce_model.payments.objections import Objection
-from payonce_model.payments.observations import Observation
-from payonce_model.payments.records import Payment, Suspense
+from payonce_model.core.calls import Observation
+from payonce_model.core.ledger import Movement
+from payonce_model.core.money import Money
+from payonce_model.payments.editor import PaymentEditor
+from payonce_model.payments.records import Mismatch, Payment, Suspense
 
 
 def held_for(payment: Payment, subject: str) -> Suspense | None:
     return next((held for held in payment.suspense if held.subject == subject), None)
 
 
-def book(draft: Draft, seen: Observation, objection: Objection, *, listed: bool) -> None:
+def book(editor: PaymentEditor, seen: Observation, objection: Mismatch, *, listed: bool) -> None:
     """Both totals only rise, so an old observation cannot undo a newer one."""
-    before = held_for(draft.payment, seen.subject)
+    before = held_for(editor.payment, seen.subject)
     if before and not before.listed and listed:
-        release(draft, seen.subject)
+        release(editor, seen.subject)
         before = None
     if before and (not listed or before.currency != seen.currency):
         return
@@ -30,18 +29,18 @@ def book(draft: Draft, seen: Observation, objection: Objection, *, listed: bool)
         received=max(before.received, objection.received),
         returned=max(before.returned, objection.returned),
     )
-    _post(draft, after, after.received - before.received, after.returned - before.returned)
-    others = (held for held in draft.payment.suspense if held.subject != seen.subject)
-    draft.update(suspense=tuple(sorted((*others, after), key=lambda held: held.subject)))
+    _post(editor, after, after.received - before.received, after.returned - before.returned)
+    others = (held for held in editor.payment.suspense if held.subject != seen.subject)
+    editor.update(suspense=tuple(sorted((*others, after), key=lambda held: held.subject)))
 
 
-def release(draft: Draft, subject: str) -> None:
+def release(editor: PaymentEditor, subject: str) -> None:
     """The money is explained after all, or never existed."""
-    if held := held_for(draft.payment, subject):
-        _post(draft, held, held.returned, held.received)
-        draft.update(suspense=tuple(s for s in draft.payment.suspense if s is not held))
+    if held := held_for(editor.payment, subject):
+        _post(editor, held, held.returned, held.received)
+        editor.update(suspense=tuple(s for s in editor.payment.suspense if s is not held))
 
 
-def _post(draft: Draft, held: Suspense, inward: int, outward: int) -> None:
-    draft.post(Movement.SUSPENSE_IN, Money(inward, held.currency), held.subject)
-    draft.post(Movement.SUSPENSE_OUT, Money(outward, held.currency), held.subject)
+def _post(editor: PaymentEditor, held: Suspense, inward: int, outward: int) -> None:
+    editor.post(Movement.SUSPENSE_IN, Money(inward, held.currency), held.subject)
+    editor.post(Movement.SUSPENSE_OUT, Money(outward, held.currency), held.subject)

@@ -4,13 +4,9 @@ from collections.abc import AsyncIterator
 
 from sqlalchemy import ColumnElement, Table, func, or_, text, true
 
-from payonce.audit.findings import Finding
-from payonce.audit.payments import BELONGINGS
-from payonce.audit.postings import posting_id
-from payonce.audit.scope import Scope, names_a_row
-from payonce.database.port import Row
-from payonce.store.cases import OF_COMMERCE
-from payonce.store.tables import (
+from payonce.cases.queries import OF_COMMERCE
+from payonce.db.port import Row
+from payonce.db.schema import (
     HOLDS_REFERENCE,
     audit_entries,
     cases,
@@ -21,7 +17,9 @@ from payonce.store.tables import (
     records,
     refunds,
 )
-from payonce_model.ledger import Account
+from payonce.kernel.audit import Finding, Scope, names_a_row
+from payonce.payments.audit import BELONGINGS, posting_id
+from payonce_model.core.ledger import Account
 
 # Only a payment moves money into or out of these.
 PAYMENT_ACCOUNTS = (

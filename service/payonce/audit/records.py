@@ -5,14 +5,9 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from msgspec import Struct
 from sqlalchemy import func
 
-from payonce.audit.findings import UNREADABLE, Finding, differences, unreadable, violations
-from payonce.audit.payments import LONGEST_CLAIM
-from payonce.audit.scope import Scope, names_a_row
 from payonce.codec import decode
-from payonce.commerce.reading import BUCKETS, record_in
-from payonce.database.port import Row
-from payonce.store.ledger import IS_POOLED
-from payonce.store.tables import (
+from payonce.db.port import Row
+from payonce.db.schema import (
     balances,
     endpoints,
     events,
@@ -21,8 +16,20 @@ from payonce.store.tables import (
     record_entries,
     records,
 )
-from payonce_model.commerce.pools import Bucket, account
-from payonce_model.effects import AuditType
+from payonce.kernel.audit import (
+    UNREADABLE,
+    Finding,
+    Scope,
+    differences,
+    names_a_row,
+    unreadable,
+    violations,
+)
+from payonce.kernel.reading import BUCKETS, record_in
+from payonce.payments.audit import LONGEST_CLAIM
+from payonce.payments.ledger import IS_POOLED
+from payonce_model.core.pools import Bucket, account
+from payonce_model.core.records import AuditType
 from payonce_spec.invariants.books import Posting
 from payonce_spec.invariants.pools import History, Pool
 

@@ -8,33 +8,27 @@ from collections.abc import AsyncIterator, Callable
 from msgspec.structs import asdict
 from sqlalchemy import select, union
 
-from payonce.audit import (
-    budgets,
-    commerce,
-    debts,
-    lines,
-    links,
-    payments,
-    payouts,
-    records,
-    subscriptions,
-)
-from payonce.audit.findings import Closing, Finding, Summary, differences
-from payonce.audit.scope import Scope
-from payonce.database.port import Database, Snapshot
+from payonce.audit import links, records
+from payonce.billing.audit import check_budgets, check_subscriptions
+from payonce.cases import audit as case_audit
+from payonce.db import schema
+from payonce.db.port import Database, Snapshot
 from payonce.errors import CannotRun
-from payonce.store import ledger, tables
-from payonce_model.instants import Instant
+from payonce.kernel.audit import Closing, Finding, Scope, Summary, differences
+from payonce.orders import audit as order_audit
+from payonce.payments import audit, ledger
+from payonce.settlement.audit import check_lines, check_payouts
+from payonce_model.core.time import Instant
 
 CHECKS: tuple[Callable[[Scope], AsyncIterator[Finding]], ...] = (
-    payments.check,
-    payouts.check,
-    lines.check,
+    audit.check,
+    check_payouts,
+    check_lines,
     records.check,
-    commerce.check,
-    subscriptions.check,
-    debts.check,
-    budgets.check,
+    order_audit.check,
+    check_subscriptions,
+    case_audit.check,
+    check_budgets,
     links.check,
 )
 
@@ -55,7 +49,7 @@ async def audit_database(
 
 async def _merchants(snapshot: Snapshot) -> list[str]:
     """From every table, or losing a merchant's own row would hide all of its others."""
-    query = union(*(select(table.c.merchant_id) for table in tables.metadata.sorted_tables))
+    query = union(*(select(table.c.merchant_id) for table in schema.metadata.sorted_tables))
     return sorted([row[0] async for row in snapshot.stream(query)])
 
 

@@ -2,15 +2,15 @@ from dataclasses import asdict
 
 import click
 
-from payonce.audit.findings import Finding, Summary
 from payonce.audit.run import audit_database
 from payonce.cli.common import current_settings, inert, json_option, run
 from payonce.clock import system_clock
 from payonce.codec import to_text
+from payonce.kernel.audit import Finding, Summary
+from payonce.payments.ledger import Equation
 from payonce.settings import check_merchant_id
-from payonce.store.ledger import Equation
 from payonce.wiring import open_store
-from payonce_model.money import Money
+from payonce_model.core.money import Money
 
 
 @click.command()

@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from payonce.cli.common import current_settings
-from payonce.database.backup import back_up
-from payonce.database.opening import is_sqlite, sqlite_path
+from payonce.db.backup import back_up
+from payonce.db.opening import is_sqlite, sqlite_path
 from payonce.errors import CannotRun
 from payonce.wiring import own_sandbox_books, sandbox_books_path
 

@@ -8,14 +8,13 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from payonce.billing.catalogs import CatalogFile, file_of, public_key_of, signed
 from payonce.cli.common import inert
 from payonce.codec import decode_request, encode
-from payonce.commerce.catalog_files import CatalogFile, file_of
-from payonce.commerce.signing import public_key_of, signed
 from payonce.errors import CannotRun, Problem
 from payonce.settings import check_merchant_id
-from payonce_model.commerce import nanos
-from payonce_model.commerce.catalogs import Document
+from payonce_model.billing import nanos
+from payonce_model.billing.catalogs import Document
 
 # Several times the largest catalog that the API takes, to allow for indentation.
 MAX_FILE_BYTES = 4 << 20

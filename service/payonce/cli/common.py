@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
-from payonce.database.opening import check_database
-from payonce.database.port import Database, Unavailable
+from payonce.db.migrate import require_data
+from payonce.db.opening import check_database
+from payonce.db.port import Database, Unavailable
 from payonce.errors import CannotRun, Problem
 from payonce.fields import Time
+from payonce.kernel.binding import merchant_exists
 from payonce.logs import configure_logging
 from payonce.settings import DEFAULT_MERCHANT, Settings, check_merchant_id, load_settings
-from payonce.store.accounts import merchant_exists
-from payonce.store.schema import require_data
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from rich.console import Console
 
 from payonce.cli.common import run
 from payonce.demo import week
-from payonce.demo.findings import Line
+from payonce.demo.shop import Line
 from payonce.errors import CannotRun
 
 # Short enough to watch, and long enough that a busy machine is not taken for a silent provider.
@@ -79,7 +79,7 @@ def _stay() -> None:
         TemporaryDirectory(prefix="payonce-demo-") as folder,
         ServerProcess(Path(folder)) as server,
     ):
-        click.echo("Playing a week through the real engine and sandbox…")
+        click.echo("Playing a week through the real kernel and sandbox…")
         made = run(week.fill_week(Path(folder)))
         server.start()
         files = "\n  ".join(map(str, made.files))

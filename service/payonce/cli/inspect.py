@@ -8,10 +8,10 @@ import msgspec
 
 from payonce.cli.common import inert, json_option
 from payonce.errors import CannotRun
-from payonce.reconciliation.inspection import Inspection, inspect_reading
-from payonce.reconciliation.readers import open_reading
-from payonce.reconciliation.sources import Malformed
-from payonce_model.money import Money
+from payonce.settlement.inspection import Inspection, inspect_reading
+from payonce.settlement.readers import open_reading
+from payonce.settlement.readers.files import Malformed
+from payonce_model.core.money import Money
 
 MAX_PRINTED = 20
 

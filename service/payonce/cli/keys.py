@@ -4,12 +4,12 @@ from rich.table import Table
 
 from payonce.cli.common import current_settings, merchant_option, run
 from payonce.clock import system_clock, to_datetime
-from payonce.database.port import Database
-from payonce.engine.binding import bind_merchant
+from payonce.db.port import Database
 from payonce.errors import CannotRun
+from payonce.kernel import api_keys
+from payonce.kernel.api_keys import ApiKey, Role, create_key, find_key, revoke_key
+from payonce.kernel.binding import bind_merchant, providers_in_use
 from payonce.settings import DEFAULT_MERCHANT, Settings, how_to_name_provider
-from payonce.store import accounts
-from payonce.store.accounts import ApiKey, Role
 from payonce.wiring import open_store
 
 
@@ -23,7 +23,7 @@ async def issue_key(
 ) -> str:
     merchant, now = settings.merchant(merchant_id), system_clock()
     await bind_merchant(database, merchant_id, merchant, now)
-    return await accounts.create_key(database, merchant_id, merchant.mode, role, now, key_id)
+    return await create_key(database, merchant_id, merchant.mode, role, now, key_id)
 
 
 async def _refuse_unasked_sandbox(database: Database, settings: Settings, merchant_id: str) -> None:
@@ -31,7 +31,7 @@ async def _refuse_unasked_sandbox(database: Database, settings: Settings, mercha
     if merchant_id == DEFAULT_MERCHANT or settings.merchant(merchant_id).named_provider:
         return
     configured = {merchant.provider for merchant in settings.merchants.values()}
-    if real := (configured | await accounts.providers_in_use(database)) - {"sandbox"}:
+    if real := (configured | await providers_in_use(database)) - {"sandbox"}:
         raise CannotRun(
             f"This install takes payments through {min(real)}, and no provider is named for the "
             f"merchant {merchant_id}. Check the name, or {how_to_name_provider(merchant_id)}: "
@@ -64,7 +64,7 @@ def list_keys(merchant_id: str) -> None:
 
     async def work() -> list[ApiKey]:
         async with open_store(settings) as database:
-            return await accounts.list_keys(database, merchant_id)
+            return await api_keys.list_keys(database, merchant_id)
 
     table = Table("Id", "Key", "Role", "Created", "Revoked", box=None, pad_edge=False)
     for key in run(work()):
@@ -84,11 +84,11 @@ def revoke(merchant_id: str, key: str) -> None:
 
     async def work() -> ApiKey:
         async with open_store(settings) as database:
-            by_id = {known.id: known for known in await accounts.list_keys(database, merchant_id)}
-            found = by_id.get(key) or await accounts.find_key(database, key)
+            by_id = {known.id: known for known in await api_keys.list_keys(database, merchant_id)}
+            found = by_id.get(key) or await find_key(database, key)
             if found is None:
                 raise CannotRun(f"The merchant {merchant_id} has no such key. See `keys list`.")
-            await accounts.revoke_key(database, found, system_clock())
+            await revoke_key(database, found, system_clock())
             return found
 
     revoked = run(work())

@@ -1,12 +1,13 @@
 import click
 
 from payonce.cli.common import current_settings, run
-from payonce.database.moving import Source, move_to_postgres, undo_move
-from payonce.database.opening import is_sqlite, parse_url, sqlite_path
+from payonce.db import schema
+from payonce.db.migrate import migrate
+from payonce.db.moving import Source, move_to_postgres, undo_move
+from payonce.db.opening import is_sqlite, parse_url, sqlite_path
 from payonce.errors import CannotRun
-from payonce.providers.sandbox import shelf
-from payonce.store import tables
-from payonce.store.schema import migrate
+from payonce.providers.sandbox import store
+from payonce.providers.sandbox.store import create_tables
 from payonce.wiring import own_sandbox_books
 
 MOVED = """
@@ -34,8 +35,8 @@ def move(target: str | None, undo: bool) -> None:
     if is_sqlite(url := parse_url(target, "--to")):
         raise CannotRun("--to must look like postgresql://user@host/payonce.")
     books = own_sandbox_books(settings)
-    others = [Source(books, shelf.metadata, shelf.create_tables)] if books else []
-    moved = run(move_to_postgres(Source(path, tables.metadata, migrate), others, url))
+    others = [Source(books, store.metadata, create_tables)] if books else []
+    moved = run(move_to_postgres(Source(path, schema.metadata, migrate), others, url))
     for name, rows in moved.items():
         click.echo(f"{name:<24}{rows:>12}")
     about_books = "The sandbox's books moved too." if books else "It has no sandbox's books."

@@ -5,18 +5,17 @@ from tempfile import TemporaryDirectory
 import click
 
 from payonce.cli.common import current_settings, json_option, merchant_option, run
+from payonce.cli.provider_check import Preflight, check_provider, passed
 from payonce.clock import system_clock
 from payonce.codec import to_text
-from payonce.database.opening import parse_url
+from payonce.db.opening import parse_url
 from payonce.errors import CannotRun
-from payonce.preflight.run import Preflight, check_provider, passed
 from payonce.providers.port import Check, Connected, Provider
 from payonce.providers.sandbox.remote import RemoteSandbox
 from payonce.providers.sandbox.simulator import Sandbox
-from payonce.settings import Settings
-from payonce.store.accounts import Mode
+from payonce.settings import Mode, Settings
 from payonce.wiring import open_simulator, provider_for, sandbox_client
-from payonce_model.instants import SECOND
+from payonce_model.core.time import SECOND
 
 SANDBOX_MERCHANT = "provider-check"
 

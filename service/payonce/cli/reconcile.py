@@ -20,13 +20,13 @@ from payonce.cli.common import (
 from payonce.clock import system_clock
 from payonce.codec import to_text
 from payonce.errors import CannotRun
-from payonce.reconciliation import run as running
-from payonce.reconciliation.closing_formats import describe_payout, printable
-from payonce.reconciliation.loading import open_files
-from payonce.reconciliation.own_books import reconcile_with_books
-from payonce.reconciliation.pulling import reconcile_with_provider
-from payonce.reconciliation.results import Discrepancy, Run
-from payonce.reconciliation.sources import MAX_FILE_BYTES, Source
+from payonce.settlement import run as running
+from payonce.settlement.loading import open_files
+from payonce.settlement.own_books import reconcile_with_books
+from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
+from payonce.settlement.report_formats import describe_payout, printable
+from payonce.settlement.results import Discrepancy, Run
+from payonce.settlement.run import reconcile_with_provider
 from payonce.wiring import open_service, open_store
 
 MAX_PRINTED = 100

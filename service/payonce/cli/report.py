@@ -12,8 +12,9 @@ from payonce.cli.common import (
 )
 from payonce.codec import to_text
 from payonce.errors import CannotRun
-from payonce.reconciliation import closing_formats
-from payonce.reconciliation.closing import ClosingReport, closing_report
+from payonce.settlement import report_formats
+from payonce.settlement.report import ClosingReport, closing_report
+from payonce.settlement.report_formats import as_text
 from payonce.wiring import open_store
 
 
@@ -38,8 +39,8 @@ def report(
 
     result = run(work())
     if as_csv:
-        click.echo(closing_formats.as_csv(result), nl=False)
+        click.echo(report_formats.as_csv(result), nl=False)
     else:
-        click.echo(to_text(result) if as_json else closing_formats.as_text(result))
+        click.echo(to_text(result) if as_json else as_text(result))
     if result.has_faults:
         raise SystemExit(1)

@@ -10,17 +10,16 @@ from typing import TextIO
 import click
 from litestar import Litestar
 
-from payonce.api.app import app_from_environment
-from payonce.api.latency import shared_between_workers
 from payonce.cli.common import collect_less_garbage, current_settings, run
 from payonce.cli.keys import issue_key
 from payonce.cli.servers import check_port, run_server, stop_with_supervisor
-from payonce.database.opening import is_sqlite, sqlite_path
-from payonce.database.port import Conflict, Database
+from payonce.db.opening import is_sqlite, sqlite_path
+from payonce.db.port import Conflict, Database
 from payonce.errors import CannotRun
+from payonce.kernel.api_keys import Role, list_keys
+from payonce.monitoring.latency import shared_between_workers
+from payonce.server import app_from_environment
 from payonce.settings import DEFAULT_MERCHANT, Settings
-from payonce.store import accounts
-from payonce.store.accounts import Role
 from payonce.wiring import open_service
 
 FIRST_KEY_FILE = "payonce-first-key.txt"
@@ -72,7 +71,7 @@ async def _prepare(settings: Settings, address: str) -> str:
         for mismatch in await asyncio.gather(*(each.account.mismatch() for each in merchants)):
             if mismatch:
                 raise CannotRun(f"payonce cannot start: {mismatch}.")
-        if not await accounts.list_keys(service.database):
+        if not await list_keys(service.database):
             # Of instances that start together, only one can make the first key.
             with suppress(Conflict):
                 await _hand_over_first_key(service.database, settings, address)

@@ -52,7 +52,7 @@ def run_server(factory: str | Callable[[], Any], host: str, port: int, workers: 
         port=port,
         workers=workers,
         # By name, so that a new worker answers its supervisor while it is still importing.
-        http="payonce.api.protocol:HttpProtocol",
+        http="payonce.web.protocol:HttpProtocol",
         ws="none",
         lifespan="on",
         access_log=False,

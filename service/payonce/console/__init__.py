@@ -1,1 +1,1 @@
-"""The pages for support and finance: a way into the engine, beside the API."""
+"""The pages for support and finance: a way into the kernel, beside the API."""

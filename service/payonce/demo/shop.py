@@ -1,10 +1,16 @@
 """A merchant's side of the API, with the provider's own books as a second opinion."""
 
+from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
 from payonce.demo.client import Answer
 from payonce.demo.server import ServerProcess, wait_until
+from payonce_model.core.money import Money
 
 # Work orphaned by a crash must be settled within this.
 SETTLE_SECONDS = 20.0
@@ -57,3 +63,62 @@ class Shop:
         """The payment made under this key, once the provider has charged for it."""
         found = self.get("/payments", idempotency_key=key)["data"]
         return next((payment["id"] for payment in found if self.charges(payment["id"])), None)
+
+
+# What a scene saw, beside what it should have seen.
+
+
+WIDTH = 80
+# In place of an expected value, for one that depends on timing.
+ANY = object()
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    label: str
+    seen: tuple[object, ...]
+    expected: tuple[object, ...]
+
+    @property
+    def is_right(self) -> bool:
+        return all(map(_agrees, self.seen, self.expected)) and len(self.seen) == len(self.expected)
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    title: str
+    headings: tuple[str, ...]
+    lines: list[Line]
+
+    def table(self, width: int) -> Table:
+        table = Table(
+            title=Text(self.title, style="bold"),
+            title_justify="left",
+            box=box.SIMPLE_HEAD,
+            header_style="dim",
+            width=min(width, WIDTH),
+            show_edge=False,
+            pad_edge=False,
+            collapse_padding=True,
+        )
+        table.add_column(self.headings[0], ratio=1)
+        for heading in (*self.headings[1:], ""):
+            table.add_column(heading, overflow="fold")
+        for line in self.lines:
+            verdict = Text("ok", "green") if line.is_right else Text("WRONG", "bold red")
+            table.add_row(Text(line.label), *map(_cell, line.seen, line.expected), verdict)
+        return table
+
+
+def dollars(cents: int) -> str:
+    return Money(cents, "USD").major
+
+
+def _agrees(seen: object, expected: object) -> bool:
+    return expected is ANY or seen == expected
+
+
+def _cell(seen: object, expected: object) -> Text:
+    if _agrees(seen, expected):
+        return Text(str(seen))
+    return Text(f"{seen}\nexpected {expected}", "red")

@@ -1,4 +1,4 @@
-"""A small shop's week. Every row is written by the engine, as it would have been at the time."""
+"""A small shop's week. Every row is written by the kernel, as it would have been at the time."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -7,17 +7,16 @@ from pathlib import Path
 from random import Random
 
 from payonce.clock import system_clock, to_datetime
-from payonce.demo.stage import Stage, open_stage
-from payonce.demo.statements import Movement, Statements
-from payonce.providers.sandbox import plays
-from payonce.reconciliation.loading import open_files
-from payonce.reconciliation.run import reconcile
-from payonce.reconciliation.sources import Source
+from payonce.demo.stage import Movement, Stage, Statements, open_stage
+from payonce.providers.sandbox import actions
 from payonce.settings import DEFAULT_MERCHANT, load_settings
-from payonce_model.instants import DAY, HOUR, MINUTE, SECOND, Instant
-from payonce_model.payments.calls import CaptureMode
+from payonce.settlement.loading import open_files
+from payonce.settlement.readers.files import Source
+from payonce.settlement.run import reconcile
+from payonce_model.core.calls import CaptureMode
+from payonce_model.core.time import DAY, HOUR, MINUTE, SECOND, Instant
 from payonce_model.payments.inputs import Confirm, RequestRefund
-from payonce_model.payments.records import Terms
+from payonce_model.payments.records import PaymentParams
 
 RETRIED, PAID_TWICE, ON_HOLD = "cus_retried", "cus_paid_twice", "cus_on_hold"
 
@@ -68,7 +67,7 @@ async def _reconcile(stage: Stage, files: list[Path], midnight: Instant) -> None
     with ExitStack() as stack:
         sources = [Source(path.name, stack.enter_context(path.open("rb"))) for path in files]
         await reconcile(
-            stage.engine.database,
+            stage.kernel.database,
             DEFAULT_MERCHANT,
             await open_files(sources),
             clock=stage.clock,
@@ -99,13 +98,13 @@ class _Shop:
         (goods, price), ending = choose(list(_GOODS.items())), choose(_ENDINGS)
         amount = price // 100 * 100 + ending if ending else price * choose((1, 1, 1, 2))
         customer = f"cus_{self._random.randrange(2000, 2070)}"
-        terms = Terms(amount, choose(_CURRENCIES), customer, description=goods)
+        terms = PaymentParams(amount, choose(_CURRENCIES), customer, description=goods)
         payment_id = await self._order(terms)
         await self._stage.wait(3 * SECOND if ending else SECOND // 2)
         if not ending and terms.currency == "USD":
             self._returnable.append(payment_id)
 
-    async def _order(self, terms: Terms, sends: int = 1) -> str:
+    async def _order(self, terms: PaymentParams, sends: int = 1) -> str:
         number = next(self._orders)
         for _ in range(sends):
             ordered = replace(terms, reference=f"order-{number}")
@@ -114,35 +113,39 @@ class _Shop:
 
     async def _refund(self, payment_id: str, amount: int | None) -> None:
         await self._stage.command(
-            payment_id, RequestRefund(self._stage.engine.new_id("ref"), amount)
+            payment_id, RequestRefund(self._stage.kernel.new_id("ref"), amount)
         )
 
     async def _dispute(self) -> None:
         payment = await self._stage.load(self._returnable.pop(0))
-        self._dispute_id = await self._stage.play(payment.provider_charge_id, plays.OpenDispute())
+        self._dispute_id = await self._stage.play(payment.provider_charge_id, actions.OpenDispute())
 
     async def _lose(self) -> None:
-        await self._stage.play(self._dispute_id, plays.DecideDispute("lost"))
+        await self._stage.play(self._dispute_id, actions.DecideDispute("lost"))
         await self._dispute()
 
     async def _bounce(self) -> None:
         await self._refund(payment_id := self._returnable.pop(0), None)
         (refund,) = (await self._stage.load(payment_id)).refunds
-        await self._stage.play(refund.provider_refund_id, plays.ReturnRefund())
+        await self._stage.play(refund.provider_refund_id, actions.ReturnRefund())
 
     async def _worry(self) -> None:
         """The customers who write in."""
         stage = self._stage
-        await self._order(Terms(12905, "USD", RETRIED, description="Espresso machine"), sends=3)
+        await self._order(
+            PaymentParams(12905, "USD", RETRIED, description="Espresso machine"), sends=3
+        )
         await stage.wait(3 * SECOND)
         for _ in range(2):
-            await self._order(Terms(8900, "USD", PAID_TWICE, description="Hand grinder"))
+            await self._order(PaymentParams(8900, "USD", PAID_TWICE, description="Hand grinder"))
             await stage.wait()
             stage.clock.wind_to(stage.clock() + 2 * MINUTE)
-        challenged = await stage.load(await self._order(Terms(21403, "EUR", "cus_2071")))
-        await stage.play(challenged.provider_charge_id, plays.Authenticate())
+        challenged = await stage.load(await self._order(PaymentParams(21403, "EUR", "cus_2071")))
+        await stage.play(challenged.provider_charge_id, actions.Authenticate())
         await stage.command(challenged.id, Confirm())
         for goods, amount in (("Roaster, to order", 64000), ("Barista course", 18000)):
-            held = Terms(amount, "USD", ON_HOLD, description=goods, capture=CaptureMode.MANUAL)
+            held = PaymentParams(
+                amount, "USD", ON_HOLD, description=goods, capture=CaptureMode.MANUAL
+            )
             await self._order(held)
             await stage.wait()

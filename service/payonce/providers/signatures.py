@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from payonce.errors import Problem
-from payonce_model.instants import SECOND, Instant
+from payonce_model.core.time import SECOND, Instant
 
 TOLERANCE_SECONDS = 300
 

@@ -7,8 +7,8 @@ So a record keeps how long each deadline has left to run, and nothing else of it
 from dataclasses import fields, replace
 from typing import Any, Generic, TypeVar
 
-from payonce_model.instants import Duration
-from payonce_model.payments.policy import Policy, Traits
+from payonce_model.core.policy import Policy, Traits
+from payonce_model.core.time import Duration
 from payonce_model.payments.records import Payment
 
 T = TypeVar("T")

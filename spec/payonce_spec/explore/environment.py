@@ -7,10 +7,10 @@ commit. Load, decide and commit are one move, which is what compare-and-set make
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from payonce_model.instants import Duration
-from payonce_model.payments.calls import Call, NotProcessed, OperationKind, Send, Unknown
+from payonce_model.core.calls import Call, NotProcessed, OperationKind, Send, Unknown
+from payonce_model.core.policy import Traits
+from payonce_model.core.time import Duration
 from payonce_model.payments.inputs import Answered, Notified, Tick
-from payonce_model.payments.policy import Traits
 from payonce_spec.explore.abstraction import KEY_LIFETIME, NOW, TICK, Numbered, Numbering
 from payonce_spec.explore.oracle import Oracle
 from payonce_spec.explore.parties import Decision, Effect, Merchant, Provider, Record
@@ -187,7 +187,7 @@ class Environment:
         yield Move(text, None, self._later(forgotten, KEY_LIFETIME))
 
     def _later(self, world: World, elapsed: Duration) -> World:
-        # A call's deadline is one tick away, and the engine sends nothing past it.
+        # A call's deadline is one tick away, and the kernel sends nothing past it.
         tasks: list[Task] = [
             task if isinstance(task.value, Answered) else self._provider.answered(task, TOO_LATE)
             for task in world.tasks

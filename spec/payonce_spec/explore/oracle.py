@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from payonce_model.effects import AuditType
+from payonce_model.core.policy import Traits
+from payonce_model.core.records import AuditType
 from payonce_model.payments.change import Change
-from payonce_model.payments.policy import Traits
 from payonce_model.payments.records import Payment
 from payonce_spec.describing import describe_books, describe_ledger, describe_payment
 from payonce_spec.invariants import broken_by

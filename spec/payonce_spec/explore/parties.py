@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
-from payonce_model.effects import AuditType, Refusal, Resolution
-from payonce_model.instants import Duration
+from payonce_model.core.calls import Answer, Call, ChargeStatus, Done, Request, Send
+from payonce_model.core.cases import Resolution
+from payonce_model.core.policy import RiskRules, Traits
+from payonce_model.core.records import AuditType
+from payonce_model.core.refusals import Refusal
+from payonce_model.core.time import Duration
 from payonce_model.payments import decide as model
-from payonce_model.payments.calls import Answer, Call, Done, Request, Send
 from payonce_model.payments.change import Change
 from payonce_model.payments.inputs import Answered, Input, Notified
-from payonce_model.payments.observations import ChargeStatus
-from payonce_model.payments.policy import Traits
-from payonce_model.payments.records import Payment, Terms
+from payonce_model.payments.records import Payment, PaymentParams
+from payonce_model.payments.risk import Customer
 from payonce_model.payments.schedule import due_at
-from payonce_model.risk import Customer, RiskRules
 from payonce_spec import provider
 from payonce_spec.explore.abstraction import NOW, Numbered, Numbering, rebased, small_policy
 from payonce_spec.explore.oracle import Breach, Oracle
@@ -54,7 +55,7 @@ class Merchant:
         self.resolutions = cache(self._resolutions)
 
     def open(self, scenario: Scenario) -> Decision:
-        terms = Terms(AMOUNT, "USD", "cus_1", capture=scenario.capture)
+        terms = PaymentParams(AMOUNT, "USD", "cus_1", capture=scenario.capture)
         customer = Customer(terms.customer_id)
         change = model.open_payment(PAYMENT_ID, terms, customer, RiskRules(), NOW, self._policy)
         return self._commit(None, (), change)

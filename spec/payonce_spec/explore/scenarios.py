@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from payonce_model.core.calls import CaptureMode, ChargeSeen, DisputeSeen, Observation, RefundSeen
+from payonce_model.core.policy import Traits
 from payonce_model.lifecycles.dispute import LOST, OPEN, OVERTURNED, WON, DisputeState
 from payonce_model.lifecycles.refund import FAILED, RETURNED, SUCCEEDED, RefundState
-from payonce_model.payments.calls import CaptureMode
 from payonce_model.payments.inputs import (
     Cancel,
     Capture,
@@ -15,8 +16,6 @@ from payonce_model.payments.inputs import (
     RequestRefund,
     Sync,
 )
-from payonce_model.payments.observations import ChargeSeen, DisputeSeen, Observation, RefundSeen
-from payonce_model.payments.policy import Traits
 from payonce_spec import provider
 from payonce_spec.provider import Books, Verdict
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from payonce_model.effects import Resolution
-from payonce_model.payments.calls import Done, LookUp, NotProcessed, Send
+from payonce_model.core.calls import Done, LookUp, NotProcessed, Send
+from payonce_model.core.cases import Resolution
 from payonce_model.payments.inputs import Answered, Notified
 from payonce_spec import provider
 from payonce_spec.explore.environment import Move

@@ -9,13 +9,12 @@ from payonce_spec.invariants import (
     books,
     budgets,
     clients,
-    lines,
     money,
     orders,
-    payouts,
     pools,
     progress,
     repayments,
+    settlement,
     subscriptions,
 )
 from payonce_spec.invariants.checking import Invariant, Violation, defined_in
@@ -27,7 +26,7 @@ INVARIANTS = (
     PAYMENT_INVARIANTS
     + COMMERCE_INVARIANTS
     + REPAYMENT_INVARIANTS
-    + defined_in(subscriptions, budgets, payouts, lines)
+    + defined_in(subscriptions, budgets, settlement)
 )
 
 __all__ = [

@@ -1,9 +1,8 @@
 """What the guard on `failed` and `canceled` is told, by the real payment record."""
 
+from payonce_model.core.calls import ChargeStatus, OperationKind, Request
 from payonce_model.lifecycles.payment import PaymentState
-from payonce_model.payments.calls import OperationKind, Request
-from payonce_model.payments.observations import ChargeStatus
-from payonce_model.payments.records import Operation, Payment, Phase, Terms
+from payonce_model.payments.records import Operation, Payment, PaymentParams, Phase
 
 
 def only_a_fence_rules_out_a_charge_that_may_exist(
@@ -18,7 +17,7 @@ def only_a_fence_rules_out_a_charge_that_may_exist(
     request = Request(OperationKind.CHARGE, "key", "payment", 1, "USD")
     payment = Payment(
         "payment",
-        Terms(1, "USD", "customer"),
+        PaymentParams(1, "USD", "customer"),
         PaymentState.PROCESSING,
         created_at=0,
         updated_at=0,

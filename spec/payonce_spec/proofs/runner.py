@@ -9,31 +9,13 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from tempfile import TemporaryFile
 
-from payonce_spec.proofs import (
-    allocations,
-    amounts,
-    commerce_steps,
-    endings,
-    metering,
-    pauses,
-    steps,
-    subscription_steps,
-)
+from payonce_spec.proofs import arithmetic, endings, steps
 
 Contract = Callable[..., bool]
 
 CONTRACTS: tuple[Contract, ...] = tuple(
     value
-    for module in (
-        steps,
-        commerce_steps,
-        subscription_steps,
-        endings,
-        pauses,
-        amounts,
-        allocations,
-        metering,
-    )
+    for module in (steps, endings, arithmetic)
     for name, value in vars(module).items()
     if inspect.isfunction(value) and value.__module__ == module.__name__
     if not name.startswith("_")

@@ -6,13 +6,13 @@ from datetime import datetime
 
 import pytest
 
+from payonce.billing.calendar import period_around
 from payonce.clock import to_instant
-from payonce.commerce.resets import period_around
-from payonce.database.sqlite import connect
-from payonce.store.events import EVENT_TYPES
-from payonce_model.commerce import nanos
-from payonce_model.commerce.budgets import Reset
-from payonce_model.money import MAX_AMOUNT
+from payonce.db.sqlite import connect
+from payonce.events.feed import EVENT_TYPES
+from payonce_model.billing import nanos
+from payonce_model.billing.budgets import Reset
+from payonce_model.core.money import MAX_AMOUNT
 from payonce_spec.invariants import budgets
 from payonce_spec.invariants.checking import defined_in
 from tests.support.books import audit, refusal

@@ -5,8 +5,8 @@ from unittest.mock import AsyncMock
 import pytest
 from sqlalchemy import update
 
-from payonce.store.events import EVENT_TYPES
-from payonce.store.tables import balances
+from payonce.db.schema import balances
+from payonce.events.feed import EVENT_TYPES
 from tests.support.books import DAY, refusal
 from tests.support.shopping import (
     cancel,
@@ -145,7 +145,7 @@ def test_expiry_is_a_posting_at_its_instant(shop, monkeypatch, is_read_first):
 
     if is_read_first:
         monkeypatch.setattr(
-            "payonce.engine.recovery.merchants_with_due", AsyncMock(return_value=[])
+            "payonce.kernel.scheduler.merchants_with_due", AsyncMock(return_value=[])
         )
     shop.jump(7200)
     if is_read_first:

@@ -4,7 +4,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from payonce.database.postgres_sql import can_fuse
+from payonce.db.postgres_sql import can_fuse
 from tests.support.books import DAY, refusal
 from tests.support.shopping import (
     approving,

@@ -5,18 +5,10 @@ from contextlib import closing
 import apsw
 import pytest
 
-from payonce.database.sqlite import connect
+from payonce.db.sqlite import connect
 from payonce_spec.invariants import COMMERCE_INVARIANTS
 from tests.support.books import audit
-from tests.support.shopping import (
-    cancel,
-    check_out,
-    in_seconds,
-    order,
-    product,
-    promotion,
-    wallet,
-)
+from tests.support.shopping import cancel, check_out, in_seconds, order, product, promotion, wallet
 
 
 def record(name, path, value):

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import create_engine
 
-from payonce.store.migrations.standing_debts import pursue_standing_debts
+from payonce.db.migrations.standing_debts import pursue_standing_debts
 from tests.support.books import (
     DAY,
     at_provider,
@@ -267,10 +267,10 @@ def rewrite(world, statements):
 
 
 def upgrade(world):
-    engine = create_engine(f"sqlite:///{world.service.database.path}")
-    with engine.begin() as connection:
+    kernel = create_engine(f"sqlite:///{world.service.database.path}")
+    with kernel.begin() as connection:
         pursue_standing_debts(connection)
-    engine.dispose()
+    kernel.dispose()
     assert audit(world)[0] == []
     world.advance(5)
 

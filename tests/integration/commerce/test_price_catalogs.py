@@ -9,11 +9,10 @@ import pytest
 from click.testing import CliRunner
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from payonce.billing.catalogs import STARTER, file_of, is_authentic
 from payonce.cli import main
 from payonce.codec import encode
-from payonce.commerce.catalog_files import file_of
-from payonce.commerce.signing import STARTER, is_authentic
-from payonce.database.sqlite import connect
+from payonce.db.sqlite import connect
 from payonce.errors import CannotRun
 from payonce.settings import load_settings
 from tests.support.books import refusal

@@ -7,8 +7,9 @@ import pytest
 
 from payonce.clock import to_datetime
 from payonce.codec import decode
-from payonce.reconciliation import closing, closing_formats
-from payonce.reconciliation.closing import ClosingReport
+from payonce.settlement import report as settlement_report
+from payonce.settlement.report import ClosingReport
+from payonce.settlement.report_formats import as_text
 from tests.support import shopping
 from tests.support.console import signed_in
 from tests.support.settlements import capture, itemized, payout, upload
@@ -45,7 +46,7 @@ def test_each_format_ties_an_order_to_its_payment_and_payout(world):
     ]
     assert "Sales in no payout on record: 1, for 10.00 USD." in report["unproven"]
     tie = f"Sale {paid_out['id']}, payment {paid_out['payment_id']}, payout =po"
-    assert tie in closing_formats.as_text(decode(response.text, ClosingReport))
+    assert tie in as_text(decode(response.text, ClosingReport))
     rows = list(csv.reader(io.StringIO(world.get("/report.csv", to=cut).text)))
     assert ["USD", "sale", tie, "", "10.00"] in rows
     said = signed_in(world).read("/report?from=")
@@ -54,12 +55,12 @@ def test_each_format_ties_an_order_to_its_payment_and_payout(world):
 
 
 def test_sales_past_the_limit_are_counted_and_not_listed(world, monkeypatch):
-    monkeypatch.setattr(closing, "MAX_SALES", 1)
+    monkeypatch.setattr(settlement_report, "MAX_SALES", 1)
     first, *_ = (buy(world, 1000) for _ in range(3))
     response = world.get("/report")
     (report,) = response.json()["currencies"]
     assert [sale["owner_id"] for sale in report["sales"]] == [first["id"]]
     assert "Sales in no payout on record: 3, for 30.00 USD." in report["unproven"]
-    assert "not listed: 2." in closing_formats.as_text(decode(response.text, ClosingReport))
+    assert "not listed: 2." in as_text(decode(response.text, ClosingReport))
     assert "not listed: 2." in world.get("/report.csv").text
     assert "Not listed: 2 later sales." in signed_in(world).read("/report?from=")

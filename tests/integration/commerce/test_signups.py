@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from payonce.store import receipts
+from payonce.kernel import receipts
 from tests.support.books import DAY, refusal
 from tests.support.shopping import check_out, in_seconds, invalid, made, order, product, race
 from tests.support.subscribing import (

@@ -3,8 +3,8 @@ from datetime import datetime
 import pytest
 
 from payonce.clock import to_instant
-from payonce.commerce.loop import tick
-from payonce.engine.loop import Errand
+from payonce.kernel.execute import CommandContext
+from payonce.kernel.loop import tick
 from tests.support.books import DAY, audit, refusal
 from tests.support.shopping import check_out, in_seconds, invalid, made, order, product
 from tests.support.subscribing import (
@@ -41,12 +41,12 @@ def test_a_monthly_plan_from_31_january_keeps_to_the_ends_of_months(shop):
 
 @pytest.mark.each_database
 def test_the_renewal_job_run_many_times_at_once_charges_once(shop):
-    plan, engine = subscribe(shop, interval="day"), shop.service.engine
-    errand = Errand(shop.run(shop.service.merchants.get("default")), "recovery")
+    plan, kernel = subscribe(shop, interval="day"), shop.service.kernel
+    context = CommandContext(shop.run(shop.service.merchants.get("default")), "recovery")
     shop.loop.seconds += DAY
 
     for _ in range(2):
-        shop.finish(*[shop.loop.create_task(tick(engine, errand, plan["id"])) for _ in range(5)])
+        shop.finish(*[shop.loop.create_task(tick(kernel, context, plan["id"])) for _ in range(5)])
     shop.advance(1)
 
     assert taken(shop) == [1500, 1500]

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from payonce.database.sqlite import connect
+from payonce.db.sqlite import connect
 from payonce_spec.invariants import INVARIANTS
 from payonce_spec.invariants.subscriptions import Billed
 from tests.support.books import DAY, audit, on_charge

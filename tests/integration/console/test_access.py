@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from payonce.api.routes import ROUTES
-from payonce.console.pages import PAGES
-from payonce.store import accounts, tables
-from payonce.store.accounts import Role
+from payonce.console.site import PAGES
+from payonce.db.schema import console_sessions
+from payonce.kernel.api_keys import Role, find_key, revoke_key
+from payonce.routes import ROUTES
 from tests.support.console import Person, bounced_refund, fields_of, signed_in, text_of
 
 POSTS = [page for page in PAGES if page.method == "POST" and page.role]
@@ -35,7 +35,7 @@ def test_without_a_session_every_page_leads_to_sign_in(world):
 @pytest.mark.each_database
 def test_a_session_is_kept_hashed_in_the_database_and_expires(world):
     person = signed_in(world)
-    (row,) = world.run(world.service.database.query(tables.console_sessions.select()))
+    (row,) = world.run(world.service.database.query(console_sessions.select()))
     assert person.client.cookies["payonce_session"] not in [row[n] for n in range(4)]
     world.stop()
     world.start()
@@ -55,8 +55,8 @@ def test_signing_out_ends_the_session_even_for_a_copy_of_the_cookie(world):
 
 def test_revoking_the_key_ends_the_session_and_refuses_another(world):
     person, database = signed_in(world), world.service.database
-    key = world.run(accounts.find_key(database, person.key))
-    world.run(accounts.revoke_key(database, key, world.loop.now()))
+    key = world.run(find_key(database, person.key))
+    world.run(revoke_key(database, key, world.loop.now()))
     assert not is_signed_in(person)
     assert person.sign_in().status_code == 401
 

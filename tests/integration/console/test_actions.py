@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from payonce.reconciliation import matching
+from payonce.settlement import matching
 from tests.support.console import bounced_refund, fields_of, signed_in, text_of
 
 

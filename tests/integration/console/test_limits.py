@@ -1,6 +1,6 @@
 """The console is under the same limits as the API."""
 
-from payonce.engine import admission
+from payonce.web import admission
 from tests.support.console import fields_of, signed_in, text_of
 
 

@@ -5,14 +5,13 @@ from contextlib import closing
 
 import pytest
 
-from payonce.console import charged
-from payonce.console.diagram import draw
-from payonce.console.formats import money
-from payonce.database import sqlite
-from payonce.database.sqlite import connect
-from payonce.store import inquiries, tally
+from payonce.db import sqlite
+from payonce.db.sqlite import connect
+from payonce.payments import charged, ledger, queries
+from payonce.web.console.diagram import draw
+from payonce.web.console.formats import money
+from payonce_model.core.money import EXPONENTS, Money
 from payonce_model.lifecycles import PAYMENT
-from payonce_model.money import EXPONENTS, Money
 from tests.support import shopping
 from tests.support.console import bounced_refund, signed_in
 from tests.support.receivers import StubNetwork, answering
@@ -62,7 +61,7 @@ def test_the_sentence_counts_every_page_and_says_when_it_stops(make_world, monke
     assert "No two of their charges look alike." in said
     older = re.search(r"after=(\w+)[^>]*>Older", person.get("/customer", id="c").text)[1]
     assert person.read("/customer", id="c", after=older).count("succeeded") == 4
-    for module in (charged, inquiries):
+    for module in (charged, queries):
         monkeypatch.setattr(module, "MAX_HISTORY", 3)
     said = person.read("/customer", id="c")
     assert "In their latest 3 payments, this customer was charged twice" in said
@@ -133,7 +132,7 @@ def test_the_diagram_has_every_edge_and_no_overlapping_states():
 
 @pytest.mark.each_database
 def test_the_overview_keeps_up_with_the_ledger(world, monkeypatch):
-    monkeypatch.setattr(tally, "POSTINGS_AT_ONCE", 3)
+    monkeypatch.setattr(ledger, "POSTINGS_AT_ONCE", 3)
     person = signed_in(world)
     for _ in range(2):
         bounced_refund(world)

@@ -7,7 +7,7 @@ from copy import deepcopy
 import pytest
 from structlog.testing import capture_logs
 
-from payonce_model.payments.calls import Done
+from payonce_model.core.calls import Done
 from tests.support.books import DAY, listed, movements, refund, refusal, shown
 from tests.support.stripe_double import faults
 from tests.support.stripe_double.double import ALWAYS

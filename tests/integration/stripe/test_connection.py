@@ -16,7 +16,7 @@ import uvloop
 
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.adapter import StripeProvider
-from payonce_model.payments.calls import Done, NotProcessed, OperationKind, Request, Unknown
+from payonce_model.core.calls import Done, NotProcessed, OperationKind, Request, Unknown
 
 # Only the proxy knows this name, and it passes the connection to the double.
 HOST = "stripe.invalid"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.payments.calls import NotProcessed, OperationKind, Request, Unknown
+from payonce_model.core.calls import NotProcessed, OperationKind, Request, Unknown
 from tests.support.books import DAY, shown
 from tests.support.stripe_double import faults
 from tests.support.stripe_double.books import ApiError

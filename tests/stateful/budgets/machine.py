@@ -8,7 +8,7 @@ from fractions import Fraction
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from payonce_model.instants import DAY, HOUR, SECOND
+from payonce_model.core.time import DAY, HOUR, SECOND
 from tests.stateful.budgets.meter import Meter
 from tests.stateful.budgets.oracle import LIMIT, OFFSET, PRICES, STARTER_YEAR, ZONE
 from tests.stateful.machine import instances, pick, picks

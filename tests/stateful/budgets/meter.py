@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from payonce.commerce.recovery import RecordRecovery
-from payonce.engine.merchants import Merchants
+from payonce.kernel.merchants import Merchants
+from payonce.kernel.timers import RecordRecovery
 from payonce.providers.sandbox.adapter import SandboxProvider
 from payonce.settings import load_settings
 from payonce.wiring import Service
-from payonce_model.instants import SECOND
+from payonce_model.core.time import SECOND
 from tests.stateful.budgets.oracle import Oracle
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
@@ -49,9 +49,9 @@ class Meter(Day):
         settings = load_settings({"PAYONCE_CATALOG_KEYS": TRUSTED if is_trusting else ""})
         merchants = Merchants(settings, self.database, instance.clock, lambda *_: self.network)
         self.run(merchants.get(MERCHANT))
-        engine = instance.app.state["service"].engine
-        instance.app.state["service"] = Service(engine, merchants)
-        self._workers[name] = RecordRecovery(engine, merchants)
+        kernel = instance.app.state["service"].kernel
+        instance.app.state["service"] = Service(kernel, merchants)
+        self._workers[name] = RecordRecovery(kernel, merchants)
         self.is_trusting[name] = is_trusting
 
     def work(self, via):

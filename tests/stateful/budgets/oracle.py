@@ -8,12 +8,13 @@ from fractions import Fraction
 
 from sqlalchemy import bindparam
 
-from payonce.audit import budgets, records
-from payonce.audit.scope import Scope
+from payonce.audit import records
+from payonce.billing import audit
 from payonce.clock import to_datetime
-from payonce.database.port import Statement
-from payonce.store.tables import balances, events
-from payonce_model.instants import DAY, HOUR
+from payonce.db.port import Statement
+from payonce.db.schema import balances, events
+from payonce.kernel.audit import Scope
+from payonce_model.core.time import DAY, HOUR
 from payonce_spec.invariants import check
 from payonce_spec.invariants.budgets import Step, Tally
 from tests.stateful.campaign import Broken
@@ -162,6 +163,6 @@ class Oracle:
     async def _audit(self):
         async with self._meter.database.snapshot() as snapshot:
             scope = Scope(snapshot, MERCHANT, self._meter.loop.now())
-            async for _, subject in budgets.subjects(scope):
+            async for _, subject in audit.subjects(scope):
                 check(subject, self._reached["premise"])
             return [finding async for finding in records.check(scope)]

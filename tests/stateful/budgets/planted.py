@@ -2,9 +2,9 @@
 
 from tests.stateful.planted import plant
 
-BUDGETS = "payonce_model.commerce.budgets:"
-CATALOGS = "payonce_model.commerce.catalogs:"
-RESERVATIONS = "payonce_model.commerce.reservations:"
+BUDGETS = "payonce_model.billing.budgets:"
+CATALOGS = "payonce_model.billing.catalogs:"
+RESERVATIONS = "payonce_model.billing.reservations:"
 
 PLANTED = [
     plant(

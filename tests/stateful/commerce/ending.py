@@ -6,7 +6,7 @@ from unittest.mock import patch
 from sqlalchemy import select
 
 from payonce.audit.run import audit_database
-from payonce.store import tables
+from payonce.db.schema import record_entries
 from payonce_spec.invariants import broken_by
 from tests.stateful.commerce.checks import Audited, Settled
 from tests.stateful.ending import end_run, let_time_pass
@@ -24,7 +24,7 @@ def close_shop(shop):
         inspector.judge(_settled(shop, order))
     inspector.judge(Audited(_findings(shop)))
     inspector.raise_failure()
-    for row in shop.run(shop.database.query(select(tables.record_entries))):
+    for row in shop.run(shop.database.query(select(record_entries))):
         noun = shop.shelves.records[row["object_id"]].noun
         inspector.count("edge", (noun, row["from_state"], row["to_state"]))
 
@@ -45,6 +45,6 @@ def _settled(shop, order):
 def _findings(shop):
     found = []
     counting = partial(broken_by, premises_met=shop.witness.premises)
-    with patch("payonce.audit.findings.broken_by", counting):
+    with patch("payonce.kernel.audit.broken_by", counting):
         shop.run(audit_database(shop.database, None, shop.loop.now(), lambda _, f: found.append(f)))
     return tuple(found)

@@ -2,11 +2,10 @@
 
 from sqlalchemy import select
 
-from payonce.commerce.reading import balance_in, record_in
-from payonce.database.port import Statement
-from payonce.store import tables
-from payonce_spec.describing_commerce import describe_order, describe_prices
-from payonce_spec.describing_debts import describe_returned_refunds
+from payonce.db import schema
+from payonce.db.port import Statement
+from payonce.kernel.reading import balance_in, record_in
+from payonce_spec.describing import describe_order, describe_prices, describe_returned_refunds
 from payonce_spec.invariants import Violation
 from payonce_spec.invariants.books import Posting
 from payonce_spec.invariants.checking import defined_in
@@ -19,10 +18,10 @@ from tests.stateful.witness import ABOUT_THE_KEY, Witness
 
 CHECKS = defined_in(checks)
 
-_RECORDS = Statement(select(tables.records).order_by(tables.records.c.position))
-_OPEN_CASES = Statement(select(tables.cases).where(tables.cases.c.state == "open"))
-_BALANCES = Statement(select(tables.balances))
-_POSTINGS = Statement(select(tables.postings).where(tables.postings.c.payment_id.is_(None)))
+_RECORDS = Statement(select(schema.records).order_by(schema.records.c.position))
+_OPEN_CASES = Statement(select(schema.cases).where(schema.cases.c.state == "open"))
+_BALANCES = Statement(select(schema.balances))
+_POSTINGS = Statement(select(schema.postings).where(schema.postings.c.payment_id.is_(None)))
 
 
 class Inspector(Witness):

@@ -2,8 +2,7 @@
 
 from tests.stateful.planted import plant
 
-MODEL, WRITING = "payonce_model.commerce.", "payonce.commerce.writing:"
-PAYMENTS = "payonce_model.payments."
+MODEL, WRITING = "payonce_model.commerce.", "payonce.kernel.writing:"
 
 
 def _balance_from_load(prefix):
@@ -40,7 +39,7 @@ PLANTED = [
         "postings_explain_the_balance",
         _balance_from_load("wal"),
         _unguarded("wallet"),
-        (MODEL + "wallets:move", "draft.revise(wallet,", "(wallet,"),
+        ("payonce_model.orders.wallets:move", "draft.revise(wallet,", "(wallet,"),
     ),
     plant(
         "price_checked_only_at_load", "a_checkout_is_right_when_it_commits", _unguarded("product")
@@ -61,8 +60,8 @@ PLANTED = [
         "approval_outlives_an_edit",
         "only_what_was_approved_is_paid a_checkout_is_right_when_it_commits",
         (
-            MODEL + "checkout:check_out",
-            "orders.approved_lines(draft, order, approval)",
+            "payonce_model.orders.checkout:check_out",
+            "pricing.approved_lines(draft, order, approval)",
             "order.lines",
         ),
     ),
@@ -70,7 +69,7 @@ PLANTED = [
         "holds_released_while_unknown",
         "holds_last_as_long_as_the_payment_is_open a_promotion_stays_within_its_caps",
         (
-            MODEL + "aftersales:accept_cancellation",
+            "payonce_model.orders.aftersales:accept_cancellation",
             "following.follow(draft, order,",
             "following._end_holds(draft, order, Flow.RELEASE)\nfollowing.follow(draft, order,",
         ),
@@ -78,13 +77,17 @@ PLANTED = [
     plant(
         "late_charge_is_kept",
         "repayments_add_up",
-        (MODEL + "following:_end_checkout", "if payment.is_ended:", "if not payment.is_open:"),
+        (
+            "payonce_model.orders.following:_end_checkout",
+            "if payment.is_ended:",
+            "if not payment.is_open:",
+        ),
     ),
     plant(
         "refunded_twice",
         "an_order_refunds_once",
         (
-            MODEL + "order_records:Order.left_to_refund",
+            "payonce_model.orders.records:Order.left_to_refund",
             "self.card.covered",
             "self.card.paid_back",
         ),
@@ -92,53 +95,69 @@ PLANTED = [
     plant(
         "the_last_one_is_refused",
         "a_refusal_has_a_reason",
-        (MODEL + "draft:Draft.take", ".free < portion.amount", ".free <= portion.amount"),
+        (
+            "payonce_model.core.draft:Draft.take",
+            ".free < portion.amount",
+            ".free <= portion.amount",
+        ),
     ),
     plant(
         "resolving_forgets_a_failed_refund",
         "what_is_owed_is_pursued",
-        (MODEL + "repaying:after_resolution", "return stall(", "return order or stall("),
+        (
+            "payonce_model.orders.repaying:after_resolution",
+            "return stall(",
+            "return order or stall(",
+        ),
     ),
     plant(
         "case_keeps_its_first_amount",
         "what_is_owed_is_pursued",
-        (MODEL + "repaying:review", "order.case_amount != order.left_to_refund", "False"),
+        (
+            "payonce_model.orders.repaying:review",
+            "order.case_amount != order.left_to_refund",
+            "False",
+        ),
     ),
     plant(
         "resolving_forgets_a_returned_refund",
         "a_debt_has_an_open_case",
-        (PAYMENTS + "debts:review", "not concern.resolved and ", ""),
+        ("payonce_model.payments.debts:review", "not concern.resolved and ", ""),
     ),
     plant(
         "paid_elsewhere_and_refunded",
         "an_order_refunds_once what_is_owed_is_pursued",
-        (PAYMENTS + "records:Payment.amount_refundable", " - self.refunded_elsewhere", ""),
+        (
+            "payonce_model.payments.records:Payment.amount_refundable",
+            " - self.refunded_elsewhere",
+            "",
+        ),
     ),
     plant(
         "paid_elsewhere_and_reissued",
         "a_returned_refund_is_paid_once",
-        (PAYMENTS + "debts:not_replaced", " - refund.paid_elsewhere", ""),
-        (PAYMENTS + "debts:unreserved", "amount_outstanding", "amount_owed"),
+        ("payonce_model.payments.debts:not_replaced", " - refund.paid_elsewhere", ""),
+        ("payonce_model.payments.debts:unreserved", "amount_outstanding", "amount_owed"),
     ),
     plant(
         "ships_after_a_chargeback",
         "nothing_ships_once_its_payment_is_gone",
-        (MODEL + "aftersales:why_not_to_ship", "order.is_payment_reversed", "False"),
+        ("payonce_model.orders.aftersales:why_not_to_ship", "order.is_payment_reversed", "False"),
     ),
     plant(
         "wallets_ignore_the_card",
         "nobody_gets_back_more_than_they_paid",
-        (MODEL + "tenders:release_withheld", "max(to_card, order.card_amount)", "0"),
+        ("payonce_model.orders.tenders:release_withheld", "max(to_card, order.card_amount)", "0"),
     ),
     plant(
         "wallet_pays_all_that_it_can",
         "a_refusal_has_a_reason",
-        (MODEL + "tenders:divide", "max(rest, limits.minimum_charge)", "rest"),
+        ("payonce_model.orders.tenders:divide", "max(rest, limits.minimum_charge)", "rest"),
     ),
     plant(
         "card_share_is_not_rounded",
         "the_provider_can_take_it",
-        (MODEL + "tenders:_shares", "% limits.step", "% 1"),
+        ("payonce_model.orders.tenders:_shares", "% limits.step", "% 1"),
     ),
 ]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from payonce_model.commerce.pools import Balance
+from payonce_model.core.pools import Balance
 
 ILLEGAL, MISMATCH = "illegal_transition", "approval_mismatch"
 # The provider's smallest charge in each currency, and what its amounts are multiples of.

@@ -5,7 +5,7 @@ from unittest.mock import patch
 from payonce.clock import to_datetime
 from payonce.errors import invalid_request
 from payonce_model.amount_limits import AmountLimits
-from payonce_model.instants import SECOND
+from payonce_model.core.time import SECOND
 from tests.stateful.commerce.inspector import Inspector
 from tests.stateful.commerce.rulings import LIMITS, can_charge
 from tests.stateful.network import Network

@@ -4,12 +4,11 @@ import json
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from payonce.database.port import Statement
-from payonce.store import tables
+from payonce.db import schema
+from payonce.db.port import Statement
 from payonce_spec.invariants import check
 from payonce_spec.invariants.books import Announcement, Posting
-from payonce_spec.invariants.lines import Difference, Listed
-from payonce_spec.invariants.payouts import PaidOut
+from payonce_spec.invariants.settlement import Difference, Listed, PaidOut
 from tests.stateful.campaign import Broken
 from tests.stateful.witness import MERCHANT
 
@@ -26,7 +25,7 @@ CHECKS = (
 _TABLES = ("payouts", "postings", "events", "cases", "bank_entries", "settlement_lines")
 _TABLES += ("fee_differences", "payments")
 _DIFFERENCE = ("amount", "currency", "line_fee")
-_SELECTS = {name: Statement(getattr(tables, name).select()) for name in _TABLES}
+_SELECTS = {name: Statement(getattr(schema, name).select()) for name in _TABLES}
 
 
 class Auditor:

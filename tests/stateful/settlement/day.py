@@ -4,11 +4,12 @@ import json
 from collections import Counter
 from dataclasses import replace
 
-from payonce.providers.sandbox import exports, shelf
+from payonce.providers.sandbox import exports
+from payonce.providers.sandbox import store as sandbox_store
 from payonce.providers.sandbox.adapter import SandboxProvider
 from payonce.providers.sandbox.simulator import Simulator
-from payonce_model.instants import SECOND
-from payonce_model.payments.calls import Done
+from payonce_model.core.calls import Done
+from payonce_model.core.time import SECOND
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
 from tests.stateful.settlement.auditor import Auditor
@@ -50,7 +51,10 @@ class Day:
         self.database, self._api_key = store.open(), store.api_key
         self._books = store.open_sandbox()
         self.sandbox = Simulator(
-            shelf.Shelf(self._books, self.loop.now), self.loop.now, lambda _: [], None
+            sandbox_store.SandboxStore(self._books, self.loop.now),
+            self.loop.now,
+            lambda _: [],
+            None,
         )
         self.network = Network(self.sandbox)
         self.gates = Gates()

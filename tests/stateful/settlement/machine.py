@@ -10,9 +10,9 @@ from decimal import Decimal
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from payonce.providers.sandbox import plays
+from payonce.providers.sandbox import actions
 from payonce.providers.sandbox.treasury import PayoutTerms
-from payonce_model.payments.calls import OperationKind, Request
+from payonce_model.core.calls import OperationKind, Request
 from tests.stateful.machine import instances, pick, picks
 from tests.stateful.settlement.auditor import STRANGER
 from tests.stateful.settlement.day import Day
@@ -192,11 +192,11 @@ class ClosingTheDay(RuleBasedStateMachine):
         if aftermath.startswith("refund"):
             refund = day.ask("POST", "/refunds", payment_id=payment["id"], amount=1000)
             if aftermath == "refund_returned":
-                play(refund["provider_refund_id"], plays.ReturnRefund())
+                play(refund["provider_refund_id"], actions.ReturnRefund())
         elif aftermath != "none":
-            dispute = play(payment["provider_charge_id"], plays.OpenDispute(1000))
+            dispute = play(payment["provider_charge_id"], actions.OpenDispute(1000))
             for outcome in {"open": [], "overturned": ["lost", "won"]}.get(aftermath, [aftermath]):
-                play(dispute, plays.DecideDispute(outcome))
+                play(dispute, actions.DecideDispute(outcome))
         self._download()
         return payment["id"]
 

@@ -2,14 +2,12 @@
 
 from tests.stateful.planted import plant
 
-RECONCILIATION = "payonce.reconciliation."
-
 PLANTED = [
     plant(
         "payout_posted_twice",
         "a_payout_is_posted_once",
         (
-            "payonce_model.payouts:tie_to_bank",
+            "payonce_model.settlement.payouts:tie_to_bank",
             '"payout.updated")',
             '"payout.updated", _moving(Movement.PAYOUT, payout))',
         ),
@@ -17,13 +15,17 @@ PLANTED = [
     plant(
         "return_is_not_posted",
         "a_payout_is_posted_once",
-        ("payonce_model.payouts:observe", "_moving(Movement.PAYOUT_RETURNED, payout)", "()"),
+        (
+            "payonce_model.settlement.payouts:observe",
+            "_moving(Movement.PAYOUT_RETURNED, payout)",
+            "()",
+        ),
     ),
     plant(
         "racing_runs_both_post",
         "a_lines_fee_is_posted_once a_reserve_is_posted_once",
         (
-            "payonce.store.settlement_lines:claiming",
+            "payonce.settlement.lines:claiming",
             "return _CLAIM,",
             "return Statement(_CLAIM.clause),",
         ),
@@ -32,7 +34,7 @@ PLANTED = [
         "matching_by_amount",
         "a_stranger_is_never_matched",
         (
-            RECONCILIATION + "tying:tie",
+            "payonce.settlement.matching:tie",
             'if await sheet.query(f"SELECT 1',
             'await sheet.query(f"""INSERT OR IGNORE INTO ties (line, {OURS}) SELECT l.line,\n'
             "    t.payment_id, coalesce(l.charge_id, l.settlement_charge_id), NULL,\n"
@@ -44,31 +46,31 @@ PLANTED = [
     plant(
         "bank_amount_is_proof",
         "only_a_reference_proves_a_credit",
-        (RECONCILIATION + "proofs:bank_proof", '"suggested"', '"proven"'),
+        ("payonce.settlement.proofs:bank_proof", '"suggested"', '"proven"'),
     ),
     plant(
         "each_run_raises_its_own_case",
         "a_case_is_raised_once",
-        (RECONCILIATION + "casework:raise_cases", '"case", merchant_id,', '"case", run.id,'),
+        ("payonce.settlement.cases:raise_cases", '"case", merchant_id,', '"case", run.id,'),
     ),
     plant(
         "fees_are_not_posted",
         "a_lines_fee_is_posted_once",
-        (RECONCILIATION + "booking:_charging", "charges(fee,", "charges(0,"),
+        ("payonce.settlement.posting:_charging", "charges(fee,", "charges(0,"),
     ),
     plant(
         "fee_difference_posted_again",
         "a_fee_difference_is_posted_once",
-        ("payonce.store.fees:Charge.corrections", "amount - posted", "amount"),
+        ("payonce.settlement.fees:Charge.corrections", "amount - posted", "amount"),
     ),
     plant(
         "late_fee_is_added_to_its_lines",
         "a_fee_is_counted_once",
-        ("payonce.store.fees:following", ", *charge.corrections(now)", ""),
+        ("payonce.settlement.fees:following", ", *charge.corrections(now)", ""),
     ),
     plant(
         "late_fee_takes_no_turn",
         "a_fee_is_counted_once",
-        ("payonce.store.fees:following", "charge.taking_turn(), ", ""),
+        ("payonce.settlement.fees:following", "charge.taking_turn(), ", ""),
     ),
 ]

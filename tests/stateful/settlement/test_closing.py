@@ -5,12 +5,11 @@ import shutil
 
 import pytest
 
-from payonce.database.opening import open_database, parse_url
-from payonce.database.sqlite import SqliteDatabase
-from payonce.providers.sandbox import shelf
+from payonce.db.opening import open_database, parse_url
+from payonce.db.sqlite import SqliteDatabase
+from payonce.providers.sandbox.store import create_tables
 from payonce_spec.invariants import INVARIANTS
-from payonce_spec.invariants.lines import Listed
-from payonce_spec.invariants.payouts import PaidOut
+from payonce_spec.invariants.settlement import Listed, PaidOut
 from payonce_spec.invariants.stages import BEGINNINGS, MOVES
 from tests.stateful.campaign import Campaign, documented_faults
 from tests.stateful.settlement.auditor import CHECKS
@@ -41,7 +40,7 @@ class Stores(SqliteStore):
 
     async def _prepare_books(self):
         url = parse_url(f"sqlite:///{self._empty_books}")
-        await (await open_database(url, shelf.create_tables)).close()
+        await (await open_database(url, create_tables)).close()
 
     def open_sandbox(self):
         books = SqliteDatabase(shutil.copy(self._empty_books, self._books))

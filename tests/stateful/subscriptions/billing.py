@@ -4,9 +4,9 @@ import json
 from collections import Counter
 from dataclasses import replace
 
-from payonce.commerce.loop import follow_payment
-from payonce.commerce.recovery import RecordRecovery
-from payonce.engine.recovery import Recovery
+from payonce.kernel.loop import follow_payment
+from payonce.kernel.scheduler import Scheduler
+from payonce.kernel.timers import RecordRecovery
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
 from tests.stateful.network import TRAITS, Network
@@ -20,10 +20,10 @@ class BillingInstance(Instance):
     def __init__(self, name, simulation, skew):
         super().__init__(name, simulation, skew)
         service = self.app.state["service"]
-        engine = replace(service.engine, follower=follow_payment)
-        self.app.state["service"] = replace(service, engine=engine)
-        self.recovery = Recovery(engine, service.merchants)
-        self.timers = RecordRecovery(engine, service.merchants)
+        kernel = replace(service.kernel, follower=follow_payment)
+        self.app.state["service"] = replace(service, kernel=kernel)
+        self.recovery = Scheduler(kernel, service.merchants)
+        self.timers = RecordRecovery(kernel, service.merchants)
 
 
 class Billing(Simulation):

@@ -5,12 +5,12 @@ from collections import Counter
 from itertools import pairwise
 
 from payonce.codec import decode
-from payonce.commerce.reading import record_in
-from payonce.database.port import Statement
-from payonce.store import tables
-from payonce_model.commerce.subscription_records import Renewal, Subscription, reference_id_of
+from payonce.db import schema
+from payonce.db.port import Statement
+from payonce.kernel.reading import record_in
+from payonce_model.billing.records import Renewal, Subscription, reference_id_of
 from payonce_model.payments.records import Payment
-from payonce_spec.describing_subscriptions import describe_subscription
+from payonce_spec.describing import describe_subscription
 from payonce_spec.invariants import check
 from tests.stateful.campaign import Broken
 
@@ -22,7 +22,7 @@ CHECKS = (
     "the_present_period_is_billed",
 )
 _SELECTS = {
-    name: Statement(getattr(tables, name).select())
+    name: Statement(getattr(schema, name).select())
     for name in ("records", "payments", "cases", "events")
 }
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from payonce.clock import to_datetime
+from payonce_model.core.calls import ChargeSeen, DisputeSeen
 from payonce_model.lifecycles.dispute import DisputeState
-from payonce_model.payments.observations import ChargeSeen, DisputeSeen
 from payonce_spec import provider
 from payonce_spec.provider import Verdict
 from tests.stateful.machine import instances, pick, picks

@@ -2,7 +2,7 @@
 
 from tests.stateful.planted import plant
 
-COMMERCE = "payonce_model.commerce."
+COMMERCE = "payonce_model.billing."
 RENEWING = COMMERCE + "renewing:"
 REVERSALS = COMMERCE + "reversals:"
 # The database would stop the first two faults by itself.
@@ -73,7 +73,7 @@ PLANTED = [
     plant(
         "signup_is_retried",
         "a_signup_is_never_retried_unasked",
-        (COMMERCE + "subscription_records:Subscription.lapse_at", "if has_failed", "if False"),
+        ("payonce_model.billing.records:Subscription.lapse_at", "if has_failed", "if False"),
     ),
     plant(
         "failed_signup_is_owed",
@@ -83,7 +83,7 @@ PLANTED = [
     plant(
         "failed_signup_outlives_its_reference",
         "one_live_subscription_per_reference",
-        (COMMERCE + "subscriptions:_take_reference", "renewing.end_signup(", "("),
+        ("payonce_model.billing.subscriptions:_take_reference", "renewing.end_signup(", "("),
     ),
     plant(
         "reversed_period_stays_paid",
@@ -99,7 +99,7 @@ PLANTED = [
         "order_is_not_followed",
         "a_period_is_paid_while_its_money_is_kept a_subscription_knows_its_disputes"
         " a_reversal_stops_billing",
-        ("payonce.commerce.loop:decide", "_tell_dependents(draft)", "pass"),
+        ("payonce.kernel.loop:decide", "_tell_dependents(draft)", "pass"),
     ),
     plant(
         "dispute_is_not_noticed",
@@ -110,7 +110,7 @@ PLANTED = [
         "charged_during_a_dispute",
         "nothing_starts_during_a_dispute",
         (
-            COMMERCE + "subscription_records:Subscription.next_attempt_at",
+            "payonce_model.billing.records:Subscription.next_attempt_at",
             " or self.disputed_payment_ids",
             "",
         ),

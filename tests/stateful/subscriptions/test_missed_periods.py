@@ -2,13 +2,12 @@
 
 from hypothesis.stateful import invariant, precondition, rule
 
-from payonce_spec.describing_debts import describe_unpaid_period
+from payonce_spec.describing import describe_unpaid_period
 from payonce_spec.invariants import check
 from tests.stateful.campaign import Campaign
 from tests.stateful.machine import instances, pick, picks
 from tests.stateful.planted import plant
 from tests.stateful.subscriptions.machine import Subscriptions, fates
-from tests.stateful.subscriptions.test_renewing import store  # noqa: F401 (a fixture)
 
 
 def with_cases(machine):
@@ -37,13 +36,13 @@ CAMPAIGN = Campaign(
 FORGOTTEN = plant(
     "resolving_forgets_a_missed_period",
     "a_debt_has_an_open_case",
-    ("payonce_model.commerce.resolving:resolve", "_open_further_case(draft, owner)", "pass"),
+    ("payonce_model.billing.resolving:resolve", "_open_further_case(draft, owner)", "pass"),
 )
 
 
-def test_a_missed_period_always_has_an_open_case(store):  # noqa: F811
+def test_a_missed_period_always_has_an_open_case(store):
     assert CAMPAIGN.try_to_reach_everything(store) == {}
 
 
-def test_a_period_that_is_forgotten_with_its_case_is_caught(store, pytestconfig):  # noqa: F811
+def test_a_period_that_is_forgotten_with_its_case_is_caught(store, pytestconfig):
     CAMPAIGN.assert_catches(FORGOTTEN, store, pytestconfig)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.commerce import aftersales, repaying
-from payonce_model.commerce.order_records import Repayment
-from payonce_model.effects import Refusal
-from payonce_model.payments import refund_commands
+from payonce_model.core.refusals import Refusal
+from payonce_model.orders import aftersales, repaying
+from payonce_model.orders.records import Repayment
+from payonce_model.payments import commands
 from payonce_model.payments.inputs import RequestRefund
 from tests.support.changes import NOW
 from tests.support.market import refusal
@@ -125,7 +125,7 @@ def test_a_failed_refund_that_the_order_did_not_start_is_made_good_without_a_cas
 
 
 def test_a_refund_that_the_payment_refuses_is_a_case(monkeypatch):
-    monkeypatch.setattr(refund_commands, "MAX_REFUNDS", 0)
+    monkeypatch.setattr(commands, "MAX_REFUNDS", 0)
     sale = Sale()
     sale.take_back(1)
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.commerce import budgets, catalogs, nanos, reservations
-from payonce_model.commerce.budgets import Budget, BudgetPeriod, Reset
-from payonce_model.commerce.catalogs import Document, Rate, Trust
-from payonce_model.commerce.nanos import UNIT
-from payonce_model.effects import Refusal
-from payonce_model.instants import DAY, HOUR
+from payonce_model.billing import budgets, catalogs, nanos, reservations
+from payonce_model.billing.budgets import Budget, BudgetPeriod, Reset
+from payonce_model.billing.catalogs import Document, Rate, Trust
+from payonce_model.billing.nanos import UNIT
+from payonce_model.core.refusals import Refusal
+from payonce_model.core.time import DAY, HOUR
 from tests.support.changes import NOW
 from tests.support.market import Market, refusal
 

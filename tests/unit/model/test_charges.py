@@ -2,10 +2,9 @@
 
 import pytest
 
-from payonce_model.instants import DAY, HOUR, SECOND
-from payonce_model.payments.calls import CaptureMode, NotProcessed
+from payonce_model.core.calls import CaptureMode, NextAction, NotProcessed
+from payonce_model.core.time import DAY, HOUR, SECOND
 from payonce_model.payments.inputs import Cancel, Capture, Confirm
-from payonce_model.payments.observations import NextAction
 from payonce_model.payments.schedule import due_at
 from tests.support.changes import POLICY
 from tests.support.story import PAID, TWO_STEP, Story, charge, refund

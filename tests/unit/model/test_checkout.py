@@ -2,10 +2,10 @@
 
 import pytest
 
-from payonce_model.commerce import orders, promotions
-from payonce_model.commerce.allocation import allocate, at_rate, value_of_units
-from payonce_model.commerce.order_records import Tender
-from payonce_model.money import MAX_AMOUNT
+from payonce_model.core.money import MAX_AMOUNT
+from payonce_model.orders import pricing, promotions
+from payonce_model.orders.allocation import allocate, at_rate, value_of_units
+from payonce_model.orders.records import Tender
 from tests.support.changes import NOW
 from tests.support.market import refusal
 from tests.support.stall import MUG, SALE, Stall, units
@@ -98,7 +98,7 @@ def test_what_cannot_be_priced_is_invalid(stall):
 def test_an_approval_names_the_customer_revision_and_total(stall, approved):
     stall.order()
 
-    assert refusal(stall.do, orders.approve, "ord", "apr", *approved) == "approval_mismatch"
+    assert refusal(stall.do, pricing.approve, "ord", "apr", *approved) == "approval_mismatch"
 
 
 @pytest.mark.parametrize(

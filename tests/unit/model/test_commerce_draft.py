@@ -2,11 +2,11 @@
 
 import pytest
 
-from payonce_model.commerce import promotions, wallets
-from payonce_model.commerce.draft import Draft, Unloaded
-from payonce_model.commerce.pools import Balance, Flow, Portion
-from payonce_model.commerce.records import NotFound
-from payonce_model.risk import RiskRules
+from payonce_model.core.draft import Draft, Unloaded
+from payonce_model.core.policy import RiskRules
+from payonce_model.core.pools import Balance, Flow, Portion
+from payonce_model.core.refusals import NotFound
+from payonce_model.orders import promotions, wallets
 from tests.support.changes import NOW, POLICY
 from tests.support.stall import SALE, Stall
 

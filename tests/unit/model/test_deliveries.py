@@ -2,8 +2,8 @@
 
 import pytest
 
-from payonce_model.deliveries import after_attempt, endpoint_pause
-from payonce_model.instants import DAY, HOUR, MINUTE, SECOND
+from payonce_model.core.deliveries import after_attempt, endpoint_pause
+from payonce_model.core.time import DAY, HOUR, MINUTE, SECOND
 
 NOW = 1_000_000
 

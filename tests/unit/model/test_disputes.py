@@ -2,8 +2,8 @@
 
 import pytest
 
-from payonce_model.instants import DAY
-from payonce_model.money import Money
+from payonce_model.core.money import Money
+from payonce_model.core.time import DAY
 from payonce_model.payments.schedule import due_at
 from tests.support.story import PAID, Story, dispute
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.effects import Resolution
-from payonce_model.instants import MINUTE
-from payonce_model.payments.calls import Done, Unknown
+from payonce_model.core.calls import Done, Unknown
+from payonce_model.core.cases import Resolution
+from payonce_model.core.time import MINUTE
 from payonce_model.payments.inputs import Answered, Sync
 from payonce_model.payments.schedule import due_at
 from tests.support.story import PAID, Story, charge, refund

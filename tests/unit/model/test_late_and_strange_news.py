@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.effects import Resolution
-from payonce_model.instants import DAY, HOUR
-from payonce_model.payments.calls import CaptureMode, Done, NotProcessed, Unknown
+from payonce_model.core.calls import CaptureMode, Done, NotProcessed, Unknown, Unrecognized
+from payonce_model.core.cases import Resolution
+from payonce_model.core.time import DAY, HOUR
 from payonce_model.payments.inputs import Answered, Capture, Notified, RequestRefund, Sync
-from payonce_model.payments.observations import Unrecognized
 from payonce_model.payments.schedule import due_at
 from tests.support.story import PAID, Story, charge
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model import payouts
-from payonce_model.money import Money
-from payonce_model.payouts import Credit, PayoutSeen
+from payonce_model.core.money import Money
+from payonce_model.settlement import payouts
+from payonce_model.settlement.payouts import Credit, PayoutSeen
 from tests.support.market import refusal
 
 MONEY = Money(900, "USD")

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.instants import DAY, HOUR, MINUTE, SECOND
-from payonce_model.payments.calls import CaptureMode, LookUp, NotProcessed
+from payonce_model.core.calls import CaptureMode, LookUp, NextAction, NotProcessed, Unrecognized
+from payonce_model.core.time import DAY, HOUR, MINUTE, SECOND
 from payonce_model.payments.inputs import Cancel, Capture, Confirm, Reissue, RequestRefund
-from payonce_model.payments.observations import NextAction, Unrecognized
 from payonce_model.payments.schedule import awaits_answer, due_at
 from tests.support.story import PAID, TWO_STEP, Story, charge, dispute, refund
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from payonce_model.instants import DAY, HOUR, MINUTE
-from payonce_model.payments import refund_commands
-from payonce_model.payments.calls import LookUp, NotProcessed
+from payonce_model.core.calls import LookUp, NotProcessed
+from payonce_model.core.time import DAY, HOUR, MINUTE
+from payonce_model.payments import commands
 from payonce_model.payments.inputs import Reissue, RequestRefund
 from payonce_model.payments.schedule import due_at
 from tests.support.story import PAID, Story, charge, dispute, moved, refund, refunding
@@ -32,7 +32,7 @@ def test_each_refusal_of_a_refund_has_its_own_code(monkeypatch):
     assert refunded.refusal(RequestRefund("ref_2", 1)) == "refund_exceeds_payment"
     assert disputed.refusal(RequestRefund("ref_2", 1)) == "payment_disputed"
 
-    monkeypatch.setattr(refund_commands, "MAX_REFUNDS", 1)
+    monkeypatch.setattr(commands, "MAX_REFUNDS", 1)
     assert refunding("succeeded").refusal(RequestRefund("ref_2", 1)) == "too_many_refunds"
     assert refunding("returned").refusal(Reissue("ref_2", "ref_1")) == "too_many_refunds"
 
@@ -49,7 +49,6 @@ OUT, BACK = ("refund", 300), ("refund_returned", 300)
         ("pending", "returned", "applied", "returned", [OUT, BACK]),
         ("succeeded", "pending", "ignored_out_of_order", "succeeded", [OUT]),
         ("succeeded", "succeeded", "no_op", "succeeded", [OUT]),
-        ("succeeded", "failed", "applied", "returned", [OUT, BACK]),
         ("succeeded", "returned", "applied", "returned", [OUT, BACK]),
         ("returned", "succeeded", "ignored_out_of_order", "returned", [OUT, BACK]),
         ("returned", "failed", "no_op", "returned", [OUT, BACK]),
@@ -232,5 +231,13 @@ def test_a_write_off_needs_a_person_an_expired_key_and_no_trace(
         story.resolve()
     story.now = expiry - early_by
     story.look_up(PAID, *listed)
+
+    assert story.payment.refunds[0].state == state
+
+
+@pytest.mark.parametrize(("listed", "state"), [("succeeded", "succeeded"), ("failed", "returned")])
+def test_a_look_up_decides_whether_a_failure_after_a_success_is_old_news(listed, state):
+    story = refunding("succeeded")
+    story.notify(refund("failed"), PAID, refund(listed))
 
     assert story.payment.refunds[0].state == state

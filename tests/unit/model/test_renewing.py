@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.commerce import renewing, subscriptions
-from payonce_model.commerce.subscription_records import Interval, Plan, Renewal, Subscription
-from payonce_model.instants import DAY, HOUR
-from payonce_model.payments.calls import NotProcessed
+from payonce_model.billing import renewing, subscriptions
+from payonce_model.billing.records import Interval, Plan, Renewal, Subscription
+from payonce_model.core.calls import NotProcessed
+from payonce_model.core.policy import RiskRules
+from payonce_model.core.time import DAY, HOUR
 from payonce_model.payments.inputs import Answered
-from payonce_model.risk import RiskRules
 from tests.support.changes import NOW
 from tests.support.market import refusal
 from tests.support.stall import Stall

@@ -2,9 +2,9 @@
 
 import pytest
 
-from payonce_model.commerce.allocation import fill_from_last
-from payonce_model.commerce.order_records import Repaying
-from payonce_model.payments import refund_commands
+from payonce_model.orders.allocation import fill_from_last
+from payonce_model.orders.records import Repaying
+from payonce_model.payments import commands
 from payonce_model.payments.inputs import Reissue, RequestRefund
 from tests.support.stall import Sale
 from tests.support.story import refund
@@ -166,7 +166,7 @@ def test_a_charge_that_beat_its_cancellation_is_owed_from_the_first_word_of_it()
 
 @pytest.mark.parametrize(("most", "event"), [(500, "order.updated"), (0, "order.refund_failed")])
 def test_a_refund_that_falls_due_is_one_event_of_its_order(monkeypatch, most, event):
-    monkeypatch.setattr(refund_commands, "MAX_REFUNDS", most)
+    monkeypatch.setattr(commands, "MAX_REFUNDS", most)
     sale = Sale()
     sale.dispute("open", 1)
     sale.take_back(1)

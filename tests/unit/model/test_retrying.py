@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.instants import DAY, HOUR, MINUTE, SECOND
-from payonce_model.payments.calls import CaptureMode, LookUp, NotProcessed, Unknown
+from payonce_model.core.calls import CaptureMode, LookUp, NotProcessed, Unknown
+from payonce_model.core.policy import Policy, Traits, backoff
+from payonce_model.core.time import DAY, HOUR, MINUTE, SECOND
 from payonce_model.payments.inputs import Answered, Cancel, Capture, Confirm, RequestRefund, Tick
-from payonce_model.payments.policy import Policy, Traits, backoff
 from payonce_model.payments.schedule import awaits_answer
 from tests.support.story import PAID, TWO_STEP, Story, charge
 

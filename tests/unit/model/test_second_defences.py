@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from payonce_model.instants import DAY, MINUTE
+from payonce_model.core.calls import Done, NotProcessed, Unknown, Unrecognized
+from payonce_model.core.time import DAY, MINUTE
+from payonce_model.lifecycles import payment
 from payonce_model.lifecycles import payment as lifecycle
 from payonce_model.lifecycles.lifecycle import IllegalTransition, Lifecycle
 from payonce_model.payments import fencing
-from payonce_model.payments.calls import Done, NotProcessed, Unknown
-from payonce_model.payments.draft import Draft
+from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.inputs import Answered, Cancel, Sync
-from payonce_model.payments.observations import Unrecognized
 from payonce_model.payments.records import Stop
 from tests.support.story import PAID, Story, charge
 
@@ -44,7 +44,7 @@ def test_the_guards_that_hold_for_a_payment_of_three(captured, refunded, may_mov
         amount=3, amount_captured=captured, amount_refunded=refunded, may_move_money=may_move_money
     )
 
-    assert [name for name in GUARDS if getattr(lifecycle, name)(facts)] == holding
+    assert [name for name in GUARDS if getattr(payment, name)(facts)] == holding
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_a_payment_cannot_end_while_an_attempt_may_have_arrived(answer, may_move
     story = Story()
     if answer:
         story.meet(answer)
-    draft = Draft(story.payment, story.now, story.policy)
+    draft = PaymentEditor(story.payment, story.now, story.policy)
 
     assert story.payment.may_move_money == may_move_money
     if may_move_money:

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.effects import illegal
-from payonce_model.evolving import evolve
-from payonce_model.instants import MINUTE
-from payonce_model.ledger import Account, Movement, Posting
+from payonce_model.core.ledger import Account, Movement, Posting
+from payonce_model.core.policy import RiskRules
+from payonce_model.core.records import evolve
+from payonce_model.core.refusals import illegal
+from payonce_model.core.time import MINUTE
 from payonce_model.payments.decide import open_payment
 from payonce_model.payments.inputs import Cancel, Capture, RequestRefund, Sync
-from payonce_model.payments.records import Terms
-from payonce_model.risk import Attempt, Customer, RiskRules
+from payonce_model.payments.records import PaymentParams
+from payonce_model.payments.risk import Customer, RecentPayment
 from tests.support.changes import NOW, POLICY
 from tests.support.story import PAID, Story, charge, dispute, refund
 
@@ -113,19 +114,19 @@ def test_a_refusal_names_what_is_under_way():
 def test_risk_rules_count_only_a_customers_own_recent_attempts(
     amount, ages, off_session, reason, counted
 ):
-    customer = Customer("cus", tuple(Attempt("pay_0", NOW - age) for age in ages), revision=7)
-    terms = Terms(amount, "USD", "cus", off_session=off_session)
+    customer = Customer("cus", tuple(RecentPayment("pay_0", NOW - age) for age in ages), revision=7)
+    terms = PaymentParams(amount, "USD", "cus", off_session=off_session)
     change = open_payment("pay_1", terms, customer, RiskRules({"USD": 1000}, 2), NOW, POLICY)
 
     assert (change.payment.failure_reason, change.call is None) == (reason, bool(reason))
     assert (change.customer and len(change.customer.attempts)) == counted
     if counted:
         assert change.customer.revision == 8
-        assert change.customer.without({"pay_0"}).attempts == (Attempt("pay_1", NOW),)
+        assert change.customer.without({"pay_0"}).attempts == (RecentPayment("pay_1", NOW),)
 
 
 def test_a_currency_without_a_limit_passes():
-    terms = Terms(10**9, "JPY", "cus")
+    terms = PaymentParams(10**9, "JPY", "cus")
 
     assert open_payment("pay_1", terms, Customer("cus"), RiskRules(), NOW, POLICY).call
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from payonce_model.commerce import products, wallets
-from payonce_model.commerce.wallets import EntryType
-from payonce_model.instants import DAY
-from payonce_model.money import MAX_AMOUNT
+from payonce_model.core.money import MAX_AMOUNT
+from payonce_model.core.time import DAY
+from payonce_model.orders import products, wallets
+from payonce_model.orders.wallets import EntryType
 from tests.support.changes import NOW
 from tests.support.market import refusal
 from tests.support.stall import MUG, Stall

@@ -2,10 +2,9 @@
 
 import pytest
 
-from payonce_model.instants import HOUR, SECOND
-from payonce_model.payments.calls import CaptureMode, LookUp, NotProcessed, Unknown
+from payonce_model.core.calls import CaptureMode, LookUp, NotProcessed, Unknown, Unrecognized
+from payonce_model.core.time import HOUR, SECOND
 from payonce_model.payments.inputs import Answered, Cancel, Capture, RequestRefund
-from payonce_model.payments.observations import Unrecognized
 from payonce_model.payments.schedule import due_at
 from tests.support.story import PAID, Story, charge, dispute, refund
 

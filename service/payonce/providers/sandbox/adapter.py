@@ -5,14 +5,13 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 
 from payonce.errors import Problem
 from payonce.providers import signatures
-from payonce.providers.lines import SettlementLine
-from payonce.providers.port import Check, IncompleteListing, Result, WebhookEvent
+from payonce.providers.port import Check, IncompleteListing, Result, SettlementLine, WebhookEvent
 from payonce.providers.sandbox import treasury
-from payonce.providers.sandbox.dossier import TRAITS, Mishap
+from payonce.providers.sandbox.charges import TRAITS, Mishap
 from payonce.providers.sandbox.events import SIGNATURE_HEADER, read_event
 from payonce.providers.sandbox.simulator import Sandbox
-from payonce_model.instants import SECOND, Duration, Instant
-from payonce_model.payments.calls import Answer, Done, NotProcessed, Request, Unknown
+from payonce_model.core.calls import Answer, Done, NotProcessed, Request, Unknown
+from payonce_model.core.time import SECOND, Duration, Instant
 
 
 class SandboxProvider:

@@ -8,11 +8,7 @@ from msgspec import Struct, ValidationError, convert
 from payonce.codec import decode_request, encode, explain
 from payonce.fields import Name, Total
 from payonce.providers.port import WebhookEvent
-from payonce_model.instants import SECOND, Instant
-from payonce_model.lifecycles.dispute import DisputeState
-from payonce_model.lifecycles.refund import RefundState
-from payonce_model.money import Money
-from payonce_model.payments.observations import (
+from payonce_model.core.calls import (
     ChargeSeen,
     ChargeStatus,
     DisputeSeen,
@@ -20,6 +16,10 @@ from payonce_model.payments.observations import (
     Observation,
     RefundSeen,
 )
+from payonce_model.core.money import Money
+from payonce_model.core.time import SECOND, Instant
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.refund import RefundState
 
 _LAST_SECOND = 10**11
 SIGNATURE_HEADER = "provider-signature"

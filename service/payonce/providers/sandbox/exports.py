@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from payonce.clock import to_datetime
-from payonce.providers.lines import LineKind, SettlementLine
+from payonce.providers.port import LineKind, SettlementLine
 from payonce.providers.sandbox.treasury import Entry
-from payonce_model.instants import Instant
-from payonce_model.money import Money
+from payonce_model.core.money import Money
+from payonce_model.core.time import Instant
 
 _COLUMNS = ("id", "Type", "Source", "Amount", "Fee", "Net", "Currency", "Created (UTC)", "Transfer")
 _CAMT_053 = "urn:iso:std:iso:20022:tech:xsd:camt.053.001.02"

@@ -10,16 +10,15 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from payonce.codec import decode, encode
+from payonce.db.paging import Page
 from payonce.errors import Problem
 from payonce.fields import Name
-from payonce.providers.lines import SettlementLine
-from payonce.providers.sandbox.dossier import Mishap
-from payonce.providers.sandbox.plays import Play, SandboxCalls, SandboxCharge, SandboxObject
+from payonce.providers.port import SettlementLine
+from payonce.providers.sandbox.actions import Play, SandboxCalls, SandboxChargeView, SandboxObject
+from payonce.providers.sandbox.charges import Mishap
 from payonce.providers.sandbox.treasury import PayoutTerms, SandboxPayout
-from payonce.views import Page
-from payonce_model.instants import Duration
-from payonce_model.payments.calls import Request
-from payonce_model.payments.observations import Observation
+from payonce_model.core.calls import Observation, Request
+from payonce_model.core.time import Duration
 
 if TYPE_CHECKING:
     import aiohttp
@@ -71,10 +70,10 @@ class RemoteSandbox:
 
     async def charges(
         self, merchant_id: str, payment_id: str | None, limit: int, starting_after: str | None
-    ) -> Page[SandboxCharge]:
+    ) -> Page[SandboxChargeView]:
         query = {"payment_id": payment_id, "limit": limit, "starting_after": starting_after}
         raw = await self._ask(merchant_id, "/sandbox/charges", query=query)
-        return decode(raw, Page[SandboxCharge])
+        return decode(raw, Page[SandboxChargeView])
 
     async def calls(self, merchant_id: str, payment_id: str) -> Page[SandboxCalls]:
         raw = await self._ask(merchant_id, "/sandbox/calls", query={"payment_id": payment_id})

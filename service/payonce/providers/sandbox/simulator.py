@@ -4,21 +4,26 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from typing import Protocol, TypeAlias, TypeVar
 
-from payonce.background import Crew
+from payonce.background import TaskPool
 from payonce.clock import Clock
-from payonce.database.port import Conflict
+from payonce.db.paging import Page
+from payonce.db.port import Conflict
 from payonce.errors import Problem, not_found
 from payonce.providers import signatures
-from payonce.providers.lines import SettlementLine
-from payonce.providers.sandbox import exports, plays, treasury
-from payonce.providers.sandbox.dossier import Clerk, Dossier, Mishap, Notify
-from payonce.providers.sandbox.plays import Play, SandboxCalls, SandboxCharge, SandboxObject
-from payonce.providers.sandbox.shelf import Filed, Shelf
+from payonce.providers.port import SettlementLine
+from payonce.providers.sandbox import actions, exports, treasury
+from payonce.providers.sandbox.actions import (
+    Play,
+    SandboxCalls,
+    SandboxChargeView,
+    SandboxObject,
+    charge_view,
+)
+from payonce.providers.sandbox.charges import Clerk, Mishap, Notify, SandboxCharge
+from payonce.providers.sandbox.store import Filed, SandboxStore
 from payonce.providers.sandbox.treasury import Entry, PayoutTerms, SandboxPayout
-from payonce.views import Page
-from payonce_model.instants import Duration
-from payonce_model.payments.calls import OperationKind, Request
-from payonce_model.payments.observations import Observation
+from payonce_model.core.calls import Observation, OperationKind, Request
+from payonce_model.core.time import Duration
 from payonce_spec.provider import Books, Impossible, payment_id_of
 
 T = TypeVar("T")
@@ -44,7 +49,7 @@ class Sandbox(Protocol):
 
     async def charges(
         self, merchant_id: str, payment_id: str | None, limit: int, starting_after: str | None
-    ) -> Page[SandboxCharge]: ...
+    ) -> Page[SandboxChargeView]: ...
 
     async def calls(self, merchant_id: str, payment_id: str) -> Page[SandboxCalls]: ...
 
@@ -66,7 +71,7 @@ class Sandbox(Protocol):
 class Simulator:
     def __init__(
         self,
-        shelf: Shelf,
+        shelf: SandboxStore,
         clock: Clock,
         configured_secrets: Callable[[str], Sequence[str]],
         deliver: Deliver | None,
@@ -75,7 +80,7 @@ class Simulator:
         self._clock = clock
         self._configured_secrets = configured_secrets
         self._deliver = deliver
-        self.crew = Crew(TIMERS_AT_ONCE)
+        self.pool = TaskPool(TIMERS_AT_ONCE)
 
     async def send(
         self, merchant_id: str, request: Request, patience: Duration
@@ -83,7 +88,7 @@ class Simulator:
         payment_id, blank = request.payment_id, None
         if request.kind is OperationKind.CHARGE:
             # Most are the first that we hear of their payment. If not, the write finds out.
-            blank = Filed(merchant_id, 0, Dossier(Books(payment_id)))
+            blank = Filed(merchant_id, 0, SandboxCharge(Books(payment_id)))
         return await self._edit(merchant_id, payment_id, lambda c: c.take(request, patience), blank)
 
     async def look_up(
@@ -101,12 +106,12 @@ class Simulator:
 
     async def charges(
         self, merchant_id: str, payment_id: str | None, limit: int, starting_after: str | None
-    ) -> Page[SandboxCharge]:
-        found: list[SandboxCharge] = []
+    ) -> Page[SandboxChargeView]:
+        found: list[SandboxChargeView] = []
         start = payment_id or (starting_after and payment_id_of(starting_after))
         async with aclosing(self._shelf.scan(merchant_id, start, only=bool(payment_id))) as scan:
             async for dossier in scan:
-                found += map(plays.charge_view, reversed(dossier.books.charges))
+                found += map(charge_view, reversed(dossier.books.charges))
                 if starting_after in (ids := [charge.id for charge in found]):
                     found = found[ids.index(starting_after) + 1 :]
                 if len(found) > limit:
@@ -123,7 +128,7 @@ class Simulator:
         async for dossier in self._shelf.scan(merchant_id):
             lines += [
                 f"{c.id},{c.payment_id},{c.amount_captured},{c.currency},{c.status}"
-                for c in map(plays.charge_view, dossier.books.charges)
+                for c in map(charge_view, dossier.books.charges)
                 if c.amount_captured
             ]
         return "\n".join(lines) + "\n"
@@ -132,7 +137,7 @@ class Simulator:
         def perform(clerk: Clerk) -> SandboxObject:
             for seen in clerk.dossier.books.listing:
                 if seen.subject == object_id:
-                    return plays.perform(clerk, seen, play)
+                    return actions.perform(clerk, seen, play)
             raise not_found("object in the sandbox's books")
 
         try:
@@ -174,9 +179,9 @@ class Simulator:
         return treasury.all_lines(found, journal)
 
     async def run_once(self) -> None:
-        if room := self.crew.room("timers"):
+        if room := self.pool.room("timers"):
             for filed in await self._shelf.claim_due(room):
-                self.crew.start("timers", filed.dossier.books.payment_id, self._attend(filed))
+                self.pool.start("timers", filed.dossier.books.payment_id, self._attend(filed))
 
     async def _attend(self, filed: Filed) -> None:
         now, merchant_id, timers = self._clock(), filed.merchant_id, filed.dossier.timers
@@ -190,7 +195,7 @@ class Simulator:
             merchant_id, payment_id, lambda clerk: clerk.webhooks_tried(results), filed
         )
 
-    async def _current(self, merchant_id: str, payment_id: str) -> Dossier:
+    async def _current(self, merchant_id: str, payment_id: str) -> SandboxCharge:
         """With what is overdue carried out, so that no answer depends on when we last polled."""
         dossier = await self._shelf.read(merchant_id, payment_id)
         now = self._clock()
@@ -205,7 +210,7 @@ class Simulator:
         work: Callable[[Clerk], T],
         known: Filed | None = None,
     ) -> T:
-        def with_clerk(dossier: Dossier) -> T:
+        def with_clerk(dossier: SandboxCharge) -> T:
             clerk = Clerk(dossier, self._clock(), sends_webhooks=self._deliver is not None)
             clerk.run_timers()
             return work(clerk)

@@ -10,12 +10,12 @@ from msgspec import Struct
 
 from payonce.errors import Problem, not_found
 from payonce.fields import Total
-from payonce.providers.lines import LineKind, SettlementLine
-from payonce.providers.sandbox.dossier import Dossier
-from payonce_model.instants import Instant
+from payonce.providers.port import LineKind, SettlementLine
+from payonce.providers.sandbox.charges import SandboxCharge
+from payonce_model.core.calls import ChargeSeen, DisputeSeen, Observation, RefundSeen
+from payonce_model.core.time import Instant
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.observations import ChargeSeen, DisputeSeen, Observation, RefundSeen
 
 # The words of Stripe's balance history, the format that the sandbox exports.
 TYPES = {
@@ -55,7 +55,7 @@ class Entry(Struct):
     quoted: bool = True
 
 
-def lines_of(dossier: Dossier) -> Iterator[SettlementLine]:
+def lines_of(dossier: SandboxCharge) -> Iterator[SettlementLine]:
     withdrawn: set[str] = set()
     for at, seen in dossier.history:
         if movement := _movement(seen, seen.subject in withdrawn):

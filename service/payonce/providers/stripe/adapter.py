@@ -5,21 +5,19 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 
 from payonce.errors import invalid_request
 from payonce.providers import signatures
-from payonce.providers.lines import SettlementLine
-from payonce.providers.port import Check, WebhookEvent
+from payonce.providers.port import Check, SettlementLine, WebhookEvent
 from payonce.providers.stripe import amounts, inspection, settlement, webhooks
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.classification import answer_to, is_missing
-from payonce.providers.stripe.listings import Listings
-from payonce.providers.stripe.reading import read_intent, with_refunds_and_disputes
+from payonce.providers.stripe.observations import read_intent, with_refunds_and_disputes
 from payonce.providers.stripe.sending import Sender
+from payonce.providers.stripe.settlement import Listings
 from payonce.providers.stripe.transport import Transport
 from payonce_model.amount_limits import AmountLimits
-from payonce_model.instants import DAY, Duration, Instant
-from payonce_model.money import Money
-from payonce_model.payments.calls import Answer, Done, OperationKind, Request, Unknown
-from payonce_model.payments.observations import Report
-from payonce_model.payments.policy import Traits
+from payonce_model.core.calls import Answer, Done, OperationKind, Report, Request, Unknown
+from payonce_model.core.money import Money
+from payonce_model.core.policy import Traits
+from payonce_model.core.time import DAY, Duration, Instant
 
 TRAITS = Traits(key_lifetime=DAY, decline_is_final=False, two_step=True)
 

@@ -1,6 +1,6 @@
 """Amounts as Stripe writes them, which is not always in ISO 4217 minor units, and its limits."""
 
-from payonce_model.money import EXPONENTS, Money
+from payonce_model.core.money import EXPONENTS, Money
 
 # fmt: off
 NO_DECIMALS = (

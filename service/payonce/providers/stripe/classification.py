@@ -11,11 +11,10 @@ import aiohttp
 import msgspec
 import stripe
 
-from payonce_model.instants import SECOND, Duration
+from payonce_model.core.calls import ChargeStatus, NotProcessed, OperationKind, Request, Unknown
+from payonce_model.core.time import SECOND, Duration
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.calls import NotProcessed, OperationKind, Request, Unknown
-from payonce_model.payments.observations import ChargeStatus
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE
 
 INTENT_STATUSES = {

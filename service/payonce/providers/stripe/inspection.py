@@ -10,7 +10,7 @@ from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.classification import describe, is_missing
 from payonce.providers.stripe.objects import PAYMENT_ID, Charge, Object, Page
 from payonce.providers.stripe.transport import API_VERSION, Transport
-from payonce_model.instants import MINUTE, SECOND, Instant
+from payonce_model.core.time import MINUTE, SECOND, Instant
 
 COLLECTIONS = ("refunds", "disputes", "payouts", "balance_transactions")
 CLOCK_ALLOWANCE = 10 * MINUTE

@@ -6,7 +6,7 @@ shortened or left out here, and the payment in payonce keeps all of it.
 
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.objects import MERCHANT_ID, PAYMENT_ID, REFERENCE, TAG_PREFIX
-from payonce_model.payments.calls import Request
+from payonce_model.core.calls import Request
 from payonce_model.payments.records import OWN_REFERENCES
 
 # Stripe's limits on the length of a key and of a value are the same as payonce's.

@@ -4,6 +4,8 @@ from typing import Annotated, Generic, TypeVar
 
 from msgspec import Meta, Struct
 
+from payonce.providers.port import LineKind
+
 # Ids and statuses reach paths, cases and the audit trail, so they are held to their shape.
 Id = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,255}\Z")]
 Word = Annotated[str, Meta(pattern=r"\A[\x20-\x7e]{0,255}\Z")]
@@ -96,3 +98,31 @@ class Dispute(Object):
     balance_transactions: list[Cost] = []
     payment_intent: Id | None = None
     reason: Word | None = None
+
+
+# Stripe's reporting categories, which its API and its reports share.
+
+
+KINDS = {
+    "charge": LineKind.CAPTURE,
+    "refund": LineKind.REFUND,
+    "refund_failure": LineKind.REFUND_RETURN,
+    "dispute": LineKind.CHARGEBACK,
+    "dispute_reversal": LineKind.CHARGEBACK_REVERSAL,
+    "payout": LineKind.PAYOUT,
+    "payout_reversal": LineKind.PAYOUT_RETURN,
+    **dict.fromkeys(("fee", "tax", "network_cost"), LineKind.FEE),
+    **dict.fromkeys(("risk_reserved_funds", "connect_reserved_funds"), LineKind.RESERVE),
+    **dict.fromkeys(
+        (
+            "other_adjustment",
+            "partial_capture_reversal",
+            "topup",
+            "topup_reversal",
+            "advance",
+            "advance_funding",
+            "contribution",
+        ),
+        LineKind.ADJUSTMENT,
+    ),
+}

@@ -11,11 +11,19 @@ from payonce.providers.stripe.amounts import UnfitAmount, to_stripe
 from payonce.providers.stripe.classification import Verdict, answer_to, describe, verdict_on
 from payonce.providers.stripe.metadata import description_for, metadata_for
 from payonce.providers.stripe.objects import REFUND_ID, Intent, Refund
-from payonce.providers.stripe.reading import WITH_FEE, path_of, read_intent
+from payonce.providers.stripe.observations import WITH_FEE, path_of, read_intent
 from payonce.providers.stripe.transport import Transport, is_replay
-from payonce_model.money import Money
-from payonce_model.payments.calls import Answer, Done, NotProcessed, OperationKind, Request, Unknown
-from payonce_model.payments.observations import ChargeSeen, ChargeStatus
+from payonce_model.core.calls import (
+    Answer,
+    ChargeSeen,
+    ChargeStatus,
+    Done,
+    NotProcessed,
+    OperationKind,
+    Request,
+    Unknown,
+)
+from payonce_model.core.money import Money
 
 # A refusal that leaves the intent here was the outcome, and the intent has no more to tell.
 _UNMOVED = {

@@ -22,7 +22,7 @@ from payonce.providers.stripe.classification import (
     retry_after,
 )
 from payonce.providers.stripe.objects import Item, Object, Page
-from payonce_model.instants import SECOND, Duration
+from payonce_model.core.time import SECOND, Duration
 
 T = TypeVar("T")
 

@@ -19,10 +19,10 @@ from payonce.providers.stripe import observations
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.classification import DISPUTE_STATUSES, describe, is_missing
 from payonce.providers.stripe.objects import MERCHANT_ID, Dispute, Id, Intent, Object, Refund
-from payonce.providers.stripe.reading import path_of, read_intent
+from payonce.providers.stripe.observations import path_of, read_intent
 from payonce.providers.stripe.transport import API_VERSION, Transport
-from payonce_model.instants import SECOND, Instant
-from payonce_model.payments.observations import Report
+from payonce_model.core.calls import Report
+from payonce_model.core.time import SECOND, Instant
 
 SIGNATURE_HEADER = "stripe-signature"
 

@@ -1,0 +1,1 @@
+"""Subscriptions and usage budgets. Start at `renewing.py` and `reservations.py`."""

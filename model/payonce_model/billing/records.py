@@ -1,0 +1,207 @@
+"""A subscription, and the renewal that each of its periods has."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TypeAlias
+
+from payonce_model.core.records import Record, derived_id
+from payonce_model.core.time import DAY, MINUTE, Instant
+from payonce_model.lifecycles.renewal import DUE, PAID, RENEWAL, RenewalState
+from payonce_model.lifecycles.subscription import PENDING, SUBSCRIPTION, SubscriptionState
+from payonce_model.payments.records import OWN_REFERENCES
+
+# How long a signup whose charge failed waits for another payment method.
+SIGNUP_WAIT = DAY
+# A caller that sends its own "now" as the anchor may have a clock that is ahead of ours.
+SHORTEST_TRIAL = MINUTE
+
+
+class Interval(StrEnum):
+    DAY = "day"
+    WEEK = "week"
+    MONTH = "month"
+    YEAR = "year"
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    amount: int
+    currency: str
+    interval: Interval
+    interval_count: int
+    time_zone: str
+    description: str | None = None
+
+
+# When so many periods have passed since an anchor. Time zones are files, so it is passed in.
+Calendar: TypeAlias = Callable[[Plan, Instant, int], Instant]
+
+
+class Prompt(StrEnum):
+    """Why a charge was attempted."""
+
+    SCHEDULE = "schedule"
+    NEW_METHOD = "new_method"
+    COLLECTION = "collection"
+
+
+class UnpaidReason(StrEnum):
+    MISSED = "missed"  # its period ended first
+    CANCELED = "canceled"
+    LAPSED = "lapsed"
+    SIGNUP_FAILED = "signup_failed"
+
+
+class ReversalReason(StrEnum):
+    """Why a period that was paid is not."""
+
+    CHARGED_BACK = "charged_back"
+    REFUNDED = "refunded"
+    ORDER_CANCELED = "order_canceled"
+    ORDER_RETURNED = "order_returned"
+
+
+class EndReason(StrEnum):
+    REQUESTED = "requested"
+    DECLINED = "declined"
+    SIGNUP_FAILED = "signup_failed"
+    REVERSED = "reversed"
+
+
+@dataclass(frozen=True, slots=True)
+class RenewalAttempt:
+    payment_id: str
+    renewal_id: str
+    prompt: Prompt
+    # Billing stopped in a commit that could not also cancel this payment. The next tick does.
+    is_to_be_canceled: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Subscription(Record):
+    """Its parent, if it has one, is the order that paid for its first period."""
+
+    noun = "subscription"
+    lifecycle = SUBSCRIPTION
+
+    state: SubscriptionState = PENDING
+    customer_id: str
+    reference: str | None = None
+    plan: Plan
+    anchor_at: Instant
+    payment_method: str
+    provider_customer_id: str | None = None
+    is_method_untried: bool = False
+    # The latest to have begun, from 1. Period 0 is the wait for the anchor.
+    period: int = 0
+    period_starts_at: Instant | None = None
+    period_ends_at: Instant
+    paid_through_at: Instant | None = None
+    unpaid_periods: int = 0
+    reversed_periods: int = 0
+    # Both are set for as long as this period's renewal is due. A signup lapses instead of retrying.
+    due_renewal_id: str | None = None
+    retry_at: Instant | None = None
+    # The one payment that has no outcome yet. It blocks every other.
+    attempt: RenewalAttempt | None = None
+    declines: int = 0
+    cancel_at: Instant | None = None
+    ended_at: Instant | None = None
+    end_reason: EndReason | None = None
+    order_reversal_reason: ReversalReason | None = None
+    # Nothing is charged unasked while there are any.
+    disputed_payment_ids: tuple[str, ...] = ()
+    # Each has had its case.
+    partly_charged_back_ids: tuple[str, ...] = ()
+    # The latest `renewal_reversed` case.
+    case_id: str | None = None
+    # Since when it has followed refunds and disputes. None in one that an earlier version stored,
+    # until all of its periods have been looked at.
+    reviewed_at: Instant | None = None
+
+    @property
+    def first_billed(self) -> int:
+        """The first period that has a renewal."""
+        return 2 if self.parent_id else 1
+
+    def renewal_id(self, period: int) -> str:
+        # A commit writes records in the order of their ids, and lists show that order.
+        return f"{derived_id('ren', self.id)}{period:06}"
+
+    @property
+    def is_signup(self) -> bool:
+        """It was to be paid for while its customer was there, and it has never been paid."""
+        has_trial = self.anchor_at >= self.created_at + SHORTEST_TRIAL
+        return not (has_trial or self.parent_id or self.paid_through_at or self.reversed_periods)
+
+    @property
+    def lapse_at(self) -> Instant | None:
+        """Set while a signup whose charge failed waits for another payment method."""
+        if not self.is_signup or self.attempt or self.is_method_untried or not self.retry_at:
+            return None
+        has_failed = self.retry_at > self.anchor_at
+        return max(self.retry_at, self.created_at + SIGNUP_WAIT) if has_failed else None
+
+    @property
+    def next_attempt_at(self) -> Instant | None:
+        if self.attempt or not self.due_renewal_id or self.lapse_at or self.disputed_payment_ids:
+            return None
+        return self.period_starts_at if self.is_method_untried else self.retry_at
+
+    @property
+    def next_due_at(self) -> Instant | None:
+        if self.ended_at:
+            return self.ended_at if self.attempt and self.attempt.is_to_be_canceled else None
+        times = (self.period_ends_at, self.cancel_at, self.next_attempt_at, self.lapse_at)
+        return min(filter(None, times))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SubscriptionReference(Record):
+    """Names the latest subscription with a reference. Of two signups that race, one writes it."""
+
+    noun = "subscription_reference"
+
+    reference: str
+    subscription_id: str
+
+
+def reference_id_of(reference: str) -> str:
+    return derived_id("sbr", reference)
+
+
+def subscription_id_of(order_id: str) -> str:
+    return derived_id("sub", order_id)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Renewal(Record):
+    noun = "renewal"
+    lifecycle = RENEWAL
+
+    state: RenewalState = DUE
+    parent_id: str
+    period: int
+    starts_at: Instant
+    ends_at: Instant
+    amount: int
+    currency: str
+    attempts: int = 0
+    # These two are of its latest attempt.
+    payment_id: str | None = None
+    failure_reason: str | None = None
+    unpaid_reason: UnpaidReason | None = None
+    reversal_reason: ReversalReason | None = None
+    # Set while the money is back, after a chargeback was overturned. The state cannot go back.
+    reinstated_at: Instant | None = None
+    case_id: str | None = None
+
+    @property
+    def is_paid(self) -> bool:
+        return self.state is PAID or self.reinstated_at is not None
+
+    @property
+    def reference(self) -> str:
+        """Shared by its payments, so that the database too allows only one that is live."""
+        return f"{OWN_REFERENCES}{self.parent_id}:{self.period}"

@@ -1,0 +1,362 @@
+"""What time and payments do to a subscription.
+
+Periods begin whether or not they can be charged, and only the one that holds this instant is
+charged unasked. A backlog therefore cannot become a burst: it is set aside for a person.
+
+A signup's charge is never retried unasked. The customer saw it fail, and may have paid some other
+way since.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from payonce_model.billing import reversals
+from payonce_model.billing.records import (
+    SIGNUP_WAIT,
+    Calendar,
+    EndReason,
+    Prompt,
+    Renewal,
+    RenewalAttempt,
+    Subscription,
+    UnpaidReason,
+    subscription_id_of,
+)
+from payonce_model.core.cases import CaseKind
+from payonce_model.core.draft import Draft
+from payonce_model.core.money import Money
+from payonce_model.core.records import Record, derived_id
+from payonce_model.core.refusals import Refusal
+from payonce_model.core.time import DAY, HOUR, Duration
+from payonce_model.lifecycles.renewal import DUE, UNPAID
+from payonce_model.lifecycles.subscription import PENDING, SUBSCRIPTION
+from payonce_model.orders.records import Order
+from payonce_model.payments.inputs import Cancel
+from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Payment, PaymentParams
+
+# After each decline. They span a week, and so a payday; one more decline ends the subscription.
+RETRY_PAUSES = (DAY, 2 * DAY, 4 * DAY)
+# The merchant's own limit or its provider refuses the amount, until a person does something.
+REFUSED_AMOUNTS = (
+    "risk_declined:amount_limit",
+    "amount_not_supported",
+    "amount_too_small",
+    "amount_too_large",
+)
+# These failures are not on the customer's side, and so are no declines. Each has its pause.
+OUTAGE_PAUSES: dict[str | None, Duration] = {
+    **dict.fromkeys((PROVIDER_UNAVAILABLE, "written_off", *REFUSED_AMOUNTS), HOUR),
+    # A person stopped the payment or has a case about it, and needs time to act.
+    **dict.fromkeys(
+        ("canceled_by_merchant", "canceled_at_provider", "provider_amount_mismatch"), DAY
+    ),
+}
+ENDINGS = {
+    EndReason.REQUESTED: ("cancel", UnpaidReason.CANCELED),
+    EndReason.REVERSED: ("cancel", UnpaidReason.CANCELED),
+    EndReason.DECLINED: ("lapse", UnpaidReason.LAPSED),
+    EndReason.SIGNUP_FAILED: ("lapse", UnpaidReason.SIGNUP_FAILED),
+}
+NOT_OWED = {
+    UnpaidReason.CANCELED: "its subscription was canceled",
+    UnpaidReason.SIGNUP_FAILED: "its signup was not paid",
+}
+# Keeps a commit small. With more to begin, the subscription stays due.
+PERIODS_AT_ONCE = 40
+
+
+def tick(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscription:
+    subscription = catch_up(draft, subscription, calendar)
+    if subscription.attempt and subscription.attempt.is_to_be_canceled:
+        return cancel_attempt(draft, subscription, subscription.attempt)
+    renewal_id, attempt_at = subscription.due_renewal_id, subscription.next_attempt_at
+    if renewal_id and attempt_at and attempt_at <= draft.now < subscription.period_ends_at:
+        is_early = draft.now < (subscription.retry_at or 0)
+        is_asked = subscription.is_signup and subscription.is_method_untried
+        prompt = Prompt.NEW_METHOD if is_early or is_asked else Prompt.SCHEDULE
+        subscription = replace(subscription, is_method_untried=False)
+        return charge(draft, subscription, draft.read(Renewal, renewal_id), prompt)
+    return save(draft, subscription, f"it is in period {subscription.period}")
+
+
+def catch_up(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscription:
+    """Begin the periods that should have begun, and end it if that is due. The caller saves."""
+    subscription = review(draft, subscription)
+    if subscription.ended_at:
+        return subscription
+    cancel_at = subscription.cancel_at
+    for _ in range(PERIODS_AT_ONCE):
+        boundary = subscription.period_ends_at
+        if cancel_at and cancel_at <= min(boundary, draft.now):
+            return _end(draft, subscription, EndReason.REQUESTED, "as was asked")
+        if subscription.lapse_at and subscription.lapse_at <= min(boundary, draft.now):
+            return end_signup(draft, subscription, "its signup failed, and no new method came")
+        if draft.now < boundary:
+            break
+        subscription = _begin_period(draft, subscription, calendar)
+    return subscription
+
+
+def review(draft: Draft, subscription: Subscription, periods: Sequence[int] = ()) -> Subscription:
+    """Take in what became of the money for these periods, or for all if that was never done."""
+    if subscription.reviewed_at is None:
+        subscription = replace(subscription, reviewed_at=draft.now)
+        periods = range(1, subscription.period + 1)
+    if not periods:
+        return subscription
+    before, subscription = subscription, reversals.review(draft, subscription, periods)
+    if subscription.ended_at or not subscription.end_reason:
+        return save(draft, subscription, _what_changed(before, subscription))
+    attempt = subscription.attempt
+    if attempt and attempt.prompt is not Prompt.COLLECTION:
+        attempt = replace(attempt, is_to_be_canceled=True)
+    cancel_at = min(draft.now, subscription.cancel_at or draft.now)
+    subscription = replace(subscription, attempt=attempt, cancel_at=cancel_at)
+    return _end(draft, subscription, EndReason.REVERSED, "what paid for a period went back")
+
+
+def _what_changed(before: Subscription, after: Subscription) -> str:
+    if after.disputed_payment_ids != before.disputed_payment_ids:
+        disputed = ", ".join(after.disputed_payment_ids)
+        return f"a dispute of {disputed} is open" if disputed else "its disputes are decided"
+    return "refunds and chargebacks of its periods were counted"
+
+
+def follow_order(draft: Draft, order: Order) -> None:
+    # One that is paid in this commit has started nothing, so a checkout is spared the read.
+    before = draft.loaded.get((Record, order.id))
+    if (
+        before
+        and before.paid_at
+        and (found := draft.find(Subscription, subscription_id_of(order.id)))
+    ):
+        review(draft, found, [1])
+
+
+def save(draft: Draft, subscription: Subscription, reason: str) -> Subscription:
+    subscription = replace(subscription, due_at=subscription.next_due_at)
+    is_saved = subscription == draft.read(Subscription, subscription.id)
+    return subscription if is_saved else draft.revise(subscription, reason)
+
+
+def _begin_period(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscription:
+    plan, period = subscription.plan, subscription.period + 1
+    subscription = _set_aside(draft, subscription, UnpaidReason.MISSED)
+    renewal = Renewal(
+        id=subscription.renewal_id(period),
+        parent_id=subscription.id,
+        customer_id=subscription.customer_id,
+        period=period,
+        starts_at=subscription.period_ends_at,
+        ends_at=calendar(plan, subscription.anchor_at, period),
+        amount=plan.amount,
+        currency=plan.currency,
+    )
+    draft.add(renewal, f"period {period} began")
+    return replace(
+        subscription,
+        period=period,
+        period_starts_at=renewal.starts_at,
+        period_ends_at=renewal.ends_at,
+        due_renewal_id=renewal.id,
+        # The retry schedule runs on, or a daily plan would never lapse.
+        retry_at=max(subscription.retry_at or 0, renewal.starts_at),
+    )
+
+
+def _set_aside(draft: Draft, subscription: Subscription, why: UnpaidReason) -> Subscription:
+    if not subscription.due_renewal_id:
+        return subscription
+    renewal, case_id = draft.read(Renewal, subscription.due_renewal_id), None
+    if why is UnpaidReason.CANCELED and renewal.ends_at == subscription.cancel_at:
+        why = UnpaidReason.MISSED
+    if why is UnpaidReason.MISSED and subscription.is_signup:
+        why = UnpaidReason.SIGNUP_FAILED
+    if renewal.case_id:
+        draft.close_case(renewal.case_id, "The period is not being charged any more.")
+    if why not in NOT_OWED:
+        ended = "lapsed" if why is UnpaidReason.LAPSED else "ended"
+        summary = (
+            f"Period {renewal.period} of {subscription.id} {ended} with "
+            f"{Money(renewal.amount, renewal.currency)} unpaid. "
+            f"POST /renewals/{renewal.id}/collect charges it, and /waive forgives it."
+        )
+        case_id = draft.open_case(renewal, CaseKind.RENEWAL_MISSED, summary)
+    renewal = draft.fire(renewal, "set_aside", why, unpaid_reason=why, case_id=case_id)
+    unpaid_periods = subscription.unpaid_periods + 1
+    subscription = replace(subscription, due_renewal_id=None, unpaid_periods=unpaid_periods)
+    return _waive_if_stopped(draft, subscription, renewal)
+
+
+def _waive_if_stopped(draft: Draft, subscription: Subscription, renewal: Renewal) -> Subscription:
+    """A period that is not owed is waived, once no payment can still pay it."""
+    is_being_charged = subscription.attempt and subscription.attempt.renewal_id == renewal.id
+    if renewal.unpaid_reason not in NOT_OWED or is_being_charged:
+        return subscription
+    return waive(draft, subscription, renewal, NOT_OWED[renewal.unpaid_reason])
+
+
+def waive(draft: Draft, subscription: Subscription, renewal: Renewal, reason: str) -> Subscription:
+    """The caller saves."""
+    if renewal.case_id:
+        draft.close_case(renewal.case_id, "The period was waived.")
+    draft.fire(renewal, "waive", reason, case_id=None)
+    return replace(subscription, unpaid_periods=subscription.unpaid_periods - 1)
+
+
+def end_signup(draft: Draft, subscription: Subscription, reason: str) -> Subscription:
+    """It ends owing nothing."""
+    # An earlier version left a signup pending after an outage, and let its periods be missed.
+    if subscription.state is PENDING:
+        subscription = move(draft, subscription, "decline", "its first charge failed")
+    for period in range(1, subscription.period):
+        if (renewal := draft.read(Renewal, subscription.renewal_id(period))).state is UNPAID:
+            subscription = waive(draft, subscription, renewal, NOT_OWED[UnpaidReason.SIGNUP_FAILED])
+    return _end(draft, subscription, EndReason.SIGNUP_FAILED, reason)
+
+
+def _end(draft: Draft, subscription: Subscription, why: EndReason, reason: str) -> Subscription:
+    trigger, unpaid_reason = ENDINGS[why]
+    subscription = _set_aside(draft, subscription, unpaid_reason)
+    ended = replace(subscription, ended_at=draft.now, end_reason=why, retry_at=None)
+    return draft.fire(ended, trigger, reason, due_at=ended.next_due_at)
+
+
+def cancel_attempt(
+    draft: Draft, subscription: Subscription, attempt: RenewalAttempt
+) -> Subscription:
+    """The charge may get there first, and then it is a case."""
+    subscription = replace(subscription, attempt=replace(attempt, is_to_be_canceled=False))
+    subscription = save(draft, subscription, f"{attempt.payment_id} is being canceled")
+    with suppress(Refusal):
+        payment = draft.command(attempt.payment_id, Cancel())
+        return follow(draft, draft.read(Renewal, attempt.renewal_id), payment)
+    return subscription
+
+
+def charge(
+    draft: Draft, subscription: Subscription, renewal: Renewal, prompt: Prompt
+) -> Subscription:
+    """The attempt and its payment are one commit."""
+    number = renewal.attempts + 1
+    terms = PaymentParams(
+        renewal.amount,
+        renewal.currency,
+        subscription.customer_id,
+        reference=renewal.reference,
+        description=subscription.plan.description,
+        metadata=(("subscription_id", subscription.id), ("prompt", prompt)),
+        payment_method=subscription.payment_method,
+        owner_id=renewal.id,
+        off_session=True,
+        provider_customer_id=subscription.provider_customer_id,
+    )
+    payment = draft.charge(derived_id("pay", renewal.id, number), terms)
+    reason = f"{payment.id} is attempt {number} at period {renewal.period}, by {prompt}"
+    renewal = draft.revise(
+        renewal, reason, attempts=number, payment_id=payment.id, failure_reason=None
+    )
+    save(
+        draft, replace(subscription, attempt=RenewalAttempt(payment.id, renewal.id, prompt)), reason
+    )
+    return follow(draft, renewal, payment)
+
+
+def follow(draft: Draft, renewal: Renewal, payment: Payment) -> Subscription:
+    subscription = draft.read(Subscription, renewal.parent_id)
+    attempt = subscription.attempt
+    if attempt and attempt.payment_id == payment.id and not payment.is_open:
+        subscription = _conclude(draft, subscription, renewal, attempt, payment)
+    if payment.refunds or payment.disputes:
+        subscription = review(draft, subscription, [renewal.period])
+    return subscription
+
+
+def _conclude(
+    draft: Draft,
+    subscription: Subscription,
+    renewal: Renewal,
+    attempt: RenewalAttempt,
+    payment: Payment,
+) -> Subscription:
+    subscription, reason = replace(subscription, attempt=None), f"{payment.id} is {payment.state}"
+    if payment.is_paid:
+        return _paid(draft, subscription, renewal, attempt.prompt, reason)
+    reason += f": {payment.failure_reason}"
+    renewal = draft.revise(renewal, reason, "attempt_failed", failure_reason=payment.failure_reason)
+    subscription = _waive_if_stopped(draft, subscription, renewal)
+    if attempt.prompt is Prompt.COLLECTION or subscription.ended_at:
+        return save(draft, subscription, reason)
+    pause = OUTAGE_PAUSES.get(payment.failure_reason)
+    if subscription.is_signup:
+        declines = subscription.declines if pause else max(subscription.declines, 1)
+        subscription = replace(subscription, declines=declines, retry_at=draft.now + SIGNUP_WAIT)
+        return move(draft, subscription, "decline", reason)
+    if pause is None:
+        return _declined(draft, subscription, attempt.prompt, reason)
+    if payment.failure_reason in REFUSED_AMOUNTS and not renewal.case_id:
+        _report_refused_amount(draft, renewal)
+    return save(draft, replace(subscription, retry_at=draft.now + pause), reason)
+
+
+def _report_refused_amount(draft: Draft, renewal: Renewal) -> None:
+    """Waiting will not cure it, and the period's end may be a year away."""
+    summary = (
+        f"Period {renewal.period} of {renewal.parent_id} cannot be charged: "
+        f"{Money(renewal.amount, renewal.currency)} is refused as {renewal.failure_reason}. "
+        "It is tried again each hour. Change the limit that refuses it, or cancel the subscription."
+    )
+    case_id = draft.open_case(renewal, CaseKind.RENEWAL_MISSED, summary)
+    draft.revise(renewal, "its amount is refused", case_id=case_id)
+
+
+def _paid(
+    draft: Draft, subscription: Subscription, renewal: Renewal, prompt: Prompt, reason: str
+) -> Subscription:
+    case_id = None
+    if renewal.case_id:
+        draft.close_case(renewal.case_id, "The period was paid.")
+    if renewal.unpaid_reason is UnpaidReason.CANCELED:
+        summary = (
+            f"{renewal.payment_id} took {Money(renewal.amount, renewal.currency)} for period "
+            f"{renewal.period}, though {subscription.id} was canceled while it was under way. "
+            "Refund that payment, or honour the period."
+        )
+        case_id = draft.open_case(
+            renewal, CaseKind.CHARGED_AFTER_CANCEL, summary, renewal.payment_id
+        )
+    draft.fire(renewal, "pay", reason, case_id=case_id)
+    if renewal.state is DUE:
+        subscription = replace(subscription, due_renewal_id=None, retry_at=None)
+    else:
+        subscription = replace(subscription, unpaid_periods=subscription.unpaid_periods - 1)
+    paid_through_at = max(subscription.paid_through_at or 0, renewal.ends_at)
+    subscription = replace(subscription, paid_through_at=paid_through_at)
+    # Collecting an old period does not put right the present one.
+    if prompt is Prompt.COLLECTION:
+        return save(draft, subscription, reason)
+    if subscription.due_renewal_id:
+        # A period that began while this payment was open has no failure to wait after.
+        subscription = replace(subscription, retry_at=subscription.period_starts_at)
+    return move(draft, replace(subscription, declines=0), "pay", reason)
+
+
+def _declined(
+    draft: Draft, subscription: Subscription, prompt: Prompt, reason: str
+) -> Subscription:
+    # The schedule counts neither an extra attempt, nor one on a method since replaced.
+    if prompt is Prompt.SCHEDULE and not subscription.is_method_untried:
+        earlier = subscription.declines
+        subscription = replace(subscription, declines=earlier + 1)
+        if earlier == len(RETRY_PAUSES):
+            return _end(draft, subscription, EndReason.DECLINED, reason)
+        subscription = replace(subscription, retry_at=draft.now + RETRY_PAUSES[earlier])
+    return move(draft, subscription, "decline", reason)
+
+
+def move(draft: Draft, subscription: Subscription, trigger: str, reason: str) -> Subscription:
+    """Save it, along this edge unless it is there already or has ended."""
+    if SUBSCRIPTION.allows(trigger, subscription.state):
+        return draft.fire(subscription, trigger, reason, due_at=subscription.next_due_at)
+    return save(draft, subscription, reason)

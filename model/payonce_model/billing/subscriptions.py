@@ -1,0 +1,184 @@
+"""What a merchant can ask of a subscription."""
+
+from dataclasses import dataclass, replace
+
+from payonce_model.billing import renewing, reversals
+from payonce_model.billing.records import (
+    Calendar,
+    Plan,
+    Prompt,
+    Renewal,
+    Subscription,
+    SubscriptionReference,
+    reference_id_of,
+    subscription_id_of,
+)
+from payonce_model.core.draft import Draft
+from payonce_model.core.money import Money
+from payonce_model.core.refusals import Invalid, Refusal, RefusalCode, illegal
+from payonce_model.core.time import DAY, Instant
+from payonce_model.lifecycles.order import PAID
+from payonce_model.lifecycles.renewal import UNPAID
+from payonce_model.orders.records import Order
+
+FURTHEST_ANCHOR_DAYS = 3660
+
+
+@dataclass(frozen=True, slots=True)
+class Subscribe:
+    id: str
+    customer_id: str
+    plan: Plan
+    payment_method: str
+    provider_customer_id: str | None = None
+    # At most one of these. With neither, the first period begins now.
+    anchor_at: Instant | None = None
+    order_id: str | None = None
+    reference: str | None = None
+
+
+class ReferenceInUse(Exception):
+    """Not a Refusal, which is stored under its key: this request may succeed later."""
+
+    def __init__(self, subscription_id: str) -> None:
+        self.subscription_id = subscription_id
+
+
+def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription:
+    _check_amount(draft, command.plan)
+    order = _first_order(draft, command.order_id, command.customer_id) if command.order_id else None
+    given = order.paid_at if order else command.anchor_at
+    anchor_at = draft.now if given is None else given
+    if abs(anchor_at - draft.now) > FURTHEST_ANCHOR_DAYS * DAY:
+        raise Invalid(f"A subscription begins within {FURTHEST_ANCHOR_DAYS} days of now.")
+    if (first_end := calendar(command.plan, anchor_at, 1)) <= draft.now:
+        raise Invalid("Its first period would be over already. Begin it later.")
+    subscription = Subscription(
+        id=subscription_id_of(order.id) if order else command.id,
+        parent_id=command.order_id,
+        customer_id=command.customer_id,
+        reference=command.reference,
+        plan=command.plan,
+        anchor_at=anchor_at,
+        payment_method=command.payment_method,
+        provider_customer_id=command.provider_customer_id,
+        period_ends_at=anchor_at,
+        due_at=anchor_at,
+        reviewed_at=draft.now,
+    )
+    if command.reference:
+        _take_reference(draft, command.reference, subscription.id)
+    subscription = draft.add(subscription, "it was created")
+    if order is None:
+        return renewing.tick(draft, subscription, calendar)
+    # A rival that is undoing the order found no subscription. This makes it decide again.
+    draft.revise(order, f"it started {subscription.id}")
+    begun = replace(subscription, period=1, period_starts_at=anchor_at, period_ends_at=first_end)
+    covered = replace(begun, paid_through_at=first_end)
+    covered = renewing.move(draft, covered, "pay", f"{order.id} paid for period 1")
+    # Its payment may be disputed already.
+    return renewing.review(draft, covered, [1])
+
+
+def _take_reference(draft: Draft, reference: str, subscription_id: str) -> None:
+    """Its last holder gives it up once that can take no more money unasked."""
+    held_id, reason = reference_id_of(reference), f"{subscription_id} has the reference"
+    held = draft.find(SubscriptionReference, held_id)
+    if held is None:
+        held = SubscriptionReference(
+            id=held_id, reference=reference, subscription_id=subscription_id
+        )
+        draft.add(held, reason)
+        return
+    holder = draft.read(Subscription, held.subscription_id)
+    if holder.lapse_at:
+        # Left waiting, it could still be given a new method, and both would be charged.
+        renewing.end_signup(draft, holder, f"its signup failed, and {subscription_id} replaces it")
+    elif not holder.ended_at or (holder.attempt and holder.attempt.prompt is not Prompt.COLLECTION):
+        raise ReferenceInUse(holder.id)
+    draft.revise(held, reason, subscription_id=subscription_id)
+
+
+def _check_amount(draft: Draft, plan: Plan) -> None:
+    """Or every renewal would be refused."""
+    limit = draft.risk.amount_limits.get(plan.currency)
+    if limit is not None and plan.amount > limit:
+        raise Invalid(
+            f"The amount is over this merchant's limit of {Money(limit, plan.currency)} "
+            "for one payment, which PAYONCE_RISK_AMOUNT_LIMITS sets."
+        )
+
+
+def _first_order(draft: Draft, order_id: str, customer_id: str) -> Order:
+    order = draft.read(Order, order_id)
+    if order.customer_id != customer_id:
+        raise Invalid(f"{order.id} is another customer's.")
+    if started := draft.find(Subscription, subscription_id_of(order.id)):
+        raise Refusal(RefusalCode.ALREADY_EXISTS, f"{order.id} has started {started.id}.")
+    if order.state is not PAID:
+        raise illegal(f"Only a paid order starts a subscription, and this one is {order.state}.")
+    if reversals.reversal_of_order(draft, order):
+        raise illegal("Only a paid order starts a subscription, and this one's money went back.")
+    return order
+
+
+def replace_method(
+    draft: Draft, id: str, payment_method: str, provider_customer_id: str | None, calendar: Calendar
+) -> Subscription:
+    """Also once it has ended, so that what it left unpaid can be collected."""
+    subscription = draft.read(Subscription, id)
+    subscription = replace(
+        subscription,
+        payment_method=payment_method,
+        provider_customer_id=provider_customer_id or subscription.provider_customer_id,
+        is_method_untried=True,
+    )
+    subscription = renewing.save(draft, subscription, "its payment method was replaced")
+    return renewing.tick(draft, subscription, calendar)
+
+
+def cancel(draft: Draft, id: str, calendar: Calendar, *, at_period_end: bool) -> Subscription:
+    subscription = draft.read(Subscription, id)
+    if subscription.ended_at:
+        raise illegal(f"This subscription is {subscription.state} already.")
+    at = _end_of_present_period(draft, subscription, calendar) if at_period_end else draft.now
+    subscription = replace(subscription, cancel_at=min(at, subscription.cancel_at or at))
+    subscription = renewing.catch_up(draft, subscription, calendar)
+    subscription = renewing.save(draft, subscription, "it is to be canceled")
+    attempt = subscription.attempt
+    if attempt and attempt.prompt is not Prompt.COLLECTION and not at_period_end:
+        return renewing.cancel_attempt(draft, subscription, attempt)
+    return subscription
+
+
+def _end_of_present_period(draft: Draft, subscription: Subscription, calendar: Calendar) -> Instant:
+    """By the clock, so that the answer does not depend on whether the worker is behind."""
+    period, ends_at = subscription.period, subscription.period_ends_at
+    while ends_at <= draft.now:
+        period += 1
+        ends_at = calendar(subscription.plan, subscription.anchor_at, period)
+    return ends_at
+
+
+def collect(draft: Draft, renewal_id: str) -> Renewal:
+    renewal, subscription = _unpaid(draft, renewal_id, "collected")
+    if subscription.attempt:
+        raise illegal(f"{subscription.attempt.payment_id} has no outcome yet.")
+    renewing.charge(draft, renewing.review(draft, subscription), renewal, Prompt.COLLECTION)
+    return renewal
+
+
+def waive(draft: Draft, renewal_id: str) -> Renewal:
+    renewal, subscription = _unpaid(draft, renewal_id, "waived")
+    if subscription.attempt and subscription.attempt.renewal_id == renewal.id:
+        raise illegal(f"{subscription.attempt.payment_id} may still pay for this period.")
+    subscription = renewing.waive(draft, subscription, renewal, "on request")
+    renewing.save(draft, subscription, f"period {renewal.period} was waived")
+    return draft.read(Renewal, renewal.id)
+
+
+def _unpaid(draft: Draft, renewal_id: str, participle: str) -> tuple[Renewal, Subscription]:
+    renewal = draft.read(Renewal, renewal_id)
+    if renewal.state is not UNPAID:
+        raise illegal(f"A renewal that is {renewal.state} cannot be {participle}.")
+    return renewal, draft.read(Subscription, renewal.parent_id)

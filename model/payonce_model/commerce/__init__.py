@@ -1,1 +1,0 @@
-"""What a merchant owns besides payments. Start at `draft.py`: every decision is written on one."""

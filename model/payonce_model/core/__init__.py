@@ -1,0 +1,1 @@
+"""What every feature's decisions share. Start at `draft.py`."""

@@ -1,0 +1,231 @@
+"""The provider's side: what it reports, what we ask of it, and the three ways it can answer."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TypeAlias
+
+from payonce_model.core.money import Money
+from payonce_model.core.time import Duration, Instant
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.refund import RefundState
+
+
+class Outcome(StrEnum):
+    """What came of a webhook."""
+
+    APPLIED = "applied"
+    NO_OP = "no_op"
+    DUPLICATE = "duplicate"
+    IGNORED_OUT_OF_ORDER = "ignored_out_of_order"
+    UNKNOWN_PAYMENT = "unknown_payment"
+    AMOUNT_MISMATCH = "amount_mismatch"
+    CONFLICT = "conflict"
+    UNHANDLED_TYPE = "unhandled_type"
+
+
+class ChargeStatus(StrEnum):
+    CREATED = "created"  # the first of two steps: it exists, and nobody has asked it to pay
+    PENDING = "pending"
+    REQUIRES_ACTION = "requires_action"
+    AUTHORIZED = "authorized"
+    CAPTURED = "captured"
+    REFUNDED = "refunded"  # captured, then refunded in full by refunds that are not named
+    DECLINED = "declined"
+    CANCELED = "canceled"
+
+
+@dataclass(frozen=True, slots=True)
+class NextAction:
+    """What the customer's browser needs to finish 3-D Secure."""
+
+    type: str
+    # Where there is a secret, the URL may hold it too.
+    url: str | None = field(default=None, repr=False)
+    client_secret: str | None = field(default=None, repr=False)
+
+
+class Observation(ABC):
+    payment_id: str | None
+    charge_id: str | None
+    status: StrEnum
+    amount: int
+    currency: str
+
+    @property
+    @abstractmethod
+    def subject(self) -> str:
+        """The provider's id for the object."""
+
+    def __str__(self) -> str:
+        noun = type(self).__name__.removesuffix("Seen").lower()
+        return f"{noun} {self.subject} of {Money(self.amount, self.currency)} is {self.status}"
+
+
+@dataclass(frozen=True)
+class ChargeSeen(Observation):
+    payment_id: str | None
+    # None only when a one-step provider confirms a fence on a charge that it never received.
+    charge_id: str | None
+    status: ChargeStatus
+    amount: int
+    currency: str
+    amount_captured: int | None = None
+    amount_refunded: int = 0
+    failure_reason: str | None = None
+    next_action: NextAction | None = None
+    fee: Money | None = None
+    # What settlement lines call the captured charge, where that is not `charge_id`.
+    settlement_id: str | None = None
+
+    @property
+    def subject(self) -> str:
+        return self.charge_id or "no charge"
+
+    @property
+    def is_captured(self) -> bool:
+        return self.status in (ChargeStatus.CAPTURED, ChargeStatus.REFUNDED)
+
+
+@dataclass(frozen=True)
+class RefundSeen(Observation):
+    payment_id: str | None
+    charge_id: str
+    provider_refund_id: str
+    # Ours, echoed by the provider. None for a refund that was made there without us.
+    refund_id: str | None
+    status: RefundState
+    amount: int
+    currency: str
+    failure_reason: str | None = None
+    # Orders a listing's refunds by when each was made or, if it has, came back. A refund made at
+    # the provider pays off a return only if it came after it.
+    sequence: int = 0
+
+    @property
+    def subject(self) -> str:
+        return self.provider_refund_id
+
+
+@dataclass(frozen=True)
+class DisputeSeen(Observation):
+    payment_id: str | None
+    charge_id: str
+    provider_dispute_id: str
+    status: DisputeState
+    amount: int
+    currency: str
+    reason: str | None = None
+    fee: Money | None = None  # all that the dispute has cost so far
+
+    @property
+    def subject(self) -> str:
+        return self.provider_dispute_id
+
+
+@dataclass(frozen=True, slots=True)
+class Unrecognized:
+    """A charge, refund or dispute in a status that the adapter does not know.
+
+    It is no Observation, so no rule about money can be applied to it by mistake.
+    """
+
+    payment_id: str | None
+    charge_id: str
+    subject: str
+    saying: str
+
+    def __str__(self) -> str:
+        return self.saying
+
+
+Report: TypeAlias = Observation | Unrecognized
+
+
+class OperationKind(StrEnum):
+    CREATE = "create"  # two-step providers only; moves no money
+    CHARGE = "charge"
+    CONFIRM = "confirm"  # the customer is back from 3-D Secure
+    CAPTURE = "capture"
+    CANCEL = "cancel"  # the fence
+    REFUND = "refund"
+
+
+class CaptureMode(StrEnum):
+    AUTOMATIC = "automatic"
+    MANUAL = "manual"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Frozen when its operation starts: every attempt sends exactly this."""
+
+    kind: OperationKind
+    key: str
+    payment_id: str
+    amount: int
+    currency: str
+    charge_id: str | None = None
+    refund_id: str | None = None
+    capture: CaptureMode = CaptureMode.AUTOMATIC
+    payment_method: str | None = None
+    return_url: str | None = None
+    off_session: bool = False
+    provider_customer_id: str | None = None
+    # For the provider's dashboard, and only on the request that makes the charge there.
+    reference: str | None = None
+    description: str | None = None
+    metadata: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    request: Request
+    attempt: int
+    deadline_at: Instant
+
+
+@dataclass(frozen=True, slots=True)
+class LookUp:
+    """Asks for every charge made for the payment or named here, with its refunds and disputes.
+
+    The answer is complete or it is not `Done`. It can settle only the doubts and write off only
+    the operations listed here, because only they are certain to be older than the answer.
+    """
+
+    payment_id: str
+    charge_ids: tuple[str, ...]
+    deadline_at: Instant
+    doubts: tuple[Observation, ...] = ()
+    write_offs: tuple[str, ...] = ()
+    # If these have moved on by the time of the answer, it is too old to contradict them.
+    states: tuple[str, ...] = ()
+
+
+Call: TypeAlias = Send | LookUp
+
+
+@dataclass(frozen=True, slots=True)
+class Done:
+    observations: tuple[Report, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class NotProcessed:
+    """This attempt had no effect, by the provider's contract. It says nothing of earlier ones."""
+
+    reason: str
+    # Set where trying again is useless; it becomes the failure reason.
+    rejection: str | None = None
+    # The provider is limiting requests, and another attempt would meet the same limit until then.
+    retry_after: Duration = 0
+    # The merchant's account or key is at fault, so other customers' payments will fail as well.
+    is_account_fault: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    reason: str
+
+
+Answer: TypeAlias = Done | NotProcessed | Unknown

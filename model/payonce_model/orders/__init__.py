@@ -1,0 +1,1 @@
+"""Products, promotions, wallets and orders. Start at `checkout.py`."""

@@ -1,0 +1,104 @@
+"""Checkout: one commit that uses the approval, places every hold and opens the payment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from payonce_model.amount_limits import LimitsOf, no_limits
+from payonce_model.core.draft import Draft
+from payonce_model.core.pools import Balance, Flow, Portion
+from payonce_model.core.refusals import Invalid
+from payonce_model.lifecycles.approval import USED
+from payonce_model.orders import following, pricing, promotions, repaying, tenders, wallets
+from payonce_model.orders.products import ITEM, Product, out_of_stock
+from payonce_model.orders.records import Approval, Line, Order, Tender
+from payonce_model.payments.records import PaymentParams
+
+
+@dataclass(frozen=True, slots=True)
+class Checkout:
+    order_id: str
+    approval_id: str
+    # For the payment, if the wallets leave anything for a card.
+    payment_id: str
+    wallet_ids: tuple[str, ...] = ()
+    payment_method: str | None = None
+    return_url: str | None = None
+
+
+def check_out(draft: Draft, command: Checkout, limits_of: LimitsOf = no_limits) -> Order:
+    order = draft.read(Order, command.order_id)
+    approval = draft.read(Approval, command.approval_id)
+    if approval.parent_id != order.id:
+        raise pricing.mismatch("This approval is for another order.")
+    if approval.state is USED:
+        raise pricing.mismatch(
+            "This approval has been used. Read the order to see what came of it."
+        )
+    pricing.require_open(order, "checked out")
+    pricing.require_no_cancellation(draft, order)
+    lines = pricing.approved_lines(draft, order, approval)
+    draft.fire(approval, "use", "for a checkout", used_at=draft.now)
+
+    code = order.promotion_code
+    uses = promotions.hold_use(draft, code, order.customer_id, order.id) if code else ()
+    _hold_stock(draft, order, lines)
+    offers = _offers(draft, order, command.wallet_ids)
+    paying, payment = tenders.divide(order.total, offers, limits_of(order.currency)), None
+    for tender in paying:
+        if tender.wallet_id:
+            wallets.move(draft, Flow.HOLD, tender.wallet_id, tender.amount, order.id)
+        else:
+            payment = draft.charge(command.payment_id, _terms(order, tender.amount, command))
+    order = draft.revise(
+        order,
+        f"a checkout began under {approval.id}",
+        "checkout_started",
+        lines=lines,
+        approval_id=approval.id,
+        uses=uses,
+        tenders=paying,
+        card=repaying.card_of(order, payment) if payment else None,
+        is_holding=True,
+    )
+    return following.follow(draft, order, payment) if payment else following.be_paid(draft, order)
+
+
+def _hold_stock(draft: Draft, order: Order, lines: Sequence[Line]) -> None:
+    wanted = [
+        Portion(line.stock_pool_id, ITEM, line.quantity) for line in lines if line.stock_pool_id
+    ]
+    draft.need(Balance, (items.pool_id for items in wanted))
+    for items in wanted:
+        refusal = out_of_stock(draft, draft.read(Product, items.pool_id))
+        draft.take(Flow.HOLD, items, order.id, refusal)
+
+
+def _offers(draft: Draft, order: Order, wallet_ids: Sequence[str]) -> list[Tender]:
+    """What each wallet can pay, in the order given."""
+    offers, rest = [], order.total
+    for wallet_id in wallet_ids:
+        wallet = wallets.read(draft, wallet_id)
+        if wallet.currency != order.currency:
+            raise Invalid(f"{wallet.id} is in {wallet.currency}, the order in {order.currency}.")
+        if wallet.customer_id not in (None, order.customer_id):
+            raise Invalid(f"{wallet.id} is another customer's.")
+        if not rest:
+            continue
+        # The card must not silently pay in place of a wallet that the customer counted on.
+        if not (amount := min(rest, draft.balance(wallet.id).free)):
+            raise wallets.insufficient(draft, wallet)
+        offers.append(Tender(wallet.id, amount))
+        rest -= amount
+    return offers
+
+
+def _terms(order: Order, amount: int, command: Checkout) -> PaymentParams:
+    return PaymentParams(
+        amount,
+        order.currency,
+        order.customer_id,
+        metadata=(("order_id", order.id),),
+        payment_method=command.payment_method,
+        return_url=command.return_url,
+        owner_id=order.id,
+    )

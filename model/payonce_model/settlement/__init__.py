@@ -1,0 +1,1 @@
+"""What a provider's settlement lines and payouts do to the books."""

@@ -1,1 +1,0 @@
-"""The HTTP API. Handlers read a request, call the engine or the store, and answer."""

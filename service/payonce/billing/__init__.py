@@ -1,0 +1,1 @@
+"""Subscriptions, usage budgets and price catalogs."""

@@ -1,0 +1,73 @@
+"""The books, the volume, and everything that wants attention."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from payonce.cases.queries import list_cases
+from payonce.clock import to_datetime
+from payonce.db import schema
+from payonce.db.paging import Window
+from payonce.events import endpoints
+from payonce.monitoring.metrics import webhook_lag
+from payonce.payments import queries
+from payonce.payments.ledger import Tally
+from payonce.payments.queries import endpoint_failure, processing_since
+from payonce.web.admission import Heavy
+from payonce.web.console.routing import page
+from payonce.web.console.visit import Answer, Visit
+from payonce_model.core.ledger import Movement
+from payonce_model.core.time import DAY, MINUTE
+
+CHART_DAYS = 14
+LISTED = 5
+# Until then, payonce is still resending the charge.
+STUCK_AFTER = 15 * MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class Day:
+    start: datetime
+    captured: int
+    refunded: int
+
+
+def _days(tally: Tally, currency: str, today: int) -> list[Day]:
+    return [
+        Day(
+            to_datetime(day * DAY),
+            tally.moved(currency, Movement.CAPTURE, day),
+            tally.moved(currency, Movement.REFUND, day),
+        )
+        for day in range(today - CHART_DAYS + 1, today + 1)
+    ]
+
+
+@page("GET", "")
+async def show_overview(visit: Visit) -> Answer:
+    await visit.take_turn(Heavy.TOTALS)
+    database, merchant_id, now = visit.database, visit.merchant_id, visit.kernel.clock()
+    tally = visit.site.tallies.setdefault(merchant_id, Tally(merchant_id))
+    await tally.catch_up(database)
+    equations, currency = tally.equations(), visit.query("currency")
+    if currency not in (each.currency for each in equations):
+        currency = tally.busiest_currency()
+    oldest = Window(LISTED, oldest_first=True)
+    registered = (await endpoints.list_endpoints(database, merchant_id, Window())).data
+    return visit.render(
+        "overview",
+        equations=equations,
+        currency=currency,
+        days=_days(tally, currency, now // DAY) if currency else [],
+        stuck=await processing_since(database, merchant_id, now - STUCK_AFTER),
+        stuck_minutes=STUCK_AFTER // MINUTE,
+        listed=LISTED,
+        open_cases=await queries.count(database, schema.cases, merchant_id, state="open"),
+        oldest_cases=(await list_cases(database, merchant_id, oldest, state="open")).data,
+        lag=await webhook_lag(database, merchant_id, now - DAY),
+        endpoint_count=len(registered),
+        failing=[
+            (endpoint, failure)
+            for endpoint in registered
+            if (failure := await endpoint_failure(database, merchant_id, endpoint.id))
+        ],
+    )

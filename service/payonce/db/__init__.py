@@ -1,0 +1,1 @@
+"""The schema, its migrations, and the SQLite and PostgreSQL drivers."""

@@ -1,0 +1,319 @@
+"""The demo's scenes. Each plays one kind of failure, and says what it saw and should have seen."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import aiohttp
+
+from payonce.clock import system_clock
+from payonce.codec import encode
+from payonce.demo.server import wait_until
+from payonce.demo.shop import ANY, SETTLE_SECONDS, Findings, Line, Shop, dollars
+from payonce.providers.sandbox.events import SIGNATURE_HEADER
+from payonce.providers.signatures import sign
+from payonce_model.core.time import HOUR, SECOND, Duration
+
+# The last two digits of the amount choose what the sandbox does.
+BEHAVIOURS = {
+    1000: ("charges", ("succeeded", "succeeded", 1, 1)),
+    1002: ("declines", ("failed", "failed", 1, 0)),
+    1003: ("wants 3-D Secure", ("requires_action", "succeeded", 1, 1)),
+    1004: ("is down twice, then charges", ("succeeded", "succeeded", 3, 1)),
+    1005: ("charges and never answers", ("processing", "succeeded", ANY, 1)),
+    1006: ("answers pending", ("processing", "succeeded", 1, 1)),
+    1007: ("stays down", ("failed", "failed", 4, 0)),
+    1008: ("charges and hangs up", ("processing", "succeeded", ANY, 1)),
+    1009: ("gets the request late", ("processing", "succeeded", ANY, 1)),
+}
+
+
+def play_behaviours(shop: Shop) -> Findings:
+    with ThreadPoolExecutor(len(BEHAVIOURS)) as pool:
+        lines = list(pool.map(partial(_pay, shop), BEHAVIOURS))
+    headings = ("The provider", "First answer", "In the end", "Calls", "Charges")
+    return Findings("Whatever the provider does, nobody pays twice", headings, lines)
+
+
+def _pay(shop: Shop, amount: int) -> Line:
+    payment = shop.payment(amount)
+    payment_id = payment["id"]
+    if payment["state"] == "requires_action":
+        shop.post(f"/sandbox/charges/{payment['provider_charge_id']}/authenticate")
+        shop.post(f"/payments/{payment_id}/sync")
+    last_state = shop.settled(payment_id)["state"]
+    seen = (payment["state"], last_state, shop.calls(payment_id), shop.charges(payment_id))
+    label, expected = BEHAVIOURS[amount]
+    return Line(f"{amount % 100:02} {label}", seen, expected)
+
+
+RIVALS = 20
+
+
+def play_retries(shop: Shop) -> Findings:
+    def line(label: str, key: str, answer: str, expected: str) -> Line:
+        payments = shop.get("/payments", customer_id=f"cus_{key}")["data"]
+        charges = sum(shop.charges(payment["id"]) for payment in payments)
+        return Line(label, (answer, len(payments), charges), (expected, 1, 1))
+
+    first = shop.pay(2500, "order-1")
+    answer = f"{first.status_code} {first.json().get('state')}"
+    lines = [line("pays USD 25.00", "order-1", answer, "201 succeeded")]
+
+    again = shop.pay(2500, "order-1")
+    answer = f"{again.status_code} {'same' if again.content == first.content else 'other'} bytes"
+    lines.append(line("sends it again", "order-1", answer, "201 same bytes"))
+
+    reused = shop.pay(9900, "order-1")
+    answer = f"{reused.status_code} {reused.json().get('code')}"
+    lines.append(line("reuses the key for 99.00", "order-1", answer, "422 idempotency_key_reused"))
+
+    with ThreadPoolExecutor(RIVALS) as pool:
+        replies = list(pool.map(shop.pay, [4000] * RIVALS, ["order-2"] * RIVALS))
+    originals = sum(r.is_success and "Idempotent-Replayed" not in r.headers for r in replies)
+    answer = f"{originals} carried out"
+    lines.append(line(f"sends a new key {RIVALS}x at once", "order-2", answer, "1 carried out"))
+
+    headings = ("The client", "Answer", "Payments", "Charges")
+    return Findings("One idempotency key makes one payment", headings, lines)
+
+
+def play_webhooks(shop: Shop) -> Findings:
+    paid, declined, refunded = (shop.payment(amount) for amount in (3000, 3002, 3100))
+    shop.post(f"/payments/{refunded['id']}/refund")
+    lines = [
+        Line("is genuine", _announce(shop, paid), ("200 no_op", "succeeded")),
+        Line("is delivered again", _announce(shop, paid), ("200 duplicate", "succeeded")),
+        Line(
+            "is forged, for a declined card",
+            _announce(shop, declined, secret="a guess"),
+            ("401 signature_mismatch", "failed"),
+        ),
+        Line(
+            "was signed an hour ago",
+            _announce(shop, paid, age=HOUR),
+            ("401 signature_stale", "succeeded"),
+        ),
+        Line(
+            "comes late, after the refund",
+            _announce(shop, refunded),
+            ("200 ignored_out_of_order", "refunded"),
+        ),
+    ]
+    headings = ("A charge.succeeded that", "Answer", "The payment")
+    return Findings("No webhook counts twice or moves a payment backwards", headings, lines)
+
+
+def _announce(
+    shop: Shop, payment: Any, secret: str | None = None, age: Duration = 0
+) -> tuple[str, str]:
+    signed_at = system_clock() - age
+    data = {
+        "charge_id": payment["provider_charge_id"],
+        "payment_id": payment["id"],
+        "amount": payment["amount"],
+        "currency": payment["currency"],
+    }
+    heading = {"id": f"evt_{payment['id']}", "type": "charge.succeeded"}
+    body = encode({**heading, "created": signed_at // SECOND, "data": data})
+    signature = sign(body, [secret or shop.server.settings["webhook_secret"]], signed_at)
+    reply = shop.client.post(
+        "/webhooks/provider", content=body, headers={SIGNATURE_HEADER: signature}
+    )
+    word = reply.json()["outcome" if reply.is_success else "code"]
+    return f"{reply.status_code} {word}", shop.state(payment["id"])
+
+
+# The provider charges this amount and never answers, which holds the request open.
+AMOUNT = 7505
+KEY = "order-3"
+
+
+def play_crash(shop: Shop) -> Findings:
+    with ThreadPoolExecutor(1) as pool:
+        request = pool.submit(shop.pay, AMOUNT, KEY)
+        wait_until(lambda: shop.charge_in_flight(KEY), SETTLE_SECONDS)
+        payment = shop.get("/payments", idempotency_key=KEY)["data"][0]
+        payment_id = payment["id"]
+        charged = (payment["state"], shop.charges(payment_id))
+        shop.server.kill()
+    client_saw = "no answer" if request.exception() else request.result().status_code
+
+    shop.server.settings["sandbox_webhooks"] = "off"
+    shop.server.start()
+    recovered = (shop.settled(payment_id)["state"], shop.charges(payment_id))
+
+    retry = shop.pay(AMOUNT, KEY)
+    which = "same" if retry.json().get("id") == payment_id else "another"
+    retried = (f"{retry.status_code} {which} payment", shop.charges(payment_id))
+    lines = [
+        Line("The provider has charged, and not yet answered", charged, ("processing", 1)),
+        Line("kill -9; the client gets", (client_saw, ""), ("no answer", "")),
+        Line("Restarted with webhooks off, it recovers", recovered, ("succeeded", 1)),
+        Line("The client retries with its key", retried, ("201 same payment", 1)),
+    ]
+    return Findings("The server is killed mid-charge", ("Step", "Result", "Charges"), lines)
+
+
+def play_books(shop: Shop) -> Findings:
+    payment = shop.payment(10000)
+    path = f"/payments/{payment['id']}"
+
+    def refund(amount: int) -> str:
+        reply = shop.post("/refunds", payment_id=payment["id"], amount=amount)
+        return str(reply.json().get("code", reply.status_code))
+
+    def line(label: str, seen: object, expected: object, net: str) -> Line:
+        # Asking spares the wait for a webhook.
+        synced = shop.post(f"{path}/sync").raise_for_status().json()
+        return Line(label, (seen, dollars(synced["net"])), (expected, net))
+
+    lines = [line("USD 100.00 is paid", payment["state"], "succeeded", "100.00")]
+    with ThreadPoolExecutor(2) as pool:
+        winner, loser = sorted(pool.map(refund, [6000, 6000]))
+    (charge,) = shop.get("/sandbox/charges", payment_id=payment["id"])["data"]
+    paid_out = dollars(charge["amount_refunded"])
+    lines += [
+        line("Two refunds of 60.00 race: one gets", winner, "201", "40.00"),
+        line("the other gets", loser, "refund_exceeds_payment", "40.00"),
+        line("and the provider pays out", paid_out, "60.00", "40.00"),
+    ]
+
+    dispute = shop.post(f"/sandbox/charges/{charge['id']}/dispute", amount=3000).json()
+    lines.append(line("30.00 is disputed", dispute["status"], "open", "40.00"))
+    lines.append(line("A refund meanwhile gets", refund(1000), "payment_disputed", "40.00"))
+    decided = shop.post(f"/sandbox/disputes/{dispute['id']}/decide", outcome="lost").json()
+    lines.append(line("The dispute is decided", decided["status"], "lost", "10.00"))
+    return Findings("A refund race and a dispute", ("What happens", "Result", "Net"), lines)
+
+
+def close(shop: Shop) -> Findings:
+    """Everything that the demo has done, added up twice."""
+    (ledger,) = shop.get("/ledger/balances", currency="USD")["equations"]
+    payments = shop.get("/payments", limit=100)["data"]
+
+    def line(label: str, figure: str, field: str) -> Line:
+        posted, shown = (
+            dollars(ledger[figure]),
+            dollars(sum(payment[field] for payment in payments)),
+        )
+        return Line(label, (posted, shown), (shown, posted))
+
+    lines = [
+        line("  captured", "captured", "amount_captured"),
+        line("- refunded", "refunded", "amount_refunded"),
+        line("- charged back", "charged_back", "amount_charged_back"),
+        line("= net", "net", "net"),
+    ]
+    return Findings("The books close", ("USD", "From the ledger", "From the payments"), lines)
+
+
+def play_reconciliation(shop: Shop) -> Findings:
+    payment = shop.payment(6000)
+    charge_id = payment["provider_charge_id"]
+    settlement = shop.client.get("/sandbox/settlement.csv").raise_for_status().text
+    untouched = len(settlement.splitlines()) - 2  # all but the header and the row to be changed
+    settlement = settlement.replace(f"{payment['id']},6000,", f"{payment['id']},5900,")
+    settlement += "ch_orphan,,4200,USD,captured\n"
+
+    reply = shop.client.post(
+        "/reconciliation", content=settlement, headers={"Content-Type": "text/csv"}
+    )
+    run = reply.raise_for_status().json()
+    matched = run["summary"]["matched"]
+    kinds = {exception["charge_id"]: exception["kind"] for exception in run["exceptions"]}
+
+    def found(charge_id: str) -> tuple[str, int]:
+        kind = kinds.get(charge_id, "nothing")
+        return kind, run["summary"].get(kind, 0)
+
+    lines = [
+        Line("Charges as the provider made them", ("matched", matched), ("matched", untouched)),
+        Line("USD 59.00 for a payment of 60.00", found(charge_id), ("amount_mismatch", 1)),
+        Line("A charge that we never asked for", found("ch_orphan"), ("unknown_to_us", 1)),
+        Line("Exceptions in all", ("", len(run["exceptions"])), ("", 2)),
+    ]
+    title = "The day's settlement file, with two errors planted in it"
+    return Findings(title, ("In the file", "Reported as", "Rows"), lines)
+
+
+FEE = 250
+
+
+def play_payout(shop: Shop) -> Findings:
+    (made,) = shop.post("/sandbox/payouts", fee=FEE).raise_for_status().json()["data"]
+    amount = dollars(made["amount"])
+
+    (payout,) = shop.reconcile("/sandbox/balance-history.csv")["payouts"]
+    summed, matched, before = (payout["proofs"][name] for name in ("lines", "payments", "bank"))
+    pulled = shop.post("/reconciliation/provider").raise_for_status().json()
+    (payout,) = shop.reconcile("/sandbox/bank-statement.xml")["payouts"]
+    bank = payout["proofs"]["bank"]
+    credited = dollars(sum(entry["amount"] for entry in bank["entries"]))
+    count = f"{matched['matched']} of {matched['lines']}"
+    again = len(pulled["exceptions"]), len(shop.get("/payouts")["data"])
+
+    lines = [
+        Line(
+            "Its lines add up to it",
+            (summed["status"], dollars(summed["total"])),
+            ("proven", amount),
+        ),
+        Line(
+            "Each payment's line agrees with us",
+            (matched["status"], count),
+            ("proven", f"{matched['lines']} of {matched['lines']}"),
+        ),
+        Line(
+            "The same lines, pulled from the API",
+            (f"{again[0]} exceptions", f"{again[1]} payout"),
+            ("0 exceptions", "1 payout"),
+        ),
+        Line("The bank, before its statement", (before["status"], ""), ("unproven", "")),
+        Line("The bank credited it", (bank["status"], credited), ("proven", amount)),
+    ]
+    return Findings(f"The provider pays out USD {amount}", ("Proof", "Result", "Figure"), lines)
+
+
+def report(shop: Shop) -> Findings:
+    (pull,) = (run for run in shop.get("/reconciliation")["data"] if run["files"][0]["is_complete"])
+    closing = shop.get("/report", to=pull["to"])
+    (usd,) = closing["currencies"]
+    equation = usd["equation"]
+    left = equation["net"] - equation["fees"] - usd["paid_out"]
+    paid = dollars(sum(payout["amount"] for payout in shop.get("/sandbox/payouts")["data"]))
+    open_cases = sum(each["count"] for each in closing["open_cases"])
+    lines = [
+        Line("The books close", ("yes" if usd["closes"] else "no",), ("yes",)),
+        Line("Paid out, as the provider says", (dollars(usd["paid_out"]),), (paid,)),
+        Line("Net, less fees and payouts", (dollars(left),), ("0.00",)),
+        Line("Still unproven", (len(usd["unproven"] + closing["unproven"]),), (0,)),
+        Line("Open cases: the two planted errors", (open_cases,), (2,)),
+    ]
+    return Findings("The closing report", ("USD", "It shows"), lines)
+
+
+# A scene is a function from a Shop to its Findings. They share one server, and run in order.
+
+
+SCENES: tuple[Callable[[Shop], Findings], ...] = (
+    play_behaviours,
+    play_retries,
+    play_webhooks,
+    play_crash,  # the sandbox sends no webhooks after this one
+    play_reconciliation,
+    play_books,
+    close,
+    play_payout,
+    report,
+)
+
+
+def play(scene: Callable[[Shop], Findings], shop: Shop) -> Findings:
+    """A scene that cannot finish is a wrong result, and the others still run."""
+    try:
+        return scene(shop)
+    except (aiohttp.ClientError, TimeoutError, LookupError) as error:
+        line = Line(f"{type(error).__name__}: {error}", ("stopped",), ("finished",))
+        return Findings(scene.__module__, ("Error", "The scene"), [line])

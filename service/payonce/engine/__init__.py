@@ -1,1 +1,0 @@
-"""Load, decide, commit, call. Start at `loop.py`."""

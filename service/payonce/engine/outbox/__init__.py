@@ -1,1 +1,0 @@
-"""Events out: from the feed to merchants' endpoints, apart from any payment's commit."""

@@ -1,0 +1,124 @@
+"""What every feature's audit checks share: one merchant's part of a snapshot, and findings."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import MsgspecError, Struct
+from sqlalchemy import ColumnElement, Select, Table, exists, select
+
+from payonce.db.port import Row, Snapshot
+from payonce.payments.ledger import Equation, Totals
+from payonce_model.core.time import Instant
+from payonce_spec.invariants import broken_by
+
+# SQLite lets any column hold any type, so damage also shows as arithmetic that fails.
+UNREADABLE = (MsgspecError, TypeError, ValueError, OverflowError)
+MAX_SHOWN = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One object that disagrees: what is stored, and what the rest of the database implies."""
+
+    check: str
+    object_id: str
+    about: str
+    stored: object
+    expected: object
+
+
+class Closing(Struct):
+    currency: str
+    from_payments: Equation
+    from_ledger: Equation
+    closes: bool
+
+
+class Summary(Struct):
+    merchant_id: str
+    checked: dict[str, int]
+    findings: int
+    equations: list[Closing]
+
+
+def differences(
+    check: str, object_id: str, stored: Mapping[str, object], expected: Mapping[str, object]
+) -> Iterator[Finding]:
+    for name, value in expected.items():
+        if stored[name] != value:
+            yield Finding(check, object_id, name, stored[name], value)
+
+
+def violations(object_id: str, subject: object, shown: str | None = None) -> Iterator[Finding]:
+    for invariant in broken_by(subject):
+        stored = shown or str(subject)[:MAX_SHOWN]
+        yield Finding(invariant.name, object_id, "invariant", stored, invariant.statement)
+
+
+def unreadable(object_id: str, error: Exception, about: str = "its record") -> Finding:
+    return Finding("readable", object_id, about, str(error), "well-formed data")
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    snapshot: Snapshot
+    merchant_id: str
+    now: Instant
+    checked: Counter[str] = field(default_factory=Counter)
+    # What the records say that each account holds. Every kind of record adds its share.
+    implied: Totals = field(default_factory=Counter)
+
+    def select(self, table: Table, *columns: Any) -> Select[Any]:
+        return select(*(columns or table.c)).where(table.c.merchant_id == self.merchant_id)
+
+    def rows(self, table: Table, *conditions: ColumnElement[bool]) -> AsyncIterator[Row]:
+        return self.snapshot.stream(self.select(table).where(*conditions))
+
+    async def families(
+        self, parent: Table, link: str, *children: Table
+    ) -> AsyncIterator[tuple[Row, dict[Table, list[Row]]]]:
+        """Each row of `parent`, with the rows of `children` whose column `link` names it.
+
+        The database orders every stream and leaves out the orphans, so merging needs only
+        equality, and it does not matter how that database collates text.
+        """
+        groups = {
+            child: Groups(
+                self.snapshot.stream(
+                    self.select(child)
+                    .where(names_a_row(child.c[link], parent))
+                    .order_by(child.c[link], child.c.position)
+                ),
+                link,
+            )
+            for child in children
+        }
+        async for row in self.snapshot.stream(self.select(parent).order_by(parent.c.id)):
+            family = {child: await each.take(row["id"]) for child, each in groups.items()}
+            self.checked[parent.name] += 1
+            self.checked.update({child.name: len(rows) for child, rows in family.items()})
+            yield row, family
+
+
+class Groups:
+    """Rows in the order of their column `link`, each of whose values is asked for in turn."""
+
+    def __init__(self, rows: AsyncIterator[Row], link: str) -> None:
+        self._rows, self._link = rows, link
+        self._head: Row | None = None
+
+    async def take(self, value: str) -> list[Row]:
+        taken = []
+        head = self._head or await anext(self._rows, None)
+        while head is not None and head[self._link] == value:
+            taken.append(head)
+            head = await anext(self._rows, None)
+        self._head = head
+        return taken
+
+
+def names_a_row(column: Any, table: Table, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    same_merchant = table.c.merchant_id == column.table.c.merchant_id
+    return exists().where(same_merchant, table.c.id == column, *conditions)

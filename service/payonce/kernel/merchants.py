@@ -1,0 +1,110 @@
+"""Each merchant with its provider and its rules."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from payonce.clock import Clock
+from payonce.db.port import Database
+from payonce.errors import Problem
+from payonce.kernel.binding import (
+    ACCOUNT,
+    AccountCheck,
+    bind_merchant,
+    list_merchants,
+    merchant_exists,
+)
+from payonce.providers.port import Connected, Limited, Paced, Provider
+from payonce.settings import MerchantSettings, Mode, Settings
+from payonce_model.core.policy import Policy, ProviderAccount, RiskRules
+from payonce_model.core.time import SECOND, Duration
+
+
+@dataclass(frozen=True, slots=True)
+class Merchant:
+    id: str
+    mode: Mode
+    provider_name: str
+    provider: Provider
+    account: AccountCheck
+    call_timeout: Duration
+    policy: Policy
+    risk: RiskRules
+    limits: Limited | None = None
+    rate_limit: int = 0
+    # The public keys that may sign its price catalogs, each with its name.
+    catalog_keys: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_sandbox(self) -> bool:
+        return self.provider_name == "sandbox"
+
+    async def wait_for_turn(self) -> None:
+        """Before the decision, since an attempt's deadline runs from its commit."""
+        if isinstance(self.provider, Paced):
+            await self.provider.wait_for_turn()
+
+    async def checked_provider(self) -> Provider:
+        """For a listing, which would otherwise put another account's lines in these books."""
+        if mismatch := await self.account.mismatch():
+            raise Problem(503, "unavailable", f"Nothing was done: {mismatch}.")
+        return self.provider
+
+
+class Merchants:
+    """Set up on first use, since a command can add one while the service runs."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        clock: Clock,
+        provider_for: Callable[[str, MerchantSettings], Provider],
+    ) -> None:
+        self._settings = settings
+        self._database = database
+        self._clock = clock
+        self._provider_for = provider_for
+        self._known: dict[str, Merchant] = {}
+
+    async def get(self, merchant_id: str) -> Merchant:
+        if merchant := self._known.get(merchant_id):
+            return merchant
+        settings = self._settings.merchant(merchant_id)
+        await bind_merchant(self._database, merchant_id, settings, self._clock())
+        provider = self._provider_for(merchant_id, settings)
+        timeout = settings.call_timeout
+        policy = Policy.for_timeout(
+            provider.traits, timeout, round(settings.action_timeout * SECOND)
+        )
+        account = ProviderAccount(settings.provider, ACCOUNT, settings.mode is Mode.LIVE)
+        policy = replace(policy, account=account)
+        limits = provider if isinstance(provider, Limited) else None
+        merchant = Merchant(
+            merchant_id,
+            settings.mode,
+            settings.provider,
+            provider,
+            AccountCheck(self._database, merchant_id, settings, provider),
+            timeout,
+            policy,
+            settings.risk_rules(),
+            limits,
+            settings.rate_limit,
+            settings.catalog_key_names,
+        )
+        return self._known.setdefault(merchant_id, merchant)
+
+    async def find(self, merchant_id: str) -> Merchant | None:
+        """`get`, for a name from outside, which must not create a merchant."""
+        if merchant_id in self._known or await merchant_exists(self._database, merchant_id):
+            return await self.get(merchant_id)
+        return None
+
+    async def all(self) -> list[Merchant]:
+        stored = await list_merchants(self._database)
+        return [await self.get(name) for name in sorted({*stored, *self._settings.merchants})]
+
+    async def close(self) -> None:
+        for merchant in self._known.values():
+            if isinstance(merchant.provider, Connected):
+                await merchant.provider.close()

@@ -1,0 +1,125 @@
+"""What a commit records about the request that caused it, so that it takes effect once."""
+
+from msgspec import Struct, convert
+from msgspec.structs import asdict
+from sqlalchemy import bindparam, delete, func, select, update
+
+from payonce.db.port import Database, Statement, Write, inserting
+from payonce.db.schema import idempotency_keys as keys
+from payonce.db.schema import webhook_events
+from payonce_model.core.time import Instant
+
+REPLAYS_A_WRITE = 200
+
+
+class KeyRecord(Struct, frozen=True, array_like=True):
+    key: str
+    scope: str
+    fingerprint: str
+    payment_id: str | None
+    object_id: str | None
+    status: int
+    body: str | None
+    created_at: Instant
+    deadline_at: Instant
+    expires_at: Instant | None
+
+
+_NAMES = KeyRecord.__struct_fields__
+_IS_THIS_KEY = (
+    keys.c.merchant_id == bindparam("merchant"),
+    keys.c.key == bindparam("this_key"),
+    keys.c.scope == bindparam("this_scope"),
+)
+_FIND_KEY = Statement(select(*(keys.c[name] for name in _NAMES)).where(*_IS_THIS_KEY))
+_NEW_KEY = inserting(keys, "replays", "last_replayed_at")
+_CLAIM_KEY = Statement(
+    _NEW_KEY.on_conflict_do_update(
+        index_elements=list(keys.primary_key),
+        set_={name: _NEW_KEY.excluded[name] for name in (*_NAMES[2:], "replays")},
+        where=keys.c.expires_at <= _NEW_KEY.excluded.created_at,
+    ),
+    must_change_row=True,
+)
+_IS_THIS_CLAIM = (*_IS_THIS_KEY, keys.c.created_at == bindparam("claimed_at"))
+_RELEASE_KEY = Statement(delete(keys).where(*_IS_THIS_CLAIM))
+_FINISH_KEY = Statement(
+    update(keys)
+    .where(*_IS_THIS_CLAIM)
+    .values(status=bindparam("status"), body=bindparam("body"), expires_at=bindparam("expires_at")),
+    has_own_row=True,
+)
+_COUNT_REPLAYS = Statement(
+    update(keys)
+    .where(*_IS_THIS_KEY)
+    .values(
+        replays=func.coalesce(keys.c.replays, 0) + bindparam("count"),
+        last_replayed_at=bindparam("last_replayed_at"),
+    )
+)
+_FIND_EVENT = Statement(
+    select(webhook_events.c.id).where(
+        webhook_events.c.merchant_id == bindparam("merchant"),
+        webhook_events.c.id == bindparam("id"),
+    )
+)
+_CLAIM_EVENT = Statement(inserting(webhook_events))
+
+
+async def find_key(
+    database: Database, merchant_id: str, key: str, scope: str, now: Instant
+) -> KeyRecord | None:
+    values = {"merchant": merchant_id, "this_key": key, "this_scope": scope}
+    row = await database.get(_FIND_KEY, values)
+    if row is None or (row["expires_at"] is not None and row["expires_at"] <= now):
+        return None
+    return convert(tuple(row), KeyRecord)
+
+
+def claim_key(merchant_id: str, record: KeyRecord) -> Write:
+    """A Conflict if the key is taken and has not expired."""
+    return _CLAIM_KEY, asdict(record) | {"merchant_id": merchant_id}
+
+
+def finish_key(merchant_id: str, record: KeyRecord) -> Write:
+    return _FINISH_KEY, {
+        "merchant": merchant_id,
+        "this_key": record.key,
+        "this_scope": record.scope,
+        "claimed_at": record.created_at,
+        "status": record.status,
+        "body": record.body,
+        "expires_at": record.expires_at,
+    }
+
+
+def release_key(merchant_id: str, record: KeyRecord) -> Write:
+    key = {"merchant": merchant_id, "this_key": record.key, "this_scope": record.scope}
+    return _RELEASE_KEY, key | {"claimed_at": record.created_at}
+
+
+async def has_event(database: Database, merchant_id: str, event_id: str) -> bool:
+    return await database.get(_FIND_EVENT, {"merchant": merchant_id, "id": event_id}) is not None
+
+
+def claim_event(merchant_id: str, event_id: str, created_at: Instant | None, now: Instant) -> Write:
+    times = {"received_at": now, "provider_created_at": created_at}
+    return _CLAIM_EVENT, {"merchant_id": merchant_id, "id": event_id, **times}
+
+
+class Replays:
+    """Counts for support to read. They are written behind, so that a replay waits for no disk."""
+
+    def __init__(self) -> None:
+        self._unwritten: dict[tuple[str, str, str], tuple[int, Instant]] = {}
+
+    def note(self, merchant_id: str, key: str, scope: str, now: Instant) -> None:
+        count, _ = self._unwritten.get((merchant_id, key, scope), (0, now))
+        self._unwritten[merchant_id, key, scope] = count + 1, now
+
+    async def flush(self, database: Database) -> None:
+        noted, self._unwritten = sorted(self._unwritten.items()), {}
+        names = ("merchant", "this_key", "this_scope", "count", "last_replayed_at")
+        writes = [(_COUNT_REPLAYS, dict(zip(names, (*k, *v), strict=True))) for k, v in noted]
+        for start in range(0, len(writes), REPLAYS_A_WRITE):
+            await database.write(writes[start : start + REPLAYS_A_WRITE])

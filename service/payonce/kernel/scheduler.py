@@ -1,0 +1,153 @@
+"""Rows whose time has come, in any table with an `id` and a `due_at`."""
+
+from functools import cache
+from typing import Any
+
+from sqlalchemy import ColumnElement, Table, bindparam, delete, func, select, text, tuple_, update
+
+from payonce.background import TaskPool
+from payonce.db.port import Database, Statement
+from payonce.db.schema import deliveries, idempotency_keys, merchants, payments, webhook_events
+from payonce.kernel.binding import list_merchants
+from payonce.kernel.execute import CommandContext, Kernel
+from payonce.kernel.merchants import Merchants
+from payonce_model.core.time import DAY, HOUR, SECOND, Instant
+from payonce_model.payments.inputs import Tick
+from payonce_model.payments.schedule import Action, next_step
+
+# A claim only spares other workers some wasted effort; the revision is what keeps them safe.
+CLAIM_SPAN = 5 * SECOND
+
+
+async def merchants_with_due(database: Database, table: Table, now: Instant) -> list[str]:
+    return [row[0] for row in await database.query(_merchants_with_due(table), {"now": now})]
+
+
+async def claim_due(
+    database: Database, table: Table, merchant_id: str, now: Instant, limit: int
+) -> list[str]:
+    """The ids of the earliest. Each is due again after CLAIM_SPAN, unless it is written first."""
+    values = {"merchant": merchant_id, "now": now, "until": now + CLAIM_SPAN, "limit": limit}
+    return sorted(row[0] for row in await database.change(_claiming(table), values))
+
+
+@cache
+def _merchants_with_due(table: Table) -> Statement:
+    first_due_at = select(func.min(table.c.due_at)).where(
+        table.c.merchant_id == merchants.c.merchant_id, table.c.due_at.is_not(None)
+    )
+    is_due = first_due_at.scalar_subquery() <= bindparam("now")
+    return Statement(select(merchants.c.merchant_id).where(is_due))
+
+
+@cache
+def _claiming(table: Table) -> Statement:
+    ours = table.c.merchant_id == bindparam("merchant")
+    earliest = (
+        select(table.c.id)
+        .where(ours, table.c.due_at <= bindparam("now"))
+        .order_by(table.c.due_at)
+        .limit(bindparam("limit"))
+        .with_for_update(skip_locked=True)
+    )
+    claim = update(table).where(ours, table.c.id.in_(earliest)).values(due_at=bindparam("until"))
+    return Statement(claim.returning(table.c.id))
+
+
+# The recovery worker. It has no logic of its own: it tells what is due that time has passed.
+
+
+class Scheduler:
+    table = payments
+    at_once = 128
+
+    def __init__(self, kernel: Kernel, merchants: Merchants) -> None:
+        self.kernel = kernel
+        self._merchants = merchants
+        # A lane for each merchant, so that one provider's outage holds up no other's payments.
+        self.pool = TaskPool(self.at_once)
+
+    async def run_once(self) -> None:
+        database, now = self.kernel.database, self.kernel.clock()
+        for merchant_id in await merchants_with_due(database, self.table, now):
+            if room := self.pool.room(merchant_id):
+                for due_id in await claim_due(database, self.table, merchant_id, now, room):
+                    self.pool.start(merchant_id, due_id, self._recover(merchant_id, due_id))
+
+    async def tick(self, context: CommandContext, due_id: str) -> None:
+        payment = await self.kernel.load(context.merchant, due_id)
+        step = next_step(payment, self.kernel.clock())
+        # The adapter rations look-ups by itself.
+        if step and step.action is not Action.LOOK_UP:
+            await context.merchant.wait_for_turn()
+        await self.kernel.follow(context, await self.kernel.apply(context, due_id, Tick()))
+
+    async def _recover(self, merchant_id: str, due_id: str) -> None:
+        await self.tick(CommandContext(await self._merchants.get(merchant_id), "recovery"), due_id)
+
+
+# Clearing away what is of no more use.
+
+
+RESPONSE_LIFETIME = 7 * DAY
+# Ten times as long as providers go on retrying, and as we do.
+WEBHOOK_ID_LIFETIME = DELIVERY_LIFETIME = 30 * DAY
+
+
+async def prune(database: Database, merchant_id: str, now: Instant, limit: int) -> bool:
+    """One batch from each table. Returns whether there may be more."""
+    keys = idempotency_keys
+    has_old_body = (text("body IS NOT NULL"), keys.c.created_at < now - RESPONSE_LIFETIME)
+    # Deliveries are made in order, so the old ones are the first of their state.
+    is_old = deliveries.c.created_at < now - DELIVERY_LIFETIME
+    old_event = webhook_events.c.received_at < now - WEBHOOK_ID_LIFETIME
+
+    def batch(table: Table, *conditions: Any, order: Any = None) -> ColumnElement[bool]:
+        key = list(table.primary_key)
+        first = select(*key).where(table.c.merchant_id == merchant_id, *conditions)
+        return tuple_(*key).in_(first.order_by(order).limit(limit))
+
+    old_keys = batch(keys, *has_old_body, order=keys.c.created_at)
+    clauses: list[Any] = [
+        delete(keys).where(old_keys, keys.c.expires_at <= now),
+        # A key that made something stays for good; a replay then shows that thing as it is now.
+        update(keys).where(old_keys, keys.c.expires_at.is_(None)).values(body=None),
+        delete(webhook_events).where(batch(webhook_events, old_event)),
+        *(
+            delete(deliveries).where(
+                batch(deliveries, deliveries.c.state == state, order=deliveries.c.position), is_old
+            )
+            for state in ("succeeded", "failed")
+        ),
+    ]
+    changed = [await database.change(c.returning(c.table.c.merchant_id)) for c in clauses]
+    return sum(map(len, changed)) >= limit
+
+
+# Chores that no request waits for: writing the counts of replays, and pruning.
+
+
+PRUNE_EVERY = HOUR
+# Small enough that payments, which share the writer, do not notice.
+PRUNE_ROWS = 200
+
+
+class Housekeeping:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._flush_at: Instant = 0
+        self._prune_at: Instant = 0
+        self._unpruned: list[str] = []
+        self.pool = TaskPool(0)  # it starts no jobs
+
+    async def run_once(self) -> None:
+        database, now = self._kernel.database, self._kernel.clock()
+        # A time further off than its interval was set by a clock that has since gone back.
+        if not now < self._flush_at <= now + SECOND:
+            self._flush_at = now + SECOND
+            await self._kernel.replays.flush(database)
+        if not self._unpruned and not now < self._prune_at <= now + PRUNE_EVERY:
+            self._unpruned = await list_merchants(database)
+            self._prune_at = now + PRUNE_EVERY
+        if self._unpruned and not await prune(database, self._unpruned[-1], now, PRUNE_ROWS):
+            self._unpruned.pop()

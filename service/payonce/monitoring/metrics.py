@@ -1,0 +1,207 @@
+"""Prometheus metrics for one merchant, read from the database when they are asked for."""
+
+import asyncio
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamily
+from prometheus_client.registry import Collector
+from sqlalchemy import func, select
+
+from payonce.db.paging import matching
+from payonce.db.port import Database, Statement, Unavailable, inserting
+from payonce.db.schema import (
+    cases,
+    console_sessions,
+    deliveries,
+    endpoints,
+    events,
+    payments,
+    webhook_events,
+)
+from payonce.kernel.binding import probe_for_writing
+from payonce.kernel.execute import Kernel
+from payonce.monitoring.latency import Latency
+from payonce_model.core.cases import CaseKind
+from payonce_model.core.time import MINUTE, SECOND, Duration, Instant
+
+# Inside the time that a load balancer usually gives its check.
+PROBE_TIMEOUT_SECONDS = 2
+# Anybody may ask for a check, so one write answers for this long.
+PROBE_INTERVAL_SECONDS = 1
+# More than a payment's commit. A smaller write can fit in the room that a failed payment leaves.
+PROBE_BYTES = 192 << 10
+
+_NEW_SESSION = inserting(console_sessions)
+_PROBE = Statement(
+    _NEW_SESSION.on_conflict_do_update(
+        index_elements=[console_sessions.c.digest], set_={"key_id": _NEW_SESSION.excluded.key_id}
+    )
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Lag:
+    """From when the provider made an event to the commit of its effect."""
+
+    count: int
+    mean: Duration
+    longest: Duration
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    count: int
+    oldest_at: Instant | None
+
+
+class WriteProbe:
+    """Commits a real write, because a full disk still grants the lock and takes an empty commit.
+
+    It rewrites one expired console session that no cookie can name, so it takes no more room.
+    """
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._next_at = float("-inf")
+        self._has_written = False
+
+    async def check(self, database: Database, merchant_id: str) -> None:
+        try:
+            async with asyncio.timeout(PROBE_TIMEOUT_SECONDS):
+                # This costs no flush, and tells at once if the database is away or locked.
+                await probe_for_writing(database)
+                async with self._lock:
+                    await self._write_if_due(database, merchant_id)
+        except TimeoutError:
+            raise Unavailable("the health check timed out") from None
+        if not self._has_written:
+            raise Unavailable("the health check's last write failed")
+
+    async def _write_if_due(self, database: Database, merchant_id: str) -> None:
+        # The event loop's clock, unlike the time of day, never jumps.
+        now = asyncio.get_running_loop().time()
+        if now < self._next_at:
+            return
+        self._next_at, self._has_written = now + PROBE_INTERVAL_SECONDS, False
+        # Random, or a database would compress it, or skip the pages that stay the same.
+        filler = secrets.token_hex(PROBE_BYTES // 2)
+        row = {"merchant_id": merchant_id, "digest": "health", "key_id": filler, "expires_at": 0}
+        await database.change(_PROBE, row)
+        self._has_written = True
+
+
+async def webhook_lag(database: Database, merchant_id: str, since: Instant) -> Lag:
+    lag = webhook_events.c.received_at - webhook_events.c.provider_created_at
+    query = select(func.count(lag), func.sum(lag), func.max(lag)).where(
+        webhook_events.c.merchant_id == merchant_id, webhook_events.c.received_at >= since
+    )
+    (row,) = await database.query(query)
+    return Lag(row[0], max(0, int(row[1] or 0) // (row[0] or 1)), max(0, row[2] or 0))
+
+
+async def unknown_payments(database: Database, merchant_id: str) -> Waiting:
+    since = payments.c.unknown_since_at
+    query = select(func.count(), func.min(since))
+    (row,) = await database.query(
+        query.where(payments.c.merchant_id == merchant_id, since.is_not(None))
+    )
+    return Waiting(row[0], row[1])
+
+
+async def open_cases(database: Database, merchant_id: str) -> dict[str, Waiting]:
+    query = select(cases.c.kind, func.count(), func.min(cases.c.created_at)).group_by(cases.c.kind)
+    rows = await database.query(
+        query.where(*matching(cases, merchant_id=merchant_id, state="open"))
+    )
+    return {row[0]: Waiting(row[1], row[2]) for row in rows}
+
+
+async def unexplained_charges(database: Database, merchant_id: str) -> int:
+    """Open cases about money that the provider took and no payment accounts for exactly once."""
+    is_of_payment = cases.c.kind.in_((CaseKind.STRAY_CHARGE.value, CaseKind.AMOUNT_MISMATCH.value))
+    query = select(func.count()).where(*matching(cases, merchant_id=merchant_id, state="open"))
+    (row,) = await database.query(query.where(is_of_payment | cases.c.charged.is_not(None)))
+    return int(row[0])
+
+
+async def cleared_cases(database: Database, merchant_id: str) -> tuple[int, Duration]:
+    """How many have been resolved, and how long they were open in all."""
+    query = select(func.count(), func.sum(cases.c.resolved_at - cases.c.created_at))
+    resolved = matching(cases, merchant_id=merchant_id, state="resolved")
+    (row,) = await database.query(query.where(*resolved))
+    return row[0], int(row[1] or 0)
+
+
+async def outbox_backlog(database: Database, merchant_id: str) -> Waiting:
+    """Pending deliveries, and events that an enabled endpoint has yet to be given."""
+    pending = select(func.count(), func.min(deliveries.c.created_at)).where(
+        *matching(deliveries, merchant_id=merchant_id, state="pending")
+    )
+    unseen = select(func.count(), func.min(events.c.created_at)).where(
+        *matching(endpoints, merchant_id=merchant_id, state="enabled"),
+        events.c.merchant_id == merchant_id,
+        events.c.position > endpoints.c.feed_position,
+    )
+    rows = await database.query(pending.union_all(unseen))
+    return Waiting(sum(row[0] for row in rows), min((r[1] for r in rows if r[1]), default=None))
+
+
+# Prometheus metrics for one merchant.
+#
+# All but latency are read from the database when they are asked for, so they are the same from
+# every worker and instance. Latency is added up over this instance's workers.
+
+
+LAG_WINDOW = 5 * MINUTE
+
+
+class _Fixed(Collector):
+    def __init__(self, metrics: Iterable[Metric]) -> None:
+        self._metrics = list(metrics)
+
+    def collect(self) -> Iterable[Metric]:
+        return self._metrics
+
+
+async def render_metrics(kernel: Kernel, latency: Latency, merchant_id: str) -> str:
+    database, now = kernel.database, kernel.clock()
+    unknown = await unknown_payments(database, merchant_id)
+    cases = await open_cases(database, merchant_id)
+    cleared, time_open = await cleared_cases(database, merchant_id)
+    lag = await webhook_lag(database, merchant_id, now - LAG_WINDOW)
+    backlog = await outbox_backlog(database, merchant_id)
+
+    def age(instant: Instant | None) -> float:
+        return 0 if instant is None else max(0, now - instant) / SECOND
+
+    def gauge(name: str, value: float, help_text: str) -> Metric:
+        family = GaugeMetricFamily(f"payonce_{name}", help_text, labels=["merchant"])
+        family.add_metric([merchant_id], value)
+        return family
+
+    by_kind = GaugeMetricFamily("payonce_open_cases", "By kind.", labels=["merchant", "kind"])
+    for kind in sorted({*CaseKind, *cases}):
+        by_kind.add_metric([merchant_id, kind], cases[kind].count if kind in cases else 0)
+    clearing = SummaryMetricFamily(
+        "payonce_case_clear_seconds", "From opening a case to resolving it.", labels=["merchant"]
+    )
+    clearing.add_metric([merchant_id], cleared, time_open / SECOND)
+    unexplained = await unexplained_charges(database, merchant_id)
+    oldest_case = max((age(waiting.oldest_at) for waiting in cases.values()), default=0)
+    metrics = [
+        gauge("unexplained_charges", unexplained, "Open cases about a duplicate or stray charge."),
+        gauge("unknown_operations", unknown.count, "Payments with a call of unknown outcome."),
+        gauge("unknown_operation_age_seconds", age(unknown.oldest_at), "Of the oldest of those."),
+        gauge("webhook_lag_seconds", lag.mean / SECOND, "Event to state; mean over 5 minutes."),
+        gauge("webhook_lag_max_seconds", lag.longest / SECOND, "The longest in 5 minutes."),
+        by_kind,
+        gauge("open_case_age_seconds", oldest_case, "Of the oldest open case."),
+        clearing,
+        gauge("outbox_backlog", backlog.count, "Events that an endpoint has yet to accept."),
+        gauge("outbox_age_seconds", age(backlog.oldest_at), "Of the oldest of those."),
+        latency.histogram(merchant_id),
+    ]
+    return generate_latest(_Fixed(metrics)).decode()

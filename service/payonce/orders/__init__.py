@@ -1,0 +1,1 @@
+"""Products, promotions, wallets, orders and returns."""

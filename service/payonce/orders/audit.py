@@ -1,0 +1,105 @@
+"""Orders, products, promotions and wallets, each against the others that it involves."""
+
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from sqlalchemy import Table
+
+from payonce.audit.records import UNREADABLE_RECORD
+from payonce.cases.audit import open_case_ids
+from payonce.codec import decode
+from payonce.db.port import Row
+from payonce.db.schema import balances, cases, payments, postings, records
+from payonce.kernel.audit import Finding, Scope, violations
+from payonce.kernel.reading import balance_in, record_in
+from payonce.payments.audit import described
+from payonce_model.core.pools import Balance
+from payonce_model.core.records import Record
+from payonce_model.lifecycles.order import CANCELED
+from payonce_model.lifecycles.wallet import EXPIRED
+from payonce_model.orders.products import Product
+from payonce_model.orders.promotions import Promotion, promotion_id_of
+from payonce_model.orders.records import Order
+from payonce_model.orders.wallets import Wallet
+from payonce_model.payments.records import Payment
+from payonce_spec.describing import describe_order, describe_payment, describe_prices
+from payonce_spec.invariants.orders import Owned
+from payonce_spec.invariants.pools import Redemptions, StoredValue
+
+
+async def check(scope: Scope) -> AsyncIterator[Finding]:
+    """What cannot be read is passed over: the checks of records and payments report it."""
+    redeemers: defaultdict[str, list[str]] = defaultdict(list)
+    uncounted = replace(scope, checked=Counter())
+    async for row, family in uncounted.families(records, "cause_id", postings):
+        with suppress(*UNREADABLE_RECORD):
+            record = record_in(row)
+            if isinstance(record, Order) and record.promotion_code and _redeems(record):
+                redeemers[promotion_id_of(record.promotion_code)].append(record.customer_id)
+            if subject := await _subject(scope, record, family[postings]):
+                for finding in violations(record.id, subject):
+                    yield finding
+    for findings in (_promotions(scope, redeemers), _owned_payments(scope)):
+        async for finding in findings:
+            yield finding
+
+
+def _redeems(order: Order) -> bool:
+    return order.is_holding or (order.paid_at is not None and order.state is not CANCELED)
+
+
+async def _subject(scope: Scope, record: Record, caused: Sequence[Row]) -> object:
+    match record:
+        case Order(card=card, case_id=case_id):
+            row = card and await _row(scope, payments, card.payment_id)
+            payment = decode(row["record"], Payment) if row else None
+            case_ids = await open_case_ids(scope, cases.c.id == case_id) if case_id else set()
+            children = await _children(scope, record)
+            return describe_order(record, children, payment, described(caused), case_ids)
+        case Product():
+            return describe_prices(record, await _children(scope, record))
+        case Wallet():
+            # As of its expiry or its last change: whoever reads an overdue one expires it first.
+            available = (await _balance(scope, record.id)).available
+            at = record.expires_at if record.state is EXPIRED else record.updated_at
+            return StoredValue(record.state, available, record.expires_at, at or 0)
+    return None
+
+
+async def _promotions(scope: Scope, redeemers: dict[str, list[str]]) -> AsyncIterator[Finding]:
+    async for row in scope.rows(records, records.c.kind == Promotion.noun):
+        with suppress(*UNREADABLE_RECORD):
+            promotion, balance = decode(row["record"], Promotion), await _balance(scope, row["id"])
+            caps = promotion.max_redemptions, promotion.max_per_customer
+            uses = Redemptions(*caps, tuple(redeemers[promotion.id]), balance.spent + balance.held)
+            for finding in violations(promotion.id, uses):
+                yield finding
+
+
+async def _owned_payments(scope: Scope) -> AsyncIterator[Finding]:
+    async for row in scope.rows(payments, payments.c.record.contains('"owner_id":"')):
+        with suppress(*UNREADABLE_RECORD):
+            payment = decode(row["record"], Payment)
+            if not (owner_id := payment.terms.owner_id):
+                continue
+            if (found := await _row(scope, records, owner_id)) is None:
+                yield Finding("no_orphans", payment.id, "owner_id", owner_id, "a record")
+            elif isinstance(owner := record_in(found), Order):
+                named_id = owner.card.payment_id if owner.card else None
+                for finding in violations(payment.id, Owned(describe_payment(payment), named_id)):
+                    yield finding
+
+
+async def _row(scope: Scope, table: Table, id: str) -> Row | None:
+    return next(iter([row async for row in scope.rows(table, table.c.id == id)]), None)
+
+
+async def _balance(scope: Scope, pool_id: str) -> Balance:
+    row = await _row(scope, balances, pool_id)
+    return Balance() if row is None else balance_in(row)
+
+
+async def _children(scope: Scope, parent: Record) -> list[Record]:
+    return [record_in(row) async for row in scope.rows(records, records.c.parent_id == parent.id)]

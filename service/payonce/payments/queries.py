@@ -1,0 +1,300 @@
+"""Reading payments, refunds and disputes. Each query follows an index, for a bounded stretch."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, Table, bindparam, func, select, text
+
+from payonce.cases.queries import OF_COMMERCE, OF_RECONCILIATION, WAS_EXPLAINED
+from payonce.codec import decode
+from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
+from payonce.db.port import Database, Row, Statement
+from payonce.db.schema import (
+    HOLDS_REFERENCE,
+    audit_entries,
+    cases,
+    customers,
+    deliveries,
+    disputes,
+    idempotency_keys,
+    payments,
+    refunds,
+)
+from payonce.payments.schemas import (
+    DisputeView,
+    PaymentView,
+    RefundView,
+    dispute_view,
+    payment_view,
+    refund_view,
+)
+from payonce_model.core.money import Money
+from payonce_model.core.records import AuditType
+from payonce_model.core.time import Instant
+from payonce_model.lifecycles.refund import RefundState
+from payonce_model.payments.records import Dispute, Payment, Refund, Suspense
+from payonce_model.payments.risk import Customer
+
+
+class AuditEntryView(Struct):
+    id: str
+    type: AuditType
+    object_id: str
+    from_state: str | None
+    to_state: str | None
+    actor: str
+    reason: str
+    created_at: datetime
+
+
+def _first(table: Table, column: str, by: str, *more: Any) -> Statement:
+    return Statement(
+        select(table.c[column]).where(
+            table.c.merchant_id == bindparam("merchant"), table.c[by] == bindparam("value"), *more
+        )
+    )
+
+
+_PAYMENT = _first(payments, "record", by="id")
+_CUSTOMER = _first(customers, "record", by="id")
+_REFERENCE_HOLDER = _first(payments, "id", "reference", text(HOLDS_REFERENCE))
+_CHARGE_OWNER = _first(payments, "id", by="provider_charge_id")
+
+
+async def _value(database: Database, statement: Statement, merchant_id: str, value: str) -> Any:
+    row = await database.get(statement, {"merchant": merchant_id, "value": value})
+    return None if row is None else row[0]
+
+
+async def load_payment(database: Database, merchant_id: str, payment_id: str) -> Payment | None:
+    record = await _value(database, _PAYMENT, merchant_id, payment_id)
+    return None if record is None else decode(record, Payment)
+
+
+async def load_customer(database: Database, merchant_id: str, customer_id: str) -> Customer:
+    record = await _value(database, _CUSTOMER, merchant_id, customer_id)
+    return Customer(customer_id) if record is None else decode(record, Customer)
+
+
+async def reference_holder(database: Database, merchant_id: str, reference: str) -> str | None:
+    holder: str | None = await _value(database, _REFERENCE_HOLDER, merchant_id, reference)
+    return holder
+
+
+async def charge_owner(database: Database, merchant_id: str, charge_id: str) -> str | None:
+    owner: str | None = await _value(database, _CHARGE_OWNER, merchant_id, charge_id)
+    return owner
+
+
+async def list_payments(
+    database: Database,
+    merchant_id: str,
+    window: Window,
+    idempotency_key: str | None = None,
+    *,
+    with_secret: bool = False,
+    **wanted: object,
+) -> Page[PaymentView]:
+    conditions: Sequence[ColumnElement[bool]] = matching(payments, **wanted)
+    if idempotency_key is not None:
+        keys = idempotency_keys
+        used_it = matching(keys, merchant_id=merchant_id, key=idempotency_key)
+        conditions = [*conditions, payments.c.id.in_(select(keys.c.payment_id).where(*used_it))]
+    view = partial(_payment, with_secret=with_secret)
+    return await read_page(database, payments, merchant_id, conditions, window, view)
+
+
+async def list_refunds(
+    database: Database, merchant_id: str, window: Window, **wanted: object
+) -> Page[RefundView]:
+    conditions = matching(refunds, **wanted)
+    return await read_page(database, refunds, merchant_id, conditions, window, _refund)
+
+
+async def find_refund(database: Database, merchant_id: str, refund_id: str) -> RefundView | None:
+    row = await read_row(database, refunds, merchant_id, refund_id)
+    return None if row is None else _refund(row)
+
+
+async def list_disputes(
+    database: Database, merchant_id: str, window: Window, **wanted: object
+) -> Page[DisputeView]:
+    conditions = matching(disputes, **wanted)
+    return await read_page(database, disputes, merchant_id, conditions, window, _dispute)
+
+
+async def find_dispute(database: Database, merchant_id: str, dispute_id: str) -> DisputeView | None:
+    row = await read_row(database, disputes, merchant_id, dispute_id)
+    return None if row is None else _dispute(row)
+
+
+async def list_audit_entries(
+    database: Database, merchant_id: str, payment_id: str, window: Window
+) -> Page[AuditEntryView]:
+    conditions = matching(audit_entries, payment_id=payment_id)
+    return await read_page(database, audit_entries, merchant_id, conditions, window, _audit_entry)
+
+
+def _payment(row: Row, with_secret: bool) -> PaymentView:
+    return payment_view(decode(row["record"], Payment), with_secret=with_secret)
+
+
+def _refund(row: Row) -> RefundView:
+    return refund_view(decode(row["record"], Refund))
+
+
+def _dispute(row: Row) -> DisputeView:
+    return dispute_view(decode(row["record"], Dispute))
+
+
+def _audit_entry(row: Row) -> AuditEntryView:
+    return view_row(row, AuditEntryView, "aud")
+
+
+# What people ask of the database. Each query follows an index and reads a bounded stretch.
+
+
+MAX_COUNTED = 1000
+MAX_HISTORY = 10_000
+RECENT_DELIVERIES = 100
+
+
+class PaymentLine(Struct):
+    id: str
+    state: str
+    amount: int
+    currency: str
+    customer_id: str
+    reference: str | None
+    amount_captured: int
+    amount_refunded: int
+    amount_owed: int
+    amount_disputed: int
+    amount_charged_back: int
+    created_at: datetime
+    unknown_since_at: datetime | None
+
+    @property
+    def standing(self) -> str:
+        """Its state, but `processing` too for a hold whose capture has had no answer."""
+        is_in_doubt = self.unknown_since_at and self.state in ("authorized", "requires_action")
+        return "processing" if is_in_doubt else self.state
+
+
+class UsedKey(Struct):
+    key: str
+    scope: str
+    replays: int
+    last_replayed_at: datetime | None
+    created_at: datetime
+
+
+class Failure(Struct):
+    undelivered: int
+    last_error: str
+    last_status: int | None
+    last_attempt_at: datetime
+
+
+_LINE = [payments.c[name] for name in PaymentLine.__struct_fields__]
+
+
+async def count(database: Database, table: Table, merchant_id: str, **wanted: object) -> int:
+    """Counting stops at one more than MAX_COUNTED."""
+    found = select(table.c.position).where(*matching(table, merchant_id=merchant_id, **wanted))
+    query = select(func.count()).select_from(found.limit(MAX_COUNTED + 1).subquery("batch"))
+    return int((await database.query(query))[0][0])
+
+
+async def history(database: Database, merchant_id: str, customer_id: str) -> list[PaymentLine]:
+    """Newest first, and one more than MAX_HISTORY if there are more."""
+    theirs = matching(payments, merchant_id=merchant_id, customer_id=customer_id)
+    query = select(*_LINE).where(*theirs).order_by(payments.c.position.desc())
+    rows = await database.query(query.limit(MAX_HISTORY + 1))
+    return [view_row(row, PaymentLine) for row in rows]
+
+
+async def payments_with_cases(database: Database, merchant_id: str, customer_id: str) -> list[str]:
+    """Those of a customer's history for which the provider may have taken other money."""
+    query = select(cases.c.payment_id, cases.c.kind)
+    rows = await database.query(query.where(_in_history(cases, merchant_id, customer_id)))
+    return sorted({row[0] for row in rows if row[1] not in (*OF_RECONCILIATION, *OF_COMMERCE)})
+
+
+async def listed_charges(
+    database: Database, merchant_id: str, customer_id: str
+) -> list[tuple[str, Suspense]]:
+    """By payment: charges that a provider's line names it for, and that it has not captured."""
+    has_it = select(payments.c.id).where(
+        payments.c.merchant_id == merchant_id,
+        payments.c.id == cases.c.payment_id,
+        payments.c.amount_captured > 0,
+        cases.c.provider_id.is_(None)
+        | cases.c.provider_id.in_([payments.c.provider_charge_id, payments.c.settlement_id]),
+    )
+    query = select(*cases.c["payment_id", "provider_id", "currency", "charged"]).where(
+        _in_history(cases, merchant_id, customer_id),
+        cases.c.charged > 0,
+        cases.c.resolved_at.is_(None) | ~WAS_EXPLAINED,
+        ~has_it.exists(),
+    )
+    rows = await database.query(query)
+    return [(row[0], Suspense(row[1] or row[0], row[2], row[3])) for row in rows]
+
+
+async def pending_refunds(database: Database, merchant_id: str, customer_id: str) -> list[Money]:
+    query = select(refunds.c.amount, refunds.c.currency, refunds.c.state)
+    rows = await database.query(query.where(_in_history(refunds, merchant_id, customer_id)))
+    return [Money(row[0], row[1]) for row in rows if row[2] == RefundState.PENDING]
+
+
+def _in_history(table: Table, merchant_id: str, customer_id: str) -> ColumnElement[bool]:
+    theirs = matching(payments, merchant_id=merchant_id, customer_id=customer_id)
+    newest = select(payments.c.id).where(*theirs).order_by(payments.c.position.desc())
+    return (table.c.merchant_id == merchant_id) & table.c.payment_id.in_(newest.limit(MAX_HISTORY))
+
+
+async def processing_since(
+    database: Database, merchant_id: str, before: Instant
+) -> list[PaymentLine]:
+    """Oldest first, and at most one more than MAX_COUNTED."""
+    waiting = matching(payments, merchant_id=merchant_id, state="processing")
+    query = select(*_LINE).where(*waiting).order_by(payments.c.position).limit(MAX_COUNTED + 1)
+    rows = await database.query(query)
+    return [view_row(row, PaymentLine) for row in rows if row["created_at"] < before]
+
+
+async def keys_of(database: Database, merchant_id: str, payment_id: str) -> Sequence[UsedKey]:
+    keys = idempotency_keys
+    query = select(*(keys.c[name] for name in UsedKey.__struct_fields__))
+    used = matching(keys, merchant_id=merchant_id, payment_id=payment_id)
+    rows = await database.query(query.where(*used).limit(MAX_COUNTED))
+    return sorted((view_row(row, UsedKey) for row in rows), key=lambda use: use.created_at)
+
+
+async def steps_of(database: Database, merchant_id: str, payment_id: str) -> list[tuple[str, str]]:
+    """The edges of its lifecycle that a payment has taken, in order."""
+    entries = audit_entries
+    its_own = matching(
+        entries, merchant_id=merchant_id, payment_id=payment_id, object_id=payment_id
+    )
+    query = select(entries.c.from_state, entries.c.to_state).order_by(entries.c.position)
+    rows = await database.query(query.where(*its_own, entries.c.type == AuditType.TRANSITION))
+    return [(row[0], row[1]) for row in rows]
+
+
+async def endpoint_failure(
+    database: Database, merchant_id: str, endpoint_id: str
+) -> Failure | None:
+    """None unless the last attempt that ended, among its recent deliveries, failed."""
+    sent = matching(deliveries, merchant_id=merchant_id, endpoint_id=endpoint_id)
+    query = select(deliveries).where(*sent).order_by(deliveries.c.position.desc())
+    rows = await database.query(query.limit(RECENT_DELIVERIES))
+    ended = [row for row in rows if row["last_error"] or row["state"] == "succeeded"]
+    last = max(ended, key=lambda row: row["last_attempt_at"] or 0, default=None)
+    if last is None or last["state"] == "succeeded":
+        return None
+    return view_row(last, Failure, undelivered=sum(row["state"] != "succeeded" for row in rows))

@@ -1,0 +1,153 @@
+"""Objects as merchants see them, in responses and in events."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from payonce.clock import to_datetime
+from payonce_model.core.calls import CaptureMode, NextAction, OperationKind
+from payonce_model.core.money import Money
+from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.lifecycles.refund import RefundState
+from payonce_model.payments.records import Dispute, Payment, Refund, RefundOrigin
+
+PendingAction = Literal["capture", "cancel"]
+_PENDING_ACTIONS: dict[OperationKind | None, PendingAction] = {
+    OperationKind.CAPTURE: "capture",
+    OperationKind.CANCEL: "cancel",
+}
+
+
+class RefundSummary(Struct):
+    id: str
+    state: RefundState
+    amount: int
+    failure_reason: str | None
+
+
+class PaymentView(Struct):
+    id: str
+    state: PaymentState
+    amount: int
+    currency: str
+    customer_id: str
+    reference: str | None
+    description: str | None
+    metadata: dict[str, str]
+    capture: CaptureMode
+    provider_charge_id: str | None
+    settlement_id: str | None
+    failure_reason: str | None
+    next_action: NextAction | None
+    pending_action: PendingAction | None
+    amount_captured: int
+    amount_refunded: int
+    amount_refundable: int
+    amount_owed: int
+    amount_paid_elsewhere: int
+    amount_disputed: int
+    amount_charged_back: int
+    net: int
+    fee: Money | None
+    latest_refund: RefundSummary | None
+    version: int
+    created_at: datetime
+    updated_at: datetime
+    provider: str
+    provider_account: str
+    livemode: bool
+
+
+class RefundView(Struct):
+    id: str
+    payment_id: str
+    state: RefundState
+    amount: int
+    currency: str
+    origin: RefundOrigin
+    reissue_of: str | None
+    provider_refund_id: str | None
+    failure_reason: str | None
+    version: int
+    created_at: datetime
+    updated_at: datetime
+
+
+class DisputeView(Struct):
+    id: str
+    payment_id: str
+    state: DisputeState
+    amount: int
+    currency: str
+    provider_dispute_id: str
+    reason: str | None
+    fee: Money | None
+    version: int
+    created_at: datetime
+    updated_at: datetime
+
+
+def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
+    terms = payment.terms
+    return PaymentView(
+        id=payment.id,
+        state=payment.state,
+        amount=terms.amount,
+        currency=terms.currency,
+        customer_id=terms.customer_id,
+        reference=terms.reference,
+        description=terms.description,
+        metadata=dict(terms.metadata),
+        capture=terms.capture,
+        provider_charge_id=payment.provider_charge_id,
+        settlement_id=payment.settlement_id,
+        failure_reason=payment.failure_reason,
+        next_action=payment.next_action if with_secret else _without_secret(payment.next_action),
+        pending_action=_PENDING_ACTIONS.get(payment.pending_action),
+        amount_captured=payment.amount_captured,
+        amount_refunded=payment.amount_refunded,
+        amount_refundable=payment.amount_refundable,
+        amount_owed=payment.amount_owed,
+        amount_paid_elsewhere=payment.amount_paid_elsewhere,
+        amount_disputed=payment.amount_disputed,
+        amount_charged_back=payment.amount_charged_back,
+        net=payment.net,
+        fee=payment.fee,
+        latest_refund=_summary(payment.refunds[-1]) if payment.refunds else None,
+        version=payment.version,
+        created_at=to_datetime(payment.created_at),
+        updated_at=to_datetime(payment.updated_at),
+        provider=payment.account.provider,
+        provider_account=payment.account.name,
+        livemode=payment.account.livemode,
+    )
+
+
+def _without_secret(action: NextAction | None) -> NextAction | None:
+    """Whoever holds a client secret can pay with it, and Stripe's URL holds it too."""
+    return NextAction(action.type) if action and action.client_secret else action
+
+
+def _summary(refund: Refund) -> RefundSummary:
+    return RefundSummary(refund.id, refund.state, refund.amount, refund.failure_reason)
+
+
+def refund_view(refund: Refund) -> RefundView:
+    return RefundView(**_fields_of(refund, RefundView))
+
+
+def dispute_view(dispute: Dispute) -> DisputeView:
+    return DisputeView(**_fields_of(dispute, DisputeView))
+
+
+def _fields_of(record: Refund | Dispute, view: type[Struct]) -> dict[str, Any]:
+    fields = {name: getattr(record, name) for name in view.__struct_fields__}
+    return fields | {name: to_datetime(fields[name]) for name in ("created_at", "updated_at")}
+
+
+def view_of(record: Payment | Refund | Dispute) -> Struct:
+    if isinstance(record, Payment):
+        return payment_view(record)
+    return refund_view(record) if isinstance(record, Refund) else dispute_view(record)

@@ -1,1 +1,0 @@
-"""Our payments against the provider's files. Nothing here changes a payment."""

@@ -1,0 +1,1 @@
+"""Our payments against the provider's files and the bank's. Start at `run.py`."""

@@ -1,0 +1,223 @@
+"""Payouts, what their lines come to, and the bank's entries that may be theirs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, bindparam, exists, func, or_, select, update
+
+from payonce.clock import to_datetime
+from payonce.codec import decode, to_text
+from payonce.db import schema
+from payonce.db.bulk import Columns, Given, inserting_given
+from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
+from payonce.db.port import Database, Row, Statement, Write, inserting
+from payonce.db.schema import bank_entries, payouts
+from payonce.db.schema import settlement_lines as lines
+from payonce.payments.queries import load_payment
+from payonce.settlement.queries import CAPTURES
+from payonce_model.core.ledger import Posting
+from payonce_model.core.records import derived_id
+from payonce_model.core.time import Instant
+from payonce_model.lifecycles.payout import PayoutState
+from payonce_model.payments.records import Payment
+from payonce_model.settlement.payouts import Payout, Step
+
+
+class PayoutView(Struct):
+    id: str
+    provider_payout_id: str
+    state: PayoutState
+    amount: int
+    currency: str
+    batch: str | None
+    paid_at: datetime | None
+    bank_entry_id: str | None
+    confirmed_by: str | None
+    version: int
+    created_at: datetime
+    updated_at: datetime
+
+
+class Tally(NamedTuple):
+    """The lines of one kind and verdict in a batch."""
+
+    kind: str
+    verdict: str
+    lines: int
+    net: int
+
+
+_CHANGING = ("version", "state", "batch", "bank_text", "bank_entry_id", "record")
+_INSERT = Statement(inserting(payouts))
+_UPDATE = Statement(
+    update(payouts)
+    .where(
+        payouts.c.merchant_id == bindparam("merchant"),
+        payouts.c.id == bindparam("this_id"),
+        payouts.c.version == bindparam("loaded_version"),
+    )
+    .values({name: bindparam(name) for name in _CHANGING}),
+    must_change_row=True,
+)
+_INSERT_POSTING = Statement(inserting(schema.postings, "payment_id"))
+_INSERT_EVENT = Statement(inserting(schema.events, "payment_id"))
+
+
+def payout_view(payout: Payout) -> PayoutView:
+    credit = payout.credit
+    return PayoutView(
+        id=payout.id,
+        provider_payout_id=payout.provider_payout_id,
+        state=payout.state,
+        amount=payout.money.amount,
+        currency=payout.money.currency,
+        batch=payout.batch,
+        paid_at=None if payout.paid_at is None else to_datetime(payout.paid_at),
+        bank_entry_id=credit.entry_id if credit else None,
+        confirmed_by=credit.confirmed_by if credit else None,
+        version=payout.version,
+        created_at=to_datetime(payout.created_at),
+        updated_at=to_datetime(payout.updated_at),
+    )
+
+
+def columns_of(payout: Payout) -> dict[str, object]:
+    return {
+        "version": payout.version,
+        "state": payout.state,
+        "amount": payout.money.amount,
+        "currency": payout.money.currency,
+        "batch": payout.batch,
+        "bank_text": payout.bank_text,
+        "bank_entry_id": payout.credit.entry_id if payout.credit else None,
+    }
+
+
+def writes_of(merchant_id: str, step: Step, now: Instant) -> Iterator[Write]:
+    payout, stamp = step.payout, {"merchant_id": merchant_id, "created_at": now}
+    values = columns_of(payout) | {"record": to_text(payout)}
+    if payout.version == 1:
+        yield _INSERT, values | stamp | {"id": payout.id}
+    else:
+        loaded = {"this_id": payout.id, "loaded_version": payout.version - 1}
+        yield _UPDATE, values | loaded | {"merchant": merchant_id}
+    yield from posting(merchant_id, step.postings, now)
+    about = {"object_id": payout.id, "version": payout.version, "type": step.event_type}
+    event = {"id": derived_id("evt", payout.id, payout.version), **about}
+    yield _INSERT_EVENT, stamp | event | {"data": to_text(payout_view(payout))}
+
+
+def posting(merchant_id: str, postings: Iterable[Posting], now: Instant) -> Iterator[Write]:
+    names = ("movement", "source", "destination", "amount", "currency", "cause_id")
+    for each in postings:
+        values = {name: getattr(each, name) for name in names}
+        yield _INSERT_POSTING, values | {"merchant_id": merchant_id, "created_at": now}
+
+
+async def find_payout(database: Database, merchant_id: str, payout_id: str) -> Payout | None:
+    row = await read_row(database, payouts, merchant_id, payout_id)
+    return None if row is None else _payout(row)
+
+
+async def payouts_where(
+    database: Database, merchant_id: str, *conditions: ColumnElement[bool]
+) -> list[Payout]:
+    query = select(payouts.c.record).where(payouts.c.merchant_id == merchant_id, *conditions)
+    return [_payout(row) for row in await database.query(query.order_by(payouts.c.position))]
+
+
+async def payouts_of(database: Database, merchant_id: str, payment: Payment) -> list[PayoutView]:
+    """In two steps: asked in one, the database would walk every payout."""
+    ids = [each for each in (payment.provider_charge_id, payment.settlement_id) if each]
+    query = select(lines.c.batch, lines.c.currency).distinct()
+    query = query.where(
+        lines.c.merchant_id == merchant_id, lines.c.charge_id.in_(ids), lines.c.kind.in_(CAPTURES)
+    )
+    return [
+        payout_view(payout)
+        for row in await database.query(query)
+        if row[0]
+        for payout in await payouts_where(
+            database, merchant_id, *matching(payouts, batch=row[0], currency=row[1])
+        )
+    ]
+
+
+async def list_payouts(
+    database: Database,
+    merchant_id: str,
+    window: Window,
+    payment_id: str | None = None,
+    **wanted: object,
+) -> Page[PayoutView]:
+    conditions = matching(payouts, **wanted)
+    if payment_id is not None:
+        payment = await load_payment(database, merchant_id, payment_id)
+        found = await payouts_of(database, merchant_id, payment) if payment else []
+        conditions.append(payouts.c.id.in_([payout.id for payout in found]))
+    return await read_page(
+        database, payouts, merchant_id, conditions, window, lambda row: payout_view(_payout(row))
+    )
+
+
+async def tallies(database: Database, merchant_id: str, payout: Payout) -> list[Tally]:
+    if payout.batch is None:
+        return []
+    query = select(lines.c.kind, lines.c.verdict, func.count(), func.sum(lines.c.net)).where(
+        *matching(lines, merchant_id=merchant_id, batch=payout.batch),
+        lines.c.currency == payout.money.currency,
+    )
+    rows = await database.query(query.group_by(lines.c.kind, lines.c.verdict))
+    return [Tally(row[0], row[1], row[2], int(row[3])) for row in rows]
+
+
+def _payout(row: Row) -> Payout:
+    return decode(row["record"], Payout)
+
+
+_KEEP = Statement(inserting_given(bank_entries, "merchant_id").on_conflict_do_nothing())
+
+
+class BankEntryView(Struct):
+    id: str
+    account: str
+    amount: int
+    currency: str
+    booked_on: str
+    text: str
+
+
+async def keep_entries(database: Database, merchant_id: str, given: Columns) -> None:
+    for values in Given.in_writes(given):
+        await database.write([(_KEEP, values | {"merchant_id": merchant_id})])
+
+
+async def find_entry(database: Database, merchant_id: str, entry_id: str) -> BankEntryView | None:
+    row = await read_row(database, bank_entries, merchant_id, entry_id)
+    return None if row is None else view_row(row, BankEntryView)
+
+
+async def free_entries(
+    database: Database, merchant_id: str, amount: int, texts: Sequence[str], days: tuple[str, str]
+) -> list[BankEntryView]:
+    """Those that no payout has: with the amount, or with one of the texts.
+
+    A credit of another amount must be within the days. A reversal can come at any time.
+    """
+    entry = bank_entries.c
+    is_taken = exists().where(
+        payouts.c.merchant_id == merchant_id, payouts.c.bank_entry_id == entry.id
+    )
+    free = select(bank_entries).where(entry.merchant_id == merchant_id, ~is_taken)
+    rows = [*await database.query(free.where(entry.amount == amount))]
+    if texts:
+        quotes = (func.lower(entry.text).contains(text, autoescape=True) for text in texts)
+        is_near = (entry.booked_on >= days[0]) & (entry.booked_on <= days[1])
+        quoting = free.where(or_(*quotes))
+        rows += await database.query(
+            quoting.where(entry.amount != amount, entry.amount > 0, is_near)
+        )
+        rows += await database.query(quoting.where(entry.amount < 0))
+    return [view_row(row, BankEntryView) for row in rows]

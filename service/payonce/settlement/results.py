@@ -1,0 +1,154 @@
+"""What a run found."""
+
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct, field
+
+from payonce.clock import to_instant
+from payonce.codec import encode
+from payonce.settlement.inspection import OpenBatch
+from payonce.settlement.proofs import PayoutDetail
+from payonce_model.core.money import Money
+from payonce_model.core.time import Instant
+
+# A wrong file makes an exception of every row; the summary still counts them all.
+MAX_LISTED = 100_000
+# Fewer are listed of those whose ids are unusually long, since the list is held in memory.
+LONG_BYTES, MAX_LONG_LISTED = 1000, 10_000
+# Each is worded and raised on the event loop, which payments share.
+FOUND_AT_ONCE = 500
+
+RunState = Literal["running", "finished", "failed", "interrupted"]
+Stage = Literal["reading", "matching", "storing", "closing"]
+
+
+class Kind(StrEnum):
+    MATCHED = "matched"
+    AMOUNT_MISMATCH = "amount_mismatch"
+    STATUS_MISMATCH = "status_mismatch"
+    MISSING_AT_PROVIDER = "missing_at_provider"
+    UNKNOWN_TO_US = "unknown_to_us"
+    CURRENCY_MISMATCH = "currency_mismatch"
+    DUPLICATE = "duplicate"
+    ID_MISMATCH = "id_mismatch"
+    AMBIGUOUS_REFERENCE = "ambiguous_reference"
+    DOES_NOT_ADD_UP = "does_not_add_up"
+    UNKNOWN_TYPE = "unknown_type"
+    PAYOUT_UNEXPLAINED = "payout_unexplained"
+    PAYOUT_RETURNED = "payout_returned"
+    BANK_MISMATCH = "bank_mismatch"
+    BATCH_DOES_NOT_CLOSE = "batch_does_not_close"
+
+
+class Side(Struct):
+    """One party's account of a movement."""
+
+    payment_id: str | None
+    charge_id: str | None
+    amount: int
+    currency: str
+    status: str
+
+    def __str__(self) -> str:
+        money = Money(self.amount, self.currency)
+        return f"{self.payment_id or '-'}  {self.charge_id or '-'}  {money}  {self.status}"
+
+
+class Discrepancy(Struct):
+    kind: Kind
+    payment_id: str | None
+    charge_id: str | None
+    ours: Side | None
+    theirs: Side | None
+    file: str | None
+    line: int | None
+    # What its case is about: a line, a payment, a refund, a dispute or a payout.
+    subject: str
+    case_id: str | None = None
+    # Of a provider's line: what it tells of, and its id for the refund or dispute.
+    line_kind: str | None = None
+    source_id: str | None = None
+
+
+class FileRead(Struct):
+    name: str | None
+    format: str
+    rows: int
+    # Whether the source vouches that it left nothing out. A file cannot.
+    is_complete: bool
+
+
+class Count(Struct):
+    count: int = 0
+    amount: int = 0
+
+    def add(self, amount: int) -> None:
+        self.count += 1
+        self.amount += amount
+
+
+class Progress(Struct):
+    stage: Stage
+    rows_done: int
+    rows_total: int | None
+
+
+OnProgress = Callable[[Progress], Awaitable[None]]
+
+
+class Run(Struct):
+    id: str | None  # a run against the merchant's own books is not kept
+    start: datetime | None = field(name="from")
+    end: datetime | None = field(name="to")
+    lag_hours: int
+    created_at: datetime
+    updated_at: datetime
+    state: RunState = "running"
+    progress: Progress | None = None
+    error: str | None = None
+    files: list[FileRead] = field(default_factory=list)
+    summary: dict[Kind, int] = field(default_factory=lambda: dict.fromkeys(Kind, 0))
+    # Fees, reserves, payouts and the like, by kind: sound lines that belong to no payment.
+    other_lines: dict[str, int] = field(default_factory=dict)
+    not_yet_due: int = 0
+    # By currency: matched lines whose fee is not the one booked, and how much more they cost.
+    fee_differences: dict[str, Count] = field(default_factory=dict)
+    batches_not_closing: list[OpenBatch] = field(default_factory=list)
+    payouts: list[PayoutDetail] = field(default_factory=list)
+    exceptions: list[Discrepancy] = field(default_factory=list)
+    exceptions_omitted: int = 0
+
+    def add(self, discrepancy: Discrepancy) -> None:
+        self.summary[discrepancy.kind] += 1
+        listed = len(self.exceptions)
+        if listed < MAX_LISTED and (
+            listed < MAX_LONG_LISTED or len(encode(discrepancy)) <= LONG_BYTES
+        ):
+            self.exceptions.append(discrepancy)
+        else:
+            self.exceptions_omitted += 1
+
+    @property
+    def cut(self) -> Instant | None:
+        return None if self.end is None else to_instant(self.end)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader should know besides the exceptions."""
+        fees = [
+            f"Lines whose fee is not the one booked: {each.count:,}. "
+            f"The difference, {Money(each.amount, code)}, is posted to fees."
+            for code, each in self.fee_differences.items()
+        ]
+        return fees + [
+            f"Batch {each.id} does not close: its rows leave "
+            f"{Money(each.difference, each.currency)}. If the file is a part, download the whole."
+            for each in self.batches_not_closing
+        ]
+
+    @property
+    def exception_count(self) -> int:
+        return sum(self.summary.values()) - self.summary[Kind.MATCHED]

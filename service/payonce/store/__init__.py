@@ -1,1 +1,0 @@
-"""What is kept, and how it is read back. The same tables serve every database."""

@@ -1,0 +1,89 @@
+"""Amounts, times and codes as people read them, on a page or in a spreadsheet."""
+
+import csv
+import re
+from collections.abc import AsyncIterator, Iterable, Sequence
+from datetime import datetime, timedelta
+from decimal import Decimal
+from io import StringIO
+
+from babel.dates import format_timedelta
+from babel.numbers import format_currency
+from litestar.response import Stream
+
+from payonce.payments.queries import MAX_COUNTED
+from payonce.web.console.visit import Answer
+from payonce_model.billing import nanos
+from payonce_model.core.money import EXPONENTS, Money
+
+LOCALE = "en"
+
+
+def money(amount: int, currency: str) -> str:
+    if currency not in EXPONENTS:
+        return str(Money(amount, currency))
+    # CLDR's digits are those in daily use: it would round away the fils of an Iraqi dinar.
+    pattern = f"#,##0.{'0' * EXPONENTS[currency]}".rstrip(".")
+    value = Decimal(Money(abs(amount), currency).major)
+    text = format_currency(value, currency, f"¤{pattern}", LOCALE, currency_digits=False)
+    sign = "\N{MINUS SIGN}" if amount < 0 else ""
+    return sign + text.replace(currency, f"{currency}\N{NO-BREAK SPACE}")
+
+
+def exact(minor_units: str, currency: str) -> str:
+    return f"{nanos.to_major(minor_units, currency)} {currency}"
+
+
+def moment(time: datetime) -> str:
+    return f"{time.day} {time:%b %Y, %H:%M:%S}"
+
+
+def span(length: timedelta) -> str:
+    return format_timedelta(length, threshold=1.5, locale=LOCALE)
+
+
+def words(code: str) -> str:
+    return code.replace("_", " ")
+
+
+def counted(number: int) -> str:
+    return f"{MAX_COUNTED:,}+" if number > MAX_COUNTED else f"{number:,}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def times(number: int) -> str:
+    return {1: "once", 2: "twice"}.get(number, f"{number:,} times")
+
+
+EXPORT_ROWS = 1000
+
+# What begins a formula, or would be read as a number or a date and lose its zeros.
+_NOT_LEFT_ALONE = re.compile(r"\s*[=+\-@'\d\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
+
+
+def download(
+    name: str, header: Sequence[str], batches: AsyncIterator[Iterable[Sequence[object]]]
+) -> Answer:
+    async def chunks() -> AsyncIterator[bytes]:
+        # Without the mark, Excel does not take the file for UTF-8.
+        yield _lines([header]).encode("utf-8-sig")
+        async for rows in batches:
+            yield _lines(rows).encode()
+
+    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+    return Stream(chunks(), media_type="text/csv", headers=headers)
+
+
+def _lines(rows: Iterable[Sequence[object]]) -> str:
+    text = StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds")
+    return f"'{value}" if isinstance(value, str) and _NOT_LEFT_ALONE.match(value) else value
