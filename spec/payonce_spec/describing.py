@@ -24,7 +24,7 @@ def describe_payment(payment: Payment) -> Ours:
         state=payment.state.value,
         amount=payment.amount,
         currency=payment.currency,
-        reference=payment.terms.reference,
+        reference=payment.params.reference,
         provider_charge_id=payment.provider_charge_id,
         pending_action=payment.pending_action and payment.pending_action.value,
         amount_captured=payment.amount_captured,
@@ -207,7 +207,7 @@ def _try(subscription: Subscription, payment: Payment) -> Try:
         payment.is_paid,
         payment.is_open,
         payment.failure_reason,
-        dict(payment.terms.metadata).get("prompt"),
+        dict(payment.params.metadata).get("prompt"),
         _proceeds(payment),
         is_before_upgrade=since is None
         or (since != subscription.created_at and payment.created_at < since),
@@ -232,7 +232,7 @@ def describe_returned_refunds(
     most = payment.amount_captured - payment.amount_charged_back
     stated = sum(
         concern.amount or payment.child(concern.subject).amount
-        for concern in payment.concerns
+        for concern in payment.cases
         if concern.kind == "refund_returned" and concern.case_id in open_case_ids
     )
     yield Debt(max(0, min(promised, most) - received), stated, is_due)

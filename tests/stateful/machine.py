@@ -334,7 +334,7 @@ def _returned(simulation):
 
 def _open_cases(simulation):
     records = simulation.witness.records.values()
-    return [c.case_id for payment in records for c in payment.concerns if not c.resolved]
+    return [c.case_id for payment in records for c in payment.cases if not c.resolved]
 
 
 def _unfinished_charges(simulation):

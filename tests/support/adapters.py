@@ -53,7 +53,7 @@ class Bench:
 
     def prepare(self, outcome="pays", capture=CaptureMode.AUTOMATIC):
         """The request that will charge, with the first of two steps already taken."""
-        amount, method = self.terms(outcome)
+        amount, method = self.params(outcome)
         charge = Request(OperationKind.CHARGE, fresh("key"), fresh("pay"), amount, "USD")
         charge = replace(charge, capture=capture, payment_method=method)
         if not self.provider.traits.two_step:

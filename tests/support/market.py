@@ -73,7 +73,7 @@ class Market:
     def tell(self, input):
         """Give the latest payment an input, which its owner follows."""
         self._keep(decide(self.payment, input, self.now, POLICY))
-        owner = self[self.payment.terms.owner_id]
+        owner = self[self.payment.params.owner_id]
         follow = following.follow if isinstance(owner, Order) else renewing.follow
         self.do(lambda draft: follow(draft, draft.read(Record, owner.id), self.payment))
 

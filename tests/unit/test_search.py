@@ -120,9 +120,9 @@ def test_a_rebased_record_decides_as_the_real_one_does():
             real = decide(real, Tick(), now, POLICY).payment
             abstract = rebased(decide(abstract, Tick(), 0, POLICY).payment)
         # A case's id is derived from the revision, which the abstraction drops.
-        assert replace(rebased(real, now), concerns=()) == replace(abstract, concerns=())
-        assert [c.kind for c in real.concerns] == [c.kind for c in abstract.concerns]
-    assert real.concerns
+        assert replace(rebased(real, now), cases=()) == replace(abstract, cases=())
+        assert [c.kind for c in real.cases] == [c.kind for c in abstract.cases]
+    assert real.cases
 
 
 def test_a_reissue_that_is_no_longer_owed_is_reserved_against_the_capture():

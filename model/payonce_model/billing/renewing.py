@@ -32,6 +32,7 @@ from payonce_model.core.time import DAY, HOUR, Duration
 from payonce_model.lifecycles.renewal import DUE, UNPAID
 from payonce_model.lifecycles.subscription import PENDING, SUBSCRIPTION
 from payonce_model.orders.records import Order
+from payonce_model.payments.decide import decide, open_payment
 from payonce_model.payments.inputs import Cancel
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Payment, PaymentParams
 
@@ -230,7 +231,7 @@ def cancel_attempt(
     subscription = replace(subscription, attempt=replace(attempt, is_to_be_canceled=False))
     subscription = save(draft, subscription, f"{attempt.payment_id} is being canceled")
     with suppress(Refusal):
-        payment = draft.command(attempt.payment_id, Cancel())
+        payment = decide(draft, attempt.payment_id, Cancel())
         return follow(draft, draft.read(Renewal, attempt.renewal_id), payment)
     return subscription
 
@@ -240,7 +241,7 @@ def charge(
 ) -> Subscription:
     """The attempt and its payment are one commit."""
     number = renewal.attempts + 1
-    terms = PaymentParams(
+    params = PaymentParams(
         renewal.amount,
         renewal.currency,
         subscription.customer_id,
@@ -252,7 +253,7 @@ def charge(
         off_session=True,
         provider_customer_id=subscription.provider_customer_id,
     )
-    payment = draft.charge(derived_id("pay", renewal.id, number), terms)
+    payment = open_payment(draft, derived_id("pay", renewal.id, number), params)
     reason = f"{payment.id} is attempt {number} at period {renewal.period}, by {prompt}"
     renewal = draft.revise(
         renewal, reason, attempts=number, payment_id=payment.id, failure_reason=None

@@ -60,10 +60,8 @@ def _reversal_of(payment: Payment) -> ReversalReason | None:
 
 def _payment(draft: Draft, payment_id: str) -> Payment:
     """As it will be after this commit."""
-    if draft.payment_change and draft.payment_change.payment.id == payment_id:
-        return draft.payment_change.payment
-    draft.need(Payment, [payment_id])
-    payment: Payment = draft.loaded[Payment, payment_id]
+    payment = draft.get(Payment, payment_id)
+    assert payment
     return payment
 
 

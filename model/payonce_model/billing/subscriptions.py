@@ -15,7 +15,7 @@ from payonce_model.billing.records import (
 )
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
-from payonce_model.core.refusals import Invalid, Refusal, RefusalCode, illegal
+from payonce_model.core.refusals import Invalid, ReferenceInUse, Refusal, RefusalCode, illegal
 from payonce_model.core.time import DAY, Instant
 from payonce_model.lifecycles.order import PAID
 from payonce_model.lifecycles.renewal import UNPAID
@@ -35,13 +35,6 @@ class Subscribe:
     anchor_at: Instant | None = None
     order_id: str | None = None
     reference: str | None = None
-
-
-class ReferenceInUse(Exception):
-    """Not a Refusal, which is stored under its key: this request may succeed later."""
-
-    def __init__(self, subscription_id: str) -> None:
-        self.subscription_id = subscription_id
 
 
 def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription:
@@ -95,13 +88,14 @@ def _take_reference(draft: Draft, reference: str, subscription_id: str) -> None:
         # Left waiting, it could still be given a new method, and both would be charged.
         renewing.end_signup(draft, holder, f"its signup failed, and {subscription_id} replaces it")
     elif not holder.ended_at or (holder.attempt and holder.attempt.prompt is not Prompt.COLLECTION):
-        raise ReferenceInUse(holder.id)
+        detail = f"{holder.id} has this reference, and can still charge its customer."
+        raise ReferenceInUse(detail, subscription_id=holder.id)
     draft.revise(held, reason, subscription_id=subscription_id)
 
 
 def _check_amount(draft: Draft, plan: Plan) -> None:
     """Or every renewal would be refused."""
-    limit = draft.risk.amount_limits.get(plan.currency)
+    limit = draft.policy.risk.amount_limits.get(plan.currency)
     if limit is not None and plan.amount > limit:
         raise Invalid(
             f"The amount is over this merchant's limit of {Money(limit, plan.currency)} "

@@ -184,19 +184,23 @@ class Send:
     attempt: int
     deadline_at: Instant
 
+    @property
+    def payment_id(self) -> str:
+        return self.request.payment_id
+
 
 @dataclass(frozen=True, slots=True)
 class LookUp:
     """Asks for every charge made for the payment or named here, with its refunds and disputes.
 
-    The answer is complete or it is not `Done`. It can settle only the doubts and write off only
+    The answer is complete or it is not `Done`. It can settle only the unverified and write off only
     the operations listed here, because only they are certain to be older than the answer.
     """
 
     payment_id: str
     charge_ids: tuple[str, ...]
     deadline_at: Instant
-    doubts: tuple[Observation, ...] = ()
+    unverified: tuple[Observation, ...] = ()
     write_offs: tuple[str, ...] = ()
     # If these have moved on by the time of the answer, it is too old to contradict them.
     states: tuple[str, ...] = ()

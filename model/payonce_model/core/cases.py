@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from payonce_model.lifecycles.case import OPEN, CaseState
+
 SELF = "payonce"
+# The note on a case that a reconciliation run has closed.
+EXPLAINED = "A later run explained it."
 
 
 class CaseKind(StrEnum):
@@ -25,14 +29,35 @@ class CaseKind(StrEnum):
     PROVIDER_ACCOUNT = "provider_account"
 
 
+# No payment's record knows of these, even where the case names a payment.
+OF_RECONCILIATION = (
+    CaseKind.SETTLEMENT_MISMATCH,
+    CaseKind.MISSING_AT_PROVIDER,
+    CaseKind.PAYOUT_MISMATCH,
+)
+OF_COMMERCE = (
+    CaseKind.ORDER_REFUND_FAILED,
+    CaseKind.RENEWAL_MISSED,
+    CaseKind.CHARGED_AFTER_CANCEL,
+    CaseKind.RENEWAL_REVERSED,
+)
+
+
 @dataclass(frozen=True, slots=True)
 class Case:
-    """Something that needs a person."""
+    """Its id follows from its cause, so that the same cause never raises a second."""
 
     id: str
     kind: CaseKind
     subject: str
     summary: str
+    payment_id: str | None = None
+    # For a settlement line: the provider's id for its charge, refund or dispute, and the money of
+    # a charge that no payment accounts for.
+    provider_id: str | None = None
+    currency: str | None = None
+    charged: int | None = None
+    state: CaseState = OPEN
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,3 +67,4 @@ class Resolution:
     note: str
     # The merchant has paid the case's debt some other way, such as by a bank transfer.
     paid_elsewhere: bool = False
+    is_automatic: bool = False

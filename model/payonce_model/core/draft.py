@@ -1,99 +1,166 @@
-"""A commerce decision being put together. All of it is committed, or none.
+"""How every decision is written down.
 
-A decision is a pure function of a Draft. It reads whatever it needs; where that is not loaded
-yet, `Unloaded` stops it, the service loads it, and the decision starts again on a new Draft.
-Every record that it reads must still be at that version when it is committed. A balance need
-not be: it need only still cover what is taken from it.
+A decision is a pure function of a Draft. It reads what it needs and notes what follows: changed
+records, postings, audit entries, events, cases, and at most one call to the provider. `finish`
+turns that into a Change, which the service commits whole or not at all.
+
+The model does no I/O. When a decision reads something that is not loaded, `Unloaded` stops it; the
+service loads that and runs the decision again on a new Draft.
+
+There are two ways to read. What `find` and `read` return must still be unchanged at the commit, so
+a check cannot be separated from its act. What `get` returns need not be: a balance, for one, has
+only to cover what is taken from it.
 """
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
+from payonce_model.core.calls import Call, Outcome, Report
 from payonce_model.core.cases import SELF, Case, CaseKind, Resolution
-from payonce_model.core.policy import Policy, RiskRules
-from payonce_model.core.pools import ROUTES, Balance, Bucket, Flow, Portion, Transfer
-from payonce_model.core.records import AuditEntry, AuditType, Record, derived_id
+from payonce_model.core.ledger import ROUTES, Movement, Posting
+from payonce_model.core.money import Money
+from payonce_model.core.policy import DEFAULT_ACCOUNT, Policy
+from payonce_model.core.pools import FLOWS, Balance, Bucket, Flow, Portion, account
+from payonce_model.core.records import AuditEntry, AuditType, Record, Stored, derived_id
 from payonce_model.core.refusals import NotFound, Refusal, illegal
 from payonce_model.core.time import Instant
-from payonce_model.payments.change import Change
-from payonce_model.payments.decide import decide, open_payment
-from payonce_model.payments.inputs import Command
-from payonce_model.payments.records import Payment, PaymentParams
-from payonce_model.payments.risk import Customer
+from payonce_model.lifecycles.case import CASE
 
+T = TypeVar("T")
+S = TypeVar("S", bound=Stored)
 R = TypeVar("R", bound=Record)
 
-# By Record, Balance, Payment or Customer, and id. None where there is no such thing.
-Loaded: TypeAlias = Mapping[tuple[type, str], Any]
+# A family and an id.
+Key: TypeAlias = tuple[type, str]
+# None where there is no such thing.
+Loaded: TypeAlias = Mapping[Key, Any]
 
 
 class Unloaded(Exception):
-    def __init__(self, source: type, ids: list[str]) -> None:
-        self.source = source
+    def __init__(self, family: type, ids: list[str]) -> None:
+        self.family = family
         self.ids = ids
 
 
 @dataclass(frozen=True, slots=True)
-class Announcement:
+class Event:
+    """Tells the merchant of one version of one object. A refund's subject is its payment."""
+
     type: str
-    record: Record
-    balance: Balance
+    object: Any
+    subject_id: str
+    balance: Balance | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class RecordCase(Case):
-    """It may name a payment, but it is its record's: that payment knows nothing of it."""
+class Change(Generic[T]):
+    """What a decision returned, and all that must be committed for that to be true."""
 
-    payment_id: str | None
+    result: T
+    now: Instant
+    # Those that are new or changed; then those that were only read, and must still be the same.
+    records: Mapping[Key, Stored]
+    guarded: tuple[Key, ...]
+    increments: Mapping[str, Balance]
+    audit: tuple[AuditEntry, ...]
+    postings: tuple[Posting, ...]
+    events: tuple[Event, ...]
+    cases: tuple[Case, ...]
+    resolutions: tuple[Resolution, ...]
+    # Whoever commits this Change, and nobody else, then makes this call.
+    call: Call | None
+    # What came of a webhook, and of each unverified observation that a look-up has decided.
+    outcomes: Mapping[Report, Outcome]
 
 
 class Draft:
-    def __init__(self, loaded: Loaded, now: Instant, policy: Policy, risk: RiskRules) -> None:
+    def __init__(self, loaded: Loaded, now: Instant, policy: Policy | None = None) -> None:
         self.loaded = loaded
         self.now = now
         self._policy = policy
-        self.risk = risk
-        self.records: dict[str, Record] = {}
+        self.records: dict[Key, Any] = {}
         self.increments: dict[str, Balance] = {}
-        self.transfers: list[Transfer] = []
         self.audit: list[AuditEntry] = []
-        self.events: list[Announcement] = []
-        self.cases: list[RecordCase] = []
+        self.postings: list[Posting] = []
+        self.events: list[Event] = []
+        self.cases: list[Case] = []
         self.resolutions: list[Resolution] = []
-        # A person's. Unlike the others, it is committed only if its case is still open.
-        self.received: Resolution | None = None
-        self.payment_change: Change | None = None
+        self.call: Call | None = None
+        self.outcomes: dict[Report, Outcome] = {}
+        # A commit holds one call, and so changes at most one payment.
+        self.payment_id: str | None = None
 
-    def need(self, source: type, ids: Iterable[str]) -> None:
+    @property
+    def policy(self) -> Policy:
+        assert self._policy, "this decision was run for the books alone, without a provider"
+        return self._policy
+
+    def finish(self, result: T) -> Change[T]:
+        changed = {
+            key: record
+            for key, record in self.records.items()
+            if record is not (before := self.loaded.get(key)) and record != before
+        }
+        # A commit that only adds to a trail depends on nothing, and so conflicts with nobody.
+        acts = changed or self.postings or self.cases or self.resolutions
+        return Change(
+            result,
+            self.now,
+            changed,
+            tuple(key for key in self.records if key not in changed) if acts else (),
+            self.increments,
+            tuple(self.audit),
+            tuple(self.postings),
+            tuple(self.events),
+            tuple(self.cases),
+            tuple(self.resolutions),
+            self.call,
+            self.outcomes,
+        )
+
+    # Reading.
+
+    def need(self, family: type, ids: Iterable[str]) -> None:
         """Reading does this by itself. Naming many at once saves starting again for each."""
-        if missing := [each for each in ids if (source, each) not in self.loaded]:
-            raise Unloaded(source, missing)
+        keys = ((family, each) for each in ids)
+        if missing := [k[1] for k in keys if k not in self.loaded and k not in self.records]:
+            raise Unloaded(family, missing)
 
-    def _get(self, source: type, id: str) -> Any:
-        self.need(source, [id])
-        return self.loaded[source, id]
+    def get(self, family: type[T], id: str) -> T | None:
+        key = family, id
+        try:
+            value: T | None = self.records[key] if key in self.records else self.loaded[key]
+        except KeyError:
+            raise Unloaded(family, [id]) from None
+        return value
 
-    def find(self, kind: type[R], id: str) -> R | None:
-        record = self.records.get(id) or self._get(Record, id)
-        if not isinstance(record, kind):
+    def find(self, kind: type[S], id: str) -> S | None:
+        family = kind.family()
+        if not isinstance(record := self.get(family, id), kind):
             return None
-        self.records[id] = record
+        self.records[family, id] = record
         return record
 
-    def read(self, kind: type[R], id: str) -> R:
+    def read(self, kind: type[S], id: str) -> S:
         if (record := self.find(kind, id)) is None:
             raise NotFound(kind.noun.replace("_", " "))
         return record
 
+    # Changing a record. Each version has one audit entry and one event.
+
+    def put(self, record: Stored) -> None:
+        """For what has no version of its own, or has been announced already."""
+        self.records[record.family(), record.id] = record
+
     def add(self, record: R, reason: str) -> R:
         assert record.lifecycle is None or record.state in record.lifecycle.entries
-        self.audit.append(AuditEntry(AuditType.CREATED, record.id, reason, None, record.state))
+        self.note(record, AuditType.CREATED, reason, to_state=record.state)
         return self._announce(replace(record, created_at=self.now), "created")
 
     def revise(self, record: R, reason: str, what: str = "updated", **fields: Any) -> R:
         assert "state" not in fields, "only a lifecycle changes a state"
-        self.audit.append(AuditEntry(AuditType.UPDATED, record.id, reason))
+        self.note(record, AuditType.UPDATED, reason)
         return self._announce(replace(record, **fields), what)
 
     def fire(self, record: R, trigger: str, reason: str, **fields: Any) -> R:
@@ -105,27 +172,52 @@ class Draft:
             raise illegal(detail)
         candidate = replace(record, **fields)
         after = record.lifecycle.fire(trigger, record.state, candidate)
-        self.audit.append(AuditEntry(AuditType.TRANSITION, record.id, reason, record.state, after))
+        self.note(record, AuditType.TRANSITION, reason, from_state=record.state, to_state=after)
         return self._announce(replace(candidate, state=after), after)
 
+    def note(
+        self,
+        subject: Stored,
+        type: AuditType,
+        reason: str,
+        object_id: str | None = None,
+        from_state: str | None = None,
+        to_state: str | None = None,
+    ) -> None:
+        about = object_id or subject.id
+        self.audit.append(AuditEntry(type, about, reason, from_state, to_state, subject.id))
+
     def _announce(self, record: R, what: str) -> R:
-        current = self.records.get(record.id)
+        current = self.records.get((record.family(), record.id))
         assert record.version == (current.version if current else 0), "a stale copy was changed"
         record = replace(record, version=record.version + 1, updated_at=self.now)
-        self.records[record.id] = record
-        self.events.append(Announcement(f"{record.noun}.{what}", record, self.balance_of(record)))
+        self.put(record)
+        self.events.append(
+            Event(f"{record.noun}.{what}", record, record.id, self.balance_of(record))
+        )
         return record
+
+    # Moving money at the provider, and within pools.
+
+    def post(
+        self,
+        movement: Movement,
+        money: Money,
+        cause_id: str,
+        provider_account: str = DEFAULT_ACCOUNT,
+        payment_id: str | None = None,
+    ) -> None:
+        if money.amount:
+            moved = *ROUTES[movement], money.amount, money.currency
+            about = cause_id, self.now, provider_account, payment_id
+            self.postings.append(Posting(movement, *moved, *about))
 
     def has_pool(self, pool_id: str) -> bool:
         """Of two decisions that both find no pool and both start it, one is decided again."""
-        return self._get(Balance, pool_id) is not None or pool_id in self.increments
+        return self.get(Balance, pool_id) is not None or pool_id in self.increments
 
     def balance(self, pool_id: str) -> Balance:
-        balance: Balance = self._get(Balance, pool_id) or Balance()
-        for transfer in self.transfers:
-            if transfer.portion.pool_id == pool_id:
-                balance = balance.after(transfer.flow, transfer.portion.amount)
-        return balance
+        return (self.get(Balance, pool_id) or Balance()) + self.increments.get(pool_id, Balance())
 
     def balance_of(self, record: Record) -> Balance:
         return self.balance(record.pool_id) if record.pool_id else Balance()
@@ -141,41 +233,39 @@ class Draft:
         assert amount >= 0
         if not amount:
             return
-        if ROUTES[flow][0] is Bucket.AVAILABLE:
+        if FLOWS[flow][0] is Bucket.AVAILABLE:
             assert amount <= self.balance(pool_id).free, "use `take`"
         elif flow in (Flow.GRANT, Flow.OVERRUN):
             self.need(Balance, [pool_id])  # it may be the pool's first posting
         self.increments[pool_id] = self.increments.get(pool_id, Balance()).after(flow, amount)
-        self.transfers.append(Transfer(flow, portion, cause_id, self.now if at is None else at))
-
-    def open_case(
-        self, record: Record, kind: CaseKind, summary: str, payment_id: str | None = None
-    ) -> str:
-        case_id = derived_id("case", record.id, record.version, kind)
-        self.cases.append(RecordCase(case_id, kind, record.id, summary, payment_id))
-        self.audit.append(AuditEntry(AuditType.CASE_OPENED, record.id, f"{kind}: {summary}"))
-        return case_id
-
-    def close_case(self, case_id: str, note: str) -> None:
-        self.resolutions.append(Resolution(case_id, SELF, note))
-
-    def receive(self, record: Record, resolution: Resolution) -> None:
-        self.received = resolution
-        reason = f"{resolution.name}: {resolution.note}"
-        self.audit.append(AuditEntry(AuditType.CASE_RESOLVED, record.id, reason))
-
-    def charge(self, payment_id: str, terms: PaymentParams) -> Payment:
-        """Open a payment in this commit. It may have failed already, on a risk rule."""
-        customer = self._get(Customer, terms.customer_id)
-        return self._with(
-            open_payment(payment_id, terms, customer, self.risk, self.now, self._policy)
+        source, destination = (account(pool_id, bucket) for bucket in FLOWS[flow])
+        made_at = self.now if at is None else at
+        self.postings.append(
+            Posting(flow, source, destination, amount, portion.unit, cause_id, made_at)
         )
 
-    def command(self, payment_id: str, command: Command) -> Payment:
-        return self._with(decide(self._get(Payment, payment_id), command, self.now, self._policy))
+    # Cases.
 
-    def _with(self, change: Change) -> Payment:
-        """Its owner is not told of this Change: the decision follows the payment by itself."""
-        assert self.payment_change is None, "a commit holds one Change to one payment"
-        self.payment_change = change
-        return change.payment
+    def open_case(
+        self, owner: Record, kind: CaseKind, summary: str, payment_id: str | None = None
+    ) -> str:
+        case_id = derived_id("case", owner.id, owner.version, kind)
+        self.cases.append(Case(case_id, kind, owner.id, summary, payment_id))
+        self.note(owner, AuditType.CASE_OPENED, f"{kind}: {summary}")
+        return case_id
+
+    def case_to_resolve(self, case_id: str) -> Case:
+        if (case := self.get(Case, case_id)) is None:
+            raise NotFound("case")
+        if not CASE.allows("resolve", case.state):
+            raise illegal("The case is not open.")
+        return case
+
+    def receive(self, owner: Stored, resolution: Resolution) -> None:
+        """A person has resolved one of this record's cases."""
+        self.resolutions.append(resolution)
+        self.note(owner, AuditType.CASE_RESOLVED, f"{resolution.name}: {resolution.note}")
+
+    def close_case(self, case_id: str, note: str) -> None:
+        """Its cause has gone. If a person has resolved it already, their note stands."""
+        self.resolutions.append(Resolution(case_id, SELF, note, is_automatic=True))

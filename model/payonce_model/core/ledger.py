@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from payonce_model.core.time import Instant
+
 
 class Account(StrEnum):
     """An account's balance is what it received less what it gave."""
@@ -61,13 +63,18 @@ ROUTES: dict[Movement, tuple[Account, Account]] = {
 
 @dataclass(frozen=True, slots=True)
 class Posting:
-    movement: Movement
-    source: Account
-    destination: Account
+    """Between two of the accounts above, or between two of one pool's."""
+
+    movement: str
+    source: str
+    destination: str
     amount: int
     currency: str
     cause_id: str
+    created_at: Instant
+    provider_account: str | None = None
+    payment_id: str | None = None
 
     def __post_init__(self) -> None:
-        if self.amount <= 0 or self.source is self.destination:
+        if self.amount <= 0 or self.source == self.destination:
             raise ValueError(f"a posting moves a positive amount between two accounts: {self}")

@@ -23,6 +23,7 @@ class RiskRules:
 
 
 JITTER_STEPS = 1024
+DEFAULT_ACCOUNT = "default"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,7 @@ class ProviderAccount:
     """Where a merchant's payments are taken."""
 
     provider: str = "sandbox"
-    name: str = "default"
+    name: str = DEFAULT_ACCOUNT
     livemode: bool = False
 
 
@@ -64,6 +65,7 @@ class Policy:
     # A fee usually follows its capture within the hour. Some accounts never show one.
     fee_timeout: Duration = 3 * DAY
     account: ProviderAccount = field(default_factory=ProviderAccount)
+    risk: RiskRules = field(default_factory=RiskRules)
 
     @classmethod
     def for_timeout(

@@ -8,8 +8,6 @@ version, so rivals for a busy pool conflict only when too little is left for bot
 from dataclasses import dataclass
 from enum import StrEnum
 
-from payonce_model.core.time import Instant
-
 
 class Bucket(StrEnum):
     OUTSIDE = "outside"
@@ -32,7 +30,7 @@ class Flow(StrEnum):
     OVERRUN = "overrun"
 
 
-ROUTES: dict[Flow, tuple[Bucket, Bucket]] = {
+FLOWS: dict[Flow, tuple[Bucket, Bucket]] = {
     Flow.GRANT: (Bucket.OUTSIDE, Bucket.AVAILABLE),
     Flow.REVOKE: (Bucket.AVAILABLE, Bucket.OUTSIDE),
     Flow.EXPIRE: (Bucket.AVAILABLE, Bucket.OUTSIDE),
@@ -55,21 +53,6 @@ class Portion:
 
 
 @dataclass(frozen=True, slots=True)
-class Transfer:
-    """One posting within a pool."""
-
-    flow: Flow
-    portion: Portion
-    cause_id: str
-    made_at: Instant
-
-    @property
-    def accounts(self) -> tuple[str, str]:
-        source, destination = ROUTES[self.flow]
-        return account(self.portion.pool_id, source), account(self.portion.pool_id, destination)
-
-
-@dataclass(frozen=True, slots=True)
 class Balance:
     available: int = 0
     held: int = 0
@@ -81,8 +64,16 @@ class Balance:
         """What can still be taken: an overrun uses up whatever becomes available after it."""
         return max(0, self.available - self.overrun)
 
+    def __add__(self, more: "Balance") -> "Balance":
+        return Balance(
+            self.available + more.available,
+            self.held + more.held,
+            self.spent + more.spent,
+            self.overrun + more.overrun,
+        )
+
     def after(self, flow: Flow, amount: int) -> "Balance":
-        source, destination = ROUTES[flow]
+        source, destination = FLOWS[flow]
         moved = {source: -amount, destination: amount}
         return Balance(
             self.available + moved.get(Bucket.AVAILABLE, 0),

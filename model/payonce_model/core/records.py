@@ -35,10 +35,25 @@ class AuditEntry:
     reason: str
     from_state: str | None = None
     to_state: str | None = None
+    # Whose trail it is in. An entry about a refund is in its payment's.
+    subject_id: str = ""
+
+
+class Stored:
+    """Anything that has a row of its own, which is loaded and written whole."""
+
+    __slots__ = ()
+    noun: ClassVar[str]
+    id: str
+
+    @classmethod
+    def family(cls) -> type:
+        """The kinds of one family share a table, and an id names only one of them."""
+        return cls
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Record:
+class Record(Stored):
     """An id derived from a name, such as a SKU, is what keeps that name unique."""
 
     noun: ClassVar[str] = "record"
@@ -50,13 +65,17 @@ class Record:
     version: int = 0
     created_at: Instant = 0
     updated_at: Instant = 0
-    # When the recovery worker next tells it that time has passed.
+    # When the scheduler next tells it that time has passed.
     due_at: Instant | None = None
     # Lists filter by these two.
     parent_id: str | None = None
     customer_id: str | None = None
     # The pool whose balance is shown with it.
     pool_id: str | None = None
+
+    @classmethod
+    def family(cls) -> type:
+        return Record
 
     def is_due(self, now: Instant) -> bool:
         return self.due_at is not None and self.due_at <= now

@@ -18,6 +18,7 @@ class RefusalCode(StrEnum):
     CAPTURE_EXCEEDS_AUTHORIZATION = "capture_exceeds_authorization"
     PAYMENT_DISPUTED = "payment_disputed"
     TOO_MANY_REFUNDS = "too_many_refunds"
+    REFERENCE_IN_USE = "reference_in_use"
     ALREADY_EXISTS = "already_exists"
     APPROVAL_MISMATCH = "approval_mismatch"
     INSUFFICIENT_BALANCE = "insufficient_balance"
@@ -38,11 +39,19 @@ class RefusalCode(StrEnum):
 class Refusal(Exception):
     """The model's answer to a command that it will not carry out. Nothing has changed."""
 
-    def __init__(self, code: RefusalCode, detail: str) -> None:
+    def __init__(self, code: RefusalCode, detail: str, **about: str) -> None:
         super().__init__(detail)
         self.code = code
         self.detail = detail
+        self.about = about
 
 
 def illegal(detail: str) -> Refusal:
     return Refusal(RefusalCode.ILLEGAL_TRANSITION, detail)
+
+
+class ReferenceInUse(Refusal):
+    """Unlike other refusals it is not stored under its key, since the reference may come free."""
+
+    def __init__(self, detail: str, **holder: str) -> None:
+        super().__init__(RefusalCode.REFERENCE_IN_USE, detail, **holder)

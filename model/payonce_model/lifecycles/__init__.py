@@ -5,6 +5,7 @@ from typing import Any
 from payonce_model.lifecycles.approval import APPROVAL
 from payonce_model.lifecycles.budget import BUDGET
 from payonce_model.lifecycles.cancellation import CANCELLATION
+from payonce_model.lifecycles.case import CASE
 from payonce_model.lifecycles.catalog import CATALOG
 from payonce_model.lifecycles.delivery import DELIVERY
 from payonce_model.lifecycles.dispute import DISPUTE
@@ -28,6 +29,7 @@ LIFECYCLES: tuple[Lifecycle[Any], ...] = (
     PAYMENT,
     REFUND,
     DISPUTE,
+    CASE,
     PAYOUT,
     DELIVERY,
     PRICE,

@@ -21,6 +21,7 @@ from payonce_model.orders.records import (
     Units,
     card_part,
 )
+from payonce_model.payments.decide import decide
 from payonce_model.payments.inputs import Cancel
 
 
@@ -170,7 +171,7 @@ def accept_cancellation(draft: Draft, id: str) -> Cancellation:
     order = draft.fire(_awaiting(order, id), "cancel", f"by {id}")
     if order.card and order.card.is_open:
         # The holds stay until the payment ends, or succeeds all the same and is refunded.
-        following.follow(draft, order, draft.command(order.card.payment_id, Cancel()))
+        following.follow(draft, order, decide(draft, order.card.payment_id, Cancel()))
     else:
         repaying.pursue(draft, order)
     return draft.read(Cancellation, id)

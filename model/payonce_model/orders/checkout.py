@@ -11,6 +11,7 @@ from payonce_model.lifecycles.approval import USED
 from payonce_model.orders import following, pricing, promotions, repaying, tenders, wallets
 from payonce_model.orders.products import ITEM, Product, out_of_stock
 from payonce_model.orders.records import Approval, Line, Order, Tender
+from payonce_model.payments.decide import open_payment
 from payonce_model.payments.records import PaymentParams
 
 
@@ -48,7 +49,9 @@ def check_out(draft: Draft, command: Checkout, limits_of: LimitsOf = no_limits) 
         if tender.wallet_id:
             wallets.move(draft, Flow.HOLD, tender.wallet_id, tender.amount, order.id)
         else:
-            payment = draft.charge(command.payment_id, _terms(order, tender.amount, command))
+            payment = open_payment(
+                draft, command.payment_id, _params(order, tender.amount, command)
+            )
     order = draft.revise(
         order,
         f"a checkout began under {approval.id}",
@@ -92,7 +95,7 @@ def _offers(draft: Draft, order: Order, wallet_ids: Sequence[str]) -> list[Tende
     return offers
 
 
-def _terms(order: Order, amount: int, command: Checkout) -> PaymentParams:
+def _params(order: Order, amount: int, command: Checkout) -> PaymentParams:
     return PaymentParams(
         amount,
         order.currency,

@@ -17,6 +17,7 @@ from payonce_model.lifecycles.refund import FAILED, RETURNED, SUCCEEDED
 from payonce_model.orders import tenders
 from payonce_model.orders.allocation import fill_from_last
 from payonce_model.orders.records import Card, Order, Repaying
+from payonce_model.payments.decide import decide
 from payonce_model.payments.inputs import RefundedElsewhere, RequestRefund
 from payonce_model.payments.records import Payment, RefundOrigin
 
@@ -48,7 +49,7 @@ def _bounced_ids(payment: Payment) -> tuple[str, ...]:
 
 
 def _waiting(draft: Draft, order: Order) -> list[Repaying]:
-    draft.need(Record, (each for each in order.waiting_ids if each not in draft.records))
+    draft.need(Record, order.waiting_ids)
     return [draft.read(Repaying, each) for each in order.waiting_ids]
 
 
@@ -118,7 +119,7 @@ def pursue(draft: Draft, order: Order) -> Order:
     assert order.card
     refund_id, amount = derived_id("ref", order.id, len(order.refund_ids)), order.left_to_refund
     try:
-        payment = draft.command(order.card.payment_id, RequestRefund(refund_id, amount))
+        payment = decide(draft, order.card.payment_id, RequestRefund(refund_id, amount))
     except Refusal as refusal:
         return review(draft, stall(draft, order, f"it was refused as {refusal.code}"))
     reason = f"{refund_id} was started, for {Money(amount, order.currency)}"
@@ -148,7 +149,7 @@ def after_resolution(draft: Draft, order: Order, *, paid_elsewhere: bool) -> Ord
         return stall(draft, order, "resolving its last case did not pay it", "updated")
     assert order.card
     amount = order.left_to_refund
-    card = card_of(order, draft.command(order.card.payment_id, RefundedElsewhere(amount)))
+    card = card_of(order, decide(draft, order.card.payment_id, RefundedElsewhere(amount)))
     reason = f"{Money(amount, order.currency)} was paid back another way"
     return review(draft, draft.revise(order, reason, card=card, case_id=None))
 

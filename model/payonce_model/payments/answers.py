@@ -97,8 +97,8 @@ def _after_listing(editor: PaymentEditor, call: LookUp, reports: tuple[Report, .
     if len(listing) < len(reports):
         # What is left is not complete, so it shows nothing to be absent.
         listed = {seen.subject for seen in listing}
-        doubts = tuple(seen for seen in call.doubts if seen.subject in listed)
-        call = replace(call, doubts=doubts, write_offs=())
+        unverified = tuple(seen for seen in call.unverified if seen.subject in listed)
+        call = replace(call, unverified=unverified, write_offs=())
     evidence.hear_listing(editor, listing, call)
     for subject in call.write_offs:
         operation = editor.payment.operation_by_key(subject)

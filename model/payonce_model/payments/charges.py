@@ -60,12 +60,12 @@ def _agrees_in_amount(payment: Payment, seen: ChargeSeen) -> bool:
     captured = _amount_captured(payment, seen)
     if not seen.is_captured:
         return True
-    if payment.is_paid or payment.terms.capture is CaptureMode.AUTOMATIC:
+    if payment.is_paid or payment.params.capture is CaptureMode.AUTOMATIC:
         return captured == _expected_capture(payment)
     return 0 < captured <= payment.amount
 
 
-def objection(editor: PaymentEditor, seen: ChargeSeen) -> Mismatch | None:
+def mismatch(editor: PaymentEditor, seen: ChargeSeen) -> Mismatch | None:
     payment = editor.payment
     taken = (seen.amount_captured or seen.amount) if seen.is_captured else 0
     given_back = taken if seen.status is ChargeStatus.REFUNDED else seen.amount_refunded
@@ -124,7 +124,7 @@ def apply(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
         return _created(editor)
     if seen.status is ChargeStatus.DECLINED:
         return _declined_for_now(editor, seen, because)
-    if seen.status is ChargeStatus.REQUIRES_ACTION and payment.terms.off_session:
+    if seen.status is ChargeStatus.REQUIRES_ACTION and payment.params.off_session:
         # Nobody is there to answer the challenge.
         unanswered = replace(seen, failure_reason="authentication_required")
         return _declined_for_now(editor, unanswered, because)

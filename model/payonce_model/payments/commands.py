@@ -66,29 +66,27 @@ def sync(editor: PaymentEditor) -> None:
 
 
 def resolve(editor: PaymentEditor, resolution: Resolution) -> None:
-    """Frees nothing by itself: `watching` decides when what the case was about can be let go."""
-    concerns = editor.payment.concerns
-    concern = next((c for c in concerns if c.case_id == resolution.case_id), None)
-    if concern is None or concern.resolved:
+    """Frees nothing by itself: `polling` decides when what the case was about can be let go."""
+    cases = editor.payment.cases
+    case = next((c for c in cases if c.case_id == resolution.case_id), None)
+    if case is None or case.resolved:
         raise illegal("This case is resolved already.")
-    editor.update(
-        concerns=tuple(replace(c, resolved=True) if c is concern else c for c in concerns)
-    )
+    editor.update(cases=tuple(replace(c, resolved=True) if c is case else c for c in cases))
     editor.record(resolution)
     if resolution.paid_elsewhere:
-        debts.record_paid_elsewhere(editor, concern.subject)
-    if concern.kind is CaseKind.OVERDUE:
-        _wait_again(editor, concern)
+        debts.record_paid_elsewhere(editor, case.subject)
+    if case.kind is CaseKind.OVERDUE:
+        _wait_again(editor, case)
     polling.look_now(editor)
 
 
-def _wait_again(editor: PaymentEditor, concern: CaseRef) -> None:
+def _wait_again(editor: PaymentEditor, case: CaseRef) -> None:
     """What was overdue is still unfinished, so it gets a new deadline, and then a new case."""
     payment, policy = editor.payment, editor.policy
-    child = payment.child(concern.subject)
+    child = payment.child(case.subject)
     patience = policy.pending_timeout if payment.refund(child.id) else policy.dispute_timeout
     editor.keep(replace(child, overdue_at=editor.now + patience))
-    editor.update(concerns=tuple(c for c in payment.concerns if c.case_id != concern.case_id))
+    editor.update(cases=tuple(c for c in payment.cases if c.case_id != case.case_id))
 
 
 # When a merchant may refund or reissue. The amount is reserved before it is sent.

@@ -69,8 +69,8 @@ def review(editor: PaymentEditor) -> None:
         return
     for refund_id, owed in by_refund(payment).items():
         whole = payment.child(refund_id).amount
-        if concern := payment.concern(CaseKind.REFUND_RETURNED, refund_id):
-            if not concern.resolved and owed == (concern.amount or whole):
+        if case := payment.case(CaseKind.REFUND_RETURNED, refund_id):
+            if not case.resolved and owed == (case.amount or whole):
                 continue
             editor.close_case(CaseKind.REFUND_RETURNED, refund_id, _closing_note(payment, owed))
         if owed:

@@ -1,18 +1,26 @@
-"""The one way in which a payment changes: a record and an input in, a Change out.
+"""Every decision about a payment.
 
-After the input, `decide` takes every step that `next_step` says is due, up to and including the
-first provider call. That call is part of the Change, so it is on disk before it is made.
+How it works. An input is a command, something that the provider says, or the passing of time.
+`decide` applies it, and then takes each action that `schedule.py` finds due, up to and including
+the first provider call. That call is part of the Change, so it is on disk before it is made, and
+its answer comes back here as the next input. A fact therefore has the same effects whether a
+request, a webhook or the scheduler learns it.
+
+`operations.py` keeps calls safe to repeat, `answers.py` reads what came of one, and `evidence.py`
+weighs what the provider reports before `charges.py`, `refunds.py` or `disputes.py` applies it.
 """
 
-from dataclasses import replace
+from payonce_model.core.calls import Report
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 from payonce_model.core.calls import OperationKind
-from payonce_model.core.cases import CaseKind, Resolution
+from payonce_model.core.cases import Case, CaseKind, Resolution
+from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
-from payonce_model.core.policy import Policy, RiskRules
-from payonce_model.core.records import AuditType
-from payonce_model.core.time import Instant
+from payonce_model.core.records import AuditType, derived_id
+from payonce_model.core.refusals import ReferenceInUse, Refusal
+from payonce_model.lifecycles.case import RESOLVED
 from payonce_model.lifecycles.payment import CREATED
 from payonce_model.payments import (
     answers,
@@ -24,7 +32,6 @@ from payonce_model.payments import (
     polling,
     retrying,
 )
-from payonce_model.payments.change import Change
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.inputs import (
     Answered,
@@ -40,46 +47,87 @@ from payonce_model.payments.inputs import (
     Tick,
 )
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Payment, PaymentParams, Stop
-from payonce_model.payments.risk import Customer, broken_rule
+from payonce_model.payments.risk import broken_rule
 from payonce_model.payments.schedule import Action, DueAction, next_step
 
 
-def open_payment(
-    payment_id: str,
-    terms: PaymentParams,
-    customer: Customer,
-    rules: RiskRules,
-    now: Instant,
-    policy: Policy,
-) -> Change:
-    editor = PaymentEditor(
-        Payment(payment_id, terms, CREATED, now, now, policy.account), now, policy
-    )
-    money = Money(terms.amount, terms.currency)
+@dataclass(frozen=True, slots=True)
+class ReferenceHolder:
+    """The payment with a given reference that has neither failed nor been canceled."""
+
+    payment_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class ChargeOwner:
+    """The payment that has a given charge at the provider."""
+
+    payment_id: str
+
+
+def create_payment(draft: Draft, id: str, params: PaymentParams) -> Payment:
+    """On a merchant's request. Of two that race for a reference, the database lets one commit."""
+    if params.reference and (holder := draft.get(ReferenceHolder, params.reference)):
+        detail = f"{holder.payment_id} has this reference, and has not failed or been canceled."
+        raise ReferenceInUse(detail, payment_id=holder.payment_id)
+    return open_payment(draft, id, params)
+
+
+def open_payment(draft: Draft, id: str, params: PaymentParams) -> Payment:
+    """It may have failed already, on a risk rule."""
+    rule, now = broken_rule(draft, id, params), draft.now
+    editor = PaymentEditor(draft, Payment(id, params, CREATED, now, now, draft.policy.account))
+    money = Money(params.amount, params.currency)
     editor.note(AuditType.CREATED, f"a payment of {money} was requested", to_state=CREATED)
     editor.announce("created")
-    if terms.off_session:
-        # It is not the customer's attempt, so the velocity rule neither stops nor counts it.
-        rules = replace(rules, max_attempts=None)
-    if rule := broken_rule(money, customer, rules, now):
+    if rule:
         fencing.end(editor, Stop("fail", f"risk_declined:{rule}"), "the provider was not asked")
     else:
-        if rules.max_attempts is not None:
-            editor.customer = customer.attempting(payment_id, rules, now)
         editor.fire("submit", "the risk rules passed")
-        two_step = policy.traits.two_step
+        two_step = editor.policy.traits.two_step
         operations.start(editor, OperationKind.CREATE if two_step else OperationKind.CHARGE)
     return _proceed(editor)
 
 
-def decide(payment: Payment, input: Input, now: Instant, policy: Policy) -> Change:
-    """Raises Refusal for a command that the payment does not allow."""
-    editor = PaymentEditor(payment, now, policy)
+def decide(draft: Draft, id: str, input: Input) -> Payment:
+    """Raises Refusal for a command that the payment does not allow, with nothing changed."""
+    editor = PaymentEditor(draft, draft.read(Payment, id))
+    try:
+        _apply(editor, input)
+    except Refusal:
+        draft.payment_id = None
+        raise
+    return _proceed(editor)
+
+
+def apply_webhook(draft: Draft, seen: Report) -> Payment | None:
+    """None if it is about no payment of this merchant's."""
+    id = seen.payment_id
+    if id is None and seen.charge_id and (owner := draft.get(ChargeOwner, seen.charge_id)):
+        id = owner.payment_id
+    return decide(draft, id, Notified(seen)) if id and draft.get(Payment, id) else None
+
+
+def report_account_fault(draft: Draft, reason: str) -> None:
+    """One case is open at a time. Each takes its id from the last, so racing workers open one."""
+    kind, provider = CaseKind.PROVIDER_ACCOUNT, draft.policy.account.provider
+    case_id = derived_id("case", kind, "")
+    while (case := draft.get(Case, case_id)) and case.state is RESOLVED:
+        case_id = derived_id("case", kind, case_id)
+    if case is None:
+        summary = (
+            f"Calls to {provider} fail because of this merchant's account, and no customer is at "
+            f"fault: {reason}. Put that right, then resolve this case."
+        )
+        draft.cases.append(Case(case_id, kind, provider, summary))
+
+
+def _apply(editor: PaymentEditor, input: Input) -> None:
     match input:
         case Answered(call, answer):
             answers.receive(editor, call, answer)
         case Notified(seen):
-            editor.outcomes[seen] = evidence.hear_webhook(editor, seen)
+            editor.draft.outcomes[seen] = evidence.hear_webhook(editor, seen)
         case Confirm():
             commands.confirm(editor)
         case Capture(amount):
@@ -100,15 +148,14 @@ def decide(payment: Payment, input: Input, now: Instant, policy: Policy) -> Chan
             pass
         case _:
             assert_never(input)
-    return _proceed(editor)
 
 
-def _proceed(editor: PaymentEditor) -> Change:
+def _proceed(editor: PaymentEditor) -> Payment:
     # Each step clears the timer that made it due, and sets only later ones or makes a call.
-    while editor.call is None and (step := next_step(editor.payment, editor.now)):
+    while editor.draft.call is None and (step := next_step(editor.payment, editor.now)):
         _take(editor, step)
     debts.review(editor)
-    polling.keep_watch(editor)
+    polling.keep_polling(editor)
     return editor.finish()
 
 
@@ -129,7 +176,7 @@ def _take(editor: PaymentEditor, step: DueAction) -> None:
             fencing.reach_deadline(editor, payment.charge_status)
         case Action.LOOK_UP:
             polling.look_up(editor)
-        case Action.ESCALATE_DOUBT:
+        case Action.ESCALATE_UNVERIFIED:
             evidence.escalate(editor, step.subject)
         case Action.ESCALATE_OVERDUE:
             child = payment.child(step.subject)

@@ -38,7 +38,7 @@ def _find(payment: Payment, seen: DisputeSeen) -> Dispute | None:
     return next((d for d in payment.disputes if d.provider_dispute_id == seen.subject), None)
 
 
-def objection(editor: PaymentEditor, seen: DisputeSeen) -> Mismatch | None:
+def mismatch(editor: PaymentEditor, seen: DisputeSeen) -> Mismatch | None:
     payment = editor.payment
     dispute = _find(payment, seen)
     booked = dispute is not None and dispute.state in (OPEN, LOST)
@@ -72,7 +72,7 @@ def apply(editor: PaymentEditor, seen: DisputeSeen, because: str) -> Outcome:
         editor.note(AuditType.TRANSITION_IGNORED, because, dispute.id, dispute.state)
         return Outcome.IGNORED_OUT_OF_ORDER
     if moves:
-        # Only an inquiry's amount can differ: any other has met an objection.
+        # Only an inquiry's amount can differ: any other has met an mismatch.
         dispute = replace(dispute, amount=seen.amount)
     if _has_newer_fee(dispute, seen, moves):
         dispute = _book_fee(editor, dispute, seen.fee)

@@ -1,19 +1,19 @@
-"""A Change being put together. It lives for one decision, so deciding stays pure."""
+"""One payment, as a decision changes it. Whatever follows from that is written on the Draft.
+
+A payment differs from other records in having parts, its refunds and disputes, and much that a
+merchant never sees. So it is edited in place, and gets a new version only for what shows.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from payonce_model.core.calls import Call, Outcome, Report
 from payonce_model.core.cases import SELF, Case, CaseKind, Resolution
-from payonce_model.core.ledger import ROUTES, Movement, Posting
+from payonce_model.core.draft import Draft, Event
+from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
-from payonce_model.core.policy import Policy
-from payonce_model.core.records import AuditEntry, AuditType, derived_id, evolve
-from payonce_model.core.time import Instant
+from payonce_model.core.records import AuditType, derived_id, evolve
 from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
-from payonce_model.payments.change import Change, Event
 from payonce_model.payments.records import CaseRef, Dispute, Payment, Refund
-from payonce_model.payments.risk import Customer
 
 Child = TypeVar("Child", bound=Refund | Dispute)
 
@@ -24,20 +24,13 @@ class _RefundFacts:
 
 
 class PaymentEditor:
-    def __init__(self, payment: Payment, now: Instant, policy: Policy) -> None:
-        self.payment = payment
-        self.now = now
-        self.policy = policy
-        self.customer: Customer | None = None
-        self.call: Call | None = None
-        self.outcomes: dict[Report, Outcome] = {}
-        self.events: list[Event] = []
-        self._loaded = payment
-        self._announced = payment
-        self._audit: list[AuditEntry] = []
-        self._postings: list[Posting] = []
-        self._cases: list[Case] = []
-        self._resolutions: list[Resolution] = []
+    def __init__(self, draft: Draft, payment: Payment) -> None:
+        assert draft.payment_id is None, "a commit changes one payment, once"
+        draft.payment_id = payment.id
+        self.draft = draft
+        self.now = draft.now
+        self.policy = draft.policy
+        self.payment = self._announced = payment
 
     def update(self, **fields: Any) -> None:
         assert "state" not in fields, "only a lifecycle changes a state"
@@ -56,7 +49,7 @@ class PaymentEditor:
         version = self.payment.version + 1
         self.payment = evolve(self.payment, version=version, updated_at=self.now, **fields)
         self._announced = self.payment
-        self.events.append(Event(f"payment.{what}", self.payment))
+        self.draft.events.append(Event(f"payment.{what}", self.payment, self.payment.id))
 
     def add(self, child: Child, reason: str) -> Child:
         self.note(AuditType.CREATED, reason, child.id, to_state=child.state)
@@ -77,7 +70,7 @@ class PaymentEditor:
     def revise(self, child: Child, what: str = "updated") -> Child:
         child = replace(child, version=child.version + 1, updated_at=self.now)
         self.keep(child)
-        self.events.append(Event(f"{type(child).__name__.lower()}.{what}", child))
+        self.draft.events.append(Event(f"{child.noun}.{what}", child, self.payment.id))
         return child
 
     def keep(self, child: Refund | Dispute) -> None:
@@ -95,58 +88,41 @@ class PaymentEditor:
         from_state: str | None = None,
         to_state: str | None = None,
     ) -> None:
-        entry = AuditEntry(type, object_id or self.payment.id, reason, from_state, to_state)
-        self._audit.append(entry)
+        self.draft.note(self.payment, type, reason, object_id, from_state, to_state)
 
     def post(self, movement: Movement, money: Money, cause_id: str) -> None:
-        if money.amount:
-            source, destination = ROUTES[movement]
-            self._postings.append(
-                Posting(movement, source, destination, money.amount, money.currency, cause_id)
-            )
+        self.draft.post(movement, money, cause_id, self.payment.account.name, self.payment.id)
 
     def open_case(
         self, kind: CaseKind, subject: str, summary: str, amount: int | None = None
     ) -> None:
         payment = self.payment
-        if payment.concern(kind, subject):
+        if payment.case(kind, subject):
             return
-        case_id = derived_id("case", payment.id, payment.revision, kind, subject)
-        self.update(concerns=(*payment.concerns, CaseRef(case_id, kind, subject, amount=amount)))
-        self._cases.append(Case(case_id, kind, subject, summary))
+        case_id = derived_id("case", payment.id, kind, subject, payment.cases_opened)
+        self.update(cases=(*payment.cases, CaseRef(case_id, kind, subject, amount=amount)))
+        self.update(cases_opened=payment.cases_opened + 1)
+        self.draft.cases.append(Case(case_id, kind, subject, summary, payment.id))
         self.note(AuditType.CASE_OPENED, f"{kind}: {summary}", case_id)
 
     def close_case(self, kind: CaseKind, subject: str, note: str) -> None:
         """The cause has gone, so nobody need look, and the same cause may open a new case."""
-        if concern := self.payment.concern(kind, subject):
-            self.update(concerns=tuple(c for c in self.payment.concerns if c is not concern))
-            if not concern.resolved:
-                self.record(Resolution(concern.case_id, SELF, note))
+        if case := self.payment.case(kind, subject):
+            self.update(cases=tuple(c for c in self.payment.cases if c is not case))
+            if not case.resolved:
+                self.record(Resolution(case.case_id, SELF, note, is_automatic=True))
 
     def record(self, resolution: Resolution) -> None:
-        self._resolutions.append(resolution)
+        self.draft.resolutions.append(resolution)
         self.note(
             AuditType.CASE_RESOLVED, f"{resolution.name}: {resolution.note}", resolution.case_id
         )
 
-    def finish(self) -> Change:
+    def finish(self) -> Payment:
         if self.payment is not self._announced and _shown(self.payment) != _shown(self._announced):
             self.announce("updated")
-        rewrites = self.payment is not self._loaded and self.payment != self._loaded
-        if rewrites:
-            self.update(revision=self._loaded.revision + 1)
-        return Change(
-            self.payment,
-            rewrites,
-            self.customer,
-            tuple(self._audit),
-            tuple(self._postings),
-            tuple(self.events),
-            tuple(self._cases),
-            tuple(self._resolutions),
-            self.call,
-            tuple(self.outcomes.items()),
-        )
+        self.draft.put(self.payment)
+        return self.payment
 
 
 def _with(children: tuple[Child, ...], child: Child) -> tuple[Child, ...]:

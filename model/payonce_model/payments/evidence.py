@@ -30,7 +30,7 @@ from payonce_model.payments.records import Mismatch, Payment, UnverifiedObservat
 
 
 class Rules(Protocol):
-    def objection(self, editor: PaymentEditor, seen: Any) -> Mismatch | None: ...
+    def mismatch(self, editor: PaymentEditor, seen: Any) -> Mismatch | None: ...
     def is_checkable(self, payment: Payment, seen: Any) -> bool: ...
     def apply(self, editor: PaymentEditor, seen: Any, because: str) -> Outcome: ...
 
@@ -47,11 +47,11 @@ def hear_webhook(editor: PaymentEditor, seen: Report) -> Outcome:
     if isinstance(seen, Unrecognized):
         unrecognized.report(editor, seen)
         return Outcome.CONFLICT
-    objection = _objection(editor, seen)
-    if objection is None and _is_checkable(editor.payment, seen):
+    mismatch = _mismatch(editor, seen)
+    if mismatch is None and _is_checkable(editor.payment, seen):
         return _apply(editor, seen, f"a webhook says that {seen}")
-    _doubt(editor, seen, objection)
-    return _outcome_if_wrong(objection) or Outcome.NO_OP
+    _verify_later(editor, seen, mismatch)
+    return _outcome_if_wrong(mismatch) or Outcome.NO_OP
 
 
 def hear_reply(editor: PaymentEditor, seen: Report) -> None:
@@ -62,42 +62,44 @@ def hear_reply(editor: PaymentEditor, seen: Report) -> None:
 
 
 def hear_listing(editor: PaymentEditor, listing: tuple[Observation, ...], call: LookUp) -> None:
-    asked = call.doubts
+    asked = call.unverified
     if asked and call.states != editor.payment.states:
-        # The payment moved while we were asking, so the doubts wait for an answer that is newer.
+        # The payment moved while we were asking, so the unverified wait for an answer that is newer.
         asked = ()
-        if editor.payment.doubts:
+        if editor.payment.unverified:
             polling.look_now(editor)
-    open_doubts = {doubt.seen for doubt in editor.payment.doubts}
-    first_objections = {seen: _objection(editor, seen) for seen in asked if seen in open_doubts}
-    editor.update(doubts=tuple(d for d in editor.payment.doubts if d.seen not in first_objections))
+    still_unverified = {doubt.seen for doubt in editor.payment.unverified}
+    first_mismatches = {seen: _mismatch(editor, seen) for seen in asked if seen in still_unverified}
+    editor.update(
+        unverified=tuple(d for d in editor.payment.unverified if d.seen not in first_mismatches)
+    )
     subjects = {seen.subject for seen in asked}
-    events_before = len(editor.events)
+    events_before = len(editor.draft.events)
     upheld = {
         seen.subject
         for seen in _in_causal_order(listing)
         if _hear(editor, seen, f"a look-up shows that {seen}", confirms=seen.subject in subjects)
     }
-    for seen, objection in first_objections.items():
+    for seen, mismatch in first_mismatches.items():
         editor.close_case(CaseKind.UNVERIFIED_EVENT, seen.subject, "The provider has answered.")
         if seen.subject in upheld or not _clear(editor, seen, listing):
             outcome = Outcome.CONFLICT
-        elif len(editor.events) > events_before:
-            outcome = _outcome_if_wrong(objection) or Outcome.APPLIED
+        elif len(editor.draft.events) > events_before:
+            outcome = _outcome_if_wrong(mismatch) or Outcome.APPLIED
         else:
-            is_stale = objection or charges.denies_hold(editor.payment, seen)
+            is_stale = mismatch or charges.denies_hold(editor.payment, seen)
             stale = Outcome.IGNORED_OUT_OF_ORDER if is_stale else Outcome.NO_OP
-            outcome = _outcome_if_wrong(objection) or stale
-        editor.outcomes[seen] = outcome
+            outcome = _outcome_if_wrong(mismatch) or stale
+        editor.draft.outcomes[seen] = outcome
 
 
 def escalate(editor: PaymentEditor, subject: str) -> None:
     """The look-ups keep failing, so a person should know what is waiting on them."""
-    doubts = editor.payment.doubts
-    seen = next(doubt.seen for doubt in doubts if doubt.seen.subject == subject)
+    unverified = editor.payment.unverified
+    seen = next(doubt.seen for doubt in unverified if doubt.seen.subject == subject)
     editor.update(
-        doubts=tuple(
-            replace(d, overdue_at=None) if d.seen.subject == subject else d for d in doubts
+        unverified=tuple(
+            replace(d, overdue_at=None) if d.seen.subject == subject else d for d in unverified
         )
     )
     summary = f"The provider said that {seen}, and has answered no look-up since."
@@ -115,21 +117,21 @@ def _in_causal_order(listing: tuple[Observation, ...]) -> Iterator[Observation]:
 
 
 def _hear(editor: PaymentEditor, seen: Observation, because: str, *, confirms: bool) -> bool:
-    """Returns whether an objection to the observation stands."""
+    """Returns whether an mismatch to the observation stands."""
     payment = editor.payment
     if seen.payment_id not in (None, payment.id) or not _has_its_charge(payment, seen):
         # Another payment's object, or the refund of a stray charge, which that charge reports.
         return False
-    objection = _objection(editor, seen)
-    if objection is None:
+    mismatch = _mismatch(editor, seen)
+    if mismatch is None:
         if _apply(editor, seen, because) is Outcome.APPLIED:
             suspense.release(editor, seen.subject)
         return False
-    if not confirms and not payment.concern(objection.kind, seen.subject):
-        _doubt(editor, seen, objection)
+    if not confirms and not payment.case(mismatch.kind, seen.subject):
+        _verify_later(editor, seen, mismatch)
         return False
-    editor.open_case(objection.kind, seen.subject, f"The provider says {seen}; {objection.reason}.")
-    suspense.book(editor, seen, objection, listed=True)
+    editor.open_case(mismatch.kind, seen.subject, f"The provider says {seen}; {mismatch.reason}.")
+    suspense.book(editor, seen, mismatch, listed=True)
     if isinstance(seen, ChargeSeen) and payment.is_open and charges.is_ours(payment, seen):
         charges.disown(editor, seen, because)
     return True
@@ -137,21 +139,21 @@ def _hear(editor: PaymentEditor, seen: Observation, because: str, *, confirms: b
 
 def _clear(editor: PaymentEditor, seen: Observation, listing: tuple[Observation, ...]) -> bool:
     """The listing has been applied and raised nothing. Does it account for the doubt?"""
-    objection = _objection(editor, seen)
+    mismatch = _mismatch(editor, seen)
     listed = next((other for other in listing if other.subject == seen.subject), None)
     if not _accounts_for(editor.payment, seen, listed):
-        kind = objection.kind if objection else CaseKind.CONTRADICTION
+        kind = mismatch.kind if mismatch else CaseKind.CONTRADICTION
         shown = f"lists it as {listed.status}" if listed else "does not list it"
         summary = f"The provider said that {seen}, but {shown}."
         editor.open_case(kind, seen.subject, summary)
-        if objection and isinstance(seen, ChargeSeen):
-            suspense.book(editor, seen, objection, listed=False)
+        if mismatch and isinstance(seen, ChargeSeen):
+            suspense.book(editor, seen, mismatch, listed=False)
         return False
-    if objection and objection.kind is not CaseKind.AMOUNT_MISMATCH:
+    if mismatch and mismatch.kind is not CaseKind.AMOUNT_MISMATCH:
         reason = f"a look-up does not bear out that {seen}"
         editor.note(AuditType.TRANSITION_IGNORED, reason, from_state=editor.payment.state)
     editor.note(AuditType.DOUBT_CLEARED, f"the provider lists: {listed or 'nothing'}")
-    is_believed = listed is not None and not objection and _is_live(editor.payment, listed)
+    is_believed = listed is not None and not mismatch and _is_live(editor.payment, listed)
     if is_believed and seen.status is ChargeStatus.REFUNDED:
         _take_at_its_word(editor, seen)
     return True
@@ -177,19 +179,22 @@ def _take_at_its_word(editor: PaymentEditor, seen: Observation) -> None:
     refunds.book_unnamed(editor, because)
 
 
-def _doubt(editor: PaymentEditor, seen: Observation, objection: Mismatch | None) -> None:
-    doubts = editor.payment.doubts
-    if all(doubt.seen != seen for doubt in doubts):
+def _verify_later(editor: PaymentEditor, seen: Observation, mismatch: Mismatch | None) -> None:
+    unverified = editor.payment.unverified
+    if all(doubt.seen != seen for doubt in unverified):
         editor.update(
-            doubts=(*doubts, UnverifiedObservation(seen, editor.now + editor.policy.resend_window))
+            unverified=(
+                *unverified,
+                UnverifiedObservation(seen, editor.now + editor.policy.resend_window),
+            )
         )
-    reason = objection.reason if objection else "we cannot check it against what we hold"
+    reason = mismatch.reason if mismatch else "we cannot check it against what we hold"
     editor.note(AuditType.DOUBT_RAISED, f"the provider says that {seen}; {reason}")
     polling.look_now(editor)
 
 
-def _outcome_if_wrong(objection: Mismatch | None) -> Outcome | None:
-    is_mismatch = objection is not None and objection.kind is CaseKind.AMOUNT_MISMATCH
+def _outcome_if_wrong(mismatch: Mismatch | None) -> Outcome | None:
+    is_mismatch = mismatch is not None and mismatch.kind is CaseKind.AMOUNT_MISMATCH
     return Outcome.AMOUNT_MISMATCH if is_mismatch else None
 
 
@@ -199,10 +204,10 @@ def _has_its_charge(payment: Payment, seen: Observation) -> bool:
     return payment.is_paid and seen.charge_id == payment.provider_charge_id
 
 
-def _objection(editor: PaymentEditor, seen: Observation) -> Mismatch | None:
+def _mismatch(editor: PaymentEditor, seen: Observation) -> Mismatch | None:
     if not _has_its_charge(editor.payment, seen):
         return None
-    return RULES[type(seen)].objection(editor, seen)
+    return RULES[type(seen)].mismatch(editor, seen)
 
 
 def _is_checkable(payment: Payment, seen: Observation) -> bool:

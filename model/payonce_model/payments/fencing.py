@@ -48,11 +48,11 @@ def reach_deadline(editor: PaymentEditor, status: ChargeStatus) -> None:
         return
     # It cannot be fenced. If a person resolves its case, the next deadline opens another.
     waiting = tuple(
-        concern
-        for concern in editor.payment.concerns
-        if not (concern.resolved and concern.kind is CaseKind.STUCK_OPERATION)
+        case
+        for case in editor.payment.cases
+        if not (case.resolved and case.kind is CaseKind.STUCK_OPERATION)
     )
-    editor.update(fence_at=editor.now + editor.policy.pending_timeout, concerns=waiting)
+    editor.update(fence_at=editor.now + editor.policy.pending_timeout, cases=waiting)
     summary = "The bank has not decided this charge, and the provider cannot cancel it."
     editor.open_case(CaseKind.STUCK_OPERATION, editor.payment.id, summary)
 

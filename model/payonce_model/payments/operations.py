@@ -23,27 +23,27 @@ def start(
     resend_until_at: Instant | None = None,
 ) -> None:
     key = refund_id or _issue_key(editor, kind)
-    payment, terms = editor.payment, editor.payment.terms
+    payment, params = editor.payment, editor.payment.params
     request = Request(
         kind,
         key,
         payment.id,
-        terms.amount if amount is None else amount,
-        terms.currency,
+        params.amount if amount is None else amount,
+        params.currency,
         payment.provider_charge_id,
         refund_id,
-        terms.capture,
-        terms.payment_method,
-        terms.return_url,
-        terms.off_session,
-        terms.provider_customer_id,
+        params.capture,
+        params.payment_method,
+        params.return_url,
+        params.off_session,
+        params.provider_customer_id,
     )
     if payment.provider_charge_id is None and kind is not OperationKind.CANCEL:
         request = replace(
             request,
-            reference=terms.reference,
-            description=terms.description,
-            metadata=terms.metadata,
+            reference=params.reference,
+            description=params.description,
+            metadata=params.metadata,
         )
     if resend_until_at is None:
         resend_until_at = editor.now + editor.policy.resend_window
@@ -80,7 +80,7 @@ def attempt(editor: PaymentEditor, operation: Operation) -> None:
     amend(editor, operation, phase=Phase.SENT, attempts=number, due_at=deadline_at)
     reason = f"{operation.kind}, attempt {number}, provider key {operation.key}"
     editor.note(AuditType.ATTEMPT_STARTED, reason, operation.subject)
-    editor.call = Send(operation.request, number, deadline_at)
+    editor.draft.call = Send(operation.request, number, deadline_at)
 
 
 def may_resend(operation: Operation, now: Instant) -> bool:

@@ -5,7 +5,7 @@ from payonce_model.core.cases import CaseKind
 from payonce_model.core.time import Instant
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import Payment, Phase
-from payonce_model.payments.schedule import needs_watching
+from payonce_model.payments.schedule import needs_polling
 
 
 def look_soon(editor: PaymentEditor) -> None:
@@ -27,9 +27,9 @@ def await_fee(editor: PaymentEditor) -> None:
     look_soon(editor)
 
 
-def keep_watch(editor: PaymentEditor) -> None:
+def keep_polling(editor: PaymentEditor) -> None:
     payment = editor.payment
-    if needs_watching(payment):
+    if needs_polling(payment):
         if payment.look_up_at is None:
             look_soon(editor)
     elif payment.look_up_at is not None:
@@ -42,23 +42,23 @@ def look_up(editor: PaymentEditor) -> None:
     editor.update(look_up_at=editor.now + interval, look_up_interval=interval)
     if payment.fee_wanted_until_at is not None and payment.fee_wanted_until_at <= editor.now:
         editor.update(fee_wanted_until_at=None)
-    doubts = tuple(doubt.seen for doubt in payment.doubts)
-    strays = (c.subject for c in payment.concerns if c.kind is CaseKind.STRAY_CHARGE)
-    named = (payment.provider_charge_id, *(seen.charge_id for seen in doubts), *strays)
-    editor.call = LookUp(
+    unverified = tuple(each.seen for each in payment.unverified)
+    strays = (c.subject for c in payment.cases if c.kind is CaseKind.STRAY_CHARGE)
+    named = (payment.provider_charge_id, *(seen.charge_id for seen in unverified), *strays)
+    editor.draft.call = LookUp(
         payment.id,
         tuple(dict.fromkeys(charge_id for charge_id in named if charge_id)),
         editor.now + policy.attempt_span,
-        doubts,
+        unverified,
         _write_offs(payment, editor.now),
-        payment.states if doubts else (),
+        payment.states if unverified else (),
     )
 
 
 def _write_offs(payment: Payment, now: Instant) -> tuple[str, ...]:
     """What a person has given up on, and no request still on its way could bring about."""
-    resolved = [concern for concern in payment.concerns if concern.resolved]
-    stuck = {concern.subject for concern in resolved if concern.kind is CaseKind.STUCK_OPERATION}
+    resolved = [case for case in payment.cases if case.resolved]
+    stuck = {case.subject for case in resolved if case.kind is CaseKind.STUCK_OPERATION}
     operations = (
         operation.key
         for operation in payment.operations
@@ -66,6 +66,6 @@ def _write_offs(payment: Payment, now: Instant) -> tuple[str, ...]:
         and operation.phase is Phase.PARKED
         and operation.key_expires_at <= now
     )
-    dismissed = {concern.subject for concern in resolved}
+    dismissed = {case.subject for case in resolved}
     rumours = (s.subject for s in payment.suspense if not s.listed and s.subject in dismissed)
     return (*operations, *rumours)

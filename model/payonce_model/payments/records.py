@@ -1,7 +1,9 @@
 """One payment and all that belongs to it: loaded, decided on and committed as a whole."""
 
+from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import ClassVar
 
 from payonce_model.core.calls import (
     CaptureMode,
@@ -14,6 +16,7 @@ from payonce_model.core.calls import (
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.money import Money
 from payonce_model.core.policy import ProviderAccount
+from payonce_model.core.records import Stored
 from payonce_model.core.time import Duration, Instant
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.payment import PaymentState
@@ -69,6 +72,9 @@ class RefundOrigin(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Refund:
+    noun: ClassVar[str] = "refund"
+    lifecycle: ClassVar[object] = REFUND
+
     id: str
     payment_id: str
     state: RefundState
@@ -88,6 +94,9 @@ class Refund:
 
 @dataclass(frozen=True, slots=True)
 class Dispute:
+    noun: ClassVar[str] = "dispute"
+    lifecycle: ClassVar[object] = DISPUTE
+
     id: str
     payment_id: str
     state: DisputeState
@@ -163,16 +172,18 @@ class PaymentParams:
 
 
 @dataclass(frozen=True)
-class Payment:
+class Payment(Stored):
+    noun = "payment"
+    lifecycle = PAYMENT
+
     id: str
-    terms: PaymentParams
+    params: PaymentParams
     state: PaymentState
     created_at: Instant
     updated_at: Instant
     account: ProviderAccount = field(default_factory=ProviderAccount)
-    # `version` counts the changes that a merchant can see; `revision` counts every write.
+    # It counts the changes that a merchant can see, each of which has one event.
     version: int = 0
-    revision: int = 0
     provider_charge_id: str | None = None
     settlement_id: str | None = None
     charge_status: ChargeStatus | None = None
@@ -195,17 +206,18 @@ class Payment:
     fence_at: Instant | None = None
     look_up_at: Instant | None = None
     look_up_interval: Duration = 0
-    doubts: tuple[UnverifiedObservation, ...] = ()
+    unverified: tuple[UnverifiedObservation, ...] = ()
     suspense: tuple[Suspense, ...] = ()
-    concerns: tuple[CaseRef, ...] = ()
+    cases: tuple[CaseRef, ...] = ()
+    cases_opened: int = 0
 
     @property
     def amount(self) -> int:
-        return self.terms.amount
+        return self.params.amount
 
     @property
     def currency(self) -> str:
-        return self.terms.currency
+        return self.params.currency
 
     @property
     def states(self) -> tuple[str, ...]:
@@ -314,8 +326,8 @@ class Payment:
     def child(self, child_id: str) -> Refund | Dispute:
         return next(child for child in self.refunds + self.disputes if child.id == child_id)
 
-    def concern(self, kind: CaseKind, subject: str) -> CaseRef | None:
-        return next((c for c in self.concerns if c.kind is kind and c.subject == subject), None)
+    def case(self, kind: CaseKind, subject: str) -> CaseRef | None:
+        return next((c for c in self.cases if c.kind is kind and c.subject == subject), None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -31,7 +31,7 @@ def _find(payment: Payment, seen: RefundSeen) -> Refund | None:
     return ours if ours and ours.provider_refund_id is None else None
 
 
-def objection(editor: PaymentEditor, seen: RefundSeen) -> Mismatch | None:
+def mismatch(editor: PaymentEditor, seen: RefundSeen) -> Mismatch | None:
     payment = editor.payment
     refund = _find(payment, seen)
     booked = refund is not None and refund.state in (SUCCEEDED, RETURNED)

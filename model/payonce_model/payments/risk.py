@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from payonce_model.core.money import Money
-from payonce_model.core.policy import RiskRules
+from payonce_model.core.draft import Draft
+from payonce_model.core.records import Stored
 from payonce_model.core.time import Instant
+from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Payment, PaymentParams
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,33 +15,36 @@ class RecentPayment:
 
 
 @dataclass(frozen=True, slots=True)
-class Customer:
+class Customer(Stored):
     """Committed with each new payment, so that concurrent payments are counted one by one."""
+
+    noun = "customer"
 
     id: str
     attempts: tuple[RecentPayment, ...] = ()
-    revision: int = 0
-
-    def recent_attempts(self, rules: RiskRules, now: Instant) -> tuple[RecentPayment, ...]:
-        return tuple(attempt for attempt in self.attempts if attempt.made_at > now - rules.window)
-
-    def is_at_limit(self, rules: RiskRules, now: Instant) -> bool:
-        limit = rules.max_attempts
-        return limit is not None and len(self.recent_attempts(rules, now)) >= limit
-
-    def without(self, payment_ids: frozenset[str]) -> "Customer":
-        kept = tuple(attempt for attempt in self.attempts if attempt.payment_id not in payment_ids)
-        return Customer(self.id, kept, self.revision)
-
-    def attempting(self, payment_id: str, rules: RiskRules, now: Instant) -> "Customer":
-        attempts = (*self.recent_attempts(rules, now), RecentPayment(payment_id, now))
-        return Customer(self.id, attempts, self.revision + 1)
 
 
-def broken_rule(money: Money, customer: Customer, rules: RiskRules, now: Instant) -> str | None:
-    limit = rules.amount_limits.get(money.currency)
-    if limit is not None and money.amount > limit:
+def broken_rule(draft: Draft, payment_id: str, params: PaymentParams) -> str | None:
+    """If none is broken, the payment is counted as one of its customer's attempts."""
+    rules = draft.policy.risk
+    limit = rules.amount_limits.get(params.currency)
+    if limit is not None and params.amount > limit:
         return "amount_limit"
-    if customer.is_at_limit(rules, now):
+    # A renewal is not the customer's attempt, so the velocity rule neither stops nor counts it.
+    if rules.max_attempts is None or params.off_session:
+        return None
+    customer = draft.get(Customer, params.customer_id) or Customer(params.customer_id)
+    recent = [each for each in customer.attempts if each.made_at > draft.now - rules.window]
+    if len(recent) >= rules.max_attempts:
+        # Only now is it worth asking which attempts failed through no fault of the customer's.
+        draft.need(Payment, (each.payment_id for each in recent))
+        recent = [each for each in recent if not _met_an_outage(draft, each)]
+    if len(recent) >= rules.max_attempts:
         return "velocity"
+    draft.put(Customer(customer.id, (*recent, RecentPayment(payment_id, draft.now))))
     return None
+
+
+def _met_an_outage(draft: Draft, attempt: RecentPayment) -> bool:
+    payment = draft.get(Payment, attempt.payment_id)
+    return payment is not None and payment.failure_reason == PROVIDER_UNAVAILABLE

@@ -19,7 +19,7 @@ class Action(Enum):
     ESCALATE_OPERATION = auto()
     FENCE = auto()
     ESCALATE_OVERDUE = auto()
-    ESCALATE_DOUBT = auto()
+    ESCALATE_UNVERIFIED = auto()
     LOOK_UP = auto()
     SEND = auto()
 
@@ -40,8 +40,8 @@ def agenda(payment: Payment) -> Iterator[tuple[Instant | None, Action, str]]:
     yield payment.fence_at, Action.FENCE, payment.id
     for child in payment.refunds + payment.disputes:
         yield child.overdue_at, Action.ESCALATE_OVERDUE, child.id
-    for doubt in payment.doubts:
-        yield doubt.overdue_at, Action.ESCALATE_DOUBT, doubt.seen.subject
+    for each in payment.unverified:
+        yield each.overdue_at, Action.ESCALATE_UNVERIFIED, each.seen.subject
     yield payment.look_up_at, Action.LOOK_UP, payment.id
     for operation in payment.operations:
         if operation.phase is Phase.WAITING:
@@ -59,13 +59,13 @@ def due_at(payment: Payment) -> Instant | None:
     return min((when for when, _, _ in agenda(payment) if when is not None), default=None)
 
 
-def needs_watching(payment: Payment) -> bool:
+def needs_polling(payment: Payment) -> bool:
     """Whether the provider knows, or will know, something that we have yet to learn."""
     return (
         (payment.is_open and payment.provider_charge_id is not None)
-        or bool(payment.doubts)
+        or bool(payment.unverified)
         or payment.fee_wanted_until_at is not None
-        or any(c.kind is CaseKind.UNKNOWN_STATUS and not c.resolved for c in payment.concerns)
+        or any(c.kind is CaseKind.UNKNOWN_STATUS and not c.resolved for c in payment.cases)
         or any(op.unknown or op.phase is Phase.PARKED for op in payment.operations)
         or any(r.state is RefundState.PENDING and r.provider_refund_id for r in payment.refunds)
         or any(d.state in (DisputeState.INQUIRY, DisputeState.OPEN) for d in payment.disputes)

@@ -13,7 +13,7 @@ def held_for(payment: Payment, subject: str) -> Suspense | None:
     return next((held for held in payment.suspense if held.subject == subject), None)
 
 
-def book(editor: PaymentEditor, seen: Observation, objection: Mismatch, *, listed: bool) -> None:
+def book(editor: PaymentEditor, seen: Observation, mismatch: Mismatch, *, listed: bool) -> None:
     """Both totals only rise, so an old observation cannot undo a newer one."""
     before = held_for(editor.payment, seen.subject)
     if before and not before.listed and listed:
@@ -21,13 +21,13 @@ def book(editor: PaymentEditor, seen: Observation, objection: Mismatch, *, liste
         before = None
     if before and (not listed or before.currency != seen.currency):
         return
-    if not objection.received and not objection.returned:
+    if not mismatch.received and not mismatch.returned:
         return
     before = before or Suspense(seen.subject, seen.currency, listed=listed)
     after = replace(
         before,
-        received=max(before.received, objection.received),
-        returned=max(before.returned, objection.returned),
+        received=max(before.received, mismatch.received),
+        returned=max(before.returned, mismatch.returned),
     )
     _post(editor, after, after.received - before.received, after.returned - before.returned)
     others = (held for held in editor.payment.suspense if held.subject != seen.subject)

@@ -35,6 +35,6 @@ def sift(editor: PaymentEditor, listing: tuple[Report, ...]) -> tuple[Observatio
     for seen in listing:
         if isinstance(seen, Unrecognized):
             report(editor, seen)
-        elif editor.payment.concern(CaseKind.UNKNOWN_STATUS, seen.subject):
+        elif editor.payment.case(CaseKind.UNKNOWN_STATUS, seen.subject):
             _carry_on(editor, seen)
     return tuple(seen for seen in listing if isinstance(seen, Observation))

@@ -106,8 +106,9 @@ def numbered(name: str) -> TableValuedAlias:
 
 
 def inserting_given(table: Table, *shared: str) -> postgresql.Insert:
-    """Each row gives the table's columns in order, but for those that are `shared` by name."""
-    given, own = Given(), [column for column in table.c if column.name not in shared]
+    """Each row gives the table's columns in order, but for those that are `shared` or defaulted."""
+    given = Given()
+    own = [c for c in table.c if c.name not in shared and c.server_default is None]
     cells = (
         given.number(index) if isinstance(column.type, BigInteger) else given.text(index)
         for index, column in enumerate(own)

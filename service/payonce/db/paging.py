@@ -1,5 +1,7 @@
 """Lists, a page at a time."""
 
+from collections.abc import Sequence
+from payonce.errors import Problem
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -55,23 +57,36 @@ async def read_page(
     window: Window,
     present: Callable[[Row], Item],
 ) -> Page[Item]:
-    """No row ever appears between two that a page has shown, because of the horizon."""
+    after = None
+    if window.starting_after is not None:
+        after = await _position_of(database, table, merchant_id, window.starting_after)
+    rows = await read_rows(database, table, merchant_id, conditions, window, after)
+    return Page([present(row) for row in rows[: window.limit]], len(rows) > window.limit)
+
+
+async def read_rows(
+    database: Database,
+    table: Table,
+    merchant_id: str,
+    conditions: Iterable[ColumnElement[bool]],
+    window: Window,
+    after: int | None,
+) -> Sequence[Row]:
+    """One more than the limit, if there are more. None can appear later between two of them."""
     position = table.c.position
     where = [*conditions, position <= await database.horizon(merchant_id)]
-    if window.starting_after is not None:
-        cursor = await _position_of(database, table, merchant_id, window.starting_after)
-        where.append(position > cursor if window.oldest_first else position < cursor)
+    if after is not None:
+        where.append(position > after if window.oldest_first else position < after)
     if window.created_from is not None:
         where.append(table.c.created_at >= window.created_from)
     if window.created_before is not None:
         where.append(table.c.created_at < window.created_before)
-    rows = await database.query(
+    return await database.query(
         select(table)
         .where(table.c.merchant_id == merchant_id, *where)
         .order_by(position if window.oldest_first else position.desc())
         .limit(window.limit + 1)
     )
-    return Page([present(row) for row in rows[: window.limit]], len(rows) > window.limit)
 
 
 async def read_row(database: Database, table: Table, merchant_id: str, id: str) -> Row | None:
@@ -90,4 +105,8 @@ async def _position_of(database: Database, table: Table, merchant_id: str, curso
             return row["position"]
     elif (digits := cursor.partition("_")[2]).isdecimal() and len(digits) <= 18:
         return int(digits)
-    raise invalid_request("`starting_after` is not the id of anything in this list.")
+    raise no_such_cursor()
+
+
+def no_such_cursor() -> Problem:
+    return invalid_request("`starting_after` is not the id of anything in this list.")

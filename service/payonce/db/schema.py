@@ -31,6 +31,11 @@ def _number(name: str, *, null: bool = False) -> Column[int]:
     return Column(name, BigInteger, nullable=null)
 
 
+def _account(*, null: bool = False) -> Column[str]:
+    """Which of the merchant's accounts at its providers."""
+    return Column("provider_account", TEXT, nullable=null, server_default="default")
+
+
 def _table(name: str, key: tuple[str, ...], *parts: Any, wide: bool = False) -> Table:
     """SQLite stores narrow rows best inside their primary key, and wide ones apart from it."""
     primary_key = PrimaryKeyConstraint("merchant_id", *key, name=f"{name}_key")
@@ -120,6 +125,7 @@ payments = _table(
     _number("due_at", null=True),
     _number("unknown_since_at", null=True),
     _text("record"),
+    _account(),
     CheckConstraint(
         "amount > 0 AND amount_captured <= amount AND amount_refunded <= amount_captured"
         " AND amount_owed BETWEEN 0 AND amount_refunded"
@@ -179,18 +185,22 @@ def _child_table(name: str) -> Table:
 refunds = _child_table("refunds")
 disputes = _child_table("disputes")
 
-audit_entries = _table(
-    "audit_entries",
-    ("payment_id", "position"),
-    _text("payment_id"),
+# Audit trails and the event feed. `kernel/journal.py` says what `entries` and `events` hold.
+journal = _table(
+    "journal",
+    ("position",),
     _number("position"),
-    _text("type"),
-    _text("object_id"),
-    _text("from_state", null=True),
-    _text("to_state", null=True),
+    _text("subject_id"),
     _text("actor"),
-    _text("reason"),
     _number("created_at"),
+    _text("entries", null=True),
+    _text("events", null=True),
+    _number("event_count"),
+    # For a row whose one event was given its id in format 1.
+    _text("event_id", null=True),
+    _index("journal_by_subject", "subject_id", "position"),
+    _index("journal_by_event", "event_id", where="event_id IS NOT NULL"),
+    wide=True,
 )
 
 postings = _table(
@@ -205,26 +215,10 @@ postings = _table(
     _text("currency"),
     _text("cause_id"),
     _number("created_at"),
+    _account(null=True),  # a pool has none
     CheckConstraint("amount > 0 AND source <> destination", name="postings_move_something"),
     _index("postings_by_payment", "payment_id", "position"),
     _index("postings_by_source", "source", "position", where="payment_id IS NULL"),
-)
-
-events = _table(
-    "events",
-    ("id",),
-    _text("id"),
-    _number("position"),
-    _text("type"),
-    _text("payment_id", null=True),
-    _text("object_id"),
-    _number("version"),
-    _number("created_at"),
-    _text("data"),
-    _index("events_in_order", "position"),
-    _index("events_by_payment", "payment_id", "position"),
-    _index("events_by_object", "object_id", "position", where="payment_id IS NULL"),
-    wide=True,
 )
 
 endpoints = _table(
@@ -312,17 +306,25 @@ idempotency_keys = _table(
     _number("expires_at", null=True),
     _number("replays", null=True),
     _number("last_replayed_at", null=True),
+    _text("rendering", null=True),
     _index("idempotency_keys_with_body", "created_at", where="body IS NOT NULL"),
     _index("idempotency_keys_by_payment", "payment_id", where="payment_id IS NOT NULL"),
     wide=True,
 )
 
+# The inbox.
 webhook_events = _table(
     "webhook_events",
     ("id",),
     _text("id"),
     _number("received_at"),
     _number("provider_created_at", null=True),
+    _account(),
+    # While it cannot be applied yet: its body if it could not be read, or else what it reports.
+    _text("body", null=True),
+    _text("report", null=True),
+    _number("due_at", null=True),
+    _index("webhook_events_due", "due_at", where="due_at IS NOT NULL"),
     _index("webhook_events_by_time", "received_at"),
 )
 
@@ -353,6 +355,7 @@ settlement_lines = _table(
     # `due`, then `done` or `refused`. Null where the line has nothing of its own to post.
     _text("posting", null=True),
     _number("created_at"),
+    _account(),
     _index("settlement_lines_by_charge", "charge_id", "kind", where="charge_id IS NOT NULL"),
     _index("settlement_lines_by_batch", "batch", where="batch IS NOT NULL"),
     _index("settlement_lines_by_posting", "posting", "id", where="posting IS NOT NULL"),
@@ -391,7 +394,7 @@ payouts = _table(
     ("id",),
     _text("id"),
     _number("position"),
-    _number("version"),
+    _number("revision"),
     _text("state"),
     _number("amount"),
     _text("currency"),
@@ -400,6 +403,7 @@ payouts = _table(
     _text("bank_entry_id", null=True),
     _number("created_at"),
     _text("record"),
+    _account(),
     CheckConstraint("amount > 0", name="payouts_amount_positive"),
     _index("payouts_in_order", "position"),
     _index("payouts_by_batch", "batch", where="batch IS NOT NULL"),
@@ -431,14 +435,14 @@ reconciliation_pages = _table(
     wide=True,
 )
 
-# Every kind of commerce record.
+# Every kind of record of orders and billing.
 records = _table(
     "records",
     ("id",),
     _text("id"),
     _number("position"),
     _text("kind"),
-    _number("version"),
+    _number("revision"),
     _text("state", null=True),
     _text("parent_id", null=True),
     _text("customer_id", null=True),
@@ -453,19 +457,6 @@ records = _table(
     ),
     _index("records_due", "due_at", where="due_at IS NOT NULL"),
     wide=True,
-)
-
-record_entries = _table(
-    "record_entries",
-    ("object_id", "position"),
-    _text("object_id"),
-    _number("position"),
-    _text("type"),
-    _text("from_state", null=True),
-    _text("to_state", null=True),
-    _text("actor"),
-    _text("reason"),
-    _number("created_at"),
 )
 
 # The accounts that have a floor, a row for each pool. `payonce audit` sums their postings again.
@@ -483,4 +474,4 @@ balances = _table(
 )
 
 # The database refuses to update, delete or replace their rows.
-APPEND_ONLY = (audit_entries, record_entries, postings, events)
+APPEND_ONLY = (journal, postings)

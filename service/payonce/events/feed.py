@@ -1,152 +1,87 @@
-"""The feed. Its rows are written by `changes`, in the commit that they tell of."""
+"""The event feed, which is read from the journal: by page for merchants, in order for endpoints."""
 
-from collections.abc import Iterable, Sequence
-from datetime import datetime
-from typing import Any
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from msgspec import Raw, Struct
+from msgspec import Raw
 from sqlalchemy import bindparam, select
 
-from payonce.clock import to_datetime
-from payonce.codec import decode, encode, to_text
-from payonce.db.bulk import Given
-from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
-from payonce.db.port import Database, Row, Statement
-from payonce.db.schema import disputes, endpoints, events, payments, refunds
+from payonce.codec import decode
+from payonce.db.paging import Page, Window, matching, read_row
+from payonce.db.port import Database, Statement
+from payonce.db.schema import disputes, endpoints, journal, refunds
 from payonce.events.endpoints import BusyEndpoint
-from payonce_model.lifecycles.approval import ApprovalState
-from payonce_model.lifecycles.budget import BudgetState
-from payonce_model.lifecycles.cancellation import CancellationState
-from payonce_model.lifecycles.catalog import CatalogState
-from payonce_model.lifecycles.dispute import DisputeState
-from payonce_model.lifecycles.fulfilment import FulfilmentState
-from payonce_model.lifecycles.order import OrderState
-from payonce_model.lifecycles.order_return import ReturnState
-from payonce_model.lifecycles.payment import PaymentState
-from payonce_model.lifecycles.payout import PayoutState
-from payonce_model.lifecycles.price import PriceState
-from payonce_model.lifecycles.promotion import PromotionState
-from payonce_model.lifecycles.refund import RefundState
-from payonce_model.lifecycles.renewal import RenewalState
-from payonce_model.lifecycles.reservation import ReservationState
-from payonce_model.lifecycles.subscription import SubscriptionState
-from payonce_model.lifecycles.wallet import WalletState
+from payonce.features import KINDS
+from payonce.kernel.journal import EventView, Journal, StoredEvent, events_in
 
-_ONLY_CHANGE_STATE = (
-    "price",
-    "promotion",
-    "wallet_entry",
-    "approval",
-    "fulfilment",
-    "reservation",
-    "catalog",
-)
-# An object is announced when it is made, when it moves to a state, and when it changes otherwise.
-EVENT_TYPES = tuple(
-    f"{noun}.{what}"
-    for noun, states, first in (
-        ("payment", PaymentState, PaymentState.CREATED),
-        ("refund", RefundState, RefundState.PENDING),
-        ("dispute", DisputeState, DisputeState.INQUIRY),
-        ("payout", PayoutState, PayoutState.PAID),
-        ("product", (), None),
-        ("price", PriceState, PriceState.LISTED),
-        ("promotion", PromotionState, PromotionState.ACTIVE),
-        ("wallet", WalletState, WalletState.ACTIVE),
-        ("wallet_entry", (), None),
-        (
-            "order",
-            (*OrderState, "checkout_started", "checkout_failed", "refund_failed"),
-            OrderState.OPEN,
-        ),
-        ("approval", ApprovalState, ApprovalState.GIVEN),
-        ("fulfilment", FulfilmentState, FulfilmentState.UNFULFILLED),
-        ("cancellation", CancellationState, CancellationState.REQUESTED),
-        ("return", ReturnState, ReturnState.PENDING),
-        ("subscription", SubscriptionState, SubscriptionState.PENDING),
-        ("subscription_reference", (), None),
-        ("renewal", (*RenewalState, "attempt_failed"), RenewalState.DUE),
-        ("budget", (*BudgetState, "exhausted", "reset"), BudgetState.ACTIVE),
-        ("budget_period", (), None),
-        ("reservation", ReservationState, ReservationState.HELD),
-        ("catalog", CatalogState, CatalogState.CURRENT),
-        ("pricing", (), None),
-    )
-    for what in ("created", *(state for state in states if state is not first), "updated")
-    if what != "updated" or noun not in _ONLY_CHANGE_STATE
-)
+EVENT_TYPES = tuple(KINDS.event_types)
 
-
-class EventView(Struct):
-    id: str
-    type: str
-    created_at: datetime
-    payment_id: str | None
-    object_id: str
-    version: int
-    data: dict[str, Any]
-
-
-async def find_event(database: Database, merchant_id: str, event_id: str) -> EventView | None:
-    row = await read_row(database, events, merchant_id, event_id)
-    return None if row is None else _view(row)
-
-
-async def list_events(
-    database: Database, merchant_id: str, window: Window, **wanted: str | None
-) -> Page[EventView]:
-    conditions = matching(events, **wanted)
-    if object_id := wanted.get("object_id"):
-        # The index by payment serves: one by every object would cost every commit a write.
-        payment_id = await _payment_of(database, merchant_id, object_id)
-        conditions += [events.c.payment_id == payment_id]
-    return await read_page(database, events, merchant_id, conditions, window, _view)
-
-
-async def _payment_of(database: Database, merchant_id: str, object_id: str) -> Any:
-    for table, column in ((payments, "id"), (refunds, "payment_id"), (disputes, "payment_id")):
-        if row := await read_row(database, table, merchant_id, object_id):
-            return row[column]
-    return None
-
-
-def _view(row: Row) -> EventView:
-    return view_row(row, EventView, data=decode(row["data"], dict[str, Any]))
-
-
-# Events as the outbox reads them: many at once, and as the bytes to send.
-
-
-_OURS = events.c.merchant_id == bindparam("merchant")
 _THIS_ENDPOINT = matching(
     endpoints, merchant_id=bindparam("merchant"), id=bindparam("endpoint"), state="enabled"
 )
 _FEED_POSITION = select(endpoints.c.feed_position).where(*_THIS_ENDPOINT).scalar_subquery()
 _UNSEEN = Statement(
-    select(events, _FEED_POSITION.label("feed_position"))
-    .where(_OURS, events.c.position > _FEED_POSITION, events.c.position <= bindparam("horizon"))
-    .order_by(events.c.position)
+    select(journal, _FEED_POSITION.label("feed_position"))
+    .where(journal.c.merchant_id == bindparam("merchant"), journal.c.position > _FEED_POSITION)
+    .where(journal.c.position <= bindparam("horizon"))
+    .order_by(journal.c.position)
     .limit(bindparam("limit"))
 )
-_NAMED = Statement(select(events).where(_OURS, events.c.id.in_(select(Given().text(0)))))
 
 
-async def unseen_events(database: Database, endpoint: BusyEndpoint, limit: int) -> Sequence[Row]:
-    """Each with the `feed_position` that they follow. None can still appear between them."""
+class Unseen(NamedTuple):
+    """The events after one position of the journal, up to another. No more can appear there."""
+
+    after: int
+    through: int
+    events: list[StoredEvent]
+    has_more: bool
+
+
+async def find_event(database: Database, merchant_id: str, event_id: str) -> EventView | None:
+    body = (await bodies_by_id(database, merchant_id, [event_id])).get(event_id)
+    return None if body is None else decode(body, EventView)
+
+
+async def list_events(
+    database: Database,
+    merchant_id: str,
+    window: Window,
+    type: str | None = None,
+    payment_id: str | None = None,
+    object_id: str | None = None,
+) -> Page[EventView]:
+    feed = Journal(database, KINDS, merchant_id)
+    subject_id = payment_id or (object_id and await _subject_of(database, merchant_id, object_id))
+    page = await feed.events(window, type, subject_id, object_id)
+    views = [decode(body, EventView) for body in await feed.bodies(page.data)]
+    return Page([view for view in views if payment_id in (None, view.payment_id)], page.has_more)
+
+
+async def _subject_of(database: Database, merchant_id: str, object_id: str) -> str:
+    for table in (refunds, disputes):
+        if row := await read_row(database, table, merchant_id, object_id):
+            return str(row["payment_id"])
+    return object_id
+
+
+async def unseen_events(database: Database, endpoint: BusyEndpoint, limit: int) -> Unseen | None:
+    """About `limit` of them: a commit's events are never split."""
     values = {"merchant": endpoint.merchant_id, "endpoint": endpoint.view.id, "limit": limit}
     horizon = await database.horizon(endpoint.merchant_id)
-    return await database.query(_UNSEEN, values | {"horizon": horizon})
+    rows = await database.query(_UNSEEN, values | {"horizon": horizon})
+    events: list[StoredEvent] = []
+    for row in rows:
+        events += events_in(row, KINDS)
+        if len(events) >= limit or row is rows[-1]:
+            has_more = len(events) >= limit or len(rows) == limit
+            return Unseen(row["feed_position"], row["position"], events, has_more)
+    return None
 
 
 async def bodies_by_id(
     database: Database, merchant_id: str, event_ids: Iterable[str]
 ) -> dict[str, bytes]:
-    values = {"merchant": merchant_id, "rows": to_text([[each] for each in event_ids])}
-    return {row["id"]: body_of(row) for row in await database.query(_NAMED, values)}
-
-
-def body_of(event: Row) -> bytes:
-    """What `GET /events/{id}` shows. The stored JSON goes in as it is, unparsed."""
-    fields = {name: event[name] for name in EventView.__struct_fields__}
-    fields["created_at"], fields["data"] = to_datetime(event["created_at"]), Raw(event["data"])
-    return encode(fields)
+    feed = Journal(database, KINDS, merchant_id)
+    events = await feed.find_events(event_ids)
+    return dict(zip(events, await feed.bodies([*events.values()]), strict=True))

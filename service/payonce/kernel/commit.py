@@ -1,137 +1,79 @@
-"""A Change, as the rows that it writes."""
+"""A Change, as the rows that it writes. Nothing else inserts a posting, an event or a case.
 
-from operator import attrgetter
+Every commit locks in one order, so that two cannot deadlock: its receipts, then records by family
+and id, then balances by id.
+"""
+
 from typing import Any
 
-from msgspec import to_builtins
-from sqlalchemy import BigInteger, Table, bindparam, case, func, update
+from sqlalchemy import bindparam, update
 
-from payonce.cases import queries
-from payonce.clock import NewId
-from payonce.codec import to_text
-from payonce.db import schema
 from payonce.db.port import Statement, Write, inserting
-from payonce.db.schema import audit_entries
-from payonce.payments.schemas import view_of
-from payonce_model.core.time import Instant
-from payonce_model.payments.change import Change, Event
-from payonce_model.payments.records import Dispute, Payment, Refund
-from payonce_model.payments.risk import Customer
-from payonce_model.payments.schedule import due_at
+from payonce.db.schema import cases, journal, postings
+from payonce.kernel.journal import journal_rows
+from payonce.kernel.kinds import Kinds
+from payonce.kernel.stores import Rows, incrementing
+from payonce_model.core.cases import EXPLAINED, SELF, Case, Resolution
+from payonce_model.core.draft import Change
+from payonce_model.core.ledger import Posting
+from payonce_model.core.pools import Balance
+from payonce_model.lifecycles.case import CASE, OPEN, RESOLVED
 
-PAYMENT_COLUMNS = (
-    "state",
-    "provider_charge_id",
-    "settlement_id",
-    "amount_captured",
-    "amount_refunded",
-    "amount_owed",
-    "amount_disputed",
-    "amount_charged_back",
-)
-_COPIED = attrgetter(*PAYMENT_COLUMNS)
+WAS_EXPLAINED = (cases.c.resolved_by == SELF) & (cases.c.note == EXPLAINED)
 
-
-def _compare_and_set(table: Table, *names: str, **computed: Any) -> Statement:
-    return Statement(
-        update(table)
-        .where(
-            table.c.merchant_id == bindparam("merchant"),
-            table.c.id == bindparam("this_id"),
-            table.c.revision == bindparam("loaded_revision"),
-        )
-        .values({name: bindparam(name) for name in ("revision", "record", *names)} | computed),
-        must_change_row=True,
+_APPEND_TO_JOURNAL = Statement(inserting(journal, "event_id"))
+_POST = Statement(inserting(postings))
+_RESOLUTION = ("resolved_at", "resolved_by", "note")
+_NEW_CASE = inserting(cases, *_RESOLUTION)
+_OPEN_CASE = Statement(
+    _NEW_CASE.on_conflict_do_update(
+        index_elements=cases.primary_key,
+        set_={name: _NEW_CASE.excluded[name] for name in ("summary", *_RESOLUTION)}
+        | {"state": CASE.fire("reopen", RESOLVED, None).value},
+        # What a person resolved stays resolved; what a file explained can be unexplained again.
+        where=WAS_EXPLAINED,
     )
-
-
-def _upsert(table: Table, *names: str) -> Statement:
-    insert = inserting(table)
-    changed = {name: insert.excluded[name] for name in names}
-    return Statement(insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed))
-
-
-# It keeps its first value for as long as anything is unknown.
-_UNKNOWN_AT = bindparam("unknown_at", type_=BigInteger)
-_UNKNOWN_SINCE = case(
-    (_UNKNOWN_AT.is_not(None), func.coalesce(schema.payments.c.unknown_since_at, _UNKNOWN_AT))
 )
-_INSERT_PAYMENT = Statement(inserting(schema.payments, "unknown_since_at"))
-_UPDATE_PAYMENT = _compare_and_set(
-    schema.payments, "due_at", *PAYMENT_COLUMNS, unknown_since_at=_UNKNOWN_SINCE
+_CLOSE_CASE = Statement(
+    update(cases)
+    .where(cases.c.merchant_id == bindparam("merchant"), cases.c.id == bindparam("case_id"))
+    .where(cases.c.state == OPEN.value)
+    .values({name: bindparam(name) for name in ("state", *_RESOLUTION)})
 )
-_INSERT_CUSTOMER = Statement(inserting(schema.customers))
-_UPDATE_CUSTOMER = _compare_and_set(schema.customers)
-_PUT_CHILD = {
-    Refund: _upsert(schema.refunds, "provider_id", "state", "amount", "record"),
-    Dispute: _upsert(schema.disputes, "provider_id", "state", "amount", "record"),
-}
-_INSERT_AUDIT = Statement(inserting(audit_entries))
-_INSERT_POSTING = Statement(inserting(schema.postings))
-_INSERT_EVENT = Statement(inserting(schema.events))
+# Of two people who resolve one case, the second is told so.
+_RESOLVE_CASE = Statement(_CLOSE_CASE.clause, must_change_row=True)
 
 
-def writes_of(
-    merchant_id: str, change: Change, actor: str, now: Instant, new_id: NewId
-) -> list[Write]:
-    payment = change.payment
+def writes_of(change: Change[Any], actor: str, rows: Rows, kinds: Kinds) -> list[Write]:
+    merchant_id = rows.merchant_id
     writes: list[Write] = []
-    if change.customer:
-        statement = _INSERT_CUSTOMER if change.customer.revision == 1 else _UPDATE_CUSTOMER
-        writes.append((statement, _versioned(merchant_id, change.customer)))
-    if change.rewrites_payment:
-        writes.append(_payment(merchant_id, payment, now))
-
-    stamp = {"merchant_id": merchant_id, "payment_id": payment.id, "created_at": now}
-    for child in payment.refunds + payment.disputes:
-        if any(event.object.id == child.id for event in change.events):
-            columns = {**stamp, **child_columns(child), "record": to_text(child)}
-            writes.append((_PUT_CHILD[type(child)], columns))
-    for entry in change.audit:
-        writes.append((_INSERT_AUDIT, {**stamp, **to_builtins(entry), "actor": actor}))
-    for posting in change.postings:
-        writes.append((_INSERT_POSTING, {**stamp, **to_builtins(posting)}))
-    for event in change.events:
-        writes.append((_INSERT_EVENT, {**stamp, **_event_columns(event), "id": new_id("evt")}))
-    for opened in change.cases:
-        writes.append(queries.opening(merchant_id, opened, payment.id, now))
-    for resolution in change.resolutions:
-        writes.append(queries.resolving(merchant_id, resolution, now))
+    for key in sorted((*change.records, *change.guarded), key=kinds.lock_order):
+        store, loaded = rows.stores[key[0]], rows.versioned.get(key)
+        if key in change.records:
+            writes += store.writes(merchant_id, change.records[key], loaded, change)
+        elif loaded:
+            writes += store.guards(merchant_id, loaded)
+    for pool_id, increment in sorted(change.increments.items()):
+        is_new = rows.loaded.get((Balance, pool_id), True) is None
+        writes.append(incrementing(merchant_id, pool_id, increment, is_new=is_new))
+    stamp = {"merchant_id": merchant_id, "created_at": change.now}
+    writes += [(_APPEND_TO_JOURNAL, stamp | row) for row in journal_rows(change, actor, kinds)]
+    writes += [(_POST, stamp | _columns(posting)) for posting in change.postings]
+    writes += [(_OPEN_CASE, stamp | _columns(case)) for case in change.cases]
+    writes += [_resolving(merchant_id, each, change.now) for each in change.resolutions]
     return writes
 
 
-def child_columns(child: Refund | Dispute) -> dict[str, Any]:
-    theirs = child.provider_refund_id if isinstance(child, Refund) else child.provider_dispute_id
-    money = {"amount": child.amount, "currency": child.currency}
-    return {"id": child.id, "state": child.state, "provider_id": theirs, **money}
+def _columns(effect: Posting | Case) -> dict[str, Any]:
+    return {name: getattr(effect, name) for name in effect.__dataclass_fields__}
 
 
-def _event_columns(event: Event) -> dict[str, Any]:
-    about = event.object
-    data = to_text(view_of(about))
-    return {"type": event.type, "object_id": about.id, "version": about.version, "data": data}
-
-
-def _payment(merchant_id: str, payment: Payment, now: Instant) -> Write:
-    values = _versioned(merchant_id, payment)
-    values.update(zip(PAYMENT_COLUMNS, _COPIED(payment), strict=True))
-    values["due_at"] = due_at(payment)
-    if payment.revision > 1:
-        values["unknown_at"] = now if any(op.unknown for op in payment.operations) else None
-        return _UPDATE_PAYMENT, values
-    terms = {
-        "amount": payment.terms.amount,
-        "currency": payment.terms.currency,
-        "customer_id": payment.terms.customer_id,
-        "reference": payment.terms.reference,
-        "created_at": payment.created_at,
+def _resolving(merchant_id: str, resolution: Resolution, now: int) -> Write:
+    return _CLOSE_CASE if resolution.is_automatic else _RESOLVE_CASE, {
+        "merchant": merchant_id,
+        "case_id": resolution.case_id,
+        "state": CASE.fire("resolve", OPEN, resolution),
+        "resolved_at": now,
+        "resolved_by": resolution.name,
+        "note": resolution.note,
     }
-    return _INSERT_PAYMENT, values | terms
-
-
-def _versioned(merchant_id: str, record: Payment | Customer) -> dict[str, Any]:
-    values = {"revision": record.revision, "record": to_text(record)}
-    if record.revision == 1:
-        return values | {"merchant_id": merchant_id, "id": record.id}
-    loaded = record.revision - 1
-    return values | {"merchant": merchant_id, "this_id": record.id, "loaded_revision": loaded}

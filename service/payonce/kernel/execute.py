@@ -1,61 +1,102 @@
-"""The loop that every change goes through, for a request, a webhook or the recovery worker.
+"""The one loop through which everything changes.
 
-    load → decide → commit → call the provider → its answer is the next input
+    load → decide → commit → call the provider
+      ↑                             │
+      └── its answer is decided on ─┘
 
-No transaction is open during a call, and no call is made before the commit that records it.
+A request, a webhook, the scheduler and a reconciliation run all give `Kernel.execute` a decision:
+a pure function of a Draft. The kernel loads whatever that asks for, lets the records that depend
+on what it changed follow in the same Draft, and commits the resulting Change in one write. If
+somebody else wrote first, nothing is written and the decision runs again.
+
+No transaction is open during a provider call, and no call is made before the commit that records
+it. A crash at any point therefore leaves work that the scheduler finds due, and takes up here.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from random import uniform
-from typing import Self, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import structlog
 from structlog.contextvars import bind_contextvars
 
-from payonce.cases.queries import open_unless_open
 from payonce.clock import Clock, NewId
 from payonce.db.port import Conflict, Database, Unavailable, Write
-from payonce.errors import not_found
+from payonce.errors import invalid_request, not_found
 from payonce.kernel.commit import writes_of
+from payonce.kernel.kinds import Kinds
 from payonce.kernel.merchants import Merchant
-from payonce.kernel.receipts import Replays
-from payonce.payments.queries import load_payment
-from payonce.settlement import fees
-from payonce_model.core.calls import Answer, Call, NotProcessed, Send, Unknown
-from payonce_model.core.cases import CaseKind
-from payonce_model.core.time import SECOND, Instant
-from payonce_model.payments.change import Change
-from payonce_model.payments.decide import decide
-from payonce_model.payments.inputs import Answered, Input, Tick
+from payonce.kernel.stores import Rows
+from payonce.kernel.journal import Journal
+from payonce.kernel.receipts import ReplayCounts
 from payonce_model.payments.records import Payment
-from payonce_model.payments.schedule import due_at
+from payonce_model.core.calls import Answer, Call, NotProcessed, Send, Unknown
+from payonce_model.core.draft import Change, Draft, Unloaded
+from payonce_model.core.records import Stored
+from payonce_model.core.refusals import Invalid, NotFound, Refusal
+from payonce_model.core.time import SECOND, Instant
+from payonce_model.payments.decide import decide, report_account_fault
+from payonce_model.payments.inputs import Answered, Input, Tick
 
+T = TypeVar("T")
+S = TypeVar("S", bound=Stored)
+Decision: TypeAlias = Callable[[Draft], T]
+
+# Most conflicts have one rival, which is gone by the time that we have loaded again.
+PROMPT_TRIES = 3
+FIRST_PAUSE_SECONDS = 0.01
+LONGEST_PAUSE_SECONDS = 2.0
+# About half a minute of losing.
+MAX_TRIES = 40
 # How often a request looks again at an attempt that another worker is making for it.
-WATCH_INTERVAL = 50
+POLL_INTERVAL = 50
 
 log = structlog.get_logger()
 
 
 class CommandContext:
-    """Who the loop runs for. A subclass adds a key or a webhook's id to its commits."""
+    """Who a decision is run for. A subclass adds a key or a webhook's id to its commits."""
 
-    def __init__(self, merchant: Merchant, actor: str) -> None:
-        self.merchant = merchant
+    def __init__(self, merchant: Merchant | str, actor: str) -> None:
+        """Work on the books alone calls no provider, and needs only the merchant's id."""
+        self.merchant = None if isinstance(merchant, str) else merchant
+        self.merchant_id = merchant if isinstance(merchant, str) else merchant.id
         self.actor = actor
-        self.is_waiting = False
+        # A payment whose next step is worth waiting for, and when that is due.
+        self.awaited: tuple[str, Instant] | None = None
 
-    def receipts(self, change: Change, now: Instant) -> Sequence[Write]:
-        """What must be committed with this Change, or not at all."""
+    async def before(self, *, is_retry: bool) -> None:
+        """Raises if somebody else has done this work already."""
+
+    def receipts(self, draft: Draft, result: Any) -> Sequence[Write]:
+        """What must be committed with this decision, or not at all. It may read the Draft."""
         return ()
 
-    def committed(self, change: Change) -> None:
+    def committed(self, change: Change[Any]) -> None:
         pass
 
 
-# What a payment's owner writes, in the same commit, when the payment becomes this.
-Follower: TypeAlias = Callable[["Kernel", CommandContext, Payment], Awaitable[Sequence[Write]]]
+class ConflictRetry:
+    """Each try has one winner, so a crowd that never paused would do work that grows with the
+    square of its size. Random pauses spread it out, across workers too.
+    """
+
+    def __init__(self) -> None:
+        self._tries = 0
+
+    async def wait(self) -> bool:
+        """Until the next try. Returns whether there has been one before."""
+        if self._tries == MAX_TRIES:
+            raise Unavailable("too many writers are competing for one record")
+        if self._tries >= PROMPT_TRIES:
+            longest = FIRST_PAUSE_SECONDS * 2 ** (self._tries - PROMPT_TRIES)
+            await asyncio.sleep(uniform(0, min(longest, LONGEST_PAUSE_SECONDS)))
+        self._tries += 1
+        return self._tries > 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,129 +104,97 @@ class Kernel:
     database: Database
     clock: Clock
     new_id: NewId
-    replays: Replays = field(default_factory=Replays)
-    follower: Follower | None = None
+    kinds: Kinds
+    replays: ReplayCounts = field(default_factory=ReplayCounts)
 
-    async def load(self, merchant: Merchant, payment_id: str) -> Payment:
-        payment = await load_payment(self.database, merchant.id, payment_id)
-        if payment is None:
-            raise not_found("payment")
-        return payment
+    async def execute(
+        self, context: CommandContext, decision: Decision[T], rows: Rows | None = None
+    ) -> T:
+        """Returns what the decision returned, once there is no call to make or to wait for.
 
-    async def commit(
-        self, context: CommandContext, change: Change, now: Instant, owners: Sequence[Write] = ()
-    ) -> bool:
-        """False if somebody else wrote first, in which case nothing was written.
-
-        `owners` are the writes of the payment's owner, if it was the owner that made this Change.
+        `rows` holds whatever the caller has loaded already.
         """
-        if change.payment.terms.owner_id and change.events and not owners:
-            assert self.follower, "this payment has an owner, and the kernel has no follower"
-            owners = await self.follower(self, context, change.payment)
-        writes = [
-            *context.receipts(change, now),
-            *writes_of(context.merchant.id, change, context.actor, now, self.new_id),
-            *await fees.following(self.database, context.merchant.id, change, now),
-            *owners,
-        ]
-        try:
-            if writes:
-                await self.database.write(writes)
-        except Conflict:
-            return False
-        context.committed(change)
-        bind_contextvars(payment_id=change.payment.id)
-        return True
-
-    async def apply(
-        self, context: CommandContext, payment_id: str, input: Input, known: Payment | None = None
-    ) -> Change:
-        """Load, decide and commit, again until no rival has written first."""
-        async for _ in ConflictRetry():
-            payment = known or await self.load(context.merchant, payment_id)
-            now = self.clock()
-            change = decide(payment, input, now, context.merchant.policy)
-            if await self.commit(context, change, now):
-                return change
-            known = None
-        raise Contended
-
-    async def follow(self, context: CommandContext, change: Change) -> Change:
-        """Carry on from a committed Change until there is no call to make or to wait for."""
+        rows = rows or self.rows(context.merchant_id)
+        change: Change[Any] = await self._commit(context, decision, rows)
+        result: T = change.result
+        input: Input
         while True:
-            payment, call = change.payment, change.call
-            if call:
-                answer = await self._call(context.merchant, call)
-                if isinstance(answer, NotProcessed) and answer.is_account_fault:
-                    await self._report_account_fault(context.merchant, answer.reason)
-                # The answer to a send always rewrites the payment, so a stale copy is found out.
-                known = payment if isinstance(call, Send) else None
-                change = await self.apply(context, payment.id, Answered(call, answer), known)
-            elif context.is_waiting:
-                pause = min((due_at(payment) or 0) - self.clock(), WATCH_INTERVAL)
-                await asyncio.sleep(max(pause, 1) / SECOND)
-                change = await self.apply(context, payment.id, Tick())
+            if call := change.call:
+                payment_id, input = call.payment_id, Answered(call, await self._call(context, call))
+            elif context.awaited:
+                (payment_id, due_at), input = context.awaited, Tick()
+                await asyncio.sleep(max(min(due_at - self.clock(), POLL_INTERVAL), 1) / SECOND)
             else:
+                return result
+            # The answer to a send always changes its payment, so a stale copy would be found out.
+            if isinstance(call, Send):
+                rows.keep_only((Payment, payment_id), change.records[Payment, payment_id])
+            else:
+                rows.clear()
+            change = await self._commit(context, partial(decide, id=payment_id, input=input), rows)
+
+    def rows(self, merchant_id: str) -> Rows:
+        return Rows(self.database, merchant_id, self.kinds.stores)
+
+    def journal(self, merchant_id: str) -> Journal:
+        return Journal(self.database, self.kinds, merchant_id)
+
+    async def find(self, merchant_id: str, family: type[T], id: str) -> T | None:
+        """To show, and not to decide on."""
+        found = await self.kinds.stores[family].load(self.database, merchant_id, [id])
+        return found[id].value if found else None
+
+    async def load(self, merchant_id: str, kind: type[S], id: str) -> S:
+        if not isinstance(record := await self.find(merchant_id, kind.family(), id), kind):
+            raise not_found(kind.noun.replace("_", " "))
+        return record
+
+    async def _commit(self, context: CommandContext, decision: Decision[T], rows: Rows) -> Change[T]:
+        retry = ConflictRetry()
+        while True:
+            if is_retry := await retry.wait():
+                rows.clear()
+            await context.before(is_retry=is_retry)
+            change, receipts = await self._decide(context, decision, rows)
+            writes = [*receipts, *writes_of(change, context.actor, rows, self.kinds)]
+            with suppress(Conflict):
+                if writes:
+                    await self.database.write(writes)
+                context.committed(change)
                 return change
 
-    async def _report_account_fault(self, merchant: Merchant, reason: str) -> None:
-        summary = (
-            f"Calls to {merchant.provider_name} fail because of this merchant's account, and no "
-            f"customer is at fault: {reason}. Put that right, then resolve this case."
-        )
-        kind, subject = CaseKind.PROVIDER_ACCOUNT, merchant.provider_name
-        await open_unless_open(self.database, merchant.id, kind, subject, summary, self.clock())
+    async def _decide(
+        self, context: CommandContext, decision: Decision[T], rows: Rows
+    ) -> tuple[Change[T], Sequence[Write]]:
+        """Writes nothing. Each round loads more, or follows a commit that somebody else made."""
+        policy = context.merchant.policy if context.merchant else None
+        while True:
+            draft = Draft(rows.loaded, self.clock(), policy)
+            try:
+                result = decision(draft)
+                self.kinds.let_dependents_follow(draft)
+                receipts = context.receipts(draft, result)
+            except Unloaded as wanted:
+                await rows.load(wanted.family, wanted.ids)
+            except NotFound as error:
+                raise not_found(error.noun) from None
+            except Invalid as error:
+                raise invalid_request(str(error)) from None
+            except Exception:
+                # Reads come one by one, so a rival's commit may have fallen between two of them.
+                if await rows.are_consistent():
+                    raise
+                rows.clear()
+            else:
+                if draft.payment_id:
+                    bind_contextvars(payment_id=draft.payment_id)
+                return draft.finish(result), receipts
 
-    async def _call(self, merchant: Merchant, call: Call) -> Answer:
-        time_left = min(merchant.call_timeout, call.deadline_at - self.clock())
-        if time_left <= 0:
-            return NotProcessed("its deadline passed before it could be sent")
-        try:
-            async with asyncio.timeout(time_left / SECOND):
-                if mismatch := await merchant.account.mismatch():
-                    return NotProcessed(mismatch, is_account_fault=True)
-                if isinstance(call, Send):
-                    return await merchant.provider.send(call.request)
-                return await merchant.provider.look_up(call.payment_id, call.charge_ids)
-        except TimeoutError:
-            return Unknown("the provider did not answer in time")
-        except Exception as error:
-            # Only the type is kept: an exception's text may quote a request, and so a secret.
-            log.warning("provider_call_failed", merchant=merchant.id, error=type(error).__name__)
-            return Unknown(f"the call raised {type(error).__name__}")
-
-
-# Trying again after another writer was first.
-
-
-# Most conflicts have one rival, which is gone by the time that we have loaded again.
-PROMPT_ROUNDS = 3
-FIRST_PAUSE_SECONDS = 0.01
-LONGEST_PAUSE_SECONDS = 2.0
-# About half a minute of losing.
-MAX_ROUNDS = 40
-
-
-class Contended(Unavailable):
-    def __init__(self) -> None:
-        super().__init__("too many writers are competing for one record")
-
-
-class ConflictRetry:
-    """For `async for`. Each round has one winner, so a crowd that never paused would do work that
-    grows with the square of its size. Random pauses spread it out, across workers too.
-    """
-
-    def __init__(self) -> None:
-        self._begun = 0
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> None:
-        if self._begun == MAX_ROUNDS:
-            raise StopAsyncIteration
-        if self._begun >= PROMPT_ROUNDS:
-            longest = FIRST_PAUSE_SECONDS * 2 ** (self._begun - PROMPT_ROUNDS)
-            await asyncio.sleep(uniform(0, min(longest, LONGEST_PAUSE_SECONDS)))
-        self._begun += 1
+    async def _call(self, context: CommandContext, call: Call) -> Answer:
+        merchant = context.merchant
+        assert merchant
+        answer = await merchant.call(call, call.deadline_at - self.clock())
+        if isinstance(answer, NotProcessed) and answer.is_account_fault:
+            reporting = partial(report_account_fault, reason=answer.reason)
+            await self.execute(CommandContext(merchant, context.actor), reporting)
+        return answer

@@ -1,39 +1,34 @@
-"""Idempotency keys: the same request gets the same answer, and takes effect once."""
+"""Idempotency keys: the same request gets the same answer, and takes effect once.
+
+A request claims its key in its first commit, and stores its reply in its last. Of two requests with
+one key only one can claim it. The other's commit conflicts, and before it tries again it finds the
+key taken, and replays the reply or says that the first is still running.
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from http import HTTPStatus
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from payonce.codec import encode
+from payonce.codec import encode, to_text
 from payonce.db.port import Conflict, Write
 from payonce.errors import Problem
-from payonce.kernel import receipts
-from payonce.kernel.execute import CommandContext, ConflictRetry, Contended, Kernel
+from payonce.kernel import receipts, records
+from payonce.kernel.execute import CommandContext, ConflictRetry, Decision, Kernel
+from payonce.kernel.journal import snapshot
 from payonce.kernel.merchants import Merchant
 from payonce.kernel.receipts import KeyRecord
-from payonce.payments.schemas import payment_view, refund_view
-from payonce_model.core.calls import NextAction
-from payonce_model.core.refusals import Refusal
+from payonce_model.core.calls import NextAction, OperationKind
+from payonce_model.core.draft import Change, Draft
+from payonce_model.core.money import Money
+from payonce_model.core.records import Record
+from payonce_model.core.refusals import ReferenceInUse, Refusal
 from payonce_model.core.time import DAY, MINUTE, Instant
-from payonce_model.payments.change import Change
-from payonce_model.payments.records import Payment
-from payonce_model.payments.schedule import awaits_answer
-
-
-def problem_body(problem: Problem) -> bytes:
-    return encode(
-        {
-            "type": "about:blank",
-            "title": HTTPStatus(problem.status).phrase,
-            "status": problem.status,
-            "code": problem.code,
-            "detail": problem.detail,
-            **problem.members,
-        }
-    )
-
+from payonce_model.payments.records import Payment, PaymentParams, Refund
+from payonce_model.payments.schedule import awaits_answer, due_at
 
 UNBOUND_KEY_LIFETIME = DAY
 # For requests that move no money; a reconciliation is the slowest of them.
@@ -66,26 +61,136 @@ class Reply(Struct, frozen=True):
     replayed: bool = False
 
 
-def _record(
-    idempotency_key: IdempotencyKey, status: int, now: Instant, deadline_at: Instant
-) -> KeyRecord:
-    return KeyRecord(
-        idempotency_key.key,
-        idempotency_key.scope,
-        idempotency_key.fingerprint,
-        None,
-        None,
-        status,
-        None,
-        now,
-        deadline_at,
-        None,
+def problem_body(problem: Problem) -> bytes:
+    return encode(
+        {
+            "type": "about:blank",
+            "title": HTTPStatus(problem.status).phrase,
+            "status": problem.status,
+            "code": problem.code,
+            "detail": problem.detail,
+            **problem.members,
+        }
     )
 
 
-def _show(payment: Payment, object_id: str | None) -> bytes:
-    refund = payment.refund(object_id)
-    return encode(refund_view(refund) if refund else payment_view(payment))
+class _Answered(Exception):
+    def __init__(self, reply: Reply) -> None:
+        self.reply = reply
+
+
+class RequestContext(CommandContext):
+    """A request that is answered with what its decision returns, as that stands at the end."""
+
+    def __init__(self, kernel: Kernel, caller: Caller, status: int) -> None:
+        super().__init__(caller.merchant, caller.actor)
+        self._kernel, self._caller = kernel, caller
+        self.reply = Reply(status, b"")
+        self._is_claimed = False
+
+    async def before(self, *, is_retry: bool) -> None:
+        if not self._is_claimed and (reply := await earlier_reply(self._kernel, self._caller)):
+            raise _Answered(reply)
+
+    def receipts(self, draft: Draft, result: Any) -> Sequence[Write]:
+        if isinstance(result, Refusal):
+            return ()
+        payment = draft.get(Payment, draft.payment_id) if draft.payment_id else None
+        if not self._is_claimed:
+            self._begin(draft, result, payment)
+        is_in_time = draft.now < self._key.deadline_at
+        self.awaited = None
+        if payment and is_in_time and awaits_answer(payment, self._awaited_id):
+            self.awaited = payment.id, due_at(payment) or 0
+        key = self._key
+        if draft.call is None and self.awaited is None:
+            key = self._with_reply(draft, payment)
+        if self._caller.idempotency_key is None or (self._is_claimed and key.body is None):
+            return ()
+        write = receipts.finish_key if self._is_claimed else receipts.claim_key
+        return [write(self.merchant_id, key)]
+
+    def committed(self, change: Change[Any]) -> None:
+        self._is_claimed = not isinstance(change.result, Refusal)
+
+    def _begin(self, draft: Draft, shown: Any, payment: Payment | None) -> None:
+        merchant, now = self._caller.merchant, draft.now
+        self._shown = shown
+        if payment:
+            before = draft.loaded.get((Payment, payment.id))
+            if before is None and shown.id != payment.id:
+                _check_card_part(merchant, payment.params)
+            has_new_refund = before and len(payment.refunds) > len(before.refunds)
+            self._awaited_id = payment.refunds[-1].id if has_new_refund else payment.id
+        key = self._caller.idempotency_key or IdempotencyKey("", "", "")
+        self._key = replace(
+            _record(key, self.reply.status, now, now + merchant.policy.request_span),
+            payment_id=payment.id if payment else None,
+            object_id=shown.id,
+        )
+
+    def _with_reply(self, draft: Draft, payment: Payment | None) -> KeyRecord:
+        kind = self._kernel.kinds[self._shown.noun]
+        if isinstance(self._shown, Record):
+            record = draft.get(kind.family, self._shown.id)
+            view = kind.view_of(record, draft.balance_of(record))  # type: ignore[arg-type]
+        else:
+            assert payment
+            view = kind.view_of(payment.refund(self._shown.id) or payment)
+        body = encode(view)
+        if payment and self._caller.sees_secret:
+            body = _with_secret(body, payment)
+        self.reply = Reply(self.reply.status, body)
+        return replace(self._key, body=to_text(snapshot(view)), rendering=kind.noun)
+
+
+async def answer(
+    kernel: Kernel,
+    caller: Caller,
+    decision: Decision[Record | Payment | Refund | Refusal],
+    status: int = 200,
+) -> Reply:
+    """Replies with the object that the decision returns, or with its refusal.
+
+    A refusal that is raised changes nothing. One that is returned has its Draft committed first.
+    """
+    context = RequestContext(kernel, caller, status)
+    try:
+        if not isinstance(refusal := await kernel.execute(context, decision), Refusal):
+            return context.reply
+    except _Answered as earlier:
+        return earlier.reply
+    except Refusal as raised:
+        refusal = raised
+    reply = Reply(409, problem_body(Problem(409, refusal.code, refusal.detail, **refusal.about)))
+    if caller.idempotency_key and not isinstance(refusal, ReferenceInUse):
+        now = kernel.clock()
+        record = _unbound(_record(caller.idempotency_key, 409, now, now), reply)
+        with suppress(Conflict):
+            await kernel.database.write([receipts.claim_key(caller.merchant.id, record)])
+            return reply
+    # A twin of this request may have taken the key since, and be the cause of the refusal.
+    return await earlier_reply(kernel, caller) or reply
+
+
+def check_params(merchant: Merchant, params: PaymentParams) -> None:
+    if merchant.limits:
+        merchant.limits.check_amount(OperationKind.CHARGE, Money(params.amount, params.currency))
+        merchant.limits.check_payment_method(params.payment_method)
+
+
+def _check_card_part(merchant: Merchant, params: PaymentParams) -> None:
+    """Only the decision knows what is left for the card. Nothing has been committed yet."""
+    try:
+        check_params(merchant, params)
+    except Problem as problem:
+        detail = f"The card would pay {Money(params.amount, params.currency)}. {problem.detail}"
+        raise Problem(problem.status, problem.code, detail) from None
+
+
+def _record(key: IdempotencyKey, status: int, now: Instant, deadline_at: Instant) -> KeyRecord:
+    named = key.key, key.scope, key.fingerprint
+    return KeyRecord(*named, None, None, status, None, None, now, deadline_at, None)
 
 
 def _with_secret(body: bytes, payment: Payment) -> bytes:
@@ -98,71 +203,24 @@ def _with_secret(body: bytes, payment: Payment) -> bytes:
     )
 
 
-class RequestContext(CommandContext):
-    """A request whose key is claimed in its first commit, and whose reply is stored in its last."""
-
-    def __init__(
-        self, caller: Caller, now: Instant, *, status: int, awaited_id: str, shown_id: str
-    ) -> None:
-        """It waits for the provider's answer about `awaited_id`, and replies with `shown_id`."""
-        super().__init__(caller.merchant, caller.actor)
-        self.reply = Reply(status, b"")
-        self._awaited_id = awaited_id
-        self._shown_id = shown_id
-        self._key = caller.idempotency_key
-        self._sees_secret = caller.sees_secret
-        self._started_at = now
-        self._deadline_at = now + caller.merchant.policy.request_span
-        self._is_claimed = False
-
-    def receipts(self, change: Change, now: Instant) -> Sequence[Write]:
-        payment = change.payment
-        self.is_waiting = now < self._deadline_at and awaits_answer(payment, self._awaited_id)
-        is_last = change.call is None and not self.is_waiting
-        writes = self.key_writes(payment.id, self.last_body(payment) if is_last else None)
-        if self._sees_secret:
-            self.reply = Reply(self.reply.status, _with_secret(self.reply.body, payment))
-        return writes
-
-    def last_body(self, payment: Payment) -> bytes | None:
-        return _show(payment, self._shown_id)
-
-    def key_writes(self, payment_id: str | None, body: bytes | None) -> Sequence[Write]:
-        """They bind the key for good, and store the reply if there is one yet."""
-        if body is not None:
-            self.reply = Reply(self.reply.status, body)
-        if self._key is None or (self._is_claimed and body is None):
-            return ()
-        record = replace(
-            _record(self._key, self.reply.status, self._started_at, self._deadline_at),
-            payment_id=payment_id,
-            object_id=self._shown_id,
-            body=None if body is None else body.decode(),
-        )
-        write = receipts.finish_key if self._is_claimed else receipts.claim_key
-        return [write(self.merchant.id, record)]
-
-    def committed(self, change: Change) -> None:
-        self._is_claimed = True
-
-
 async def earlier_reply(
     kernel: Kernel, caller: Caller, show: Callable[[str], Awaitable[bytes]] | None = None
 ) -> Reply | None:
-    """None if the key is free. `show` gives an object that is no part of a payment, by its id."""
-    idempotency_key, now = caller.idempotency_key, kernel.clock()
-    if idempotency_key is None:
+    """None if the key is free. `show` gives an object that is no record, by its id."""
+    key, merchant_id, now = caller.idempotency_key, caller.merchant.id, kernel.clock()
+    if key is None:
         return None
-    record = await receipts.find_key(
-        kernel.database, caller.merchant.id, idempotency_key.key, idempotency_key.scope, now
-    )
+    record = await receipts.find_key(kernel.database, merchant_id, key.key, key.scope, now)
     if record is None:
         return None
-    if record.fingerprint != idempotency_key.fingerprint:
+    if record.fingerprint != key.fingerprint:
         detail = "This Idempotency-Key was used with another body. A new request needs a new key."
         raise Problem(422, "idempotency_key_reused", detail)
-    kernel.replays.note(caller.merchant.id, idempotency_key.key, idempotency_key.scope, now)
-    if record.body is not None:
+    kernel.replays.note(merchant_id, key.key, key.scope, now)
+    if record.body and record.rendering and record.object_id:
+        journal = kernel.journal(merchant_id)
+        body = await journal.render(record.rendering, record.body, record.object_id)
+    elif record.body is not None:
         body = record.body.encode()
     elif now < record.deadline_at or record.object_id is None:
         detail = "The first request with this key has not finished. Send it again shortly."
@@ -170,11 +228,21 @@ async def earlier_reply(
     elif show:
         body = await show(record.object_id)
     else:
-        assert record.payment_id
-        body = _show(await kernel.load(caller.merchant, record.payment_id), record.object_id)
+        body = encode(await _as_it_is_now(kernel, caller, record.payment_id, record.object_id))
     if caller.sees_secret and record.payment_id and _NEXT_ACTION + b"{" in body:
-        body = _with_secret(body, await kernel.load(caller.merchant, record.payment_id))
+        body = _with_secret(body, await kernel.load(merchant_id, Payment, record.payment_id))
     return Reply(record.status, body, replayed=True)
+
+
+async def _as_it_is_now(
+    kernel: Kernel, caller: Caller, payment_id: str | None, object_id: str
+) -> Struct:
+    """For a request that was cut short, or whose reply has been cleared away."""
+    if payment_id:
+        payment = await kernel.load(caller.merchant.id, Payment, payment_id)
+        if shown := payment if object_id == payment_id else payment.refund(object_id):
+            return kernel.kinds[shown.noun].view_of(shown)
+    return await records.show(kernel, caller.merchant, Record, object_id)
 
 
 def binding_key(caller: Caller, object_id: str, reply: Reply, now: Instant) -> list[Write]:
@@ -186,52 +254,32 @@ def binding_key(caller: Caller, object_id: str, reply: Reply, now: Instant) -> l
     return [receipts.claim_key(caller.merchant.id, record)]
 
 
-async def refuse(
-    kernel: Kernel, caller: Caller, refusal: Refusal, **members: object
-) -> Reply | None:
-    """Store the model's refusal under the key. None if another request has taken the key."""
-    problem = Problem(409, refusal.code, refusal.detail, **members)
-    reply = Reply(409, problem_body(problem))
-    if caller.idempotency_key is None:
-        return reply
-    now = kernel.clock()
-    record = replace(
-        _record(caller.idempotency_key, reply.status, now, now),
-        body=reply.body.decode(),
-        expires_at=now + UNBOUND_KEY_LIFETIME,
-    )
-    return reply if await _claim(kernel, caller, record) else None
-
-
 async def run_once(kernel: Kernel, caller: Caller, work: Callable[[], Awaitable[Reply]]) -> Reply:
     """For a POST that moves no money, and that is safe to run again after a crash."""
     if caller.idempotency_key is None:
         return await work()
-    async for _ in ConflictRetry():
+    database, merchant_id, retry = kernel.database, caller.merchant.id, ConflictRetry()
+    while True:
+        await retry.wait()
         if reply := await earlier_reply(kernel, caller):
             return reply
         now = kernel.clock()
         deadline_at = now + OTHER_REQUEST_SPAN
-        record = replace(
-            _record(caller.idempotency_key, 0, now, deadline_at), expires_at=deadline_at
-        )
-        if not await _claim(kernel, caller, record):
-            continue
-        try:
-            reply = await work()
-        except BaseException:
-            await kernel.database.write([receipts.release_key(caller.merchant.id, record)])
-            raise
-        body, expires_at = reply.body.decode(), now + UNBOUND_KEY_LIFETIME
-        record = replace(record, status=reply.status, body=body, expires_at=expires_at)
-        await kernel.database.write([receipts.finish_key(caller.merchant.id, record)])
-        return reply
-    raise Contended
-
-
-async def _claim(kernel: Kernel, caller: Caller, record: KeyRecord) -> bool:
+        record = _record(caller.idempotency_key, 0, now, deadline_at)
+        with suppress(Conflict):
+            claim = receipts.claim_key(merchant_id, replace(record, expires_at=deadline_at))
+            await database.write([claim])
+            break
     try:
-        await kernel.database.write([receipts.claim_key(caller.merchant.id, record)])
-    except Conflict:
-        return False
-    return True
+        reply = await work()
+    except BaseException:
+        await database.write([receipts.release_key(merchant_id, record)])
+        raise
+    await database.write([receipts.finish_key(merchant_id, _unbound(record, reply))])
+    return reply
+
+
+def _unbound(record: KeyRecord, reply: Reply) -> KeyRecord:
+    """It made nothing, so it expires."""
+    expires_at = record.created_at + UNBOUND_KEY_LIFETIME
+    return replace(record, status=reply.status, body=reply.body.decode(), expires_at=expires_at)

@@ -1,70 +1,145 @@
-"""The provider's webhooks. An event's id is recorded in the same commit as its effect."""
+"""The provider's webhooks. An event's id is recorded in the same commit as its effect.
+
+A verified event that cannot be applied yet is kept, and tried again at doubling intervals: one
+whose object the provider would not let us read, and one about a charge that we do not know yet.
+"""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
-from payonce.db.port import Conflict, Write
-from payonce.kernel import receipts
-from payonce.kernel.execute import CommandContext, ConflictRetry, Contended, Kernel
+from sqlalchemy import bindparam, null, update
+
+from payonce.codec import decode, to_text
+from payonce.db.paging import read_row
+from payonce.db.port import Conflict, Statement, Write, inserting
+from payonce.db.schema import webhook_events as inbox
+from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.merchants import Merchant
-from payonce.payments.queries import charge_owner, load_payment
-from payonce.providers.port import WebhookEvent
-from payonce_model.core.calls import Outcome, Report
-from payonce_model.core.time import Instant
-from payonce_model.payments.change import Change
-from payonce_model.payments.decide import decide
-from payonce_model.payments.inputs import Notified
-from payonce_model.payments.records import Payment
+from payonce.providers.port import EventUnread, Rereading, WebhookEvent
+from payonce_model.core.calls import ChargeSeen, Observation, Outcome
+from payonce_model.core.draft import Change, Draft
+from payonce_model.core.time import DAY, HOUR, MINUTE, Instant
+from payonce_model.payments.decide import apply_webhook
+
+FIRST_PAUSE = MINUTE
+# As long as a provider would go on sending it.
+UNREAD_LIFETIME = 3 * DAY
+# By then look-ups have found any charge of ours, so it is somebody else's.
+UNMATCHED_LIFETIME = HOUR
+
+_NEW = inserting(inbox)
+_KEPT = ("body", "report", "due_at")
+# A Conflict if the event has been dealt with already.
+_RECORD = Statement(
+    _NEW.on_conflict_do_update(
+        index_elements=inbox.primary_key,
+        set_={name: _NEW.excluded[name] for name in _KEPT},
+        where=inbox.c.due_at.is_not(None),
+    ),
+    must_change_row=True,
+)
 
 
-class _WebhookContext(CommandContext):
-    def __init__(self, merchant: Merchant, event: WebhookEvent, seen: Report) -> None:
+class _Duplicate(Exception):
+    pass
+
+
+class WebhookContext(CommandContext):
+    def __init__(self, kernel: Kernel, merchant: Merchant, event: WebhookEvent) -> None:
         super().__init__(merchant, f"webhook:{event.id}")
-        self._created_at = event.created_at
-        self._seen = seen
-        self.outcome = Outcome.NO_OP
-        self._unclaimed_id: str | None = event.id
+        self._kernel, self._merchant, self._event = kernel, merchant, event
+        is_known_type = event.seen or event.is_foreign
+        self.outcome = Outcome.UNKNOWN_PAYMENT if is_known_type else Outcome.UNHANDLED_TYPE
+        self._is_recorded = False
+        self._received_at = kernel.clock()
 
-    def receipts(self, change: Change, now: Instant) -> Sequence[Write]:
-        if self._unclaimed_id is None:
+    async def before(self, *, is_retry: bool) -> None:
+        may_be_kept = self._event.seen and self._event.seen.payment_id is None
+        if (is_retry or may_be_kept) and not self._is_recorded:
+            row = await read_row(self._kernel.database, inbox, self.merchant_id, self._event.id)
+            if row is not None and row["due_at"] is None:
+                raise _Duplicate
+            if row is not None and row["report"]:
+                # Unless its payment is known by now.
+                self.outcome, self._received_at = Outcome.DUPLICATE, row["received_at"]
+
+    def receipts(self, draft: Draft, result: Any) -> Sequence[Write]:
+        if self._is_recorded:
             return ()
-        return [receipts.claim_event(self.merchant.id, self._unclaimed_id, self._created_at, now)]
+        event, seen, kept = self._event, self._event.seen, {}
+        # One that names a payment of ours would have found it.
+        if result is None and isinstance(seen, Observation) and seen.payment_id is None:
+            bare = replace(seen, next_action=None) if isinstance(seen, ChargeSeen) else seen
+            kept = _keeping(self._received_at, draft.now, UNMATCHED_LIFETIME, report=to_text(bare))
+        created_at = event.created_at if result else None
+        return [_recording(self._merchant, event.id, draft.now, created_at, kept)]
 
-    def committed(self, change: Change) -> None:
-        self._unclaimed_id = None
-        # A look-up that settles the event's doubt has the last word.
-        self.outcome = dict(change.outcomes).get(self._seen, self.outcome)
+    def committed(self, change: Change[Any]) -> None:
+        self._is_recorded = True
+        # A look-up that verifies the event has the last word.
+        if self._event.seen:
+            self.outcome = change.outcomes.get(self._event.seen, self.outcome)
 
 
 async def receive_webhook(
     kernel: Kernel, merchant: Merchant, body: bytes, headers: Mapping[str, str]
 ) -> Outcome:
-    event = await merchant.provider.read_webhook(body, headers, kernel.clock())
-    async for _ in ConflictRetry():
-        payment = event.seen and await _payment_for(kernel, merchant, event.seen)
-        if not payment or not event.seen:
-            return await _set_aside(kernel, merchant, event)
-        now, context = kernel.clock(), _WebhookContext(merchant, event, event.seen)
-        change = decide(payment, Notified(event.seen), now, merchant.policy)
-        if await kernel.commit(context, change, now):
-            await kernel.follow(context, change)
-            return context.outcome
-        if await receipts.has_event(kernel.database, merchant.id, event.id):
-            return Outcome.DUPLICATE
-    raise Contended
-
-
-async def _payment_for(kernel: Kernel, merchant: Merchant, seen: Report) -> Payment | None:
-    payment_id = seen.payment_id
-    if payment_id is None and seen.charge_id is not None:
-        payment_id = await charge_owner(kernel.database, merchant.id, seen.charge_id)
-    return await load_payment(kernel.database, merchant.id, payment_id) if payment_id else None
-
-
-async def _set_aside(kernel: Kernel, merchant: Merchant, event: WebhookEvent) -> Outcome:
     try:
-        await kernel.database.write(
-            [receipts.claim_event(merchant.id, event.id, None, kernel.clock())]
-        )
-    except Conflict:
+        event = await merchant.provider.read_webhook(body, headers, kernel.clock())
+    except EventUnread as unread:
+        await _keep_unread(kernel, merchant, unread.event_id, body.decode(), kernel.clock())
+        raise
+    return await _apply(kernel, merchant, event)
+
+
+async def retry_kept(kernel: Kernel, merchant: Merchant, event_id: str) -> None:
+    row = await read_row(kernel.database, inbox, merchant.id, event_id)
+    if row is None or row["due_at"] is None:
+        return
+    if row["report"]:
+        event = WebhookEvent(event_id, decode(row["report"], Observation))  # type: ignore[type-abstract]
+    else:
+        assert isinstance(merchant.provider, Rereading)
+        try:
+            event = await merchant.provider.read_event(row["body"].encode())
+        except EventUnread:
+            await _keep_unread(kernel, merchant, event_id, row["body"], row["received_at"])
+            return
+    await _apply(kernel, merchant, event)
+
+
+async def _apply(kernel: Kernel, merchant: Merchant, event: WebhookEvent) -> Outcome:
+    context = WebhookContext(kernel, merchant, event)
+    try:
+        await kernel.execute(context, lambda draft: event.seen and apply_webhook(draft, event.seen))
+    except _Duplicate:
         return Outcome.DUPLICATE
-    return Outcome.UNKNOWN_PAYMENT if event.seen or event.is_foreign else Outcome.UNHANDLED_TYPE
+    return context.outcome
+
+
+async def _keep_unread(
+    kernel: Kernel, merchant: Merchant, event_id: str, body: str, received_at: Instant
+) -> None:
+    now = kernel.clock()
+    kept = _keeping(received_at, now, UNREAD_LIFETIME, body=body)
+    with suppress(Conflict):
+        await kernel.database.write([_recording(merchant, event_id, now, None, kept)])
+
+
+def _keeping(received_at: Instant, now: Instant, lifetime: int, **what: str) -> dict[str, Any]:
+    age = now - received_at
+    return {**what, "due_at": now + max(age, FIRST_PAUSE)} if age < lifetime else {}
+
+
+def _recording(
+    merchant: Merchant, event_id: str, now: Instant, created_at: Instant | None, kept: dict[str, Any]
+) -> Write:
+    return _RECORD, dict.fromkeys(_KEPT) | kept | {
+        "merchant_id": merchant.id,
+        "id": event_id,
+        "provider_account": merchant.policy.account.name,
+        "received_at": now,
+        "provider_created_at": created_at,
+    }

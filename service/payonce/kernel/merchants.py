@@ -1,5 +1,8 @@
 """Each merchant with its provider and its rules."""
 
+import asyncio
+import structlog
+from payonce_model.core.calls import Answer, Call, NotProcessed, Send, Unknown
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -28,7 +31,6 @@ class Merchant:
     account: AccountCheck
     call_timeout: Duration
     policy: Policy
-    risk: RiskRules
     limits: Limited | None = None
     rate_limit: int = 0
     # The public keys that may sign its price catalogs, each with its name.
@@ -37,6 +39,25 @@ class Merchant:
     @property
     def is_sandbox(self) -> bool:
         return self.provider_name == "sandbox"
+
+    async def call(self, call: Call, time_left: Duration) -> Answer:
+        """One try. Nothing leaves after its deadline, by when it has been counted as unknown."""
+        if time_left <= 0:
+            return NotProcessed("its deadline passed before it could be sent")
+        try:
+            async with asyncio.timeout(min(self.call_timeout, time_left) / SECOND):
+                if mismatch := await self.account.mismatch():
+                    return NotProcessed(mismatch, is_account_fault=True)
+                if isinstance(call, Send):
+                    return await self.provider.send(call.request)
+                return await self.provider.look_up(call.payment_id, call.charge_ids)
+        except TimeoutError:
+            return Unknown("the provider did not answer in time")
+        except Exception as error:
+            # Only the type is kept: an exception's text may quote a request, and so a secret.
+            cause = type(error).__name__
+            structlog.get_logger().warning("provider_call_failed", merchant=self.id, error=cause)
+            return Unknown(f"the call raised {cause}")
 
     async def wait_for_turn(self) -> None:
         """Before the decision, since an attempt's deadline runs from its commit."""
@@ -77,7 +98,7 @@ class Merchants:
             provider.traits, timeout, round(settings.action_timeout * SECOND)
         )
         account = ProviderAccount(settings.provider, ACCOUNT, settings.mode is Mode.LIVE)
-        policy = replace(policy, account=account)
+        policy = replace(policy, account=account, risk=settings.risk_rules())
         limits = provider if isinstance(provider, Limited) else None
         merchant = Merchant(
             merchant_id,
@@ -87,7 +108,6 @@ class Merchants:
             AccountCheck(self._database, merchant_id, settings, provider),
             timeout,
             policy,
-            settings.risk_rules(),
             limits,
             settings.rate_limit,
             settings.catalog_key_names,

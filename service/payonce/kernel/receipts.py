@@ -1,4 +1,4 @@
-"""What a commit records about the request that caused it, so that it takes effect once."""
+"""The rows of idempotency keys. Each is committed with the work that its request caused."""
 
 from msgspec import Struct, convert
 from msgspec.structs import asdict
@@ -19,7 +19,9 @@ class KeyRecord(Struct, frozen=True, array_like=True):
     payment_id: str | None
     object_id: str | None
     status: int
+    # The reply as it was sent or, with a `rendering`, a snapshot of that kind of object.
     body: str | None
+    rendering: str | None
     created_at: Instant
     deadline_at: Instant
     expires_at: Instant | None
@@ -46,7 +48,7 @@ _RELEASE_KEY = Statement(delete(keys).where(*_IS_THIS_CLAIM))
 _FINISH_KEY = Statement(
     update(keys)
     .where(*_IS_THIS_CLAIM)
-    .values(status=bindparam("status"), body=bindparam("body"), expires_at=bindparam("expires_at")),
+    .values({name: bindparam(name) for name in ("status", "body", "rendering", "expires_at")}),
     has_own_row=True,
 )
 _COUNT_REPLAYS = Statement(
@@ -57,13 +59,6 @@ _COUNT_REPLAYS = Statement(
         last_replayed_at=bindparam("last_replayed_at"),
     )
 )
-_FIND_EVENT = Statement(
-    select(webhook_events.c.id).where(
-        webhook_events.c.merchant_id == bindparam("merchant"),
-        webhook_events.c.id == bindparam("id"),
-    )
-)
-_CLAIM_EVENT = Statement(inserting(webhook_events))
 
 
 async def find_key(
@@ -89,6 +84,7 @@ def finish_key(merchant_id: str, record: KeyRecord) -> Write:
         "claimed_at": record.created_at,
         "status": record.status,
         "body": record.body,
+        "rendering": record.rendering,
         "expires_at": record.expires_at,
     }
 
@@ -98,16 +94,7 @@ def release_key(merchant_id: str, record: KeyRecord) -> Write:
     return _RELEASE_KEY, key | {"claimed_at": record.created_at}
 
 
-async def has_event(database: Database, merchant_id: str, event_id: str) -> bool:
-    return await database.get(_FIND_EVENT, {"merchant": merchant_id, "id": event_id}) is not None
-
-
-def claim_event(merchant_id: str, event_id: str, created_at: Instant | None, now: Instant) -> Write:
-    times = {"received_at": now, "provider_created_at": created_at}
-    return _CLAIM_EVENT, {"merchant_id": merchant_id, "id": event_id, **times}
-
-
-class Replays:
+class ReplayCounts:
     """Counts for support to read. They are written behind, so that a replay waits for no disk."""
 
     def __init__(self) -> None:

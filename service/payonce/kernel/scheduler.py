@@ -1,5 +1,19 @@
-"""Rows whose time has come, in any table with an `id` and a `due_at`."""
+"""Work that no request waits for: whatever has fallen due, and clearing away what is spent.
 
+The scheduler has no logic of its own. It claims the rows whose `due_at` has passed, and tells each
+through the kernel that time has passed. After a crash that is all that recovery takes.
+"""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple
+from payonce.db.schema import records
+from payonce.kernel.inbox import retry_kept
+from payonce.kernel.merchants import Merchant
+from payonce.kernel.records import tick
+from payonce_model.core.records import Record
+from payonce_model.payments.decide import decide
+from payonce_model.payments.records import Payment
 from functools import cache
 from typing import Any
 
@@ -57,36 +71,48 @@ def _claiming(table: Table) -> Statement:
 # The recovery worker. It has no logic of its own: it tells what is due that time has passed.
 
 
-class Scheduler:
-    table = payments
-    at_once = 128
+class DueWork(NamedTuple):
+    """A table with an `id` and a `due_at`, and what is done with a row that is due."""
 
-    def __init__(self, kernel: Kernel, merchants: Merchants) -> None:
-        self.kernel = kernel
-        self._merchants = merchants
-        # A lane for each merchant, so that one provider's outage holds up no other's payments.
-        self.pool = TaskPool(self.at_once)
+    table: Table
+    run: Callable[[Kernel, Merchant, str], Awaitable[object]]
+    at_once: int = 32
+
+
+async def _tick_payment(kernel: Kernel, merchant: Merchant, id: str) -> None:
+    due = next_step(await kernel.load(merchant.id, Payment, id), kernel.clock())
+    # The adapter rations look-ups by itself.
+    if due and due.action is not Action.LOOK_UP:
+        await merchant.wait_for_turn()
+    await kernel.execute(CommandContext(merchant, "recovery"), partial(decide, id=id, input=Tick()))
+
+
+async def _tick_record(kernel: Kernel, merchant: Merchant, id: str) -> None:
+    if not kernel.kinds[(await kernel.load(merchant.id, Record, id)).noun].ticks_when_read:
+        await merchant.wait_for_turn()
+    await tick(kernel, CommandContext(merchant, "recovery"), id)
+
+
+DUE_PAYMENTS = DueWork(payments, _tick_payment, at_once=128)
+DUE_RECORDS = DueWork(records, _tick_record)
+DUE_WEBHOOKS = DueWork(webhook_events, retry_kept, at_once=8)
+
+
+class Scheduler:
+    def __init__(self, kernel: Kernel, merchants: Merchants, work: DueWork) -> None:
+        self._kernel, self._merchants, self._work = kernel, merchants, work
+        # Each merchant has its own room, so that one provider's outage holds up no other.
+        self.pool = TaskPool(work.at_once)
 
     async def run_once(self) -> None:
-        database, now = self.kernel.database, self.kernel.clock()
-        for merchant_id in await merchants_with_due(database, self.table, now):
+        database, table, now = self._kernel.database, self._work.table, self._kernel.clock()
+        for merchant_id in await merchants_with_due(database, table, now):
             if room := self.pool.room(merchant_id):
-                for due_id in await claim_due(database, self.table, merchant_id, now, room):
-                    self.pool.start(merchant_id, due_id, self._recover(merchant_id, due_id))
+                for due_id in await claim_due(database, table, merchant_id, now, room):
+                    self.pool.start(merchant_id, due_id, self._run(merchant_id, due_id))
 
-    async def tick(self, context: CommandContext, due_id: str) -> None:
-        payment = await self.kernel.load(context.merchant, due_id)
-        step = next_step(payment, self.kernel.clock())
-        # The adapter rations look-ups by itself.
-        if step and step.action is not Action.LOOK_UP:
-            await context.merchant.wait_for_turn()
-        await self.kernel.follow(context, await self.kernel.apply(context, due_id, Tick()))
-
-    async def _recover(self, merchant_id: str, due_id: str) -> None:
-        await self.tick(CommandContext(await self._merchants.get(merchant_id), "recovery"), due_id)
-
-
-# Clearing away what is of no more use.
+    async def _run(self, merchant_id: str, due_id: str) -> None:
+        await self._work.run(self._kernel, await self._merchants.get(merchant_id), due_id)
 
 
 RESPONSE_LIFETIME = 7 * DAY
@@ -111,7 +137,7 @@ async def prune(database: Database, merchant_id: str, now: Instant, limit: int) 
     clauses: list[Any] = [
         delete(keys).where(old_keys, keys.c.expires_at <= now),
         # A key that made something stays for good; a replay then shows that thing as it is now.
-        update(keys).where(old_keys, keys.c.expires_at.is_(None)).values(body=None),
+        update(keys).where(old_keys, keys.c.expires_at.is_(None)).values(body=None, rendering=None),
         delete(webhook_events).where(batch(webhook_events, old_event)),
         *(
             delete(deliveries).where(
@@ -124,7 +150,6 @@ async def prune(database: Database, merchant_id: str, now: Instant, limit: int) 
     return sum(map(len, changed)) >= limit
 
 
-# Chores that no request waits for: writing the counts of replays, and pruning.
 
 
 PRUNE_EVERY = HOUR
@@ -133,6 +158,8 @@ PRUNE_ROWS = 200
 
 
 class Housekeeping:
+    """Writes the counts of replays, and prunes."""
+
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self._flush_at: Instant = 0

@@ -82,7 +82,7 @@ async def _owned_payments(scope: Scope) -> AsyncIterator[Finding]:
     async for row in scope.rows(payments, payments.c.record.contains('"owner_id":"')):
         with suppress(*UNREADABLE_RECORD):
             payment = decode(row["record"], Payment)
-            if not (owner_id := payment.terms.owner_id):
+            if not (owner_id := payment.params.owner_id):
                 continue
             if (found := await _row(scope, records, owner_id)) is None:
                 yield Finding("no_orphans", payment.id, "owner_id", owner_id, "a record")

@@ -194,7 +194,7 @@ def _columns(payment: Payment, row: Row) -> Iterator[Finding]:
     names = ("id", "revision", "created_at", *PAYMENT_COLUMNS)
     terms = ("amount", "currency", "customer_id", "reference")
     expected = {name: getattr(payment, name) for name in names}
-    expected |= {name: getattr(payment.terms, name) for name in terms}
+    expected |= {name: getattr(payment.params, name) for name in terms}
     yield from differences("columns_match", row["id"], {n: row[n] for n in expected}, expected)
 
 
@@ -232,7 +232,7 @@ def _schedule(
 
 def _cases(payment: Payment, rows: Sequence[Row], entries: Sequence[Row]) -> Iterator[Finding]:
     unmatched = {row["id"]: row for row in rows}
-    for concern in payment.concerns:
+    for concern in payment.cases:
         case_id, state = concern.case_id, "resolved" if concern.resolved else "open"
         if (row := unmatched.pop(case_id, None)) is None:
             yield Finding("cases_match", case_id, "its row", None, f"one for {payment.id}")

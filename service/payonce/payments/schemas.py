@@ -90,7 +90,7 @@ class DisputeView(Struct):
 
 
 def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
-    terms = payment.terms
+    terms = payment.params
     return PaymentView(
         id=payment.id,
         state=payment.state,

@@ -1,10 +1,16 @@
-"""The provider's line is the authority on its fee. What its payment booked otherwise is posted.
+"""Fee differences: finding the lines whose fee may differ from what was booked, and storing them.
 
-Either can come second: a run posts the difference when it reads the line, and a payment posts it in
-the commit that books a late fee. Both take the charge's next turn, so of two that race, the loser
-gets a Conflict and reads again.
+The rule is in the model's `settlement/fees.py`.
 """
 
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from typing import Any
+from payonce.kernel.stores import Versioned
+from payonce_model.core.draft import Change
+from payonce_model.core.money import Money
+from payonce_model.settlement.fees import ChargeFees, FeeLine
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -16,18 +22,12 @@ from payonce.db.schema import fee_differences as differences
 from payonce.db.schema import fee_turns as turns
 from payonce.db.schema import payments, postings
 from payonce.db.schema import settlement_lines as lines
-from payonce.settlement.payout_queries import posting
 from payonce.settlement.queries import of_payment
 from payonce_model.core.ledger import ROUTES, Movement, Posting
 from payonce_model.core.time import Instant
-from payonce_model.payments.change import Change
-from payonce_model.settlement.payouts import charges
 
 # The lines whose fee a payment books itself.
 KINDS = ("capture", "chargeback", "chargeback_reversal")
-_SIGNS = {Movement.FEE: 1, Movement.FEE_RETURNED: -1}
-_REVERSALS = (Movement.DISPUTE_WON, Movement.DISPUTE_OVERTURNED)
-
 _MERCHANT = bindparam("merchant_id", type_=Text)
 _GIVEN = select(Given().text(0))
 _COUNTS = and_(
@@ -59,7 +59,7 @@ _BOOKED = Statement(
 
 
 def _in_doubt() -> Statement:
-    """It may name too many, since `Charge` decides. It spares that work for most captures."""
+    """It may name too many, since the model decides. It spares that work for most captures."""
     given = Given()
     line_id, kind, payment_id, currency = map(given.text, range(4))
     booked = select(func.coalesce(func.sum(postings.c.amount), 0)).where(
@@ -102,55 +102,43 @@ def _noting_difference() -> Statement:
 _IN_DOUBT, _TAKE_TURN, _NOTE = _in_doubt(), _taking_turn(), _noting_difference()
 
 
-@dataclass(slots=True)
-class Charge:
-    """The provider's lines about one charge, and what its payment has booked."""
+class ChargeFeesStore:
+    """A charge's revision is its last number in `fee_turns`, to which only one writer can add."""
 
-    merchant_id: str
-    id: str
-    turn: int = 0
-    lines: list[Row] = field(default_factory=list)
-    booked: list[Posting] = field(default_factory=list)
+    async def load(
+        self, database: Database, merchant_id: str, ids: Sequence[str]
+    ) -> Mapping[str, Versioned]:
+        values = Given.values([ids]) | {"merchant_id": merchant_id}
+        # The turns come first, so that whatever changes under the other readings is a Conflict.
+        revisions = {row[0]: row[1] for row in await database.query(_TURNS, values)}
+        listed: defaultdict[str, list[FeeLine]] = defaultdict(list)
+        booked: defaultdict[str, list[Posting]] = defaultdict(list)
+        for row in await database.query(_LINES, values):
+            fee = Money(row["fee"], row["currency"])
+            posted = Money(row["posted"], row["posted_in"] or fee.currency), row["line_fee"]
+            about = row["id"], row["kind"], row["part_id"]
+            listed[row["charge_id"]].append(FeeLine(*about, fee, bool(row["counts"]), *posted))
+        for row in await database.query(_BOOKED, values) if listed else ():
+            booked[row[0]].append(Posting(*(row[each.name] for each in fields(Posting))))
+        return {
+            id: Versioned(ChargeFees(id, tuple(listed[id]), tuple(booked[id])), revisions.get(id, 0))
+            for id in ids
+        }
 
-    def difference(self, line: Row) -> int:
-        return int(line["fee"]) - self._booked_for(line) if line["counts"] else 0
+    def writes(
+        self, merchant_id: str, value: ChargeFees, loaded: Versioned | None, change: Change[Any]
+    ) -> Iterator[Write]:
+        assert loaded
+        yield from self.guards(merchant_id, loaded)
+        for before, line in zip(loaded.value.lines, value.lines, strict=True):
+            if line != before:
+                about = {"merchant_id": merchant_id, "id": line.id, "line_fee": line.fee.amount}
+                yield _NOTE, about | asdict(line.posted) | {"posted": before.posted.amount}
 
-    def taking_turn(self) -> Write:
-        matched = sum(line["counts"] for line in self.lines)
-        about = {"merchant_id": self.merchant_id, "charge_id": self.id}
-        return _TAKE_TURN, about | {"number": self.turn + 1, "matched": matched}
-
-    def corrections(self, now: Instant) -> Iterator[Write]:
-        """They must be written with `taking_turn`."""
-        for line in self.lines:
-            amount, posted, code = self.difference(line), line["posted"], line["currency"]
-            if not (amount or posted):
-                continue
-            if line["posted_in"] != code:
-                moves = [(-posted, line["posted_in"]), (amount, code)]
-            elif (amount, line["fee"]) != (posted, line["line_fee"]):
-                moves = [(amount - posted, code)]
-            else:
-                continue
-            about = {"merchant_id": self.merchant_id, "id": line["id"], "line_fee": line["fee"]}
-            yield _NOTE, about | {"currency": code, "amount": amount, "posted": posted}
-            for moved, currency in moves:
-                yield from posting(self.merchant_id, charges(moved, 0, currency, line["id"]), now)
-
-    def _booked_for(self, line: Row) -> int:
-        """A dispute books one figure for all its lines. Once reversed, the first is its own."""
-        captures = (each.cause_id for each in self.booked if each.movement is Movement.CAPTURE)
-        cause_id = line["part_id"] or next(captures, None)
-        own = [each for each in self.booked if each.cause_id == cause_id]
-        fees = [
-            _SIGNS[each.movement] * each.amount
-            for each in own
-            if each.movement in _SIGNS and each.currency == line["currency"]
-        ]
-        if line["kind"] == "chargeback_reversal":
-            return sum(fees[1:])
-        is_reversed = any(each.movement in _REVERSALS for each in own)
-        return sum(fees[:1] if is_reversed else fees)
+    def guards(self, merchant_id: str, loaded: Versioned) -> Iterator[Write]:
+        charge: ChargeFees = loaded.value
+        turn = {"merchant_id": merchant_id, "charge_id": charge.id, "number": loaded.revision + 1}
+        yield _TAKE_TURN, turn | {"matched": sum(line.counts for line in charge.lines)}
 
 
 async def in_doubt(database: Database, merchant_id: str, given: Columns) -> Sequence[Row]:
@@ -158,30 +146,3 @@ async def in_doubt(database: Database, merchant_id: str, given: Columns) -> Sequ
     return await database.query(_IN_DOUBT, Given.values(given) | {"merchant_id": merchant_id})
 
 
-async def read_charges(database: Database, merchant_id: str, ids: Collection[str]) -> list[Charge]:
-    found = {charge_id: Charge(merchant_id, charge_id) for charge_id in ids}
-    values = Given.values([list(found)]) | {"merchant_id": merchant_id}
-    # The turns come first, so that whatever changes under the other readings is a Conflict.
-    for row in await database.query(_TURNS, values):
-        found[row[0]].turn = row[1]
-    listed = await database.query(_LINES, values)
-    for row in listed:
-        found[row["charge_id"]].lines.append(row)
-    for row in await database.query(_BOOKED, values) if listed else ():
-        movement, rest = Movement(row["movement"]), (row["amount"], row["currency"])
-        found[row[0]].booked.append(Posting(movement, *ROUTES[movement], *rest, row["cause_id"]))
-    return list(found.values())
-
-
-async def following(
-    database: Database, merchant_id: str, change: Change, now: Instant
-) -> Sequence[Write]:
-    """What goes in a payment's commit. No line has matched a capture that is only now posted."""
-    captured = [each.cause_id for each in change.postings if each.movement is Movement.CAPTURE]
-    later = [each.movement for each in change.postings if each.cause_id not in captured]
-    charge_id = change.payment.provider_charge_id
-    if not (charge_id and any(each in _SIGNS or each in _REVERSALS for each in later)):
-        return ()
-    (charge,) = await read_charges(database, merchant_id, [charge_id])
-    charge.booked += change.postings
-    return [charge.taking_turn(), *charge.corrections(now)]

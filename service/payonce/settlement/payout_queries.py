@@ -1,5 +1,7 @@
 """Payouts, what their lines come to, and the bank's entries that may be theirs."""
 
+from payonce.kernel.stores import decode_record
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
@@ -22,7 +24,7 @@ from payonce_model.core.records import derived_id
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.payout import PayoutState
 from payonce_model.payments.records import Payment
-from payonce_model.settlement.payouts import Payout, Step
+from payonce_model.settlement.payouts import Payout
 
 
 class PayoutView(Struct):
@@ -49,23 +51,8 @@ class Tally(NamedTuple):
     net: int
 
 
-_CHANGING = ("version", "state", "batch", "bank_text", "bank_entry_id", "record")
-_INSERT = Statement(inserting(payouts))
-_UPDATE = Statement(
-    update(payouts)
-    .where(
-        payouts.c.merchant_id == bindparam("merchant"),
-        payouts.c.id == bindparam("this_id"),
-        payouts.c.version == bindparam("loaded_version"),
-    )
-    .values({name: bindparam(name) for name in _CHANGING}),
-    must_change_row=True,
-)
-_INSERT_POSTING = Statement(inserting(schema.postings, "payment_id"))
-_INSERT_EVENT = Statement(inserting(schema.events, "payment_id"))
 
-
-def payout_view(payout: Payout) -> PayoutView:
+def payout_view(payout: Payout, balance: object = None) -> PayoutView:
     credit = payout.credit
     return PayoutView(
         id=payout.id,
@@ -85,7 +72,8 @@ def payout_view(payout: Payout) -> PayoutView:
 
 def columns_of(payout: Payout) -> dict[str, object]:
     return {
-        "version": payout.version,
+        "created_at": payout.created_at,
+        "provider_account": DEFAULT_ACCOUNT,
         "state": payout.state,
         "amount": payout.money.amount,
         "currency": payout.money.currency,
@@ -93,27 +81,6 @@ def columns_of(payout: Payout) -> dict[str, object]:
         "bank_text": payout.bank_text,
         "bank_entry_id": payout.credit.entry_id if payout.credit else None,
     }
-
-
-def writes_of(merchant_id: str, step: Step, now: Instant) -> Iterator[Write]:
-    payout, stamp = step.payout, {"merchant_id": merchant_id, "created_at": now}
-    values = columns_of(payout) | {"record": to_text(payout)}
-    if payout.version == 1:
-        yield _INSERT, values | stamp | {"id": payout.id}
-    else:
-        loaded = {"this_id": payout.id, "loaded_version": payout.version - 1}
-        yield _UPDATE, values | loaded | {"merchant": merchant_id}
-    yield from posting(merchant_id, step.postings, now)
-    about = {"object_id": payout.id, "version": payout.version, "type": step.event_type}
-    event = {"id": derived_id("evt", payout.id, payout.version), **about}
-    yield _INSERT_EVENT, stamp | event | {"data": to_text(payout_view(payout))}
-
-
-def posting(merchant_id: str, postings: Iterable[Posting], now: Instant) -> Iterator[Write]:
-    names = ("movement", "source", "destination", "amount", "currency", "cause_id")
-    for each in postings:
-        values = {name: getattr(each, name) for name in names}
-        yield _INSERT_POSTING, values | {"merchant_id": merchant_id, "created_at": now}
 
 
 async def find_payout(database: Database, merchant_id: str, payout_id: str) -> Payout | None:
@@ -174,7 +141,7 @@ async def tallies(database: Database, merchant_id: str, payout: Payout) -> list[
 
 
 def _payout(row: Row) -> Payout:
-    return decode(row["record"], Payout)
+    return decode_record(row["record"], Payout)
 
 
 _KEEP = Statement(inserting_given(bank_entries, "merchant_id").on_conflict_do_nothing())

@@ -22,8 +22,8 @@ TRAITS = {
     "two_step": Traits(KEY_LIFETIME, decline_is_final=False, two_step=True),
 }
 
-_COUNTERS = ("version", "revision")
-_PARTS = ("refunds", "disputes", "operations", "doubts")
+_COUNTERS = ("version", "cases_opened")
+_PARTS = ("refunds", "disputes", "operations", "unverified")
 
 
 def small_policy(traits: Traits) -> Policy:

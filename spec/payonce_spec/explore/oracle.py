@@ -56,7 +56,7 @@ class Oracle:
         return self._first_breach([standing])
 
     def judge_rest(self, payment: Payment) -> Breach | None:
-        cases = frozenset(concern.subject for concern in payment.concerns if not concern.resolved)
+        cases = frozenset(concern.subject for concern in payment.cases if not concern.resolved)
         return self._first_breach([Rest(describe_payment(payment), cases)])
 
     def _first_breach(self, subjects: Iterable[object]) -> Breach | None:

@@ -98,7 +98,7 @@ class Merchant:
         return tuple(operation.key for operation in record.value.payment.operations)
 
     def _resolutions(self, record: Numbered[Record]) -> list[Numbered[Input]]:
-        concerns = (concern for concern in record.value.payment.concerns if not concern.resolved)
+        concerns = (concern for concern in record.value.payment.cases if not concern.resolved)
         return [self._number(Resolution(c.case_id, "finance", c.kind)) for c in concerns]
 
 

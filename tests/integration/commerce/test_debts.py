@@ -248,11 +248,11 @@ AS_FORMAT_1 = """
     UPDATE records SET record = json_remove(
         record, '$.case_amount', '$.card.undecided', '$.tenders[0].withheld');
     UPDATE payments SET record = json_remove(
-        record, '$.refunded_elsewhere', '$.refunds[0].paid_elsewhere', '$.concerns[0].amount');
+        record, '$.refunded_elsewhere', '$.refunds[0].paid_elsewhere', '$.cases[0].amount');
 """
 RESOLVED = """
     UPDATE cases SET state = 'resolved', resolved_at = 1, resolved_by = 'Ada', note = 'Seen.';
-    UPDATE payments SET record = json_replace(record, '$.concerns[0].resolved', json('true'));
+    UPDATE payments SET record = json_replace(record, '$.cases[0].resolved', json('true'));
 """
 DEBTS = {
     "order_refund_failed": (failed_return, "10.00 USD", "what_is_owed_is_pursued"),

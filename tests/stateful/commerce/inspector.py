@@ -69,7 +69,7 @@ class Inspector(Witness):
         changed = await self._read()
         self.something_changed()
         touched = {each for record in changed for each in (record.id, record.parent_id)}
-        touched |= {self.records[r.get("id") or r["this_id"]].terms.owner_id for r in payment_rows}
+        touched |= {self.records[r.get("id") or r["this_id"]].params.owner_id for r in payment_rows}
         touched |= had_cases - set(self.open_cases.values())
         self._check_pools()
         for payment in self.records.values():
@@ -141,7 +141,7 @@ class Inspector(Witness):
 
     def payments_of(self, order):
         return [
-            each for each, payment in self.records.items() if payment.terms.owner_id == order.id
+            each for each, payment in self.records.items() if payment.params.owner_id == order.id
         ]
 
     def sale(self, order):

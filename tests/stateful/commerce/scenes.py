@@ -135,7 +135,7 @@ def _books(shop, order):
 
 def _resolve(shop, order, paid_elsewhere):
     payment = shop.witness.records[order.card.payment_id]
-    case_ids = [shop.shelves.records[order.id].case_id, *(c.case_id for c in payment.concerns)]
+    case_ids = [shop.shelves.records[order.id].case_id, *(c.case_id for c in payment.cases)]
     shop.resolve("A", next(filter(None, case_ids)), paid_elsewhere)
     shop.open_all()
 

@@ -89,7 +89,7 @@ class Bookkeeper:
         self.payments = {row["id"]: decode(row["record"], Payment) for row in self.rows("payments")}
         cases = {row["id"]: row["kind"] for row in self.rows("cases")}
         self._reached["case"].update(cases.values())
-        if taken := Counter(self.payments[each].terms.owner_id for each in self._taken()):
+        if taken := Counter(self.payments[each].params.owner_id for each in self._taken()):
             self.require("the_provider_takes_once_a_period", max(taken.values()) == 1, taken)
         for subscription in self.subscriptions:
             order = by_id.get(subscription.parent_id)
@@ -116,7 +116,7 @@ class Bookkeeper:
     def _family(self, subscription):
         for renewal in self.renewals:
             if renewal.parent_id == subscription.id:
-                yield renewal, [p for p in self.payments.values() if p.terms.owner_id == renewal.id]
+                yield renewal, [p for p in self.payments.values() if p.params.owner_id == renewal.id]
 
     def _taken(self):
         return sorted(charge.payment_id for charge in self._billing.network.captured_charges())
@@ -124,7 +124,7 @@ class Bookkeeper:
     def check_settled(self):
         """Once the faults have stopped and the workers have caught up."""
         paid = [each.payment_id for each in self.renewals if each.state in ("paid", "reversed")]
-        paid += [p.id for p in self.payments.values() if p.is_paid and not p.terms.off_session]
+        paid += [p.id for p in self.payments.values() if p.is_paid and not p.params.off_session]
         paid.sort()
         still_open = [payment.id for payment in self.payments.values() if payment.is_open]
         is_agreed = paid == self._taken() and not still_open

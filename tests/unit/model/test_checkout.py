@@ -137,7 +137,7 @@ def test_holds_last_until_the_card_has_an_outcome(stall, status):
     order = stall.checkout("wal")
     assert order.tenders == (Tender("wal", 300), Tender(None, 700))
     assert (order.approval_id, stall[order.approval_id].used_at) == (stall.approval_id, NOW)
-    terms = stall.payment.terms
+    terms = stall.payment.params
     assert (terms.amount, terms.payment_method, terms.return_url) == (700, "pm", "url")
     assert terms.metadata == (("order_id", "ord"),)
     assert [stall.balance(pool) for pool in (MUG, "wal", SALE)] == [

@@ -65,7 +65,7 @@ def test_an_inquiry_may_become_a_dispute_over_another_amount():
 
     story.notify(dispute("open", 250), PAID, dispute("open", 250))
     story.look_up(PAID, dispute("inquiry"))
-    assert (story.balance("disputed"), story.cases, story.payment.doubts) == (250, [], ())
+    assert (story.balance("disputed"), story.cases, story.payment.unverified) == (250, [], ())
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_a_contradiction_that_a_look_up_bears_out_is_one_case(first, seen, kind,
     assert story.notify(seen, seen) == "conflict"
     assert story.trail == ["case_opened"]
     story.look_up(seen)
-    assert (story.payment.state, story.payment.doubts) == (state, ())
+    assert (story.payment.state, story.payment.unverified) == (state, ())
     assert (story.cases, story.balance("suspense")) == ([kind], suspense)
     assert (due_at(story.payment) is not None) == bool(suspense)
 
@@ -181,7 +181,7 @@ def test_a_doubt_that_no_look_up_answers_is_a_case_until_one_does():
     story.meet(Unknown("timeout"))
     assert story.trail == ["look_up_failed"]
     story.notify(charge("canceled"))
-    assert (story.trail, len(story.payment.doubts)) == (["webhook_received", "doubt_raised"], 1)
+    assert (story.trail, len(story.payment.unverified)) == (["webhook_received", "doubt_raised"], 1)
 
     began = story.now
     while not story.cases:
@@ -198,7 +198,7 @@ def test_a_listing_older_than_the_payments_last_move_settles_no_doubt():
     story.notify(PAID)
     story.take(Answered(asked, Done((charge("pending"),))))
 
-    assert (story.cases, story.change.call.doubts) == ([], (STRAY,))
+    assert (story.cases, story.change.call.unverified) == ([], (STRAY,))
 
 
 def test_word_that_an_ended_payment_was_paid_is_a_case_though_the_listing_names_no_payment():
@@ -230,4 +230,4 @@ def test_an_answer_that_is_older_than_a_doubt_neither_settles_it_nor_asks_again(
     story.notify(STRAY)
     story.take(Answered(older, Done((PAID,))))
 
-    assert (len(story.payment.doubts), story.change.call) == (1, None)
+    assert (len(story.payment.unverified), story.change.call) == (1, None)

@@ -44,7 +44,7 @@ def test_a_strange_reply_opens_a_case_that_an_intelligible_look_up_closes():
     )
 
     story.run(DAY, PAID)
-    assert (story.payment.state, story.payment.concerns) == ("succeeded", ())
+    assert (story.payment.state, story.payment.cases) == ("succeeded", ())
 
 
 def test_a_charge_in_a_strange_status_is_neither_sent_again_nor_fenced():
@@ -53,7 +53,7 @@ def test_a_charge_in_a_strange_status_is_neither_sent_again_nor_fenced():
     (charge,) = story.payment.operations
 
     assert (charge.attempts, story.payment.stop) == (1, None)
-    assert [concern.kind for concern in story.payment.concerns] == ["unknown_status"]
+    assert [concern.kind for concern in story.payment.cases] == ["unknown_status"]
 
 
 @pytest.mark.parametrize("by_webhook", [True, False])
@@ -73,7 +73,7 @@ def test_a_listing_with_something_strange_in_it_writes_nothing_off():
     story.take(RequestRefund("ref_1", 300))
     strange = Unrecognized("pay_1", "pi_1", "re_1", "refund re_1 is 'frozen'")
     story.run(2 * DAY, PAID, strange)
-    for concern in story.payment.concerns:
+    for concern in story.payment.cases:
         story.take(Resolution(concern.case_id, "finance", "checked"))
         story.run(DAY, PAID, strange)
     assert (story.payment.refunds[0].state, story.payment.amount_refundable) == ("pending", 700)
@@ -106,7 +106,7 @@ def test_a_doubt_that_a_strange_listing_leaves_open_is_not_asked_about_at_once()
     story.notify(charge("canceled"))
     story.answer(FROZEN)
 
-    assert (len(story.payment.doubts), story.change.call) == (1, None)
+    assert (len(story.payment.unverified), story.change.call) == (1, None)
 
 
 def never_arrived(story):

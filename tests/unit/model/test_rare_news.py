@@ -19,7 +19,7 @@ def test_a_partial_capture_is_not_later_believed_to_be_another_amount():
     story = Story(charge("captured", amount_captured=600), capture=CaptureMode.MANUAL)
     story.look_up(charge("captured", amount_captured=700))
 
-    assert story.payment.doubts
+    assert story.payment.unverified
     assert story.change.audit[0].reason.endswith("we hold 6.00 USD")
 
 
@@ -114,7 +114,7 @@ def test_a_refund_of_a_payment_that_is_not_paid_is_not_booked():
     story = Story(charge("pending"))
     story.look_up(dispute("open"), refund("succeeded"))
 
-    assert (story.postings, story.payment.doubts) == ([], ())
+    assert (story.postings, story.payment.unverified) == ([], ())
 
 
 @pytest.mark.parametrize("seen", [refund("succeeded", charge_id="pi_2"), refund("succeeded", 301)])
@@ -308,7 +308,7 @@ def test_a_listing_with_something_strange_in_it_settles_only_the_doubts_that_it_
     story.notify(STRAY)
     story.notify(charge("canceled"), PAID, replace(FROZEN, subject="pi_2"))
 
-    assert [doubt.seen for doubt in story.payment.doubts] == [STRAY]
+    assert [doubt.seen for doubt in story.payment.unverified] == [STRAY]
 
 
 def test_a_rumour_that_the_look_up_bears_out_stays_in_suspense_though_it_was_dismissed():

@@ -69,7 +69,7 @@ def test_each_period_is_charged_once_when_it_begins():
         assert (club["sub"].state, club["sub"].retry_at) == ("active", None)
         assert club["sub"].paid_through_at == NOW + DAY + period * PERIOD
 
-    terms, renewal = club.payment.terms, club.all(Renewal)[-1]
+    terms, renewal = club.payment.params, club.all(Renewal)[-1]
     assert (club.periods, club["sub"].unpaid_periods) == ([("paid", 1)] * 2, 0)
     assert (renewal.payment_id, renewal.customer_id) == (club.payment.id, "cus")
     assert (terms.reference, terms.description) == ("payonce:sub:2", "Coffee")
@@ -149,7 +149,7 @@ def test_an_outage_is_tried_again_in_an_hour_and_is_no_decline(reason, cases):
 def test_a_new_method_is_tried_at_once_outside_the_schedule(customer, status, declines, due):
     club = Club("declined")
     club.replace_method(customer)
-    terms = club.payment.terms
+    terms = club.payment.params
     assert (terms.payment_method, terms.provider_customer_id) == ("pm_new", customer or "cus_there")
 
     club.charge(status)

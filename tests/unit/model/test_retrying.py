@@ -156,7 +156,7 @@ def test_an_unknown_capture_is_not_fenced_but_waits_for_a_person():
     story.now += 2 * DAY
     story.resolve()
     story.answer(held)
-    assert (story.payment.pending_action, story.payment.concerns) == (None, ())
+    assert (story.payment.pending_action, story.payment.cases) == (None, ())
     assert story.payment.failure_reason == "capture_failed:written_off"
 
 

@@ -106,7 +106,7 @@ def test_a_refund_that_is_listed_as_failed_makes_room_for_the_one_that_replaced_
     story.look_up(PAID, refund("succeeded", 1000, 2), refund("failed", 1000))
 
     assert [movement for movement, _ in moved(story)][1:] == ["refund_returned", "refund_repaid"]
-    assert (story.payment.doubts, story.open_cases) == ((), [])
+    assert (story.payment.unverified, story.open_cases) == ((), [])
 
 
 def test_a_refund_that_was_made_good_gets_no_second_case_for_anothers_debt():

@@ -1,0 +1,27 @@
+"""This feature's records, as the kernel needs to know them."""
+
+from payonce.kernel.kinds import Feature, Kind, owned_by
+from payonce.orders import schemas
+from payonce_model.orders import following, products, promotions, repaying, wallets
+from payonce_model.orders.records import Approval, Cancellation, Fulfilment, Order, Return
+
+ORDERS = Feature(
+    kinds=[
+        Kind(products.Product, schemas.product_view, tick=products.current, ticks_when_read=True),
+        Kind(products.Price, schemas.price_view, events=()),
+        Kind(promotions.Promotion, schemas.promotion_view, (), promotions.current, ticks_when_read=True),
+        Kind(wallets.Wallet, schemas.wallet_view, tick=wallets.current, ticks_when_read=True),
+        Kind(wallets.WalletEntry, schemas.wallet_entry_view, events=()),
+        Kind(
+            Order,
+            schemas.order_view,
+            events=("checkout_started", "checkout_failed", "refund_failed", "updated"),
+            tick=repaying.pursue,
+        ),
+        Kind(Approval, schemas.approval_view, events=()),
+        Kind(Fulfilment, schemas.fulfilment_view, events=()),
+        Kind(Cancellation, schemas.cancellation_view),
+        Kind(Return, schemas.return_view),
+    ],
+    followers=[owned_by(Order, following.follow)],
+)
