@@ -19,12 +19,17 @@ from payonce.db.opening import is_sqlite, open_database, sqlite_path
 from payonce.db.port import Database, Unavailable
 from payonce.events.dispatcher import Dispatcher
 from payonce.events.guard import AddressGuard
+from payonce.features import KINDS
 from payonce.kernel.execute import Kernel
 from payonce.kernel.inbox import receive_webhook
-from payonce.kernel.loop import follow_payment
 from payonce.kernel.merchants import Merchants
-from payonce.kernel.scheduler import Housekeeping, Scheduler
-from payonce.kernel.timers import RecordRecovery
+from payonce.kernel.scheduler import (
+    DUE_PAYMENTS,
+    DUE_RECORDS,
+    DUE_WEBHOOKS,
+    Housekeeping,
+    Scheduler,
+)
 from payonce.providers.port import Provider
 from payonce.providers.sandbox import store
 from payonce.providers.sandbox.adapter import SandboxProvider
@@ -74,7 +79,7 @@ async def open_service(
 ) -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_store(settings))
-        kernel = Kernel(database, clock, random_ids(clock), follower=follow_payment)
+        kernel = Kernel(database, clock, random_ids(clock), KINDS)
 
         async def deliver(merchant_id: str, body: bytes, signature: str) -> bool:
             merchant = await merchants.get(merchant_id)
@@ -107,8 +112,9 @@ async def open_service(
             stack.push_async_callback(dispatcher.sender.close)
             pollers: list[Poller] = [sandbox] if isinstance(sandbox, Simulator) else []
             pollers += (
-                Scheduler(kernel, merchants),
-                RecordRecovery(kernel, merchants),
+                Scheduler(kernel, merchants, DUE_PAYMENTS),
+                Scheduler(kernel, merchants, DUE_RECORDS),
+                Scheduler(kernel, merchants, DUE_WEBHOOKS),
                 dispatcher,
                 Housekeeping(kernel),
             )

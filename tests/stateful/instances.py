@@ -4,11 +4,12 @@ import asyncio
 import contextvars
 from functools import cache
 
-from payonce.kernel.execute import Kernel
 from payonce.kernel.loop import follow_payment
+from payonce.kernel.timers import RecordRecovery
+
+from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchants
 from payonce.kernel.scheduler import Scheduler
-from payonce.kernel.timers import RecordRecovery
 from payonce.server import create_app
 from payonce.settings import load_settings
 from payonce.wiring import Service

@@ -100,7 +100,7 @@ PLANTED = [
             "payonce_model.payments.commands:cancel",
             "fencing.stop(",
             "from payonce_model.core.calls import ChargeStatus\n"
-            "editor.update(charge_status=ChargeStatus.CANCELED)\n"
+            "editor.update_attempt(status=ChargeStatus.CANCELED)\n"
             "fencing.stop(",
         ),
     ),

@@ -114,10 +114,11 @@ def test_no_step_lowers_the_stage(lifecycle):
     assert [step for step in steps_taken(lifecycle) if stages[step[2]] < stages[step[1]]] == []
 
 
-def test_the_only_cycles_are_a_challenge_and_a_recovery():
+def test_only_these_steps_can_be_taken_twice():
     on_a_cycle = {
         (lifecycle.name, source, dest)
         for lifecycle in LIFECYCLES
+        if lifecycle.name != "provider_call"  # a call is sent until it is answered
         for _, source, dest in steps_taken(lifecycle)
         if leads_to(lifecycle.name, dest, source)
     }
@@ -125,6 +126,8 @@ def test_the_only_cycles_are_a_challenge_and_a_recovery():
     assert on_a_cycle == {
         ("payment", "processing", "requires_action"),
         ("payment", "requires_action", "processing"),
+        ("case", "open", "resolved"),
+        ("case", "resolved", "open"),
         ("subscription", "active", "past_due"),
         ("subscription", "past_due", "active"),
     }

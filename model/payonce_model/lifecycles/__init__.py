@@ -7,6 +7,7 @@ from payonce_model.lifecycles.budget import BUDGET
 from payonce_model.lifecycles.cancellation import CANCELLATION
 from payonce_model.lifecycles.case import CASE
 from payonce_model.lifecycles.catalog import CATALOG
+from payonce_model.lifecycles.charge_attempt import CHARGE_ATTEMPT
 from payonce_model.lifecycles.delivery import DELIVERY
 from payonce_model.lifecycles.dispute import DISPUTE
 from payonce_model.lifecycles.fulfilment import FULFILMENT
@@ -17,6 +18,7 @@ from payonce_model.lifecycles.payment import PAYMENT
 from payonce_model.lifecycles.payout import PAYOUT
 from payonce_model.lifecycles.price import PRICE
 from payonce_model.lifecycles.promotion import PROMOTION
+from payonce_model.lifecycles.provider_call import PROVIDER_CALL
 from payonce_model.lifecycles.refund import REFUND
 from payonce_model.lifecycles.renewal import RENEWAL
 from payonce_model.lifecycles.reservation import RESERVATION
@@ -27,6 +29,8 @@ __all__ = ["DISPUTE", "LIFECYCLES", "PAYMENT", "PAYOUT", "REFUND"]
 
 LIFECYCLES: tuple[Lifecycle[Any], ...] = (
     PAYMENT,
+    PROVIDER_CALL,
+    CHARGE_ATTEMPT,
     REFUND,
     DISPUTE,
     CASE,

@@ -19,6 +19,7 @@ from payonce_model.core.calls import (
     Unrecognized,
 )
 from payonce_model.core.records import AuditType
+from payonce_model.lifecycles.provider_call import Phase
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.payments import (
     evidence,
@@ -30,7 +31,7 @@ from payonce_model.payments import (
     unrecognized,
 )
 from payonce_model.payments.editor import PaymentEditor
-from payonce_model.payments.records import Operation, Payment, Phase
+from payonce_model.payments.records import Operation, Payment
 
 
 def receive(editor: PaymentEditor, call: Call, answer: Answer) -> None:

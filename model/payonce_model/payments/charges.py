@@ -109,7 +109,7 @@ def apply(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
     if not is_ours(payment, seen):
         return Outcome.NO_OP if payment.is_ended else _ignore(editor, seen, because)
     if payment.provider_charge_id is None:
-        editor.update(provider_charge_id=seen.charge_id)
+        editor.update_attempt(charge_id=seen.charge_id)
     if seen.status is ChargeStatus.CAPTURED and _is_before_refunds(payment, seen):
         return _ignore(editor, seen, because)
     if seen.is_captured:
@@ -148,14 +148,14 @@ def _captured(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
     if new_fee:
         editor.update(fee=new_fee, fee_wanted_until_at=None)
     if seen.settlement_id and payment.settlement_id is None:
-        editor.update(settlement_id=seen.settlement_id)
+        editor.update_attempt(settlement_id=seen.settlement_id)
     if not payment.is_paid:
         amount = _amount_captured(payment, seen)
+        editor.update_attempt(status=ChargeStatus.CAPTURED)
         editor.fire(
             "capture",
             because,
             amount_captured=amount,
-            charge_status=ChargeStatus.CAPTURED,
             failure_reason=None,
             next_action=None,
             operations=(),
@@ -172,7 +172,7 @@ def _captured(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
 
 
 def _die(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
-    editor.update(charge_status=ChargeStatus.CANCELED)
+    editor.update_attempt(status=ChargeStatus.CANCELED)
     if seen.status is ChargeStatus.DECLINED:
         fencing.end(editor, Stop("fail", seen.failure_reason or "declined"), because)
     else:
@@ -185,7 +185,7 @@ def _created(editor: PaymentEditor) -> Outcome:
     if create is None:
         return Outcome.NO_OP
     operations.settle(editor, create.key)
-    editor.update(charge_status=ChargeStatus.CREATED)
+    editor.update_attempt(status=ChargeStatus.CREATED)
     # Both steps share one window, so that the customer is never charged later than it allows.
     operations.start(editor, OperationKind.CHARGE, resend_until_at=create.resend_until_at)
     return Outcome.APPLIED
@@ -214,7 +214,8 @@ def _waiting(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
         operations.settle(editor, confirm.key)
     if seen.status is not payment.charge_status:
         fence_at = None if payment.stop else editor.now + _patience(editor, seen.status)
-        editor.update(charge_status=seen.status, fence_at=fence_at)
+        editor.update_attempt(status=seen.status)
+        editor.update(fence_at=fence_at)
         if payment.stop and payment.charge_status is ChargeStatus.PENDING:
             # It has left the bank, so a cancel that was refused is worth sending again.
             fencing.stop(editor, payment.stop)
@@ -249,11 +250,11 @@ def _patience(editor: PaymentEditor, status: ChargeStatus) -> Duration:
 def disown(editor: PaymentEditor, seen: ChargeSeen, because: str) -> None:
     """The payment's own charge is confirmed to be for another amount, so it can never succeed."""
     if editor.payment.provider_charge_id is None:
-        editor.update(provider_charge_id=seen.charge_id)
+        editor.update_attempt(charge_id=seen.charge_id)
     wrong = Stop("fail", "provider_amount_mismatch")
     given_back = seen.is_captured and seen.amount_refunded == seen.amount_captured
     if given_back or _is_dead(seen, editor.policy.traits):
-        editor.update(charge_status=ChargeStatus.CANCELED)
+        editor.update_attempt(status=ChargeStatus.CANCELED)
         fencing.end(editor, wrong, because)
     elif seen.is_captured:
         # Too late for a fence. It stays open, holding its reference, until the money goes back.

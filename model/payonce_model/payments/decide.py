@@ -10,11 +10,10 @@ request, a webhook or the scheduler learns it.
 weighs what the provider reports before `charges.py`, `refunds.py` or `disputes.py` applies it.
 """
 
-from payonce_model.core.calls import Report
 from dataclasses import dataclass, replace
 from typing import assert_never
 
-from payonce_model.core.calls import OperationKind
+from payonce_model.core.calls import OperationKind, Report
 from payonce_model.core.cases import Case, CaseKind, Resolution
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
@@ -46,7 +45,13 @@ from payonce_model.payments.inputs import (
     Sync,
     Tick,
 )
-from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Payment, PaymentParams, Stop
+from payonce_model.payments.records import (
+    PROVIDER_UNAVAILABLE,
+    ChargeAttempt,
+    Payment,
+    PaymentParams,
+    Stop,
+)
 from payonce_model.payments.risk import broken_rule
 from payonce_model.payments.schedule import Action, DueAction, next_step
 
@@ -76,7 +81,8 @@ def create_payment(draft: Draft, id: str, params: PaymentParams) -> Payment:
 def open_payment(draft: Draft, id: str, params: PaymentParams) -> Payment:
     """It may have failed already, on a risk rule."""
     rule, now = broken_rule(draft, id, params), draft.now
-    editor = PaymentEditor(draft, Payment(id, params, CREATED, now, now, draft.policy.account))
+    attempt = ChargeAttempt(draft.policy.account)
+    editor = PaymentEditor(draft, Payment(id, params, CREATED, now, now, (attempt,)))
     money = Money(params.amount, params.currency)
     editor.note(AuditType.CREATED, f"a payment of {money} was requested", to_state=CREATED)
     editor.announce("created")

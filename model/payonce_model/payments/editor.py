@@ -13,9 +13,13 @@ from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
 from payonce_model.core.records import AuditType, derived_id, evolve
 from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
+from payonce_model.lifecycles.charge_attempt import CHARGE_ATTEMPT
 from payonce_model.payments.records import CaseRef, Dispute, Payment, Refund
 
 Child = TypeVar("Child", bound=Refund | Dispute)
+
+# A payment has one charge attempt, which ends with it.
+_ATTEMPT_TRIGGERS = {"capture": "capture", "fail": "end", "cancel": "end"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,12 +40,25 @@ class PaymentEditor:
         assert "state" not in fields, "only a lifecycle changes a state"
         self.payment = evolve(self.payment, **fields)
 
+    def update_attempt(self, **fields: Any) -> None:
+        assert "state" not in fields, "only a lifecycle changes a state"
+        self._replace_attempt(**fields)
+
+    def _replace_attempt(self, **fields: Any) -> None:
+        *earlier, last = self.payment.attempts
+        self.update(attempts=(*earlier, evolve(last, **fields)))
+
     def fire(self, trigger: str, reason: str, **fields: Any) -> None:
         """Change `fields` and take the edge that `trigger` names, if its guard then holds."""
         before = self.payment.state
         candidate = evolve(self.payment, **fields) if fields else self.payment
         after = PAYMENT.fire(trigger, before, candidate)
         self.payment = candidate
+        if trigger in _ATTEMPT_TRIGGERS:
+            attempt = candidate.attempts[-1]
+            self._replace_attempt(
+                state=CHARGE_ATTEMPT.fire(_ATTEMPT_TRIGGERS[trigger], attempt.state, candidate)
+            )
         self.note(AuditType.TRANSITION, reason, from_state=before, to_state=after)
         self.announce(after, state=after)
 

@@ -10,8 +10,9 @@ from typing import Any
 from payonce_model.core.calls import OperationKind, Request, Send
 from payonce_model.core.records import AuditType, evolve
 from payonce_model.core.time import Instant
+from payonce_model.lifecycles.provider_call import PROVIDER_CALL, Phase
 from payonce_model.payments.editor import PaymentEditor
-from payonce_model.payments.records import Operation, Phase
+from payonce_model.payments.records import Operation
 
 
 def start(
@@ -64,10 +65,19 @@ def _issue_key(editor: PaymentEditor, kind: OperationKind) -> str:
 
 
 def amend(editor: PaymentEditor, operation: Operation, **fields: Any) -> Operation:
-    amended = evolve(operation, **fields)
+    assert "phase" not in fields, "only a lifecycle changes a phase"
+    return _store(editor, evolve(operation, **fields))
+
+
+def _fire(editor: PaymentEditor, operation: Operation, trigger: str, **fields: Any) -> Operation:
+    phase = PROVIDER_CALL.fire(trigger, operation.phase, operation)
+    return _store(editor, evolve(operation, phase=phase, **fields))
+
+
+def _store(editor: PaymentEditor, operation: Operation) -> Operation:
     others = editor.payment.operations
-    editor.update(operations=tuple(amended if op.key == operation.key else op for op in others))
-    return amended
+    editor.update(operations=tuple(operation if op.key == operation.key else op for op in others))
+    return operation
 
 
 def settle(editor: PaymentEditor, *keys: str) -> None:
@@ -77,7 +87,7 @@ def settle(editor: PaymentEditor, *keys: str) -> None:
 def attempt(editor: PaymentEditor, operation: Operation) -> None:
     number = operation.attempts + 1
     deadline_at = editor.now + editor.policy.attempt_span
-    amend(editor, operation, phase=Phase.SENT, attempts=number, due_at=deadline_at)
+    _fire(editor, operation, "send", attempts=number, due_at=deadline_at)
     reason = f"{operation.kind}, attempt {number}, provider key {operation.key}"
     editor.note(AuditType.ATTEMPT_STARTED, reason, operation.subject)
     editor.draft.call = Send(operation.request, number, deadline_at)
@@ -87,8 +97,16 @@ def may_resend(operation: Operation, now: Instant) -> bool:
     return now < operation.resend_until_at
 
 
-def park(editor: PaymentEditor, operation: Operation, case_at: Instant | None) -> None:
-    amend(editor, operation, phase=Phase.PARKED, due_at=case_at)
+def wait(editor: PaymentEditor, operation: Operation, until: Instant) -> Operation:
+    if operation.phase is Phase.WAITING:
+        return amend(editor, operation, due_at=until)
+    return _fire(editor, operation, "wait", due_at=until)
+
+
+def park(editor: PaymentEditor, operation: Operation, case_at: Instant | None) -> Operation:
+    if operation.phase is Phase.PARKED:
+        return amend(editor, operation, due_at=case_at)
+    return _fire(editor, operation, "park", due_at=case_at)
 
 
 def halt(editor: PaymentEditor, operation: Operation) -> None:
@@ -106,4 +124,4 @@ def revive_parked(editor: PaymentEditor) -> None:
     due_at = editor.now + max(1, editor.payment.look_up_interval // 4)
     for operation in editor.payment.operations:
         if operation.phase is Phase.PARKED and may_resend(operation, editor.now):
-            amend(editor, operation, phase=Phase.WAITING, due_at=due_at)
+            wait(editor, operation, until=due_at)

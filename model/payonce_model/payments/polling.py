@@ -3,8 +3,9 @@
 from payonce_model.core.calls import LookUp
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.time import Instant
+from payonce_model.lifecycles.provider_call import Phase
 from payonce_model.payments.editor import PaymentEditor
-from payonce_model.payments.records import Payment, Phase
+from payonce_model.payments.records import Payment
 from payonce_model.payments.schedule import needs_polling
 
 

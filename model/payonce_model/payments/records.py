@@ -1,7 +1,6 @@
 """One payment and all that belongs to it: loaded, decided on and committed as a whole."""
 
-from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import ClassVar
 
@@ -18,19 +17,16 @@ from payonce_model.core.money import Money
 from payonce_model.core.policy import ProviderAccount
 from payonce_model.core.records import Stored
 from payonce_model.core.time import Duration, Instant
+from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
+from payonce_model.lifecycles.charge_attempt import AttemptState
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.lifecycles.provider_call import Phase
 from payonce_model.lifecycles.refund import RefundState
 
 PROVIDER_UNAVAILABLE = "provider_unavailable"
 # Begins the references that we make, which no merchant may take.
 OWN_REFERENCES = "payonce:"
-
-
-class Phase(StrEnum):
-    WAITING = "waiting"  # to be sent at `due_at`
-    SENT = "sent"  # an attempt is out, until `due_at`
-    PARKED = "parked"  # out of attempts; a case at `due_at`
 
 
 @dataclass(frozen=True)
@@ -172,6 +168,17 @@ class PaymentParams:
 
 
 @dataclass(frozen=True)
+class ChargeAttempt:
+    """One try to charge the customer, and what its provider has said of the charge."""
+
+    account: ProviderAccount
+    state: AttemptState = AttemptState.OPEN
+    charge_id: str | None = None
+    settlement_id: str | None = None
+    status: ChargeStatus | None = None
+
+
+@dataclass(frozen=True)
 class Payment(Stored):
     noun = "payment"
     lifecycle = PAYMENT
@@ -181,12 +188,10 @@ class Payment(Stored):
     state: PaymentState
     created_at: Instant
     updated_at: Instant
-    account: ProviderAccount = field(default_factory=ProviderAccount)
+    # Only the last can be open.
+    attempts: tuple[ChargeAttempt, ...]
     # It counts the changes that a merchant can see, each of which has one event.
     version: int = 0
-    provider_charge_id: str | None = None
-    settlement_id: str | None = None
-    charge_status: ChargeStatus | None = None
     failure_reason: str | None = None
     next_action: NextAction | None = None
     # The customer went to 3-D Secure, and `confirm` has not been called since.
@@ -218,6 +223,22 @@ class Payment(Stored):
     @property
     def currency(self) -> str:
         return self.params.currency
+
+    @property
+    def account(self) -> ProviderAccount:
+        return self.attempts[-1].account
+
+    @property
+    def provider_charge_id(self) -> str | None:
+        return self.attempts[-1].charge_id
+
+    @property
+    def settlement_id(self) -> str | None:
+        return self.attempts[-1].settlement_id
+
+    @property
+    def charge_status(self) -> ChargeStatus | None:
+        return self.attempts[-1].status
 
     @property
     def states(self) -> tuple[str, ...]:

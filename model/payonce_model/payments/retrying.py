@@ -6,7 +6,7 @@ from payonce_model.core.records import AuditType
 from payonce_model.core.time import Duration
 from payonce_model.payments import fencing, operations, polling, refunds
 from payonce_model.payments.editor import PaymentEditor
-from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Operation, Phase, Stop
+from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Operation, Stop
 
 
 def after_unknown(editor: PaymentEditor, operation: Operation, reason: str) -> None:
@@ -31,13 +31,13 @@ def _retry_or_give_up(editor: PaymentEditor, operation: Operation, extra_pause: 
     policy = editor.policy
     if operation.attempts < policy.max_attempts and operations.may_resend(operation, editor.now):
         pause = extra_pause + policy.pause_after(operation.attempts, operation.key)
-        operations.amend(editor, operation, phase=Phase.WAITING, due_at=editor.now + pause)
+        operations.wait(editor, operation, until=editor.now + pause)
     else:
         give_up(editor, operation, PROVIDER_UNAVAILABLE)
 
 
 def give_up(editor: PaymentEditor, operation: Operation, reason: str) -> None:
-    operation = operations.amend(editor, operation, phase=Phase.PARKED)
+    operation = operations.park(editor, operation, case_at=operation.due_at)
     kind = operation.kind
     if kind is OperationKind.CANCEL:
         operations.park(editor, operation, case_at=operation.resend_until_at)
@@ -80,5 +80,5 @@ def write_off(editor: PaymentEditor, operation: Operation) -> None:
         abandon(editor, operations.amend(editor, operation, unknown=False), "written_off")
         editor.close_case(CaseKind.STUCK_OPERATION, operation.subject, evidence)
     elif operation.kind is OperationKind.CHARGE and editor.payment.provider_charge_id is None:
-        editor.update(charge_status=ChargeStatus.CANCELED)
+        editor.update_attempt(status=ChargeStatus.CANCELED)
         fencing.end(editor, Stop("fail", "written_off"), evidence)

@@ -10,8 +10,9 @@ from enum import Enum, auto
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.dispute import DisputeState
+from payonce_model.lifecycles.provider_call import Phase
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.records import Payment, Phase
+from payonce_model.payments.records import Payment
 
 
 class Action(Enum):

@@ -5,9 +5,10 @@ It is not guessed at: nothing moves, a person is told, and look-ups go on until 
 
 from payonce_model.core.calls import Observation, Report, Unrecognized
 from payonce_model.core.cases import CaseKind
+from payonce_model.lifecycles.provider_call import Phase
 from payonce_model.payments import operations
 from payonce_model.payments.editor import PaymentEditor
-from payonce_model.payments.records import Operation, Phase
+from payonce_model.payments.records import Operation
 
 
 def report(editor: PaymentEditor, seen: Unrecognized) -> None:
@@ -20,7 +21,7 @@ def report(editor: PaymentEditor, seen: Unrecognized) -> None:
 def hold_back(editor: PaymentEditor, operation: Operation) -> None:
     """It may be under way, so it is neither sent again nor fenced while a person has a look."""
     due_at = editor.now + editor.policy.pending_timeout
-    operations.amend(editor, operation, unknown=True, phase=Phase.WAITING, due_at=due_at)
+    operations.wait(editor, operations.amend(editor, operation, unknown=True), until=due_at)
 
 
 def _carry_on(editor: PaymentEditor, seen: Observation) -> None:

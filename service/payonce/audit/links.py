@@ -4,21 +4,22 @@ from collections.abc import AsyncIterator
 
 from sqlalchemy import ColumnElement, Table, func, or_, text, true
 
-from payonce.cases.queries import OF_COMMERCE
 from payonce.db.port import Row
 from payonce.db.schema import (
     HOLDS_REFERENCE,
-    audit_entries,
     cases,
     idempotency_keys,
+    journal,
     merchants,
     payments,
+    payouts,
     postings,
     records,
     refunds,
 )
 from payonce.kernel.audit import Finding, Scope, names_a_row
 from payonce.payments.audit import BELONGINGS, posting_id
+from payonce_model.core.cases import OF_COMMERCE
 from payonce_model.core.ledger import Account
 
 # Only a payment moves money into or out of these.
@@ -37,6 +38,7 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
     for findings in (
         *(_orphans(scope, table) for table in BELONGINGS),
         _cases_of_records(scope),
+        _journal(scope),
         _keys(scope),
         _shared(scope, "one_live_payment_per_reference", "reference", HOLDS_REFERENCE),
         _shared(scope, "one_payment_per_charge", "provider_charge_id"),
@@ -68,9 +70,16 @@ async def _orphans(scope: Scope, table: Table) -> AsyncIterator[Finding]:
 
 
 def _id_of(table: Table, row: Row) -> str:
-    if table is postings:
-        return posting_id(row)
-    return f"aud_{row['position']}" if table is audit_entries else str(row["id"])
+    return posting_id(row) if table is postings else str(row["id"])
+
+
+async def _journal(scope: Scope) -> AsyncIterator[Finding]:
+    subject = journal.c.subject_id
+    is_lost = [~names_a_row(subject, table) for table in (payments, records, payouts)]
+    async for row in scope.snapshot.stream(
+        scope.select(journal, subject).distinct().where(*is_lost)
+    ):
+        yield Finding("no_orphans", row[0], "its row", None, "a payment, a record or a payout")
 
 
 async def _keys(scope: Scope) -> AsyncIterator[Finding]:

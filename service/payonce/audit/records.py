@@ -2,18 +2,15 @@
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 
-from msgspec import Struct
 from sqlalchemy import func
 
-from payonce.codec import decode
 from payonce.db.port import Row
 from payonce.db.schema import (
     balances,
     endpoints,
-    events,
     idempotency_keys,
+    journal,
     postings,
-    record_entries,
     records,
 )
 from payonce.kernel.audit import (
@@ -25,20 +22,13 @@ from payonce.kernel.audit import (
     unreadable,
     violations,
 )
-from payonce.kernel.reading import BUCKETS, record_in
+from payonce.kernel.stores import BUCKETS
 from payonce.payments.audit import LONGEST_CLAIM
 from payonce.payments.ledger import IS_POOLED
 from payonce_model.core.pools import Bucket, account
 from payonce_model.core.records import AuditType
 from payonce_spec.invariants.books import Posting
 from payonce_spec.invariants.pools import History, Pool
-
-# Also a record of a kind that nothing knows.
-UNREADABLE_RECORD = (*UNREADABLE, KeyError)
-
-
-class _Announced(Struct):
-    state: str | None = None
 
 
 async def check(scope: Scope) -> AsyncIterator[Finding]:
@@ -48,31 +38,30 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
 
 
 async def _records(scope: Scope) -> AsyncIterator[Finding]:
-    async for row, family in scope.families(records, "object_id", events, record_entries):
+    async for row, family in scope.families(records, journal):
         try:
-            for finding in _record(scope, row, family[events], family[record_entries]):
+            for finding in _record(scope, row, family[journal]):
                 yield finding
-        except UNREADABLE_RECORD as error:
+        except UNREADABLE as error:
             yield unreadable(row["id"], error)
 
 
-def _record(
-    scope: Scope, row: Row, announced: Sequence[Row], entries: Sequence[Row]
-) -> Iterator[Finding]:
-    record = record_in(row)
-    names = ("id", "version", "state", "parent_id", "customer_id", "created_at")
+def _record(scope: Scope, row: Row, journaled: Sequence[Row]) -> Iterator[Finding]:
+    record = scope.record_in(row)
+    entries, events = scope.history(journaled)
+    names = ("id", "state", "parent_id", "customer_id", "created_at")
     expected = {name: getattr(record, name) for name in names}
     yield from differences("columns_match", row["id"], {n: row[n] for n in names}, expected)
     planned, stored = record.due_at, row["due_at"]
     if planned and (stored is None or stored > max(planned, scope.now + LONGEST_CLAIM)):
         yield Finding("work_is_due", record.id, "due_at", stored, planned)
-    moves = (e for e in entries if e["type"] in (AuditType.CREATED, AuditType.TRANSITION))
+    moves = (e for e in entries if e.type in (AuditType.CREATED, AuditType.TRANSITION))
     history = History(
         record.noun,
         record.state,
         record.version,
-        tuple((event["version"], decode(event["data"], _Announced).state) for event in announced),
-        tuple((move["from_state"], move["to_state"]) for move in moves),
+        tuple((event.get("version"), event.get("state")) for event in events),
+        tuple((move.from_state, move.to_state) for move in moves),
     )
     yield from violations(record.id, history)
 
@@ -99,10 +88,6 @@ async def _pools(scope: Scope) -> AsyncIterator[Finding]:
 
 
 async def _orphans(scope: Scope) -> AsyncIterator[Finding]:
-    trails = scope.select(record_entries, record_entries.c.object_id).distinct()
-    is_lost = ~names_a_row(record_entries.c.object_id, records)
-    async for row in scope.snapshot.stream(trails.where(is_lost)):
-        yield Finding("no_orphans", row[0], "its row", None, "a record")
     key = idempotency_keys.c
     names_record = key.payment_id.is_(None) & key.object_id.is_not(None)
     is_real = names_a_row(key.object_id, records) | names_a_row(key.object_id, endpoints)

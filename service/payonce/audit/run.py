@@ -14,6 +14,7 @@ from payonce.cases import audit as case_audit
 from payonce.db import schema
 from payonce.db.port import Database, Snapshot
 from payonce.errors import CannotRun
+from payonce.features import KINDS
 from payonce.kernel.audit import Closing, Finding, Scope, Summary, differences
 from payonce.orders import audit as order_audit
 from payonce.payments import audit, ledger
@@ -44,7 +45,7 @@ async def audit_database(
         if merchant_id is not None and merchant_id not in merchant_ids:
             raise CannotRun(f"The database has no merchant {merchant_id}. See --merchant.")
         chosen = merchant_ids if merchant_id is None else [merchant_id]
-        return [await _audit_merchant(Scope(snapshot, each, now), report) for each in chosen]
+        return [await _audit_merchant(Scope(snapshot, each, now, KINDS), report) for each in chosen]
 
 
 async def _merchants(snapshot: Snapshot) -> list[str]:

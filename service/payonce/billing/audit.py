@@ -9,13 +9,11 @@ from typing import TypeVar
 
 from sqlalchemy import Table
 
-from payonce.audit.records import UNREADABLE_RECORD
 from payonce.billing.catalogs import is_authentic
-from payonce.billing.schemas import BudgetView
-from payonce.codec import decode
-from payonce.db.schema import balances, cases, events, payments, records
-from payonce.kernel.audit import Finding, Scope, differences, violations
-from payonce.kernel.reading import balance_in, record_in
+from payonce.db.schema import balances, cases, journal, payments, records
+from payonce.kernel.audit import UNREADABLE, Finding, Scope, differences, violations
+from payonce.kernel.journal import events_in
+from payonce.kernel.stores import BALANCES, decode_record
 from payonce_model.billing.budgets import Budget, BudgetPeriod
 from payonce_model.billing.catalogs import Catalog
 from payonce_model.billing.nanos import UNIT
@@ -40,17 +38,17 @@ T = TypeVar("T")
 async def check_subscriptions(scope: Scope) -> AsyncIterator[Finding]:
     """What cannot be read is passed over: the checks of records and payments report it."""
     async for row in scope.rows(records, records.c.kind == Subscription.noun):
-        with suppress(*UNREADABLE_RECORD):
-            async for finding in _subscription(scope, decode(row["record"], Subscription)):
+        with suppress(*UNREADABLE):
+            async for finding in _subscription(scope, decode_record(row["record"], Subscription)):
                 yield finding
 
 
 async def _subscription(scope: Scope, subscription: Subscription) -> AsyncIterator[Finding]:
     renewals = []
     async for row in scope.rows(records, records.c.parent_id == subscription.id):
-        renewal = decode(row["record"], Renewal)
+        renewal = decode_record(row["record"], Renewal)
         rows = scope.rows(payments, payments.c.reference == renewal.reference)
-        made = [decode(each["record"], Payment) async for each in rows]
+        made = [decode_record(each["record"], Payment) async for each in rows]
         renewals.append((renewal, made))
         counted = {"attempts": renewal.attempts}, {"attempts": len(made)}
         for finding in differences("attempts_are_payments", renewal.id, *counted):
@@ -70,7 +68,7 @@ async def _subscription(scope: Scope, subscription: Subscription) -> AsyncIterat
 
 async def _find(scope: Scope, table: Table, kind: type[T], id: str | None) -> T | None:
     rows = [row async for row in scope.rows(table, table.c.id == id)] if id else []
-    return decode(rows[0]["record"], kind) if rows else None
+    return decode_record(rows[0]["record"], kind) if rows else None
 
 
 # Each budget against its reservations, its pools and its events, and each reservation against
@@ -124,7 +122,7 @@ async def _totals(
     for object_id, (period_id, *figures) in sorted(shown.items()):
         is_current = period_id == budget.period_id
         rows = scope.rows(balances, balances.c.id == period_id)
-        posted = next(iter([balance_in(row) async for row in rows]), Balance())
+        posted = next(iter([BALANCES.read(row) async for row in rows]), Balance())
         spent, reserved, settled, estimates = _exact(
             *figures, charges[period_id], held if is_current else 0
         )
@@ -133,22 +131,21 @@ async def _totals(
 
 
 async def _steps(scope: Scope, budget: Budget) -> AsyncIterator[Step]:
-    ours = scope.select(events).where(
-        events.c.payment_id.is_(None), events.c.object_id == budget.id
-    )
+    ours = scope.select(journal).where(journal.c.subject_id == budget.id)
     spent = reserved = Fraction(0)
-    async for row in scope.snapshot.stream(ours.order_by(events.c.version)):
-        with suppress(*UNREADABLE_RECORD):
-            view = decode(row["data"], BudgetView)
-            now_spent, now_reserved = Fraction(view.spent_exact), Fraction(view.reserved_exact)
-            yield Step(row["type"], view.limit, spent, now_spent, reserved, now_reserved)
-            spent, reserved = now_spent, now_reserved
+    async for row in scope.snapshot.stream(ours.order_by(journal.c.position)):
+        with suppress(*UNREADABLE):
+            for event in events_in(row, scope.kinds):
+                now_spent = Fraction(event.get("spent_exact"))
+                now_reserved = Fraction(event.get("reserved_exact"))
+                yield Step(event.type, event.get("limit"), spent, now_spent, reserved, now_reserved)
+                spent, reserved = now_spent, now_reserved
 
 
 async def _records(scope: Scope, **wanted: str) -> AsyncIterator[Record]:
     async for row in scope.rows(records, *(records.c[name] == v for name, v in wanted.items())):
-        with suppress(*UNREADABLE_RECORD):
-            yield record_in(row)
+        with suppress(*UNREADABLE):
+            yield scope.record_in(row)
 
 
 def _verified(catalog: Catalog) -> _Verified:

@@ -11,7 +11,11 @@ from payonce_model.orders.records import Order
 
 BILLING = Feature(
     kinds=[
-        Kind(Subscription, schemas.subscription_view, tick=partial(renewing.tick, calendar=period_end)),
+        Kind(
+            Subscription,
+            schemas.subscription_view,
+            tick=partial(renewing.tick, calendar=period_end),
+        ),
         Kind(SubscriptionReference, schemas.reference_view),
         Kind(Renewal, schemas.renewal_view, ("attempt_failed", "updated"), resolving.tick_renewal),
         Kind(

@@ -1,5 +1,6 @@
 """What is owed for returned refunds and missed periods, against the cases that are open."""
 
+from payonce.kernel.stores import decode_record
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
@@ -18,7 +19,7 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
     returned = scope.select(refunds, refunds.c.payment_id).where(refunds.c.state == "returned")
     async for row in scope.rows(payments, payments.c.id.in_(returned)):
         with suppress(*UNREADABLE):
-            payment = decode(row["record"], Payment)
+            payment = decode_record(row["record"], Payment)
             case_ids = await open_case_ids(scope, cases.c.payment_id == payment.id)
             is_due = row["due_at"] is not None and row["due_at"] <= scope.now
             for subject in describe_returned_refunds(payment, case_ids, is_due=is_due):
@@ -28,7 +29,7 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
         records, records.c.kind == Renewal.noun, records.c.state == "unpaid"
     ):
         with suppress(*UNREADABLE):
-            renewal = decode(row["record"], Renewal)
+            renewal = decode_record(row["record"], Renewal)
             case_ids = await open_case_ids(scope, cases.c.id == renewal.case_id)
             for finding in violations(renewal.id, describe_unpaid_period(renewal, case_ids)):
                 yield finding

@@ -1,33 +1,19 @@
 """Reading cases."""
 
-from payonce_model.lifecycles.case import CaseState
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 from sqlalchemy import (
-    BigInteger,
     ColumnElement,
-    Text,
-    bindparam,
-    func,
-    literal,
     select,
-    true,
-    update,
 )
-from sqlalchemy.dialects import postgresql
 
-from payonce.codec import to_text
-from payonce.db.bulk import Given
 from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
-from payonce.db.port import Conflict, Database, Row, Statement, Write, inserting
+from payonce.db.port import Database, Row
 from payonce.db.schema import cases
-from payonce_model.core.cases import SELF, Case, CaseKind, Resolution
-from payonce_model.core.records import derived_id
-from payonce_model.core.time import Instant
+from payonce_model.core.cases import CaseKind
+from payonce_model.lifecycles.case import CaseState
 
 
 class CaseView(Struct):

@@ -1,8 +1,6 @@
 """Lists, a page at a time."""
 
-from collections.abc import Sequence
-from payonce.errors import Problem
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -12,7 +10,7 @@ from sqlalchemy import ColumnElement, Table, bindparam, select
 
 from payonce.clock import to_datetime
 from payonce.db.port import Database, Row, Statement
-from payonce.errors import invalid_request
+from payonce.errors import Problem, invalid_request
 from payonce_model.core.time import Instant
 
 Item = TypeVar("Item")

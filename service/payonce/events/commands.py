@@ -13,7 +13,7 @@ from payonce.events import deliveries, endpoints
 from payonce.events.deliveries import Delivery, DeliveryView
 from payonce.events.endpoints import RegisteredEndpoint
 from payonce.events.guard import AddressGuard, NotAllowed
-from payonce.kernel.execute import ConflictRetry, Contended, Kernel
+from payonce.kernel.execute import ConflictRetry, Kernel
 from payonce.kernel.idempotency import Caller, Reply, binding_key, earlier_reply
 
 MAX_ENDPOINTS = 16
@@ -47,7 +47,9 @@ async def register_endpoint(
     )
     reply = Reply(201, encode(endpoint))
     database, merchant_id = kernel.database, caller.merchant.id
-    async for _ in ConflictRetry():
+    retry = ConflictRetry()
+    while True:
+        await retry.wait()
         slot = await _free_slot(kernel, merchant_id)
         insert = endpoints.registering(
             merchant_id, endpoint, slot, await database.horizon(merchant_id)
@@ -58,7 +60,6 @@ async def register_endpoint(
             return reply
         if earlier := await earlier_reply(kernel, caller, partial(_show, kernel, caller)):
             return earlier
-    raise Contended
 
 
 async def _free_slot(kernel: Kernel, merchant_id: str) -> int:

@@ -29,7 +29,7 @@ from payonce.db.port import Conflict
 from payonce.events import deliveries, endpoints
 from payonce.events.deliveries import Attempt, Delivery
 from payonce.events.endpoints import BusyEndpoint
-from payonce.events.feed import bodies_by_id, body_of, unseen_events
+from payonce.events.feed import bodies_by_id, unseen_events
 from payonce.kernel.execute import Kernel
 from payonce_model.core.deliveries import (
     ATTEMPT_SPAN,
@@ -206,19 +206,21 @@ class EndpointQueue:
         self._is_behind = False
         if not unseen:
             return
-        wanted = [event for event in unseen if types is None or event["type"] in types]
-        now, room = kernel.clock(), self._room
+        wanted = [event for event in unseen.events if types is None or event.type in types]
+        room = self._room
+        bodies = await kernel.journal(endpoint.merchant_id).bodies(wanted[:room])
+        now = kernel.clock()
         new = [
-            Delivery(kernel.new_id("dlv"), now + CLAIM_SPAN if index < room else now, event["id"])
+            Delivery(kernel.new_id("dlv"), now + CLAIM_SPAN if index < room else now, event.id)
             for index, event in enumerate(wanted)
         ]
-        advance = endpoints.advancing(endpoint, unseen[0]["feed_position"], unseen[-1]["position"])
+        advance = endpoints.advancing(endpoint, unseen.after, unseen.through)
         queueing = deliveries.queueing(endpoint.merchant_id, endpoint.view.id, new, now)
         with suppress(Conflict):  # another worker has made these deliveries
             await kernel.database.write([advance, queueing])
-            self._is_behind = len(unseen) == limit
+            self._is_behind = unseen.has_more
             self._has_due |= len(new) > room
-            self._enqueue(list(zip(new[:room], map(body_of, wanted), strict=False)))
+            self._enqueue(list(zip(new, bodies, strict=False)))
 
     def _enqueue(self, claimed: list[tuple[Delivery, bytes]]) -> None:
         now = self._kernel.clock()

@@ -12,7 +12,7 @@ from payonce.clock import to_instant
 from payonce.codec import decode, to_text
 from payonce.db.paging import Page, Window, read_page, read_row, view_row
 from payonce.db.port import Database, Row, Statement, Write, inserting
-from payonce.db.schema import deliveries, endpoints, events
+from payonce.db.schema import deliveries, endpoints, journal
 from payonce.db.schema import idempotency_keys as keys
 from payonce_model.core.time import Instant
 
@@ -54,8 +54,8 @@ class BusyEndpoint:
 
 # The ends of two indexes. Asked whether a row EXISTS, PostgreSQL would hope to meet one soon, and
 # read the whole table whenever there is none.
-_LAST_POSITION = select(func.max(events.c.position)).where(
-    events.c.merchant_id == endpoints.c.merchant_id
+_LAST_POSITION = select(func.max(journal.c.position)).where(
+    journal.c.merchant_id == endpoints.c.merchant_id
 )
 _FIRST_DUE_AT = select(func.min(deliveries.c.due_at)).where(
     deliveries.c.merchant_id == endpoints.c.merchant_id,

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from msgspec import Raw
 from sqlalchemy import bindparam, select
 
 from payonce.codec import decode

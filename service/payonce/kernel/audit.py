@@ -1,20 +1,25 @@
 """What every feature's audit checks share: one merchant's part of a snapshot, and findings."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import MsgspecError, Struct
 from sqlalchemy import ColumnElement, Select, Table, exists, select
 
-from payonce.db.port import Row, Snapshot
+from payonce.db.port import Row, Snapshot, Unavailable
+from payonce.db.schema import journal
+from payonce.kernel.journal import AuditEntryView, StoredEvent, entries_in, events_in
+from payonce.kernel.kinds import Kinds
 from payonce.payments.ledger import Equation, Totals
+from payonce_model.core.records import Record
 from payonce_model.core.time import Instant
 from payonce_spec.invariants import broken_by
 
 # SQLite lets any column hold any type, so damage also shows as arithmetic that fails.
-UNREADABLE = (MsgspecError, TypeError, ValueError, OverflowError)
+# A KeyError is a kind of record that nothing knows, and Unavailable a format that nothing does.
+UNREADABLE = (MsgspecError, TypeError, ValueError, OverflowError, KeyError, Unavailable)
 MAX_SHOWN = 500
 
 
@@ -66,6 +71,7 @@ class Scope:
     snapshot: Snapshot
     merchant_id: str
     now: Instant
+    kinds: Kinds
     checked: Counter[str] = field(default_factory=Counter)
     # What the records say that each account holds. Every kind of record adds its share.
     implied: Totals = field(default_factory=Counter)
@@ -76,25 +82,34 @@ class Scope:
     def rows(self, table: Table, *conditions: ColumnElement[bool]) -> AsyncIterator[Row]:
         return self.snapshot.stream(self.select(table).where(*conditions))
 
+    def record_in(self, row: Row) -> Record:
+        return self.kinds.records.read(row)
+
+    def history(self, rows: Iterable[Row]) -> tuple[list[AuditEntryView], list[StoredEvent]]:
+        """What these rows of the journal hold."""
+        entries: list[AuditEntryView] = []
+        events: list[StoredEvent] = []
+        for row in rows:
+            entries += entries_in(row)
+            events += events_in(row, self.kinds)
+        self.checked.update(audit_entries=len(entries), events=len(events))
+        return entries, events
+
     async def families(
-        self, parent: Table, link: str, *children: Table
+        self, parent: Table, *children: Table
     ) -> AsyncIterator[tuple[Row, dict[Table, list[Row]]]]:
-        """Each row of `parent`, with the rows of `children` whose column `link` names it.
+        """Each row of `parent`, with the rows of `children` that belong to it.
 
         The database orders every stream and leaves out the orphans, so merging needs only
         equality, and it does not matter how that database collates text.
         """
-        groups = {
-            child: Groups(
-                self.snapshot.stream(
-                    self.select(child)
-                    .where(names_a_row(child.c[link], parent))
-                    .order_by(child.c[link], child.c.position)
-                ),
-                link,
+        groups = {}
+        for child in children:
+            link = child.c["subject_id" if child is journal else "payment_id"]
+            query = self.select(child).where(names_a_row(link, parent))
+            groups[child] = Groups(
+                self.snapshot.stream(query.order_by(link, child.c.position)), link.name
             )
-            for child in children
-        }
         async for row in self.snapshot.stream(self.select(parent).order_by(parent.c.id)):
             family = {child: await each.take(row["id"]) for child, each in groups.items()}
             self.checked[parent.name] += 1

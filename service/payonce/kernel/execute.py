@@ -28,19 +28,19 @@ from payonce.clock import Clock, NewId
 from payonce.db.port import Conflict, Database, Unavailable, Write
 from payonce.errors import invalid_request, not_found
 from payonce.kernel.commit import writes_of
+from payonce.kernel.journal import Journal
 from payonce.kernel.kinds import Kinds
 from payonce.kernel.merchants import Merchant
-from payonce.kernel.stores import Rows
-from payonce.kernel.journal import Journal
 from payonce.kernel.receipts import ReplayCounts
-from payonce_model.payments.records import Payment
-from payonce_model.core.calls import Answer, Call, NotProcessed, Send, Unknown
+from payonce.kernel.stores import Rows
+from payonce_model.core.calls import Answer, Call, NotProcessed, Send
 from payonce_model.core.draft import Change, Draft, Unloaded
 from payonce_model.core.records import Stored
-from payonce_model.core.refusals import Invalid, NotFound, Refusal
+from payonce_model.core.refusals import Invalid, NotFound
 from payonce_model.core.time import SECOND, Instant
 from payonce_model.payments.decide import decide, report_account_fault
 from payonce_model.payments.inputs import Answered, Input, Tick
+from payonce_model.payments.records import Payment
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Stored)
@@ -149,7 +149,9 @@ class Kernel:
             raise not_found(kind.noun.replace("_", " "))
         return record
 
-    async def _commit(self, context: CommandContext, decision: Decision[T], rows: Rows) -> Change[T]:
+    async def _commit(
+        self, context: CommandContext, decision: Decision[T], rows: Rows
+    ) -> Change[T]:
         retry = ConflictRetry()
         while True:
             if is_retry := await retry.wait():

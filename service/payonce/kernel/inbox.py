@@ -9,8 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import bindparam, null, update
-
 from payonce.codec import decode, to_text
 from payonce.db.paging import read_row
 from payonce.db.port import Conflict, Statement, Write, inserting
@@ -134,7 +132,11 @@ def _keeping(received_at: Instant, now: Instant, lifetime: int, **what: str) -> 
 
 
 def _recording(
-    merchant: Merchant, event_id: str, now: Instant, created_at: Instant | None, kept: dict[str, Any]
+    merchant: Merchant,
+    event_id: str,
+    now: Instant,
+    created_at: Instant | None,
+    kept: dict[str, Any],
 ) -> Write:
     return _RECORD, dict.fromkeys(_KEPT) | kept | {
         "merchant_id": merchant.id,

@@ -12,7 +12,7 @@ row when it is rendered, so that erasing it there erases it everywhere.
 """
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
@@ -30,8 +30,8 @@ from payonce.db.port import Database, Row, Statement
 from payonce.db.schema import journal
 from payonce.kernel.kinds import Kind, Kinds
 from payonce_model.core.draft import Change
-from payonce_model.payments.records import Payment
 from payonce_model.core.records import AuditType
+from payonce_model.payments.records import Payment
 
 Item = TypeVar("Item")
 
@@ -168,8 +168,12 @@ def marked_in(fields: dict[str, Raw]) -> list[str]:
 # Reading many.
 
 _OURS = journal.c.merchant_id == bindparam("merchant")
-_AT_POSITIONS = Statement(select(journal).where(_OURS, journal.c.position.in_(select(Given().number(0)))))
-_WITH_GIVEN_IDS = Statement(select(journal).where(_OURS, journal.c.event_id.in_(select(Given().text(0)))))
+_AT_POSITIONS = Statement(
+    select(journal).where(_OURS, journal.c.position.in_(select(Given().number(0))))
+)
+_WITH_GIVEN_IDS = Statement(
+    select(journal).where(_OURS, journal.c.event_id.in_(select(Given().text(0))))
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -268,7 +272,9 @@ class Journal:
         sign = 1 if window.oldest_first else -1
         after = None if cursor is None else cursor[0] - sign
         while True:
-            rows = await read_rows(self.database, journal, self.merchant_id, conditions, window, after)
+            rows = await read_rows(
+                self.database, journal, self.merchant_id, conditions, window, after
+            )
             for row in rows:
                 for index, item in list(enumerate(items_in(row)))[::sign]:
                     place = sign * row["position"], sign * index

@@ -1,6 +1,5 @@
 """What the kernel knows of each kind of record. Each feature lists its own, in its `kinds.py`."""
 
-from payonce_model.core.cases import Case
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,6 +10,7 @@ from msgspec import Struct
 from payonce.clock import to_datetime
 from payonce.db import schema
 from payonce.kernel.stores import BALANCES, CASES, RecordStore, Store, decode_record
+from payonce_model.core.cases import Case
 from payonce_model.core.draft import Draft, Key
 from payonce_model.core.pools import Balance
 from payonce_model.core.records import Record
@@ -84,7 +84,11 @@ def owned_by(owner: type[R], follow: Callable[[Draft, R, Payment], object]) -> F
     def follower(draft: Draft, payment: Payment) -> None:
         owner_id = payment.params.owner_id
         # A decision that has read the owner follows the payment by itself.
-        if owner_id and (Record, owner_id) not in draft.records and (found := draft.find(owner, owner_id)):
+        if (
+            owner_id
+            and (Record, owner_id) not in draft.records
+            and (found := draft.find(owner, owner_id))
+        ):
             follow(draft, found, payment)
 
     return Payment, follower
@@ -112,8 +116,10 @@ class Kinds:
         self.records: RecordStore[Record] = RecordStore(
             schema.records,
             lambda row: decode_record(row["record"], self[row["kind"]].record),
-            lambda record: {"kind": record.noun}
-            | {name: getattr(record, name) for name in ("created_at", *_CHANGING)},
+            lambda record: (
+                {"kind": record.noun}
+                | {name: getattr(record, name) for name in ("created_at", *_CHANGING)}
+            ),
             _CHANGING,
         )
         self.stores |= {Record: self.records, Balance: BALANCES, Case: CASES}

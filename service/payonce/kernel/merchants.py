@@ -1,10 +1,10 @@
 """Each merchant with its provider and its rules."""
 
 import asyncio
-import structlog
-from payonce_model.core.calls import Answer, Call, NotProcessed, Send, Unknown
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+
+import structlog
 
 from payonce.clock import Clock
 from payonce.db.port import Database
@@ -18,7 +18,8 @@ from payonce.kernel.binding import (
 )
 from payonce.providers.port import Connected, Limited, Paced, Provider
 from payonce.settings import MerchantSettings, Mode, Settings
-from payonce_model.core.policy import Policy, ProviderAccount, RiskRules
+from payonce_model.core.calls import Answer, Call, NotProcessed, Send, Unknown
+from payonce_model.core.policy import Policy, ProviderAccount
 from payonce_model.core.time import SECOND, Duration
 
 

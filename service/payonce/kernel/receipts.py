@@ -6,7 +6,6 @@ from sqlalchemy import bindparam, delete, func, select, update
 
 from payonce.db.port import Database, Statement, Write, inserting
 from payonce.db.schema import idempotency_keys as keys
-from payonce.db.schema import webhook_events
 from payonce_model.core.time import Instant
 
 REPLAYS_A_WRITE = 200

@@ -5,28 +5,31 @@ through the kernel that time has passed. After a crash that is all that recovery
 """
 
 from collections.abc import Awaitable, Callable
-from functools import partial
-from typing import NamedTuple
-from payonce.db.schema import records
-from payonce.kernel.inbox import retry_kept
-from payonce.kernel.merchants import Merchant
-from payonce.kernel.records import tick
-from payonce_model.core.records import Record
-from payonce_model.payments.decide import decide
-from payonce_model.payments.records import Payment
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Table, bindparam, delete, func, select, text, tuple_, update
 
 from payonce.background import TaskPool
 from payonce.db.port import Database, Statement
-from payonce.db.schema import deliveries, idempotency_keys, merchants, payments, webhook_events
+from payonce.db.schema import (
+    deliveries,
+    idempotency_keys,
+    merchants,
+    payments,
+    records,
+    webhook_events,
+)
 from payonce.kernel.binding import list_merchants
 from payonce.kernel.execute import CommandContext, Kernel
-from payonce.kernel.merchants import Merchants
+from payonce.kernel.inbox import retry_kept
+from payonce.kernel.merchants import Merchant, Merchants
+from payonce.kernel.records import tick
+from payonce_model.core.records import Record
 from payonce_model.core.time import DAY, HOUR, SECOND, Instant
+from payonce_model.payments.decide import decide
 from payonce_model.payments.inputs import Tick
+from payonce_model.payments.records import Payment
 from payonce_model.payments.schedule import Action, next_step
 
 # A claim only spares other workers some wasted effort; the revision is what keeps them safe.
@@ -148,8 +151,6 @@ async def prune(database: Database, merchant_id: str, now: Instant, limit: int) 
     ]
     changed = [await database.change(c.returning(c.table.c.merchant_id)) for c in clauses]
     return sum(map(len, changed)) >= limit
-
-
 
 
 PRUNE_EVERY = HOUR

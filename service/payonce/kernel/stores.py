@@ -5,19 +5,19 @@ indexes and constraints. The row's `revision` counts its writes. A commit names 
 loaded, and changes nothing if that has moved on.
 """
 
-from msgspec import convert
-from payonce_model.core.cases import Case
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, asdict, dataclass, fields, is_dataclass
 from functools import cache
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
+from msgspec import convert
 from sqlalchemy import BigInteger, Table, Update, bindparam, or_, select, update
 
 from payonce.codec import decode, to_text
 from payonce.db import schema
 from payonce.db.bulk import Given
 from payonce.db.port import Database, Row, Statement, Unavailable, Write, inserting
+from payonce_model.core.cases import Case
 from payonce_model.core.draft import Change, Key
 from payonce_model.core.pools import Balance
 
@@ -50,7 +50,7 @@ class _Formatted:
 
 def _without_empty_fields(record: Any) -> dict[str, Any]:
     kept = {}
-    for name, empty in _empty_defaults(type(record)):
+    for name, empty in _empty_defaults(record.__class__):
         if (value := getattr(record, name)) != empty:
             kept[name] = _without_empty_fields(value) if is_dataclass(value) else value
     return kept
@@ -59,7 +59,9 @@ def _without_empty_fields(record: Any) -> dict[str, Any]:
 @cache
 def _empty_defaults(kind: Any) -> tuple[tuple[str, object], ...]:
     """Any other default is written out, so that changing it changes no stored record."""
-    return tuple((field.name, MISSING if field.default else field.default) for field in fields(kind))
+    return tuple(
+        (field.name, MISSING if field.default else field.default) for field in fields(kind)
+    )
 
 
 class Versioned(NamedTuple):
@@ -136,7 +138,9 @@ class RecordStore(TableReader[T]):
         super().__init__(table, read)
         self.columns = columns
         unchanged = _updating(table).where(table.c.revision == bindparam("loaded_revision"))
-        values = {name: bindparam(name) for name in ("revision", "record", *changing)}
+        values: dict[str, Any] = {
+            name: bindparam(name) for name in ("revision", "record", *changing)
+        }
         self._insert = Statement(inserting(table, *computed))
         self._update = _or_conflict(unchanged.values(values | computed))
         # It raises no revision, so those who only read a record never conflict with each other.
@@ -147,8 +151,12 @@ class RecordStore(TableReader[T]):
     ) -> Iterable[Write]:
         row = self.columns(value) | {"record": encode_record(value)}
         if loaded is None:
-            return [(self._insert, row | {"merchant_id": merchant_id, "id": value.id, "revision": 1})]
-        return [(self._update, row | _naming(merchant_id, loaded) | {"revision": loaded.revision + 1})]
+            return [
+                (self._insert, row | {"merchant_id": merchant_id, "id": value.id, "revision": 1})
+            ]
+        return [
+            (self._update, row | _naming(merchant_id, loaded) | {"revision": loaded.revision + 1})
+        ]
 
     def guards(self, merchant_id: str, loaded: Versioned) -> Iterable[Write]:
         return [(self._guard, _naming(merchant_id, loaded))]

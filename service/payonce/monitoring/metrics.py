@@ -17,7 +17,7 @@ from payonce.db.schema import (
     console_sessions,
     deliveries,
     endpoints,
-    events,
+    journal,
     payments,
     webhook_events,
 )
@@ -140,13 +140,16 @@ async def outbox_backlog(database: Database, merchant_id: str) -> Waiting:
     pending = select(func.count(), func.min(deliveries.c.created_at)).where(
         *matching(deliveries, merchant_id=merchant_id, state="pending")
     )
-    unseen = select(func.count(), func.min(events.c.created_at)).where(
+    unseen = select(func.sum(journal.c.event_count), func.min(journal.c.created_at)).where(
+        journal.c.event_count > 0,
         *matching(endpoints, merchant_id=merchant_id, state="enabled"),
-        events.c.merchant_id == merchant_id,
-        events.c.position > endpoints.c.feed_position,
+        journal.c.merchant_id == merchant_id,
+        journal.c.position > endpoints.c.feed_position,
     )
     rows = await database.query(pending.union_all(unseen))
-    return Waiting(sum(row[0] for row in rows), min((r[1] for r in rows if r[1]), default=None))
+    return Waiting(
+        sum(int(row[0] or 0) for row in rows), min((r[1] for r in rows if r[1]), default=None)
+    )
 
 
 # Prometheus metrics for one merchant.

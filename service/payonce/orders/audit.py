@@ -7,13 +7,11 @@ from dataclasses import replace
 
 from sqlalchemy import Table
 
-from payonce.audit.records import UNREADABLE_RECORD
 from payonce.cases.audit import open_case_ids
-from payonce.codec import decode
 from payonce.db.port import Row
 from payonce.db.schema import balances, cases, payments, postings, records
-from payonce.kernel.audit import Finding, Scope, violations
-from payonce.kernel.reading import balance_in, record_in
+from payonce.kernel.audit import UNREADABLE, Finding, Scope, violations
+from payonce.kernel.stores import BALANCES, decode_record
 from payonce.payments.audit import described
 from payonce_model.core.pools import Balance
 from payonce_model.core.records import Record
@@ -34,8 +32,8 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
     redeemers: defaultdict[str, list[str]] = defaultdict(list)
     uncounted = replace(scope, checked=Counter())
     async for row, family in uncounted.families(records, "cause_id", postings):
-        with suppress(*UNREADABLE_RECORD):
-            record = record_in(row)
+        with suppress(*UNREADABLE):
+            record = scope.record_in(row)
             if isinstance(record, Order) and record.promotion_code and _redeems(record):
                 redeemers[promotion_id_of(record.promotion_code)].append(record.customer_id)
             if subject := await _subject(scope, record, family[postings]):
@@ -54,7 +52,7 @@ async def _subject(scope: Scope, record: Record, caused: Sequence[Row]) -> objec
     match record:
         case Order(card=card, case_id=case_id):
             row = card and await _row(scope, payments, card.payment_id)
-            payment = decode(row["record"], Payment) if row else None
+            payment = decode_record(row["record"], Payment) if row else None
             case_ids = await open_case_ids(scope, cases.c.id == case_id) if case_id else set()
             children = await _children(scope, record)
             return describe_order(record, children, payment, described(caused), case_ids)
@@ -70,8 +68,11 @@ async def _subject(scope: Scope, record: Record, caused: Sequence[Row]) -> objec
 
 async def _promotions(scope: Scope, redeemers: dict[str, list[str]]) -> AsyncIterator[Finding]:
     async for row in scope.rows(records, records.c.kind == Promotion.noun):
-        with suppress(*UNREADABLE_RECORD):
-            promotion, balance = decode(row["record"], Promotion), await _balance(scope, row["id"])
+        with suppress(*UNREADABLE):
+            promotion, balance = (
+                decode_record(row["record"], Promotion),
+                await _balance(scope, row["id"]),
+            )
             caps = promotion.max_redemptions, promotion.max_per_customer
             uses = Redemptions(*caps, tuple(redeemers[promotion.id]), balance.spent + balance.held)
             for finding in violations(promotion.id, uses):
@@ -80,13 +81,13 @@ async def _promotions(scope: Scope, redeemers: dict[str, list[str]]) -> AsyncIte
 
 async def _owned_payments(scope: Scope) -> AsyncIterator[Finding]:
     async for row in scope.rows(payments, payments.c.record.contains('"owner_id":"')):
-        with suppress(*UNREADABLE_RECORD):
-            payment = decode(row["record"], Payment)
+        with suppress(*UNREADABLE):
+            payment = decode_record(row["record"], Payment)
             if not (owner_id := payment.params.owner_id):
                 continue
             if (found := await _row(scope, records, owner_id)) is None:
                 yield Finding("no_orphans", payment.id, "owner_id", owner_id, "a record")
-            elif isinstance(owner := record_in(found), Order):
+            elif isinstance(owner := scope.record_in(found), Order):
                 named_id = owner.card.payment_id if owner.card else None
                 for finding in violations(payment.id, Owned(describe_payment(payment), named_id)):
                     yield finding
@@ -98,8 +99,10 @@ async def _row(scope: Scope, table: Table, id: str) -> Row | None:
 
 async def _balance(scope: Scope, pool_id: str) -> Balance:
     row = await _row(scope, balances, pool_id)
-    return Balance() if row is None else balance_in(row)
+    return Balance() if row is None else BALANCES.read(row)
 
 
 async def _children(scope: Scope, parent: Record) -> list[Record]:
-    return [record_in(row) async for row in scope.rows(records, records.c.parent_id == parent.id)]
+    return [
+        scope.record_in(row) async for row in scope.rows(records, records.c.parent_id == parent.id)
+    ]

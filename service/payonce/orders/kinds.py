@@ -9,7 +9,13 @@ ORDERS = Feature(
     kinds=[
         Kind(products.Product, schemas.product_view, tick=products.current, ticks_when_read=True),
         Kind(products.Price, schemas.price_view, events=()),
-        Kind(promotions.Promotion, schemas.promotion_view, (), promotions.current, ticks_when_read=True),
+        Kind(
+            promotions.Promotion,
+            schemas.promotion_view,
+            (),
+            promotions.current,
+            ticks_when_read=True,
+        ),
         Kind(wallets.Wallet, schemas.wallet_view, tick=wallets.current, ticks_when_read=True),
         Kind(wallets.WalletEntry, schemas.wallet_entry_view, events=()),
         Kind(

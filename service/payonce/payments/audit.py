@@ -3,15 +3,14 @@
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 
-from msgspec import MsgspecError, Struct
 from msgspec.structs import asdict
 
-from payonce.codec import decode
 from payonce.db import schema
 from payonce.db.port import Row
-from payonce.db.schema import audit_entries
 from payonce.kernel.audit import UNREADABLE, Finding, Scope, differences, unreadable, violations
-from payonce.kernel.commit import PAYMENT_COLUMNS, child_columns
+from payonce.kernel.journal import AuditEntryView, StoredEvent
+from payonce.kernel.stores import decode_record
+from payonce.payments.kinds import part_columns, payment_columns
 from payonce.payments.ledger import Totals
 from payonce.payments.schemas import view_of
 from payonce_model.core.ledger import ROUTES, Account, Movement
@@ -102,14 +101,7 @@ def _causes(payment: Payment, rows: Sequence[Row]) -> Iterator[Finding]:
             yield Finding("postings_name_their_cause", object_id, about, stored, posted)
 
 
-BELONGINGS = (
-    schema.refunds,
-    schema.disputes,
-    schema.postings,
-    audit_entries,
-    schema.events,
-    schema.cases,
-)
+BELONGINGS = (schema.refunds, schema.disputes, schema.postings, schema.cases)
 UNFINISHED = (
     "created",
     "processing",
@@ -123,15 +115,12 @@ UNFINISHED = (
 LONGEST_CLAIM = HOUR
 
 
-class _Announced(Struct):
-    state: str
-
-
 async def check(scope: Scope) -> AsyncIterator[Finding]:
-    async for row, family in scope.families(schema.payments, "payment_id", *BELONGINGS):
+    async for row, family in scope.families(schema.payments, schema.journal, *BELONGINGS):
         try:
-            payment = decode(row["record"], Payment)
-            ours, entries = describe_payment(payment), family[audit_entries]
+            payment = decode_record(row["record"], Payment)
+            ours = describe_payment(payment)
+            entries, events = scope.history(family[schema.journal])
             scope.implied.update(implied_by(payment))
             for findings in (
                 violations(ours.id, ours, _amounts(ours)),
@@ -142,7 +131,7 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
                 _copies(payment.disputes, family[schema.disputes], Dispute),
                 _cases(payment, family[schema.cases], entries),
                 _trail(ours, entries),
-                _feed(ours, family[schema.events]),
+                _feed(ours, events),
             ):
                 for finding in findings:
                     yield finding
@@ -150,11 +139,8 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
             yield unreadable(row["id"], error, "its record, or a row that belongs to it")
 
 
-def announcements(events: Iterable[Row]) -> tuple[Announcement, ...]:
-    return tuple(
-        Announcement(row["object_id"], row["version"], decode(row["data"], _Announced).state)
-        for row in events
-    )
+def announcements(events: Iterable[StoredEvent]) -> tuple[Announcement, ...]:
+    return tuple(Announcement(e.get("id"), e.get("version"), e.get("state")) for e in events)
 
 
 def _amounts(ours: Ours) -> str:
@@ -163,18 +149,18 @@ def _amounts(ours: Ours) -> str:
     return f"{ours.state}, amount {ours.amount}, captured {captured}, refunded {refunded}{parts}"
 
 
-def _trail(ours: Ours, entries: Sequence[Row]) -> Iterator[Finding]:
+def _trail(ours: Ours, entries: Sequence[AuditEntryView]) -> Iterator[Finding]:
     moves = tuple(
-        Move(entry["object_id"], entry["from_state"], entry["to_state"])
+        Move(entry.object_id, entry.from_state, str(entry.to_state))
         for entry in entries
-        if entry["type"] in (AuditType.CREATED, AuditType.TRANSITION)
+        if entry.type in (AuditType.CREATED, AuditType.TRANSITION)
     )
     steps = [(move.object_id, f"{move.source or 'new'}>{move.dest}") for move in moves]
     yield from violations(ours.id, Trail(ours, moves), _histories(ours, steps))
 
 
-def _feed(ours: Ours, rows: Sequence[Row]) -> Iterator[Finding]:
-    events = announcements(rows)
+def _feed(ours: Ours, stored: Sequence[StoredEvent]) -> Iterator[Finding]:
+    events = announcements(stored)
     steps = [(event.object_id, f"v{event.version} {event.state}") for event in events]
     yield from violations(ours.id, Feed(ours, events), _histories(ours, steps))
 
@@ -191,10 +177,7 @@ def _histories(ours: Ours, steps: Sequence[tuple[str, str]]) -> str:
 
 
 def _columns(payment: Payment, row: Row) -> Iterator[Finding]:
-    names = ("id", "revision", "created_at", *PAYMENT_COLUMNS)
-    terms = ("amount", "currency", "customer_id", "reference")
-    expected = {name: getattr(payment, name) for name in names}
-    expected |= {name: getattr(payment.params, name) for name in terms}
+    expected = {"id": payment.id} | payment_columns(payment)
     yield from differences("columns_match", row["id"], {n: row[n] for n in expected}, expected)
 
 
@@ -204,11 +187,11 @@ def _copies(children: Sequence[Child], rows: Sequence[Row], kind: type[Child]) -
         if (row := unmatched.pop(child.id, None)) is None:
             yield Finding("copies_match", child.id, "its row", None, f"one for {child.payment_id}")
             continue
-        expected = child_columns(child)
+        expected = part_columns(child)
         yield from differences("columns_match", child.id, {n: row[n] for n in expected}, expected)
         try:
-            copy = decode(row["record"], kind)
-        except MsgspecError as error:
+            copy = decode_record(row["record"], kind)
+        except UNREADABLE as error:
             yield unreadable(child.id, error)
             continue
         # A copy is rewritten only when what a merchant sees of it changes.
@@ -230,17 +213,19 @@ def _schedule(
         yield Finding("work_is_due", payment.id, "due_at", stored, planned)
 
 
-def _cases(payment: Payment, rows: Sequence[Row], entries: Sequence[Row]) -> Iterator[Finding]:
+def _cases(
+    payment: Payment, rows: Sequence[Row], entries: Sequence[AuditEntryView]
+) -> Iterator[Finding]:
     unmatched = {row["id"]: row for row in rows}
-    for concern in payment.cases:
-        case_id, state = concern.case_id, "resolved" if concern.resolved else "open"
+    for case in payment.cases:
+        case_id, state = case.case_id, "resolved" if case.resolved else "open"
         if (row := unmatched.pop(case_id, None)) is None:
             yield Finding("cases_match", case_id, "its row", None, f"one for {payment.id}")
             continue
-        expected = {"kind": concern.kind, "subject": concern.subject, "state": state}
+        expected = {"kind": case.kind, "subject": case.subject, "state": state}
         yield from differences("cases_match", case_id, {n: row[n] for n in expected}, expected)
-    # A payment forgets a concern only when it resolves the case.
+    # A payment forgets a case only when it resolves it.
     for entry in entries:
-        row = unmatched.get(entry["object_id"])
-        if entry["type"] == AuditType.CASE_OPENED and row and row["state"] != "resolved":
+        row = unmatched.get(entry.object_id)
+        if entry.type == AuditType.CASE_OPENED and row and row["state"] != "resolved":
             yield Finding("cases_match", row["id"], "state", row["state"], "resolved")

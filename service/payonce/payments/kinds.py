@@ -75,7 +75,10 @@ class _PaymentStore(RecordStore[Payment]):
         for part in value.refunds + value.disputes:
             if any(event.object.id == part.id for event in change.events):
                 row = {"merchant_id": merchant_id, "payment_id": value.id, "created_at": change.now}
-                yield _PUT_PART[type(part)], row | part_columns(part) | {"record": encode_record(part)}
+                yield (
+                    _PUT_PART[type(part)],
+                    row | part_columns(part) | {"record": encode_record(part)},
+                )
 
 
 PAYMENTS = Feature(

@@ -3,26 +3,24 @@
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Table, bindparam, func, select, text
+from sqlalchemy import ColumnElement, Table, func, select
 
-from payonce.cases.queries import OF_COMMERCE, OF_RECONCILIATION, WAS_EXPLAINED
-from payonce.codec import decode
 from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
-from payonce.db.port import Database, Row, Statement
+from payonce.db.port import Database, Row
 from payonce.db.schema import (
-    HOLDS_REFERENCE,
-    audit_entries,
     cases,
-    customers,
     deliveries,
     disputes,
     idempotency_keys,
+    journal,
     payments,
     refunds,
 )
+from payonce.kernel.commit import WAS_EXPLAINED
+from payonce.kernel.journal import entries_in
+from payonce.kernel.stores import decode_record
 from payonce.payments.schemas import (
     DisputeView,
     PaymentView,
@@ -31,62 +29,12 @@ from payonce.payments.schemas import (
     payment_view,
     refund_view,
 )
+from payonce_model.core.cases import OF_COMMERCE, OF_RECONCILIATION
 from payonce_model.core.money import Money
 from payonce_model.core.records import AuditType
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.payments.records import Dispute, Payment, Refund, Suspense
-from payonce_model.payments.risk import Customer
-
-
-class AuditEntryView(Struct):
-    id: str
-    type: AuditType
-    object_id: str
-    from_state: str | None
-    to_state: str | None
-    actor: str
-    reason: str
-    created_at: datetime
-
-
-def _first(table: Table, column: str, by: str, *more: Any) -> Statement:
-    return Statement(
-        select(table.c[column]).where(
-            table.c.merchant_id == bindparam("merchant"), table.c[by] == bindparam("value"), *more
-        )
-    )
-
-
-_PAYMENT = _first(payments, "record", by="id")
-_CUSTOMER = _first(customers, "record", by="id")
-_REFERENCE_HOLDER = _first(payments, "id", "reference", text(HOLDS_REFERENCE))
-_CHARGE_OWNER = _first(payments, "id", by="provider_charge_id")
-
-
-async def _value(database: Database, statement: Statement, merchant_id: str, value: str) -> Any:
-    row = await database.get(statement, {"merchant": merchant_id, "value": value})
-    return None if row is None else row[0]
-
-
-async def load_payment(database: Database, merchant_id: str, payment_id: str) -> Payment | None:
-    record = await _value(database, _PAYMENT, merchant_id, payment_id)
-    return None if record is None else decode(record, Payment)
-
-
-async def load_customer(database: Database, merchant_id: str, customer_id: str) -> Customer:
-    record = await _value(database, _CUSTOMER, merchant_id, customer_id)
-    return Customer(customer_id) if record is None else decode(record, Customer)
-
-
-async def reference_holder(database: Database, merchant_id: str, reference: str) -> str | None:
-    holder: str | None = await _value(database, _REFERENCE_HOLDER, merchant_id, reference)
-    return holder
-
-
-async def charge_owner(database: Database, merchant_id: str, charge_id: str) -> str | None:
-    owner: str | None = await _value(database, _CHARGE_OWNER, merchant_id, charge_id)
-    return owner
 
 
 async def list_payments(
@@ -131,27 +79,16 @@ async def find_dispute(database: Database, merchant_id: str, dispute_id: str) ->
     return None if row is None else _dispute(row)
 
 
-async def list_audit_entries(
-    database: Database, merchant_id: str, payment_id: str, window: Window
-) -> Page[AuditEntryView]:
-    conditions = matching(audit_entries, payment_id=payment_id)
-    return await read_page(database, audit_entries, merchant_id, conditions, window, _audit_entry)
-
-
 def _payment(row: Row, with_secret: bool) -> PaymentView:
-    return payment_view(decode(row["record"], Payment), with_secret=with_secret)
+    return payment_view(decode_record(row["record"], Payment), with_secret=with_secret)
 
 
 def _refund(row: Row) -> RefundView:
-    return refund_view(decode(row["record"], Refund))
+    return refund_view(decode_record(row["record"], Refund))
 
 
 def _dispute(row: Row) -> DisputeView:
-    return dispute_view(decode(row["record"], Dispute))
-
-
-def _audit_entry(row: Row) -> AuditEntryView:
-    return view_row(row, AuditEntryView, "aud")
+    return dispute_view(decode_record(row["record"], Dispute))
 
 
 # What people ask of the database. Each query follows an index and reads a bounded stretch.
@@ -277,13 +214,15 @@ async def keys_of(database: Database, merchant_id: str, payment_id: str) -> Sequ
 
 async def steps_of(database: Database, merchant_id: str, payment_id: str) -> list[tuple[str, str]]:
     """The edges of its lifecycle that a payment has taken, in order."""
-    entries = audit_entries
-    its_own = matching(
-        entries, merchant_id=merchant_id, payment_id=payment_id, object_id=payment_id
+    query = select(journal).where(
+        *matching(journal, merchant_id=merchant_id, subject_id=payment_id)
     )
-    query = select(entries.c.from_state, entries.c.to_state).order_by(entries.c.position)
-    rows = await database.query(query.where(*its_own, entries.c.type == AuditType.TRANSITION))
-    return [(row[0], row[1]) for row in rows]
+    return [
+        (str(entry.from_state), str(entry.to_state))
+        for row in await database.query(query.order_by(journal.c.position))
+        for entry in entries_in(row)
+        if entry.type is AuditType.TRANSITION and entry.object_id == payment_id
+    ]
 
 
 async def endpoint_failure(

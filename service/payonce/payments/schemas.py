@@ -46,7 +46,6 @@ class PaymentView(Struct):
     amount_refunded: int
     amount_refundable: int
     amount_owed: int
-    amount_paid_elsewhere: int
     amount_disputed: int
     amount_charged_back: int
     net: int
@@ -58,6 +57,7 @@ class PaymentView(Struct):
     provider: str
     provider_account: str
     livemode: bool
+    amount_paid_elsewhere: int
 
 
 class RefundView(Struct):
@@ -90,17 +90,17 @@ class DisputeView(Struct):
 
 
 def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
-    terms = payment.params
+    params = payment.params
     return PaymentView(
         id=payment.id,
         state=payment.state,
-        amount=terms.amount,
-        currency=terms.currency,
-        customer_id=terms.customer_id,
-        reference=terms.reference,
-        description=terms.description,
-        metadata=dict(terms.metadata),
-        capture=terms.capture,
+        amount=params.amount,
+        currency=params.currency,
+        customer_id=params.customer_id,
+        reference=params.reference,
+        description=params.description,
+        metadata=dict(params.metadata),
+        capture=params.capture,
         provider_charge_id=payment.provider_charge_id,
         settlement_id=payment.settlement_id,
         failure_reason=payment.failure_reason,

@@ -5,10 +5,9 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 
 from sqlalchemy import func
 
-from payonce.codec import decode
 from payonce.db import schema
 from payonce.db.port import Row
-from payonce.db.schema import bank_entries, events, payments, payouts, postings
+from payonce.db.schema import bank_entries, journal, payments, payouts, postings
 from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.audit import (
     UNREADABLE,
@@ -20,6 +19,8 @@ from payonce.kernel.audit import (
     unreadable,
     violations,
 )
+from payonce.kernel.journal import StoredEvent
+from payonce.kernel.stores import decode_record
 from payonce.payments.audit import announcements, described, posting_id
 from payonce.settlement.fees import IS_ITS_DIFFERENCE
 from payonce.settlement.lines import DONE
@@ -35,30 +36,25 @@ _OF_PAYOUTS = (Movement.PAYOUT.value, Movement.PAYOUT_RETURNED.value)
 async def check_payouts(scope: Scope) -> AsyncIterator[Finding]:
     """A merchant has a payout a day or so, and they all fit in memory."""
     posted: defaultdict[str, list[Row]] = defaultdict(list)
-    announced: defaultdict[str, list[Row]] = defaultdict(list)
     async for row in scope.rows(postings, postings.c.movement.in_(_OF_PAYOUTS)):
         posted[row["cause_id"]].append(row)
-    async for row in scope.rows(events, events.c.payment_id.is_(None)):
-        if row["type"].startswith("payout."):
-            announced[row["object_id"]].append(row)
     is_tied = bank_entries.c.id.in_(scope.select(payouts, payouts.c.bank_entry_id))
     entries = {row["id"]: row async for row in scope.rows(bank_entries, is_tied)}
-    async for row in scope.rows(payouts):
-        scope.checked[payouts.name] += 1
-        family = posted.pop(row["id"], []), announced.pop(row["id"], [])
+    async for row, family in scope.families(payouts, journal):
+        own, entry = posted.pop(row["id"], []), entries.get(row["bank_entry_id"])
         try:
-            for finding in _payout(row, *family, entries.get(row["bank_entry_id"])):
+            for finding in _payout(row, own, scope.history(family[journal])[1], entry):
                 yield finding
         except UNREADABLE as error:
             yield unreadable(row["id"], error)
-    for payout_id in {*posted, *announced}:
+    for payout_id in posted:
         yield Finding("no_orphans", payout_id, "its row", None, "a payout")
 
 
 def _payout(
-    row: Row, posted: Sequence[Row], announced: Sequence[Row], entry: Row | None
+    row: Row, posted: Sequence[Row], announced: Sequence[StoredEvent], entry: Row | None
 ) -> Iterator[Finding]:
-    payout = decode(row["record"], Payout)
+    payout = decode_record(row["record"], Payout)
     expected = columns_of(payout)
     yield from differences("columns_match", row["id"], {n: row[n] for n in expected}, expected)
     paid_out = PaidOut(
@@ -68,7 +64,7 @@ def _payout(
         payout.money.amount,
         payout.money.currency,
         described(_in_order(posted)),
-        announcements(_in_order(announced)),
+        announcements(announced),
         payout.credit is not None,
         None if entry is None else (entry["amount"], entry["currency"]),
     )

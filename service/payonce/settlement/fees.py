@@ -4,15 +4,9 @@ The rule is in the model's `settlement/fees.py`.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any
-from payonce.kernel.stores import Versioned
-from payonce_model.core.draft import Change
-from payonce_model.core.money import Money
-from payonce_model.settlement.fees import ChargeFees, FeeLine
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 
 from sqlalchemy import BigInteger, Text, and_, bindparam, exists, func, insert, or_, select
 
@@ -22,9 +16,12 @@ from payonce.db.schema import fee_differences as differences
 from payonce.db.schema import fee_turns as turns
 from payonce.db.schema import payments, postings
 from payonce.db.schema import settlement_lines as lines
+from payonce.kernel.stores import Versioned
 from payonce.settlement.queries import of_payment
-from payonce_model.core.ledger import ROUTES, Movement, Posting
-from payonce_model.core.time import Instant
+from payonce_model.core.draft import Change
+from payonce_model.core.ledger import Movement, Posting
+from payonce_model.core.money import Money
+from payonce_model.settlement.fees import ChargeFees, FeeLine
 
 # The lines whose fee a payment books itself.
 KINDS = ("capture", "chargeback", "chargeback_reversal")
@@ -121,7 +118,9 @@ class ChargeFeesStore:
         for row in await database.query(_BOOKED, values) if listed else ():
             booked[row[0]].append(Posting(*(row[each.name] for each in fields(Posting))))
         return {
-            id: Versioned(ChargeFees(id, tuple(listed[id]), tuple(booked[id])), revisions.get(id, 0))
+            id: Versioned(
+                ChargeFees(id, tuple(listed[id]), tuple(booked[id])), revisions.get(id, 0)
+            )
             for id in ids
         }
 
@@ -144,5 +143,3 @@ class ChargeFeesStore:
 async def in_doubt(database: Database, merchant_id: str, given: Columns) -> Sequence[Row]:
     """Given ids, kinds, matched payments, currencies and fees: the lines that may differ."""
     return await database.query(_IN_DOUBT, Given.values(given) | {"merchant_id": merchant_id})
-
-

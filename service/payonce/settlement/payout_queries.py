@@ -1,27 +1,22 @@
 """Payouts, what their lines come to, and the bank's entries that may be theirs."""
 
-from payonce.kernel.stores import decode_record
-from payonce_model.core.policy import DEFAULT_ACCOUNT
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, bindparam, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, exists, func, or_, select
 
 from payonce.clock import to_datetime
-from payonce.codec import decode, to_text
-from payonce.db import schema
 from payonce.db.bulk import Columns, Given, inserting_given
 from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
-from payonce.db.port import Database, Row, Statement, Write, inserting
+from payonce.db.port import Database, Row, Statement
 from payonce.db.schema import bank_entries, payouts
 from payonce.db.schema import settlement_lines as lines
+from payonce.kernel.stores import decode_record
 from payonce.payments.queries import load_payment
 from payonce.settlement.queries import CAPTURES
-from payonce_model.core.ledger import Posting
-from payonce_model.core.records import derived_id
-from payonce_model.core.time import Instant
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.lifecycles.payout import PayoutState
 from payonce_model.payments.records import Payment
 from payonce_model.settlement.payouts import Payout
@@ -49,7 +44,6 @@ class Tally(NamedTuple):
     verdict: str
     lines: int
     net: int
-
 
 
 def payout_view(payout: Payout, balance: object = None) -> PayoutView:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from payonce_model.core.draft import Change
 from payonce_model.core.policy import Traits
 from payonce_model.core.records import AuditType
-from payonce_model.payments.change import Change
 from payonce_model.payments.records import Payment
 from payonce_spec.describing import describe_books, describe_ledger, describe_payment
 from payonce_spec.invariants import broken_by
@@ -31,11 +31,11 @@ class Oracle:
         self._traits = traits
 
     def judge_change(
-        self, before: Payment | None, balances: tuple[Posting, ...], change: Change
+        self, before: Payment | None, balances: tuple[Posting, ...], change: Change[Payment]
     ) -> tuple[tuple[Posting, ...], Breach | None]:
         """The balances after the change, and the first invariant that it breaks."""
         posted = (Posting(p.source, p.destination, p.amount, p.currency) for p in change.postings)
-        ledger = describe_ledger(change.payment, (*balances, *posted))
+        ledger = describe_ledger(change.result, (*balances, *posted))
         lifecycles = {part.id: lifecycle for lifecycle, part in ledger.ours.objects}
         self.edges.update(
             (lifecycles[entry.object_id], str(entry.from_state), str(entry.to_state))
@@ -56,7 +56,7 @@ class Oracle:
         return self._first_breach([standing])
 
     def judge_rest(self, payment: Payment) -> Breach | None:
-        cases = frozenset(concern.subject for concern in payment.cases if not concern.resolved)
+        cases = frozenset(case.subject for case in payment.cases if not case.resolved)
         return self._first_breach([Rest(describe_payment(payment), cases)])
 
     def _first_breach(self, subjects: Iterable[object]) -> Breach | None:

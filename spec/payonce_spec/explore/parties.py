@@ -7,17 +7,15 @@ from typing import NamedTuple
 
 from payonce_model.core.calls import Answer, Call, ChargeStatus, Done, Request, Send
 from payonce_model.core.cases import Resolution
-from payonce_model.core.policy import RiskRules, Traits
+from payonce_model.core.draft import Change
+from payonce_model.core.policy import Traits
 from payonce_model.core.records import AuditType
 from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import Duration
-from payonce_model.payments import decide as model
-from payonce_model.payments.change import Change
 from payonce_model.payments.inputs import Answered, Input, Notified
 from payonce_model.payments.records import Payment, PaymentParams
-from payonce_model.payments.risk import Customer
 from payonce_model.payments.schedule import due_at
-from payonce_spec import provider
+from payonce_spec import deciding, provider
 from payonce_spec.explore.abstraction import NOW, Numbered, Numbering, rebased, small_policy
 from payonce_spec.explore.oracle import Breach, Oracle
 from payonce_spec.explore.scenarios import AMOUNT, PAYMENT_ID, Happening, Scenario
@@ -55,15 +53,14 @@ class Merchant:
         self.resolutions = cache(self._resolutions)
 
     def open(self, scenario: Scenario) -> Decision:
-        terms = PaymentParams(AMOUNT, "USD", "cus_1", capture=scenario.capture)
-        customer = Customer(terms.customer_id)
-        change = model.open_payment(PAYMENT_ID, terms, customer, RiskRules(), NOW, self._policy)
+        params = PaymentParams(AMOUNT, "USD", "cus_1", capture=scenario.capture)
+        change = deciding.open_payment(PAYMENT_ID, params, NOW, self._policy)
         return self._commit(None, (), change)
 
     def _decide(self, record: Numbered[Record], input: Numbered[Input]) -> Decision | None:
         payment = record.value.payment
         try:
-            change = model.decide(payment, input.value, NOW, self._policy)
+            change = deciding.decide(payment, input.value, NOW, self._policy)
         except Refusal:
             return None
         except Exception as error:
@@ -73,7 +70,7 @@ class Merchant:
         return self._commit(payment, record.value.balances, change)
 
     def _commit(
-        self, before: Payment | None, balances: tuple[Posting, ...], change: Change
+        self, before: Payment | None, balances: tuple[Posting, ...], change: Change[Payment]
     ) -> Decision:
         balances, breach = self._oracle.judge_change(before, balances, change)
         remarks = (
@@ -84,7 +81,7 @@ class Merchant:
             ),
             *(f"a case opens: {case.kind}" for case in change.cases),
         )
-        record = self._number(Record(rebased(change.payment), balances))
+        record = self._number(Record(rebased(change.result), balances))
         call: Numbered[Call] | None = self._number(change.call) if change.call else None
         return Decision(record, call, remarks, breach)
 
@@ -98,8 +95,8 @@ class Merchant:
         return tuple(operation.key for operation in record.value.payment.operations)
 
     def _resolutions(self, record: Numbered[Record]) -> list[Numbered[Input]]:
-        concerns = (concern for concern in record.value.payment.cases if not concern.resolved)
-        return [self._number(Resolution(c.case_id, "finance", c.kind)) for c in concerns]
+        cases = (case for case in record.value.payment.cases if not case.resolved)
+        return [self._number(Resolution(c.case_id, "finance", c.kind)) for c in cases]
 
 
 class Provider:

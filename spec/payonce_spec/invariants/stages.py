@@ -12,6 +12,9 @@ STAGES: dict[str, dict[str, int]] = {
         "partially_refunded": 4,
         "refunded": 5,
     },
+    "provider_call": {"waiting": 0, "sent": 0, "parked": 0},
+    "charge_attempt": {"open": 0, "captured": 1, "ended": 1},
+    "case": {"open": 0, "resolved": 0},
     "refund": {"pending": 0, "succeeded": 1, "failed": 1, "returned": 2},
     "dispute": {"inquiry": 0, "open": 1, "won": 2, "lost": 2, "overturned": 3},
     "payout": {"paid": 0, "returned": 1},
@@ -33,6 +36,9 @@ STAGES: dict[str, dict[str, int]] = {
 
 BEGINNINGS: dict[str, set[str]] = {
     "payment": {"created"},
+    "provider_call": {"waiting"},
+    "charge_attempt": {"open"},
+    "case": {"open"},
     "refund": {"pending"},
     "dispute": {"inquiry", "open"},
     "payout": {"paid"},
@@ -61,6 +67,13 @@ MOVES: dict[str, dict[str, set[str]]] = {
         "succeeded": {"partially_refunded", "refunded"},
         "partially_refunded": {"refunded"},
     },
+    "provider_call": {
+        "waiting": {"sent", "parked"},
+        "sent": {"waiting", "parked"},
+        "parked": {"waiting"},
+    },
+    "charge_attempt": {"open": {"captured", "ended"}},
+    "case": {"open": {"resolved"}, "resolved": {"open"}},
     "refund": {"pending": {"succeeded", "failed"}, "succeeded": {"returned"}},
     "dispute": {"inquiry": {"open", "won"}, "open": {"won", "lost"}, "lost": {"overturned"}},
     "payout": {"paid": {"returned"}},

@@ -59,6 +59,7 @@ def _paid(
         PaymentState.SUCCEEDED,
         created_at=0,
         updated_at=0,
+        attempts=(),
         amount_captured=captured,
         amount_refunded=refunded,
         refunds=refunds,

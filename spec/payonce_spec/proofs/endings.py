@@ -1,8 +1,10 @@
 """What the guard on `failed` and `canceled` is told, by the real payment record."""
 
 from payonce_model.core.calls import ChargeStatus, OperationKind, Request
+from payonce_model.core.policy import ProviderAccount
 from payonce_model.lifecycles.payment import PaymentState
-from payonce_model.payments.records import Operation, Payment, PaymentParams, Phase
+from payonce_model.lifecycles.provider_call import Phase
+from payonce_model.payments.records import ChargeAttempt, Operation, Payment, PaymentParams
 
 
 def only_a_fence_rules_out_a_charge_that_may_exist(
@@ -15,14 +17,14 @@ def only_a_fence_rules_out_a_charge_that_may_exist(
     post: _
     """
     request = Request(OperationKind.CHARGE, "key", "payment", 1, "USD")
+    charge_id = "charge" if has_charge_id else None
     payment = Payment(
         "payment",
         PaymentParams(1, "USD", "customer"),
         PaymentState.PROCESSING,
         created_at=0,
         updated_at=0,
-        provider_charge_id="charge" if has_charge_id else None,
-        charge_status=status,
+        attempts=(ChargeAttempt(ProviderAccount(), charge_id=charge_id, status=status),),
         operations=(Operation(request, phase, None, 0, 0, unknown=unknown),),
     )
     return payment.may_move_money or status is ChargeStatus.CANCELED

@@ -10,6 +10,8 @@ from typing import Any
 from payonce_model.lifecycles import DISPUTE, PAYMENT, PAYOUT, REFUND
 from payonce_model.lifecycles.approval import APPROVAL, ApprovalState
 from payonce_model.lifecycles.cancellation import CANCELLATION, CancellationState
+from payonce_model.lifecycles.case import CASE, CaseState
+from payonce_model.lifecycles.charge_attempt import CHARGE_ATTEMPT, AttemptState
 from payonce_model.lifecycles.delivery import DELIVERY, DeliveryState
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.fulfilment import FULFILMENT, FulfilmentState
@@ -20,6 +22,7 @@ from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.payout import PayoutState
 from payonce_model.lifecycles.price import PRICE, PriceState
 from payonce_model.lifecycles.promotion import PROMOTION, PromotionState
+from payonce_model.lifecycles.provider_call import PROVIDER_CALL, Phase
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.lifecycles.renewal import RENEWAL, RenewalState
 from payonce_model.lifecycles.subscription import SUBSCRIPTION, SubscriptionState
@@ -38,7 +41,7 @@ class PaymentFacts:
 
 
 @dataclass
-class RefundFacts:
+class MoneyFacts:
     may_move_money: bool
 
 
@@ -73,7 +76,34 @@ def payment_steps_go_forward(state: PaymentState, trigger: int, facts: PaymentFa
     return _goes_forward(PAYMENT, state, trigger, facts)
 
 
-def refund_steps_go_forward(state: RefundState, trigger: int, facts: RefundFacts) -> bool:
+def provider_call_steps_go_forward(state: Phase, trigger: int) -> bool:
+    """Any step of a provider call is a legal move, and keeps or raises its stage.
+
+    pre: _after(PROVIDER_CALL, state, trigger, None)
+    post: _
+    """
+    return _goes_forward(PROVIDER_CALL, state, trigger, None)
+
+
+def charge_attempt_steps_go_forward(state: AttemptState, trigger: int, facts: MoneyFacts) -> bool:
+    """Any step of a charge attempt is a legal move, and keeps or raises its stage.
+
+    pre: _after(CHARGE_ATTEMPT, state, trigger, facts)
+    post: _
+    """
+    return _goes_forward(CHARGE_ATTEMPT, state, trigger, facts)
+
+
+def case_steps_go_forward(state: CaseState, trigger: int) -> bool:
+    """Any step of a case is a legal move, and keeps or raises its stage.
+
+    pre: _after(CASE, state, trigger, None)
+    post: _
+    """
+    return _goes_forward(CASE, state, trigger, None)
+
+
+def refund_steps_go_forward(state: RefundState, trigger: int, facts: MoneyFacts) -> bool:
     """Any step of a refund is a legal move, and keeps or raises its stage.
 
     pre: _after(REFUND, state, trigger, facts)
@@ -136,7 +166,7 @@ def payments_end_only_without_money(state: PaymentState, trigger: int, facts: Pa
     return facts.amount_captured == 0 and not facts.may_move_money
 
 
-def refunds_fail_only_without_money(state: RefundState, trigger: int, facts: RefundFacts) -> bool:
+def refunds_fail_only_without_money(state: RefundState, trigger: int, facts: MoneyFacts) -> bool:
     """A refund fails only if it says that no money can move.
 
     pre: _after(REFUND, state, trigger, facts) == "failed"

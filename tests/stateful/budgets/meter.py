@@ -2,8 +2,9 @@
 
 from collections import Counter
 
-from payonce.kernel.merchants import Merchants
 from payonce.kernel.timers import RecordRecovery
+
+from payonce.kernel.merchants import Merchants
 from payonce.providers.sandbox.adapter import SandboxProvider
 from payonce.settings import load_settings
 from payonce.wiring import Service

@@ -1,10 +1,10 @@
 """The oracle: the payments' witness, which after each commit also judges the shop."""
 
+from payonce.kernel.reading import balance_in, record_in
 from sqlalchemy import select
 
 from payonce.db import schema
 from payonce.db.port import Statement
-from payonce.kernel.reading import balance_in, record_in
 from payonce_spec.describing import describe_order, describe_prices, describe_returned_refunds
 from payonce_spec.invariants import Violation
 from payonce_spec.invariants.books import Posting

@@ -5,8 +5,9 @@ from collections import Counter
 from dataclasses import replace
 
 from payonce.kernel.loop import follow_payment
-from payonce.kernel.scheduler import Scheduler
 from payonce.kernel.timers import RecordRecovery
+
+from payonce.kernel.scheduler import Scheduler
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
 from tests.stateful.network import TRAITS, Network

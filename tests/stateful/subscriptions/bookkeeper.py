@@ -4,10 +4,11 @@ import json
 from collections import Counter
 from itertools import pairwise
 
+from payonce.kernel.reading import record_in
+
 from payonce.codec import decode
 from payonce.db import schema
 from payonce.db.port import Statement
-from payonce.kernel.reading import record_in
 from payonce_model.billing.records import Renewal, Subscription, reference_id_of
 from payonce_model.payments.records import Payment
 from payonce_spec.describing import describe_subscription
@@ -116,7 +117,10 @@ class Bookkeeper:
     def _family(self, subscription):
         for renewal in self.renewals:
             if renewal.parent_id == subscription.id:
-                yield renewal, [p for p in self.payments.values() if p.params.owner_id == renewal.id]
+                yield (
+                    renewal,
+                    [p for p in self.payments.values() if p.params.owner_id == renewal.id],
+                )
 
     def _taken(self):
         return sorted(charge.payment_id for charge in self._billing.network.captured_charges())
