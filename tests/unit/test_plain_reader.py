@@ -2,7 +2,7 @@ from io import BytesIO
 
 import pytest
 
-from payonce.settlement.readers import open_reading, separated, table
+from payonce.settlement.readers import open_reading, table
 from payonce.settlement.readers.files import Malformed
 
 HEADER = b"charge_id,payment_id,amount,currency,status\n"
@@ -87,7 +87,7 @@ def test_a_broken_file_is_refused_with_its_line_column_and_cause(content, line, 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("chunk", [1, 7, 64])
 def test_it_does_not_matter_where_a_chunk_or_a_block_ends(monkeypatch, ending, chunk):
-    monkeypatch.setattr(separated, "_CHUNK_CHARACTERS", chunk)
+    monkeypatch.setattr(table, "_CHUNK_CHARACTERS", chunk)
     monkeypatch.setattr(table, "BLOCK_ROWS", 3)
     rows = [f'ch_{n},,{n},USD,captured,"two\nlines"\n' for n in range(10)]
     content = f"{HEADER.decode().strip()},note\n{''.join(rows)}".replace("\n", ending)

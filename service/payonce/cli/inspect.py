@@ -46,7 +46,7 @@ def inspect(file: Path, zone: ZoneInfo | None, as_json: bool) -> None:
         click.echo(json.dumps(msgspec.to_builtins(result)))
     else:
         click.echo("\n".join(inert(f"{label:<19}{text}") for label, text in _facts(result)))
-    if not result.is_sound:
+    if not result.adds_up:
         raise SystemExit(1)
 
 

@@ -1,8 +1,8 @@
 from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.console import Console
@@ -20,13 +20,11 @@ from payonce.cli.common import (
 from payonce.clock import system_clock
 from payonce.codec import to_text
 from payonce.errors import CannotRun
-from payonce.settlement import run as running
+from payonce.settlement import run as runs
 from payonce.settlement.loading import open_files
-from payonce.settlement.own_books import reconcile_with_books
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.report_formats import describe_payout, printable
 from payonce.settlement.results import Discrepancy, Run
-from payonce.settlement.run import reconcile_with_provider
 from payonce.wiring import open_service, open_store
 
 MAX_PRINTED = 100
@@ -41,8 +39,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--to", "end", metavar="TIME", callback=read_time, help="When the files were cut.")
 @click.option(
     "--lag-hours",
-    type=click.IntRange(0, running.MAX_LAG_HOURS),
-    default=running.DEFAULT_LAG_HOURS,
+    type=click.IntRange(0, runs.MAX_LAG_HOURS),
+    default=runs.DEFAULT_LAG_HOURS,
     show_default=True,
     help="What happened this close to --to is not yet missing.",
 )
@@ -73,19 +71,20 @@ def reconcile(
         listings = await open_files([_open(path, stack) for path in files])
         watch = stack.enter_context(_showing_progress())
         if books:
-            return await reconcile_with_books(_open(books, stack), listings, system_clock(), watch)
+            source = _open(books, stack)
+            return await runs.reconcile_with_books(source, listings, system_clock(), watch)
         assert settings
-        async with open_store(settings) as database, AsyncExitStack() as opened:
+        options: dict[str, Any] = {"start": start, "end": end, "lag_hours": lag_hours}
+        options |= {"clock": system_clock, "watch": watch}
+        async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
-            carry_out = partial(running.reconcile, database, merchant_id, listings)
-            if pulls:
-                opening = open_service(settings, background=False)
-                service = await opened.enter_async_context(opening)
+            if not pulls:
+                return await runs.reconcile(database, merchant_id, listings, **options)
+            async with open_service(settings, background=False) as service:
                 provider = await (await service.merchants.get(merchant_id)).checked_provider()
-                carry_out = partial(reconcile_with_provider, database, merchant_id, provider)
-            return await carry_out(
-                clock=system_clock, start=start, end=end, lag_hours=lag_hours, watch=watch
-            )
+                return await runs.reconcile_with_provider(
+                    database, merchant_id, provider, **options
+                )
 
     collect_less_garbage()
     try:
@@ -99,7 +98,7 @@ def reconcile(
 
 
 @contextmanager
-def _showing_progress() -> Iterator[running.Watcher]:
+def _showing_progress() -> Iterator[runs.Watcher]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("reading", total=None)

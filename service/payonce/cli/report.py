@@ -14,7 +14,6 @@ from payonce.codec import to_text
 from payonce.errors import CannotRun
 from payonce.settlement import report_formats
 from payonce.settlement.report import ClosingReport, closing_report
-from payonce.settlement.report_formats import as_text
 from payonce.wiring import open_store
 
 
@@ -41,6 +40,6 @@ def report(
     if as_csv:
         click.echo(report_formats.as_csv(result), nl=False)
     else:
-        click.echo(to_text(result) if as_json else as_text(result))
+        click.echo(to_text(result) if as_json else report_formats.as_text(result))
     if result.has_faults:
         raise SystemExit(1)

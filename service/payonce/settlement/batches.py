@@ -1,58 +1,97 @@
-"""Adyen's batches. Each should come to zero, whether or not it has a payout."""
+"""Adyen's batches: recognising a corrected row, and checking that each batch comes to zero."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from sqlalchemy import func, select
+
 from payonce.codec import to_text
+from payonce.db.paging import matching
 from payonce.db.port import Database
-from payonce.providers.port import LineKind
+from payonce.db.schema import settlement_lines as lines
 from payonce.settlement.inspection import OpenBatch
-from payonce.settlement.lines import nets_by_kind
 from payonce.settlement.readers import adyen
-from payonce.settlement.results import Discrepancy, FileRead, Kind, Run, Side
-from payonce.settlement.worksheet import IS_KEPT, Worksheet
+from payonce.settlement.readers.files import BEFORE_AMOUNT
+from payonce.settlement.results import Discrepancy, FileRead, MovementView, Run
+from payonce.settlement.worksheet import IS_STORED, Worksheet
+from payonce_model.settlement.matching import Verdict
+
+_UNNAMED = f"file = ? AND id GLOB '*{BEFORE_AMOUNT}*'"
+_ADD_EARLIER = "INSERT OR IGNORE INTO earlier SELECT value FROM json_each(?)"
+_ADD_OWN = f"INSERT OR IGNORE INTO earlier SELECT id FROM lines WHERE {_UNNAMED}"
+_RENAME = f"""
+WITH own AS (SELECT id FROM lines WHERE {_UNNAMED}), changed AS (
+    SELECT id, true AS is_new FROM own WHERE id NOT IN earlier
+    UNION SELECT id, false FROM earlier WHERE id NOT IN own
+), ranked AS (
+    SELECT *, row_number() OVER (PARTITION BY likeness, is_new ORDER BY id) AS rank
+    FROM (SELECT *, rtrim(id, '-0123456789/') AS likeness FROM changed)
+)
+UPDATE lines SET id = old.id FROM ranked new JOIN ranked old USING (likeness, rank)
+WHERE new.is_new AND NOT old.is_new AND lines.id = new.id AND file = ?"""
 
 # Without one of these, the rows may be only a part of their batch.
-_ENDINGS = (LineKind.PAYOUT.value, LineKind.TRANSFER.value)
-_IN_FILES = f"""SELECT payout_id, currency, sum(net), max(kind IN {_ENDINGS}) FROM lines l
-    WHERE file IN (SELECT value FROM json_each(?)) AND {IS_KEPT} GROUP BY 1, 2"""
+_ENDINGS = ("payout", "transfer")
+_TOTALS = f"""SELECT payout_id, currency, sum(net), max(kind IN {_ENDINGS}) FROM lines l
+    WHERE file IN (SELECT value FROM json_each(?)) AND {IS_STORED} GROUP BY 1, 2"""
 
 
 class Batch(NamedTuple):
     id: str
     currency: str
-    left: int
+    net: int
     has_ending: bool
 
 
-def adyen_files(files: list[FileRead]) -> list[int]:
+def _adyen_files(files: Sequence[FileRead]) -> list[int]:
     return [index for index, file in enumerate(files) if file.format == adyen.LAYOUT.format]
 
 
+async def identify_corrections(
+    sheet: Worksheet, files: Sequence[FileRead], stored_in: tuple[Database, str] | None
+) -> None:
+    """Adyen's fee, reserve and payout rows have no id, so the id that we make has their amount.
+
+    A corrected row in a re-issued file would then be posted beside the first. So a new row takes
+    the id of a similar row that an earlier file had and its own file lacks. It is then judged like
+    any other line that has changed.
+    """
+    await sheet.query("CREATE TABLE earlier (id PRIMARY KEY)")
+    for file in _adyen_files(files):
+        if stored_in:
+            database, merchant_id = stored_in
+            named = f"SELECT DISTINCT payout_id FROM lines WHERE {_UNNAMED}"
+            for (batch,) in await sheet.query(named, file):
+                query = select(lines.c.id).where(lines.c.id.contains(BEFORE_AMOUNT))
+                query = query.where(*matching(lines, merchant_id=merchant_id, batch=batch))
+                ids = [row[0] for row in await database.query(query)]
+                await sheet.query(_ADD_EARLIER, to_text(ids))
+        await sheet.query(_RENAME, file, file)
+        await sheet.query(_ADD_OWN, file)
+
+
 async def in_files(sheet: Worksheet, run: Run) -> list[Batch]:
-    files = adyen_files(run.files)
-    return [Batch(*row) for row in await sheet.query(_IN_FILES, to_text(files))] if files else []
+    files = _adyen_files(run.files)
+    return [Batch(*row) for row in await sheet.query(_TOTALS, to_text(files))] if files else []
 
 
-async def on_record(
-    sheet: Worksheet, database: Database, merchant_id: str, run: Run
-) -> list[Batch]:
-    """The run's batches, with the rows that earlier runs brought."""
-    found = []
-    for batch in await in_files(sheet, run):
-        nets = await nets_by_kind(database, merchant_id, batch.id)
-        has_ending = any(kind in nets for kind in _ENDINGS)
-        found.append(batch._replace(left=sum(nets.values()), has_ending=has_ending))
-    return found
+async def as_stored(database: Database, merchant_id: str, batch: Batch) -> Batch:
+    """The batch with the rows that earlier runs stored."""
+    query = select(lines.c.kind, func.sum(lines.c.net)).group_by(lines.c.kind)
+    query = query.where(*matching(lines, merchant_id=merchant_id, batch=batch.id))
+    nets = {row[0]: int(row[1]) for row in await database.query(query)}
+    return batch._replace(net=sum(nets.values()), has_ending=any(kind in nets for kind in _ENDINGS))
 
 
-def review(run: Run, batches: list[Batch]) -> list[Discrepancy]:
-    """Notes on the run each that does not close, and gives those that are exceptions."""
-    left_open = [batch for batch in batches if batch.left]
-    run.batches_not_closing = [OpenBatch(each.id, each.currency, each.left) for each in left_open]
-    told = {payout.batch for payout in run.payouts if payout.proofs.lines.status == "failed"}
-    return [_discrepancy(batch) for batch in left_open if batch.has_ending and batch.id not in told]
+def review(run: Run, batches: Sequence[Batch]) -> list[Discrepancy]:
+    """Lists on the run each batch that does not close, and gives those that are exceptions."""
+    left_open = [batch for batch in batches if batch.net]
+    run.batches_not_closing = [OpenBatch(each.id, each.currency, each.net) for each in left_open]
+    # A payout whose lines do not add up to it is an exception already.
+    reported = {payout.batch for payout in run.payouts if payout.proofs.lines.status == "failed"}
+    return [_discrepancy(each) for each in left_open if each.has_ending and each.id not in reported]
 
 
 def _discrepancy(batch: Batch) -> Discrepancy:
-    theirs = Side(None, batch.id, batch.left, batch.currency, "left over")
-    return Discrepancy(Kind.BATCH_DOES_NOT_CLOSE, None, None, None, theirs, None, None, batch.id)
+    theirs = MovementView(None, batch.id, batch.net, batch.currency, "left over")
+    return Discrepancy(Verdict.BATCH_DOES_NOT_CLOSE, None, None, None, theirs, None, None, batch.id)

@@ -6,14 +6,14 @@ from datetime import datetime
 from msgspec import Struct, field
 
 from payonce.clock import to_datetime
-from payonce.providers.port import LineKind, SettlementLine
+from payonce.providers.port import LineKind
 from payonce.settlement.readers import adyen
 from payonce.settlement.readers.files import BankEntry, Reading
-from payonce_model.core.time import Instant
 
 MAX_LISTED = 1000
 
-_MOVES_THE_BALANCE_ON = (LineKind.PAYOUT, LineKind.PAYOUT_RETURN, LineKind.TRANSFER)
+# These move money that other lines have already counted.
+_NOT_IN_TOTALS = (LineKind.PAYOUT, LineKind.PAYOUT_RETURN, LineKind.TRANSFER)
 
 
 class Totals(Struct):
@@ -46,89 +46,68 @@ class Inspection(Struct):
     advice: list[str] = field(default_factory=list)
 
     @property
-    def is_sound(self) -> bool:
+    def adds_up(self) -> bool:
         return self.closes is not False and not self.rows_not_adding_up
 
 
 def inspect_reading(reading: Reading) -> Inspection:
-    tally = _Tally(reading)
+    result = Inspection(reading.format, can_be_matched=reading.can_be_matched)
+    totals: defaultdict[str, Totals] = defaultdict(Totals)
+    types: Counter[str] = Counter()
+    batches: Counter[tuple[str, str]] = Counter()
+    period: list[int] = []
+    unknown_types, paid_out = set(), set()
     for row in reading.rows:
+        total = totals[row.currency]
         if isinstance(row, BankEntry):
-            tally.add_entry(row)
-        else:
-            tally.add_line(row)
-    return tally.finish()
+            types["debit" if row.amount < 0 else "credit"] += 1
+            total.net += row.amount
+            continue
+        types[row.type] += 1
+        if row.kind not in _NOT_IN_TOTALS:
+            total.net += row.net
+            total.fee += row.fee
+        if row.kind is LineKind.UNKNOWN:
+            unknown_types.add(row.type)
+        elif row.kind is LineKind.PAYOUT:
+            paid_out.add(row.payout_id)
+        if row.payout_id:
+            batches[row.payout_id, row.currency] += row.net
+        if row.earliest_at is not None and row.latest_at is not None:
+            period = [min([row.earliest_at, *period]), max([row.latest_at, *period])]
+        if not row.adds_up:
+            result.rows_not_adding_up += 1
+            if result.rows_not_adding_up <= MAX_LISTED:
+                result.lines_not_adding_up.append(row.number)
+    result.rows, result.unknown_types = types.total(), sorted(unknown_types)
+    result.totals, result.types = dict(sorted(totals.items())), dict(sorted(types.items()))
+    if period:
+        result.period_start, result.period_end = map(to_datetime, period)
+    _check_closing(result, reading, batches, paid_out)
+    if reading.advice:
+        result.advice.append(reading.advice)
+    return result
 
 
-class _Tally:
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
-        self._result = Inspection(reading.format, can_be_matched=reading.can_be_matched)
-        self._totals: defaultdict[str, Totals] = defaultdict(Totals)
-        self._types: Counter[str] = Counter()
-        self._unknown: set[str] = set()
-        self._batches: Counter[tuple[str, str]] = Counter()
-        self._paid_out: set[str | None] = set()
-        self._period: tuple[Instant, Instant] | None = None
-
-    def add_entry(self, entry: BankEntry) -> None:
-        self._types["debit" if entry.amount < 0 else "credit"] += 1
-        self._totals[entry.currency].net += entry.amount
-
-    def add_line(self, line: SettlementLine) -> None:
-        self._types[line.type] += 1
-        totals = self._totals[line.currency]
-        if line.kind not in _MOVES_THE_BALANCE_ON:
-            totals.net += line.net
-            totals.fee += line.fee
-        if line.kind is LineKind.UNKNOWN:
-            self._unknown.add(line.type)
-        elif line.kind is LineKind.PAYOUT:
-            self._paid_out.add(line.payout_id)
-        if line.payout_id:
-            self._batches[line.payout_id, line.currency] += line.net
-        if line.earliest_at is not None and line.latest_at is not None:
-            start, end = self._period or (line.earliest_at, line.latest_at)
-            self._period = min(start, line.earliest_at), max(end, line.latest_at)
-        if not line.adds_up:
-            self._result.rows_not_adding_up += 1
-            if self._result.rows_not_adding_up <= MAX_LISTED:
-                self._result.lines_not_adding_up.append(line.number)
-
-    def finish(self) -> Inspection:
-        result, differences = self._result, self._differences()
-        result.rows = self._types.total()
-        result.totals = dict(sorted(self._totals.items()))
-        result.types = dict(sorted(self._types.items()))
-        if self._period:
-            result.period_start, result.period_end = map(to_datetime, self._period)
-        result.unknown_types = sorted(self._unknown)
-        result.batches_not_closing = [
-            OpenBatch(batch, code, left) for batch, code, left in differences if left
+def _check_closing(
+    result: Inspection, reading: Reading, nets: Counter[tuple[str, str]], paid_out: set[str | None]
+) -> None:
+    # What each statement or batch leaves over, or None where the file cannot show it.
+    left = [(f"{b.account}, line {b.number}", b.currency, b.difference) for b in reading.balances]
+    if reading.shows_payouts:
+        # An Adyen report is a whole batch. A payout in a history may lie after the period exported.
+        is_whole = reading.format == adyen.LAYOUT.format
+        left = [
+            (batch, code, net if is_whole or batch in paid_out else None)
+            for (batch, code), net in sorted(nets.items())
         ]
-        if result.batches_not_closing:
-            result.closes = False
-            result.advice.append(
-                "If the file is a part of a download, or its period begins inside a payout, "
-                "download the whole."
-            )
-        elif differences and all(left is not None for _, _, left in differences):
-            # A payout that no line names, such as a manual one, cannot be checked.
-            result.closes = None if None in self._paid_out else True
-        if self._reading.advice:
-            result.advice.append(self._reading.advice)
-        return result
-
-    def _differences(self) -> list[tuple[str, str, int | None]]:
-        """What each batch leaves over, or None where the file cannot show it."""
-        if not self._reading.shows_payouts:
-            return [
-                (f"{balance.account}, line {balance.number}", balance.currency, balance.difference)
-                for balance in self._reading.balances
-            ]
-        # A batch is a whole report. A payout in a history may lie after the period exported.
-        is_whole = self._reading.format == adyen.LAYOUT.format
-        return [
-            (batch, code, left if is_whole or batch in self._paid_out else None)
-            for (batch, code), left in sorted(self._batches.items())
-        ]
+    result.batches_not_closing = [OpenBatch(name, code, net) for name, code, net in left if net]
+    if result.batches_not_closing:
+        result.closes = False
+        result.advice.append(
+            "If the file is a part of a download, or its period begins inside a payout, "
+            "download the whole."
+        )
+    # A payout that no line names, such as a manual one, cannot be checked.
+    elif left and all(net is not None for _, _, net in left) and None not in paid_out:
+        result.closes = True

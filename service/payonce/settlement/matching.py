@@ -1,217 +1,297 @@
-"""Matching each line to our side of it, by ids alone, and the verdict on it."""
+"""The matching rules in SQL. `payonce_model.settlement.matching` states them for one line.
+
+First each line gets its row of `matches`, from the database or from the merchant's own books.
+The same queries then judge it either way, and each verdict but `matched` goes into `exceptions`.
+"""
 
 from collections.abc import AsyncIterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
-from payonce.db.bulk import Columns, columns_of
-from payonce.db.port import Database
-from payonce.settlement import queries
-from payonce.settlement.lines import listed_before, posted_otherwise
-from payonce.settlement.queries import payments_by
+from sqlalchemy import Column, bindparam, case, select
+
+from payonce.codec import to_text
+from payonce.db.bulk import Columns, Given, gathered, gathering, numbered
+from payonce.db.port import Database, Statement
+from payonce.db.schema import disputes, payments, refunds, settlement_lines
+from payonce.settlement.queries import REFUSED, is_payment_of, last_posted_at
 from payonce.settlement.results import (
-    FOUND_AT_ONCE,
+    EXCEPTIONS_AT_ONCE,
     Discrepancy,
-    Kind,
+    MovementView,
     OnProgress,
     Progress,
     Run,
-    Side,
 )
 from payonce.settlement.worksheet import (
-    ALONE,
-    AMOUNT,
-    BATCH_LINES,
     CHARGE,
-    CURRENCY,
     HAS_POSTINGS,
     IS_CAPTURE,
     IS_OF_PAYMENT,
-    IS_PART,
-    IS_REPEAT,
-    IS_UNTIED,
     NAMES_OUR_CHARGE,
-    OURS,
     Worksheet,
-    in_batches,
 )
+from payonce_model.core.ledger import Movement
 from payonce_model.core.time import Instant
+from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.settlement.matching import CAPTURES, CHARGEBACKS, REFUNDS, Verdict
 
-# Finding our side of each line. Only ids do that; amounts are only ever compared.
+_IS_UNMATCHED = "l.line NOT IN (SELECT line FROM matches)"
+_AGREES = "l.line NOT IN (SELECT line FROM exceptions)"
+_IS_REPEAT = "l.line IN (SELECT line FROM repeats WHERE copy > 1)"
+# Direction goes by the gross, because the net of a small capture is a debit if fees exceed it.
+_GOES_BACKWARDS = "iif(l.kind IN ('refund', 'chargeback'), l.gross > 0, l.gross < 0)"
+_AMOUNT = f"(coalesce(l.amount, abs(l.gross)) * iif({_GOES_BACKWARDS}, -1, 1))"
+_CURRENCY = "coalesce(l.amount_currency, l.currency)"
+_REFERENCE = "coalesce(l.reference, l.payment_id)"
+_SHARED_REFERENCES = """(SELECT reference FROM books
+    WHERE reference NOT NULL GROUP BY 1 HAVING count(*) > 1)"""
+_FOUND = "line, payment_id, charge_id, settlement_id, state, currency, amount"
+
+
+def _look_up(key: Column[Any]) -> Statement:
+    """For each given id that `key` has: its place in the list, and then its match's cells."""
+    given, table = numbered("ids"), key.table
+    ids = given.c.key, *payments.c["id", "provider_charge_id", "settlement_id"]
+    found = given.join(table, key == given.c.value)
+    if table is payments:
+        # A refund that the bank sent back leaves the money with the provider again.
+        is_refunded = (payments.c.state == PaymentState.REFUNDED.value) & (table.c.amount_owed == 0)
+        refunded_at = case((is_refunded, last_posted_at(Movement.REFUND)))
+        cells = *table.c["state", "currency", "amount_captured"], refunded_at
+    else:
+        found = found.join(payments, is_payment_of(table))
+        cells = tuple(table.c["state", "currency", "amount", "id"])
+    query = gathering(*ids, *cells).select_from(found)
+    return Statement(query.where(table.c.merchant_id == bindparam("merchant")))
 
 
 class _Search(NamedTuple):
-    given: str
-    key: queries.Key
-    # Whether it ties only a payment that has the line's charge.
-    needs_charge: bool = False
+    kinds: tuple[str, ...]
+    line_id: str
+    look_up: Statement
+    needs_same_charge: bool = False
 
 
-# In order of trust: a later one is tried only for lines that are still untied.
+_BY_ID, _BY_CHARGE = _look_up(payments.c.id), _look_up(payments.c.provider_charge_id)
+# In order of trust. Each is tried on the lines that are still unmatched.
 _SEARCHES = (
-    # It ties nothing that the next would not. But our ids rise with time, as a file's lines do,
-    # so this reads an index in order, and the next at random.
-    _Search("l.payment_id", "id", needs_charge=True),
-    _Search("l.charge_id", "provider_charge_id"),
-    _Search("coalesce(l.settlement_charge_id, l.charge_id)", "settlement_id"),
-    _Search("l.settlement_charge_id", "provider_charge_id"),
-    _Search("l.payment_id", "id"),
+    # This matches nothing that the next would not. But our ids rise with time, as a file's lines
+    # do, so it reads an index in order, where the next reads one at random.
+    _Search(CAPTURES, "payment_id", _BY_ID, needs_same_charge=True),
+    _Search(CAPTURES, "charge_id", _BY_CHARGE),
+    _Search(
+        CAPTURES, "coalesce(settlement_charge_id, charge_id)", _look_up(payments.c.settlement_id)
+    ),
+    _Search(CAPTURES, "settlement_charge_id", _BY_CHARGE),
+    _Search(CAPTURES, "payment_id", _BY_ID),
+    _Search(REFUNDS, "source_id", _look_up(refunds.c.provider_id)),
+    _Search(CHARGEBACKS, "source_id", _look_up(disputes.c.provider_id)),
 )
 
-_TIE_PARTS = f"""
-CREATE INDEX parts_by_id ON parts (provider_id);
-INSERT OR IGNORE INTO ties (line, {OURS}, part_id)
-SELECT line, p.payment_id, p.charge_id, settlement_id, state, p.currency, p.amount, part_id
-FROM itemized l CROSS JOIN parts p ON provider_id = source_id
-WHERE {IS_PART} AND is_refund = (l.kind IN ('refund', 'refund_return'))
-"""
+_MATCH_BOOKS = f"""INSERT OR IGNORE
+    INTO matches (line, payment_id, charge_id, state, currency, amount, book)
+    SELECT l.line, b.reference, b.provider_id, 'line ' || b.number, b.currency, b.amount, b.line
+    FROM lines l CROSS JOIN books b WHERE {IS_OF_PAYMENT} AND {_IS_UNMATCHED}"""
+_SEARCH_BOOKS = f"""
+CREATE INDEX books_by_id ON books (provider_id);
+CREATE INDEX books_by_reference ON books (reference);
+{_MATCH_BOOKS} AND b.provider_id = l.charge_id;
+{_MATCH_BOOKS} AND b.provider_id = l.settlement_charge_id;
+{_MATCH_BOOKS} AND b.reference = {_REFERENCE} AND b.reference NOT IN {_SHARED_REFERENCES}"""
+
+# Adyen can capture one payment in parts, each with its own reference. Together they are one charge.
+_FIND_PARTIAL_CAPTURES = f"""INSERT INTO partial_captures SELECT line, line = first FROM (
+    SELECT line, m.amount, min(line) OVER own AS first, sum({_AMOUNT}) OVER own AS total,
+        min({_AMOUNT}) OVER own AS least, count(*) OVER own AS parts
+    FROM lines l JOIN matches m USING (line)
+    WHERE {IS_CAPTURE} AND source_id NOT NULL AND NOT {_IS_REPEAT}
+    WINDOW own AS (PARTITION BY book, {CHARGE}, {_CURRENCY})
+) WHERE parts > 1 AND least > 0 AND total = amount"""
+
+_HAS_TWO_CHARGES = f"""l.payment_id IN (SELECT payment_id FROM lines l WHERE {IS_CAPTURE}
+    GROUP BY payment_id HAVING min({CHARGE}) <> max({CHARGE}))"""
+_STATE_AGREES = """CASE l.kind
+    WHEN 'capture' THEN is_itemized OR NOT coalesce(m.refunded_at < ?, false)
+    WHEN 'refunded_capture' THEN m.state = 'refunded'
+    WHEN 'refund' THEN m.state IN ('succeeded', 'returned') OR m.state = 'failed'
+        AND l.source_id IN (SELECT source_id FROM lines WHERE kind = 'refund_return')
+    WHEN 'refund_return' THEN m.state IN ('returned', 'failed')
+    WHEN 'chargeback' THEN m.state <> 'inquiry'
+    WHEN 'chargeback_reversal' THEN m.state IN ('won', 'overturned')
+END"""
+_COMPARE_WITH_DATABASE = f"""CASE
+    WHEN NOT {NAMES_OUR_CHARGE} THEN CASE
+        WHEN {IS_CAPTURE} AND {_HAS_TWO_CHARGES} THEN 'duplicate'
+        WHEN m.charge_id IS NULL THEN 'status_mismatch'
+        ELSE 'id_mismatch' END
+    WHEN {_CURRENCY} <> m.currency THEN 'currency_mismatch'
+    WHEN m.amount = 0 THEN 'status_mismatch'
+    WHEN {_AMOUNT} <> m.amount THEN 'amount_mismatch'
+    WHEN NOT coalesce({_STATE_AGREES}, false) THEN 'status_mismatch'
+END"""
+_COMPARE_WITH_BOOKS = f"""CASE
+    WHEN m.charge_id NOT NULL AND NOT {NAMES_OUR_CHARGE} THEN 'id_mismatch'
+    WHEN {_CURRENCY} <> m.currency THEN 'currency_mismatch'
+    WHEN iif({IS_CAPTURE},
+        {_AMOUNT} <> m.amount AND l.line NOT IN (SELECT line FROM partial_captures),
+        {_AMOUNT} NOT BETWEEN 0 AND m.amount) THEN 'amount_mismatch'
+END"""
+# Its parameter is the time at which the files were cut, if that is known.
+_JUDGE = f"""INSERT INTO exceptions (line, kind) SELECT * FROM (
+    SELECT l.line, coalesce(
+        CASE
+            WHEN book IS NULL AND l.payment_id <> m.payment_id THEN 'id_mismatch'
+            WHEN {_IS_REPEAT} THEN 'duplicate'
+            WHEN book NOT NULL THEN {_COMPARE_WITH_BOOKS}
+            WHEN m.line NOT NULL THEN {_COMPARE_WITH_DATABASE}
+            WHEN {IS_OF_PAYMENT} THEN iif({_REFERENCE} IN {_SHARED_REFERENCES},
+                'ambiguous_reference', 'unknown_to_us')
+            WHEN l.kind = 'unknown' THEN 'unknown_type'
+        END,
+        iif(NOT l.adds_up, 'does_not_add_up', NULL)) AS verdict
+    FROM lines l CROSS JOIN files USING (file) LEFT JOIN matches m ON m.line = l.line
+) WHERE verdict NOT NULL"""
+
+# Two lines with different ids can list one movement. In the database a plain row may repeat an
+# itemized line. The books have no refunds or chargebacks, so there only captures can be counted.
+_MARK_SECOND_LINES = f"""INSERT INTO exceptions (line, kind) SELECT line, 'duplicate' FROM (
+    SELECT line, row_number() OVER (
+        PARTITION BY m.payment_id, part_id, book, iif({IS_CAPTURE}, NULL, l.kind) ORDER BY line
+    ) AS copy
+    FROM files CROSS JOIN lines l ON line BETWEEN first AND last CROSS JOIN matches m USING (line)
+    WHERE (is_itemized OR EXISTS (SELECT * FROM books)) AND (book IS NULL OR {IS_CAPTURE})
+        AND {_AGREES} AND line NOT IN (SELECT line FROM partial_captures WHERE NOT is_first)
+) WHERE copy > 1"""
+# Refunds must fit their payment together, less those that came back. So must chargebacks.
+_MARK_BEYOND_PAYMENT = f"""INSERT INTO exceptions (line, kind) SELECT line, 'amount_mismatch' FROM (
+    SELECT line, is_out, paid,
+        sum(money * is_out) OVER (own ORDER BY line) - sum(money * NOT is_out) OVER own AS taken
+    FROM (
+        SELECT line, book, m.amount AS paid, {_AMOUNT} AS money, l.kind IN {REFUNDS} AS is_refund,
+            l.kind IN ('refund', 'chargeback') AS is_out
+        FROM lines l JOIN matches m USING (line) WHERE NOT {IS_CAPTURE} AND {_AGREES}
+    ) WINDOW own AS (PARTITION BY book, is_refund)
+) WHERE is_out AND taken > paid"""
+
+# These two compare a batch of the worksheet's lines, as `given`, with those of earlier runs.
+_given, _stored = Given(), settlement_lines.c
+_AGREEING_LINES = f"""SELECT line, id, l.kind, m.charge_id, part_id
+    FROM itemized l CROSS JOIN matches m USING (line) WHERE {_AGREES}"""
+_MATCHED_UNDER_ANOTHER_ID = Statement(
+    select(_given.number(0))
+    .join_from(_given.table, settlement_lines, _stored.charge_id == _given.text(3))
+    .where(
+        _stored.merchant_id == bindparam("merchant"),
+        _stored.id != _given.text(1),
+        _stored.kind == _given.text(2),
+        _stored.part_id.is_not_distinct_from(_given.text(4)),
+        _stored.is_itemized == 1,
+        _stored.verdict == "matched",
+    )
+)
+_POSTING_LINES = f"SELECT line, id, net, fee, currency FROM itemized l WHERE {HAS_POSTINGS}"
+_POSTED_DIFFERENTLY = Statement(
+    select(_given.number(0))
+    .join_from(_given.table, settlement_lines, _stored.id == _given.text(1))
+    .where(_stored.merchant_id == bindparam("merchant"), _stored.posting.is_not(None))
+    .where(
+        (_stored.net != _given.number(2))
+        | (_stored.fee != _given.number(3))
+        | (_stored.currency != _given.text(4))
+        | (_stored.posting == REFUSED)
+    )
+)
+
+_NEW_EXCEPTIONS = f"""SELECT e.kind, file, number, id, l.kind,
+    iif(l.kind IN {REFUNDS + CHARGEBACKS}, source_id, NULL),
+    l.payment_id, coalesce({CHARGE}, source_id),
+    iif({IS_OF_PAYMENT}, {_AMOUNT}, net), iif({IS_OF_PAYMENT}, {_CURRENCY}, l.currency), type,
+    m.payment_id, m.charge_id, m.amount, m.currency, m.state
+    FROM exceptions e CROSS JOIN lines l USING (line) LEFT JOIN matches m ON m.line = e.line
+    WHERE NOT is_reported ORDER BY e.line"""
 
 
-async def tie(
-    sheet: Worksheet, database: Database, merchant_id: str, total: int, tell: OnProgress
+async def find_records(
+    sheet: Worksheet, database: Database, merchant_id: str, on_progress: OnProgress
 ) -> None:
-    done = 0
+    """Fills `matches` from the database."""
+    done, total = 0, await sheet.count("lines")
     for search in _SEARCHES:
-        untied = f"""SELECT line, {search.given}, charge_id FROM lines l
-            WHERE {IS_UNTIED} AND {search.given} NOT NULL AND {IS_CAPTURE}"""
-        async for given in sheet.batches(untied):
-            found = await _find(database, merchant_id, search, given)
-            done += await sheet.add(f"ties (line, {OURS}, refunded_at)", found)
-            await tell(Progress("matching", done, total))
+        into = f"matches ({_FOUND}, {'refunded_at' if search.kinds is CAPTURES else 'part_id'})"
+        unmatched = f"""SELECT line, {search.line_id}, charge_id FROM lines l
+            WHERE {_IS_UNMATCHED} AND {search.line_id} NOT NULL AND kind IN {search.kinds}"""
+        async for batch in sheet.batches(unmatched):
+            done += await sheet.add(into, await _search(database, merchant_id, search, batch))
+            await on_progress(Progress("matching", done, total))
         if done == total:
             return
-    if await sheet.query(f"SELECT 1 FROM itemized l WHERE {IS_PART} LIMIT 1"):
-        async for parts in in_batches(queries.parts(database, merchant_id), BATCH_LINES):
-            await sheet.add("parts", columns_of(parts))
-        await sheet.script(_TIE_PARTS)
 
 
-async def _find(database: Database, merchant_id: str, search: _Search, given: Columns) -> Columns:
-    lines, ids, charges = given
-    places, *ours = await payments_by(database, merchant_id, search.key, ids)
+async def _search(database: Database, merchant_id: str, search: _Search, batch: Columns) -> Columns:
+    lines, ids, charges = batch
+    (row,) = await database.query(search.look_up, {"merchant": merchant_id, "ids": to_text(ids)})
+    places, *ours = gathered(row)
     found = [[lines[place] for place in places], *ours]
-    if not search.needs_charge:
+    if not search.needs_same_charge:
         return found
     agree = [own and own == charges[place] for place, own in zip(places, ours[1], strict=True)]
     return found if all(agree) else [list(compress(cells, agree)) for cells in found]
 
 
-_HAS_TWO_CHARGES = f"""l.payment_id IN (SELECT payment_id FROM lines l WHERE {IS_CAPTURE}
-    GROUP BY payment_id HAVING min({CHARGE}) <> max({CHARGE}))"""
-
-_STATUS_AGREES = """CASE l.kind
-    -- The file cannot show a refund made after it was cut, and only `to` says when that was.
-    WHEN 'capture' THEN is_itemized OR NOT coalesce(t.refunded_at < ?, false)
-    WHEN 'refunded_capture' THEN t.state = 'refunded'
-    WHEN 'refund' THEN t.state IN ('succeeded', 'returned') OR t.state = 'failed'
-        AND l.source_id IN (SELECT source_id FROM lines WHERE kind = 'refund_return')
-    WHEN 'refund_return' THEN t.state IN ('returned', 'failed')
-    WHEN 'chargeback' THEN t.state <> 'inquiry'
-    WHEN 'chargeback_reversal' THEN t.state IN ('won', 'overturned')
-END"""
-
-_VERDICT = f"""CASE
-    WHEN l.payment_id <> t.payment_id THEN 'id_mismatch'
-    WHEN {IS_REPEAT} THEN 'duplicate'
-    WHEN NOT {IS_OF_PAYMENT} THEN CASE {ALONE} END
-    WHEN t.line IS NULL THEN 'unknown_to_us'
-    WHEN NOT {NAMES_OUR_CHARGE} THEN CASE
-        WHEN {IS_CAPTURE} AND {_HAS_TWO_CHARGES} THEN 'duplicate'
-        WHEN t.charge_id IS NULL THEN 'status_mismatch'
-        ELSE 'id_mismatch' END
-    WHEN {CURRENCY} <> t.currency THEN 'currency_mismatch'
-    WHEN t.amount = 0 THEN 'status_mismatch'
-    WHEN {AMOUNT} <> t.amount THEN 'amount_mismatch'
-    WHEN NOT coalesce({_STATUS_AGREES}, false) THEN 'status_mismatch'
-    {ALONE}
-END"""
-
-_SOUND_AND_ITEMIZED = """FROM itemized l CROSS JOIN ties t USING (line)
-    WHERE l.line NOT IN (SELECT line FROM exceptions)"""
-
-
 async def judge(
-    sheet: Worksheet, database: Database, merchant_id: str, cut: Instant | None
+    sheet: Worksheet, database: Database, merchant_id: str, cut_at: Instant | None
 ) -> None:
-    await record_verdicts(sheet, _VERDICT, cut)
-    sound = f"SELECT line, id, l.kind, t.charge_id, part_id {_SOUND_AND_ITEMIZED}"
-    async for given in sheet.batches(sound):
-        found = await listed_before(database, merchant_id, given)
-        await mark(sheet, found, Kind.DUPLICATE)
-    await _mark_second_lines(sheet)
+    await sheet.query(_JUDGE, cut_at)
+    async for batch in sheet.batches(_AGREEING_LINES):
+        found = await _lines_where(database, merchant_id, _MATCHED_UNDER_ANOTHER_ID, batch)
+        await mark(sheet, found, Verdict.DUPLICATE)
+    await sheet.query(_MARK_SECOND_LINES)
+
+
+async def judge_against_books(sheet: Worksheet) -> None:
+    await sheet.query(f"{_SEARCH_BOOKS}; {_FIND_PARTIAL_CAPTURES}")
+    await sheet.query(_JUDGE, None)
+    await sheet.query(f"{_MARK_SECOND_LINES}; {_MARK_BEYOND_PAYMENT}")
 
 
 async def judge_posted(sheet: Worksheet, database: Database, merchant_id: str) -> None:
-    """A line that says other than what was posted for it."""
-    own = f"SELECT line, id, net, fee, currency FROM itemized l WHERE {HAS_POSTINGS}"
-    async for given in sheet.batches(own):
-        found = await posted_otherwise(database, merchant_id, given)
-        await mark(sheet, found, Kind.AMOUNT_MISMATCH)
+    """Marks each line whose money differs from what was posted under its id."""
+    async for batch in sheet.batches(_POSTING_LINES):
+        found = await _lines_where(database, merchant_id, _POSTED_DIFFERENTLY, batch)
+        await mark(sheet, found, Verdict.AMOUNT_MISMATCH)
 
 
-async def mark(sheet: Worksheet, lines: Sequence[int], kind: Kind) -> None:
-    await sheet.add("exceptions (line, kind)", [lines, [kind] * len(lines)])
+async def _lines_where(
+    database: Database, merchant_id: str, query: Statement, batch: Columns
+) -> list[int]:
+    rows = await database.query(query, Given.values(batch) | {"merchant": merchant_id})
+    return list({row[0] for row in rows})
 
 
-async def record_verdicts(sheet: Worksheet, verdict: str, *values: object) -> None:
-    await sheet.query(
-        f"""INSERT INTO exceptions (line, kind) SELECT * FROM (
-            SELECT l.line, {verdict} AS verdict
-            FROM lines l CROSS JOIN files USING (file) LEFT JOIN ties t ON t.line = l.line
-        ) WHERE verdict NOT NULL""",
-        *values,
-    )
+async def mark(sheet: Worksheet, lines: Sequence[int], verdict: Verdict) -> None:
+    """A line that is already an exception keeps its first verdict."""
+    await sheet.add("exceptions (line, kind)", [lines, [verdict] * len(lines)])
 
 
-async def _mark_second_lines(sheet: Worksheet) -> None:
-    """Two lines with different ids can still tell of one movement."""
-    await sheet.query(
-        f"""INSERT INTO exceptions (line, kind) SELECT line, 'duplicate' FROM (
-            SELECT line,
-                row_number() OVER (PARTITION BY t.payment_id, part_id, l.kind ORDER BY line) AS copy
-            {_SOUND_AND_ITEMIZED}
-        ) WHERE copy > 1"""
-    )
-
-
-async def count_sound_lines(sheet: Worksheet, run: Run) -> None:
+async def count_agreeing(sheet: Worksheet, run: Run) -> None:
     others = f"""SELECT kind, count(*) FROM itemized l
-        WHERE NOT {IS_OF_PAYMENT} AND line NOT IN (SELECT line FROM exceptions) GROUP BY kind"""
+        WHERE NOT {IS_OF_PAYMENT} AND {_AGREES} GROUP BY kind"""
     run.other_lines = dict(await sheet.query(others))
-    sound = await sheet.count("lines") - await sheet.count("exceptions")
-    run.summary[Kind.MATCHED] = sound - sum(run.other_lines.values())
+    agreeing = await sheet.count("lines") - await sheet.count("exceptions")
+    run.summary[Verdict.MATCHED] = agreeing - sum(run.other_lines.values())
 
 
-async def exceptions(sheet: Worksheet, run: Run) -> AsyncIterator[list[Discrepancy]]:
-    """Those that it has not yielded before, in the order of the files."""
-    async for columns in sheet.batches(
-        f"""SELECT e.kind, file, number, id,
-            l.payment_id, coalesce({CHARGE}, source_id),
-            iif({IS_OF_PAYMENT}, {AMOUNT}, net), iif({IS_OF_PAYMENT}, {CURRENCY}, l.currency), type,
-            t.payment_id, t.charge_id, t.amount, t.currency, t.state,
-            l.kind, iif({IS_PART}, source_id, NULL)
-        FROM exceptions e CROSS JOIN lines l USING (line) LEFT JOIN ties t ON t.line = e.line
-        WHERE NOT is_reported ORDER BY e.line""",
-        FOUND_AT_ONCE,
-    ):
+async def new_exceptions(sheet: Worksheet, run: Run) -> AsyncIterator[list[Discrepancy]]:
+    """Those that no earlier call has given, in the order of the files."""
+    async for columns in sheet.batches(_NEW_EXCEPTIONS, EXCEPTIONS_AT_ONCE):
         yield [_discrepancy(row, run) for row in zip(*columns, strict=True)]
     await sheet.query("UPDATE exceptions SET is_reported = true")
 
 
 def _discrepancy(row: Sequence[Any], run: Run) -> Discrepancy:
-    kind, file, number, line_id = row[:4]
-    theirs, ours = Side(*row[4:9]), Side(*row[9:14]) if row[13] else None
-    payment_id = theirs.payment_id or (ours.payment_id if ours else None)
-    name = run.files[file].name
-    return Discrepancy(
-        Kind(kind),
-        payment_id,
-        theirs.charge_id,
-        ours,
-        theirs,
-        name,
-        number,
-        line_id,
-        None,
-        *row[14:],
-    )
+    verdict, file, number, line_id, line_kind, source_id = row[:6]
+    theirs, ours = MovementView(*row[6:11]), MovementView(*row[11:]) if row[-1] else None
+    ids = theirs.payment_id or (ours.payment_id if ours else None), theirs.charge_id
+    where = run.files[file].name, number, line_id
+    return Discrepancy(Verdict(verdict), *ids, ours, theirs, *where, None, line_kind, source_id)

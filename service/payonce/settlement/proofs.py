@@ -11,9 +11,9 @@ from msgspec.structs import asdict, replace
 from payonce.clock import to_datetime
 from payonce.providers.port import LineKind
 from payonce.settlement.payout_queries import BankEntryView, PayoutView, Tally, payout_view
-from payonce.settlement.readers.files import OF_PAYMENTS
 from payonce_model.core.time import DAY
 from payonce_model.lifecycles.payout import PAID
+from payonce_model.settlement.matching import OF_PAYMENTS
 from payonce_model.settlement.payouts import Payout
 
 # A day before allows for any time zone; ten after, for a slow transfer across holidays.
@@ -77,7 +77,7 @@ def detail(payout: Payout, tallies: Sequence[Tally], bank: BankProof) -> PayoutD
 
 
 def brief(payout: PayoutDetail) -> PayoutDetail:
-    """As a run lists it."""
+    """The payout as a run lists it, with its bank entries cut short."""
     bank = payout.proofs.bank
     entries = [replace(e, text=e.text[:BRIEF_CHARACTERS]) for e in bank.entries[:BRIEF_ENTRIES]]
     return replace(payout, proofs=replace(payout.proofs, bank=BankProof(bank.status, entries)))
@@ -125,13 +125,13 @@ def bank_days(payout: Payout) -> tuple[str, str]:
 
 
 def bank_proof(payout: Payout, texts: Sequence[str], free: Sequence[BankEntryView]) -> BankProof:
-    """For a payout that has no entry yet."""
+    """For a payout that has no entry yet. `free` are the entries that no payout has."""
     if payout.state is not PAID:
         return BankProof("unproven", [])
     money = payout.money.amount, payout.money.currency
     if quoting := [entry for entry in free if _quotes(entry, texts)]:
         quoting.sort(key=lambda entry: (entry.amount, entry.currency) != money)
-        return BankProof("proven" if _leave_it_credited(payout, quoting) else "failed", quoting)
+        return BankProof("proven" if _is_credited(payout, quoting) else "failed", quoting)
     first, last = bank_days(payout)
     alike = [e for e in free if (e.amount, e.currency) == money and first <= e.booked_on <= last]
     return BankProof("suggested" if alike else "unproven", alike)
@@ -144,17 +144,17 @@ def standing_proof(
     entries = [own, *(entry for entry in free if _quotes(entry, texts))]
     if all(entry.amount > 0 for entry in entries):
         entries = [own]
-    if not _leave_it_credited(payout, entries):
+    if not _is_credited(payout, entries):
         return BankProof("failed", entries)
     is_confirmed = payout.credit and payout.credit.confirmed_by
     return BankProof("confirmed" if is_confirmed else "proven", entries)
 
 
-def _leave_it_credited(payout: Payout, entries: Sequence[BankEntryView]) -> bool:
-    """The first is its credit, and the rest cancel out, as a reversal and a new credit do."""
-    return entries[0].amount == payout.money.amount == sum(entry.amount for entry in entries) and {
-        entry.currency for entry in entries
-    } == {payout.money.currency}
+def _is_credited(payout: Payout, entries: Sequence[BankEntryView]) -> bool:
+    """The first entry is its credit, and the rest cancel out, as a reversal and a new credit do."""
+    is_same_currency = all(entry.currency == payout.money.currency for entry in entries)
+    total = sum(entry.amount for entry in entries)
+    return is_same_currency and entries[0].amount == total == payout.money.amount
 
 
 def _quotes(entry: BankEntryView, texts: Sequence[str]) -> bool:

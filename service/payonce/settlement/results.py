@@ -1,8 +1,7 @@
-"""What a run found."""
+"""A reconciliation run and what it found, as the API gives it and the database stores it."""
 
 from collections.abc import Awaitable, Callable
 from datetime import datetime
-from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct, field
@@ -13,37 +12,18 @@ from payonce.settlement.inspection import OpenBatch
 from payonce.settlement.proofs import PayoutDetail
 from payonce_model.core.money import Money
 from payonce_model.core.time import Instant
+from payonce_model.lifecycles.reconciliation_run import RUN, RUNNING, RunState
+from payonce_model.settlement.matching import Verdict
 
 # A wrong file makes an exception of every row; the summary still counts them all.
 MAX_LISTED = 100_000
 # Fewer are listed of those whose ids are unusually long, since the list is held in memory.
 LONG_BYTES, MAX_LONG_LISTED = 1000, 10_000
-# Each is worded and raised on the event loop, which payments share.
-FOUND_AT_ONCE = 500
-
-RunState = Literal["running", "finished", "failed", "interrupted"]
-Stage = Literal["reading", "matching", "storing", "closing"]
+# Their cases are written on the event loop, which payments share.
+EXCEPTIONS_AT_ONCE = 500
 
 
-class Kind(StrEnum):
-    MATCHED = "matched"
-    AMOUNT_MISMATCH = "amount_mismatch"
-    STATUS_MISMATCH = "status_mismatch"
-    MISSING_AT_PROVIDER = "missing_at_provider"
-    UNKNOWN_TO_US = "unknown_to_us"
-    CURRENCY_MISMATCH = "currency_mismatch"
-    DUPLICATE = "duplicate"
-    ID_MISMATCH = "id_mismatch"
-    AMBIGUOUS_REFERENCE = "ambiguous_reference"
-    DOES_NOT_ADD_UP = "does_not_add_up"
-    UNKNOWN_TYPE = "unknown_type"
-    PAYOUT_UNEXPLAINED = "payout_unexplained"
-    PAYOUT_RETURNED = "payout_returned"
-    BANK_MISMATCH = "bank_mismatch"
-    BATCH_DOES_NOT_CLOSE = "batch_does_not_close"
-
-
-class Side(Struct):
+class MovementView(Struct):
     """One party's account of a movement."""
 
     payment_id: str | None
@@ -58,17 +38,17 @@ class Side(Struct):
 
 
 class Discrepancy(Struct):
-    kind: Kind
+    kind: Verdict
     payment_id: str | None
     charge_id: str | None
-    ours: Side | None
-    theirs: Side | None
+    ours: MovementView | None
+    theirs: MovementView | None
     file: str | None
     line: int | None
     # What its case is about: a line, a payment, a refund, a dispute or a payout.
     subject: str
     case_id: str | None = None
-    # Of a provider's line: what it tells of, and its id for the refund or dispute.
+    # Of a provider's line: its kind, and the provider's id for the refund or dispute.
     line_kind: str | None = None
     source_id: str | None = None
 
@@ -91,27 +71,27 @@ class Count(Struct):
 
 
 class Progress(Struct):
-    stage: Stage
+    stage: Literal["reading", "matching", "storing", "closing"]
     rows_done: int
     rows_total: int | None
 
 
-OnProgress = Callable[[Progress], Awaitable[None]]
+OnProgress = Callable[[Progress | None], Awaitable[None]]
 
 
 class Run(Struct):
-    id: str | None  # a run against the merchant's own books is not kept
+    id: str | None  # a run against the merchant's own books is not stored
     start: datetime | None = field(name="from")
     end: datetime | None = field(name="to")
     lag_hours: int
     created_at: datetime
     updated_at: datetime
-    state: RunState = "running"
+    state: RunState = RUNNING
     progress: Progress | None = None
     error: str | None = None
     files: list[FileRead] = field(default_factory=list)
-    summary: dict[Kind, int] = field(default_factory=lambda: dict.fromkeys(Kind, 0))
-    # Fees, reserves, payouts and the like, by kind: sound lines that belong to no payment.
+    summary: dict[Verdict, int] = field(default_factory=lambda: dict.fromkeys(Verdict, 0))
+    # By kind: lines that belong to no payment and are no exception, such as fees and payouts.
     other_lines: dict[str, int] = field(default_factory=dict)
     not_yet_due: int = 0
     # By currency: matched lines whose fee is not the one booked, and how much more they cost.
@@ -120,6 +100,9 @@ class Run(Struct):
     payouts: list[PayoutDetail] = field(default_factory=list)
     exceptions: list[Discrepancy] = field(default_factory=list)
     exceptions_omitted: int = 0
+
+    def fire(self, trigger: str) -> None:
+        self.state = RUN.fire(trigger, self.state, self)
 
     def add(self, discrepancy: Discrepancy) -> None:
         self.summary[discrepancy.kind] += 1
@@ -132,7 +115,7 @@ class Run(Struct):
             self.exceptions_omitted += 1
 
     @property
-    def cut(self) -> Instant | None:
+    def cut_at(self) -> Instant | None:
         return None if self.end is None else to_instant(self.end)
 
     @property
@@ -151,4 +134,4 @@ class Run(Struct):
 
     @property
     def exception_count(self) -> int:
-        return sum(self.summary.values()) - self.summary[Kind.MATCHED]
+        return sum(self.summary.values()) - self.summary[Verdict.MATCHED]

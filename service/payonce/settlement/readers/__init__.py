@@ -1,4 +1,8 @@
-"""One module a format. Each turns a file into settlement lines, or a bank's entries."""
+"""Turns a file into settlement lines or bank entries.
+
+`plain`, `stripe`, `adyen`, `camt053` and `books` each read a format. They get their rows from
+`table` (CSV) or `workbook` (XLSX), read values with `cells`, and give what `files` defines.
+"""
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
@@ -6,15 +10,20 @@ from functools import partial
 from typing import BinaryIO
 from zoneinfo import ZoneInfo
 
-from payonce.settlement.readers import adyen, camt053, plain, stripe_dashboard, stripe_report
-from payonce.settlement.readers.files import Block, Reading, StatementBalance, refuse_oversized
-from payonce.settlement.readers.quota import Quota
-from payonce.settlement.readers.separated import open_text
+from payonce.settlement.readers import adyen, camt053, plain, stripe
+from payonce.settlement.readers.files import (
+    Block,
+    Quota,
+    Reading,
+    StatementBalance,
+    refuse_oversized,
+)
+from payonce.settlement.readers.table import open_text
 from payonce.settlement.readers.workbook import Workbook
 
 _TABLES = (
-    (stripe_report.LAYOUT, stripe_report.read),
-    (stripe_dashboard.LAYOUT, stripe_dashboard.read),
+    (stripe.REPORT, stripe.read_report),
+    (stripe.DASHBOARD, stripe.read_dashboard),
     (adyen.LAYOUT, adyen.read),
     (plain.LAYOUT, plain.read),
 )

@@ -8,24 +8,16 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from payonce.providers.port import LineKind, SettlementLine
-from payonce.settlement.readers.amounts import Amounts
-from payonce.settlement.readers.cells import (
-    currency,
-    free_text,
-    identifier,
-    optional_identifier,
-    unexpected,
-)
-from payonce.settlement.readers.files import OF_PAYMENTS, Malformed, Reading, in_blocks
+from payonce.settlement.readers import cells
+from payonce.settlement.readers.cells import ANYWHERE, Amounts, Times
+from payonce.settlement.readers.files import BEFORE_AMOUNT, Malformed, Reading, in_blocks
 from payonce.settlement.readers.table import Layout, Table, column_key
-from payonce.settlement.readers.times import ANYWHERE, Offsets, Times
 from payonce_model.core.money import EXPONENTS
 from payonce_model.core.time import HOUR
+from payonce_model.settlement.matching import OF_PAYMENTS
 
 _FEES = ("Commission (NC)", "Markup (NC)", "Scheme Fees (NC)", "Interchange (NC)")
 _FEES_IN_ONE = "Payment Fees (NC)"
-# In the id of a row that only its amount tells from others of its type.
-BEFORE_AMOUNT = "/net="
 
 LAYOUT = Layout(
     "adyen",
@@ -67,35 +59,25 @@ KINDS = {
 }
 
 # CST, IST and others that name several zones are left out, and so may be anywhere.
-_HOURS = {
-    "UTC": 0,
-    "GMT": 0,
-    "WET": 0,
-    "WEST": 1,
-    "BST": 1,
-    "CET": 1,
-    "CEST": 2,
-    "EET": 2,
-    "EEST": 3,
-    "SGT": 8,
-    "HKT": 8,
-    "JST": 9,
-    "AEST": 10,
-    "AEDT": 11,
-    "NZST": 12,
-    "NZDT": 13,
-    "BRT": -3,
-    "EDT": -4,
-    "EST": -5,
-    "CDT": -5,
-    "MDT": -6,
-    "MST": -7,
-    "PDT": -7,
-    "PST": -8,
+_ZONES_BY_HOURS = {
+    -8: ("PST",),
+    -7: ("MST", "PDT"),
+    -6: ("MDT",),
+    -5: ("EST", "CDT"),
+    -4: ("EDT",),
+    -3: ("BRT",),
+    0: ("UTC", "GMT", "WET"),
+    1: ("WEST", "BST", "CET"),
+    2: ("CEST", "EET"),
+    3: ("EEST",),
+    8: ("SGT", "HKT"),
+    9: ("JST",),
+    10: ("AEST",),
+    11: ("AEDT",),
+    12: ("NZST",),
+    13: ("NZDT",),
 }
-_OFFSETS: dict[str, Offsets] = {
-    name: (hours * HOUR, hours * HOUR) for name, hours in _HOURS.items()
-}
+_OFFSETS = {zone: (h * HOUR, h * HOUR) for h, zones in _ZONES_BY_HOURS.items() for zone in zones}
 _RATE = re.compile(r"[0-9]{0,12}[.,]?[0-9]{1,30}(?:[Ee]-[0-9]{1,2})?")
 
 
@@ -103,17 +85,15 @@ def read(table: Table, zone: ZoneInfo | None) -> Reading:
     if not any(map(table.header.has, (*_FEES, _FEES_IN_ONE))):
         cause = "the header has no fee column; export the report with its fees"
         raise Malformed(cause, table.header.line, _FEES[0])
-    return Reading(LAYOUT.format, True, None, in_blocks(_lines(table, zone)), shows_payouts=True)
+    return Reading(LAYOUT.format, in_blocks(_lines(table, zone)), shows_payouts=True)
 
 
 def _lines(table: Table, zone: ZoneInfo | None) -> Iterator[SettlementLine]:
-    amounts, times = (
-        Amounts(table, ("Net Credit (NC)", "Net Debit (NC)", *_FEES)),
-        Times(table, "Creation Date", zone),
-    )
+    amounts = Amounts(table, ("Net Credit (NC)", "Net Debit (NC)", *_FEES))
+    times = Times(table, "Creation Date", zone)
     seen: Counter[str] = Counter()
-    for number, cells in table.select(*_COLUMNS):
-        line = _line(_Row(number, dict(zip(_COLUMNS, cells, strict=True)), amounts), times)
+    for number, texts in table.select(*_COLUMNS):
+        line = _line(_Row(number, dict(zip(_COLUMNS, texts, strict=True)), amounts), times)
         if line.charge_id is None:
             # Two equal fees in one batch are two fees. Two equal captures are a duplicate.
             seen[line.id] += 1
@@ -123,20 +103,20 @@ def _lines(table: Table, zone: ZoneInfo | None) -> Iterator[SettlementLine]:
 
 class _Row(NamedTuple):
     number: int
-    cells: dict[str, str]
+    texts: dict[str, str]
     amounts: Amounts
 
     def id(self, column: str) -> str:
-        return identifier(self.cells[column], self.number, column)
+        return cells.identifier(self.texts[column], self.number, column)
 
     def text(self, column: str) -> str | None:
-        return free_text(self.cells[column], self.number, column)
+        return cells.free_text(self.texts[column], self.number, column)
 
     def currency(self, column: str) -> str:
-        return currency(self.cells[column], self.number, column)
+        return cells.currency(self.texts[column], self.number, column)
 
     def amount(self, column: str, code: str) -> int:
-        cell = self.cells[column]
+        cell = self.texts[column]
         return self.amounts.read(cell, code, self.number, column) if cell else 0
 
 
@@ -144,7 +124,7 @@ def _line(row: _Row, times: Times) -> SettlementLine:
     code, word = row.currency("Net Currency"), row.id("Type")
     kind = KINDS.get(column_key(word), LineKind.UNKNOWN)
     net = row.amount("Net Credit (NC)", code) - row.amount("Net Debit (NC)", code)
-    fees = [column for column in _FEES if row.cells[column]] or [_FEES_IN_ONE]
+    fees = [column for column in _FEES if row.texts[column]] or [_FEES_IN_ONE]
     fee = sum(row.amount(column, code) for column in fees)
     paid, paid_code = _paid(row)
     if paid is None or paid_code is None:
@@ -152,10 +132,10 @@ def _line(row: _Row, times: Times) -> SettlementLine:
     else:
         adds_up = _converts(row, paid, paid_code, abs(net + fee), code)
     batch = f"{row.id('Merchant Account')}/{row.id('Batch Number')}/{code}"
-    payment = optional_identifier(row.cells["Psp Reference"], row.number, "Psp Reference")
+    payment = cells.optional_identifier(row.texts["Psp Reference"], row.number, "Psp Reference")
     modification = row.text("Modification Reference")
-    offsets = _OFFSETS.get(row.cells["TimeZone"].upper(), ANYWHERE)
-    earliest, latest = times.read(row.cells["Creation Date"], row.number, offsets)
+    offsets = _OFFSETS.get(row.texts["TimeZone"].upper(), ANYWHERE)
+    earliest, latest = times.read(row.texts["Creation Date"], row.number, offsets)
     names = f"{batch}/{word.lower()}/{payment or ''}/{modification or ''}"
     is_named = payment and modification and kind in OF_PAYMENTS
     return SettlementLine(
@@ -182,7 +162,7 @@ def _line(row: _Row, times: Times) -> SettlementLine:
 
 def _paid(row: _Row) -> tuple[int | None, str | None]:
     """Unsigned, because some files put settled gross under Debit."""
-    if not (row.cells["Gross Credit (GC)"] or row.cells["Gross Debit (GC)"]):
+    if not (row.texts["Gross Credit (GC)"] or row.texts["Gross Debit (GC)"]):
         return None, None
     code = row.currency("Gross Currency")
     return abs(row.amount("Gross Credit (GC)", code) - row.amount("Gross Debit (GC)", code)), code
@@ -190,10 +170,10 @@ def _paid(row: _Row) -> tuple[int | None, str | None]:
 
 def _converts(row: _Row, paid: int, paid_code: str, gross: int, code: str) -> bool:
     """Whether what was paid, at the row's rate, is its net and fees, give or take one unit."""
-    rate = row.cells["Exchange Rate"]
+    rate = row.texts["Exchange Rate"]
     if rate in ("", "1") and paid_code == code:
         return abs(paid - gross) <= 1
     if not _RATE.fullmatch(rate):
-        raise unexpected(rate, row.number, "Exchange Rate", "a rate such as 1.0825")
+        raise cells.unexpected(rate, row.number, "Exchange Rate", "a rate such as 1.0825")
     scale = Fraction(10) ** (EXPONENTS[code] - EXPONENTS[paid_code])
     return abs(paid * Fraction(rate.replace(",", ".")) * scale - gross) <= 1

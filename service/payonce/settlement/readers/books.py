@@ -3,17 +3,9 @@
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from payonce.settlement.readers.amounts import Amounts, decimal_mark
-from payonce.settlement.readers.cells import (
-    currency,
-    free_text,
-    minor_units,
-    optional_identifier,
-    unexpected,
-)
+from payonce.settlement.readers import cells
 from payonce.settlement.readers.files import Malformed, refuse_oversized
-from payonce.settlement.readers.separated import open_text
-from payonce.settlement.readers.table import Layout, Table, column_key
+from payonce.settlement.readers.table import Layout, Table, column_key, open_text
 from payonce_model.core.money import EXPONENTS
 
 _MINOR = (
@@ -87,7 +79,7 @@ def read_books(content: BinaryIO) -> Iterator[BookRow]:
     refuse_oversized(content)
     is_minor = _is_in_minor_units(open_text(content, [LAYOUT]))
     table = open_text(content, [LAYOUT])
-    amounts = Amounts(table, [_AMOUNT])
+    amounts = cells.Amounts(table, [_AMOUNT])
     columns = ("provider_id", "reference", _AMOUNT, "currency")
     id_title, reference_title, amount_title, currency_title = map(table.header.title, columns)
     if not (table.header.has("provider_id") or table.header.has("reference")):
@@ -95,15 +87,15 @@ def read_books(content: BinaryIO) -> Iterator[BookRow]:
     for number, (provider_id, reference, cell, code) in table.select(*columns):
         if not (provider_id or reference):
             raise Malformed("the row has neither a provider's id nor a reference", number)
-        code = currency(code, number, currency_title)
+        code = cells.currency(code, number, currency_title)
         if is_minor:
-            amount = minor_units(cell, number, amount_title)
+            amount = cells.minor_units(cell, number, amount_title)
         elif (amount := amounts.read(cell, code, number, amount_title)) < 0:
-            raise unexpected(cell, number, amount_title, "a payment, which is not negative")
+            raise cells.unexpected(cell, number, amount_title, "a payment, which is not negative")
         yield BookRow(
             number,
-            optional_identifier(provider_id, number, id_title),
-            free_text(reference, number, reference_title),
+            cells.optional_identifier(provider_id, number, id_title),
+            cells.free_text(reference, number, reference_title),
             amount,
             code,
         )
@@ -113,17 +105,17 @@ def _is_in_minor_units(table: Table) -> bool:
     title = table.header.title(_AMOUNT)
     if column_key(title) in map(column_key, _MINOR + _MAJOR):
         return column_key(title) in map(column_key, _MINOR)
-    doubt = None
+    refusal = None
     for number, (cell, code) in table.select(_AMOUNT, "currency"):
         exponent = EXPONENTS.get(code.upper())
-        if exponent and decimal_mark(cell):
+        if exponent and cells.decimal_mark(cell):
             return False
-        if exponent and doubt is None:
+        if exponent and refusal is None:
             cause = (
                 f"{cell[:40]!r} may be in major or minor units, and no other amount shows which; "
                 "rename the column to amount_major (10.50) or amount_minor (1050)"
             )
-            doubt = Malformed(cause, number, title)
-    if doubt:
-        raise doubt
+            refusal = Malformed(cause, number, title)
+    if refusal:
+        raise refusal
     return False

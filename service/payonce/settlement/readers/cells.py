@@ -1,16 +1,24 @@
-"""Ids, words and currencies, and the message for a cell that is none of what it should be."""
+"""Reading one cell: an id, a text, a currency, an amount or a time.
+
+Providers write these in many ways, and spreadsheets save them in more. A cell that could mean two
+things is refused, unless another cell of its file shows which is meant.
+"""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from string import ascii_uppercase
+from typing import TypeAlias
 from unicodedata import normalize
+from zoneinfo import ZoneInfo
 
-from payonce.settlement.readers.files import Malformed
-from payonce_model.core.money import EXPONENTS
+from payonce.clock import to_instant
+from payonce.settlement.readers.files import MAX_ID_CHARACTERS, Malformed
+from payonce.settlement.readers.table import Table
+from payonce_model.core.money import EXPONENTS, doubtful_mark, is_ambiguous
+from payonce_model.core.time import DAY, HOUR, MINUTE, Duration, Instant
 
-T = TypeVar("T")
-
-MAX_ID_CHARACTERS = 255
 MAX_DIGITS = 18
 MAX_QUOTED_CHARACTERS = 40
 
@@ -85,39 +93,192 @@ def minor_units(cell: str, line: int, column: str) -> int:
     raise unexpected(cell, line, column, "minor units in digits alone (1050 for 10.50)")
 
 
-# The same for a whole column. Each tries a test that passes most columns in one step, and that
-# can pass nothing which the reading of a single cell would refuse.
+MAX_WHOLE_DIGITS = 15
+MAX_AMOUNT_CHARACTERS = 60
+
+_AN_AMOUNT = "an amount such as -1234.50"
+_OTHER_MARK = {".": ",", ",": "."}
+_SYMBOLS = {"EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥"} | dict.fromkeys(
+    ("USD", "CAD", "AUD", "NZD", "SGD", "HKD", "MXN"), "$"
+)
+_SPACERS = " '\u00a0\u202f\u2019"
+_SIGNED = re.compile(
+    r"\((?P<bracketed>.+)\)|[-\u2212](?P<led>.+)|(?P<trailed>.+)-|\+?(?P<positive>.+)"
+)
 
 
-def identifiers(cells: list[str], lines: Sequence[int], column: str) -> list[str]:
-    is_short = max(map(len, cells)) <= MAX_ID_CHARACTERS
-    if is_short and min(cells)[:1] > "9" and "".join(cells).isprintable():
-        return cells
-    return [identifier(cell, line, column) for cell, line in zip(cells, lines, strict=True)]
+def _number_pattern(mark: str) -> re.Pattern[str]:
+    """Digits, grouped in threes or in the Indian way, and then the decimals."""
+    group = f"[{_OTHER_MARK[mark]}{_SPACERS}]"
+    grouped = f"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}}"
+    return re.compile(f"(?=.?[0-9])([0-9]*|{grouped})(?:[{mark}]([0-9]+))?")
 
 
-def optional_identifiers(
-    cells: list[str], lines: Sequence[int], column: str
-) -> Sequence[str | None]:
-    if all(cells):
-        return identifiers(cells, lines, column)
-    return [
-        optional_identifier(cell, line, column) for cell, line in zip(cells, lines, strict=True)
-    ]
+_NUMBERS = {mark: _number_pattern(mark) for mark in _OTHER_MARK}
+_CENTS = {
+    mark: re.compile(f"-?[0-9]{{1,{MAX_WHOLE_DIGITS}}}[{mark}][0-9][0-9]") for mark in _OTHER_MARK
+}
 
 
-def all_minor_units(cells: list[str], lines: Sequence[int], column: str) -> list[int]:
-    digits = "".join(cells)
-    if all(cells) and digits.isdigit() and digits.isascii() and max(map(len, cells)) <= MAX_DIGITS:
-        return list(map(int, cells))
-    return [minor_units(cell, line, column) for cell, line in zip(cells, lines, strict=True)]
+def decimal_mark(cell: str) -> str | None:
+    """The mark in this amount, if it cannot be one between thousands."""
+    digits = cell.strip("()+-\u2212 \u00a0$€£¥" + ascii_uppercase)
+    if len(digits) <= MAX_AMOUNT_CHARACTERS and not doubtful_mark(digits):
+        for mark, pattern in _NUMBERS.items():
+            if (number := pattern.fullmatch(digits)) and number[2]:
+                return mark
+    return None
 
 
-def words(
-    read: Callable[[str, int, str], T], cells: list[str], lines: Sequence[int], column: str
-) -> list[T]:
-    """For a column with few different cells, each of which is read once."""
-    if cells.count(cells[0]) == len(cells):
-        return [read(cells[0], lines[0], column)] * len(cells)
-    known = {cell: read(cell, lines[cells.index(cell)], column) for cell in dict.fromkeys(cells)}
-    return [known[cell] for cell in cells]
+def _without_unit(cell: str, currency: str) -> str:
+    """Only the row's own currency is taken off: another's symbol is a fault."""
+    unit = re.escape(_SYMBOLS.get(currency, currency))
+    return re.sub(rf"^([-(]?)(?:{currency}|{unit})\s?|\s?(?:{currency}|{unit})$", r"\1", cell)
+
+
+class Amounts:
+    """Reads the amounts of one file. Any clear decimal mark in `columns` says what 1,234 means."""
+
+    def __init__(self, table: Table, columns: Sequence[str]) -> None:
+        self._search = cache(lambda: table.search(columns, decimal_mark))
+        self._mark = ""
+
+    def read(self, cell: str, currency: str, line: int, column: str) -> int:
+        exponent, mark = EXPONENTS[currency], self._mark
+        if exponent == 2 and mark and _CENTS[mark].fullmatch(cell):
+            return int(cell.replace(mark, ""))
+        if len(cell) > MAX_AMOUNT_CHARACTERS:
+            raise unexpected(cell, line, column, _AN_AMOUNT)
+        signed = _SIGNED.fullmatch(_without_unit(cell, currency))
+        digits = signed[signed.lastindex or 0] if signed else ""
+        whole, fraction = self._split(digits, exponent, line, column) or ("", "")
+        if signed is None or not (whole or fraction) or len(whole) > MAX_WHOLE_DIGITS:
+            raise unexpected(cell, line, column, _AN_AMOUNT)
+        if fraction[exponent:].strip("0"):
+            raise unexpected(cell, line, column, f"at most {exponent} decimals in {currency}")
+        units = int("0" + whole + fraction[:exponent].ljust(exponent, "0"))
+        return units if signed.lastgroup == "positive" else -units
+
+    def _split(self, digits: str, exponent: int, line: int, column: str) -> tuple[str, str] | None:
+        if doubtful := doubtful_mark(digits):
+            mark = (
+                self._mark or self._search() or ("" if is_ambiguous(digits, exponent) else doubtful)
+            )
+            if not mark:
+                raise Malformed(
+                    f"the mark in {digits} may stand before decimals or between thousands; "
+                    "save amounts without thousands separators",
+                    line,
+                    column,
+                )
+            return (
+                (digits[:-4], digits[-3:]) if mark == doubtful else (digits[:-4] + digits[-3:], "")
+            )
+        for mark, pattern in _NUMBERS.items():
+            if number := pattern.fullmatch(digits):
+                if number[2]:
+                    self._remember(mark, digits, line, column)
+                return re.sub("[^0-9]", "", number[1]), number[2] or ""
+        return None
+
+    def _remember(self, mark: str, digits: str, line: int, column: str) -> None:
+        if self._mark not in ("", mark):
+            expected = f"the decimal mark {self._mark!r}, as in the amounts before it"
+            raise unexpected(digits, line, column, expected)
+        self._mark = mark
+
+
+# The greatest and the least offset from UTC that a clock may have had.
+Offsets: TypeAlias = tuple[Duration, Duration]
+
+ANYWHERE: Offsets = (14 * HOUR, -12 * HOUR)
+IN_UTC: Offsets = (0, 0)
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC).replace(tzinfo=None)
+_MILLISECOND = timedelta(milliseconds=1)
+_MONTHS = "january february march april may june july august september october november december"
+_WRITTEN = re.compile(
+    r"(?P<first>\d{1,4}|[a-z]{3,9})(?P<mark>[-/. ]) ?(?P<second>\d{1,2}|[a-z]{3,9})"
+    r"[-/., ] ?(?P<third>\d{1,4})"
+    r"(?:(?:,?\s+|t)(?P<hours>\d{1,2}):(?P<minutes>\d\d)(?::(?P<seconds>\d\d)(?:\.\d+)?)?"
+    r"\s?(?P<half>[ap]m)?\s?(?P<offset>z|utc|[+-]\d\d(?::?\d\d)?)?)?"
+)
+
+
+class Times:
+    """Reads one column of one file. Any clear date in it says whether day or month comes first."""
+
+    def __init__(self, table: Table, column: str, zone: ZoneInfo | None) -> None:
+        self._column, self._zone = table.header.title(column), zone
+        self._is_day_first = cache(lambda: table.search([column], _shows_day_first))
+
+    def read(self, cell: str, line: int, offsets: Offsets) -> tuple[Instant | None, Instant | None]:
+        """The earliest and the latest instant that the cell can mean.
+
+        `offsets` is what the file says of its zone. If that leaves doubt, the user's zone is used.
+        """
+        if not cell:
+            return None, None
+        try:
+            moment, slack = self._parse(cell, line)
+        except ValueError:
+            raise unexpected(
+                cell, line, self._column, "a time such as 2027-01-15 09:30:00"
+            ) from None
+        if moment.tzinfo:
+            return to_instant(moment), to_instant(moment) + slack
+        if self._zone and offsets[0] != offsets[1]:
+            # The hour that repeats when clocks go back has two readings.
+            ends = (moment, moment + slack * _MILLISECOND)
+            readings = [
+                to_instant(end.replace(tzinfo=self._zone, fold=fold))
+                for end in ends
+                for fold in (0, 1)
+            ]
+            return min(readings), max(readings)
+        local = (moment - _EPOCH) // _MILLISECOND
+        return local - offsets[0], local - offsets[1] + slack
+
+    def _parse(self, cell: str, line: int) -> tuple[datetime, Duration]:
+        """The time, and how much later it may be for want of seconds or of a time of day."""
+        if len(cell) == 19 and cell[16] == ":" and cell[4] == "-" and "1970" <= cell < "3":
+            return datetime.fromisoformat(cell), 0
+        parts = _WRITTEN.fullmatch(cell.lower())
+        if parts is None:
+            raise ValueError(cell)
+        year, month, day = self._date(parts, line)
+        if not 1970 <= year < 3000:
+            raise ValueError(cell)
+        hours = int(parts["hours"] or 0)
+        if parts["half"]:
+            hours = hours % 12 + (12 if parts["half"] == "pm" else 0)
+        offset = (parts["offset"] or "").upper().replace("UTC", "Z")
+        clock = f"{hours:02}:{parts['minutes'] or '00'}:{parts['seconds'] or '00'}{offset}"
+        precision = 1 if parts["seconds"] else MINUTE if parts["minutes"] else DAY
+        return datetime.fromisoformat(f"{year}-{month:02}-{day:02}T{clock}"), precision - 1
+
+    def _date(self, parts: re.Match[str], line: int) -> tuple[int, int, int]:
+        first, second, third = parts.group("first", "second", "third")
+        if len(first) == 4 and first.isdigit():
+            return int(first), _month(second), int(third)
+        year = int(third) + (2000 if len(third) == 2 else 0)
+        if first.isalpha():
+            return year, _month(first), int(second)
+        if second.isalpha() or parts["mark"] == "." or int(first) == int(second):
+            return year, _month(second), int(first)
+        if self._is_day_first() is None:
+            cause = f"in {parts[0]} the day or the month may come first; save dates as 2027-01-15"
+            raise Malformed(cause, line, self._column)
+        day, month = (first, second) if self._is_day_first() else (second, first)
+        return year, int(month), int(day)
+
+
+def _shows_day_first(cell: str) -> bool | None:
+    numbers = re.match(r"(\d\d?)[-/ ](\d\d?)[-/ ]", cell)
+    return int(numbers[1]) > 12 if numbers and max(map(int, numbers.groups())) > 12 else None
+
+
+def _month(text: str) -> int:
+    return next(
+        (number for number, name in enumerate(_MONTHS.split(), 1) if name.startswith(text)), None
+    ) or int(text)

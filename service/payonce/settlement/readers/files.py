@@ -1,5 +1,6 @@
-"""A file to read, its limit and its errors, and what every reader yields from one."""
+"""What every reader gives, whatever the format, and the limits that all of them share."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, repeat
 from os import SEEK_END
@@ -8,20 +9,32 @@ from typing import Any, BinaryIO, NamedTuple
 from payonce.errors import Problem
 from payonce.providers.port import LineKind, SettlementLine
 
-# What every reader yields, whatever the format. Amounts are in minor units.
-
-
-__all__ = ["BankEntry", "LineKind", "Reading", "SettlementLine", "StatementBalance"]
-
+MAX_FILE_BYTES = 512 << 20
+MAX_ID_CHARACTERS = 255
 BLOCK_ROWS = 1000
-OF_PAYMENTS = (
-    LineKind.CAPTURE,
-    LineKind.REFUNDED_CAPTURE,
-    LineKind.REFUND,
-    LineKind.REFUND_RETURN,
-    LineKind.CHARGEBACK,
-    LineKind.CHARGEBACK_REVERSAL,
-)
+# Adyen gives some rows no id. The id that we make for such a row has this text before its amount.
+BEFORE_AMOUNT = "/net="
+
+
+class Source(NamedTuple):
+    name: str | None  # an upload has none
+    content: BinaryIO
+
+
+class Malformed(Problem):
+    def __init__(
+        self, cause: str, line: int, column: str | None = None, file: str | None = None
+    ) -> None:
+        place = filter(None, [file, f"line {line}", column and f"column {column}"])
+        detail = f"In {', '.join(place)}: {cause}. Nothing was imported."
+        super().__init__(400, "malformed_settlement", detail, line=line, column=column)
+        self.cause, self.line, self.column = cause, line, column
+
+
+def refuse_oversized(content: BinaryIO) -> None:
+    if content.seek(0, SEEK_END) > MAX_FILE_BYTES:
+        raise Malformed(f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB; split it", 1)
+    content.seek(0)
 
 
 class BankEntry(NamedTuple):
@@ -46,9 +59,9 @@ class StatementBalance(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Some rows on their side, so that a million of them need not each be an object."""
+    """Rows held as columns, so that a million of them need not each be an object."""
 
-    kind: Any  # the tuple that a row would be
+    kind: Any  # the NamedTuple class of its rows
     columns: Mapping[str, Sequence[Any]]  # a field that has a default may be left out
 
     @property
@@ -71,10 +84,10 @@ class Reading(NamedTuple):
     """An open file. Its blocks are read as they are asked for, and may raise Malformed."""
 
     format: str
-    # False where no column can tie a line to a payment; `advice` then names the columns to add.
-    can_be_matched: bool
-    advice: str | None
     blocks: Iterator[Block]
+    # False where no column names a payment. `advice` then says which columns to export.
+    can_be_matched: bool = True
+    advice: str | None = None
     # True where each payout has a line of its own, so that its lines should add up to zero.
     shows_payouts: bool = False
     # One for each statement of a bank's file; complete once `blocks` has ended.
@@ -85,25 +98,46 @@ class Reading(NamedTuple):
         return chain.from_iterable(block.rows() for block in self.blocks)
 
 
-MAX_FILE_BYTES = 512 << 20
+class Limit(NamedTuple):
+    most: int
+    noun: str
 
 
-class Source(NamedTuple):
-    name: str | None  # an upload has none
-    content: BinaryIO
+TYPES = Limit(1000, "different types of row")
+BATCHES = Limit(20_000, "different batches or payouts")
+PAYOUT_ROWS = Limit(20_000, "rows of payouts")
+UNNAMED_ROWS = Limit(100_000, "rows that only their amount identifies")
+BALANCES = Limit(100_000, "statement balances")
+ENTRIES = Limit(1_500_000, "bank entries")
+ENTRY_TEXT = Limit(64_000_000, "bytes of text in bank entries")
 
 
-class Malformed(Problem):
-    def __init__(
-        self, cause: str, line: int, column: str | None = None, file: str | None = None
-    ) -> None:
-        place = filter(None, [file, f"line {line}", column and f"column {column}"])
-        detail = f"In {', '.join(place)}: {cause}. Nothing was imported."
-        super().__init__(400, "malformed_settlement", detail, line=line, column=column)
-        self.cause, self.line, self.column = cause, line, column
+class Quota:
+    """Limits what the files of one run hold in memory together. Their rows go to disk."""
 
+    def __init__(self) -> None:
+        self._used: Counter[Limit] = Counter()
+        self._seen: dict[Limit, set[object]] = {TYPES: set(), BATCHES: set()}
 
-def refuse_oversized(content: BinaryIO) -> None:
-    if content.seek(0, SEEK_END) > MAX_FILE_BYTES:
-        raise Malformed(f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB; split it", 1)
-    content.seek(0)
+    def use(self, limit: Limit, amount: int, line: int) -> None:
+        self._used[limit] += amount
+        if self._used[limit] > limit.most:
+            cause = f"there are over {limit.most:,} {limit.noun}; use a shorter period"
+            raise Malformed(cause, line)
+
+    def count_lines(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        for block in blocks:
+            columns, line = block.columns, block.columns["number"][-1]
+            # A format without batches has only a few fixed types.
+            if "payout_id" in columns:
+                batches = set(zip(columns["payout_id"], columns["currency"], strict=True))
+                self._use_distinct(BATCHES, {each for each in batches if each[0]}, line)
+                self._use_distinct(TYPES, set(columns["type"]), line)
+                payouts = map(columns["kind"].count, (LineKind.PAYOUT, LineKind.PAYOUT_RETURN))
+                self.use(PAYOUT_ROWS, sum(payouts), line)
+                self.use(UNNAMED_ROWS, "".join(columns["id"]).count(BEFORE_AMOUNT), line)
+            yield block
+
+    def _use_distinct(self, limit: Limit, values: set[object], line: int) -> None:
+        self.use(limit, len(values - self._seen[limit]), line)
+        self._seen[limit] |= values

@@ -1,12 +1,17 @@
-"""The plain format: one row a charge, with its amount in minor units."""
+"""The plain format: one row a charge, with its amount in minor units.
 
-from collections.abc import Sequence
-from itertools import starmap
+It is checked a column at a time, for speed. Each quick check passes only what `cells` would pass,
+and a column that fails it is read cell by cell.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import repeat, starmap
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from payonce.providers.port import LineKind, SettlementLine
 from payonce.settlement.readers import cells
-from payonce.settlement.readers.files import Block, Reading
+from payonce.settlement.readers.files import MAX_ID_CHARACTERS, Block, Reading
 from payonce.settlement.readers.table import Layout, Table
 
 LAYOUT = Layout("plain", ("charge_id", "payment_id", "amount", "currency", "status"))
@@ -15,16 +20,16 @@ _KINDS = {"captured": LineKind.CAPTURE, "refunded": LineKind.REFUNDED_CAPTURE}
 
 
 def read(table: Table, zone: ZoneInfo | None) -> Reading:
-    return Reading(LAYOUT.format, True, None, starmap(_lines, table.columns(*LAYOUT.required)))
+    return Reading(LAYOUT.format, starmap(_lines, table.columns(*LAYOUT.required)))
 
 
 def _lines(numbers: list[int], texts: list[list[str]]) -> Block:
     charge_ids, payment_ids, units, codes, statuses = texts
-    charge_ids = cells.identifiers(charge_ids, numbers, "charge_id")
-    ours = cells.optional_identifiers(payment_ids, numbers, "payment_id")
-    amounts = cells.all_minor_units(units, numbers, "amount")
-    codes = cells.words(cells.currency, codes, numbers, "currency")
-    statuses = cells.words(_status, statuses, numbers, "status")
+    charge_ids = _ids(cells.identifier, charge_ids, numbers, "charge_id")
+    payment_ids = _ids(cells.optional_identifier, payment_ids, numbers, "payment_id")
+    amounts = _amounts(units, numbers, "amount")
+    codes = _words(cells.currency, codes, numbers, "currency")
+    statuses = _words(_status, statuses, numbers, "status")
     nets = [
         amount if status == "captured" else 0
         for amount, status in zip(amounts, statuses, strict=True)
@@ -41,7 +46,7 @@ def _lines(numbers: list[int], texts: list[list[str]]) -> Block:
         "amount": amounts,
         "amount_currency": codes,
         "charge_id": charge_ids,
-        "payment_id": ours,
+        "payment_id": payment_ids,
     }
     return Block(SettlementLine, columns)
 
@@ -50,3 +55,28 @@ def _status(cell: str, line: int, column: str) -> str:
     if cell.lower() not in _KINDS:
         raise cells.unexpected(cell, line, column, " or ".join(_KINDS))
     return cell.lower()
+
+
+def _ids(
+    read: Callable[[str, int, str], str | None], texts: list[str], lines: list[int], column: str
+) -> list[Any]:
+    # An id that begins with a digit may have been saved as a number.
+    is_short, begins_with_letter = max(map(len, texts)) <= MAX_ID_CHARACTERS, min(texts)[:1] > "9"
+    if is_short and begins_with_letter and "".join(texts).isprintable():
+        return texts
+    return list(map(read, texts, lines, repeat(column)))
+
+
+def _amounts(texts: list[str], lines: list[int], column: str) -> list[int]:
+    digits, is_short = "".join(texts), max(map(len, texts)) <= cells.MAX_DIGITS
+    if is_short and all(texts) and digits.isdigit() and digits.isascii():
+        return list(map(int, texts))
+    return list(map(cells.minor_units, texts, lines, repeat(column)))
+
+
+def _words(
+    read: Callable[[str, int, str], str], texts: list[str], lines: list[int], column: str
+) -> list[str]:
+    """For a column with few different cells, each of which is read once."""
+    known = {text: read(text, lines[texts.index(text)], column) for text in dict.fromkeys(texts)}
+    return [known[text] for text in texts]

@@ -1,26 +1,32 @@
-"""Rows under a header that says which format they are in."""
+"""A table: rows under a header that says which format they are in. `open_text` reads CSV."""
 
+import csv
 import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import islice
+from dataclasses import dataclass
+from functools import partial
+from io import StringIO, TextIOWrapper
+from itertools import chain, islice
 from operator import itemgetter
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import BinaryIO, NamedTuple, TypeAlias, TypeVar
 
-from payonce.settlement.readers.cells import MAX_ID_CHARACTERS
-from payonce.settlement.readers.files import BLOCK_ROWS, Malformed
+from payonce.settlement.readers.files import BLOCK_ROWS, MAX_ID_CHARACTERS, Malformed
 
 MAX_HEADER_LINE = 100
 MAX_COLUMNS = 1000
 # A block of long rows ends early, so that it stays small.
 BLOCK_BYTES = 4 << 20
-_ROWS_PER_CHECK = 50
+MAX_LINE_CHARACTERS = 100_000
+DELIMITERS = ",;\t|"
 
+_CHUNK_CHARACTERS = 1 << 15
+_ROWS_PER_CHECK = 50
 _TOTAL_LABELS = frozenset({"Total", "TOTAL", "total", "Totals", "Grand Total", "Sum"})
 
 Clue = TypeVar("Clue")
 Row: TypeAlias = tuple[int, Sequence[str]]
-# Some rows on their side: their line numbers, and then each column's cells.
+# The line numbers of some rows, and then each column's cells.
 Columns: TypeAlias = tuple[list[int], list[list[str]]]
 
 
@@ -46,56 +52,29 @@ def column_key(title: str) -> str:
 class Header:
     def __init__(self, line: int, titles: list[str], names: list[str], layout: Layout) -> None:
         self.line, self.layout = line, layout
-        self._titles, self._names = titles, names
+        self._titles, self.names = titles, names
         self.absent = [column for column in layout.required if not self.has(column)]
+        self.likeness = 1 - len(self.absent) / len(layout.required)
 
     def has(self, column: str) -> bool:
-        return self.layout.find(column, self._names) is not None
+        return self.layout.find(column, self.names) is not None
 
     def title(self, column: str) -> str:
         """The column as this file spells it."""
-        return self._titles[self._place(column)] if self.has(column) else column
+        return self._titles[self.place(column)] if self.has(column) else column
 
-    def columns(
-        self, rows: Iterator[Row], columns: Sequence[str], position: Callable[[], int]
-    ) -> Iterator[Columns]:
-        """Each row but blanks and totals, cut to `columns`. One that the file lacks is empty."""
-        width, currency = len(self._names), self._place(self.layout.currency)
-        places = [self._place(column) for column in columns]
-        required = sorted(map(self._place, self.layout.required))
-        pick = itemgetter(*places, currency)  # with one more, it always gives a tuple
-        numbers: list[int] = []
-        kept: list[Sequence[str]] = []
-        start, number, last = position(), 0, -1
-        while number != last:
-            last = number
-            for number, cells in islice(rows, min(_ROWS_PER_CHECK, BLOCK_ROWS - len(kept))):
-                if len(cells) != width:
-                    if not "".join(cells).strip():
-                        continue
-                    cells = self._fitted(number, cells, required)
-                if not cells[currency].strip() and _is_blank_or_total(cells):
-                    continue
-                numbers.append(number)
-                kept.append(pick(cells))
-            if kept and (
-                len(kept) == BLOCK_ROWS or number == last or position() - start > BLOCK_BYTES
-            ):
-                start = position()
-                yield numbers, _on_their_side(kept, places)
-                numbers, kept = [], []
-
-    def _place(self, column: str) -> int:
-        place = self.layout.find(column, self._names)
+    def place(self, column: str) -> int:
+        """The column's index, or -1 if the file lacks it."""
+        place = self.layout.find(column, self.names)
         if place is None:
             return -1
-        if self._names.count(self._names[place]) > 1:
+        if self.names.count(self.names[place]) > 1:
             raise Malformed("the header has this column twice", self.line, column)
         return place
 
-    def _fitted(self, number: int, cells: Sequence[str], required: list[int]) -> list[str]:
+    def fitted(self, number: int, cells: Sequence[str], required: list[int]) -> list[str]:
         """Spreadsheets add and drop empty cells at the end of a row."""
-        width = len(self._names)
+        width = len(self.names)
         if "".join(cells[width:]).strip():
             cause = f"the row has {len(cells)} cells and the header has {width}"
             raise Malformed(cause, number, str(width + 1))
@@ -105,17 +84,6 @@ class Header:
         return [*cells[:width], *[""] * (width - len(cells))]
 
 
-def _is_blank_or_total(cells: Sequence[str]) -> bool:
-    return cells[0] in _TOTAL_LABELS or not "".join(cells).strip()
-
-
-def _on_their_side(rows: Sequence[Sequence[str]], places: Sequence[int]) -> list[list[str]]:
-    return [
-        list(map(str.strip, cells)) if place >= 0 else [""] * len(rows)
-        for place, cells in zip(places, zip(*rows, strict=True), strict=False)
-    ]
-
-
 class Table(NamedTuple):
     header: Header
     rows: Iterator[Row]
@@ -123,7 +91,7 @@ class Table(NamedTuple):
     position: Callable[[], int]  # how far the file has been read, in bytes
 
     def search(self, columns: Sequence[str], clue: Callable[[str], Clue | None]) -> Clue | None:
-        """What the first cell that gives a clue says, wherever in the file it is."""
+        """Searches the whole file for the first cell of which `clue` gives an answer."""
         with closing(self.rows_again()) as rows:
             for _, cells in self._replace(rows=rows).select(*columns):
                 for found in map(clue, cells):
@@ -136,7 +104,43 @@ class Table(NamedTuple):
             yield from zip(numbers, zip(*cells, strict=True), strict=True)
 
     def columns(self, *columns: str) -> Iterator[Columns]:
-        return self.header.columns(self.rows, columns, self.position)
+        """Each row but blanks and totals, cut to `columns`. One that the file lacks is empty."""
+        header = self.header
+        width, currency = len(header.names), header.place(header.layout.currency)
+        places = [header.place(column) for column in columns]
+        required = sorted(map(header.place, header.layout.required))
+        pick = itemgetter(*places, currency)  # with one more, it always gives a tuple
+        numbers: list[int] = []
+        kept: list[Sequence[str]] = []
+        start, number, last = self.position(), 0, -1
+        while number != last:
+            last = number
+            for number, cells in islice(self.rows, min(_ROWS_PER_CHECK, BLOCK_ROWS - len(kept))):
+                if len(cells) != width:
+                    if not "".join(cells).strip():
+                        continue
+                    cells = header.fitted(number, cells, required)
+                if not cells[currency].strip() and _is_blank_or_total(cells):
+                    continue
+                numbers.append(number)
+                kept.append(pick(cells))
+            if kept and (
+                len(kept) == BLOCK_ROWS or number == last or self.position() - start > BLOCK_BYTES
+            ):
+                start = self.position()
+                yield numbers, _as_columns(kept, places)
+                numbers, kept = [], []
+
+
+def _is_blank_or_total(cells: Sequence[str]) -> bool:
+    return cells[0] in _TOTAL_LABELS or not "".join(cells).strip()
+
+
+def _as_columns(rows: Sequence[Sequence[str]], places: Sequence[int]) -> list[list[str]]:
+    return [
+        list(map(str.strip, cells)) if place >= 0 else [""] * len(rows)
+        for place, cells in zip(places, zip(*rows, strict=True), strict=False)
+    ]
 
 
 class HeaderSearch:
@@ -155,7 +159,7 @@ class HeaderSearch:
             header = Header(line, titles, names, layout)
             if not header.absent:
                 return header
-            if _likeness(header) > (_likeness(self._nearest) if self._nearest else 0.49):
+            if header.likeness > (self._nearest.likeness if self._nearest else 0.49):
                 self._nearest = header
         return None
 
@@ -169,5 +173,70 @@ class HeaderSearch:
         return Malformed(cause, self._nearest.line, self._nearest.absent[0])
 
 
-def _likeness(header: Header) -> float:
-    return 1 - len(header.absent) / len(header.layout.required)
+class _BorrowedText(TextIOWrapper):
+    def close(self) -> None:
+        """The file is the caller's, who may read it again."""
+
+
+@dataclass(slots=True)
+class _RowStart:
+    """The line where the row that is being read begins, or 0 above the header."""
+
+    line: int = 0
+
+
+def open_text(content: BinaryIO, layouts: Sequence[Layout]) -> Table:
+    """Splits the text by whichever delimiter makes a header of one of the layouts."""
+    content.seek(0)
+    # Bytes that are not UTF-8 are kept apart, so they matter only in a column that is used.
+    text = _BorrowedText(content, encoding="utf-8-sig", errors="surrogateescape", newline="")
+    row_start = _RowStart()
+    lines = chain.from_iterable(_bounded_lines(text, row_start))
+    search = HeaderSearch(layouts)
+    for number, line in enumerate(islice(lines, MAX_HEADER_LINE), 1):
+        for delimiter in DELIMITERS:
+            titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            if header := search.match(number, titles):
+                rows = _rows(lines, delimiter, number, row_start)
+                return Table(header, rows, partial(_rows_again, content, layouts), content.tell)
+    raise search.failure()
+
+
+def _rows_again(content: BinaryIO, layouts: Sequence[Layout]) -> Generator[Row, None, None]:
+    position = content.tell()
+    try:
+        yield from open_text(content, layouts).rows
+    finally:
+        content.seek(position)
+
+
+def _bounded_lines(text: TextIOWrapper, row_start: _RowStart) -> Iterator[list[str]]:
+    """Gives a chunk of lines at a time. Only a chunk's last line can be too long."""
+    count = unfinished = 0
+    while chunk := text.read(_CHUNK_CHARACTERS):
+        lines = StringIO(chunk + text.readline(MAX_LINE_CHARACTERS + 1), newline="").readlines()
+        first, count = count + 1, count + len(lines)
+        if len(lines[-1]) > MAX_LINE_CHARACTERS:
+            raise Malformed(f"the line is over {MAX_LINE_CHARACTERS} characters long", count)
+        yield lines
+        # Quotes can carry one row over any number of lines.
+        start = row_start.line or count + 1
+        earlier = unfinished if start < first else 0
+        unfinished = earlier + sum(map(len, lines[max(start - first, 0) :]))
+        if unfinished > MAX_LINE_CHARACTERS:
+            cause = f"a quote is unclosed, or the row is over {MAX_LINE_CHARACTERS} characters"
+            raise Malformed(cause, start)
+
+
+def _rows(
+    lines: Iterator[str], delimiter: str, header_line: int, row_start: _RowStart
+) -> Iterator[Row]:
+    # Without `strict`, an unclosed quote would swallow the rows after it.
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    row_start.line = first = header_line + 1
+    try:
+        for cells in reader:
+            yield row_start.line, cells
+            row_start.line = first + reader.line_num
+    except csv.Error as error:
+        raise Malformed(f"a quote is unclosed or misplaced ({error})", row_start.line) from None

@@ -1,24 +1,29 @@
-"""Stripe's balance transactions, which its reports and its Dashboard list under other names."""
+"""Stripe's balance transactions, from an itemized report or from the Dashboard's export.
+
+The two have the same columns under different names, and different words for a row's type.
+"""
 
 from collections.abc import Iterator, Mapping
 from zoneinfo import ZoneInfo
 
 from payonce.providers.port import LineKind, SettlementLine
-from payonce.providers.stripe.objects import PAYMENT_ID
-from payonce.settlement.readers.amounts import Amounts
+from payonce.providers.stripe.objects import KINDS, PAYMENT_ID
 from payonce.settlement.readers.cells import (
-    MAX_ID_CHARACTERS,
+    ANYWHERE,
+    IN_UTC,
+    Amounts,
+    Times,
     currency,
     identifier,
     optional_identifier,
 )
-from payonce.settlement.readers.files import OF_PAYMENTS
-from payonce.settlement.readers.table import Table
-from payonce.settlement.readers.times import ANYWHERE, IN_UTC, Times
+from payonce.settlement.readers.files import MAX_ID_CHARACTERS, Reading, in_blocks
+from payonce.settlement.readers.table import Layout, Table
+from payonce_model.settlement.matching import OF_PAYMENTS
 
-OUR_ID = f"payment_metadata[{PAYMENT_ID}]"
-PAYMENT_COLUMNS = ("payment_intent_id", "charge_id", "source_id", OUR_ID)
-
+_OUR_ID = f"payment_metadata[{PAYMENT_ID}]"
+_PROVIDER_IDS = ("payment_intent_id", "charge_id", "source_id")
+_PAID = ("customer_facing_amount", "customer_facing_currency")
 _COLUMNS = (
     "balance_transaction_id",
     "reporting_category",
@@ -27,24 +32,79 @@ _COLUMNS = (
     "fee",
     "net",
     "created",
-    "customer_facing_amount",
-    "customer_facing_currency",
+    *_PAID,
     "automatic_payout_id",
-    *PAYMENT_COLUMNS,
+    *_PROVIDER_IDS,
+    _OUR_ID,
 )
 _CHARGES = ("ch_", "py_")
 _DISPUTES = ("dp_", "du_")
 
+REPORT = Layout(
+    "stripe_report",
+    ("balance_transaction_id", "currency", "gross", "fee", "net", "reporting_category"),
+)
+DASHBOARD = Layout(
+    "stripe_dashboard",
+    ("id", "type", "source", "amount", "fee", "net", "currency"),
+    {
+        "balance_transaction_id": ("id",),
+        "reporting_category": ("type",),
+        "source_id": ("source",),
+        "gross": ("amount",),
+        "automatic_payout_id": ("transfer",),
+        _OUR_ID: (f"{PAYMENT_ID} (metadata)",),
+    },
+)
 
-def can_be_matched(table: Table) -> bool:
-    return any(map(table.header.has, PAYMENT_COLUMNS))
+# The Dashboard's types are those of the API. A report has reporting categories.
+_DASHBOARD_KINDS = {
+    **dict.fromkeys(("charge", "payment"), LineKind.CAPTURE),
+    **dict.fromkeys(("refund", "payment_refund"), LineKind.REFUND),
+    "refund_failure": LineKind.REFUND_RETURN,
+    "payout": LineKind.PAYOUT,
+    **dict.fromkeys(("payout_failure", "payout_cancel"), LineKind.PAYOUT_RETURN),
+    **dict.fromkeys(("stripe_fee", "stripe_fx_fee", "tax_fee"), LineKind.FEE),
+    **dict.fromkeys(
+        (
+            "reserved_funds",
+            "reserve_transaction",
+            "payout_minimum_balance_hold",
+            "payout_minimum_balance_release",
+        ),
+        LineKind.RESERVE,
+    ),
+    **dict.fromkeys(
+        ("topup", "topup_reversal", "advance", "advance_funding", "contribution"),
+        LineKind.ADJUSTMENT,
+    ),
+}
 
 
-def stripe_lines(
+def read_report(table: Table, zone: ZoneInfo | None) -> Reading:
+    has = table.header.has
+    can_be_matched, advice = any(map(has, (*_PROVIDER_IDS, _OUR_ID))), None
+    if absent := [column for column in (*_PROVIDER_IDS, *_PAID) if not has(column)]:
+        purpose = (
+            "For exact matching" if can_be_matched else "No column names a payment. To reconcile"
+        )
+        absent += [] if has(_OUR_ID) else [_OUR_ID]
+        advice = f"{purpose}, export the report again with {', '.join(absent)}."
+    return Reading(REPORT.format, in_blocks(_lines(table, KINDS, zone)), can_be_matched, advice)
+
+
+def read_dashboard(table: Table, zone: ZoneInfo | None) -> Reading:
+    shows_payouts = table.header.has("transfer")
+    advice = None if shows_payouts else "To check payouts, export again with the Transfer column."
+    blocks = in_blocks(_lines(table, _DASHBOARD_KINDS, zone))
+    return Reading(DASHBOARD.format, blocks, advice=advice, shows_payouts=shows_payouts)
+
+
+def _lines(
     table: Table, kinds: Mapping[str, LineKind], zone: ZoneInfo | None
 ) -> Iterator[SettlementLine]:
-    # One flat loop, because it runs a million times a file.
-    # A report may have both columns, and only one of them states its zone.
+    """One flat loop, because it runs a million times a file."""
+    # A report may have both `created` and `created_utc`. Only the second states its zone.
     created_column = "created_utc" if table.header.has("created_utc") else "created"
     columns = [created_column if name == "created" else name for name in _COLUMNS]
     title = dict(zip(_COLUMNS, map(table.header.title, columns), strict=True))
