@@ -22,9 +22,8 @@ from payonce.kernel.audit import (
 )
 from payonce.payments.audit import announcements, described, posting_id
 from payonce.settlement.fees import IS_ITS_DIFFERENCE
-from payonce.settlement.lines import DONE
 from payonce.settlement.payout_queries import columns_of
-from payonce.settlement.queries import IS_ITS_PAYMENT, of_payment
+from payonce.settlement.queries import DONE, IS_ITS_PAYMENT, of_payment
 from payonce_model.core.ledger import Account, Movement
 from payonce_model.settlement.payouts import Payout
 from payonce_spec.invariants.settlement import Difference, Listed, PaidOut, charges_implied

@@ -8,14 +8,14 @@ from payonce.cases import queries as case_queries
 from payonce.cases.queries import Raised, open_after, raise_once
 from payonce.codec import to_text
 from payonce.db.port import Database, Row
-from payonce.settlement import queries
-from payonce.settlement.queries import is_listed_now
-from payonce.settlement.results import FOUND_AT_ONCE, Discrepancy, Kind, Run, Side
+from payonce.settlement.missing import is_listed_now
+from payonce.settlement.results import EXCEPTIONS_AT_ONCE, Discrepancy, MovementView, Run
 from payonce.settlement.worksheet import Worksheet
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.money import Money
 from payonce_model.core.records import derived_id
 from payonce_model.core.time import Instant
+from payonce_model.settlement.matching import CAPTURES, Verdict
 
 _NOUNS = {
     "capture": "charge",
@@ -26,21 +26,23 @@ _NOUNS = {
     "unknown": "line",
 }
 _SENTENCES = {
-    Kind.AMOUNT_MISMATCH: "The provider lists {listed}, but {payment} has {our_money}.",
-    Kind.CURRENCY_MISMATCH: "The provider lists {listed}, but {payment} has {our_money}.",
-    Kind.STATUS_MISMATCH: "The provider lists {listed}, but for {payment} we have it as {state}.",
-    Kind.UNKNOWN_TO_US: "The provider lists {listed}, and we have no record of it.",
-    Kind.DUPLICATE: "The provider lists {listed} more than once.",
-    Kind.ID_MISMATCH: "The provider lists {listed} for {named}, but {payment} has charge {our_id}.",
-    Kind.DOES_NOT_ADD_UP: "The provider lists {listed} whose gross, fees and net do not add up.",
-    Kind.UNKNOWN_TYPE: "The provider lists {listed} of a type that we do not know: {type}.",
-    Kind.MISSING_AT_PROVIDER: "No file from the provider lists the {missing} of {our_money} "
+    Verdict.AMOUNT_MISMATCH: "The provider lists {listed}, but {payment} has {our_money}.",
+    Verdict.CURRENCY_MISMATCH: "The provider lists {listed}, but {payment} has {our_money}.",
+    Verdict.STATUS_MISMATCH: "The provider lists {listed}, but for {payment} "
+    "we have it as {state}.",
+    Verdict.UNKNOWN_TO_US: "The provider lists {listed}, and we have no record of it.",
+    Verdict.DUPLICATE: "The provider lists {listed} more than once.",
+    Verdict.ID_MISMATCH: "The provider lists {listed} for {named}, "
+    "but {payment} has charge {our_id}.",
+    Verdict.DOES_NOT_ADD_UP: "The provider lists {listed} whose gross, fees and net do not add up.",
+    Verdict.UNKNOWN_TYPE: "The provider lists {listed} of a type that we do not know: {type}.",
+    Verdict.MISSING_AT_PROVIDER: "No file from the provider lists the {missing} of {our_money} "
     "for {payment}.",
-    Kind.PAYOUT_UNEXPLAINED: "Payout {id} is for {money}, but its lines come to {our_money}.",
-    Kind.BANK_MISMATCH: "Payout {id} is for {money}, but the bank's entries for it come to "
+    Verdict.PAYOUT_UNEXPLAINED: "Payout {id} is for {money}, but its lines come to {our_money}.",
+    Verdict.BANK_MISMATCH: "Payout {id} is for {money}, but the bank's entries for it come to "
     "{our_money}.",
-    Kind.PAYOUT_RETURNED: "Payout {id}, for {money}, was returned to the provider.",
-    Kind.BATCH_DOES_NOT_CLOSE: "The lines of batch {id} should come to zero, but leave {money}.",
+    Verdict.PAYOUT_RETURNED: "Payout {id}, for {money}, was returned to the provider.",
+    Verdict.BATCH_DOES_NOT_CLOSE: "The lines of batch {id} should come to zero, but leave {money}.",
 }
 _SECOND_CHARGE = (
     "The customer may have paid twice. The provider lists {listed} for {payment}, "
@@ -48,7 +50,7 @@ _SECOND_CHARGE = (
 )
 _POSTED_OTHERWISE = "The provider lists {listed}, which differs from what it listed before."
 _BACKWARDS = " The money went the wrong way."
-_NOTHING = Side(None, None, 0, "", "")
+_NOTHING = MovementView(None, None, 0, "", "")
 
 
 def summary(found: Discrepancy, run: Run) -> str:
@@ -58,12 +60,12 @@ def summary(found: Discrepancy, run: Run) -> str:
 
 def _sentence(found: Discrepancy) -> str:
     ours, theirs, sentence = found.ours, found.theirs, _SENTENCES[found.kind]
-    if found.kind is Kind.AMOUNT_MISMATCH:
+    if found.kind is Verdict.AMOUNT_MISMATCH:
         if ours is None:
             return _POSTED_OTHERWISE
         return sentence + (_BACKWARDS if theirs and theirs.amount < 0 else "")
     is_other_charge = ours and found.line_kind == "capture" and found.charge_id != ours.charge_id
-    return _SECOND_CHARGE if found.kind is Kind.DUPLICATE and is_other_charge else sentence
+    return _SECOND_CHARGE if found.kind is Verdict.DUPLICATE and is_other_charge else sentence
 
 
 def _facts(found: Discrepancy) -> dict[str, object]:
@@ -93,11 +95,11 @@ def _noun(kind: str) -> str:
 
 
 _CASE_KINDS = {
-    Kind.MISSING_AT_PROVIDER: CaseKind.MISSING_AT_PROVIDER,
-    Kind.PAYOUT_UNEXPLAINED: CaseKind.PAYOUT_MISMATCH,
-    Kind.PAYOUT_RETURNED: CaseKind.PAYOUT_MISMATCH,
-    Kind.BANK_MISMATCH: CaseKind.PAYOUT_MISMATCH,
-    Kind.BATCH_DOES_NOT_CLOSE: CaseKind.PAYOUT_MISMATCH,
+    Verdict.MISSING_AT_PROVIDER: CaseKind.MISSING_AT_PROVIDER,
+    Verdict.PAYOUT_UNEXPLAINED: CaseKind.PAYOUT_MISMATCH,
+    Verdict.PAYOUT_RETURNED: CaseKind.PAYOUT_MISMATCH,
+    Verdict.BANK_MISMATCH: CaseKind.PAYOUT_MISMATCH,
+    Verdict.BATCH_DOES_NOT_CLOSE: CaseKind.PAYOUT_MISMATCH,
 }
 _SOUND_NOW = """SELECT id FROM lines LEFT JOIN exceptions e USING (line)
     WHERE id IN (SELECT value FROM json_each(?)) GROUP BY id HAVING count(e.line) = 0"""
@@ -121,10 +123,10 @@ async def raise_cases(
 
 def _unexplained_charge(found: Discrepancy) -> tuple[str | None, int | None]:
     """The money of a charge that no payment accounts for exactly once."""
-    if found.theirs is None or found.line_kind not in queries.CAPTURES:
+    if found.theirs is None or found.line_kind not in CAPTURES:
         return None, None
     is_captured = found.ours is not None and found.ours.amount > 0
-    if is_captured and found.kind in (Kind.STATUS_MISMATCH, Kind.DOES_NOT_ADD_UP):
+    if is_captured and found.kind in (Verdict.STATUS_MISMATCH, Verdict.DOES_NOT_ADD_UP):
         return None, None
     return found.theirs.currency, found.theirs.amount
 
@@ -165,7 +167,7 @@ async def _open(
 ) -> AsyncIterator[Sequence[Row]]:
     position = 0
     while rows := await open_after(
-        database, merchant_id, kind, position, FOUND_AT_ONCE, *conditions
+        database, merchant_id, kind, position, EXCEPTIONS_AT_ONCE, *conditions
     ):
         yield rows
         position = rows[-1]["position"]

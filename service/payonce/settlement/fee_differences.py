@@ -6,14 +6,14 @@ from contextlib import suppress
 from payonce.db.port import Conflict, Database, Write
 from payonce.settlement import fees
 from payonce.settlement.results import Count
-from payonce.settlement.worksheet import IS_KEPT, Worksheet
+from payonce.settlement.worksheet import IS_STORED, Worksheet
 from payonce_model.core.time import Instant
 
 CHARGES_PER_WRITE = 100
 
-_LISTED = f"""SELECT id, l.kind, iif(e.line IS NULL, t.payment_id, NULL), l.currency, fee
-    FROM itemized l LEFT JOIN ties t USING (line) LEFT JOIN exceptions e USING (line)
-    WHERE l.kind IN {fees.KINDS} AND {IS_KEPT}"""
+_LISTED = f"""SELECT id, l.kind, iif(e.line IS NULL, m.payment_id, NULL), l.currency, fee
+    FROM itemized l LEFT JOIN matches m USING (line) LEFT JOIN exceptions e USING (line)
+    WHERE l.kind IN {fees.KINDS} AND {IS_STORED}"""
 
 
 async def post_differences(

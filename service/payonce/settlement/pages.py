@@ -22,7 +22,7 @@ from payonce.settlement.payouts import confirm_credit, read_payout
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.report import ClosingReport, closing_report
 from payonce.settlement.report_formats import as_csv
-from payonce.settlement.results import Discrepancy, Kind, Run
+from payonce.settlement.results import Discrepancy, Run
 from payonce.settlement.run import reconcile
 from payonce.web.admission import Heavy
 from payonce.web.console.formats import EXPORT_ROWS, download
@@ -31,6 +31,7 @@ from payonce.web.console.outcomes import Notice
 from payonce.web.console.routing import page
 from payonce.web.console.visit import PAGE_ROWS, Answer, Visit, link, redirect
 from payonce_model.core.money import Money
+from payonce_model.settlement.matching import Verdict
 
 MAX_UPLOAD_BYTES = 4 * MAX_FILE_BYTES
 _EXPORTED = ("kind", "payment_id", "charge_id", "ours", "theirs", "file", "line", "case_id")
@@ -124,7 +125,7 @@ async def _run(visit: Visit) -> Run:
 
 @page("GET", "/reconciliation/{run_id}")
 async def show_run(visit: Visit) -> Answer:
-    run, kind = await _run(visit), visit.query("kind", Kind)
+    run, kind = await _run(visit), visit.query("kind", Verdict)
     skipped = int(visit.query("skip", Annotated[str, Meta(pattern="^[0-9]{1,9}$")]) or 0)
     found = [each for each in run.exceptions if kind in (None, each.kind)]
     answer = visit.render(

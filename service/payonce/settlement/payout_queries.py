@@ -16,12 +16,12 @@ from payonce.db.port import Database, Row, Statement, Write, inserting
 from payonce.db.schema import bank_entries, payouts
 from payonce.db.schema import settlement_lines as lines
 from payonce.payments.queries import load_payment
-from payonce.settlement.queries import CAPTURES
 from payonce_model.core.ledger import Posting
 from payonce_model.core.records import derived_id
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.payout import PayoutState
 from payonce_model.payments.records import Payment
+from payonce_model.settlement.matching import CAPTURES
 from payonce_model.settlement.payouts import Payout, Step
 
 

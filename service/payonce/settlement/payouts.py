@@ -17,13 +17,14 @@ from payonce.settlement.payout_queries import (
     writes_of,
 )
 from payonce.settlement.proofs import BankProof, PayoutDetail
-from payonce.settlement.results import Discrepancy, Kind, Side
+from payonce.settlement.results import Discrepancy, MovementView
 from payonce.settlement.worksheet import Worksheet
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.money import Money
 from payonce_model.core.refusals import Refusal, RefusalCode
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.payout import PAID, RETURNED
+from payonce_model.settlement.matching import Verdict
 from payonce_model.settlement.payouts import Credit, Payout, tie_to_bank
 
 # As bytes, because one rare character would make a string of them all four times as large.
@@ -90,20 +91,20 @@ async def review(
 
 
 def discrepancies(payout: PayoutDetail) -> list[Discrepancy]:
-    def side(amount: int, status: str, currency: str = payout.currency) -> Side:
-        return Side(None, payout.provider_payout_id, amount, currency, status)
+    def side(amount: int, status: str, currency: str = payout.currency) -> MovementView:
+        return MovementView(None, payout.provider_payout_id, amount, currency, status)
 
     lines, bank, paid = payout.proofs.lines, payout.proofs.bank, side(payout.amount, payout.state)
-    found: list[tuple[Kind, Side | None, Side]] = []
+    found: list[tuple[Verdict, MovementView | None, MovementView]] = []
     if lines.status == "failed":
         gap = Money(lines.unexplained, payout.currency)
-        found.append((Kind.PAYOUT_UNEXPLAINED, side(lines.total, f"{gap} unexplained"), paid))
+        found.append((Verdict.PAYOUT_UNEXPLAINED, side(lines.total, f"{gap} unexplained"), paid))
     if bank.status == "failed":
         credited = sum(entry.amount for entry in bank.entries)
         at_bank = side(credited, "credited", bank.entries[0].currency)
-        found.append((Kind.BANK_MISMATCH, at_bank, paid))
+        found.append((Verdict.BANK_MISMATCH, at_bank, paid))
     if payout.state is RETURNED:
-        found.append((Kind.PAYOUT_RETURNED, None, paid))
+        found.append((Verdict.PAYOUT_RETURNED, None, paid))
     return [
         Discrepancy(kind, None, None, ours, theirs, None, None, payout.id)
         for kind, ours, theirs in found

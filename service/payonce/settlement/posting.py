@@ -5,10 +5,16 @@ from contextlib import suppress
 from payonce.db.port import Conflict, Database, Row, Values, Write
 from payonce.providers.port import LineKind
 from payonce.settlement import payout_queries
-from payonce.settlement.lines import DUE, REFUSED, claiming, due_lines, keep_lines
 from payonce.settlement.payout_queries import find_payout, keep_entries, writes_of
+from payonce.settlement.queries import DUE, REFUSED, claiming, due_lines, store_lines
 from payonce.settlement.results import OnProgress, Progress
-from payonce.settlement.worksheet import CHARGE, HAS_POSTINGS, IS_KEPT, NAMES_OUR_CHARGE, Worksheet
+from payonce.settlement.worksheet import (
+    CHARGE,
+    HAS_POSTINGS,
+    IS_STORED,
+    NAMES_OUR_CHARGE,
+    Worksheet,
+)
 from payonce_model.core.money import Money
 from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import Instant
@@ -20,12 +26,12 @@ from payonce_model.settlement.payouts import PayoutSeen, charges, observe, payou
 # In the order of the store's key, so that each write touches few pages. Sorting the rows is
 # quicker than fetching each through an index.
 _LINES = f"""SELECT id, l.kind, type, l.currency, fee, net,
-    iif(t.charge_id NOT NULL AND {NAMES_OUR_CHARGE}, t.charge_id, {CHARGE}),
+    iif(m.charge_id NOT NULL AND {NAMES_OUR_CHARGE}, m.charge_id, {CHARGE}),
     source_id, part_id, payout_id, bank_text, earliest_at, is_itemized,
     coalesce(e.kind, 'matched'), iif(is_itemized AND {HAS_POSTINGS}, '{DUE}', NULL)
     FROM lines l NOT INDEXED CROSS JOIN files USING (file)
-    LEFT JOIN ties t ON t.line = l.line LEFT JOIN exceptions e ON e.line = l.line
-    WHERE {IS_KEPT} ORDER BY id"""
+    LEFT JOIN matches m ON m.line = l.line LEFT JOIN exceptions e ON e.line = l.line
+    WHERE {IS_STORED} ORDER BY id"""
 _ENTRIES = """SELECT id, account, currency, amount, booked_on, text FROM entries
     WHERE amount <> 0 AND length(text) {} GROUP BY id"""
 _LONG_TEXT = 2000
@@ -41,7 +47,7 @@ async def keep(
 ) -> None:
     done = 0
     async for lines in sheet.batches(_LINES):
-        await keep_lines(database, merchant_id, lines, now)
+        await store_lines(database, merchant_id, lines, now)
         await tell(Progress("storing", done := done + len(lines[0]), total))
     # An entry for a batch of transfers can have megabytes of text, so each of those goes alone.
     for length, most in ((f"<= {_LONG_TEXT}", None), (f"> {_LONG_TEXT}", 1)):

@@ -20,6 +20,7 @@ from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.payout import PayoutState
 from payonce_model.lifecycles.price import PRICE, PriceState
 from payonce_model.lifecycles.promotion import PROMOTION, PromotionState
+from payonce_model.lifecycles.reconciliation_run import RUN, RunState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.lifecycles.renewal import RENEWAL, RenewalState
 from payonce_model.lifecycles.subscription import SUBSCRIPTION, SubscriptionState
@@ -98,6 +99,15 @@ def payout_steps_go_forward(state: PayoutState, trigger: int) -> bool:
     post: _
     """
     return _goes_forward(PAYOUT, state, trigger, None)
+
+
+def reconciliation_steps_go_forward(state: RunState, trigger: int) -> bool:
+    """Any step of a reconciliation run is a legal move, and keeps or raises its stage.
+
+    pre: _after(RUN, state, trigger, None)
+    post: _
+    """
+    return _goes_forward(RUN, state, trigger, None)
 
 
 def delivery_steps_go_forward(state: DeliveryState, trigger: int) -> bool:
