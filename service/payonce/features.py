@@ -1,9 +1,16 @@
 """The features whose records the kernel stores."""
 
 from payonce.billing.kinds import BILLING
+from payonce.clock import Clock, random_ids, system_clock
+from payonce.db.port import Database
+from payonce.kernel.execute import Kernel
 from payonce.kernel.kinds import Kinds
 from payonce.orders.kinds import ORDERS
 from payonce.payments.kinds import PAYMENTS
 from payonce.settlement.kinds import SETTLEMENT
 
 KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING])
+
+
+def new_kernel(database: Database, clock: Clock = system_clock) -> Kernel:
+    return Kernel(database, clock, random_ids(clock), KINDS)

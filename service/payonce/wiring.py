@@ -12,14 +12,14 @@ import structlog
 from sqlalchemy import URL, Connection
 
 from payonce.background import Poller, repeating
-from payonce.clock import Clock, random_ids, system_clock
+from payonce.clock import Clock, system_clock
 from payonce.db.migrate import migrate
 from payonce.db.names import refuse_lookalikes
 from payonce.db.opening import is_sqlite, open_database, sqlite_path
 from payonce.db.port import Database, Unavailable
 from payonce.events.dispatcher import Dispatcher
 from payonce.events.guard import AddressGuard
-from payonce.features import KINDS
+from payonce.features import new_kernel
 from payonce.kernel.execute import Kernel
 from payonce.kernel.inbox import receive_webhook
 from payonce.kernel.merchants import Merchants
@@ -79,7 +79,7 @@ async def open_service(
 ) -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_store(settings))
-        kernel = Kernel(database, clock, random_ids(clock), KINDS)
+        kernel = new_kernel(database, clock)
 
         async def deliver(merchant_id: str, body: bytes, signature: str) -> bool:
             merchant = await merchants.get(merchant_id)

@@ -17,15 +17,13 @@ from payonce_model.core.calls import (
 )
 from payonce_model.core.cases import Resolution
 from payonce_model.core.money import Money
-from payonce_model.core.policy import RiskRules
 from payonce_model.core.refusals import Refusal
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.decide import decide, open_payment
 from payonce_model.payments.inputs import Answered, Notified, RequestRefund, Sync, Tick
 from payonce_model.payments.records import PaymentParams
-from payonce_model.payments.risk import Customer
 from payonce_model.payments.schedule import due_at
+from payonce_spec.deciding import decide, open_payment
 from tests.support.changes import NOW, POLICY
 
 TWO_STEP = replace(POLICY, traits=replace(POLICY.traits, decline_is_final=False, two_step=True))
@@ -51,10 +49,10 @@ PAID = charge("captured", amount_captured=1000, fee=Money(55, "EUR"), settlement
 class Story:
     """A payment of 10.00 USD, whose first call is out unless `first_reply` answers it."""
 
-    def __init__(self, *first_reply, policy=POLICY, **terms):
+    def __init__(self, *first_reply, policy=POLICY, **params):
         self.now, self.policy, self.changes = NOW, policy, []
-        terms = PaymentParams(1000, "USD", "cus_1", **terms)
-        self.changes += [open_payment("pay_1", terms, Customer("cus_1"), RiskRules(), NOW, policy)]
+        params = PaymentParams(1000, "USD", "cus_1", **params)
+        self.changes += [open_payment("pay_1", params, NOW, policy)]
         if first_reply:
             self.answer(*first_reply)
 
@@ -64,7 +62,7 @@ class Story:
 
     @property
     def payment(self):
-        return self.change.payment
+        return self.change.result
 
     def all(self, field):
         return [each for change in self.changes for each in getattr(change, field)]

@@ -95,9 +95,8 @@ def evolve(record: T, **fields: Any) -> T:
 
     A decision copies its payment a dozen times, and `replace` would be most of its work.
     """
-    values = record.__dict__ | fields
-    if len(values) != len(record.__dict__):
+    if not fields.keys() <= record.__dataclass_fields__.keys():  # type: ignore[attr-defined]
         raise TypeError(f"{type(record).__name__} lacks one of {sorted(fields)}")
     copy = object.__new__(type(record))
-    object.__setattr__(copy, "__dict__", values)
+    object.__setattr__(copy, "__dict__", record.__dict__ | fields)
     return copy

@@ -19,6 +19,7 @@ from payonce_model.lifecycles.payout import PAYOUT
 from payonce_model.lifecycles.price import PRICE
 from payonce_model.lifecycles.promotion import PROMOTION
 from payonce_model.lifecycles.provider_call import PROVIDER_CALL
+from payonce_model.lifecycles.reconciliation_run import RUN
 from payonce_model.lifecycles.refund import REFUND
 from payonce_model.lifecycles.renewal import RENEWAL
 from payonce_model.lifecycles.reservation import RESERVATION
@@ -35,6 +36,7 @@ LIFECYCLES: tuple[Lifecycle[Any], ...] = (
     DISPUTE,
     CASE,
     PAYOUT,
+    RUN,
     DELIVERY,
     PRICE,
     PROMOTION,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from payonce_model.amount_limits import AmountLimits, LimitsOf, no_limits
+from payonce_model.core.amount_limits import AmountLimits, LimitsOf, no_limits
 from payonce_model.core.draft import Draft
 from payonce_model.core.pools import Flow, Portion
 from payonce_model.core.refusals import Invalid, Refusal, RefusalCode, illegal

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from payonce_model.amount_limits import LimitsOf, no_limits
+from payonce_model.core.amount_limits import LimitsOf, no_limits
 from payonce_model.core.draft import Draft
 from payonce_model.core.pools import Balance, Flow, Portion
 from payonce_model.core.refusals import Invalid

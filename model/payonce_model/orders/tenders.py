@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from payonce_model.amount_limits import AmountLimits
+from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.draft import Draft
 from payonce_model.orders import wallets
 from payonce_model.orders.allocation import allocate, fill_from_last, value_of_units

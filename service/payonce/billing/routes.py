@@ -1,6 +1,5 @@
 """The routes of subscriptions, renewals, budgets, reservations and price catalogs."""
 
-from contextlib import suppress
 from functools import partial
 from typing import Annotated, Literal
 
@@ -16,12 +15,10 @@ from payonce.billing.schemas import (
     ReservationView,
     SubscriptionView,
 )
-from payonce.errors import Problem
 from payonce.fields import Amount, CurrencyText, Name, Prose, Time, Total
-from payonce.kernel import records
 from payonce.kernel.api_keys import Role
-from payonce.kernel.idempotency import Reply
-from payonce.kernel.loop import Decision
+from payonce.kernel.execute import Decision
+from payonce.kernel.idempotency import Reply, answer
 from payonce.payments.routes import NewPayment
 from payonce.web.exchange import Exchange
 from payonce.web.operations import KeyUse, route
@@ -32,7 +29,7 @@ from payonce_model.billing.budgets import Budget, BudgetPeriod, Reset
 from payonce_model.billing.catalogs import Catalog
 from payonce_model.billing.records import Interval, Plan, Renewal, Subscription
 from payonce_model.billing.reservations import Estimate, Reservation
-from payonce_model.billing.subscriptions import ReferenceInUse, Subscribe
+from payonce_model.billing.subscriptions import Subscribe
 from payonce_model.core.calls import OperationKind
 from payonce_model.core.money import MAX_AMOUNT, Money
 from payonce_model.core.refusals import Refusal
@@ -125,18 +122,7 @@ async def create_subscription(exchange: Exchange) -> Reply:
         body.reference,
     )
     decision = partial(subscriptions.create, command=command, calendar=period_end)
-    run = partial(records.run, exchange.kernel, exchange.caller, decision, 201)
-    with suppress(ReferenceInUse):
-        return await run()
-    # A twin of this request may have taken the reference after the key was read. If so, its key
-    # is found this time.
-    try:
-        return await run()
-    except ReferenceInUse as held:
-        detail = f"{held.subscription_id} has this reference, and can still charge its customer."
-        raise Problem(
-            409, "reference_in_use", detail, subscription_id=held.subscription_id
-        ) from None
+    return await answer(exchange.kernel, exchange.caller, decision, 201)
 
 
 list_subscriptions = listing("/subscriptions", Subscription, SubscriptionView, SubscriptionQuery)

@@ -32,9 +32,7 @@ _USUAL_END_REASONS = {CANCELED: EndReason.REQUESTED, LAPSED: EndReason.DECLINED}
 class SubscriptionView(RecordView):
     state: SubscriptionState
     customer_id: str
-    reference: str | None
     order_id: str | None
-    order_reversal_reason: ReversalReason | None
     description: str | None
     amount: int
     currency: str
@@ -49,14 +47,16 @@ class SubscriptionView(RecordView):
     period_ends_at: datetime
     paid_through_at: datetime | None
     unpaid_periods: int
-    reversed_periods: int
-    disputed_payment_ids: tuple[str, ...]
     open_payment_id: str | None
     declines: int
     next_attempt_at: datetime | None
-    lapse_at: datetime | None
     cancel_at: datetime | None
     ended_at: datetime | None
+    reference: str | None
+    order_reversal_reason: ReversalReason | None
+    reversed_periods: int
+    disputed_payment_ids: tuple[str, ...]
+    lapse_at: datetime | None
     end_reason: EndReason | None
     case_id: str | None
 
@@ -80,9 +80,9 @@ class RenewalView(RecordView):
     payment_id: str | None
     failure_reason: str | None
     unpaid_reason: UnpaidReason | None
+    case_id: str | None
     reversal_reason: ReversalReason | None
     reinstated_at: datetime | None
-    case_id: str | None
 
 
 def subscription_view(subscription: Subscription, balance: Balance) -> SubscriptionView:

@@ -1,14 +1,13 @@
 """What is owed for returned refunds and missed periods, against the cases that are open."""
 
-from payonce.kernel.stores import decode_record
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from sqlalchemy import ColumnElement
 
-from payonce.codec import decode
 from payonce.db.schema import cases, payments, records, refunds
 from payonce.kernel.audit import UNREADABLE, Finding, Scope, violations
+from payonce.kernel.stores import decode_record
 from payonce_model.billing.records import Renewal
 from payonce_model.payments.records import Payment
 from payonce_spec.describing import describe_returned_refunds, describe_unpaid_period

@@ -1,13 +1,8 @@
 """Reading cases."""
 
-from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
-from sqlalchemy import (
-    ColumnElement,
-    select,
-)
 
 from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
 from payonce.db.port import Database, Row
@@ -27,27 +22,6 @@ class CaseView(Struct):
     resolved_at: datetime | None
     resolved_by: str | None
     note: str | None
-
-
-async def open_after(
-    database: Database,
-    merchant_id: str,
-    kind: CaseKind,
-    position: int,
-    limit: int,
-    *conditions: ColumnElement[bool],
-) -> Sequence[Row]:
-    query = select(*cases.c["id", "subject", "position"]).where(
-        *matching(cases, merchant_id=merchant_id, state="open", kind=kind.value),
-        cases.c.position > position,
-        *conditions,
-    )
-    return await database.query(query.order_by(cases.c.position).limit(limit))
-
-
-async def open_subjects(database: Database, merchant_id: str, kind: CaseKind) -> set[str]:
-    is_open = matching(cases, merchant_id=merchant_id, state="open", kind=kind.value)
-    return {row[0] for row in await database.query(select(cases.c.subject).where(*is_open))}
 
 
 async def find_case(database: Database, merchant_id: str, case_id: str) -> CaseView | None:

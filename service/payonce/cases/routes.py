@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from payonce.cases import queries
-from payonce.cases.queries import CaseState, CaseView
+from payonce.cases.queries import CaseView
 from payonce.cases.resolve import load_case, resolve_case
 from payonce.db.paging import Page
 from payonce.fields import Name, Prose
@@ -14,6 +14,7 @@ from payonce.web.exchange import Exchange
 from payonce.web.operations import KeyUse, route
 from payonce.web.schemas import ListQuery, Strict
 from payonce_model.core.cases import CaseKind, Resolution
+from payonce_model.lifecycles.case import CaseState
 
 
 class CaseQuery(ListQuery):

@@ -8,11 +8,9 @@ from tempfile import TemporaryDirectory
 from payonce.cli.journey import Journey
 from payonce.clock import Clock, random_ids
 from payonce.db.opening import parse_url
+from payonce.features import new_kernel
 from payonce.kernel.execute import CommandContext, Kernel
-from payonce.kernel.loop import apply, follow_payment
 from payonce.kernel.merchants import Merchants
-from payonce.kernel.reading import load_balance
-from payonce.kernel.records import load
 from payonce.providers.port import Check, Inspectable, Provider, Result
 from payonce.settings import Settings
 from payonce.wiring import open_store
@@ -71,11 +69,11 @@ async def check_stock(
         context = CommandContext(await merchants.get(merchant_id), NAME)
         ids = (kernel.new_id(prefix) for prefix in ("ord", "appr", "pay"))
         command = checkout.Checkout(next(ids), next(ids), next(ids), payment_method=method)
-        product = await apply(kernel, context, lambda draft: _prepare(draft, command))
-        before = await load_balance(kernel.database, merchant_id, product.id)
-        await apply(kernel, context, lambda draft: checkout.check_out(draft, command))
-        after = await load_balance(kernel.database, merchant_id, product.id)
-        order = await load(kernel, context.merchant, Order, command.order_id)
+        product = await kernel.execute(context, lambda draft: _prepare(draft, command))
+        before = await kernel.find(merchant_id, Balance, product.id)
+        await kernel.execute(context, lambda draft: checkout.check_out(draft, command))
+        after = await kernel.find(merchant_id, Balance, product.id)
+        order = await kernel.load(merchant_id, Order, command.order_id)
     return _judge(order, before or Balance(), after or Balance())
 
 
@@ -84,7 +82,7 @@ async def _scratch_engine(settings: Settings, clock: Clock) -> AsyncIterator[Ker
     with TemporaryDirectory() as folder:
         scratch = replace(settings, database_url=parse_url(f"sqlite:///{folder}/shop.db"))
         async with open_store(scratch) as database:
-            yield Kernel(database, clock, random_ids(clock), follower=follow_payment)
+            yield new_kernel(database, clock)
 
 
 def _prepare(draft: Draft, command: checkout.Checkout) -> products.Product:

@@ -10,7 +10,7 @@ from payonce.clock import system_clock, to_datetime
 from payonce.codec import decode
 from payonce.kernel.api_keys import Role, create_key, list_keys
 from payonce.kernel.idempotency import Caller, IdempotencyKey
-from payonce.kernel.scheduler import Scheduler
+from payonce.kernel.scheduler import DUE_PAYMENTS, Scheduler
 from payonce.payments.commands import create_payment, run_command
 from payonce.payments.schemas import PaymentView
 from payonce.providers.sandbox.actions import Play
@@ -50,7 +50,7 @@ class Stage:
         self.kernel, self.clock, self.caller, self.secret = service.kernel, clock, caller, secret
         self.sandbox = provider.sandbox
         self.payment_ids: list[str] = []
-        self._recovery = Scheduler(service.kernel, service.merchants)
+        self._recovery = Scheduler(service.kernel, service.merchants, DUE_PAYMENTS)
 
     async def wait(self, length: Duration = STEP) -> None:
         """Let webhooks arrive and recovery run."""
@@ -72,7 +72,7 @@ class Stage:
         return payment_id
 
     async def load(self, payment_id: str) -> Payment:
-        return await self.kernel.load(self.caller.merchant, payment_id)
+        return await self.kernel.load(self.caller.merchant.id, Payment, payment_id)
 
     async def command(self, payment_id: str, command: Command) -> None:
         await run_command(self.kernel, self.caller, payment_id, command)

@@ -67,10 +67,9 @@ async def _reconcile(stage: Stage, files: list[Path], midnight: Instant) -> None
     with ExitStack() as stack:
         sources = [Source(path.name, stack.enter_context(path.open("rb"))) for path in files]
         await reconcile(
-            stage.kernel.database,
+            stage.kernel,
             DEFAULT_MERCHANT,
             await open_files(sources),
-            clock=stage.clock,
             start=to_datetime(midnight),
             end=to_datetime(midnight + DAY),
         )

@@ -10,10 +10,11 @@ from payonce.events import commands, deliveries, endpoints, feed
 from payonce.events.commands import load_delivery, resend
 from payonce.events.deliveries import DeliveryView
 from payonce.events.endpoints import EndpointState, EndpointView, RegisteredEndpoint
-from payonce.events.feed import EVENT_TYPES, EventView, find_event
+from payonce.events.feed import EVENT_TYPES, find_event
 from payonce.fields import Name, Prose, Url
 from payonce.kernel.api_keys import Role
 from payonce.kernel.idempotency import Reply
+from payonce.kernel.journal import EventView
 from payonce.web.exchange import Exchange
 from payonce.web.operations import KeyUse, route
 from payonce.web.schemas import ListQuery, NoFields, Strict

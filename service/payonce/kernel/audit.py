@@ -96,7 +96,7 @@ class Scope:
         return entries, events
 
     async def families(
-        self, parent: Table, *children: Table
+        self, parent: Table, *children: Table, by: str = "payment_id"
     ) -> AsyncIterator[tuple[Row, dict[Table, list[Row]]]]:
         """Each row of `parent`, with the rows of `children` that belong to it.
 
@@ -105,7 +105,7 @@ class Scope:
         """
         groups = {}
         for child in children:
-            link = child.c["subject_id" if child is journal else "payment_id"]
+            link = child.c["subject_id" if child is journal else by]
             query = self.select(child).where(names_a_row(link, parent))
             groups[child] = Groups(
                 self.snapshot.stream(query.order_by(link, child.c.position)), link.name

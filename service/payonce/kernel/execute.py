@@ -145,7 +145,8 @@ class Kernel:
         return found[id].value if found else None
 
     async def load(self, merchant_id: str, kind: type[S], id: str) -> S:
-        if not isinstance(record := await self.find(merchant_id, kind.family(), id), kind):
+        record: object = await self.find(merchant_id, kind.family(), id)
+        if not isinstance(record, kind):
             raise not_found(kind.noun.replace("_", " "))
         return record
 

@@ -18,6 +18,7 @@ from payonce.kernel.binding import (
 )
 from payonce.providers.port import Connected, Limited, Paced, Provider
 from payonce.settings import MerchantSettings, Mode, Settings
+from payonce_model.core.amount_limits import LimitsOf, no_limits
 from payonce_model.core.calls import Answer, Call, NotProcessed, Send, Unknown
 from payonce_model.core.policy import Policy, ProviderAccount
 from payonce_model.core.time import SECOND, Duration
@@ -40,6 +41,10 @@ class Merchant:
     @property
     def is_sandbox(self) -> bool:
         return self.provider_name == "sandbox"
+
+    @property
+    def amount_limits(self) -> LimitsOf:
+        return self.limits.amount_limits if self.limits else no_limits
 
     async def call(self, call: Call, time_left: Duration) -> Answer:
         """One try. Nothing leaves after its deadline, by when it has been counted as unknown."""

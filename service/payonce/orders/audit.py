@@ -31,7 +31,7 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
     """What cannot be read is passed over: the checks of records and payments report it."""
     redeemers: defaultdict[str, list[str]] = defaultdict(list)
     uncounted = replace(scope, checked=Counter())
-    async for row, family in uncounted.families(records, "cause_id", postings):
+    async for row, family in uncounted.families(records, postings, by="cause_id"):
         with suppress(*UNREADABLE):
             record = scope.record_in(row)
             if isinstance(record, Order) and record.promotion_code and _redeems(record):

@@ -1,5 +1,6 @@
 """The console's pages for orders and wallets."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,14 +8,13 @@ from msgspec import Struct
 
 from payonce.db.paging import Window
 from payonce.features import KINDS
-from payonce.kernel import reading, records
+from payonce.kernel import records
 from payonce.kernel.records import show_page
 from payonce.settlement.payout_queries import payouts_of
 from payonce.web.console.records import filtered_page
 from payonce.web.console.routing import page
 from payonce.web.console.timeline import timeline_of
 from payonce.web.console.visit import MAX_ROWS, PAGE_ROWS, Answer, Visit
-from payonce_model.core.pools import Balance
 from payonce_model.core.records import Record
 from payonce_model.lifecycles.cancellation import CancellationState
 from payonce_model.lifecycles.fulfilment import UNFULFILLED
@@ -51,13 +51,15 @@ async def show_order(visit: Visit) -> Answer:
     order = await records.load(visit.kernel, merchant, Order, visit.path("order_id"))
     family: list[Record] = [order]
     for kind in (Approval, Fulfilment, Cancellation, Return):
-        found = await reading.list_records(
-            database, merchant.id, kind, Window(MAX_ROWS), parent_id=order.id
+        found = await records.list_records(
+            visit.kernel, merchant.id, kind, Window(MAX_ROWS), parent_id=order.id
         )
         family += found.data[::-1]
     moments, is_cut = await timeline_of(visit, family)
-    payment = await visit.kernel.load(merchant, order.card.payment_id) if order.card else None
-    views: dict[str, list[Any]] = {noun: [] for noun in KINDS}
+    payment = (
+        await visit.kernel.load(merchant.id, Payment, order.card.payment_id) if order.card else None
+    )
+    views: dict[str, list[Any]] = defaultdict(list)
     for record in family:
         views[record.noun].append(_view(record))
     is_unshipped = any(record.state is UNFULFILLED for record in family)
@@ -79,7 +81,7 @@ async def show_order(visit: Visit) -> Answer:
 
 
 def _view(record: Record) -> Struct:
-    return KINDS[record.noun].view(record, Balance())
+    return KINDS[record.noun].view_of(record)
 
 
 def _went_back(payment: Payment) -> dict[str, int]:
@@ -119,7 +121,7 @@ async def show_wallet(visit: Visit) -> Answer:
     return visit.render(
         "wallet",
         wallet=await records.show(*ours, Wallet, wallet.id),
-        postings=await reading.list_transfers(
+        postings=await records.list_transfers(
             visit.database, visit.merchant_id, wallet.id, visit.window()
         ),
         moments=moments,

@@ -8,8 +8,7 @@ from msgspec import UNSET, Meta, UnsetType, field
 from payonce.card_data import has_card_number
 from payonce.fields import Name, Prose, Total, Url
 from payonce.kernel.api_keys import Role
-from payonce.kernel.loop import Decision
-from payonce.kernel.records import limits_of
+from payonce.kernel.execute import Decision
 from payonce.orders.schemas import (
     ApprovalView,
     CancellationView,
@@ -169,7 +168,7 @@ def check_out_order(exchange: Exchange) -> Decision[Order]:
         body.payment_method,
         body.return_url,
     )
-    return partial(check_out, command=command, limits_of=limits_of(exchange.caller.merchant))
+    return partial(check_out, command=command, limits_of=exchange.caller.merchant.amount_limits)
 
 
 ILLEGAL = "illegal_transition"
@@ -247,7 +246,7 @@ def create_return(exchange: Exchange) -> Decision[Return]:
         id=exchange.kernel.new_id("ret"),
         lines=units_in(body.lines),
         restock=body.restock,
-        limits_of=limits_of(exchange.caller.merchant),
+        limits_of=exchange.caller.merchant.amount_limits,
     )
 
 

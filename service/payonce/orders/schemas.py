@@ -206,14 +206,14 @@ class OrderView(RecordView):
     payment_id: str | None
     payment_state: PaymentState | None
     failure_reason: str | None
-    amount_repaid: int
     amount_owed: int
-    amount_withheld: int
     refund_ids: tuple[str, ...]
     case_id: str | None
     fulfilment_id: str | None
     cancellation_id: str | None
     paid_at: datetime | None
+    amount_repaid: int
+    amount_withheld: int
 
 
 class ApprovalView(RecordView):

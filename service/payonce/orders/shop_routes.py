@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from payonce.fields import Amount, CurrencyText, Name, Time, Total
 from payonce.kernel import records
 from payonce.kernel.api_keys import Role
-from payonce.kernel.loop import Decision
+from payonce.kernel.execute import Decision
 from payonce.orders import schemas
 from payonce.orders.schemas import (
     GivenPercent,

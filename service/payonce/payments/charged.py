@@ -17,7 +17,7 @@ from payonce.payments.queries import (
 from payonce.web.console.formats import money, plural, times
 from payonce.web.console.visit import Visit
 from payonce_model.core.money import Money
-from payonce_model.payments.records import Suspense
+from payonce_model.payments.records import Payment, Suspense
 
 LOOK_ALIKE_WITHIN = timedelta(hours=24)
 
@@ -56,12 +56,12 @@ async def verdict_on(visit: Visit, customer_id: str) -> Verdict:
     for line in history:
         if line.amount_owed:
             # The books keep a debt that was charged back or paid elsewhere, but it is not owed.
-            line.amount_owed = (await visit.kernel.load(merchant, line.id)).debt
+            line.amount_owed = (await visit.kernel.load(merchant.id, Payment, line.id)).debt
     reported = await listed_charges(database, merchant.id, customer_id)
     reported += [
         (payment_id, held)
         for payment_id in await payments_with_cases(database, merchant.id, customer_id)
-        for held in (await visit.kernel.load(merchant, payment_id)).suspense
+        for held in (await visit.kernel.load(merchant.id, Payment, payment_id)).suspense
         if held.received
     ]
     # A file and a webhook can tell of one charge. The payment's record knows if it was refunded.

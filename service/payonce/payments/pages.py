@@ -9,10 +9,11 @@ from payonce.errors import Problem, invalid_request, not_found
 from payonce.kernel import receipts
 from payonce.kernel.api_keys import Role
 from payonce.kernel.idempotency import Caller
+from payonce.kernel.journal import AuditEntryView
 from payonce.payments import ledger, queries
 from payonce.payments.charged import verdict_on
 from payonce.payments.commands import run_command
-from payonce.payments.queries import AuditEntryView, keys_of, list_audit_entries, steps_of
+from payonce.payments.queries import keys_of, steps_of
 from payonce.payments.schemas import payment_view
 from payonce.settlement.payout_queries import payouts_of
 from payonce.web.console.diagram import draw
@@ -62,8 +63,8 @@ async def show_payment(visit: Visit) -> Answer:
 
 async def payment_page(visit: Visit, status: int = 200, notice: Notice | None = None) -> Answer:
     database, merchant_id = visit.database, visit.merchant_id
-    payment = await visit.kernel.load(visit.caller.merchant, visit.path("payment_id"))
-    newest = await list_audit_entries(database, merchant_id, payment.id, Window(MAX_ROWS))
+    payment = await visit.kernel.load(visit.caller.merchant.id, Payment, visit.path("payment_id"))
+    newest = await visit.kernel.journal(merchant_id).trail(payment.id, Window(MAX_ROWS))
     trail = newest.data[::-1]
     keys = await keys_of(database, merchant_id, payment.id)
     nouns = {part.id: type(part).__name__.lower() for part in payment.refunds + payment.disputes}
@@ -129,7 +130,9 @@ def _amount(visit: Visit, payment: Payment) -> int:
 
 def _action(verb: str, role: Role, read: Callable[[Visit, Payment], Command]) -> Page:
     async def act(visit: Visit) -> Answer:
-        payment = await visit.kernel.load(visit.caller.merchant, visit.path("payment_id"))
+        payment = await visit.kernel.load(
+            visit.caller.merchant.id, Payment, visit.path("payment_id")
+        )
         try:
             command = read(visit, payment)
             content = (getattr(command, name, None) for name in ("amount", "returned_refund_id"))

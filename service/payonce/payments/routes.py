@@ -15,10 +15,11 @@ from payonce.fields import Amount, CurrencyText, MetadataKey, MetadataValue, Nam
 from payonce.kernel.api_keys import Role
 from payonce.kernel.idempotency import Reply
 from payonce.kernel.inbox import receive_webhook
+from payonce.kernel.journal import AuditEntryView
 from payonce.payments import commands, ledger, queries
 from payonce.payments.commands import run_command
 from payonce.payments.ledger import Balance, Equation, PostingView
-from payonce.payments.queries import AuditEntryView, find_dispute, find_refund, list_audit_entries
+from payonce.payments.queries import find_dispute, find_refund
 from payonce.payments.schemas import DisputeView, PaymentView, RefundView, payment_view
 from payonce.settings import DEFAULT_MERCHANT
 from payonce.web.admission import Heavy, Traffic
@@ -39,7 +40,7 @@ from payonce_model.payments.inputs import (
     RequestRefund,
     Sync,
 )
-from payonce_model.payments.records import OWN_REFERENCES, PaymentParams
+from payonce_model.payments.records import OWN_REFERENCES, Payment, PaymentParams
 
 # A mobile app is returned to by a scheme of its own.
 _RETURN_URL = re.compile(r"(?!javascript:)[a-z][a-z0-9+.-]*://\S+", re.IGNORECASE)
@@ -126,7 +127,9 @@ async def list_payments(exchange: Exchange) -> Page[PaymentView]:
 @route("GET", "/payments/{payment_id}", role=Role.SUPPORT, returns=PaymentView)
 async def get_payment(exchange: Exchange) -> PaymentView:
     """Read a payment."""
-    payment = await exchange.kernel.load(exchange.caller.merchant, exchange.path("payment_id"))
+    payment = await exchange.kernel.load(
+        exchange.caller.merchant.id, Payment, exchange.path("payment_id")
+    )
     return payment_view(payment, with_secret=exchange.role is Role.ADMIN)
 
 
@@ -139,9 +142,11 @@ async def get_payment(exchange: Exchange) -> PaymentView:
 )
 async def list_audit_trail(exchange: Exchange) -> Page[AuditEntryView]:
     """Read a payment's audit trail, oldest first: who did what, and why."""
-    payment = await exchange.kernel.load(exchange.caller.merchant, exchange.path("payment_id"))
+    payment = await exchange.kernel.load(
+        exchange.caller.merchant.id, Payment, exchange.path("payment_id")
+    )
     window = exchange.query(ListQuery).window(oldest_first=True)
-    return await list_audit_entries(exchange.database, exchange.merchant_id, payment.id, window)
+    return await exchange.kernel.journal(exchange.merchant_id).trail(payment.id, window)
 
 
 def _command_route(

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from payonce.errors import Problem
-from payonce_model.amount_limits import AmountLimits
+from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.calls import Answer, OperationKind, Report, Request
 from payonce_model.core.money import Money
 from payonce_model.core.policy import Traits

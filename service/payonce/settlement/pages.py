@@ -15,6 +15,7 @@ from msgspec import Meta
 from payonce.clock import to_datetime
 from payonce.errors import Problem, invalid_request
 from payonce.kernel.api_keys import Role
+from payonce.kernel.execute import CommandContext
 from payonce.kernel.idempotency import Reply, run_once
 from payonce.settlement import history, payout_queries
 from payonce.settlement.loading import open_files
@@ -22,7 +23,7 @@ from payonce.settlement.payouts import confirm_credit, read_payout
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.report import ClosingReport, closing_report
 from payonce.settlement.report_formats import as_csv
-from payonce.settlement.results import Discrepancy, Kind, Run
+from payonce.settlement.results import Discrepancy, Run
 from payonce.settlement.run import reconcile
 from payonce.web.admission import Heavy
 from payonce.web.console.formats import EXPORT_ROWS, download
@@ -31,6 +32,7 @@ from payonce.web.console.outcomes import Notice
 from payonce.web.console.routing import page
 from payonce.web.console.visit import PAGE_ROWS, Answer, Visit, link, redirect
 from payonce_model.core.money import Money
+from payonce_model.settlement.matching import Verdict
 
 MAX_UPLOAD_BYTES = 4 * MAX_FILE_BYTES
 _EXPORTED = ("kind", "payment_id", "charge_id", "ours", "theirs", "file", "line", "case_id")
@@ -99,9 +101,10 @@ async def _start(
             saved.set_result(run)
 
     async def work() -> Run:
-        ours, clock = (visit.database, visit.merchant_id), visit.kernel.clock
         listings = await open_files(sources)
-        return await reconcile(*ours, listings, clock=clock, start=start, end=end, watch=watch)
+        return await reconcile(
+            visit.kernel, visit.merchant_id, listings, start=start, end=end, watch=watch
+        )
 
     task = asyncio.create_task(work())
     await asyncio.wait([saved, task], return_when=asyncio.FIRST_COMPLETED)
@@ -124,7 +127,7 @@ async def _run(visit: Visit) -> Run:
 
 @page("GET", "/reconciliation/{run_id}")
 async def show_run(visit: Visit) -> Answer:
-    run, kind = await _run(visit), visit.query("kind", Kind)
+    run, kind = await _run(visit), visit.query("kind", Verdict)
     skipped = int(visit.query("skip", Annotated[str, Meta(pattern="^[0-9]{1,9}$")]) or 0)
     found = [each for each in run.exceptions if kind in (None, each.kind)]
     answer = visit.render(
@@ -184,7 +187,13 @@ async def confirm(visit: Visit) -> Answer:
     payout_id, name = (await read_payout(*ours, visit.path("payout_id"))).id, visit.field("name")
     await visit.record(payout_id, "Confirmation sent")
     try:
-        await confirm_credit(*ours, payout_id, entry_id, name, visit.kernel.clock())
+        await confirm_credit(
+            visit.kernel,
+            CommandContext(visit.merchant_id, visit.caller.actor),
+            payout_id,
+            entry_id,
+            name,
+        )
     except Problem as problem:
         # A payout is credited once, so a form that is sent twice finds its own entry there.
         if (await read_payout(*ours, payout_id)).bank_entry_id != entry_id:

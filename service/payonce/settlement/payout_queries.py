@@ -11,14 +11,13 @@ from payonce.clock import to_datetime
 from payonce.db.bulk import Columns, Given, inserting_given
 from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
 from payonce.db.port import Database, Row, Statement
-from payonce.db.schema import bank_entries, payouts
+from payonce.db.schema import bank_entries, payments, payouts
 from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.stores import decode_record
-from payonce.payments.queries import load_payment
-from payonce.settlement.queries import CAPTURES
 from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.lifecycles.payout import PayoutState
 from payonce_model.payments.records import Payment
+from payonce_model.settlement.matching import CAPTURES
 from payonce_model.settlement.payouts import Payout
 
 
@@ -115,7 +114,8 @@ async def list_payouts(
 ) -> Page[PayoutView]:
     conditions = matching(payouts, **wanted)
     if payment_id is not None:
-        payment = await load_payment(database, merchant_id, payment_id)
+        row = await read_row(database, payments, merchant_id, payment_id)
+        payment = row and decode_record(row["record"], Payment)
         found = await payouts_of(database, merchant_id, payment) if payment else []
         conditions.append(payouts.c.id.in_([payout.id for payout in found]))
     return await read_page(

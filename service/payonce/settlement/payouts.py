@@ -2,29 +2,31 @@
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 
-from payonce.cases.queries import open_subjects
 from payonce.db import schema
-from payonce.db.port import Conflict, Database
+from payonce.db.port import Database
 from payonce.errors import Problem, found
+from payonce.kernel.execute import CommandContext, Kernel
 from payonce.settlement import payout_queries, proofs
+from payonce.settlement.cases import open_subjects
 from payonce.settlement.payout_queries import (
     BankEntryView,
     find_entry,
     find_payout,
     free_entries,
     payouts_where,
-    writes_of,
 )
+from payonce.settlement.posting import RECONCILIATION
 from payonce.settlement.proofs import BankProof, PayoutDetail
-from payonce.settlement.results import Discrepancy, Kind, Side
+from payonce.settlement.results import Discrepancy, MovementView
 from payonce.settlement.worksheet import Worksheet
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.money import Money
-from payonce_model.core.refusals import Refusal, RefusalCode
-from payonce_model.core.time import Instant
+from payonce_model.core.refusals import Refusal
 from payonce_model.lifecycles.payout import PAID, RETURNED
-from payonce_model.settlement.payouts import Credit, Payout, tie_to_bank
+from payonce_model.settlement.matching import Verdict
+from payonce_model.settlement.payouts import Credit, Payout, match_to_bank
 
 # As bytes, because one rare character would make a string of them all four times as large.
 _DEBITS = "SELECT id, CAST(lower(text) AS BLOB) FROM entries WHERE amount < 0"
@@ -40,24 +42,21 @@ async def prove(database: Database, merchant_id: str, payout: Payout) -> PayoutD
 
 
 async def confirm_credit(
-    database: Database, merchant_id: str, payout_id: str, entry_id: str, name: str, now: Instant
+    kernel: Kernel, context: CommandContext, payout_id: str, entry_id: str, name: str
 ) -> PayoutDetail:
-    payout = await _load(database, merchant_id, payout_id)
+    database, merchant_id = kernel.database, context.merchant_id
+    await _load(database, merchant_id, payout_id)
     entry = found(await find_entry(database, merchant_id, entry_id), "bank entry")
     try:
-        await _credit(database, merchant_id, payout, entry, name, now)
+        await _credit(kernel, context, payout_id, entry, name)
     except Refusal as refusal:
         raise Problem(409, refusal.code, refusal.detail) from None
-    except Conflict:
-        detail = "The entry belongs to another payout, or this payout has just changed."
-        raise Problem(409, RefusalCode.ILLEGAL_TRANSITION, detail) from None
     return await read_payout(database, merchant_id, payout_id)
 
 
-async def review(
-    sheet: Worksheet, database: Database, merchant_id: str, now: Instant
-) -> AsyncIterator[PayoutDetail]:
+async def review(sheet: Worksheet, kernel: Kernel, merchant_id: str) -> AsyncIterator[PayoutDetail]:
     """The payouts that a run's lines name, and those that its statements say something about."""
+    database, context = kernel.database, CommandContext(merchant_id, RECONCILIATION)
     on_record = await payouts_where(database, merchant_id)
     if not on_record:
         return
@@ -83,27 +82,27 @@ async def review(
         if is_named or may_be_shown or may_be_reversed or payout.id in in_doubt:
             bank = await _bank(database, merchant_id, payout)
             if bank.status == "proven" and payout.credit is None:
-                with suppress(Conflict):
-                    await _credit(database, merchant_id, payout, bank.entries[0], None, now)
+                with suppress(Refusal):
+                    await _credit(kernel, context, payout.id, bank.entries[0], None)
             if is_named or any(entry.id in entry_ids for entry in bank.entries):
                 yield await read_payout(database, merchant_id, payout.id)
 
 
 def discrepancies(payout: PayoutDetail) -> list[Discrepancy]:
-    def side(amount: int, status: str, currency: str = payout.currency) -> Side:
-        return Side(None, payout.provider_payout_id, amount, currency, status)
+    def side(amount: int, status: str, currency: str = payout.currency) -> MovementView:
+        return MovementView(None, payout.provider_payout_id, amount, currency, status)
 
     lines, bank, paid = payout.proofs.lines, payout.proofs.bank, side(payout.amount, payout.state)
-    found: list[tuple[Kind, Side | None, Side]] = []
+    found: list[tuple[Verdict, MovementView | None, MovementView]] = []
     if lines.status == "failed":
         gap = Money(lines.unexplained, payout.currency)
-        found.append((Kind.PAYOUT_UNEXPLAINED, side(lines.total, f"{gap} unexplained"), paid))
+        found.append((Verdict.PAYOUT_UNEXPLAINED, side(lines.total, f"{gap} unexplained"), paid))
     if bank.status == "failed":
         credited = sum(entry.amount for entry in bank.entries)
         at_bank = side(credited, "credited", bank.entries[0].currency)
-        found.append((Kind.BANK_MISMATCH, at_bank, paid))
+        found.append((Verdict.BANK_MISMATCH, at_bank, paid))
     if payout.state is RETURNED:
-        found.append((Kind.PAYOUT_RETURNED, None, paid))
+        found.append((Verdict.PAYOUT_RETURNED, None, paid))
     return [
         Discrepancy(kind, None, None, ours, theirs, None, None, payout.id)
         for kind, ours, theirs in found
@@ -132,12 +131,7 @@ async def _bank(database: Database, merchant_id: str, payout: Payout) -> BankPro
 
 
 async def _credit(
-    database: Database,
-    merchant_id: str,
-    payout: Payout,
-    entry: BankEntryView,
-    name: str | None,
-    now: Instant,
+    kernel: Kernel, context: CommandContext, payout_id: str, entry: BankEntryView, name: str | None
 ) -> None:
-    step = tie_to_bank(payout, Credit(entry.id, Money(entry.amount, entry.currency), name), now)
-    await database.write([*writes_of(merchant_id, step, now)])
+    credit = Credit(entry.id, Money(entry.amount, entry.currency), name)
+    await kernel.execute(context, partial(match_to_bank, id=payout_id, credit=credit))

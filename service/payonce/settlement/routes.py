@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from payonce.db.paging import Page
 from payonce.fields import Name
 from payonce.kernel.api_keys import Role
+from payonce.kernel.execute import CommandContext
 from payonce.settlement import history, payout_queries, run
 from payonce.settlement.loading import open_files
 from payonce.settlement.payout_queries import PayoutView
@@ -32,7 +33,7 @@ class RunQuery(Period):
 
 def _terms(exchange: Exchange) -> dict[str, Any]:
     on_start = partial(exchange.record_action, action="Started")
-    return asdict(exchange.query(RunQuery)) | {"clock": exchange.kernel.clock, "on_start": on_start}
+    return asdict(exchange.query(RunQuery)) | {"on_start": on_start}
 
 
 @route(
@@ -50,7 +51,7 @@ async def reconcile(exchange: Exchange) -> Run:
     """Reconcile a settlement file or bank statement. A broken one is 400 `malformed_settlement`."""
     async with exchange.turn(Heavy.RECONCILIATION):
         return await run.reconcile(
-            exchange.database,
+            exchange.kernel,
             exchange.merchant_id,
             await open_files([Source(None, exchange.upload)]),
             **_terms(exchange),
@@ -70,7 +71,7 @@ async def reconcile_from_provider(exchange: Exchange) -> Run:
     """Reconcile a period's lines from the provider's API. An incomplete listing is a 503."""
     async with exchange.turn(Heavy.RECONCILIATION):
         return await reconcile_with_provider(
-            exchange.database,
+            exchange.kernel,
             exchange.merchant_id,
             await exchange.caller.merchant.checked_provider(),
             **_terms(exchange),
@@ -131,12 +132,11 @@ async def confirm_payout(exchange: Exchange) -> PayoutDetail:
     payout = await read_payout(exchange.database, exchange.merchant_id, exchange.path("payout_id"))
     await exchange.record_action(payout.id, "Confirmation sent")
     return await confirm_credit(
-        exchange.database,
-        exchange.merchant_id,
+        exchange.kernel,
+        CommandContext(exchange.merchant_id, exchange.caller.actor),
         payout.id,
         body.bank_entry_id,
         body.name,
-        exchange.kernel.clock(),
     )
 
 

@@ -6,12 +6,12 @@ from typing import Any
 from msgspec import Struct
 
 from payonce.db.paging import Page
-from payonce.kernel import reading, records
+from payonce.kernel import records
 from payonce.kernel.api_keys import Role
-from payonce.kernel.idempotency import Reply
-from payonce.kernel.loop import Decision
+from payonce.kernel.execute import Decision
+from payonce.kernel.idempotency import Reply, answer
+from payonce.kernel.journal import AuditEntryView
 from payonce.kernel.records import show_page
-from payonce.payments.queries import AuditEntryView
 from payonce.web.exchange import Exchange
 from payonce.web.operations import Handler, KeyUse, Route, route
 from payonce.web.schemas import ListQuery, NoFields
@@ -43,7 +43,7 @@ def deciding(
     def define(decision_for: Callable[[Exchange], Decision[Record | Refusal]]) -> Route:
         async def handler(exchange: Exchange) -> Reply:
             decision = decision_for(exchange)
-            return await records.run(exchange.kernel, exchange.caller, decision, status)
+            return await answer(exchange.kernel, exchange.caller, decision, status)
 
         return declare(_named(handler, decision_for.__name__, decision_for.__doc__))
 
@@ -88,7 +88,7 @@ def trail(path: str, kind: type[Record]) -> Route:
     async def handler(exchange: Exchange) -> Page[AuditEntryView]:
         record = await records.load(exchange.kernel, exchange.caller.merchant, kind, _id(exchange))
         window = exchange.query(ListQuery).window(oldest_first=True)
-        return await reading.list_trail(exchange.database, exchange.merchant_id, record.id, window)
+        return await exchange.kernel.journal(exchange.merchant_id).trail(record.id, window)
 
     declare = route("GET", path, role=Role.SUPPORT, query=ListQuery, returns=Page[AuditEntryView])
     summary = f"Read one {_words(kind)}'s audit trail, oldest first."
@@ -96,14 +96,14 @@ def trail(path: str, kind: type[Record]) -> Route:
 
 
 def transfers(path: str, kind: type[Record]) -> Route:
-    async def handler(exchange: Exchange) -> Page[reading.TransferView]:
+    async def handler(exchange: Exchange) -> Page[records.TransferView]:
         record = await records.load(exchange.kernel, exchange.caller.merchant, kind, _id(exchange))
         pool_id, window = record.pool_id or record.id, exchange.query(ListQuery).window()
-        return await reading.list_transfers(
+        return await records.list_transfers(
             exchange.database, exchange.merchant_id, pool_id, window
         )
 
-    returns = Page[reading.TransferView]
+    returns = Page[records.TransferView]
     declare = route("GET", path, role=Role.SUPPORT, query=ListQuery, returns=returns)
     summary = f"List one {_words(kind)}'s postings, newest first."
     return declare(_named(handler, f"list_{kind.noun}_postings", summary))

@@ -13,7 +13,7 @@ from payonce.providers.stripe.observations import read_intent, with_refunds_and_
 from payonce.providers.stripe.sending import Sender
 from payonce.providers.stripe.settlement import Listings
 from payonce.providers.stripe.transport import Transport
-from payonce_model.amount_limits import AmountLimits
+from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.calls import Answer, Done, OperationKind, Report, Request, Unknown
 from payonce_model.core.money import Money
 from payonce_model.core.policy import Traits

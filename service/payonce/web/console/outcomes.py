@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from payonce.clock import to_instant
+from payonce.kernel.journal import AuditEntryView
 from payonce.kernel.receipts import KeyRecord
-from payonce.payments.queries import AuditEntryView
 from payonce.web.console.formats import money, words
 from payonce_model.core.calls import OperationKind
 from payonce_model.core.records import AuditType

@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from payonce.db.paging import Page, Window
 from payonce.features import KINDS
-from payonce.kernel import reading
 from payonce.kernel.records import show_page
 from payonce.web.console.routing import page
 from payonce.web.console.visit import Answer, Visit, link, redirect
@@ -30,7 +29,9 @@ async def show_commerce(visit: Visit) -> Answer:
 async def address_of(visit: Visit, record_id: str | None) -> tuple[Record, str] | None:
     """A record, and the page that shows it."""
     ours = visit.database, visit.merchant_id
-    if not record_id or not (record := await reading.load_record(*ours, record_id)):
+    if not record_id or not (
+        record := await visit.kernel.find(visit.merchant_id, Record, record_id)
+    ):
         return None
     if record.noun in SHOWN_AT:
         return record, link(f"{SHOWN_AT[record.noun]}/{record.id}")

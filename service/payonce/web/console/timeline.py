@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from payonce.db.paging import Window
-from payonce.kernel import reading
-from payonce.payments.queries import AuditEntryView, UsedKey
+from payonce.kernel.journal import AuditEntryView
+from payonce.payments.queries import UsedKey
 from payonce.web.console.formats import times, words
 from payonce.web.console.visit import MAX_ROWS, Visit
 from payonce_model.core.records import AuditType, Record
@@ -145,7 +145,7 @@ async def timeline_of(visit: Visit, family: Sequence[Record]) -> tuple[list[Mome
     entries: list[tuple[AuditEntryView, str]] = []
     for record in family:
         window = Window(MAX_ROWS + 1)
-        trail = await reading.list_trail(visit.database, visit.merchant_id, record.id, window)
+        trail = await visit.kernel.journal(visit.merchant_id).trail(record.id, window)
         entries += [(entry, words(record.noun)) for entry in trail.data]
     # By position, since the clocks of two instances may disagree.
     entries.sort(key=lambda each: int(each[0].id.partition("_")[2]))

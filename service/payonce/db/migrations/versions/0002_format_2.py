@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,6 +13,8 @@ from payonce.db.migrations.standing_debts import pursue_standing_debts
 
 revision = "0002"
 down_revision = "0001"
+
+format_1: Any = import_module("payonce.db.migrations.versions.0001_initial")
 
 BATCH_ROWS = 1000
 
@@ -34,8 +37,52 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     _remove_secrets_from_replies()
-    _name_each_payments_account()
     pursue_standing_debts(op.get_bind())
+    _name_each_payments_account()
+    _create_journal()
+    for table in ("audit_entries", "record_entries", "events"):
+        op.drop_table(table)
+    _change_columns()
+
+
+def _create_journal() -> None:
+    op.create_table(
+        "journal",
+        _text("merchant_id"),
+        _number("position"),
+        _text("subject_id"),
+        _text("actor"),
+        _number("created_at"),
+        _text("entries", null=True),
+        _text("events", null=True),
+        _number("event_count"),
+        _text("event_id", null=True),
+        sa.PrimaryKeyConstraint("merchant_id", "position", name="journal_key"),
+    )
+    format_1._index("journal_by_subject", "journal", ["subject_id", "position"])
+    format_1._index("journal_by_event", "journal", ["event_id"], "event_id IS NOT NULL")
+    format_1._append_only("journal", ["merchant_id", "position"])
+
+
+def _change_columns() -> None:
+    for table in ("payouts", "records"):
+        op.execute(f"ALTER TABLE {table} RENAME COLUMN version TO revision")
+    op.add_column("idempotency_keys", _text("rendering", null=True))
+    for table in ("payments", "postings", "webhook_events", "settlement_lines", "payouts"):
+        account = sa.Column(
+            "provider_account",
+            _text("").type,
+            nullable=table == "postings",
+            server_default="default",
+        )
+        op.add_column(table, account)
+    for column in (
+        _text("body", null=True),
+        _text("report", null=True),
+        _number("due_at", null=True),
+    ):
+        op.add_column("webhook_events", column)
+    format_1._index("webhook_events_due", "webhook_events", ["due_at"], "due_at IS NOT NULL")
 
 
 def _name_each_payments_account() -> None:
@@ -80,7 +127,4 @@ def _table(name: str, *columns: str) -> sa.TableClause:
     return sa.table(name, *(sa.column(each, sa.Text) for each in ("merchant_id", *columns)))
 
 
-def _text(name: str, *, null: bool = False) -> sa.Column[str]:
-    return sa.Column(
-        name, sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=null
-    )
+_text, _number = format_1._text, format_1._number
