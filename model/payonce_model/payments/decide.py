@@ -108,10 +108,10 @@ def decide(draft: Draft, id: str, input: Input) -> Payment:
 
 def apply_webhook(draft: Draft, seen: Report) -> Payment | None:
     """None if it is about no payment of this merchant's."""
-    id = seen.payment_id
-    if id is None and seen.charge_id and (owner := draft.get(ChargeOwner, seen.charge_id)):
-        id = owner.payment_id
-    return decide(draft, id, Notified(seen)) if id and draft.get(Payment, id) else None
+    named = seen.payment_id
+    if named is None and seen.charge_id and (owner := draft.get(ChargeOwner, seen.charge_id)):
+        named = owner.payment_id
+    return decide(draft, named, Notified(seen)) if named and draft.get(Payment, named) else None
 
 
 def report_account_fault(draft: Draft, reason: str) -> None:

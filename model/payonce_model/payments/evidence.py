@@ -64,7 +64,7 @@ def hear_reply(editor: PaymentEditor, seen: Report) -> None:
 def hear_listing(editor: PaymentEditor, listing: tuple[Observation, ...], call: LookUp) -> None:
     asked = call.unverified
     if asked and call.states != editor.payment.states:
-        # The payment moved while we were asking, so the unverified wait for an answer that is newer.
+        # The payment moved while we were asking, so these observations wait for a newer answer.
         asked = ()
         if editor.payment.unverified:
             polling.look_now(editor)

@@ -117,12 +117,12 @@ class Kernel:
         rows = rows or self.rows(context.merchant_id)
         change: Change[Any] = await self._commit(context, decision, rows)
         result: T = change.result
-        input: Input
+        step: Input
         while True:
             if call := change.call:
-                payment_id, input = call.payment_id, Answered(call, await self._call(context, call))
+                payment_id, step = call.payment_id, Answered(call, await self._call(context, call))
             elif context.awaited:
-                (payment_id, due_at), input = context.awaited, Tick()
+                (payment_id, due_at), step = context.awaited, Tick()
                 await asyncio.sleep(max(min(due_at - self.clock(), POLL_INTERVAL), 1) / SECOND)
             else:
                 return result
@@ -131,7 +131,7 @@ class Kernel:
                 rows.keep_only((Payment, payment_id), change.records[Payment, payment_id])
             else:
                 rows.clear()
-            change = await self._commit(context, partial(decide, id=payment_id, input=input), rows)
+            change = await self._commit(context, partial(decide, id=payment_id, input=step), rows)
 
     def rows(self, merchant_id: str) -> Rows:
         return Rows(self.database, merchant_id, self.kinds.stores)

@@ -231,7 +231,7 @@ class Journal:
         for family in {event.kind.family for event in personal}:
             ids = list({event.subject_id for event in personal if event.kind.family is family})
             found = await self.kinds.stores[family].load(self.database, self.merchant_id, ids)
-            records |= {id: row.value for id, row in found.items()}
+            records |= {each: row.value for each, row in found.items()}
         return [
             encode(
                 {

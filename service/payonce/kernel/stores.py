@@ -223,8 +223,8 @@ class Rows:
         """Whether every record that has a revision still has the one that was loaded."""
         revised = {key: each for key, each in self.versioned.items() if each.revision}
         if len(self.loaded) > 1:
-            for (family, id), before in revised.items():
-                now = await self.stores[family].load(self.database, self.merchant_id, [id])
-                if now[id].revision != before.revision:
+            for (family, each), before in revised.items():
+                now = await self.stores[family].load(self.database, self.merchant_id, [each])
+                if now[each].revision != before.revision:
                     return False
         return True

@@ -118,10 +118,10 @@ class ChargeFeesStore:
         for row in await database.query(_BOOKED, values) if listed else ():
             booked[row[0]].append(Posting(*(row[each.name] for each in fields(Posting))))
         return {
-            id: Versioned(
-                ChargeFees(id, tuple(listed[id]), tuple(booked[id])), revisions.get(id, 0)
+            each: Versioned(
+                ChargeFees(each, tuple(listed[each]), tuple(booked[each])), revisions.get(each, 0)
             )
-            for id in ids
+            for each in ids
         }
 
     def writes(
