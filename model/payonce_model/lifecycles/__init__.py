@@ -16,6 +16,7 @@ from payonce_model.lifecycles.payment import PAYMENT
 from payonce_model.lifecycles.payout import PAYOUT
 from payonce_model.lifecycles.price import PRICE
 from payonce_model.lifecycles.promotion import PROMOTION
+from payonce_model.lifecycles.reconciliation_run import RUN
 from payonce_model.lifecycles.refund import REFUND
 from payonce_model.lifecycles.renewal import RENEWAL
 from payonce_model.lifecycles.reservation import RESERVATION
@@ -29,6 +30,7 @@ LIFECYCLES: tuple[Lifecycle[Any], ...] = (
     REFUND,
     DISPUTE,
     PAYOUT,
+    RUN,
     DELIVERY,
     PRICE,
     PROMOTION,

@@ -15,6 +15,7 @@ STAGES: dict[str, dict[str, int]] = {
     "refund": {"pending": 0, "succeeded": 1, "failed": 1, "returned": 2},
     "dispute": {"inquiry": 0, "open": 1, "won": 2, "lost": 2, "overturned": 3},
     "payout": {"paid": 0, "returned": 1},
+    "reconciliation": {"running": 0, "finished": 1, "failed": 1, "interrupted": 1},
     "delivery": {"pending": 0, "succeeded": 1, "failed": 1},
     "price": {"listed": 0, "to_recompute": 1, "staged": 2, "live": 3, "withdrawn": 3, "history": 4},
     "promotion": {"active": 0, "ended": 1},
@@ -36,6 +37,7 @@ BEGINNINGS: dict[str, set[str]] = {
     "refund": {"pending"},
     "dispute": {"inquiry", "open"},
     "payout": {"paid"},
+    "reconciliation": {"running"},
     "delivery": {"pending"},
     "price": {"listed"},
     "promotion": {"active"},
@@ -64,6 +66,7 @@ MOVES: dict[str, dict[str, set[str]]] = {
     "refund": {"pending": {"succeeded", "failed"}, "succeeded": {"returned"}},
     "dispute": {"inquiry": {"open", "won"}, "open": {"won", "lost"}, "lost": {"overturned"}},
     "payout": {"paid": {"returned"}},
+    "reconciliation": {"running": {"finished", "failed", "interrupted"}},
     "delivery": {"pending": {"succeeded", "failed"}},
     "price": {
         "listed": {"to_recompute"},
