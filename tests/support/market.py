@@ -7,16 +7,14 @@ import pytest
 from payonce_model.billing import renewing
 from payonce_model.core.calls import Done
 from payonce_model.core.draft import Draft, Unloaded
-from payonce_model.core.policy import RiskRules
 from payonce_model.core.pools import Balance
 from payonce_model.core.records import Record
 from payonce_model.core.refusals import Invalid, NotFound, Refusal
 from payonce_model.orders import following
 from payonce_model.orders.records import Order
-from payonce_model.payments.decide import decide
 from payonce_model.payments.inputs import Answered, Sync
 from payonce_model.payments.records import Payment
-from payonce_model.payments.risk import Customer
+from payonce_spec.deciding import decide
 from tests.support.changes import NOW, POLICY
 from tests.support.story import charge
 
@@ -45,7 +43,7 @@ class Market:
 
     @property
     def payment(self):
-        return self.change.payment
+        return self.change.result
 
     @property
     def events(self):
@@ -59,13 +57,12 @@ class Market:
         loaded = {}
         while True:
             self.rounds += 1
-            draft = Draft(loaded, self.now, POLICY, RiskRules())
+            draft = Draft(loaded, self.now, POLICY)
             try:
                 result = decision(draft, *arguments, **options)
             except Unloaded as unloaded:
                 for key in unloaded.ids:
-                    absent = Customer(key) if unloaded.source is Customer else None
-                    loaded[unloaded.source, key] = self.stored.get((unloaded.source, key), absent)
+                    loaded[unloaded.family, key] = self.stored.get((unloaded.family, key))
             else:
                 self._commit(draft)
                 return result
@@ -91,11 +88,11 @@ class Market:
 
     def _keep(self, change):
         self.change = change
-        self.stored[Payment, change.payment.id] = change.payment
+        self.stored[Payment, change.result.id] = change.result
 
     def _commit(self, draft):
         self.draft = draft
-        self.stored |= {(Record, record.id): record for record in draft.records.values()}
+        self.stored |= draft.records
         for pool_id, increment in draft.increments.items():
             before = self.stored.get((Balance, pool_id), Balance())
             totals = [a + b for a, b in zip(astuple(before), astuple(increment), strict=True)]
@@ -104,5 +101,5 @@ class Market:
         self.open_cases |= {case.id: case.kind for case in draft.cases}
         for resolution in draft.resolutions:
             del self.open_cases[resolution.case_id]
-        if draft.payment_change:
-            self._keep(draft.payment_change)
+        if draft.payment_id:
+            self._keep(draft.finish(draft.records[Payment, draft.payment_id]))

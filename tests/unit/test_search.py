@@ -36,12 +36,12 @@ def paid():
     change = opened()
     books, request = provider.Books("pay_1"), change.call.request
     _, seen = provider.receive(books, request, provider.Verdict.APPROVE, POLICY.traits)
-    return decide(change.payment, Answered(change.call, Done((seen,))), 0, POLICY).payment
+    return decide(change.result, Answered(change.call, Done((seen,))), 0, POLICY).payment
 
 
 def after_listing(payment, *listing):
     change = decide(payment, Sync(), 0, POLICY)
-    return decide(change.payment, Answered(change.call, Done(listing)), 0, POLICY).payment
+    return decide(change.result, Answered(change.call, Done(listing)), 0, POLICY).payment
 
 
 def refund_seen(provider_id, our_id, status):

@@ -227,7 +227,7 @@ def test_a_stand_in_wallet_is_funded_by_its_order():
     sale.now += 1
     sale.take_back(1, restock=False)
 
-    assert [(each.flow, each.cause_id) for each in sale.draft.transfers] == [("grant", "ord")]
+    assert [(each.movement, each.cause_id) for each in sale.draft.postings] == [("grant", "ord")]
 
 
 def test_a_return_that_owes_the_card_nothing_does_not_wait_for_an_earlier_refund():

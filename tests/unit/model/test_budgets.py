@@ -102,7 +102,7 @@ def test_usage_reported_after_its_hold_expired_is_booked_all_the_same():
     meter.settle(6)
 
     assert (meter.events[1], meter.pool) == ("reservation.expired", (7, 0, 3))
-    assert (meter["bud"].reserved, meter.draft.events[1].record.due_at) == (0, None)
+    assert (meter["bud"].reserved, meter.draft.events[1].object.due_at) == (0, None)
 
 
 def test_a_reset_forgets_what_was_spent_and_carries_what_is_held():

@@ -3,7 +3,6 @@
 import pytest
 
 from payonce_model.core.draft import Draft, Unloaded
-from payonce_model.core.policy import RiskRules
 from payonce_model.core.pools import Balance, Flow, Portion
 from payonce_model.core.refusals import NotFound
 from payonce_model.orders import promotions, wallets
@@ -31,11 +30,11 @@ def test_each_change_is_the_next_version_and_is_in_the_trail():
 @pytest.mark.parametrize("flow", [Flow.GRANT, Flow.OVERRUN])
 def test_what_can_be_a_pools_first_posting_learns_whether_the_pool_exists(flow):
     with pytest.raises(Unloaded):
-        Draft({}, NOW, POLICY, RiskRules()).move(flow, Portion("pool", "item", 1), "cause")
+        Draft({}, NOW, POLICY).move(flow, Portion("pool", "item", 1), "cause")
 
 
 def test_a_decision_sees_the_pool_that_it_has_started():
-    draft = Draft({(Balance, "pool"): None}, NOW, POLICY, RiskRules())
+    draft = Draft({(Balance, "pool"): None}, NOW, POLICY)
     assert not draft.has_pool("pool")
 
     draft.move(Flow.GRANT, Portion("pool", "item", 1), "cause")

@@ -83,7 +83,7 @@ def test_another_charge_that_took_nothing_is_no_case(first, outcome):
     story = Story(first)
 
     assert story.notify(charge("declined", charge_id="pi_2")) == outcome
-    assert (story.change.call, story.change.rewrites_payment) == (None, False)
+    assert (story.change.call, story.change.records) == (None, {})
 
 
 def test_a_refund_of_another_charge_is_not_booked():

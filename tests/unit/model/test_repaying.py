@@ -50,7 +50,7 @@ def test_an_amount_fills_the_last_limit_first():
 def test_what_the_bank_sends_back_is_owed_again_until_it_is_reissued(noun, amount):
     sale = Sale(wallet=400)
     sale.take_back(1) if noun == "return" else sale.cancel()
-    told = [e.record.amount_owed for e in sale.draft.events if isinstance(e.record, Repaying)]
+    told = [e.object.amount_owed for e in sale.draft.events if isinstance(e.object, Repaying)]
     assert told == [amount, amount]
     sale.refund("succeeded")
     assert (owed(sale), f"{noun}.updated" in sale.events) == ([("completed", 0)], False)
@@ -161,7 +161,7 @@ def test_a_charge_that_beat_its_cancellation_is_owed_from_the_first_word_of_it()
     sale.cancel()
     sale.charge()
 
-    assert [e.record.amount_owed for e in sale.draft.events if e.record.id == "can"] == [2000]
+    assert [e.object.amount_owed for e in sale.draft.events if e.object.id == "can"] == [2000]
 
 
 @pytest.mark.parametrize(("most", "event"), [(500, "order.updated"), (0, "order.refund_failed")])
@@ -192,7 +192,7 @@ def test_returns_that_were_paid_are_not_read_again_while_the_card_keeps_its_mone
     sale = returned_twice()
     sale.dispute("open", 1)
 
-    assert list(sale.draft.records) == ["ord"]
+    assert [name for _, name in sale.draft.records] == ["ord"]
 
 
 def test_an_order_that_had_no_card_owes_it_nothing():

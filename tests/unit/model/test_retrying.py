@@ -86,7 +86,7 @@ def test_an_answer_after_its_deadline_does_not_speak_for_the_operation(is_resent
         story.wait()
     story.take(Answered(first, NotProcessed("400", "invalid")))
 
-    assert (story.change.rewrites_payment, story.trail) == (False, [])
+    assert (story.change.records, story.trail) == ({}, [])
 
 
 @pytest.mark.parametrize(("late_by", "sends"), [(-1, 2), (0, 1)])

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from payonce_model.core.calls import Done, NotProcessed, Unknown, Unrecognized
+from payonce_model.core.draft import Draft
 from payonce_model.core.time import DAY, MINUTE
 from payonce_model.lifecycles import payment
 from payonce_model.lifecycles import payment as lifecycle
@@ -55,7 +56,7 @@ def test_a_payment_cannot_end_while_an_attempt_may_have_arrived(answer, may_move
     story = Story()
     if answer:
         story.meet(answer)
-    draft = PaymentEditor(story.payment, story.now, story.policy)
+    draft = PaymentEditor(Draft({}, story.now, story.policy), story.payment)
 
     assert story.payment.may_move_money == may_move_money
     if may_move_money:

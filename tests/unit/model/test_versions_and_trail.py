@@ -1,9 +1,10 @@
-"""What every decision records: versions, revisions, the audit trail and the risk count."""
+"""What every decision records: versions, the audit trail and the risk count."""
 
 from dataclasses import replace
 
 import pytest
 
+from payonce_model.core.draft import Draft
 from payonce_model.core.ledger import Account, Movement, Posting
 from payonce_model.core.policy import RiskRules
 from payonce_model.core.records import evolve
@@ -11,7 +12,7 @@ from payonce_model.core.refusals import illegal
 from payonce_model.core.time import MINUTE
 from payonce_model.payments.decide import open_payment
 from payonce_model.payments.inputs import Cancel, Capture, RequestRefund, Sync
-from payonce_model.payments.records import PaymentParams
+from payonce_model.payments.records import Payment, PaymentParams
 from payonce_model.payments.risk import Customer, RecentPayment
 from tests.support.changes import NOW, POLICY
 from tests.support.story import PAID, Story, charge, dispute, refund
@@ -21,7 +22,7 @@ def moves(entries):
     return [(e.type, e.object_id, e.from_state, e.to_state) for e in entries]
 
 
-def test_each_event_is_the_next_version_and_each_write_the_next_revision():
+def test_each_event_is_the_next_version():
     story = Story()
     story.now += 1
     story.answer(PAID)
@@ -38,7 +39,6 @@ def test_each_event_is_the_next_version_and_each_write_the_next_revision():
         ("refund.succeeded", 2, 2),
         ("payment.partially_refunded", 5, 2),
     ]
-    assert [change.payment.revision for change in story.changes] == [1, 2, 3, 4]
     assert moves(entry for entry in story.all("audit") if entry.to_state) == [
         ("created", "pay_1", None, "created"),
         ("transition", "pay_1", "created", "processing"),
@@ -66,7 +66,7 @@ def test_a_listing_that_changes_nothing_writes_nothing():
     story = Story(charge("pending"))
     story.look_up(charge("pending"))
 
-    assert not story.change.rewrites_payment
+    assert not story.change.records
 
 
 @pytest.mark.parametrize(
@@ -114,26 +114,37 @@ def test_a_refusal_names_what_is_under_way():
 def test_risk_rules_count_only_a_customers_own_recent_attempts(
     amount, ages, off_session, reason, counted
 ):
-    customer = Customer("cus", tuple(RecentPayment("pay_0", NOW - age) for age in ages), revision=7)
-    terms = PaymentParams(amount, "USD", "cus", off_session=off_session)
-    change = open_payment("pay_1", terms, customer, RiskRules({"USD": 1000}, 2), NOW, POLICY)
+    customer = Customer("cus", tuple(RecentPayment("pay_0", NOW - age) for age in ages))
+    params = PaymentParams(amount, "USD", "cus", off_session=off_session)
+    change = opening(params, customer, Story(PAID).payment)
 
-    assert (change.payment.failure_reason, change.call is None) == (reason, bool(reason))
-    assert (change.customer and len(change.customer.attempts)) == counted
+    assert (change.result.failure_reason, change.call is None) == (reason, bool(reason))
+    after = change.records.get((Customer, "cus"))
+    assert (after and len(after.attempts)) == counted
     if counted:
-        assert change.customer.revision == 8
-        assert change.customer.without({"pay_0"}).attempts == (RecentPayment("pay_1", NOW),)
+        assert after.attempts[-1] == RecentPayment("pay_1", NOW)
+
+
+def opening(params, customer, earlier):
+    loaded = {(Customer, "cus"): customer, (Payment, "pay_0"): earlier}
+    draft = Draft(loaded, NOW, replace(POLICY, risk=RiskRules({"USD": 1000}, 2)))
+    return draft.finish(open_payment(draft, "pay_1", params))
+
+
+def test_attempts_that_met_an_outage_are_not_held_against_the_customer():
+    customer = Customer("cus", (RecentPayment("pay_0", NOW),) * 2)
+    failed = evolve(Story().payment, failure_reason="provider_unavailable")
+
+    assert opening(PaymentParams(1, "USD", "cus"), customer, failed).call
 
 
 def test_a_currency_without_a_limit_passes():
-    terms = PaymentParams(10**9, "JPY", "cus")
-
-    assert open_payment("pay_1", terms, Customer("cus"), RiskRules(), NOW, POLICY).call
+    assert opening(PaymentParams(10**9, "JPY", "cus"), None, None).call
 
 
 @pytest.mark.parametrize("wrong", [{"amount": 0}, {"destination": Account.PROVIDER}])
 def test_a_posting_that_moves_nothing_cannot_be_made(wrong):
-    posting = Posting(Movement.FEE, Account.PROVIDER, Account.FEES, 1, "USD", "pay_1")
+    posting = Posting(Movement.FEE, Account.PROVIDER, Account.FEES, 1, "USD", "pay_1", NOW)
 
     with pytest.raises(ValueError, match="positive amount between two accounts"):
         replace(posting, **wrong)

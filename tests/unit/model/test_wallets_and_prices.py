@@ -42,11 +42,11 @@ def test_a_wallet_expires_as_of_its_expiry_and_takes_no_more():
     stall = Stall()
     assert refusal(stall.wallet, 5, expires_at=NOW) == "Invalid"
     stall.wallet(5, expires_at=NOW + 1)
-    assert stall.draft.transfers[0].cause_id == "wal"
+    assert stall.draft.postings[0].cause_id == "wal"
     stall.now += DAY
 
     assert stall.do(wallets.read, "wal").due_at is None
-    assert [(t.flow, t.made_at) for t in stall.draft.transfers] == [("expire", NOW + 1)]
+    assert [(t.movement, t.created_at) for t in stall.draft.postings] == [("expire", NOW + 1)]
     assert refusal(enter, stall, "top_up", 1) == "illegal_transition"
 
 
