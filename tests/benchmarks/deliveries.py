@@ -84,11 +84,11 @@ def _paying_and_delivering(bench, on_postgres, answer_seconds):
             pay()  # opens the connections, which a sustained load does once a minute
             load_ends_at = time.monotonic() + bench.seconds
             rate = pay()
-            events = {row[0] for row in read(server, "SELECT id FROM events")}
-            assert wait_until(lambda: len(receiver.event_ids) >= len(events), DRAIN_SECONDS)
+            ((events,),) = read(server, "SELECT sum(event_count) FROM journal")
+            assert wait_until(lambda: len(receiver.event_ids) >= events, DRAIN_SECONDS)
             drained_in = time.monotonic() - load_ends_at
-            assert receiver.event_ids == events
-            assert receiver.requests == len(events), "a healthy endpoint got an event twice"
+            assert len(receiver.event_ids) == events
+            assert receiver.requests == events, "a healthy endpoint got an event twice"
             return rate, drained_in
 
         yield measure

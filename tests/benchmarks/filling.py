@@ -50,8 +50,6 @@ def _copy_rows(path, stem, count):
 def _copied(table, name, kind, stem, stride):
     if name == "position":
         return f"position + n * {stride}"
-    if (table, name) == ("events", "id"):
-        return "printf('evt_%011x', n) || substr(id, 16)"
     if kind != "TEXT":
         return f'"{name}"'
     # Our ids rise with time, and the merchant's keys and customer ids are scattered.

@@ -12,7 +12,7 @@ UNFINISHED = """
     SELECT (SELECT count(*) FROM payments WHERE state IN ('created', 'processing')) AS payments,
         (SELECT count(*) FROM refunds WHERE state = 'pending') AS refunds,
         (SELECT count(*) FROM deliveries WHERE state = 'pending') AS deliveries,
-        (SELECT count(*) FROM events WHERE position > (SELECT feed_position FROM endpoints)) AS feed
+        (SELECT count(*) FROM journal, endpoints WHERE journal.position > feed_position) AS feed
 """
 PAID = {"succeeded", "partially_refunded", "refunded"}
 # What an acknowledged state may have become.

@@ -7,7 +7,7 @@ import pytest
 
 from payonce.audit.run import audit_database
 from payonce.db.sqlite import connect
-from tests.support.books import audit, decide, on_charge, refund, send_back
+from tests.support.books import audit, decide, forgetting, on_charge, refund, send_back
 from tests.support.processes import run_payonce
 
 
@@ -26,7 +26,6 @@ def ids(world):
         "dispute": world.items("/disputes")[0]["id"],
         "case": world.items("/cases")[0]["id"],
         "posting": world.items("/ledger/postings", account="refunds")[0]["id"],
-        "entry": world.items(f"/payments/{paid['id']}/events")[0]["id"],
     }
 
 
@@ -52,7 +51,8 @@ def refund_posting(change):
 
 DUPLICATE_POSTING = (
     "INSERT INTO postings SELECT merchant_id, position + 9000, payment_id, movement, source,"
-    " destination, amount, currency, cause_id, created_at FROM postings WHERE movement = 'refund'"
+    " destination, amount, currency, cause_id, created_at, provider_account"
+    " FROM postings WHERE movement = 'refund'"
 )
 DELETE_PAYMENT = "DELETE FROM payments WHERE id = :paid"
 EXPLAIN = "postings_explain_the_amounts"
@@ -82,20 +82,22 @@ DAMAGE = [
     ("UPDATE refunds SET id = 'ref_other'", "copies_match", "ref_other"),
     ("UPDATE disputes SET record = '[]'", "readable", "dispute"),
     ("DELETE FROM disputes", "copies_match", "dispute"),
-    ("DELETE FROM audit_entries WHERE to_state = 'authorized'", "trail_is_a_legal_path", "held"),
-    ("DELETE FROM events WHERE type = 'refund.succeeded'", "one_event_per_version", "paid"),
+    (forgetting("entries", "authorized"), "trail_is_a_legal_path", "held"),
+    (forgetting("events", "refund.succeeded"), "one_event_per_version", "paid"),
+    ("UPDATE journal SET events = '[[1]]' WHERE subject_id = :held", "readable", "held"),
+    (record("format", 3, "plain"), "readable", "plain"),
     ("UPDATE payments SET due_at = NULL", "work_is_due", "held"),
     ("UPDATE payments SET due_at = due_at * 2", "work_is_due", "held"),
     (record("state", "'processing'", "plain"), "work_is_due", "plain"),
     ("DELETE FROM cases", "cases_match", "case"),
     ("UPDATE cases SET state = 'resolved'", "cases_match", "case"),
-    (record("concerns", "json('[]')", "paid"), "cases_match", "case"),
+    (record("cases", "json('[]')", "paid"), "cases_match", "case"),
     ("UPDATE payments SET reference = 'order-1'", "one_live_payment_per_reference", "held"),
     ("UPDATE payments SET provider_charge_id = 'ch_1'", "one_payment_per_charge", "plain"),
     ("UPDATE idempotency_keys SET object_id = 'ref_0'", "keys_name_objects", "refund-key"),
     ("UPDATE idempotency_keys SET object_id = NULL", "keys_name_objects", "refund-key"),
     (DELETE_PAYMENT, "keys_name_objects", "refund-key"),
-    (DELETE_PAYMENT, "no_orphans", "entry"),
+    (DELETE_PAYMENT, "no_orphans", "paid"),
     (DELETE_PAYMENT, "no_orphans", "dispute"),
     ("UPDATE postings SET merchant_id = 'gone'", "no_orphans", "gone"),
 ]

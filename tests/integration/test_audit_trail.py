@@ -31,7 +31,7 @@ def test_the_trail_says_who_did_what_and_why_oldest_first(quiet_world):
     assert all(entry["reason"] for entry in trail)
 
 
-@pytest.mark.parametrize("table", ["audit_entries", "postings"])
+@pytest.mark.parametrize("table", ["journal", "postings"])
 @pytest.mark.sqlite
 def test_the_database_refuses_to_rewrite_history(world, table):
     world.pay()

@@ -173,10 +173,9 @@ def test_a_listing_that_breaks_off_imports_nothing(world, monkeypatch):
 
     broken, seen = Listing("api", listing.reading._replace(blocks=blocks()), True), []
     work = run.reconcile(
-        world.service.database,
+        world.service.kernel,
         "default",
         [broken],
-        clock=world.loop.now,
         watch=lambda each: seen.append(each.progress and each.progress.rows_done),
     )
     with pytest.raises(ConnectionError):
@@ -265,10 +264,8 @@ def test_a_charge_listed_in_two_formats_awaits_its_payout_once(world):
 def test_a_complete_listing_vouches_for_its_own_period_alone(world):
     start, end = (to_datetime(world.loop.now() + shift) for shift in (-2000, -1000))
     (listing,) = world.run(open_files([Source("api", io.BytesIO(itemized(world)))]))
-    listings, database = [listing._replace(is_complete=True)], world.service.database
-    world.run(
-        run.reconcile(database, "default", listings, clock=world.loop.now, start=start, end=end)
-    )
+    listings = [listing._replace(is_complete=True)]
+    world.run(run.reconcile(world.service.kernel, "default", listings, start=start, end=end))
     for last, gaps in ((end.isoformat(), 0), (now(world), 1)):
         report = world.get("/report", **{"from": start.isoformat(), "to": last}).json()
         assert len(report["unproven"]) == gaps

@@ -11,13 +11,12 @@ from payonce.db import schema
 from payonce.db.migrate import migrate
 from payonce.db.opening import open_database, parse_url
 from payonce.db.port import Conflict
-from payonce.db.schema import audit_entries
+from payonce.features import new_kernel
 from payonce.kernel import receipts
+from payonce.kernel.journal import entries_in
 from payonce.kernel.receipts import KeyRecord
-from payonce.payments.queries import load_payment, reference_holder
-from payonce_model.payments.decide import decide
-from payonce_model.payments.inputs import Cancel
-from tests.support.changes import NOW, POLICY, creating, rows_of
+from payonce_model.payments.decide import ReferenceHolder
+from tests.support.changes import NOW, cancelling, creating, load_payment, rows_of
 
 IDS = [f"pay_{number}" for number in range(20)]
 AWKWARD = "NULL {a,b} \"q\" 'q' \\ $1 🧾"
@@ -50,10 +49,6 @@ def load_all(database, ids):
     return asyncio.gather(*(load_payment(database, "m", name) for name in ids))
 
 
-def cancelling(change):
-    return decide(change.payment, Cancel(), NOW, POLICY)
-
-
 @pytest.mark.each_database
 def test_each_write_of_a_group_keeps_its_own_rows_in_their_order(new_database_url):
     changes = [
@@ -63,11 +58,13 @@ def test_each_write_of_a_group_keeps_its_own_rows_in_their_order(new_database_ur
     async def test(database):
         assert await write_all(database, changes) == [None] * len(IDS)
 
-        assert await load_all(database, IDS) == [change.payment for change in changes]
-        assert await reference_holder(database, "m", f"{AWKWARD}pay_2") == "pay_2"
-        trail = await database.query(select(audit_entries).order_by("position"))
+        assert await load_all(database, IDS) == [change.result for change in changes]
+        holder = await new_kernel(database).find("m", ReferenceHolder, f"{AWKWARD}pay_2")
+        assert holder.payment_id == "pay_2"
+        trail = await database.query(select(schema.journal).order_by("position"))
         for change in changes:
-            reasons = [row["reason"] for row in trail if row["payment_id"] == change.payment.id]
+            its_own = [row for row in trail if row["subject_id"] == change.result.id]
+            reasons = [entry.reason for row in its_own for entry in entries_in(row)]
             assert reasons == [entry.reason for entry in change.audit]
 
     check(new_database_url(), test)
@@ -83,9 +80,11 @@ def test_one_stale_write_fails_alone(new_database_url):
         await write_all(database, [cancels[7]])
 
         assert await write_all(database, cancels) == [None] * 7 + [Conflict] + [None] * 12
-        assert await load_all(database, IDS) == [change.payment for change in cancels]
-        events = await database.query(select(schema.events.c.id))
-        assert len(events) == sum(len(change.events) for change in created + cancels)
+        assert await load_all(database, IDS) == [change.result for change in cancels]
+        events = await database.query(select(schema.journal.c.event_count))
+        assert sum(row[0] for row in events) == sum(
+            len(change.events) for change in created + cancels
+        )
 
     check(new_database_url(), test)
 

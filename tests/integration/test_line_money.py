@@ -58,7 +58,7 @@ def test_runs_at_the_same_moment_post_a_difference_once(world):
 
     async def reconcile():
         listings = await open_files([Source("day", io.BytesIO(content))])
-        await run.reconcile(world.service.database, "default", listings, clock=world.loop.now)
+        await run.reconcile(world.service.kernel, "default", listings)
 
     async def together():
         await asyncio.gather(*(reconcile() for _ in range(4)))

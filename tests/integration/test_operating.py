@@ -122,7 +122,7 @@ def test_a_failure_is_logged_by_its_route_and_not_its_path(world, monkeypatch):
     async def broken(*arguments):
         raise RuntimeError
 
-    monkeypatch.setattr("payonce.kernel.execute.load_payment", broken)
+    monkeypatch.setattr("payonce.kernel.execute.Kernel.load", broken)
     # A logger that another test has used keeps its processors, and would not be captured.
     monkeypatch.setattr(problems, "log", structlog.get_logger())
     with capture_logs() as logs:

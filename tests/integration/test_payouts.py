@@ -5,10 +5,11 @@ from contextlib import closing
 import pytest
 
 from payonce.db.sqlite import connect
+from payonce.features import new_kernel
 from payonce.settlement import run
 from payonce.settlement.loading import open_files
 from payonce.settlement.readers.files import Source, in_blocks
-from tests.support.books import audit, refusal
+from tests.support.books import audit, forgetting, refusal
 from tests.support.settlements import (
     capture,
     counts,
@@ -187,7 +188,7 @@ def test_a_run_that_dies_after_any_write_is_finished_by_the_next(world, writes_a
 
     listings = world.run(open_files([Source(None, io.BytesIO(content))]))
     with pytest.raises(asyncio.CancelledError):
-        world.run(run.reconcile(Dying(), "default", listings, clock=lambda: 0))
+        world.run(run.reconcile(new_kernel(Dying(), lambda: 0), "default", listings))
     assert audit(world)[0] == []
     assert counts(upload(world, content)) == {"matched": 1}
     assert (own_postings(world), audit(world)[0]) == (POSTED, [])
@@ -205,7 +206,7 @@ def test_a_run_that_dies_after_any_write_is_finished_by_the_next(world, writes_a
         ("UPDATE fee_differences SET amount = 1", "a_fee_difference_is_posted_once"),
         ("UPDATE postings SET amount = 1 WHERE cause_id = payment_id", "a_fee_is_counted_once"),
         ("UPDATE bank_entries SET amount = 1", "the_bank_credited_the_same_money"),
-        ("DELETE FROM events WHERE type = 'payout.created'", "a_payout_only_goes_forward"),
+        (forgetting("events", "payout.created"), "a_payout_only_goes_forward"),
         ("UPDATE payouts SET record = replace(record, '4150', '41')", "a_payout_is_posted_once"),
         ("DELETE FROM payouts", "no_orphans"),
     ],
@@ -254,6 +255,6 @@ def test_a_later_telling_gives_a_payout_its_bank_text(world):
     (listing,) = world.run(open_files([Source("api", io.BytesIO(content))]))
     rows = (row._replace(bank_text="TRACE 12345678") for row in listing.reading.rows)
     told = listing._replace(reading=listing.reading._replace(blocks=in_blocks(rows)))
-    world.run(run.reconcile(world.service.database, "default", [told], clock=world.loop.now))
+    world.run(run.reconcile(world.service.kernel, "default", [told]))
     assert (statuses(read(world))[2], own_postings(world)) == ("proven", POSTED)
     assert audit(world)[0] == []

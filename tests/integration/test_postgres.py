@@ -17,8 +17,8 @@ from payonce.db.opening import open_database, parse_url
 from payonce.db.paging import Window
 from payonce.db.port import Statement, Unavailable
 from payonce.errors import CannotRun
-from payonce.payments.queries import list_payments, load_payment
-from tests.support.changes import creating, rows_of
+from payonce.payments.queries import list_payments
+from tests.support.changes import creating, load_payment, rows_of
 from tests.support.postgres import Cluster
 
 

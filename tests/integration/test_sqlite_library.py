@@ -12,8 +12,7 @@ from sqlalchemy import func, select
 from payonce.db.migrate import migrate
 from payonce.db.opening import open_database, parse_url
 from payonce.demo.server import environment
-from payonce.payments.queries import load_payment
-from tests.support.changes import creating, rows_of
+from tests.support.changes import creating, load_payment, rows_of
 from tests.support.processes import serving
 
 # `payonce`, in a Python where importing sqlite3 fails.

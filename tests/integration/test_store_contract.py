@@ -6,23 +6,21 @@ from contextlib import aclosing
 import pytest
 from sqlalchemy import func, select, text
 
-from payonce.cases import queries
 from payonce.cases.queries import find_case
 from payonce.db import schema
 from payonce.db.migrate import migrate
 from payonce.db.opening import open_database, parse_url
 from payonce.db.paging import Window
 from payonce.db.port import Conflict
-from payonce.db.schema import APPEND_ONLY, audit_entries
+from payonce.db.schema import APPEND_ONLY
 from payonce.errors import CannotRun
 from payonce.kernel import receipts
 from payonce.kernel.receipts import KeyRecord
 from payonce.kernel.scheduler import claim_due
-from payonce.payments.queries import list_payments, load_payment
+from payonce.payments.queries import list_payments
 from payonce_model.core.cases import Case, CaseKind, Resolution
-from payonce_model.payments.decide import decide
-from payonce_model.payments.inputs import Cancel
-from tests.support.changes import NOW, POLICY, creating, rows_of
+from payonce_model.core.draft import Draft
+from tests.support.changes import NOW, cancelling, creating, load_payment, rows_of
 
 pytestmark = pytest.mark.each_database
 
@@ -60,21 +58,20 @@ def test_a_payment_comes_back_as_it_was_written(database, run):
     change = creating("pay_1", description="naïve 日本語 🧾 'quoted' $1 :name %s")
     run(database.write(rows_of(change)))
 
-    assert run(load_payment(database, "m", "pay_1")) == change.payment
+    assert run(load_payment(database, "m", "pay_1")) == change.result
     assert run(load_payment(database, "another", "pay_1")) is None
 
 
 def test_of_two_changes_to_one_revision_the_loser_writes_nothing(database, run):
     created = creating("pay_1")
     run(database.write(rows_of(created)))
-    change = decide(created.payment, Cancel(), NOW, POLICY)
+    change = cancelling(created)
 
     assert race(run, *(database.write(rows_of(change)) for _ in range(5))) == [
         *["Conflict"] * 4,
         "NoneType",
     ]
-    assert count(run, database, audit_entries) == len(created.audit) + len(change.audit)
-    assert count(run, database, schema.events) == len(created.events) + len(change.events)
+    assert count(run, database, schema.journal) == 2
 
 
 def test_one_of_several_payments_gets_a_reference(database, run):
@@ -86,7 +83,7 @@ def test_one_of_several_payments_gets_a_reference(database, run):
 
 def test_a_key_can_be_taken_over_only_once_it_has_expired(database, run):
     def claiming(now, expires_at):
-        record = KeyRecord("k", "POST /x", "f", None, None, 409, "{}", now, now, expires_at)
+        record = KeyRecord("k", "POST /x", "f", None, None, 409, "{}", None, now, now, expires_at)
         return database.write([receipts.claim_key("m", record)])
 
     run(claiming(NOW, NOW + 10))
@@ -98,21 +95,22 @@ def test_a_key_can_be_taken_over_only_once_it_has_expired(database, run):
 
 
 def test_a_write_sees_its_own_earlier_rows(database, run):
-    case = Case("case_1", CaseKind.OVERDUE, "ref_1", "It is late.")
-    closing = queries.resolving("m", Resolution("case_1", "payonce", "It came."), NOW)
-    run(database.write([queries.opening("m", case, None, NOW), closing]))
+    draft = Draft({}, NOW)
+    draft.cases.append(Case("case_1", CaseKind.OVERDUE, "ref_1", "It is late."))
+    draft.close_case("case_1", "It came.")
+    run(database.write(rows_of(draft.finish(None))))
 
     assert run(find_case(database, "m", "case_1")).state == "resolved"
 
 
 @pytest.mark.parametrize("size", [3, 3000])
 def test_a_write_of_any_size_is_in_order_and_all_or_nothing(database, run, size):
-    def opening(number):
-        return queries.opening("m", Case(f"case_{number}", CaseKind.OVERDUE, "s", "s"), None, NOW)
-
-    writes = [opening(number) for number in range(size)]
+    draft = Draft({}, NOW)
+    draft.cases += (Case(f"case_{number}", CaseKind.OVERDUE, "s", "s") for number in range(size))
+    writes = rows_of(draft.finish(None))
+    draft.resolutions.append(Resolution("absent", "finance", "It cannot be resolved."))
     with pytest.raises(Conflict):
-        run(database.write([*writes, opening(0)]))
+        run(database.write(rows_of(draft.finish(None))))
     assert count(run, database, schema.cases) == 0
 
     run(database.write(writes))

@@ -69,3 +69,8 @@ def audit(world, merchant_id=None):
         lambda merchant_id, finding: findings.append(finding),
     )
     return findings, world.run(auditing)
+
+
+def forgetting(column, word):
+    """SQL that takes from the journal the `entries` or `events` of each commit with this word."""
+    return f"""UPDATE journal SET {column} = NULL WHERE {column} LIKE '%"{word}"%'"""

@@ -7,6 +7,7 @@ from datetime import datetime
 import pytest
 
 from payonce.billing.calendar import period_around
+from payonce.billing.schemas import BudgetView
 from payonce.clock import to_instant
 from payonce.db.sqlite import connect
 from payonce.events.feed import EVENT_TYPES
@@ -179,12 +180,15 @@ def changing(kind, path, value):
     )
 
 
+# Where a stored event has its limit: after its type, in the order of the view.
+LIMIT = 1 + BudgetView.__struct_fields__.index("limit")
 DAMAGE = {
     "spent_is_the_usage_reported": changing("budget", "spent", 1),
     "reserved_is_the_estimates_held": changing("budget", "reserved", 1),
     "the_ledger_is_within_a_unit": "UPDATE balances SET spent = spent - 1",
-    "no_reservation_passes_the_limit": "UPDATE events SET data = json_set(data, '$.limit', 1)",
-    "exhaustion_is_announced": "UPDATE events SET type = replace(type, 'exhausted', 'updated')",
+    "no_reservation_passes_the_limit": f"UPDATE journal SET events = json_set(events, '$[0][{LIMIT}]', 1)"
+    " WHERE subject_id = :budget",
+    "exhaustion_is_announced": "UPDATE journal SET events = replace(events, 'exhausted', 'updated')",
     "usage_is_priced_by_a_signed_catalog": changing("catalog", "document.effective_at", 1),
 }
 

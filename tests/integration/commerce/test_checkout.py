@@ -278,4 +278,4 @@ def test_each_commit_of_a_checkout_can_be_one_postgresql_statement(shop, monkeyp
     assert made(shop.post(*request[1:]), 200)["state"] == "paid"
 
     commits = [tuple(statement for statement, _ in call.args[0]) for call in write.call_args_list]
-    assert [can_fuse(statements) for statements in commits] == [True] * 3
+    assert [can_fuse(statements) for statements in commits] == [True] * 2

@@ -7,7 +7,7 @@ import pytest
 
 from payonce.db.sqlite import connect
 from payonce_spec.invariants import COMMERCE_INVARIANTS
-from tests.support.books import audit
+from tests.support.books import audit, forgetting
 from tests.support.shopping import cancel, check_out, in_seconds, order, product, promotion, wallet
 
 
@@ -21,8 +21,8 @@ DAMAGE = {
     "a_promotion_stays_within_its_caps": record("offer", "max_redemptions", 1),
     "expired_money_cannot_be_spent": record("card", "expires_at", 1),
     "a_product_has_one_price_at_a_time": record("item", "price", 1),
-    "each_version_is_announced": "DELETE FROM events WHERE type = 'order.checkout_started'",
-    "a_record_only_goes_forward": "DELETE FROM record_entries WHERE to_state = 'paid'",
+    "each_version_is_announced": forgetting("events", "order.checkout_started"),
+    "a_record_only_goes_forward": forgetting("entries", "paid"),
     "the_lines_add_up": record("paid", "lines[0].returned", 2),
     "only_what_was_approved_is_paid": record("paid", "revision", 2),
     "the_tenders_add_up": record("paid", "tenders[1].amount", 1),

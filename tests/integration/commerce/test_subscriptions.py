@@ -1,10 +1,10 @@
 from datetime import datetime
 
 import pytest
-from payonce.kernel.loop import tick
 
 from payonce.clock import to_instant
 from payonce.kernel.execute import CommandContext
+from payonce.kernel.records import tick
 from tests.support.books import DAY, audit, refusal
 from tests.support.shopping import check_out, in_seconds, invalid, made, order, product
 from tests.support.subscribing import (

@@ -66,7 +66,9 @@ def test_a_promotion_is_made_once_and_ends_once(stall):
 def test_a_promotion_ends_as_of_its_expiry(stall):
     stall.promote(amount_off=1, expires_at=NOW + 5)
     stall.now += 9
-    ended = stall.do(lambda draft: promotions.current(draft, draft.read(promotions.Promotion, SALE)))
+    ended = stall.do(
+        lambda draft: promotions.current(draft, draft.read(promotions.Promotion, SALE))
+    )
 
     assert (ended.ended_at, ended.due_at) == (NOW + 5, None)
 
