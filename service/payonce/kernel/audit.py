@@ -18,8 +18,8 @@ from payonce_model.core.time import Instant
 from payonce_spec.invariants import broken_by
 
 # SQLite lets any column hold any type, so damage also shows as arithmetic that fails.
-# A KeyError is a kind of record that nothing knows, and Unavailable a format that nothing does.
-UNREADABLE = (MsgspecError, TypeError, ValueError, OverflowError, KeyError, Unavailable)
+# A LookupError is a kind of record that nothing knows, and Unavailable a format that nothing does.
+UNREADABLE = (MsgspecError, TypeError, ValueError, OverflowError, LookupError, Unavailable)
 MAX_SHOWN = 500
 
 

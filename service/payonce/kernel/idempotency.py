@@ -141,7 +141,10 @@ class RequestContext(CommandContext):
         if payment and self._caller.sees_secret:
             body = _with_secret(body, payment)
         self.reply = Reply(self.reply.status, body)
-        return replace(self._key, body=to_text(snapshot(view)), rendering=kind.noun)
+        stored: object = snapshot(view)
+        if payment and kind.record is Payment and any(e.object is payment for e in draft.events):
+            stored = payment.version  # the journal is about to hold this very snapshot
+        return replace(self._key, body=to_text(stored), rendering=kind.noun)
 
 
 async def answer(

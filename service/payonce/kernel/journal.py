@@ -5,7 +5,8 @@ holds the commit's audit entries and its events. An event keeps a *snapshot* of 
 values of the object's view, in order and without their names.
 
 Views only ever gain fields, at the end. So a snapshot's length says which fields it had, and it
-renders as the same bytes after an upgrade. Stored replies are snapshots too.
+renders as the same bytes after an upgrade. An object's second event in a row holds only the values
+that differ from its first, by their places. A stored reply is a snapshot, or the version of one.
 
 No snapshot holds a personal field. It holds a marker, and the value is read from the subject's own
 row when it is rendered, so that erasing it there erases it everywhere.
@@ -37,6 +38,8 @@ Item = TypeVar("Item")
 
 # Each is set once and never changes.
 PERSONAL = frozenset({"customer_id", "description", "metadata", "tracking"})
+# Nor do these. Where the record must be read anyway, leaving them out saves room.
+FIXED = frozenset({"id", "currency", "reference", "capture", "created_at"})
 # None of those is ever a number.
 MARKER = 0
 _RAW_MARKER = Raw(b"0")
@@ -65,7 +68,7 @@ class EventView(Struct):
     data: dict[str, Any]
 
 
-class _StoredEntry(Struct, array_like=True, omit_defaults=True):
+class _StoredEntry(Struct, array_like=True):
     type: AuditType
     reason: str
     to_state: str | None = None
@@ -77,20 +80,28 @@ class _StoredEntry(Struct, array_like=True, omit_defaults=True):
 
 
 def snapshot(view: Struct) -> list[Any]:
+    marked = PERSONAL | FIXED if getattr(view, "customer_id", None) else PERSONAL
     return [
-        MARKER if value and name in PERSONAL else value
+        MARKER if value and name in marked else value
         for name, value in zip(view.__struct_fields__, astuple(view), strict=True)
     ]
 
 
 def journal_rows(change: Change[Any], actor: str, kinds: Kinds) -> Iterator[dict[str, Any]]:
-    subjects: dict[str, tuple[list[_StoredEntry], list[Any]]] = {}
+    subjects: dict[str, tuple[list[Any], list[Any]]] = {}
+    last_id, last_values = None, []
     for event in change.events:
         values = snapshot(kinds[event.object.noun].view_of(event.object, event.balance))
-        subjects.setdefault(event.subject_id, ([], []))[1].append([event.type, *values])
+        stored: list[Any] = values
+        if event.object.id == last_id:
+            stored = [{place: new for place, new in enumerate(values) if new != last_values[place]}]
+        last_id, last_values = event.object.id, values
+        subjects.setdefault(event.subject_id, ([], []))[1].append([event.type, *stored])
     for entry in change.audit:
         about = None if entry.object_id == entry.subject_id else entry.object_id
-        stored = _StoredEntry(entry.type, entry.reason, entry.to_state, entry.from_state, about)
+        stored = [entry.type, entry.reason, entry.to_state, entry.from_state, about]
+        while stored[-1] is None:
+            stored.pop()
         subjects.setdefault(entry.subject_id, ([], []))[0].append(stored)
     for subject_id, (entries, events) in subjects.items():
         yield {
@@ -141,15 +152,23 @@ def entries_in(row: Row) -> list[AuditEntryView]:
 
 
 def events_in(row: Row, kinds: Kinds) -> list[StoredEvent]:
-    position, created_at, events = row["position"], row["created_at"], []
+    position, created_at = row["position"], row["created_at"]
+    events: list[StoredEvent] = []
     for index, (raw_type, *values) in enumerate(decode(row["events"] or "[]", list[list[Raw]])):
         # The id says where the event is, so no index is needed. With the time in it, a database
         # that was restored cannot give a new event the id of a lost one.
         event_id = row["event_id"] or f"evt_{created_at:011x}{position:012x}{index:04x}"
         event_type = decode(bytes(raw_type), str)
         kind = kinds[event_type.partition(".")[0]]
+        if len(values) > 1:
+            fields = fields_of(kind, values)
+        else:
+            names, changed = kind.view.__struct_fields__, decode(bytes(values[0]), dict[int, Raw])
+            fields = events[-1].fields | {names[place]: new for place, new in changed.items()}
+        if fields["id"] == _RAW_MARKER:
+            fields["id"] = Raw(encode(row["subject_id"]))
         where = position, index, created_at, row["subject_id"]
-        events.append(StoredEvent(event_id, event_type, *where, kind, fields_of(kind, values)))
+        events.append(StoredEvent(event_id, event_type, *where, kind, fields))
     return events
 
 
@@ -162,12 +181,15 @@ def rendered(kind: Kind[Any], fields: dict[str, Raw], record: object) -> dict[st
 
 
 def marked_in(fields: dict[str, Raw]) -> list[str]:
-    return [name for name in PERSONAL if fields.get(name) == _RAW_MARKER]
+    return [name for name in PERSONAL | FIXED if fields.get(name) == _RAW_MARKER]
 
 
 # Reading many.
 
 _OURS = journal.c.merchant_id == bindparam("merchant")
+_OF_SUBJECT = Statement(
+    select(journal).where(_OURS, journal.c.subject_id == bindparam("id"), journal.c.event_count > 0)
+)
 _AT_POSITIONS = Statement(
     select(journal).where(_OURS, journal.c.position.in_(select(Given().number(0))))
 )
@@ -248,9 +270,18 @@ class Journal:
         ]
 
     async def render(self, noun: str, stored: str, subject_id: str) -> bytes:
-        """A snapshot that was stored by itself."""
-        kind = self.kinds[noun]
-        fields, record = fields_of(kind, decode(stored, list[Raw])), None
+        """A stored reply."""
+        kind, record = self.kinds[noun], None
+        if stored.isdigit():
+            rows = await self.database.query(
+                _OF_SUBJECT, {"merchant": self.merchant_id, "id": subject_id}
+            )
+            events = (event for row in rows for event in self._events_in(row))
+            fields = next(
+                e.fields for e in events if e.kind is kind and e.get("version") == int(stored)
+            )
+        else:
+            fields = fields_of(kind, decode(stored, list[Raw]))
         if marked_in(fields):
             store = self.kinds.stores[kind.family]
             record = (await store.load(self.database, self.merchant_id, [subject_id]))[subject_id]

@@ -18,7 +18,7 @@ class KeyRecord(Struct, frozen=True, array_like=True):
     payment_id: str | None
     object_id: str | None
     status: int
-    # The reply as it was sent or, with a `rendering`, a snapshot of that kind of object.
+    # The reply as it was sent or, with a `rendering`, a snapshot or its version.
     body: str | None
     rendering: str | None
     created_at: Instant

@@ -48,12 +48,16 @@ class _Formatted:
     format: int
 
 
-def _without_empty_fields(record: Any) -> dict[str, Any]:
-    kept = {}
-    for name, empty in _empty_defaults(record.__class__):
-        if (value := getattr(record, name)) != empty:
-            kept[name] = _without_empty_fields(value) if is_dataclass(value) else value
-    return kept
+def _without_empty_fields(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_without_empty_fields(each) for each in value]
+    if not is_dataclass(value):
+        return value
+    return {
+        name: _without_empty_fields(each)
+        for name, empty in _empty_defaults(value.__class__)
+        if (each := getattr(value, name)) != empty
+    }
 
 
 @cache
