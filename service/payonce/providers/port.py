@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from payonce.errors import Problem
 from payonce_model.amount_limits import AmountLimits
 from payonce_model.core.calls import Answer, OperationKind, Report, Request
 from payonce_model.core.money import Money
@@ -74,6 +75,14 @@ class WebhookEvent:
     created_at: Instant | None = None  # by the provider's clock
 
 
+class EventUnread(Problem):
+    """A webhook's signature holds, but the provider could not be asked what the event is about."""
+
+    def __init__(self, event_id: str, detail: str) -> None:
+        super().__init__(503, "unavailable", detail)
+        self.event_id = event_id
+
+
 class Provider(Protocol):
     """An adapter makes one try at each call. An exception from it counts as Unknown."""
 
@@ -88,6 +97,14 @@ class Provider(Protocol):
         self, body: bytes, headers: Mapping[str, str], now: Instant
     ) -> WebhookEvent:
         """Raises a Problem unless the signature holds; parses nothing until it does."""
+
+
+@runtime_checkable
+class Rereading(Protocol):
+    """A provider whose `read_webhook` may raise EventUnread."""
+
+    async def read_event(self, body: bytes) -> WebhookEvent:
+        """Reads a body that was verified earlier. It checks no signature, since those expire."""
 
 
 @runtime_checkable

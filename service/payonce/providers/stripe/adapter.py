@@ -67,6 +67,9 @@ class StripeProvider:
     ) -> WebhookEvent:
         # Not the SDK's check, which lets a timestamp in the future through.
         signatures.verify(body, headers.get(webhooks.SIGNATURE_HEADER), self._secrets, now)
+        return await self.read_event(body)
+
+    async def read_event(self, body: bytes) -> WebhookEvent:
         return await webhooks.read_event(body, self._account, self._transport)
 
     def check_amount(self, kind: OperationKind, money: Money) -> None:

@@ -12,9 +12,8 @@ import structlog
 from msgspec import Struct
 
 from payonce.codec import decode_request
-from payonce.errors import Problem
 from payonce.fields import Name, Time, Total
-from payonce.providers.port import WebhookEvent
+from payonce.providers.port import EventUnread, WebhookEvent
 from payonce.providers.stripe import observations
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.classification import DISPUTE_STATUSES, describe, is_missing
@@ -120,7 +119,7 @@ async def read_event(body: bytes, account: Account, transport: Transport) -> Web
                 structlog.get_logger().warning("webhook_unread", id=event.id, cause=cause)
                 # Stripe sends it again for three days.
                 detail = f"The event's object could not be read: {cause}."
-                raise Problem(503, "unavailable", detail) from None
+                raise EventUnread(event.id, detail) from None
     return WebhookEvent(event.id, seen, seen is None, event.created_at)
 
 
