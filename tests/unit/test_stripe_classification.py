@@ -94,13 +94,13 @@ def test_every_other_exception_is_unknown():
     others = (
         subclasses(stripe.StripeError) | subclasses(aiohttp.ClientError) | {ValueError, OSError}
     )
-    verdicts = {
-        kind: classification.verdict_on(kind.__new__(kind))
+    meanings = {
+        kind: classification.meaning_of(kind.__new__(kind))
         for kind in others - set(classification.ERRORS)
     }
 
-    assert {aiohttp.ClientOSError, aiohttp.SocketTimeoutError} <= set(verdicts)
-    assert set(verdicts.values()) == {classification.Verdict.UNKNOWN}
+    assert {aiohttp.ClientOSError, aiohttp.SocketTimeoutError} <= set(meanings)
+    assert set(meanings.values()) == {classification.Meaning.UNKNOWN}
 
 
 def test_only_these_http_statuses_mean_not_processed_and_no_message_is_quoted():
@@ -122,7 +122,7 @@ def test_only_these_http_statuses_mean_not_processed_and_no_message_is_quoted():
     ],
 )
 def test_a_400_that_does_not_rule_out_an_effect_is_unknown(response):
-    assert classification.verdict_on(raised_for(400, **response)) is classification.Verdict.UNKNOWN
+    assert classification.meaning_of(raised_for(400, **response)) is classification.Meaning.UNKNOWN
 
 
 def test_a_new_status_takes_no_default_branch():

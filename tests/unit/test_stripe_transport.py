@@ -10,8 +10,7 @@ import pytest
 
 from payonce.errors import CannotRun
 from payonce.providers.stripe.account import Account
-from payonce.providers.stripe.pacing import Pace
-from payonce.providers.stripe.transport import GuardedClient, Transport, WrongAddress
+from payonce.providers.stripe.transport import GuardedClient, RateLimiter, Transport, WrongAddress
 from payonce.settings import load_settings
 from tests.support.virtual_time import VirtualLoop
 
@@ -105,7 +104,7 @@ def run_python(program):
 
 
 def test_the_sdk_is_not_imported_until_a_merchant_uses_it():
-    program = "import sys, payonce.api.app, payonce.cli.provider; print('stripe' in sys.modules)"
+    program = "import sys, payonce.server, payonce.cli.provider; print('stripe' in sys.modules)"
 
     assert run_python(program) == "False\n"
 
@@ -125,7 +124,7 @@ def test_the_sdk_logs_no_response_even_when_asked_to(monkeypatch):
 
 def test_reads_are_spaced_out_and_pause_after_a_refusal():
     async def times():
-        clock, pace = asyncio.get_running_loop().time, Pace(10)
+        clock, pace = asyncio.get_running_loop().time, RateLimiter(10)
         started_at = clock()
         await asyncio.gather(*(pace.wait() for _ in range(31)))
         all_read_at = clock()

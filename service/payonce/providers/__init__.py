@@ -1,1 +1,1 @@
-"""Adapters. Each turns a provider's words into observations, and holds no business rule."""
+"""Adapters. Each turns a provider's answers into observations, and holds no business rule."""

@@ -12,8 +12,6 @@ from payonce_model.core.money import Money
 from payonce_model.core.policy import Traits
 from payonce_model.core.time import Instant
 
-# A line of a provider's books, from its API or from a file. Amounts are in minor units.
-
 
 class LineKind(StrEnum):
     CAPTURE = "capture"
@@ -33,10 +31,13 @@ class LineKind(StrEnum):
 
 
 class SettlementLine(NamedTuple):
-    """One movement of the merchant's balance at the provider. Money towards it is positive."""
+    """One movement of the merchant's balance, from a provider's API or from a file.
+
+    Amounts are in minor units, and money towards the merchant is positive.
+    """
 
     number: int  # the line in its file
-    # The same for the same movement in any download or format; a repeat in one file shares it.
+    # A movement has the same id in every download and format, and each time a file repeats it.
     id: str
     kind: LineKind
     type: str  # the provider's own word for it
@@ -64,9 +65,6 @@ class SettlementLine(NamedTuple):
     adds_up: bool = True
 
 
-# What an adapter gives the service. Only `Provider` is needed to take payments.
-
-
 @dataclass(frozen=True, slots=True)
 class WebhookEvent:
     id: str
@@ -76,7 +74,7 @@ class WebhookEvent:
 
 
 class EventUnread(Problem):
-    """A webhook's signature holds, but the provider could not be asked what the event is about."""
+    """A webhook's signature is valid, but the object that it names could not be fetched."""
 
     def __init__(self, event_id: str, detail: str) -> None:
         super().__init__(503, "unavailable", detail)
@@ -96,7 +94,7 @@ class Provider(Protocol):
     async def read_webhook(
         self, body: bytes, headers: Mapping[str, str], now: Instant
     ) -> WebhookEvent:
-        """Raises a Problem unless the signature holds; parses nothing until it does."""
+        """Verifies the signature before it parses anything. A bad one raises a Problem."""
 
 
 @runtime_checkable
@@ -114,7 +112,7 @@ class Limited(Protocol):
     def check_amount(self, kind: OperationKind, money: Money) -> None: ...
 
     def amount_limits(self, currency: str) -> AmountLimits:
-        """Raises nothing: a checkout asks even if wallets pay for all of it."""
+        """Never raises, since a checkout asks even when wallets pay the whole order."""
 
     def check_payment_method(self, payment_method: str | None) -> None: ...
 
@@ -137,7 +135,7 @@ class Paced(Protocol):
     """A provider that limits an account's requests."""
 
     async def wait_for_turn(self) -> None:
-        """Until a few calls that no customer is waiting for would leave room for those who are."""
+        """Waits until background work can make a few calls without crowding out customers'."""
 
 
 @runtime_checkable
@@ -158,7 +156,10 @@ class Settling(Protocol):
     def settlement_lines(
         self, start: Instant | None, end: Instant
     ) -> AsyncIterator[SettlementLine]:
-        """Each line of the period, and of its payouts, once. May raise IncompleteListing late."""
+        """Each line of the period and of its payouts, once.
+
+        It may raise IncompleteListing after some lines, so use none until it has ended.
+        """
 
 
 class Result(StrEnum):
@@ -180,9 +181,9 @@ class Inspectable(Protocol):
 
     @property
     def test_payment_method(self) -> str | None:
-        """One that a test account charges at once."""
+        """A payment method that a test account charges at once."""
 
     async def inspect(self) -> list[Check]: ...
 
     async def count_charges(self, payment_id: str, since: Instant) -> int:
-        """How many have taken money, by the provider's own books. Raises IncompleteListing."""
+        """How many of the payment's charges took money. May raise IncompleteListing."""

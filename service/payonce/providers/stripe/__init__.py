@@ -1,1 +1,1 @@
-"""Stripe as a provider. The SDK is slow to import, so this file imports nothing."""
+"""The Stripe adapter; start at adapter.py. The SDK is slow to import, so this imports nothing."""

@@ -1,4 +1,4 @@
-"""One merchant's way into Stripe, checked without the SDK and without any connection."""
+"""One merchant's Stripe settings, validated without the SDK and without a connection."""
 
 import re
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class Account:
 
     @property
     def proxy(self) -> str | None:
-        """None for loopback, which at a proxy would be another machine. Any other base is https."""
+        """None for a loopback address, which a proxy would take to mean its own machine."""
         return None if _is_loopback(URL(self.api_base).host or "") else self.proxy_url
 
 

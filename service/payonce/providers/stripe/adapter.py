@@ -1,47 +1,94 @@
-"""Stripe as one merchant's provider."""
+"""Stripe as one merchant's provider.
+
+A charge takes two calls. `create` makes a PaymentIntent that cannot pay yet, and `charge` confirms
+it once payonce has committed its id. So we know every intent that could take money, and a look-up
+or a cancel needs only that id.
+
+Each call is tried once, under the request's idempotency key. Its result is one of three things:
+
+- An object, which observations.py reads. An answer that Stripe replays for a repeated key is an old
+  snapshot, so the object is fetched again.
+- A decline, or a refusal because of the intent's state. The intent then shows the outcome.
+- Any other error, which classification.py calls "not processed" or "unknown".
+"""
 
 import re
 from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Any, assert_never
+
+import msgspec
+import stripe
 
 from payonce.errors import invalid_request
 from payonce.providers import signatures
 from payonce.providers.port import Check, SettlementLine, WebhookEvent
-from payonce.providers.stripe import amounts, inspection, settlement, webhooks
+from payonce.providers.stripe import (
+    amounts,
+    inspection,
+    observations,
+    parameters,
+    settlement,
+    webhooks,
+)
 from payonce.providers.stripe.account import Account
-from payonce.providers.stripe.classification import answer_to, is_missing
-from payonce.providers.stripe.observations import read_intent, with_refunds_and_disputes
-from payonce.providers.stripe.sending import Sender
-from payonce.providers.stripe.settlement import Listings
-from payonce.providers.stripe.transport import Transport
+from payonce.providers.stripe.classification import (
+    Meaning,
+    answer_to,
+    describe,
+    is_missing,
+    meaning_of,
+)
+from payonce.providers.stripe.objects import Intent, Refund
+from payonce.providers.stripe.observations import WITH_FEE, read_intent
+from payonce.providers.stripe.transport import Transport, is_replay, path_of
 from payonce_model.amount_limits import AmountLimits
-from payonce_model.core.calls import Answer, Done, OperationKind, Report, Request, Unknown
+from payonce_model.core.calls import (
+    Answer,
+    ChargeSeen,
+    ChargeStatus,
+    Done,
+    NotProcessed,
+    OperationKind,
+    Report,
+    Request,
+    Unknown,
+)
 from payonce_model.core.money import Money
 from payonce_model.core.policy import Traits
 from payonce_model.core.time import DAY, Duration, Instant
-
-TRAITS = Traits(key_lifetime=DAY, decline_is_final=False, two_step=True)
 
 # Stripe also takes the ids of its older cards, bank accounts and sources as payment methods.
 _CUSTOMER = re.compile(r"cus_[A-Za-z0-9_]+")
 _PAYMENT_METHOD = re.compile(r"(pm|card|ba|src)_[A-Za-z0-9_]+")
 
+# If a refused call leaves the intent in the status that it started from, the refusal is the answer.
+_STATUS_BEFORE = {
+    OperationKind.CHARGE: ChargeStatus.CREATED,
+    OperationKind.CAPTURE: ChargeStatus.AUTHORIZED,
+}
+
 
 class StripeProvider:
-    traits = TRAITS
+    traits = Traits(key_lifetime=DAY, decline_is_final=False, two_step=True)
     test_payment_method: str | None = "pm_card_visa"
 
     def __init__(self, account: Account, timeout: Duration, secrets: Sequence[str]) -> None:
         self._account = account
         self._secrets = secrets
         self._transport = Transport(account, timeout)
-        self._sender = Sender(self._transport, account)
-        self.listings = Listings(self._transport)
 
     async def send(self, request: Request) -> Answer:
-        return await self._sender.send(request)
+        try:
+            amount = amounts.to_stripe(Money(request.amount, request.currency))
+        except amounts.UnfitAmount as error:
+            return NotProcessed(str(error), rejection="amount_not_supported")
+        try:
+            return await self._send(request, amount)
+        except Exception as error:
+            return answer_to(error, request)
 
     async def look_up(self, payment_id: str, charge_ids: tuple[str, ...]) -> Answer:
-        """An intent whose id we never learned was never confirmed, so these are all that matter."""
+        """Only `charge_ids` matter: an intent whose id we never learned was never confirmed."""
         found: list[Report] = []
         try:
             for intent_id in charge_ids:
@@ -60,7 +107,7 @@ class StripeProvider:
             if is_missing(error):
                 return []
             raise
-        return await with_refunds_and_disputes(self._transport, intent)
+        return await observations.with_refunds_and_disputes(self._transport, intent)
 
     async def read_webhook(
         self, body: bytes, headers: Mapping[str, str], now: Instant
@@ -117,7 +164,84 @@ class StripeProvider:
     def settlement_lines(
         self, start: Instant | None, end: Instant
     ) -> AsyncIterator[SettlementLine]:
-        return settlement.settlement_lines(self.listings, start, end)
+        return settlement.settlement_lines(self._transport, start, end)
 
     async def close(self) -> None:
         await self._transport.close()
+
+    async def _send(self, request: Request, amount: int) -> Answer:
+        match request.kind:
+            case OperationKind.CREATE:
+                params = parameters.for_intent(request, amount, self._account)
+                return await self._post_intent("payment_intents", request.key, params)
+            case OperationKind.CHARGE:
+                return_to = {"return_url": request.return_url} if request.return_url else {}
+                absent = {"off_session": True} if request.off_session else {}
+                return await self._act_on_intent(request, "confirm", return_to | absent)
+            case OperationKind.CONFIRM:
+                # Stripe goes on by itself after 3-D Secure, so there is only the result to read.
+                return _done(await read_intent(self._transport, request.charge_id, urgent=True))
+            case OperationKind.CAPTURE:
+                return await self._act_on_intent(request, "capture", {"amount_to_capture": amount})
+            case OperationKind.CANCEL:
+                return await self._act_on_intent(request, "cancel", {})
+            case OperationKind.REFUND:
+                return await self._refund(request, amount)
+            case _:
+                assert_never(request.kind)
+
+    async def _act_on_intent(self, request: Request, verb: str, params: dict[str, Any]) -> Answer:
+        path = f"{path_of('payment_intents', request.charge_id)}/{verb}"
+        try:
+            return await self._post_intent(path, request.key, params | {"expand": WITH_FEE})
+        except stripe.StripeError as error:
+            if meaning_of(error) is not Meaning.ASK_INTENT:
+                raise
+            return await self._explain_refusal(request, error)
+
+    async def _post_intent(self, path: str, key: str, params: dict[str, Any]) -> Answer:
+        intent, replayed = await self._transport.post(path, Intent, key, params)
+        return await self._current_intent(intent.id) if replayed else _done(intent)
+
+    async def _explain_refusal(self, request: Request, error: stripe.StripeError) -> Answer:
+        intent = _declined_intent(error)
+        answer = _done(intent) if intent else await self._current_intent(request.charge_id)
+        match answer:
+            case Done((ChargeSeen(status=status),)) if status is _STATUS_BEFORE.get(request.kind):
+                return answer_to(error, request)
+        return answer
+
+    async def _refund(self, request: Request, amount: int) -> Answer:
+        assert request.charge_id, "only a captured charge is refunded"
+        params = parameters.for_refund(request, amount, self._account)
+        refund, replayed = await self._transport.post("refunds", Refund, request.key, params)
+        if replayed:
+            try:
+                path = path_of("refunds", refund.id)
+                refund = await self._transport.get(path, Refund, urgent=True)
+            except Exception as error:
+                return _unread(error)
+        return Done((observations.of_refund(refund, request.charge_id),))
+
+    async def _current_intent(self, intent_id: str | None) -> Answer:
+        try:
+            return _done(await read_intent(self._transport, intent_id, urgent=True))
+        except Exception as error:
+            return _unread(error)
+
+
+def _done(intent: Intent) -> Done:
+    return Done((observations.of_intent(intent),))
+
+
+def _unread(error: Exception) -> Unknown:
+    """Always Unknown: whatever stopped the read, the call before it may have taken effect."""
+    return Unknown(f"its result could not be read: {describe(error)}")
+
+
+def _declined_intent(error: stripe.StripeError) -> Intent | None:
+    """A fresh decline carries the intent, with a reason that any later update would erase."""
+    if not isinstance(error, stripe.CardError) or is_replay(error.headers):
+        return None
+    body: Any = error.json_body
+    return msgspec.convert(body["error"].get("payment_intent"), Intent | None)

@@ -37,7 +37,7 @@ REFUND_STATUSES = {
     "canceled": RefundState.FAILED,
 }
 
-# The state if the dispute's balance transactions have taken nothing, and if they have.
+# Two states each: if the dispute's balance transactions have taken no money, and if they have.
 DISPUTE_STATUSES = {
     "warning_needs_response": (DisputeState.INQUIRY, DisputeState.INQUIRY),
     "warning_under_review": (DisputeState.INQUIRY, DisputeState.INQUIRY),
@@ -48,12 +48,12 @@ DISPUTE_STATUSES = {
     "appeal_under_review": (DisputeState.OPEN, DisputeState.OPEN),
     "won": (DisputeState.WON, DisputeState.WON),
     "lost": (DisputeState.LOST, DisputeState.LOST),
-    # Either deflected, or settled by paying the customer: only the money says which.
+    # It was either deflected or ended by paying the customer. Only the money shows which.
     "prevented": (DisputeState.WON, DisputeState.LOST),
 }
 
 
-class Verdict(Enum):
+class Meaning(Enum):
     UNKNOWN = auto()  # it may have taken effect, or still may
     TRY_AGAIN = auto()  # not processed, and another attempt may be
     REJECTED = auto()  # not processed, and no other attempt will be
@@ -72,37 +72,46 @@ class ConnectionLost(Exception):
 
 
 # By exact class, so that a subclass that the SDK gains is unknown until it is listed.
-ERRORS: dict[type[Exception], tuple[Verdict, str]] = {
-    stripe.CardError: (Verdict.ASK_INTENT, "the payment method was declined"),
-    stripe.InvalidRequestError: (Verdict.REJECTED, "Stripe refused the request"),
-    stripe.AuthenticationError: (Verdict.TRY_AGAIN, "Stripe does not accept the API key"),
-    stripe.PermissionError: (Verdict.TRY_AGAIN, "the API key lacks a permission"),
-    stripe.RateLimitError: (Verdict.TRY_AGAIN, "Stripe is limiting requests"),
-    stripe.IdempotencyError: (Verdict.UNKNOWN, "the key was used with other parameters"),
+ERRORS: dict[type[Exception], tuple[Meaning, str]] = {
+    stripe.CardError: (Meaning.ASK_INTENT, "the payment method was declined"),
+    stripe.InvalidRequestError: (Meaning.REJECTED, "Stripe refused the request"),
+    stripe.AuthenticationError: (Meaning.TRY_AGAIN, "Stripe does not accept the API key"),
+    stripe.PermissionError: (Meaning.TRY_AGAIN, "the API key lacks a permission"),
+    stripe.RateLimitError: (Meaning.TRY_AGAIN, "Stripe is limiting requests"),
+    stripe.IdempotencyError: (Meaning.UNKNOWN, "the key was used with other parameters"),
     # 409, 424, every 5xx, a redirect, and any body that is not Stripe's.
-    stripe.APIError: (Verdict.UNKNOWN, "Stripe gave no outcome"),
-    AnswerTooLarge: (Verdict.UNKNOWN, f"the answer is larger than {MAX_ANSWER_BYTES >> 20} MiB"),
-    ConnectionLost: (Verdict.UNKNOWN, "the connection was lost"),
+    stripe.APIError: (Meaning.UNKNOWN, "Stripe gave no outcome"),
+    AnswerTooLarge: (
+        Meaning.UNKNOWN,
+        f"the answer is larger than {MAX_ANSWER_BYTES >> 20} MiB",
+    ),
+    ConnectionLost: (Meaning.UNKNOWN, "the connection was lost"),
     # aiohttp raises these only while it connects, before any of the request is written.
-    aiohttp.ClientConnectorError: (Verdict.TRY_AGAIN, "no connection was made"),
-    aiohttp.ConnectionTimeoutError: (Verdict.TRY_AGAIN, "no connection was made in time"),
-    aiohttp.ClientConnectorDNSError: (Verdict.TRY_AGAIN, "the host's address was not found"),
-    aiohttp.ClientConnectorSSLError: (Verdict.TRY_AGAIN, "the TLS handshake failed"),
-    aiohttp.ClientConnectorCertificateError: (Verdict.TRY_AGAIN, "the certificate is not trusted"),
-    aiohttp.ClientProxyConnectionError: (Verdict.TRY_AGAIN, "no connection was made to the proxy"),
-    aiohttp.ClientHttpProxyError: (Verdict.TRY_AGAIN, "the proxy refused to connect"),
+    aiohttp.ClientConnectorError: (Meaning.TRY_AGAIN, "no connection was made"),
+    aiohttp.ConnectionTimeoutError: (Meaning.TRY_AGAIN, "no connection was made in time"),
+    aiohttp.ClientConnectorDNSError: (Meaning.TRY_AGAIN, "the host's address was not found"),
+    aiohttp.ClientConnectorSSLError: (Meaning.TRY_AGAIN, "the TLS handshake failed"),
+    aiohttp.ClientConnectorCertificateError: (
+        Meaning.TRY_AGAIN,
+        "the certificate is not trusted",
+    ),
+    aiohttp.ClientProxyConnectionError: (
+        Meaning.TRY_AGAIN,
+        "no connection was made to the proxy",
+    ),
+    aiohttp.ClientHttpProxyError: (Meaning.TRY_AGAIN, "the proxy refused to connect"),
 }
 
 # These overrule the class of an InvalidRequestError.
 ERROR_CODES = {
-    "payment_intent_unexpected_state": Verdict.ASK_INTENT,
-    "charge_already_captured": Verdict.ASK_INTENT,
-    "charge_expired_for_capture": Verdict.ASK_INTENT,
-    "idempotency_key_in_use": Verdict.UNKNOWN,
-    "lock_timeout": Verdict.TRY_AGAIN,
+    "payment_intent_unexpected_state": Meaning.ASK_INTENT,
+    "charge_already_captured": Meaning.ASK_INTENT,
+    "charge_expired_for_capture": Meaning.ASK_INTENT,
+    "idempotency_key_in_use": Meaning.UNKNOWN,
+    "lock_timeout": Meaning.TRY_AGAIN,
 }
 
-# The merchant must mend these, and no other payment method would fare better.
+# The merchant must fix these, and no other payment method would fare better.
 ACCOUNT_FAULTS = (
     "account_invalid",
     "alipay_upgrade_required",
@@ -131,26 +140,26 @@ _CODE = re.compile(r"[a-z_]{1,64}")
 _REQUEST_ID = re.compile(r"req_[A-Za-z0-9]{1,64}")
 
 
-def verdict_on(error: Exception) -> Verdict:
+def meaning_of(error: Exception) -> Meaning:
     code = _code(error)
     if type(error) is stripe.InvalidRequestError and code in ERROR_CODES:
         return ERROR_CODES[code]
     if type(error) is stripe.CardError and code in ACCOUNT_FAULTS:
         # The intent would show this as a decline.
-        return Verdict.REJECTED
-    return ERRORS.get(type(error), (Verdict.UNKNOWN, ""))[0]
+        return Meaning.REJECTED
+    return ERRORS.get(type(error), (Meaning.UNKNOWN, ""))[0]
 
 
 def answer_to(error: Exception, request: Request | None = None) -> NotProcessed | Unknown:
-    """A look-up has no request."""
+    """`request` is None for a look-up."""
     reason = describe(error)
-    match verdict_on(error):
-        case Verdict.UNKNOWN:
+    match meaning_of(error):
+        case Meaning.UNKNOWN:
             return Unknown(reason)
-        case Verdict.TRY_AGAIN:
+        case Meaning.TRY_AGAIN:
             is_key = isinstance(error, stripe.AuthenticationError | stripe.PermissionError)
             return NotProcessed(reason, retry_after=retry_after(error), is_account_fault=is_key)
-        case Verdict.REJECTED | Verdict.ASK_INTENT:
+        case Meaning.REJECTED | Meaning.ASK_INTENT:
             return _rejected(reason, _code(error), request) if request else Unknown(reason)
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from payonce.providers.port import Check, IncompleteListing, Result
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.classification import describe, is_missing
-from payonce.providers.stripe.objects import PAYMENT_ID, Charge, Object, Page
+from payonce.providers.stripe.objects import PAYMENT_ID, Charge, ListPage, Object
 from payonce.providers.stripe.transport import API_VERSION, Transport
 from payonce_model.core.time import MINUTE, SECOND, Instant
 
@@ -62,7 +62,7 @@ async def _checked(name: str, finding: Awaitable[tuple[bool, str]]) -> Check:
 
 
 async def _credentials(transport: Transport) -> tuple[bool, str]:
-    await transport.get("payment_intents", Page[Object], limit=1)
+    await transport.get("payment_intents", ListPage[Object], limit=1)
     return True, f"Stripe accepts the key, at API version {API_VERSION}"
 
 
@@ -81,5 +81,5 @@ async def _charges_enabled(transport: Transport) -> tuple[bool, str]:
 async def _can_list(transport: Transport, collection: str) -> tuple[bool, str]:
     # Reconciliation expands each source, which takes a permission of its own.
     expand = ["data.source"] if collection == "balance_transactions" else None
-    await transport.get(collection, Page[Object], limit=1, expand=expand)
+    await transport.get(collection, ListPage[Object], limit=1, expand=expand)
     return True, f"the key can list {collection.replace('_', ' ')}"

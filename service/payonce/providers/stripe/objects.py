@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from payonce.providers.port import LineKind
 
-# Ids and statuses reach paths, cases and the audit trail, so they are held to their shape.
+# Ids and statuses reach paths, cases and the audit trail, so their shape is checked.
 Id = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,255}\Z")]
 Word = Annotated[str, Meta(pattern=r"\A[\x20-\x7e]{0,255}\Z")]
 
@@ -32,7 +32,7 @@ class Object(Struct, kw_only=True):
 Item = TypeVar("Item", bound=Object)
 
 
-class Page(Struct, Generic[Item]):
+class ListPage(Struct, Generic[Item]):
     data: list[Item]
     has_more: bool
 
@@ -101,8 +101,6 @@ class Dispute(Object):
 
 
 # Stripe's reporting categories, which its API and its reports share.
-
-
 KINDS = {
     "charge": LineKind.CAPTURE,
     "refund": LineKind.REFUND,

@@ -1,9 +1,10 @@
-"""Stripe's objects, read as they are now, as the model's observations."""
+"""Reading Stripe's intents, refunds and disputes as the model's observations.
+
+An object with a status or an amount that we cannot read becomes `Unrecognized`, which opens a case.
+"""
 
 from collections.abc import Sequence
-from urllib.parse import quote
 
-from payonce.providers.stripe import objects
 from payonce.providers.stripe.amounts import UnfitAmount, from_stripe
 from payonce.providers.stripe.classification import (
     ACCOUNT_FAULTS,
@@ -21,7 +22,7 @@ from payonce.providers.stripe.objects import (
     Intent,
     Refund,
 )
-from payonce.providers.stripe.transport import Transport
+from payonce.providers.stripe.transport import Transport, path_of
 from payonce_model.core.calls import (
     ChargeSeen,
     ChargeStatus,
@@ -34,8 +35,37 @@ from payonce_model.core.calls import (
 from payonce_model.core.money import Money
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE
 
+WITH_FEE = ["latest_charge.balance_transaction"]
 # Stripe cancels an intent by itself only when its hold lapses.
 _LAPSED = ("automatic", "expired")
+
+
+async def read_intent(transport: Transport, intent_id: str | None, *, urgent: bool) -> Intent:
+    path = path_of("payment_intents", intent_id)
+    return await transport.get(path, Intent, urgent=urgent, expand=WITH_FEE)
+
+
+async def with_refunds_and_disputes(transport: Transport, intent: Intent) -> list[Report]:
+    seen = of_intent(intent)
+    found = [seen]
+    if isinstance(seen, ChargeSeen) and not seen.is_captured:
+        return found
+    refunds = transport.each("refunds", Refund, payment_intent=intent.id)
+    # Oldest first, as they happened.
+    found += reversed(
+        [await _observe_refund(transport, refund, intent.id) async for refund in refunds]
+    )
+    disputes = transport.each("disputes", Dispute, payment_intent=intent.id)
+    found += reversed([of_dispute(dispute, intent.id) async for dispute in disputes])
+    return found
+
+
+async def _observe_refund(transport: Transport, refund: Refund, intent_id: str) -> Report:
+    """Only the transaction that brought a failed refund's money back says when it failed."""
+    if refund.failure_balance_transaction is None:
+        return of_refund(refund, intent_id)
+    path = path_of("balance_transactions", refund.failure_balance_transaction)
+    return of_refund(refund, intent_id, (await transport.get(path, Dated)).created)
 
 
 def of_intent(intent: Intent) -> Report:
@@ -48,14 +78,9 @@ def of_intent(intent: Intent) -> Report:
     if taken is None and expanded:
         taken = expanded.amount_captured
     try:
-        money, received, refunded = (
-            from_stripe(amount, intent.currency)
-            for amount in (
-                intent.amount,
-                taken or 0,
-                expanded.amount_refunded if expanded else 0,
-            )
-        )
+        money = from_stripe(intent.amount, intent.currency)
+        received = from_stripe(taken or 0, intent.currency)
+        refunded = from_stripe(expanded.amount_refunded if expanded else 0, intent.currency)
     except UnfitAmount:
         return _unreadable_amount(intent, intent.id)
     is_captured = status is ChargeStatus.CAPTURED
@@ -76,7 +101,7 @@ def of_intent(intent: Intent) -> Report:
     )
 
 
-def of_refund(refund: objects.Refund, intent_id: str, came_back_at: int | None = None) -> Report:
+def of_refund(refund: Refund, intent_id: str, came_back_at: int | None = None) -> Report:
     if (status := REFUND_STATUSES.get(refund.status or "")) is None:
         return _unrecognized(refund, intent_id, f"is {refund.status!r}")
     try:
@@ -96,7 +121,7 @@ def of_refund(refund: objects.Refund, intent_id: str, came_back_at: int | None =
     )
 
 
-def of_dispute(dispute: objects.Dispute, intent_id: str) -> Report:
+def of_dispute(dispute: Dispute, intent_id: str) -> Report:
     if (states := DISPUTE_STATUSES.get(dispute.status)) is None:
         return _unrecognized(dispute, intent_id, f"is {dispute.status!r}")
     try:
@@ -116,16 +141,12 @@ def of_dispute(dispute: objects.Dispute, intent_id: str) -> Report:
     )
 
 
-def _unrecognized(
-    item: Intent | objects.Refund | objects.Dispute, intent_id: str, finding: str
-) -> Unrecognized:
+def _unrecognized(item: Intent | Refund | Dispute, intent_id: str, finding: str) -> Unrecognized:
     noun = type(item).__name__.lower()
     return Unrecognized(item.tag(PAYMENT_ID), intent_id, item.id, f"{noun} {item.id} {finding}")
 
 
-def _unreadable_amount(
-    item: Intent | objects.Refund | objects.Dispute, intent_id: str
-) -> Unrecognized:
+def _unreadable_amount(item: Intent | Refund | Dispute, intent_id: str) -> Unrecognized:
     return _unrecognized(item, intent_id, f"is for {item.amount} in {item.currency!r}")
 
 
@@ -148,7 +169,7 @@ def _next_action(intent: Intent) -> NextAction:
 
 
 def _fee(costs: Sequence[Cost]) -> Money | None:
-    """None until there is one figure that we can state exactly."""
+    """None unless the fees are known, in one currency, and exact in our minor units."""
     if len({cost.currency for cost in costs}) != 1:
         return None
     try:
@@ -156,39 +177,3 @@ def _fee(costs: Sequence[Cost]) -> Money | None:
     except UnfitAmount:
         return None
     return fee if fee.amount >= 0 else None
-
-
-WITH_FEE = ["latest_charge.balance_transaction"]
-
-
-def path_of(collection: str, object_id: str | None) -> str:
-    assert object_id, "a two-step charge has its id before anything else is asked of it"
-    return f"{collection}/{quote(object_id, safe='')}"
-
-
-async def read_intent(transport: Transport, intent_id: str | None, *, urgent: bool) -> Intent:
-    path = path_of("payment_intents", intent_id)
-    return await transport.get(path, Intent, urgent=urgent, expand=WITH_FEE)
-
-
-async def with_refunds_and_disputes(transport: Transport, intent: Intent) -> list[Report]:
-    seen = of_intent(intent)
-    found = [seen]
-    if isinstance(seen, ChargeSeen) and not seen.is_captured:
-        return found
-    refunds = transport.each("refunds", Refund, payment_intent=intent.id)
-    # Oldest first, as they happened.
-    found += reversed(
-        [await _placed_in_time(transport, refund, intent.id) async for refund in refunds]
-    )
-    disputes = transport.each("disputes", Dispute, payment_intent=intent.id)
-    found += reversed([of_dispute(dispute, intent.id) async for dispute in disputes])
-    return found
-
-
-async def _placed_in_time(transport: Transport, refund: Refund, intent_id: str) -> Report:
-    """Only the transaction that brought a failed refund's money back says when it failed."""
-    if refund.failure_balance_transaction is None:
-        return of_refund(refund, intent_id)
-    path = path_of("balance_transactions", refund.failure_balance_transaction)
-    return of_refund(refund, intent_id, (await transport.get(path, Dated)).created)

@@ -1,10 +1,12 @@
-"""Requests to Stripe: one try each, to one address, at one API version."""
+"""Requests to Stripe: one try each, to one address, at one API version, under its rate limit."""
 
+import asyncio
 import logging
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import aiohttp
 import stripe
@@ -13,7 +15,6 @@ from yarl import URL
 
 from payonce.codec import decode
 from payonce.providers.port import IncompleteListing
-from payonce.providers.stripe import pacing
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.classification import (
     MAX_ANSWER_BYTES,
@@ -21,7 +22,7 @@ from payonce.providers.stripe.classification import (
     ConnectionLost,
     retry_after,
 )
-from payonce.providers.stripe.objects import Item, Object, Page
+from payonce.providers.stripe.objects import Item, ListPage, Object
 from payonce_model.core.time import SECOND, Duration
 
 T = TypeVar("T")
@@ -31,13 +32,22 @@ PAGE_SIZE = 100
 # Short, because a call on a connection that the other side has just closed ends as unknown.
 IDLE_CONNECTION_SECONDS = 5
 
+# Stripe allows an account 100 requests a second, and a sandbox 25.
+LIVE_READS_PER_SECOND = 25
+TEST_READS_PER_SECOND = 10
+# Background work starts only while all requests together stay under this rate.
+LIVE_BUSY_RATE = 75
+TEST_BUSY_RATE = 18
+# After a rate limit, background work waits until a customer's payment has had all its retries.
+BACKGROUND_PAUSES = 4
+
 
 class WrongAddress(Exception):
     """The SDK asked for an address other than the configured one. Nothing was sent."""
 
 
 class GuardedClient(stripe.HTTPClient):
-    """The SDK's own aiohttp client follows redirects, and gives every network error one class."""
+    """Replaces the SDK's client, which follows redirects and gives all network errors one class."""
 
     name = "aiohttp"
 
@@ -96,6 +106,37 @@ async def _without_retry(
         raise ConnectionLost from error
 
 
+class RateLimiter:
+    """Lets a burst through at once, and spaces out the rest, first come first served."""
+
+    def __init__(self, per_second: int, burst_seconds: float = 1) -> None:
+        self._gap = 1 / per_second
+        self._burst_seconds = burst_seconds
+        self._next_at = self._resume_at = float("-inf")
+        self._queue = asyncio.Lock()
+
+    async def wait(self) -> None:
+        # A turn is spent only once it has come, so a caller that gives up delays nobody.
+        clock = asyncio.get_running_loop().time
+        async with self._queue:
+            due_at = max(self._next_at, self._resume_at)
+            while due_at > clock():
+                await asyncio.sleep(due_at - clock())
+                if self._resume_at <= due_at:
+                    break
+                due_at = self._resume_at
+            self.count()
+
+    def count(self) -> None:
+        """Takes a turn without waiting. Such turns delay a waiting caller by a second at most."""
+        now = asyncio.get_running_loop().time()
+        earliest = max(self._next_at, self._resume_at, now - self._burst_seconds)
+        self._next_at = min(earliest + self._gap, now + 1)
+
+    def back_off(self, seconds: float) -> None:
+        self._resume_at = max(self._resume_at, asyncio.get_running_loop().time() + seconds)
+
+
 class Transport:
     def __init__(self, account: Account, timeout: Duration) -> None:
         _silence_sdk()
@@ -111,11 +152,11 @@ class Transport:
             max_network_retries=0,
             http_client=self._http,
         )
-        self._pace = pacing.Pace(
-            pacing.LIVE_READS_PER_SECOND if account.is_live else pacing.TEST_READS_PER_SECOND
+        self._reads = RateLimiter(
+            LIVE_READS_PER_SECOND if account.is_live else TEST_READS_PER_SECOND
         )
-        self.background = pacing.Pace(
-            pacing.LIVE_BUSY_RATE if account.is_live else pacing.TEST_BUSY_RATE, burst_seconds=0.2
+        self.background = RateLimiter(
+            LIVE_BUSY_RATE if account.is_live else TEST_BUSY_RATE, burst_seconds=0.2
         )
 
     async def post(
@@ -128,17 +169,17 @@ class Transport:
         return decode(response.body, kind), is_replay(response.headers)
 
     async def get(self, path: str, kind: type[T], *, urgent: bool = False, **params: Any) -> T:
-        """An urgent read is part of a send, and does not wait its turn."""
+        """An urgent read is part of a call that moves money, so it is not rate limited."""
         if not urgent:
-            await self._pace.wait()
+            await self._reads.wait()
         return decode((await self._request("get", path, params)).body, kind)
 
     async def each(self, path: str, kind: type[Item], **params: Any) -> AsyncIterator[Item]:
         """Every item of a list, newest first. It ends only where Stripe says that the list does."""
-        page_kind: Any = Page[kind]  # type: ignore[valid-type]
+        page_kind: Any = ListPage[kind]  # type: ignore[valid-type]
         cursors: set[str] = set()
         while True:
-            page: Page[Item] = await self.get(path, page_kind, limit=PAGE_SIZE, **params)
+            page: ListPage[Item] = await self.get(path, page_kind, limit=PAGE_SIZE, **params)
             if any(item.id in cursors for item in page.data) or (page.has_more and not page.data):
                 raise IncompleteListing(f"Stripe's pages of {path} do not follow one another.")
             for item in page.data:
@@ -168,10 +209,15 @@ class Transport:
             )
         except stripe.RateLimitError as error:
             if pause := retry_after(error):
-                self._pace.back_off(pause / SECOND)
-                self.background.back_off(pacing.BACKGROUND_PAUSES * pause / SECOND)
+                self._reads.back_off(pause / SECOND)
+                self.background.back_off(BACKGROUND_PAUSES * pause / SECOND)
             raise
         return response
+
+
+def path_of(collection: str, object_id: str | None) -> str:
+    assert object_id, "a two-step charge has its id before anything else is asked of it"
+    return f"{collection}/{quote(object_id, safe='')}"
 
 
 def is_replay(headers: Mapping[str, str] | None) -> bool:

@@ -18,8 +18,8 @@ from payonce.providers.stripe import observations
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.classification import DISPUTE_STATUSES, describe, is_missing
 from payonce.providers.stripe.objects import MERCHANT_ID, Dispute, Id, Intent, Object, Refund
-from payonce.providers.stripe.observations import path_of, read_intent
-from payonce.providers.stripe.transport import API_VERSION, Transport
+from payonce.providers.stripe.observations import read_intent
+from payonce.providers.stripe.transport import API_VERSION, Transport, path_of
 from payonce_model.core.calls import Report
 from payonce_model.core.time import SECOND, Instant
 
@@ -65,7 +65,7 @@ THIN_TYPES = {f"v1.{name}": kind for name, kind in (SNAPSHOT_TYPES | _ONLY_THIN_
 
 
 class _Envelope(Struct):
-    """All that is read of a type that we do not use, so that no shape of one is an error."""
+    """All that we read of an event type that we do not use, so that it may have any shape."""
 
     id: Name
     type: Name
@@ -124,7 +124,7 @@ async def read_event(body: bytes, account: Account, transport: Transport) -> Web
 
 
 async def _is_of_our_account(event: _Event, account: Account, transport: Transport) -> bool:
-    """In doubt it is: another account's object is not found with our key, nor among our ids."""
+    """True when unsure. That is safe, since our key and ids find no other account's object."""
     if event.livemode not in (None, account.is_live) or event.account is not None:
         return False
     named = (event.context or "").rpartition("/")[2]

@@ -1,11 +1,19 @@
-"""The description and metadata that Stripe's Dashboard and reports show for a payment.
+"""The parameters that create an intent or a refund.
 
-Stripe refuses a whole request for one field that is over its limits. So what does not fit is
-shortened or left out here, and the payment in payonce keeps all of it.
+Stripe refuses a whole request if its description or metadata is over a limit. So what does not fit
+is shortened or left out here, and the payment in payonce keeps all of it.
 """
 
+from typing import Any
+
 from payonce.providers.stripe.account import Account
-from payonce.providers.stripe.objects import MERCHANT_ID, PAYMENT_ID, REFERENCE, TAG_PREFIX
+from payonce.providers.stripe.objects import (
+    MERCHANT_ID,
+    PAYMENT_ID,
+    REFERENCE,
+    REFUND_ID,
+    TAG_PREFIX,
+)
 from payonce_model.core.calls import Request
 from payonce_model.payments.records import OWN_REFERENCES
 
@@ -17,7 +25,28 @@ MAX_DESCRIPTION = 1000
 _ROUND_BRACKETS = str.maketrans("[]", "()")
 
 
-def metadata_for(request: Request, account: Account) -> dict[str, str]:
+def for_intent(request: Request, amount: int, account: Account) -> dict[str, Any]:
+    # For a customer who is present, Stripe needs a return URL unless redirects are ruled out.
+    # Off session it needs none, and ruling them out would exclude saved methods such as PayPal.
+    redirects = "always" if request.return_url or request.off_session else "never"
+    return {
+        "amount": amount,
+        "currency": request.currency.lower(),
+        "payment_method": request.payment_method,
+        "customer": request.provider_customer_id,
+        "capture_method": request.capture.value,
+        "automatic_payment_methods": {"enabled": True, "allow_redirects": redirects},
+        "description": _description(request, account),
+        "metadata": _metadata(request, account),
+    }
+
+
+def for_refund(request: Request, amount: int, account: Account) -> dict[str, Any]:
+    metadata = _metadata(request, account) | {REFUND_ID: request.refund_id}
+    return {"payment_intent": request.charge_id, "amount": amount, "metadata": metadata}
+
+
+def _metadata(request: Request, account: Account) -> dict[str, str]:
     metadata = {MERCHANT_ID: account.merchant_id, PAYMENT_ID: request.payment_id}
     if request.reference and request.reference.strip():
         metadata[REFERENCE] = request.reference
@@ -32,7 +61,7 @@ def metadata_for(request: Request, account: Account) -> dict[str, str]:
     return metadata
 
 
-def description_for(request: Request, account: Account) -> str | None:
+def _description(request: Request, account: Account) -> str | None:
     """The Dashboard's list of payments shows this and no metadata, so the reference stands in."""
     text = request.description if account.sends_details else None
     if text and text.strip():
