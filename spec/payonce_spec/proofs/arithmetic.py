@@ -1,23 +1,22 @@
-"""Contracts about arithmetic: amounts, allocations, metered usage and pauses."""
+"""Contracts about arithmetic: amounts, allocations, metered usage and pauses.
+
+Amounts are unbounded. Lists must be bounded, or the solver could not try every path. So must
+whatever multiplies or divides an amount, since it cannot solve a product of two free integers.
+"""
 
 from payonce_model.billing.nanos import UNIT, fits, units_crossed, whole
 from payonce_model.core.money import EXPONENTS, split_units
 from payonce_model.core.policy import JITTER_STEPS, backoff
-from payonce_model.lifecycles.budget import BUDGET, BudgetState
-from payonce_model.lifecycles.catalog import CATALOG, CatalogState
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.lifecycles.reservation import RESERVATION, ReservationState
 from payonce_model.orders.allocation import WHOLE, allocate, at_rate, value_of_units
 from payonce_model.payments.records import Dispute, Payment, PaymentParams, Refund, RefundOrigin
 from payonce_model.payments.refunds import split_refund
-from payonce_spec.proofs.steps import _goes_forward
-
-# Arithmetic on money. Amounts are unbounded; lists must be bounded to be exhausted.
-
 
 LARGEST_EXPONENT = max(EXPONENTS.values())
+# CrossHair tries each power in turn, so they need a bound. The policy stops at 4 attempts.
+MOST_ATTEMPTS = 10
 
 
 def splitting_units_loses_nothing(amount: int, exponent: int) -> bool:
@@ -116,12 +115,6 @@ def pending_refunds_are_not_offered_again(
     return payment.amount_refundable == max(0, captured - refunded - lost - reserved)
 
 
-# Discounts, returns and split tenders add up.
-#
-# A product of two free integers is beyond the solver, so in each contract the amount is free and
-# what divides it is bounded.
-
-
 def _concrete(number: int, most: int) -> int:
     """The same number, as one path for each of its values."""
     return next(each for each in range(most + 1) if each == number)
@@ -174,33 +167,6 @@ def a_percentage_rounds_to_the_nearest_unit(amount: int, eighths: int) -> bool:
     return 0 <= part <= amount and -WHOLE < 2 * (part * WHOLE - amount * rate) <= WHOLE
 
 
-def budget_steps_go_forward(state: BudgetState, trigger: int) -> bool:
-    """Any step of a budget is a legal move, and keeps or raises its stage.
-
-    pre: _after(BUDGET, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(BUDGET, state, trigger, None)
-
-
-def reservation_steps_go_forward(state: ReservationState, trigger: int) -> bool:
-    """Any step of a reservation is a legal move, and keeps or raises its stage.
-
-    pre: _after(RESERVATION, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(RESERVATION, state, trigger, None)
-
-
-def catalog_steps_go_forward(state: CatalogState, trigger: int) -> bool:
-    """Any step of a catalog is a legal move, and keeps or raises its stage.
-
-    pre: _after(CATALOG, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(CATALOG, state, trigger, None)
-
-
 def a_charge_keeps_the_ledger_within_a_unit(ledger: int, total: int, charge: int) -> bool:
     """A ledger that is less than one minor unit behind an exact total still is after any charge,
     so no number of charges makes it drift.
@@ -231,10 +197,6 @@ def an_estimate_that_fits_is_covered(limit: int, spent: int, reserved: int, esti
     """
     posted = whole(spent) + whole(reserved) + units_crossed(reserved, estimate)
     return posted <= limit or not fits(limit, spent, reserved, estimate)
-
-
-# CrossHair tries each power in turn, so they need a bound. The policy stops at 4 attempts.
-MOST_ATTEMPTS = 10
 
 
 def _ceiling(base: int, attempts: int) -> int:

@@ -9,19 +9,19 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from tempfile import TemporaryFile
 
-from payonce_spec.proofs import arithmetic, endings, steps
+from payonce_spec.proofs import arithmetic, steps
 
 Contract = Callable[..., bool]
 
 CONTRACTS: tuple[Contract, ...] = tuple(
     value
-    for module in (steps, endings, arithmetic)
+    for module in (steps, arithmetic)
     for name, value in vars(module).items()
     if inspect.isfunction(value) and value.__module__ == module.__name__
     if not name.startswith("_")
 )
 
-# Processor time, and many times what the slowest needs, so a busy machine changes no verdict.
+# In processor time, and many times what the slowest needs, so a busy machine changes no result.
 SECONDS_PER_CONTRACT = 120
 
 
@@ -58,8 +58,8 @@ def run_proofs(
                 else:
                     status = prover.wait()
                     errors.seek(0)
-                    last_words = errors.read().strip().rpartition("\n")[2]
-                    confirmed, detail = False, f"CrossHair exited with {status}. {last_words}"
+                    last_error = errors.read().strip().rpartition("\n")[2]
+                    confirmed, detail = False, f"CrossHair exited with {status}. {last_error}"
                 yield ProofResult(contract.__name__, _statement(contract), confirmed, detail)
         finally:
             prover.kill()

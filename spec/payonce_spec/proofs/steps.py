@@ -1,29 +1,19 @@
-"""One step of each real machine, from any state, on any trigger, with any facts.
+"""Contracts about one step of each real lifecycle, from any state, on any trigger, with any facts.
 
-That the machine takes the step is a precondition, so a machine that refuses everything fails.
+That the lifecycle takes the step is a precondition, so one that refuses everything fails.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from payonce_model.lifecycles import DISPUTE, PAYMENT, PAYOUT, REFUND
-from payonce_model.lifecycles.approval import APPROVAL, ApprovalState
-from payonce_model.lifecycles.cancellation import CANCELLATION, CancellationState
-from payonce_model.lifecycles.delivery import DELIVERY, DeliveryState
-from payonce_model.lifecycles.dispute import DisputeState
-from payonce_model.lifecycles.fulfilment import FULFILMENT, FulfilmentState
+from payonce_model.core.calls import ChargeStatus, OperationKind, Request
+from payonce_model.lifecycles import LIFECYCLES, PAYMENT, REFUND  # noqa: F401 (a `pre:` uses it)
 from payonce_model.lifecycles.lifecycle import IllegalTransition, Lifecycle
-from payonce_model.lifecycles.order import ORDER, OrderState
-from payonce_model.lifecycles.order_return import RETURN, ReturnState
 from payonce_model.lifecycles.payment import PaymentState
-from payonce_model.lifecycles.payout import PayoutState
-from payonce_model.lifecycles.price import PRICE, PriceState
-from payonce_model.lifecycles.promotion import PROMOTION, PromotionState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.lifecycles.renewal import RENEWAL, RenewalState
-from payonce_model.lifecycles.subscription import SUBSCRIPTION, SubscriptionState
-from payonce_model.lifecycles.wallet import WALLET, WalletState
+from payonce_model.payments.records import Operation, Payment, PaymentParams, Phase
 from payonce_spec.invariants.stages import STAGES, is_move
 
 
@@ -42,10 +32,14 @@ class RefundFacts:
     may_move_money: bool
 
 
+# The fields that a lifecycle's guards read. One without guards needs no entry.
+FACTS = {"payment": PaymentFacts, "refund": RefundFacts}
+
+
 def _after(lifecycle: Lifecycle[Any], state: StrEnum, trigger: int, facts: object) -> Any:
     """Where the trigger with that number leads, or None if the machine does not move."""
     # A free string would never be exhausted; a number chooses among the machine's own triggers.
-    for number, name in enumerate(_triggers(lifecycle)):
+    for number, name in enumerate(dict.fromkeys(t["trigger"] for t in lifecycle.transitions)):
         if trigger == number:
             try:
                 return lifecycle.fire(name, state, facts)
@@ -54,59 +48,27 @@ def _after(lifecycle: Lifecycle[Any], state: StrEnum, trigger: int, facts: objec
     return None
 
 
-def _triggers(lifecycle: Lifecycle[Any]) -> list[str]:
-    return [*{transition["trigger"]: None for transition in lifecycle.transitions}]
+def _steps_go_forward(lifecycle: Lifecycle[Any]) -> Callable[..., bool]:
+    def contract(state: Any, trigger: int, facts: Any) -> bool:
+        """
+        pre: _after(lifecycle, state, trigger, facts)
+        post: _
+        """
+        source, dest = state.value, _after(lifecycle, state, trigger, facts).value
+        stages = STAGES[lifecycle.name]
+        return stages[dest] >= stages[source] and is_move(lifecycle.name, source, dest)
+
+    # CrossHair takes its inputs' types from the annotations, and the conditions from the source.
+    name = lifecycle.name
+    contract.__annotations__ |= {"state": type(lifecycle.entries[0]), "facts": FACTS.get(name)}
+    contract.__name__ = f"{name}_steps_go_forward"
+    one = f"an {name}" if name[0] in "aeiou" else f"a {name}"
+    contract.__doc__ = f"Any step of {one} is a legal move, and keeps or raises its stage."
+    return contract
 
 
-def _goes_forward(lifecycle: Lifecycle[Any], state: StrEnum, trigger: int, facts: object) -> bool:
-    source, dest = state.value, _after(lifecycle, state, trigger, facts).value
-    stages = STAGES[lifecycle.name]
-    return stages[dest] >= stages[source] and is_move(lifecycle.name, source, dest)
-
-
-def payment_steps_go_forward(state: PaymentState, trigger: int, facts: PaymentFacts) -> bool:
-    """Any step of a payment is a legal move, and keeps or raises its stage.
-
-    pre: _after(PAYMENT, state, trigger, facts)
-    post: _
-    """
-    return _goes_forward(PAYMENT, state, trigger, facts)
-
-
-def refund_steps_go_forward(state: RefundState, trigger: int, facts: RefundFacts) -> bool:
-    """Any step of a refund is a legal move, and keeps or raises its stage.
-
-    pre: _after(REFUND, state, trigger, facts)
-    post: _
-    """
-    return _goes_forward(REFUND, state, trigger, facts)
-
-
-def dispute_steps_go_forward(state: DisputeState, trigger: int) -> bool:
-    """Any step of a dispute is a legal move, and keeps or raises its stage.
-
-    pre: _after(DISPUTE, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(DISPUTE, state, trigger, None)
-
-
-def payout_steps_go_forward(state: PayoutState, trigger: int) -> bool:
-    """Any step of a payout is a legal move, and keeps or raises its stage.
-
-    pre: _after(PAYOUT, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(PAYOUT, state, trigger, None)
-
-
-def delivery_steps_go_forward(state: DeliveryState, trigger: int) -> bool:
-    """Any step of a delivery is a legal move, and keeps or raises its stage.
-
-    pre: _after(DELIVERY, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(DELIVERY, state, trigger, None)
+# One contract for each lifecycle. The prover finds them in this module by name.
+globals().update({each.__name__: each for each in map(_steps_go_forward, LIFECYCLES)})
 
 
 def payment_steps_fit_the_amounts(state: PaymentState, trigger: int, facts: PaymentFacts) -> bool:
@@ -145,97 +107,24 @@ def refunds_fail_only_without_money(state: RefundState, trigger: int, facts: Ref
     return not facts.may_move_money
 
 
-# One step of each commerce machine, from any state and on any trigger.
+def only_a_fence_rules_out_a_charge_that_may_exist(
+    status: ChargeStatus | None, has_charge_id: bool, phase: Phase, unknown: bool
+) -> bool:
+    """While the provider has named a charge, or a charge attempt is out or unknown, a payment says
+    that no money can move only if the provider has canceled the charge.
 
-
-def price_steps_go_forward(state: PriceState, trigger: int) -> bool:
-    """Any step of a price is a legal move, and keeps or raises its stage.
-
-    pre: _after(PRICE, state, trigger, None)
+    pre: has_charge_id or phase.value == "sent" or unknown
     post: _
     """
-    return _goes_forward(PRICE, state, trigger, None)
-
-
-def promotion_steps_go_forward(state: PromotionState, trigger: int) -> bool:
-    """Any step of a promotion is a legal move, and keeps or raises its stage.
-
-    pre: _after(PROMOTION, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(PROMOTION, state, trigger, None)
-
-
-def wallet_steps_go_forward(state: WalletState, trigger: int) -> bool:
-    """Any step of a wallet is a legal move, and keeps or raises its stage.
-
-    pre: _after(WALLET, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(WALLET, state, trigger, None)
-
-
-def order_steps_go_forward(state: OrderState, trigger: int) -> bool:
-    """Any step of an order is a legal move, and keeps or raises its stage.
-
-    pre: _after(ORDER, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(ORDER, state, trigger, None)
-
-
-def approval_steps_go_forward(state: ApprovalState, trigger: int) -> bool:
-    """Any step of an approval is a legal move, and keeps or raises its stage.
-
-    pre: _after(APPROVAL, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(APPROVAL, state, trigger, None)
-
-
-def fulfilment_steps_go_forward(state: FulfilmentState, trigger: int) -> bool:
-    """Any step of a fulfilment is a legal move, and keeps or raises its stage.
-
-    pre: _after(FULFILMENT, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(FULFILMENT, state, trigger, None)
-
-
-def cancellation_steps_go_forward(state: CancellationState, trigger: int) -> bool:
-    """Any step of a cancellation is a legal move, and keeps or raises its stage.
-
-    pre: _after(CANCELLATION, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(CANCELLATION, state, trigger, None)
-
-
-def return_steps_go_forward(state: ReturnState, trigger: int) -> bool:
-    """Any step of a return is a legal move, and keeps or raises its stage.
-
-    pre: _after(RETURN, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(RETURN, state, trigger, None)
-
-
-# One step of a subscription or a renewal, from any state and on any trigger.
-
-
-def subscription_steps_go_forward(state: SubscriptionState, trigger: int) -> bool:
-    """Any step of a subscription is a legal move, and keeps or raises its stage.
-
-    pre: _after(SUBSCRIPTION, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(SUBSCRIPTION, state, trigger, None)
-
-
-def renewal_steps_go_forward(state: RenewalState, trigger: int) -> bool:
-    """Any step of a renewal is a legal move, and keeps or raises its stage.
-
-    pre: _after(RENEWAL, state, trigger, None)
-    post: _
-    """
-    return _goes_forward(RENEWAL, state, trigger, None)
+    request = Request(OperationKind.CHARGE, "key", "payment", 1, "USD")
+    payment = Payment(
+        "payment",
+        PaymentParams(1, "USD", "customer"),
+        PaymentState.PROCESSING,
+        created_at=0,
+        updated_at=0,
+        provider_charge_id="charge" if has_charge_id else None,
+        charge_status=status,
+        operations=(Operation(request, phase, None, 0, 0, unknown=unknown),),
+    )
+    return payment.may_move_money or status is ChargeStatus.CANCELED
