@@ -29,24 +29,24 @@ async def _logged(work: Awaitable[object], name: str) -> bool:
 
 
 class TaskPool:
-    """Running jobs, in lanes of bounded width, so that a slow lane holds up no other."""
+    """Running jobs in named groups, each with its own limit, so a slow group delays no other."""
 
-    def __init__(self, lane_width: int) -> None:
-        self._lane_width = lane_width
-        self._lanes: dict[str, set[asyncio.Task[bool]]] = {}
+    def __init__(self, group_limit: int) -> None:
+        self._group_limit = group_limit
+        self._groups: dict[str, set[asyncio.Task[bool]]] = {}
 
-    def room(self, lane: str) -> int:
-        return self._lane_width - len(self._lanes.get(lane, ()))
+    def room(self, group: str) -> int:
+        return self._group_limit - len(self._groups.get(group, ()))
 
-    def start(self, lane: str, name: str, job: Coroutine[Any, Any, object]) -> None:
+    def start(self, group: str, name: str, job: Coroutine[Any, Any, object]) -> None:
         task = asyncio.create_task(_logged(job, name))
-        running = self._lanes.setdefault(lane, set())
+        running = self._groups.setdefault(group, set())
         running.add(task)
         task.add_done_callback(running.discard)
 
     async def drain(self) -> None:
-        # Again and again, since a job may start others.
-        while jobs := [job for lane in self._lanes.values() for job in lane if not job.done()]:
+        # In a loop, since a job may start others.
+        while jobs := [job for group in self._groups.values() for job in group if not job.done()]:
             await asyncio.gather(*jobs)
 
 

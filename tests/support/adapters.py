@@ -125,7 +125,7 @@ class SandboxBench(Bench):
         return sent()
 
     def _play(self, object_id, play):
-        return self.run(self._sandbox.play("default", object_id, play)).id
+        return self.run(self._sandbox.perform("default", object_id, play)).id
 
 
 class RemoteSandboxBench(SandboxBench):

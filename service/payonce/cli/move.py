@@ -7,7 +7,7 @@ from payonce.db.moving import Source, move_to_postgres, undo_move
 from payonce.db.opening import is_sqlite, parse_url, sqlite_path
 from payonce.errors import CannotRun
 from payonce.providers.sandbox import store
-from payonce.providers.sandbox.store import create_tables
+from payonce.providers.sandbox.migrations import migrate_books
 from payonce.wiring import own_sandbox_books
 
 MOVED = """
@@ -35,7 +35,7 @@ def move(target: str | None, undo: bool) -> None:
     if is_sqlite(url := parse_url(target, "--to")):
         raise CannotRun("--to must look like postgresql://user@host/payonce.")
     books = own_sandbox_books(settings)
-    others = [Source(books, store.metadata, create_tables)] if books else []
+    others = [Source(books, store.metadata, migrate_books)] if books else []
     moved = run(move_to_postgres(Source(path, schema.metadata, migrate), others, url))
     for name, rows in moved.items():
         click.echo(f"{name:<24}{rows:>12}")

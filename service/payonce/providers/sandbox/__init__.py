@@ -1,1 +1,1 @@
-"""A simulated provider with books, keys and timers of its own, which misbehaves on request."""
+"""A simulated provider that misbehaves on request. charges.py explains how it works."""

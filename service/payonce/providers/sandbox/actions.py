@@ -1,11 +1,11 @@
-"""What can be made to happen on the provider's side, and what its books can be asked."""
+"""The bodies of the /sandbox routes: actions on the provider's side, and views of its books."""
 
 from typing import ClassVar, Literal
 
 from msgspec import Struct
 
 from payonce.fields import Amount
-from payonce.providers.sandbox.charges import TRAITS, VERDICTS, Behaviour, Clerk
+from payonce.providers.sandbox.charges import TRAITS, VERDICTS, Behaviour, ChargeEditor
 from payonce_model.core.calls import ChargeSeen, ChargeStatus, Observation, OperationKind
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
@@ -13,7 +13,7 @@ from payonce_spec import provider
 from payonce_spec.provider import Books, Impossible, Verdict
 
 
-class Play(Struct, forbid_unknown_fields=True):
+class SandboxAction(Struct, forbid_unknown_fields=True):
     noun: ClassVar[str] = "charge"
     verb: ClassVar[str]
 
@@ -22,20 +22,20 @@ class Play(Struct, forbid_unknown_fields=True):
         return f"/sandbox/{cls.noun}s/{object_id}/{cls.verb}"
 
 
-class Authenticate(Play):
+class Authenticate(SandboxAction):
     """Pass or fail 3-D Secure."""
 
     verb = "authenticate"
     passed: bool = True
 
 
-class LapseHold(Play):
+class LapseHold(SandboxAction):
     """Let a hold lapse now."""
 
     verb = "lapse"
 
 
-class Script(Play):
+class Script(SandboxAction):
     """Choose how the next operation of a kind goes."""
 
     verb = "script"
@@ -47,20 +47,20 @@ class Script(Play):
             raise ValueError(f"No bank is asked about a {self.operation}, so it cannot go that way")
 
 
-class RefundDirectly(Play):
+class RefundDirectly(SandboxAction):
     """Refund at the provider, without payonce."""
 
     verb = "refund"
     amount: Amount | None = None
 
 
-class ReturnRefund(Play):
+class ReturnRefund(SandboxAction):
     """Have the customer's bank send a refund back."""
 
     noun, verb = "refund", "return"
 
 
-class OpenDispute(Play):
+class OpenDispute(SandboxAction):
     """Open a dispute, or an inquiry."""
 
     verb = "dispute"
@@ -68,7 +68,7 @@ class OpenDispute(Play):
     inquiry: bool = False
 
 
-class DecideDispute(Play):
+class DecideDispute(SandboxAction):
     """Decide a dispute, turn an inquiry into one, or overturn a loss with `won`."""
 
     noun, verb = "dispute", "decide"
@@ -110,19 +110,19 @@ def charge_view(charge: ChargeSeen) -> SandboxChargeView:
     )
 
 
-def perform(clerk: Clerk, target: Observation, play: Play) -> SandboxObject:
+def perform(editor: ChargeEditor, target: Observation, action: SandboxAction) -> SandboxObject:
     """Returns the object that was made or changed."""
     seen = target
-    if isinstance(play, Script):
-        clerk.dossier.script[OperationKind(play.operation)] = play.behaviour
+    if isinstance(action, Script):
+        editor.charge.script[OperationKind(action.operation)] = action.behaviour
     else:
-        seen = clerk.play(lambda books: _after(books, target, play))[-1]
+        seen = editor.update(_after(editor.charge.books, target, action))[-1]
     return SandboxObject(seen.subject, seen.payment_id, seen.status, seen.amount, seen.currency)
 
 
-def _after(books: Books, target: Observation, play: Play) -> Books:
+def _after(books: Books, target: Observation, action: SandboxAction) -> Books:
     subject = target.subject
-    match play:
+    match action:
         case Authenticate(passed) if target.status is ChargeStatus.REQUIRES_ACTION:
             verdict = Verdict.APPROVE if passed else Verdict.DECLINE
             return provider.conclude_charge(books, subject, verdict, TRAITS)

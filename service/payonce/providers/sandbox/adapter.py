@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from payonce.errors import Problem
 from payonce.providers import signatures
 from payonce.providers.port import Check, IncompleteListing, Result, SettlementLine, WebhookEvent
-from payonce.providers.sandbox import treasury
-from payonce.providers.sandbox.charges import TRAITS, Mishap
+from payonce.providers.sandbox import balance
+from payonce.providers.sandbox.charges import TRAITS, NoReply
 from payonce.providers.sandbox.events import SIGNATURE_HEADER, read_event
 from payonce.providers.sandbox.simulator import Sandbox
 from payonce_model.core.calls import Answer, Done, NotProcessed, Request, Unknown
@@ -28,11 +28,11 @@ class SandboxProvider:
 
     async def send(self, request: Request) -> Answer:
         match reply := await self.sandbox.send(self._merchant_id, request, self._timeout):
-            case Mishap.UNAVAILABLE:
+            case NoReply.UNAVAILABLE:
                 return NotProcessed("the provider is unavailable")
-            case Mishap.DROPPED_CONNECTION:
+            case NoReply.DROPPED_CONNECTION:
                 return Unknown("the connection was dropped")
-            case Mishap.SILENCE:
+            case NoReply.SILENCE:
                 await asyncio.sleep(2 * self._timeout / SECOND)  # the caller gives up first
                 return Unknown("no answer")
         return Done((reply,))
@@ -68,5 +68,5 @@ class SandboxProvider:
             lines = await self.sandbox.lines(self._merchant_id)
         except Problem as problem:
             raise IncompleteListing(problem.detail) from None
-        for line in treasury.within(lines, start, end):
+        for line in balance.in_period(lines, start, end):
             yield line

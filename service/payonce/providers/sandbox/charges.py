@@ -1,6 +1,18 @@
-"""All that the sandbox remembers about one payment, and how it misbehaves. No I/O."""
+"""How the sandbox handles one payment, and how it misbehaves. No I/O.
 
-from collections.abc import Callable
+The provider's rules are `payonce_spec.provider`: pure functions from one payment's `Books` to the
+next. A `SandboxCharge` holds those books, and adds what depends on time and the network:
+
+- The first use of an idempotency key fixes its `Behaviour`, by the amount, the payment method or a
+  scripted choice. That decides whether each call under the key takes effect, and whether it is
+  answered.
+- Whatever happens later is a timer: a pending object completes, a hold lapses, a delayed request
+  arrives, a webhook is sent. Timers are stored with the books, so they survive a restart.
+
+For each call, simulator.py loads the `SandboxCharge`, runs its overdue timers, changes it through a
+`ChargeEditor`, and saves it.
+"""
+
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, StrEnum, auto
@@ -17,10 +29,11 @@ from payonce_spec.provider import Books, Impossible, Verdict
 
 TRAITS = Traits(key_lifetime=DAY, decline_is_final=True, two_step=False)
 
-SETTLE_DELAY = SECOND
+PENDING_DURATION = SECOND
 HOLD_LIFETIME = 7 * DAY
 # Long enough that the reply usually arrives first, as it does at real providers.
 WEBHOOK_DELAY = 250
+# How long after the caller's timeout a late request or webhook arrives.
 LATENESS = 400
 WEBHOOK_TRIES = 10
 
@@ -55,7 +68,7 @@ VERDICTS = {
 }
 
 
-class Mishap(Enum):
+class NoReply(Enum):
     """What the caller gets in place of a reply."""
 
     UNAVAILABLE = auto()
@@ -70,22 +83,23 @@ class ProviderKeyUse(Struct):
     calls: int = 0
 
 
-class Settle(Struct, tag=True):
+# The tags are stored in the books.
+class Completion(Struct, tag="Settle"):
     at: Instant
     subject: str
 
 
-class Lapse(Struct, tag=True):
+class HoldExpiry(Struct, tag="Lapse"):
     at: Instant
     subject: str
 
 
-class Arrive(Struct, tag=True):
+class LateRequest(Struct, tag="Arrive"):
     at: Instant
     request: Request
 
 
-class Notify(Struct, tag=True):
+class Webhook(Struct, tag="Notify"):
     at: Instant
     body: str
     tries: int = 0
@@ -94,9 +108,9 @@ class Notify(Struct, tag=True):
 class SandboxCharge(Struct):
     books: Books
     keys: dict[str, ProviderKeyUse] = {}
-    # How the next operation of a kind will go, as ordered through /sandbox.
+    # How the next operation of a kind will go, as scripted through /sandbox.
     script: dict[OperationKind, Behaviour] = {}
-    timers: list[Settle | Lapse | Arrive | Notify] = []
+    timers: list[Completion | HoldExpiry | LateRequest | Webhook] = []
     # When each object reached each status, for the settlement file.
     history: list[tuple[Instant, Observation]] = []
 
@@ -104,91 +118,93 @@ class SandboxCharge(Struct):
     def due_at(self) -> Instant | None:
         return min(timer.at for timer in self.timers) if self.timers else None
 
+    def overdue(self, now: Instant) -> list[Completion | HoldExpiry | LateRequest]:
+        return [t for t in self.timers if t.at <= now and not isinstance(t, Webhook)]
 
-class Clerk:
-    """Works on one dossier at one instant."""
 
-    def __init__(self, dossier: SandboxCharge, now: Instant, *, sends_webhooks: bool) -> None:
-        self.dossier = dossier
+class ChargeEditor:
+    """Changes one SandboxCharge in place, at one instant."""
+
+    def __init__(self, charge: SandboxCharge, now: Instant, *, sends_webhooks: bool) -> None:
+        self.charge = charge
         self.now = now
         self.sends_webhooks = sends_webhooks
 
-    def take(self, request: Request, patience: Duration) -> Observation | Mishap:
-        use = self._use_of(request)
+    def handle(self, request: Request, timeout: Duration) -> Observation | NoReply:
+        use = self._key_use(request)
         use.calls += 1
         behaviour, is_first = use.behaviour, use.calls == 1
         if behaviour is Behaviour.DOWN or (behaviour is Behaviour.FLAKY and use.calls <= 2):
-            return Mishap.UNAVAILABLE
+            return NoReply.UNAVAILABLE
         if is_first and behaviour is Behaviour.LATE:
-            self.dossier.timers.append(Arrive(self.now + patience + LATENESS, request))
-            return Mishap.SILENCE
+            self.charge.timers.append(LateRequest(self.now + timeout + LATENESS, request))
+            return NoReply.SILENCE
         if is_first and behaviour is Behaviour.SILENT:
-            self._receive(request, Verdict.APPROVE, webhook_delay=patience + LATENESS)
-            return Mishap.SILENCE
+            self._receive(request, Verdict.APPROVE, webhook_delay=timeout + LATENESS)
+            return NoReply.SILENCE
         if is_first and behaviour is Behaviour.DROPPED:
             self._receive(request, Verdict.APPROVE, webhook_delay=None)
-            return Mishap.DROPPED_CONNECTION
-        return self._receive(request, VERDICTS.get(behaviour, Verdict.APPROVE), WEBHOOK_DELAY)
-
-    def play(self, happening: Callable[[Books], Books]) -> tuple[Observation, ...]:
-        return self._enter(happening(self.dossier.books), WEBHOOK_DELAY)
+            return NoReply.DROPPED_CONNECTION
+        return self._receive(request, VERDICTS.get(behaviour, Verdict.APPROVE))
 
     def run_timers(self) -> None:
-        """All that is due but the webhooks, which need the network."""
-        dossier = self.dossier
-        due = [t for t in dossier.timers if t.at <= self.now and not isinstance(t, Notify)]
-        dossier.timers = [timer for timer in dossier.timers if timer not in due]
+        """Runs those that are due, except webhooks, which need the network."""
+        due = self.charge.overdue(self.now)
+        self.charge.timers = [timer for timer in self.charge.timers if timer not in due]
         for timer in due:
             # A cancel may have got there first.
             with suppress(Impossible):
-                if isinstance(timer, Arrive):
-                    self._receive(timer.request, Verdict.APPROVE, WEBHOOK_DELAY)
+                if isinstance(timer, LateRequest):
+                    self._receive(timer.request, Verdict.APPROVE)
                 else:
-                    self._enter(_after(timer, dossier.books), WEBHOOK_DELAY)
+                    self.update(_after(timer, self.charge.books))
 
-    def webhooks_tried(self, results: dict[str, bool]) -> None:
-        timers = self.dossier.timers
-        for timer in [t for t in timers if isinstance(t, Notify) and t.body in results]:
+    def record_deliveries(self, results: dict[str, bool]) -> None:
+        """`results` says, by body, whether each webhook was accepted."""
+        timers = self.charge.timers
+        for timer in [t for t in timers if isinstance(t, Webhook) and t.body in results]:
             timer.tries += 1
             timer.at = self.now + (SECOND << timer.tries) // 2
             if results[timer.body] or timer.tries >= WEBHOOK_TRIES:
                 timers.remove(timer)
 
-    def _use_of(self, request: Request) -> ProviderKeyUse:
-        dossier = self.dossier
-        use = dossier.keys.get(request.key)
+    def _key_use(self, request: Request) -> ProviderKeyUse:
+        charge = self.charge
+        use = charge.keys.get(request.key)
         if use and self.now < use.first_used_at + TRAITS.key_lifetime:
             return use
-        dossier.books = provider.forget(dossier.books, request.key)
-        behaviour = dossier.script.pop(request.kind, Behaviour.NORMAL)
+        charge.books = provider.forget(charge.books, request.key)
+        behaviour = charge.script.pop(request.kind, Behaviour.NORMAL)
         if request.kind is OperationKind.CHARGE:
             behaviour = BY_LAST_DIGITS.get(request.amount % 100, Behaviour.NORMAL)
             behaviour = BY_PAYMENT_METHOD.get(request.payment_method or "", behaviour)
-        use = dossier.keys[request.key] = ProviderKeyUse(request.kind, behaviour, self.now)
+        use = charge.keys[request.key] = ProviderKeyUse(request.kind, behaviour, self.now)
         return use
 
     def _receive(
-        self, request: Request, verdict: Verdict, webhook_delay: Duration | None
+        self, request: Request, verdict: Verdict, webhook_delay: Duration | None = WEBHOOK_DELAY
     ) -> Observation:
-        books, reply = provider.receive(self.dossier.books, request, verdict, TRAITS)
-        self._enter(books, webhook_delay)
+        books, reply = provider.receive(self.charge.books, request, verdict, TRAITS)
+        self.update(books, webhook_delay)
         return reply
 
-    def _enter(self, books: Books, webhook_delay: Duration | None) -> tuple[Observation, ...]:
-        dossier = self.dossier
-        news = provider.news(dossier.books, books)
-        dossier.books = books
-        dossier.timers = [
-            timer
-            for timer in dossier.timers
-            if not isinstance(timer, Lapse) or all(seen.subject != timer.subject for seen in news)
+    def update(
+        self, books: Books, webhook_delay: Duration | None = WEBHOOK_DELAY
+    ) -> tuple[Observation, ...]:
+        """Replaces the books, and sets the timers for each object that changed. Returns those."""
+        charge = self.charge
+        news = provider.news(charge.books, books)
+        charge.books = books
+        changed = {seen.subject for seen in news}
+        charge.timers = [
+            t for t in charge.timers if not (isinstance(t, HoldExpiry) and t.subject in changed)
         ]
         for seen in news:
-            dossier.history.append((self.now, seen))
+            charge.history.append((self.now, seen))
             if seen.status in (ChargeStatus.PENDING, RefundState.PENDING):
-                dossier.timers.append(Settle(self.now + SETTLE_DELAY, seen.subject))
+                charge.timers.append(Completion(self.now + PENDING_DURATION, seen.subject))
             elif seen.status is ChargeStatus.AUTHORIZED:
-                dossier.timers.append(Lapse(self.now + HOLD_LIFETIME, seen.subject))
+                charge.timers.append(HoldExpiry(self.now + HOLD_LIFETIME, seen.subject))
             if self.sends_webhooks and webhook_delay is not None:
                 self._notify(seen, self.now + webhook_delay)
         return news
@@ -196,16 +212,16 @@ class Clerk:
     def _notify(self, seen: Observation, at: Instant) -> None:
         events = [seen]
         if seen.status is RefundState.SUCCEEDED:
-            charge = self.dossier.books.charge(seen.charge_id)
-            if charge.amount_refunded == charge.amount_captured:
-                events.append(replace(charge, status=ChargeStatus.REFUNDED))
+            refunded = self.charge.books.charge(seen.charge_id)
+            if refunded.amount_refunded == refunded.amount_captured:
+                events.append(replace(refunded, status=ChargeStatus.REFUNDED))
         for event in events:
-            event_id = f"evt_{event.subject}_{len(self.dossier.history)}"
-            self.dossier.timers.append(Notify(at, write_event(event_id, event, self.now).decode()))
+            event_id = f"evt_{event.subject}_{len(self.charge.history)}"
+            self.charge.timers.append(Webhook(at, write_event(event_id, event, self.now).decode()))
 
 
-def _after(timer: Settle | Lapse, books: Books) -> Books:
-    if isinstance(timer, Lapse):
+def _after(timer: Completion | HoldExpiry, books: Books) -> Books:
+    if isinstance(timer, HoldExpiry):
         return provider.lapse(books, timer.subject)
     if timer.subject.startswith("re_"):
         return provider.move_refund(books, timer.subject, RefundState.SUCCEEDED)

@@ -1,9 +1,10 @@
 """The sandbox's webhooks, written and read."""
 
+from enum import StrEnum
 from typing import Any
 
 import structlog
-from msgspec import Struct, ValidationError, convert
+from msgspec import Struct, ValidationError, convert, structs
 
 from payonce.codec import decode_request, encode, explain
 from payonce.fields import Name, Total
@@ -24,20 +25,20 @@ from payonce_model.lifecycles.refund import RefundState
 _LAST_SECOND = 10**11
 SIGNATURE_HEADER = "provider-signature"
 
-CHARGE_TYPES = {
-    "charge.created": ChargeStatus.CREATED,
-    "charge.pending": ChargeStatus.PENDING,
-    "charge.requires_action": ChargeStatus.REQUIRES_ACTION,
-    "charge.authorized": ChargeStatus.AUTHORIZED,
-    "charge.succeeded": ChargeStatus.CAPTURED,
-    "charge.refunded": ChargeStatus.REFUNDED,
-    "charge.failed": ChargeStatus.DECLINED,
-    "charge.canceled": ChargeStatus.CANCELED,
+# Each type of event, with the object that it is about and that object's status.
+_TYPES: dict[str, tuple[type[Any], StrEnum]] = {
+    "charge.created": (ChargeSeen, ChargeStatus.CREATED),
+    "charge.pending": (ChargeSeen, ChargeStatus.PENDING),
+    "charge.requires_action": (ChargeSeen, ChargeStatus.REQUIRES_ACTION),
+    "charge.authorized": (ChargeSeen, ChargeStatus.AUTHORIZED),
+    "charge.succeeded": (ChargeSeen, ChargeStatus.CAPTURED),
+    "charge.refunded": (ChargeSeen, ChargeStatus.REFUNDED),
+    "charge.failed": (ChargeSeen, ChargeStatus.DECLINED),
+    "charge.canceled": (ChargeSeen, ChargeStatus.CANCELED),
+    **{f"refund.{state}": (RefundSeen, state) for state in RefundState},
+    **{f"dispute.{state}": (DisputeSeen, state) for state in DisputeState},
 }
-REFUND_TYPES = {f"refund.{state}": state for state in RefundState}
-DISPUTE_TYPES = {f"dispute.{state}": state for state in DisputeState}
-_TYPES = {*CHARGE_TYPES, *REFUND_TYPES, *DISPUTE_TYPES}
-_TYPE_OF_CHARGE = {status: name for name, status in CHARGE_TYPES.items()}
+_TYPE_FOR = {about: name for name, about in _TYPES.items()}
 
 
 class _Event(Struct):
@@ -64,10 +65,7 @@ class _Data(Struct, omit_defaults=True):
 def write_event(event_id: str, seen: Observation, now: Instant) -> bytes:
     fields: dict[str, Any] = {name: getattr(seen, name, None) for name in _Data.__struct_fields__}
     fields["fee"] = fields["fee"] and fields["fee"].amount
-    if isinstance(seen, ChargeSeen):
-        event_type = _TYPE_OF_CHARGE[seen.status]
-    else:
-        event_type = f"{'refund' if isinstance(seen, RefundSeen) else 'dispute'}.{seen.status}"
+    event_type = _TYPE_FOR[type(seen), seen.status]
     body = {"id": event_id, "type": event_type, "created": now // SECOND, "data": _Data(**fields)}
     return encode(body)
 
@@ -79,7 +77,7 @@ def read_event(body: bytes) -> WebhookEvent:
     try:
         seen = _observation(event.type, convert(event.data, _Data))
     except ValidationError as error:
-        # Sending it again would not mend it. Look-ups learn whatever it was about.
+        # Sending it again would not help. A look-up will find whatever it was about.
         structlog.get_logger().warning("webhook_unreadable", id=event.id, cause=explain(error))
         return WebhookEvent(event.id, None)
     has_time = type(event.created) is int and 0 < event.created <= _LAST_SECOND
@@ -87,34 +85,13 @@ def read_event(body: bytes) -> WebhookEvent:
 
 
 def _observation(event_type: str, data: _Data) -> Observation:
+    kind, status = _TYPES[event_type]
+    own_id = f"provider_{event_type.partition('.')[0]}_id"
+    if kind is not ChargeSeen and getattr(data, own_id) is None:
+        raise ValidationError(f"A {event_type} event needs `{own_id}`.")
     currency = data.currency.upper()
-    common: dict[str, Any] = {
-        "payment_id": data.payment_id,
-        "charge_id": data.charge_id,
-        "amount": data.amount,
-        "currency": currency,
-    }
     fee = None if data.fee is None else Money(data.fee, currency)
-    if event_type in CHARGE_TYPES:
-        return ChargeSeen(
-            status=CHARGE_TYPES[event_type],
-            amount_captured=data.amount_captured,
-            failure_reason=data.failure_reason,
-            next_action=data.next_action,
-            fee=fee,
-            **common,
-        )
-    if event_type in REFUND_TYPES and data.provider_refund_id:
-        return RefundSeen(
-            provider_refund_id=data.provider_refund_id,
-            refund_id=data.refund_id,
-            status=REFUND_TYPES[event_type],
-            failure_reason=data.failure_reason,
-            **common,
-        )
-    if event_type in DISPUTE_TYPES and data.provider_dispute_id:
-        status = DISPUTE_TYPES[event_type]
-        return DisputeSeen(
-            provider_dispute_id=data.provider_dispute_id, status=status, fee=fee, **common
-        )
-    raise ValidationError(f"A {event_type} event needs `provider_{event_type.split('.')[0]}_id`.")
+    fields = structs.asdict(data)
+    fields.update(status=status, currency=currency, fee=fee)
+    seen: Observation = kind(**{n: fields[n] for n in kind.__dataclass_fields__ if n in fields})
+    return seen

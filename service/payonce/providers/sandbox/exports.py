@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from payonce.clock import to_datetime
 from payonce.providers.port import LineKind, SettlementLine
-from payonce.providers.sandbox.treasury import Entry
+from payonce.providers.sandbox.balance import JournalEntry
 from payonce_model.core.money import Money
 from payonce_model.core.time import Instant
 
@@ -29,7 +29,7 @@ def balance_history(lines: Sequence[SettlementLine]) -> str:
     return text.getvalue()
 
 
-def bank_statement(journal: Sequence[Entry], now: Instant) -> str:
+def bank_statement(journal: Sequence[JournalEntry], now: Instant) -> str:
     """camt.053, with one account for each currency, from the day that it was opened."""
     transfers = defaultdict(list)
     for entry in journal:

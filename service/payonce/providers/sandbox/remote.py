@@ -1,22 +1,27 @@
 """The sandbox in a process of its own, reached over HTTP.
 
-Every command imports this module, so aiohttp is imported only where a call is made.
+Most commands import this module, so aiohttp is imported only where a call is made.
 """
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from payonce.codec import decode, encode
 from payonce.db.paging import Page
 from payonce.errors import Problem
 from payonce.fields import Name
 from payonce.providers.port import SettlementLine
-from payonce.providers.sandbox.actions import Play, SandboxCalls, SandboxChargeView, SandboxObject
-from payonce.providers.sandbox.charges import Mishap
-from payonce.providers.sandbox.treasury import PayoutTerms, SandboxPayout
+from payonce.providers.sandbox.actions import (
+    SandboxAction,
+    SandboxCalls,
+    SandboxChargeView,
+    SandboxObject,
+)
+from payonce.providers.sandbox.balance import PayoutTerms, SandboxPayout
+from payonce.providers.sandbox.charges import NoReply
 from payonce_model.core.calls import Observation, Request
 from payonce_model.core.time import Duration
 
@@ -24,13 +29,13 @@ if TYPE_CHECKING:
     import aiohttp
 
 MERCHANT_HEADER = "sandbox-merchant"
-# Only the sandbox sets this, so a 503 from a proxy in between is not mistaken for its word.
+# Only the sandbox sets this, so a proxy's 503 is not taken to mean "not processed".
 NOT_PROCESSED_HEADER = "sandbox-not-processed"
 
 
 class SendBody(Struct):
     request: Request
-    patience: Duration
+    timeout: Duration = field(name="patience")
 
 
 class LookUpBody(Struct):
@@ -43,26 +48,25 @@ class RemoteSandbox:
         self._client = client
 
     async def send(
-        self, merchant_id: str, request: Request, patience: Duration
-    ) -> Observation | Mishap:
+        self, merchant_id: str, request: Request, timeout: Duration
+    ) -> Observation | NoReply:
         from aiohttp import ClientConnectorError
 
         try:
             response, content = await self._call(
-                merchant_id, "/provider/send", SendBody(request, patience)
+                merchant_id, "/provider/send", SendBody(request, timeout)
             )
         except ClientConnectorError:
-            return Mishap.UNAVAILABLE
+            return NoReply.UNAVAILABLE
         if NOT_PROCESSED_HEADER in response.headers:
-            return Mishap.UNAVAILABLE
+            return NoReply.UNAVAILABLE
         response.raise_for_status()
         return decode(content, tuple[Observation])[0]
 
     async def look_up(
         self, merchant_id: str, payment_id: str, charge_ids: tuple[str, ...]
     ) -> tuple[Observation, ...]:
-        body = LookUpBody(payment_id, charge_ids)
-        raw = await self._ask(merchant_id, "/provider/look-up", body=body)
+        raw = await self._ask(merchant_id, "/provider/look-up", LookUpBody(payment_id, charge_ids))
         return decode(raw, tuple[Observation, ...])
 
     async def secrets(self, merchant_id: str) -> Sequence[str]:
@@ -82,8 +86,10 @@ class RemoteSandbox:
     async def settlement(self, merchant_id: str) -> str:
         return (await self._ask(merchant_id, "/sandbox/settlement.csv")).decode()
 
-    async def play(self, merchant_id: str, object_id: str, play: Play) -> SandboxObject:
-        raw = await self._ask(merchant_id, play.path(quote(object_id, safe="")), body=play)
+    async def perform(
+        self, merchant_id: str, object_id: str, action: SandboxAction
+    ) -> SandboxObject:
+        raw = await self._ask(merchant_id, action.path(quote(object_id, safe="")), body=action)
         return decode(raw, SandboxObject)
 
     async def lines(self, merchant_id: str) -> list[SettlementLine]:

@@ -1,13 +1,17 @@
-"""Where the sandbox keeps its dossiers: its own tables, written in its own commits."""
+"""The sandbox's books: tables of its own, written in its own commits.
+
+A worker claims a charge's due timers by moving its `due_at` forward. Nearly every save sets a
+webhook's timer, so the save claims that one too, and the worker keeps the charge in memory until it
+is due. That spares a write for each payment.
+"""
 
 import secrets
-from collections.abc import AsyncGenerator, Callable
-from typing import NamedTuple, TypeVar
+from collections.abc import AsyncGenerator
+from typing import NamedTuple, Self
 
 from sqlalchemy import (
     BigInteger,
     Column,
-    Connection,
     Index,
     MetaData,
     Table,
@@ -20,25 +24,22 @@ from sqlalchemy import (
 
 from payonce.clock import Clock
 from payonce.codec import decode, to_text
-from payonce.db.names import refuse_lookalikes
-from payonce.db.port import TEXT, Conflict, Database, Statement, inserting
+from payonce.db.port import TEXT, Database, Statement, inserting
+from payonce.providers.sandbox.balance import JournalEntry
 from payonce.providers.sandbox.charges import WEBHOOK_DELAY, SandboxCharge
-from payonce.providers.sandbox.treasury import Entry
 from payonce_model.core.time import SECOND, Instant
 from payonce_spec.provider import Books
 
-T = TypeVar("T")
-
 SCAN_ROWS = 500
-# After this, the timers of a worker that has died are anybody's.
-CLAIM_SPAN = 10 * SECOND
-MAX_IN_HAND = 1024
-# A worker that has not asked for timers for this long is given none to keep.
-ATTENTION_SPAN = SECOND
+# After this, another worker may claim the timers, in case the first has died.
+CLAIM_DURATION = 10 * SECOND
+MAX_PRECLAIMED = 1024
+# A worker claims timers as it saves only if it has polled for timers this recently.
+RECENT_POLL = SECOND
 
 metadata = MetaData()
 _HAS_TIMER = text("due_at IS NOT NULL")
-dossiers = Table(
+charges = Table(
     "sandbox_dossiers",
     metadata,
     Column("merchant_id", TEXT, primary_key=True),
@@ -63,25 +64,25 @@ journal_entries = Table(
 )
 
 _THIS_ONE = (
-    dossiers.c.merchant_id == bindparam("merchant"),
-    dossiers.c.payment_id == bindparam("payment"),
+    charges.c.merchant_id == bindparam("merchant"),
+    charges.c.payment_id == bindparam("payment"),
 )
-_LOAD = Statement(select(dossiers.c.revision, dossiers.c.record).where(*_THIS_ONE))
-_INSERT = Statement(inserting(dossiers))
+_LOAD = Statement(select(charges.c.revision, charges.c.record).where(*_THIS_ONE))
+_INSERT = Statement(inserting(charges))
 _UPDATE = Statement(
-    update(dossiers)
-    .where(*_THIS_ONE, dossiers.c.revision == bindparam("loaded"))
+    update(charges)
+    .where(*_THIS_ONE, charges.c.revision == bindparam("loaded"))
     .values({name: bindparam(name) for name in ("revision", "due_at", "record")}),
     must_change_row=True,
 )
-_KEY = (dossiers.c.merchant_id, dossiers.c.payment_id)
-_DUE = select(*_KEY).where(dossiers.c.due_at <= bindparam("now")).order_by(dossiers.c.due_at)
+_KEY = (charges.c.merchant_id, charges.c.payment_id)
+_DUE = select(*_KEY).where(charges.c.due_at <= bindparam("now")).order_by(charges.c.due_at)
 _ANY_DUE = Statement(_DUE.limit(1))
 _CLAIM = Statement(
-    update(dossiers)
+    update(charges)
     .where(tuple_(*_KEY).in_(_DUE.limit(bindparam("limit")).with_for_update(skip_locked=True)))
     .values(due_at=bindparam("until"))
-    .returning(dossiers.c.merchant_id, dossiers.c.revision, dossiers.c.record)
+    .returning(charges.c.merchant_id, charges.c.revision, charges.c.record)
 )
 _LOAD_SECRET = Statement(
     select(webhook_secrets.c.secret).where(webhook_secrets.c.merchant_id == bindparam("merchant"))
@@ -90,72 +91,58 @@ _INSERT_SECRET = Statement(inserting(webhook_secrets).on_conflict_do_nothing())
 _INSERT_ENTRY = Statement(inserting(journal_entries))
 
 
-class Filed(NamedTuple):
+class StoredCharge(NamedTuple):
     merchant_id: str
-    revision: int
-    dossier: SandboxCharge
+    revision: int  # 0 if it has never been saved
+    charge: SandboxCharge
 
-
-def create_tables(connection: Connection) -> None:
-    refuse_lookalikes(connection, metadata)
-    metadata.create_all(connection)
+    @classmethod
+    def new(cls, merchant_id: str, payment_id: str) -> Self:
+        return cls(merchant_id, 0, SandboxCharge(Books(payment_id)))
 
 
 class SandboxStore:
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
         self._clock = clock
-        # Dossiers with a webhook about to be due, claimed by the very write that set its timer.
-        self._in_hand: dict[tuple[str, str], tuple[Instant, Filed]] = {}
-        self._attentive_until: Instant = 0
-        self._secrets: dict[str, str] = {}  # one never changes
+        # By merchant and payment: the charges that `save` claimed, each with the time it is due.
+        self._preclaimed: dict[tuple[str, str], tuple[Instant, StoredCharge]] = {}
+        self._polling_until: Instant = 0
+        self._secrets: dict[str, str] = {}  # cached, since a secret never changes
 
-    async def read(self, merchant_id: str, payment_id: str) -> SandboxCharge:
-        return (await self._load(merchant_id, payment_id))[1]
+    async def load(self, merchant_id: str, payment_id: str) -> StoredCharge:
+        row = await self._database.get(_LOAD, {"merchant": merchant_id, "payment": payment_id})
+        if row is None:
+            return StoredCharge.new(merchant_id, payment_id)
+        return StoredCharge(merchant_id, row["revision"], decode(row["record"], SandboxCharge))
 
-    async def edit(
-        self,
-        merchant_id: str,
-        payment_id: str,
-        work: Callable[[SandboxCharge], T],
-        known: Filed | None = None,
-    ) -> T:
-        """`work` changes the dossier in place, and is run again if another worker got in first."""
-        while True:
-            revision, dossier = known[1:] if known else await self._load(merchant_id, payment_id)
-            known = None
-            result = work(dossier)
-            try:
-                await self._save(Filed(merchant_id, revision + 1, dossier))
-            except Conflict:
-                continue
-            return result
-
-    async def _save(self, filed: Filed) -> None:
-        merchant_id, revision, dossier = filed
-        payment_id, due_at, now = dossier.books.payment_id, dossier.due_at, self._clock()
-        may_keep = now < self._attentive_until and len(self._in_hand) < MAX_IN_HAND
-        kept_until = due_at if may_keep and due_at and due_at <= now + WEBHOOK_DELAY else None
+    async def save(self, stored: StoredCharge) -> None:
+        """Raises Conflict if it has been saved since it was loaded."""
+        merchant_id, loaded, charge = stored
+        payment_id, due_at, now = charge.books.payment_id, charge.due_at, self._clock()
+        may_claim = now < self._polling_until and len(self._preclaimed) < MAX_PRECLAIMED
+        claimed_for = due_at if may_claim and due_at and due_at <= now + WEBHOOK_DELAY else None
         values = {
             "merchant_id": merchant_id,
             "payment_id": payment_id,
-            "revision": revision,
-            "due_at": kept_until + CLAIM_SPAN if kept_until else due_at,
-            "record": to_text(dossier),
+            "revision": loaded + 1,
+            "due_at": claimed_for + CLAIM_DURATION if claimed_for else due_at,
+            "record": to_text(charge),
         }
-        if revision > 1:
-            values |= {"merchant": merchant_id, "payment": payment_id, "loaded": revision - 1}
-        await self._database.write([(_UPDATE if revision > 1 else _INSERT, values)])
-        self._in_hand.pop((merchant_id, payment_id), None)
-        if kept_until:
-            self._in_hand[merchant_id, payment_id] = kept_until, filed
+        if loaded:
+            values |= {"merchant": merchant_id, "payment": payment_id, "loaded": loaded}
+        await self._database.write([(_UPDATE if loaded else _INSERT, values)])
+        self._preclaimed.pop((merchant_id, payment_id), None)
+        if claimed_for:
+            saved = stored._replace(revision=loaded + 1)
+            self._preclaimed[merchant_id, payment_id] = claimed_for, saved
 
     async def scan(
         self, merchant_id: str, start: str | None = None, *, only: bool = False
     ) -> AsyncGenerator[SandboxCharge, None]:
-        """By falling id, from `start` on. That is newest first, except for renewals' payments."""
-        payment_id = dossiers.c.payment_id
-        query = select(payment_id, dossiers.c.record).where(dossiers.c.merchant_id == merchant_id)
+        """By descending payment id from `start`: newest first, except for renewals' payments."""
+        payment_id = charges.c.payment_id
+        query = select(payment_id, charges.c.record).where(charges.c.merchant_id == merchant_id)
         query = query.order_by(payment_id.desc()).limit(SCAN_ROWS)
         if only:
             query = query.where(payment_id == start)
@@ -165,23 +152,23 @@ class SandboxStore:
                 yield decode(row["record"], SandboxCharge)
             page = query.where(payment_id < rows[-1]["payment_id"])
 
-    async def claim_due(self, limit: int) -> list[Filed]:
+    async def claim_due(self, limit: int) -> list[StoredCharge]:
         now, claimed = self._clock(), []
-        self._attentive_until = now + ATTENTION_SPAN
+        self._polling_until = now + RECENT_POLL
         if await self._database.get(_ANY_DUE, {"now": now}):
-            values = {"now": now, "until": now + CLAIM_SPAN, "limit": limit}
+            values = {"now": now, "until": now + CLAIM_DURATION, "limit": limit}
             rows = await self._database.change(_CLAIM, values)
-            claimed = [Filed(row[0], row[1], decode(row[2], SandboxCharge)) for row in rows]
-        due = [key for key, (due_at, _) in self._in_hand.items() if due_at <= now]
-        return claimed + [self._in_hand.pop(key)[1] for key in due[: limit - len(claimed)]]
+            claimed = [StoredCharge(row[0], row[1], decode(row[2], SandboxCharge)) for row in rows]
+        due = [key for key, (due_at, _) in self._preclaimed.items() if due_at <= now]
+        return claimed + [self._preclaimed.pop(key)[1] for key in due[: limit - len(claimed)]]
 
-    async def journal(self, merchant_id: str) -> list[Entry]:
+    async def journal(self, merchant_id: str) -> list[JournalEntry]:
         entry = journal_entries.c
         query = select(entry.record).where(entry.merchant_id == merchant_id).order_by(entry.number)
-        return [decode(row[0], Entry) for row in await self._database.query(query)]
+        return [decode(row[0], JournalEntry) for row in await self._database.query(query)]
 
-    async def append(self, merchant_id: str, number: int, entry: Entry) -> None:
-        """A Conflict unless it is the first with that number, so each follows all before it."""
+    async def append(self, merchant_id: str, number: int, entry: JournalEntry) -> None:
+        """Raises Conflict if the number is taken, so no entry is made from an outdated journal."""
         values = {"merchant_id": merchant_id, "number": number, "record": to_text(entry)}
         await self._database.write([(_INSERT_ENTRY, values)])
 
@@ -193,9 +180,3 @@ class SandboxStore:
             values = {"merchant_id": merchant_id, "secret": f"whsec_{secrets.token_hex(24)}"}
             await self._database.write([(_INSERT_SECRET, values)])
         return self._secrets[merchant_id]
-
-    async def _load(self, merchant_id: str, payment_id: str) -> tuple[int, SandboxCharge]:
-        row = await self._database.get(_LOAD, {"merchant": merchant_id, "payment": payment_id})
-        if row is None:
-            return 0, SandboxCharge(Books(payment_id))
-        return row["revision"], decode(row["record"], SandboxCharge)

@@ -17,7 +17,7 @@ from payonce_model.core.time import Instant
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
 
-# The words of Stripe's balance history, the format that the sandbox exports.
+# The types in Stripe's balance history, the format that the sandbox exports.
 TYPES = {
     LineKind.CAPTURE: "charge",
     LineKind.REFUND: "refund",
@@ -46,8 +46,8 @@ class SandboxPayout(Struct):
     currency: str
 
 
-class Entry(Struct):
-    """One step of a merchant's journal: a round of payouts, or the return of one."""
+class JournalEntry(Struct):
+    """One entry in a merchant's payout journal: a round of payouts, or the return of one."""
 
     lines: list[SettlementLine] = []
     # The payout that carried each line, by the line's id.
@@ -55,9 +55,9 @@ class Entry(Struct):
     quoted: bool = True
 
 
-def lines_of(dossier: SandboxCharge) -> Iterator[SettlementLine]:
+def payment_lines(charge: SandboxCharge) -> Iterator[SettlementLine]:
     withdrawn: set[str] = set()
-    for at, seen in dossier.history:
+    for at, seen in charge.history:
         if movement := _movement(seen, seen.subject in withdrawn):
             kind, gross, fee = movement
             withdrawn.add(seen.subject)
@@ -86,7 +86,7 @@ def _movement(seen: Observation, has_moved_money: bool) -> tuple[LineKind, int, 
 
 
 def all_lines(
-    of_payments: Iterable[SettlementLine], journal: Sequence[Entry]
+    of_payments: Iterable[SettlementLine], journal: Sequence[JournalEntry]
 ) -> list[SettlementLine]:
     """Oldest first, each with the payout that carried it."""
     carried = {line: payout for entry in journal for line, payout in entry.carried.items()}
@@ -95,7 +95,7 @@ def all_lines(
     return [line._replace(payout_id=carried.get(line.id)) for line in lines]
 
 
-def within(
+def in_period(
     lines: Sequence[SettlementLine], start: Instant | None, end: Instant
 ) -> list[SettlementLine]:
     """A period's lines, with all those of its payouts."""
@@ -107,9 +107,9 @@ def within(
 
 def pay_out(
     lines: Sequence[SettlementLine], terms: PayoutTerms, number: int, now: Instant
-) -> Entry:
+) -> JournalEntry:
     """A currency that would be paid nothing, or less, waits for a later round."""
-    entry = Entry(quoted=terms.quoted)
+    entry = JournalEntry(quoted=terms.quoted)
     for currency in sorted({line.currency for line in lines}):
         payout_id = f"po_{now}_{number}_{currency.lower()}"
         own = [line for line in lines if line.currency == currency]
@@ -124,17 +124,19 @@ def pay_out(
     return entry
 
 
-def bounce(journal: Sequence[Entry], payout_id: str, now: Instant) -> Entry:
+def return_payout(journal: Sequence[JournalEntry], payout_id: str, now: Instant) -> JournalEntry:
     """The money is back in the balance, and goes out with the next payout."""
     payout = next((each for each in payouts(journal) if each.id == payout_id), None)
     if payout is None:
         raise not_found("payout in the sandbox's books")
     if payout.status == "returned":
         raise Problem(409, "illegal_transition", "The payout has been returned already.")
-    return Entry([_line(LineKind.PAYOUT_RETURN, payout_id, payout.currency, payout.amount, now)])
+    return JournalEntry(
+        [_line(LineKind.PAYOUT_RETURN, payout_id, payout.currency, payout.amount, now)]
+    )
 
 
-def payouts(journal: Sequence[Entry]) -> list[SandboxPayout]:
+def payouts(journal: Sequence[JournalEntry]) -> list[SandboxPayout]:
     found = {}
     for line in (line for entry in journal for line in entry.lines):
         if line.source_id and line.kind in (LineKind.PAYOUT, LineKind.PAYOUT_RETURN):
