@@ -9,7 +9,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from payonce.demo.server import PATIENCE_SECONDS, PAYONCE, environment
+from payonce.demo.server import PAYONCE, TIMEOUT_SECONDS, environment
 from tests.support.postgres import skip_or_fail
 from tests.support.processes import run_payonce
 
@@ -30,7 +30,7 @@ def browser():
     path = next(filter(None, map(shutil.which, BROWSERS)), None)
     if path is None:
         skip_or_fail("no Chromium is on PATH")
-    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    expect.set_options(timeout=TIMEOUT_SECONDS * 1000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=QUIET)
         yield browser
@@ -63,7 +63,7 @@ def demo(browser, tmp_path_factory):
 def sign_in(browser, demo):
     """Signs in by keyboard. A page that breaks the content security policy fails the test."""
     context, complaints = browser.new_context(base_url=demo.url), []
-    context.set_default_timeout(PATIENCE_SECONDS * 1000)
+    context.set_default_timeout(TIMEOUT_SECONDS * 1000)
     context.on("console", lambda message: complaints.append((message.type, message.text)))
 
     def sign_in(*key_options):

@@ -56,7 +56,7 @@ def test_everything_carries_on_after_a_move(tmp_path, postgres):
         assert (replay.content, replay.headers["Idempotent-Replayed"]) == (first.content, "true")
         again = shop.post("/payments", amount=500, currency="EUR", customer_id="c", reference="r")
         assert again.json()["code"] == "reference_in_use"
-        assert shop.settled(shop.charge_in_flight("unfinished"))["state"] == "succeeded"
+        assert shop.wait_for_outcome(shop.charge_in_flight("unfinished"))["state"] == "succeeded"
         newest = shop.payment(2000)
         for path, old in before.items():
             assert everything(shop, path)[-len(old) :] == old

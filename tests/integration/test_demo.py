@@ -46,7 +46,7 @@ def test_the_demo_passes_whatever_the_user_has_configured(tmp_path):
 def test_the_demo_fails_when_the_server_gives_a_wrong_result(tmp_path):
     program = (
         "from payonce.cli import demo; from payonce.demo import scenes;"
-        "demo.SETTINGS['risk_amount_limits'] = 'USD=1.00'; scenes.SCENES = [scenes.retries.play];"
+        "demo.SETTINGS['risk_amount_limits'] = 'USD=1.00'; scenes.SCENES = [scenes.client_retries];"
         "demo.demo()"
     )
     with running([sys.executable, "-c", program], tmp_path) as demo:

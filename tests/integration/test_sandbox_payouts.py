@@ -163,7 +163,7 @@ def test_a_sandbox_in_its_own_process_pays_out(tmp_path_factory):
         shop = Shop(server)
         shop.payment(1000)
 
-        lines = scene.play_payout(shop).lines
+        lines = scene.payout(shop).lines
         (payout,) = shop.get("/sandbox/payouts")["data"]
         returns = [shop.post(f"/sandbox/payouts/{payout['id']}/return") for _ in range(2)]
 

@@ -5,7 +5,7 @@ import json
 import aiohttp
 import pytest
 
-from payonce.demo.scenes import play_behaviours
+from payonce.demo.scenes import provider_failures
 from payonce.demo.server import ServerProcess, wait_until
 from payonce.demo.shop import Shop
 from tests.support.processes import everything
@@ -25,7 +25,7 @@ def pair(tmp_path_factory):
 def test_every_behaviour_works_over_http_and_leaves_the_log_quiet(pair):
     shop, sandbox = pair
 
-    assert [line for line in play_behaviours(shop).lines if not line.is_right] == []
+    assert [line for line in provider_failures(shop).lines if not line.is_right] == []
     assert {json.loads(line)["event"] for line in sandbox.output.splitlines()[1:]} == {"request"}
     assert "Traceback" not in shop.server.output
     assert not list(shop.server.folder.glob("*sandbox*"))

@@ -3,8 +3,9 @@
 import subprocess
 from contextlib import contextmanager
 
-from payonce.demo.client import Client
-from payonce.demo.server import PATIENCE_SECONDS, PAYONCE, ServerProcess, environment, wait_until
+import httpx
+
+from payonce.demo.server import PAYONCE, TIMEOUT_SECONDS, ServerProcess, environment, wait_until
 from payonce.demo.shop import Shop
 
 
@@ -15,7 +16,7 @@ def run_payonce(folder, *arguments, **settings):
         env=environment(settings),
         capture_output=True,
         text=True,
-        timeout=2 * PATIENCE_SECONDS,
+        timeout=2 * TIMEOUT_SECONDS,
     )
 
 
@@ -33,7 +34,7 @@ def pay_until_answered(shop, amount, key):
     def is_answered():
         try:
             replies.append(shop.pay(amount, key))
-        except Client.NO_ANSWER:
+        except httpx.TransportError:
             return False
         return replies[-1].status_code not in (409, 503)
 

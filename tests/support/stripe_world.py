@@ -4,7 +4,7 @@ import select
 import socket
 import time
 
-from payonce.demo.server import PATIENCE_SECONDS
+from payonce.demo.server import TIMEOUT_SECONDS
 from tests.support.world import World
 
 PAYS = "pm_card_visa"
@@ -24,7 +24,7 @@ def wait_for_sockets(loop, kept_waiting):
             return duplicate.getsockname() not in kept_waiting
 
     def wait(timeout=None):
-        give_up_at = time.monotonic() + PATIENCE_SECONDS
+        give_up_at = time.monotonic() + TIMEOUT_SECONDS
         while descriptors := set(selector.get_map()) - {own_pipe}:
             readers, writers = descriptors & selector._readers, descriptors & selector._writers
             is_waiting = timeout != 0 and any(map(is_expecting, descriptors))

@@ -10,13 +10,14 @@ import click
 from rich.console import Console
 
 from payonce.cli.common import run
-from payonce.demo import week
-from payonce.demo.shop import Line
+from payonce.demo import scenes, week
+from payonce.demo.results import Line
+from payonce.demo.server import ServerProcess
+from payonce.demo.shop import Shop
 from payonce.errors import CannotRun
 
 # Short enough to watch, and long enough that a busy machine is not taken for a silent provider.
 SETTINGS = {"provider_timeout": "1.5"}
-
 
 STAYING = """\
 The console is running, with a week of a small shop's payments:
@@ -42,15 +43,10 @@ def demo(stay: bool) -> None:
     if stay:
         _stay()
     else:
-        _play_scenes()
+        _run_scenes()
 
 
-def _play_scenes() -> None:
-    # Imported here, so that `payonce --help` does not wait for the HTTP client.
-    from payonce.demo import scenes
-    from payonce.demo.server import ServerProcess
-    from payonce.demo.shop import Shop
-
+def _run_scenes() -> None:
     console, started_at = Console(highlight=False), time.monotonic()
     lines: list[Line] = []
     with (
@@ -61,9 +57,9 @@ def _play_scenes() -> None:
         console.print(f"A real server is running on {server.url}, with a scratch database.")
         console.print("Calls and charges are counted in the sandbox provider's own books.\n")
         for scene in scenes.SCENES:
-            findings = scenes.play(scene, Shop(server))
-            console.print(findings.table(console.width), "")
-            lines += findings.lines
+            results = scenes.run_scene(scene, Shop(server))
+            console.print(results.table(console.width), "")
+            lines += results.lines
     if wrong := sum(not line.is_right for line in lines):
         console.print(f"Wrong results: {wrong} of {len(lines)}.", style="bold red")
         sys.exit(1)
@@ -72,8 +68,6 @@ def _play_scenes() -> None:
 
 
 def _stay() -> None:
-    from payonce.demo.server import ServerProcess
-
     with (
         suppress(KeyboardInterrupt),
         TemporaryDirectory(prefix="payonce-demo-") as folder,

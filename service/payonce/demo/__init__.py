@@ -1,1 +1,1 @@
-"""`payonce demo`: failures played against a real server, and checked from outside over HTTP."""
+"""`payonce demo`: failures caused on a real server, and checked from outside over HTTP."""

@@ -1,19 +1,21 @@
-"""The demo's scenes. Each plays one kind of failure, and says what it saw and should have seen."""
+"""The demo's scenes. Each causes one kind of failure, and says what it saw and should have seen."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-import aiohttp
+import httpx
 
 from payonce.clock import system_clock
-from payonce.codec import encode
+from payonce.demo.results import ANY, Line, Results
 from payonce.demo.server import wait_until
-from payonce.demo.shop import ANY, SETTLE_SECONDS, Findings, Line, Shop, dollars
-from payonce.providers.sandbox.events import SIGNATURE_HEADER
+from payonce.demo.shop import RECOVERY_SECONDS, Shop
+from payonce.providers.sandbox.events import SIGNATURE_HEADER, write_event
 from payonce.providers.signatures import sign
-from payonce_model.core.time import HOUR, SECOND, Duration
+from payonce_model.core.calls import ChargeSeen, ChargeStatus
+from payonce_model.core.money import Money
+from payonce_model.core.time import HOUR, Duration
 
 # The last two digits of the amount choose what the sandbox does.
 BEHAVIOURS = {
@@ -27,13 +29,18 @@ BEHAVIOURS = {
     1008: ("charges and hangs up", ("processing", "succeeded", ANY, 1)),
     1009: ("gets the request late", ("processing", "succeeded", ANY, 1)),
 }
+AT_ONCE = 20
 
 
-def play_behaviours(shop: Shop) -> Findings:
+def dollars(cents: int) -> str:
+    return Money(cents, "USD").major
+
+
+def provider_failures(shop: Shop) -> Results:
     with ThreadPoolExecutor(len(BEHAVIOURS)) as pool:
         lines = list(pool.map(partial(_pay, shop), BEHAVIOURS))
     headings = ("The provider", "First answer", "In the end", "Calls", "Charges")
-    return Findings("Whatever the provider does, nobody pays twice", headings, lines)
+    return Results("Whatever the provider does, nobody pays twice", headings, lines)
 
 
 def _pay(shop: Shop, amount: int) -> Line:
@@ -42,16 +49,13 @@ def _pay(shop: Shop, amount: int) -> Line:
     if payment["state"] == "requires_action":
         shop.post(f"/sandbox/charges/{payment['provider_charge_id']}/authenticate")
         shop.post(f"/payments/{payment_id}/sync")
-    last_state = shop.settled(payment_id)["state"]
+    last_state = shop.wait_for_outcome(payment_id)["state"]
     seen = (payment["state"], last_state, shop.calls(payment_id), shop.charges(payment_id))
     label, expected = BEHAVIOURS[amount]
     return Line(f"{amount % 100:02} {label}", seen, expected)
 
 
-RIVALS = 20
-
-
-def play_retries(shop: Shop) -> Findings:
+def client_retries(shop: Shop) -> Results:
     def line(label: str, key: str, answer: str, expected: str) -> Line:
         payments = shop.get("/payments", customer_id=f"cus_{key}")["data"]
         charges = sum(shop.charges(payment["id"]) for payment in payments)
@@ -69,54 +73,49 @@ def play_retries(shop: Shop) -> Findings:
     answer = f"{reused.status_code} {reused.json().get('code')}"
     lines.append(line("reuses the key for 99.00", "order-1", answer, "422 idempotency_key_reused"))
 
-    with ThreadPoolExecutor(RIVALS) as pool:
-        replies = list(pool.map(shop.pay, [4000] * RIVALS, ["order-2"] * RIVALS))
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        replies = list(pool.map(shop.pay, [4000] * AT_ONCE, ["order-2"] * AT_ONCE))
     originals = sum(r.is_success and "Idempotent-Replayed" not in r.headers for r in replies)
     answer = f"{originals} carried out"
-    lines.append(line(f"sends a new key {RIVALS}x at once", "order-2", answer, "1 carried out"))
+    lines.append(line(f"sends a new key {AT_ONCE}x at once", "order-2", answer, "1 carried out"))
 
     headings = ("The client", "Answer", "Payments", "Charges")
-    return Findings("One idempotency key makes one payment", headings, lines)
+    return Results("One idempotency key makes one payment", headings, lines)
 
 
-def play_webhooks(shop: Shop) -> Findings:
+def bad_webhooks(shop: Shop) -> Results:
     paid, declined, refunded = (shop.payment(amount) for amount in (3000, 3002, 3100))
     shop.post(f"/payments/{refunded['id']}/refund")
     lines = [
-        Line("is genuine", _announce(shop, paid), ("200 no_op", "succeeded")),
-        Line("is delivered again", _announce(shop, paid), ("200 duplicate", "succeeded")),
+        Line("is genuine", _send_webhook(shop, paid), ("200 no_op", "succeeded")),
+        Line("is delivered again", _send_webhook(shop, paid), ("200 duplicate", "succeeded")),
         Line(
             "is forged, for a declined card",
-            _announce(shop, declined, secret="a guess"),
+            _send_webhook(shop, declined, secret="a guess"),
             ("401 signature_mismatch", "failed"),
         ),
         Line(
             "was signed an hour ago",
-            _announce(shop, paid, age=HOUR),
+            _send_webhook(shop, paid, age=HOUR),
             ("401 signature_stale", "succeeded"),
         ),
         Line(
             "comes late, after the refund",
-            _announce(shop, refunded),
+            _send_webhook(shop, refunded),
             ("200 ignored_out_of_order", "refunded"),
         ),
     ]
     headings = ("A charge.succeeded that", "Answer", "The payment")
-    return Findings("No webhook counts twice or moves a payment backwards", headings, lines)
+    return Results("No webhook counts twice or moves a payment backwards", headings, lines)
 
 
-def _announce(
+def _send_webhook(
     shop: Shop, payment: Any, secret: str | None = None, age: Duration = 0
 ) -> tuple[str, str]:
     signed_at = system_clock() - age
-    data = {
-        "charge_id": payment["provider_charge_id"],
-        "payment_id": payment["id"],
-        "amount": payment["amount"],
-        "currency": payment["currency"],
-    }
-    heading = {"id": f"evt_{payment['id']}", "type": "charge.succeeded"}
-    body = encode({**heading, "created": signed_at // SECOND, "data": data})
+    charge_id, amount = payment["provider_charge_id"], payment["amount"]
+    charge = ChargeSeen(payment["id"], charge_id, ChargeStatus.CAPTURED, amount, "USD")
+    body = write_event(f"evt_{payment['id']}", charge, signed_at)
     signature = sign(body, [secret or shop.server.settings["webhook_secret"]], signed_at)
     reply = shop.client.post(
         "/webhooks/provider", content=body, headers={SIGNATURE_HEADER: signature}
@@ -125,16 +124,13 @@ def _announce(
     return f"{reply.status_code} {word}", shop.state(payment["id"])
 
 
-# The provider charges this amount and never answers, which holds the request open.
-AMOUNT = 7505
-KEY = "order-3"
-
-
-def play_crash(shop: Shop) -> Findings:
+def crash(shop: Shop) -> Results:
+    # The provider charges this amount and never answers, which holds the request open.
+    amount, key = 7505, "order-3"
     with ThreadPoolExecutor(1) as pool:
-        request = pool.submit(shop.pay, AMOUNT, KEY)
-        wait_until(lambda: shop.charge_in_flight(KEY), SETTLE_SECONDS)
-        payment = shop.get("/payments", idempotency_key=KEY)["data"][0]
+        request = pool.submit(shop.pay, amount, key)
+        wait_until(lambda: shop.charge_in_flight(key), RECOVERY_SECONDS)
+        payment = shop.get("/payments", idempotency_key=key)["data"][0]
         payment_id = payment["id"]
         charged = (payment["state"], shop.charges(payment_id))
         shop.server.kill()
@@ -142,9 +138,9 @@ def play_crash(shop: Shop) -> Findings:
 
     shop.server.settings["sandbox_webhooks"] = "off"
     shop.server.start()
-    recovered = (shop.settled(payment_id)["state"], shop.charges(payment_id))
+    recovered = (shop.wait_for_outcome(payment_id)["state"], shop.charges(payment_id))
 
-    retry = shop.pay(AMOUNT, KEY)
+    retry = shop.pay(amount, key)
     which = "same" if retry.json().get("id") == payment_id else "another"
     retried = (f"{retry.status_code} {which} payment", shop.charges(payment_id))
     lines = [
@@ -153,10 +149,10 @@ def play_crash(shop: Shop) -> Findings:
         Line("Restarted with webhooks off, it recovers", recovered, ("succeeded", 1)),
         Line("The client retries with its key", retried, ("201 same payment", 1)),
     ]
-    return Findings("The server is killed mid-charge", ("Step", "Result", "Charges"), lines)
+    return Results("The server is killed mid-charge", ("Step", "Result", "Charges"), lines)
 
 
-def play_books(shop: Shop) -> Findings:
+def refunds_and_disputes(shop: Shop) -> Results:
     payment = shop.payment(10000)
     path = f"/payments/{payment['id']}"
 
@@ -185,19 +181,17 @@ def play_books(shop: Shop) -> Findings:
     lines.append(line("A refund meanwhile gets", refund(1000), "payment_disputed", "40.00"))
     decided = shop.post(f"/sandbox/disputes/{dispute['id']}/decide", outcome="lost").json()
     lines.append(line("The dispute is decided", decided["status"], "lost", "10.00"))
-    return Findings("A refund race and a dispute", ("What happens", "Result", "Net"), lines)
+    return Results("A refund race and a dispute", ("What happens", "Result", "Net"), lines)
 
 
-def close(shop: Shop) -> Findings:
+def ledger_totals(shop: Shop) -> Results:
     """Everything that the demo has done, added up twice."""
     (ledger,) = shop.get("/ledger/balances", currency="USD")["equations"]
     payments = shop.get("/payments", limit=100)["data"]
 
     def line(label: str, figure: str, field: str) -> Line:
-        posted, shown = (
-            dollars(ledger[figure]),
-            dollars(sum(payment[field] for payment in payments)),
-        )
+        posted = dollars(ledger[figure])
+        shown = dollars(sum(payment[field] for payment in payments))
         return Line(label, (posted, shown), (shown, posted))
 
     lines = [
@@ -206,10 +200,10 @@ def close(shop: Shop) -> Findings:
         line("- charged back", "charged_back", "amount_charged_back"),
         line("= net", "net", "net"),
     ]
-    return Findings("The books close", ("USD", "From the ledger", "From the payments"), lines)
+    return Results("The books close", ("USD", "From the ledger", "From the payments"), lines)
 
 
-def play_reconciliation(shop: Shop) -> Findings:
+def reconciliation(shop: Shop) -> Results:
     payment = shop.payment(6000)
     charge_id = payment["provider_charge_id"]
     settlement = shop.client.get("/sandbox/settlement.csv").raise_for_status().text
@@ -235,21 +229,18 @@ def play_reconciliation(shop: Shop) -> Findings:
         Line("Exceptions in all", ("", len(run["exceptions"])), ("", 2)),
     ]
     title = "The day's settlement file, with two errors planted in it"
-    return Findings(title, ("In the file", "Reported as", "Rows"), lines)
+    return Results(title, ("In the file", "Reported as", "Rows"), lines)
 
 
-FEE = 250
-
-
-def play_payout(shop: Shop) -> Findings:
-    (made,) = shop.post("/sandbox/payouts", fee=FEE).raise_for_status().json()["data"]
+def payout(shop: Shop) -> Results:
+    (made,) = shop.post("/sandbox/payouts", fee=250).raise_for_status().json()["data"]
     amount = dollars(made["amount"])
 
-    (payout,) = shop.reconcile("/sandbox/balance-history.csv")["payouts"]
-    summed, matched, before = (payout["proofs"][name] for name in ("lines", "payments", "bank"))
+    (ours,) = shop.reconcile("/sandbox/balance-history.csv")["payouts"]
+    summed, matched, before = (ours["proofs"][name] for name in ("lines", "payments", "bank"))
     pulled = shop.post("/reconciliation/provider").raise_for_status().json()
-    (payout,) = shop.reconcile("/sandbox/bank-statement.xml")["payouts"]
-    bank = payout["proofs"]["bank"]
+    (ours,) = shop.reconcile("/sandbox/bank-statement.xml")["payouts"]
+    bank = ours["proofs"]["bank"]
     credited = dollars(sum(entry["amount"] for entry in bank["entries"]))
     count = f"{matched['matched']} of {matched['lines']}"
     again = len(pulled["exceptions"]), len(shop.get("/payouts")["data"])
@@ -273,16 +264,16 @@ def play_payout(shop: Shop) -> Findings:
         Line("The bank, before its statement", (before["status"], ""), ("unproven", "")),
         Line("The bank credited it", (bank["status"], credited), ("proven", amount)),
     ]
-    return Findings(f"The provider pays out USD {amount}", ("Proof", "Result", "Figure"), lines)
+    return Results(f"The provider pays out USD {amount}", ("Proof", "Result", "Figure"), lines)
 
 
-def report(shop: Shop) -> Findings:
+def closing_report(shop: Shop) -> Results:
     (pull,) = (run for run in shop.get("/reconciliation")["data"] if run["files"][0]["is_complete"])
     closing = shop.get("/report", to=pull["to"])
     (usd,) = closing["currencies"]
     equation = usd["equation"]
     left = equation["net"] - equation["fees"] - usd["paid_out"]
-    paid = dollars(sum(payout["amount"] for payout in shop.get("/sandbox/payouts")["data"]))
+    paid = dollars(sum(made["amount"] for made in shop.get("/sandbox/payouts")["data"]))
     open_cases = sum(each["count"] for each in closing["open_cases"])
     lines = [
         Line("The books close", ("yes" if usd["closes"] else "no",), ("yes",)),
@@ -291,29 +282,27 @@ def report(shop: Shop) -> Findings:
         Line("Still unproven", (len(usd["unproven"] + closing["unproven"]),), (0,)),
         Line("Open cases: the two planted errors", (open_cases,), (2,)),
     ]
-    return Findings("The closing report", ("USD", "It shows"), lines)
+    return Results("The closing report", ("USD", "It shows"), lines)
 
 
-# A scene is a function from a Shop to its Findings. They share one server, and run in order.
-
-
-SCENES: tuple[Callable[[Shop], Findings], ...] = (
-    play_behaviours,
-    play_retries,
-    play_webhooks,
-    play_crash,  # the sandbox sends no webhooks after this one
-    play_reconciliation,
-    play_books,
-    close,
-    play_payout,
-    report,
+# They share one server, and run in this order.
+SCENES: tuple[Callable[[Shop], Results], ...] = (
+    provider_failures,
+    client_retries,
+    bad_webhooks,
+    crash,  # the sandbox sends no webhooks after this one
+    reconciliation,
+    refunds_and_disputes,
+    ledger_totals,
+    payout,
+    closing_report,
 )
 
 
-def play(scene: Callable[[Shop], Findings], shop: Shop) -> Findings:
+def run_scene(scene: Callable[[Shop], Results], shop: Shop) -> Results:
     """A scene that cannot finish is a wrong result, and the others still run."""
     try:
         return scene(shop)
-    except (aiohttp.ClientError, TimeoutError, LookupError) as error:
+    except (httpx.HTTPError, LookupError) as error:
         line = Line(f"{type(error).__name__}: {error}", ("stopped",), ("finished",))
-        return Findings(scene.__module__, ("Error", "The scene"), [line])
+        return Results(scene.__name__, ("Error", "The scene"), [line])

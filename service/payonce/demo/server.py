@@ -10,15 +10,16 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from payonce.demo.client import Client
+import httpx
+
 from payonce.errors import CannotRun
 
 PAYONCE = (sys.executable, "-m", "payonce")
-PATIENCE_SECONDS = 60.0
+TIMEOUT_SECONDS = 60.0
 POLL_SECONDS = 0.05
 
 
-def wait_until(condition: Callable[[], object], seconds: float = PATIENCE_SECONDS) -> bool:
+def wait_until(condition: Callable[[], object], seconds: float = TIMEOUT_SECONDS) -> bool:
     give_up_at = time.monotonic() + seconds
     while not condition():
         if time.monotonic() >= give_up_at:
@@ -28,7 +29,7 @@ def wait_until(condition: Callable[[], object], seconds: float = PATIENCE_SECOND
 
 
 def environment(settings: Mapping[str, str]) -> dict[str, str]:
-    """Only these settings: the user's own may name a real database or a real provider."""
+    """Drops the user's PAYONCE_ variables, which may name a real database or a real provider."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("PAYONCE_")}
     return kept | {f"PAYONCE_{name.upper()}": value for name, value in settings.items()}
 
@@ -54,7 +55,7 @@ class ServerProcess:
         self.settings = settings
         self.port = _free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.client = Client(self.url, PATIENCE_SECONDS)
+        self.client = httpx.Client(base_url=self.url, timeout=TIMEOUT_SECONDS, trust_env=False)
         self._command = [*(program or PAYONCE), command, "--port", str(self.port)]
         self._log = folder / f"{command}-{self.port}.log"
         self._process: subprocess.Popen[bytes] | None = None
@@ -87,8 +88,8 @@ class ServerProcess:
                 stdout=log,
                 stderr=log,
             )
-        settled = wait_until(lambda: self.process.poll() is not None or self._answers())
-        if not settled or self.process.returncode is not None:
+        in_time = wait_until(lambda: self.process.poll() is not None or self._answers())
+        if not in_time or self.process.returncode is not None:
             raise CannotRun(f"The server did not start. It printed:\n{self.output}")
         saved = re.search(r"first API key is in (.+); delete", self.output)
         if saved and "Authorization" not in self.client.headers:
@@ -100,10 +101,10 @@ class ServerProcess:
 
     def stop(self) -> int:
         self.process.terminate()
-        return self.process.wait(PATIENCE_SECONDS)
+        return self.process.wait(TIMEOUT_SECONDS)
 
     def _answers(self) -> bool:
         try:
             return self.client.get("/health").is_success
-        except Client.NO_ANSWER:
+        except httpx.TransportError:
             return False

@@ -1,19 +1,14 @@
-"""A merchant's side of the API, with the provider's own books as a second opinion."""
+"""A merchant's client of the API, which can also read the sandbox's books to check a result."""
 
-from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from rich import box
-from rich.table import Table
-from rich.text import Text
+import httpx
 
-from payonce.demo.client import Answer
 from payonce.demo.server import ServerProcess, wait_until
-from payonce_model.core.money import Money
 
-# Work orphaned by a crash must be settled within this.
-SETTLE_SECONDS = 20.0
+# A payment that a crash interrupted must have its outcome within this.
+RECOVERY_SECONDS = 20.0
 
 
 class Shop:
@@ -24,11 +19,11 @@ class Shop:
     def get(self, path: str, **query: str | int) -> Any:
         return self.client.get(path, params=query).raise_for_status().json()
 
-    def post(self, path: str, key: str | None = None, **body: object) -> Answer:
+    def post(self, path: str, key: str | None = None, **body: object) -> httpx.Response:
         return self.client.post(path, json=body, headers={"Idempotency-Key": key or uuid4().hex})
 
-    def pay(self, amount: int, key: str | None = None) -> Answer:
-        """Each key is another customer's, so the velocity rule stays out of the way."""
+    def pay(self, amount: int, key: str | None = None) -> httpx.Response:
+        """Each key has its own customer, so that the velocity rule never applies."""
         key = key or uuid4().hex
         return self.post("/payments", key, amount=amount, currency="USD", customer_id=f"cus_{key}")
 
@@ -44,9 +39,9 @@ class Shop:
         state: str = self.get(f"/payments/{payment_id}")["state"]
         return state
 
-    def settled(self, payment_id: str) -> Any:
+    def wait_for_outcome(self, payment_id: str) -> Any:
         """The payment once it has left `processing`, or as it is when time runs out."""
-        wait_until(lambda: self.state(payment_id) != "processing", SETTLE_SECONDS)
+        wait_until(lambda: self.state(payment_id) != "processing", RECOVERY_SECONDS)
         return self.get(f"/payments/{payment_id}")
 
     def charges(self, payment_id: str) -> int:
@@ -63,62 +58,3 @@ class Shop:
         """The payment made under this key, once the provider has charged for it."""
         found = self.get("/payments", idempotency_key=key)["data"]
         return next((payment["id"] for payment in found if self.charges(payment["id"])), None)
-
-
-# What a scene saw, beside what it should have seen.
-
-
-WIDTH = 80
-# In place of an expected value, for one that depends on timing.
-ANY = object()
-
-
-@dataclass(frozen=True, slots=True)
-class Line:
-    label: str
-    seen: tuple[object, ...]
-    expected: tuple[object, ...]
-
-    @property
-    def is_right(self) -> bool:
-        return all(map(_agrees, self.seen, self.expected)) and len(self.seen) == len(self.expected)
-
-
-@dataclass(frozen=True, slots=True)
-class Findings:
-    title: str
-    headings: tuple[str, ...]
-    lines: list[Line]
-
-    def table(self, width: int) -> Table:
-        table = Table(
-            title=Text(self.title, style="bold"),
-            title_justify="left",
-            box=box.SIMPLE_HEAD,
-            header_style="dim",
-            width=min(width, WIDTH),
-            show_edge=False,
-            pad_edge=False,
-            collapse_padding=True,
-        )
-        table.add_column(self.headings[0], ratio=1)
-        for heading in (*self.headings[1:], ""):
-            table.add_column(heading, overflow="fold")
-        for line in self.lines:
-            verdict = Text("ok", "green") if line.is_right else Text("WRONG", "bold red")
-            table.add_row(Text(line.label), *map(_cell, line.seen, line.expected), verdict)
-        return table
-
-
-def dollars(cents: int) -> str:
-    return Money(cents, "USD").major
-
-
-def _agrees(seen: object, expected: object) -> bool:
-    return expected is ANY or seen == expected
-
-
-def _cell(seen: object, expected: object) -> Text:
-    if _agrees(seen, expected):
-        return Text(str(seen))
-    return Text(f"{seen}\nexpected {expected}", "red")

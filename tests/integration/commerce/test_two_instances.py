@@ -4,7 +4,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
-from payonce.demo.server import PATIENCE_SECONDS, wait_until
+from payonce.demo.server import TIMEOUT_SECONDS, wait_until
 from tests.support.processes import assert_charged_once, everything, run_payonce, serving
 
 BUYERS, CAP = 100, 10
@@ -16,7 +16,7 @@ def test_a_hundred_checkouts_redeem_a_cap_of_ten_exactly_ten_times(tmp_path, pos
         two.client.headers["Authorization"] = one.client.headers["Authorization"]
         item = one.post("/products", sku="mug", price=1000, currency="USD", stock=BUYERS).json()
         offer = one.post("/promotions", code="TEN", percent_off=10, max_redemptions=CAP).json()
-        together = Barrier(BUYERS, timeout=PATIENCE_SECONDS)
+        together = Barrier(BUYERS, timeout=TIMEOUT_SECONDS)
 
         def approve(number):
             buyer = {"customer_id": f"cus_{number}"}

@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from payonce.demo.server import PATIENCE_SECONDS, ServerProcess, wait_until
+from payonce.demo.server import TIMEOUT_SECONDS, ServerProcess, wait_until
 from tests.support.processes import run_payonce
 
 SCRIPT = Path(__file__).parents[2] / "support" / "localstripe_server.py"
@@ -22,7 +22,7 @@ def localstripe(tmp_path):
         command = [sys.executable, "-P", SCRIPT, str(listener.fileno())]
         process = subprocess.Popen(command, cwd=tmp_path, pass_fds=[listener.fileno()])
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    options = {"timeout": PATIENCE_SECONDS, "trust_env": False, "auth": (API_KEY, "")}
+    options = {"timeout": TIMEOUT_SECONDS, "trust_env": False, "auth": (API_KEY, "")}
     try:
         with httpx.Client(base_url=url, **options) as client:
             yield client
