@@ -1,14 +1,17 @@
 """The `payonce` command. It exits 0 if all is well, 1 if it found something wrong, 2 if it could
 not run."""
 
+import ast
 from importlib import import_module
+from importlib.resources import files
 from typing import Any
 
 import click
 
 from payonce.errors import CannotRun
 
-# Each is imported when it is run, so that `keys create` does not wait for the web framework.
+# Each is a function in the module of the same name. Only the one that is run is imported, so that
+# `keys create` does not wait for the web framework.
 COMMANDS = (
     "audit",
     "backup",
@@ -26,6 +29,13 @@ COMMANDS = (
 )
 
 
+def _docstring_of(command: str) -> str | None:
+    """Read from the source, because importing every command takes over a second."""
+    module = ast.parse(files(__name__).joinpath(f"{command}.py").read_bytes())
+    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
+    return ast.get_docstring(functions[command])
+
+
 class _Failure(click.ClickException):
     exit_code = 2
 
@@ -39,6 +49,10 @@ class _Commands(click.Group):
             return None
         command: click.Command = getattr(import_module(f"payonce.cli.{cmd_name}"), cmd_name)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        outlines = [click.Command(name, help=_docstring_of(name)) for name in COMMANDS]
+        click.Group(commands=outlines).format_commands(ctx, formatter)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
