@@ -63,11 +63,11 @@ async def require_merchant(database: Database, merchant_id: str) -> None:
 
 
 def inert(text: str) -> str:
-    """A file or a damaged row can hold anything, and none of it may steer the terminal."""
+    """Escapes control characters, so that a file or a damaged row cannot control the terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def collect_less_garbage() -> None:
-    """What was imported lives to the end, and our work makes few cycles."""
+    """Imported objects live as long as the process, and our work makes few reference cycles."""
     gc.freeze()
     gc.set_threshold(100_000, 20, 20)

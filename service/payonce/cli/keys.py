@@ -26,8 +26,10 @@ async def issue_key(
     return await create_key(database, merchant_id, merchant.mode, role, now, key_id)
 
 
-async def _refuse_unasked_sandbox(database: Database, settings: Settings, merchant_id: str) -> None:
-    """Beside real merchants, a mistyped name would give a key whose payments only seem to pay."""
+async def _refuse_accidental_sandbox(
+    database: Database, settings: Settings, merchant_id: str
+) -> None:
+    """On an install with real merchants, a mistyped name would give a key that takes no money."""
     if merchant_id == DEFAULT_MERCHANT or settings.merchant(merchant_id).named_provider:
         return
     configured = {merchant.provider for merchant in settings.merchants.values()}
@@ -50,7 +52,7 @@ def create(merchant_id: str, role: str) -> None:
 
     async def work() -> str:
         async with open_store(settings) as database:
-            await _refuse_unasked_sandbox(database, settings, merchant_id)
+            await _refuse_accidental_sandbox(database, settings, merchant_id)
             return await issue_key(database, settings, merchant_id, Role(role))
 
     click.echo(run(work()))

@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from payonce.cli.common import current_settings, json_option, merchant_option, run
-from payonce.cli.provider_check import Preflight, check_provider, passed
+from payonce.cli.provider_check import check_provider, passed
 from payonce.clock import system_clock
 from payonce.codec import to_text
 from payonce.db.opening import parse_url
@@ -46,17 +46,23 @@ def check(journey: bool, as_json: bool, merchant_id: str) -> None:
             )
 
     checks = run(work())
-    report = Preflight(
-        merchant_id, merchant.provider, merchant.mode, checks, all(map(passed, checks))
-    )
-    click.echo(to_text(report) if as_json else _as_text(report))
-    if not report.ok:
+    ok = all(map(passed, checks))
+    if as_json:
+        about = {"merchant_id": merchant_id, "provider": merchant.provider, "mode": merchant.mode}
+        click.echo(to_text({**about, "checks": checks, "ok": ok}))
+    else:
+        click.echo(f"{merchant_id}: {merchant.provider}, {merchant.mode} mode")
+        width = max(len(each.name) for each in checks)
+        for each in checks:
+            click.echo(f"  {each.result:<11}  {each.name:<{width}}  {each.detail}")
+        click.echo(f"{sum(map(passed, checks))} of {len(checks)} passed.")
+    if not ok:
         raise SystemExit(1)
 
 
 @asynccontextmanager
 async def _open_provider(settings: Settings, merchant_id: str) -> AsyncIterator[Provider]:
-    """A sandbox gets other books than the merchant's, whose settlement file must stay its own."""
+    """A sandbox is checked under another merchant, to keep test charges out of the real books."""
     merchant = settings.merchant(merchant_id)
     async with AsyncExitStack() as stack:
         sandbox: Sandbox
@@ -75,15 +81,3 @@ async def _open_provider(settings: Settings, merchant_id: str) -> AsyncIterator[
         if isinstance(adapter, Connected):
             stack.push_async_callback(adapter.close)
         yield adapter
-
-
-def _as_text(report: Preflight) -> str:
-    width = max(len(check.name) for check in report.checks)
-    count = sum(map(passed, report.checks))
-    return "\n".join(
-        [
-            f"{report.merchant_id}: {report.provider}, {report.mode} mode",
-            *(f"  {c.result:<11}  {c.name:<{width}}  {c.detail}" for c in report.checks),
-            f"{count} of {len(report.checks)} passed.",
-        ]
-    )

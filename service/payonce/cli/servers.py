@@ -18,7 +18,7 @@ OPEN_FILES = 10_240
 
 
 def check_port(host: str, port: int) -> str:
-    """Fail before anything is printed once and for all. Returns the address to tell people."""
+    """Fails early, before the first API key is printed. Returns the address to show."""
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         socket.create_server(address[:2], family=family).close()
@@ -42,7 +42,7 @@ def stop_with_supervisor() -> None:
 
 def run_server(factory: str | Callable[[], Any], host: str, port: int, workers: int = 1) -> None:
     _allow_many_sockets()
-    # uvicorn drains on these and then raises them again; a finished drain should exit 0.
+    # uvicorn shuts down on these and then raises them again, but a clean shutdown should exit 0.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: None)
     uvicorn.run(
@@ -60,7 +60,7 @@ def run_server(factory: str | Callable[[], Any], host: str, port: int, workers: 
         log_level="warning",
         server_header=False,
         # A client that never finishes sending must not hold up a deployment. Whatever is cut
-        # short is in the database, and is settled as after a crash.
+        # short is in the database, and is recovered as after a crash.
         timeout_graceful_shutdown=40,
     )
 
