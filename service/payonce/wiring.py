@@ -14,7 +14,6 @@ from sqlalchemy import URL, Connection
 from payonce.background import Poller, repeating
 from payonce.clock import Clock, random_ids, system_clock
 from payonce.db.migrate import migrate
-from payonce.db.names import refuse_lookalikes
 from payonce.db.opening import is_sqlite, open_database, sqlite_path
 from payonce.db.port import Database, Unavailable
 from payonce.events.dispatcher import Dispatcher
@@ -29,9 +28,9 @@ from payonce.providers.port import Provider
 from payonce.providers.sandbox import store
 from payonce.providers.sandbox.adapter import SandboxProvider
 from payonce.providers.sandbox.events import SIGNATURE_HEADER
+from payonce.providers.sandbox.migrations import check_books, migrate_books
 from payonce.providers.sandbox.remote import RemoteSandbox
 from payonce.providers.sandbox.simulator import Deliver, Sandbox, Simulator
-from payonce.providers.sandbox.store import create_tables
 from payonce.settings import MerchantSettings, Settings
 from payonce.web.admission import Admission
 
@@ -58,7 +57,7 @@ async def open_store(settings: Settings) -> AsyncIterator[Database]:
     def prepare(connection: Connection) -> None:
         if not is_sqlite(settings.database_url) and not settings.sandbox_url:
             # The sandbox's books go here too, and a refusal must come before any change.
-            refuse_lookalikes(connection, store.metadata)
+            check_books(connection)
         migrate(connection)
 
     database = await open_database(settings.database_url, prepare)
@@ -141,7 +140,7 @@ def provider_for(
 async def open_simulator(
     settings: Settings, books_url: URL, deliver: Deliver | None, clock: Clock
 ) -> AsyncIterator[Simulator]:
-    books = await open_database(books_url, create_tables)
+    books = await open_database(books_url, migrate_books)
     try:
         yield Simulator(
             store.SandboxStore(books, clock),

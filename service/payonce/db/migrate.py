@@ -1,6 +1,7 @@
 """Knowing a database for payonce's own, and bringing it up to the schema that this code expects."""
 
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sqlalchemy import Connection, select, text
@@ -29,14 +30,18 @@ _RESTORE = "Restore a whole backup into an empty database. Nothing was changed."
 
 def migrate(connection: Connection) -> None:
     revision = _revision_of(connection)
-    if revision is not None and revision not in REVISIONS:
-        raise CannotRun(
-            f"This database is at schema revision {revision}, which is newer than this payonce "
-            f"knows ({REVISIONS[-1]}). Upgrade payonce; nothing was changed."
-        )
+    refuse_newer("This database", revision, REVISIONS)
     if revision != REVISIONS[-1]:
-        _upgrade(connection)
-    _require_whole(connection)
+        upgrade(connection, Path(__file__).with_name("migrations"))
+    require_names(connection, _ESSENTIAL)
+
+
+def refuse_newer(subject: str, revision: str | None, known: Sequence[str]) -> None:
+    if revision is not None and revision not in known:
+        raise CannotRun(
+            f"{subject} is at schema revision {revision}, which is newer than this payonce "
+            f"knows ({known[-1]}). Upgrade payonce; nothing was changed."
+        )
 
 
 def require_data(connection: Connection) -> None:
@@ -45,7 +50,7 @@ def require_data(connection: Connection) -> None:
     if revision is not None and revision not in REVISIONS:
         return  # it can be backed up; `migrate` refuses it
     if revision == REVISIONS[-1]:
-        _require_whole(connection)
+        require_names(connection, _ESSENTIAL)
     if revision is None or not connection.scalar(select(schema.merchants.c.merchant_id).limit(1)):
         raise CannotRun(
             "The database holds no payonce data. Check PAYONCE_DATABASE_URL, or restore a backup. "
@@ -58,30 +63,33 @@ def _revision_of(connection: Connection) -> str | None:
     if not column_names(connection, "api_keys") >= _KEY_COLUMNS:
         refuse_taken(connection, _ALL_NAMES)
         return None
+    return read_revision(connection, "alembic_version")
+
+
+def read_revision(connection: Connection, version_table: str) -> str:
     revisions: list[str] = []
-    if "version_num" in column_names(connection, "alembic_version"):
-        revisions += connection.scalars(text("SELECT version_num FROM alembic_version"))
+    if "version_num" in column_names(connection, version_table):
+        revisions += connection.scalars(text(f"SELECT version_num FROM {version_table}"))
     if not revisions:
         raise CannotRun(f"The database is incomplete: it has no schema revision. {_RESTORE}")
     if len(revisions) > 1 or not re.fullmatch(r"\d{4}", revisions[0]):
         raise CannotRun(
-            f"Another program has written to payonce's alembic_version: {', '.join(revisions)}. "
+            f"Another program has written to payonce's {version_table}: {', '.join(revisions)}. "
             f"It must hold only payonce's four-digit revision. {OWN_DATABASE}"
         )
     return revisions[0]
 
 
-def _require_whole(connection: Connection) -> None:
-    if missing := sorted(_ESSENTIAL - names_in_use(connection)):
+def require_names(connection: Connection, names: Iterable[str]) -> None:
+    if missing := sorted(set(names) - names_in_use(connection)):
         raise CannotRun(f"The database is incomplete: it lacks {', '.join(missing)}. {_RESTORE}")
 
 
-def _upgrade(connection: Connection) -> None:
+def upgrade(connection: Connection, scripts: Path) -> None:
     # Importing Alembic takes longer than most commands do.
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
-    location = str(Path(__file__).with_name("migrations"))
-    config.set_main_option("script_location", location.replace("%", "%%"))
+    config.set_main_option("script_location", str(scripts).replace("%", "%%"))
     command.upgrade(config, "head")

@@ -20,7 +20,7 @@ from payonce.db.sqlite_setup import MOVED_TABLE, refuse_if_moved
 from payonce.errors import CannotRun
 
 # Each database keeps these in its own way.
-BOOKKEEPING = {"alembic_version", "positions"}
+BOOKKEEPING = {"alembic_version", "sandbox_alembic_version", "positions"}
 LOCK_WAIT_SECONDS = 1.0
 
 

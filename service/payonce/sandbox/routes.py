@@ -3,11 +3,16 @@ from payonce.errors import not_found
 from payonce.fields import Name
 from payonce.kernel.api_keys import Role
 from payonce.providers.sandbox import actions, exports
-from payonce.providers.sandbox.actions import Play, SandboxCalls, SandboxChargeView, SandboxObject
+from payonce.providers.sandbox.actions import (
+    SandboxAction,
+    SandboxCalls,
+    SandboxChargeView,
+    SandboxObject,
+)
 from payonce.providers.sandbox.adapter import SandboxProvider
+from payonce.providers.sandbox.balance import PayoutTerms, SandboxPayout
 from payonce.providers.sandbox.remote import MERCHANT_HEADER
 from payonce.providers.sandbox.simulator import Sandbox
-from payonce.providers.sandbox.treasury import PayoutTerms, SandboxPayout
 from payonce.settings import DEFAULT_MERCHANT
 from payonce.web.exchange import Exchange
 from payonce.web.operations import KeyUse, Route, route
@@ -114,12 +119,12 @@ async def sandbox_return_payout(exchange: Exchange) -> SandboxPayout:
     return await sandbox.return_payout(merchant_id, exchange.path("payout_id"))
 
 
-def _play(body: type[Play]) -> Route:
+def _play(body: type[SandboxAction]) -> Route:
     noun = body.noun
 
     async def handler(exchange: Exchange) -> SandboxObject:
         sandbox, merchant_id = sandbox_of(exchange)
-        return await sandbox.play(merchant_id, exchange.path(f"{noun}_id"), exchange.body(body))
+        return await sandbox.perform(merchant_id, exchange.path(f"{noun}_id"), exchange.body(body))
 
     handler.__name__, handler.__doc__ = f"sandbox_{body.verb}_{noun}", body.__doc__
     return route(

@@ -15,7 +15,7 @@ from sqlalchemy import URL
 from payonce.background import repeating
 from payonce.clock import system_clock
 from payonce.codec import decode_request, encode
-from payonce.providers.sandbox.charges import Mishap
+from payonce.providers.sandbox.charges import NoReply
 from payonce.providers.sandbox.events import SIGNATURE_HEADER
 from payonce.providers.sandbox.remote import NOT_PROCESSED_HEADER, LookUpBody, SendBody
 from payonce.providers.sandbox.simulator import Simulator
@@ -50,12 +50,12 @@ async def _send(request: Request[Any, Any, Any]) -> ASGIResponse:
     exchange = Exchange(request.scope, Body(request.scope, request.receive))
     simulator, merchant_id = sandbox_of(exchange)
     body = decode_request(await exchange.content.read(), SendBody)
-    reply = await simulator.send(merchant_id, body.request, body.patience)
-    if reply is Mishap.UNAVAILABLE:
+    reply = await simulator.send(merchant_id, body.request, body.timeout)
+    if reply is NoReply.UNAVAILABLE:
         return ASGIResponse(status_code=503, headers={NOT_PROCESSED_HEADER: "true"})
-    if reply is Mishap.SILENCE:
-        await asyncio.sleep(body.patience / SECOND + 0.5)
-    if isinstance(reply, Mishap):
+    if reply is NoReply.SILENCE:
+        await asyncio.sleep(body.timeout / SECOND + 0.5)
+    if isinstance(reply, NoReply):
         return _HangUp(content_length=1)
     return ASGIResponse(body=encode([reply]), media_type=JSON)
 

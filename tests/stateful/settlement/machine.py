@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from payonce.providers.sandbox import actions
-from payonce.providers.sandbox.treasury import PayoutTerms
+from payonce.providers.sandbox.balance import PayoutTerms
 from payonce_model.core.calls import OperationKind, Request
 from tests.stateful.machine import instances, pick, picks
 from tests.stateful.settlement.auditor import STRANGER
@@ -185,7 +185,7 @@ class ClosingTheDay(RuleBasedStateMachine):
         )
 
         def play(subject, happening):
-            played = day.run(day.sandbox.play(MERCHANT, subject, happening))
+            played = day.run(day.sandbox.perform(MERCHANT, subject, happening))
             day.ask("POST", f"/payments/{payment['id']}/sync")
             return played.id
 

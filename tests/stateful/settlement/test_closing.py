@@ -7,7 +7,7 @@ import pytest
 
 from payonce.db.opening import open_database, parse_url
 from payonce.db.sqlite import SqliteDatabase
-from payonce.providers.sandbox.store import create_tables
+from payonce.providers.sandbox.migrations import migrate_books
 from payonce_spec.invariants import INVARIANTS
 from payonce_spec.invariants.settlement import Listed, PaidOut
 from payonce_spec.invariants.stages import BEGINNINGS, MOVES
@@ -40,7 +40,7 @@ class Stores(SqliteStore):
 
     async def _prepare_books(self):
         url = parse_url(f"sqlite:///{self._empty_books}")
-        await (await open_database(url, create_tables)).close()
+        await (await open_database(url, migrate_books)).close()
 
     def open_sandbox(self):
         books = SqliteDatabase(shutil.copy(self._empty_books, self._books))
