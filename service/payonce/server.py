@@ -1,122 +1,55 @@
-"""The ASGI application."""
+"""The ASGI applications: the service, and the sandbox as a server of its own."""
 
-import asyncio
 import os
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from functools import cache
+from functools import partial
 from typing import Any
 
-from jinja2 import Environment, PackageLoader
 from litestar import Litestar, Request, Response
-from litestar.handlers import HTTPRouteHandler
-from litestar.types import ASGIApp, Message, Receive, Scope, Send
+from litestar.datastructures import State
+from sqlalchemy import URL
 
+from payonce.background import repeating
+from payonce.billing.routes import BillingController
+from payonce.cases.routes import CaseController
+from payonce.clock import system_clock
 from payonce.console.site import build_site, console_handlers
-from payonce.logs import begin_request, configure_logging
+from payonce.events.routes import EventController
+from payonce.logs import configure_logging
 from payonce.monitoring.latency import SHARED_FOLDER, Latency
 from payonce.monitoring.metrics import WriteProbe
-from payonce.routes import ROUTES
-from payonce.settings import load_settings
+from payonce.monitoring.routes import HealthController
+from payonce.orders.routes import OrderController
+from payonce.orders.shop_routes import ShopController
+from payonce.payments.routes import PaymentController
+from payonce.providers.sandbox.simulator import Simulator
+from payonce.sandbox.routes import SandboxController
+from payonce.sandbox.server import post_webhook, sandbox_app
+from payonce.settings import Settings, load_settings
+from payonce.settlement.routes import SettlementController
 from payonce.web import problems
-from payonce.web.admission import AT_ONCE
+from payonce.web.app import assemble
 from payonce.web.console.unrouted import NoSuchPage
 from payonce.web.console.visit import ROOT, Visit
-from payonce.web.exchange import Exchange
-from payonce.web.openapi import build_document
-from payonce.web.operations import route
-from payonce.web.serving import to_litestar
-from payonce.wiring import Service, open_service
+from payonce.web.openapi import StrictSchemaPlugin, openapi_config
+from payonce.wiring import Service, open_service, open_simulator, sandbox_client
 
-# Heavy work at its limit could fill Python's default of five or six, and hold up every query.
-THREADS = sum(AT_ONCE.values()) + 8
-
-
-@cache
-def _document() -> dict[str, Any]:
-    return build_document(ROUTES)
-
-
-@route("GET", "/schema/openapi.json", role=None, returns=dict)
-async def _get_document(exchange: Exchange) -> dict[str, Any]:
-    return _document()
-
-
-@route("GET", "/schema", role=None, returns=str, media_type="text/html")
-async def _get_reference(exchange: Exchange) -> str:
-    templates = Environment(loader=PackageLoader("payonce.web"), autoescape=True, trim_blocks=True)
-    return templates.get_template("reference.html").render(_document(), tags=list(ROUTES))
-
-
-def _options_for(handlers: Sequence[HTTPRouteHandler]) -> list[HTTPRouteHandler]:
-    """Litestar's own answer names only the methods of the first handler at each path."""
-    allowed: defaultdict[str, set[str]] = defaultdict(lambda: {"OPTIONS"})
-    for handler in handlers:
-        for path in handler.paths:
-            allowed[path] |= handler.http_methods
-
-    def answering(path: str) -> HTTPRouteHandler:
-        async def options() -> None:
-            return None
-
-        headers = {"Allow": ", ".join(sorted(allowed[path]))}
-        return HTTPRouteHandler(
-            path, http_method="OPTIONS", status_code=204, response_headers=headers
-        )(options)
-
-    return [answering(path) for path in allowed]
-
-
-def _with_request_id(app: ASGIApp) -> ASGIApp:
-    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        header = b"x-request-id", begin_request().encode()
-
-        def send_with_id(message: Message) -> Awaitable[None]:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], header]
-            return send(message)
-
-        await app(scope, receive, send_with_id)
-
-    return serve
-
-
-def assemble(
-    handlers: Sequence[HTTPRouteHandler],
-    name: str,
-    opening: Callable[[], AbstractAsyncContextManager[object]],
-    unrouted: Callable[[Request[Any, Any, Any], Exception], Response[bytes]] = problems.respond,
-) -> Litestar:
-    """An app that keeps what `opening` yields in its state, under `name`, while it runs."""
-
-    @asynccontextmanager
-    async def lifespan(app: Litestar) -> AsyncIterator[None]:
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
-        async with opening() as app.state[name]:
-            yield
-
-    app = Litestar(
-        [*_options_for(handlers), *handlers],
-        lifespan=[lifespan],
-        exception_handlers={
-            Exception: problems.respond,
-            500: problems.respond,
-            404: unrouted,
-            405: unrouted,
-        },
-        openapi_config=None,
-        logging_config=None,
-        debug=False,
-    )
-    # Around the router, since Litestar runs its middleware only for a request that has a route.
-    app.asgi_handler = _with_request_id(app.asgi_handler)
-    return app
+# In the order of the API reference.
+CONTROLLERS = (
+    PaymentController,
+    SettlementController,
+    ShopController,
+    OrderController,
+    BillingController,
+    CaseController,
+    EventController,
+    SandboxController,
+    HealthController,
+)
 
 
 def create_app(opening: Callable[[], AbstractAsyncContextManager[Service]]) -> Litestar:
-    routes = [*(r for group in ROUTES.values() for r in group), _get_document, _get_reference]
     site = build_site()
 
     def unrouted(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
@@ -124,10 +57,15 @@ def create_app(opening: Callable[[], AbstractAsyncContextManager[Service]]) -> L
             return NoSuchPage(Visit(site, request))
         return problems.respond(request, error)
 
-    handlers = [*map(to_litestar, routes), *console_handlers(site)]
-    app = assemble(handlers, "service", opening, unrouted)
-    app.state.update(latency=Latency(os.environ.get(SHARED_FOLDER)), probe=WriteProbe())
-    return app
+    return assemble(
+        [*CONTROLLERS, *console_handlers(site)],
+        "service",
+        opening,
+        unrouted,
+        state=State({"latency": Latency(os.environ.get(SHARED_FOLDER)), "probe": WriteProbe()}),
+        openapi_config=openapi_config([tag for each in CONTROLLERS for tag in each.tags or ()]),
+        plugins=[StrictSchemaPlugin()],
+    )
 
 
 def app_from_environment() -> Litestar:
@@ -135,3 +73,17 @@ def app_from_environment() -> Litestar:
     configure_logging()
     settings = load_settings(os.environ)
     return create_app(lambda: open_service(settings, background=True))
+
+
+def create_sandbox_app(settings: Settings, books_url: URL, webhook_url: str | None) -> Litestar:
+    @asynccontextmanager
+    async def opening() -> AsyncIterator[Simulator]:
+        async with sandbox_client() as client:
+            deliver = partial(post_webhook, client, webhook_url) if webhook_url else None
+            async with (
+                open_simulator(settings, books_url, deliver, system_clock) as simulator,
+                repeating(simulator),
+            ):
+                yield simulator
+
+    return sandbox_app(opening)

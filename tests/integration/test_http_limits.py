@@ -25,7 +25,7 @@ SIGN_IN = (
     b"Content-Type: application/x-www-form-urlencoded\r\n"
 )
 IMPATIENT = """
-from payonce.api import protocol
+from payonce.web import protocol
 protocol.CLIENT_TIMEOUT_SECONDS = 1
 import payonce.__main__
 """

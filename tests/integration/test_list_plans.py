@@ -4,28 +4,24 @@ import re
 from contextlib import closing
 
 import pytest
-from msgspec.structs import fields
 
 from payonce.db.sqlite import SqliteDatabase, connect
-from payonce.routes import ROUTES
-from payonce.web.schemas import ListQuery
+from tests.support.openapi import OPERATIONS
 
-LISTS = [
-    route.operation
-    for routes in ROUTES.values()
-    for route in routes
-    if route.operation.method == "GET"
-    and "{" not in route.operation.path
-    and issubclass(route.operation.query or object, ListQuery)
-]
+QUERIES = {
+    path: [parameter["name"] for parameter in operation["parameters"]]
+    for (method, path), operation in OPERATIONS.items()
+    if method == "GET" and "{" not in path
+}
+LISTS = [path for path, names in QUERIES.items() if {"starting_after", "from"} <= set(names)]
 
 
-def searches(operation):
+def searches(path):
     """Unfiltered, and by each filter that picks a few rows out of many."""
     yield {}
-    for field in fields(operation.query):
-        if field.name.endswith(("_id", "_key", "reference")):
-            yield {field.encode_name: "x"}
+    for name in QUERIES[path]:
+        if name.endswith(("_id", "_key", "reference")):
+            yield {name: "x"}
 
 
 @pytest.mark.sqlite
@@ -39,14 +35,14 @@ def test_each_list_and_each_search_by_an_id_uses_an_index(world, monkeypatch):
     monkeypatch.setattr(SqliteDatabase, "_read_all", watched)
     walks = []
     with closing(connect(world.service.database.path)) as connection:
-        for operation in LISTS:
-            for query in searches(operation):
+        for path in LISTS:
+            for query in searches(path):
                 asked.clear()
-                world.get(operation.path, **query).raise_for_status()
+                world.get(path, **query).raise_for_status()
                 walk = r"SCAN (?!CONSTANT|\(subquery)|.*AUTOMATIC|.*\(merchant_id=\?\)"
                 walk += r"|.*\(merchant_id=\? AND (kind=\? AND )?position" if query else ""
                 walks += [
-                    (operation.path, query, step)
+                    (path, query, step)
                     for sql, values in asked
                     for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {sql}", values)
                     if re.match(walk, step) and "endpoints" not in step  # a handful

@@ -10,12 +10,10 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from payonce.codec import encode
-from payonce.routes import ROUTES
-from payonce.web.openapi import build_document
+from tests.support.openapi import DOCUMENT, OPERATIONS
 from tests.support.receivers import StubNetwork
 
-SCHEMA = schemathesis.openapi.from_dict(json.loads(encode(build_document(ROUTES))))
+SCHEMA = schemathesis.openapi.from_dict(DOCUMENT)
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -40,11 +38,13 @@ def furnished(world, monkeypatch):
     return world, known
 
 
-@pytest.mark.parametrize("heading", ROUTES)
+@pytest.mark.parametrize("heading", [tag["name"] for tag in DOCUMENT["tags"]])
 def test_the_routes_answer_as_the_document_says(furnished, heading):
     world, known = furnished
-    for route in ROUTES[heading]:
-        operation = SCHEMA[route.operation.path][route.operation.method]
+    routes = [route for route, operation in OPERATIONS.items() if heading in operation["tags"]]
+    assert routes
+    for method, path in routes:
+        operation = SCHEMA[path][method]
         for mode in GenerationMode:
             _exercise(world, known, operation, mode)
 

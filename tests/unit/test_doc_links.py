@@ -7,10 +7,10 @@ import click
 import pytest
 
 from payonce.cli import main
-from payonce.routes import ROUTES
 from payonce.settings import MerchantSettings, _Deployment
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.refusals import RefusalCode
+from tests.support.openapi import OPERATIONS
 
 ROOT = Path(__file__).parents[2]
 README, DOCS = ROOT / "README.md", ROOT / "docs"
@@ -90,7 +90,7 @@ def test_every_error_code_is_named():
 
 
 def test_every_family_of_routes_is_named():
-    paths = [route.operation.path for group in ROUTES.values() for route in group]
+    paths = [path for _, path in OPERATIONS]
     spans = " ".join(re.findall(r"`[^`]+`", prose_of(DOCS / "api.md")))
 
     named = set(re.findall(r"[` ]/([\w.-]+)", spans))

@@ -1,10 +1,12 @@
 """The routes of subscriptions, renewals, budgets, reservations and price catalogs."""
 
 from contextlib import suppress
-from functools import partial
 from typing import Annotated, Literal
 
+from litestar import Response, post
+from litestar.params import FromPath, JSONBody
 from msgspec import Meta
+from msgspec.structs import asdict
 
 from payonce.billing.calendar import period_around, period_end
 from payonce.billing.catalogs import CatalogFile, trust_of
@@ -18,14 +20,11 @@ from payonce.billing.schemas import (
 )
 from payonce.errors import Problem
 from payonce.fields import Amount, CurrencyText, Name, Prose, Time, Total
-from payonce.kernel import records
-from payonce.kernel.api_keys import Role
-from payonce.kernel.idempotency import Reply
-from payonce.kernel.loop import Decision
 from payonce.payments.routes import NewPayment
-from payonce.web.exchange import Exchange
-from payonce.web.operations import KeyUse, route
-from payonce.web.records import deciding, listing, showing, trail, transfers
+from payonce.web.controller import ApiController, CallerDep, Decide, KernelDep
+from payonce.web.guards import admin, finance
+from payonce.web.problems import ILLEGAL
+from payonce.web.records import children, listing, postings, showing, trail
 from payonce.web.schemas import ListQuery, Strict, check_time_zone, currency, instant
 from payonce_model.billing import budgets, catalogs, reservations, subscriptions
 from payonce_model.billing.budgets import Budget, BudgetPeriod, Reset
@@ -35,7 +34,6 @@ from payonce_model.billing.reservations import Estimate, Reservation
 from payonce_model.billing.subscriptions import ReferenceInUse, Subscribe
 from payonce_model.core.calls import OperationKind
 from payonce_model.core.money import MAX_AMOUNT, Money
-from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import DAY, SECOND
 from payonce_model.lifecycles.budget import BudgetState
 from payonce_model.lifecycles.catalog import CatalogState
@@ -95,113 +93,6 @@ class RenewalQuery(ListQuery):
     state: RenewalState | None = None
 
 
-@route(
-    "POST",
-    "/subscriptions",
-    role=Role.ADMIN,
-    body=NewSubscription,
-    key=KeyUse.REQUIRED,
-    status=201,
-    returns=SubscriptionView,
-    refusals=("illegal_transition", "already_exists", "reference_in_use"),
-)
-async def create_subscription(exchange: Exchange) -> Reply:
-    """Start a subscription. Its first period is charged as it begins, unless an order paid it."""
-    body = exchange.body(NewSubscription)
-    # Now, since its first charge may be months away.
-    if limits := exchange.caller.merchant.limits:
-        limits.check_amount(OperationKind.CHARGE, Money(body.amount, body.currency))
-        limits.check_payment_method(body.payment_method)
-        limits.check_customer(body.provider_customer_id)
-    cadence = body.interval, body.interval_count, body.time_zone
-    command = Subscribe(
-        exchange.kernel.new_id("sub"),
-        body.customer_id,
-        Plan(body.amount, body.currency, *cadence, body.description),
-        body.payment_method,
-        body.provider_customer_id,
-        instant(body.anchor_at),
-        body.order_id,
-        body.reference,
-    )
-    decision = partial(subscriptions.create, command=command, calendar=period_end)
-    run = partial(records.run, exchange.kernel, exchange.caller, decision, 201)
-    with suppress(ReferenceInUse):
-        return await run()
-    # A twin of this request may have taken the reference after the key was read. If so, its key
-    # is found this time.
-    try:
-        return await run()
-    except ReferenceInUse as held:
-        detail = f"{held.subscription_id} has this reference, and can still charge its customer."
-        raise Problem(
-            409, "reference_in_use", detail, subscription_id=held.subscription_id
-        ) from None
-
-
-list_subscriptions = listing("/subscriptions", Subscription, SubscriptionView, SubscriptionQuery)
-get_subscription = showing("/subscriptions/{subscription_id}", Subscription, SubscriptionView)
-list_subscription_trail = trail("/subscriptions/{subscription_id}/events", Subscription)
-
-
-@deciding(
-    "/subscriptions/{subscription_id}/payment-method",
-    SubscriptionView,
-    body=NewMethod,
-    key=KeyUse.REQUIRED,
-)
-def replace_payment_method(exchange: Exchange) -> Decision[Subscription]:
-    """Replace the saved payment method. A period that is due is charged to it at once."""
-    body = exchange.body(NewMethod)
-    if limits := exchange.caller.merchant.limits:
-        limits.check_payment_method(body.payment_method)
-        if body.provider_customer_id:
-            limits.check_customer(body.provider_customer_id)
-    return partial(
-        subscriptions.replace_method,
-        id=exchange.path("subscription_id"),
-        payment_method=body.payment_method,
-        provider_customer_id=body.provider_customer_id,
-        calendar=period_end,
-    )
-
-
-@deciding(
-    "/subscriptions/{subscription_id}/cancel",
-    SubscriptionView,
-    "illegal_transition",
-    body=CancelSubscription,
-)
-def cancel_subscription(exchange: Exchange) -> Decision[Subscription]:
-    """Cancel now, or when the present period ends. Nothing is refunded."""
-    return partial(
-        subscriptions.cancel,
-        id=exchange.path("subscription_id"),
-        calendar=period_end,
-        at_period_end=exchange.body(CancelSubscription).when == "period_end",
-    )
-
-
-list_own_renewals = listing(
-    "/subscriptions/{subscription_id}/renewals", Renewal, RenewalView, parent=Subscription
-)
-list_renewals = listing("/renewals", Renewal, RenewalView, RenewalQuery)
-get_renewal = showing("/renewals/{renewal_id}", Renewal, RenewalView)
-list_renewal_trail = trail("/renewals/{renewal_id}/events", Renewal)
-
-
-@deciding("/renewals/{renewal_id}/collect", RenewalView, "illegal_transition", key=KeyUse.REQUIRED)
-def collect_renewal(exchange: Exchange) -> Decision[Renewal]:
-    """Try once to charge an unpaid period. It is 200 whatever came of it: read `state`."""
-    return partial(subscriptions.collect, renewal_id=exchange.path("renewal_id"))
-
-
-@deciding("/renewals/{renewal_id}/waive", RenewalView, "illegal_transition", role=Role.FINANCE)
-def waive_renewal(exchange: Exchange) -> Decision[Renewal]:
-    """Forgive an unpaid period."""
-    return partial(subscriptions.waive, renewal_id=exchange.path("renewal_id"))
-
-
 DISTRUST = (
     "catalog_unsigned",
     "catalog_untrusted",
@@ -213,17 +104,6 @@ DISTRUST = (
 
 class CatalogQuery(ListQuery):
     state: CatalogState | None = None
-
-
-@deciding("/catalogs", CatalogView, *DISTRUST, "catalog_outdated", body=CatalogFile, status=201)
-def create_catalog(exchange: Exchange) -> Decision[Catalog]:
-    """Make a signed catalog the current one."""
-    document, trust = exchange.body(CatalogFile).document(), trust_of(exchange.caller.merchant)
-    return partial(catalogs.install, document=document, trust=trust)
-
-
-list_catalogs = listing("/catalogs", Catalog, CatalogView, CatalogQuery)
-get_catalog = showing("/catalogs/{catalog_id}", Catalog, CatalogView)
 
 
 class NewBudget(Strict):
@@ -258,81 +138,187 @@ class ReservationQuery(ListQuery):
     state: ReservationState | None = None
 
 
-@deciding("/budgets", BudgetView, body=NewBudget, status=201)
-def create_budget(exchange: Exchange) -> Decision[Budget]:
-    """Limit what metered calls may cost, in all or in each day, week or month."""
-    body, trust = exchange.body(NewBudget), trust_of(exchange.caller.merchant)
-    budget = Budget(
-        id=exchange.kernel.new_id("bud"),
-        limit=body.limit,
-        currency=body.currency,
-        customer_id=body.customer_id,
-        reset=body.reset,
-        time_zone=body.time_zone,
+class BillingController(ApiController):
+    tags = ("Billing",)
+
+    @post(
+        "/subscriptions",
+        guards=[admin],
+        needs_key=True,
+        refusals=[ILLEGAL, "already_exists", "reference_in_use"],
     )
-    return partial(budgets.create, budget=budget, trust=trust, calendar=period_around)
+    async def create_subscription(
+        self, data: JSONBody[NewSubscription], kernel: KernelDep, caller: CallerDep, decide: Decide
+    ) -> Response[SubscriptionView]:
+        """Start a subscription. Its first period is charged as it begins, unless an order paid."""
+        # Now, since its first charge may be months away.
+        if limits := caller.merchant.limits:
+            limits.check_amount(OperationKind.CHARGE, Money(data.amount, data.currency))
+            limits.check_payment_method(data.payment_method)
+            limits.check_customer(data.provider_customer_id)
+        cadence = data.interval, data.interval_count, data.time_zone
+        command = Subscribe(
+            kernel.new_id("sub"),
+            data.customer_id,
+            Plan(data.amount, data.currency, *cadence, data.description),
+            data.payment_method,
+            data.provider_customer_id,
+            instant(data.anchor_at),
+            data.order_id,
+            data.reference,
+        )
+        with suppress(ReferenceInUse):
+            return await decide(subscriptions.create, command, period_end)
+        # A twin of this request may have taken the reference after the key was read. If so, its
+        # key is found this time.
+        try:
+            return await decide(subscriptions.create, command, period_end)
+        except ReferenceInUse as held:
+            holder = held.subscription_id
+            detail = f"{holder} has this reference, and can still charge its customer."
+            raise Problem(409, "reference_in_use", detail, subscription_id=holder) from None
 
-
-list_budgets = listing("/budgets", Budget, BudgetView, BudgetQuery)
-get_budget = showing("/budgets/{budget_id}", Budget, BudgetView)
-list_budget_trail = trail("/budgets/{budget_id}/events", Budget)
-list_budget_postings = transfers("/budgets/{budget_id}/postings", Budget)
-list_periods = listing(
-    "/budgets/{budget_id}/periods", BudgetPeriod, BudgetPeriodView, parent=Budget
-)
-list_period_postings = transfers("/budget-periods/{period_id}/postings", BudgetPeriod)
-
-
-@deciding("/budgets/{budget_id}/close", BudgetView, "illegal_transition")
-def close_budget(exchange: Exchange) -> Decision[Budget]:
-    """Admit no more reservations, and stop resetting. Usage can still be reported."""
-    return partial(budgets.close, budget_id=exchange.path("budget_id"), calendar=period_around)
-
-
-@deciding(
-    "/budgets/{budget_id}/reservations",
-    ReservationView,
-    "budget_exhausted",
-    "illegal_transition",
-    "catalog_missing",
-    *DISTRUST,
-    body=NewReservation,
-    status=201,
-    key=KeyUse.REQUIRED,
-)
-def create_reservation(exchange: Exchange) -> Decision[Reservation | Refusal]:
-    """Before a call, hold its estimate at the current catalog's price."""
-    body = exchange.body(NewReservation)
-    return partial(
-        reservations.reserve,
-        budget_id=exchange.path("budget_id"),
-        new_id=exchange.kernel.new_id("rsv"),
-        asked=Estimate(body.sku, body.quantity, body.expires_in * SECOND),
-        trust=trust_of(exchange.caller.merchant),
-        calendar=period_around,
+    list_subscriptions = listing(
+        "/subscriptions", Subscription, SubscriptionView, SubscriptionQuery
     )
-
-
-list_reservations = listing(
-    "/budgets/{budget_id}/reservations",
-    Reservation,
-    ReservationView,
-    ReservationQuery,
-    parent=Budget,
-)
-get_reservation = showing("/reservations/{reservation_id}", Reservation, ReservationView)
-
-
-@deciding(
-    "/reservations/{reservation_id}/settle",
-    ReservationView,
-    "illegal_transition",
-    body=Usage,
-    key=KeyUse.REQUIRED,
-)
-def settle_reservation(exchange: Exchange) -> Decision[Reservation]:
-    """After a call, book what it used: in full, and once under any key."""
-    body, reservation_id = exchange.body(Usage), exchange.path("reservation_id")
-    return lambda draft: reservations.settle(
-        draft, reservation_id, body.sku, body.quantity, period_around
+    get_subscription = showing(
+        "/subscriptions/{subscription_id:str}", Subscription, SubscriptionView
     )
+    list_subscription_trail = trail("/subscriptions/{subscription_id:str}/events", Subscription)
+
+    @post(
+        "/subscriptions/{subscription_id:str}/payment-method",
+        guards=[admin],
+        status_code=200,
+        needs_key=True,
+    )
+    async def replace_payment_method(
+        self,
+        subscription_id: FromPath[str],
+        data: JSONBody[NewMethod],
+        caller: CallerDep,
+        decide: Decide,
+    ) -> Response[SubscriptionView]:
+        """Replace the saved payment method. A period that is due is charged to it at once."""
+        method, customer = data.payment_method, data.provider_customer_id
+        if limits := caller.merchant.limits:
+            limits.check_payment_method(method)
+            if customer:
+                limits.check_customer(customer)
+        return await decide(
+            subscriptions.replace_method, subscription_id, method, customer, period_end
+        )
+
+    @post(
+        "/subscriptions/{subscription_id:str}/cancel",
+        guards=[admin],
+        status_code=200,
+        refusals=[ILLEGAL],
+    )
+    async def cancel_subscription(
+        self, subscription_id: FromPath[str], data: JSONBody[CancelSubscription], decide: Decide
+    ) -> Response[SubscriptionView]:
+        """Cancel now, or when the present period ends. Nothing is refunded."""
+        later = data.when == "period_end"
+        return await decide(subscriptions.cancel, subscription_id, period_end, at_period_end=later)
+
+    list_own_renewals = children(
+        "/subscriptions/{subscription_id:str}/renewals", Subscription, Renewal, RenewalView
+    )
+    list_renewals = listing("/renewals", Renewal, RenewalView, RenewalQuery)
+    get_renewal = showing("/renewals/{renewal_id:str}", Renewal, RenewalView)
+    list_renewal_trail = trail("/renewals/{renewal_id:str}/events", Renewal)
+
+    @post(
+        "/renewals/{renewal_id:str}/collect",
+        guards=[admin],
+        status_code=200,
+        needs_key=True,
+        refusals=[ILLEGAL],
+    )
+    async def collect_renewal(
+        self, renewal_id: FromPath[str], decide: Decide
+    ) -> Response[RenewalView]:
+        """Try once to charge an unpaid period. It is 200 whatever came of it: read `state`."""
+        return await decide(subscriptions.collect, renewal_id)
+
+    @post("/renewals/{renewal_id:str}/waive", guards=[finance], status_code=200, refusals=[ILLEGAL])
+    async def waive_renewal(
+        self, renewal_id: FromPath[str], decide: Decide
+    ) -> Response[RenewalView]:
+        """Forgive an unpaid period."""
+        return await decide(subscriptions.waive, renewal_id)
+
+    @post("/catalogs", guards=[admin], refusals=[*DISTRUST, "catalog_outdated"])
+    async def create_catalog(
+        self, data: JSONBody[CatalogFile], caller: CallerDep, decide: Decide
+    ) -> Response[CatalogView]:
+        """Make a signed catalog the current one."""
+        return await decide(catalogs.install, data.document(), trust_of(caller.merchant))
+
+    list_catalogs = listing("/catalogs", Catalog, CatalogView, CatalogQuery)
+    get_catalog = showing("/catalogs/{catalog_id:str}", Catalog, CatalogView)
+
+    @post("/budgets", guards=[admin])
+    async def create_budget(
+        self, data: JSONBody[NewBudget], kernel: KernelDep, caller: CallerDep, decide: Decide
+    ) -> Response[BudgetView]:
+        """Limit what metered calls may cost, in all or in each day, week or month."""
+        budget = Budget(id=kernel.new_id("bud"), **asdict(data))
+        return await decide(budgets.create, budget, trust_of(caller.merchant), period_around)
+
+    list_budgets = listing("/budgets", Budget, BudgetView, BudgetQuery)
+    get_budget = showing("/budgets/{budget_id:str}", Budget, BudgetView)
+    list_budget_trail = trail("/budgets/{budget_id:str}/events", Budget)
+    list_budget_postings = postings("/budgets/{budget_id:str}/postings", Budget)
+    list_periods = children(
+        "/budgets/{budget_id:str}/periods", Budget, BudgetPeriod, BudgetPeriodView
+    )
+    list_period_postings = postings("/budget-periods/{period_id:str}/postings", BudgetPeriod)
+
+    @post("/budgets/{budget_id:str}/close", guards=[admin], status_code=200, refusals=[ILLEGAL])
+    async def close_budget(self, budget_id: FromPath[str], decide: Decide) -> Response[BudgetView]:
+        """Admit no more reservations, and stop resetting. Usage can still be reported."""
+        return await decide(budgets.close, budget_id, period_around)
+
+    @post(
+        "/budgets/{budget_id:str}/reservations",
+        guards=[admin],
+        needs_key=True,
+        refusals=["budget_exhausted", ILLEGAL, "catalog_missing", *DISTRUST],
+    )
+    async def create_reservation(
+        self,
+        budget_id: FromPath[str],
+        data: JSONBody[NewReservation],
+        kernel: KernelDep,
+        caller: CallerDep,
+        decide: Decide,
+    ) -> Response[ReservationView]:
+        """Before a call, hold its estimate at the current catalog's price."""
+        new_id, trust = kernel.new_id("rsv"), trust_of(caller.merchant)
+        asked = Estimate(data.sku, data.quantity, data.expires_in * SECOND)
+        return await decide(reservations.reserve, budget_id, new_id, asked, trust, period_around)
+
+    list_reservations = children(
+        "/budgets/{budget_id:str}/reservations",
+        Budget,
+        Reservation,
+        ReservationView,
+        ReservationQuery,
+    )
+    get_reservation = showing("/reservations/{reservation_id:str}", Reservation, ReservationView)
+
+    @post(
+        "/reservations/{reservation_id:str}/settle",
+        guards=[admin],
+        status_code=200,
+        needs_key=True,
+        refusals=[ILLEGAL],
+    )
+    async def settle_reservation(
+        self, reservation_id: FromPath[str], data: JSONBody[Usage], decide: Decide
+    ) -> Response[ReservationView]:
+        """After a call, book what it used: in full, and once under any key."""
+        usage = data.sku, data.quantity
+        return await decide(reservations.settle, reservation_id, *usage, period_around)

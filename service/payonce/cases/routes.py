@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from litestar import Response, get, post
+from litestar.params import FromPath, JSONBody
 from msgspec import Meta
 
 from payonce.cases import queries
@@ -9,9 +11,11 @@ from payonce.cases.queries import CaseState, CaseView
 from payonce.cases.resolve import load_case, resolve_case
 from payonce.db.paging import Page
 from payonce.fields import Name, Prose
-from payonce.kernel.api_keys import Role
-from payonce.web.exchange import Exchange
-from payonce.web.operations import KeyUse, route
+from payonce.kernel.execute import Kernel
+from payonce.kernel.idempotency import Caller
+from payonce.web.controller import ApiController, CallerDep, KernelDep, Once, Query, record_action
+from payonce.web.guards import finance, support
+from payonce.web.problems import ILLEGAL
 from payonce.web.schemas import ListQuery, Strict
 from payonce_model.core.cases import CaseKind, Resolution
 
@@ -28,38 +32,48 @@ class CaseResolution(Strict):
     paid_elsewhere: bool = False
 
 
-@route("GET", "/cases", role=Role.SUPPORT, query=CaseQuery, returns=Page[CaseView])
-async def list_cases(exchange: Exchange) -> Page[CaseView]:
-    """List what needs, or needed, a person, newest first."""
-    query = exchange.query(CaseQuery)
-    return await queries.list_cases(
-        exchange.database, exchange.merchant_id, query.window(), **query.filters()
+class CaseController(ApiController):
+    tags = ("Cases",)
+
+    @get("/cases", guards=[support])
+    async def list_cases(
+        self, params: Query[CaseQuery], kernel: KernelDep, caller: CallerDep
+    ) -> Page[CaseView]:
+        """List what needs, or needed, a person, newest first."""
+        window, filters = params.window(), params.filters()
+        return await queries.list_cases(kernel.database, caller.merchant.id, window, **filters)
+
+    @get("/cases/{case_id:str}", guards=[support])
+    async def get_case(
+        self, case_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> CaseView:
+        """Read a case."""
+        return await load_case(kernel, caller, case_id)
+
+    @post(
+        "/cases/{case_id:str}/resolve",
+        guards=[finance],
+        status_code=200,
+        refusals=[ILLEGAL, "refund_exceeds_payment"],
     )
+    async def resolve(
+        self,
+        case_id: FromPath[str],
+        data: JSONBody[CaseResolution],
+        kernel: KernelDep,
+        caller: CallerDep,
+        once: Once,
+    ) -> Response[CaseView]:
+        """Close a case with your name and a note. This moves no money and frees no reservation.
+
+        A debt that still stands gets a further case, unless it is a refund `paid_elsewhere`.
+        """
+        resolution = Resolution(case_id, data.name, data.note, data.paid_elsewhere)
+        return await once(_resolve, kernel, caller, resolution)
 
 
-@route("GET", "/cases/{case_id}", role=Role.SUPPORT, returns=CaseView)
-async def get_case(exchange: Exchange) -> CaseView:
-    """Read a case."""
-    return await load_case(exchange.kernel, exchange.caller, exchange.path("case_id"))
-
-
-@route(
-    "POST",
-    "/cases/{case_id}/resolve",
-    role=Role.FINANCE,
-    body=CaseResolution,
-    key=KeyUse.AROUND,
-    returns=CaseView,
-    refusals=("illegal_transition", "refund_exceeds_payment"),
-)
-async def resolve(exchange: Exchange) -> CaseView:
-    """Close a case with your name and a note. This moves no money and frees no reservation.
-
-    A debt that still stands gets a further case, unless it is a refund that was `paid_elsewhere`.
-    """
-    body = exchange.body(CaseResolution)
-    resolution = Resolution(exchange.path("case_id"), body.name, body.note, body.paid_elsewhere)
-    case = await load_case(exchange.kernel, exchange.caller, resolution.case_id)
+async def _resolve(kernel: Kernel, caller: Caller, resolution: Resolution) -> CaseView:
+    case = await load_case(kernel, caller, resolution.case_id)
     if case.state == "open":
-        await exchange.record_action(case.id, "Resolution sent")
-    return await resolve_case(exchange.kernel, exchange.caller, resolution)
+        await record_action(kernel, caller, case.id, "Resolution sent")
+    return await resolve_case(kernel, caller, resolution)

@@ -2,6 +2,9 @@
 
 from typing import Annotated, Literal
 
+from litestar import Response, delete, get, post
+from litestar.datastructures import State
+from litestar.params import FromPath, JSONBody
 from msgspec import Meta
 
 from payonce.db.paging import Page
@@ -12,11 +15,10 @@ from payonce.events.deliveries import DeliveryView
 from payonce.events.endpoints import EndpointState, EndpointView, RegisteredEndpoint
 from payonce.events.feed import EVENT_TYPES, EventView, find_event
 from payonce.fields import Name, Prose, Url
-from payonce.kernel.api_keys import Role
-from payonce.kernel.idempotency import Reply
-from payonce.web.exchange import Exchange
-from payonce.web.operations import KeyUse, route
-from payonce.web.schemas import ListQuery, NoFields, Strict
+from payonce.kernel.idempotency import Caller
+from payonce.web.controller import ApiController, CallerDep, KernelDep, Once, Query, respond
+from payonce.web.guards import admin, support
+from payonce.web.schemas import ListQuery, Strict
 from payonce_model.lifecycles.delivery import DeliveryState
 
 EventType = Annotated[Name, Meta(extra_json_schema={"enum": EVENT_TYPES})]
@@ -39,26 +41,6 @@ class EventQuery(ListQuery):
             check_event_type(self.type)
 
 
-@route("GET", "/events", role=Role.SUPPORT, query=EventQuery, returns=Page[EventView])
-async def list_events(exchange: Exchange) -> Page[EventView]:
-    """List events, newest first. A poller that asks for `order=oldest_first` misses none."""
-    query = exchange.query(EventQuery)
-    filters = query.filters()
-    window = query.window(oldest_first=filters.pop("order") == "oldest_first")
-    return await feed.list_events(exchange.database, exchange.merchant_id, window, **filters)
-
-
-@route("GET", "/events/{event_id}", role=Role.SUPPORT, returns=EventView)
-async def get_event(exchange: Exchange) -> EventView:
-    """Read an event."""
-    event_id = exchange.path("event_id")
-    event = await find_event(exchange.database, exchange.merchant_id, event_id)
-    return found(event, "event")
-
-
-_SWITCHES = {"role": Role.ADMIN, "body": NoFields, "key": KeyUse.AROUND, "returns": EndpointView}
-
-
 class NewEndpoint(Strict):
     url: Url
     description: Prose | None = None
@@ -69,96 +51,102 @@ class NewEndpoint(Strict):
             check_event_type(name)
 
 
-@route(
-    "POST",
-    "/endpoints",
-    role=Role.ADMIN,
-    body=NewEndpoint,
-    key=KeyUse.OPTIONAL,
-    status=201,
-    returns=RegisteredEndpoint,
-    refusals=("too_many_endpoints",),
-)
-async def register_endpoint(exchange: Exchange) -> Reply:
-    """Have events from now on sent to a URL. Only this answer shows the signing secret."""
-    body, guard = exchange.body(NewEndpoint), exchange.service.guard
-    return await commands.register_endpoint(
-        exchange.kernel, guard, exchange.caller, body.url, body.description, body.event_types
-    )
-
-
-@route("GET", "/endpoints", role=Role.ADMIN, query=ListQuery, returns=Page[EndpointView])
-async def list_endpoints(exchange: Exchange) -> Page[EndpointView]:
-    """List endpoints, newest first."""
-    window = exchange.query(ListQuery).window()
-    return await endpoints.list_endpoints(exchange.database, exchange.merchant_id, window)
-
-
-@route("GET", "/endpoints/{endpoint_id}", role=Role.ADMIN, returns=EndpointView)
-async def get_endpoint(exchange: Exchange) -> EndpointView:
-    """Read an endpoint."""
-    endpoint_id = exchange.path("endpoint_id")
-    endpoint = await endpoints.find_endpoint(exchange.database, exchange.merchant_id, endpoint_id)
-    return found(endpoint, "endpoint")
-
-
-@route("POST", "/endpoints/{endpoint_id}/disable", **_SWITCHES)
-async def disable_endpoint(exchange: Exchange) -> EndpointView:
-    """Pause an endpoint. Its events wait for it."""
-    return await _set_state(exchange, "disabled")
-
-
-@route("POST", "/endpoints/{endpoint_id}/enable", **_SWITCHES)
-async def enable_endpoint(exchange: Exchange) -> EndpointView:
-    """Resume an endpoint from where it was paused."""
-    return await _set_state(exchange, "enabled")
-
-
-@route("DELETE", "/endpoints/{endpoint_id}", role=Role.ADMIN, returns=EndpointView)
-async def delete_endpoint(exchange: Exchange) -> EndpointView:
-    """Remove an endpoint for good. Its pending deliveries fail."""
-    return await _set_state(exchange, "deleted")
-
-
-async def _set_state(exchange: Exchange, state: EndpointState) -> EndpointView:
-    database, endpoint_id = exchange.database, exchange.path("endpoint_id")
-    endpoint = await endpoints.set_state(database, exchange.merchant_id, endpoint_id, state)
-    if endpoint and exchange.service.dispatcher:
-        exchange.service.dispatcher.endpoint_changed(endpoint_id)
-    return found(endpoint, "endpoint")
-
-
 class DeliveryQuery(ListQuery):
     endpoint_id: Name | None = None
     event_id: Name | None = None
     state: DeliveryState | None = None
 
 
-@route("GET", "/deliveries", role=Role.SUPPORT, query=DeliveryQuery, returns=Page[DeliveryView])
-async def list_deliveries(exchange: Exchange) -> Page[DeliveryView]:
-    """List deliveries of events to endpoints, newest first."""
-    query = exchange.query(DeliveryQuery)
-    return await deliveries.list_deliveries(
-        exchange.database, exchange.merchant_id, query.window(), **query.filters()
-    )
+class EventController(ApiController):
+    tags = ("Events",)
+
+    @get("/events", guards=[support])
+    async def list_events(
+        self, params: Query[EventQuery], kernel: KernelDep, caller: CallerDep
+    ) -> Page[EventView]:
+        """List events, newest first. A poller that asks for `order=oldest_first` misses none."""
+        filters = params.filters()
+        window = params.window(oldest_first=filters.pop("order") == "oldest_first")
+        return await feed.list_events(kernel.database, caller.merchant.id, window, **filters)
+
+    @get("/events/{event_id:str}", guards=[support])
+    async def get_event(
+        self, event_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> EventView:
+        """Read an event."""
+        return found(await find_event(kernel.database, caller.merchant.id, event_id), "event")
+
+    @post("/endpoints", guards=[admin], refusals=["too_many_endpoints"])
+    async def register_endpoint(
+        self, data: JSONBody[NewEndpoint], kernel: KernelDep, caller: CallerDep, state: State
+    ) -> Response[RegisteredEndpoint]:
+        """Have events from now on sent to a URL. Only this answer shows the signing secret."""
+        guard, endpoint = state["service"].guard, (data.url, data.description, data.event_types)
+        return respond(await commands.register_endpoint(kernel, guard, caller, *endpoint))
+
+    @get("/endpoints", guards=[admin])
+    async def list_endpoints(
+        self, params: Query[ListQuery], kernel: KernelDep, caller: CallerDep
+    ) -> Page[EndpointView]:
+        """List endpoints, newest first."""
+        return await endpoints.list_endpoints(kernel.database, caller.merchant.id, params.window())
+
+    @get("/endpoints/{endpoint_id:str}", guards=[admin])
+    async def get_endpoint(
+        self, endpoint_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> EndpointView:
+        """Read an endpoint."""
+        endpoint = await endpoints.find_endpoint(kernel.database, caller.merchant.id, endpoint_id)
+        return found(endpoint, "endpoint")
+
+    @post("/endpoints/{endpoint_id:str}/disable", guards=[admin], status_code=200)
+    async def disable_endpoint(
+        self, endpoint_id: FromPath[str], state: State, caller: CallerDep, once: Once
+    ) -> Response[EndpointView]:
+        """Pause an endpoint. Its events wait for it."""
+        return await once(_set_state, state, caller, endpoint_id, "disabled")
+
+    @post("/endpoints/{endpoint_id:str}/enable", guards=[admin], status_code=200)
+    async def enable_endpoint(
+        self, endpoint_id: FromPath[str], state: State, caller: CallerDep, once: Once
+    ) -> Response[EndpointView]:
+        """Resume an endpoint from where it was paused."""
+        return await once(_set_state, state, caller, endpoint_id, "enabled")
+
+    @delete("/endpoints/{endpoint_id:str}", guards=[admin], status_code=200)
+    async def delete_endpoint(
+        self, endpoint_id: FromPath[str], state: State, caller: CallerDep
+    ) -> EndpointView:
+        """Remove an endpoint for good. Its pending deliveries fail."""
+        return await _set_state(state, caller, endpoint_id, "deleted")
+
+    @get("/deliveries", guards=[support])
+    async def list_deliveries(
+        self, params: Query[DeliveryQuery], kernel: KernelDep, caller: CallerDep
+    ) -> Page[DeliveryView]:
+        """List deliveries of events to endpoints, newest first."""
+        return await deliveries.list_deliveries(
+            kernel.database, caller.merchant.id, params.window(), **params.filters()
+        )
+
+    @get("/deliveries/{delivery_id:str}", guards=[support])
+    async def get_delivery(
+        self, delivery_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> DeliveryView:
+        """Read a delivery."""
+        return await load_delivery(kernel, caller.merchant.id, delivery_id)
+
+    @post("/deliveries/{delivery_id:str}/resend", guards=[admin], refusals=["endpoint_deleted"])
+    async def resend_delivery(
+        self, delivery_id: FromPath[str], kernel: KernelDep, caller: CallerDep, once: Once
+    ) -> Response[DeliveryView]:
+        """Send the same event to the same endpoint again. The answer is the new delivery."""
+        return await once(resend, kernel, caller.merchant.id, delivery_id)
 
 
-@route("GET", "/deliveries/{delivery_id}", role=Role.SUPPORT, returns=DeliveryView)
-async def get_delivery(exchange: Exchange) -> DeliveryView:
-    """Read a delivery."""
-    return await load_delivery(exchange.kernel, exchange.merchant_id, exchange.path("delivery_id"))
-
-
-@route(
-    "POST",
-    "/deliveries/{delivery_id}/resend",
-    role=Role.ADMIN,
-    body=NoFields,
-    key=KeyUse.AROUND,
-    status=201,
-    returns=DeliveryView,
-    refusals=("endpoint_deleted",),
-)
-async def resend_delivery(exchange: Exchange) -> DeliveryView:
-    """Send the same event to the same endpoint again. The answer is the new delivery."""
-    return await resend(exchange.kernel, exchange.merchant_id, exchange.path("delivery_id"))
+async def _set_state(state: State, caller: Caller, id: str, new: EndpointState) -> EndpointView:
+    service = state["service"]
+    endpoint = await endpoints.set_state(service.database, caller.merchant.id, id, new)
+    if endpoint and service.dispatcher:
+        service.dispatcher.endpoint_changed(id)
+    return found(endpoint, "endpoint")

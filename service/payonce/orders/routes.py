@@ -1,14 +1,14 @@
 """The routes of orders, checkout, fulfilment, returns and cancellations."""
 
-from functools import partial
 from typing import Annotated
 
+from litestar import Response, post
+from litestar.params import FromPath, JSONBody
 from msgspec import UNSET, Meta, UnsetType, field
+from msgspec.structs import asdict
 
 from payonce.card_data import has_card_number
 from payonce.fields import Name, Prose, Total, Url
-from payonce.kernel.api_keys import Role
-from payonce.kernel.loop import Decision
 from payonce.kernel.records import limits_of
 from payonce.orders.schemas import (
     ApprovalView,
@@ -18,9 +18,10 @@ from payonce.orders.schemas import (
     ReturnView,
 )
 from payonce.payments.routes import NewPayment
-from payonce.web.exchange import Exchange
-from payonce.web.operations import KeyUse
-from payonce.web.records import deciding, listing, showing, trail
+from payonce.web.controller import ApiController, CallerDep, Decide, KernelDep
+from payonce.web.guards import admin, finance
+from payonce.web.problems import ILLEGAL
+from payonce.web.records import children, listing, showing, trail
 from payonce.web.schemas import ListQuery, Strict
 from payonce_model.core.draft import Draft
 from payonce_model.lifecycles.cancellation import CancellationState
@@ -91,90 +92,6 @@ class OrderQuery(ListQuery):
     state: OrderState | None = None
 
 
-@deciding("/orders", OrderView, "promotion_inactive", body=NewOrder, status=201)
-def create_order(exchange: Exchange) -> Decision[Order]:
-    """Price an order. It holds nothing until checkout."""
-    body, order_id = exchange.body(NewOrder), exchange.kernel.new_id("ord")
-    wanted = units_in(body.lines)
-    return lambda draft: pricing.create(
-        draft, order_id, body.customer_id, wanted, body.promotion_code
-    )
-
-
-list_orders = listing("/orders", Order, OrderView, OrderQuery)
-get_order = showing("/orders/{order_id}", Order, OrderView)
-list_order_trail = trail("/orders/{order_id}/events", Order)
-
-
-@deciding(
-    "/orders/{order_id}/edit", OrderView, "illegal_transition", "promotion_inactive", body=OrderEdit
-)
-def edit_order(exchange: Exchange) -> Decision[Order]:
-    """Replace the lines or the promotion, or neither, and price it again. Its revision rises."""
-    body, order_id = exchange.body(OrderEdit), exchange.path("order_id")
-
-    def decision(draft: Draft) -> Order:
-        order = draft.read(Order, order_id)
-        code = order.promotion_code if body.promotion_code is UNSET else body.promotion_code
-        return pricing.edit(draft, order, units_in(body.lines or []), code)
-
-    return decision
-
-
-@deciding(
-    "/orders/{order_id}/approvals",
-    ApprovalView,
-    "approval_mismatch",
-    "illegal_transition",
-    "promotion_inactive",
-    body=NewApproval,
-    status=201,
-)
-def approve_order(exchange: Exchange) -> Decision[Approval]:
-    """Record that the customer agreed to this revision and total. It serves one checkout."""
-    body = exchange.body(NewApproval)
-    return partial(
-        pricing.approve,
-        order_id=exchange.path("order_id"),
-        id=exchange.kernel.new_id("appr"),
-        customer_id=body.customer_id,
-        revision=body.revision,
-        total=body.total,
-    )
-
-
-list_approvals = listing("/orders/{order_id}/approvals", Approval, ApprovalView, parent=Order)
-
-
-@deciding(
-    "/orders/{order_id}/checkout",
-    OrderView,
-    "approval_mismatch",
-    "illegal_transition",
-    "promotion_inactive",
-    "promotion_exhausted",
-    "out_of_stock",
-    "insufficient_balance",
-    body=CheckoutRequest,
-    key=KeyUse.REQUIRED,
-)
-def check_out_order(exchange: Exchange) -> Decision[Order]:
-    """Pay from the wallets, and the rest by card. It is 200 whatever came of it: read `state`."""
-    body = exchange.body(CheckoutRequest)
-    command = Checkout(
-        exchange.path("order_id"),
-        body.approval_id,
-        exchange.kernel.new_id("pay"),
-        tuple(body.wallet_ids),
-        body.payment_method,
-        body.return_url,
-    )
-    return partial(check_out, command=command, limits_of=limits_of(exchange.caller.merchant))
-
-
-ILLEGAL = "illegal_transition"
-
-
 class Shipment(Strict):
     tracking: Name | None = None
 
@@ -211,88 +128,177 @@ class CancellationQuery(_OfOrder):
     state: CancellationState | None = None
 
 
-@deciding("/orders/{order_id}/ship", FulfilmentView, ILLEGAL, body=Shipment)
-def ship_order(exchange: Exchange) -> Decision[Fulfilment]:
-    """Record that a paid order has left. From then on it can be returned, and not canceled."""
-    tracking = exchange.body(Shipment).tracking
-    return partial(aftersales.ship, order_id=exchange.path("order_id"), tracking=tracking)
+class OrderController(ApiController):
+    tags = ("Orders",)
 
+    @post("/orders", guards=[admin], refusals=["promotion_inactive"])
+    async def create_order(
+        self, data: JSONBody[NewOrder], kernel: KernelDep, decide: Decide
+    ) -> Response[OrderView]:
+        """Price an order. It holds nothing until checkout."""
+        order_id, wanted = kernel.new_id("ord"), units_in(data.lines)
+        return await decide(pricing.create, order_id, data.customer_id, wanted, data.promotion_code)
 
-@deciding("/orders/{order_id}/deliver", FulfilmentView, ILLEGAL)
-def deliver_order(exchange: Exchange) -> Decision[Fulfilment]:
-    """Record that a shipped order has arrived."""
-    return partial(aftersales.deliver, order_id=exchange.path("order_id"))
+    list_orders = listing("/orders", Order, OrderView, OrderQuery)
+    get_order = showing("/orders/{order_id:str}", Order, OrderView)
+    list_order_trail = trail("/orders/{order_id:str}/events", Order)
 
+    @post(
+        "/orders/{order_id:str}/edit",
+        guards=[admin],
+        status_code=200,
+        refusals=[ILLEGAL, "promotion_inactive"],
+    )
+    async def edit_order(
+        self, order_id: FromPath[str], data: JSONBody[OrderEdit], decide: Decide
+    ) -> Response[OrderView]:
+        """Replace the lines or the promotion, or neither, and reprice it. Its revision rises."""
 
-list_fulfilments = listing("/fulfilments", Fulfilment, FulfilmentView, FulfilmentQuery)
-get_fulfilment = showing("/fulfilments/{fulfilment_id}", Fulfilment, FulfilmentView)
+        def edit(draft: Draft) -> Order:
+            order = draft.read(Order, order_id)
+            code = order.promotion_code if data.promotion_code is UNSET else data.promotion_code
+            return pricing.edit(draft, order, units_in(data.lines or []), code)
 
+        return await decide(edit)
 
-@deciding(
-    "/orders/{order_id}/returns",
-    ReturnView,
-    ILLEGAL,
-    "return_exceeds_order",
-    body=NewReturn,
-    status=201,
-    role=Role.FINANCE,
-    key=KeyUse.REQUIRED,
-)
-def create_return(exchange: Exchange) -> Decision[Return]:
-    """Take units back, and repay what they cost to the tenders that paid."""
-    body = exchange.body(NewReturn)
-    return partial(
-        aftersales.take_back,
-        order_id=exchange.path("order_id"),
-        id=exchange.kernel.new_id("ret"),
-        lines=units_in(body.lines),
-        restock=body.restock,
-        limits_of=limits_of(exchange.caller.merchant),
+    @post(
+        "/orders/{order_id:str}/approvals",
+        guards=[admin],
+        refusals=["approval_mismatch", ILLEGAL, "promotion_inactive"],
+    )
+    async def approve_order(
+        self,
+        order_id: FromPath[str],
+        data: JSONBody[NewApproval],
+        kernel: KernelDep,
+        decide: Decide,
+    ) -> Response[ApprovalView]:
+        """Record that the customer agreed to this revision and total. It serves one checkout."""
+        return await decide(pricing.approve, order_id, kernel.new_id("appr"), **asdict(data))
+
+    list_approvals = children("/orders/{order_id:str}/approvals", Order, Approval, ApprovalView)
+
+    @post(
+        "/orders/{order_id:str}/checkout",
+        guards=[admin],
+        status_code=200,
+        needs_key=True,
+        refusals=[
+            "approval_mismatch",
+            ILLEGAL,
+            "promotion_inactive",
+            "promotion_exhausted",
+            "out_of_stock",
+            "insufficient_balance",
+        ],
+    )
+    async def check_out_order(
+        self,
+        order_id: FromPath[str],
+        data: JSONBody[CheckoutRequest],
+        kernel: KernelDep,
+        caller: CallerDep,
+        decide: Decide,
+    ) -> Response[OrderView]:
+        """Pay from the wallets, then by card. It is 200 whatever came of it: read `state`."""
+        tenders = tuple(data.wallet_ids), data.payment_method, data.return_url
+        command = Checkout(order_id, data.approval_id, kernel.new_id("pay"), *tenders)
+        return await decide(check_out, command, limits_of(caller.merchant))
+
+    @post("/orders/{order_id:str}/ship", guards=[admin], status_code=200, refusals=[ILLEGAL])
+    async def ship_order(
+        self, order_id: FromPath[str], data: JSONBody[Shipment], decide: Decide
+    ) -> Response[FulfilmentView]:
+        """Record that a paid order has left. From then on it can be returned, and not canceled."""
+        return await decide(aftersales.ship, order_id, data.tracking)
+
+    @post("/orders/{order_id:str}/deliver", guards=[admin], status_code=200, refusals=[ILLEGAL])
+    async def deliver_order(
+        self, order_id: FromPath[str], decide: Decide
+    ) -> Response[FulfilmentView]:
+        """Record that a shipped order has arrived."""
+        return await decide(aftersales.deliver, order_id)
+
+    list_fulfilments = listing("/fulfilments", Fulfilment, FulfilmentView, FulfilmentQuery)
+    get_fulfilment = showing("/fulfilments/{fulfilment_id:str}", Fulfilment, FulfilmentView)
+
+    @post(
+        "/orders/{order_id:str}/returns",
+        guards=[finance],
+        needs_key=True,
+        refusals=[ILLEGAL, "return_exceeds_order"],
+    )
+    async def create_return(
+        self,
+        order_id: FromPath[str],
+        data: JSONBody[NewReturn],
+        kernel: KernelDep,
+        caller: CallerDep,
+        decide: Decide,
+    ) -> Response[ReturnView]:
+        """Take units back, and repay what they cost to the tenders that paid."""
+        new_id, lines = kernel.new_id("ret"), units_in(data.lines)
+        limits = limits_of(caller.merchant)
+        return await decide(
+            aftersales.take_back, order_id, new_id, lines, restock=data.restock, limits_of=limits
+        )
+
+    list_returns = listing("/returns", Return, ReturnView, ReturnQuery)
+    get_return = showing("/returns/{return_id:str}", Return, ReturnView)
+
+    @post("/orders/{order_id:str}/cancellations", guards=[admin], refusals=[ILLEGAL])
+    async def request_cancellation(
+        self,
+        order_id: FromPath[str],
+        data: JSONBody[NewCancellation],
+        kernel: KernelDep,
+        decide: Decide,
+    ) -> Response[CancellationView]:
+        """Ask to cancel an order that has not shipped."""
+        new_id = kernel.new_id("can")
+        return await decide(aftersales.request_cancellation, order_id, new_id, data.reason)
+
+    @post(
+        "/cancellations/{cancellation_id:str}/accept",
+        guards=[finance],
+        status_code=200,
+        needs_key=True,
+        refusals=[ILLEGAL],
+    )
+    async def accept_cancellation(
+        self, cancellation_id: FromPath[str], decide: Decide
+    ) -> Response[CancellationView]:
+        """Cancel the order, and void or refund its payment. Then it is `completed`."""
+        return await decide(aftersales.accept_cancellation, cancellation_id)
+
+    @post(
+        "/cancellations/{cancellation_id:str}/reject",
+        guards=[finance],
+        status_code=200,
+        refusals=[ILLEGAL],
+    )
+    async def reject_cancellation(
+        self, cancellation_id: FromPath[str], decide: Decide
+    ) -> Response[CancellationView]:
+        """Leave the order as it is."""
+        return await decide(aftersales.reject_cancellation, cancellation_id)
+
+    list_cancellations = listing(
+        "/cancellations", Cancellation, CancellationView, CancellationQuery
+    )
+    get_cancellation = showing(
+        "/cancellations/{cancellation_id:str}", Cancellation, CancellationView
     )
 
-
-list_returns = listing("/returns", Return, ReturnView, ReturnQuery)
-get_return = showing("/returns/{return_id}", Return, ReturnView)
-
-
-@deciding(
-    "/orders/{order_id}/cancellations", CancellationView, ILLEGAL, body=NewCancellation, status=201
-)
-def request_cancellation(exchange: Exchange) -> Decision[Cancellation]:
-    """Ask to cancel an order that has not shipped."""
-    return partial(
-        aftersales.request_cancellation,
-        order_id=exchange.path("order_id"),
-        id=exchange.kernel.new_id("can"),
-        reason=exchange.body(NewCancellation).reason,
+    @post(
+        "/orders/{order_id:str}/retry-refund",
+        guards=[finance],
+        status_code=200,
+        needs_key=True,
+        refusals=[ILLEGAL],
     )
-
-
-@deciding(
-    "/cancellations/{cancellation_id}/accept",
-    CancellationView,
-    ILLEGAL,
-    role=Role.FINANCE,
-    key=KeyUse.REQUIRED,
-)
-def accept_cancellation(exchange: Exchange) -> Decision[Cancellation]:
-    """Cancel the order, and void or refund its payment. It is `completed` once that succeeds."""
-    return partial(aftersales.accept_cancellation, id=exchange.path("cancellation_id"))
-
-
-@deciding("/cancellations/{cancellation_id}/reject", CancellationView, ILLEGAL, role=Role.FINANCE)
-def reject_cancellation(exchange: Exchange) -> Decision[Cancellation]:
-    """Leave the order as it is."""
-    return partial(aftersales.reject_cancellation, id=exchange.path("cancellation_id"))
-
-
-list_cancellations = listing("/cancellations", Cancellation, CancellationView, CancellationQuery)
-get_cancellation = showing("/cancellations/{cancellation_id}", Cancellation, CancellationView)
-
-
-@deciding(
-    "/orders/{order_id}/retry-refund", OrderView, ILLEGAL, role=Role.FINANCE, key=KeyUse.REQUIRED
-)
-def retry_order_refund(exchange: Exchange) -> Decision[Order]:
-    """Start again the refund of a return or cancellation, after it failed."""
-    return partial(repaying.retry_refund, order_id=exchange.path("order_id"))
+    async def retry_order_refund(
+        self, order_id: FromPath[str], decide: Decide
+    ) -> Response[OrderView]:
+        """Start again the refund of a return or cancellation, after it failed."""
+        return await decide(repaying.retry_refund, order_id)

@@ -1,15 +1,14 @@
 """The routes of what an order is made of and paid with: products, promotions and wallets."""
 
-from functools import partial
 from typing import Annotated, Any
 
+from litestar import Response, get, post
+from litestar.params import FromPath, JSONBody
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from payonce.fields import Amount, CurrencyText, Name, Time, Total
 from payonce.kernel import records
-from payonce.kernel.api_keys import Role
-from payonce.kernel.loop import Decision
 from payonce.orders import schemas
 from payonce.orders.schemas import (
     GivenPercent,
@@ -20,9 +19,10 @@ from payonce.orders.schemas import (
     WalletView,
     rate_of,
 )
-from payonce.web.exchange import Exchange
-from payonce.web.operations import KeyUse, route
-from payonce.web.records import deciding, listing, showing, trail, transfers
+from payonce.web.controller import ApiController, CallerDep, Decide, KernelDep, Query
+from payonce.web.guards import admin, support
+from payonce.web.problems import ILLEGAL
+from payonce.web.records import children, listing, postings, showing, trail
 from payonce.web.schemas import ListQuery, Strict, currency, instant
 from payonce_model.core.money import MAX_AMOUNT
 from payonce_model.core.time import DAY
@@ -86,73 +86,6 @@ class LowestPrice(Struct):
     prior_price: int | None
 
 
-@deciding("/products", ProductView, "already_exists", body=NewProduct, status=201)
-def create_product(exchange: Exchange) -> Decision[Product]:
-    """Add a product. Without `stock`, its stock is not counted."""
-    return partial(products.create, **asdict(exchange.body(NewProduct)))
-
-
-list_products = listing("/products", Product, ProductView, ProductQuery)
-get_product = showing("/products/{product_id}", Product, ProductView)
-list_stock_postings = transfers("/products/{product_id}/postings", Product)
-
-
-@deciding(
-    "/products/{product_id}/stock",
-    ProductView,
-    "out_of_stock",
-    body=StockChange,
-    key=KeyUse.REQUIRED,
-)
-def adjust_stock(exchange: Exchange) -> Decision[Product]:
-    """Add stock, or take away some that no checkout holds."""
-    product_id, change = exchange.path("product_id"), exchange.body(StockChange).change
-    return lambda draft: products.adjust_stock(draft, product_id, change)
-
-
-@deciding("/products/{product_id}/prices", PriceView, body=NewPrice, status=201)
-def create_price(exchange: Exchange) -> Decision[Price]:
-    """Change a product's price, now or at `effective_at`."""
-    body = exchange.body(NewPrice)
-    return partial(
-        products.set_price,
-        product_id=exchange.path("product_id"),
-        price_id=exchange.kernel.new_id("price"),
-        list_price=body.list_price,
-        rate_off=rate_of(body.percent_off),
-        cost=body.cost,
-        effective_at=instant(body.effective_at),
-    )
-
-
-list_prices = listing("/products/{product_id}/prices", Price, PriceView, PriceQuery, parent=Product)
-get_price = showing("/prices/{price_id}", Price, PriceView)
-
-
-@deciding("/prices/{price_id}/withdraw", PriceView, "illegal_transition")
-def withdraw_price(exchange: Exchange) -> Decision[Price]:
-    """Withdraw a price that has not taken effect."""
-    return partial(products.withdraw_price, price_id=exchange.path("price_id"))
-
-
-@route(
-    "GET",
-    "/products/{product_id}/lowest-price",
-    role=Role.SUPPORT,
-    query=LowestPriceQuery,
-    returns=LowestPrice,
-)
-async def get_lowest_price(exchange: Exchange) -> LowestPrice:
-    """The lowest price in the `days` up to now, and in those before the current price began."""
-    kernel, days = exchange.kernel, int(exchange.query(LowestPriceQuery).days)
-    product_id = exchange.path("product_id")
-    product = await records.load(kernel, exchange.caller.merchant, Product, product_id)
-    lowest = product.lowest_price(days * DAY, kernel.clock())
-    return LowestPrice(
-        days, product.currency, product.price, lowest, product.prior_price(days * DAY)
-    )
-
-
 Cap = Annotated[int, Meta(ge=1, le=UNCAPPED)]
 
 
@@ -183,35 +116,6 @@ class PromotionQuery(ListQuery):
         return {"id": self.code and promotion_id_of(self.code), "state": self.state}
 
 
-@deciding("/promotions", PromotionView, "already_exists", body=NewPromotion, status=201)
-def create_promotion(exchange: Exchange) -> Decision[Promotion]:
-    """Add a promotion. Its code is matched in any case."""
-    body = exchange.body(NewPromotion)
-    promotion = Promotion(
-        id=promotion_id_of(body.code),
-        code=body.code,
-        amount_off=body.amount_off,
-        currency=body.currency,
-        rate_off=rate_of(body.percent_off) or None,
-        max_redemptions=body.max_redemptions,
-        max_per_customer=body.max_per_customer,
-        starts_at=instant(body.starts_at),
-        expires_at=instant(body.expires_at),
-    )
-    return partial(promotions.create, promotion=promotion)
-
-
-list_promotions = listing("/promotions", Promotion, PromotionView, PromotionQuery)
-get_promotion = showing("/promotions/{promotion_id}", Promotion, PromotionView)
-list_use_postings = transfers("/promotions/{promotion_id}/postings", Promotion)
-
-
-@deciding("/promotions/{promotion_id}/end", PromotionView, "illegal_transition")
-def end_promotion(exchange: Exchange) -> Decision[Promotion]:
-    """End a promotion now. A checkout that holds a use keeps it."""
-    return partial(promotions.end, promotion_id=exchange.path("promotion_id"))
-
-
 class NewWallet(Strict):
     kind: WalletKind
     currency: CurrencyText
@@ -240,43 +144,137 @@ class WalletQuery(ListQuery):
     state: WalletState | None = None
 
 
-@deciding("/wallets", WalletView, body=NewWallet, status=201, key=KeyUse.REQUIRED)
-def create_wallet(exchange: Exchange) -> Decision[Wallet]:
-    """Issue a gift card, credit or points."""
-    body = exchange.body(NewWallet)
-    wallet = Wallet(
-        id=exchange.kernel.new_id("wal"),
-        kind=body.kind,
-        currency=body.currency,
-        customer_id=body.customer_id,
-        expires_at=instant(body.expires_at),
+class ShopController(ApiController):
+    tags = ("Products, promotions and wallets",)
+
+    @post("/products", guards=[admin], refusals=["already_exists"])
+    async def create_product(
+        self, data: JSONBody[NewProduct], decide: Decide
+    ) -> Response[ProductView]:
+        """Add a product. Without `stock`, its stock is not counted."""
+        return await decide(products.create, **asdict(data))
+
+    list_products = listing("/products", Product, ProductView, ProductQuery)
+    get_product = showing("/products/{product_id:str}", Product, ProductView)
+    list_stock_postings = postings("/products/{product_id:str}/postings", Product)
+
+    @post(
+        "/products/{product_id:str}/stock",
+        guards=[admin],
+        status_code=200,
+        needs_key=True,
+        refusals=["out_of_stock"],
     )
-    return partial(wallets.create, wallet=wallet, amount=body.amount)
+    async def adjust_stock(
+        self, product_id: FromPath[str], data: JSONBody[StockChange], decide: Decide
+    ) -> Response[ProductView]:
+        """Add stock, or take away some that no checkout holds."""
+        return await decide(products.adjust_stock, product_id, data.change)
 
+    @post("/products/{product_id:str}/prices", guards=[admin])
+    async def create_price(
+        self, product_id: FromPath[str], data: JSONBody[NewPrice], kernel: KernelDep, decide: Decide
+    ) -> Response[PriceView]:
+        """Change a product's price, now or at `effective_at`."""
+        return await decide(
+            products.set_price,
+            product_id,
+            kernel.new_id("price"),
+            list_price=data.list_price,
+            rate_off=rate_of(data.percent_off),
+            cost=data.cost,
+            effective_at=instant(data.effective_at),
+        )
 
-list_wallets = listing("/wallets", Wallet, WalletView, WalletQuery)
-get_wallet = showing("/wallets/{wallet_id}", Wallet, WalletView)
-list_wallet_postings = transfers("/wallets/{wallet_id}/postings", Wallet)
-list_wallet_trail = trail("/wallets/{wallet_id}/events", Wallet)
-
-
-@deciding(
-    "/wallets/{wallet_id}/entries",
-    WalletEntryView,
-    "insufficient_balance",
-    "illegal_transition",
-    "already_exists",
-    body=NewWalletEntry,
-    status=201,
-    key=KeyUse.REQUIRED,
-)
-def create_wallet_entry(exchange: Exchange) -> Decision[WalletEntry]:
-    """Earn, top up or spend. A `reference` counts once, under any key."""
-    body, wallet_id = exchange.body(NewWalletEntry), exchange.path("wallet_id")
-    new_id = exchange.kernel.new_id("went")
-    return lambda draft: wallets.enter(
-        draft, wallet_id, new_id, body.type, body.amount, body.reference
+    list_prices = children(
+        "/products/{product_id:str}/prices", Product, Price, PriceView, PriceQuery
     )
+    get_price = showing("/prices/{price_id:str}", Price, PriceView)
 
+    @post("/prices/{price_id:str}/withdraw", guards=[admin], status_code=200, refusals=[ILLEGAL])
+    async def withdraw_price(self, price_id: FromPath[str], decide: Decide) -> Response[PriceView]:
+        """Withdraw a price that has not taken effect."""
+        return await decide(products.withdraw_price, price_id)
 
-list_entries = listing("/wallets/{wallet_id}/entries", WalletEntry, WalletEntryView, parent=Wallet)
+    @get("/products/{product_id:str}/lowest-price", guards=[support])
+    async def get_lowest_price(
+        self,
+        product_id: FromPath[str],
+        params: Query[LowestPriceQuery],
+        kernel: KernelDep,
+        caller: CallerDep,
+    ) -> LowestPrice:
+        """The lowest price in the `days` up to now, and in those before the current price began."""
+        product = await records.load(kernel, caller.merchant, Product, product_id)
+        days = int(params.days)
+        lowest = product.lowest_price(days * DAY, kernel.clock())
+        prior = product.prior_price(days * DAY)
+        return LowestPrice(days, product.currency, product.price, lowest, prior)
+
+    @post("/promotions", guards=[admin], refusals=["already_exists"])
+    async def create_promotion(
+        self, data: JSONBody[NewPromotion], decide: Decide
+    ) -> Response[PromotionView]:
+        """Add a promotion. Its code is matched in any case."""
+        promotion = Promotion(
+            id=promotion_id_of(data.code),
+            code=data.code,
+            amount_off=data.amount_off,
+            currency=data.currency,
+            rate_off=rate_of(data.percent_off) or None,
+            max_redemptions=data.max_redemptions,
+            max_per_customer=data.max_per_customer,
+            starts_at=instant(data.starts_at),
+            expires_at=instant(data.expires_at),
+        )
+        return await decide(promotions.create, promotion)
+
+    list_promotions = listing("/promotions", Promotion, PromotionView, PromotionQuery)
+    get_promotion = showing("/promotions/{promotion_id:str}", Promotion, PromotionView)
+    list_use_postings = postings("/promotions/{promotion_id:str}/postings", Promotion)
+
+    @post("/promotions/{promotion_id:str}/end", guards=[admin], status_code=200, refusals=[ILLEGAL])
+    async def end_promotion(
+        self, promotion_id: FromPath[str], decide: Decide
+    ) -> Response[PromotionView]:
+        """End a promotion now. A checkout that holds a use keeps it."""
+        return await decide(promotions.end, promotion_id)
+
+    @post("/wallets", guards=[admin], needs_key=True)
+    async def create_wallet(
+        self, data: JSONBody[NewWallet], kernel: KernelDep, decide: Decide
+    ) -> Response[WalletView]:
+        """Issue a gift card, credit or points."""
+        wallet = Wallet(
+            id=kernel.new_id("wal"),
+            kind=data.kind,
+            currency=data.currency,
+            customer_id=data.customer_id,
+            expires_at=instant(data.expires_at),
+        )
+        return await decide(wallets.create, wallet, data.amount)
+
+    list_wallets = listing("/wallets", Wallet, WalletView, WalletQuery)
+    get_wallet = showing("/wallets/{wallet_id:str}", Wallet, WalletView)
+    list_wallet_postings = postings("/wallets/{wallet_id:str}/postings", Wallet)
+    list_wallet_trail = trail("/wallets/{wallet_id:str}/events", Wallet)
+
+    @post(
+        "/wallets/{wallet_id:str}/entries",
+        guards=[admin],
+        needs_key=True,
+        refusals=["insufficient_balance", ILLEGAL, "already_exists"],
+    )
+    async def create_wallet_entry(
+        self,
+        wallet_id: FromPath[str],
+        data: JSONBody[NewWalletEntry],
+        kernel: KernelDep,
+        decide: Decide,
+    ) -> Response[WalletEntryView]:
+        """Earn, top up or spend. A `reference` counts once, under any key."""
+        return await decide(wallets.enter, wallet_id, kernel.new_id("went"), **asdict(data))
+
+    list_entries = children(
+        "/wallets/{wallet_id:str}/entries", Wallet, WalletEntry, WalletEntryView
+    )

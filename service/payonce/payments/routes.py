@@ -1,10 +1,11 @@
 """The routes of payments, refunds, disputes, the ledger and the provider's webhooks."""
 
 import re
-from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Annotated
 
+from litestar import Response, get, post
+from litestar.params import FromPath, JSONBody
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
@@ -13,7 +14,7 @@ from payonce.db.paging import Page
 from payonce.errors import found, invalid_request
 from payonce.fields import Amount, CurrencyText, MetadataKey, MetadataValue, Name, Prose, Time, Url
 from payonce.kernel.api_keys import Role
-from payonce.kernel.idempotency import Reply
+from payonce.kernel.execute import Kernel
 from payonce.kernel.inbox import receive_webhook
 from payonce.payments import commands, ledger, queries
 from payonce.payments.commands import run_command
@@ -22,23 +23,17 @@ from payonce.payments.queries import AuditEntryView, find_dispute, find_refund, 
 from payonce.payments.schemas import DisputeView, PaymentView, RefundView, payment_view
 from payonce.settings import DEFAULT_MERCHANT
 from payonce.web.admission import Heavy, Traffic
-from payonce.web.exchange import Exchange
-from payonce.web.operations import JSON, Handler, KeyUse, Route, route
-from payonce.web.schemas import ListQuery, NoFields, Strict, currency, instant
+from payonce.web.controller import ApiController, CallerDep, KernelDep, Query, Turn, respond
+from payonce.web.guards import admin, finance, support
+from payonce.web.problems import ILLEGAL
+from payonce.web.request import ApiRequest
+from payonce.web.schemas import ListQuery, Strict, currency, instant
 from payonce_model.core.calls import CaptureMode, Outcome
 from payonce_model.core.ledger import Account
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.inputs import (
-    Cancel,
-    Capture,
-    Command,
-    Confirm,
-    Reissue,
-    RequestRefund,
-    Sync,
-)
+from payonce_model.payments.inputs import Cancel, Capture, Confirm, Reissue, RequestRefund, Sync
 from payonce_model.payments.records import OWN_REFERENCES, PaymentParams
 
 # A mobile app is returned to by a scheme of its own.
@@ -91,142 +86,6 @@ class PaymentQuery(ListQuery):
     idempotency_key: Name | None = None
 
 
-@route(
-    "POST",
-    "/payments",
-    role=Role.ADMIN,
-    body=NewPayment,
-    key=KeyUse.REQUIRED,
-    status=201,
-    returns=PaymentView,
-    refusals=("reference_in_use",),
-)
-async def create_payment(exchange: Exchange) -> Reply:
-    """Charge a customer. The answer is 201 whatever came of it: read `state`."""
-    body = exchange.body(NewPayment)
-    fields = asdict(body)
-    fields["metadata"] = tuple(sorted((body.metadata or {}).items()))
-    caller = replace(exchange.caller, sees_secret=True)
-    return await commands.create_payment(exchange.kernel, caller, PaymentParams(**fields))
-
-
-@route("GET", "/payments", role=Role.SUPPORT, query=PaymentQuery, returns=Page[PaymentView])
-async def list_payments(exchange: Exchange) -> Page[PaymentView]:
-    """List payments, newest first."""
-    query = exchange.query(PaymentQuery)
-    return await queries.list_payments(
-        exchange.database,
-        exchange.merchant_id,
-        query.window(),
-        with_secret=exchange.role is Role.ADMIN,
-        **query.filters(),
-    )
-
-
-@route("GET", "/payments/{payment_id}", role=Role.SUPPORT, returns=PaymentView)
-async def get_payment(exchange: Exchange) -> PaymentView:
-    """Read a payment."""
-    payment = await exchange.kernel.load(exchange.caller.merchant, exchange.path("payment_id"))
-    return payment_view(payment, with_secret=exchange.role is Role.ADMIN)
-
-
-@route(
-    "GET",
-    "/payments/{payment_id}/events",
-    role=Role.SUPPORT,
-    query=ListQuery,
-    returns=Page[AuditEntryView],
-)
-async def list_audit_trail(exchange: Exchange) -> Page[AuditEntryView]:
-    """Read a payment's audit trail, oldest first: who did what, and why."""
-    payment = await exchange.kernel.load(exchange.caller.merchant, exchange.path("payment_id"))
-    window = exchange.query(ListQuery).window(oldest_first=True)
-    return await list_audit_entries(exchange.database, exchange.merchant_id, payment.id, window)
-
-
-def _command_route(
-    verb: str,
-    role: Role,
-    key: KeyUse,
-    *refusals: str,
-    body: type[Strict] = NoFields,
-) -> Callable[[Handler], Route]:
-    path = f"/payments/{{payment_id}}/{verb}"
-    return route(
-        "POST",
-        path,
-        role=role,
-        body=body,
-        key=key,
-        returns=PaymentView,
-        refusals=refusals,
-    )
-
-
-async def _run(exchange: Exchange, command: Command, *, sees_secret: bool = False) -> Reply:
-    caller = replace(exchange.caller, sees_secret=sees_secret)
-    return await run_command(exchange.kernel, caller, exchange.path("payment_id"), command)
-
-
-@_command_route("confirm", Role.ADMIN, KeyUse.REQUIRED, "illegal_transition")
-async def confirm_payment(exchange: Exchange) -> Reply:
-    """Finish a payment once the customer is back from 3-D Secure."""
-    return await _run(exchange, Confirm(), sees_secret=True)
-
-
-@_command_route(
-    "capture",
-    Role.ADMIN,
-    KeyUse.REQUIRED,
-    "illegal_transition",
-    "capture_exceeds_authorization",
-    body=CaptureRequest,
-)
-async def capture_payment(exchange: Exchange) -> Reply:
-    """Capture an authorized payment, in full or in part. The rest of the hold is released."""
-    return await _run(exchange, Capture(exchange.body(CaptureRequest).amount))
-
-
-@_command_route("cancel", Role.ADMIN, KeyUse.OPTIONAL, "illegal_transition")
-async def cancel_payment(exchange: Exchange) -> Reply:
-    """Stop a payment that has captured nothing. A charge on its way may still win: read `state`."""
-    return await _run(exchange, Cancel())
-
-
-@_command_route("sync", Role.SUPPORT, KeyUse.OPTIONAL)
-async def sync_payment(exchange: Exchange) -> Reply:
-    """Ask the provider about this payment now, and apply what it says."""
-    return await _run(exchange, Sync())
-
-
-@_command_route(
-    "refund",
-    Role.FINANCE,
-    KeyUse.REQUIRED,
-    "illegal_transition",
-    "refund_exceeds_payment",
-    "payment_disputed",
-    "too_many_refunds",
-)
-async def refund_payment(exchange: Exchange) -> Reply:
-    """Refund all that is left; `latest_refund` says how it went. For a part, `POST /refunds`."""
-    return await _run(exchange, RequestRefund(exchange.kernel.new_id("ref")))
-
-
-_MAKES_REFUND = {
-    "role": Role.FINANCE,
-    "key": KeyUse.REQUIRED,
-    "status": 201,
-    "returns": RefundView,
-    "refusals": (
-        "illegal_transition",
-        "refund_exceeds_payment",
-        "payment_disputed",
-        "too_many_refunds",
-    ),
-}
-
-
 class NewRefund(Strict):
     payment_id: Name
     amount: Amount
@@ -237,67 +96,9 @@ class RefundQuery(ListQuery):
     state: RefundState | None = None
 
 
-@route("POST", "/refunds", body=NewRefund, **_MAKES_REFUND)
-async def create_refund(exchange: Exchange) -> Reply:
-    """Refund part of a payment, in its currency. The answer is 201 whatever came of it."""
-    body = exchange.body(NewRefund)
-    command = RequestRefund(exchange.kernel.new_id("ref"), body.amount)
-    return await run_command(
-        exchange.kernel, exchange.caller, body.payment_id, command, shows_refund=True
-    )
-
-
-@route("GET", "/refunds", role=Role.SUPPORT, query=RefundQuery, returns=Page[RefundView])
-async def list_refunds(exchange: Exchange) -> Page[RefundView]:
-    """List refunds, newest first."""
-    query = exchange.query(RefundQuery)
-    return await queries.list_refunds(
-        exchange.database, exchange.merchant_id, query.window(), **query.filters()
-    )
-
-
-@route("GET", "/refunds/{refund_id}", role=Role.SUPPORT, returns=RefundView)
-async def get_refund(exchange: Exchange) -> RefundView:
-    """Read a refund."""
-    return await _load(exchange)
-
-
-@route("POST", "/refunds/{refund_id}/reissue", body=NoFields, **_MAKES_REFUND)
-async def reissue_refund(exchange: Exchange) -> Reply:
-    """Send again a refund that came back from the bank. The answer is the new refund."""
-    returned = await _load(exchange)
-    command = Reissue(exchange.kernel.new_id("ref"), returned.id)
-    return await run_command(
-        exchange.kernel, exchange.caller, returned.payment_id, command, shows_refund=True
-    )
-
-
-async def _load(exchange: Exchange) -> RefundView:
-    refund_id = exchange.path("refund_id")
-    refund = await find_refund(exchange.database, exchange.merchant_id, refund_id)
-    return found(refund, "refund")
-
-
 class DisputeQuery(ListQuery):
     payment_id: Name | None = None
     state: DisputeState | None = None
-
-
-@route("GET", "/disputes", role=Role.SUPPORT, query=DisputeQuery, returns=Page[DisputeView])
-async def list_disputes(exchange: Exchange) -> Page[DisputeView]:
-    """List disputes, newest first."""
-    query = exchange.query(DisputeQuery)
-    return await queries.list_disputes(
-        exchange.database, exchange.merchant_id, query.window(), **query.filters()
-    )
-
-
-@route("GET", "/disputes/{dispute_id}", role=Role.SUPPORT, returns=DisputeView)
-async def get_dispute(exchange: Exchange) -> DisputeView:
-    """Read a dispute."""
-    dispute_id = exchange.path("dispute_id")
-    dispute = await find_dispute(exchange.database, exchange.merchant_id, dispute_id)
-    return found(dispute, "dispute")
 
 
 class PostingQuery(ListQuery):
@@ -322,52 +123,211 @@ class Balances(Struct):
     equations: list[Equation]
 
 
-@route("GET", "/ledger/postings", role=Role.SUPPORT, query=PostingQuery, returns=Page[PostingView])
-async def list_postings(exchange: Exchange) -> Page[PostingView]:
-    """List postings, newest first."""
-    query = exchange.query(PostingQuery)
-    return await ledger.list_postings(
-        exchange.database, exchange.merchant_id, query.window(), **query.filters()
-    )
-
-
-@route("GET", "/ledger/balances", role=Role.SUPPORT, query=BalanceQuery, returns=Balances)
-async def get_balances(exchange: Exchange) -> Balances:
-    """Each account's balance, and the closing equation for each currency, now or as of a time."""
-    query = exchange.query(BalanceQuery)
-    async with nullcontext() if query.payment_id else exchange.turn(Heavy.TOTALS):
-        balances = await ledger.read_balances(
-            exchange.database,
-            exchange.merchant_id,
-            instant(query.as_of),
-            payment_id=query.payment_id,
-            currency=query.currency and currency(query.currency),
-        )
-    shown = [balance for balance in balances if query.account in (None, balance.account)]
-    return Balances(shown, False, ledger.equations(balances))
-
-
 class Receipt(Struct):
     received: bool
     outcome: Outcome
 
 
-@route("POST", "/webhooks/provider", role=None, raw_body=JSON, returns=Receipt)
-async def receive_for_default(exchange: Exchange) -> Receipt:
-    """Where the provider sends events for the merchant `default`. They carry its signature."""
-    return await _receive(exchange, DEFAULT_MERCHANT)
+_REFUND_REFUSALS = (ILLEGAL, "refund_exceeds_payment", "payment_disputed", "too_many_refunds")
 
 
-@route("POST", "/webhooks/provider/{merchant_id}", role=None, raw_body=JSON, returns=Receipt)
-async def receive_for_merchant(exchange: Exchange) -> Receipt:
-    """The same, for any merchant."""
-    return await _receive(exchange, exchange.path("merchant_id"))
+class PaymentController(ApiController):
+    tags = ("Payments",)
+
+    @post("/payments", guards=[admin], needs_key=True, refusals=["reference_in_use"])
+    async def create_payment(
+        self, data: JSONBody[NewPayment], kernel: KernelDep, caller: CallerDep
+    ) -> Response[PaymentView]:
+        """Charge a customer. The answer is 201 whatever came of it: read `state`."""
+        fields = asdict(data)
+        fields["metadata"] = tuple(sorted((data.metadata or {}).items()))
+        caller = replace(caller, sees_secret=True)
+        return respond(await commands.create_payment(kernel, caller, PaymentParams(**fields)))
+
+    @get("/payments", guards=[support])
+    async def list_payments(
+        self, request: ApiRequest, params: Query[PaymentQuery], kernel: KernelDep, caller: CallerDep
+    ) -> Page[PaymentView]:
+        """List payments, newest first."""
+        window, filters = params.window(), params.filters()
+        filters["with_secret"] = request.auth is Role.ADMIN
+        return await queries.list_payments(kernel.database, caller.merchant.id, window, **filters)
+
+    @get("/payments/{payment_id:str}", guards=[support])
+    async def get_payment(
+        self, request: ApiRequest, payment_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> PaymentView:
+        """Read a payment."""
+        payment = await kernel.load(caller.merchant, payment_id)
+        return payment_view(payment, with_secret=request.auth is Role.ADMIN)
+
+    @get("/payments/{payment_id:str}/events", guards=[support])
+    async def list_audit_trail(
+        self,
+        payment_id: FromPath[str],
+        params: Query[ListQuery],
+        kernel: KernelDep,
+        caller: CallerDep,
+    ) -> Page[AuditEntryView]:
+        """Read a payment's audit trail, oldest first: who did what, and why."""
+        payment = await kernel.load(caller.merchant, payment_id)
+        window = params.window(oldest_first=True)
+        return await list_audit_entries(kernel.database, caller.merchant.id, payment.id, window)
+
+    @post(
+        "/payments/{payment_id:str}/confirm",
+        guards=[admin],
+        status_code=200,
+        needs_key=True,
+        refusals=[ILLEGAL],
+    )
+    async def confirm_payment(
+        self, payment_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> Response[PaymentView]:
+        """Finish a payment once the customer is back from 3-D Secure."""
+        caller = replace(caller, sees_secret=True)
+        return respond(await run_command(kernel, caller, payment_id, Confirm()))
+
+    @post(
+        "/payments/{payment_id:str}/capture",
+        guards=[admin],
+        status_code=200,
+        needs_key=True,
+        refusals=[ILLEGAL, "capture_exceeds_authorization"],
+    )
+    async def capture_payment(
+        self,
+        payment_id: FromPath[str],
+        data: JSONBody[CaptureRequest],
+        kernel: KernelDep,
+        caller: CallerDep,
+    ) -> Response[PaymentView]:
+        """Capture an authorized payment, in full or in part. The rest of the hold is released."""
+        return respond(await run_command(kernel, caller, payment_id, Capture(data.amount)))
+
+    @post("/payments/{payment_id:str}/cancel", guards=[admin], status_code=200, refusals=[ILLEGAL])
+    async def cancel_payment(
+        self, payment_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> Response[PaymentView]:
+        """Stop a payment that has captured nothing. A charge on its way may win: read `state`."""
+        return respond(await run_command(kernel, caller, payment_id, Cancel()))
+
+    @post("/payments/{payment_id:str}/sync", guards=[support], status_code=200)
+    async def sync_payment(
+        self, payment_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> Response[PaymentView]:
+        """Ask the provider about this payment now, and apply what it says."""
+        return respond(await run_command(kernel, caller, payment_id, Sync()))
+
+    @post(
+        "/payments/{payment_id:str}/refund",
+        guards=[finance],
+        status_code=200,
+        needs_key=True,
+        refusals=_REFUND_REFUSALS,
+    )
+    async def refund_payment(
+        self, payment_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> Response[PaymentView]:
+        """Refund all that is left: see `latest_refund`. For a part, `POST /refunds`."""
+        command = RequestRefund(kernel.new_id("ref"))
+        return respond(await run_command(kernel, caller, payment_id, command))
+
+    @post("/refunds", guards=[finance], needs_key=True, refusals=_REFUND_REFUSALS)
+    async def create_refund(
+        self, data: JSONBody[NewRefund], kernel: KernelDep, caller: CallerDep
+    ) -> Response[RefundView]:
+        """Refund part of a payment, in its currency. The answer is 201 whatever came of it."""
+        command = RequestRefund(kernel.new_id("ref"), data.amount)
+        reply = await run_command(kernel, caller, data.payment_id, command, shows_refund=True)
+        return respond(reply)
+
+    @get("/refunds", guards=[support])
+    async def list_refunds(
+        self, params: Query[RefundQuery], kernel: KernelDep, caller: CallerDep
+    ) -> Page[RefundView]:
+        """List refunds, newest first."""
+        window, filters = params.window(), params.filters()
+        return await queries.list_refunds(kernel.database, caller.merchant.id, window, **filters)
+
+    @get("/refunds/{refund_id:str}", guards=[support])
+    async def get_refund(
+        self, refund_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> RefundView:
+        """Read a refund."""
+        return found(await find_refund(kernel.database, caller.merchant.id, refund_id), "refund")
+
+    @post(
+        "/refunds/{refund_id:str}/reissue",
+        guards=[finance],
+        needs_key=True,
+        refusals=_REFUND_REFUSALS,
+    )
+    async def reissue_refund(
+        self, refund_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> Response[RefundView]:
+        """Send again a refund that came back from the bank. The answer is the new refund."""
+        refund = found(await find_refund(kernel.database, caller.merchant.id, refund_id), "refund")
+        command = Reissue(kernel.new_id("ref"), refund.id)
+        reply = await run_command(kernel, caller, refund.payment_id, command, shows_refund=True)
+        return respond(reply)
+
+    @get("/disputes", guards=[support])
+    async def list_disputes(
+        self, params: Query[DisputeQuery], kernel: KernelDep, caller: CallerDep
+    ) -> Page[DisputeView]:
+        """List disputes, newest first."""
+        window, filters = params.window(), params.filters()
+        return await queries.list_disputes(kernel.database, caller.merchant.id, window, **filters)
+
+    @get("/disputes/{dispute_id:str}", guards=[support])
+    async def get_dispute(
+        self, dispute_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> DisputeView:
+        """Read a dispute."""
+        return found(await find_dispute(kernel.database, caller.merchant.id, dispute_id), "dispute")
+
+    @get("/ledger/postings", guards=[support])
+    async def list_postings(
+        self, params: Query[PostingQuery], kernel: KernelDep, caller: CallerDep
+    ) -> Page[PostingView]:
+        """List postings, newest first."""
+        window, filters = params.window(), params.filters()
+        return await ledger.list_postings(kernel.database, caller.merchant.id, window, **filters)
+
+    @get("/ledger/balances", guards=[support])
+    async def get_balances(
+        self, params: Query[BalanceQuery], kernel: KernelDep, caller: CallerDep, turn: Turn
+    ) -> Balances:
+        """Each account's balance, and each currency's closing equation, now or as of a time."""
+        async with nullcontext() if params.payment_id else turn(Heavy.TOTALS):
+            balances = await ledger.read_balances(
+                kernel.database,
+                caller.merchant.id,
+                instant(params.as_of),
+                payment_id=params.payment_id,
+                currency=params.currency and currency(params.currency),
+            )
+        shown = [balance for balance in balances if params.account in (None, balance.account)]
+        return Balances(shown, False, ledger.equations(balances))
+
+    @post("/webhooks/provider", status_code=200, raw_body="application/json")
+    async def receive_for_default(self, request: ApiRequest, kernel: KernelDep) -> Receipt:
+        """Where the provider sends signed events for the merchant `default`."""
+        return await _receive(request, kernel, DEFAULT_MERCHANT)
+
+    @post("/webhooks/provider/{merchant_id:str}", status_code=200, raw_body="application/json")
+    async def receive_for_merchant(
+        self, request: ApiRequest, merchant_id: FromPath[str], kernel: KernelDep
+    ) -> Receipt:
+        """The same, for any merchant."""
+        return await _receive(request, kernel, merchant_id)
 
 
-async def _receive(exchange: Exchange, merchant_id: str) -> Receipt:
-    admission = exchange.service.admission
-    with admission.place(Traffic.ANONYMOUS):
-        merchant = found(await exchange.service.merchants.find(merchant_id), "merchant")
-    body, headers = await exchange.content.read(), exchange.request.headers
-    with admission.place(Traffic.WEBHOOK, merchant.id):
-        return Receipt(True, await receive_webhook(exchange.kernel, merchant, body, headers))
+async def _receive(request: ApiRequest, kernel: Kernel, merchant_id: str) -> Receipt:
+    service = request.app.state["service"]
+    with service.admission.place(Traffic.ANONYMOUS):
+        merchant = found(await service.merchants.find(merchant_id), "merchant")
+    body = await request.body()
+    with service.admission.place(Traffic.WEBHOOK, merchant.id):
+        return Receipt(True, await receive_webhook(kernel, merchant, body, request.headers))

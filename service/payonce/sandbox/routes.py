@@ -1,16 +1,24 @@
+"""The routes that play the provider's side. The sandbox's own process serves them too."""
+
+from typing import Annotated, TypeAlias
+
+from litestar import Response, get, post
+from litestar.di import Provide
+from litestar.handlers import HTTPRouteHandler
+from litestar.params import FromPath, JSONBody, PathParameter
+
 from payonce.db.paging import Page
 from payonce.errors import not_found
 from payonce.fields import Name
-from payonce.kernel.api_keys import Role
 from payonce.providers.sandbox import actions, exports
 from payonce.providers.sandbox.actions import Play, SandboxCalls, SandboxChargeView, SandboxObject
 from payonce.providers.sandbox.adapter import SandboxProvider
-from payonce.providers.sandbox.remote import MERCHANT_HEADER
 from payonce.providers.sandbox.simulator import Sandbox
 from payonce.providers.sandbox.treasury import PayoutTerms, SandboxPayout
-from payonce.settings import DEFAULT_MERCHANT
-from payonce.web.exchange import Exchange
-from payonce.web.operations import KeyUse, Route, route
+from payonce.web.controller import DEPENDENCIES, ApiController, CallerDep, Once, Provided, Query
+from payonce.web.guards import admin, support
+from payonce.web.problems import ILLEGAL
+from payonce.web.request import ApiRequest
 from payonce.web.schemas import Paging, Strict
 
 
@@ -22,121 +30,111 @@ class CallQuery(Strict):
     payment_id: Name
 
 
-def sandbox_of(exchange: Exchange) -> tuple[Sandbox, str]:
-    """These routes are also served by the sandbox's own process, which knows of no API keys."""
-    request = exchange.request
-    if simulator := request.app.state.get("simulator"):
-        return simulator, request.headers.get(MERCHANT_HEADER, DEFAULT_MERCHANT)
-    provider = exchange.caller.merchant.provider
-    if not isinstance(provider, SandboxProvider):
+SandboxDep: TypeAlias = Provided[Sandbox]
+MerchantId: TypeAlias = Provided[str]
+
+
+async def _provide_sandbox(request: ApiRequest) -> Sandbox:
+    if not isinstance(provider := request.user.merchant.provider, SandboxProvider):
         raise not_found("sandbox for this merchant")
-    return provider.sandbox, exchange.merchant_id
+    return provider.sandbox
 
 
-@route(
-    "GET", "/sandbox/charges", role=Role.SUPPORT, query=ChargeQuery, returns=Page[SandboxChargeView]
-)
-async def list_sandbox_charges(exchange: Exchange) -> Page[SandboxChargeView]:
-    """The charges in the provider's own books."""
-    query = exchange.query(ChargeQuery)
-    sandbox, merchant_id = sandbox_of(exchange)
-    return await sandbox.charges(merchant_id, query.payment_id, query.limit, query.starting_after)
+async def _provide_merchant_id(caller: CallerDep) -> str:
+    return caller.merchant.id
 
 
-@route("GET", "/sandbox/calls", role=Role.SUPPORT, query=CallQuery, returns=Page[SandboxCalls])
-async def list_sandbox_calls(exchange: Exchange) -> Page[SandboxCalls]:
-    """How many times the provider was called for a payment, under each key."""
-    payment_id = exchange.query(CallQuery).payment_id
-    sandbox, merchant_id = sandbox_of(exchange)
-    return await sandbox.calls(merchant_id, payment_id)
+def _play(body: type[Play]) -> HTTPRouteHandler:
+    @post(
+        body.path(f"{{{body.noun}_id:str}}"),
+        guards=[admin],
+        status_code=200,
+        refusals=[ILLEGAL],
+        operation_id=f"sandbox_{body.verb}_{body.noun}",
+        summary=body.__doc__,
+    )
+    async def play(
+        self: object,
+        id: Annotated[str, PathParameter(name=f"{body.noun}_id")],
+        data: JSONBody[body],  # type: ignore[valid-type]
+        sandbox: SandboxDep,
+        merchant_id: MerchantId,
+        once: Once,
+    ) -> Response[SandboxObject]:
+        return await once(sandbox.play, merchant_id, id, data)
+
+    return play
 
 
-@route("GET", "/sandbox/settlement.csv", role=Role.SUPPORT, returns=str, media_type="text/csv")
-async def get_sandbox_settlement(exchange: Exchange) -> str:
-    """Every captured charge, in the plain settlement format."""
-    sandbox, merchant_id = sandbox_of(exchange)
-    return await sandbox.settlement(merchant_id)
+class SandboxController(ApiController):
+    tags = ("Sandbox",)
+    dependencies = DEPENDENCIES | {
+        "merchant_id": Provide(_provide_merchant_id),
+        "sandbox": Provide(_provide_sandbox),
+    }
 
+    @get("/sandbox/charges", guards=[support])
+    async def list_sandbox_charges(
+        self, params: Query[ChargeQuery], sandbox: SandboxDep, merchant_id: MerchantId
+    ) -> Page[SandboxChargeView]:
+        """The charges in the provider's own books."""
+        page = params.limit, params.starting_after
+        return await sandbox.charges(merchant_id, params.payment_id, *page)
 
-@route("GET", "/sandbox/balance-history.csv", role=Role.SUPPORT, returns=str, media_type="text/csv")
-async def get_sandbox_balance_history(exchange: Exchange) -> str:
-    """Every movement of the balance, with its payout, as Stripe's Dashboard would export it."""
-    sandbox, merchant_id = sandbox_of(exchange)
-    return exports.balance_history(await sandbox.lines(merchant_id))
+    @get("/sandbox/calls", guards=[support])
+    async def list_sandbox_calls(
+        self, params: Query[CallQuery], sandbox: SandboxDep, merchant_id: MerchantId
+    ) -> Page[SandboxCalls]:
+        """How many times the provider was called for a payment, under each key."""
+        return await sandbox.calls(merchant_id, params.payment_id)
 
+    @get("/sandbox/settlement.csv", guards=[support], media_type="text/csv")
+    async def get_sandbox_settlement(self, sandbox: SandboxDep, merchant_id: MerchantId) -> str:
+        """Every captured charge, in the plain settlement format."""
+        return await sandbox.settlement(merchant_id)
 
-@route(
-    "GET",
-    "/sandbox/bank-statement.xml",
-    role=Role.SUPPORT,
-    returns=str,
-    media_type="application/xml",
-)
-async def get_sandbox_bank_statement(exchange: Exchange) -> str:
-    """The merchant's bank statement, in camt.053, with every payout."""
-    sandbox, merchant_id = sandbox_of(exchange)
-    return await sandbox.bank_statement(merchant_id)
+    @get("/sandbox/balance-history.csv", guards=[support], media_type="text/csv")
+    async def get_sandbox_balance_history(
+        self, sandbox: SandboxDep, merchant_id: MerchantId
+    ) -> str:
+        """Every movement of the balance, with its payout, as Stripe's Dashboard would export it."""
+        return exports.balance_history(await sandbox.lines(merchant_id))
 
+    @get("/sandbox/bank-statement.xml", guards=[support], media_type="application/xml")
+    async def get_sandbox_bank_statement(self, sandbox: SandboxDep, merchant_id: MerchantId) -> str:
+        """The merchant's bank statement, in camt.053, with every payout."""
+        return await sandbox.bank_statement(merchant_id)
 
-@route("GET", "/sandbox/payouts", role=Role.SUPPORT, returns=Page[SandboxPayout])
-async def list_sandbox_payouts(exchange: Exchange) -> Page[SandboxPayout]:
-    """The payouts in the provider's own books."""
-    sandbox, merchant_id = sandbox_of(exchange)
-    return await sandbox.payouts(merchant_id)
+    @get("/sandbox/payouts", guards=[support])
+    async def list_sandbox_payouts(
+        self, sandbox: SandboxDep, merchant_id: MerchantId
+    ) -> Page[SandboxPayout]:
+        """The payouts in the provider's own books."""
+        return await sandbox.payouts(merchant_id)
 
+    @post("/sandbox/payouts", guards=[admin], status_code=200)
+    async def sandbox_pay_out(
+        self, data: JSONBody[PayoutTerms], sandbox: SandboxDep, merchant_id: MerchantId, once: Once
+    ) -> Response[Page[SandboxPayout]]:
+        """Pay out, for each currency, all that has settled and has not been paid out."""
+        return await once(sandbox.pay_out, merchant_id, data)
 
-@route(
-    "POST",
-    "/sandbox/payouts",
-    role=Role.ADMIN,
-    body=PayoutTerms,
-    key=KeyUse.AROUND,
-    returns=Page[SandboxPayout],
-)
-async def sandbox_pay_out(exchange: Exchange) -> Page[SandboxPayout]:
-    """Pay out, for each currency, all that has settled and has not been paid out."""
-    sandbox, merchant_id = sandbox_of(exchange)
-    return await sandbox.pay_out(merchant_id, exchange.body(PayoutTerms))
+    @post(
+        "/sandbox/payouts/{payout_id:str}/return",
+        guards=[admin],
+        status_code=200,
+        refusals=[ILLEGAL],
+    )
+    async def sandbox_return_payout(
+        self, payout_id: FromPath[str], sandbox: SandboxDep, merchant_id: MerchantId, once: Once
+    ) -> Response[SandboxPayout]:
+        """Have the merchant's bank send a payout back."""
+        return await once(sandbox.return_payout, merchant_id, payout_id)
 
-
-@route(
-    "POST",
-    "/sandbox/payouts/{payout_id}/return",
-    role=Role.ADMIN,
-    body=Strict,
-    key=KeyUse.AROUND,
-    returns=SandboxPayout,
-    refusals=("illegal_transition",),
-)
-async def sandbox_return_payout(exchange: Exchange) -> SandboxPayout:
-    """Have the merchant's bank send a payout back."""
-    sandbox, merchant_id = sandbox_of(exchange)
-    return await sandbox.return_payout(merchant_id, exchange.path("payout_id"))
-
-
-def _play(body: type[Play]) -> Route:
-    noun = body.noun
-
-    async def handler(exchange: Exchange) -> SandboxObject:
-        sandbox, merchant_id = sandbox_of(exchange)
-        return await sandbox.play(merchant_id, exchange.path(f"{noun}_id"), exchange.body(body))
-
-    handler.__name__, handler.__doc__ = f"sandbox_{body.verb}_{noun}", body.__doc__
-    return route(
-        "POST",
-        body.path(f"{{{noun}_id}}"),
-        role=Role.ADMIN,
-        body=body,
-        key=KeyUse.AROUND,
-        returns=SandboxObject,
-        refusals=("illegal_transition",),
-    )(handler)
-
-
-authenticate = _play(actions.Authenticate)
-lapse = _play(actions.LapseHold)
-script = _play(actions.Script)
-refund = _play(actions.RefundDirectly)
-bounce = _play(actions.ReturnRefund)
-dispute = _play(actions.OpenDispute)
-decide = _play(actions.DecideDispute)
+    authenticate = _play(actions.Authenticate)
+    lapse = _play(actions.LapseHold)
+    script = _play(actions.Script)
+    refund = _play(actions.RefundDirectly)
+    bounce = _play(actions.ReturnRefund)
+    dispute = _play(actions.OpenDispute)
+    decide = _play(actions.DecideDispute)

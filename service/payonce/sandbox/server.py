@@ -2,36 +2,40 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import replace
-from typing import Any
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from litestar import Litestar, Request, post
+from litestar import Litestar, MediaType, Response, get, post
+from litestar.di import Provide
+from litestar.handlers import BaseRouteHandler
+from litestar.params import JSONBody
 from litestar.response.base import ASGIResponse
 from litestar.types import Receive, Send
-from sqlalchemy import URL
 
-from payonce.background import repeating
-from payonce.clock import system_clock
-from payonce.codec import decode_request, encode
+from payonce.codec import encode
 from payonce.providers.sandbox.charges import Mishap
 from payonce.providers.sandbox.events import SIGNATURE_HEADER
-from payonce.providers.sandbox.remote import NOT_PROCESSED_HEADER, LookUpBody, SendBody
+from payonce.providers.sandbox.remote import (
+    MERCHANT_HEADER,
+    NOT_PROCESSED_HEADER,
+    LookUpBody,
+    SendBody,
+)
 from payonce.providers.sandbox.simulator import Simulator
-from payonce.routes import routes_in
-from payonce.sandbox import routes as sandbox_routes
-from payonce.sandbox.routes import sandbox_of
-from payonce.server import assemble
-from payonce.settings import DEFAULT_MERCHANT, Settings
-from payonce.web.bodies import Body
-from payonce.web.exchange import Exchange
-from payonce.web.operations import JSON, Route, route
-from payonce.web.serving import to_litestar
-from payonce.wiring import open_simulator, sandbox_client
+from payonce.sandbox.routes import MerchantId, SandboxController
+from payonce.settings import DEFAULT_MERCHANT
+from payonce.web.app import assemble
+from payonce.web.controller import Provided
+from payonce.web.request import ApiRequest
 from payonce_model.core.time import SECOND
 
+if TYPE_CHECKING:
+    import aiohttp
+
 WEBHOOK_TIMEOUT_SECONDS = 8
+
+SimulatorDep: TypeAlias = Provided[Simulator]
 
 
 class _HangUp(ASGIResponse):
@@ -45,78 +49,98 @@ def _is_not_a_hang_up(record: logging.LogRecord) -> bool:
     return "without completing response" not in record.getMessage()
 
 
-@post("/provider/send", status_code=200)
-async def _send(request: Request[Any, Any, Any]) -> ASGIResponse:
-    exchange = Exchange(request.scope, Body(request.scope, request.receive))
-    simulator, merchant_id = sandbox_of(exchange)
-    body = decode_request(await exchange.content.read(), SendBody)
-    reply = await simulator.send(merchant_id, body.request, body.patience)
-    if reply is Mishap.UNAVAILABLE:
-        return ASGIResponse(status_code=503, headers={NOT_PROCESSED_HEADER: "true"})
-    if reply is Mishap.SILENCE:
-        await asyncio.sleep(body.patience / SECOND + 0.5)
-    if isinstance(reply, Mishap):
-        return _HangUp(content_length=1)
-    return ASGIResponse(body=encode([reply]), media_type=JSON)
+async def _provide_merchant_id(request: ApiRequest) -> str:
+    return request.headers.get(MERCHANT_HEADER, DEFAULT_MERCHANT)
 
 
-@route("POST", "/provider/look-up", role=None, body=LookUpBody, returns=list)
-async def _look_up(exchange: Exchange) -> object:
-    simulator, merchant_id = sandbox_of(exchange)
-    body = exchange.body(LookUpBody)
-    return await simulator.look_up(merchant_id, body.payment_id, body.charge_ids)
+async def _provide_simulator(request: ApiRequest, merchant_id: MerchantId) -> Any:
+    return request.app.state["simulator"]
 
 
-@route("GET", "/provider/secrets", role=None, returns=list)
-async def _secrets(exchange: Exchange) -> object:
-    simulator, merchant_id = sandbox_of(exchange)
-    return await simulator.secrets(merchant_id)
+async def _provide_params(request: ApiRequest) -> Any:
+    return request.params
 
 
-@route("GET", "/provider/lines", role=None, returns=list)
-async def _lines(exchange: Exchange) -> object:
-    simulator, merchant_id = sandbox_of(exchange)
-    return await simulator.lines(merchant_id)
+async def _run(work: Callable[..., Awaitable[Any]], *arguments: object) -> Response[Any]:
+    """Stands in for `once`, since this server keeps no Idempotency-Keys."""
+    return Response(await work(*arguments))
 
 
-@route("GET", "/health", role=None, returns=dict)
-async def _health(exchange: Exchange) -> object:
-    return {"status": "ok"}
+async def _provide_once() -> Any:
+    return _run
 
 
-def create_sandbox_app(settings: Settings, books_url: URL, webhook_url: str | None) -> Litestar:
-    import aiohttp  # here, so that `payonce --help` does not wait for it
+_DEPENDENCIES = {
+    "merchant_id": Provide(_provide_merchant_id),
+    "sandbox": Provide(_provide_simulator),
+    "params": Provide(_provide_params),
+    "once": Provide(_provide_once),
+}
 
-    @asynccontextmanager
-    async def opening() -> AsyncIterator[Simulator]:
-        async def deliver(merchant_id: str, body: bytes, signature: str) -> bool:
-            suffix = "" if merchant_id == DEFAULT_MERCHANT else f"/{merchant_id}"
-            try:
-                async with client.post(
-                    f"{webhook_url}{suffix}",
-                    data=body,
-                    headers={SIGNATURE_HEADER: signature},
-                    timeout=aiohttp.ClientTimeout(total=WEBHOOK_TIMEOUT_SECONDS),
-                    allow_redirects=False,
-                ) as response:
-                    await response.read()  # so that the connection can be used again
-            except (aiohttp.ClientError, TimeoutError):
-                return False
-            return 200 <= response.status < 300
 
-        sender = deliver if webhook_url else None
-        async with (
-            sandbox_client() as client,
-            open_simulator(settings, books_url, sender, system_clock) as simulator,
-            repeating(simulator),
-        ):
-            yield simulator
+class ProviderController(SandboxController):
+    """The /sandbox routes without their guards, and the calls that the service makes."""
 
+    dependencies = _DEPENDENCIES
+
+    def get_route_handlers(self) -> list[BaseRouteHandler]:
+        handlers = super().get_route_handlers()
+        for handler in handlers:
+            handler.guards = None
+        return handlers
+
+    @post("/provider/send", status_code=200)
+    async def send(
+        self, data: JSONBody[SendBody], sandbox: SimulatorDep, merchant_id: MerchantId
+    ) -> ASGIResponse:
+        reply = await sandbox.send(merchant_id, data.request, data.patience)
+        if reply is Mishap.UNAVAILABLE:
+            return ASGIResponse(status_code=503, headers={NOT_PROCESSED_HEADER: "true"})
+        if reply is Mishap.SILENCE:
+            await asyncio.sleep(data.patience / SECOND + 0.5)
+        if isinstance(reply, Mishap):
+            return _HangUp(content_length=1)
+        return ASGIResponse(body=encode([reply]), media_type=MediaType.JSON)
+
+    @post("/provider/look-up", status_code=200)
+    async def look_up(
+        self, data: JSONBody[LookUpBody], sandbox: SimulatorDep, merchant_id: MerchantId
+    ) -> Any:
+        return await sandbox.look_up(merchant_id, data.payment_id, data.charge_ids)
+
+    @get("/provider/secrets")
+    async def secrets(self, sandbox: SimulatorDep, merchant_id: MerchantId) -> Any:
+        return await sandbox.secrets(merchant_id)
+
+    @get("/provider/lines")
+    async def lines(self, sandbox: SimulatorDep, merchant_id: MerchantId) -> Any:
+        return await sandbox.lines(merchant_id)
+
+    @get("/health")
+    async def health(self) -> dict[str, str]:
+        return {"status": "ok"}
+
+
+def sandbox_app(opening: Callable[[], AbstractAsyncContextManager[Simulator]]) -> Litestar:
     # Hanging up is this server's job, and no error.
     logging.getLogger("uvicorn.error").addFilter(_is_not_a_hang_up)
-    shared = [
-        Route(replace(r.operation, role=None, key=None), r.handler)
-        for r in routes_in(sandbox_routes)
-    ]
-    routes = [_look_up, _secrets, _lines, _health, *shared]
-    return assemble([_send, *map(to_litestar, routes)], "simulator", opening)
+    return assemble([ProviderController], "simulator", opening, openapi_config=None)
+
+
+async def post_webhook(
+    client: "aiohttp.ClientSession", url: str, merchant_id: str, body: bytes, signature: str
+) -> bool:
+    import aiohttp  # here, so that `payonce --help` does not wait for it
+
+    try:
+        async with client.post(
+            url if merchant_id == DEFAULT_MERCHANT else f"{url}/{merchant_id}",
+            data=body,
+            headers={SIGNATURE_HEADER: signature},
+            timeout=aiohttp.ClientTimeout(total=WEBHOOK_TIMEOUT_SECONDS),
+            allow_redirects=False,
+        ) as response:
+            await response.read()  # so that the connection can be used again
+    except (aiohttp.ClientError, TimeoutError):
+        return False
+    return 200 <= response.status < 300

@@ -1,14 +1,23 @@
 """The routes of reconciliation runs, payouts and the closing report."""
 
+import asyncio
+from collections.abc import AsyncIterator
 from functools import partial
+from hashlib import sha256
+from tempfile import TemporaryFile
 from typing import Annotated, Any
 
+from litestar import Response, get, post
+from litestar.di import Provide
+from litestar.params import FromPath, JSONBody
 from msgspec import Meta
 from msgspec.structs import asdict
 
 from payonce.db.paging import Page
+from payonce.db.port import Unavailable
 from payonce.fields import Name
-from payonce.kernel.api_keys import Role
+from payonce.kernel.execute import Kernel
+from payonce.kernel.idempotency import Caller
 from payonce.settlement import history, payout_queries, run
 from payonce.settlement.loading import open_files
 from payonce.settlement.payout_queries import PayoutView
@@ -20,75 +29,25 @@ from payonce.settlement.report_formats import as_csv
 from payonce.settlement.results import Run
 from payonce.settlement.run import reconcile_with_provider
 from payonce.web.admission import Heavy
-from payonce.web.exchange import Exchange
-from payonce.web.operations import KeyUse, route
+from payonce.web.controller import (
+    ApiController,
+    CallerDep,
+    KernelDep,
+    Once,
+    Query,
+    Turn,
+    admit,
+    record_action,
+)
+from payonce.web.guards import finance, support
+from payonce.web.problems import ILLEGAL
+from payonce.web.request import ApiRequest
 from payonce.web.schemas import ListQuery, Period, Strict
 from payonce_model.lifecycles.payout import PayoutState
 
 
 class RunQuery(Period):
     lag_hours: Annotated[int, Meta(ge=0, le=run.MAX_LAG_HOURS)] = run.DEFAULT_LAG_HOURS
-
-
-def _terms(exchange: Exchange) -> dict[str, Any]:
-    on_start = partial(exchange.record_action, action="Started")
-    return asdict(exchange.query(RunQuery)) | {"clock": exchange.kernel.clock, "on_start": on_start}
-
-
-@route(
-    "POST",
-    "/reconciliation",
-    role=Role.FINANCE,
-    raw_body="text/csv",
-    is_upload=True,
-    max_body_bytes=MAX_FILE_BYTES,
-    query=RunQuery,
-    key=KeyUse.AROUND,
-    returns=Run,
-)
-async def reconcile(exchange: Exchange) -> Run:
-    """Reconcile a settlement file or bank statement. A broken one is 400 `malformed_settlement`."""
-    async with exchange.turn(Heavy.RECONCILIATION):
-        return await run.reconcile(
-            exchange.database,
-            exchange.merchant_id,
-            await open_files([Source(None, exchange.upload)]),
-            **_terms(exchange),
-        )
-
-
-@route(
-    "POST",
-    "/reconciliation/provider",
-    role=Role.FINANCE,
-    body=Strict,
-    query=RunQuery,
-    key=KeyUse.AROUND,
-    returns=Run,
-)
-async def reconcile_from_provider(exchange: Exchange) -> Run:
-    """Reconcile a period's lines from the provider's API. An incomplete listing is a 503."""
-    async with exchange.turn(Heavy.RECONCILIATION):
-        return await reconcile_with_provider(
-            exchange.database,
-            exchange.merchant_id,
-            await exchange.caller.merchant.checked_provider(),
-            **_terms(exchange),
-        )
-
-
-@route("GET", "/reconciliation", role=Role.SUPPORT, query=ListQuery, returns=Page[Run])
-async def list_runs(exchange: Exchange) -> Page[Run]:
-    """List runs, newest first, with their progress and without their exceptions."""
-    window, now = exchange.query(ListQuery).window(), exchange.kernel.clock()
-    return await history.list_runs(exchange.database, exchange.merchant_id, window, now)
-
-
-@route("GET", "/reconciliation/{run_id}", role=Role.SUPPORT, returns=Run)
-async def get_run(exchange: Exchange) -> Run:
-    """Read a run."""
-    run_id, now = exchange.path("run_id"), exchange.kernel.clock()
-    return await history.read_run(exchange.database, exchange.merchant_id, run_id, now)
 
 
 class PayoutQuery(ListQuery):
@@ -101,60 +60,137 @@ class BankConfirmation(Strict):
     name: Name
 
 
-@route("GET", "/payouts", role=Role.SUPPORT, query=PayoutQuery, returns=Page[PayoutView])
-async def list_payouts(exchange: Exchange) -> Page[PayoutView]:
-    """List payouts, newest first. `payment_id` finds the one that lists a payment's capture."""
-    query = exchange.query(PayoutQuery)
-    return await payout_queries.list_payouts(
-        exchange.database, exchange.merchant_id, query.window(), **query.filters()
+async def _receive_upload(request: ApiRequest) -> AsyncIterator[Caller]:
+    """Keeps the body on disk before admitting the caller, so that a slow upload holds no place."""
+    try:
+        with TemporaryFile() as file:
+            digest = sha256()
+            async for chunk in request.stream():
+                digest.update(chunk)
+                await asyncio.to_thread(file.write, chunk)
+            file.seek(0)
+            # The digest stands for the body in the key's fingerprint.
+            request.data, request.state.upload = digest.hexdigest(), file
+            with admit(request) as caller:
+                yield caller
+    except OSError as error:
+        raise Unavailable(f"in the temporary directory: {error}") from error
+
+
+class SettlementController(ApiController):
+    tags = ("Reconciliation",)
+
+    @post(
+        "/reconciliation",
+        guards=[finance],
+        status_code=200,
+        raw_body="text/csv",
+        request_max_body_size=MAX_FILE_BYTES,
+        dependencies={"caller": Provide(_receive_upload)},
     )
+    async def reconcile(
+        self,
+        request: ApiRequest,
+        params: Query[RunQuery],
+        kernel: KernelDep,
+        caller: CallerDep,
+        turn: Turn,
+        once: Once,
+    ) -> Response[Run]:
+        """Reconcile a settlement file or bank statement. A bad one is `malformed_settlement`."""
 
+        async def work() -> Run:
+            async with turn(Heavy.RECONCILIATION):
+                files = await open_files([Source(None, request.state.upload)])
+                options = _run_options(kernel, caller, params)
+                return await run.reconcile(kernel.database, caller.merchant.id, files, **options)
 
-@route("GET", "/payouts/{payout_id}", role=Role.SUPPORT, returns=PayoutDetail)
-async def get_payout(exchange: Exchange) -> PayoutDetail:
-    """Read a payout, with its three proofs."""
-    return await read_payout(exchange.database, exchange.merchant_id, exchange.path("payout_id"))
+        return await once(work)
 
+    @post("/reconciliation/provider", guards=[finance], status_code=200)
+    async def reconcile_from_provider(
+        self, params: Query[RunQuery], kernel: KernelDep, caller: CallerDep, turn: Turn, once: Once
+    ) -> Response[Run]:
+        """Reconcile a period's lines from the provider's API. An incomplete listing is a 503."""
 
-@route(
-    "POST",
-    "/payouts/{payout_id}/confirm",
-    role=Role.FINANCE,
-    body=BankConfirmation,
-    key=KeyUse.AROUND,
-    returns=PayoutDetail,
-    refusals=("illegal_transition",),
-)
-async def confirm_payout(exchange: Exchange) -> PayoutDetail:
-    """Confirm, in your name, that a bank entry of the same amount is this payout."""
-    body = exchange.body(BankConfirmation)
-    payout = await read_payout(exchange.database, exchange.merchant_id, exchange.path("payout_id"))
-    await exchange.record_action(payout.id, "Confirmation sent")
-    return await confirm_credit(
-        exchange.database,
-        exchange.merchant_id,
-        payout.id,
-        body.bank_entry_id,
-        body.name,
-        exchange.kernel.clock(),
-    )
+        async def work() -> Run:
+            async with turn(Heavy.RECONCILIATION):
+                provider = await caller.merchant.checked_provider()
+                options = _run_options(kernel, caller, params)
+                return await reconcile_with_provider(
+                    kernel.database, caller.merchant.id, provider, **options
+                )
 
+        return await once(work)
 
-@route("GET", "/report", role=Role.SUPPORT, query=Period, returns=ClosingReport)
-async def get_report(exchange: Exchange) -> ClosingReport:
-    """The closing report: for each currency, what closes and what is still unproven."""
-    return await _report(exchange)
+    @get("/reconciliation", guards=[support])
+    async def list_runs(
+        self, params: Query[ListQuery], kernel: KernelDep, caller: CallerDep
+    ) -> Page[Run]:
+        """List runs, newest first, with their progress and without their exceptions."""
+        window = params.window()
+        return await history.list_runs(kernel.database, caller.merchant.id, window, kernel.clock())
 
+    @get("/reconciliation/{run_id:str}", guards=[support])
+    async def get_run(self, run_id: FromPath[str], kernel: KernelDep, caller: CallerDep) -> Run:
+        """Read a run."""
+        return await history.read_run(kernel.database, caller.merchant.id, run_id, kernel.clock())
 
-@route("GET", "/report.csv", role=Role.SUPPORT, query=Period, returns=str, media_type="text/csv")
-async def get_report_as_csv(exchange: Exchange) -> str:
-    """The closing report, for a spreadsheet."""
-    return as_csv(await _report(exchange))
-
-
-async def _report(exchange: Exchange) -> ClosingReport:
-    period = exchange.query(Period)
-    async with exchange.turn(Heavy.REPORT):
-        return await closing_report(
-            exchange.database, exchange.merchant_id, period.start, period.end
+    @get("/payouts", guards=[support])
+    async def list_payouts(
+        self, params: Query[PayoutQuery], kernel: KernelDep, caller: CallerDep
+    ) -> Page[PayoutView]:
+        """List payouts, newest first. `payment_id` finds the one that lists a payment's capture."""
+        return await payout_queries.list_payouts(
+            kernel.database, caller.merchant.id, params.window(), **params.filters()
         )
+
+    @get("/payouts/{payout_id:str}", guards=[support])
+    async def get_payout(
+        self, payout_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> PayoutDetail:
+        """Read a payout, with its three proofs."""
+        return await read_payout(kernel.database, caller.merchant.id, payout_id)
+
+    @post("/payouts/{payout_id:str}/confirm", guards=[finance], status_code=200, refusals=[ILLEGAL])
+    async def confirm_payout(
+        self,
+        payout_id: FromPath[str],
+        data: JSONBody[BankConfirmation],
+        kernel: KernelDep,
+        caller: CallerDep,
+        once: Once,
+    ) -> Response[PayoutDetail]:
+        """Confirm, in your name, that a bank entry of the same amount is this payout."""
+
+        async def work() -> PayoutDetail:
+            payout = await read_payout(kernel.database, caller.merchant.id, payout_id)
+            await record_action(kernel, caller, payout.id, "Confirmation sent")
+            credit = payout.id, data.bank_entry_id, data.name, kernel.clock()
+            return await confirm_credit(kernel.database, caller.merchant.id, *credit)
+
+        return await once(work)
+
+    @get("/report", guards=[support])
+    async def get_report(
+        self, params: Query[Period], kernel: KernelDep, caller: CallerDep, turn: Turn
+    ) -> ClosingReport:
+        """The closing report: for each currency, what closes and what is still unproven."""
+        return await _report(kernel, caller, turn, params)
+
+    @get("/report.csv", guards=[support], media_type="text/csv")
+    async def get_report_as_csv(
+        self, params: Query[Period], kernel: KernelDep, caller: CallerDep, turn: Turn
+    ) -> str:
+        """The closing report, for a spreadsheet."""
+        return as_csv(await _report(kernel, caller, turn, params))
+
+
+def _run_options(kernel: Kernel, caller: Caller, params: RunQuery) -> dict[str, Any]:
+    on_start = partial(record_action, kernel, caller, action="Started")
+    return asdict(params) | {"clock": kernel.clock, "on_start": on_start}
+
+
+async def _report(kernel: Kernel, caller: Caller, turn: Turn, period: Period) -> ClosingReport:
+    async with turn(Heavy.REPORT):
+        return await closing_report(kernel.database, caller.merchant.id, period.start, period.end)

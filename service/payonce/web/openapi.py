@@ -1,18 +1,26 @@
-"""The OpenAPI document, built from the declarations that the routes themselves run on."""
+"""What we add to the OpenAPI document that Litestar generates, and the page that shows it."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from jinja2 import Environment, PackageLoader
+from litestar import MediaType, Request, Response, Router
+from litestar._openapi.schema_generation.plugins.struct import StructSchemaPlugin
+from litestar.exceptions import NotFoundException
+from litestar.handlers import HTTPRouteHandler
+from litestar.openapi import OpenAPIConfig, ResponseSpec
+from litestar.openapi.plugins import JsonRenderPlugin, OpenAPIRenderPlugin
+from litestar.openapi.spec import Components, Operation, SecurityScheme, Tag
+from litestar.params import Body
+from litestar.typing import FieldDefinition
 from msgspec import Struct
 
-from payonce.web.exchange import needs_body
-from payonce.web.operations import JSON, KeyUse, Operation, Route
+from payonce.web.guards import role_of
 from payonce.web.problems import PROBLEM_JSON
+from payonce.web.request import body_type, needs_body, query_type
 
-_REFERENCE = "#/components/schemas/{name}"
 _SIGNATURE_CODES = [f"signature_{fault}" for fault in ("missing", "malformed", "stale", "mismatch")]
 
 
@@ -27,97 +35,125 @@ class ProblemDetails(Struct):
     state: str | None = None
 
 
-def build_document(groups: Mapping[str, Sequence[Route]]) -> dict[str, Any]:
-    operations = [route.operation for routes in groups.values() for route in routes]
-    used = (kind for op in operations for kind in (op.returns, op.body, op.query) if kind)
-    kinds = list(dict.fromkeys([ProblemDetails, *used]))
-    references, components = msgspec.json.schema_components(kinds, ref_template=_REFERENCE)
-    schemas = dict(zip(kinds, references, strict=True))
-    paths: dict[str, dict[str, Any]] = {}
-    for tag, routes in groups.items():
-        for route in routes:
-            operation = route.operation
-            paths.setdefault(operation.path, {})[operation.method.lower()] = {
-                "operationId": route.handler.__name__,
-                "tags": [tag],
-                "summary": route.handler.__doc__,
-                "security": [{"apiKey": []}] if operation.role else [],
-                "x-role": operation.role,
-                "parameters": _parameters(operation, components),
-                **_request_body(operation, schemas),
-                "responses": _responses(operation, schemas),
-            }
-    queries = {op.query.__name__ for op in operations if op.query}
-    return {
-        "openapi": "3.1.0",
-        "info": {"title": "payonce", "version": version("payonce")},
-        "paths": paths,
-        "components": {
-            "schemas": {name: part for name, part in components.items() if name not in queries},
-            "securitySchemes": {"apiKey": {"type": "http", "scheme": "bearer"}},
-        },
-    }
+# Any route can answer 503. Its other errors have the same shape.
+ERROR_RESPONSES = {503: ResponseSpec(ProblemDetails, False, media_type=PROBLEM_JSON)}
 
 
-def _parameters(operation: Operation, components: Mapping[str, Any]) -> list[dict[str, Any]]:
-    parameters = [
-        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-        for name in re.findall(r"{(\w+)}", operation.path)
-    ]
-    if operation.key:
+class ApiOperation(Operation):
+    """Adds what Litestar cannot read from a signature: the role, key, query and error codes."""
+
+    def __init__(self, handler: HTTPRouteHandler, **fields: Any) -> None:
+        super().__init__(**fields)
+        self._handler = handler
+
+    def to_schema(self) -> dict[str, Any]:
+        operation, handler = super().to_schema(), self._handler
+        role, success = role_of(handler), str(handler.status_code)
+        responses, problem = operation["responses"], operation["responses"]["503"]
+        if body := body_type(handler):
+            no_fields = {"schema": {"type": "object", "additionalProperties": False}}
+            operation.setdefault("requestBody", {"content": {"application/json": no_fields}})
+            operation["requestBody"]["required"] = needs_body(body)
+        elif media_type := handler.opt.get("raw_body"):
+            operation["requestBody"] = {"required": True, "content": {media_type: {}}}
+        errors = {
+            str(status): problem | {"description": ", ".join(codes)}
+            for status, codes in _error_codes(handler).items()
+            if codes
+        }
+        return operation | {
+            "summary": handler.summary or handler.fn.__doc__,
+            "security": [{"apiKey": []}] if role else [],
+            "x-role": role,
+            "parameters": [*operation.get("parameters", ()), *_parameters(handler)],
+            "responses": {success: responses[success], **errors},
+        }
+
+
+def _takes_key(handler: HTTPRouteHandler) -> bool:
+    return "POST" in handler.http_methods and role_of(handler) is not None
+
+
+def _parameters(handler: HTTPRouteHandler) -> Iterator[dict[str, Any]]:
+    if _takes_key(handler):
         schema = {"type": "string", "pattern": "^[!-~]{1,255}$"}
-        required = operation.key is KeyUse.REQUIRED
-        parameters.append(
-            {"name": "Idempotency-Key", "in": "header", "required": required, "schema": schema}
-        )
-    if operation.query:
-        query = components[operation.query.__name__]
-        for name, schema in query["properties"].items():
+        required = handler.opt.get("needs_key", False)
+        yield {"name": "Idempotency-Key", "in": "header", "required": required, "schema": schema}
+    if kind := query_type(handler):
+        _, shapes = msgspec.json.schema_components([kind], ref_template="{name}")
+        for name, field in shapes[kind.__name__]["properties"].items():
             # A query has no way to say null.
-            schema = schema["anyOf"][0] if "anyOf" in schema else schema
-            if schema == {"type": "null"}:
-                schema = query["properties"][name]["anyOf"][1]
-            required = name in query["required"]
-            parameters.append({"name": name, "in": "query", "required": required, "schema": schema})
-    return parameters
+            shape = next(each for each in field.get("anyOf", [field]) if each != {"type": "null"})
+            schema = shapes.get(shape.get("$ref"), shape)
+            required = name in shapes[kind.__name__]["required"]
+            yield {"name": name, "in": "query", "required": required, "schema": schema}
 
 
-def _request_body(operation: Operation, schemas: Mapping[Any, Any]) -> dict[str, Any]:
-    if operation.body:
-        content = {JSON: {"schema": schemas[operation.body]}}
-        return {"requestBody": {"required": needs_body(operation.body), "content": content}}
-    if operation.raw_body:
-        return {"requestBody": {"required": True, "content": {operation.raw_body: {}}}}
-    return {}
-
-
-def _input_codes(operation: Operation) -> list[str]:
-    applies = {
-        "invalid_request": operation.body or operation.raw_body or operation.query or operation.key,
-        "malformed_json": operation.body or operation.raw_body == JSON,
-        "idempotency_key_required": operation.key is KeyUse.REQUIRED,
+def _error_codes(handler: HTTPRouteHandler) -> dict[int, list[str] | None]:
+    role, key, is_post = role_of(handler), _takes_key(handler), "POST" in handler.http_methods
+    input_codes = {
+        "invalid_request": is_post or query_type(handler),
+        "malformed_json": body_type(handler) or handler.opt.get("raw_body") == MediaType.JSON,
+        "idempotency_key_required": handler.opt.get("needs_key"),
     }
-    return [code for code, possible in applies.items() if possible]
-
-
-def _responses(operation: Operation, schemas: Mapping[Any, Any]) -> dict[str, Any]:
-    takes_body = bool(operation.body or operation.raw_body)
-    is_signed = takes_body and not operation.role
-    codes: dict[int, list[str] | None] = {
-        400: _input_codes(operation),
-        401: ["unauthorized"] if operation.role else _SIGNATURE_CODES if is_signed else None,
-        403: ["forbidden"] if operation.role else None,
-        404: ["not_found"] if operation.role or is_signed else None,
-        409: [*operation.refusals, *(["request_in_progress"] if operation.key else [])],
-        413: ["request_too_large"] if takes_body else None,
-        422: ["idempotency_key_reused"] if operation.key else None,
-        429: ["rate_limited"] if operation.role else None,
+    return {
+        400: [code for code, is_possible in input_codes.items() if is_possible],
+        401: ["unauthorized"] if role else _SIGNATURE_CODES if is_post else None,
+        403: ["forbidden"] if role else None,
+        404: ["not_found"] if role or is_post else None,
+        409: [*handler.opt.get("refusals", ()), "request_in_progress"] if key else None,
+        413: ["request_too_large"] if is_post else None,
+        422: ["idempotency_key_reused"] if key else None,
+        429: ["rate_limited"] if role else None,
         503: ["unavailable", "overloaded"],
     }
-    problem = {PROBLEM_JSON: {"schema": schemas[ProblemDetails]}}
-    success = {operation.media_type: {"schema": schemas[operation.returns]}}
-    return {str(operation.status): {"description": "Success", "content": success}} | {
-        str(status): {"description": ", ".join(names), "content": problem}
-        for status, names in codes.items()
-        if names
-    }
+
+
+class StrictSchemaPlugin(StructSchemaPlugin):
+    """Litestar drops nested limits and `forbid_unknown_fields`, so msgspec describes each field."""
+
+    def to_openapi_schema(self, field_definition: FieldDefinition, schema_creator: Any) -> Any:
+        kind = field_definition.annotation
+        (reference,), shapes = msgspec.json.schema_components([kind], ref_template="{name}")
+        name = reference["$ref"]
+        if field_definition.args and not field_definition.kwarg_definition:
+            # Litestar would name a page after the module of its items.
+            named = Annotated[kind, Body(schema_component_key=name)]  # type: ignore[valid-type]
+            return schema_creator.for_field_definition(FieldDefinition.from_annotation(named))
+        schema: Any = super().to_openapi_schema(field_definition, schema_creator)
+        schema.additional_properties = shapes[name].get("additionalProperties")
+        fields = shapes[name]["properties"].items()
+        schema.properties |= {key: field for key, field in fields if "$ref" not in str(field)}
+        return schema
+
+
+class _ReferencePage(OpenAPIRenderPlugin):
+    """Litestar's own pages load their scripts from other sites."""
+
+    def render(self, request: Request[Any, Any, Any], openapi_schema: dict[str, Any]) -> bytes:
+        pages = Environment(loader=PackageLoader("payonce.web"), autoescape=True, trim_blocks=True)
+        return pages.get_template("reference.html").render(openapi_schema).encode()
+
+
+async def _not_found_as_problem(response: Response[Any]) -> Response[Any]:
+    if response.status_code == 404:
+        raise NotFoundException
+    return response
+
+
+def openapi_config(tags: Sequence[str]) -> OpenAPIConfig:
+    """Litestar builds the document when it is first asked for."""
+    return OpenAPIConfig(
+        title="payonce",
+        version=version("payonce"),
+        tags=[Tag(name) for name in tags],
+        components=Components(security_schemes={"apiKey": SecurityScheme("http", scheme="bearer")}),
+        operation_id_creator=lambda handler, *_: handler.handler_name,
+        render_plugins=[_ReferencePage(path="/"), JsonRenderPlugin(media_type=MediaType.JSON)],
+        openapi_router=Router(
+            "/schema",
+            route_handlers=[],
+            include_in_schema=False,
+            after_request=_not_found_as_problem,
+        ),
+    )

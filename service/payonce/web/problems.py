@@ -7,12 +7,14 @@ from litestar import Request, Response
 from litestar.exceptions import HTTPException
 
 from payonce.db.port import Unavailable
-from payonce.errors import Problem, too_large
-from payonce.kernel.idempotency import Reply, problem_body
+from payonce.errors import Problem, invalid_request, too_large
+from payonce.kernel.idempotency import problem_body
 
 log = structlog.get_logger()
 
 PROBLEM_JSON = "application/problem+json"
+# The commonest of the `refusals` that routes declare.
+ILLEGAL = "illegal_transition"
 
 _RETRY_LATER = {"Retry-After": "1"}
 _HEADERS = {
@@ -24,15 +26,12 @@ _HEADERS = {
 }
 
 
-def answer_for(request: Request[Any, Any, Any], error: Exception) -> tuple[Reply, dict[str, str]]:
-    problem = _as_problem(request, error)
-    headers = _HEADERS.get(problem.code) or getattr(error, "headers", None) or {}
-    return Reply(problem.status, problem_body(problem)), dict(headers)
-
-
 def respond(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
-    reply, headers = answer_for(request, error)
-    return Response(reply.body, status_code=reply.status, media_type=PROBLEM_JSON, headers=headers)
+    problem = _as_problem(request, error)
+    headers = _HEADERS.get(problem.code) or getattr(error, "headers", None)
+    return Response(
+        problem_body(problem), status_code=problem.status, media_type=PROBLEM_JSON, headers=headers
+    )
 
 
 def _as_problem(request: Request[Any, Any, Any], error: Exception) -> Problem:
@@ -51,7 +50,8 @@ def _as_problem(request: Request[Any, Any, Any], error: Exception) -> Problem:
             return too_large(request.route_handler.resolve_request_max_body_size() or 0)
         case HTTPException() if error.status_code < 500:
             return Problem(error.status_code, "invalid_request", error.detail)
-    if "disconnected prematurely" not in str(error):
-        route = request.scope.get("path_template")
-        log.error("request_failed", method=request.method, route=route, exc_info=error)
+        case HTTPException(detail="client disconnected prematurely"):
+            return invalid_request("The connection closed before the end of the body.")
+    route = request.scope.get("path_template")
+    log.error("request_failed", method=request.method, route=route, exc_info=error)
     return Problem(500, "internal_error", "Something went wrong. Retry with the same key.")

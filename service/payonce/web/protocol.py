@@ -17,8 +17,8 @@ from uvicorn.protocols.http.httptools_impl import (
 from payonce.errors import Problem, invalid_request
 from payonce.kernel.idempotency import problem_body
 from payonce.logs import new_request_id
-from payonce.web.bodies import MAX_BODY_BYTES
 from payonce.web.problems import PROBLEM_JSON
+from payonce.web.request import MAX_BODY_BYTES
 
 MAX_HEAD_BYTES = 64 << 10
 MAX_HEADERS = 200

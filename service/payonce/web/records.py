@@ -1,124 +1,114 @@
-"""What the commerce routes share."""
+"""The GET handlers that differ only in their kind of record. A controller assigns those it has."""
 
-from collections.abc import Callable
-from typing import Any
+# Litestar reads annotations at run time, so here they may be variables.
+# mypy: disable-error-code="valid-type, name-defined"
 
+import re
+from typing import Annotated, Any
+
+from litestar import get
+from litestar.handlers import HTTPRouteHandler
+from litestar.params import PathParameter
 from msgspec import Struct
 
 from payonce.db.paging import Page
 from payonce.kernel import reading, records
-from payonce.kernel.api_keys import Role
-from payonce.kernel.idempotency import Reply
-from payonce.kernel.loop import Decision
-from payonce.kernel.records import show_page
-from payonce.payments.queries import AuditEntryView
-from payonce.web.exchange import Exchange
-from payonce.web.operations import Handler, KeyUse, Route, route
-from payonce.web.schemas import ListQuery, NoFields
+from payonce.kernel.execute import Kernel
+from payonce.kernel.idempotency import Caller
+from payonce.web.controller import CallerDep, KernelDep, Query
+from payonce.web.guards import support
+from payonce.web.schemas import ListQuery
 from payonce_model.core.records import Record
-from payonce_model.core.refusals import Refusal
 
 
-def deciding(
-    path: str,
-    returns: type[Struct],
-    *refusals: str,
-    body: type[Struct] = NoFields,
-    status: int = 200,
-    role: Role = Role.ADMIN,
-    key: KeyUse = KeyUse.OPTIONAL,
-) -> Callable[[Callable[[Exchange], Decision[Record | Refusal]]], Route]:
-    """A POST whose function turns the request into a decision. That may be run many times."""
-    declare = route(
-        "POST",
-        path,
-        role=role,
-        body=body,
-        key=key,
-        status=status,
-        returns=returns,
-        refusals=refusals,
-    )
+def showing(path: str, kind: type[Record], view: type[Struct]) -> HTTPRouteHandler:
+    @_get(path, f"get_{kind.noun}", f"Read one {_words(kind)}.")
+    async def show(self: object, id: _id_in(path), kernel: KernelDep, caller: CallerDep) -> view:
+        return await records.show(kernel, caller.merchant, kind, id)
 
-    def define(decision_for: Callable[[Exchange], Decision[Record | Refusal]]) -> Route:
-        async def handler(exchange: Exchange) -> Reply:
-            decision = decision_for(exchange)
-            return await records.run(exchange.kernel, exchange.caller, decision, status)
-
-        return declare(_named(handler, decision_for.__name__, decision_for.__doc__))
-
-    return define
-
-
-def showing(path: str, kind: type[Record], view: type[Struct]) -> Route:
-    """A GET of the record whose id is in the path."""
-
-    async def handler(exchange: Exchange) -> Struct:
-        return await records.show(exchange.kernel, exchange.caller.merchant, kind, _id(exchange))
-
-    declare = route("GET", path, role=Role.SUPPORT, returns=view)
-    return declare(_named(handler, f"get_{kind.noun}", f"Read one {_words(kind)}."))
+    return show
 
 
 def listing(
-    path: str,
-    kind: type[Record],
-    view: Any,
-    query: type[ListQuery] = ListQuery,
-    *,
-    parent: type[Record] | None = None,
-) -> Route:
-    """A GET of a list. With a `parent`, of the records that belong to the one in the path."""
-
-    async def handler(exchange: Exchange) -> Page[Struct]:
-        kernel, merchant, asked = exchange.kernel, exchange.caller.merchant, exchange.query(query)
-        wanted = asked.filters()
-        if parent:
-            wanted["parent_id"] = (await records.load(kernel, merchant, parent, _id(exchange))).id
-        return await show_page(kernel, merchant, kind, asked.window(), **wanted)
-
+    path: str, kind: type[Record], view: type[Struct], query: type[ListQuery] = ListQuery
+) -> HTTPRouteHandler:
     name = path.rpartition("/")[2]
-    whose = f"one {_words(parent)}'s " if parent else ""
-    declare = route("GET", path, role=Role.SUPPORT, query=query, returns=Page[view])
-    operation_id = f"list_{parent.noun}_{name}" if parent else f"list_{name}"
-    return declare(_named(handler, operation_id, f"List {whose}{name}, newest first."))
+
+    @_get(path, f"list_{name}", f"List {name}, newest first.")
+    async def list_all(
+        self: object, params: Query[query], kernel: KernelDep, caller: CallerDep
+    ) -> Page[view]:
+        return await _page(kernel, caller, kind, params)
+
+    return list_all
 
 
-def trail(path: str, kind: type[Record]) -> Route:
-    async def handler(exchange: Exchange) -> Page[AuditEntryView]:
-        record = await records.load(exchange.kernel, exchange.caller.merchant, kind, _id(exchange))
-        window = exchange.query(ListQuery).window(oldest_first=True)
-        return await reading.list_trail(exchange.database, exchange.merchant_id, record.id, window)
+def children(
+    path: str,
+    parent: type[Record],
+    kind: type[Record],
+    view: type[Struct],
+    query: type[ListQuery] = ListQuery,
+) -> HTTPRouteHandler:
+    name = path.rpartition("/")[2]
 
-    declare = route("GET", path, role=Role.SUPPORT, query=ListQuery, returns=Page[AuditEntryView])
-    summary = f"Read one {_words(kind)}'s audit trail, oldest first."
-    return declare(_named(handler, f"list_{kind.noun}_trail", summary))
+    @_get(path, f"list_{parent.noun}_{name}", f"List one {_words(parent)}'s {name}, newest first.")
+    async def list_children(
+        self: object, id: _id_in(path), params: Query[query], kernel: KernelDep, caller: CallerDep
+    ) -> Page[view]:
+        record = await records.load(kernel, caller.merchant, parent, id)
+        return await _page(kernel, caller, kind, params, parent_id=record.id)
 
-
-def transfers(path: str, kind: type[Record]) -> Route:
-    async def handler(exchange: Exchange) -> Page[reading.TransferView]:
-        record = await records.load(exchange.kernel, exchange.caller.merchant, kind, _id(exchange))
-        pool_id, window = record.pool_id or record.id, exchange.query(ListQuery).window()
-        return await reading.list_transfers(
-            exchange.database, exchange.merchant_id, pool_id, window
-        )
-
-    returns = Page[reading.TransferView]
-    declare = route("GET", path, role=Role.SUPPORT, query=ListQuery, returns=returns)
-    summary = f"List one {_words(kind)}'s postings, newest first."
-    return declare(_named(handler, f"list_{kind.noun}_postings", summary))
+    return list_children
 
 
-def _id(exchange: Exchange) -> str:
-    (name,) = exchange.scope["path_params"]
-    return exchange.path(name)
+def trail(path: str, kind: type[Record]) -> HTTPRouteHandler:
+    @_get(path, f"list_{kind.noun}_trail", f"Read one {_words(kind)}'s audit trail, oldest first.")
+    async def list_trail(
+        self: object,
+        id: _id_in(path),
+        params: Query[ListQuery],
+        kernel: KernelDep,
+        caller: CallerDep,
+    ) -> Page[reading.AuditEntryView]:
+        record = await records.load(kernel, caller.merchant, kind, id)
+        window = params.window(oldest_first=True)
+        return await reading.list_trail(kernel.database, caller.merchant.id, record.id, window)
+
+    return list_trail
+
+
+def postings(path: str, kind: type[Record]) -> HTTPRouteHandler:
+    @_get(path, f"list_{kind.noun}_postings", f"List one {_words(kind)}'s postings, newest first.")
+    async def list_postings(
+        self: object,
+        id: _id_in(path),
+        params: Query[ListQuery],
+        kernel: KernelDep,
+        caller: CallerDep,
+    ) -> Page[reading.TransferView]:
+        record = await records.load(kernel, caller.merchant, kind, id)
+        pool_id, window = record.pool_id or record.id, params.window()
+        return await reading.list_transfers(kernel.database, caller.merchant.id, pool_id, window)
+
+    return list_postings
+
+
+async def _page(
+    kernel: Kernel, caller: Caller, kind: type[Record], params: ListQuery, **wanted: str
+) -> Page[Any]:
+    filters = params.filters() | wanted
+    return await records.show_page(kernel, caller.merchant, kind, params.window(), **filters)
+
+
+def _get(path: str, operation_id: str, summary: str) -> HTTPRouteHandler:
+    return get(path, guards=[support], operation_id=operation_id, summary=summary)
+
+
+def _id_in(path: str) -> Any:
+    (name,) = re.findall(r"{(\w+):", path)
+    return Annotated[str, PathParameter(name=name)]
 
 
 def _words(kind: type[Record]) -> str:
     return kind.noun.replace("_", " ")
-
-
-def _named(handler: Handler, name: str, summary: str | None) -> Handler:
-    """The OpenAPI document reads both."""
-    handler.__name__, handler.__doc__ = name, summary
-    return handler

@@ -7,8 +7,8 @@ import pytest
 from payonce.console.site import PAGES
 from payonce.db.schema import console_sessions
 from payonce.kernel.api_keys import Role, find_key, revoke_key
-from payonce.routes import ROUTES
 from tests.support.console import Person, bounced_refund, fields_of, signed_in, text_of
+from tests.support.openapi import OPERATIONS
 
 POSTS = [page for page in PAGES if page.method == "POST" and page.role]
 HOSTILE = '"><script>alert(1)</script>'
@@ -105,8 +105,10 @@ def test_every_post_needs_its_own_sessions_token(world):
 
 
 def test_each_action_needs_the_role_that_its_api_route_needs(world):
-    operations = (route.operation for group in ROUTES.values() for route in group)
-    needed = {each.path: each.role for each in operations if each.method == "POST"}
+    roles = {
+        path: each["x-role"] for (method, path), each in OPERATIONS.items() if method == "POST"
+    }
+    needed = {path: Role(role) for path, role in roles.items() if role}
     needed["/payments/{payment_id}/reissue"] = needed["/refunds/{refund_id}/reissue"]
     for role in Role:
         person = signed_in(world, role)
