@@ -15,5 +15,5 @@ def store(database_kind, tmp_path, monkeypatch, request):
 @pytest.fixture(autouse=True)
 def _no_warnings(monkeypatch):
     """Every fault would log one, and bury the story."""
-    for module in ("kernel.loop", "api.problems", "background"):
+    for module in ("kernel.execute", "web.problems", "background"):
         monkeypatch.setattr(f"payonce.{module}.log.warning", lambda *_, **__: None, raising=False)

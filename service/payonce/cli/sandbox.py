@@ -4,7 +4,7 @@ from payonce.cli.common import current_settings, run
 from payonce.cli.servers import check_port, run_server
 from payonce.clock import system_clock
 from payonce.db.opening import DEFAULT_URL, is_sqlite, parse_url
-from payonce.sandbox.server import create_sandbox_app
+from payonce.server import create_sandbox_app
 from payonce.wiring import open_simulator, sandbox_books_url
 
 
