@@ -6,6 +6,21 @@ from types import SimpleNamespace
 
 import httpx
 
+from payonce.server import create_app
+
+
+def console_routes():
+    return [
+        SimpleNamespace(
+            method=method,
+            path=route.path_format.removeprefix("/console"),
+            needs_session=not route.path.startswith(("/console/sign-in", "/console/static/")),
+        )
+        for route in create_app(None).routes
+        if route.path.startswith("/console")
+        for method in route.methods & {"GET", "POST"}
+    ]
+
 
 def text_of(response):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())

@@ -1,13 +1,16 @@
 """The console's pages for subscriptions, budgets and price catalogs."""
 
+from litestar import Router, get
+from litestar.params import FromPath
+from litestar.response import Template
+
 from payonce.billing.catalogs import trust_of
 from payonce.db.paging import Window
 from payonce.kernel import records
-from payonce.kernel.records import show_page
-from payonce.web.console.records import filtered_page
-from payonce.web.console.routing import page
-from payonce.web.console.timeline import timeline_of
-from payonce.web.console.visit import Answer, Visit
+from payonce.kernel.execute import Kernel
+from payonce.kernel.merchants import Merchant
+from payonce.web.console.handlers import Injected
+from payonce.web.console.records import RecordListing, timeline_of
 from payonce_model.billing.budgets import Budget, BudgetPeriod
 from payonce_model.billing.catalogs import Catalog, approver_of
 from payonce_model.billing.records import Renewal, Subscription
@@ -16,60 +19,74 @@ from payonce_model.core.refusals import Refusal
 from payonce_model.lifecycles.budget import BudgetState
 from payonce_model.lifecycles.subscription import SubscriptionState
 
-
-@page("GET", "/commerce/subscriptions")
-async def list_subscriptions(visit: Visit) -> Answer:
-    return visit.render(
-        "subscriptions", **await filtered_page(visit, Subscription, SubscriptionState)
-    )
-
-
-@page("GET", "/commerce/subscriptions/{subscription_id}")
-async def show_subscription(visit: Visit) -> Answer:
-    ours = visit.kernel, visit.caller.merchant
-    subscription = await records.load(*ours, Subscription, visit.path("subscription_id"))
-    moments, is_cut = await timeline_of(visit, [subscription])
-    return visit.render(
-        "subscription",
-        subscription=await records.show(*ours, Subscription, subscription.id),
-        renewals=await show_page(*ours, Renewal, visit.window(), parent_id=subscription.id),
-        moments=moments,
-        is_trail_cut=is_cut,
-    )
-
-
+RECORD_KINDS = (Subscription, Budget, Catalog)
 PERIODS_SHOWN = 12
 
 
-@page("GET", "/commerce/budgets")
-async def list_budgets(visit: Visit) -> Answer:
-    return visit.render("budgets", **await filtered_page(visit, Budget, BudgetState))
+@get("/subscriptions")
+async def list_subscriptions(listing: Injected[RecordListing]) -> Template:
+    return Template("records.html", context=await listing.context(Subscription, SubscriptionState))
 
 
-@page("GET", "/commerce/budgets/{budget_id}")
-async def show_budget(visit: Visit) -> Answer:
-    ours, budget_id = (visit.kernel, visit.caller.merchant), visit.path("budget_id")
-    return visit.render(
-        "budget",
-        budget=await records.show(*ours, Budget, budget_id),
-        reservations=await show_page(*ours, Reservation, visit.window(), parent_id=budget_id),
-        periods=await show_page(*ours, BudgetPeriod, Window(PERIODS_SHOWN), parent_id=budget_id),
-    )
+@get("/subscriptions/{subscription_id:str}")
+async def show_subscription(
+    kernel: Injected[Kernel],
+    merchant: Injected[Merchant],
+    window: Injected[Window],
+    subscription_id: FromPath[str],
+) -> Template:
+    ours = kernel, merchant
+    context = {
+        "subscription": await records.show(*ours, Subscription, subscription_id),
+        "renewals": await records.show_page(*ours, Renewal, window, parent_id=subscription_id),
+        "timeline": await timeline_of(*ours, {subscription_id: Subscription.noun}, {}),
+    }
+    return Template("subscription.html", context=context)
 
 
-@page("GET", "/commerce/catalogs")
-async def list_catalogs(visit: Visit) -> Answer:
-    found = await show_page(visit.kernel, visit.caller.merchant, Catalog, visit.window())
-    return visit.render("catalogs", catalogs=found)
+@get("/budgets")
+async def list_budgets(listing: Injected[RecordListing]) -> Template:
+    return Template("records.html", context=await listing.context(Budget, BudgetState))
 
 
-@page("GET", "/commerce/catalogs/{catalog_id}")
-async def show_catalog(visit: Visit) -> Answer:
-    ours = visit.kernel, visit.caller.merchant
-    catalog, distrust = await records.load(*ours, Catalog, visit.path("catalog_id")), None
+@get("/budgets/{budget_id:str}")
+async def show_budget(
+    kernel: Injected[Kernel],
+    merchant: Injected[Merchant],
+    window: Injected[Window],
+    budget_id: FromPath[str],
+) -> Template:
+    ours, latest = (kernel, merchant), Window(PERIODS_SHOWN)
+    context = {
+        "budget": await records.show(*ours, Budget, budget_id),
+        "reservations": await records.show_page(*ours, Reservation, window, parent_id=budget_id),
+        "periods": await records.show_page(*ours, BudgetPeriod, latest, parent_id=budget_id),
+    }
+    return Template("budget.html", context=context)
+
+
+@get("/catalogs")
+async def list_catalogs(listing: Injected[RecordListing]) -> Template:
+    return Template("records.html", context=await listing.context(Catalog, None))
+
+
+@get("/catalogs/{catalog_id:str}")
+async def show_catalog(
+    kernel: Injected[Kernel], merchant: Injected[Merchant], catalog_id: FromPath[str]
+) -> Template:
+    catalog, distrust = await records.load(kernel, merchant, Catalog, catalog_id), None
     try:
-        approver_of(catalog.document, trust_of(visit.caller.merchant), visit.kernel.clock())
+        approver_of(catalog.document, trust_of(merchant), kernel.clock())
     except Refusal as refusal:
         distrust = refusal.detail
-    view = await records.show(*ours, Catalog, catalog.id)
-    return visit.render("catalog", catalog=view, distrust=distrust)
+    view = await records.show(kernel, merchant, Catalog, catalog.id)
+    return Template("catalog.html", context={"catalog": view, "distrust": distrust})
+
+
+router = Router(
+    "/commerce",
+    route_handlers=[
+        *(list_subscriptions, show_subscription),
+        *(list_budgets, show_budget, list_catalogs, show_catalog),
+    ],
+)

@@ -1,85 +1,125 @@
-"""Cases: filter, read, resolve and export."""
+"""The console's pages for cases: filter, read, resolve and export."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from litestar import Router, get, post
+from litestar.di import Provide
+from litestar.params import FromPath, FromQuery, QueryParameter, URLEncodedBody
+from litestar.response import Redirect, Stream, Template
 from msgspec.structs import astuple
 
 from payonce.cases import queries
-from payonce.cases.queries import CaseView
 from payonce.cases.resolve import load_case, resolve_case
 from payonce.db.paging import Window
 from payonce.errors import Problem
 from payonce.fields import Prose
 from payonce.kernel.api_keys import Role
+from payonce.kernel.execute import Kernel
+from payonce.kernel.idempotency import Caller
+from payonce.kernel.merchants import Merchant
 from payonce.web.admission import Heavy
+from payonce.web.console.actions import actions_on
 from payonce.web.console.formats import EXPORT_ROWS, download
-from payonce.web.console.outcomes import Notice
-from payonce.web.console.routing import page
-from payonce.web.console.visit import Answer, Visit, link, redirect
+from payonce.web.console.forms import Form, checked, record_action
+from payonce.web.console.handlers import (
+    ConsoleRequest,
+    Injected,
+    Notice,
+    link,
+    requires,
+    see_other,
+    take_turn,
+)
 from payonce_model.core.cases import CaseKind, Resolution
 
 
-def _filters(visit: Visit) -> dict[str, object]:
-    state = visit.query("state", Literal["open", "resolved", "all"]) or "open"
-    return {"state": None if state == "all" else state, "kind": visit.query("kind", CaseKind)}
+class ResolutionForm(Form):
+    name: str = ""
+    note: str = ""
+    paid_elsewhere: str = ""
 
 
-@page("GET", "/cases")
-async def list_cases(visit: Visit) -> Answer:
-    wanted = _filters(visit)
-    found = await queries.list_cases(visit.database, visit.merchant_id, visit.window(), **wanted)
-    state = wanted["state"] or "all"
-    return visit.render("cases", cases=found, state=state, kind=wanted["kind"], kinds=CaseKind)
+async def provide_filters(
+    state_: Annotated[Literal["open", "resolved", "all"], QueryParameter(name="state")] = "open",
+    kind: FromQuery[CaseKind | None] = None,
+) -> dict[str, Any]:
+    return {"state": None if state_ == "all" else state_, "kind": kind}
 
 
-@page("GET", "/cases.csv")
-async def export_cases(visit: Visit) -> Answer:
-    wanted = _filters(visit)
-    await visit.take_turn(Heavy.EXPORT)
+@get("/cases")
+async def list_cases(
+    kernel: Injected[Kernel],
+    merchant: Injected[Merchant],
+    window: Injected[Window],
+    filters: Injected[dict[str, Any]],
+) -> Template:
+    found = await queries.list_cases(kernel.database, merchant.id, window, **filters)
+    chosen = {"state": filters["state"] or "all", "kind": filters["kind"]}
+    return Template("cases.html", context={"cases": found, "kinds": CaseKind, **chosen})
+
+
+@get("/cases.csv")
+async def export_cases(
+    request: ConsoleRequest, kernel: Injected[Kernel], filters: Injected[dict[str, Any]]
+) -> Stream:
+    await take_turn(request, Heavy.EXPORT)
 
     async def batches() -> AsyncIterator[list[tuple[object, ...]]]:
-        window = Window(EXPORT_ROWS)
+        ours, window = (kernel.database, request.user.merchant.id), Window(EXPORT_ROWS)
         while True:
-            found = await queries.list_cases(visit.database, visit.merchant_id, window, **wanted)
+            found = await queries.list_cases(*ours, window, **filters)
             yield [astuple(case) for case in found.data]
             if not found.has_more:
                 return
             window = Window(EXPORT_ROWS, found.data[-1].id)
 
-    return download("cases", CaseView.__struct_fields__, batches())
+    return download("cases", queries.CaseView.__struct_fields__, batches())
 
 
-@page("GET", "/cases/{case_id}")
-async def show_case(visit: Visit) -> Answer:
-    return await _case_page(visit)
+@get("/cases/{case_id:str}")
+async def show_case(
+    request: ConsoleRequest, kernel: Injected[Kernel], case_id: FromPath[str]
+) -> Template:
+    context = await _case_context(kernel, request.user, case_id)
+    return Template("case.html", context=context | {"typed": ResolutionForm()})
 
 
-async def _case_page(visit: Visit, status: int = 200, notice: Notice | None = None) -> Answer:
-    case = await load_case(visit.kernel, visit.caller, visit.path("case_id"))
-    typed, actions = visit.form if notice else {}, await visit.actions_on(case.id)
+async def _case_context(kernel: Kernel, caller: Caller, case_id: str) -> dict[str, Any]:
+    case = await load_case(kernel, caller, case_id)
+    actions = await actions_on(kernel.database, caller.merchant.id, case.id)
     same = {"state": "open", "kind": case.kind, "subject": case.subject}
-    further = await queries.list_cases(visit.database, visit.merchant_id, Window(1), **same)
-    return visit.render(
-        "case", status, case=case, further=further.data, notice=notice, typed=typed, actions=actions
-    )
+    further = await queries.list_cases(kernel.database, caller.merchant.id, Window(1), **same)
+    return {"case": case, "further": further.data, "actions": actions}
 
 
-@page("POST", "/cases/{case_id}/resolve", Role.FINANCE)
-async def resolve(visit: Visit) -> Answer:
-    case, resolution = await load_case(visit.kernel, visit.caller, visit.path("case_id")), None
+@post("/cases/{case_id:str}/resolve", guards=[requires(Role.FINANCE)])
+async def resolve(
+    request: ConsoleRequest,
+    kernel: Injected[Kernel],
+    case_id: FromPath[str],
+    data: URLEncodedBody[ResolutionForm],
+) -> Template | Redirect:
+    case, resolution = await load_case(kernel, request.user, case_id), None
     try:
-        note = visit.field("note", Annotated[Prose, Meta(min_length=1)])
-        is_paid = visit.form.get("paid_elsewhere") == "true"
-        resolution = Resolution(case.id, visit.field("name"), note, is_paid)
+        note, name = checked("note", data.note, Prose), checked("name", data.name)
+        resolution = Resolution(case.id, name, note, data.paid_elsewhere == "true")
         if case.state == "open":
-            await visit.record(case.id, "Resolution sent")
-        await resolve_case(visit.kernel, visit.caller, resolution)
+            await record_action(request, data, case.id, "Resolution sent")
+        await resolve_case(kernel, request.user, resolution)
     except Problem as problem:
-        case = await load_case(visit.kernel, visit.caller, case.id)
+        context = await _case_context(kernel, request.user, case.id)
+        case = context["case"]
         # A case is resolved once, so a form that is sent twice finds its own note there.
         if not resolution or (resolution.name, resolution.note) != (case.resolved_by, case.note):
             notice = Notice("bad", f"Your note was not saved. {problem.detail}")
-            return await _case_page(visit, problem.status, notice)
-    return redirect(link(f"/cases/{case.id}"))
+            context |= {"notice": notice, "typed": data}
+            return Template("case.html", context=context, status_code=problem.status)
+    return see_other(link(f"/cases/{case.id}"))
+
+
+router = Router(
+    "/",
+    route_handlers=[list_cases, export_cases, show_case, resolve],
+    dependencies={"filters": Provide(provide_filters)},
+)

@@ -1,1 +1,1 @@
-"""The pages for support and finance: a way into the kernel, beside the API."""
+"""The console for support and finance: its assembly, and the pages that span features."""

@@ -1,18 +1,21 @@
-"""One box for every id. To make something findable, add a source to SOURCES."""
+"""The search box, which finds anything by one of its ids."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+
+from litestar import Router, get
+from litestar.params import FromQuery
+from litestar.response import Redirect, Template
 
 from payonce.cases.queries import list_cases
+from payonce.console.records import address_of, records_of
 from payonce.db.paging import Window
+from payonce.kernel.execute import Kernel
+from payonce.kernel.merchants import Merchant
 from payonce.payments.queries import list_disputes, list_payments, list_refunds
 from payonce.payments.schemas import DisputeView, RefundView
 from payonce.settlement.payout_queries import find_payout
 from payonce.web.console.formats import money, words
-from payonce.web.console.records import address_of, is_customer
-from payonce.web.console.routing import page
-from payonce.web.console.visit import PAGE_ROWS, Answer, Visit, link, redirect
+from payonce.web.console.handlers import PAGE_ROWS, Injected, link, see_other
 from payonce_model.settlement.payouts import payout_id
 
 _PAYMENT_NAMES = {
@@ -32,24 +35,21 @@ class Hit:
     address: str
 
 
-Source: TypeAlias = Callable[[Visit, str], Awaitable[list[Hit]]]
-
-
-async def _customers(visit: Visit, text: str) -> list[Hit]:
+async def _customers(kernel: Kernel, merchant: Merchant, text: str) -> list[Hit]:
     newest = Window(1)
-    found = await list_payments(visit.database, visit.merchant_id, newest, customer_id=text)
-    if not found.data and not await is_customer(visit, text):
+    found = await list_payments(kernel.database, merchant.id, newest, customer_id=text)
+    if not found.data and not await records_of(kernel, merchant, text):
         return []
     return [Hit("Customer", text, "All their payments", link("/customer", id=text))]
 
 
-async def _payments(visit: Visit, text: str) -> list[Hit]:
+async def _payments(kernel: Kernel, merchant: Merchant, text: str) -> list[Hit]:
     hits = []
     for column, matched in _PAYMENT_NAMES.items():
         wanted = {column: text}
         key = wanted.pop("idempotency_key", None)
         found = await list_payments(
-            visit.database, visit.merchant_id, Window(PAGE_ROWS), key, with_secret=False, **wanted
+            kernel.database, merchant.id, Window(PAGE_ROWS), key, with_secret=False, **wanted
         )
         for each in found.data:
             amount = money(each.amount, each.currency)
@@ -58,8 +58,8 @@ async def _payments(visit: Visit, text: str) -> list[Hit]:
     return hits
 
 
-async def _parts(visit: Visit, text: str) -> list[Hit]:
-    database, merchant_id, window = visit.database, visit.merchant_id, Window(PAGE_ROWS)
+async def _parts(kernel: Kernel, merchant: Merchant, text: str) -> list[Hit]:
+    database, merchant_id, window = kernel.database, merchant.id, Window(PAGE_ROWS)
     found: list[tuple[str, RefundView | DisputeView]] = []
     for wanted in ({"id": text}, {"provider_id": text}):
         refunds = await list_refunds(database, merchant_id, window, **wanted)
@@ -72,8 +72,8 @@ async def _parts(visit: Visit, text: str) -> list[Hit]:
     ]
 
 
-async def _cases(visit: Visit, text: str) -> list[Hit]:
-    database, merchant_id, window = visit.database, visit.merchant_id, Window(PAGE_ROWS)
+async def _cases(kernel: Kernel, merchant: Merchant, text: str) -> list[Hit]:
+    database, merchant_id, window = kernel.database, merchant.id, Window(PAGE_ROWS)
     return [
         Hit("Case", case.id, case.summary, link(f"/cases/{case.id}"))
         for wanted in ({"id": text}, {"provider_id": text})
@@ -81,9 +81,9 @@ async def _cases(visit: Visit, text: str) -> list[Hit]:
     ]
 
 
-async def _payouts(visit: Visit, text: str) -> list[Hit]:
-    ids = (text, payout_id(visit.merchant_id, text))
-    found = [await find_payout(visit.database, visit.merchant_id, each) for each in ids]
+async def _payouts(kernel: Kernel, merchant: Merchant, text: str) -> list[Hit]:
+    ids = (text, payout_id(merchant.id, text))
+    found = [await find_payout(kernel.database, merchant.id, each) for each in ids]
     return [
         Hit("Payout", each.provider_payout_id, str(each.money), link(f"/payouts/{each.id}"))
         for each in found
@@ -91,23 +91,29 @@ async def _payouts(visit: Visit, text: str) -> list[Hit]:
     ]
 
 
-async def _records(visit: Visit, text: str) -> list[Hit]:
-    if (found := await address_of(visit, text)) is None:
+async def _records(kernel: Kernel, merchant: Merchant, text: str) -> list[Hit]:
+    if (found := await address_of(kernel, merchant, text)) is None:
         return []
     record, address = found
     return [Hit(words(record.noun).capitalize(), record.id, words(record.state or ""), address)]
 
 
-SOURCES: tuple[Source, ...] = (_customers, _payments, _parts, _cases, _payouts, _records)
+SOURCES = (_customers, _payments, _parts, _cases, _payouts, _records)
 
 
-@page("GET", "/search")
-async def search(visit: Visit) -> Answer:
-    typed = visit.request.query_params.get("q", "")
+@get()
+async def search(
+    kernel: Injected[Kernel], merchant: Injected[Merchant], q: FromQuery[str] = ""
+) -> Template | Redirect:
     # An id is often pasted with a space beside it, and a customer's id may really have one.
-    texts = [text for text in dict.fromkeys([typed, typed.strip()]) if text and "\0" not in text]
-    found = [hit for text in texts for source in SOURCES for hit in await source(visit, text)]
+    texts = [text for text in dict.fromkeys([q, q.strip()]) if text and "\0" not in text]
+    found = [
+        hit for text in texts for find in SOURCES for hit in await find(kernel, merchant, text)
+    ]
     hits = list({hit.address: hit for hit in found}.values())
     if len(hits) == 1:
-        return redirect(hits[0].address)
-    return visit.render("search", searched=typed.strip(), hits=hits)
+        return see_other(hits[0].address)
+    return Template("search.html", context={"searched": q.strip(), "hits": hits})
+
+
+router = Router("/search", route_handlers=[search])

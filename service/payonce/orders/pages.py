@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
-from msgspec import Struct
+from litestar import Router, get
+from litestar.params import FromPath
+from litestar.response import Template
 
 from payonce.db.paging import Window
-from payonce.features import KINDS
 from payonce.kernel import reading, records
-from payonce.kernel.records import show_page
+from payonce.kernel.execute import Kernel
+from payonce.kernel.merchants import Merchant
+from payonce.orders.schemas import order_view
 from payonce.settlement.payout_queries import payouts_of
-from payonce.web.console.records import filtered_page
-from payonce.web.console.routing import page
-from payonce.web.console.timeline import timeline_of
-from payonce.web.console.visit import MAX_ROWS, PAGE_ROWS, Answer, Visit
+from payonce.web.console.handlers import MAX_ROWS, PAGE_ROWS, Injected
+from payonce.web.console.records import RecordListing, timeline_of
 from payonce_model.core.pools import Balance
-from payonce_model.core.records import Record
 from payonce_model.lifecycles.cancellation import CancellationState
 from payonce_model.lifecycles.fulfilment import UNFULFILLED
 from payonce_model.lifecycles.order import OrderState
@@ -25,6 +25,24 @@ from payonce_model.orders.records import Approval, Cancellation, Fulfilment, Ord
 from payonce_model.orders.wallets import Wallet
 from payonce_model.payments.records import Payment
 
+RECORD_KINDS = (Order, Wallet)
+
+_HEADLINES = {
+    ("approval", "created"): ("The customer approved the order", "plain"),
+    ("fulfilment", "created"): ("The order is ready to ship", "plain"),
+    ("cancellation", "created"): ("A cancellation was requested", "plain"),
+    ("return", "created"): ("Goods were returned", "plain"),
+    ("order", "paid"): ("The order was paid", "good"),
+    ("approval", "used"): ("The approval was used", "quiet"),
+    ("fulfilment", "shipped"): ("The order was shipped", "plain"),
+    ("fulfilment", "delivered"): ("The order was delivered", "good"),
+    ("fulfilment", "canceled"): ("Nothing will be shipped", "plain"),
+    ("cancellation", "accepted"): ("The cancellation was accepted", "warn"),
+    ("cancellation", "completed"): ("The cancellation is finished", "good"),
+    ("return", "completed"): ("The return was repaid", "good"),
+    ("wallet", "expired"): ("The wallet expired", "warn"),
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Hold:
@@ -33,53 +51,48 @@ class Hold:
     wallet_id: str | None = None
 
 
-@page("GET", "/commerce/orders")
-async def list_orders(visit: Visit) -> Answer:
-    listed = await filtered_page(visit, Order, OrderState)
-    ours, oldest = (visit.kernel, visit.caller.merchant), Window(PAGE_ROWS, oldest_first=True)
-    unfinished = [
-        await show_page(*ours, Cancellation, oldest, state=each)
+@get("/orders")
+async def list_orders(
+    kernel: Injected[Kernel], merchant: Injected[Merchant], listing: Injected[RecordListing]
+) -> Template:
+    context = await listing.context(Order, OrderState)
+    oldest = Window(PAGE_ROWS, oldest_first=True)
+    context["unfinished"] = [
+        await records.show_page(kernel, merchant, Cancellation, oldest, state=each)
         for each in (CancellationState.ACCEPTED, CancellationState.REQUESTED)
-        if not listed["customer_id"]
+        if not listing.customer
     ]
-    return visit.render("orders", unfinished=unfinished, **listed)
+    return Template("orders.html", context=context)
 
 
-@page("GET", "/commerce/orders/{order_id}")
-async def show_order(visit: Visit) -> Answer:
-    database, merchant = visit.database, visit.caller.merchant
-    order = await records.load(visit.kernel, merchant, Order, visit.path("order_id"))
-    family: list[Record] = [order]
+@get("/orders/{order_id:str}")
+async def show_order(
+    kernel: Injected[Kernel], merchant: Injected[Merchant], order_id: FromPath[str]
+) -> Template:
+    order = await records.load(kernel, merchant, Order, order_id)
+    children: dict[str, list[Any]] = {}
     for kind in (Approval, Fulfilment, Cancellation, Return):
-        found = await reading.list_records(
-            database, merchant.id, kind, Window(MAX_ROWS), parent_id=order.id
+        found = await records.show_page(
+            kernel, merchant, kind, Window(MAX_ROWS), parent_id=order.id
         )
-        family += found.data[::-1]
-    moments, is_cut = await timeline_of(visit, family)
-    payment = await visit.kernel.load(merchant, order.card.payment_id) if order.card else None
-    views: dict[str, list[Any]] = {noun: [] for noun in KINDS}
-    for record in family:
-        views[record.noun].append(_view(record))
-    is_unshipped = any(record.state is UNFULFILLED for record in family)
-    return visit.render(
-        "order",
-        order=_view(order),
-        cancellations=views[Cancellation.noun],
-        returns=views[Return.noun],
-        fulfilments=views[Fulfilment.noun],
-        holds=_holds(order),
-        tenders=order.tenders,
-        card=order.card,
-        went_back=_went_back(payment) if payment else {},
-        not_to_ship=is_unshipped and why_not_to_ship(order),
-        payouts=await payouts_of(database, merchant.id, payment) if payment else [],
-        moments=moments,
-        is_trail_cut=is_cut,
-    )
-
-
-def _view(record: Record) -> Struct:
-    return KINDS[record.noun].view(record, Balance())
+        children[kind.noun] = found.data[::-1]
+    nouns = {each.id: noun for noun, views in children.items() for each in views}
+    payment = await kernel.load(merchant, order.card.payment_id) if order.card else None
+    is_unshipped = any(each.state is UNFULFILLED for each in children[Fulfilment.noun])
+    context = {
+        "order": order_view(order, Balance()),
+        "cancellations": children[Cancellation.noun],
+        "returns": children[Return.noun],
+        "fulfilments": children[Fulfilment.noun],
+        "holds": _holds(order),
+        "tenders": order.tenders,
+        "card": order.card,
+        "went_back": _went_back(payment) if payment else {},
+        "not_to_ship": is_unshipped and why_not_to_ship(order),
+        "payouts": await payouts_of(kernel.database, merchant.id, payment) if payment else [],
+        "timeline": await timeline_of(kernel, merchant, {order.id: order.noun} | nouns, _HEADLINES),
+    }
+    return Template("order.html", context=context)
 
 
 def _went_back(payment: Payment) -> dict[str, int]:
@@ -106,22 +119,24 @@ def _holds(order: Order) -> list[Hold]:
     ]
 
 
-@page("GET", "/commerce/wallets")
-async def list_wallets(visit: Visit) -> Answer:
-    return visit.render("wallets", **await filtered_page(visit, Wallet, WalletState))
+@get("/wallets")
+async def list_wallets(listing: Injected[RecordListing]) -> Template:
+    return Template("records.html", context=await listing.context(Wallet, WalletState))
 
 
-@page("GET", "/commerce/wallets/{wallet_id}")
-async def show_wallet(visit: Visit) -> Answer:
-    ours = visit.kernel, visit.caller.merchant
-    wallet = await records.load(*ours, Wallet, visit.path("wallet_id"))
-    moments, is_cut = await timeline_of(visit, [wallet])
-    return visit.render(
-        "wallet",
-        wallet=await records.show(*ours, Wallet, wallet.id),
-        postings=await reading.list_transfers(
-            visit.database, visit.merchant_id, wallet.id, visit.window()
-        ),
-        moments=moments,
-        is_trail_cut=is_cut,
-    )
+@get("/wallets/{wallet_id:str}")
+async def show_wallet(
+    kernel: Injected[Kernel],
+    merchant: Injected[Merchant],
+    window: Injected[Window],
+    wallet_id: FromPath[str],
+) -> Template:
+    context = {
+        "wallet": await records.show(kernel, merchant, Wallet, wallet_id),
+        "postings": await reading.list_transfers(kernel.database, merchant.id, wallet_id, window),
+        "timeline": await timeline_of(kernel, merchant, {wallet_id: Wallet.noun}, _HEADLINES),
+    }
+    return Template("wallet.html", context=context)
+
+
+router = Router("/commerce", route_handlers=[list_orders, show_order, list_wallets, show_wallet])

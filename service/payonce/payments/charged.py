@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import pairwise
 
+from payonce.kernel.execute import Kernel
+from payonce.kernel.merchants import Merchant
 from payonce.payments import queries
 from payonce.payments.queries import (
     MAX_HISTORY,
@@ -15,7 +17,6 @@ from payonce.payments.queries import (
     pending_refunds,
 )
 from payonce.web.console.formats import money, plural, times
-from payonce.web.console.visit import Visit
 from payonce_model.core.money import Money
 from payonce_model.payments.records import Suspense
 
@@ -36,7 +37,7 @@ _AFTERWARDS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class ChargeSummary:
     sentence: str
     details: list[str]
     # Pairs of the same amount, close in time, that each took money or may have. Newest first.
@@ -50,28 +51,28 @@ class Verdict:
         return {payment.id for pair in self.look_alikes for payment in pair}
 
 
-async def verdict_on(visit: Visit, customer_id: str) -> Verdict:
-    database, merchant = visit.database, visit.caller.merchant
+async def summarize_charges(kernel: Kernel, merchant: Merchant, customer_id: str) -> ChargeSummary:
+    database = kernel.database
     history = await queries.history(database, merchant.id, customer_id)
     for line in history:
         if line.amount_owed:
             # The books keep a debt that was charged back or paid elsewhere, but it is not owed.
-            line.amount_owed = (await visit.kernel.load(merchant, line.id)).debt
+            line.amount_owed = (await kernel.load(merchant, line.id)).debt
     reported = await listed_charges(database, merchant.id, customer_id)
     reported += [
         (payment_id, held)
         for payment_id in await payments_with_cases(database, merchant.id, customer_id)
-        for held in (await visit.kernel.load(merchant, payment_id)).suspense
+        for held in (await kernel.load(merchant, payment_id)).suspense
         if held.received
     ]
     # A file and a webhook can tell of one charge. The payment's record knows if it was refunded.
     extras = list({held.subject: (payment_id, held) for payment_id, held in reported}.values())
-    return _judge(history, extras, await pending_refunds(database, merchant.id, customer_id))
+    return _summarize(history, extras, await pending_refunds(database, merchant.id, customer_id))
 
 
-def _judge(
+def _summarize(
     history: Sequence[PaymentLine], extras: list[tuple[str, Suspense]], refunding: list[Money]
-) -> Verdict:
+) -> ChargeSummary:
     is_cut, history = len(history) > MAX_HISTORY, history[:MAX_HISTORY]
     paid = [payment for payment in history if payment.amount_captured]
     unknown = sum(payment.standing == "processing" for payment in history)
@@ -84,7 +85,7 @@ def _judge(
     doubts = [f"the outcome of {plural(unknown, 'payment')} is not known yet"] if unknown else []
     doubts += [f"the provider reports {plural(len(extras), 'other charge')}"] if extras else []
     sentence = f"{subject} customer {charged}{', but ' if doubts else ''}{' and '.join(doubts)}."
-    return Verdict(
+    return ChargeSummary(
         sentence, list(_details(history, refunding)), _look_alikes(history), extras, not doubts
     )
 

@@ -1,26 +1,40 @@
-"""The console's pages for payments and customers, and what can be done from them."""
+"""The console's pages for payments, and the forms that act on one."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
 
-from payonce.cases.queries import list_cases
+from litestar import Router, get, post
+from litestar.di import Provide
+from litestar.params import FromPath, QueryParameter, URLEncodedBody
+from litestar.response import Redirect, Template
+
 from payonce.db.paging import Window
-from payonce.errors import Problem, invalid_request, not_found
+from payonce.errors import Problem, invalid_request
 from payonce.kernel import receipts
 from payonce.kernel.api_keys import Role
+from payonce.kernel.execute import Kernel
 from payonce.kernel.idempotency import Caller
+from payonce.kernel.merchants import Merchant
 from payonce.payments import ledger, queries
-from payonce.payments.charged import verdict_on
+from payonce.payments.charged import summarize_charges
 from payonce.payments.commands import run_command
-from payonce.payments.queries import AuditEntryView, keys_of, list_audit_entries, steps_of
 from payonce.payments.schemas import payment_view
-from payonce.settlement.payout_queries import payouts_of
+from payonce.payments.timeline import outcome, timeline_entries
 from payonce.web.console.diagram import draw
-from payonce.web.console.outcomes import Notice, outcome
-from payonce.web.console.records import address_of, records_of
-from payonce.web.console.routing import Page, page
-from payonce.web.console.timeline import timeline
-from payonce.web.console.visit import MAX_ROWS, Answer, Visit, link, redirect
+from payonce.web.console.forms import Form, caller_once, checked
+from payonce.web.console.handlers import (
+    MAX_ROWS,
+    ConsoleRequest,
+    Injected,
+    Notice,
+    QueryName,
+    link,
+    requires,
+    see_other,
+)
+from payonce.web.console.records import Timeline
 from payonce_model.core.money import MAX_AMOUNT, Money
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
@@ -28,64 +42,80 @@ from payonce_model.payments import debts
 from payonce_model.payments.inputs import Cancel, Capture, Command, Reissue, RequestRefund, Sync
 from payonce_model.payments.records import Payment
 
+POLL_SECONDS = 0.1
+_SENT_BEFORE = "This form was sent before with another amount. Check the timeline first."
 
-@page("GET", "/payments")
-async def list_payments(visit: Visit) -> Answer:
-    state = visit.query("state", PaymentState)
-    found = await queries.list_payments(
-        visit.database, visit.merchant_id, visit.window(), state=state
-    )
-    states = [each for each in PAYMENT.states if each not in PAYMENT.entries]
-    return visit.render("payments", payments=found, state=state, states=states)
+# Gives a payment's `owner`, `cases` and `payouts`, which belong to the features above this one.
+FindRelated = Callable[[Kernel, Merchant, Payment], Awaitable[dict[str, Any]]]
 
 
-# The id is in the query because it is the merchant's own text, which may be "..", or hold a slash.
-@page("GET", "/customer")
-async def show_customer(visit: Visit) -> Answer:
-    customer_id: str = visit.query("id") or ""
-    found = await queries.list_payments(
-        visit.database, visit.merchant_id, visit.window(), customer_id=customer_id
-    )
-    records = await records_of(visit, customer_id)
-    if not found.data and not any(each.data for each in records.values()):
-        raise not_found("customer")
-    verdict = await verdict_on(visit, customer_id)
-    return visit.render(
-        "customer", customer_id=customer_id, payments=found, verdict=verdict, records=records
-    )
+class AmountForm(Form):
+    amount: str = ""
+
+    def minor_units(self, payment: Payment) -> int:
+        try:
+            amount = Money.from_major(checked("amount", self.amount), payment.currency).amount
+        except ValueError as error:
+            raise invalid_request(f"{error}.") from None
+        if not 0 < amount <= MAX_AMOUNT:
+            raise invalid_request("The amount must be above zero, and within the payment.")
+        return amount
 
 
-@page("GET", "/payments/{payment_id}")
-async def show_payment(visit: Visit) -> Answer:
-    return await payment_page(visit)
+class ReissueForm(Form):
+    refund: str = ""
 
 
-async def payment_page(visit: Visit, status: int = 200, notice: Notice | None = None) -> Answer:
-    database, merchant_id = visit.database, visit.merchant_id
-    payment = await visit.kernel.load(visit.caller.merchant, visit.path("payment_id"))
-    newest = await list_audit_entries(database, merchant_id, payment.id, Window(MAX_ROWS))
-    trail = newest.data[::-1]
-    keys = await keys_of(database, merchant_id, payment.id)
-    nouns = {part.id: type(part).__name__.lower() for part in payment.refunds + payment.disputes}
-    rows = Window(MAX_ROWS, oldest_first=True)
-    return visit.render(
-        "payment",
-        status,
-        payment=payment_view(payment),
-        owner=await address_of(visit, payment.terms.owner_id),
-        refunds=payment.refunds,
-        disputes=payment.disputes,
-        notice=notice or await _notice(visit, payment, trail),
-        verdict=await verdict_on(visit, payment.terms.customer_id),
-        moments=timeline(trail, keys, nouns),
-        is_trail_cut=newest.has_more,
-        keys=[use.key for use in keys if use.scope == "POST /payments"],
-        diagram=draw(PAYMENT, await steps_of(database, merchant_id, payment.id)),
-        postings=await ledger.list_postings(database, merchant_id, rows, payment_id=payment.id),
-        cases=(await list_cases(database, merchant_id, rows, payment_id=payment.id)).data,
-        payouts=await payouts_of(database, merchant_id, payment),
-        **_offers(payment),
-    )
+@dataclass(frozen=True, slots=True)
+class PaymentDetail:
+    """A dependency: the page of the payment in the path, which its forms also answer with."""
+
+    request: ConsoleRequest
+    kernel: Injected[Kernel]
+    merchant: Injected[Merchant]
+    find_related: Injected[FindRelated]
+    payment_id: FromPath[str]
+
+    async def show(
+        self, status: int, notice: Notice | None, did: str | None = None, once: str | None = None
+    ) -> Template:
+        kernel, merchant = self.kernel, self.merchant
+        payment = await kernel.load(merchant, self.payment_id)
+        ours = kernel.database, merchant.id
+        newest = await queries.list_audit_entries(*ours, payment.id, Window(MAX_ROWS))
+        trail, keys = newest.data[::-1], await queries.keys_of(*ours, payment.id)
+        scope = f"POST {link(f'/payments/{payment.id}/{did}')}"
+        if did and once and (key := await receipts.find_key(*ours, once, scope, kernel.clock())):
+            notice = outcome(did, key, payment, trail)
+        oldest = Window(MAX_ROWS, oldest_first=True)
+        context = {
+            "payment": payment_view(payment),
+            "refunds": payment.refunds,
+            "disputes": payment.disputes,
+            "notice": notice,
+            "charges": await summarize_charges(kernel, merchant, payment.terms.customer_id),
+            "timeline": Timeline(timeline_entries(payment, trail, keys), newest.has_more),
+            "keys": [use.key for use in keys if use.scope == "POST /payments"],
+            "diagram": draw(PAYMENT, await queries.steps_of(*ours, payment.id)),
+            "postings": await ledger.list_postings(*ours, oldest, payment_id=payment.id),
+            **await self.find_related(kernel, merchant, payment),
+            **_offers(payment),
+        }
+        return Template("payment.html", context=context, status_code=status)
+
+    async def act(
+        self, form: Form, command_for: Callable[[Payment], Command]
+    ) -> Template | Redirect:
+        payment = await self.kernel.load(self.merchant, self.payment_id)
+        try:
+            command = command_for(payment)
+            content = (getattr(command, name, None) for name in ("amount", "returned_refund_id"))
+            await _run(self.kernel, caller_once(self.request, form, *content), payment, command)
+        except Problem as problem:
+            detail = _SENT_BEFORE if problem.code == "idempotency_key_reused" else problem.detail
+            return await self.show(problem.status, Notice("bad", f"Nothing was done. {detail}"))
+        verb = self.request.scope["path"].rpartition("/")[2]
+        return see_other(link(f"/payments/{payment.id}", did=verb, once=form.once.strip()))
 
 
 def _offers(payment: Payment) -> dict[str, object]:
@@ -103,77 +133,83 @@ def _offers(payment: Payment) -> dict[str, object]:
     }
 
 
-async def _notice(visit: Visit, payment: Payment, trail: list[AuditEntryView]) -> Notice | None:
-    verb: str | None = visit.query("did")
-    once: str | None = visit.query("once")
-    if not verb or not once:
-        return None
-    scope, now = f"POST {link(f'/payments/{payment.id}/{verb}')}", visit.kernel.clock()
-    key = await receipts.find_key(visit.database, visit.merchant_id, once, scope, now)
-    return outcome(verb, key, payment, trail) if key else None
-
-
-WATCH_SECONDS = 0.1
-_SENT_BEFORE = "This form was sent before with another amount. Check the timeline first."
-
-
-def _amount(visit: Visit, payment: Payment) -> int:
-    try:
-        amount = Money.from_major(visit.field("amount"), payment.currency).amount
-    except ValueError as error:
-        raise invalid_request(f"{error}.") from None
-    if not 0 < amount <= MAX_AMOUNT:
-        raise invalid_request("The amount must be above zero, and within the payment.")
-    return amount
-
-
-def _action(verb: str, role: Role, read: Callable[[Visit, Payment], Command]) -> Page:
-    async def act(visit: Visit) -> Answer:
-        payment = await visit.kernel.load(visit.caller.merchant, visit.path("payment_id"))
-        try:
-            command = read(visit, payment)
-            content = (getattr(command, name, None) for name in ("amount", "returned_refund_id"))
-            await _run(visit, visit.caller_once(*content), payment, command)
-        except Problem as problem:
-            detail = _SENT_BEFORE if problem.code == "idempotency_key_reused" else problem.detail
-            notice = Notice("bad", f"Nothing was done. {detail}")
-            return await payment_page(visit, problem.status, notice)
-        return redirect(link(f"/payments/{payment.id}", did=verb, once=visit.field("once")))
-
-    return page("POST", f"/payments/{{payment_id}}/{verb}", role)(act)
-
-
-async def _run(visit: Visit, caller: Caller, payment: Payment, command: Command) -> None:
+async def _run(kernel: Kernel, caller: Caller, payment: Payment, command: Command) -> None:
     is_refund = isinstance(command, RequestRefund | Reissue)
     try:
-        await run_command(visit.kernel, caller, payment.id, command, shows_refund=is_refund)
+        await run_command(kernel, caller, payment.id, command, shows_refund=is_refund)
     except Problem as problem:
         if problem.code != "request_in_progress":
             raise
         # After a double click the browser shows the second answer, so it waits for the first.
-        while await _is_running(visit, caller):  # noqa: ASYNC110
-            await asyncio.sleep(WATCH_SECONDS)
+        while await _is_running(kernel, caller):  # noqa: ASYNC110
+            await asyncio.sleep(POLL_SECONDS)
 
 
-async def _is_running(visit: Visit, caller: Caller) -> bool:
-    idempotency_key, now = caller.idempotency_key, visit.kernel.clock()
-    assert idempotency_key is not None
-    key = await receipts.find_key(
-        visit.database, visit.merchant_id, idempotency_key.key, idempotency_key.scope, now
-    )
+async def _is_running(kernel: Kernel, caller: Caller) -> bool:
+    sent, now = caller.idempotency_key, kernel.clock()
+    assert sent is not None
+    key = await receipts.find_key(kernel.database, caller.merchant.id, sent.key, sent.scope, now)
     return key is not None and key.body is None and now < key.deadline_at
 
 
-def _refund(visit: Visit, payment: Payment) -> Command:
-    return RequestRefund(visit.kernel.new_id("ref"), _amount(visit, payment))
+@get()
+async def list_payments(
+    kernel: Injected[Kernel],
+    merchant: Injected[Merchant],
+    window: Injected[Window],
+    state_: Annotated[PaymentState | None, QueryParameter(name="state")] = None,
+) -> Template:
+    found = await queries.list_payments(kernel.database, merchant.id, window, state=state_)
+    states = [each for each in PAYMENT.states if each not in PAYMENT.entries]
+    return Template("payments.html", context={"payments": found, "state": state_, "states": states})
 
 
-def _reissue(visit: Visit, payment: Payment) -> Command:
-    return Reissue(visit.kernel.new_id("ref"), visit.field("refund"))
+@get("/{payment_id:str}")
+async def show_payment(
+    detail: Injected[PaymentDetail],
+    did: QueryName = None,
+    once: QueryName = None,
+) -> Template:
+    return await detail.show(200, None, did, once)
 
 
-sync = _action("sync", Role.SUPPORT, lambda visit, payment: Sync())
-refund = _action("refund", Role.FINANCE, _refund)
-reissue = _action("reissue", Role.FINANCE, _reissue)
-capture = _action("capture", Role.ADMIN, lambda visit, payment: Capture(_amount(visit, payment)))
-cancel = _action("cancel", Role.ADMIN, lambda visit, payment: Cancel())
+@post("/{payment_id:str}/sync")
+async def sync(detail: Injected[PaymentDetail], data: URLEncodedBody[Form]) -> Template | Redirect:
+    return await detail.act(data, lambda _: Sync())
+
+
+@post("/{payment_id:str}/refund", guards=[requires(Role.FINANCE)])
+async def refund(
+    detail: Injected[PaymentDetail], data: URLEncodedBody[AmountForm]
+) -> Template | Redirect:
+    refund_id = detail.kernel.new_id("ref")
+    return await detail.act(data, lambda paid: RequestRefund(refund_id, data.minor_units(paid)))
+
+
+@post("/{payment_id:str}/reissue", guards=[requires(Role.FINANCE)])
+async def reissue(
+    detail: Injected[PaymentDetail], data: URLEncodedBody[ReissueForm]
+) -> Template | Redirect:
+    refund_id = detail.kernel.new_id("ref")
+    return await detail.act(data, lambda _: Reissue(refund_id, checked("refund", data.refund)))
+
+
+@post("/{payment_id:str}/capture", guards=[requires(Role.ADMIN)])
+async def capture(
+    detail: Injected[PaymentDetail], data: URLEncodedBody[AmountForm]
+) -> Template | Redirect:
+    return await detail.act(data, lambda held: Capture(data.minor_units(held)))
+
+
+@post("/{payment_id:str}/cancel", guards=[requires(Role.ADMIN)])
+async def cancel(
+    detail: Injected[PaymentDetail], data: URLEncodedBody[Form]
+) -> Template | Redirect:
+    return await detail.act(data, lambda _: Cancel())
+
+
+router = Router(
+    "/payments",
+    route_handlers=[list_payments, show_payment, sync, refund, reissue, capture, cancel],
+    dependencies={"detail": Provide(PaymentDetail, sync_to_thread=False)},
+)

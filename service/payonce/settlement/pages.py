@@ -7,15 +7,20 @@ from hashlib import file_digest
 from typing import Annotated, Any, BinaryIO, cast
 
 import structlog
-from litestar import Response
+from litestar import Response, Router, get, post
 from litestar.background_tasks import BackgroundTask
 from litestar.datastructures import UploadFile
-from msgspec import Meta
+from litestar.params import FromPath, FromQuery, MultipartBody, QueryParameter, URLEncodedBody
+from litestar.response import Redirect, Stream, Template
+from msgspec import field
 
 from payonce.clock import to_datetime
+from payonce.db.paging import Window
 from payonce.errors import Problem, invalid_request
 from payonce.kernel.api_keys import Role
+from payonce.kernel.execute import Kernel
 from payonce.kernel.idempotency import Reply, run_once
+from payonce.kernel.merchants import Merchant
 from payonce.settlement import history, payout_queries
 from payonce.settlement.loading import open_files
 from payonce.settlement.payouts import confirm_credit, read_payout
@@ -25,11 +30,19 @@ from payonce.settlement.report_formats import as_csv
 from payonce.settlement.results import Discrepancy, Kind, Run
 from payonce.settlement.run import reconcile
 from payonce.web.admission import Heavy
+from payonce.web.console.actions import actions_on
 from payonce.web.console.formats import EXPORT_ROWS, download
-from payonce.web.console.forms import read_period
-from payonce.web.console.outcomes import Notice
-from payonce.web.console.routing import page
-from payonce.web.console.visit import PAGE_ROWS, Answer, Visit, link, redirect
+from payonce.web.console.forms import Form, caller_once, checked, read_period, record_action
+from payonce.web.console.handlers import (
+    PAGE_ROWS,
+    ConsoleRequest,
+    Injected,
+    Notice,
+    link,
+    requires,
+    see_other,
+    take_turn,
+)
 from payonce_model.core.money import Money
 
 MAX_UPLOAD_BYTES = 4 * MAX_FILE_BYTES
@@ -38,48 +51,63 @@ _EXPORTED = ("kind", "payment_id", "charge_id", "ours", "theirs", "file", "line"
 log = structlog.get_logger()
 
 
-@page("GET", "/reconciliation")
-async def list_runs(visit: Visit) -> Answer:
-    return await _runs_page(visit)
+class UploadForm(Form):
+    files: list[UploadFile] = field(default_factory=list)
+    start: str = field(default="", name="from")
+    end: str = field(default="", name="to")
 
 
-async def _runs_page(visit: Visit, status: int = 200, notice: Notice | None = None) -> Answer:
-    now = visit.kernel.clock()
-    runs = await history.list_runs(visit.database, visit.merchant_id, visit.window(), now)
-    return visit.render("runs", status, runs=runs, notice=notice, file_limit=MAX_FILE_BYTES >> 20)
+class ConfirmationForm(Form):
+    entry: str = ""
+    name: str = ""
 
 
-@page("POST", "/reconciliation", Role.FINANCE, MAX_UPLOAD_BYTES)
-async def upload(visit: Visit) -> Answer:
+@get("/reconciliation")
+async def list_runs(
+    kernel: Injected[Kernel], merchant: Injected[Merchant], window: Injected[Window]
+) -> Template:
+    return Template("runs.html", context=await _runs_context(kernel, merchant, window))
+
+
+async def _runs_context(kernel: Kernel, merchant: Merchant, window: Window) -> dict[str, Any]:
+    runs = await history.list_runs(kernel.database, merchant.id, window, kernel.clock())
+    return {"runs": runs, "file_limit": MAX_FILE_BYTES >> 20}
+
+
+@post("/reconciliation", guards=[requires(Role.FINANCE)], request_max_body_size=MAX_UPLOAD_BYTES)
+async def upload(
+    request: ConsoleRequest, kernel: Injected[Kernel], data: MultipartBody[UploadForm]
+) -> Template | Redirect:
     try:
-        return await _start_once(visit)
+        return await _start_once(request, kernel, data)
     except Problem as problem:
         if problem.code == "request_in_progress":
-            return redirect(link("/reconciliation"))
-        return await _runs_page(visit, problem.status, Notice("bad", problem.detail))
+            return see_other(link("/reconciliation"))
+        context = await _runs_context(kernel, request.user.merchant, Window(PAGE_ROWS))
+        context["notice"] = Notice("bad", problem.detail)
+        return Template("runs.html", context=context, status_code=problem.status)
 
 
-async def _start_once(visit: Visit) -> Answer:
-    start, end = read_period(visit.form.get("from"), visit.form.get("to"))
-    uploads = [each for each in visit.form.getall("files", []) if isinstance(each, UploadFile)]
-    if not uploads:
+async def _start_once(request: ConsoleRequest, kernel: Kernel, form: UploadForm) -> Redirect:
+    start, end = read_period(form.start, form.end)
+    if not form.files:
         raise invalid_request("Choose at least one file.")
-    sources = [Source(each.filename, cast(BinaryIO, each.file)) for each in uploads]
+    sources = [Source(each.filename, cast(BinaryIO, each.file)) for each in form.files]
     digests = [await asyncio.to_thread(_digest, source.content) for source in sources]
     running: list[asyncio.Task[Run]] = []
 
     async def begin() -> Reply:
-        await visit.take_turn(Heavy.RECONCILIATION)
-        run_id, task = await _start(visit, sources, start, end)
+        await take_turn(request, Heavy.RECONCILIATION)
+        run_id, task = await _start(kernel, request.user.merchant, sources, start, end)
         running.append(task)
-        await visit.record(run_id, "Started")
+        await record_action(request, form, run_id, "Started")
         return Reply(200, run_id.encode())
 
-    reply = await run_once(visit.kernel, visit.caller_once(digests, start, end), begin)
-    answer = redirect(link(f"/reconciliation/{reply.body.decode()}"))
-    # The request outlives its answer: that keeps its files open, and makes a shutdown wait.
-    answer.background = BackgroundTask(_see_out, running)
-    return answer
+    reply = await run_once(kernel, caller_once(request, form, digests, start, end), begin)
+    response = see_other(link(f"/reconciliation/{reply.body.decode()}"))
+    # The request outlives its response: that keeps its files open, and makes a shutdown wait.
+    response.background = BackgroundTask(_wait_for, running)
+    return response
 
 
 def _digest(content: Any) -> str:
@@ -89,7 +117,11 @@ def _digest(content: Any) -> str:
 
 
 async def _start(
-    visit: Visit, sources: Sequence[Source], start: datetime | None, end: datetime | None
+    kernel: Kernel,
+    merchant: Merchant,
+    sources: Sequence[Source],
+    start: datetime | None,
+    end: datetime | None,
 ) -> tuple[str, asyncio.Task[Run]]:
     """Returns once the run is in the database, where every worker can see its progress."""
     saved: asyncio.Future[Run] = asyncio.Future()
@@ -99,7 +131,7 @@ async def _start(
             saved.set_result(run)
 
     async def work() -> Run:
-        ours, clock = (visit.database, visit.merchant_id), visit.kernel.clock
+        ours, clock = (kernel.database, merchant.id), kernel.clock
         listings = await open_files(sources)
         return await reconcile(*ours, listings, clock=clock, start=start, end=end, watch=watch)
 
@@ -110,44 +142,44 @@ async def _start(
     return run.id, task
 
 
-async def _see_out(running: list[asyncio.Task[Run]]) -> None:
+async def _wait_for(running: list[asyncio.Task[Run]]) -> None:
     for result in await asyncio.gather(*running, return_exceptions=True):
         # What is wrong with a file is on the run's own page.
         if isinstance(result, Exception) and not isinstance(result, Problem):
             log.error("reconciliation_failed", exc_info=result)
 
 
-async def _run(visit: Visit) -> Run:
-    run_id, now = visit.path("run_id"), visit.kernel.clock()
-    return await history.read_run(visit.database, visit.merchant_id, run_id, now)
+@get("/reconciliation/{run_id:str}")
+async def show_run(
+    kernel: Injected[Kernel],
+    merchant: Injected[Merchant],
+    run_id: FromPath[str],
+    kind: FromQuery[Kind | None] = None,
+    skip: Annotated[int, QueryParameter(ge=0)] = 0,
+) -> Template:
+    run = await history.read_run(kernel.database, merchant.id, run_id, kernel.clock())
+    found, end = [each for each in run.exceptions if kind in (None, each.kind)], skip + PAGE_ROWS
+    context = {
+        "run": run,
+        "kind": kind,
+        "exceptions": found[skip:end],
+        "next_skip": end < len(found) and end,
+        "actions": await actions_on(kernel.database, merchant.id, run_id),
+    }
+    headers = {"Refresh": "1"} if run.state == "running" else {}
+    return Template("run.html", context=context, headers=headers)
 
 
-@page("GET", "/reconciliation/{run_id}")
-async def show_run(visit: Visit) -> Answer:
-    run, kind = await _run(visit), visit.query("kind", Kind)
-    skipped = int(visit.query("skip", Annotated[str, Meta(pattern="^[0-9]{1,9}$")]) or 0)
-    found = [each for each in run.exceptions if kind in (None, each.kind)]
-    answer = visit.render(
-        "run",
-        run=run,
-        kind=kind,
-        exceptions=found[skipped : skipped + PAGE_ROWS],
-        next_skip=skipped + PAGE_ROWS < len(found) and skipped + PAGE_ROWS,
-        actions=await visit.actions_on(visit.path("run_id")),
-    )
-    if run.state == "running":
-        answer.set_header("Refresh", "1")
-    return answer
-
-
-@page("GET", "/reconciliation/{run_id}/exceptions.csv")
-async def export_exceptions(visit: Visit) -> Answer:
-    await visit.take_turn(Heavy.EXPORT)
-    found = (await _run(visit)).exceptions
+@get("/reconciliation/{run_id:str}/exceptions.csv")
+async def export_exceptions(
+    request: ConsoleRequest, kernel: Injected[Kernel], run_id: FromPath[str]
+) -> Stream:
+    await take_turn(request, Heavy.EXPORT)
+    run = await history.read_run(kernel.database, request.user.merchant.id, run_id, kernel.clock())
 
     async def batches() -> AsyncIterator[list[list[object]]]:
-        for first in range(0, len(found), EXPORT_ROWS):
-            yield [_cells(each) for each in found[first : first + EXPORT_ROWS]]
+        for first in range(0, len(run.exceptions), EXPORT_ROWS):
+            yield [_cells(each) for each in run.exceptions[first : first + EXPORT_ROWS]]
 
     return download("exceptions", _EXPORTED, batches())
 
@@ -161,58 +193,85 @@ def _cells(each: Discrepancy) -> list[object]:
     return [each.kind, *ids, ours, theirs, each.file, each.line, each.case_id]
 
 
-@page("GET", "/payouts")
-async def list_payouts(visit: Visit) -> Answer:
-    found = await payout_queries.list_payouts(visit.database, visit.merchant_id, visit.window())
-    return visit.render("payouts", payouts=found)
+@get("/payouts")
+async def list_payouts(
+    kernel: Injected[Kernel], merchant: Injected[Merchant], window: Injected[Window]
+) -> Template:
+    found = await payout_queries.list_payouts(kernel.database, merchant.id, window)
+    return Template("payouts.html", context={"payouts": found})
 
 
-@page("GET", "/payouts/{payout_id}")
-async def show_payout(visit: Visit) -> Answer:
-    return await _payout_page(visit)
+@get("/payouts/{payout_id:str}")
+async def show_payout(
+    kernel: Injected[Kernel], merchant: Injected[Merchant], payout_id: FromPath[str]
+) -> Template:
+    return Template("payout.html", context=await _payout_context(kernel, merchant, payout_id))
 
 
-async def _payout_page(visit: Visit, status: int = 200, notice: Notice | None = None) -> Answer:
-    payout = await read_payout(visit.database, visit.merchant_id, visit.path("payout_id"))
-    actions = await visit.actions_on(payout.id)
-    return visit.render("payout", status, payout=payout, notice=notice, actions=actions)
+async def _payout_context(kernel: Kernel, merchant: Merchant, payout_id: str) -> dict[str, Any]:
+    payout = await read_payout(kernel.database, merchant.id, payout_id)
+    return {"payout": payout, "actions": await actions_on(kernel.database, merchant.id, payout.id)}
 
 
-@page("POST", "/payouts/{payout_id}/confirm", Role.FINANCE)
-async def confirm(visit: Visit) -> Answer:
-    ours, entry_id = (visit.database, visit.merchant_id), visit.field("entry")
-    payout_id, name = (await read_payout(*ours, visit.path("payout_id"))).id, visit.field("name")
-    await visit.record(payout_id, "Confirmation sent")
+@post("/payouts/{payout_id:str}/confirm", guards=[requires(Role.FINANCE)])
+async def confirm(
+    request: ConsoleRequest,
+    kernel: Injected[Kernel],
+    payout_id: FromPath[str],
+    data: URLEncodedBody[ConfirmationForm],
+) -> Template | Redirect:
+    ours, entry_id = (kernel.database, request.user.merchant.id), checked("entry", data.entry)
+    payout_id, name = (await read_payout(*ours, payout_id)).id, checked("name", data.name)
+    await record_action(request, data, payout_id, "Confirmation sent")
     try:
-        await confirm_credit(*ours, payout_id, entry_id, name, visit.kernel.clock())
+        await confirm_credit(*ours, payout_id, entry_id, name, kernel.clock())
     except Problem as problem:
+        context = await _payout_context(kernel, request.user.merchant, payout_id)
         # A payout is credited once, so a form that is sent twice finds its own entry there.
-        if (await read_payout(*ours, payout_id)).bank_entry_id != entry_id:
-            notice = Notice("bad", f"Nothing was done. {problem.detail}")
-            return await _payout_page(visit, problem.status, notice)
-    return redirect(link(f"/payouts/{payout_id}"))
+        if context["payout"].bank_entry_id != entry_id:
+            context["notice"] = Notice("bad", f"Nothing was done. {problem.detail}")
+            return Template("payout.html", context=context, status_code=problem.status)
+    return see_other(link(f"/payouts/{payout_id}"))
 
 
-# The closing report. It reads all the books, so it is made only when somebody asks for it.
+async def _report(request: ConsoleRequest, kernel: Kernel, start: str, end: str) -> ClosingReport:
+    period = read_period(start, end)
+    await take_turn(request, Heavy.REPORT)
+    return await closing_report(kernel.database, request.user.merchant.id, *period)
 
 
-async def _report(visit: Visit) -> ClosingReport:
-    start, end = read_period(visit.query("from"), visit.query("to"))
-    await visit.take_turn(Heavy.REPORT)
-    return await closing_report(visit.database, visit.merchant_id, start, end)
+@get("/report", keep_blank_query=True)
+async def show_report(
+    request: ConsoleRequest,
+    kernel: Injected[Kernel],
+    from_: Annotated[str | None, QueryParameter(name="from")] = None,
+    to: FromQuery[str] = "",
+) -> Template:
+    """The report reads all the books, so it waits to be asked for. A blank `from` is all time."""
+    if from_ is None:
+        today = to_datetime(kernel.clock()).replace(hour=0, minute=0)
+        context = {"report": None, "start": today - timedelta(days=1), "end": today}
+        return Template("report.html", context=context)
+    made = await _report(request, kernel, from_, to)
+    return Template("report.html", context={"report": made, "start": made.start, "end": made.end})
 
 
-@page("GET", "/report")
-async def show_report(visit: Visit) -> Answer:
-    if "from" in visit.request.query_params:
-        report = await _report(visit)
-        return visit.render("report", report=report, start=report.start, end=report.end)
-    today = to_datetime(visit.kernel.clock()).replace(hour=0, minute=0)
-    return visit.render("report", report=None, start=today - timedelta(days=1), end=today)
-
-
-@page("GET", "/report.csv")
-async def export_report(visit: Visit) -> Answer:
+@get("/report.csv")
+async def export_report(
+    request: ConsoleRequest,
+    kernel: Injected[Kernel],
+    from_: Annotated[str, QueryParameter(name="from")] = "",
+    to: FromQuery[str] = "",
+) -> Response[bytes]:
     headers = {"Content-Disposition": 'attachment; filename="closing-report.csv"'}
-    content = as_csv(await _report(visit)).encode("utf-8-sig")
+    content = as_csv(await _report(request, kernel, from_, to)).encode("utf-8-sig")
     return Response(content, media_type="text/csv", headers=headers)
+
+
+router = Router(
+    "/",
+    route_handlers=[
+        *(list_runs, upload, show_run, export_exceptions),
+        *(list_payouts, show_payout, confirm, show_report, export_report),
+    ],
+)

@@ -119,6 +119,10 @@ def test_the_timeline_and_the_diagram_tell_what_happened(world):
     assert taken == ["created → processing", "processing → succeeded"]
 
 
+def test_a_payments_page_names_its_provider_and_mode(world):
+    assert "Provider sandbox test" in signed_in(world).read(f"/payments/{world.pay()['id']}")
+
+
 def test_the_diagram_has_every_edge_and_no_overlapping_states():
     diagram = draw(PAYMENT, [])
     assert [(a.source, a.dest) for a in diagram.arrows] == [

@@ -11,12 +11,20 @@ from babel.dates import format_timedelta
 from babel.numbers import format_currency
 from litestar.response import Stream
 
-from payonce.payments.queries import MAX_COUNTED
-from payonce.web.console.visit import Answer
 from payonce_model.billing import nanos
 from payonce_model.core.money import EXPONENTS, Money
 
 LOCALE = "en"
+EXPORT_ROWS = 1000
+
+_ACTORS = {
+    "webhook": "Webhook {}",
+    "console": "Console, {}",
+    "recovery": "payonce, by itself",
+    "reconciliation": "Reconciliation {}",
+}
+# What begins a formula, or would be read as a number or a date and lose its zeros.
+_NOT_LEFT_ALONE = re.compile(r"\s*[=+\-@'\d\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 
 
 def money(amount: int, currency: str) -> str:
@@ -34,7 +42,7 @@ def exact(minor_units: str, currency: str) -> str:
     return f"{nanos.to_major(minor_units, currency)} {currency}"
 
 
-def moment(time: datetime) -> str:
+def timestamp(time: datetime) -> str:
     return f"{time.day} {time:%b %Y, %H:%M:%S}"
 
 
@@ -46,8 +54,11 @@ def words(code: str) -> str:
     return code.replace("_", " ")
 
 
-def counted(number: int) -> str:
-    return f"{MAX_COUNTED:,}+" if number > MAX_COUNTED else f"{number:,}"
+def who(actor: str) -> str:
+    kind, _, name = actor.partition(":")
+    if kind in _ACTORS:
+        return _ACTORS[kind].format(name).strip()
+    return f"API, {actor}" if actor.startswith("key_") else actor
 
 
 def plural(number: int, noun: str) -> str:
@@ -58,15 +69,9 @@ def times(number: int) -> str:
     return {1: "once", 2: "twice"}.get(number, f"{number:,} times")
 
 
-EXPORT_ROWS = 1000
-
-# What begins a formula, or would be read as a number or a date and lose its zeros.
-_NOT_LEFT_ALONE = re.compile(r"\s*[=+\-@'\d\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
-
-
 def download(
     name: str, header: Sequence[str], batches: AsyncIterator[Iterable[Sequence[object]]]
-) -> Answer:
+) -> Stream:
     async def chunks() -> AsyncIterator[bytes]:
         # Without the mark, Excel does not take the file for UTF-8.
         yield _lines([header]).encode("utf-8-sig")

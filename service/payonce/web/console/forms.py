@@ -1,93 +1,149 @@
-"""What people type into forms: amounts and periods."""
+"""Reading a form within its limits, checking what was typed, and acting on it once."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
+from hashlib import sha256
 from typing import Any
+from urllib.parse import parse_qsl
 
-from litestar import Request
+import msgspec
 from litestar.datastructures import FormMultiDict, UploadFile
 from litestar.enums import RequestEncodingType
 from litestar.utils.scope.state import ScopeState
 from multipart import MultipartError, MultipartSegment, PushMultipartParser
 
+from payonce.codec import explain
 from payonce.errors import Problem, invalid_request
-
-# A form's body. Its files go straight to disk, and all else in it has a small limit.
-#
-# Litestar's own parser keeps every field in memory, and the first megabyte of every file. Its one
-# limit is on the whole body, which must be gigabytes where files are uploaded.
-
+from payonce.fields import Name
+from payonce.kernel.idempotency import Caller, IdempotencyKey
+from payonce.web.console import actions
+from payonce.web.console.handlers import ConsoleRequest
 
 MAX_FORM_BYTES = 64 << 10
 MAX_PARTS = 1000
 MAX_PART_HEADERS, MAX_PART_HEADER_BYTES = 3, 1024
 
 
-async def read_form(request: Request[Any, Any, Any]) -> FormMultiDict:
-    kind, options = request.content_type
-    if kind == RequestEncodingType.MULTI_PART:
-        # Litestar gives this as the request's form, and closes its files when the request ends.
-        fields: dict[str, Any] = {}
-        ScopeState.from_scope(request.scope).form = fields
-        try:
-            await _read_parts(request, options.get("boundary", ""), fields)
-        except MultipartError:
-            detail = f"The form is broken, or has over {MAX_PARTS} parts. Nothing was done."
-            raise invalid_request(detail) from None
-    else:
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            _refuse_oversized(len(body))
-        ScopeState.from_scope(request.scope).body = bytes(body)
-    return await request.form()
+class Form(msgspec.Struct):
+    """Fields are plain text, checked by the handler, so that it can show a mistake on its page."""
+
+    once: str = ""  # the idempotency key
 
 
-async def _read_parts(request: Request[Any, Any, Any], boundary: str, form: dict[str, Any]) -> None:
-    parser = PushMultipartParser(
-        boundary,
-        max_header_size=MAX_PART_HEADER_BYTES,
-        max_header_count=MAX_PART_HEADERS,
-        max_segment_count=MAX_PARTS,
-    )
-    values: list[Any] = []
-    file, text, text_bytes = None, bytearray(), 0
-    with parser:
-        async for chunk in request.stream():
-            for event in parser.parse(chunk) if chunk else ():
-                if isinstance(event, MultipartSegment):
-                    values, file, text = form.setdefault(event.name, []), None, bytearray()
-                    if event.filename:
-                        file = UploadFile("", event.filename, max_spool_size=1)
-                        values.append(file)
-                elif file:
-                    await (file.write(event) if event else file.seek(0))
-                elif event:
-                    _refuse_oversized(text_bytes := text_bytes + len(event))
-                    text += event
-                else:
-                    values.append(text.decode(errors="replace"))
+def checked(name: str, typed: str, kind: Any = Name) -> str:
+    # A browser counts a line break as one character against `maxlength`, and then sends two.
+    text = typed.strip().replace("\r\n", "\n")
+    if not text:
+        raise invalid_request(f"The field “{name}” is needed.")
+    try:
+        msgspec.convert(text, kind)
+    except msgspec.ValidationError as error:
+        raise invalid_field(name, str(error)) from None
+    return text
 
 
-def _refuse_oversized(size: int) -> None:
-    if size > MAX_FORM_BYTES:
-        detail = f"That is over the limit of {MAX_FORM_BYTES:,} bytes. Nothing was done."
-        raise Problem(413, "request_too_large", detail)
+def invalid_field(name: str, message: str) -> Problem:
+    cause = explain(msgspec.ValidationError(message))
+    return invalid_request(f"The field “{name}” cannot be used: {cause}.")
 
 
-# A period, from a form's two `datetime-local` fields. Their labels say that they are UTC.
-
-
-def read_period(start: object, end: object) -> tuple[datetime | None, datetime | None]:
-    first, last = _time(start), _time(end)
+def read_period(start: str, end: str) -> tuple[datetime | None, datetime | None]:
+    """From two `datetime-local` fields, whose labels say that they are UTC."""
+    try:
+        first, last = (
+            datetime.strptime(text, "%Y-%m-%dT%H:%M").replace(tzinfo=UTC) if text else None
+            for text in (start, end)
+        )
+    except ValueError:
+        raise invalid_request("Give each time like 2027-01-15T00:00, in UTC.") from None
     if first and last and first >= last:
         raise invalid_request("The period must end after it begins.")
     return first, last
 
 
-def _time(text: object) -> datetime | None:
-    if not text:
-        return None
+def caller_once(request: ConsoleRequest, form: Form, *content: object) -> Caller:
+    """The caller under the form's idempotency key, so that sending it again does nothing."""
+    fingerprint = sha256(msgspec.json.encode(content)).hexdigest()
+    key = IdempotencyKey(checked("once", form.once), f"POST {request.scope['path']}", fingerprint)
+    return Caller(request.user.merchant, request.user.actor, key)
+
+
+async def record_action(request: ConsoleRequest, form: Form, object_id: str, action: str) -> None:
+    """Call it before the work, so that a crash cannot leave a change without its author."""
+    kernel = request.app.state.service.kernel
+    await actions.record_action(
+        kernel.database,
+        request.user.merchant.id,
+        object_id=object_id,
+        form_key=checked("once", form.once),
+        action=action,
+        actor=request.user.actor,
+        created_at=kernel.clock(),
+    )
+
+
+@asynccontextmanager
+async def read_form(request: ConsoleRequest) -> AsyncIterator[None]:
+    """Leaves the form where Litestar looks for one that it has already parsed.
+
+    Litestar's parser keeps every field in memory, and the first megabyte of every file. Its one
+    limit is on the whole body, which must be gigabytes for an upload. Here files go straight to
+    disk, and all else has a small limit.
+    """
+    fields: dict[str, Any] = {}
+    ScopeState.from_scope(request.scope).form = fields
     try:
-        return datetime.strptime(str(text), "%Y-%m-%dT%H:%M").replace(tzinfo=UTC)
-    except ValueError:
-        raise invalid_request("Give each time like 2027-01-15T00:00, in UTC.") from None
+        if request.method == "POST":
+            is_multipart = request.content_type[0] == RequestEncodingType.MULTI_PART
+            await (_read_parts if is_multipart else _read_encoded)(request, fields)
+        fields["_csrf_token"] = fields.get("csrf")  # Litestar's name for it is fixed
+        yield
+    finally:
+        await FormMultiDict.from_form_data(fields).close()
+
+
+async def _read_encoded(request: ConsoleRequest, fields: dict[str, Any]) -> None:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        _refuse_oversized(len(body))
+    fields.update(parse_qsl(body.decode(errors="replace")))
+
+
+async def _read_parts(request: ConsoleRequest, fields: dict[str, Any]) -> None:
+    name, file, text, text_bytes = "", None, bytearray(), 0
+    try:
+        with PushMultipartParser(
+            request.content_type[1].get("boundary", ""),
+            max_header_size=MAX_PART_HEADER_BYTES,
+            max_header_count=MAX_PART_HEADERS,
+            max_segment_count=MAX_PARTS,
+        ) as parser:
+            async for chunk in request.stream():
+                for event in parser.parse(chunk) if chunk else ():
+                    if isinstance(event, MultipartSegment):
+                        name, file, text = event.name, None, bytearray()
+                        if event.filename and name == "files":
+                            file = UploadFile("", event.filename, max_spool_size=1)
+                            fields.setdefault("files", []).append(file)
+                    elif file:
+                        await (file.write(event) if event else file.seek(0))
+                    elif event:
+                        _refuse_oversized(text_bytes := text_bytes + len(event))
+                        text += event
+                    elif name != "files":  # as text, it is a file input that was left empty
+                        fields[name] = text.decode(errors="replace")
+    except MultipartError:
+        detail = f"The form is broken, or has over {MAX_PARTS} parts. Nothing was done."
+        raise invalid_request(detail) from None
+
+
+def _refuse_oversized(size: int) -> None:
+    if size > MAX_FORM_BYTES:
+        raise over_limit(MAX_FORM_BYTES)
+
+
+def over_limit(limit_bytes: int) -> Problem:
+    detail = f"That is over the limit of {limit_bytes:,} bytes. Nothing was done."
+    return Problem(413, "request_too_large", detail)

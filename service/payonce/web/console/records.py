@@ -1,66 +1,89 @@
-"""What the pages under Commerce share. A new kind of record joins SHOWN_AT."""
+"""What the pages of every kind of record share: a filtered list, and a timeline."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from litestar.params import QueryParameter
 
-from payonce.db.paging import Page, Window
-from payonce.features import KINDS
-from payonce.kernel import reading
-from payonce.kernel.records import show_page
-from payonce.web.console.routing import page
-from payonce.web.console.visit import Answer, Visit, link, redirect
-from payonce_model.core.records import Record
+from payonce.db.paging import Window
+from payonce.kernel import reading, records
+from payonce.kernel.execute import Kernel
+from payonce.kernel.merchants import Merchant
+from payonce.web.console.formats import who, words
+from payonce.web.console.forms import checked
+from payonce.web.console.handlers import MAX_ROWS, Injected, QueryName
+from payonce_model.core.records import AuditType, Record
 
-ROWS_FOR_A_CUSTOMER = 10
 
-# The kinds that have a page each. Any other is shown on its parent's.
-SHOWN_AT = {
-    noun: f"/commerce/{noun}s" for noun in ("order", "wallet", "subscription", "budget", "catalog")
+@dataclass(frozen=True, slots=True)
+class RecordListing:
+    """A dependency: the request's filters, for a list of any kind of record."""
+
+    kernel: Injected[Kernel]
+    merchant: Injected[Merchant]
+    window: Injected[Window]
+    state_: Annotated[str | None, QueryParameter(name="state")] = None
+    customer: QueryName = None
+
+    async def context(self, kind: type[Record], states: type[StrEnum] | None) -> dict[str, Any]:
+        """For `records.html`. A kind without `states` has no filters."""
+        state = states and self.state_ and checked("state", self.state_, states)
+        wanted = {"state": state, "customer_id": states and self.customer}
+        found = await records.show_page(self.kernel, self.merchant, kind, self.window, **wanted)
+        return {"noun": kind.noun, "found": found, "states": states, **wanted}
+
+
+@dataclass(frozen=True, slots=True)
+class TimelineEntry:
+    at: datetime
+    headline: str
+    tone: str
+    detail: str
+    actor: str
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    entries: list[TimelineEntry]
+    is_cut: bool  # older entries are left out
+
+
+CASE_HEADLINES = {
+    AuditType.CASE_OPENED: ("A case was opened", "bad"),
+    AuditType.CASE_RESOLVED: ("A case was resolved", "good"),
 }
-SECTIONS = {f"{noun.capitalize()}s": path for noun, path in SHOWN_AT.items()}
+
+# A headline and its tone, by a noun and the state that it reached, or "created".
+Headlines = Mapping[tuple[str, str], tuple[str, str]]
 
 
-@page("GET", "/commerce")
-async def show_commerce(visit: Visit) -> Answer:
-    return redirect(link(SECTIONS["Orders"]))
+def state_headline(headlines: Headlines, noun: str, state: str) -> tuple[str, str]:
+    verb = "was" if state == "created" else "is"
+    return headlines.get((noun, state), (f"The {words(noun)} {verb} {words(state)}", "plain"))
 
 
-async def address_of(visit: Visit, record_id: str | None) -> tuple[Record, str] | None:
-    """A record, and the page that shows it."""
-    ours = visit.database, visit.merchant_id
-    if not record_id or not (record := await reading.load_record(*ours, record_id)):
-        return None
-    if record.noun in SHOWN_AT:
-        return record, link(f"{SHOWN_AT[record.noun]}/{record.id}")
-    parent = await address_of(visit, record.parent_id)
-    return (record, parent[1]) if parent else None
-
-
-async def records_of(visit: Visit, customer_id: str) -> dict[str, Page[Struct]]:
-    """A customer's latest records of each kind that has a page, by noun."""
-    ours, latest = (visit.kernel, visit.caller.merchant), Window(ROWS_FOR_A_CUSTOMER)
-    return {
-        noun: await show_page(*ours, KINDS[noun].record, latest, customer_id=customer_id)
-        for noun in SHOWN_AT
-    }
-
-
-async def is_customer(visit: Visit, customer_id: str) -> bool:
-    """One who has only an open order, or paid from wallets, has no payment."""
-    return any(found.data for found in (await records_of(visit, customer_id)).values())
-
-
-async def filtered_page(visit: Visit, kind: type[Record], states: type[StrEnum]) -> dict[str, Any]:
-    """What a list's template needs: `found`, and the filters that found them."""
-    state, customer_id = visit.query("state", states), visit.query("customer")
-    found = await show_page(
-        visit.kernel,
-        visit.caller.merchant,
-        kind,
-        visit.window(),
-        state=state,
-        customer_id=customer_id,
-    )
-    return {"found": found, "state": state, "states": states, "customer_id": customer_id}
+async def timeline_of(
+    kernel: Kernel, merchant: Merchant, nouns: Mapping[str, str], headlines: Headlines
+) -> Timeline:
+    """The audit trails of several records as one. `nouns` gives the kind of each id."""
+    trail, window = [], Window(MAX_ROWS + 1)
+    for record_id in nouns:
+        trail += (await reading.list_trail(kernel.database, merchant.id, record_id, window)).data
+    # By position, since the clocks of two instances may disagree.
+    trail.sort(key=lambda entry: int(entry.id.partition("_")[2]))
+    entries = []
+    for entry in trail[-MAX_ROWS:]:
+        noun, detail = nouns[entry.object_id], entry.reason
+        if entry.type == AuditType.CREATED:
+            said = state_headline(headlines, noun, "created")
+        elif entry.type == AuditType.TRANSITION:
+            said = state_headline(headlines, noun, entry.to_state or "")
+        elif entry.type in CASE_HEADLINES:
+            said = CASE_HEADLINES[entry.type]
+        else:
+            said, detail = (f"{words(noun).capitalize()}: {detail}", "quiet"), ""
+        entries.append(TimelineEntry(entry.created_at, *said, detail, who(entry.actor)))
+    return Timeline(entries, len(trail) > MAX_ROWS)

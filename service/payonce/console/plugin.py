@@ -1,0 +1,95 @@
+"""The console as a Litestar plugin: every feature's pages, and the templates that they use."""
+
+import secrets
+from collections.abc import Mapping
+from datetime import datetime
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from jinja2 import StrictUndefined
+from litestar import Response
+from litestar.config.app import AppConfig
+from litestar.di import Provide
+from litestar.plugins import InitPlugin
+from litestar.plugins.jinja import JinjaTemplateEngine
+from litestar.template import TemplateConfig
+from litestar.types import ExceptionHandler
+
+from payonce.billing import pages as billing
+from payonce.cases import pages as cases
+from payonce.clock import to_datetime
+from payonce.console import overview, records, search
+from payonce.kernel.api_keys import Role
+from payonce.orders import pages as orders
+from payonce.payments import pages as payments
+from payonce.settlement import pages as settlement
+from payonce.web.console import formats, sessions
+from payonce.web.console.handlers import ROOT, ConsoleRequest, link
+from payonce.web.console.router import NoSuchPage, console_routers
+
+# Each has a `router`, and a folder of templates beside it.
+MODULES = (sessions, overview, search, records, payments, cases, settlement, orders, billing)
+NAVIGATION = {
+    "Overview": "",
+    "Payments": "/payments",
+    "Commerce": "/commerce",
+    "Cases": "/cases",
+    "Reconciliation": "/reconciliation",
+    "Payouts": "/payouts",
+    "Report": "/report",
+}
+
+
+class ConsolePlugin(InitPlugin):
+    """The app must keep the service in its state, and have a handler for `Exception`."""
+
+    def on_app_init(self, app_config: AppConfig) -> AppConfig:
+        errors = app_config.exception_handlers = dict(app_config.exception_handlers)
+        related = {"find_related": Provide(lambda: records.find_related, sync_to_thread=False)}
+        app_config.route_handlers += console_routers([m.router for m in MODULES], related, errors)
+        for status in (404, 405):
+            errors[status] = partial(_unrouted, errors.get(status, errors[Exception]))
+        app_config.template_config = TemplateConfig(
+            JinjaTemplateEngine,
+            [Path(str(module.__file__)).with_name("templates") for module in MODULES],
+            _configure_templates,
+        )
+        app_config.state["tallies"] = {}  # the overview's running totals, by merchant
+        return app_config
+
+
+def _unrouted(
+    otherwise: "ExceptionHandler[Any]", request: ConsoleRequest, error: Exception
+) -> Response[Any]:
+    is_ours = f"{request.scope['path']}/".startswith(f"{ROOT}/")
+    return NoSuchPage(b"") if is_ours else otherwise(request, error)
+
+
+def _configure_templates(templates: JinjaTemplateEngine) -> None:
+    jinja = templates.engine
+    jinja.undefined, jinja.auto_reload = StrictUndefined, False
+    jinja.trim_blocks = jinja.lstrip_blocks = True
+    for name in ("money", "timestamp", "span", "words", "who", "plural"):
+        jinja.filters[name] = getattr(formats, name)
+    jinja.globals.update(
+        link=link,
+        exact=formats.exact,
+        navigation=NAVIGATION,
+        record_nouns=list(records.RECORD_KINDS),
+        csrf_cookie=sessions.CSRF_COOKIE,
+        new_key=lambda: f"console-{secrets.token_hex(12)}",
+        status_phrase=lambda status: HTTPStatus(status).phrase,
+    )
+    templates.register_template_callable("may", _may)
+    templates.register_template_callable("age", _age)
+
+
+def _may(context: Mapping[str, Any], role: str) -> bool:
+    request: ConsoleRequest = context["request"]
+    return request.auth.role.covers(Role(role))
+
+
+def _age(context: Mapping[str, Any], since: datetime) -> str:
+    return formats.span(to_datetime(context["request"].app.state.service.kernel.clock()) - since)

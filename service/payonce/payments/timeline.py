@@ -1,0 +1,163 @@
+"""What happened to a payment, in plain words: its timeline, and the outcome of a form."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from payonce.clock import to_instant
+from payonce.kernel.receipts import KeyRecord
+from payonce.payments.queries import AuditEntryView, UsedKey
+from payonce.web.console.formats import money, times, who, words
+from payonce.web.console.handlers import Notice
+from payonce.web.console.records import CASE_HEADLINES, TimelineEntry, state_headline
+from payonce_model.core.calls import OperationKind
+from payonce_model.core.records import AuditType
+from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.lifecycles.refund import RefundState
+from payonce_model.payments.records import Payment, Refund
+
+_KEEPS_ASKING = "payonce keeps asking, so do not send it again."
+_HEADLINES = {
+    AuditType.TRANSITION_IGNORED: ("Old news from the provider was ignored", "quiet"),
+    AuditType.ATTEMPT_NOT_PROCESSED: ("The provider did not process it; no money moved", "warn"),
+    AuditType.ATTEMPT_UNKNOWN: ("The provider did not answer; it may have gone through", "warn"),
+    AuditType.OPERATION_ABANDONED: ("payonce stopped trying", "bad"),
+    AuditType.LOOK_UP_FAILED: ("The provider did not answer a look-up", "warn"),
+    AuditType.FENCE_STARTED: ("payonce began to cancel it at the provider", "plain"),
+    AuditType.DOUBT_RAISED: ("The provider's word needed checking", "warn"),
+    AuditType.DOUBT_CLEARED: ("It was checked against the provider's own list", "plain"),
+    **CASE_HEADLINES,
+}
+_STATE_HEADLINES = {
+    ("payment", "created"): ("The payment was requested", "plain"),
+    ("payment", "processing"): ("The payment is being processed", "plain"),
+    ("payment", "requires_action"): ("The customer was asked to pass 3-D Secure", "warn"),
+    ("payment", "authorized"): ("The money was put on hold", "good"),
+    ("payment", "succeeded"): ("The customer was charged", "good"),
+    ("payment", "partially_refunded"): ("The payment is partly refunded", "plain"),
+    ("payment", "refunded"): ("The payment is fully refunded", "plain"),
+    ("payment", "failed"): ("The payment failed", "bad"),
+    ("payment", "canceled"): ("The payment was canceled", "plain"),
+    ("refund", "created"): ("A refund was started", "plain"),
+    ("refund", "succeeded"): ("The refund was paid", "good"),
+    ("refund", "failed"): ("The refund failed", "bad"),
+    ("refund", "returned"): ("The customer's bank sent the refund back", "bad"),
+    ("dispute", "created"): ("The customer's bank questioned the payment", "warn"),
+    ("dispute", "open"): ("The provider is holding the disputed money", "warn"),
+    ("dispute", "won"): ("The dispute was won", "good"),
+    ("dispute", "lost"): ("The dispute was lost", "bad"),
+    ("dispute", "overturned"): ("The lost dispute was overturned", "good"),
+}
+
+
+def timeline_entries(
+    payment: Payment, trail: Sequence[AuditEntryView], keys: Sequence[UsedKey]
+) -> list[TimelineEntry]:
+    nouns = {part.id: type(part).__name__.lower() for part in payment.refunds + payment.disputes}
+    entries = [
+        TimelineEntry(each.created_at, *_headline(each, trail, nouns), each.reason, who(each.actor))
+        for each in trail
+    ]
+    for replay in _replays(keys):
+        # The trail keeps its own order, which the clocks of two instances may not.
+        entries.insert(sum(entry.at <= replay.at for entry in entries), replay)
+    return entries
+
+
+def _headline(
+    entry: AuditEntryView, trail: Sequence[AuditEntryView], nouns: dict[str, str]
+) -> tuple[str, str]:
+    noun, state = nouns.get(entry.object_id, "payment"), entry.to_state or ""
+    match entry.type:
+        case AuditType.CREATED:
+            return state_headline(_STATE_HEADLINES, noun, "created")
+        case AuditType.TRANSITION:
+            return state_headline(_STATE_HEADLINES, noun, state)
+        case AuditType.REQUESTED:
+            return f"A {entry.reason.split()[0].rstrip(',')} was requested", "plain"
+        case AuditType.ATTEMPT_STARTED:
+            operation, attempt, *_ = entry.reason.split(", ")
+            again = "" if attempt == "attempt 1" else f" again, under the same key ({attempt})"
+            return f"The provider was asked to {operation}{again}", "plain"
+        case AuditType.WEBHOOK_RECEIVED:
+            return _webhook({other.type for other in trail if other.actor == entry.actor})
+    return _HEADLINES.get(entry.type, (words(entry.type).capitalize(), "plain"))
+
+
+def _webhook(effects: set[AuditType]) -> tuple[str, str]:
+    if AuditType.CASE_OPENED in effects:
+        return "A webhook arrived that needs a person", "warn"
+    if effects & {AuditType.TRANSITION, AuditType.CREATED}:
+        return "A webhook arrived, and was applied", "plain"
+    if AuditType.TRANSITION_IGNORED in effects:
+        return "A webhook arrived out of order", "quiet"
+    return "A webhook arrived, and changed no state", "quiet"
+
+
+def _replays(keys: Sequence[UsedKey]) -> Iterator[TimelineEntry]:
+    for use in keys:
+        if use.last_replayed_at:
+            headline = f"The request was repeated {times(use.replays)}, and not acted on again"
+            detail = f"{use.scope}, idempotency key {use.key}"
+            yield TimelineEntry(use.last_replayed_at, headline, "good", detail, "Replay")
+
+
+def outcome(verb: str, key: KeyRecord, payment: Payment, trail: Sequence[AuditEntryView]) -> Notice:
+    """Read back from the database, so that no link can make the page claim something untrue."""
+    if key.status >= 400 and key.body:
+        return Notice("bad", f"Nothing was done. {msgspec.json.decode(key.body)['detail']}")
+    if refund := payment.refund(key.object_id):
+        return _of_refund(refund)
+    if verb == "sync":
+        since = [entry for entry in trail if to_instant(entry.created_at) >= key.created_at]
+        return _of_sync(payment, since, is_answered=key.body is not None)
+    return _of_capture(payment) if verb == "capture" else _of_cancel(payment)
+
+
+def _of_refund(refund: Refund) -> Notice:
+    amount = money(refund.amount, refund.currency)
+    match refund.state:
+        case RefundState.SUCCEEDED:
+            return Notice("good", f"Refunded {amount}.")
+        case RefundState.FAILED:
+            reason = words(refund.failure_reason or "no reason was given")
+            return Notice("bad", f"The refund of {amount} failed: {reason}. Nothing was paid.")
+        case RefundState.RETURNED:
+            return Notice("bad", f"The refund of {amount} came back from the customer's bank.")
+    if refund.provider_refund_id:
+        return Notice("warn", f"The provider accepted the refund of {amount}, and has yet to pay.")
+    cause = f"The provider did not answer, so the refund of {amount} may or may not have been paid."
+    return Notice("warn", f"{cause} {_KEEPS_ASKING}")
+
+
+def _of_sync(payment: Payment, since: Sequence[AuditEntryView], *, is_answered: bool) -> Notice:
+    happened, state = {entry.type for entry in since}, words(payment.state)
+    if AuditType.CASE_OPENED in happened:
+        return Notice("bad", "The provider said something that needs a person: see the case below.")
+    if happened & {AuditType.TRANSITION, AuditType.CREATED}:
+        return Notice("good", f"The provider had news, shown in the timeline. State: {state}.")
+    if AuditType.LOOK_UP_FAILED in happened or not is_answered:
+        return Notice("warn", "The provider did not answer. This is the payment as we know it.")
+    return Notice("good", f"The provider answered, and nothing has changed. State: {state}.")
+
+
+def _of_capture(payment: Payment) -> Notice:
+    if payment.is_paid:
+        return Notice("good", f"Captured {money(payment.amount_captured, payment.currency)}.")
+    if payment.operation(OperationKind.CAPTURE):
+        cause = "The provider did not answer, so the money may or may not have been captured."
+        return Notice("warn", f"{cause} {_KEEPS_ASKING}")
+    reason = words(payment.failure_reason or payment.state).removeprefix("capture failed:")
+    return Notice("bad", f"The capture failed: {reason}. No money was taken.")
+
+
+def _of_cancel(payment: Payment) -> Notice:
+    if payment.is_paid:
+        return Notice("bad", "It was too late to cancel: the customer has been charged.")
+    if payment.state is PaymentState.CANCELED:
+        return Notice("good", "Canceled. No money was taken.")
+    if payment.is_ended:
+        return Notice("good", "The payment had already failed. No money was taken.")
+    return Notice(
+        "warn", f"The provider did not answer, so it is not canceled yet. {_KEEPS_ASKING}"
+    )

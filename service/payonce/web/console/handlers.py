@@ -1,0 +1,83 @@
+"""What the console's handlers are written with: dependencies, guards, links and responses."""
+
+from contextlib import AsyncExitStack
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
+from urllib.parse import urlencode
+
+from litestar import Request
+from litestar.connection import ASGIConnection
+from litestar.di import NamedDependency
+from litestar.handlers import BaseRouteHandler
+from litestar.params import QueryParameter, SkipValidation
+from litestar.response import Redirect
+from litestar.types import Guard
+
+from payonce.db.paging import Window
+from payonce.errors import Problem
+from payonce.fields import Name
+from payonce.kernel.api_keys import ApiKey, Role
+from payonce.kernel.execute import Kernel
+from payonce.kernel.idempotency import Caller
+from payonce.kernel.merchants import Merchant
+from payonce.web.admission import Heavy
+
+ROOT = "/console"
+PAGE_ROWS = 50
+# Of a table that has no pager.
+MAX_ROWS = 500
+
+T = TypeVar("T")
+
+# `user` and `auth` are those of the session.
+ConsoleRequest: TypeAlias = Request[Caller, ApiKey, Any]
+Injected: TypeAlias = NamedDependency[SkipValidation[T]]
+
+# Litestar would ignore the limits of `Name` in `FromQuery[Name | None]`.
+_NAME = get_args(Name)[1]
+QueryName: TypeAlias = Annotated[
+    str | None, QueryParameter(max_length=_NAME.max_length, pattern=_NAME.pattern)
+]
+
+
+class Notice(NamedTuple):
+    tone: Literal["good", "warn", "bad"]
+    text: str
+
+
+async def provide_kernel(request: ConsoleRequest) -> Kernel:
+    kernel: Kernel = request.app.state.service.kernel
+    return kernel
+
+
+async def provide_merchant(request: ConsoleRequest) -> Merchant:
+    return request.user.merchant
+
+
+async def provide_window(after: QueryName = None) -> Window:
+    return Window(PAGE_ROWS, after)
+
+
+def requires(role: Role) -> Guard:
+    """Any session has the support role, so only the others need a guard."""
+
+    async def guard(connection: ASGIConnection[Any, Any, ApiKey, Any], _: BaseRouteHandler) -> None:
+        if not connection.auth.role.covers(role):
+            raise Problem(403, "forbidden", f"This needs the {role} role. Nothing was done.")
+
+    return guard
+
+
+async def take_turn(request: ConsoleRequest, kind: Heavy) -> None:
+    """Not a dependency, which Litestar would end before an export's stream or a background task."""
+    held: AsyncExitStack = request.state.held
+    admission = request.app.state.service.admission
+    await held.enter_async_context(admission.turn(kind, request.user.merchant.id))
+
+
+def link(path: str = "", **query: object) -> str:
+    given = urlencode({name: value for name, value in query.items() if value})
+    return f"{ROOT}{path}?{given}" if given else f"{ROOT}{path}"
+
+
+def see_other(address: str) -> Redirect:
+    return Redirect(address, status_code=303)
