@@ -21,16 +21,9 @@ from payonce.kernel.merchants import Merchant
 from payonce.web.admission import Heavy
 from payonce.web.console.actions import actions_on
 from payonce.web.console.formats import EXPORT_ROWS, download
-from payonce.web.console.forms import Form, checked, record_action
-from payonce.web.console.handlers import (
-    ConsoleRequest,
-    Injected,
-    Notice,
-    link,
-    requires,
-    see_other,
-    take_turn,
-)
+from payonce.web.console.forms import Form, Notice, checked, record_action
+from payonce.web.console.handlers import ConsoleRequest, Injected, link, see_other, take_turn
+from payonce.web.console.sessions import requires
 from payonce_model.core.cases import CaseKind, Resolution
 
 

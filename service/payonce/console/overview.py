@@ -1,7 +1,7 @@
 """The console's first page: the books, the volume, and everything that needs attention."""
 
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from litestar import Router, get
 from litestar.params import FromQuery
@@ -28,8 +28,7 @@ LISTED = 5
 STUCK_AFTER = 15 * MINUTE
 
 
-@dataclass(frozen=True, slots=True)
-class Day:
+class Day(NamedTuple):
     start: datetime
     captured: int
     refunded: int

@@ -1,6 +1,6 @@
 """The search box, which finds anything by one of its ids."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from litestar import Router, get
 from litestar.params import FromQuery
@@ -12,7 +12,6 @@ from payonce.db.paging import Window
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant
 from payonce.payments.queries import list_disputes, list_payments, list_refunds
-from payonce.payments.schemas import DisputeView, RefundView
 from payonce.settlement.payout_queries import find_payout
 from payonce.web.console.formats import money, words
 from payonce.web.console.handlers import PAGE_ROWS, Injected, link, see_other
@@ -27,8 +26,7 @@ _PAYMENT_NAMES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Hit:
+class Hit(NamedTuple):
     matched: str
     title: str
     detail: str
@@ -59,16 +57,12 @@ async def _payments(kernel: Kernel, merchant: Merchant, text: str) -> list[Hit]:
 
 
 async def _parts(kernel: Kernel, merchant: Merchant, text: str) -> list[Hit]:
-    database, merchant_id, window = kernel.database, merchant.id, Window(PAGE_ROWS)
-    found: list[tuple[str, RefundView | DisputeView]] = []
-    for wanted in ({"id": text}, {"provider_id": text}):
-        refunds = await list_refunds(database, merchant_id, window, **wanted)
-        disputes = await list_disputes(database, merchant_id, window, **wanted)
-        found += [("Refund", each) for each in refunds.data]
-        found += [("Dispute", each) for each in disputes.data]
+    database, window = kernel.database, Window(PAGE_ROWS)
     return [
         Hit(noun, part.id, words(part.state), link(f"/payments/{part.payment_id}"))
-        for noun, part in found
+        for wanted in ({"id": text}, {"provider_id": text})
+        for noun, list_parts in (("Refund", list_refunds), ("Dispute", list_disputes))
+        for part in (await list_parts(database, merchant.id, window, **wanted)).data
     ]
 
 

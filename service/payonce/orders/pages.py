@@ -1,7 +1,6 @@
 """The console's pages for orders and wallets."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from litestar import Router, get
 from litestar.params import FromPath
@@ -44,8 +43,7 @@ _HEADLINES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Hold:
+class Hold(NamedTuple):
     name: str
     amount: int
     wallet_id: str | None = None

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from itertools import pairwise
+from typing import NamedTuple
 
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant
@@ -36,8 +36,7 @@ _AFTERWARDS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class ChargeSummary:
+class ChargeSummary(NamedTuple):
     sentence: str
     details: list[str]
     # Pairs of the same amount, close in time, that each took money or may have. Newest first.

@@ -23,18 +23,17 @@ from payonce.payments.commands import run_command
 from payonce.payments.schemas import payment_view
 from payonce.payments.timeline import outcome, timeline_entries
 from payonce.web.console.diagram import draw
-from payonce.web.console.forms import Form, caller_once, checked
+from payonce.web.console.forms import Form, Notice, caller_once, checked
 from payonce.web.console.handlers import (
     MAX_ROWS,
     ConsoleRequest,
     Injected,
-    Notice,
     QueryName,
     link,
-    requires,
     see_other,
 )
 from payonce.web.console.records import Timeline
+from payonce.web.console.sessions import requires
 from payonce_model.core.money import MAX_AMOUNT, Money
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
@@ -118,6 +117,9 @@ class PaymentDetail:
         return see_other(link(f"/payments/{payment.id}", did=verb, once=form.once.strip()))
 
 
+Detail = Injected[PaymentDetail]
+
+
 def _offers(payment: Payment) -> dict[str, object]:
     """Which forms are worth showing. The model has the last word on each."""
     is_free = not payment.pending_action
@@ -165,46 +167,34 @@ async def list_payments(
 
 
 @get("/{payment_id:str}")
-async def show_payment(
-    detail: Injected[PaymentDetail],
-    did: QueryName = None,
-    once: QueryName = None,
-) -> Template:
+async def show_payment(detail: Detail, did: QueryName = None, once: QueryName = None) -> Template:
     return await detail.show(200, None, did, once)
 
 
 @post("/{payment_id:str}/sync")
-async def sync(detail: Injected[PaymentDetail], data: URLEncodedBody[Form]) -> Template | Redirect:
+async def sync(detail: Detail, data: URLEncodedBody[Form]) -> Template | Redirect:
     return await detail.act(data, lambda _: Sync())
 
 
 @post("/{payment_id:str}/refund", guards=[requires(Role.FINANCE)])
-async def refund(
-    detail: Injected[PaymentDetail], data: URLEncodedBody[AmountForm]
-) -> Template | Redirect:
+async def refund(detail: Detail, data: URLEncodedBody[AmountForm]) -> Template | Redirect:
     refund_id = detail.kernel.new_id("ref")
     return await detail.act(data, lambda paid: RequestRefund(refund_id, data.minor_units(paid)))
 
 
 @post("/{payment_id:str}/reissue", guards=[requires(Role.FINANCE)])
-async def reissue(
-    detail: Injected[PaymentDetail], data: URLEncodedBody[ReissueForm]
-) -> Template | Redirect:
+async def reissue(detail: Detail, data: URLEncodedBody[ReissueForm]) -> Template | Redirect:
     refund_id = detail.kernel.new_id("ref")
     return await detail.act(data, lambda _: Reissue(refund_id, checked("refund", data.refund)))
 
 
 @post("/{payment_id:str}/capture", guards=[requires(Role.ADMIN)])
-async def capture(
-    detail: Injected[PaymentDetail], data: URLEncodedBody[AmountForm]
-) -> Template | Redirect:
+async def capture(detail: Detail, data: URLEncodedBody[AmountForm]) -> Template | Redirect:
     return await detail.act(data, lambda held: Capture(data.minor_units(held)))
 
 
 @post("/{payment_id:str}/cancel", guards=[requires(Role.ADMIN)])
-async def cancel(
-    detail: Injected[PaymentDetail], data: URLEncodedBody[Form]
-) -> Template | Redirect:
+async def cancel(detail: Detail, data: URLEncodedBody[Form]) -> Template | Redirect:
     return await detail.act(data, lambda _: Cancel())
 
 

@@ -8,7 +8,7 @@ from payonce.clock import to_instant
 from payonce.kernel.receipts import KeyRecord
 from payonce.payments.queries import AuditEntryView, UsedKey
 from payonce.web.console.formats import money, times, who, words
-from payonce.web.console.handlers import Notice
+from payonce.web.console.forms import Notice
 from payonce.web.console.records import CASE_HEADLINES, TimelineEntry, state_headline
 from payonce_model.core.calls import OperationKind
 from payonce_model.core.records import AuditType

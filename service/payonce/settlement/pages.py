@@ -32,21 +32,22 @@ from payonce.settlement.run import reconcile
 from payonce.web.admission import Heavy
 from payonce.web.console.actions import actions_on
 from payonce.web.console.formats import EXPORT_ROWS, download
-from payonce.web.console.forms import Form, caller_once, checked, read_period, record_action
+from payonce.web.console.forms import Form, Notice, caller_once, checked, read_period, record_action
 from payonce.web.console.handlers import (
     PAGE_ROWS,
     ConsoleRequest,
     Injected,
-    Notice,
     link,
-    requires,
     see_other,
     take_turn,
 )
+from payonce.web.console.sessions import requires
 from payonce_model.core.money import Money
 
 MAX_UPLOAD_BYTES = 4 * MAX_FILE_BYTES
 _EXPORTED = ("kind", "payment_id", "charge_id", "ours", "theirs", "file", "line", "case_id")
+
+From = Annotated[str | None, QueryParameter(name="from")]
 
 log = structlog.get_logger()
 
@@ -242,10 +243,7 @@ async def _report(request: ConsoleRequest, kernel: Kernel, start: str, end: str)
 
 @get("/report", keep_blank_query=True)
 async def show_report(
-    request: ConsoleRequest,
-    kernel: Injected[Kernel],
-    from_: Annotated[str | None, QueryParameter(name="from")] = None,
-    to: FromQuery[str] = "",
+    request: ConsoleRequest, kernel: Injected[Kernel], from_: From = None, to: FromQuery[str] = ""
 ) -> Template:
     """The report reads all the books, so it waits to be asked for. A blank `from` is all time."""
     if from_ is None:
@@ -258,13 +256,10 @@ async def show_report(
 
 @get("/report.csv")
 async def export_report(
-    request: ConsoleRequest,
-    kernel: Injected[Kernel],
-    from_: Annotated[str, QueryParameter(name="from")] = "",
-    to: FromQuery[str] = "",
+    request: ConsoleRequest, kernel: Injected[Kernel], from_: From = None, to: FromQuery[str] = ""
 ) -> Response[bytes]:
     headers = {"Content-Disposition": 'attachment; filename="closing-report.csv"'}
-    content = as_csv(await _report(request, kernel, from_, to)).encode("utf-8-sig")
+    content = as_csv(await _report(request, kernel, from_ or "", to)).encode("utf-8-sig")
     return Response(content, media_type="text/csv", headers=headers)
 
 

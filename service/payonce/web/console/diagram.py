@@ -1,10 +1,9 @@
 """A lifecycle laid out for SVG: a row for each stage, with one record's path marked."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from payonce_model.lifecycles.lifecycle import Lifecycle
 
@@ -15,16 +14,14 @@ LETTER_WIDTH = 6.2
 CLEARANCE = 12
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(NamedTuple):
     state: str
     x: float
     y: float
     width: float
 
 
-@dataclass(frozen=True, slots=True)
-class Arrow:
+class Arrow(NamedTuple):
     source: str
     dest: str
     trigger: str
@@ -32,8 +29,7 @@ class Arrow:
     is_taken: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Diagram:
+class Diagram(NamedTuple):
     nodes: list[Node]
     arrows: list[Arrow]
     visited: list[str]

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from hashlib import sha256
-from typing import Any
+from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -29,6 +29,13 @@ class Form(msgspec.Struct):
     """Fields are plain text, checked by the handler, so that it can show a mistake on its page."""
 
     once: str = ""  # the idempotency key
+
+
+class Notice(NamedTuple):
+    """What came of a form, shown at the top of its page."""
+
+    tone: Literal["good", "warn", "bad"]
+    text: str
 
 
 def checked(name: str, typed: str, kind: Any = Name) -> str:

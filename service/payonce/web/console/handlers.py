@@ -1,21 +1,17 @@
-"""What the console's handlers are written with: dependencies, guards, links and responses."""
+"""What the console's handlers are written with: dependencies, turns, links and redirects."""
 
 from contextlib import AsyncExitStack
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
+from typing import Annotated, Any, TypeAlias, TypeVar, get_args
 from urllib.parse import urlencode
 
 from litestar import Request
-from litestar.connection import ASGIConnection
 from litestar.di import NamedDependency
-from litestar.handlers import BaseRouteHandler
 from litestar.params import QueryParameter, SkipValidation
 from litestar.response import Redirect
-from litestar.types import Guard
 
 from payonce.db.paging import Window
-from payonce.errors import Problem
 from payonce.fields import Name
-from payonce.kernel.api_keys import ApiKey, Role
+from payonce.kernel.api_keys import ApiKey
 from payonce.kernel.execute import Kernel
 from payonce.kernel.idempotency import Caller
 from payonce.kernel.merchants import Merchant
@@ -39,11 +35,6 @@ QueryName: TypeAlias = Annotated[
 ]
 
 
-class Notice(NamedTuple):
-    tone: Literal["good", "warn", "bad"]
-    text: str
-
-
 async def provide_kernel(request: ConsoleRequest) -> Kernel:
     kernel: Kernel = request.app.state.service.kernel
     return kernel
@@ -55,16 +46,6 @@ async def provide_merchant(request: ConsoleRequest) -> Merchant:
 
 async def provide_window(after: QueryName = None) -> Window:
     return Window(PAGE_ROWS, after)
-
-
-def requires(role: Role) -> Guard:
-    """Any session has the support role, so only the others need a guard."""
-
-    async def guard(connection: ASGIConnection[Any, Any, ApiKey, Any], _: BaseRouteHandler) -> None:
-        if not connection.auth.role.covers(role):
-            raise Problem(403, "forbidden", f"This needs the {role} role. Nothing was done.")
-
-    return guard
 
 
 async def take_turn(request: ConsoleRequest, kind: Heavy) -> None:

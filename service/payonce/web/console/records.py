@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from litestar.params import QueryParameter
 
@@ -36,8 +36,7 @@ class RecordListing:
         return {"noun": kind.noun, "found": found, "states": states, **wanted}
 
 
-@dataclass(frozen=True, slots=True)
-class TimelineEntry:
+class TimelineEntry(NamedTuple):
     at: datetime
     headline: str
     tone: str
@@ -45,8 +44,7 @@ class TimelineEntry:
     actor: str
 
 
-@dataclass(frozen=True, slots=True)
-class Timeline:
+class Timeline(NamedTuple):
     entries: list[TimelineEntry]
     is_cut: bool  # older entries are left out
 

@@ -11,14 +11,7 @@ import structlog
 from litestar import Request, Response, Router
 from litestar.datastructures import CacheControlHeader
 from litestar.di import Provide
-from litestar.exceptions import (
-    HTTPException,
-    NotAuthorizedException,
-    NotFoundException,
-    PermissionDeniedException,
-    ValidationException,
-)
-from litestar.handlers import BaseRouteHandler
+from litestar.exceptions import HTTPException, ValidationException
 from litestar.response import Template
 from litestar.static_files import create_static_files_router
 from litestar.types import ASGIApp, ExceptionHandlersMap, Message, Receive, Scope, Send
@@ -124,7 +117,7 @@ def _admit(app: ASGIApp) -> ASGIApp:
     return serve
 
 
-async def _printable_ids(connection: sessions.Connection, _: BaseRouteHandler) -> None:
+async def _printable_ids(connection: sessions.Connection, _: object) -> None:
     for name, value in connection.path_params.items():
         if not value.isprintable():  # PostgreSQL would fail on a NUL
             raise not_found(name.removesuffix("_id"))
@@ -178,12 +171,12 @@ def _as_problem(request: ConsoleRequest, error: Exception) -> Problem:
         case Unavailable():
             detail = "The database is busy or away. Reload this page: a form acts only once."
             return Problem(503, "unavailable", detail)
-        case NotAuthorizedException():
+        case HTTPException(status_code=401):
             return Problem(303, "unauthorized", "Sign in.")
-        case PermissionDeniedException():
+        case HTTPException(status_code=403):  # from the CSRF check
             detail = "This form is out of date, or came from another site. Nothing was done."
             return Problem(403, "forbidden", f"{detail} Open the page again.")
-        case NotFoundException():
+        case HTTPException(status_code=404):
             return not_found("page")
         case ValidationException(extra=[{"key": name, "message": message}, *_]):
             return forms.invalid_field(name.rstrip("_"), message)
@@ -205,7 +198,7 @@ class NoSuchPage(Response[bytes]):
         async def respond(scope: Scope, receive: Receive, send: Send) -> None:
             try:
                 scope["auth"] = (await sessions.resume_session(request)).auth
-                raise NotFoundException
+                raise not_found("page")
             except Exception as error:
                 response = show_problem(request, error)
             await response.to_asgi_response(app, request, **options)(scope, receive, send)

@@ -1,4 +1,4 @@
-"""Signing in and out, and the session and CSRF token that protect every other page."""
+"""Signing in and out, and the session, role and CSRF token that protect every other page."""
 
 import re
 from typing import Any
@@ -12,11 +12,12 @@ from litestar.middleware import AbstractAuthenticationMiddleware, Authentication
 from litestar.middleware.csrf import CSRFMiddleware, generate_csrf_token
 from litestar.params import FromQuery, URLEncodedBody
 from litestar.response import Redirect, Template
-from litestar.types import ASGIApp, Receive, Scope, Send
+from litestar.types import ASGIApp, Guard, Receive, Scope, Send
 from msgspec import Struct
 
+from payonce.errors import Problem
 from payonce.kernel import api_keys
-from payonce.kernel.api_keys import SESSION_LIFETIME, ApiKey
+from payonce.kernel.api_keys import SESSION_LIFETIME, ApiKey, Role
 from payonce.kernel.execute import Kernel
 from payonce.kernel.idempotency import Caller
 from payonce.web.admission import Traffic
@@ -56,6 +57,16 @@ async def _caller_for(connection: Connection, key: ApiKey | None) -> Caller | No
 
 def _session_token(connection: Connection) -> str:
     return connection.cookies.get(SESSION_COOKIE, "")
+
+
+def requires(role: Role) -> Guard:
+    """Any session has the support role, so only the others need a guard."""
+
+    async def guard(connection: Connection, _: object) -> None:
+        if not connection.auth.role.covers(role):
+            raise Problem(403, "forbidden", f"This needs the {role} role. Nothing was done.")
+
+    return guard
 
 
 def csrf_protection(app: ASGIApp) -> ASGIApp:
