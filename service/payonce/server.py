@@ -10,11 +10,11 @@ from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
-from litestar import Litestar, Request, Response
+from litestar import Litestar
 from litestar.handlers import HTTPRouteHandler
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
-from payonce.console.site import build_site, console_handlers
+from payonce.console.plugin import ConsolePlugin
 from payonce.logs import begin_request, configure_logging
 from payonce.monitoring.latency import SHARED_FOLDER, Latency
 from payonce.monitoring.metrics import WriteProbe
@@ -22,8 +22,6 @@ from payonce.routes import ROUTES
 from payonce.settings import load_settings
 from payonce.web import problems
 from payonce.web.admission import AT_ONCE
-from payonce.web.console.unrouted import NoSuchPage
-from payonce.web.console.visit import ROOT, Visit
 from payonce.web.exchange import Exchange
 from payonce.web.openapi import build_document
 from payonce.web.operations import route
@@ -87,7 +85,7 @@ def assemble(
     handlers: Sequence[HTTPRouteHandler],
     name: str,
     opening: Callable[[], AbstractAsyncContextManager[object]],
-    unrouted: Callable[[Request[Any, Any, Any], Exception], Response[bytes]] = problems.respond,
+    plugins: Sequence[ConsolePlugin] = (),
 ) -> Litestar:
     """An app that keeps what `opening` yields in its state, under `name`, while it runs."""
 
@@ -100,12 +98,8 @@ def assemble(
     app = Litestar(
         [*_options_for(handlers), *handlers],
         lifespan=[lifespan],
-        exception_handlers={
-            Exception: problems.respond,
-            500: problems.respond,
-            404: unrouted,
-            405: unrouted,
-        },
+        exception_handlers={Exception: problems.respond, 500: problems.respond},
+        plugins=plugins,
         openapi_config=None,
         logging_config=None,
         debug=False,
@@ -117,15 +111,7 @@ def assemble(
 
 def create_app(opening: Callable[[], AbstractAsyncContextManager[Service]]) -> Litestar:
     routes = [*(r for group in ROUTES.values() for r in group), _get_document, _get_reference]
-    site = build_site()
-
-    def unrouted(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
-        if f"{request.scope['path']}/".startswith(f"{ROOT}/"):
-            return NoSuchPage(Visit(site, request))
-        return problems.respond(request, error)
-
-    handlers = [*map(to_litestar, routes), *console_handlers(site)]
-    app = assemble(handlers, "service", opening, unrouted)
+    app = assemble([*map(to_litestar, routes)], "service", opening, [ConsolePlugin()])
     app.state.update(latency=Latency(os.environ.get(SHARED_FOLDER)), probe=WriteProbe())
     return app
 

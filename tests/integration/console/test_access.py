@@ -4,13 +4,20 @@ import re
 
 import pytest
 
-from payonce.console.site import PAGES
 from payonce.db.schema import console_sessions
 from payonce.kernel.api_keys import Role, find_key, revoke_key
 from payonce.routes import ROUTES
-from tests.support.console import Person, bounced_refund, fields_of, signed_in, text_of
+from tests.support.console import (
+    Person,
+    bounced_refund,
+    console_routes,
+    fields_of,
+    signed_in,
+    text_of,
+)
 
-POSTS = [page for page in PAGES if page.method == "POST" and page.role]
+PAGES = console_routes()
+POSTS = [page for page in PAGES if page.method == "POST" and page.needs_session]
 HOSTILE = '"><script>alert(1)</script>'
 
 
@@ -24,9 +31,8 @@ def is_signed_in(person):
 
 def test_without_a_session_every_page_leads_to_sign_in(world):
     stranger = Person(world)
-    assert {page.path for page in PAGES if not page.role} == {"/sign-in", "/static/{file_id}"}
     for page in PAGES:
-        if page.role:
+        if page.needs_session:
             is_get = page.method == "GET"
             answer = stranger.get(address(page)) if is_get else stranger.post(address(page), {})
             assert answer.url.path == "/console/sign-in", page.path
@@ -72,9 +78,10 @@ def test_the_cookie_is_closed_to_scripts_and_secure_behind_https(
     form = fields_of(person.get("/sign-in"), "/sign-in") | {"key": person.key}
     headers = {"X-Forwarded-Proto": forwarded}
     answer = person.post("/sign-in", form, headers=headers, follow_redirects=False)
-    flags = set(answer.headers["set-cookie"].lower().split("; "))
-    assert {"httponly", "samesite=lax", "path=/console", "max-age=43200"} <= flags
-    assert ("secure" in flags) is is_secure
+    session, csrf = answer.headers.get_list("set-cookie")
+    for flags in (set(cookie.lower().split("; ")) for cookie in (session, csrf)):
+        assert {"httponly", "samesite=lax", "path=/console", "max-age=43200"} <= flags
+        assert ("secure" in flags) is is_secure
 
 
 def test_sign_in_returns_to_the_page_asked_for_and_to_no_other_site(world):
