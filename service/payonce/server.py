@@ -4,9 +4,8 @@ import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
-from typing import Any
 
-from litestar import Litestar, Request, Response
+from litestar import Litestar
 from litestar.datastructures import State
 from sqlalchemy import URL
 
@@ -14,7 +13,7 @@ from payonce.background import repeating
 from payonce.billing.routes import BillingController
 from payonce.cases.routes import CaseController
 from payonce.clock import system_clock
-from payonce.console.site import build_site, console_handlers
+from payonce.console.plugin import ConsolePlugin
 from payonce.events.routes import EventController
 from payonce.logs import configure_logging
 from payonce.monitoring.latency import SHARED_FOLDER, Latency
@@ -28,10 +27,7 @@ from payonce.sandbox.routes import SandboxController
 from payonce.sandbox.server import post_webhook, sandbox_app
 from payonce.settings import Settings, load_settings
 from payonce.settlement.routes import SettlementController
-from payonce.web import problems
 from payonce.web.app import assemble
-from payonce.web.console.unrouted import NoSuchPage
-from payonce.web.console.visit import ROOT, Visit
 from payonce.web.openapi import StrictSchemaPlugin, openapi_config
 from payonce.wiring import Service, open_service, open_simulator, sandbox_client
 
@@ -50,21 +46,13 @@ CONTROLLERS = (
 
 
 def create_app(opening: Callable[[], AbstractAsyncContextManager[Service]]) -> Litestar:
-    site = build_site()
-
-    def unrouted(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
-        if f"{request.scope['path']}/".startswith(f"{ROOT}/"):
-            return NoSuchPage(Visit(site, request))
-        return problems.respond(request, error)
-
     return assemble(
-        [*CONTROLLERS, *console_handlers(site)],
+        CONTROLLERS,
         "service",
         opening,
-        unrouted,
         state=State({"latency": Latency(os.environ.get(SHARED_FOLDER)), "probe": WriteProbe()}),
         openapi_config=openapi_config([tag for each in CONTROLLERS for tag in each.tags or ()]),
-        plugins=[StrictSchemaPlugin()],
+        plugins=[StrictSchemaPlugin(), ConsolePlugin()],
     )
 
 

@@ -1,6 +1,5 @@
 """The routes of subscriptions, renewals, budgets, reservations and price catalogs."""
 
-from contextlib import suppress
 from typing import Annotated, Literal
 
 from litestar import Response, post
@@ -166,16 +165,7 @@ class BillingController(ApiController):
             data.order_id,
             data.reference,
         )
-        with suppress(ReferenceInUse):
-            return await decide(subscriptions.create, command, period_end)
-        # A twin of this request may have taken the reference after the key was read. If so, its
-        # key is found this time.
-        try:
-            return await decide(subscriptions.create, command, period_end)
-        except ReferenceInUse as held:
-            holder = held.subscription_id
-            detail = f"{holder} has this reference, and can still charge its customer."
-            raise Problem(409, "reference_in_use", detail, subscription_id=holder) from None
+        return await decide(subscriptions.create, command, period_end)
 
     list_subscriptions = listing(
         "/subscriptions", Subscription, SubscriptionView, SubscriptionQuery

@@ -16,6 +16,7 @@ from payonce.events.endpoints import EndpointState, EndpointView, RegisteredEndp
 from payonce.events.feed import EVENT_TYPES, find_event
 from payonce.fields import Name, Prose, Url
 from payonce.kernel.idempotency import Caller
+from payonce.kernel.journal import EventView
 from payonce.web.controller import ApiController, CallerDep, KernelDep, Once, Query, respond
 from payonce.web.guards import admin, support
 from payonce.web.schemas import ListQuery, Strict

@@ -89,7 +89,8 @@ def snapshot(view: Struct) -> list[Any]:
 
 def journal_rows(change: Change[Any], actor: str, kinds: Kinds) -> Iterator[dict[str, Any]]:
     subjects: dict[str, tuple[list[Any], list[Any]]] = {}
-    last_id, last_values = None, []
+    last_id = None
+    last_values: list[Any] = []
     for event in change.events:
         values = snapshot(kinds[event.object.noun].view_of(event.object, event.balance))
         stored: list[Any] = values

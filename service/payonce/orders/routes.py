@@ -9,7 +9,6 @@ from msgspec.structs import asdict
 
 from payonce.card_data import has_card_number
 from payonce.fields import Name, Prose, Total, Url
-from payonce.kernel.records import limits_of
 from payonce.orders.schemas import (
     ApprovalView,
     CancellationView,
@@ -203,7 +202,7 @@ class OrderController(ApiController):
         """Pay from the wallets, then by card. It is 200 whatever came of it: read `state`."""
         tenders = tuple(data.wallet_ids), data.payment_method, data.return_url
         command = Checkout(order_id, data.approval_id, kernel.new_id("pay"), *tenders)
-        return await decide(check_out, command, limits_of(caller.merchant))
+        return await decide(check_out, command, caller.merchant.amount_limits)
 
     @post("/orders/{order_id:str}/ship", guards=[admin], status_code=200, refusals=[ILLEGAL])
     async def ship_order(
@@ -238,7 +237,7 @@ class OrderController(ApiController):
     ) -> Response[ReturnView]:
         """Take units back, and repay what they cost to the tenders that paid."""
         new_id, lines = kernel.new_id("ret"), units_in(data.lines)
-        limits = limits_of(caller.merchant)
+        limits = caller.merchant.amount_limits
         return await decide(
             aftersales.take_back, order_id, new_id, lines, restock=data.restock, limits_of=limits
         )

@@ -35,7 +35,7 @@ from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.payments.inputs import Cancel, Capture, Confirm, Reissue, RequestRefund, Sync
-from payonce_model.payments.records import OWN_REFERENCES, PaymentParams
+from payonce_model.payments.records import OWN_REFERENCES, Payment, PaymentParams
 
 # A mobile app is returned to by a scheme of its own.
 _RETURN_URL = re.compile(r"(?!javascript:)[a-z][a-z0-9+.-]*://\S+", re.IGNORECASE)
@@ -159,7 +159,7 @@ class PaymentController(ApiController):
         self, request: ApiRequest, payment_id: FromPath[str], kernel: KernelDep, caller: CallerDep
     ) -> PaymentView:
         """Read a payment."""
-        payment = await kernel.load(caller.merchant, payment_id)
+        payment = await kernel.load(caller.merchant.id, Payment, payment_id)
         return payment_view(payment, with_secret=request.auth is Role.ADMIN)
 
     @get("/payments/{payment_id:str}/events", guards=[support])
@@ -171,9 +171,9 @@ class PaymentController(ApiController):
         caller: CallerDep,
     ) -> Page[AuditEntryView]:
         """Read a payment's audit trail, oldest first: who did what, and why."""
-        payment = await kernel.load(caller.merchant, payment_id)
+        payment = await kernel.load(caller.merchant.id, Payment, payment_id)
         window = params.window(oldest_first=True)
-        return await list_audit_entries(kernel.database, caller.merchant.id, payment.id, window)
+        return await kernel.journal(caller.merchant.id).trail(payment.id, window)
 
     @post(
         "/payments/{payment_id:str}/confirm",

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from payonce_model.amount_limits import AmountLimits
-
 from payonce.errors import Problem
+from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.calls import Answer, OperationKind, Report, Request
 from payonce_model.core.money import Money
 from payonce_model.core.policy import Traits
@@ -96,14 +95,6 @@ class Provider(Protocol):
         self, body: bytes, headers: Mapping[str, str], now: Instant
     ) -> WebhookEvent:
         """Verifies the signature before it parses anything. A bad one raises a Problem."""
-
-
-@runtime_checkable
-class Rereading(Protocol):
-    """A provider whose `read_webhook` may raise EventUnread."""
-
-    async def read_event(self, body: bytes) -> WebhookEvent:
-        """Reads a body that was verified earlier. It checks no signature, since those expire."""
 
 
 @runtime_checkable

@@ -18,8 +18,8 @@ from payonce.providers.sandbox.actions import (
     SandboxObject,
 )
 from payonce.providers.sandbox.adapter import SandboxProvider
+from payonce.providers.sandbox.balance import PayoutTerms, SandboxPayout
 from payonce.providers.sandbox.simulator import Sandbox
-from payonce.providers.sandbox.treasury import PayoutTerms, SandboxPayout
 from payonce.web.controller import DEPENDENCIES, ApiController, CallerDep, Once, Provided, Query
 from payonce.web.guards import admin, support
 from payonce.web.problems import ILLEGAL
@@ -49,7 +49,7 @@ async def _provide_merchant_id(caller: CallerDep) -> str:
     return caller.merchant.id
 
 
-def _play(body: type[Play]) -> HTTPRouteHandler:
+def _play(body: type[SandboxAction]) -> HTTPRouteHandler:
     @post(
         body.path(f"{{{body.noun}_id:str}}"),
         guards=[admin],
@@ -66,7 +66,7 @@ def _play(body: type[Play]) -> HTTPRouteHandler:
         merchant_id: MerchantId,
         once: Once,
     ) -> Response[SandboxObject]:
-        return await once(sandbox.play, merchant_id, id, data)
+        return await once(sandbox.perform, merchant_id, id, data)
 
     return play
 

@@ -14,7 +14,7 @@ from litestar.response.base import ASGIResponse
 from litestar.types import Receive, Send
 
 from payonce.codec import encode
-from payonce.providers.sandbox.charges import Mishap
+from payonce.providers.sandbox.charges import NoReply
 from payonce.providers.sandbox.events import SIGNATURE_HEADER
 from payonce.providers.sandbox.remote import (
     MERCHANT_HEADER,
@@ -93,12 +93,12 @@ class ProviderController(SandboxController):
     async def send(
         self, data: JSONBody[SendBody], sandbox: SimulatorDep, merchant_id: MerchantId
     ) -> ASGIResponse:
-        reply = await sandbox.send(merchant_id, data.request, data.patience)
-        if reply is Mishap.UNAVAILABLE:
+        reply = await sandbox.send(merchant_id, data.request, data.timeout)
+        if reply is NoReply.UNAVAILABLE:
             return ASGIResponse(status_code=503, headers={NOT_PROCESSED_HEADER: "true"})
-        if reply is Mishap.SILENCE:
-            await asyncio.sleep(data.patience / SECOND + 0.5)
-        if isinstance(reply, Mishap):
+        if reply is NoReply.SILENCE:
+            await asyncio.sleep(data.timeout / SECOND + 0.5)
+        if isinstance(reply, NoReply):
             return _HangUp(content_length=1)
         return ASGIResponse(body=encode([reply]), media_type=MediaType.JSON)
 

@@ -16,7 +16,7 @@ from msgspec.structs import asdict
 from payonce.db.paging import Page
 from payonce.db.port import Unavailable
 from payonce.fields import Name
-from payonce.kernel.execute import Kernel
+from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.idempotency import Caller
 from payonce.settlement import history, payout_queries, run
 from payonce.settlement.loading import open_files
@@ -103,7 +103,7 @@ class SettlementController(ApiController):
             async with turn(Heavy.RECONCILIATION):
                 files = await open_files([Source(None, request.state.upload)])
                 options = _run_options(kernel, caller, params)
-                return await run.reconcile(kernel.database, caller.merchant.id, files, **options)
+                return await run.reconcile(kernel, caller.merchant.id, files, **options)
 
         return await once(work)
 
@@ -118,7 +118,7 @@ class SettlementController(ApiController):
                 provider = await caller.merchant.checked_provider()
                 options = _run_options(kernel, caller, params)
                 return await reconcile_with_provider(
-                    kernel.database, caller.merchant.id, provider, **options
+                    kernel, caller.merchant.id, provider, **options
                 )
 
         return await once(work)
@@ -166,8 +166,8 @@ class SettlementController(ApiController):
         async def work() -> PayoutDetail:
             payout = await read_payout(kernel.database, caller.merchant.id, payout_id)
             await record_action(kernel, caller, payout.id, "Confirmation sent")
-            credit = payout.id, data.bank_entry_id, data.name, kernel.clock()
-            return await confirm_credit(kernel.database, caller.merchant.id, *credit)
+            context = CommandContext(caller.merchant, caller.actor)
+            return await confirm_credit(kernel, context, payout.id, data.bank_entry_id, data.name)
 
         return await once(work)
 
@@ -188,7 +188,7 @@ class SettlementController(ApiController):
 
 def _run_options(kernel: Kernel, caller: Caller, params: RunQuery) -> dict[str, Any]:
     on_start = partial(record_action, kernel, caller, action="Started")
-    return asdict(params) | {"clock": kernel.clock, "on_start": on_start}
+    return asdict(params) | {"on_start": on_start}
 
 
 async def _report(kernel: Kernel, caller: Caller, turn: Turn, period: Period) -> ClosingReport:

@@ -26,9 +26,8 @@ from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from payonce.clock import random_ids
 from payonce.codec import encode
-from payonce.kernel import records
 from payonce.kernel.execute import Kernel
-from payonce.kernel.idempotency import Caller, IdempotencyKey, Reply, run_once
+from payonce.kernel.idempotency import Caller, IdempotencyKey, Reply, answer, run_once
 from payonce.logs import log_request
 from payonce.web.admission import Heavy, Traffic
 from payonce.web.console import actions
@@ -120,7 +119,7 @@ class _Decide(_Runner):
             return decision(draft, *args, **kwargs)
 
         status = self.request.route_handler.status_code
-        return respond(await records.run(self.kernel, self.caller, bound, status))
+        return respond(await answer(self.kernel, self.caller, bound, status))
 
 
 class _Once(_Runner):

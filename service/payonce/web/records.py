@@ -12,9 +12,10 @@ from litestar.params import PathParameter
 from msgspec import Struct
 
 from payonce.db.paging import Page
-from payonce.kernel import reading, records
+from payonce.kernel import records
 from payonce.kernel.execute import Kernel
 from payonce.kernel.idempotency import Caller
+from payonce.kernel.journal import AuditEntryView
 from payonce.web.controller import CallerDep, KernelDep, Query
 from payonce.web.guards import support
 from payonce.web.schemas import ListQuery
@@ -70,10 +71,10 @@ def trail(path: str, kind: type[Record]) -> HTTPRouteHandler:
         params: Query[ListQuery],
         kernel: KernelDep,
         caller: CallerDep,
-    ) -> Page[reading.AuditEntryView]:
+    ) -> Page[AuditEntryView]:
         record = await records.load(kernel, caller.merchant, kind, id)
         window = params.window(oldest_first=True)
-        return await reading.list_trail(kernel.database, caller.merchant.id, record.id, window)
+        return await kernel.journal(caller.merchant.id).trail(record.id, window)
 
     return list_trail
 
@@ -86,10 +87,10 @@ def postings(path: str, kind: type[Record]) -> HTTPRouteHandler:
         params: Query[ListQuery],
         kernel: KernelDep,
         caller: CallerDep,
-    ) -> Page[reading.TransferView]:
+    ) -> Page[records.TransferView]:
         record = await records.load(kernel, caller.merchant, kind, id)
         pool_id, window = record.pool_id or record.id, params.window()
-        return await reading.list_transfers(kernel.database, caller.merchant.id, pool_id, window)
+        return await records.list_transfers(kernel.database, caller.merchant.id, pool_id, window)
 
     return list_postings
 

@@ -13,8 +13,9 @@ from payonce_model.core.policy import ProviderAccount
 from payonce_model.lifecycles import LIFECYCLES, PAYMENT, REFUND  # noqa: F401 (a `pre:` uses it)
 from payonce_model.lifecycles.lifecycle import IllegalTransition, Lifecycle
 from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.lifecycles.provider_call import Phase
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.records import ChargeAttempt, Operation, Payment, PaymentParams, Phase
+from payonce_model.payments.records import ChargeAttempt, Operation, Payment, PaymentParams
 from payonce_spec.invariants.stages import STAGES, is_move
 
 

@@ -186,9 +186,11 @@ DAMAGE = {
     "spent_is_the_usage_reported": changing("budget", "spent", 1),
     "reserved_is_the_estimates_held": changing("budget", "reserved", 1),
     "the_ledger_is_within_a_unit": "UPDATE balances SET spent = spent - 1",
-    "no_reservation_passes_the_limit": f"UPDATE journal SET events = json_set(events, '$[0][{LIMIT}]', 1)"
-    " WHERE subject_id = :budget",
-    "exhaustion_is_announced": "UPDATE journal SET events = replace(events, 'exhausted', 'updated')",
+    "no_reservation_passes_the_limit": (
+        f"UPDATE journal SET events = json_set(events, '$[0][{LIMIT}]', 1)"
+        " WHERE subject_id = :budget"
+    ),
+    "exhaustion_is_announced": "UPDATE journal SET events = replace(events, '.exh', '.')",
     "usage_is_priced_by_a_signed_catalog": changing("catalog", "document.effective_at", 1),
 }
 

@@ -18,7 +18,6 @@ from typing import Any, assert_never
 
 import msgspec
 import stripe
-from payonce_model.amount_limits import AmountLimits
 
 from payonce.errors import invalid_request
 from payonce.providers import signatures
@@ -42,6 +41,7 @@ from payonce.providers.stripe.classification import (
 from payonce.providers.stripe.objects import Intent, Refund
 from payonce.providers.stripe.observations import WITH_FEE, read_intent
 from payonce.providers.stripe.transport import Transport, is_replay, path_of
+from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.calls import (
     Answer,
     ChargeSeen,
