@@ -33,7 +33,7 @@ async def address_of(
     kernel: Kernel, merchant: Merchant, record_id: str | None
 ) -> tuple[Record, str] | None:
     """A record, and the page that shows it."""
-    record = record_id and await kernel.find(merchant.id, Record, record_id)
+    record = await kernel.find(merchant.id, Record, record_id) if record_id else None
     if not record:
         return None
     if record.noun in RECORD_KINDS:
