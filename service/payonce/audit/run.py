@@ -5,6 +5,7 @@ To cover a new kind of record, write a module with a `check` and list it in CHEC
 
 from collections.abc import AsyncIterator, Callable
 
+from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import select, union
 
@@ -15,7 +16,7 @@ from payonce.db import schema
 from payonce.db.port import Database, Snapshot
 from payonce.errors import CannotRun
 from payonce.features import KINDS
-from payonce.kernel.audit import Closing, Finding, Scope, Summary, differences
+from payonce.kernel.audit import Finding, Scope, differences
 from payonce.orders import audit as order_audit
 from payonce.payments import audit, ledger
 from payonce.settlement.audit import check_lines, check_payouts
@@ -34,6 +35,20 @@ CHECKS: tuple[Callable[[Scope], AsyncIterator[Finding]], ...] = (
 )
 
 Report = Callable[[str, Finding], None]
+
+
+class Closing(Struct):
+    currency: str
+    from_payments: ledger.Equation
+    from_ledger: ledger.Equation
+    closes: bool
+
+
+class Summary(Struct):
+    merchant_id: str
+    checked: dict[str, int]
+    findings: int
+    equations: list[Closing]
 
 
 async def audit_database(

@@ -3,8 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from sqlalchemy import ColumnElement
-
 from payonce.db.schema import cases, payments, records, refunds
 from payonce.kernel.audit import UNREADABLE, Finding, Scope, violations
 from payonce.kernel.stores import decode_record
@@ -19,7 +17,7 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
     async for row in scope.rows(payments, payments.c.id.in_(returned)):
         with suppress(*UNREADABLE):
             payment = decode_record(row["record"], Payment)
-            case_ids = await open_case_ids(scope, cases.c.payment_id == payment.id)
+            case_ids = await scope.open_case_ids(cases.c.payment_id == payment.id)
             is_due = row["due_at"] is not None and row["due_at"] <= scope.now
             for subject in describe_returned_refunds(payment, case_ids, is_due=is_due):
                 for finding in violations(payment.id, subject):
@@ -29,10 +27,6 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
     ):
         with suppress(*UNREADABLE):
             renewal = decode_record(row["record"], Renewal)
-            case_ids = await open_case_ids(scope, cases.c.id == renewal.case_id)
+            case_ids = await scope.open_case_ids(cases.c.id == renewal.case_id)
             for finding in violations(renewal.id, describe_unpaid_period(renewal, case_ids)):
                 yield finding
-
-
-async def open_case_ids(scope: Scope, which: ColumnElement[bool]) -> set[str]:
-    return {row["id"] async for row in scope.rows(cases, which) if row["state"] == "open"}

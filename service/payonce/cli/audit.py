@@ -2,11 +2,11 @@ from dataclasses import asdict
 
 import click
 
-from payonce.audit.run import audit_database
+from payonce.audit.run import Summary, audit_database
 from payonce.cli.common import current_settings, inert, json_option, run
 from payonce.clock import system_clock
 from payonce.codec import to_text
-from payonce.kernel.audit import Finding, Summary
+from payonce.kernel.audit import Finding
 from payonce.payments.ledger import Equation
 from payonce.settings import check_merchant_id
 from payonce.wiring import open_store

@@ -5,14 +5,13 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import MsgspecError, Struct
+from msgspec import MsgspecError
 from sqlalchemy import ColumnElement, Select, Table, exists, select
 
 from payonce.db.port import Row, Snapshot, Unavailable
-from payonce.db.schema import journal
+from payonce.db.schema import cases, journal
 from payonce.kernel.journal import AuditEntryView, StoredEvent, entries_in, events_in
 from payonce.kernel.kinds import Kinds
-from payonce.payments.ledger import Equation, Totals
 from payonce_model.core.records import Record
 from payonce_model.core.time import Instant
 from payonce_spec.invariants import broken_by
@@ -32,20 +31,6 @@ class Finding:
     about: str
     stored: object
     expected: object
-
-
-class Closing(Struct):
-    currency: str
-    from_payments: Equation
-    from_ledger: Equation
-    closes: bool
-
-
-class Summary(Struct):
-    merchant_id: str
-    checked: dict[str, int]
-    findings: int
-    equations: list[Closing]
 
 
 def differences(
@@ -73,14 +58,17 @@ class Scope:
     now: Instant
     kinds: Kinds
     checked: Counter[str] = field(default_factory=Counter)
-    # What the records say that each account holds. Every kind of record adds its share.
-    implied: Totals = field(default_factory=Counter)
+    # What the records say that each currency's accounts hold. Each kind of record adds to it.
+    implied: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def select(self, table: Table, *columns: Any) -> Select[Any]:
         return select(*(columns or table.c)).where(table.c.merchant_id == self.merchant_id)
 
     def rows(self, table: Table, *conditions: ColumnElement[bool]) -> AsyncIterator[Row]:
         return self.snapshot.stream(self.select(table).where(*conditions))
+
+    async def open_case_ids(self, which: ColumnElement[bool]) -> set[str]:
+        return {row["id"] async for row in self.rows(cases, which) if row["state"] == "open"}
 
     def record_in(self, row: Row) -> Record:
         return self.kinds.records.read(row)

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from sqlalchemy import Table
 
-from payonce.cases.audit import open_case_ids
 from payonce.db.port import Row
 from payonce.db.schema import balances, cases, payments, postings, records
 from payonce.kernel.audit import UNREADABLE, Finding, Scope, violations
@@ -53,7 +52,7 @@ async def _subject(scope: Scope, record: Record, caused: Sequence[Row]) -> objec
         case Order(card=card, case_id=case_id):
             row = card and await _row(scope, payments, card.payment_id)
             payment = decode_record(row["record"], Payment) if row else None
-            case_ids = await open_case_ids(scope, cases.c.id == case_id) if case_id else set()
+            case_ids = await scope.open_case_ids(cases.c.id == case_id) if case_id else set()
             children = await _children(scope, record)
             return describe_order(record, children, payment, described(caused), case_ids)
         case Product():

@@ -4,8 +4,9 @@ The rule is in the model's `settlement/fees.py`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
+from functools import partial
 from typing import Any
 
 from sqlalchemy import BigInteger, Text, and_, bindparam, exists, func, insert, or_, select
@@ -16,12 +17,16 @@ from payonce.db.schema import fee_differences as differences
 from payonce.db.schema import fee_turns as turns
 from payonce.db.schema import payments, postings
 from payonce.db.schema import settlement_lines as lines
+from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.stores import Versioned
+from payonce.settlement.posting import RECONCILIATION
 from payonce.settlement.queries import of_payment
-from payonce_model.core.draft import Change
+from payonce.settlement.results import Count
+from payonce.settlement.worksheet import IS_STORED, Worksheet
+from payonce_model.core.draft import Change, Draft
 from payonce_model.core.ledger import Movement, Posting
 from payonce_model.core.money import Money
-from payonce_model.settlement.fees import ChargeFees, FeeLine
+from payonce_model.settlement.fees import ChargeFees, FeeLine, correct
 
 # The lines whose fee a payment books itself.
 KINDS = ("capture", "chargeback", "chargeback_reversal")
@@ -140,6 +145,35 @@ class ChargeFeesStore:
         yield _TAKE_TURN, turn | {"matched": sum(line.counts for line in charge.lines)}
 
 
-async def in_doubt(database: Database, merchant_id: str, given: Columns) -> Sequence[Row]:
+async def _may_differ(database: Database, merchant_id: str, given: Columns) -> Sequence[Row]:
     """Given ids, kinds, matched payments, currencies and fees: the lines that may differ."""
     return await database.query(_IN_DOUBT, Given.values(given) | {"merchant_id": merchant_id})
+
+
+CHARGES_PER_WRITE = 100
+
+_LISTED = f"""SELECT id, l.kind, iif(e.line IS NULL, m.payment_id, NULL), l.currency, fee
+    FROM itemized l LEFT JOIN matches m USING (line) LEFT JOIN exceptions e USING (line)
+    WHERE l.kind IN {KINDS} AND {IS_STORED}"""
+
+
+async def post_differences(sheet: Worksheet, kernel: Kernel, merchant_id: str) -> dict[str, Count]:
+    """Gives those of the run's own lines, by currency, whoever posted them."""
+    found: dict[str, Count] = {}
+    context = CommandContext(merchant_id, RECONCILIATION)
+    async for listed in sheet.batches(_LISTED):
+        doubtful = await _may_differ(kernel.database, merchant_id, listed)
+        for first in range(0, len(doubtful), CHARGES_PER_WRITE):
+            charge_of = {row[0]: row[1] for row in doubtful[first : first + CHARGES_PER_WRITE]}
+            correcting = partial(_correct, charge_ids={*charge_of.values()})
+            for charge in await kernel.execute(context, correcting):
+                for line in charge.lines:
+                    if line.id in charge_of and (amount := charge.difference(line)):
+                        found.setdefault(line.fee.currency, Count()).add(amount)
+    return found
+
+
+def _correct(draft: Draft, charge_ids: Collection[str]) -> list[ChargeFees]:
+    draft.need(ChargeFees, charge_ids)
+    charges = (draft.get(ChargeFees, each) for each in sorted(charge_ids))
+    return [correct(draft, charge) for charge in charges if charge]

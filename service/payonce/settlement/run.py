@@ -27,7 +27,7 @@ from payonce.errors import Problem, invalid_request
 from payonce.kernel.execute import Kernel
 from payonce.providers.port import IncompleteListing, Provider, SettlementLine, Settling
 from payonce.settlement import batches, cases, history, matching, missing, payouts, posting, proofs
-from payonce.settlement.fee_differences import post_differences
+from payonce.settlement.fees import post_differences
 from payonce.settlement.loading import Listing, load, load_books
 from payonce.settlement.payout_queries import BankEntryView, Tally
 from payonce.settlement.queries import refuse_backwards
