@@ -18,12 +18,12 @@ INTERVAL_SECONDS = 0.0007
 FLUSHES = "SQLite: writing and flushing the log, on its thread"
 # A sample belongs to the innermost frame that is in one of these files.
 PARTS = {
-    "SQLite: statements and reads": ("payonce/database/",),
-    "The model, with its machine": ("payments/decide.py",),
+    "SQLite: statements and reads": ("payonce/db/",),
+    "The model, with its machine": ("payonce_model/",),
     "The sandbox, and checking its webhook": ("payonce/providers/",),
-    "Rows and views": ("payonce/store/", "payonce/views.py"),
+    "Rows and views": ("kernel/commit.py", "kernel/journal.py", "kernel/stores.py", "/schemas.py"),
     "The kernel": ("payonce/kernel/", "payonce/background.py"),
-    "Authentication, parsing, the log and metrics": ("payonce/api/",),
+    "Authentication, parsing, the log and metrics": ("payonce/web/",),
     "uvicorn, Litestar and the event loop": ("/uvicorn/", "/litestar/"),
 }
 

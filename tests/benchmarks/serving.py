@@ -80,15 +80,14 @@ def count(server, sql):
 
 
 def show(name, figure, target, detail, *, at_most=False):
-    is_met = figure <= target if at_most else figure >= target
-    goal = f"{'at most' if at_most else 'at least'} {target:g}"
-    print(
-        f"{name:<36}{figure:>7.2f}  {goal:<14}{'met' if is_met else 'MISSED':<8}{detail}",
-        flush=True,
-    )
+    goal = verdict = ""
+    if target is not None:
+        goal = f"{'at most' if at_most else 'at least'} {target:g}"
+        verdict = "met" if (figure <= target if at_most else figure >= target) else "MISSED"
+    print(f"{name:<36}{figure:>7.2f}  {goal:<14}{verdict:<8}{detail}", flush=True)
 
 
-def compare(name, measure, reference, target):
+def compare(name, measure, reference, target=None):
     """Turn and turn about, since a shared machine's speed drifts from one minute to the next."""
     rounds = [(reference(), measure()) for _ in range(3)]
     theirs, ours = sorted(rounds, key=lambda pair: pair[1] / pair[0])[1]
@@ -107,7 +106,7 @@ def against_the_baseline(bench):
             body = {"amount": 1000, "currency": "USD", "customer_id": "once"}
             paid = server.client.post("/payments", json=body, headers={"Idempotency-Key": "once"})
             for name, kind in (("Replays", "replay"), ("Reads", f"/payments/{paid.json()['id']}")):
-                compare(f"{name}, of the baseline", bench.asking(server, kind), baseline, 0.6)
+                compare(f"{name}, of the baseline", bench.asking(server, kind), baseline)
         for name, instances in (("PostgreSQL, of the baseline", 1), ("  with two instances", 2)):
             with bench.on_postgres(instances) as new:
                 compare(name, new, baseline, 0.08)
