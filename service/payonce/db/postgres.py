@@ -7,6 +7,8 @@ statement and its flush to disk, and so do reads. If a group fails, each of its 
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import asyncpg
@@ -135,11 +137,14 @@ class PostgresDatabase:
 
         async def alone(connection: Any) -> None:
             if sql.can_fuse(shape):
-                await _execute(connection, writes)
+                arguments = sql.fused_arguments(writes)
+                await connection.execute(sql.fused(shape), *arguments, timeout=BUSY_SECONDS)
                 return
             async with connection.transaction():
-                for write in writes:
-                    await _execute(connection, [write])
+                for statement, run in groupby(writes, key=itemgetter(0)):
+                    rows = [sql.fused_arguments([write]) for write in run]
+                    text = sql.fused((statement,))
+                    await connection.executemany(text, rows, timeout=BUSY_SECONDS)
 
         await self._retrying_deadlocks(alone)
 
@@ -271,11 +276,6 @@ def _patience(query: Query) -> float:
 def _call(query: Query, values: Values = NO_VALUES) -> list[Any]:
     text, arguments = bound(query, values, sql.DIALECT)
     return [text, *arguments]
-
-
-async def _execute(connection: Any, writes: Sequence[Write]) -> None:
-    text = sql.fused(_shape_of(writes))
-    await connection.execute(text, *sql.fused_arguments(writes), timeout=BUSY_SECONDS)
 
 
 def _shape_of(writes: Sequence[Write]) -> sql.Shape:
