@@ -27,7 +27,7 @@ def _copy_rows(path, stem, count):
         run = database.execute
         for pragma in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -1000000"):
             run(f"PRAGMA {pragma}").fetchall()
-        stride = run("SELECT last FROM positions").fetchall()[0][0]
+        stride = run("SELECT latest FROM positions").fetchall()[0][0]
         for (table,) in run("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
             if (
                 stem not in (rows := str(run(f"SELECT * FROM {table}").fetchall()))
@@ -43,7 +43,7 @@ def _copy_rows(path, stem, count):
                 f" INSERT INTO {table} SELECT {values} FROM copies CROSS JOIN originals"
             )
             run("DROP TABLE originals")
-        run("UPDATE positions SET last = last * ?", (count,))
+        run("UPDATE positions SET latest = latest * ?", (count,))
         database.pragma("journal_mode", "WAL")
 
 

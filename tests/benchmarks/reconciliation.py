@@ -57,7 +57,7 @@ def prepare(folder, count, layout=plain):
     with closing(connect(folder / "payonce.db")) as database, database:
         database.execute("PRAGMA cache_size = -30000")
         database.executemany(INSERT, payments(count))
-        database.execute("UPDATE positions SET last = ?", (count,))
+        database.execute("UPDATE positions SET latest = ?", (count,))
     told = ((*ids, amount + (n % WRONG_EVERY == 0), n) for *ids, amount, n in payments(count))
     with (folder / "day.csv").open("w") as file:
         file.writelines(layout(told))

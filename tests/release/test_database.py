@@ -8,25 +8,15 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 
 import pytest
 from standardwebhooks import Webhook
 
-from tests.release.upgrade import FORMAT_1, MERCHANTS, Upgraded, losses
+from tests.release.upgrade import FORMAT_1, MERCHANTS, losses
 
 DAY = 24 * 3600
 each_database = pytest.mark.each_database
-
-
-@pytest.fixture
-def upgrade(make_world, new_database_url, tmp_path):
-    """`make_world` is asked for because it prepares the folder and PostgreSQL's driver."""
-    with ExitStack() as stack:
-        yield lambda **options: stack.enter_context(
-            closing(Upgraded(new_database_url(), tmp_path, **options))
-        )
 
 
 @pytest.fixture
@@ -57,7 +47,9 @@ def assert_agrees_with_the_sandbox(shop):
 
 def without_secrets(reply):
     def drop(pairs):
-        return [(name, value) for name, value in pairs if name not in ("secret", "client_secret")]
+        # The URL beside a client secret goes with it, since Stripe's can hold the secret.
+        secrets = ("client_secret", "url") if "client_secret" in dict(pairs) else ("secret",)
+        return [(name, value) for name, value in pairs if name not in secrets]
 
     return json.loads(reply, object_pairs_hook=drop)
 
@@ -80,7 +72,14 @@ def test_a_backup_opens_and_carries_on(upgrade):
 
 
 @each_database
-def test_a_stored_reply_is_replayed_byte_for_byte_but_for_a_spent_secret(shop):
+def test_a_stored_reply_is_replayed_byte_for_byte_but_for_a_spent_secret(upgrade):
+    # A look-up at the sandbox took the secret from the open challenge. Stripe's would give it.
+    shop = upgrade(
+        edit="""
+        UPDATE payments SET record = replace(
+            record, '"client_secret":null', '"client_secret":"' || provider_charge_id || '_secret"'
+        ) WHERE amount = 2003;"""
+    )
     spent = (shop.ids.settled_challenge, shop.ids.deleted_endpoint)
     stored = [request for request in shop.old.replays if request["stored"]]
     assert {request["status"] for request in stored} == {200, 201, 409}

@@ -45,6 +45,19 @@ async def load_postgresql(url, script):
         await connection.close()
 
 
+def load(database_url, edit="", *, is_backup=False):
+    """The release's database, with the SQL of `edit` run on it."""
+    url = make_url(database_url)
+    if url.drivername == "sqlite":
+        path = Path(url.database)
+        load_sqlite(path, dump("sqlite") + edit, is_backup=is_backup)
+        books = path.with_stem(f"{path.stem}-sandbox")
+        load_sqlite(books, dump("sqlite-sandbox"), is_backup=is_backup)
+    else:
+        script = f"{dump('postgresql')} RESET search_path; {edit}"
+        asyncio.run(load_postgresql(database_url, script))
+
+
 class Upgraded(world.World):
     """It starts at the instant of the dump, and does no background work until `settle`.
 
@@ -52,20 +65,13 @@ class Upgraded(world.World):
     everything and keeps it in `received`.
     """
 
-    def __init__(self, database_url, folder, *, is_backup=False):
+    def __init__(self, database_url, folder, *, edit="", is_backup=False):
         url = make_url(database_url)
         self._folder, self._background, self.received = folder, False, []
         listener = socket.create_server(("127.0.0.1", 0))
         self.origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        redirect = f"SET url = replace(url, '{RECORDED_ORIGIN}', '{self.origin}');"
-        if url.drivername == "sqlite":
-            path, script = Path(url.database), f"{dump('sqlite')} UPDATE endpoints {redirect}"
-            load_sqlite(path, script, is_backup=is_backup)
-            books = path.with_stem(f"{path.stem}-sandbox")
-            load_sqlite(books, dump("sqlite-sandbox"), is_backup=is_backup)
-        else:
-            script = f"{dump('postgresql')} UPDATE public.endpoints {redirect}"
-            asyncio.run(load_postgresql(database_url, script))
+        redirect = f"UPDATE endpoints SET url = replace(url, '{RECORDED_ORIGIN}', '{self.origin}');"
+        load(database_url, redirect + edit, is_backup=is_backup)
         self.old = SimpleNamespace(**json.loads((FORMAT_1 / f"{url.drivername}.json").read_text()))
         self.ids = SimpleNamespace(**self.old.ids)
         self._settings = {"database_url": database_url, **self.old.settings}

@@ -23,6 +23,9 @@ _ALL_NAMES = {
     *(str(index.name) for index in _INDEXES),
     "alembic_version",
     "refuse_change",
+    # A new database passes through format 1.
+    *("audit_entries", "record_entries", "events"),
+    *("events_in_order", "events_by_payment", "events_by_object"),
 }
 _RESTORE = "Restore a whole backup into an empty database. Nothing was changed."
 

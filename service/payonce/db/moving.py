@@ -16,7 +16,7 @@ from payonce.db.opening import Prepare, open_database
 from payonce.db.postgres_url import without_secrets
 from payonce.db.sqlite import STREAM_ROWS, connect
 from payonce.db.sqlite_dbapi import for_sqlalchemy
-from payonce.db.sqlite_setup import MOVED_TABLE, refuse_if_moved
+from payonce.db.sqlite_setup import MOVED_TABLE, bring_up_to_date
 from payonce.errors import CannotRun
 
 # Each database keeps these in its own way.
@@ -45,7 +45,7 @@ async def move_to_postgres(main: Source, others: Sequence[Source], url: URL) -> 
                 _require_empty(each, target)
                 moved[each.name] = _move_table(each, origin, target)
         origin = origins[0][1]
-        if last := origin.exec_driver_sql("SELECT last FROM positions").scalar():
+        if last := origin.exec_driver_sql("SELECT latest FROM positions").scalar():
             target.execute(select(func.setval("positions", last)))
         # Before PostgreSQL commits, so that no crash can leave two databases that both serve.
         _retire(origin, url)
@@ -88,8 +88,7 @@ def _held(source: Source) -> Iterator[Connection]:
             raise CannotRun(f"{path} is in use. Stop payonce, then move it.") from error
         except apsw.Error as error:
             raise CannotRun(f"Cannot open the database {path}: {error}.") from error
-        refuse_if_moved(raw, path)
-        source.prepare(connection)
+        bring_up_to_date(path, raw, connection, source.prepare)
         tables = set(inspect(connection).get_table_names())
         if unknown := sorted(tables - source.metadata.tables.keys() - BOOKKEEPING):
             raise CannotRun(f"{path} has tables that would be left behind: {', '.join(unknown)}.")

@@ -14,7 +14,7 @@ from payonce.errors import CannotRun
 Prepare: TypeAlias = Callable[[Connection], None]
 
 DEFAULT_URL = "sqlite:///payonce.db"
-# Long enough for another instance to finish a migration.
+# For another instance that holds the database and makes no progress.
 SCHEMA_WAIT_SECONDS = 60
 
 

@@ -1,5 +1,6 @@
 """Making a PostgreSQL database ready for use."""
 
+import asyncio
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -14,10 +15,20 @@ from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 from payonce.db.names import OWN_DATABASE, names_in_use, refuse_taken
 from payonce.db.postgres import BUSY_SECONDS, NO_ROW_CHANGED, Connector, PostgresDatabase
 from payonce.db.postgres_url import connection_parameters, without_secrets
+from payonce.db.waiting import POLL_SECONDS, Wait
 from payonce.errors import CannotRun
 
 SCHEMA_LOCK = 7000
 WRITER_LOCK = 7001
+# When the lock's holder was last at work. Waiting for its client or for a lock is not work.
+_HOLDER_ACTIVE_AT = f"""
+    SELECT max(CASE
+        WHEN state = 'active' AND coalesce(wait_event_type, '') NOT IN ('Client', 'Lock')
+        THEN clock_timestamp() ELSE state_change END)
+    FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND (classid, objid, objsubid) = (0, {SCHEMA_LOCK}, 1)
+    AND datname = current_database()
+"""
 
 # Positions are drawn before their commit, so rows can appear out of order. A writer therefore
 # shows itself with a shared lock, which blocks nobody, before it draws one. `horizon` notes the
@@ -97,7 +108,7 @@ async def _transaction(
             )
         async with engine.begin() as connection:
             # A migration elsewhere ends first, so that nobody sees half of one.
-            await connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({SCHEMA_LOCK})")
+            await _take_schema_lock(connection, Wait(wait_seconds))
             yield connection
     except (
         OSError,
@@ -112,6 +123,15 @@ async def _transaction(
             f"Cannot open the database {without_secrets(url)}: "
             f"{str(cause).rstrip('.') or 'no answer'}. {_fix_for(cause)}"
         ) from error
+
+
+async def _take_schema_lock(connection: AsyncConnection, wait: Wait) -> None:
+    run = connection.exec_driver_sql
+    while not (await run(f"SELECT pg_try_advisory_xact_lock({SCHEMA_LOCK})")).scalar():
+        await asyncio.sleep(POLL_SECONDS)
+        await run("SELECT pg_stat_clear_snapshot()")  # a transaction would keep its first view
+        if not wait.goes_on((await run(_HOLDER_ACTIVE_AT)).scalar()):
+            raise BlockingIOError("its schema is locked")
 
 
 async def _shares_sessions(connector: Connector) -> bool:
@@ -156,6 +176,8 @@ def _fix_for(cause: Exception) -> str:
             asyncpg.ReadOnlySQLTransactionError.sqlstate,
         ):
             return "payonce writes, so the URL must name the primary."
+        case (BlockingIOError(), _) | (_, asyncpg.LockNotAvailableError.sqlstate):
+            return "Another program is holding it: stop that program and try again."
         case TimeoutError(), _:
             return "Check its host and port, and that any pooler has connections to spare."
         case _, asyncpg.InvalidPasswordError.sqlstate:

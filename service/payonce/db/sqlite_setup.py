@@ -1,9 +1,11 @@
 """Making an SQLite file ready for use."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import apsw
@@ -13,6 +15,7 @@ from sqlalchemy.exc import DBAPIError
 from payonce.db.names import OWN_DATABASE, refuse_taken
 from payonce.db.sqlite import SqliteDatabase, connect
 from payonce.db.sqlite_dbapi import for_sqlalchemy
+from payonce.db.waiting import POLL_SECONDS, Wait
 from payonce.errors import CannotRun
 
 # Unless it is told otherwise, SQLite takes the first column of an index to be selective. Ours is
@@ -21,8 +24,9 @@ ASSUMED_ROWS = 1_000_000
 ROWS_PER_VALUE = {"merchant_id": ASSUMED_ROWS, "state": ASSUMED_ROWS // 10, "position": 1}
 # Only a file that has been moved to PostgreSQL has this table.
 MOVED_TABLE = "moved_to"
-POSITIONS = "CREATE TABLE positions (last INTEGER NOT NULL)"
-WAL_POLL_SECONDS = 0.01
+POSITIONS = "CREATE TABLE positions (latest INTEGER NOT NULL)"
+FORMAT_1_POSITIONS = "CREATE TABLE positions (last INTEGER NOT NULL)"
+PROGRESS_STEPS = 1_000_000
 
 
 async def open_sqlite(
@@ -51,20 +55,56 @@ def refuse_if_moved(connection: apsw.Connection, path: Path) -> None:
         )
 
 
+def bring_up_to_date(
+    path: Path, raw: apsw.Connection, connection: Connection, prepare: Callable[[Connection], None]
+) -> bool:
+    """Inside the caller's transaction. Returns whether the schema has changed."""
+    refuse_if_moved(raw, path)
+    raw.pragma("secure_delete", "ON")
+    schema_version = raw.pragma("schema_version")
+    definition = raw.execute("SELECT sql FROM sqlite_master WHERE name = 'positions'").get
+    if definition == FORMAT_1_POSITIONS:
+        # Each of format 1's commits begins by reading this column, so none can succeed any more.
+        raw.execute("ALTER TABLE positions RENAME COLUMN last TO latest")
+    elif definition != POSITIONS:
+        refuse_taken(connection, ["positions"])
+        raw.execute(f"{POSITIONS}; INSERT INTO positions VALUES (0)")
+    prepare(connection)
+    has_changed: bool = raw.pragma("schema_version") != schema_version
+    if has_changed:
+        _state_assumptions(connection)
+    return has_changed
+
+
 def _prepare(path: Path, prepare: Callable[[Connection], None], wait_seconds: float) -> None:
     with _transaction(path, wait_seconds, writes=True) as (raw, connection):
-        refuse_if_moved(raw, path)
-        raw.pragma("secure_delete", "ON")
-        schema_version = raw.pragma("schema_version")
-        if not raw.execute("SELECT 1 FROM sqlite_master WHERE sql = ?", (POSITIONS,)).get:
-            refuse_taken(connection, ["positions"])
-            raw.execute(f"{POSITIONS}; INSERT INTO positions VALUES (0)")
-        prepare(connection)
-        if raw.pragma("schema_version") != schema_version:
-            _state_assumptions(connection)
+        raw.set_progress_handler(partial(_show_progress, path), PROGRESS_STEPS)
+        has_changed = bring_up_to_date(path, raw, connection, prepare)
         raw.execute("COMMIT")
+        if has_changed and raw.pragma("journal_mode") == "wal":
+            # The log is as large as all that a migration wrote. Whoever needs it may keep it.
+            raw.set_busy_timeout(0)
+            raw.pragma("wal_checkpoint", "TRUNCATE")
         # Last, because it changes the file and cannot be rolled back if the file is refused.
         _use_wal(raw, wait_seconds)
+
+
+def _show_progress(path: Path) -> bool:
+    """For those who wait, while a statement only reads. True would interrupt the statement."""
+    os.utime(path)
+    return False
+
+
+def _while_it_changes(path: Path, wait_seconds: float) -> Callable[[int], bool]:
+    """A busy handler. Whoever holds the file makes progress if it or its log is being written."""
+    wait = Wait(wait_seconds)
+
+    def is_worth_retrying(retries: int) -> bool:
+        time.sleep(POLL_SECONDS)
+        files = (_status(path), _status(Path(f"{path}-wal")))
+        return wait.goes_on([file and file.st_mtime_ns for file in files] if retries else None)
+
+    return is_worth_retrying
 
 
 @contextmanager
@@ -83,7 +123,8 @@ def _transaction(
         if writes and not path.exists():
             # It will hold customers' ids and secrets. SQLite gives its side files the same mode.
             path.touch(mode=0o600)
-        with closing(connect(path, wait_seconds)) as raw, for_sqlalchemy(raw) as connection:
+        with closing(connect(path)) as raw, for_sqlalchemy(raw) as connection:
+            raw.set_busy_handler(_while_it_changes(path, wait_seconds))
             raw.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             # SQLite misses a cut inside the last page, or one in a file that has a log.
             wanted = raw.pragma("page_count") * raw.pragma("page_size")
@@ -93,10 +134,14 @@ def _transaction(
 
 
 def _size(path: Path) -> int:
+    return status.st_size if (status := _status(path)) else 0
+
+
+def _status(path: Path) -> os.stat_result | None:
     try:
-        return path.stat().st_size
+        return path.stat()
     except FileNotFoundError:
-        return 0
+        return None
 
 
 @contextmanager
@@ -129,7 +174,7 @@ def _use_wal(connection: apsw.Connection, wait_seconds: float) -> None:
         except apsw.BusyError:
             if time.monotonic() >= give_up_at:
                 raise
-        time.sleep(WAL_POLL_SECONDS)
+        time.sleep(POLL_SECONDS)
 
 
 def _state_assumptions(connection: Connection) -> None:

@@ -1,12 +1,10 @@
 """What is owed is always due, pending or an open case, whatever is done with its cases."""
 
-import sqlite3
 from contextlib import closing
 
 import pytest
-from sqlalchemy import create_engine
 
-from payonce.db.migrations.standing_debts import pursue_standing_debts
+from payonce.db.sqlite import connect
 from tests.support.books import (
     DAY,
     at_provider,
@@ -243,72 +241,24 @@ def test_the_console_resolves_a_debt_in_the_same_two_ways(shop, owe):
     assert not [words for words in ("refund owed", "still owed", "Send it again") if words in page]
 
 
-# Format 1 has none of these fields, and its resolutions change only a payment's record.
-AS_FORMAT_1 = """
-    UPDATE records SET record = json_remove(
-        record, '$.case_amount', '$.card.undecided', '$.tenders[0].withheld');
-    UPDATE payments SET record = json_remove(
-        record, '$.refunded_elsewhere', '$.refunds[0].paid_elsewhere', '$.cases[0].amount');
-"""
 RESOLVED = """
     UPDATE cases SET state = 'resolved', resolved_at = 1, resolved_by = 'Ada', note = 'Seen.';
     UPDATE payments SET record = json_replace(record, '$.cases[0].resolved', json('true'));
 """
 DEBTS = {
-    "order_refund_failed": (failed_return, "10.00 USD", "what_is_owed_is_pursued"),
-    "refund_returned": (bounced_refund, "4.00 USD", "a_debt_has_an_open_case"),
-    "renewal_missed": (missed_period, "15.00 USD", "a_debt_has_an_open_case"),
+    "order_refund_failed": (failed_return, "what_is_owed_is_pursued"),
+    "refund_returned": (bounced_refund, "a_debt_has_an_open_case"),
+    "renewal_missed": (missed_period, "a_debt_has_an_open_case"),
 }
 
 
-def rewrite(world, statements):
-    with closing(sqlite3.connect(world.service.database.path)) as connection:
-        connection.executescript(statements)
-
-
-def upgrade(world):
-    kernel = create_engine(f"sqlite:///{world.service.database.path}")
-    with kernel.begin() as connection:
-        pursue_standing_debts(connection)
-    kernel.dispose()
-    assert audit(world)[0] == []
-    world.advance(5)
-
-
 @pytest.mark.sqlite
 @pytest.mark.parametrize("kind", DEBTS)
-def test_the_audit_finds_a_debt_without_a_case_and_the_upgrade_opens_one(shop, kind):
-    owe, amount, invariant = DEBTS[kind]
-    owe(shop)
-    rewrite(shop, RESOLVED)
-    assert [finding.check for finding in audit(shop)[0]] == [invariant]
-    rewrite(shop, AS_FORMAT_1)
-    sent = shop.items("/refunds"), shop.items("/payments")
+def test_the_audit_finds_a_debt_without_a_case(world, kind):
+    owe, invariant = DEBTS[kind]
+    owe(world)
+    # Not the standard library's SQLite: two copies in one process do not see each other's locks.
+    with closing(connect(world.service.database.path)) as connection:
+        connection.execute(RESOLVED)
 
-    upgrade(shop)
-
-    the_case(shop, kind, amount)
-    assert [case["note"] for case in shop.items("/cases", state="resolved")] == ["Seen."]
-    assert (shop.items("/refunds"), shop.items("/payments")) == sent
-
-
-@pytest.mark.sqlite
-@pytest.mark.parametrize("kind", DEBTS)
-def test_the_upgrade_leaves_a_case_that_is_open_and_right(shop, kind):
-    DEBTS[kind][0](shop)
-    before = shop.items("/cases")
-    rewrite(shop, AS_FORMAT_1)
-
-    upgrade(shop)
-
-    assert shop.items("/cases") == before
-
-
-@pytest.mark.sqlite
-def test_the_upgrade_replaces_a_case_whose_amount_is_out_of_date(shop):
-    failed_return(shop)
-    rewrite(shop, AS_FORMAT_1 + "UPDATE cases SET summary = replace(summary, '10.00', '4.00');")
-
-    upgrade(shop)
-
-    the_case(shop, "order_refund_failed", "10.00 USD")
+    assert [finding.check for finding in audit(world)[0]] == [invariant]

@@ -1,22 +1,96 @@
 """From format 1 to format 2. A migration imports nothing from the code, which will move on."""
 
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.exc import DBAPIError
 
+from payonce.db.migrations.batches import Batches, Values, log
 from payonce.db.migrations.standing_debts import pursue_standing_debts
 
 revision = "0002"
 down_revision = "0001"
 
 format_1: Any = import_module("payonce.db.migrations.versions.0001_initial")
+_text, _number = format_1._text, format_1._number
 
-BATCH_ROWS = 1000
+HISTORY = ("audit_entries", "record_entries", "events")
+# Format 1's other tables. They begin in the order in which a commit locks them.
+KEPT = (
+    *("idempotency_keys", "webhook_events", "customers", "payments", "refunds", "disputes"),
+    *("records", "balances", "payouts", "postings", "cases", "fee_turns", "fee_differences"),
+    *("settlement_lines", "bank_entries", "reconciliation_runs", "reconciliation_pages"),
+    *("endpoints", "deliveries", "rate_windows", "console_actions", "console_sessions"),
+    *("api_keys", "merchants"),
+)
+DEADLOCK = "40P01"
+
+_OURS = "merchant_id = :merchant"
+_IN_BATCH = "BETWEEN :first AND :last"
+
+
+def upgrade() -> None:
+    connection = op.get_bind()
+    batches = Batches(connection)
+    if _is_postgresql():
+        _lock_tables()
+    is_in_use = connection.scalar(sa.text("SELECT count(*) FROM merchants"))
+    if is_in_use:
+        log.info("migration_started", to_format=2)
+    pursue_standing_debts(batches)
+    _remove_secrets_from_replies(batches)
+    _convert_records(batches)
+    _move_history_to_journal(batches)
+    _change_schema()
+    _clear_account_of_pool_postings(batches)
+    if is_in_use and _is_postgresql():
+        _refuse_earlier_sessions()
+        op.execute("ANALYZE journal")
+    if is_in_use:
+        log.info("migration_committing", to_format=2)
+
+
+def _is_postgresql() -> bool:
+    return op.get_bind().dialect.name == "postgresql"
+
+
+# Keeping out format 1's workers. On SQLite, `sqlite_setup.py` does that.
+
+
+def _lock_tables() -> None:
+    """A commit after its table has been converted would be lost, or stay in format 1."""
+    while True:
+        try:
+            with op.get_bind().begin_nested():
+                op.execute(f"LOCK TABLE {', '.join(KEPT + HISTORY)} IN ACCESS EXCLUSIVE MODE")
+            return
+        except DBAPIError as error:
+            if getattr(error.orig, "sqlstate", None) != DEADLOCK:
+                raise
+
+
+def _refuse_earlier_sessions() -> None:
+    """Format 1 takes this error to mean that the database is away, so its `/health` fails."""
+    op.execute(
+        "CREATE FUNCTION refuse_format_1() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
+        " RAISE read_only_sql_transaction USING"
+        " MESSAGE = 'this database is in format 2, so upgrade this payonce',"
+        " HINT = 'To write by hand, first SET payonce.format = 2.'; END $$"
+    )
+    for table in KEPT:
+        op.execute(
+            f"CREATE TRIGGER {table}_format BEFORE INSERT OR UPDATE OR DELETE ON {table}"
+            " FOR EACH STATEMENT WHEN (current_setting('payonce.format', true) IS NULL)"
+            " EXECUTE FUNCTION refuse_format_1()"
+        )
+
+
+# Stored replies.
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _CLIENT_SECRET = re.compile(
@@ -24,28 +98,98 @@ _CLIENT_SECRET = re.compile(
 )
 _WITHOUT_CLIENT_SECRET = r'\1,"url":null,"client_secret":null}'
 _SIGNING_SECRET = re.compile(rf',"secret":{_STRING}\}}$')
-
-
-def upgrade() -> None:
-    op.create_table(
-        "provider_accounts",
-        _text("merchant_id"),
-        _text("name"),
-        _text("provider_account_id", null=True),
-        _text("credentials_digest"),
-        sa.PrimaryKeyConstraint("merchant_id", "name", name="provider_accounts_key"),
-        sqlite_with_rowid=False,
+_REPLIES_WITH_SECRETS = f"""
+    SELECT key, scope, body FROM idempotency_keys
+    WHERE {_OURS} AND key {_IN_BATCH} AND body IS NOT NULL AND (
+        body LIKE '%"client_secret":"%'
+        OR object_id IN (SELECT id FROM endpoints WHERE {_OURS} AND state = 'deleted')
     )
-    _remove_secrets_from_replies()
-    pursue_standing_debts(op.get_bind())
-    _name_each_payments_account()
-    _create_journal()
-    for table in ("audit_entries", "record_entries", "events"):
-        op.drop_table(table)
-    _change_columns()
+"""
 
 
-def _create_journal() -> None:
+def _remove_secrets_from_replies(batches: Batches) -> None:
+    """A replay takes a client secret from its payment, for as long as that has it."""
+
+    def convert(row: sa.Row[Any]) -> Values:
+        body = _SIGNING_SECRET.sub("}", _CLIENT_SECRET.sub(_WITHOUT_CLIENT_SECRET, row.body))
+        return {"key": row.key, "scope": row.scope, "body": body}
+
+    write = (
+        f"UPDATE idempotency_keys SET body = :body WHERE {_OURS} AND key = :key AND scope = :scope"
+    )
+    batches.convert("replies", "idempotency_keys", "key", _REPLIES_WITH_SECRETS, convert, write)
+
+
+# Records.
+
+_RENAMED = {"terms": "params", "concerns": "cases", "doubts": "unverified"}
+_OF_THE_ATTEMPT = {
+    "provider_charge_id": "charge_id",
+    "settlement_id": "settlement_id",
+    "charge_status": "status",
+}
+
+
+def _convert_records(batches: Batches) -> None:
+    merchants = batches.connection.execute(sa.text("SELECT * FROM merchants"))
+    accounts = {
+        row.merchant_id: {
+            "provider": row.provider,
+            "name": "default",
+            "livemode": row.mode == "live",
+        }
+        for row in merchants
+    }
+    _rewrite(batches, "payments", lambda old, merchant: _payment(old, accounts[merchant]))
+    _rewrite(batches, "customers", lambda old, _: {"id": old["id"], "attempts": old["attempts"]})
+    # These have only gained fields, each of which has a default.
+    for table in ("refunds", "disputes", "records", "payouts"):
+        marked = """'{"format"\\:2,' || substr(record, 2)"""
+        statement = f"UPDATE {table} SET record = {marked} WHERE {_OURS} AND id {_IN_BATCH}"
+        batches.run(table, table, "id", statement)
+
+
+def _rewrite(batches: Batches, table: str, change: Callable[[Values, str], Values]) -> None:
+    def convert(row: sa.Row[Any]) -> Values:
+        changed = change(msgspec.json.decode(row.record), row.merchant_id)
+        return {"id": row.id, "record": _to_text({"format": 2} | changed)}
+
+    read = f"SELECT id, merchant_id, record FROM {table} WHERE {_OURS} AND id {_IN_BATCH}"
+    write = f"UPDATE {table} SET record = :record WHERE {_OURS} AND id = :id"
+    batches.convert(table, table, "id", read, convert, write)
+
+
+def _payment(old: Values, account: Values) -> Values:
+    """Format 1 derived a case's id from other parts, so no `cases_opened` can repeat one."""
+    is_ended = old["state"] in ("failed", "canceled")
+    state = "captured" if old["amount_captured"] else "ended" if is_ended else "open"
+    attempt = {"account": account, "state": state}
+    attempt |= {new: old.pop(name) for name, new in _OF_THE_ATTEMPT.items()}
+    del old["revision"]
+    old["terms"] = _without_empty(old["terms"])
+    payment = {_RENAMED.get(name, name): value for name, value in _without_empty(old).items()}
+    return payment | {"attempts": [attempt], "cases_opened": len(old["concerns"])}
+
+
+def _without_empty(fields: Values) -> Values:
+    """These are the defaults. Leaving them out keeps a row from outgrowing its page."""
+    return {name: value for name, value in fields.items() if value not in (None, [])}
+
+
+def _to_text(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+# History.
+
+# Format 1 set each of these once, so the subject's record has the value that an event had.
+_PERSONAL = ("customer_id", "description", "metadata", "tracking")
+_EMPTY = (msgspec.Raw(b"null"), msgspec.Raw(b'""'), msgspec.Raw(b"{}"))
+_read_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def _move_history_to_journal(batches: Batches) -> None:
+    """Each row keeps its position. All tables drew them from one counter, so none is repeated."""
     op.create_table(
         "journal",
         _text("merchant_id"),
@@ -61,10 +205,57 @@ def _create_journal() -> None:
     )
     format_1._index("journal_by_subject", "journal", ["subject_id", "position"])
     format_1._index("journal_by_event", "journal", ["event_id"], "event_id IS NOT NULL")
+    insert = "INSERT INTO journal (merchant_id, position, subject_id, actor, created_at"
+    as_json = (
+        "array_to_json(ARRAY[[{}]])::text" if _is_postgresql() else "json_array(json_array({}))"
+    )
+    # Each table is dropped once it is copied, so that SQLite can use its pages for the next.
+    for table, subject in (("audit_entries", "payment_id"), ("record_entries", "object_id")):
+        entries = as_json.format(
+            f"type, reason, to_state, from_state, nullif(object_id, {subject})"
+        )
+        copy = (
+            f"{insert}, entries, event_count)"
+            f" SELECT merchant_id, position, {subject}, actor, created_at, {entries}, 0"
+            f" FROM {table} WHERE {_OURS} AND {subject} {_IN_BATCH}"
+        )
+        batches.run(table, table, subject, copy)
+        op.drop_table(table)
+    read = (
+        "SELECT id, position, coalesce(payment_id, object_id) AS subject, created_at, type, data"
+        f" FROM events WHERE {_OURS} AND id {_IN_BATCH}"
+    )
+    # Format 1 did not say who caused an event. Only audit entries show an actor.
+    write = (
+        f"{insert}, events, event_count, event_id)"
+        " VALUES (:merchant, :position, :subject, '', :created_at, :events, 1, :id)"
+    )
+    batches.convert("events", "events", "id", read, _event, write)
+    op.drop_table("events")
     format_1._append_only("journal", ["merchant_id", "position"])
 
 
-def _change_columns() -> None:
+def _event(row: sa.Row[Any]) -> Values:
+    fields: Values = _read_fields(row.data)
+    for name in _PERSONAL:
+        if name in fields and fields[name] not in _EMPTY:
+            fields[name] = 0
+    return row._asdict() | {"events": _to_text([[row.type, *fields.values()]])}
+
+
+# The rest of the schema.
+
+
+def _change_schema() -> None:
+    op.create_table(
+        "provider_accounts",
+        _text("merchant_id"),
+        _text("name"),
+        _text("provider_account_id", null=True),
+        _text("credentials_digest"),
+        sa.PrimaryKeyConstraint("merchant_id", "name", name="provider_accounts_key"),
+        sqlite_with_rowid=False,
+    )
     for table in ("payouts", "records"):
         op.execute(f"ALTER TABLE {table} RENAME COLUMN version TO revision")
     op.add_column("idempotency_keys", _text("rendering", null=True))
@@ -85,46 +276,16 @@ def _change_columns() -> None:
     format_1._index("webhook_events_due", "webhook_events", ["due_at"], "due_at IS NOT NULL")
 
 
-def _name_each_payments_account() -> None:
-    payments, merchants = _table("payments", "record"), _table("merchants", "provider", "mode")
-    for merchant_id, provider, mode in op.get_bind().execute(sa.select(merchants)).all():
-        account = {"provider": provider, "name": "default", "livemode": mode == "live"}
-        opening = sa.literal(f'{{"account":{json.dumps(account)},')
-        named = opening.concat(sa.func.substr(payments.c.record, 2))
-        op.execute(
-            payments.update().where(payments.c.merchant_id == merchant_id).values(record=named)
-        )
-
-
-def _remove_secrets_from_replies() -> None:
-    """A replay takes a client secret from its payment, for as long as that has it."""
-    keys = _table("idempotency_keys", "key", "scope", "object_id", "body")
-    endpoints = _table("endpoints", "id", "state")
-    is_of_deleted_endpoint = sa.exists().where(
-        endpoints.c.merchant_id == keys.c.merchant_id,
-        endpoints.c.id == keys.c.object_id,
-        endpoints.c.state == "deleted",
+def _clear_account_of_pool_postings(batches: Batches) -> None:
+    """Only a pool's accounts have a colon in their names. No other column changes."""
+    if _is_postgresql():
+        op.execute("DROP TRIGGER postings_append_only ON postings")
+    else:
+        for verb in ("update", "delete", "replace"):
+            op.execute(f"DROP TRIGGER postings_no_{verb}")
+    clear = (
+        f"UPDATE postings SET provider_account = NULL WHERE {_OURS} AND position {_IN_BATCH}"
+        " AND source LIKE '%:%'"
     )
-    key = keys.c["merchant_id", "key", "scope"]
-    for condition, secret, rest in (
-        (keys.c.body.contains('"client_secret":"'), _CLIENT_SECRET, _WITHOUT_CLIENT_SECRET),
-        (keys.c.body.is_not(None) & is_of_deleted_endpoint, _SIGNING_SECRET, "}"),
-    ):
-        for *values, body in _each(sa.select(*key, keys.c.body).where(condition), list(key)):
-            is_this = (column == value for column, value in zip(key, values, strict=True))
-            op.execute(keys.update().where(*is_this).values(body=secret.sub(rest, body)))
-
-
-def _each(query: sa.Select[Any], key: list[Any]) -> Iterator[Any]:
-    """The query's rows, which begin with `key`, a batch at a time."""
-    batch = query = query.order_by(*key).limit(BATCH_ROWS)
-    while rows := op.get_bind().execute(batch).all():
-        yield from rows
-        batch = query.where(sa.tuple_(*key) > tuple(rows[-1][: len(key)]))
-
-
-def _table(name: str, *columns: str) -> sa.TableClause:
-    return sa.table(name, *(sa.column(each, sa.Text) for each in ("merchant_id", *columns)))
-
-
-_text, _number = format_1._text, format_1._number
+    batches.run("postings", "postings", "position", clear)
+    format_1._append_only("postings", ["merchant_id", "position"])
