@@ -75,8 +75,8 @@ def test_everything_carries_on_after_a_move(tmp_path, postgres):
     ("damage", "message"),
     [
         ("CREATE TABLE notes (text)", "left behind: notes"),
-        ("INSERT INTO webhook_events VALUES ('m', char(0), 1, 1)", "Cannot move webhook_ev"),
-        ("INSERT INTO webhook_events VALUES ('m', 'a', 1.5, 1)", "webhook_events"),
+        ("INSERT INTO fee_turns VALUES ('m', char(0), 1)", "Cannot move fee_turns"),
+        ("INSERT INTO fee_turns VALUES ('m', 'a', 1.5)", "fee_turns"),
     ],
 )
 def test_a_move_that_cannot_be_whole_changes_nothing(tmp_path, postgres, damage, message):

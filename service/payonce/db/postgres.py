@@ -49,6 +49,8 @@ SESSION = {
     # The few writes that need a transaction must not hold their locks for a paused instance.
     "idle_in_transaction_session_timeout": "5s",
     "default_transaction_isolation": "read committed",
+    # A database that was migrated from format 1 takes no write from a session without this.
+    "payonce.format": "2",
 }
 GROUP_SESSION = {
     # A locked row must hold up only the write that wants it, which then waits alone.

@@ -160,7 +160,7 @@ class SqliteDatabase:
                 await self._begin()
                 results = [self._run_alone(job) for job in jobs]
             if self._position != self._first_position:
-                self._writer.execute("UPDATE positions SET last = ?", (self._position,))
+                self._writer.execute("UPDATE positions SET latest = ?", (self._position,))
             loop = asyncio.get_running_loop()
             await loop.run_in_executor(self._flusher, self._writer.execute, "COMMIT")
         except apsw.Error as error:
@@ -263,7 +263,7 @@ def _ends_transaction(error: Exception) -> bool:
 
 
 def _last_position(connection: apsw.Connection) -> int:
-    last: int = connection.execute("SELECT last FROM positions").get
+    last: int = connection.execute("SELECT latest FROM positions").get
     return last
 
 
