@@ -49,7 +49,6 @@ OUT, BACK = ("refund", 300), ("refund_returned", 300)
         ("pending", "returned", "applied", "returned", [OUT, BACK]),
         ("succeeded", "pending", "ignored_out_of_order", "succeeded", [OUT]),
         ("succeeded", "succeeded", "no_op", "succeeded", [OUT]),
-        ("succeeded", "failed", "applied", "returned", [OUT, BACK]),
         ("succeeded", "returned", "applied", "returned", [OUT, BACK]),
         ("returned", "succeeded", "ignored_out_of_order", "returned", [OUT, BACK]),
         ("returned", "failed", "no_op", "returned", [OUT, BACK]),
@@ -232,5 +231,13 @@ def test_a_write_off_needs_a_person_an_expired_key_and_no_trace(
         story.resolve()
     story.now = expiry - early_by
     story.look_up(PAID, *listed)
+
+    assert story.payment.refunds[0].state == state
+
+
+@pytest.mark.parametrize(("listed", "state"), [("succeeded", "succeeded"), ("failed", "returned")])
+def test_a_look_up_decides_whether_a_failure_after_a_success_is_old_news(listed, state):
+    story = refunding("succeeded")
+    story.notify(refund("failed"), PAID, refund(listed))
 
     assert story.payment.refunds[0].state == state
