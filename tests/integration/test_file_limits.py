@@ -220,7 +220,7 @@ def test_uploads_take_turns_and_leave_one_for_another_merchant(world, monkeypatc
     for key in keys:
         uploads.append(world.begin("POST", "/reconciliation", PLAIN.encode(), api_key=key))
         world.advance(0.1)
-    assert judging == ["default", "default", "second"]
+    assert judging == ["default", "second"]
     go_on.set()
     assert [answer.status_code for answer in world.finish(*uploads)] == [200] * 7
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from payonce.cli.serve import FIRST_KEY_FILE
 from payonce.demo.server import PAYONCE, ServerProcess, wait_until
 from payonce.demo.shop import Shop
 from tests.integration.test_operating import figures
@@ -31,8 +32,13 @@ def on_small_disk(folder, *options, filled=0, tmpdir=False, **settings):
     )
     program = (*IN_A_NAMESPACE, "sh", "-c", script, "sh", *PAYONCE)
     with ServerProcess(folder, program=program, **settings) as server:
+        # With this set, `start` does not look for the first key, which may be on that disk.
+        server.client.headers["Authorization"] = "none"
         server.start(*options)
-        yield Shop(server), Path(f"/proc/{server.process.pid}/cwd/disk")
+        seen = Path(f"/proc/{server.process.pid}/cwd")
+        (saved,) = seen.rglob(FIRST_KEY_FILE)
+        server.client.headers["Authorization"] = f"Bearer {saved.read_text().strip()}"
+        yield Shop(server), seen / "disk"
 
 
 def fill(disk):

@@ -57,7 +57,9 @@ def assert_agrees_with_the_sandbox(shop):
 
 def without_secrets(reply):
     def drop(pairs):
-        return [(name, value) for name, value in pairs if name not in ("secret", "client_secret")]
+        # The URL beside a client secret goes with it, since Stripe's can hold the secret.
+        secrets = ("client_secret", "url") if "client_secret" in dict(pairs) else ("secret",)
+        return [(name, value) for name, value in pairs if name not in secrets]
 
     return json.loads(reply, object_pairs_hook=drop)
 

@@ -102,7 +102,7 @@ def test_every_kind_of_case_is_named():
 
 
 def test_every_setting_is_named():
-    fields = _Deployment.__struct_fields__ + MerchantSettings.__struct_fields__
+    fields = _Deployment.__struct_encode_fields__ + MerchantSettings.__struct_encode_fields__
 
     assert unnamed([f"PAYONCE_{field.upper()}" for field in fields], DOCS / "settings.md") == []
 

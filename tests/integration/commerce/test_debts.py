@@ -1,11 +1,11 @@
 """What is owed is always due, pending or an open case, whatever is done with its cases."""
 
-import sqlite3
 from contextlib import closing
 
 import pytest
-from sqlalchemy import create_engine
 
+from payonce.database.sqlite import connect
+from payonce.database.sqlite_dbapi import for_sqlalchemy
 from payonce.store.migrations.standing_debts import pursue_standing_debts
 from tests.support.books import (
     DAY,
@@ -262,15 +262,14 @@ DEBTS = {
 
 
 def rewrite(world, statements):
-    with closing(sqlite3.connect(world.service.database.path)) as connection:
-        connection.executescript(statements)
+    # Not the standard library's SQLite: two copies in one process do not see each other's locks.
+    with closing(connect(world.service.database.path)) as connection:
+        connection.execute(statements)
 
 
 def upgrade(world):
-    engine = create_engine(f"sqlite:///{world.service.database.path}")
-    with engine.begin() as connection:
+    with closing(connect(world.service.database.path)) as raw, for_sqlalchemy(raw) as connection:
         pursue_standing_debts(connection)
-    engine.dispose()
     assert audit(world)[0] == []
     world.advance(5)
 
