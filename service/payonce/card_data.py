@@ -2,6 +2,8 @@
 
 import re
 
+from payonce.errors import invalid_request
+
 _LONG_NUMBER = re.compile(r"(?<![^\W_])[0-9](?:[ .-]?[0-9]){11,18}(?![^\W_])")
 # Grouped as on a card or not at all, and not part of a longer id.
 _WRITTEN_AS_CARD = re.compile(
@@ -10,7 +12,7 @@ _WRITTEN_AS_CARD = re.compile(
 _ISSUED = re.compile(r"(?:4[0-9]|5[1-5]|2[2-7]|35|6[025])[0-9]{14}|3[47][0-9]{13}")
 
 
-def has_long_number(text: str) -> bool:
+def _has_long_number(text: str) -> bool:
     """For a field that should hold a token, where even a mistyped card number is refused."""
     return _LONG_NUMBER.search(text) is not None
 
@@ -19,6 +21,29 @@ def has_card_number(text: str) -> bool:
     """For free text, where most long numbers are something else."""
     numbers = (re.sub("[ -]", "", match[0]) for match in _WRITTEN_AS_CARD.finditer(text))
     return any(_ISSUED.fullmatch(number) and _passes_luhn(number) for number in numbers)
+
+
+def _has_grouped_card_number(text: str) -> bool:
+    """For an id. Some ordinary ids of 16 digits would pass for a card, but they have no groups."""
+    return any(match[1] and has_card_number(match[0]) for match in _WRITTEN_AS_CARD.finditer(text))
+
+
+_SCREENS = {
+    "payment_method": _has_long_number,
+    **dict.fromkeys(
+        ("description", "metadata", "name", "note", "provider_customer_id", "reason"),
+        has_card_number,
+    ),
+    **dict.fromkeys(("customer_id", "reference"), _has_grouped_card_number),
+}
+
+
+def refuse_card_number(field: str, value: object) -> None:
+    """A field's name says what it holds, in every request and form."""
+    if screen := _SCREENS.get(field):
+        texts = (*value, *value.values()) if isinstance(value, dict) else (value,)
+        if any(isinstance(text, str) and screen(text) for text in texts):
+            raise invalid_request(f"This looks like a card number; never send one - at `$.{field}`")
 
 
 def _passes_luhn(number: str) -> bool:

@@ -11,7 +11,7 @@ def describe_returned_refunds(
     payment: Payment, open_case_ids: Container[str], *, is_due: bool = False
 ) -> Iterator[Debt | ReturnedRefund]:
     received = payment.amount_paid_back + payment.amount_paid_elsewhere
-    promised = payment.amount_refunded + payment.refunded_elsewhere
+    promised = payment.amount_refunded + payment.refunded_elsewhere - payment.amount_recovered
     most = payment.amount_captured - payment.amount_charged_back
     stated = sum(
         concern.amount or payment.child(concern.subject).amount

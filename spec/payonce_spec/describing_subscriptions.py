@@ -95,7 +95,7 @@ def _proceeds(payment: Payment) -> Proceeds:
     return Proceeds(
         payment.id,
         payment.amount_captured,
-        payment.amount_refunded,
+        payment.amount_refunded + payment.refunded_elsewhere - payment.amount_recovered,
         payment.amount_charged_back,
         payment.amount_disputed,
     )

@@ -1,5 +1,9 @@
 import pytest
 
+from tests.support.console import bounced_refund, fields_of, signed_in
+
+GROUPED = "4242 4242 4242 4242"
+
 
 @pytest.mark.parametrize(
     "fields",
@@ -9,6 +13,8 @@ import pytest
         {"payment_method": "pm_4242424242424242"},
         {"description": "Paid with 4242-4242-4242-4242, 12/30"},
         {"metadata": {"card": "3782 822463 10005"}},
+        {"reference": "4242 4242 4242 4242"},
+        {"customer_id": "card 4242-4242-4242-4242"},
     ],
 )
 def test_a_card_number_is_refused_and_neither_stored_nor_echoed(world, fields):
@@ -24,3 +30,34 @@ def test_other_long_numbers_are_kept(world):
     metadata = {str(place): number for place, number in enumerate(numbers)}
 
     assert world.pay(metadata=metadata, payment_method="pm_1Q2345")["metadata"] == metadata
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/wallets", {"kind": "credit", "currency": "USD", "amount": 1, "customer_id": GROUPED}),
+        ("/orders", {"customer_id": GROUPED, "lines": [{"sku": "mug", "quantity": 1}]}),
+        ("/endpoints", {"url": "https://shop.example", "description": "4242424242424242"}),
+        ("/cases/case_1/resolve", {"name": "Ada", "note": "Paid to 4242424242424242"}),
+        ("/orders/ord_1/cancellations", {"reason": GROUPED}),
+    ],
+)
+def test_every_route_refuses_a_card_number(world, path, body):
+    response = world.post(path, body)
+
+    assert (response.status_code, "card number" in response.text) == (400, True)
+
+
+def test_the_console_refuses_a_card_number_in_a_note(world):
+    here = f"/cases/{bounced_refund(world).case['id']}"
+    person = signed_in(world, "finance")
+    form = fields_of(person.get(here), "/resolve") | {"name": "Ada", "note": GROUPED}
+
+    assert "card number" in person.post(f"{here}/resolve", form).text
+    assert world.items("/cases", state="resolved") == []
+
+
+def test_a_numeric_id_is_kept_even_if_it_could_be_a_card_number(world):
+    number = "4000000000000002"
+
+    assert world.pay(customer_id=number, reference=number)["reference"] == number

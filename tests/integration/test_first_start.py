@@ -105,3 +105,18 @@ def test_beside_a_real_provider_a_merchant_gets_a_key_only_once_its_provider_is_
 
     Path(tmp_path, "payonce.toml").write_text('[merchants.eu]\nprovider = "sandbox"')
     assert create("--merchant", "eu", provider="stripe", **STRIPE).returncode == 0
+
+
+def test_beside_a_real_merchant_in_the_file_the_default_one_gets_no_sandbox_key(tmp_path):
+    table = "".join(f'{name} = "{value}"\n' for name, value in STRIPE.items())
+    Path(tmp_path, "payonce.toml").write_text(f'[merchants.shop]\nprovider = "stripe"\n{table}')
+
+    refused = run_payonce(tmp_path, "keys", "create")
+    with ServerProcess(tmp_path) as server:
+        server.start()
+        assert "keys create --merchant" in server.output
+
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "PAYONCE_PROVIDER" in refused.stderr
+    assert not list(tmp_path.glob("*.txt"))
+    assert run_payonce(tmp_path, "keys", "create", provider="sandbox").returncode == 0

@@ -2,7 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from payonce.providers.stripe.amounts import DECIMALS, UnfitAmount, from_stripe, to_stripe
+from payonce.providers.stripe.amounts import (
+    DECIMALS,
+    MINIMUM_CHARGES,
+    SAFE_CHARGES,
+    UnfitAmount,
+    from_stripe,
+    to_stripe,
+)
 from payonce_model.money import Money
 
 
@@ -49,3 +56,7 @@ def test_what_is_sent_comes_back_the_same(currency, hundreds):
     money = Money(hundreds * 100, currency)
 
     assert from_stripe(to_stripe(money), currency) == money
+
+
+def test_every_currency_has_a_safe_charge_above_stripes_own_minimum():
+    assert [c for c in DECIMALS if SAFE_CHARGES.get(c, 0) <= MINIMUM_CHARGES.get(c, 0)] == []

@@ -171,7 +171,9 @@ def _set_aside(draft: Draft, subscription: Subscription, why: UnpaidReason) -> S
     renewal, case_id = draft.read(Renewal, subscription.due_renewal_id), None
     if why is UnpaidReason.CANCELED and renewal.ends_at == subscription.cancel_at:
         why = UnpaidReason.MISSED
-    if why is UnpaidReason.MISSED and subscription.is_signup:
+    # While an earlier period's charge is open, the signup has not failed.
+    is_undecided = subscription.attempt and subscription.attempt.renewal_id != renewal.id
+    if why is UnpaidReason.MISSED and subscription.is_signup and not is_undecided:
         why = UnpaidReason.SIGNUP_FAILED
     if renewal.case_id:
         draft.close_case(renewal.case_id, "The period is not being charged any more.")
@@ -210,10 +212,14 @@ def end_signup(draft: Draft, subscription: Subscription, reason: str) -> Subscri
     # An earlier version left a signup pending after an outage, and let its periods be missed.
     if subscription.state is PENDING:
         subscription = move(draft, subscription, "decline", "its first charge failed")
-    for period in range(1, subscription.period):
+    return _end(draft, _waive_signup(draft, subscription), EndReason.SIGNUP_FAILED, reason)
+
+
+def _waive_signup(draft: Draft, subscription: Subscription) -> Subscription:
+    for period in range(1, subscription.period + 1):
         if (renewal := draft.read(Renewal, subscription.renewal_id(period))).state is UNPAID:
             subscription = waive(draft, subscription, renewal, NOT_OWED[UnpaidReason.SIGNUP_FAILED])
-    return _end(draft, subscription, EndReason.SIGNUP_FAILED, reason)
+    return subscription
 
 
 def _end(draft: Draft, subscription: Subscription, why: EndReason, reason: str) -> Subscription:
@@ -278,6 +284,8 @@ def _conclude(
     reason += f": {payment.failure_reason}"
     renewal = draft.revise(renewal, reason, "attempt_failed", failure_reason=payment.failure_reason)
     subscription = _waive_if_stopped(draft, subscription, renewal)
+    if subscription.is_signup and attempt.prompt is not Prompt.COLLECTION:
+        subscription = _waive_signup(draft, subscription)
     if attempt.prompt is Prompt.COLLECTION or subscription.ended_at:
         return save(draft, subscription, reason)
     pause = OUTAGE_PAUSES.get(payment.failure_reason)

@@ -118,7 +118,9 @@ def pursue(draft: Draft, order: Order) -> Order:
     assert order.card
     refund_id, amount = derived_id("ref", order.id, len(order.refund_ids)), order.left_to_refund
     try:
-        payment = draft.command(order.card.payment_id, RequestRefund(refund_id, amount))
+        payment = draft.command(
+            order.card.payment_id, RequestRefund(refund_id, amount, is_by_owner=True)
+        )
     except Refusal as refusal:
         return review(draft, stall(draft, order, f"it was refused as {refusal.code}"))
     reason = f"{refund_id} was started, for {Money(amount, order.currency)}"

@@ -58,7 +58,7 @@ def reversal_of_order(draft: Draft, order: Order) -> ReversalReason | None:
 
 
 def _reversal_of(payment: Payment) -> ReversalReason | None:
-    if payment.net > 0:
+    if payment.amount_earned > 0:
         return None
     return ReversalReason.CHARGED_BACK if payment.amount_charged_back else ReversalReason.REFUNDED
 
@@ -98,7 +98,7 @@ def _review_renewal(
         elif now != renewal:
             draft.revise(now, cause)
     elif not renewal.is_paid:
-        draft.revise(renewal, "its chargeback was overturned", reinstated_at=draft.now)
+        draft.revise(renewal, "some of its money is kept again", reinstated_at=draft.now)
     return _note_disputes(draft, subscription, renewal, payment)
 
 

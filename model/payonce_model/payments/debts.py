@@ -7,6 +7,7 @@ it, or when a person says that it was paid some other way. Resolving the case do
 from dataclasses import replace
 
 from payonce_model.effects import AuditType, CaseKind, Refusal, RefusalCode
+from payonce_model.lifecycles.dispute import LOST
 from payonce_model.lifecycles.refund import PENDING, RETURNED, SUCCEEDED
 from payonce_model.money import Money
 from payonce_model.payments.draft import Draft
@@ -25,11 +26,24 @@ def not_replaced(payment: Payment, refund: Refund) -> int:
 
 def unreserved(payment: Payment) -> int:
     """What is owed and is not on its way. Nothing that the customer has charged back is."""
+    on_its_way = sum(r.amount for r in payment.refunds if r.state is PENDING and r.repays_first)
     return min(
-        payment.amount_outstanding
-        - payment.amount_reserved(RefundOrigin.REISSUE, RefundOrigin.PROVIDER),
+        payment.amount_outstanding - on_its_way,
         payment.amount_kept - payment.amount_reserved(*RefundOrigin),
     )
+
+
+def count_earlier_chargebacks(draft: Draft, returned: Refund) -> None:
+    """A refund has come back. Disputes that were lost since it was made have paid it already.
+
+    One that was lost before it has not: the merchant chose to refund on top of that.
+    """
+    place, left = [each.id for each in draft.payment.refunds].index(returned.id), returned.amount
+    for dispute in draft.payment.disputes:
+        if dispute.state is LOST and place < dispute.earlier_refunds:
+            part = min(left, dispute.amount - dispute.debt_paid, draft.payment.amount_outstanding)
+            draft.keep(replace(dispute, debt_paid=dispute.debt_paid + part))
+            left -= part
 
 
 def nothing_owed() -> Refusal:
@@ -84,7 +98,7 @@ def review(draft: Draft) -> None:
 def _closing_note(payment: Payment, owed: int) -> str:
     if owed:
         return f"{Money(owed, payment.currency)} is owed now, and a further case says so."
-    if payment.amount_outstanding > payment.amount_kept:
+    if payment.amount_not_resent > payment.debt:
         return "The customer has it back through a chargeback. Do not pay it again."
     if payment.amount_outstanding:
         return "A later refund took its place. What is still owed has a case of its own."

@@ -82,6 +82,10 @@ def apply(draft: Draft, seen: DisputeSeen, because: str) -> Outcome:
             dispute = draft.revise(dispute)
     while trigger := TOWARDS.get((dispute.state, seen.status)):
         overdue_at = dispute.overdue_at if trigger == "escalate" else None
+        if trigger == "lose":
+            payment = draft.payment
+            debt_paid = min(dispute.amount, payment.amount_outstanding)
+            dispute = replace(dispute, earlier_refunds=len(payment.refunds), debt_paid=debt_paid)
         dispute = draft.advance(dispute, trigger, because, overdue_at=overdue_at)
         if trigger in MOVEMENTS:
             draft.post(MOVEMENTS[trigger], Money(dispute.amount, dispute.currency), dispute.id)

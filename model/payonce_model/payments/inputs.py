@@ -32,6 +32,8 @@ class Sync:
 class RequestRefund:
     refund_id: str
     amount: int | None = None  # None refunds all that is left
+    # The payment's order asks, for a return or cancellation of its own.
+    is_by_owner: bool = False
 
 
 @dataclass(frozen=True, slots=True)

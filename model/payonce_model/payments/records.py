@@ -78,6 +78,13 @@ class Refund:
     overdue_at: Instant | None = None
     # Of one that came back: how much of it the merchant then paid some other way.
     paid_elsewhere: int = 0
+    # It was asked for in place of one that came back, though it names none.
+    pays_debt: bool = False
+
+    @property
+    def repays_first(self) -> bool:
+        """It pays off what is owed, and only the rest of it counts against the capture."""
+        return self.origin is not RefundOrigin.API or self.pays_debt
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +101,10 @@ class Dispute:
     reason: str | None = None
     fee: Money | None = None
     overdue_at: Instant | None = None
+    # Of one that was lost: how many refunds the payment had by then, and how much it has paid in
+    # place of those that came back.
+    earlier_refunds: int = 0
+    debt_paid: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -243,9 +254,21 @@ class Payment:
         return self.amount_refunded - self.amount_paid_back
 
     @property
-    def amount_outstanding(self) -> int:
+    def amount_not_resent(self) -> int:
         """`amount_owed` is the books' figure. This leaves out what was paid some other way."""
         return max(0, self.amount_owed - sum(r.paid_elsewhere for r in self.refunds))
+
+    @property
+    def amount_recovered(self) -> int:
+        """What chargebacks paid in place of refunds that came back. `net` subtracts it twice."""
+        if not self.disputes:
+            return 0
+        paid = sum(d.debt_paid for d in self.disputes if d.state is DisputeState.LOST)
+        return min(paid, self.amount_not_resent)
+
+    @property
+    def amount_outstanding(self) -> int:
+        return self.amount_not_resent - self.amount_recovered
 
     @property
     def amount_paid_elsewhere(self) -> int:
@@ -280,8 +303,13 @@ class Payment:
         return max(0, min(self.amount_outstanding, self.amount_kept))
 
     @property
+    def amount_earned(self) -> int:
+        """What the customer has not had back and is not owed. It can be negative."""
+        return self.net + self.amount_recovered - self.refunded_elsewhere
+
+    @property
     def amount_refundable(self) -> int:
-        left = self.net - self.refunded_elsewhere
+        left = self.amount_earned
         if not self.refunds:
             return max(0, left)
         reserved = self.amount_reserved(RefundOrigin.API, RefundOrigin.PROVIDER)

@@ -29,7 +29,13 @@ def request(draft: Draft, command: RequestRefund) -> None:
     if not 0 < amount <= left:
         detail = f"{Money(left, payment.currency)} is left to refund, counting pending refunds."
         raise Refusal(RefusalCode.REFUND_EXCEEDS_PAYMENT, detail)
-    _send(draft, refunds.new(draft, command.refund_id, amount, RefundOrigin.API))
+    # An order or renewal counts a direct refund towards what it owes, so its payment must too.
+    is_direct = payment.terms.owner_id is not None and not command.is_by_owner
+    debt = max(0, debts.unreserved(payment)) if is_direct else 0
+    if command.amount is None:
+        amount += debt
+    refund = refunds.new(draft, command.refund_id, amount, RefundOrigin.API)
+    _send(draft, replace(refund, pays_debt=debt > 0))
 
 
 def reissue(draft: Draft, command: Reissue) -> None:

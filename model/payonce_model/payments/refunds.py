@@ -12,7 +12,7 @@ from payonce_model.ledger import Movement
 from payonce_model.lifecycles import PAYMENT, REFUND
 from payonce_model.lifecycles.refund import FAILED, PENDING, RETURNED, SUCCEEDED
 from payonce_model.money import Money
-from payonce_model.payments import operations, watching
+from payonce_model.payments import debts, operations, watching
 from payonce_model.payments.change import Outcome
 from payonce_model.payments.draft import Draft
 from payonce_model.payments.objections import Objection, other_amount
@@ -78,6 +78,8 @@ def apply(draft: Draft, seen: RefundSeen, because: str) -> Outcome:
         refund = _succeed(draft, refund, because, bounces=status is RETURNED)
     elif refund.state is SUCCEEDED and status is RETURNED:
         refund = _bounce(draft, refund, because)
+    if refund.state is RETURNED and (known is None or known.state is not RETURNED):
+        debts.count_earlier_chargebacks(draft, refund)
     return Outcome.NO_OP if refund == known else Outcome.APPLIED
 
 
@@ -120,8 +122,9 @@ def split_refund(amount: int, owed: int, room: int, repays_first: bool) -> tuple
 def _succeed(draft: Draft, refund: Refund, because: str, *, bounces: bool = False) -> Refund:
     payment = draft.payment
     room = payment.amount_captured - payment.amount_refunded
-    repays_first = refund.origin is not RefundOrigin.API
-    _, counted = split_refund(refund.amount, payment.amount_outstanding, room, repays_first)
+    # A reissue replaces its refund even if a chargeback paid that while it was on its way.
+    owed = payment.amount_not_resent if refund.reissue_of else payment.amount_outstanding
+    _, counted = split_refund(refund.amount, owed, room, refund.repays_first)
     refund = draft.advance(refund, "succeed", because, overdue_at=None)
     draft.close_case(CaseKind.OVERDUE, refund.id, "The refund succeeded.")
     draft.post(Movement.REFUND, Money(counted, refund.currency), refund.id)

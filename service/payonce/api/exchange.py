@@ -14,6 +14,7 @@ from litestar.datastructures import State
 from litestar.types import Scope
 
 from payonce.api.bodies import Body, header_values
+from payonce.card_data import refuse_card_number
 from payonce.codec import decode_request, explain
 from payonce.database.port import Database, Unavailable
 from payonce.engine.admission import Heavy
@@ -119,6 +120,8 @@ class Exchange:
         if body is not None:
             raw = await self.content.read()
             self._body = decode_request(raw or (b"" if needs_body(body) else b"{}"), body)
+            for field in body.__struct_fields__:
+                refuse_card_number(field, getattr(self._body, field))
         if query is not None:
             self._query = self._parse_query(query)
         elif body is not None and self.scope["query_string"]:

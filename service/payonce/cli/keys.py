@@ -7,7 +7,7 @@ from payonce.clock import system_clock, to_datetime
 from payonce.database.port import Database
 from payonce.engine.binding import bind_merchant
 from payonce.errors import CannotRun
-from payonce.settings import DEFAULT_MERCHANT, Settings, how_to_name_provider
+from payonce.settings import Settings, how_to_name_provider
 from payonce.store import accounts
 from payonce.store.accounts import ApiKey, Role
 from payonce.wiring import open_store
@@ -26,15 +26,16 @@ async def issue_key(
     return await accounts.create_key(database, merchant_id, merchant.mode, role, now, key_id)
 
 
-async def _refuse_unasked_sandbox(database: Database, settings: Settings, merchant_id: str) -> None:
+async def refuse_unasked_sandbox(database: Database, settings: Settings, merchant_id: str) -> None:
     """Beside real merchants, a mistyped name would give a key whose payments only seem to pay."""
-    if merchant_id == DEFAULT_MERCHANT or settings.merchant(merchant_id).named_provider:
+    if settings.merchant(merchant_id).named_provider:
         return
     configured = {merchant.provider for merchant in settings.merchants.values()}
     if real := (configured | await accounts.providers_in_use(database)) - {"sandbox"}:
         raise CannotRun(
             f"This install takes payments through {min(real)}, and no provider is named for the "
-            f"merchant {merchant_id}. Check the name, or {how_to_name_provider(merchant_id)}: "
+            f"merchant {merchant_id}. Name another with `keys create --merchant`, or "
+            f"{how_to_name_provider(merchant_id)}: "
             '"sandbox" makes a test merchant.'
         )
 
@@ -50,7 +51,7 @@ def create(merchant_id: str, role: str) -> None:
 
     async def work() -> str:
         async with open_store(settings) as database:
-            await _refuse_unasked_sandbox(database, settings, merchant_id)
+            await refuse_unasked_sandbox(database, settings, merchant_id)
             return await issue_key(database, settings, merchant_id, Role(role))
 
     click.echo(run(work()))

@@ -13,7 +13,7 @@ from litestar import Litestar
 from payonce.api.app import app_from_environment
 from payonce.api.latency import shared_between_workers
 from payonce.cli.common import collect_less_garbage, current_settings, run
-from payonce.cli.keys import issue_key
+from payonce.cli.keys import issue_key, refuse_unasked_sandbox
 from payonce.cli.servers import check_port, run_server, stop_with_supervisor
 from payonce.database.opening import is_sqlite, sqlite_path
 from payonce.database.port import Conflict, Database
@@ -80,6 +80,11 @@ async def _prepare(settings: Settings, address: str) -> str:
 
 
 async def _hand_over_first_key(database: Database, settings: Settings, address: str) -> None:
+    try:
+        await refuse_unasked_sandbox(database, settings, DEFAULT_MERCHANT)
+    except CannotRun:
+        click.echo("There is no API key yet. Run `payonce keys create --merchant NAME`.")
+        return
     issue = partial(issue_key, database, settings, DEFAULT_MERCHANT, Role.ADMIN, "key_first")
     if sys.stdout.isatty():
         click.echo(FIRST_KEY.format(key=await issue(), address=address))

@@ -12,6 +12,7 @@ from jinja2 import Environment
 from litestar import Request, Response
 from litestar.datastructures import FormMultiDict
 
+from payonce.card_data import refuse_card_number
 from payonce.clock import to_datetime
 from payonce.codec import explain
 from payonce.console.forms import read_form
@@ -131,6 +132,7 @@ class Visit:
     def field(self, name: str, kind: Any = Name) -> str:
         value = self.form.get(name, "")
         text: str = _checked(name, _tidy(value) if isinstance(value, str) else None, kind)
+        refuse_card_number(name, text)
         return text
 
     def window(self) -> Window:

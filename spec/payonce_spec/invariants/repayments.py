@@ -17,6 +17,18 @@ class Debt:
 
 
 @dataclass(frozen=True, slots=True)
+class DebtStep:
+    """What a payment's open cases said was owed, just before and just after a commit."""
+
+    before: int
+    after: int
+    # In that commit: by chargebacks, and by direct refunds that were asked for during the debt.
+    received: int
+    # In that commit: by refunds that came back, and by chargebacks that were overturned.
+    taken_back: int
+
+
+@dataclass(frozen=True, slots=True)
 class ReturnedRefund:
     amount: int
     # By reissues that have not failed.
@@ -45,6 +57,13 @@ class CardRequest:
 def a_debt_has_an_open_case(debt: Debt) -> bool:
     """Open cases state exactly what is owed for returned refunds, and for each missed period."""
     return debt.in_open_cases == debt.amount or debt.is_due
+
+
+@invariant(DebtStep, when=lambda step: step.before and step.received)
+def what_the_customer_receives_lowers_the_debt(step: DebtStep) -> bool:
+    """A chargeback, or a direct refund of an order's payment, comes off what open cases say is
+    owed for returned refunds."""
+    return step.after <= max(0, step.before - step.received) + step.taken_back
 
 
 @invariant(ReturnedRefund, when=lambda refund: refund.reissued or refund.paid_elsewhere)

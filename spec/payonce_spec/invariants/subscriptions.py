@@ -22,6 +22,7 @@ class Proceeds:
 
     payment_id: str
     captured: int
+    # To the card or some other way, and not counting what a chargeback paid in its place.
     refunded: int
     charged_back: int
     disputed: int

@@ -162,7 +162,7 @@ def test_a_returned_refund_that_was_paid_elsewhere_is_never_reissued(shop):
     assert refusal(shop.post(f"/refunds/{bounced.refund['id']}/reissue")) == "illegal_transition"
     assert made(shop.post(f"/refunds/{other['id']}/reissue"))["amount"] == 100
     assert open_cases(shop) == []
-    assert shown(shop, bounced.payment, "amount_owed", "amount_paid_elsewhere") == (400, 400)
+    assert shown(shop, bounced.payment, "amount_owed", "amount_paid_elsewhere") == (0, 400)
 
     # A later refund at the provider is a new one, and does not pay that debt again.
     on_charge(shop, bounced.payment, "refund", amount=200)
@@ -195,7 +195,7 @@ def test_a_debt_that_is_on_its_way_cannot_be_paid_elsewhere(shop):
 def test_the_rest_of_a_debt_can_be_reissued_once_a_chargeback_is_overturned(shop):
     bounced = bounced_refund(shop)
     path = f"/refunds/{bounced.refund['id']}/reissue"
-    dispute = on_charge(shop, bounced.payment, "dispute", amount=900)
+    dispute = on_charge(shop, bounced.payment, "dispute", amount=300)
     decide(shop, dispute, "lost")
     assert made(shop.post(path))["amount"] == 100
 

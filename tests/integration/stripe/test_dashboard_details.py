@@ -81,3 +81,10 @@ def test_blank_text_is_left_out(shop):
     blanks = {"empty": "", "blank": " \n", " ": "no key"}
 
     assert sent(shop, reference=" ", description="\n", metadata=blanks) == (None, {})
+
+
+def test_a_reference_that_could_be_a_card_number_is_not_sent(shop):
+    payment = shop.pay(reference="4242424242424242")
+
+    assert payment["state"] == "succeeded"
+    assert "4242424242424242" not in str(shop.intent(payment))

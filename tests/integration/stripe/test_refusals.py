@@ -121,6 +121,13 @@ def test_a_server_error_is_unknown_whatever_its_code(shop):
     [
         ("intent.create", faults.refused("testmode_charges_only")),
         ("intent.create", faults.refused("resource_missing")),
+        ("intent.create", faults.refused("parameter_unknown")),
+        ("intent.create", faults.refused("platform_account_required")),
+        ("intent.create", faults.refused("account_country_invalid_address")),
+        ("intent.create", faults.refused("a_code_from_the_future")),
+        ("intent.create", faults.refused(None)),
+        ("intent.confirm", faults.refused("payment_method_not_available")),
+        ("intent.confirm", failed_attempt("payment_method_not_available")),
         ("intent.confirm", faults.refused("payment_method_unactivated")),
         ("intent.confirm", failed_attempt("testmode_charges_only")),
     ],
@@ -132,6 +139,7 @@ def test_a_renewal_outlasts_the_accounts_trouble_and_is_paid_once(shop, stripe, 
         shop.jump(days * DAY)
         shop.advance(2)
     assert renewals(shop, plan, "failure_reason") == [None, "provider_unavailable"]
+    assert [case["kind"] for case in shop.items("/cases")] == ["provider_account"]
 
     stripe.recover()
     shop.jump(DAY)

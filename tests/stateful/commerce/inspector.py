@@ -12,7 +12,7 @@ from payonce_spec.invariants.books import Posting
 from payonce_spec.invariants.checking import defined_in
 from payonce_spec.invariants.orders import Owned
 from payonce_spec.invariants.pools import Pool, Redemptions
-from payonce_spec.invariants.repayments import CardRequest, SaleStep
+from payonce_spec.invariants.repayments import CardRequest, DebtStep, SaleStep
 from tests.stateful.commerce import checks
 from tests.stateful.commerce.rulings import LIMITS, Shelves, reasons
 from tests.stateful.witness import ABOUT_THE_KEY, Witness
@@ -35,6 +35,8 @@ class Inspector(Witness):
         self._texts = {}
         self._postings = []
         self._sales = {}
+        self._debts = {}
+        self._asked_for_in_debt = set()
         self.open_cases = {}
 
     def judge(self, subject):
@@ -74,7 +76,8 @@ class Inspector(Witness):
         touched |= had_cases - set(self.open_cases.values())
         self._check_pools()
         for payment in self.records.values():
-            for subject in describe_returned_refunds(payment, self.open_cases):
+            debt, *returned = describe_returned_refunds(payment, self.open_cases)
+            for subject in (debt, *returned, self._debt_step(payment, debt.in_open_cases)):
                 self.check(subject)
         for record in self.shelves.records.values():
             if record.id in touched:
@@ -84,6 +87,25 @@ class Inspector(Witness):
                 body = self.requests[task_name].body
                 found = reasons(before, record.used_at, "checkout", record.parent_id, body)
                 self.judge(checks.Committed(record.parent_id, found))
+
+    def _debt_step(self, payment, stated):
+        states, before = self._debts.get(payment.id, ({}, 0))
+        parts = payment.refunds + payment.disputes
+        self._debts[payment.id] = {each.id: each.state for each in parts}, stated
+        order = self.shelves.records.get(payment.terms.owner_id)
+        for refund in payment.refunds if order and before else ():
+            is_direct = refund.origin == "api" and refund.id not in order.refund_ids
+            if is_direct and refund.id not in states and "pending" not in states.values():
+                self._asked_for_in_debt.add(refund.id)
+        moved = [each for each in parts if each.state != states.get(each.id)]
+        received = sum(
+            each.amount
+            for each in moved
+            if each.state == "lost"
+            or (each.state == "succeeded" and each.id in self._asked_for_in_debt)
+        )
+        taken_back = sum(each.amount for each in moved if each.state in ("returned", "overturned"))
+        return DebtStep(before, stated, received, taken_back)
 
     async def _read(self):
         """Returns the records that have changed."""

@@ -112,13 +112,23 @@ PLANTED = [
     plant(
         "paid_elsewhere_and_refunded",
         "an_order_refunds_once what_is_owed_is_pursued",
-        (PAYMENTS + "records:Payment.amount_refundable", " - self.refunded_elsewhere", ""),
+        (PAYMENTS + "records:Payment.amount_earned", " - self.refunded_elsewhere", ""),
     ),
     plant(
         "paid_elsewhere_and_reissued",
         "a_returned_refund_is_paid_once",
         (PAYMENTS + "debts:not_replaced", " - refund.paid_elsewhere", ""),
         (PAYMENTS + "debts:unreserved", "amount_outstanding", "amount_owed"),
+    ),
+    plant(
+        "chargeback_leaves_the_debt",
+        "what_the_customer_receives_lowers_the_debt",
+        (PAYMENTS + "disputes:apply", "debt_paid=debt_paid", "debt_paid=0"),
+    ),
+    plant(
+        "direct_refund_leaves_the_debt",
+        "what_the_customer_receives_lowers_the_debt",
+        (PAYMENTS + "refund_commands:request", "pays_debt=debt > 0", "pays_debt=False"),
     ),
     plant(
         "ships_after_a_chargeback",
@@ -159,6 +169,8 @@ SCENES = {
     "resolving_forgets_a_returned_refund": "returned_refund_resolved",
     "paid_elsewhere_and_refunded": "failed_refund_paid_elsewhere",
     "paid_elsewhere_and_reissued": "returned_refund_paid_elsewhere",
+    "chargeback_leaves_the_debt": "returned_refund_charged_back",
+    "direct_refund_leaves_the_debt": "returned_refund_sent_directly",
     "ships_after_a_chargeback": "charged_back",
     "wallets_ignore_the_card": "charged_back_and_canceled",
     "wallet_pays_all_that_it_can": "card_under_its_minimum",

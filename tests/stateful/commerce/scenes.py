@@ -154,6 +154,21 @@ def _bounce_and_resolve(shop, order, paid_elsewhere):
     shop.request("A", "reissue", path, {}, shop.new_id("key"), payment.id)
 
 
+def _bounce_and_charge_back(shop, order):
+    (refund,) = _books(shop, order).refunds
+    _hear(shop, refund, provider.move_refund, RefundState.RETURNED)
+    _hear(shop, _books(shop, order).charges[0], provider.open_dispute, refund.amount)
+    _hear(shop, _books(shop, order).disputes[0], provider.move_dispute, DisputeState.LOST)
+    shop.ask(f"/orders/{order.id}/ship")
+
+
+def _bounce_and_refund(shop, order):
+    _hear(shop, _books(shop, order).refunds[0], provider.move_refund, RefundState.RETURNED)
+    body = {"payment_id": order.card.payment_id, "amount": 100}
+    shop.request("A", "refund", "/refunds", body, shop.new_id("key"), order.card.payment_id)
+    shop.open_all()
+
+
 def _charge_back(shop, excess=0):
     order = _buy(shop)
     _hear(shop, _books(shop, order).charges[0], provider.open_dispute, order.card_amount + excess)
@@ -195,6 +210,8 @@ OPENINGS = {
         )
         for ending, paid in (("resolved", False), ("paid_elsewhere", True))
     },
+    "returned_refund_charged_back": partial(_return_one, then=_bounce_and_charge_back),
+    "returned_refund_sent_directly": partial(_return_one, then=_bounce_and_refund),
     "charged_back": _charge_back,
     "charged_back_and_canceled": _charged_back_and_canceled,
     "card_under_its_minimum": partial(_buy, money=690, currency="KWD"),

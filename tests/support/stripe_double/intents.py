@@ -9,7 +9,8 @@ from tests.support.stripe_double.books import DAY, ApiError
 HOLD_LIFETIME = 7 * DAY
 CARD_DIGITS, AMEX_DIGITS = 12, 9
 OTHER_METHODS_DIGITS = {"idr": 12, "cop": 10, "inr": 9}  # 8 in any other currency
-SMALLEST_AMOUNT = 50
+# The account settles in USD, so a charge must convert to 0.50 USD. Other currencies count as par.
+SMALLEST_AMOUNTS = {"gbp": 40, "jpy": 75, "cny": 360, "twd": 1600, "krw": 700, "idr": 820_000}
 # What an amount must be a multiple of.
 STEPS = {"isk": 100, "ugx": 100} | dict.fromkeys(("bhd", "jod", "kwd", "omr", "tnd"), 10)
 
@@ -77,8 +78,9 @@ class Intents:
         if "description" in params:
             _check_description(params["description"])
         digits = _most_digits(params.get("payment_method"), currency)
-        if not SMALLEST_AMOUNT <= amount < 10**digits:
-            size = "small" if amount < SMALLEST_AMOUNT else "large"
+        smallest = SMALLEST_AMOUNTS.get(currency, 50)
+        if not smallest <= amount < 10**digits:
+            size = "small" if amount < smallest else "large"
             raise ApiError(f"The amount is too {size}.", f"amount_too_{size}", param="amount")
         if not params.get("confirm") and (early := ONLY_WITH_CONFIRM & params.keys()):
             raise ApiError(f"{min(early)} needs confirm=true.", param=min(early))

@@ -39,10 +39,11 @@ def test_only_a_returned_refund_is_reissued_and_again_if_that_fails():
         ([refund("pending", 100, 2)], 200),
         ([refund("succeeded", 100, 2)], 200),
         ([refund("pending", 300, 2)], 0),
-        ([dispute("lost", 800)], 200),
+        ([dispute("lost", 100)], 200),
+        ([dispute("lost", 800)], 0),
         ([dispute("lost", 1000)], 0),
-        ([dispute("lost", 800), refund("pending", 150, 2)], 50),
-        ([dispute("lost", 800), refund("succeeded", 150, 2)], 50),
+        ([dispute("lost", 100), refund("pending", 150, 2)], 50),
+        ([dispute("lost", 100), refund("succeeded", 150, 2)], 50),
     ],
 )
 def test_a_reissue_sends_only_what_the_customer_has_not_had_otherwise(meanwhile, left):

@@ -7,7 +7,6 @@ from payonce.api.exchange import Exchange
 from payonce.api.operations import KeyUse
 from payonce.api.routes.orders import Lines, refuse_repeats, units_in
 from payonce.api.shapes import ListQuery, Strict
-from payonce.card_data import has_card_number
 from payonce.commerce.loop import Decision
 from payonce.commerce.order_views import CancellationView, FulfilmentView, OrderView, ReturnView
 from payonce.commerce.requests import limits_of
@@ -36,10 +35,6 @@ class NewReturn(Strict):
 
 class NewCancellation(Strict):
     reason: Prose | None = None
-
-    def __post_init__(self) -> None:
-        if self.reason and has_card_number(self.reason):
-            raise ValueError("`reason` looks as if it holds a card number; never send one")
 
 
 class _OfOrder(ListQuery):

@@ -70,7 +70,7 @@ class CheckoutRequest(Strict):
     def __post_init__(self) -> None:
         refuse_repeats(self.wallet_ids, "wallet_ids")
         # They go on to a payment, so they pass the same checks as one.
-        NewPayment(1, "USD", "any", payment_method=self.payment_method, return_url=self.return_url)
+        NewPayment(1, "USD", "any", return_url=self.return_url)
 
 
 class OrderQuery(ListQuery):

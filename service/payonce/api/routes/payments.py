@@ -8,7 +8,6 @@ from msgspec.structs import asdict, replace
 from payonce.api.exchange import Exchange
 from payonce.api.operations import Handler, KeyUse, Route, route
 from payonce.api.shapes import ListQuery, NoFields, Strict, currency
-from payonce.card_data import has_card_number, has_long_number
 from payonce.engine import requests
 from payonce.engine.idempotency import Reply
 from payonce.errors import invalid_request
@@ -46,17 +45,6 @@ class NewPayment(Strict):
             raise invalid_request(f"`{OWN_REFERENCES}` begins only our own - at `$.reference`")
         if self.return_url and not _RETURN_URL.fullmatch(self.return_url):
             raise invalid_request("Expected a URL such as https://shop.example - at `$.return_url`")
-        if field := self._field_with_card_data():
-            raise invalid_request(f"This looks like a card number; never send one - at `$.{field}`")
-
-    def _field_with_card_data(self) -> str | None:
-        if self.payment_method and has_long_number(self.payment_method):
-            return "payment_method"
-        if self.description and has_card_number(self.description):
-            return "description"
-        if self.metadata and any(map(has_card_number, (*self.metadata, *self.metadata.values()))):
-            return "metadata"
-        return None
 
 
 class CaptureRequest(Strict):

@@ -47,8 +47,6 @@ class NewSubscription(Strict):
             self.currency,
             self.customer_id,
             reference=self.reference,
-            description=self.description,
-            payment_method=self.payment_method,
         ).currency
         check_time_zone(self.time_zone)
         if self.order_id and self.anchor_at:
@@ -58,9 +56,6 @@ class NewSubscription(Strict):
 class NewMethod(Strict):
     payment_method: Name
     provider_customer_id: Name | None = None
-
-    def __post_init__(self) -> None:
-        NewPayment(1, "USD", "any", payment_method=self.payment_method)
 
 
 class CancelSubscription(Strict):

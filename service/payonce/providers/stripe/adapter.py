@@ -80,7 +80,7 @@ class StripeProvider:
             raise invalid_request(str(error)) from None
 
     def amount_limits(self, currency: str) -> AmountLimits:
-        return AmountLimits(amounts.MINIMUM_CHARGES.get(currency, 1), amounts.step_of(currency))
+        return AmountLimits(amounts.SAFE_CHARGES.get(currency, 1), amounts.step_of(currency))
 
     def check_payment_method(self, payment_method: str | None) -> None:
         if not _PAYMENT_METHOD.fullmatch(payment_method or ""):

@@ -28,7 +28,29 @@ MINIMUM_CHARGES = {
     "JPY": 50, "KRW": 50, "MXN": 1000, "MYR": 200, "NOK": 300, "NZD": 50, "PHP": 50, "PLN": 200,
     "RON": 200, "RUB": 50, "SEK": 300, "SGD": 50, "THB": 1000, "USD": 50, "ZAR": 50,
 }
+# Stripe also converts a charge and applies the minimum of the account's settlement currency, which
+# is about 0.50 USD. These whole units are worth about twice that or more, as rates move.
+_SAFE_UNITS = {
+    1: "BHD BMD BSD CHF EUR FKP GBP GIP JOD KWD KYD OMR PAB SHP USD",
+    2: "ANG AUD AWG AZN BAM BBD BGN BND BZD CAD NZD SGD XCG",
+    5: "AED BYN FJD GEL ILS MYR PEN PGK PLN QAR RON SAR TND TOP WST XCD",
+    20: "BOB BRL BWP CNY DKK GHS GTQ HKD LSL MAD MDL MOP MVR MXN NAD NOK SBD SCR SEK SVC SZL TJS "
+        "TTD ZAR",
+    100: "AFN ALL BTN CVE CZK DOP EGP GMD HNL INR KGS MKD MUR MZN NIO PHP RUB SLE SRD THB TRY TWD "
+         "UAH UYU ZMW",
+    500: "AMD BDT DJF DZD ETB GYD HTG HUF ISK JMD JPY KES KMF LKR LRD NPR PKR RSD VUV XPF YER",
+    2000: "AOA CLP CRC KRW KZT MWK NGN RWF SOS XAF XOF",
+    10_000: "ARS BIF CDF COP GNF KHR MGA MMK MNT PYG TZS",
+    50_000: "IDR LAK UZS VND",
+    100_000: "LBP",
+}
 # fmt: on
+SAFE_CHARGES = {
+    currency: units * 10 ** EXPONENTS[currency]
+    for units, currencies in _SAFE_UNITS.items()
+    for currency in currencies.split()
+    if currency in EXPONENTS
+}
 # As Stripe writes it, for most cards. Some methods take less, but an id does not show its method,
 # so only Stripe can apply those limits.
 MAXIMUM = 999_999_999_999

@@ -103,7 +103,35 @@ ERROR_CODES = {
     "lock_timeout": Verdict.TRY_AGAIN,
 }
 
-# The merchant must mend these, and no other payment method would fare better.
+# The customer's method or the amount is at fault. Any other refusal of a charge is an outage.
+PAYMENT_FAULTS = (
+    "account_closed",
+    "amount_too_large",
+    "amount_too_small",
+    "authentication_required",
+    "bank_account_declined",
+    "bank_account_restricted",
+    "bank_account_unusable",
+    "bank_account_unverified",
+    "billing_invalid_mandate",
+    "card_decline_rate_limit_exceeded",
+    "card_declined",
+    "debit_not_authorized",
+    "expired_card",
+    "expired_payment_method",
+    "india_recurring_payment_mandate_canceled",
+    "insufficient_funds",
+    "no_account",
+    "payment_intent_incompatible_payment_method",
+    "payment_intent_mandate_invalid",
+    "payment_method_bank_account_blocked",
+    "payment_method_currency_mismatch",
+    "payment_method_customer_decline",
+    "payment_method_provider_decline",
+    "payment_method_unexpected_state",
+    "payment_method_unsupported_type",
+)
+# These are not the customer's fault, even when Stripe reports one as a card error.
 ACCOUNT_FAULTS = (
     "account_invalid",
     "alipay_upgrade_required",
@@ -112,6 +140,7 @@ ACCOUNT_FAULTS = (
     "capability_not_active",
     "charge_exceeds_source_limit",
     "charge_exceeds_transaction_limit",
+    "payment_method_not_available",
     "payment_method_unactivated",
     "platform_api_key_expired",
     "secret_key_required",
@@ -152,13 +181,19 @@ def answer_to(error: Exception, request: Request | None = None) -> NotProcessed 
             is_key = isinstance(error, stripe.AuthenticationError | stripe.PermissionError)
             return NotProcessed(reason, retry_after=retry_after(error), is_account_fault=is_key)
         case Verdict.REJECTED | Verdict.ASK_INTENT:
-            return _rejected(reason, _code(error), request) if request else Unknown(reason)
+            return _rejected(reason, error, request) if request else Unknown(reason)
 
 
-def _rejected(reason: str, code: str | None, request: Request) -> NotProcessed:
+def _rejected(reason: str, error: Exception, request: Request) -> NotProcessed:
+    code = _code(error)
     is_charge = request.kind in (OperationKind.CREATE, OperationKind.CHARGE)
-    uses_stored_ids = request.off_session or not is_charge
-    is_account_fault = code in ACCOUNT_FAULTS or (code in UNKNOWN_IDS and uses_stored_ids)
+    if code in ACCOUNT_FAULTS or not is_charge:
+        is_account_fault = code in ACCOUNT_FAULTS + UNKNOWN_IDS
+    elif code in (*UNKNOWN_IDS, None) and not request.off_session:
+        # The shopper sent a method that does not exist, or one that has been used up.
+        is_account_fault = False
+    else:
+        is_account_fault = not (isinstance(error, stripe.CardError) or code in PAYMENT_FAULTS)
     # A renewal counts any other failure reason as the customer's decline.
     rejection = PROVIDER_UNAVAILABLE if is_account_fault and is_charge else code or "rejected"
     return NotProcessed(reason, rejection, is_account_fault=is_account_fault)

@@ -4,6 +4,7 @@ Stripe refuses a whole request for one field that is over its limits. So what do
 shortened or left out here, and the payment in payonce keeps all of it.
 """
 
+from payonce.card_data import has_card_number
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.objects import MERCHANT_ID, PAYMENT_ID, REFERENCE, TAG_PREFIX
 from payonce_model.payments.calls import Request
@@ -19,8 +20,8 @@ _ROUND_BRACKETS = str.maketrans("[]", "()")
 
 def metadata_for(request: Request, account: Account) -> dict[str, str]:
     metadata = {MERCHANT_ID: account.merchant_id, PAYMENT_ID: request.payment_id}
-    if request.reference and request.reference.strip():
-        metadata[REFERENCE] = request.reference
+    if reference := _reference(request):
+        metadata[REFERENCE] = reference
     given = dict(request.metadata) if account.sends_details else {}
     for key, value in given.items():
         sent_key = key.translate(_ROUND_BRACKETS)
@@ -38,5 +39,11 @@ def description_for(request: Request, account: Account) -> str | None:
     if text and text.strip():
         return text if len(text) <= MAX_DESCRIPTION else text[: MAX_DESCRIPTION - 1] + "…"
     # Stripe's receipts show it too, and a reference that payonce made means nothing to a customer.
+    reference = _reference(request)
+    return reference if reference and not reference.startswith(OWN_REFERENCES) else None
+
+
+def _reference(request: Request) -> str | None:
+    """One that could be a card number is accepted as an id, but stays off Stripe's receipts."""
     reference = request.reference or ""
-    return reference if reference.strip() and not reference.startswith(OWN_REFERENCES) else None
+    return reference if reference.strip() and not has_card_number(reference) else None
