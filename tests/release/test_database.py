@@ -83,7 +83,8 @@ def test_a_backup_opens_and_carries_on(upgrade):
 
 @each_database
 def test_a_stored_reply_is_replayed_byte_for_byte_but_for_a_spent_secret(shop):
-    spent = (shop.ids.settled_challenge, shop.ids.deleted_endpoint)
+    # The open challenge's payment has no client secret either: the sandbox's look-up gave none.
+    spent = (shop.ids.settled_challenge, shop.ids.challenge, shop.ids.deleted_endpoint)
     stored = [request for request in shop.old.replays if request["stored"]]
     assert {request["status"] for request in stored} == {200, 201, 409}
 
