@@ -15,9 +15,10 @@ from tests.support.processes import run_payonce
 def ids(world):
     """A refund that came back and a lost dispute on one payment; a hold; a plain payment."""
     paid = world.pay(10000, reference="order-1")
+    # The dispute comes first, so that it does not pay the refund and close its case.
+    decide(world, on_charge(world, paid, "dispute", amount=3000), "lost")
     returned = refund(world, paid, 2500, key="refund-key").json()
     send_back(world, returned)
-    decide(world, on_charge(world, paid, "dispute", amount=3000), "lost")
     return {
         "paid": paid["id"],
         "held": world.pay(4000, capture="manual")["id"],
