@@ -218,7 +218,7 @@ def _proceeds(payment: Payment) -> Proceeds:
     return Proceeds(
         payment.id,
         payment.amount_captured,
-        payment.amount_refunded,
+        payment.amount_refunded + payment.refunded_elsewhere - payment.amount_recovered,
         payment.amount_charged_back,
         payment.amount_disputed,
     )
@@ -228,12 +228,12 @@ def describe_returned_refunds(
     payment: Payment, open_case_ids: Container[str], *, is_due: bool = False
 ) -> Iterator[Debt | ReturnedRefund]:
     received = payment.amount_paid_back + payment.amount_paid_elsewhere
-    promised = payment.amount_refunded + payment.refunded_elsewhere
+    promised = payment.amount_refunded + payment.refunded_elsewhere - payment.amount_recovered
     most = payment.amount_captured - payment.amount_charged_back
     stated = sum(
-        concern.amount or payment.child(concern.subject).amount
-        for concern in payment.cases
-        if concern.kind == "refund_returned" and concern.case_id in open_case_ids
+        case.amount or payment.child(case.subject).amount
+        for case in payment.cases
+        if case.kind == "refund_returned" and case.case_id in open_case_ids
     )
     yield Debt(max(0, min(promised, most) - received), stated, is_due)
     for refund in payment.refunds:

@@ -72,7 +72,7 @@ def apply(editor: PaymentEditor, seen: DisputeSeen, because: str) -> Outcome:
         editor.note(AuditType.TRANSITION_IGNORED, because, dispute.id, dispute.state)
         return Outcome.IGNORED_OUT_OF_ORDER
     if moves:
-        # Only an inquiry's amount can differ: any other has met an mismatch.
+        # Only an inquiry's amount can differ: any other has met a mismatch.
         dispute = replace(dispute, amount=seen.amount)
     if _has_newer_fee(dispute, seen, moves):
         dispute = _book_fee(editor, dispute, seen.fee)
@@ -80,6 +80,10 @@ def apply(editor: PaymentEditor, seen: DisputeSeen, because: str) -> Outcome:
             dispute = editor.revise(dispute)
     while trigger := TOWARDS.get((dispute.state, seen.status)):
         overdue_at = dispute.overdue_at if trigger == "escalate" else None
+        if trigger == "lose":
+            payment = editor.payment
+            debt_paid = min(dispute.amount, payment.amount_outstanding)
+            dispute = replace(dispute, earlier_refunds=len(payment.refunds), debt_paid=debt_paid)
         dispute = editor.advance(dispute, trigger, because, overdue_at=overdue_at)
         if trigger in MOVEMENTS:
             editor.post(MOVEMENTS[trigger], Money(dispute.amount, dispute.currency), dispute.id)

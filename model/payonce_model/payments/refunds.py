@@ -13,7 +13,7 @@ from payonce_model.core.money import Money
 from payonce_model.core.records import AuditType, derived_id
 from payonce_model.lifecycles import PAYMENT, REFUND
 from payonce_model.lifecycles.refund import FAILED, PENDING, RETURNED, SUCCEEDED
-from payonce_model.payments import operations, polling
+from payonce_model.payments import debts, operations, polling
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import Mismatch, Payment, Refund, RefundOrigin, other_amount
 
@@ -76,6 +76,8 @@ def apply(editor: PaymentEditor, seen: RefundSeen, because: str) -> Outcome:
         refund = _succeed(editor, refund, because, bounces=status is RETURNED)
     elif refund.state is SUCCEEDED and status is RETURNED:
         refund = _bounce(editor, refund, because)
+    if refund.state is RETURNED and (known is None or known.state is not RETURNED):
+        debts.count_earlier_chargebacks(editor, refund)
     return Outcome.NO_OP if refund == known else Outcome.APPLIED
 
 
@@ -120,8 +122,9 @@ def _succeed(
 ) -> Refund:
     payment = editor.payment
     room = payment.amount_captured - payment.amount_refunded
-    repays_first = refund.origin is not RefundOrigin.API
-    _, counted = split_refund(refund.amount, payment.amount_outstanding, room, repays_first)
+    # A reissue replaces its refund even if a chargeback paid that while it was on its way.
+    owed = payment.amount_not_resent if refund.reissue_of else payment.amount_outstanding
+    _, counted = split_refund(refund.amount, owed, room, refund.repays_first)
     refund = editor.advance(refund, "succeed", because, overdue_at=None)
     editor.close_case(CaseKind.OVERDUE, refund.id, "The refund succeeded.")
     editor.post(Movement.REFUND, Money(counted, refund.currency), refund.id)

@@ -298,7 +298,7 @@ idempotency_keys = _table(
     _text("fingerprint"),
     _text("payment_id", null=True),
     _text("object_id", null=True),
-    _number("status"),
+    _number("status_code"),
     _text("body", null=True),
     _number("created_at"),
     _number("deadline_at"),

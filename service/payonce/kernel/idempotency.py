@@ -234,7 +234,7 @@ async def earlier_reply(
         body = encode(await _as_it_is_now(kernel, caller, record.payment_id, record.object_id))
     if caller.sees_secret and record.payment_id and _NEXT_ACTION + b"{" in body:
         body = _with_secret(body, await kernel.load(merchant_id, Payment, record.payment_id))
-    return Reply(record.status, body, replayed=True)
+    return Reply(record.status_code, body, replayed=True)
 
 
 async def _as_it_is_now(
@@ -285,4 +285,6 @@ async def run_once(kernel: Kernel, caller: Caller, work: Callable[[], Awaitable[
 def _unbound(record: KeyRecord, reply: Reply) -> KeyRecord:
     """It made nothing, so it expires."""
     expires_at = record.created_at + UNBOUND_KEY_LIFETIME
-    return replace(record, status=reply.status, body=reply.body.decode(), expires_at=expires_at)
+    return replace(
+        record, status_code=reply.status, body=reply.body.decode(), expires_at=expires_at
+    )

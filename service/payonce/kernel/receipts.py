@@ -17,7 +17,7 @@ class KeyRecord(Struct, frozen=True, array_like=True):
     fingerprint: str
     payment_id: str | None
     object_id: str | None
-    status: int
+    status_code: int
     # The reply as it was sent or, with a `rendering`, a snapshot or its version.
     body: str | None
     rendering: str | None
@@ -47,7 +47,7 @@ _RELEASE_KEY = Statement(delete(keys).where(*_IS_THIS_CLAIM))
 _FINISH_KEY = Statement(
     update(keys)
     .where(*_IS_THIS_CLAIM)
-    .values({name: bindparam(name) for name in ("status", "body", "rendering", "expires_at")}),
+    .values({name: bindparam(name) for name in ("status_code", "body", "rendering", "expires_at")}),
     has_own_row=True,
 )
 _COUNT_REPLAYS = Statement(
@@ -81,7 +81,7 @@ def finish_key(merchant_id: str, record: KeyRecord) -> Write:
         "this_key": record.key,
         "this_scope": record.scope,
         "claimed_at": record.created_at,
-        "status": record.status,
+        "status_code": record.status_code,
         "body": record.body,
         "rendering": record.rendering,
         "expires_at": record.expires_at,

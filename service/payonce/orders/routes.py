@@ -7,7 +7,6 @@ from litestar.params import FromPath, JSONBody
 from msgspec import UNSET, Meta, UnsetType, field
 from msgspec.structs import asdict
 
-from payonce.card_data import has_card_number
 from payonce.fields import Name, Prose, Total, Url
 from payonce.orders.schemas import (
     ApprovalView,
@@ -83,7 +82,7 @@ class CheckoutRequest(Strict):
     def __post_init__(self) -> None:
         refuse_repeats(self.wallet_ids, "wallet_ids")
         # They go on to a payment, so they pass the same checks as one.
-        NewPayment(1, "USD", "any", payment_method=self.payment_method, return_url=self.return_url)
+        NewPayment(1, "USD", "any", return_url=self.return_url)
 
 
 class OrderQuery(ListQuery):
@@ -105,10 +104,6 @@ class NewReturn(Strict):
 
 class NewCancellation(Strict):
     reason: Prose | None = None
-
-    def __post_init__(self) -> None:
-        if self.reason and has_card_number(self.reason):
-            raise ValueError("`reason` looks as if it holds a card number; never send one")
 
 
 class _OfOrder(ListQuery):

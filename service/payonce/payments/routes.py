@@ -9,7 +9,6 @@ from litestar.params import FromPath, JSONBody
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from payonce.card_data import has_card_number, has_long_number
 from payonce.db.paging import Page
 from payonce.errors import found, invalid_request
 from payonce.fields import Amount, CurrencyText, MetadataKey, MetadataValue, Name, Prose, Time, Url
@@ -61,17 +60,6 @@ class NewPayment(Strict):
             raise invalid_request(f"`{OWN_REFERENCES}` begins only our own - at `$.reference`")
         if self.return_url and not _RETURN_URL.fullmatch(self.return_url):
             raise invalid_request("Expected a URL such as https://shop.example - at `$.return_url`")
-        if field := self._field_with_card_data():
-            raise invalid_request(f"This looks like a card number; never send one - at `$.{field}`")
-
-    def _field_with_card_data(self) -> str | None:
-        if self.payment_method and has_long_number(self.payment_method):
-            return "payment_method"
-        if self.description and has_card_number(self.description):
-            return "description"
-        if self.metadata and any(map(has_card_number, (*self.metadata, *self.metadata.values()))):
-            return "metadata"
-        return None
 
 
 class CaptureRequest(Strict):

@@ -14,6 +14,7 @@ from litestar.datastructures import State
 from litestar.handlers import HTTPRouteHandler
 from msgspec import Struct
 
+from payonce.card_data import refuse_card_number
 from payonce.codec import decode_request, explain
 from payonce.errors import Problem, invalid_request, not_found
 from payonce.kernel.api_keys import Role
@@ -36,6 +37,8 @@ class ApiRequest(Request[Caller, Role, State]):
         """Runs after the guards, and before any dependency."""
         if kind := body_type(self.route_handler):
             self.data = decode_request(await self.body(), kind)
+            for field in kind.__struct_fields__:
+                refuse_card_number(field, getattr(self.data, field))
         if query := query_type(self.route_handler):
             self.params = self._decode_query(query)
         elif kind and self.scope["query_string"]:

@@ -13,6 +13,7 @@ from litestar.enums import RequestEncodingType
 from litestar.utils.scope.state import ScopeState
 from multipart import MultipartError, MultipartSegment, PushMultipartParser
 
+from payonce.card_data import refuse_card_number
 from payonce.codec import explain
 from payonce.errors import Problem, invalid_request
 from payonce.fields import Name
@@ -47,6 +48,7 @@ def checked(name: str, typed: str, kind: Any = Name) -> str:
         msgspec.convert(text, kind)
     except msgspec.ValidationError as error:
         raise invalid_field(name, str(error)) from None
+    refuse_card_number(name, text)
     return text
 
 

@@ -258,6 +258,8 @@ def _change_schema() -> None:
     )
     for table in ("payouts", "records"):
         op.execute(f"ALTER TABLE {table} RENAME COLUMN version TO revision")
+    # A format 1 worker then fails to read a key, where it would replay a snapshot as a reply.
+    op.execute("ALTER TABLE idempotency_keys RENAME COLUMN status TO status_code")
     op.add_column("idempotency_keys", _text("rendering", null=True))
     for table in ("payments", "postings", "webhook_events", "settlement_lines", "payouts"):
         account = sa.Column(
