@@ -44,6 +44,7 @@ def describe_payment(payment: Payment) -> Ours:
         ),
         version=payment.version,
         amount_paid_elsewhere=payment.amount_paid_elsewhere,
+        amount_cleared=payment.amount_cleared,
     )
 
 
@@ -235,7 +236,8 @@ def describe_returned_refunds(
         for case in payment.cases
         if case.kind == "refund_returned" and case.case_id in open_case_ids
     )
-    yield Debt(max(0, min(promised, most) - received), stated, is_due)
+    booked = payment.amount_owed - payment.amount_cleared
+    yield Debt(max(0, min(promised, most) - received), stated, is_due, booked)
     for refund in payment.refunds:
         reissues = (r for r in payment.refunds if r.reissue_of == refund.id and r.state != "failed")
         yield ReturnedRefund(refund.amount, sum(r.amount for r in reissues), refund.paid_elsewhere)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.books import audit, decide, on_charge
+
 
 def play(world, payment, verb, **body):
     path = f"/sandbox/charges/{payment['provider_charge_id']}/{verb}"
@@ -73,3 +75,35 @@ def test_a_refund_that_the_provider_rejects_makes_us_ask_why(quiet_world):
 
     assert refund(quiet_world, payment, 600)["state"] == "failed"
     assert quiet_world.reload(payment)["amount_refundable"] == 400
+
+
+def owed_in_the_books(world):
+    assert audit(world)[0] == []
+    (currency,) = world.get("/report").json()["currencies"]
+    assert currency["closes"]
+    balances = world.balances()
+    return -balances.get("refunds_owed", 0), -balances.get("refunds_cleared", 0)
+
+
+def test_a_chargeback_takes_a_debt_off_the_books_until_it_is_overturned(world):
+    payment = world.pay()
+    bounce(world, refund(world, payment, 300))
+    world.advance(2)
+    assert owed_in_the_books(world) == (300, 0)
+
+    dispute = on_charge(world, payment, "dispute", amount=299)
+    decide(world, dispute, "lost")
+    assert owed_in_the_books(world) == (1, 299)
+
+    decide(world, dispute, "won")
+    assert owed_in_the_books(world) == (300, 0)
+
+
+def test_a_debt_that_was_paid_elsewhere_leaves_the_books(world):
+    bounce(world, refund(world, world.pay(), 300))
+    world.advance(2)
+    (case,) = world.items("/cases")
+    resolution = {"name": "finance", "note": "By transfer.", "paid_elsewhere": True}
+    world.post(f"/cases/{case['id']}/resolve", resolution).raise_for_status()
+
+    assert owed_in_the_books(world) == (0, 300)

@@ -13,6 +13,7 @@ class Account(StrEnum):
     PROVIDER = "provider"
     REFUNDS = "refunds"
     REFUNDS_OWED = "refunds_owed"
+    REFUNDS_CLEARED = "refunds_cleared"
     DISPUTED = "disputed"
     CHARGEBACKS = "chargebacks"
     FEES = "fees"
@@ -27,6 +28,8 @@ class Movement(StrEnum):
     REFUND = "refund"
     REFUND_RETURNED = "refund_returned"
     REFUND_REPAID = "refund_repaid"
+    REFUND_CLEARED = "refund_cleared"
+    REFUND_OWED_AGAIN = "refund_owed_again"
     DISPUTE_OPENED = "dispute_opened"
     DISPUTE_WON = "dispute_won"
     DISPUTE_LOST = "dispute_lost"
@@ -46,6 +49,8 @@ ROUTES: dict[Movement, tuple[Account, Account]] = {
     Movement.REFUND: (Account.PROVIDER, Account.REFUNDS),
     Movement.REFUND_RETURNED: (Account.REFUNDS_OWED, Account.PROVIDER),
     Movement.REFUND_REPAID: (Account.PROVIDER, Account.REFUNDS_OWED),
+    Movement.REFUND_CLEARED: (Account.REFUNDS_CLEARED, Account.REFUNDS_OWED),
+    Movement.REFUND_OWED_AGAIN: (Account.REFUNDS_OWED, Account.REFUNDS_CLEARED),
     Movement.DISPUTE_OPENED: (Account.PROVIDER, Account.DISPUTED),
     Movement.DISPUTE_WON: (Account.DISPUTED, Account.PROVIDER),
     Movement.DISPUTE_LOST: (Account.DISPUTED, Account.CHARGEBACKS),

@@ -7,6 +7,7 @@ it, or when a person says that it was paid some other way. Resolving the case do
 from dataclasses import replace
 
 from payonce_model.core.cases import CaseKind
+from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
 from payonce_model.core.records import AuditType
 from payonce_model.core.refusals import Refusal, RefusalCode
@@ -81,6 +82,7 @@ def review(editor: PaymentEditor) -> None:
     payment = editor.payment
     if not payment.refunds:
         return
+    _clear_books(editor)
     for refund_id, owed in by_refund(payment).items():
         whole = payment.child(refund_id).amount
         if case := payment.case(CaseKind.REFUND_RETURNED, refund_id):
@@ -95,6 +97,16 @@ def review(editor: PaymentEditor) -> None:
             )
             part = None if owed == whole else owed
             editor.open_case(CaseKind.REFUND_RETURNED, refund_id, summary, part)
+
+
+def _clear_books(editor: PaymentEditor) -> None:
+    """So that `refunds_owed` holds only what the customer must still be sent."""
+    payment = editor.payment
+    cleared = payment.amount_owed - payment.debt
+    if more := cleared - payment.amount_cleared:
+        movement = Movement.REFUND_OWED_AGAIN if more < 0 else Movement.REFUND_CLEARED
+        editor.post(movement, Money(abs(more), payment.currency), payment.id)
+        editor.update(amount_cleared=cleared)
 
 
 def _closing_note(payment: Payment, owed: int) -> str:

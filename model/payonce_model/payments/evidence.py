@@ -1,9 +1,9 @@
 """Weighing what the provider says.
 
 An observation that fits is applied, by the same code however it arrived. One that contradicts
-the record, and a webhook with anything in it that we cannot check, become a *doubt*. A look-up
-begun after the doubt settles it: it clears it, or the matter becomes a case and any money goes to
-suspense. Nothing is dropped, and nothing surprising is believed at first sight.
+the record, and a webhook with anything in it that we cannot check, are kept as *unverified*. A
+look-up begun after that decides: the observation is dropped or applied, or it becomes a case and
+any money goes to suspense. Nothing surprising is believed at first sight.
 """
 
 from collections.abc import Iterator
@@ -68,7 +68,7 @@ def hear_listing(editor: PaymentEditor, listing: tuple[Observation, ...], call: 
         asked = ()
         if editor.payment.unverified:
             polling.look_now(editor)
-    still_unverified = {doubt.seen for doubt in editor.payment.unverified}
+    still_unverified = {each.seen for each in editor.payment.unverified}
     first_mismatches = {seen: _mismatch(editor, seen) for seen in asked if seen in still_unverified}
     editor.update(
         unverified=tuple(d for d in editor.payment.unverified if d.seen not in first_mismatches)
@@ -96,7 +96,7 @@ def hear_listing(editor: PaymentEditor, listing: tuple[Observation, ...], call: 
 def escalate(editor: PaymentEditor, subject: str) -> None:
     """The look-ups keep failing, so a person should know what is waiting on them."""
     unverified = editor.payment.unverified
-    seen = next(doubt.seen for doubt in unverified if doubt.seen.subject == subject)
+    seen = next(each.seen for each in unverified if each.seen.subject == subject)
     editor.update(
         unverified=tuple(
             replace(d, overdue_at=None) if d.seen.subject == subject else d for d in unverified
@@ -117,7 +117,7 @@ def _in_causal_order(listing: tuple[Observation, ...]) -> Iterator[Observation]:
 
 
 def _hear(editor: PaymentEditor, seen: Observation, because: str, *, confirms: bool) -> bool:
-    """Returns whether an mismatch to the observation stands."""
+    """Returns whether a mismatch to the observation stands."""
     payment = editor.payment
     if seen.payment_id not in (None, payment.id) or not _has_its_charge(payment, seen):
         # Another payment's object, or the refund of a stray charge, which that charge reports.
@@ -138,7 +138,7 @@ def _hear(editor: PaymentEditor, seen: Observation, because: str, *, confirms: b
 
 
 def _clear(editor: PaymentEditor, seen: Observation, listing: tuple[Observation, ...]) -> bool:
-    """The listing has been applied and raised nothing. Does it account for the doubt?"""
+    """The listing has been applied and raised nothing. Does it explain what was unverified?"""
     mismatch = _mismatch(editor, seen)
     listed = next((other for other in listing if other.subject == seen.subject), None)
     if not _accounts_for(editor.payment, seen, listed):
@@ -181,7 +181,7 @@ def _take_at_its_word(editor: PaymentEditor, seen: Observation) -> None:
 
 def _verify_later(editor: PaymentEditor, seen: Observation, mismatch: Mismatch | None) -> None:
     unverified = editor.payment.unverified
-    if all(doubt.seen != seen for doubt in unverified):
+    if all(each.seen != seen for each in unverified):
         editor.update(
             unverified=(
                 *unverified,

@@ -211,6 +211,8 @@ class Payment(Stored):
     amount_refunded: int = 0
     # Paid back some other way, in place of a refund that failed. The books do not show it.
     refunded_elsewhere: int = 0
+    # Of `amount_owed`: what a chargeback or a payment elsewhere has taken off the books.
+    amount_cleared: int = 0
     fee: Money | None = None
     # Set while the capture has no fee yet: look-ups go on until then.
     fee_wanted_until_at: Instant | None = None
@@ -294,12 +296,12 @@ class Payment(Stored):
 
     @property
     def amount_not_resent(self) -> int:
-        """`amount_owed` is the books' figure. This leaves out what was paid some other way."""
+        """`amount_owed`, less what was paid some other way."""
         return max(0, self.amount_owed - sum(r.paid_elsewhere for r in self.refunds))
 
     @property
     def amount_recovered(self) -> int:
-        """What chargebacks paid in place of refunds that came back. `net` subtracts it twice."""
+        """What chargebacks paid in place of refunds that came back."""
         if not self.disputes:
             return 0
         paid = sum(d.debt_paid for d in self.disputes if d.state is DisputeState.LOST)

@@ -27,6 +27,7 @@ PAYMENT_ACCOUNTS = (
     Account.SALES,
     Account.REFUNDS,
     Account.REFUNDS_OWED,
+    Account.REFUNDS_CLEARED,
     Account.DISPUTED,
     Account.CHARGEBACKS,
 )

@@ -53,10 +53,6 @@ class ChargeSummary(NamedTuple):
 async def summarize_charges(kernel: Kernel, merchant: Merchant, customer_id: str) -> ChargeSummary:
     database = kernel.database
     history = await queries.history(database, merchant.id, customer_id)
-    for line in history:
-        if line.amount_owed:
-            # The books keep a debt that was charged back or paid elsewhere, but it is not owed.
-            line.amount_owed = (await kernel.load(merchant.id, Payment, line.id)).debt
     reported = await listed_charges(database, merchant.id, customer_id)
     reported += [
         (payment_id, held)

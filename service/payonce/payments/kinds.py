@@ -38,6 +38,7 @@ _UNKNOWN_SINCE = case(
 def payment_columns(payment: Payment) -> dict[str, Any]:
     params = payment.params
     return dict(zip(_CHANGING, _CHANGING_VALUES(payment), strict=True)) | {
+        "amount_owed": payment.amount_owed - payment.amount_cleared,
         "amount": params.amount,
         "currency": params.currency,
         "customer_id": params.customer_id,

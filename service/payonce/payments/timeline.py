@@ -105,7 +105,7 @@ def _replays(keys: Sequence[UsedKey]) -> Iterator[TimelineEntry]:
 
 def outcome(verb: str, key: KeyRecord, payment: Payment, trail: Sequence[AuditEntryView]) -> Notice:
     """Read back from the database, so that no link can make the page claim something untrue."""
-    if key.status >= 400 and key.body:
+    if key.status_code >= 400 and key.body:
         return Notice("bad", f"Nothing was done. {msgspec.json.decode(key.body)['detail']}")
     if refund := payment.refund(key.object_id):
         return _of_refund(refund)

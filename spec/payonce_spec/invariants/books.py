@@ -51,7 +51,8 @@ def balances_implied(ledger: Ledger) -> dict[tuple[str, str], int]:
     shown = {
         "sales": -ours.amount_captured,
         "refunds": ours.amount_refunded,
-        "refunds_owed": -ours.amount_owed,
+        "refunds_owed": ours.amount_cleared - ours.amount_owed,
+        "refunds_cleared": -ours.amount_cleared,
         "disputed": ours.amount_disputed,
         "chargebacks": ours.amount_charged_back,
         "provider": ours.net + ours.amount_owed - ours.amount_disputed,

@@ -36,6 +36,7 @@ class Ours:
     disputes: tuple[Part, ...]
     version: int = 0
     amount_paid_elsewhere: int = 0
+    amount_cleared: int = 0
 
     @property
     def is_ended(self) -> bool:

@@ -14,6 +14,8 @@ class Debt:
     in_open_cases: int
     # The worker is about to look at it.
     is_due: bool
+    # In `refunds_owed`. The ledger does not hold a missed period.
+    in_the_books: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +59,12 @@ class CardRequest:
 def a_debt_has_an_open_case(debt: Debt) -> bool:
     """Open cases state exactly what is owed for returned refunds, and for each missed period."""
     return debt.in_open_cases == debt.amount or debt.is_due
+
+
+@invariant(Debt, when=lambda debt: debt.in_the_books)
+def the_books_owe_only_what_is_owed(debt: Debt) -> bool:
+    """`refunds_owed` holds no part of a returned refund that was charged back or paid elsewhere."""
+    return debt.in_the_books == debt.amount or debt.is_due
 
 
 @invariant(DebtStep, when=lambda step: step.before and step.received)

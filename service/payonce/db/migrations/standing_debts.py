@@ -64,4 +64,4 @@ def _unpursued(payment: Row[Any]) -> Values | None:
     )
     # Refunds and chargebacks beyond the capture have paid that much of the debt.
     owed = max(0, payment.amount_owed + min(0, payment.net))
-    return None if stated == owed else {"id": payment.id}
+    return None if stated == owed == payment.amount_owed else {"id": payment.id}
