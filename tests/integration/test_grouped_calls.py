@@ -92,7 +92,7 @@ def test_one_stale_write_fails_alone(new_database_url):
 @pytest.mark.each_database
 def test_an_update_that_may_find_no_row_is_no_conflict_in_a_group(new_database_url):
     def record(key, body):
-        return KeyRecord(key, "POST /x", "f", None, None, 200, body, NOW, NOW, None)
+        return KeyRecord(key, "POST /x", "f", None, None, 200, body, None, NOW, NOW, None)
 
     async def test(database):
         await database.write([receipts.claim_key("m", record("claimed", None))])

@@ -86,8 +86,8 @@ def test_a_payment_takes_at_most_three_and_a_half_kilobytes(world):
             return pages * connection.pragma("page_size")
 
     before, count = bytes_used(), 200
-    for number in range(count):
-        world.pay(reference=f"order-{number}")
+    for _ in range(count):
+        world.pay()
         world.advance(0.01)  # ids rise with the time
     world.advance(10)
 

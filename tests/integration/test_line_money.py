@@ -125,7 +125,7 @@ def test_so_is_a_disputes(quiet_world):
 @pytest.mark.each_database
 @pytest.mark.parametrize(("overtaken", "fee"), [("payment", 450), ("payment", 0), ("run", 450)])
 def test_a_late_fee_and_its_line_may_overtake_each_other(quiet_world, monkeypatch, fee, overtaken):
-    world, read_charges = quiet_world, fees.read_charges
+    world, read_charges = quiet_world, fees.ChargeFeesStore.load
     with fees_withheld(world):
         payment = world.pay(10000)
     requests = [
@@ -136,13 +136,13 @@ def test_a_late_fee_and_its_line_may_overtake_each_other(quiet_world, monkeypatc
     has_read, may_write = asyncio.Event(), asyncio.Event()
 
     async def stalling(*arguments):
-        monkeypatch.setattr(fees, "read_charges", read_charges)
+        monkeypatch.setattr(fees.ChargeFeesStore, "load", read_charges)
         charges = await read_charges(*arguments)
         has_read.set()
         await may_write.wait()
         return charges
 
-    monkeypatch.setattr(fees, "read_charges", stalling)
+    monkeypatch.setattr(fees.ChargeFeesStore, "load", stalling)
     stalled = world.begin("POST", *first)
     world.run(has_read.wait())
     world.post(*second).raise_for_status()

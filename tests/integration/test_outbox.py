@@ -9,7 +9,7 @@ from standardwebhooks import Webhook
 
 from payonce.clock import to_instant
 from payonce.db.port import Unavailable
-from payonce.events import feed as event_feed
+from payonce.events import dispatcher
 from payonce.events.commands import MAX_ENDPOINTS
 from payonce.events.deliveries import Attempt, Delivery, Result, finishing, releasing
 from payonce.events.dispatcher import FIRST_WINDOW, MOST_AT_ONCE, ROWS_A_WRITE, Dispatcher
@@ -335,8 +335,8 @@ def test_what_was_being_claimed_as_its_endpoint_stopped_is_not_sent(
         await asyncio.sleep(0.5)
         return events
 
-    unseen_events = event_feed.unseen_events
-    monkeypatch.setattr(event_feed, "unseen_events", slow_to_arrive)
+    unseen_events = dispatcher.unseen_events
+    monkeypatch.setattr(dispatcher, "unseen_events", slow_to_arrive)
     path = with_backlog(world, 1)
     world.advance(0.3)
     world.run(world.begin(method, path + action)).raise_for_status()

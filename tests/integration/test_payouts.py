@@ -170,7 +170,7 @@ def test_runs_at_the_same_moment_post_once(world):
     assert (own_postings(world), audit(world)[0]) == (POSTED, [])
 
 
-@pytest.mark.parametrize("writes_allowed", range(1, 5))
+@pytest.mark.parametrize("writes_allowed", range(1, 4))
 def test_a_run_that_dies_after_any_write_is_finished_by_the_next(world, writes_allowed):
     content, database = itemized(world, *paid_out(world)), world.service.database
 

@@ -94,7 +94,7 @@ class SandboxBench(Bench):
         await self._stack.enter_async_context(repeating(simulator))
         return simulator
 
-    def terms(self, outcome):
+    def params(self, outcome):
         return {"pays": 1000, "declines": 1002, "challenges": 1003, "drops": 1008}[outcome], None
 
     def taken(self, request):
@@ -148,7 +148,7 @@ class StripeBench(Bench):
         service = await self._stack.enter_async_context(opening)
         return (await service.merchants.get("default")).provider
 
-    def terms(self, outcome):
+    def params(self, outcome):
         if outcome == "drops":
             self._stripe.fail("intent.confirm", faults.dropped)
         methods = {"declines": stripe_world.DECLINES, "challenges": stripe_world.CHALLENGES}

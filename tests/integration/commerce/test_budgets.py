@@ -188,7 +188,7 @@ DAMAGE = {
     "the_ledger_is_within_a_unit": "UPDATE balances SET spent = spent - 1",
     "no_reservation_passes_the_limit": (
         f"UPDATE journal SET events = json_set(events, '$[0][{LIMIT}]', 1)"
-        " WHERE subject_id = :budget"
+        " WHERE events LIKE '[[\"budget.%'"
     ),
     "exhaustion_is_announced": "UPDATE journal SET events = replace(events, '.exh', '.')",
     "usage_is_priced_by_a_signed_catalog": changing("catalog", "document.effective_at", 1),
