@@ -1,4 +1,7 @@
+import logging
+
 import pytest
+import structlog
 
 from tests.stateful.stores import PostgresStore, SqliteStore
 
@@ -13,7 +16,10 @@ def store(database_kind, tmp_path, monkeypatch, request):
 
 
 @pytest.fixture(autouse=True)
-def _no_warnings(monkeypatch):
+def _no_warnings():
     """Every fault would log one, and bury the story."""
-    for module in ("kernel.loop", "api.problems", "background"):
-        monkeypatch.setattr(f"payonce.{module}.log.warning", lambda *_, **__: None, raising=False)
+    before = structlog.get_config()
+    errors_only = structlog.make_filtering_bound_logger(logging.ERROR)
+    structlog.configure(wrapper_class=errors_only, cache_logger_on_first_use=False)
+    yield
+    structlog.configure(**before)

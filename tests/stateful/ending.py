@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from sqlalchemy import select
 
-from payonce.codec import decode
 from payonce.db import schema
-from payonce.db.schema import audit_entries
+from payonce.features import KINDS
+from payonce.kernel.journal import entries_in, events_in
 from payonce_model.core.calls import DisputeSeen, RefundSeen
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
@@ -99,31 +99,27 @@ def _rows(simulation, table):
     return simulation.run(simulation.database.query(select(table).order_by(table.c.position)))
 
 
-def _by_payment(simulation, table):
-    grouped = defaultdict(list)
-    for row in _rows(simulation, table):
-        grouped[row["payment_id"]].append(row)
-    return grouped
-
-
 def _check_what_is_stored(simulation):
     witness = simulation.witness
-    trails, postings, events = (
-        _by_payment(simulation, table) for table in (audit_entries, schema.postings, schema.events)
-    )
+    trails, postings, events = defaultdict(list), defaultdict(list), defaultdict(list)
+    for row in _rows(simulation, schema.journal):
+        trails[row["subject_id"]] += entries_in(row)
+        events[row["subject_id"]] += events_in(row, KINDS)
+    for row in _rows(simulation, schema.postings):
+        postings[row["payment_id"]].append(row)
     for ours in witness.payments():
         moves = tuple(
-            Move(row["object_id"], row["from_state"], row["to_state"])
-            for row in trails[ours.id]
-            if row["type"] in ("created", "transition")
+            Move(entry.object_id, entry.from_state, entry.to_state)
+            for entry in trails[ours.id]
+            if entry.type in ("created", "transition")
         )
         witness.check(Trail(ours, moves))
         kinds = {part.id: kind for kind, part in ours.objects}
         for move in moves:
             witness.count("edge", (kinds.get(move.object_id), move.source, move.dest))
-        for row in trails[ours.id]:
-            witness.count("audit", row["type"])
-            witness.count("depth", "written_off" if "written_off" in row["reason"] else None)
+        for entry in trails[ours.id]:
+            witness.count("audit", entry.type)
+            witness.count("depth", "written_off" if "written_off" in entry.reason else None)
         posted = (
             Posting(row["source"], row["destination"], row["amount"], row["currency"])
             for row in postings[ours.id]
@@ -132,13 +128,10 @@ def _check_what_is_stored(simulation):
         for row in postings[ours.id]:
             witness.count("movement", row["movement"])
         announced = tuple(
-            Announcement(row["object_id"], row["version"], decode(row["data"], dict)["state"])
-            for row in events[ours.id]
+            Announcement(*map(event.get, ("id", "version", "state"))) for event in events[ours.id]
         )
         witness.check(Feed(ours, announced))
-    heard = [
-        r["actor"] for rows in trails.values() for r in rows if r["type"] == "webhook_received"
-    ]
+    heard = [e.actor for trail in trails.values() for e in trail if e.type == "webhook_received"]
     cases = {(case["payment_id"], case["subject"]) for case in _rows(simulation, schema.cases)}
     for event_id, event in simulation.events.items():
         seen, flaw = event.seen, event.flaw

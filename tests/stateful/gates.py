@@ -5,7 +5,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from payonce.db.port import Unavailable
-from payonce.db.schema import audit_entries, payments
 
 # The instance whose task is running.
 OWNER = ContextVar("owner", default=None)
@@ -61,10 +60,6 @@ class GatedDatabase:
         if await self._gates.wait("commit", label) == "database_refuses":
             raise Unavailable("the database is away")
         await self._database.write(writes)
-        await self._on_commit(label, _rows(writes, payments), _rows(writes, audit_entries))
+        await self._on_commit(label, writes)
         if await self._gates.wait("committed", label) == "commit_unacknowledged":
             raise Unavailable("the connection was lost during COMMIT")
-
-
-def _rows(writes, table):
-    return [values for statement, values in writes if statement.clause.table is table]

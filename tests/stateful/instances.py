@@ -1,19 +1,18 @@
-"""One running copy of the service: the real app, kernel and recovery worker."""
+"""One running copy of the service: the real app, kernel and schedulers."""
 
 import asyncio
 import contextvars
 from functools import cache
 
-from payonce.kernel.loop import follow_payment
-from payonce.kernel.timers import RecordRecovery
-
+from payonce.features import KINDS
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchants
-from payonce.kernel.scheduler import Scheduler
+from payonce.kernel.scheduler import DUE_PAYMENTS, DUE_RECORDS, Scheduler
 from payonce.server import create_app
 from payonce.settings import load_settings
 from payonce.wiring import Service
 from tests.stateful.gates import OWNER, GatedDatabase
+from tests.stateful.ports import Ports, with_faults
 from tests.stateful.witness import MERCHANT
 
 # A low limit, so that the velocity rule is met in a short run.
@@ -41,7 +40,7 @@ def adopt_tasks(loop):
 
 
 class Instance:
-    def __init__(self, name, simulation, skew):
+    def __init__(self, name, simulation, skew, settings=SETTINGS):
         self.name = name
         self.tasks = []
         self._loop = simulation.loop
@@ -56,13 +55,14 @@ class Instance:
             return simulation.loop.now() + skew
 
         self.clock = clock
-        kernel = Kernel(self._database, clock, simulation.new_id, follower=follow_payment)
+        ports = with_faults(Ports(self._database, simulation.network, clock, KINDS))
+        kernel = Kernel(ports.database, ports.clock, simulation.new_id, ports.kinds)
         merchants = Merchants(
-            load_settings(SETTINGS), simulation.database, clock, lambda *_: simulation.network
+            load_settings(settings), simulation.database, ports.clock, lambda *_: ports.provider
         )
-        simulation.run(merchants.get(MERCHANT))
-        self.recovery = Scheduler(kernel, merchants)
-        self.timers = RecordRecovery(kernel, merchants)
+        self.merchant = simulation.run(merchants.get(MERCHANT))
+        self.recovery = Scheduler(kernel, merchants, DUE_PAYMENTS)
+        self.timers = Scheduler(kernel, merchants, DUE_RECORDS)
         self.app = _app(name)
         self.app.state["service"] = Service(kernel, merchants)
 

@@ -79,7 +79,10 @@ class Network:
         self._witness.books_changed(books.payment_id)
 
     async def send(self, request):
-        self._witness.sending(request.key)
+        with self._witness.sending(request.key):
+            return await self._send(request)
+
+    async def _send(self, request):
         sent_at = self._clock()
         try:
             fate = FATES[await self._gates.wait("send", f"{request.kind} {request.key}")]

@@ -4,21 +4,41 @@ them to the spec's invariants. It decides nothing by itself."""
 import asyncio
 import re
 from collections import defaultdict
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from payonce.payments.queries import load_payment
+from payonce.features import KINDS
+from payonce.kernel.journal import entries_in
+from payonce_model.payments.records import Payment
 from payonce_model.payments.schedule import due_at
 from payonce_spec.describing import describe_books, describe_payment
 from payonce_spec.invariants import Violation, check
 from payonce_spec.invariants.clients import Clash, Exchange, KeyHistory, Ruling, Told
 from payonce_spec.invariants.money import SameReference, Sending, Standing
 from payonce_spec.invariants.progress import Step
+from tests.stateful.campaign import Broken
 from tests.stateful.gates import OWNER
+from tests.stateful.ports import ids_of, rows_of
 
 MERCHANT = "default"
 # What a key's first request left behind, and not a ruling on this request.
 ABOUT_THE_KEY = ("request_in_progress", "idempotency_key_reused", "unavailable")
 REFUSALS = ("illegal_transition", "refund_exceeds_payment", "payment_disputed")
+ONE_AT_A_TIME = "one_attempt_at_a_time"
+
+
+def payments_written(writes):
+    return ids_of(writes, "insert payments", "update payments")
+
+
+def payment_entries(writes):
+    """What a commit adds to payments' audit trails, each entry after its payment's id."""
+    return [
+        (row["subject_id"], entry)
+        for row in rows_of(writes, "insert journal")
+        if row["subject_id"].startswith("pay_")
+        for entry in entries_in({**row, "position": 0})
+    ]
 
 
 @dataclass
@@ -50,6 +70,7 @@ class Witness:
         self._moment = 0
         self._forms = defaultdict(list)  # each payment's (moment, Ours), oldest first
         self._deadlines = {}  # of the attempt that each task has committed and not yet sent
+        self._unanswered = {}  # by provider key, the deadline of the attempt that is out
 
     def say(self, line):
         self.story.append(line)
@@ -82,20 +103,22 @@ class Witness:
     def has_work_due(self):
         return any(due_at(payment) for payment in self.records.values())
 
-    async def committed(self, task_name, payment_rows, audit_rows):
-        for row in audit_rows:
-            is_requested = row["type"] == "created" and "was requested" in row["reason"]
+    async def committed(self, task_name, writes):
+        entries = payment_entries(writes)
+        for _, entry in entries:
+            is_requested = entry.type == "created" and "was requested" in entry.reason
             if is_requested and task_name in self.requests:
-                self.requests[task_name].made.add(row["object_id"])
-            if row["type"] == "transition":
-                self.say(f"{row['object_id']} is now {row['to_state']}")
-        for row in payment_rows:
-            payment_id = row.get("id") or row["this_id"]
-            self._saw(await load_payment(self.database, MERCHANT, payment_id))
-        for row in (row for row in audit_rows if row["type"] == "attempt_started"):
-            key = re.search(r"provider key (\S+)", row["reason"])[1]
-            operation = self.records[row["payment_id"]].operation_by_key(key)
-            self._deadlines[asyncio.current_task()] = operation.due_at
+                self.requests[task_name].made.add(entry.object_id)
+            if entry.type == "transition":
+                self.say(f"{entry.object_id} is now {entry.to_state}")
+        for payment_id in payments_written(writes):
+            found = await KINDS.stores[Payment].load(self.database, MERCHANT, [payment_id])
+            self._saw(found[payment_id].value)
+        for payment_id, entry in entries:
+            if entry.type == "attempt_started":
+                key = re.search(r"provider key (\S+)", entry.reason)[1]
+                operation = self.records[payment_id].operation_by_key(key)
+                self._deadlines[asyncio.current_task()] = operation.due_at
 
     def _saw(self, payment):
         ours, forms = describe_payment(payment), self._forms[payment.id]
@@ -118,9 +141,20 @@ class Witness:
             group = (other for other in self.payments() if other.reference == ours.reference)
             self.check(SameReference(tuple(map(self.standing, group))))
 
+    @contextmanager
     def sending(self, key):
-        deadline_at = self._deadlines.pop(asyncio.current_task(), None)
-        self.check(Sending(key, OWNER.get().clock(), deadline_at))
+        """Until its sender has an answer, or has stopped waiting for one."""
+        now, deadline_at = OWNER.get().clock(), self._deadlines.pop(asyncio.current_task(), None)
+        self.check(Sending(key, now, deadline_at))
+        if now < (self._unanswered.get(key) or 0):
+            evidence = f"{key} is sent again while its last attempt may still be answered"
+            self.failure = self.failure or Broken(ONE_AT_A_TIME, evidence)
+        self._unanswered[key] = deadline_at
+        try:
+            yield
+        finally:
+            if self._unanswered.get(key) == deadline_at:
+                self._unanswered.pop(key, None)
 
     def answered(self, request, told):
         request.told, request.answered_at = told, self.tick()

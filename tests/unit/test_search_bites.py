@@ -29,6 +29,7 @@ CAUGHT = [
 
 # These are left to the stateful machines.
 OUT_OF_REACH = {
+    "sent_call_is_sent_again": "the search does not ask how many attempts are out at once",
     "no_amount_check": "the provider in the search never lies",
     "no_charge_id_check": "the provider in the search never lies",
     "every_refund_is_refused": "the search does not judge what clients are told",

@@ -2,12 +2,7 @@
 
 from collections import Counter
 
-from payonce.kernel.timers import RecordRecovery
-
-from payonce.kernel.merchants import Merchants
 from payonce.providers.sandbox.adapter import SandboxProvider
-from payonce.settings import load_settings
-from payonce.wiring import Service
 from payonce_model.core.time import SECOND
 from tests.stateful.budgets.oracle import Oracle
 from tests.stateful.gates import Gates
@@ -30,7 +25,7 @@ class Meter(Day):
         self.witness = Oracle(self, reached)
         self._numbers = Counter()
         self._requests = []
-        self.instances, self._workers, self.is_trusting = {}, {}, {}
+        self.instances, self.is_trusting = {}, {}
         for name in SKEWS:
             self._boot(name, is_trusting=True)
 
@@ -46,17 +41,12 @@ class Meter(Day):
         self._boot(name, is_trusting)
 
     def _boot(self, name, is_trusting):
-        instance = self.instances[name] = Instance(name, self, SKEWS[name])
-        settings = load_settings({"PAYONCE_CATALOG_KEYS": TRUSTED if is_trusting else ""})
-        merchants = Merchants(settings, self.database, instance.clock, lambda *_: self.network)
-        self.run(merchants.get(MERCHANT))
-        kernel = instance.app.state["service"].kernel
-        instance.app.state["service"] = Service(kernel, merchants)
-        self._workers[name] = RecordRecovery(kernel, merchants)
+        settings = {"PAYONCE_CATALOG_KEYS": TRUSTED if is_trusting else ""}
+        self.instances[name] = Instance(name, self, SKEWS[name], settings)
         self.is_trusting[name] = is_trusting
 
     def work(self, via):
-        self.instances[via].start("worker", self._workers[via].run_once())
+        self.instances[via].start("worker", self.instances[via].timers.run_once())
         self.loop.run_ready()
 
     def post(self, via, path, body, key, on_answer):

@@ -1,7 +1,6 @@
 """The oracle: its own account of one budget, kept in fractions from the feed in commit order, and
 compared with what the budget shows, with its ledger and with what clients are told."""
 
-import json
 from collections import namedtuple
 from datetime import datetime
 from fractions import Fraction
@@ -12,8 +11,10 @@ from payonce.audit import records
 from payonce.billing import audit
 from payonce.clock import to_datetime
 from payonce.db.port import Statement
-from payonce.db.schema import balances, events
+from payonce.db.schema import balances, journal
+from payonce.features import KINDS
 from payonce.kernel.audit import Scope
+from payonce.kernel.journal import events_in
 from payonce_model.core.time import DAY, HOUR
 from payonce_spec.invariants import check
 from payonce_spec.invariants.budgets import Step, Tally
@@ -39,8 +40,8 @@ CHECKS = (
     "every_hold_ends",
     "the_audit_is_clean",
 )
-_FRESH = events.c.position > bindparam("after")
-_FEED = Statement(events.select().where(_FRESH).order_by(events.c.position))
+_FRESH = journal.c.position > bindparam("after")
+_FEED = Statement(journal.select().where(_FRESH).order_by(journal.c.position))
 _BALANCES = Statement(balances.select())
 
 Moment = namedtuple("Moment", "room price is_announced")
@@ -87,9 +88,10 @@ class Oracle:
         rows = self._meter.run(self._meter.database.query(_FEED, {"after": self._position}))
         for row in rows:
             self._position = row["position"]
-            self._follow(row["type"], row["created_at"], json.loads(row["data"]))
-            if self.year:
-                self.moments.append(Moment(self.room, self.price, self._is_announced))
+            for event in events_in(row, KINDS):
+                self._follow(event.type, event.created_at, {n: event.get(n) for n in event.fields})
+                if self.year:
+                    self.moments.append(Moment(self.room, self.price, self._is_announced))
         if rows:
             self._check_totals()
 
@@ -162,7 +164,7 @@ class Oracle:
 
     async def _audit(self):
         async with self._meter.database.snapshot() as snapshot:
-            scope = Scope(snapshot, MERCHANT, self._meter.loop.now())
+            scope = Scope(snapshot, MERCHANT, self._meter.loop.now(), KINDS)
             async for _, subject in audit.subjects(scope):
                 check(subject, self._reached["premise"])
             return [finding async for finding in records.check(scope)]

@@ -6,7 +6,8 @@ from unittest.mock import patch
 from sqlalchemy import select
 
 from payonce.audit.run import audit_database
-from payonce.db.schema import record_entries
+from payonce.db.schema import journal
+from payonce.kernel.journal import entries_in
 from payonce_spec.invariants import broken_by
 from tests.stateful.commerce.checks import Audited, Settled
 from tests.stateful.ending import end_run, let_time_pass
@@ -24,9 +25,10 @@ def close_shop(shop):
         inspector.judge(_settled(shop, order))
     inspector.judge(Audited(_findings(shop)))
     inspector.raise_failure()
-    for row in shop.run(shop.database.query(select(record_entries))):
-        noun = shop.shelves.records[row["object_id"]].noun
-        inspector.count("edge", (noun, row["from_state"], row["to_state"]))
+    for row in shop.run(shop.database.query(select(journal))):
+        if record := shop.shelves.records.get(row["subject_id"]):
+            for entry in entries_in(row):
+                inspector.count("edge", (record.noun, entry.from_state, entry.to_state))
 
 
 def _settled(shop, order):

@@ -1,10 +1,11 @@
 """The oracle: the payments' witness, which after each commit also judges the shop."""
 
-from payonce.kernel.reading import balance_in, record_in
 from sqlalchemy import select
 
 from payonce.db import schema
 from payonce.db.port import Statement
+from payonce.features import KINDS
+from payonce.kernel.stores import BALANCES
 from payonce_spec.describing import describe_order, describe_prices, describe_returned_refunds
 from payonce_spec.invariants import Violation
 from payonce_spec.invariants.books import Posting
@@ -14,7 +15,7 @@ from payonce_spec.invariants.pools import Pool, Redemptions
 from payonce_spec.invariants.repayments import CardRequest, SaleStep
 from tests.stateful.commerce import checks
 from tests.stateful.commerce.rulings import LIMITS, Shelves, reasons
-from tests.stateful.witness import ABOUT_THE_KEY, Witness
+from tests.stateful.witness import ABOUT_THE_KEY, Witness, payments_written
 
 CHECKS = defined_in(checks)
 
@@ -63,13 +64,13 @@ class Inspector(Witness):
             self.judge(checks.Answered(request.name, refusal, meanwhile))
             self.count("refusal", refusal)
 
-    async def committed(self, task_name, payment_rows, audit_rows):
-        await super().committed(task_name, payment_rows, audit_rows)
+    async def committed(self, task_name, writes):
+        await super().committed(task_name, writes)
         before, had_cases = self.shelves, set(self.open_cases.values())
         changed = await self._read()
         self.something_changed()
         touched = {each for record in changed for each in (record.id, record.parent_id)}
-        touched |= {self.records[r.get("id") or r["this_id"]].params.owner_id for r in payment_rows}
+        touched |= {self.records[each].params.owner_id for each in payments_written(writes)}
         touched |= had_cases - set(self.open_cases.values())
         self._check_pools()
         for payment in self.records.values():
@@ -87,11 +88,15 @@ class Inspector(Witness):
     async def _read(self):
         """Returns the records that have changed."""
         rows = await self.database.query(_RECORDS, {})
-        changed = [record_in(row) for row in rows if self._texts.get(row["id"]) != row["record"]]
+        changed = [
+            KINDS.records.read(row) for row in rows if self._texts.get(row["id"]) != row["record"]
+        ]
         self._texts = {row["id"]: row["record"] for row in rows}
         if changed:
             self.say("now " + ", ".join(f"{r.id} v{r.version} {r.state or ''}" for r in changed))
-        balances = {row["id"]: balance_in(row) for row in await self.database.query(_BALANCES, {})}
+        balances = {
+            row["id"]: BALANCES.read(row) for row in await self.database.query(_BALANCES, {})
+        }
         self._postings = await self.database.query(_POSTINGS, {})
         self.open_cases = {
             r["id"]: r["subject"] for r in await self.database.query(_OPEN_CASES, {})

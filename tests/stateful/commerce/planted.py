@@ -1,32 +1,77 @@
-"""Faults that checkouts really have, each as a small edit to ours. Most check, and then act."""
+"""Faults that checkouts really have. Most check, and then act."""
 
+from asyncio import current_task
+from collections import defaultdict
+
+from payonce.db.port import Statement
+from payonce.db.schema import balances
 from tests.stateful.planted import plant
+from tests.stateful.ports import (
+    Wrapper,
+    changing,
+    id_of,
+    ids_of,
+    reads,
+    unconditional,
+    wrapping,
+)
 
-MODEL, WRITING = "payonce_model.commerce.", "payonce.kernel.writing:"
+
+class BalanceFromLoad(Wrapper):
+    """The balance that was loaded is written back, less what was taken."""
+
+    def __init__(self, database, prefix):
+        super().__init__(database)
+        self._prefix = prefix
+        self._loaded = defaultdict(dict)
+
+    async def get(self, statement, values):
+        row = await self.real.get(statement, values)
+        self._note(statement, [row] if row else [])
+        return row
+
+    async def query(self, query, *values):
+        rows = await self.real.query(query, *values)
+        self._note(query, rows)
+        return rows
+
+    def _note(self, query, rows):
+        if reads(query, "balances"):
+            self._loaded[current_task()] |= {row["id"]: row for row in rows}
+
+    async def write(self, writes):
+        loaded = self._loaded.pop(current_task(), {})
+        restoring = [
+            balances.update()
+            .filter_by(id=each)
+            .values({c.name: loaded[each][c.name] for c in balances.c})
+            for each in ids_of(writes, "update balances")
+            if each.startswith(self._prefix) and each in loaded
+        ]
+        await self.real.write([*((Statement(each), {}) for each in restoring), *writes])
 
 
 def _balance_from_load(prefix):
-    """The balance that was loaded is written back, less what was taken."""
-    return (
-        WRITING + "writes_of",
-        "yield _balance(",
-        f"if each.startswith('{prefix}') and draft.loaded.get((Balance, each)):\n"
-        "    clause = _updating(balances).values({n: bindparam(n) for n in BUCKETS})\n"
-        "    this = {'merchant': merchant_id, 'this_id': each}\n"
-        "    yield Statement(clause), this | asdict(draft.balance(each))\n"
-        "    continue\n"
-        "yield _balance(",
-    )
+    return wrapping("database", BalanceFromLoad, prefix)
 
 
-def _unguarded(noun):
+def _unguarded(prefix):
     """A record that was only read need not be unchanged at the commit."""
-    return (
-        WRITING + "_record",
-        "return _GUARD_RECORD,",
-        "loose = Statement(_GUARD_RECORD.clause)\n"
-        f"return loose if record.noun == '{noun}' else _GUARD_RECORD,",
-    )
+
+    def change(update, values):
+        is_guard = "record" not in values and id_of(update, values).startswith(prefix)
+        return None if is_guard else (update, values)
+
+    return changing("update records", change)
+
+
+def _uses_an_approval(writes):
+    return any(each.startswith("appr_") for each in ids_of(writes, "update records"))
+
+
+def _overwriting_the_order(update, values):
+    is_order = id_of(update, values).startswith("ord_")
+    return unconditional(update, "revision") if is_order else update, values
 
 
 PLANTED = [
@@ -38,23 +83,14 @@ PLANTED = [
         "wallet_checked_only_at_load",
         "postings_explain_the_balance",
         _balance_from_load("wal"),
-        _unguarded("wallet"),
+        _unguarded("wal"),
         ("payonce_model.orders.wallets:move", "draft.revise(wallet,", "(wallet,"),
     ),
-    plant(
-        "price_checked_only_at_load", "a_checkout_is_right_when_it_commits", _unguarded("product")
-    ),
+    plant("price_checked_only_at_load", "a_checkout_is_right_when_it_commits", _unguarded("prod")),
     plant(
         "approval_not_checked_in_the_commit",
         "a_checkout_is_right_when_it_commits an_order_has_one_live_payment",
-        (
-            WRITING + "_record",
-            "return _UPDATE_RECORD,",
-            "if record.noun == 'order' and record.approval_id != loaded.approval_id:\n"
-            "    named = {name: bindparam(name) for name in values}\n"
-            "    return Statement(_updating(records).values(named)), values | this\n"
-            "return _UPDATE_RECORD,",
-        ),
+        changing("update records", _overwriting_the_order, when=_uses_an_approval),
     ),
     plant(
         "approval_outlives_an_edit",
@@ -122,7 +158,7 @@ PLANTED = [
     plant(
         "resolving_forgets_a_returned_refund",
         "a_debt_has_an_open_case",
-        ("payonce_model.payments.debts:review", "not concern.resolved and ", ""),
+        ("payonce_model.payments.debts:review", "not case.resolved and ", ""),
     ),
     plant(
         "paid_elsewhere_and_refunded",

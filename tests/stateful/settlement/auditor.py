@@ -6,11 +6,13 @@ from itertools import pairwise
 
 from payonce.db import schema
 from payonce.db.port import Statement
+from payonce.features import KINDS
+from payonce.kernel.journal import events_in
 from payonce_spec.invariants import check
 from payonce_spec.invariants.books import Announcement, Posting
 from payonce_spec.invariants.settlement import Difference, Listed, PaidOut
 from tests.stateful.campaign import Broken
-from tests.stateful.witness import MERCHANT
+from tests.stateful.witness import MERCHANT, payment_entries, payments_written
 
 STRANGER = "stranger"  # in the id of each charge that the sandbox made without us
 CHECKS = (
@@ -22,7 +24,7 @@ CHECKS = (
     "balances_equal_the_providers",
     "only_true_exceptions_stay_open",
 )
-_TABLES = ("payouts", "postings", "events", "cases", "bank_entries", "settlement_lines")
+_TABLES = ("payouts", "postings", "journal", "cases", "bank_entries", "settlement_lines")
 _TABLES += ("fee_differences", "payments")
 _DIFFERENCE = ("amount", "currency", "line_fee")
 _SELECTS = {name: Statement(getattr(schema, name).select()) for name in _TABLES}
@@ -41,9 +43,9 @@ class Auditor:
     def count(self, category, name):
         self._reached[category].add(name)
 
-    async def committed(self, label, payments, audit_entries):
+    async def committed(self, label, writes):
         self._is_stale |= label != "trade"
-        if payments or audit_entries:
+        if payments_written(writes) or payment_entries(writes):
             self._payment_writers.add(label.partition("_")[0])
 
     def rows(self, table):
@@ -94,16 +96,21 @@ class Auditor:
 
     def _check_payouts(self, postings):
         entries = {row["id"]: row for row in self.rows("bank_entries")}
-        announced = sorted(self.rows("events"), key=lambda row: row["position"])
+        announced = sorted(self.rows("journal"), key=lambda row: row["position"])
         for row in self.rows("payouts"):
             events = tuple(
-                Announcement(row["id"], event["version"], json.loads(event["data"])["state"])
-                for event in announced
-                if event["object_id"] == row["id"]
+                Announcement(*map(event.get, ("id", "version", "state")))
+                for each in announced
+                if each["subject_id"] == row["id"]
+                for event in events_in(each, KINDS)
             )
-            entry = entries.get(row["bank_entry_id"])
+            entry, record = entries.get(row["bank_entry_id"]), json.loads(row["record"])
             payout = PaidOut(
-                *(row[name] for name in ("id", "state", "version", "amount", "currency")),
+                row["id"],
+                row["state"],
+                record["version"],
+                row["amount"],
+                row["currency"],
                 tuple(postings[row["id"]]),
                 events,
                 row["bank_entry_id"] is not None,
@@ -111,8 +118,7 @@ class Auditor:
             )
             check(payout, self._reached["premise"])
             self._reached["edge"].update(pairwise([None, *(event.state for event in events)]))
-            record = json.loads(row["record"])
-            if entry and not record["credit"]["confirmed_by"]:
+            if entry and not record["credit"].get("confirmed_by"):
                 is_quoted = record["provider_payout_id"] in entry["text"]
                 self.require("only_a_reference_proves_a_credit", is_quoted, entry["text"])
 

@@ -2,29 +2,13 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
 
-from payonce.kernel.loop import follow_payment
-from payonce.kernel.timers import RecordRecovery
-
-from payonce.kernel.scheduler import Scheduler
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
 from tests.stateful.network import TRAITS, Network
 from tests.stateful.simulation import Simulation
 from tests.stateful.subscriptions.bookkeeper import Bookkeeper
-from tests.stateful.witness import MERCHANT
 from tests.support.virtual_time import VirtualLoop
-
-
-class BillingInstance(Instance):
-    def __init__(self, name, simulation, skew):
-        super().__init__(name, simulation, skew)
-        service = self.app.state["service"]
-        kernel = replace(service.kernel, follower=follow_payment)
-        self.app.state["service"] = replace(service, kernel=kernel)
-        self.recovery = Scheduler(kernel, service.merchants)
-        self.timers = RecordRecovery(kernel, service.merchants)
 
 
 class Billing(Simulation):
@@ -38,7 +22,7 @@ class Billing(Simulation):
         self.witness = Bookkeeper(self, reached)
         self.network = Network(TRAITS[traits], self.gates, self.loop.now, self.witness)
         self._weather, self._numbers, self._skews = {}, Counter(), {"A": 0, "B": skew}
-        self.instances = {name: BillingInstance(name, self, self._skews[name]) for name in "AB"}
+        self.instances = {name: Instance(name, self, self._skews[name]) for name in "AB"}
         self.witness.say(f"the provider is {traits}; B's clock is {skew} ms ahead")
 
     def poll(self, name):
@@ -53,7 +37,7 @@ class Billing(Simulation):
         self.settle()
         if len(self.gates.waiting) < before:
             self.witness.count("fault", "crash_mid_work")
-        self.instances[name] = BillingInstance(name, self, self._skews[name])
+        self.instances[name] = Instance(name, self, self._skews[name])
 
     def post(self, via, path, body):
         """Returns the request's task, whose result is the answer's body."""
@@ -88,8 +72,7 @@ class Billing(Simulation):
 
     def limit_amounts(self, limit):
         for instance in self.instances.values():
-            merchant = self.run(instance.app.state["service"].merchants.get(MERCHANT))
-            merchant.risk.amount_limits["USD"] = limit
+            instance.merchant.policy.risk.amount_limits["USD"] = limit
 
     def work(self, pauses, sends="ok"):
         """Both workers run after each pause, and every send has this fate."""

@@ -1,14 +1,13 @@
 """The oracle: our rows, against the spec's invariants, the provider's books and what was asked."""
 
-import json
 from collections import Counter
+from contextlib import nullcontext
 from itertools import pairwise
 
-from payonce.kernel.reading import record_in
-
-from payonce.codec import decode
 from payonce.db import schema
 from payonce.db.port import Statement
+from payonce.features import KINDS
+from payonce.kernel.journal import events_in
 from payonce_model.billing.records import Renewal, Subscription, reference_id_of
 from payonce_model.payments.records import Payment
 from payonce_spec.describing import describe_subscription
@@ -24,7 +23,7 @@ CHECKS = (
 )
 _SELECTS = {
     name: Statement(getattr(schema, name).select())
-    for name in ("records", "payments", "cases", "events")
+    for name in ("records", "payments", "cases", "journal")
 }
 
 
@@ -48,7 +47,7 @@ class Bookkeeper:
         if not holds:
             raise Broken(name, evidence)
 
-    async def committed(self, label, payments, audit_entries):
+    async def committed(self, label, writes):
         self._is_stale = True
 
     def books_changed(self, payment_id):
@@ -56,6 +55,7 @@ class Bookkeeper:
 
     def sending(self, key):
         """The payments machine checks each send."""
+        return nullcontext()
 
     def answered(self, path, body, status, content):
         self.say(f"{path} is answered {status} {content.get('code') or content.get('state')}")
@@ -82,12 +82,14 @@ class Bookkeeper:
         if not self._is_stale:
             return
         self._is_stale = False
-        records = [record_in(row) for row in self.rows("records")]
+        records = [KINDS.records.read(row) for row in self.rows("records")]
         self.subscriptions = [each for each in records if isinstance(each, Subscription)]
         self.renewals = [each for each in records if isinstance(each, Renewal)]
         by_id = {each.id: each for each in records}
         self.orders = [by_id[each.parent_id] for each in self.subscriptions if each.parent_id]
-        self.payments = {row["id"]: decode(row["record"], Payment) for row in self.rows("payments")}
+        self.payments = {
+            row["id"]: KINDS.stores[Payment].read(row) for row in self.rows("payments")
+        }
         cases = {row["id"]: row["kind"] for row in self.rows("cases")}
         self._reached["case"].update(cases.values())
         if taken := Counter(self.payments[each].params.owner_id for each in self._taken()):
@@ -146,7 +148,7 @@ class Bookkeeper:
                     until = each.period_ends_at
                 is_billed = now < each.period_ends_at and now < (until or 0)
                 self.require("the_present_period_is_billed", is_billed, each)
-        events = self.rows("events")
+        events = [event for row in self.rows("journal") for event in events_in(row, KINDS)]
         for record in (*self.subscriptions, *self.renewals):
-            states = [json.loads(e["data"])["state"] for e in events if e["object_id"] == record.id]
+            states = [event.get("state") for event in events if event.subject_id == record.id]
             self._reached["edge"].update((record.noun, *pair) for pair in pairwise(states))

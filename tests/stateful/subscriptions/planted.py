@@ -1,5 +1,12 @@
-"""Faults that billing systems really have, each as a small edit to ours."""
+"""Faults that billing systems really have."""
 
+from dataclasses import replace
+
+from payonce.billing.kinds import BILLING
+from payonce.kernel.kinds import Kinds
+from payonce.orders.kinds import ORDERS
+from payonce.payments.kinds import PAYMENTS
+from payonce.settlement.kinds import SETTLEMENT
 from tests.stateful.planted import plant
 
 COMMERCE = "payonce_model.billing."
@@ -7,6 +14,13 @@ RENEWING = COMMERCE + "renewing:"
 REVERSALS = COMMERCE + "reversals:"
 # The database would stop the first two faults by itself.
 NO_REFERENCE = (RENEWING + "charge", "reference=renewal.reference,", "")
+
+
+def _nothing_follows_an_order(ports):
+    followers = [(kind, follow) for kind, follow in BILLING.followers if kind.noun != "order"]
+    billing = replace(BILLING, followers=followers)
+    return replace(ports, kinds=Kinds([PAYMENTS, SETTLEMENT, ORDERS, billing]))
+
 
 PLANTED = [
     plant(
@@ -99,7 +113,7 @@ PLANTED = [
         "order_is_not_followed",
         "a_period_is_paid_while_its_money_is_kept a_subscription_knows_its_disputes"
         " a_reversal_stops_billing",
-        ("payonce.kernel.loop:decide", "_tell_dependents(draft)", "pass"),
+        _nothing_follows_an_order,
     ),
     plant(
         "dispute_is_not_noticed",
