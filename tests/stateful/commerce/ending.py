@@ -8,6 +8,8 @@ from sqlalchemy import select
 from payonce.audit.run import audit_database
 from payonce.db.schema import journal
 from payonce.kernel.journal import entries_in
+from payonce_model.core.calls import ChargeSeen
+from payonce_spec import provider
 from payonce_spec.invariants import broken_by
 from tests.stateful.commerce.checks import Audited, Settled
 from tests.stateful.ending import end_run, let_time_pass
@@ -16,6 +18,11 @@ from tests.stateful.ending import end_run, let_time_pass
 def close_shop(shop):
     inspector = shop.witness
     end_run(shop)
+    # A debit that is with the bank cannot be canceled, so its order waits for the bank's answer.
+    for charge in shop.network.objects(ChargeSeen, "pending"):
+        shop.network.change(
+            charge, provider.conclude_charge, provider.Verdict.APPROVE, shop.network.traits
+        )
     for order in shop.shelves.all("order"):
         if order.case_id:
             shop.begin("A", f"/orders/{order.id}/retry-refund")
