@@ -23,13 +23,22 @@ AMOUNT = 10000
 AFTERMATHS = ("none", "refund", "refund_returned", "open", "won", "lost", "overturned")
 
 aftermaths = st.sampled_from(AFTERMATHS)
+importers = st.sampled_from(["AB", "", "A"])
+# Races and lines that chance alone would take dozens of runs to reach.
+SCENES = ("stranger", "fees_before_the_payout", "other_fees", "late_fee_is_overtaken")
+scenes = st.none() | st.sampled_from(SCENES)
 currencies = st.sampled_from(["USD", "USD", "JPY"])
 terms = st.builds(PayoutTerms, st.sampled_from([250, 0]), st.sampled_from([700, 0]), st.booleans())
 # How many gates to open and what happens at the next, or None to finish all that are waiting.
 reaches = st.none() | st.tuples(st.integers(0, 16), st.sampled_from(["database", "crash", "stall"]))
+# The newest request runs to its end, and then those that had stalled.
+OVERTAKING = 50, "stall"
 
 
 class ClosingTheDay(RuleBasedStateMachine):
+    # If set, the scene with which every run begins.
+    scene = None
+
     def __init__(self, store, reached=None):
         super().__init__()
         self.day = Day(store, defaultdict(set) if reached is None else reached)
@@ -37,11 +46,23 @@ class ClosingTheDay(RuleBasedStateMachine):
         self.files = {"history": [], "statement": []}
         self.standing = []  # the provider's ids of payouts that have not bounced
 
-    @initialize(aftermath=aftermaths, terms=terms, importers=st.sampled_from(["AB", "", "A"]))
-    def begin(self, aftermath, terms, importers):
+    @initialize(aftermath=aftermaths, terms=terms, importers=importers, scene=scenes)
+    def begin(self, aftermath, terms, importers, scene):
         self._trade("USD", aftermath)
         self._pay_out(terms)
-        self._import_all(importers)
+        match self.scene or scene:
+            case "stranger":
+                self._charge_a_stranger()
+                self._import_all(importers)
+            case "fees_before_the_payout":
+                # Two runs that post a payout conflict over it, which hides their race for its fees.
+                self._import_on_both(_without_payouts(self.files["history"][-1]), None)
+            case "other_fees":
+                self._import_on_both(_with_dearer_charges(self.files["history"][-1], 1), None)
+            case "late_fee_is_overtaken":
+                self._learn_fees_late("none", ["sync", "import"], 2, OVERTAKING)
+            case None:
+                self._import_all(importers)
 
     @invariant()
     def the_records_agree(self):
@@ -67,11 +88,14 @@ class ClosingTheDay(RuleBasedStateMachine):
         aftermath=st.sampled_from(["none", "open"]),
         order=st.permutations(["import", "sync"]),
         lead=st.sampled_from([None, 0, 2, 4]),
-        reach=reaches,
+        reach=st.just(OVERTAKING) | reaches,
     )
     def learn_fees_late(self, aftermath, order, lead, reach):
         """The payment hears of its fees before a run reads their lines, after it, or meanwhile."""
         self._note("learn_fees_late", aftermath, order, lead)
+        self._learn_fees_late(aftermath, order, lead, reach)
+
+    def _learn_fees_late(self, aftermath, order, lead, reach):
         self.day.network.withholds_fees = True
         sync = f"/payments/{self._trade('USD', aftermath)}/sync"
         self.day.network.withholds_fees = False
@@ -86,6 +110,9 @@ class ClosingTheDay(RuleBasedStateMachine):
     @rule()
     def charge_a_stranger(self):
         self._note("charge_a_stranger")
+        self._charge_a_stranger()
+
+    def _charge_a_stranger(self):
         name = self.day.new_id(STRANGER)
         request = Request(OperationKind.CHARGE, name, f"pay_{name}", AMOUNT, "USD")
         self.day.run(self.day.sandbox.send(MERCHANT, request, 0))
@@ -117,15 +144,15 @@ class ClosingTheDay(RuleBasedStateMachine):
     @rule(reach=reaches)
     def import_on_both(self, reach):
         self._note("import_on_both")
-        for via in "AB":
-            self._import(via, self.files["history"][-1])
-        self._go_on("B", reach)
+        self._import_on_both(self.files["history"][-1], reach)
 
     @rule(extra=st.sampled_from([1, 2]), reach=reaches)
     def import_other_fees(self, extra, reach):
         """A download whose fees are not what the payments booked. A later one corrects it."""
         self._note("import_other_fees", extra)
-        file = _with_dearer_charges(self.files["history"][-1], extra)
+        self._import_on_both(_with_dearer_charges(self.files["history"][-1], extra), reach)
+
+    def _import_on_both(self, file, reach):
         for via in "AB":
             self._import(via, file)
         self._go_on("B", reach)
@@ -221,9 +248,16 @@ class ClosingTheDay(RuleBasedStateMachine):
 
     def _close_the_day(self):
         self.day.finish_all()
+        # Before the last import, which would put a wrong fee difference right.
+        self.the_records_agree()
         self._import_all()
         self.the_records_agree()
         self.auditor.check_closed(self.files["statement"][-1])
+
+
+def _without_payouts(history):
+    header, *rows = csv.reader(history.splitlines())
+    return _as_csv([header, *(row for row in rows if row[header.index("Type")] != "payout")])
 
 
 def _with_dearer_charges(history, extra):
@@ -232,7 +266,11 @@ def _with_dearer_charges(history, extra):
     for row in rows:
         if row[kind] == "charge":
             row[fee], row[net] = Decimal(row[fee]) + extra, Decimal(row[net]) - extra
-    csv.writer(file := io.StringIO()).writerows([header, *rows])
+    return _as_csv([header, *rows])
+
+
+def _as_csv(rows):
+    csv.writer(file := io.StringIO()).writerows(rows)
     return file.getvalue()
 
 

@@ -117,3 +117,14 @@ PLANTED = [
         dropping("insert fee_turns", when=payments_written),
     ),
 ]
+
+# Where these are looked for. The others are found from any beginning.
+SCENES = {
+    "racing_runs_both_post": "fees_before_the_payout",
+    "matching_by_amount": "stranger",
+    "each_run_raises_its_own_case": "stranger",
+    "fee_difference_posted_again": "other_fees",
+    "racing_runs_both_post_a_difference": "other_fees",
+    "late_fee_is_added_to_its_lines": "late_fee_is_overtaken",
+    "late_fee_takes_no_turn": "late_fee_is_overtaken",
+}

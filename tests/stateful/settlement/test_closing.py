@@ -14,7 +14,7 @@ from payonce_spec.invariants.stages import BEGINNINGS, MOVES
 from tests.stateful.campaign import Campaign, documented_faults
 from tests.stateful.settlement.auditor import CHECKS
 from tests.stateful.settlement.machine import ClosingTheDay
-from tests.stateful.settlement.planted import PLANTED
+from tests.stateful.settlement.planted import PLANTED, SCENES
 from tests.stateful.simulation import DATABASE_FAULTS
 from tests.stateful.stores import SqliteStore
 
@@ -61,7 +61,8 @@ def test_the_day_closes_and_everything_is_reached(stores):
 
 
 @pytest.mark.parametrize("fault", PLANTED, ids=lambda fault: fault.name)
-def test_the_fault_is_caught(fault, stores, pytestconfig):
+def test_the_fault_is_caught(fault, stores, pytestconfig, monkeypatch):
+    monkeypatch.setattr(ClosingTheDay, "scene", SCENES.get(fault.name))
     CAMPAIGN.assert_catches(fault, stores, pytestconfig)
 
 
