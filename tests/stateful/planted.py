@@ -109,7 +109,8 @@ class LoserGoesOn(Wrapper):
         try:
             await self.real.write(writes)
         except Conflict:
-            if not (rows_of(writes, "update payments") and _starts_attempt(writes)):
+            is_a_request = rows_of(writes, "insert idempotency_keys")
+            if is_a_request or not _starts_attempt(writes):
                 raise
 
 
@@ -282,7 +283,7 @@ PLANTED = [
             "payonce_model.payments.decide:_proceed",
             "while editor.draft.call is None",
             "for out in editor.payment.operations:\n"
-            "    if out.phase == 'sent' and editor.draft.call is None:\n"
+            "    if out.phase == 'sent' and editor.now < out.due_at and not editor.draft.call:\n"
             "        operations.wait(editor, out, until=editor.now)\n"
             "while editor.draft.call is None",
         ),

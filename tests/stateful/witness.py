@@ -7,6 +7,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from payonce.clock import to_instant
 from payonce.features import KINDS
 from payonce.kernel.journal import entries_in
 from payonce_model.payments.records import Payment
@@ -69,8 +70,8 @@ class Witness:
         self._reached = reached
         self._moment = 0
         self._forms = defaultdict(list)  # each payment's (moment, Ours), oldest first
-        self._deadlines = {}  # of the attempt that each task has committed and not yet sent
-        self._unanswered = {}  # by provider key, the deadline of the attempt that is out
+        self._unsent = {}  # the key and deadline of the attempt that each task has committed
+        self._unanswered = {}  # by provider key, the deadline of the attempt that is `sent`
 
     def say(self, line):
         self.story.append(line)
@@ -118,7 +119,14 @@ class Witness:
             if entry.type == "attempt_started":
                 key = re.search(r"provider key (\S+)", entry.reason)[1]
                 operation = self.records[payment_id].operation_by_key(key)
-                self._deadlines[asyncio.current_task()] = operation.due_at
+                self._attempt_started(key, to_instant(entry.created_at), operation.due_at)
+
+    def _attempt_started(self, key, now, deadline_at):
+        if now < self._unanswered.get(key, 0):
+            evidence = f"{key} is to be sent again while its last attempt may still be answered"
+            self.failure = self.failure or Broken(ONE_AT_A_TIME, evidence)
+        self._unanswered[key] = deadline_at
+        self._unsent[asyncio.current_task()] = key, deadline_at
 
     def _saw(self, payment):
         ours, forms = describe_payment(payment), self._forms[payment.id]
@@ -144,17 +152,13 @@ class Witness:
     @contextmanager
     def sending(self, key):
         """Until its sender has an answer, or has stopped waiting for one."""
-        now, deadline_at = OWNER.get().clock(), self._deadlines.pop(asyncio.current_task(), None)
-        self.check(Sending(key, now, deadline_at))
-        if now < (self._unanswered.get(key) or 0):
-            evidence = f"{key} is sent again while its last attempt may still be answered"
-            self.failure = self.failure or Broken(ONE_AT_A_TIME, evidence)
-        self._unanswered[key] = deadline_at
+        committed_key, deadline_at = self._unsent.pop(asyncio.current_task(), (None, None))
+        self.check(Sending(key, OWNER.get().clock(), deadline_at))
         try:
             yield
         finally:
-            if self._unanswered.get(key) == deadline_at:
-                self._unanswered.pop(key, None)
+            if self._unanswered.get(committed_key) == deadline_at:
+                self._unanswered.pop(committed_key, None)
 
     def answered(self, request, told):
         request.told, request.answered_at = told, self.tick()
