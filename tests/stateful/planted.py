@@ -291,7 +291,7 @@ PLANTED = [
     plant(
         "no_version_check",
         "no_backward_move trail_is_a_legal_path one_event_per_version refunds_within_capture"
-        " postings_explain_the_amounts acceptances_are_justified",
+        f" postings_explain_the_amounts acceptances_are_justified {ONE_AT_A_TIME}",
         changing(
             "update payments", lambda update, values: (unconditional(update, "revision"), values)
         ),
