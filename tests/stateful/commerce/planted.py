@@ -182,6 +182,11 @@ PLANTED = [
         ("payonce_model.payments.commands:request_refund", "pays_debt=debt > 0", "pays_debt=False"),
     ),
     plant(
+        "books_keep_a_debt_that_was_paid",
+        "the_books_owe_only_what_is_owed",
+        ("payonce_model.payments.debts:review", "_clear_books(editor)", "pass"),
+    ),
+    plant(
         "ships_after_a_chargeback",
         "nothing_ships_once_its_payment_is_gone",
         ("payonce_model.orders.aftersales:why_not_to_ship", "order.is_payment_reversed", "False"),
@@ -222,6 +227,7 @@ SCENES = {
     "paid_elsewhere_and_reissued": "returned_refund_paid_elsewhere",
     "chargeback_leaves_the_debt": "returned_refund_charged_back",
     "direct_refund_leaves_the_debt": "returned_refund_sent_directly",
+    "books_keep_a_debt_that_was_paid": "returned_refund_charged_back",
     "ships_after_a_chargeback": "charged_back",
     "wallets_ignore_the_card": "charged_back_and_canceled",
     "wallet_pays_all_that_it_can": "card_under_its_minimum",
