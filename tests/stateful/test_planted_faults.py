@@ -8,7 +8,7 @@ import pytest
 from tests.stateful.campaign import documented_faults
 from tests.stateful.planted import PLANTED, plant
 from tests.stateful.test_payments import CAMPAIGN
-from tests.unit.test_search_bites import CAUGHT
+from tests.unit.spec.test_search_catches_faults import CAUGHT
 
 
 @pytest.mark.parametrize("fault", PLANTED, ids=lambda fault: fault.name)

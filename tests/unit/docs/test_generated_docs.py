@@ -6,7 +6,7 @@ from payonce_model.lifecycles import LIFECYCLES
 from payonce_spec.diagrams import pages
 from payonce_spec.invariants import INVARIANTS
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[3] / "docs"
 
 
 @pytest.mark.parametrize("name", ["lifecycles.md", "invariants.md"])

@@ -54,7 +54,7 @@ def test_another_merchant_sees_no_events(world):
 
 
 def test_the_docs_name_every_type():
-    page = (Path(__file__).parents[2] / "docs/events.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/events.md").read_text()
     nouns = "|".join({name.partition(".")[0] for name in EVENT_TYPES})
 
     assert set(re.findall(rf"`((?:{nouns})\.\w+)`", page)) == set(EVENT_TYPES)

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from payonce.cli import main
 from tests.support.reader_files import ADYEN, DASHBOARD, STRIPE, entry, statement
 
-SAMPLES = Path(__file__).parents[3] / "shared" / "samples"
+SAMPLES = Path(__file__).parents[4] / "shared" / "samples"
 FIGURES = [
     ("stripe/payout_reconciliation.csv", 2, None, {"CHF": (49155, 1645)}),
     ("stripe/balance_change_reserves.csv", 12, None, {"CHF": (69119, 2138)}),

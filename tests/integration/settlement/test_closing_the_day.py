@@ -28,7 +28,7 @@ from tests.support.settlements import (
     upload,
 )
 
-SAMPLES = Path(__file__).parents[3] / "shared" / "samples"
+SAMPLES = Path(__file__).parents[4] / "shared" / "samples"
 PAYOUT = "po_1AbCdEfGhIjK"
 
 

@@ -11,8 +11,8 @@ from sqlalchemy import make_url
 from payonce.db.sqlite_dbapi import for_sqlalchemy
 from payonce.demo.server import ServerProcess
 from payonce.providers.sandbox import migrations, store
-from tests.integration.test_migrations import definitions
-from tests.integration.test_wrong_database import contents, execute, is_sqlite
+from tests.integration.db.test_migrations import definitions
+from tests.integration.db.test_wrong_database import contents, execute, is_sqlite
 from tests.release.upgrade import dump, load_postgresql, load_sqlite
 from tests.support.command_line import refusal, succeeds
 from tests.support.postgres import free_port

@@ -50,7 +50,7 @@ def inexhaustible(amounts: list[int]) -> bool:
 @pytest.fixture
 def prove(monkeypatch):
     """Runs contracts that are defined in this file."""
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
     return lambda *contracts, **options: list(run_proofs(contracts, **options))
 
 

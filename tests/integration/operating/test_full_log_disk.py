@@ -2,7 +2,7 @@ import resource
 
 import pytest
 
-from tests.integration.test_server_process import assert_recovers, assert_refused_for_now
+from tests.integration.operating.test_server_process import assert_recovers, assert_refused_for_now
 from tests.support.processes import serving
 
 

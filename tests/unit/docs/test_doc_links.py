@@ -12,7 +12,7 @@ from payonce_model.core.cases import CaseKind
 from payonce_model.core.refusals import RefusalCode
 from tests.support.openapi import OPERATIONS
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 README, DOCS = ROOT / "README.md", ROOT / "docs"
 PAGES = sorted(DOCS.glob("*.md"))
 

@@ -13,7 +13,7 @@ import pytest
 from payonce.cli.serve import FIRST_KEY_FILE
 from payonce.demo.server import PAYONCE, ServerProcess, wait_until
 from payonce.demo.shop import Shop
-from tests.integration.test_operating import figures
+from tests.integration.operating.test_metrics_logs_and_pruning import figures
 
 DISK_BYTES = 8 << 20
 IN_A_NAMESPACE = ("unshare", "--user", "--map-root-user", "--mount")
