@@ -192,7 +192,7 @@ def _created(editor: PaymentEditor) -> Outcome:
 
 
 def _declined_for_now(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
-    """Whoever holds the charge's secret could try it again, so failing takes a fence."""
+    """Whoever holds the charge's secret could try it again, so cancel it first: `fencing.py`."""
     if editor.payment.state is PaymentState.AUTHORIZED:
         return _ignore(editor, seen, because)
     was_stopped = editor.payment.stop is not None

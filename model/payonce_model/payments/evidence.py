@@ -117,7 +117,7 @@ def _in_causal_order(listing: tuple[Observation, ...]) -> Iterator[Observation]:
 
 
 def _hear(editor: PaymentEditor, seen: Observation, because: str, *, confirms: bool) -> bool:
-    """Returns whether a mismatch to the observation stands."""
+    """Returns whether it is confirmed to contradict the payment."""
     payment = editor.payment
     if seen.payment_id not in (None, payment.id) or not _has_its_charge(payment, seen):
         # Another payment's object, or the refund of a stray charge, which that charge reports.

@@ -59,7 +59,7 @@ class Line:
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class OurRecord:
     """A payment, refund or dispute in the database, or a row of the merchant's own books."""
 
     kind: Literal["payment", "refund", "dispute", "book_row"]
@@ -75,15 +75,15 @@ class Record:
 
 
 # A kind of line, and the record that it is about. A provider lists each movement once.
-Listed: TypeAlias = tuple[str, Record]
+Listed: TypeAlias = tuple[str, OurRecord]
 
 
 def match(
     lines: Sequence[Line],
-    records: Sequence[Record],
+    records: Sequence[OurRecord],
     cut_at: Instant | None,
     earlier: Mapping[Listed, str],
-) -> list[tuple[Record | None, Verdict]]:
+) -> list[tuple[OurRecord | None, Verdict]]:
     """Each line's record and verdict. `earlier` has the ids of lines that earlier runs matched."""
     pairs = [(line, _find(line, records)) for line in lines]
     verdicts = [_verdict(line, ours, pairs, records, cut_at) for line, ours in pairs]
@@ -108,10 +108,10 @@ def match(
     return [(ours, verdict) for (_, ours), verdict in zip(pairs, verdicts, strict=True)]
 
 
-_Pairs: TypeAlias = Sequence[tuple[Line, Record | None]]
+_Pairs: TypeAlias = Sequence[tuple[Line, OurRecord | None]]
 
 
-def _find(line: Line, records: Sequence[Record]) -> Record | None:
+def _find(line: Line, records: Sequence[OurRecord]) -> OurRecord | None:
     """Tries the line's ids, the most trusted first."""
     if line.kind in CAPTURES:
         keys = [
@@ -137,9 +137,9 @@ def _find(line: Line, records: Sequence[Record]) -> Record | None:
 
 def _verdict(
     line: Line,
-    ours: Record | None,
+    ours: OurRecord | None,
     pairs: _Pairs,
-    records: Sequence[Record],
+    records: Sequence[OurRecord],
     cut_at: Instant | None,
 ) -> Verdict:
     if ours and ours.kind != "book_row" and line.payment_id not in (None, ours.payment_id):
@@ -160,7 +160,7 @@ def _verdict(
 
 
 def _compare_with_database(
-    line: Line, ours: Record, pairs: _Pairs, cut_at: Instant | None
+    line: Line, ours: OurRecord, pairs: _Pairs, cut_at: Instant | None
 ) -> Verdict | None:
     if not _names_our_charge(line, ours):
         captures = [other for other, _ in pairs if other.kind in CAPTURES and other.charge]
@@ -177,7 +177,7 @@ def _compare_with_database(
     return None if _state_agrees(line, ours, pairs, cut_at) else Verdict.STATUS_MISMATCH
 
 
-def _state_agrees(line: Line, ours: Record, pairs: _Pairs, cut_at: Instant | None) -> bool:
+def _state_agrees(line: Line, ours: OurRecord, pairs: _Pairs, cut_at: Instant | None) -> bool:
     match line.kind:
         case "capture":
             # A plain row should say `refunded` if the refund came before its file was cut.
@@ -198,7 +198,7 @@ def _state_agrees(line: Line, ours: Record, pairs: _Pairs, cut_at: Instant | Non
     return ours.state in ("won", "overturned")
 
 
-def _compare_with_books(line: Line, ours: Record, pairs: _Pairs) -> Verdict | None:
+def _compare_with_books(line: Line, ours: OurRecord, pairs: _Pairs) -> Verdict | None:
     """The books hold only payments, so a refund or a chargeback has only to fit within its own."""
     if ours.charge_id and not _names_our_charge(line, ours):
         return Verdict.ID_MISMATCH
@@ -211,7 +211,7 @@ def _compare_with_books(line: Line, ours: Record, pairs: _Pairs) -> Verdict | No
     return None if fits else Verdict.AMOUNT_MISMATCH
 
 
-def _names_our_charge(line: Line, ours: Record) -> bool:
+def _names_our_charge(line: Line, ours: OurRecord) -> bool:
     """True also of a line that names no charge."""
     return (
         line.charge in (None, ours.settlement_id)
@@ -220,13 +220,13 @@ def _names_our_charge(line: Line, ours: Record) -> bool:
     )
 
 
-def _has_shared_reference(line: Line, records: Sequence[Record]) -> bool:
+def _has_shared_reference(line: Line, records: Sequence[OurRecord]) -> bool:
     references = [each.payment_id for each in records if each.kind == "book_row"]
     reference = line.reference or line.payment_id
     return reference is not None and references.count(reference) > 1
 
 
-def _parts(line: Line, ours: Record, pairs: _Pairs) -> list[Line]:
+def _parts(line: Line, ours: OurRecord, pairs: _Pairs) -> list[Line]:
     """Adyen can capture a payment in parts. Gives those of this charge, if they add up to it."""
     parts = [
         other
@@ -239,7 +239,7 @@ def _parts(line: Line, ours: Record, pairs: _Pairs) -> list[Line]:
     return parts if ours.kind == "book_row" and add_up else []
 
 
-def _exceeds_payment(index: int, agreeing: Mapping[int, tuple[Line, Record]]) -> bool:
+def _exceeds_payment(index: int, agreeing: Mapping[int, tuple[Line, OurRecord]]) -> bool:
     """Whether the refunds so far, less all that came back, exceed it. Likewise the chargebacks."""
     line, ours = agreeing[index]
     out, back = REFUNDS if line.kind in REFUNDS else CHARGEBACKS

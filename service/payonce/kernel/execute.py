@@ -126,7 +126,7 @@ class Kernel:
                 await asyncio.sleep(max(min(due_at - self.clock(), POLL_INTERVAL), 1) / SECOND)
             else:
                 return result
-            # The answer to a send always changes its payment, so a stale copy would be found out.
+            # Reuse our copy. An answer always rewrites it, so if it is stale the commit conflicts.
             if isinstance(call, Send):
                 rows.keep_only((Payment, payment_id), change.records[Payment, payment_id])
             else:

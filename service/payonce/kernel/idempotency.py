@@ -93,6 +93,7 @@ class RequestContext(CommandContext):
             raise _Answered(reply)
 
     def receipts(self, draft: Draft, result: Any) -> Sequence[Write]:
+        """The first commit claims the key, and the last stores the reply."""
         if isinstance(result, Refusal):
             return ()
         payment = draft.get(Payment, draft.payment_id) if draft.payment_id else None
@@ -141,7 +142,7 @@ class RequestContext(CommandContext):
         if payment and self._caller.sees_secret:
             body = _with_secret(body, payment)
         self.reply = Reply(self.reply.status, body)
-        stored: object = snapshot(view)
+        stored: object = snapshot(kind, view)
         if payment and kind.record is Payment and any(e.object is payment for e in draft.events):
             stored = payment.version  # the journal is about to hold this very snapshot
         return replace(self._key, body=to_text(stored), rendering=kind.noun)

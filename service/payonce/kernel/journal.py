@@ -5,8 +5,8 @@ holds the commit's audit entries and its events. An event keeps a *snapshot* of 
 values of the object's view, in order and without their names.
 
 Views only ever gain fields, at the end. So a snapshot's length says which fields it had, and it
-renders as the same bytes after an upgrade. An object's second event in a row holds only the values
-that differ from its first, by their places. A stored reply is a snapshot, or the version of one.
+renders as the same bytes after an upgrade. An event that directly follows another about the same
+object, in one commit, holds only the values that differ, by their places.
 
 No snapshot holds a personal field. It holds a marker, and the value is read from the subject's own
 row when it is rendered, so that erasing it there erases it everywhere.
@@ -36,11 +36,9 @@ from payonce_model.payments.records import Payment
 
 Item = TypeVar("Item")
 
-# Each is set once and never changes.
-PERSONAL = frozenset({"customer_id", "description", "metadata", "tracking"})
-# Nor do these. Where the record must be read anyway, leaving them out saves room.
+# These never change. Where the record must be read anyway, leaving them out saves room.
 FIXED = frozenset({"id", "currency", "reference", "capture", "created_at"})
-# None of those is ever a number.
+# No marked field is ever a number.
 MARKER = 0
 _RAW_MARKER = Raw(b"0")
 _EVENT_ID = re.compile(r"evt_[0-9a-f]{11}([0-9a-f]{12})[0-9a-f]{4}")
@@ -79,8 +77,8 @@ class _StoredEntry(Struct, array_like=True):
 # Writing.
 
 
-def snapshot(view: Struct) -> list[Any]:
-    marked = PERSONAL | FIXED if getattr(view, "customer_id", None) else PERSONAL
+def snapshot(kind: Kind[Any], view: Struct) -> list[Any]:
+    marked = kind.personal | FIXED if getattr(view, "customer_id", None) else kind.personal
     return [
         MARKER if value and name in marked else value
         for name, value in zip(view.__struct_fields__, astuple(view), strict=True)
@@ -92,7 +90,8 @@ def journal_rows(change: Change[Any], actor: str, kinds: Kinds) -> Iterator[dict
     last_id = None
     last_values: list[Any] = []
     for event in change.events:
-        values = snapshot(kinds[event.object.noun].view_of(event.object, event.balance))
+        kind = kinds[event.object.noun]
+        values = snapshot(kind, kind.view_of(event.object, event.balance))
         stored: list[Any] = values
         if event.object.id == last_id:
             stored = [{place: new for place, new in enumerate(values) if new != last_values[place]}]
@@ -175,14 +174,14 @@ def events_in(row: Row, kinds: Kinds) -> list[StoredEvent]:
 
 def rendered(kind: Kind[Any], fields: dict[str, Raw], record: object) -> dict[str, Any]:
     """A snapshot's fields, with the personal ones as the record has them."""
-    if not (marked := marked_in(fields)):
+    if not (marked := marked_in(kind, fields)):
         return fields
     view = kind.view_of(record)
     return fields | {name: getattr(view, name) for name in marked}
 
 
-def marked_in(fields: dict[str, Raw]) -> list[str]:
-    return [name for name in PERSONAL | FIXED if fields.get(name) == _RAW_MARKER]
+def marked_in(kind: Kind[Any], fields: dict[str, Raw]) -> list[str]:
+    return [name for name in kind.personal | FIXED if fields.get(name) == _RAW_MARKER]
 
 
 # Reading many.
@@ -249,7 +248,7 @@ class Journal:
 
     async def bodies(self, events: Sequence[StoredEvent]) -> list[bytes]:
         """Each as the JSON of an EventView."""
-        personal = [event for event in events if marked_in(event.fields)]
+        personal = [event for event in events if marked_in(event.kind, event.fields)]
         records: dict[str, Any] = {}
         for family in {event.kind.family for event in personal}:
             ids = list({event.subject_id for event in personal if event.kind.family is family})
@@ -283,7 +282,7 @@ class Journal:
             )
         else:
             fields = fields_of(kind, decode(stored, list[Raw]))
-        if marked_in(fields):
+        if marked_in(kind, fields):
             store = self.kinds.stores[kind.family]
             record = (await store.load(self.database, self.merchant_id, [subject_id]))[subject_id]
         return encode(rendered(kind, fields, record and record.value))

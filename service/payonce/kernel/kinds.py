@@ -23,6 +23,7 @@ View = TypeVar("View", bound=Struct)
 # A decision that is run on a record in the commit of each visible change to it.
 Follower: TypeAlias = tuple[type, Callable[[Draft, Any], object]]
 
+PERSONAL = frozenset({"customer_id", "description", "metadata"})
 _CHANGING = ("state", "due_at", "parent_id", "customer_id")
 
 
@@ -46,6 +47,8 @@ class Kind(Generic[T]):
     ticks_when_read: bool = False
     # For a refund or a dispute, which is stored inside its payment.
     part_of: type | None = None
+    # Fields of its view that are kept out of the journal. Once set, each must never change.
+    personal: frozenset[str] = PERSONAL
 
     @property
     def noun(self) -> str:

@@ -18,7 +18,8 @@ class KeyRecord(Struct, frozen=True, array_like=True):
     payment_id: str | None
     object_id: str | None
     status_code: int
-    # The reply as it was sent or, with a `rendering`, a snapshot or its version.
+    # The reply's bytes. But where `rendering` names a kind of record, this is a snapshot of one, or
+    # the number of a version that the journal holds.
     body: str | None
     rendering: str | None
     created_at: Instant

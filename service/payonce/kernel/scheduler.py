@@ -71,9 +71,6 @@ def _claiming(table: Table) -> Statement:
     return Statement(claim.returning(table.c.id))
 
 
-# The recovery worker. It has no logic of its own: it tells what is due that time has passed.
-
-
 class DueWork(NamedTuple):
     """A table with an `id` and a `due_at`, and what is done with a row that is due."""
 

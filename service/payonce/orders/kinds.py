@@ -1,6 +1,6 @@
 """This feature's records, as the kernel needs to know them."""
 
-from payonce.kernel.kinds import Feature, Kind, owned_by
+from payonce.kernel.kinds import PERSONAL, Feature, Kind, owned_by
 from payonce.orders import schemas
 from payonce_model.orders import following, products, promotions, repaying, wallets
 from payonce_model.orders.records import Approval, Cancellation, Fulfilment, Order, Return
@@ -25,7 +25,7 @@ ORDERS = Feature(
             tick=repaying.pursue,
         ),
         Kind(Approval, schemas.approval_view, events=()),
-        Kind(Fulfilment, schemas.fulfilment_view, events=()),
+        Kind(Fulfilment, schemas.fulfilment_view, events=(), personal=PERSONAL | {"tracking"}),
         Kind(Cancellation, schemas.cancellation_view),
         Kind(Return, schemas.return_view),
     ],

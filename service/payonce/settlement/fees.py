@@ -80,7 +80,11 @@ def _in_doubt() -> Statement:
 
 
 def _taking_turn() -> Statement:
-    """A line that was matched since the reading may have posted nothing, and so taken no turn."""
+    """Whoever changes a charge's fees inserts its next number, a *turn*, which only one writer can.
+
+    A line that was matched since we read may have posted nothing and taken no turn, so lines are
+    counted too.
+    """
     charge = bindparam("charge_id", type_=Text)
     matched = select(func.count()).where(
         lines.c.merchant_id == _MERCHANT, lines.c.charge_id == charge, _COUNTS

@@ -41,7 +41,7 @@ WITH copies AS (
     FROM copies
 )
 SELECT line, copy, rank, batch,
-    row_number() OVER (PARTITION BY id ORDER BY rank, copy, file DESC) = 1
+    row_number() OVER (PARTITION BY id ORDER BY rank, copy, file DESC) = 1 AS is_stored
 FROM versions;
 DELETE FROM lines WHERE line IN (SELECT line FROM repeats WHERE rank > 1);
 UPDATE lines SET payout_id = (SELECT batch FROM repeats WHERE repeats.line = lines.line)

@@ -18,7 +18,7 @@ from payonce.settlement.loading import Listing, load
 from payonce.settlement.readers.books import BookRow
 from payonce.settlement.readers.files import Reading, in_blocks
 from payonce.settlement.worksheet import open_worksheet
-from payonce_model.settlement.matching import CAPTURES, Line, Record, match
+from payonce_model.settlement.matching import CAPTURES, Line, OurRecord, match
 
 EXAMPLES = 150
 AMOUNTS, TIMES = (100, 200, 300), (10, 20, 30)
@@ -65,7 +65,7 @@ def database_records(random):
         ids = f"pay_{n}", charge, random.choice((None, f"ch_{n}"))
         amount = 0 if is_open else random.choice(AMOUNTS)
         at = random.choice(TIMES) if state == "refunded" else None
-        records.append(Record("payment", f"pay_{n}", "USD", amount, *ids, None, state, at))
+        records.append(OurRecord("payment", f"pay_{n}", "USD", amount, *ids, None, state, at))
     charged = [each for each in records if each.charge_id]
     for kind, n in product(("refund", "dispute"), NUMBERS) if charged else ():
         own = {"kind": kind, "id": f"{kind}_{n}", "source_id": f"source_{n}", "refunded_at": None}
@@ -76,7 +76,7 @@ def database_records(random):
 
 def book_rows(random):
     ids = [(random.choice(REFERENCES), random.choice((f"pi_{n}", "pi_0", None))) for n in NUMBERS]
-    return [Record("book_row", n + 1, "USD", random.choice(AMOUNTS), *ids[n]) for n in NUMBERS]
+    return [OurRecord("book_row", n + 1, "USD", random.choice(AMOUNTS), *ids[n]) for n in NUMBERS]
 
 
 def lines_about(random, records):
