@@ -98,8 +98,6 @@ def may_resend(operation: Operation, now: Instant) -> bool:
 
 
 def wait(editor: PaymentEditor, operation: Operation, until: Instant) -> Operation:
-    if operation.phase is Phase.WAITING:
-        return amend(editor, operation, due_at=until)
     return _fire(editor, operation, "wait", due_at=until)
 
 

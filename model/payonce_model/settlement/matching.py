@@ -236,7 +236,7 @@ def _parts(line: Line, ours: Record, pairs: _Pairs) -> list[Line]:
     ]
     amounts = [part.amount for part in parts]
     add_up = len(parts) > 1 and min(amounts) > 0 and sum(amounts) == ours.amount
-    return parts if ours.kind == "book_row" and add_up else []
+    return parts if add_up else []
 
 
 def _exceeds_payment(index: int, agreeing: Mapping[int, tuple[Line, Record]]) -> bool:
