@@ -16,7 +16,7 @@ from payonce_model.payments.inputs import Answered, Sync
 from payonce_model.payments.records import Payment
 from payonce_spec.deciding import decide
 from tests.support.changes import NOW, POLICY
-from tests.support.story import charge
+from tests.support.story import charge, dispute, refund
 
 
 def refusal(action, *arguments, **options):
@@ -85,6 +85,12 @@ class Market:
         if self.change.call is None:
             self.tell(Sync())
         self.answer(charge(status, payment_id=self.payment.id, amount=self.payment.amount))
+
+    def dispute(self, status, amount, number=1):
+        self.look_up(dispute(status, amount, payment_id=None, provider_dispute_id=f"dp_{number}"))
+
+    def refund_at_provider(self, amount):
+        self.look_up(refund("succeeded", amount, 9, payment_id=None, refund_id=None))
 
     def _keep(self, change):
         self.change = change

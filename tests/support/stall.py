@@ -11,7 +11,7 @@ from payonce_model.orders import (
 )
 from payonce_model.orders.records import Order, Units
 from tests.support.market import Market
-from tests.support.story import dispute, refund
+from tests.support.story import refund
 
 MUG, SALE = products.product_id_of("mug"), promotions.promotion_id_of("SALE")
 
@@ -86,9 +86,6 @@ class Sale(Stall):
     def refund(self, status):
         ours, number = self.payment.refunds[-1], len(self.payment.refunds)
         self.answer(refund(status, ours.amount, number, payment_id=None, refund_id=ours.id))
-
-    def dispute(self, status, amount):
-        self.look_up(dispute(status, amount, payment_id=None))
 
     def tick(self):
         self.do(lambda draft: repaying.pursue(draft, draft.read(Order, "ord")))

@@ -2,7 +2,8 @@
 
 import pytest
 
-from payonce_model.core.calls import CaptureMode, NextAction, NotProcessed
+from payonce_model.core.calls import CaptureMode, NextAction, NotProcessed, Unknown, Unrecognized
+from payonce_model.core.cases import CaseKind
 from payonce_model.core.time import DAY, HOUR, SECOND
 from payonce_model.payments.inputs import Cancel, Capture, Confirm
 from payonce_model.payments.schedule import due_at
@@ -298,3 +299,53 @@ def test_look_ups_double_up_to_six_hours_and_start_again_on_news():
 @pytest.mark.parametrize("status", ["declined", "canceled"])
 def test_an_ended_payment_may_hear_of_its_end_again(status):
     assert Story(charge(status)).notify(charge(status)) == "no_op"
+
+
+def test_a_resolved_case_about_a_charge_that_the_bank_still_has_is_opened_again():
+    story = canceled_while_with_the_bank()
+    assert "attempt_not_processed" in story.trail
+    story.notify(Unrecognized("pay_1", "pi_2", "pi_2", "it is on hold"))
+    story.resolve()
+    story.run(TWO_STEP.pending_timeout + 1, charge("pending"))
+    story.resolve()
+    story.run(TWO_STEP.pending_timeout, charge("pending"))
+
+    assert story.open_cases == ["stuck_operation"]
+    assert story.payment.case(CaseKind.UNKNOWN_STATUS, "pi_2").resolved
+
+
+@pytest.mark.parametrize("command", [Cancel(), Capture()])
+def test_a_reply_of_pending_about_an_authorized_charge_settles_nothing(command):
+    story = authorized()
+    story.take(command)
+    story.answer(charge("pending"))
+
+    assert "attempt_unknown" in story.trail
+
+
+@pytest.mark.parametrize(
+    ("status", "state"), [("pending", "open"), ("captured", "captured"), ("declined", "ended")]
+)
+def test_the_charge_attempt_ends_with_its_payment(status, state):
+    assert Story(charge(status)).payment.attempts[-1].state == state
+
+
+def test_only_the_request_that_makes_the_charge_describes_it():
+    described = {"reference": "order-1", "description": "Mugs", "metadata": (("size", "L"),)}
+    captured, canceled = authorized(**described), Story(**described)
+    captured.take(Capture())
+    canceled.meet(Unknown("no answer"))
+    canceled.take(Cancel())
+
+    for story in (captured, canceled):
+        first, second = ((r.reference, r.description, r.metadata) for r in story.sent)
+        assert (first, second) == (tuple(described.values()), (None, None, ()))
+
+
+def test_old_news_of_a_charge_that_was_captured_for_another_amount_sends_no_cancel():
+    story = Story(CHALLENGE)
+    short = charge("captured", amount_captured=999)
+    story.notify(short, short)
+    story.notify(charge("authorized"))
+
+    assert (kinds_sent(story), story.cases) == (["charge"], ["amount_mismatch"])

@@ -1,13 +1,20 @@
 """What every commerce decision records."""
 
+from dataclasses import replace
+
 import pytest
 
+from payonce_model.core.cases import CaseKind
 from payonce_model.core.draft import Draft, Unloaded
+from payonce_model.core.ledger import Movement
+from payonce_model.core.money import Money
 from payonce_model.core.pools import Balance, Flow, Portion
+from payonce_model.core.records import AuditType, Record, evolve
 from payonce_model.core.refusals import NotFound
 from payonce_model.orders import promotions, wallets
 from tests.support.changes import NOW, POLICY
 from tests.support.stall import SALE, Stall
+from tests.support.story import PAID, charge
 
 
 def test_each_change_is_the_next_version_and_is_in_the_trail():
@@ -58,3 +65,38 @@ def test_errors_carry_what_the_client_is_told():
         refusal = stall.do(lambda draft: wallets.insufficient(draft, wallets.read(draft, "wal")))
         assert refusal.detail == detail
         stall.now += 1
+
+
+@pytest.mark.parametrize(
+    ("act", "is_guarded"),
+    [
+        (lambda draft, sale: draft.note(sale, AuditType.UPDATED, "it was read"), False),
+        (lambda draft, sale: draft.put(replace(sale, id="other")), True),
+        (lambda draft, sale: draft.post(Movement.FEE, Money(1, "USD"), "cause"), True),
+        (lambda draft, sale: draft.open_case(sale, CaseKind.OVERDUE, "look"), True),
+        (lambda draft, sale: draft.close_case("case", "gone"), True),
+    ],
+)
+def test_what_a_decision_read_is_guarded_unless_it_only_adds_to_a_trail(act, is_guarded):
+    sale = promotions.Promotion(id=SALE, code="SALE")
+    draft = Draft({(Record, SALE): sale}, NOW, POLICY)
+    act(draft, draft.read(Record, SALE))
+
+    assert draft.finish(None).guarded == ((Record, SALE),) * is_guarded
+
+
+def test_a_record_that_a_decision_has_made_is_not_loaded():
+    draft = Draft({}, NOW, POLICY)
+    draft.put(promotions.Promotion(id=SALE, code="SALE"))
+    with pytest.raises(Unloaded) as unloaded:
+        draft.need(Record, [SALE, "other"])
+
+    assert unloaded.value.ids == ["other"]
+
+
+def test_balances_add_bucket_by_bucket():
+    assert Balance(1, 2, 3, 4) + Balance(10, 20, 30, 40) == Balance(11, 22, 33, 44)
+
+
+def test_a_copy_may_replace_every_field():
+    assert evolve(charge("pending"), **vars(PAID)) == PAID

@@ -5,55 +5,17 @@ from dataclasses import replace
 import pytest
 
 from payonce_model.billing import renewing, subscriptions
-from payonce_model.billing.records import Interval, Plan, Renewal, Subscription
-from payonce_model.core.calls import NotProcessed
+from payonce_model.billing.records import Renewal
 from payonce_model.core.policy import RiskRules
 from payonce_model.core.time import DAY, HOUR
-from payonce_model.payments.inputs import Answered
+from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.payments.records import Payment
 from tests.support.changes import NOW
+from tests.support.club import PERIOD, PLAN, Club, calendar
 from tests.support.market import refusal
 from tests.support.stall import Stall
 
-PERIOD, ILLEGAL = 30 * DAY, "illegal_transition"
-PLAN = Plan(1000, "USD", Interval.DAY, 30, "UTC", "Coffee")
-
-
-def calendar(plan, anchor_at, periods):
-    return anchor_at + periods * PERIOD
-
-
-class Club(Stall):
-    def __init__(self, status=None, **start):
-        super().__init__()
-        self.subscribe(**start)
-        if status:
-            self.charge(status)
-
-    @classmethod
-    def after_a_trial(cls, status=None):
-        club = cls(anchor_at=NOW + HOUR)
-        club.tick()
-        if status:
-            club.charge(status)
-        return club
-
-    def subscribe(self, customer="cus", **start):
-        command = subscriptions.Subscribe("sub", customer, PLAN, "pm", "cus_there", **start)
-        return self.do(subscriptions.create, command, calendar)
-
-    def tick(self, after=None):
-        self.now = self["sub"].due_at if after is None else self.now + after
-        self.do(lambda draft: renewing.tick(draft, draft.read(Subscription, "sub"), calendar))
-
-    def cancel(self, at_period_end=False):
-        return self.do(subscriptions.cancel, "sub", calendar, at_period_end=at_period_end)
-
-    def replace_method(self, customer=None):
-        return self.do(subscriptions.replace_method, "sub", "pm_new", customer, calendar)
-
-    @property
-    def periods(self):
-        return [(each.unpaid_reason or each.state, each.attempts) for each in self.all(Renewal)]
+ILLEGAL = "illegal_transition"
 
 
 def test_each_period_is_charged_once_when_it_begins():
@@ -138,7 +100,7 @@ def test_one_that_was_to_end_with_its_period_still_lapses():
 )
 def test_an_outage_is_tried_again_in_an_hour_and_is_no_decline(reason, cases):
     club = Club.after_a_trial()
-    club.tell(Answered(club.change.call, NotProcessed("refused", reason)))
+    club.refuse(reason)
 
     assert (club["sub"].state, club["sub"].declines) == ("pending", 0)
     assert (club["sub"].due_at, club.cases) == (club.now + HOUR, cases)
@@ -348,3 +310,51 @@ def test_a_plan_in_a_currency_without_a_limit_is_accepted():
     command = subscriptions.Subscribe("sub", "cus", replace(PLAN, currency="JPY"), "pm")
 
     assert Stall().do(subscriptions.create, command, calendar).state == "pending"
+
+
+def test_a_new_method_before_the_retry_is_an_extra_attempt_whose_decline_does_not_count():
+    club = Club.after_a_trial("declined")
+    club.replace_method()
+    assert club.sub.attempt.prompt == "new_method"
+
+    club.charge("declined")
+    assert club.sub.declines == 1
+
+
+def test_a_method_that_was_replaced_during_the_trial_is_first_tried_by_the_schedule():
+    club = Club(anchor_at=NOW + HOUR)
+    club.replace_method()
+    club.tick()
+
+    assert club.sub.attempt.prompt == "schedule"
+
+
+def test_a_period_that_began_during_a_charge_is_due_as_soon_as_that_is_paid():
+    club = Club.after_a_trial("pending")
+    club.now += PERIOD - HOUR
+    club.charge("declined")
+    club.replace_method()
+    club.tick(HOUR)
+    assert club.payment.pending_action is None
+
+    club.charge()
+    assert club.sub.due_at == club.now
+
+
+def test_a_refused_amount_has_one_case_until_its_period_is_not_charged_any_more():
+    club = Club.after_a_trial()
+    club.refuse("amount_too_small")
+    club.tick()
+    club.refuse("amount_too_small")
+    assert list(club.open_cases) == [club.all(Renewal)[0].case_id]
+
+    assert (club.cancel().end_reason, club.cases) == ("requested", [])
+    assert [each.is_automatic for each in club.draft.resolutions] == [True]
+
+
+def test_a_cancel_that_comes_too_late_for_the_payment_changes_only_the_subscription():
+    club = Club("pending")
+    club.stored[Payment, club.payment.id] = replace(club.payment, state=PaymentState.FAILED)
+    ended = club.cancel()
+
+    assert (ended.state, ended.due_at, club.draft.payment_id) == ("canceled", None, None)
