@@ -76,7 +76,7 @@ PLANTED = [
         (
             "payonce_model.payments.retrying:write_off",
             'evidence = "',
-            'operation = operations.amend(editor, operation, phase=Phase.PARKED)\nevidence = "',
+            'operation = operations.park(editor, operation, case_at=None)\nevidence = "',
         ),
     ),
     plant(
