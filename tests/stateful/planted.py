@@ -225,7 +225,7 @@ PLANTED = [
         (
             "payonce_model.payments.retrying:write_off",
             'evidence = "',
-            'operation = operations.park(editor, operation, None)\nevidence = "',
+            'operation = operations.park(editor, operation, case_at=None)\nevidence = "',
         ),
     ),
     plant(
