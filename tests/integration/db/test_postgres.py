@@ -10,8 +10,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import func, make_url, select, text
 
 from payonce.db import postgres as db_postgres
-from payonce.db import postgres as driver
-from payonce.db import schema
+from payonce.db import postgres_sql, schema
 from payonce.db.migrate import migrate
 from payonce.db.opening import open_database, parse_url
 from payonce.db.paging import Window
@@ -52,7 +51,9 @@ def test_a_list_waits_for_a_commit_that_began_earlier_and_lands_later(postgres):
     async def test(database):
         slow = await asyncpg.connect(url)
         await slow.execute("BEGIN")
-        await driver._execute(slow, rows_of(creating("pay_first")))
+        writes = rows_of(creating("pay_first"))
+        fused = postgres_sql.fused(tuple(statement for statement, _ in writes))
+        await slow.execute(fused, *postgres_sql.fused_arguments(writes))
         await database.write(rows_of(creating("pay_second")))
         listing = asyncio.create_task(list_payments(database, "m", Window()))
         others = await list_payments(database, "another", Window())

@@ -156,7 +156,7 @@ def test_a_returned_refund_that_was_paid_elsewhere_is_never_reissued(shop):
     resolve(shop, bounced.case, paid_elsewhere=True)
 
     the_case(shop, "refund_returned", "1.00 USD")
-    assert movements(shop, bounced.payment) == posted
+    assert movements(shop, bounced.payment) == [*posted, ("refund_cleared", 400)]
     assert refusal(shop.post(f"/refunds/{bounced.refund['id']}/reissue")) == "illegal_transition"
     assert made(shop.post(f"/refunds/{other['id']}/reissue"))["amount"] == 100
     assert open_cases(shop) == []
@@ -243,7 +243,8 @@ def test_the_console_resolves_a_debt_in_the_same_two_ways(shop, owe):
 
 RESOLVED = """
     UPDATE cases SET state = 'resolved', resolved_at = 1, resolved_by = 'Ada', note = 'Seen.';
-    UPDATE payments SET record = json_replace(record, '$.cases[0].resolved', json('true'));
+    UPDATE payments SET record = json_set(record, '$.cases[0].resolved', json('true'))
+    WHERE json_extract(record, '$.cases[0]') IS NOT NULL;
 """
 DEBTS = {
     "order_refund_failed": (failed_return, "what_is_owed_is_pursued"),

@@ -3,15 +3,13 @@
 import asyncio
 from pathlib import Path
 
-import apsw
 import pytest
 from alembic.script import ScriptDirectory
 from sqlalchemy import make_url
 
-from payonce.db.sqlite_dbapi import for_sqlalchemy
 from payonce.demo.server import ServerProcess
 from payonce.providers.sandbox import migrations, store
-from tests.integration.db.test_migrations import definitions
+from tests.integration.db.test_migrations import inspected
 from tests.integration.db.test_wrong_database import contents, execute, is_sqlite
 from tests.release.upgrade import dump, load_postgresql, load_sqlite
 from tests.support.command_line import refusal, succeeds
@@ -86,15 +84,11 @@ def test_newer_books_are_backed_up_but_not_moved(url, tmp_path, postgres):
     assert contents(target)[1] == []
 
 
-def test_the_migrations_produce_the_tables_that_the_sandbox_uses():
+@pytest.mark.each_database
+def test_the_migrations_produce_the_tables_that_the_sandbox_uses(new_database_url):
     scripts = ScriptDirectory(Path(migrations.__file__).parent).walk_revisions()
-    with (
-        for_sqlalchemy(apsw.Connection(":memory:")) as migrated,
-        for_sqlalchemy(apsw.Connection(":memory:")) as declared,
-    ):
-        migrations.migrate_books(migrated)
-        migrated.exec_driver_sql(f"DROP TABLE {migrations.VERSION_TABLE}")
-        store.metadata.create_all(declared)
+    migrated = inspected(new_database_url(), migrations.migrate_books)
+    del migrated[migrations.VERSION_TABLE]
 
-        assert definitions(migrated) == definitions(declared)
+    assert migrated == inspected(new_database_url(), store.metadata.create_all)
     assert tuple(reversed([script.revision for script in scripts])) == migrations.REVISIONS

@@ -4,15 +4,13 @@ import pytest
 
 from payonce_model.core.calls import DisputeSeen, Done, RefundSeen, Unknown
 from payonce_model.core.cases import Resolution
-from payonce_model.core.policy import RiskRules
 from payonce_model.core.time import DAY
 from payonce_model.lifecycles.dispute import INQUIRY
 from payonce_model.lifecycles.refund import PENDING, RETURNED, SUCCEEDED
-from payonce_model.payments.decide import decide, open_payment
 from payonce_model.payments.inputs import Answered, Reissue, RequestRefund, Sync, Tick
 from payonce_model.payments.records import PaymentParams
-from payonce_model.payments.risk import Customer
 from payonce_spec import provider
+from payonce_spec.deciding import decide, open_payment
 from payonce_spec.explore.abstraction import TRAITS, rebased, small_policy
 from payonce_spec.explore.scenarios import SCENARIOS
 from payonce_spec.explore.search import scope, search
@@ -27,21 +25,19 @@ def bounded(name, faults):
 
 
 def opened(now=0):
-    return open_payment(
-        "pay_1", PaymentParams(100, "USD", "c"), Customer("c"), RiskRules(), now, POLICY
-    )
+    return open_payment("pay_1", PaymentParams(100, "USD", "c"), now, POLICY)
 
 
 def paid():
     change = opened()
     books, request = provider.Books("pay_1"), change.call.request
     _, seen = provider.receive(books, request, provider.Verdict.APPROVE, POLICY.traits)
-    return decide(change.result, Answered(change.call, Done((seen,))), 0, POLICY).payment
+    return decide(change.result, Answered(change.call, Done((seen,))), 0, POLICY).result
 
 
 def after_listing(payment, *listing):
     change = decide(payment, Sync(), 0, POLICY)
-    return decide(change.result, Answered(change.call, Done(listing)), 0, POLICY).payment
+    return decide(change.result, Answered(change.call, Done(listing)), 0, POLICY).result
 
 
 def refund_seen(provider_id, our_id, status):
@@ -111,14 +107,14 @@ def test_one_step_charges_and_refunds_need_the_assumptions(name, invariant):
 
 def test_a_rebased_record_decides_as_the_real_one_does():
     first = opened(now=DAY)
-    real = decide(first.payment, Answered(first.call, Unknown("timeout")), DAY, POLICY).payment
+    real = decide(first.result, Answered(first.call, Unknown("timeout")), DAY, POLICY).result
     abstract = rebased(real, DAY)
 
     for now in range(DAY + 1, DAY + 12):
         abstract = rebased(abstract, 1)
         for _ in ("a look-up", "a send"):
-            real = decide(real, Tick(), now, POLICY).payment
-            abstract = rebased(decide(abstract, Tick(), 0, POLICY).payment)
+            real = decide(real, Tick(), now, POLICY).result
+            abstract = rebased(decide(abstract, Tick(), 0, POLICY).result)
         # A case's id is derived from the revision, which the abstraction drops.
         assert replace(rebased(real, now), cases=()) == replace(abstract, cases=())
         assert [c.kind for c in real.cases] == [c.kind for c in abstract.cases]
@@ -126,9 +122,9 @@ def test_a_rebased_record_decides_as_the_real_one_does():
 
 
 def test_a_reissue_that_is_no_longer_owed_is_reserved_against_the_capture():
-    payment = decide(paid(), RequestRefund("ref_1", 60), 0, POLICY).payment
+    payment = decide(paid(), RequestRefund("ref_1", 60), 0, POLICY).result
     payment = after_listing(payment, refund_seen("re_1", "ref_1", RETURNED))
-    payment = decide(payment, Reissue("ref_2", "ref_1"), 0, POLICY).payment
+    payment = decide(payment, Reissue("ref_2", "ref_1"), 0, POLICY).result
     assert (payment.amount_owed, payment.amount_refundable) == (60, 40)
 
     payment = after_listing(payment, refund_seen("re_2", None, SUCCEEDED))
@@ -143,7 +139,7 @@ def test_a_reissue_that_is_no_longer_owed_is_reserved_against_the_capture():
 def test_what_is_still_overdue_after_its_case_is_resolved_becomes_a_case_again(unfinished):
     overdue = decide(after_listing(paid(), unfinished), Tick(), 2, POLICY)
     (first,) = overdue.cases
-    payment = decide(overdue.payment, Resolution(first.id, "finance", "asked"), 2, POLICY).payment
+    payment = decide(overdue.result, Resolution(first.id, "finance", "asked"), 2, POLICY).result
 
     assert decide(payment, Tick(), 3, POLICY).cases == ()
     (second,) = decide(payment, Tick(), 4, POLICY).cases
