@@ -1,7 +1,7 @@
 """A Change, as the rows that it writes. Nothing else inserts a posting, an event or a case.
 
 Every commit locks in one order, so that two cannot deadlock: its receipts, then records by family
-and id, then balances by id.
+and id, then balances by id. New records keep the order of their making, which lists then show.
 """
 
 from typing import Any
@@ -14,7 +14,7 @@ from payonce.kernel.journal import journal_rows
 from payonce.kernel.kinds import Kinds
 from payonce.kernel.stores import Rows, incrementing
 from payonce_model.core.cases import EXPLAINED, SELF, Case, Resolution
-from payonce_model.core.draft import Change
+from payonce_model.core.draft import Change, Key
 from payonce_model.core.ledger import Posting
 from payonce_model.core.pools import Balance
 from payonce_model.lifecycles.case import CASE, OPEN, RESOLVED
@@ -47,7 +47,11 @@ _RESOLVE_CASE = Statement(_CLOSE_CASE.clause, must_change_row=True)
 def writes_of(change: Change[Any], actor: str, rows: Rows, kinds: Kinds) -> list[Write]:
     merchant_id = rows.merchant_id
     writes: list[Write] = []
-    for key in sorted((*change.records, *change.guarded), key=kinds.lock_order):
+
+    def lock_order(key: Key) -> tuple[int, str]:
+        return kinds.lock_rank(key[0]), key[1] if key in rows.versioned else ""
+
+    for key in sorted((*change.records, *change.guarded), key=lock_order):
         store, loaded = rows.stores[key[0]], rows.versioned.get(key)
         if key in change.records:
             writes += store.writes(merchant_id, change.records[key], loaded, change)

@@ -11,7 +11,7 @@ from payonce.clock import to_datetime
 from payonce.db import schema
 from payonce.kernel.stores import BALANCES, CASES, RecordStore, Store, decode_record
 from payonce_model.core.cases import Case
-from payonce_model.core.draft import Draft, Key
+from payonce_model.core.draft import Draft
 from payonce_model.core.pools import Balance
 from payonce_model.core.records import Record
 from payonce_model.payments.records import Payment
@@ -141,8 +141,8 @@ class Kinds:
             types += [f"{kind.noun}.{what}" for what in ("created", *states, *kind.events)]
         return types
 
-    def lock_order(self, key: Key) -> tuple[int, str]:
-        return self._ranks[key[0]], key[1]
+    def lock_rank(self, family: type) -> int:
+        return self._ranks[family]
 
     def let_dependents_follow(self, draft: Draft) -> None:
         """In the same Draft, so that no crash can leave a paid payment with an unpaid order."""

@@ -258,3 +258,15 @@ def test_a_later_telling_gives_a_payout_its_bank_text(world):
     world.run(run.reconcile(world.service.kernel, "default", [told]))
     assert (statuses(read(world))[2], own_postings(world)) == ("proven", POSTED)
     assert audit(world)[0] == []
+
+
+def test_payouts_that_are_posted_together_are_listed_in_the_order_of_their_lines(world):
+    for currency in ("EUR", "GBP", "JPY", "KWD", "SGD", "USD"):
+        world.pay(10000, currency=currency)
+    world.post("/sandbox/payouts").raise_for_status()
+    world.advance(1)
+    world.post("/reconciliation/provider").raise_for_status()
+
+    listed = [payout["provider_payout_id"] for payout in world.items("/payouts")]
+    assert len(listed) == 6
+    assert listed == sorted(listed, reverse=True)
