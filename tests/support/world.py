@@ -13,6 +13,8 @@ import httpx
 
 from payonce.cli.keys import issue_key
 from payonce.kernel.api_keys import Role
+from payonce.monitoring.latency import Latency
+from payonce.monitoring.metrics import WriteProbe
 from payonce.server import create_app
 from payonce.settings import load_settings
 from payonce.wiring import open_service
@@ -20,6 +22,8 @@ from tests.support.virtual_time import VirtualLoop
 
 WEBHOOK_SECRET = "whsec_test"
 FRESH = object()
+# Building an app takes longer than most tests do, and all that it remembers is in its state.
+_IDLE_APPS = []
 
 
 class World:
@@ -29,6 +33,7 @@ class World:
         self.environ = {f"PAYONCE_{name.upper()}": str(value) for name, value in environ.items()}
         self.loop = VirtualLoop()
         self._numbers = itertools.count(1)
+        self._app = _IDLE_APPS.pop() if _IDLE_APPS else create_app(None)
         self.start()
         self.key = self.new_key()
 
@@ -37,9 +42,10 @@ class World:
         self._stack = AsyncExitStack()
         opening = open_service(self.settings, background=True, clock=self.loop.now)
         self.service = self.run(self._stack.enter_async_context(opening))
-        app = create_app(None)
-        app.state["service"] = self.service
-        self.client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://test")
+        fresh = {"latency": Latency(None), "probe": WriteProbe(), "tallies": {}}
+        self._app.state.update(fresh, service=self.service)
+        transport = httpx.ASGITransport(self._app)
+        self.client = httpx.AsyncClient(transport=transport, base_url="http://test")
 
     def stop(self):
         self.run(self._stack.aclose())
@@ -62,6 +68,7 @@ class World:
     def close(self):
         self.stop()
         self.loop.close()
+        _IDLE_APPS.append(self._app)
 
     def run(self, awaitable):
         return self.loop.run_until_complete(awaitable)

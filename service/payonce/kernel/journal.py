@@ -187,8 +187,13 @@ def marked_in(kind: Kind[Any], fields: dict[str, Raw]) -> list[str]:
 # Reading many.
 
 _OURS = journal.c.merchant_id == bindparam("merchant")
-_OF_SUBJECT = Statement(
-    select(journal).where(_OURS, journal.c.subject_id == bindparam("id"), journal.c.event_count > 0)
+_END_OF_JOURNAL = 2**62
+_LATEST_OF_SUBJECT = Statement(
+    select(journal)
+    .where(_OURS, journal.c.subject_id == bindparam("id"), journal.c.event_count > 0)
+    .where(journal.c.position < bindparam("before"))
+    .order_by(journal.c.position.desc())
+    .limit(1)
 )
 _AT_POSITIONS = Statement(
     select(journal).where(_OURS, journal.c.position.in_(select(Given().number(0))))
@@ -273,19 +278,23 @@ class Journal:
         """A stored reply."""
         kind, record = self.kinds[noun], None
         if stored.isdigit():
-            rows = await self.database.query(
-                _OF_SUBJECT, {"merchant": self.merchant_id, "id": subject_id}
-            )
-            events = (event for row in rows for event in self._events_in(row))
-            fields = next(
-                e.fields for e in events if e.kind is kind and e.get("version") == int(stored)
-            )
+            fields = await self._version(kind, subject_id, int(stored))
         else:
             fields = fields_of(kind, decode(stored, list[Raw]))
         if marked_in(kind, fields):
             store = self.kinds.stores[kind.family]
             record = (await store.load(self.database, self.merchant_id, [subject_id]))[subject_id]
         return encode(rendered(kind, fields, record and record.value))
+
+    async def _version(self, kind: Kind[Any], subject_id: str, version: int) -> dict[str, Raw]:
+        """Newest first, since a replay usually comes soon after its request."""
+        values = {"merchant": self.merchant_id, "id": subject_id, "before": _END_OF_JOURNAL}
+        while row := await self.database.get(_LATEST_OF_SUBJECT, values):
+            for event in self._events_in(row):
+                if event.kind is kind and event.get("version") == version:
+                    return event.fields
+            values["before"] = row["position"]
+        raise LookupError(f"the journal lacks version {version} of {subject_id}")
 
     def _events_in(self, row: Row) -> list[StoredEvent]:
         return events_in(row, self.kinds)

@@ -1,7 +1,7 @@
 """Sharing a worker, so that no merchant, provider or report can take all of it.
 
 A running request holds a place. Heavy work also waits for its turn. A merchant's rate limit is
-counted here too. Whatever is refused is refused at once, before it has done anything.
+counted here too. Whatever is refused is refused before it has done anything.
 """
 
 import asyncio
@@ -22,6 +22,8 @@ from payonce_model.core.time import SECOND
 
 # For each process. It leaves room for a slow provider, and keeps every queue behind it bounded.
 MAX_IN_FLIGHT = 768
+# A refusal waits this long for each other that is waiting, up to the second of its `Retry-After`.
+REFUSAL_PAUSE_SECONDS = 0.002
 # For each merchant and kind of heavy work.
 MAX_QUEUED = 64
 # The limit is counted in the database, so that it holds across workers, a share at a time.
@@ -70,7 +72,7 @@ class _Queue:
 
 class Admission:
     def __init__(self) -> None:
-        self._in_flight = 0
+        self._in_flight = self._refusing = 0
         self._places: dict[tuple[Traffic, str], int] = {}
         self._queues: defaultdict[tuple[Heavy, str], _Queue] = defaultdict(_Queue)
         self._turns = {kind: asyncio.Semaphore(count) for kind, count in AT_ONCE.items()}
@@ -96,6 +98,15 @@ class Admission:
             places[holder] -= 1
             if not places[holder]:
                 del places[holder]
+
+    async def pace_refusal(self) -> None:
+        """Otherwise clients that retry without a pause would leave no time for those admitted."""
+        pause = min(self._refusing * REFUSAL_PAUSE_SECONDS, 1)
+        self._refusing += 1
+        try:
+            await asyncio.sleep(pause)
+        finally:
+            self._refusing -= 1
 
     @asynccontextmanager
     async def turn(self, kind: Heavy, merchant_id: str) -> AsyncIterator[None]:

@@ -9,7 +9,7 @@ Litestar's own options, a route may declare:
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
@@ -26,6 +26,7 @@ from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from payonce.clock import random_ids
 from payonce.codec import encode
+from payonce.errors import Problem
 from payonce.kernel.execute import Kernel
 from payonce.kernel.idempotency import Caller, IdempotencyKey, Reply, answer, run_once
 from payonce.logs import log_request
@@ -86,7 +87,12 @@ async def _provide_caller(request: ApiRequest, kernel: KernelDep) -> AsyncIterat
 
     It names `kernel` to come after that, since independent dependencies cost a task each.
     """
-    with admit(request) as caller:
+    with ExitStack() as stack:
+        try:
+            caller = stack.enter_context(admit(request))
+        except Problem:
+            await request.app.state["service"].admission.pace_refusal()
+            raise
         yield caller
 
 

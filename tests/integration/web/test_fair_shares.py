@@ -173,3 +173,13 @@ def test_a_consoles_run_keeps_its_turn_and_place_after_its_upload_is_answered(wo
     gate.open()
     world.finish(upload, second)
     assert [run["state"] for run in world.items("/reconciliation")] == ["finished"] * 2
+
+
+def test_a_storm_of_refusals_is_spread_over_a_second(world):
+    hang(world)
+    begin_payments(world, PLACES)
+
+    refused = begin_payments(world, 600)
+    assert 1 <= len(answered(refused)) < 100
+    world.advance(1)
+    assert answered(refused) == [503] * 600
