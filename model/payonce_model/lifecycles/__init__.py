@@ -10,6 +10,7 @@ from payonce_model.lifecycles.catalog import CATALOG
 from payonce_model.lifecycles.charge_attempt import CHARGE_ATTEMPT
 from payonce_model.lifecycles.delivery import DELIVERY
 from payonce_model.lifecycles.dispute import DISPUTE
+from payonce_model.lifecycles.endpoint import ENDPOINT
 from payonce_model.lifecycles.fulfilment import FULFILMENT
 from payonce_model.lifecycles.lifecycle import Lifecycle
 from payonce_model.lifecycles.order import ORDER
@@ -37,6 +38,7 @@ LIFECYCLES: tuple[Lifecycle[Any], ...] = (
     CASE,
     PAYOUT,
     RUN,
+    ENDPOINT,
     DELIVERY,
     PRICE,
     PROMOTION,

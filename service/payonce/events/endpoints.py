@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
-from sqlalchemy import bindparam, case, func, null, select, update
+from sqlalchemy import Update, bindparam, case, func, null, or_, select, update
 
 from payonce.clock import to_instant
 from payonce.codec import decode, to_text
@@ -15,13 +15,11 @@ from payonce.db.port import Database, Row, Statement, Write, inserting
 from payonce.db.schema import deliveries, endpoints, journal
 from payonce.db.schema import idempotency_keys as keys
 from payonce_model.core.time import Instant
+from payonce_model.lifecycles.endpoint import DELETED, DISABLED, ENABLED, ENDPOINT, GONE
 
-# A switch that the merchant sets either way, and a tombstone that deliveries still point to.
-EndpointState = Literal["enabled", "disabled", "deleted"]
-# How a disabled endpoint is stored if its own answer of 410 disabled it.
-_GONE = "gone"
+ShownState = Literal["enabled", "disabled", "deleted"]
 DisabledReason = Literal["requested", "gone"]
-_DISABLED_REASONS = {"disabled": "requested", _GONE: "gone"}
+_DISABLED_REASONS = {DISABLED: "requested", GONE: "gone"}
 
 _END_OF_TIME = 2**62
 
@@ -31,7 +29,7 @@ class EndpointView(Struct):
     url: str
     description: str | None
     event_types: list[str] | None
-    state: EndpointState
+    state: ShownState
     disabled_reason: DisabledReason | None
     created_at: datetime
 
@@ -62,8 +60,8 @@ _FIRST_DUE_AT = select(func.min(deliveries.c.due_at)).where(
     deliveries.c.endpoint_id == endpoints.c.id,
     deliveries.c.due_at.is_not(None),
 )
-_IS_ENABLED = endpoints.c.state == "enabled"
-_IS_DELETED = endpoints.c.state == "deleted"
+_IS_ENABLED = endpoints.c.state == ENABLED.value
+_IS_DELETED = endpoints.c.state == DELETED.value
 _IS_BEHIND = _IS_ENABLED & (_LAST_POSITION.scalar_subquery() > endpoints.c.feed_position)
 _NOW = bindparam("now", type_=deliveries.c.due_at.type)
 # All that is pending for a deleted endpoint is due, to be abandoned.
@@ -85,11 +83,18 @@ _ADVANCE = Statement(
     ),
     must_change_row=True,
 )
-_SWITCH = Statement(
-    _UPDATE.where(~_IS_DELETED).values(state=bindparam("new_state")).returning(endpoints)
-)
-_MARK_GONE = Statement(_UPDATE.where(_IS_ENABLED).values(state=_GONE))
-_DELETE = Statement(_UPDATE.values(state="deleted", slot=null(), secret=""))
+
+
+def _firing(trigger: str) -> Update:
+    """It changes no row unless the lifecycle has this edge from the row's state."""
+    edges = [edge for edge in ENDPOINT.edges if edge.trigger == trigger]
+    has_edge = or_(*(endpoints.c.state == edge.source.value for edge in edges))
+    return _UPDATE.where(has_edge).values(state=edges[0].dest.value)
+
+
+_SWITCH = {trigger: Statement(_firing(trigger)) for trigger in ("enable", "disable")}
+_MARK_GONE = Statement(_firing("answer_410"))
+_DELETE = Statement(_firing("delete").values(slot=null(), secret=""))
 # The reply that registered an endpoint has the same `created_at`, by which replies are indexed.
 _IS_ITS_REPLY = (
     keys.c.merchant_id == bindparam("merchant"),
@@ -137,15 +142,14 @@ async def taken_slots(database: Database, merchant_id: str) -> set[int]:
     return {row[0] for row in await database.query(query)}
 
 
-async def set_state(
-    database: Database, merchant_id: str, endpoint_id: str, state: EndpointState
+async def fire(
+    database: Database, merchant_id: str, endpoint_id: str, trigger: str
 ) -> EndpointView | None:
     """None if there is no such endpoint, or it was already deleted."""
-    if state == "deleted":
+    if trigger == "delete":
         return await _delete(database, merchant_id, endpoint_id)
-    values = {"merchant": merchant_id, "this_id": endpoint_id, "new_state": state}
-    rows = await database.change(_SWITCH, values)
-    return _view(rows[0]) if rows else None
+    await database.write([(_SWITCH[trigger], {"merchant": merchant_id, "this_id": endpoint_id})])
+    return await find_endpoint(database, merchant_id, endpoint_id)
 
 
 async def _delete(database: Database, merchant_id: str, endpoint_id: str) -> EndpointView | None:
@@ -184,7 +188,7 @@ async def find_endpoint(
     database: Database, merchant_id: str, endpoint_id: str, *, even_deleted: bool = False
 ) -> EndpointView | None:
     row = await read_row(database, endpoints, merchant_id, endpoint_id)
-    return None if row is None or (row["state"] == "deleted" and not even_deleted) else _view(row)
+    return None if row is None or (row["state"] == DELETED and not even_deleted) else _view(row)
 
 
 async def list_endpoints(

@@ -12,7 +12,7 @@ from payonce.errors import found, invalid_request
 from payonce.events import commands, deliveries, endpoints, feed
 from payonce.events.commands import load_delivery, resend
 from payonce.events.deliveries import DeliveryView
-from payonce.events.endpoints import EndpointState, EndpointView, RegisteredEndpoint
+from payonce.events.endpoints import EndpointView, RegisteredEndpoint
 from payonce.events.feed import EVENT_TYPES, find_event
 from payonce.fields import Name, Prose, Url
 from payonce.kernel.idempotency import Caller
@@ -105,21 +105,21 @@ class EventController(ApiController):
         self, endpoint_id: FromPath[str], state: State, caller: CallerDep, once: Once
     ) -> Response[EndpointView]:
         """Pause an endpoint. Its events wait for it."""
-        return await once(_set_state, state, caller, endpoint_id, "disabled")
+        return await once(_fire, state, caller, endpoint_id, "disable")
 
     @post("/endpoints/{endpoint_id:str}/enable", guards=[admin], status_code=200)
     async def enable_endpoint(
         self, endpoint_id: FromPath[str], state: State, caller: CallerDep, once: Once
     ) -> Response[EndpointView]:
         """Resume an endpoint from where it was paused."""
-        return await once(_set_state, state, caller, endpoint_id, "enabled")
+        return await once(_fire, state, caller, endpoint_id, "enable")
 
     @delete("/endpoints/{endpoint_id:str}", guards=[admin], status_code=200)
     async def delete_endpoint(
         self, endpoint_id: FromPath[str], state: State, caller: CallerDep
     ) -> EndpointView:
         """Remove an endpoint for good. Its pending deliveries fail."""
-        return await _set_state(state, caller, endpoint_id, "deleted")
+        return await _fire(state, caller, endpoint_id, "delete")
 
     @get("/deliveries", guards=[support])
     async def list_deliveries(
@@ -145,9 +145,9 @@ class EventController(ApiController):
         return await once(resend, kernel, caller.merchant.id, delivery_id)
 
 
-async def _set_state(state: State, caller: Caller, id: str, new: EndpointState) -> EndpointView:
+async def _fire(state: State, caller: Caller, id: str, trigger: str) -> EndpointView:
     service = state["service"]
-    endpoint = await endpoints.set_state(service.database, caller.merchant.id, id, new)
+    endpoint = await endpoints.fire(service.database, caller.merchant.id, id, trigger)
     if endpoint and service.dispatcher:
         service.dispatcher.endpoint_changed(id)
     return found(endpoint, "endpoint")

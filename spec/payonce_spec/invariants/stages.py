@@ -19,6 +19,7 @@ STAGES: dict[str, dict[str, int]] = {
     "dispute": {"inquiry": 0, "open": 1, "won": 2, "lost": 2, "overturned": 3},
     "payout": {"paid": 0, "returned": 1},
     "reconciliation": {"running": 0, "finished": 1, "failed": 1, "interrupted": 1},
+    "endpoint": {"enabled": 0, "disabled": 0, "gone": 0, "deleted": 1},
     "delivery": {"pending": 0, "succeeded": 1, "failed": 1},
     "price": {"listed": 0, "to_recompute": 1, "staged": 2, "live": 3, "withdrawn": 3, "history": 4},
     "promotion": {"active": 0, "ended": 1},
@@ -44,6 +45,7 @@ BEGINNINGS: dict[str, set[str]] = {
     "dispute": {"inquiry", "open"},
     "payout": {"paid"},
     "reconciliation": {"running"},
+    "endpoint": {"enabled"},
     "delivery": {"pending"},
     "price": {"listed"},
     "promotion": {"active"},
@@ -80,6 +82,11 @@ MOVES: dict[str, dict[str, set[str]]] = {
     "dispute": {"inquiry": {"open", "won"}, "open": {"won", "lost"}, "lost": {"overturned"}},
     "payout": {"paid": {"returned"}},
     "reconciliation": {"running": {"finished", "failed", "interrupted"}},
+    "endpoint": {
+        "enabled": {"disabled", "gone", "deleted"},
+        "disabled": {"enabled", "deleted"},
+        "gone": {"enabled", "disabled", "deleted"},
+    },
     "delivery": {"pending": {"succeeded", "failed"}},
     "price": {
         "listed": {"to_recompute"},

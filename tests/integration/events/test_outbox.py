@@ -13,7 +13,7 @@ from payonce.events import dispatcher
 from payonce.events.commands import MAX_ENDPOINTS
 from payonce.events.deliveries import Attempt, Delivery, Result, finishing, releasing
 from payonce.events.dispatcher import FIRST_WINDOW, MOST_AT_ONCE, ROWS_A_WRITE, Dispatcher
-from payonce.events.endpoints import set_state
+from payonce.events.endpoints import fire
 from payonce_model.lifecycles.delivery import PENDING
 from tests.support.receivers import StubNetwork, answering, hanging
 
@@ -313,7 +313,7 @@ def test_no_attempt_begins_after_its_endpoint_is_disabled(
     path = with_backlog(world, MOST_AT_ONCE)
     world.advance(0.5)
     if by_another_worker:
-        world.run(set_state(world.service.database, "default", path.split("/")[-1], "disabled"))
+        world.run(fire(world.service.database, "default", path.split("/")[-1], "disable"))
     else:
         world.post(f"{path}/disable").raise_for_status()
     disabled_at = world.loop.seconds
