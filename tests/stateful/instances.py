@@ -12,8 +12,8 @@ from payonce.server import create_app
 from payonce.settings import load_settings
 from payonce.wiring import Service
 from tests.stateful.gates import OWNER, GatedDatabase
+from tests.stateful.payments.witness import MERCHANT
 from tests.stateful.ports import Ports, with_faults
-from tests.stateful.witness import MERCHANT
 
 # A low limit, so that the velocity rule is met in a short run.
 SETTINGS = {"PAYONCE_RISK_MAX_ATTEMPTS": "3"}

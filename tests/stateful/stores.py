@@ -13,7 +13,7 @@ from payonce.db.sqlite import SqliteDatabase
 from payonce.kernel.api_keys import Role
 from payonce.settings import load_settings
 from payonce.wiring import open_store
-from tests.stateful.witness import MERCHANT
+from tests.stateful.payments.witness import MERCHANT
 from tests.support.postgres import Blocking, run_sql
 
 

@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from payonce_model.core.time import DAY, HOUR, SECOND
 from tests.stateful.budgets.meter import Meter
 from tests.stateful.budgets.oracle import LIMIT, OFFSET, PRICES, STARTER_YEAR, ZONE
-from tests.stateful.machine import instances, pick, picks
+from tests.stateful.payments.machine import instances, pick, picks
 from tests.support.metering import sign, unsigned
 
 LIFETIME_SECONDS = 60

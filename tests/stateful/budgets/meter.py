@@ -7,8 +7,8 @@ from payonce_model.core.time import SECOND
 from tests.stateful.budgets.oracle import Oracle
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
+from tests.stateful.payments.witness import MERCHANT
 from tests.stateful.settlement.day import Day
-from tests.stateful.witness import MERCHANT
 from tests.support.metering import TRUSTED
 from tests.support.virtual_time import VirtualLoop
 

@@ -19,7 +19,7 @@ from payonce_model.core.time import DAY, HOUR
 from payonce_spec.invariants import check
 from payonce_spec.invariants.budgets import Step, Tally
 from tests.stateful.campaign import Broken
-from tests.stateful.witness import MERCHANT
+from tests.stateful.payments.witness import MERCHANT
 
 LIMIT = 10
 # Tokyo's clocks never change, so its midnights need no calendar.

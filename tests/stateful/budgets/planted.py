@@ -1,6 +1,6 @@
 """Faults that metered billing really has, each as a small edit to ours."""
 
-from tests.stateful.planted import plant
+from tests.stateful.payments.planted import plant
 
 BUDGETS = "payonce_model.billing.budgets:"
 CATALOGS = "payonce_model.billing.catalogs:"

@@ -9,7 +9,7 @@ from tests.stateful.budgets.machine import Metering
 from tests.stateful.budgets.oracle import CHECKS
 from tests.stateful.budgets.planted import PLANTED
 from tests.stateful.campaign import Campaign, documented_faults
-from tests.stateful.simulation import DATABASE_FAULTS
+from tests.stateful.payments.simulation import DATABASE_FAULTS
 from tests.stateful.stores import SqliteStore
 
 KINDS = ("budget", "reservation", "catalog")

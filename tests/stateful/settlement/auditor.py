@@ -12,7 +12,7 @@ from payonce_spec.invariants import check
 from payonce_spec.invariants.books import Announcement, Posting
 from payonce_spec.invariants.settlement import Difference, Listed, PaidOut
 from tests.stateful.campaign import Broken
-from tests.stateful.witness import MERCHANT, payment_entries, payments_written
+from tests.stateful.payments.witness import MERCHANT, payment_entries, payments_written
 
 STRANGER = "stranger"  # in the id of each charge that the sandbox made without us
 CHECKS = (

@@ -12,9 +12,9 @@ from payonce_model.core.calls import Done
 from payonce_model.core.time import SECOND
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
+from tests.stateful.payments.simulation import DATABASE_FAULTS
+from tests.stateful.payments.witness import MERCHANT
 from tests.stateful.settlement.auditor import Auditor
-from tests.stateful.simulation import DATABASE_FAULTS
-from tests.stateful.witness import MERCHANT
 from tests.support.virtual_time import VirtualLoop
 
 TRADE = "trade"

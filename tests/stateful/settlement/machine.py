@@ -13,10 +13,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from payonce.providers.sandbox import actions
 from payonce.providers.sandbox.balance import PayoutTerms
 from payonce_model.core.calls import OperationKind, Request
-from tests.stateful.machine import instances, pick, picks
+from tests.stateful.payments.machine import instances, pick, picks
+from tests.stateful.payments.witness import MERCHANT
 from tests.stateful.settlement.auditor import STRANGER
 from tests.stateful.settlement.day import Day
-from tests.stateful.witness import MERCHANT
 
 # One amount for all, so that an amount can tell nothing apart.
 AMOUNT = 10000

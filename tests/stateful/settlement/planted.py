@@ -9,7 +9,8 @@ from payonce.db.schema import payouts
 from payonce.kernel.kinds import Kinds
 from payonce.payments.kinds import PAYMENTS
 from payonce.settlement.kinds import SETTLEMENT
-from tests.stateful.planted import plant
+from tests.stateful.payments.planted import plant
+from tests.stateful.payments.witness import payments_written
 from tests.stateful.ports import (
     Wrapper,
     altered,
@@ -20,7 +21,6 @@ from tests.stateful.ports import (
     wrapping,
 )
 from tests.stateful.settlement.auditor import STRANGER
-from tests.stateful.witness import payments_written
 
 PAYOUTS, FEES = "payonce_model.settlement.payouts:", "payonce_model.settlement.fees:"
 

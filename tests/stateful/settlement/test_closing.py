@@ -12,10 +12,10 @@ from payonce_spec.invariants import INVARIANTS
 from payonce_spec.invariants.settlement import Listed, PaidOut
 from payonce_spec.invariants.stages import BEGINNINGS, MOVES
 from tests.stateful.campaign import Campaign, documented_faults
+from tests.stateful.payments.simulation import DATABASE_FAULTS
 from tests.stateful.settlement.auditor import CHECKS
 from tests.stateful.settlement.machine import ClosingTheDay
 from tests.stateful.settlement.planted import PLANTED, SCENES
-from tests.stateful.simulation import DATABASE_FAULTS
 from tests.stateful.stores import SqliteStore
 
 MUST_BE_REACHED = {

@@ -6,7 +6,7 @@ from collections import Counter
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
 from tests.stateful.network import TRAITS, Network
-from tests.stateful.simulation import Simulation
+from tests.stateful.payments.simulation import Simulation
 from tests.stateful.subscriptions.bookkeeper import Bookkeeper
 from tests.support.virtual_time import VirtualLoop
 

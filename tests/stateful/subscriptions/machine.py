@@ -11,9 +11,9 @@ from payonce_model.core.calls import ChargeSeen, DisputeSeen
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_spec import provider
 from payonce_spec.provider import Verdict
-from tests.stateful.machine import instances, pick, picks
 from tests.stateful.network import FATES, TRAITS
-from tests.stateful.simulation import DATABASE_FAULTS
+from tests.stateful.payments.machine import instances, pick, picks
+from tests.stateful.payments.simulation import DATABASE_FAULTS
 from tests.stateful.subscriptions.billing import Billing
 
 HOUR, DAY = 3600, 86400

@@ -7,7 +7,7 @@ from payonce.kernel.kinds import Kinds
 from payonce.orders.kinds import ORDERS
 from payonce.payments.kinds import PAYMENTS
 from payonce.settlement.kinds import SETTLEMENT
-from tests.stateful.planted import plant
+from tests.stateful.payments.planted import plant
 
 COMMERCE = "payonce_model.billing."
 RENEWING = COMMERCE + "renewing:"

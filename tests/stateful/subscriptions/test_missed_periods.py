@@ -5,8 +5,8 @@ from hypothesis.stateful import invariant, precondition, rule
 from payonce_spec.describing import describe_unpaid_period
 from payonce_spec.invariants import check
 from tests.stateful.campaign import Campaign
-from tests.stateful.machine import instances, pick, picks
-from tests.stateful.planted import plant
+from tests.stateful.payments.machine import instances, pick, picks
+from tests.stateful.payments.planted import plant
 from tests.stateful.subscriptions.machine import Subscriptions, fates
 
 

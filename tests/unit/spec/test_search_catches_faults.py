@@ -6,7 +6,7 @@ import pytest
 
 from payonce_spec.explore.scenarios import SCENARIOS
 from payonce_spec.explore.search import search
-from tests.stateful.planted import PLANTED
+from tests.stateful.payments.planted import PLANTED
 
 IN_MODEL = {planted.name: planted for planted in PLANTED if planted.in_model}
 NAMED = {scenario.name: scenario for scenario in SCENARIOS}

@@ -15,8 +15,8 @@ from payonce_spec.describing import describe_ledger
 from payonce_spec.invariants.books import Announcement, Feed, Posting
 from payonce_spec.invariants.clients import Delivery, Retry
 from payonce_spec.invariants.progress import Alarms, Move, Reckoning, Rest, Trail
-from tests.stateful.openings import DAY, HOUR, MINUTE
-from tests.stateful.simulation import FORGERIES
+from tests.stateful.payments.openings import DAY, HOUR, MINUTE
+from tests.stateful.payments.simulation import FORGERIES
 
 # Past each deadline in turn: attempts, the resend window, 3-D Secure, keys, holds, bank debits.
 PAUSES = (5, 6, 10, 16 * MINUTE, 7 * HOUR, 2 * DAY, 8 * DAY, 15 * DAY, 7 * HOUR)

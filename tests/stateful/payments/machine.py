@@ -15,10 +15,10 @@ from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_spec import provider
 from payonce_spec.provider import Verdict
-from tests.stateful.ending import end_run, resolve
 from tests.stateful.network import FATES, TRAITS
-from tests.stateful.openings import DAY, HOUR, MINUTE, OPENINGS, OUTAGES, UNKNOWN_OPENINGS
-from tests.stateful.simulation import DATABASE_FAULTS, FORGERIES, LIES, Simulation
+from tests.stateful.payments.ending import end_run, resolve
+from tests.stateful.payments.openings import DAY, HOUR, MINUTE, OPENINGS, OUTAGES, UNKNOWN_OPENINGS
+from tests.stateful.payments.simulation import DATABASE_FAULTS, FORGERIES, LIES, Simulation
 
 PAID = ("succeeded", "partially_refunded", "refunded")
 OPEN = ("processing", "requires_action", "authorized")

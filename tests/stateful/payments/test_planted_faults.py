@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
+from tests.stateful.test_payments import CAMPAIGN
 
 from tests.stateful.campaign import documented_faults
-from tests.stateful.planted import PLANTED, plant
-from tests.stateful.test_payments import CAMPAIGN
+from tests.stateful.payments.planted import PLANTED, plant
 from tests.unit.spec.test_search_catches_faults import CAUGHT
 
 

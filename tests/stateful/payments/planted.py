@@ -16,6 +16,7 @@ from payonce.db.schema import idempotency_keys
 from payonce.errors import Problem
 from payonce.providers.sandbox.events import read_event
 from tests.stateful import ports
+from tests.stateful.payments.witness import ONE_AT_A_TIME, payment_entries
 from tests.stateful.ports import (
     Wrapper,
     action_of,
@@ -29,7 +30,6 @@ from tests.stateful.ports import (
     unconditional,
     wrapping,
 )
-from tests.stateful.witness import ONE_AT_A_TIME, payment_entries
 from tests.support.patching import edited
 
 

@@ -13,9 +13,9 @@ from payonce_spec.invariants.checking import defined_in
 from payonce_spec.invariants.orders import Owned
 from payonce_spec.invariants.pools import Pool, Redemptions
 from payonce_spec.invariants.repayments import CardRequest, DebtStep, SaleStep
-from tests.stateful.commerce import checks
-from tests.stateful.commerce.rulings import LIMITS, Shelves, reasons
-from tests.stateful.witness import ABOUT_THE_KEY, Witness, payments_written
+from tests.stateful.orders import checks
+from tests.stateful.orders.rulings import LIMITS, Shelves, reasons
+from tests.stateful.payments.witness import ABOUT_THE_KEY, Witness, payments_written
 
 CHECKS = defined_in(checks)
 

@@ -4,11 +4,11 @@ to payments, by the same rules."""
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, rule
 
-from tests.stateful.commerce.ending import close_shop
-from tests.stateful.commerce.scenes import OPENINGS, RACES
-from tests.stateful.commerce.shop import LIFETIME_SECONDS, Shop
-from tests.stateful.machine import Payments, having, instances, pick, picks, steps
 from tests.stateful.network import TRAITS
+from tests.stateful.orders.ending import close_shop
+from tests.stateful.orders.scenes import OPENINGS, RACES
+from tests.stateful.orders.shop import LIFETIME_SECONDS, Shop
+from tests.stateful.payments.machine import Payments, having, instances, pick, picks, steps
 
 openings, races = st.sampled_from(list(OPENINGS)), st.sampled_from(list(RACES))
 PAID = ("paid", "partially_returned")

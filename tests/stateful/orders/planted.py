@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from payonce.db.port import Statement
 from payonce.db.schema import balances
-from tests.stateful.planted import plant
+from tests.stateful.payments.planted import plant
 from tests.stateful.ports import (
     Wrapper,
     changing,

@@ -8,11 +8,11 @@ import pytest
 from payonce_spec.invariants import COMMERCE_INVARIANTS, REPAYMENT_INVARIANTS
 from payonce_spec.invariants.stages import BEGINNINGS, MOVES
 from tests.stateful.campaign import Campaign, documented_faults
-from tests.stateful.commerce.inspector import CHECKS
-from tests.stateful.commerce.machine import Commerce
-from tests.stateful.commerce.planted import PLANTED, SCENES
-from tests.stateful.commerce.scenes import OPENINGS, RACES
 from tests.stateful.network import TRAITS
+from tests.stateful.orders.inspector import CHECKS
+from tests.stateful.orders.machine import Commerce
+from tests.stateful.orders.planted import PLANTED, SCENES
+from tests.stateful.orders.scenes import OPENINGS, RACES
 from tests.stateful.stores import SqliteStore
 
 NOUNS = (

@@ -5,7 +5,7 @@ from functools import partial
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_spec import provider
-from tests.stateful.commerce.shop import LIFETIME_SECONDS
+from tests.stateful.orders.shop import LIFETIME_SECONDS
 
 
 def _two_buyers(shop, stock=9, cap=None, money=None, customer_id=None):

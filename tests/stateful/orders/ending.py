@@ -11,8 +11,8 @@ from payonce.kernel.journal import entries_in
 from payonce_model.core.calls import ChargeSeen
 from payonce_spec import provider
 from payonce_spec.invariants import broken_by
-from tests.stateful.commerce.checks import Audited, Settled
-from tests.stateful.ending import end_run, let_time_pass
+from tests.stateful.orders.checks import Audited, Settled
+from tests.stateful.payments.ending import end_run, let_time_pass
 
 
 def close_shop(shop):

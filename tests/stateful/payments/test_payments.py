@@ -7,10 +7,10 @@ import pytest
 from payonce_spec.invariants import PAYMENT_INVARIANTS, Violation
 from payonce_spec.invariants.stages import BEGINNINGS, PAYMENT_MOVES
 from tests.stateful.campaign import Campaign
-from tests.stateful.machine import Payments
 from tests.stateful.network import FATES
-from tests.stateful.planted import PLANTED
-from tests.stateful.simulation import DATABASE_FAULTS, FORGERIES, LIES
+from tests.stateful.payments.machine import Payments
+from tests.stateful.payments.planted import PLANTED
+from tests.stateful.payments.simulation import DATABASE_FAULTS, FORGERIES, LIES
 
 MUST_BE_REACHED = {
     "premise": {invariant.name for invariant in PAYMENT_INVARIANTS},

@@ -6,10 +6,10 @@ from payonce.clock import to_datetime
 from payonce.errors import invalid_request
 from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.time import SECOND
-from tests.stateful.commerce.inspector import Inspector
-from tests.stateful.commerce.rulings import LIMITS, can_charge
 from tests.stateful.network import Network
-from tests.stateful.simulation import Simulation
+from tests.stateful.orders.inspector import Inspector
+from tests.stateful.orders.rulings import LIMITS, can_charge
+from tests.stateful.payments.simulation import Simulation
 
 # Shorter than most of the machine's pauses, so that a stalled request often outlives one.
 LIFETIME_SECONDS = 600
@@ -33,7 +33,7 @@ class Shop(Simulation):
     oracle = Inspector
 
     def __init__(self, *arguments, **options):
-        with patch("tests.stateful.simulation.Network", LimitedNetwork):
+        with patch("tests.stateful.payments.simulation.Network", LimitedNetwork):
             super().__init__(*arguments, **options)
 
     @property

@@ -11,7 +11,7 @@ from payonce_spec.invariants.clients import Told
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
 from tests.stateful.network import FATES, SECRET, TRAITS, Network
-from tests.stateful.witness import Sent, Witness
+from tests.stateful.payments.witness import Sent, Witness
 from tests.support.virtual_time import VirtualLoop
 
 DATABASE_FAULTS = {"commit": "database_refuses", "committed": "commit_unacknowledged"}
