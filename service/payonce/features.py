@@ -7,10 +7,11 @@ from payonce.kernel.execute import Kernel
 from payonce.kernel.kinds import Kinds
 from payonce.orders.kinds import ORDERS
 from payonce.payments.kinds import PAYMENTS
+from payonce.settings import Settings
 from payonce.settlement.kinds import SETTLEMENT
 
 KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING])
 
 
-def new_kernel(database: Database, clock: Clock = system_clock) -> Kernel:
-    return Kernel(database, clock, random_ids(clock), KINDS)
+def new_kernel(database: Database, settings: Settings, clock: Clock = system_clock) -> Kernel:
+    return Kernel(database, clock, random_ids(clock), KINDS, settings.time_zone_of)

@@ -9,6 +9,7 @@ from enum import StrEnum
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Meta, Struct
@@ -57,10 +58,12 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     risk_window: Seconds = 600
     rate_limit: Annotated[int, Meta(ge=0, le=10**6)] = 0
     catalog_keys: str = ""
+    time_zone: str = "UTC"
 
     def __post_init__(self) -> None:
         self.risk_rules()
         self._check("catalog_keys", _names_by_key)
+        self._check("time_zone", _zone_named)
         has_stripe = self.stripe_api_key or self.stripe_api_base != stripe_account.DEFAULT_BASE
         if has_stripe and self.named_provider is None:
             raise ValueError(
@@ -147,6 +150,10 @@ class Settings:
     def merchant(self, merchant_id: str) -> MerchantSettings:
         """One that is not configured is a test merchant with a sandbox of its own."""
         return self.merchants.get(merchant_id) or MerchantSettings()
+
+    def time_zone_of(self, merchant_id: str) -> ZoneInfo:
+        merchant = self.merchants.get(merchant_id)
+        return ZoneInfo(merchant.time_zone if merchant else "UTC")
 
 
 def load_settings(environ: Mapping[str, str]) -> Settings:
@@ -247,6 +254,13 @@ def _names_by_key(text: str) -> dict[str, str]:
             raise ValueError(f"item {number} is not NAME=KEY, with a public key of 64 hex digits")
         names[match[2].lower()] = match[1]
     return names
+
+
+def _zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; write it as Europe/Berlin") from None
 
 
 def _items(text: str) -> list[str]:

@@ -78,7 +78,7 @@ async def open_service(
 ) -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_store(settings))
-        kernel = new_kernel(database, clock)
+        kernel = new_kernel(database, settings, clock)
 
         async def deliver(merchant_id: str, body: bytes, signature: str) -> bool:
             merchant = await merchants.get(merchant_id)

@@ -89,8 +89,8 @@ def test_every_row_is_converted_whatever_the_size_of_a_batch(url, new_database_u
     assert contents(other) == after
     positions = sorted((row[0], row[2]) for table in HISTORY for row in before[table])
     assert sorted(row[:2] for row in after["journal"]) == positions
-    assert [row[:-1] for row in after["postings"]] == before["postings"]
-    assert {(":" in row[4], row[-1]) for row in after["postings"]} == {
+    assert [row[:-3] for row in after["postings"]] == before["postings"]
+    assert {(":" in row[4], row[-3]) for row in after["postings"]} == {
         (True, None),
         (False, "default"),
     }

@@ -1,8 +1,11 @@
 """Changes from the model, for tests that write to a database directly."""
 
+from datetime import UTC
+
 from payonce.features import KINDS, new_kernel
 from payonce.kernel.commit import writes_of
 from payonce.kernel.stores import Rows, Versioned
+from payonce.settings import load_settings
 from payonce_model.core.policy import Policy, Traits
 from payonce_model.core.time import DAY, SECOND
 from payonce_model.payments.inputs import Cancel
@@ -27,8 +30,8 @@ def rows_of(change):
     rows = Rows(None, "m", KINDS.stores)
     if not any(event.type == "payment.created" for event in change.events):
         rows.versioned = {key: Versioned(value, 1) for key, value in change.records.items()}
-    return writes_of(change, "test", rows, KINDS)
+    return writes_of(change, "test", rows, KINDS, UTC)
 
 
 async def load_payment(database, merchant_id, payment_id):
-    return await new_kernel(database).find(merchant_id, Payment, payment_id)
+    return await new_kernel(database, load_settings({})).find(merchant_id, Payment, payment_id)

@@ -51,6 +51,8 @@ class Observation(ABC):
     status: StrEnum
     amount: int
     currency: str
+    # When its money last moved, where the provider says. Two reports of one fact may differ in it.
+    occurred_at: Instant | None
 
     @property
     @abstractmethod
@@ -77,6 +79,7 @@ class ChargeSeen(Observation):
     fee: Money | None = None
     # What settlement lines call the captured charge, where that is not `charge_id`.
     settlement_id: str | None = None
+    occurred_at: Instant | None = field(default=None, compare=False)
 
     @property
     def subject(self) -> str:
@@ -101,6 +104,7 @@ class RefundSeen(Observation):
     # Orders a listing's refunds by when each was made or, if it has, came back. A refund made at
     # the provider pays off a return only if it came after it.
     sequence: int = 0
+    occurred_at: Instant | None = field(default=None, compare=False)
 
     @property
     def subject(self) -> str:
@@ -117,6 +121,7 @@ class DisputeSeen(Observation):
     currency: str
     reason: str | None = None
     fee: Money | None = None  # all that the dispute has cost so far
+    occurred_at: Instant | None = field(default=None, compare=False)
 
     @property
     def subject(self) -> str:

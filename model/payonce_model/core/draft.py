@@ -206,11 +206,14 @@ class Draft:
         cause_id: str,
         provider_account: str = DEFAULT_ACCOUNT,
         payment_id: str | None = None,
+        occurred_at: Instant | None = None,
     ) -> None:
+        """`occurred_at` is by the provider's clock, which may run ahead of ours."""
         if money.amount:
             moved = *ROUTES[movement], money.amount, money.currency
             about = cause_id, self.now, provider_account, payment_id
-            self.postings.append(Posting(movement, *moved, *about))
+            earlier = None if occurred_at is None else min(occurred_at, self.now)
+            self.postings.append(Posting(movement, *moved, *about, earlier))
 
     def has_pool(self, pool_id: str) -> bool:
         """Of two decisions that both find no pool and both start it, one is decided again."""

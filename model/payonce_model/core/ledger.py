@@ -79,6 +79,8 @@ class Posting:
     created_at: Instant
     provider_account: str | None = None
     payment_id: str | None = None
+    # When the money moved, if that was before we wrote it down.
+    occurred_at: Instant | None = None
 
     def __post_init__(self) -> None:
         if self.amount <= 0 or self.source == self.destination:

@@ -12,6 +12,7 @@ from payonce_model.core.draft import Draft, Event
 from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
 from payonce_model.core.records import AuditType, derived_id, evolve
+from payonce_model.core.time import Instant
 from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
 from payonce_model.lifecycles.charge_attempt import CHARGE_ATTEMPT
 from payonce_model.payments.records import CaseRef, Dispute, Payment, Refund
@@ -35,6 +36,8 @@ class PaymentEditor:
         self.now = draft.now
         self.policy = draft.policy
         self.payment = self._announced = payment
+        # While an observation is being applied: when the provider says that its money moved.
+        self.occurred_at: Instant | None = None
 
     def update(self, **fields: Any) -> None:
         assert "state" not in fields, "only a lifecycle changes a state"
@@ -108,7 +111,8 @@ class PaymentEditor:
         self.draft.note(self.payment, type, reason, object_id, from_state, to_state)
 
     def post(self, movement: Movement, money: Money, cause_id: str) -> None:
-        self.draft.post(movement, money, cause_id, self.payment.account.name, self.payment.id)
+        about = cause_id, self.payment.account.name, self.payment.id, self.occurred_at
+        self.draft.post(movement, money, *about)
 
     def open_case(
         self, kind: CaseKind, subject: str, summary: str, amount: int | None = None

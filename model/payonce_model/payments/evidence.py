@@ -215,4 +215,7 @@ def _is_checkable(payment: Payment, seen: Observation) -> bool:
 
 
 def _apply(editor: PaymentEditor, seen: Observation, because: str) -> Outcome:
-    return RULES[type(seen)].apply(editor, seen, because)
+    editor.occurred_at = seen.occurred_at
+    outcome = RULES[type(seen)].apply(editor, seen, because)
+    editor.occurred_at = None
+    return outcome

@@ -65,7 +65,7 @@ async def audit_database(
 
 async def _merchants(snapshot: Snapshot) -> list[str]:
     """From every table, or losing a merchant's own row would hide all of its others."""
-    query = union(*(select(table.c.merchant_id) for table in schema.metadata.sorted_tables))
+    query = union(*(select(table.c.merchant_id) for table in schema.OF_MERCHANTS))
     return sorted([row[0] async for row in snapshot.stream(query)])
 
 

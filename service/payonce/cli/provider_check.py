@@ -209,7 +209,7 @@ async def _check_stock(
     with TemporaryDirectory() as folder:
         scratch = replace(settings, database_url=parse_url(f"sqlite:///{folder}/shop.db"))
         async with open_store(scratch) as database:
-            kernel = new_kernel(database, clock)
+            kernel = new_kernel(database, settings, clock)
             merchants = Merchants(settings, kernel.database, clock, lambda *_: provider)
             context = CommandContext(await merchants.get(merchant_id), NAME)
             ids = (kernel.new_id(prefix) for prefix in ("ord", "appr", "pay"))

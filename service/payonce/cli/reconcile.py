@@ -80,7 +80,9 @@ def reconcile(
         async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
             if not pulls:
-                return await runs.reconcile(new_kernel(database), merchant_id, listings, **options)
+                return await runs.reconcile(
+                    new_kernel(database, settings), merchant_id, listings, **options
+                )
             async with open_service(settings, background=False) as service:
                 provider = await (await service.merchants.get(merchant_id)).checked_provider()
                 return await runs.reconcile_with_provider(

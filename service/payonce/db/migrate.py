@@ -23,7 +23,7 @@ _ALL_NAMES = {
     *_ESSENTIAL,
     *(str(index.name) for index in _INDEXES),
     "alembic_version",
-    "refuse_change",
+    *("refuse_change", "first_open_date"),
     # A new database passes through format 1.
     *("audit_entries", "record_entries", "events"),
     *("events_in_order", "events_by_payment", "events_by_object"),

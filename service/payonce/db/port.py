@@ -10,6 +10,8 @@ from typing import Any, Protocol, TypeAlias
 
 from sqlalchemy import ClauseElement, Column, ColumnElement, Dialect, Table, Text, bindparam, func
 from sqlalchemy.dialects import postgresql
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import GenericFunction
 
 # Compared byte by byte on both databases, so that they sort alike and as Python does.
 TEXT = Text().with_variant(Text(collation="C"), "postgresql")
@@ -82,6 +84,21 @@ def _value_for(column: Column[Any]) -> ColumnElement[Any]:
         # The order in which rows are listed. Each database defines this function.
         return func.next_position(bindparam("merchant_id", type_=column.table.c.merchant_id.type))
     return bindparam(column.name, type_=column.type)
+
+
+class first_open_date(GenericFunction[str]):  # noqa: N801
+    """Of a merchant and a day: that day, or the first after it that is not locked."""
+
+    type = TEXT
+    inherit_cache = True
+
+
+@compiles(first_open_date, "sqlite")
+def _first_open_date(function: first_open_date, compiler: Any, **options: Any) -> str:
+    """PostgreSQL has it as a function, which leaves writes free to be grouped."""
+    merchant, day = (compiler.process(each, **options) for each in function.clauses)
+    locks = f"SELECT max(open_from) FROM period_locks WHERE merchant_id = {merchant}"
+    return f"max(coalesce(({locks}), ''), {day})"
 
 
 NO_VALUES: Values = MappingProxyType({})

@@ -65,6 +65,26 @@ provider_accounts = _table(
     _text("credentials_digest"),
 )
 
+# One row: what tells this install's objects at a provider from any others.
+installs = Table(
+    "installs",
+    metadata,
+    _number("slot"),
+    _text("id"),
+    _text("secret"),
+    _number("created_at"),
+    # Where the database lives, and an id that changes whenever it is found somewhere else.
+    _text("home", null=True),
+    _text("site_id"),
+    # Set only in a copy that `payonce backup` made, until that is started.
+    _number("copied_at", null=True),
+    PrimaryKeyConstraint("slot", name="installs_key"),
+    CheckConstraint("slot = 1", name="installs_has_one_row"),
+)
+
+# How far each provider account's listings have been read, by the provider's clock.
+catch_ups = _table("catch_ups", ("id",), _text("id"), _number("listed_until_at"), _number("due_at"))
+
 api_keys = _table(
     "api_keys",
     ("id",),
@@ -216,9 +236,17 @@ postings = _table(
     _text("cause_id"),
     _number("created_at"),
     _account(null=True),  # a pool has none
+    Column("occurred_at", BigInteger, nullable=False, server_default="0"),
+    # The merchant's day on which that was, or the first that was not locked. As 2027-01-31.
+    Column("accounting_date", TEXT, nullable=False, server_default=""),
     CheckConstraint("amount > 0 AND source <> destination", name="postings_move_something"),
     _index("postings_by_payment", "payment_id", "position"),
     _index("postings_by_source", "source", "position", where="payment_id IS NULL"),
+)
+
+# No posting is dated before the latest `open_from`.
+period_locks = _table(
+    "period_locks", ("id",), _text("id"), _number("revision"), _text("open_from"), _text("record")
 )
 
 endpoints = _table(
@@ -475,3 +503,4 @@ balances = _table(
 
 # The database refuses to update, delete or replace their rows.
 APPEND_ONLY = (journal, postings)
+OF_MERCHANTS = [table for table in metadata.sorted_tables if table is not installs]

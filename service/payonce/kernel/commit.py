@@ -4,11 +4,13 @@ Every commit locks in one order, so that two cannot deadlock: its receipts, then
 and id, then balances by id. New records keep the order of their making, which lists then show.
 """
 
+from datetime import tzinfo
 from typing import Any
 
 from sqlalchemy import bindparam, update
 
-from payonce.db.port import Statement, Write, inserting
+from payonce.clock import to_datetime
+from payonce.db.port import TEXT, Statement, Write, first_open_date, inserting
 from payonce.db.schema import cases, journal, postings
 from payonce.kernel.journal import journal_rows
 from payonce.kernel.kinds import Kinds
@@ -22,7 +24,14 @@ from payonce_model.lifecycles.case import CASE, OPEN, RESOLVED
 WAS_EXPLAINED = (cases.c.resolved_by == SELF) & (cases.c.note == EXPLAINED)
 
 _APPEND_TO_JOURNAL = Statement(inserting(journal, "event_id"))
-_POST = Statement(inserting(postings))
+# The database moves the date out of a locked period, so no commit can race a lock.
+_POST = Statement(
+    inserting(postings).values(
+        accounting_date=first_open_date(
+            bindparam("merchant_id", type_=TEXT), bindparam("own_date", type_=TEXT)
+        )
+    )
+)
 _RESOLUTION = ("resolved_at", "resolved_by", "note")
 _NEW_CASE = inserting(cases, *_RESOLUTION)
 _OPEN_CASE = Statement(
@@ -44,7 +53,9 @@ _CLOSE_CASE = Statement(
 _RESOLVE_CASE = Statement(_CLOSE_CASE.clause, must_change_row=True)
 
 
-def writes_of(change: Change[Any], actor: str, rows: Rows, kinds: Kinds) -> list[Write]:
+def writes_of(
+    change: Change[Any], actor: str, rows: Rows, kinds: Kinds, time_zone: tzinfo
+) -> list[Write]:
     merchant_id = rows.merchant_id
     writes: list[Write] = []
 
@@ -62,7 +73,7 @@ def writes_of(change: Change[Any], actor: str, rows: Rows, kinds: Kinds) -> list
         writes.append(incrementing(merchant_id, pool_id, increment, is_new=is_new))
     stamp = {"merchant_id": merchant_id, "created_at": change.now}
     writes += [(_APPEND_TO_JOURNAL, stamp | row) for row in journal_rows(change, actor, kinds)]
-    writes += [(_POST, stamp | _columns(posting)) for posting in change.postings]
+    writes += [(_POST, stamp | _dated(posting, time_zone)) for posting in change.postings]
     writes += [(_OPEN_CASE, stamp | _columns(case)) for case in change.cases]
     writes += [_resolving(merchant_id, each, change.now) for each in change.resolutions]
     return writes
@@ -70,6 +81,12 @@ def writes_of(change: Change[Any], actor: str, rows: Rows, kinds: Kinds) -> list
 
 def _columns(effect: Posting | Case) -> dict[str, Any]:
     return {name: getattr(effect, name) for name in effect.__dataclass_fields__}
+
+
+def _dated(posting: Posting, time_zone: tzinfo) -> dict[str, Any]:
+    at = posting.created_at if posting.occurred_at is None else posting.occurred_at
+    day = to_datetime(at).astimezone(time_zone).date().isoformat()
+    return _columns(posting) | {"occurred_at": at, "own_date": day}
 
 
 def _resolving(merchant_id: str, resolution: Resolution, now: int) -> Write:

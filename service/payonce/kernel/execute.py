@@ -17,6 +17,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from functools import partial
 from random import uniform
 from typing import Any, TypeAlias, TypeVar
@@ -105,6 +106,8 @@ class Kernel:
     clock: Clock
     new_id: NewId
     kinds: Kinds
+    # Of a merchant, by its id.
+    time_zone: Callable[[str], tzinfo] = lambda merchant_id: UTC
     replays: ReplayCounts = field(default_factory=ReplayCounts)
 
     async def execute(
@@ -159,7 +162,8 @@ class Kernel:
                 rows.clear()
             await context.before(is_retry=is_retry)
             change, receipts = await self._decide(context, decision, rows)
-            writes = [*receipts, *writes_of(change, context.actor, rows, self.kinds)]
+            time_zone = self.time_zone(context.merchant_id)
+            writes = [*receipts, *writes_of(change, context.actor, rows, self.kinds, time_zone)]
             with suppress(Conflict):
                 if writes:
                     await self.database.write(writes)

@@ -15,6 +15,7 @@ from payonce.features import new_kernel
 from payonce.kernel import receipts
 from payonce.kernel.journal import entries_in
 from payonce.kernel.receipts import KeyRecord
+from payonce.settings import load_settings
 from payonce_model.payments.decide import ReferenceHolder
 from tests.support.changes import NOW, cancelling, creating, load_payment, rows_of
 
@@ -59,7 +60,9 @@ def test_each_write_of_a_group_keeps_its_own_rows_in_their_order(new_database_ur
         assert await write_all(database, changes) == [None] * len(IDS)
 
         assert await load_all(database, IDS) == [change.result for change in changes]
-        holder = await new_kernel(database).find("m", ReferenceHolder, f"{AWKWARD}pay_2")
+        holder = await new_kernel(database, load_settings({})).find(
+            "m", ReferenceHolder, f"{AWKWARD}pay_2"
+        )
         assert holder.payment_id == "pay_2"
         trail = await database.query(select(schema.journal).order_by("position"))
         for change in changes:

@@ -201,7 +201,7 @@ def test_a_database_newer_than_the_code_is_refused(database, url, run):
 
 
 def test_every_key_and_index_leads_with_the_merchant_but_those_that_find_one(database_kind):
-    keys = [k for t in schema.metadata.sorted_tables for k in (t.primary_key, *t.indexes)]
+    keys = [k for t in schema.OF_MERCHANTS for k in (t.primary_key, *t.indexes)]
 
     assert [k.name for k in keys if k.columns[0].name != "merchant_id"] == [
         "api_keys_by_digest",

@@ -188,7 +188,9 @@ def test_a_run_that_dies_after_any_write_is_finished_by_the_next(world, writes_a
 
     listings = world.run(open_files([Source(None, io.BytesIO(content))]))
     with pytest.raises(asyncio.CancelledError):
-        world.run(run.reconcile(new_kernel(Dying(), lambda: 0), "default", listings))
+        world.run(
+            run.reconcile(new_kernel(Dying(), world.settings, lambda: 0), "default", listings)
+        )
     assert audit(world)[0] == []
     assert counts(upload(world, content)) == {"matched": 1}
     assert (own_postings(world), audit(world)[0]) == (POSTED, [])

@@ -47,7 +47,7 @@ def upgrade() -> None:
     _convert_records(batches)
     _move_history_to_journal(batches)
     _change_schema()
-    _clear_account_of_pool_postings(batches)
+    _complete_postings(batches)
     if is_in_use and _is_postgresql():
         _refuse_earlier_sessions()
         op.execute("ANALYZE journal")
@@ -256,6 +256,27 @@ def _change_schema() -> None:
         sa.PrimaryKeyConstraint("merchant_id", "name", name="provider_accounts_key"),
         sqlite_with_rowid=False,
     )
+    op.create_table(
+        "installs",
+        _number("slot"),
+        _text("id"),
+        _text("secret"),
+        _number("created_at"),
+        _text("home", null=True),
+        _text("site_id"),
+        _number("copied_at", null=True),
+        sa.PrimaryKeyConstraint("slot", name="installs_key"),
+        sa.CheckConstraint("slot = 1", name="installs_has_one_row"),
+    )
+    _create("catch_ups", _number("listed_until_at"), _number("due_at"))
+    _create("period_locks", _number("revision"), _text("open_from"), _text("record"))
+    if _is_postgresql():
+        # Volatile, so that it sees a lock that was committed after its statement began.
+        op.execute(
+            "CREATE FUNCTION first_open_date(merchant text, day text) RETURNS text"
+            " LANGUAGE plpgsql VOLATILE AS $$ BEGIN RETURN (SELECT greatest(day, max(open_from))"
+            " FROM period_locks WHERE merchant_id = merchant); END $$"
+        )
     for table in ("payouts", "records"):
         op.execute(f"ALTER TABLE {table} RENAME COLUMN version TO revision")
     # A format 1 worker then fails to read a key, where it would replay a snapshot as a reply.
@@ -269,6 +290,11 @@ def _change_schema() -> None:
             server_default="default",
         )
         op.add_column(table, account)
+    for name, kind, default in (
+        ("occurred_at", _number("").type, "0"),
+        ("accounting_date", _text("").type, ""),
+    ):
+        op.add_column("postings", sa.Column(name, kind, nullable=False, server_default=default))
     for column in (
         _text("body", null=True),
         _text("report", null=True),
@@ -278,16 +304,30 @@ def _change_schema() -> None:
     format_1._index("webhook_events_due", "webhook_events", ["due_at"], "due_at IS NOT NULL")
 
 
-def _clear_account_of_pool_postings(batches: Batches) -> None:
-    """Only a pool's accounts have a colon in their names. No other column changes."""
+def _create(table: str, *columns: sa.Column[Any]) -> None:
+    key = sa.PrimaryKeyConstraint("merchant_id", "id", name=f"{table}_key")
+    op.create_table(
+        table, _text("merchant_id"), _text("id"), *columns, key, sqlite_with_rowid=False
+    )
+
+
+def _complete_postings(batches: Batches) -> None:
+    """Only the new columns are set. Format 1 reported by UTC days, and those figures stand."""
     if _is_postgresql():
         op.execute("DROP TRIGGER postings_append_only ON postings")
     else:
         for verb in ("update", "delete", "replace"):
             op.execute(f"DROP TRIGGER postings_no_{verb}")
-    clear = (
-        f"UPDATE postings SET provider_account = NULL WHERE {_OURS} AND position {_IN_BATCH}"
-        " AND source LIKE '%:%'"
+    day = (
+        "to_char(to_timestamp(created_at / 1000) AT TIME ZONE 'UTC', 'YYYY-MM-DD')"
+        if _is_postgresql()
+        else "date(created_at / 1000, 'unixepoch')"
     )
-    batches.run("postings", "postings", "position", clear)
+    # Only a pool's accounts have a colon in their names.
+    complete = (
+        f"UPDATE postings SET occurred_at = created_at, accounting_date = {day},"
+        " provider_account = CASE WHEN source NOT LIKE '%:%' THEN provider_account END"
+        f" WHERE {_OURS} AND position {_IN_BATCH}"
+    )
+    batches.run("postings", "postings", "position", complete)
     format_1._append_only("postings", ["merchant_id", "position"])
