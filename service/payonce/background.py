@@ -44,10 +44,15 @@ class TaskPool:
         running.add(task)
         task.add_done_callback(running.discard)
 
+    def cancel(self) -> None:
+        for group in self._groups.values():
+            for job in group:
+                job.cancel()
+
     async def drain(self) -> None:
         # In a loop, since a job may start others.
         while jobs := [job for group in self._groups.values() for job in group if not job.done()]:
-            await asyncio.gather(*jobs)
+            await asyncio.wait(jobs)
 
 
 class Poller(Protocol):
@@ -58,8 +63,8 @@ class Poller(Protocol):
 
 
 @asynccontextmanager
-async def repeating(poller: Poller) -> AsyncIterator[None]:
-    """Poll until the block ends, then let the jobs that have started finish."""
+async def repeating(poller: Poller, *, cancels_jobs: bool = False) -> AsyncIterator[None]:
+    """Poll until the block ends, then let the jobs that have started finish, or cancel them."""
     stopping = asyncio.Event()
 
     async def poll() -> None:
@@ -76,4 +81,6 @@ async def repeating(poller: Poller) -> AsyncIterator[None]:
     finally:
         stopping.set()
         await polling
+        if cancels_jobs:
+            poller.pool.cancel()
         await poller.pool.drain()

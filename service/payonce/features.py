@@ -7,10 +7,11 @@ from payonce.kernel.execute import Kernel
 from payonce.kernel.kinds import Kinds
 from payonce.orders.kinds import ORDERS
 from payonce.payments.kinds import PAYMENTS
+from payonce.recovery.kinds import RECOVERY
 from payonce.settings import Settings
 from payonce.settlement.kinds import SETTLEMENT
 
-KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING])
+KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING, RECOVERY])
 
 
 def new_kernel(database: Database, settings: Settings, clock: Clock = system_clock) -> Kernel:

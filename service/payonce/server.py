@@ -23,6 +23,7 @@ from payonce.orders.routes import OrderController
 from payonce.orders.shop_routes import ShopController
 from payonce.payments.routes import PaymentController
 from payonce.providers.sandbox.simulator import Simulator
+from payonce.recovery.routes import RecoveryController
 from payonce.sandbox.routes import SandboxController
 from payonce.sandbox.server import post_webhook, sandbox_app
 from payonce.settings import Settings, load_settings
@@ -40,6 +41,7 @@ CONTROLLERS = (
     BillingController,
     CaseController,
     EventController,
+    RecoveryController,
     SandboxController,
     HealthController,
 )

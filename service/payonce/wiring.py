@@ -16,6 +16,7 @@ from payonce.clock import Clock, system_clock
 from payonce.db.migrate import migrate
 from payonce.db.opening import is_sqlite, open_database, sqlite_path
 from payonce.db.port import Database, Unavailable
+from payonce.errors import Problem
 from payonce.events.dispatcher import Dispatcher
 from payonce.events.guard import AddressGuard
 from payonce.features import new_kernel
@@ -36,6 +37,8 @@ from payonce.providers.sandbox.events import SIGNATURE_HEADER
 from payonce.providers.sandbox.migrations import check_books, migrate_books
 from payonce.providers.sandbox.remote import RemoteSandbox
 from payonce.providers.sandbox.simulator import Deliver, Sandbox, Simulator
+from payonce.recovery.signs import examine
+from payonce.recovery.watch import Watcher
 from payonce.settings import MerchantSettings, Settings
 from payonce.web.admission import Admission
 
@@ -74,17 +77,20 @@ async def open_store(settings: Settings) -> AsyncIterator[Database]:
 
 @asynccontextmanager
 async def open_service(
-    settings: Settings, *, background: bool, clock: Clock = system_clock
+    settings: Settings, *, background: bool, examines: bool = False, clock: Clock = system_clock
 ) -> AsyncIterator[Service]:
+    """One that works in the background always examines its database for signs of a restore."""
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_store(settings))
         kernel = new_kernel(database, settings, clock)
+        if background or examines:
+            await examine(kernel, settings.database_url)
 
         async def deliver(merchant_id: str, body: bytes, signature: str) -> bool:
             merchant = await merchants.get(merchant_id)
             try:
                 await receive_webhook(kernel, merchant, body, {SIGNATURE_HEADER: signature})
-            except Unavailable:
+            except (Unavailable, Problem):
                 return False
             return True
 
@@ -107,7 +113,7 @@ async def open_service(
         if background:
             from payonce.events.sender import WebhookSender
 
-            dispatcher = Dispatcher(kernel, WebhookSender(guard, clock))
+            dispatcher = Dispatcher(kernel, WebhookSender(guard, clock), merchants.is_elsewhere)
             stack.push_async_callback(dispatcher.sender.close)
             pollers: list[Poller] = [sandbox] if isinstance(sandbox, Simulator) else []
             pollers += (
@@ -117,6 +123,9 @@ async def open_service(
                 dispatcher,
                 Housekeeping(kernel),
             )
+            # A pass can be long, and loses nothing by being cut short.
+            watcher = Watcher(kernel, merchants, settings)
+            await stack.enter_async_context(repeating(watcher, cancels_jobs=True))
             for poller in pollers:
                 await stack.enter_async_context(repeating(poller))
             structlog.get_logger().info("worker_started", pid=os.getpid())

@@ -45,8 +45,15 @@ class StripeWorld(World):
     def __init__(self, database_url, stripe, **environ):
         self.stripe = stripe
         super().__init__(database_url, **{**stripe.settings, "provider_timeout": 2, **environ})
-        stripe.clock = lambda: self.loop.now() / 1000
-        wait_for_sockets(self.loop, stripe.server.kept_waiting)
+        # The catching up that it starts with is no part of any test.
+        self.advance(0.01)
+        stripe.calls.clear()
+
+    def new_loop(self):
+        loop = super().new_loop()
+        self.stripe.clock = lambda: loop.now() / 1000
+        wait_for_sockets(loop, self.stripe.server.kept_waiting)
+        return loop
 
     def pay(self, amount=1000, payment_method=PAYS, **fields):
         return super().pay(amount, payment_method=payment_method, **fields)

@@ -31,16 +31,24 @@ class World:
         """`environ` holds PAYONCE_ variables without the prefix, in lower case."""
         environ = {"database_url": database_url, "webhook_secret": WEBHOOK_SECRET, **environ}
         self.environ = {f"PAYONCE_{name.upper()}": str(value) for name, value in environ.items()}
-        self.loop = VirtualLoop()
+        self.loop = self.new_loop()
+        # How far the service's clock is ahead of the true one, in milliseconds.
+        self.clock_error = 0
         self._numbers = itertools.count(1)
         self._app = _IDLE_APPS.pop() if _IDLE_APPS else create_app(None)
         self.start()
         self.key = self.new_key()
 
+    def new_loop(self):
+        return VirtualLoop()
+
+    def clock(self):
+        return self.loop.now() + self.clock_error
+
     def start(self):
         self.settings = load_settings(self.environ)
         self._stack = AsyncExitStack()
-        opening = open_service(self.settings, background=True, clock=self.loop.now)
+        opening = open_service(self.settings, background=True, clock=self.clock)
         self.service = self.run(self._stack.enter_async_context(opening))
         fresh = {"latency": Latency(None), "probe": WriteProbe(), "tallies": {}}
         self._app.state.update(fresh, service=self.service)

@@ -118,8 +118,8 @@ def test_only_these_steps_can_be_taken_twice():
     on_a_cycle = {
         (lifecycle.name, source, dest)
         for lifecycle in LIFECYCLES
-        # A call is sent until it is answered, and an endpoint is switched at will.
-        if lifecycle.name not in ("provider_call", "endpoint")
+        # A call is sent until it is answered, an endpoint is switched, and a hold can recur.
+        if lifecycle.name not in ("provider_call", "endpoint", "recovery")
         for _, source, dest in steps_taken(lifecycle)
         if leads_to(lifecycle.name, dest, source)
     }

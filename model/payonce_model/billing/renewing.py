@@ -21,10 +21,12 @@ from payonce_model.billing.records import (
     RenewalAttempt,
     Subscription,
     UnpaidReason,
+    reference_id_of,
     subscription_id_of,
 )
+from payonce_model.core import recovery
 from payonce_model.core.cases import CaseKind
-from payonce_model.core.draft import Draft
+from payonce_model.core.draft import Draft, Work
 from payonce_model.core.money import Money
 from payonce_model.core.records import Record, derived_id
 from payonce_model.core.refusals import Refusal
@@ -67,6 +69,11 @@ NOT_OWED = {
 PERIODS_AT_ONCE = 40
 
 
+def on_time(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscription:
+    """`tick`, when nobody has asked. After a restore it may have been canceled, so it waits."""
+    return subscription if recovery.is_holding(draft) else tick(draft, subscription, calendar)
+
+
 def tick(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscription:
     subscription = catch_up(draft, subscription, calendar)
     if subscription.attempt and subscription.attempt.is_to_be_canceled:
@@ -93,9 +100,12 @@ def catch_up(draft: Draft, subscription: Subscription, calendar: Calendar) -> Su
             return _end(draft, subscription, EndReason.REQUESTED, "as was asked")
         if subscription.lapse_at and subscription.lapse_at <= min(boundary, draft.now):
             return end_signup(draft, subscription, "its signup failed, and no new method came")
-        if draft.now < boundary:
+        # Under a clock that may be wrong, only a signup's own period begins.
+        if draft.now < boundary or (
+            Work.DEADLINES in draft.paused and boundary > subscription.created_at
+        ):
             break
-        subscription = _begin_period(draft, subscription, calendar)
+        subscription = begin_period(draft, subscription, calendar)
     return subscription
 
 
@@ -141,7 +151,7 @@ def save(draft: Draft, subscription: Subscription, reason: str) -> Subscription:
     return subscription if is_saved else draft.revise(subscription, reason)
 
 
-def _begin_period(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscription:
+def begin_period(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscription:
     plan, period = subscription.plan, subscription.period + 1
     subscription = _set_aside(draft, subscription, UnpaidReason.MISSED)
     renewal = Renewal(
@@ -259,7 +269,10 @@ def charge(
         off_session=True,
         provider_customer_id=subscription.provider_customer_id,
     )
-    payment = open_payment(draft, derived_id("pay", renewal.id, number), params)
+    terms: tuple[str, ...] = subscription.id, str(renewal.period), str(number), prompt
+    if subscription.reference:
+        terms += (reference_id_of(subscription.reference),)
+    payment = open_payment(draft, derived_id("pay", renewal.id, number), params, terms)
     reason = f"{payment.id} is attempt {number} at period {renewal.period}, by {prompt}"
     renewal = draft.revise(
         renewal, reason, attempts=number, payment_id=payment.id, failure_reason=None

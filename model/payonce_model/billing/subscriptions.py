@@ -13,6 +13,7 @@ from payonce_model.billing.records import (
     reference_id_of,
     subscription_id_of,
 )
+from payonce_model.core import recovery
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
 from payonce_model.core.refusals import Invalid, ReferenceInUse, Refusal, RefusalCode, illegal
@@ -76,6 +77,7 @@ def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription
 def _take_reference(draft: Draft, reference: str, subscription_id: str) -> None:
     """Its last holder gives it up once that can take no more money unasked."""
     held_id, reason = reference_id_of(reference), f"{subscription_id} has the reference"
+    recovery.require_not_paid_before(draft, held_id)
     held = draft.find(SubscriptionReference, held_id)
     if held is None:
         held = SubscriptionReference(

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import TypeAlias
 
 from payonce_model.core.money import Money
+from payonce_model.core.provenance import Provenance
 from payonce_model.core.time import Duration, Instant
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
@@ -105,6 +106,7 @@ class RefundSeen(Observation):
     # the provider pays off a return only if it came after it.
     sequence: int = 0
     occurred_at: Instant | None = field(default=None, compare=False)
+    provenance: Provenance | None = field(default=None, compare=False)
 
     @property
     def subject(self) -> str:
@@ -162,6 +164,23 @@ class CaptureMode(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class ListedCharge:
+    """A charge in a listing, with all that the provider keeps of the requests that made it."""
+
+    seen: ChargeSeen
+    created_at: Instant
+    capture: CaptureMode = CaptureMode.AUTOMATIC
+    provenance: Provenance | None = None
+    captured_by: Provenance | None = None
+    reference: str | None = None
+    description: str | None = None
+    payment_method: str | None = None
+    provider_customer_id: str | None = None
+    # It has had a refund or a dispute.
+    has_history: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     """Frozen when its operation starts: every attempt sends exactly this."""
 
@@ -181,6 +200,8 @@ class Request:
     reference: str | None = None
     description: str | None = None
     metadata: tuple[tuple[str, str], ...] = ()
+    # On that request, and on a capture or a refund.
+    provenance: Provenance | None = None
 
 
 @dataclass(frozen=True, slots=True)

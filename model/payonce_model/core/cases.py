@@ -27,6 +27,13 @@ class CaseKind(StrEnum):
     CHARGED_AFTER_CANCEL = "charged_after_cancel"
     RENEWAL_REVERSED = "renewal_reversed"
     PROVIDER_ACCOUNT = "provider_account"
+    DATABASE_RESTORED = "database_restored"
+    OWNER_LOST = "owner_lost"
+    REFERENCE_TAKEN = "reference_taken"
+    COPY_AT_WORK = "copy_at_work"
+    UNCLAIMED_CHARGES = "unclaimed_charges"
+    CANNOT_CATCH_UP = "cannot_catch_up"
+    CLOCKS_DISAGREE = "clocks_disagree"
 
 
 # No payment's record knows of these, even where the case names a payment.
@@ -35,6 +42,7 @@ OF_RECONCILIATION = (
     CaseKind.MISSING_AT_PROVIDER,
     CaseKind.PAYOUT_MISMATCH,
 )
+OF_RECOVERY = (CaseKind.OWNER_LOST, CaseKind.REFERENCE_TAKEN)
 OF_COMMERCE = (
     CaseKind.ORDER_REFUND_FAILED,
     CaseKind.RENEWAL_MISSED,

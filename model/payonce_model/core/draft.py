@@ -12,8 +12,11 @@ a check cannot be separated from its act. What `get` returns need not be: a bala
 only to cover what is taken from it.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from payonce_model.core.calls import Call, Outcome, Report
@@ -22,10 +25,11 @@ from payonce_model.core.ledger import ROUTES, Movement, Posting
 from payonce_model.core.money import Money
 from payonce_model.core.policy import DEFAULT_ACCOUNT, Policy
 from payonce_model.core.pools import FLOWS, Balance, Bucket, Flow, Portion, account
+from payonce_model.core.provenance import Cause
 from payonce_model.core.records import AuditEntry, AuditType, Record, Stored, derived_id
 from payonce_model.core.refusals import NotFound, Refusal, illegal
 from payonce_model.core.time import Instant
-from payonce_model.lifecycles.case import CASE
+from payonce_model.lifecycles.case import CASE, RESOLVED
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Stored)
@@ -74,11 +78,24 @@ class Change(Generic[T]):
     outcomes: Mapping[Report, Outcome]
 
 
+class Work(Enum):
+    """What payonce does unasked, and must sometimes not."""
+
+    # Whatever is done only because a time has come: a renewal, an expiry, the end of a hold.
+    DEADLINES = auto()
+    # Sending a call, or giving up on one. Look-ups never wait.
+    CALLS = auto()
+
+
 class Draft:
     def __init__(self, loaded: Loaded, now: Instant, policy: Policy | None = None) -> None:
         self.loaded = loaded
         self.now = now
         self._policy = policy
+        # The service sets these three before the decision runs.
+        self.cause: Cause | None = None
+        self.paused: frozenset[Work] = frozenset()
+        self.first_version = 1
         self.records: dict[Key, Any] = {}
         self.increments: dict[str, Balance] = {}
         self.audit: list[AuditEntry] = []
@@ -118,6 +135,19 @@ class Draft:
             self.call,
             self.outcomes,
         )
+
+    @contextmanager
+    def undone_if_it_fails(self) -> Iterator[None]:
+        """For a step that may be refused halfway, in a decision that then goes on."""
+        before = {name: copy(v) for name, v in vars(self).items() if isinstance(v, list | dict)}
+        try:
+            yield
+        except (Refusal, NotFound):
+            vars(self).update(before, loaded=self.loaded)
+            raise
+
+    def version_after(self, version: int) -> int:
+        return version + 1 if version >= self.first_version else self.first_version
 
     # Reading.
 
@@ -190,7 +220,7 @@ class Draft:
     def _announce(self, record: R, what: str) -> R:
         current = self.records.get((record.family(), record.id))
         assert record.version == (current.version if current else 0), "a stale copy was changed"
-        record = replace(record, version=record.version + 1, updated_at=self.now)
+        record = replace(record, version=self.version_after(record.version), updated_at=self.now)
         self.put(record)
         self.events.append(
             Event(f"{record.noun}.{what}", record, record.id, self.balance_of(record))
@@ -268,6 +298,24 @@ class Draft:
         """A person has resolved one of this record's cases."""
         self.resolutions.append(resolution)
         self.note(owner, AuditType.CASE_RESOLVED, f"{resolution.name}: {resolution.note}")
+
+    def open_standing_case(self, kind: CaseKind, subject: str, summary: str) -> None:
+        """For a trouble that lasts, and has no owner. One case of its kind is open at a time."""
+        case_id, case = self._latest_standing_case(kind)
+        if case is None:
+            self.cases.append(Case(case_id, kind, subject, summary))
+
+    def close_standing_case(self, kind: CaseKind, note: str) -> None:
+        case_id, case = self._latest_standing_case(kind)
+        if case:
+            self.close_case(case_id, note)
+
+    def _latest_standing_case(self, kind: CaseKind) -> tuple[str, Case | None]:
+        """Each takes its id from the last, so racing workers open one."""
+        case_id = derived_id("case", kind, "")
+        while (case := self.get(Case, case_id)) and case.state is RESOLVED:
+            case_id = derived_id("case", kind, case_id)
+        return case_id, case
 
     def close_case(self, case_id: str, note: str) -> None:
         """Its cause has gone. If a person has resolved it already, their note stands."""

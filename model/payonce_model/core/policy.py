@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from zlib import crc32
 
+from payonce_model.core.provenance import Install
 from payonce_model.core.time import DAY, HOUR, MINUTE, SECOND, Duration
 
 DEFAULT_AMOUNT_LIMITS = {
@@ -65,6 +66,7 @@ class Policy:
     # A fee usually follows its capture within the hour. Some accounts never show one.
     fee_timeout: Duration = 3 * DAY
     account: ProviderAccount = field(default_factory=ProviderAccount)
+    install: Install = field(default_factory=Install)
     risk: RiskRules = field(default_factory=RiskRules)
 
     @classmethod

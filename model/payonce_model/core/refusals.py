@@ -34,6 +34,8 @@ class RefusalCode(StrEnum):
     CATALOG_FOR_ANOTHER_MERCHANT = "catalog_for_another_merchant"
     CATALOG_NOT_EFFECTIVE = "catalog_not_effective"
     CATALOG_OUTDATED = "catalog_outdated"
+    RECOVERY_HOLD = "recovery_hold"
+    LOST_IN_RESTORE = "lost_in_restore"
 
 
 class Refusal(Exception):
@@ -50,8 +52,10 @@ def illegal(detail: str) -> Refusal:
     return Refusal(RefusalCode.ILLEGAL_TRANSITION, detail)
 
 
-class ReferenceInUse(Refusal):
-    """Unlike other refusals it is not stored under its key, since the reference may come free."""
+class PassingRefusal(Refusal):
+    """Unlike other refusals it is not stored under its key, since its cause may pass."""
 
+
+class ReferenceInUse(PassingRefusal):
     def __init__(self, detail: str, **holder: str) -> None:
         super().__init__(RefusalCode.REFERENCE_IN_USE, detail, **holder)

@@ -21,6 +21,7 @@ from payonce_model.lifecycles.price import PRICE
 from payonce_model.lifecycles.promotion import PROMOTION
 from payonce_model.lifecycles.provider_call import PROVIDER_CALL
 from payonce_model.lifecycles.reconciliation_run import RUN
+from payonce_model.lifecycles.recovery import RECOVERY
 from payonce_model.lifecycles.refund import REFUND
 from payonce_model.lifecycles.renewal import RENEWAL
 from payonce_model.lifecycles.reservation import RESERVATION
@@ -36,6 +37,7 @@ LIFECYCLES: tuple[Lifecycle[Any], ...] = (
     REFUND,
     DISPUTE,
     CASE,
+    RECOVERY,
     PAYOUT,
     RUN,
     ENDPOINT,

@@ -1,18 +1,20 @@
 """Checkout: one commit that uses the approval, places every hold and opens the payment."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from payonce_model.core import recovery
 from payonce_model.core.amount_limits import LimitsOf, no_limits
 from payonce_model.core.draft import Draft
 from payonce_model.core.pools import Balance, Flow, Portion
+from payonce_model.core.records import derived_id
 from payonce_model.core.refusals import Invalid
 from payonce_model.lifecycles.approval import USED
 from payonce_model.orders import following, pricing, promotions, repaying, tenders, wallets
 from payonce_model.orders.products import ITEM, Product, out_of_stock
 from payonce_model.orders.records import Approval, Line, Order, Tender
 from payonce_model.payments.decide import open_payment
-from payonce_model.payments.records import PaymentParams
+from payonce_model.payments.records import Payment, PaymentParams
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,32 +39,46 @@ def check_out(draft: Draft, command: Checkout, limits_of: LimitsOf = no_limits) 
         )
     pricing.require_open(order, "checked out")
     pricing.require_no_cancellation(draft, order)
-    lines = pricing.approved_lines(draft, order, approval)
-    draft.fire(approval, "use", "for a checkout", used_at=draft.now)
+    recovery.require_not_paid_before(draft, order.id)
+    if command.wallet_ids:
+        recovery.require_no_hold(draft)
+    held = hold_goods(draft, order, approval, pricing.approved_lines(draft, order, approval))
+    offers = _offers(draft, order, command.wallet_ids)
+    held = hold_tenders(draft, held, tenders.divide(order.total, offers, limits_of(order.currency)))
+    if not held.card_amount:
+        return start(draft, held, None)
+    drawn = (f"{each.wallet_id}={each.amount}" for each in held.tenders if each.wallet_id)
+    terms = approval.id, contents_of(order), *drawn
+    params = _params(order, held.card_amount, command)
+    return start(draft, held, open_payment(draft, command.payment_id, params, terms))
 
+
+def contents_of(order: Order) -> str:
+    """Changes with any edit that changes what is bought, or for how much."""
+    units = ((line.sku, line.quantity) for line in order.lines)
+    return derived_id("of", order.total, order.promotion_code, *units)
+
+
+def hold_goods(draft: Draft, order: Order, approval: Approval, lines: tuple[Line, ...]) -> Order:
+    """This and `hold_tenders` return the order as `start` will save it."""
+    draft.fire(approval, "use", "for a checkout", used_at=draft.now)
     code = order.promotion_code
     uses = promotions.hold_use(draft, code, order.customer_id, order.id) if code else ()
     _hold_stock(draft, order, lines)
-    offers = _offers(draft, order, command.wallet_ids)
-    paying, payment = tenders.divide(order.total, offers, limits_of(order.currency)), None
+    return replace(order, lines=lines, approval_id=approval.id, uses=uses, is_holding=True)
+
+
+def hold_tenders(draft: Draft, order: Order, paying: tuple[Tender, ...]) -> Order:
     for tender in paying:
         if tender.wallet_id:
             wallets.move(draft, Flow.HOLD, tender.wallet_id, tender.amount, order.id)
-        else:
-            payment = open_payment(
-                draft, command.payment_id, _params(order, tender.amount, command)
-            )
-    order = draft.revise(
-        order,
-        f"a checkout began under {approval.id}",
-        "checkout_started",
-        lines=lines,
-        approval_id=approval.id,
-        uses=uses,
-        tenders=paying,
-        card=repaying.card_of(order, payment) if payment else None,
-        is_holding=True,
-    )
+    return replace(order, tenders=paying)
+
+
+def start(draft: Draft, held: Order, payment: Payment | None) -> Order:
+    card = repaying.card_of(held, payment) if payment else None
+    reason = f"a checkout began under {held.approval_id}"
+    order = draft.revise(held, reason, "checkout_started", card=card)
     return following.follow(draft, order, payment) if payment else following.be_paid(draft, order)
 
 

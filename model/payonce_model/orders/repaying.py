@@ -7,6 +7,7 @@ difference has an open case until it is paid.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.draft import Draft
@@ -117,7 +118,10 @@ def pursue(draft: Draft, order: Order) -> Order:
     if not _should_refund(order):
         return review(draft, order)
     assert order.card
-    refund_id, amount = derived_id("ref", order.id, len(order.refund_ids)), order.left_to_refund
+    before, amount = draft.read(Payment, order.card.payment_id), order.left_to_refund
+    # One that was rebuilt after a restore has an id that the order does not remember.
+    ids = (derived_id("ref", order.id, number) for number in count(len(order.refund_ids)))
+    refund_id = next(each for each in ids if not before.refund(each))
     try:
         payment = decide(
             draft, order.card.payment_id, RequestRefund(refund_id, amount, is_by_owner=True)

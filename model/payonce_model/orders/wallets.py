@@ -7,7 +7,8 @@ what is available.
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from payonce_model.core.draft import Draft
+from payonce_model.core import recovery
+from payonce_model.core.draft import Draft, Work
 from payonce_model.core.money import MAX_AMOUNT, Money
 from payonce_model.core.pools import Flow, Portion
 from payonce_model.core.records import Record, derived_id
@@ -67,7 +68,7 @@ def create(draft: Draft, wallet: Wallet, amount: int, cause_id: str | None = Non
 
 def current(draft: Draft, wallet: Wallet) -> Wallet:
     """What a checkout holds does not expire: it was spent in time, unless that checkout fails."""
-    if not wallet.is_due(draft.now):
+    if not wallet.is_due(draft.now) or Work.DEADLINES in draft.paused:
         return wallet
     left = wallet.portion(draft.balance(wallet.id).free)
     draft.move(Flow.EXPIRE, left, wallet.id, at=wallet.expires_at)
@@ -96,6 +97,7 @@ def enter(
             raise Refusal(RefusalCode.ALREADY_EXISTS, detail)
         return earlier
     if type is EntryType.SPEND:
+        recovery.require_no_hold(draft)
         draft.take(Flow.SPEND, wallet.portion(amount), entry_id, insufficient(draft, wallet))
     elif wallet.state is EXPIRED:
         raise illegal("An expired wallet takes no more money.")

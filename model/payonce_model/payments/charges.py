@@ -38,7 +38,7 @@ def is_ours(payment: Payment, seen: ChargeSeen) -> bool:
     return seen.charge_id == payment.provider_charge_id
 
 
-def _is_dead(seen: ChargeSeen, traits: Traits) -> bool:
+def is_dead(seen: ChargeSeen, traits: Traits) -> bool:
     declined_for_good = seen.status is ChargeStatus.DECLINED and traits.decline_is_final
     return declined_for_good or seen.status is ChargeStatus.CANCELED
 
@@ -80,7 +80,7 @@ def mismatch(editor: PaymentEditor, seen: ChargeSeen) -> Mismatch | None:
     if not _agrees_in_amount(payment, seen):
         asked = Money(payment.amount_captured or payment.amount, payment.currency)
         return other_amount(asked) if payment.is_paid else other_amount(asked, taken, given_back)
-    if payment.is_paid and _is_dead(seen, editor.policy.traits):
+    if payment.is_paid and is_dead(seen, editor.policy.traits):
         return Mismatch(CaseKind.CONTRADICTION, f"the payment is {payment.state}")
     return None
 
@@ -118,7 +118,7 @@ def apply(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
         return Outcome.NO_OP
     if not payment.is_open:
         return _ignore(editor, seen, because)
-    if _is_dead(seen, editor.policy.traits):
+    if is_dead(seen, editor.policy.traits):
         return _die(editor, seen, because)
     if seen.status is ChargeStatus.CREATED:
         return _created(editor)
@@ -253,7 +253,7 @@ def disown(editor: PaymentEditor, seen: ChargeSeen, because: str) -> None:
         editor.update_attempt(charge_id=seen.charge_id)
     wrong = Stop("fail", "provider_amount_mismatch")
     given_back = seen.is_captured and seen.amount_refunded == seen.amount_captured
-    if given_back or _is_dead(seen, editor.policy.traits):
+    if given_back or is_dead(seen, editor.policy.traits):
         editor.update_attempt(status=ChargeStatus.CANCELED)
         fencing.end(editor, wrong, because)
     elif seen.is_captured:

@@ -98,6 +98,9 @@ MAX_REFUNDS = 500
 
 def request_refund(editor: PaymentEditor, command: RequestRefund) -> None:
     payment = editor.payment
+    if command.is_by_owner:
+        # If a restore loses the return, its request is simply made again: the order counts this.
+        editor.draft.cause = None
     # A refunded payment has a state that forbids "the rest", and an amount that forbids any sum.
     can_refund = PAYMENT.allows("refund_all", payment.state)
     if not (can_refund if command.amount is None else payment.is_paid):
@@ -142,5 +145,7 @@ def _check_can_send(payment: Payment) -> None:
 
 
 def _send(editor: PaymentEditor, refund: Refund) -> None:
+    if editor.payment.refund(refund.id):
+        raise illegal(f"{refund.id} has been made already.")
     editor.add(refund, f"a refund of {Money(refund.amount, refund.currency)} was requested")
     operations.start(editor, OperationKind.REFUND, amount=refund.amount, refund_id=refund.id)

@@ -14,12 +14,11 @@ from dataclasses import dataclass, replace
 from typing import assert_never
 
 from payonce_model.core.calls import OperationKind, Report
-from payonce_model.core.cases import Case, CaseKind, Resolution
+from payonce_model.core.cases import CaseKind, Resolution
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
-from payonce_model.core.records import AuditType, derived_id
+from payonce_model.core.records import AuditType
 from payonce_model.core.refusals import ReferenceInUse, Refusal
-from payonce_model.lifecycles.case import RESOLVED
 from payonce_model.lifecycles.payment import CREATED
 from payonce_model.payments import (
     answers,
@@ -38,6 +37,7 @@ from payonce_model.payments.inputs import (
     Capture,
     Confirm,
     Input,
+    Listed,
     Notified,
     RefundedElsewhere,
     Reissue,
@@ -78,8 +78,10 @@ def create_payment(draft: Draft, id: str, params: PaymentParams) -> Payment:
     return open_payment(draft, id, params)
 
 
-def open_payment(draft: Draft, id: str, params: PaymentParams) -> Payment:
-    """It may have failed already, on a risk rule."""
+def open_payment(
+    draft: Draft, id: str, params: PaymentParams, terms: tuple[str, ...] = ()
+) -> Payment:
+    """It may have failed already, on a risk rule. `terms` go into the charge's provenance."""
     rule, now = broken_rule(draft, id, params), draft.now
     attempt = ChargeAttempt(draft.policy.account)
     editor = PaymentEditor(draft, Payment(id, params, CREATED, now, now, (attempt,)))
@@ -91,8 +93,9 @@ def open_payment(draft: Draft, id: str, params: PaymentParams) -> Payment:
     else:
         editor.fire("submit", "the risk rules passed")
         two_step = editor.policy.traits.two_step
-        operations.start(editor, OperationKind.CREATE if two_step else OperationKind.CHARGE)
-    return _proceed(editor)
+        first = OperationKind.CREATE if two_step else OperationKind.CHARGE
+        operations.start(editor, first, terms=terms)
+    return proceed(editor)
 
 
 def decide(draft: Draft, id: str, input: Input) -> Payment:
@@ -103,29 +106,29 @@ def decide(draft: Draft, id: str, input: Input) -> Payment:
     except Refusal:
         draft.payment_id = None
         raise
-    return _proceed(editor)
+    return proceed(editor)
 
 
-def apply_webhook(draft: Draft, seen: Report) -> Payment | None:
+def payment_of(draft: Draft, seen: Report) -> Payment | None:
     """None if it is about no payment of this merchant's."""
     named = seen.payment_id
     if named is None and seen.charge_id and (owner := draft.get(ChargeOwner, seen.charge_id)):
         named = owner.payment_id
-    return decide(draft, named, Notified(seen)) if named and draft.get(Payment, named) else None
+    return draft.get(Payment, named) if named else None
+
+
+def apply_webhook(draft: Draft, seen: Report) -> Payment | None:
+    payment = payment_of(draft, seen)
+    return payment and decide(draft, payment.id, Notified(seen))
 
 
 def report_account_fault(draft: Draft, reason: str) -> None:
-    """One case is open at a time. Each takes its id from the last, so racing workers open one."""
-    kind, provider = CaseKind.PROVIDER_ACCOUNT, draft.policy.account.provider
-    case_id = derived_id("case", kind, "")
-    while (case := draft.get(Case, case_id)) and case.state is RESOLVED:
-        case_id = derived_id("case", kind, case_id)
-    if case is None:
-        summary = (
-            f"Calls to {provider} fail because of this merchant's account, and no customer is at "
-            f"fault: {reason}. Put that right, then resolve this case."
-        )
-        draft.cases.append(Case(case_id, kind, provider, summary))
+    provider = draft.policy.account.provider
+    summary = (
+        f"Calls to {provider} fail because of this merchant's account, and no customer is at "
+        f"fault: {reason}. Put that right, then resolve this case."
+    )
+    draft.open_standing_case(CaseKind.PROVIDER_ACCOUNT, provider, summary)
 
 
 def _apply(editor: PaymentEditor, input: Input) -> None:
@@ -134,6 +137,8 @@ def _apply(editor: PaymentEditor, input: Input) -> None:
             answers.receive(editor, call, answer)
         case Notified(seen):
             editor.draft.outcomes[seen] = evidence.hear_webhook(editor, seen)
+        case Listed(seen):
+            evidence.hear_listed(editor, seen)
         case Confirm():
             commands.confirm(editor)
         case Capture(amount):
@@ -156,9 +161,11 @@ def _apply(editor: PaymentEditor, input: Input) -> None:
             assert_never(input)
 
 
-def _proceed(editor: PaymentEditor) -> Payment:
+def proceed(editor: PaymentEditor) -> Payment:
     # Each step clears the timer that made it due, and sets only later ones or makes a call.
-    while editor.draft.call is None and (step := next_step(editor.payment, editor.now)):
+    while editor.draft.call is None and (
+        step := next_step(editor.payment, editor.now, editor.draft.paused)
+    ):
         _take(editor, step)
     debts.review(editor)
     polling.keep_polling(editor)

@@ -29,10 +29,12 @@ class _RefundFacts:
 
 
 class PaymentEditor:
-    def __init__(self, draft: Draft, payment: Payment) -> None:
+    def __init__(self, draft: Draft, payment: Payment, one_event: str | None = None) -> None:
+        """With `one_event`, each object is announced once, at the end, under that name."""
         assert draft.payment_id is None, "a commit changes one payment, once"
         draft.payment_id = payment.id
         self.draft = draft
+        self._one_event = one_event
         self.now = draft.now
         self.policy = draft.policy
         self.payment = self._announced = payment
@@ -66,7 +68,10 @@ class PaymentEditor:
         self.announce(after, state=after)
 
     def announce(self, what: str, **fields: Any) -> None:
-        version = self.payment.version + 1
+        if self._one_event:
+            self.payment = evolve(self.payment, **fields)
+            return
+        version = self.draft.version_after(self.payment.version)
         self.payment = evolve(self.payment, version=version, updated_at=self.now, **fields)
         self._announced = self.payment
         self.draft.events.append(Event(f"payment.{what}", self.payment, self.payment.id))
@@ -88,7 +93,10 @@ class PaymentEditor:
         return self.revise(replace(child, state=after, **fields), after)
 
     def revise(self, child: Child, what: str = "updated") -> Child:
-        child = replace(child, version=child.version + 1, updated_at=self.now)
+        if self._one_event:
+            self.keep(child)
+            return child
+        child = replace(child, version=self.draft.version_after(child.version), updated_at=self.now)
         self.keep(child)
         self.draft.events.append(Event(f"{child.noun}.{what}", child, self.payment.id))
         return child
@@ -140,6 +148,11 @@ class PaymentEditor:
         )
 
     def finish(self) -> Payment:
+        if what := self._one_event:
+            self._one_event = None
+            for child in self.payment.refunds + self.payment.disputes:
+                self.revise(child, what)
+            self.announce(what)
         if self.payment is not self._announced and _shown(self.payment) != _shown(self._announced):
             self.announce("updated")
         self.draft.put(self.payment)

@@ -61,6 +61,22 @@ def hear_reply(editor: PaymentEditor, seen: Report) -> None:
         _hear(editor, seen, f"the provider replied that {seen}", confirms=False)
 
 
+def hear_listed(editor: PaymentEditor, seen: Report) -> None:
+    """A refund or a dispute means little without the others, so a look-up fetches them all."""
+    if isinstance(seen, Unrecognized):
+        unrecognized.report(editor, seen)
+    elif isinstance(seen, ChargeSeen):
+        _hear(editor, seen, f"the provider lists that {seen}", confirms=False)
+    else:
+        _verify_later(editor, seen, _mismatch(editor, seen))
+
+
+def hear_in_order(editor: PaymentEditor, reports: tuple[Report, ...]) -> None:
+    """All that the provider has of a payment that is new here."""
+    for seen in _in_causal_order(unrecognized.sift(editor, reports)):
+        _hear(editor, seen, f"a look-up shows that {seen}", confirms=True)
+
+
 def hear_listing(editor: PaymentEditor, listing: tuple[Observation, ...], call: LookUp) -> None:
     asked = call.unverified
     if asked and call.states != editor.payment.states:

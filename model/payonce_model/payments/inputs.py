@@ -62,6 +62,13 @@ class Notified:
 
 
 @dataclass(frozen=True, slots=True)
+class Listed:
+    """Found in a listing of all the account's objects, which may be a moment old."""
+
+    seen: Report
+
+
+@dataclass(frozen=True, slots=True)
 class Tick:
     pass
 
@@ -69,4 +76,4 @@ class Tick:
 Command: TypeAlias = (
     Confirm | Capture | Cancel | Sync | RequestRefund | Reissue | RefundedElsewhere | Resolution
 )
-Input: TypeAlias = Command | Answered | Notified | Tick
+Input: TypeAlias = Command | Answered | Notified | Listed | Tick

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from payonce_model.core.calls import OperationKind, Request, Send
+from payonce_model.core.provenance import Provenance
 from payonce_model.core.records import AuditType, evolve
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.provider_call import PROVIDER_CALL, Phase
@@ -22,7 +23,9 @@ def start(
     amount: int | None = None,
     refund_id: str | None = None,
     resend_until_at: Instant | None = None,
+    terms: tuple[str, ...] = (),
 ) -> None:
+    """`terms` are the owner's, for the call that makes the charge."""
     key = refund_id or _issue_key(editor, kind)
     payment, params = editor.payment, editor.payment.params
     request = Request(
@@ -45,7 +48,12 @@ def start(
             reference=params.reference,
             description=params.description,
             metadata=params.metadata,
+            provenance=_provenance(editor, params.customer_id, params.owner_id, terms),
         )
+    elif kind in (OperationKind.CAPTURE, OperationKind.REFUND):
+        refund = payment.refund(refund_id)
+        replaced_id = refund.reissue_of if refund else None
+        request = replace(request, provenance=_provenance(editor, None, replaced_id, ()))
     if resend_until_at is None:
         resend_until_at = editor.now + editor.policy.resend_window
     # Counted from the last moment at which an attempt could leave.
@@ -54,6 +62,14 @@ def start(
     )
     operation = Operation(request, Phase.WAITING, editor.now, resend_until_at, key_expires_at)
     editor.update(operations=(*payment.operations, operation))
+
+
+def _provenance(
+    editor: PaymentEditor, customer_id: str | None, parent_id: str | None, terms: tuple[str, ...]
+) -> Provenance:
+    install = editor.policy.install
+    customer = customer_id and install.digest("customer", customer_id)
+    return Provenance(install.id, install.site_id, editor.draft.cause, customer, parent_id, terms)
 
 
 def _issue_key(editor: PaymentEditor, kind: OperationKind) -> str:

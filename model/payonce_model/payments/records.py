@@ -60,6 +60,11 @@ class Operation:
         return self.unknown or self.phase is Phase.SENT
 
 
+class PaymentOrigin(StrEnum):
+    API = "api"
+    IMPORTED = "imported"
+
+
 class RefundOrigin(StrEnum):
     API = "api"
     REISSUE = "reissue"
@@ -228,6 +233,7 @@ class Payment(Stored):
     suspense: tuple[Suspense, ...] = ()
     cases: tuple[CaseRef, ...] = ()
     cases_opened: int = 0
+    origin: PaymentOrigin | None = None  # None is `api`, and takes no room in the record
 
     @property
     def amount(self) -> int:

@@ -6,6 +6,7 @@
 
 from dataclasses import replace
 
+from payonce_model.core import recovery
 from payonce_model.core.calls import Outcome, RefundSeen
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.ledger import Movement
@@ -87,6 +88,7 @@ def _adopt(editor: PaymentEditor, refund: Refund | None, seen: RefundSeen, becau
         return refund
     payment = editor.payment
     is_new = refund is None
+    refund = refund or _rebuilt(editor, seen)
     if refund is None:
         refund_id = derived_id("ref", payment.id, seen.provider_refund_id)
         refund = new(editor, refund_id, seen.amount, RefundOrigin.PROVIDER)
@@ -104,6 +106,22 @@ def _adopt(editor: PaymentEditor, refund: Refund | None, seen: RefundSeen, becau
         return editor.add(refund, because)
     # Otherwise the transition that follows tells the merchant.
     return editor.revise(refund) if waits or refund.state is not PENDING else refund
+
+
+def _rebuilt(editor: PaymentEditor, seen: RefundSeen) -> Refund | None:
+    """A refund that this install asked for and the payment lacks: the database has gone back."""
+    draft, payment, provenance = editor.draft, editor.payment, seen.provenance
+    is_missing = seen.refund_id and not payment.refund(seen.refund_id)
+    if not (provenance and seen.refund_id and is_missing and recovery.is_ours(draft, provenance)):
+        return None
+    recovery.notice_missing(draft, provenance, payment.updated_at)
+    is_owned = payment.params.owner_id is not None
+    recovery.rebuild_key(draft, provenance.cause, payment.id, seen.refund_id)
+    if payment.refund(provenance.parent_id):
+        reissue = new(editor, seen.refund_id, seen.amount, RefundOrigin.REISSUE)
+        return replace(reissue, reissue_of=provenance.parent_id)
+    refund = new(editor, seen.refund_id, seen.amount, RefundOrigin.API)
+    return replace(refund, pays_debt=is_owned and debts.unreserved(payment) > 0)
 
 
 def fail(editor: PaymentEditor, refund: Refund, reason: str, because: str) -> Refund:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from payonce_model.core.cases import CaseKind
-from payonce_model.core.time import Instant
+from payonce_model.core.draft import Work
+from payonce_model.core.time import DAY, Instant
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.provider_call import Phase
 from payonce_model.lifecycles.refund import RefundState
@@ -31,6 +32,17 @@ class DueAction:
     subject: str
 
 
+_WORK = {
+    Action.FENCE: Work.DEADLINES,
+    Action.ESCALATE_OVERDUE: Work.DEADLINES,
+    Action.EXPIRE_ATTEMPT: Work.CALLS,
+    Action.ESCALATE_OPERATION: Work.CALLS,
+    Action.SEND: Work.CALLS,
+}
+# No look-up or attempt's deadline is ever this far off, unless a fast clock set it.
+FURTHEST = DAY
+
+
 def agenda(payment: Payment) -> Iterator[tuple[Instant | None, Action, str]]:
     """In order of urgency. Deadlines come first, and we ask before we send again."""
     for operation in payment.operations:
@@ -49,9 +61,14 @@ def agenda(payment: Payment) -> Iterator[tuple[Instant | None, Action, str]]:
             yield operation.due_at, Action.SEND, operation.key
 
 
-def next_step(payment: Payment, now: Instant) -> DueAction | None:
+def next_step(
+    payment: Payment, now: Instant, paused: frozenset[Work] = frozenset()
+) -> DueAction | None:
     for when, action, subject in agenda(payment):
-        if when is not None and when <= now:
+        if when is None or (paused and _WORK.get(action) in paused):
+            continue
+        is_misdated = when > now + FURTHEST and action in (Action.LOOK_UP, Action.EXPIRE_ATTEMPT)
+        if when <= now or is_misdated:
             return DueAction(action, subject)
     return None
 

@@ -18,6 +18,7 @@ from payonce.db.schema import (
     refunds,
 )
 from payonce.kernel.audit import Finding, Scope, names_a_row
+from payonce.kernel.receipts import REBUILT
 from payonce.payments.audit import BELONGINGS, posting_id
 from payonce_model.core.cases import OF_COMMERCE
 from payonce_model.core.ledger import Account
@@ -88,6 +89,8 @@ async def _keys(scope: Scope) -> AsyncIterator[Finding]:
     is_its_refund = names_a_row(key.object_id, refunds, refunds.c.payment_id == key.payment_id)
     is_real = names_a_row(key.payment_id, payments) & or_(
         func.coalesce(key.object_id, "") == key.payment_id,
+        # It was rebuilt after a restore, and the order or subscription that it made is lost.
+        (key.scope == REBUILT) & key.object_id.is_(None),
         is_its_refund,
         names_a_row(key.object_id, records),
     )

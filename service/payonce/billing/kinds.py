@@ -14,7 +14,8 @@ BILLING = Feature(
         Kind(
             Subscription,
             schemas.subscription_view,
-            tick=partial(renewing.tick, calendar=period_end),
+            tick=partial(renewing.on_time, calendar=period_end),
+            waits_in_hold=True,
         ),
         Kind(SubscriptionReference, schemas.reference_view),
         Kind(Renewal, schemas.renewal_view, ("attempt_failed", "updated"), resolving.tick_renewal),

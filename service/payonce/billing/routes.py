@@ -151,7 +151,7 @@ class BillingController(ApiController):
             limits.check_customer(data.provider_customer_id)
         cadence = data.interval, data.interval_count, data.time_zone
         command = Subscribe(
-            kernel.new_id("sub"),
+            caller.new_id(kernel, "sub"),
             data.customer_id,
             Plan(data.amount, data.currency, *cadence, data.description),
             data.payment_method,

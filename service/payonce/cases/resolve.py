@@ -7,9 +7,15 @@ from payonce.errors import Problem, found
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.idempotency import Caller
 from payonce_model.billing import resolving
-from payonce_model.core.cases import OF_COMMERCE, OF_RECONCILIATION, CaseKind, Resolution
+from payonce_model.core.cases import (
+    OF_COMMERCE,
+    OF_RECONCILIATION,
+    OF_RECOVERY,
+    CaseKind,
+    Resolution,
+)
 from payonce_model.core.draft import Draft
-from payonce_model.core.refusals import Invalid, Refusal
+from payonce_model.core.refusals import Invalid, Refusal, illegal
 from payonce_model.payments.decide import decide
 
 OWED_TO_CUSTOMER = (CaseKind.ORDER_REFUND_FAILED, CaseKind.REFUND_RETURNED)
@@ -29,9 +35,11 @@ def _resolve(draft: Draft, resolution: Resolution) -> None:
     if resolution.paid_elsewhere and case.kind not in OWED_TO_CUSTOMER:
         kinds = " or ".join(OWED_TO_CUSTOMER)
         raise Invalid(f"`paid_elsewhere` is for {kinds}, and this case is {case.kind}.")
+    if case.kind is CaseKind.DATABASE_RESTORED:
+        raise illegal("This case stands for a hold. `payonce recovery resume` ends both.")
     if case.kind in OF_COMMERCE:
         resolving.resolve(draft, case.subject, case.kind, resolution)
-    elif case.payment_id and case.kind not in OF_RECONCILIATION:
+    elif case.payment_id and case.kind not in (*OF_RECONCILIATION, *OF_RECOVERY):
         decide(draft, case.payment_id, resolution)
     else:
         # A settlement line or a provider account has no next step that could depend on it.

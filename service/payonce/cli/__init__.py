@@ -17,20 +17,25 @@ COMMANDS = (
     "backup",
     "catalog",
     "demo",
+    "import",
     "inspect",
     "keys",
     "move",
     "provider",
     "reconcile",
+    "recovery",
     "report",
     "sandbox",
     "serve",
     "verify",
 )
+# For a command whose name is a keyword.
+_MODULES = {"import": "importing"}
 
 
 def _docstring_of(command: str) -> str | None:
     """Read from the source, because importing every command takes over a second."""
+    command = _MODULES.get(command, command)
     module = ast.parse(files(__name__).joinpath(f"{command}.py").read_bytes())
     functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
     return ast.get_docstring(functions[command])
@@ -47,7 +52,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"payonce.cli.{cmd_name}"), cmd_name)
+        name = _MODULES.get(cmd_name, cmd_name)
+        command: click.Command = getattr(import_module(f"payonce.cli.{name}"), name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

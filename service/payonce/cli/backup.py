@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from payonce.cli.common import current_settings
+from payonce.clock import system_clock
 from payonce.db.backup import back_up
 from payonce.db.opening import is_sqlite, sqlite_path
 from payonce.errors import CannotRun
@@ -23,7 +24,7 @@ def backup(file: Path) -> None:
     # Second, so that the provider's copy knows of every charge that ours does.
     if books := own_sandbox_books(settings):
         copies[books] = sandbox_books_path(file)
-    back_up(copies)
+    back_up(copies, system_clock())
     click.echo(f"Backed up {database} to {click.format_filename(file)}.")
     if books:
         click.echo(f"Backed up the sandbox's books to {click.format_filename(copies[books])}.")

@@ -75,6 +75,7 @@ def _configure_templates(templates: JinjaTemplateEngine) -> None:
         jinja.filters[name] = getattr(formats, name)
     jinja.globals.update(
         link=link,
+        instant=to_datetime,
         exact=formats.exact,
         navigation=NAVIGATION,
         record_nouns=list(records.RECORD_KINDS),

@@ -11,9 +11,10 @@ import apsw
 from payonce.db.sqlite import connect
 from payonce.db.sqlite_setup import refuse_if_moved
 from payonce.errors import CannotRun
+from payonce_model.core.time import Instant
 
 
-def back_up(copies: Mapping[Path, Path]) -> None:
+def back_up(copies: Mapping[Path, Path], now: Instant) -> None:
     """Copies each source, in order, to its target. The first target is the last to appear."""
     for target in copies.values():
         # SQLite would apply a log that it found beside the copy.
@@ -24,7 +25,7 @@ def back_up(copies: Mapping[Path, Path]) -> None:
     try:
         with tempfile.TemporaryDirectory(prefix=".payonce-backup-", dir=first.parent) as scratch:
             for source, target in copies.items():
-                _copy(source, Path(scratch, target.name))
+                _copy(source, Path(scratch, target.name), now)
             for target in reversed(list(copies.values())):
                 os.link(Path(scratch, target.name), target)  # unlike a rename, it cannot overwrite
         _flush(first.parent)
@@ -33,7 +34,7 @@ def back_up(copies: Mapping[Path, Path]) -> None:
         raise CannotRun(f"Cannot back up to {first}: {cause}.") from error
 
 
-def _copy(source: Path, target: Path) -> None:
+def _copy(source: Path, target: Path, now: Instant) -> None:
     target.touch(mode=0o600)
     with closing(connect(source)) as original, closing(connect(target)) as copy:
         refuse_if_moved(original, source)
@@ -42,6 +43,9 @@ def _copy(source: Path, target: Path) -> None:
         copy.pragma("journal_mode", "DELETE")
         if (verdict := copy.pragma("quick_check", 1)) != "ok":
             raise CannotRun(f"{source} is damaged, so no backup was made: {verdict}")
+        if copy.table_exists("main", "installs"):
+            # Whoever starts this copy then knows that it has gone back in time.
+            copy.execute("UPDATE installs SET copied_at = coalesce(copied_at, ?)", (now,))
         # Free space can still hold secrets that an earlier release removed.
         copy.execute("VACUUM")
     _flush(target)

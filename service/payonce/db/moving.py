@@ -9,11 +9,12 @@ from typing import Any
 
 import apsw
 import asyncpg
-from sqlalchemy import URL, Connection, MetaData, Table, func, inspect, literal, select
+from sqlalchemy import URL, Connection, MetaData, Table, func, inspect, literal, select, update
 from sqlalchemy.exc import DBAPIError
 
 from payonce.db.opening import Prepare, open_database
 from payonce.db.postgres_url import without_secrets
+from payonce.db.schema import installs
 from payonce.db.sqlite import STREAM_ROWS, connect
 from payonce.db.sqlite_dbapi import for_sqlalchemy
 from payonce.db.sqlite_setup import MOVED_TABLE, bring_up_to_date
@@ -44,6 +45,8 @@ async def move_to_postgres(main: Source, others: Sequence[Source], url: URL) -> 
             for each in source.metadata.sorted_tables:
                 _require_empty(each, target)
                 moved[each.name] = _move_table(each, origin, target)
+        # This is no copy, so whatever starts on it first makes it the install's home.
+        target.execute(update(installs).values(home=None))
         origin = origins[0][1]
         if last := origin.exec_driver_sql("SELECT latest FROM positions").scalar():
             target.execute(select(func.setval("positions", last)))

@@ -67,6 +67,9 @@ class Database(Protocol):
     async def horizon(self, merchant_id: str) -> int:
         """A position at or below which no row of this merchant's can still appear."""
 
+    async def skip_to(self, position: int) -> None:
+        """Later rows get positions above this one."""
+
     def snapshot(self) -> AbstractAsyncContextManager[Snapshot]:
         """The database as of one instant, for reading more than fits in memory."""
 

@@ -45,6 +45,7 @@ PLAN_SECONDS = 2
 DEADLOCK_TRIES = 5
 STREAM_ROWS = 1000
 NO_ROW_CHANGED = "P0409"
+SKIPPING_LOCK = 7002
 
 SESSION = {
     "synchronous_commit": "on",
@@ -180,6 +181,15 @@ class PostgresDatabase:
                 "SELECT horizon($1)", merchant_id, timeout=2 * BUSY_SECONDS
             )
         return position
+
+    async def skip_to(self, position: int) -> None:
+        # The lock keeps a second worker from setting it back once rows have drawn from it.
+        async with self._connection() as connection, connection.transaction():
+            await connection.execute("SELECT pg_advisory_xact_lock($1, 0)", SKIPPING_LOCK)
+            await connection.execute(
+                "SELECT setval('positions', $1::bigint) FROM positions WHERE last_value < $1",
+                position,
+            )
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator["_Snapshot"]:

@@ -115,6 +115,12 @@ class SqliteDatabase:
         with _translated():
             return _last_position(self._reader)
 
+    async def skip_to(self, position: int) -> None:
+        def skip() -> None:
+            self._position = max(self._position, position)
+
+        await self._jobs.join(None, skip)
+
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator["_Snapshot"]:
         with _translated(), closing(connect(self.path)) as connection:

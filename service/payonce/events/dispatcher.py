@@ -18,6 +18,7 @@ back what it has not tried, which costs those deliveries no attempt.
 
 import random
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -58,14 +59,21 @@ log = structlog.get_logger()
 
 
 class Dispatcher:
-    def __init__(self, kernel: Kernel, sender: "WebhookSender") -> None:
-        self._kernel = kernel
+    def __init__(
+        self,
+        kernel: Kernel,
+        sender: "WebhookSender",
+        is_paused: Callable[[str], bool] = lambda merchant_id: False,
+    ) -> None:
+        self._kernel, self._is_paused = kernel, is_paused
         self.sender = sender
         self.pool = TaskPool(MOST_AT_ONCE)
         self._queues: dict[str, EndpointQueue] = {}
 
     async def run_once(self) -> None:
         for endpoint in await endpoints.busy_endpoints(self._kernel.database, self._kernel.clock()):
+            if self._is_paused(endpoint.merchant_id):
+                continue
             if endpoint.view.id not in self._queues:
                 queue = EndpointQueue(self._kernel, self.sender, self.pool, endpoint)
                 self._queues[endpoint.view.id] = queue

@@ -27,7 +27,7 @@ from structlog.contextvars import bind_contextvars
 
 from payonce.clock import Clock, NewId
 from payonce.db.port import Conflict, Database, Unavailable, Write
-from payonce.errors import invalid_request, not_found
+from payonce.errors import Problem, invalid_request, not_found
 from payonce.kernel.commit import writes_of
 from payonce.kernel.journal import Journal
 from payonce.kernel.kinds import Kinds
@@ -35,9 +35,11 @@ from payonce.kernel.merchants import Merchant
 from payonce.kernel.receipts import ReplayCounts
 from payonce.kernel.stores import Rows
 from payonce_model.core.calls import Answer, Call, NotProcessed, Send
-from payonce_model.core.draft import Change, Draft, Unloaded
-from payonce_model.core.records import Stored
-from payonce_model.core.refusals import Invalid, NotFound
+from payonce_model.core.draft import Change, Draft, Unloaded, Work
+from payonce_model.core.provenance import Cause
+from payonce_model.core.records import Record, Stored
+from payonce_model.core.recovery import RECOVERY_ID, Recovery
+from payonce_model.core.refusals import Invalid, NotFound, Refusal
 from payonce_model.core.time import SECOND, Instant
 from payonce_model.payments.decide import decide, report_account_fault
 from payonce_model.payments.inputs import Answered, Input, Tick
@@ -56,11 +58,20 @@ MAX_TRIES = 40
 # How often a request looks again at an attempt that another worker is making for it.
 POLL_INTERVAL = 50
 
+# After a restore, positions jump as versions do, so that no id of a lost row is given again.
+POSITIONS_A_VERSION = 1000
+_RECOVERY = Record, RECOVERY_ID
+
 log = structlog.get_logger()
 
 
 class CommandContext:
     """Who a decision is run for. A subclass adds a key or a webhook's id to its commits."""
+
+    # A client is waiting for it.
+    is_asked = False
+    # Only catching up goes on while the merchant's gate is closed.
+    is_gated = True
 
     def __init__(self, merchant: Merchant | str, actor: str) -> None:
         """Work on the books alone calls no provider, and needs only the merchant's id."""
@@ -69,6 +80,12 @@ class CommandContext:
         self.actor = actor
         # A payment whose next step is worth waiting for, and when that is due.
         self.awaited: tuple[str, Instant] | None = None
+        self.cause: Cause | None = None
+
+    def paused(self, now: Instant) -> frozenset[Work]:
+        return (
+            self.merchant.gate.paused(now, is_asked=self.is_asked) if self.merchant else frozenset()
+        )
 
     async def before(self, *, is_retry: bool) -> None:
         """Raises if somebody else has done this work already."""
@@ -161,14 +178,34 @@ class Kernel:
             if is_retry := await retry.wait():
                 rows.clear()
             await context.before(is_retry=is_retry)
+            gate = context.merchant.gate if context.merchant and context.is_gated else None
+            if gate and not gate.is_open and await self._rests_on_provider(context, decision, rows):
+                await gate.wait()
+                continue
             change, receipts = await self._decide(context, decision, rows)
             time_zone = self.time_zone(context.merchant_id)
             writes = [*receipts, *writes_of(change, context.actor, rows, self.kinds, time_zone)]
+            if isinstance(recovery := change.records.get(_RECOVERY), Recovery):
+                await self.database.skip_to(recovery.first_version * POSITIONS_A_VERSION)
             with suppress(Conflict):
                 if writes:
                     await self.database.write(writes)
+                if isinstance(recovery, Recovery) and context.merchant:
+                    context.merchant.gate.follow(recovery)
                 context.committed(change)
                 return change
+
+    async def _rests_on_provider(
+        self, context: CommandContext, decision: Decision[T], rows: Rows
+    ) -> bool:
+        """Whether catching up could change this decision. What is missing may yet be rebuilt."""
+        try:
+            change, _ = await self._decide(context, decision, rows)
+        except Refusal:
+            return any(family is Payment for family, _ in rows.loaded) or _RECOVERY in rows.loaded
+        except Problem as problem:
+            return problem.status == 404
+        return any(family is Payment for family, _ in change.records) or _RECOVERY in rows.loaded
 
     async def _decide(
         self, context: CommandContext, decision: Decision[T], rows: Rows
@@ -177,6 +214,9 @@ class Kernel:
         policy = context.merchant.policy if context.merchant else None
         while True:
             draft = Draft(rows.loaded, self.clock(), policy)
+            draft.cause, draft.paused = context.cause, context.paused(draft.now)
+            if context.merchant:
+                draft.first_version = context.merchant.gate.recovery.first_version
             try:
                 result = decision(draft)
                 self.kinds.let_dependents_follow(draft)

@@ -24,8 +24,9 @@ from payonce.kernel.receipts import KeyRecord
 from payonce_model.core.calls import NextAction, OperationKind
 from payonce_model.core.draft import Change, Draft
 from payonce_model.core.money import Money
+from payonce_model.core.provenance import Cause
 from payonce_model.core.records import Record
-from payonce_model.core.refusals import ReferenceInUse, Refusal
+from payonce_model.core.refusals import PassingRefusal, Refusal, RefusalCode
 from payonce_model.core.time import DAY, MINUTE, Instant
 from payonce_model.payments.records import Payment, PaymentParams, Refund
 from payonce_model.payments.schedule import awaits_answer, due_at
@@ -45,6 +46,8 @@ class IdempotencyKey(Struct, frozen=True):
     key: str
     scope: str
     fingerprint: str
+    # For a route that answers with the object in its path, and not with one that it makes.
+    subject_id: str | None = None
 
 
 class Caller(Struct, frozen=True):
@@ -54,11 +57,27 @@ class Caller(Struct, frozen=True):
     # Only on a route that needs the admin role, since any key that may call it can replay a reply.
     sees_secret: bool = False
 
+    @property
+    def cause(self) -> Cause | None:
+        if (key := self.idempotency_key) is None:
+            return None
+        digest = self.merchant.policy.install.digest
+        return Cause(digest(self.merchant.id, key.scope, key.key), digest(key.fingerprint))
+
+    def new_id(self, kernel: Kernel, prefix: str) -> str:
+        """The same request makes the same id, and so the same provider key, after a restore too."""
+        if (key := self.idempotency_key) is None:
+            return kernel.new_id(prefix)
+        digest = self.merchant.policy.install.digest
+        return f"{prefix}_{digest(self.merchant.id, key.scope, key.key, prefix)}"
+
 
 class Reply(Struct, frozen=True):
     status: int
     body: bytes
     replayed: bool = False
+    # Its key and its object were lost in a restore, and rebuilt from the provider.
+    is_rebuilt: bool = False
 
 
 def problem_body(problem: Problem) -> bytes:
@@ -82,8 +101,11 @@ class _Answered(Exception):
 class RequestContext(CommandContext):
     """A request that is answered with what its decision returns, as that stands at the end."""
 
+    is_asked = True
+
     def __init__(self, kernel: Kernel, caller: Caller, status: int) -> None:
         super().__init__(caller.merchant, caller.actor)
+        self.cause = caller.cause
         self._kernel, self._caller = kernel, caller
         self.reply = Reply(status, b"")
         self._is_claimed = False
@@ -167,7 +189,7 @@ async def answer(
     except Refusal as raised:
         refusal = raised
     reply = Reply(409, problem_body(Problem(409, refusal.code, refusal.detail, **refusal.about)))
-    if caller.idempotency_key and not isinstance(refusal, ReferenceInUse):
+    if caller.idempotency_key and not isinstance(refusal, PassingRefusal):
         now = kernel.clock()
         record = _unbound(_record(caller.idempotency_key, 409, now, now), reply)
         with suppress(Conflict):
@@ -212,15 +234,18 @@ async def earlier_reply(
 ) -> Reply | None:
     """None if the key is free. `show` gives an object that is no record, by its id."""
     key, merchant_id, now = caller.idempotency_key, caller.merchant.id, kernel.clock()
-    if key is None:
+    if key is None or (cause := caller.cause) is None:
         return None
-    record = await receipts.find_key(kernel.database, merchant_id, key.key, key.scope, now)
-    if record is None:
+    named = merchant_id, key.key, key.scope
+    if (record := await receipts.find_key(kernel.database, *named, now, cause.key)) is None:
         return None
-    if record.fingerprint != key.fingerprint:
+    is_rebuilt = record.scope == receipts.REBUILT
+    if record.fingerprint != (cause.request if is_rebuilt else key.fingerprint):
         detail = "This Idempotency-Key was used with another body. A new request needs a new key."
         raise Problem(422, "idempotency_key_reused", detail)
-    kernel.replays.note(merchant_id, key.key, key.scope, now)
+    kernel.replays.note(merchant_id, record.key, record.scope, now)
+    if is_rebuilt:
+        record = _answering(record, key)
     if record.body and record.rendering and record.object_id:
         journal = kernel.journal(merchant_id)
         body = await journal.render(record.rendering, record.body, record.object_id)
@@ -235,7 +260,19 @@ async def earlier_reply(
         body = encode(await _as_it_is_now(kernel, caller, record.payment_id, record.object_id))
     if caller.sees_secret and record.payment_id and _NEXT_ACTION + b"{" in body:
         body = _with_secret(body, await kernel.load(merchant_id, Payment, record.payment_id))
-    return Reply(record.status_code, body, replayed=True)
+    return Reply(record.status_code, body, replayed=True, is_rebuilt=is_rebuilt)
+
+
+def _answering(rebuilt: KeyRecord, key: IdempotencyKey) -> KeyRecord:
+    """The provider kept no reply, so the route says what to show."""
+    if rebuilt.object_id is None:
+        detail = (
+            f"This request made {rebuilt.payment_id} before the database was restored, and what "
+            "that was for is lost. Nothing more was charged. Read that payment and its case."
+        )
+        raise Problem(409, RefusalCode.LOST_IN_RESTORE, detail, payment_id=rebuilt.payment_id)
+    status = 200 if key.subject_id else 201
+    return replace(rebuilt, status_code=status, object_id=key.subject_id or rebuilt.object_id)
 
 
 async def _as_it_is_now(

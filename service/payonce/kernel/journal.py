@@ -26,12 +26,13 @@ from sqlalchemy import ColumnElement, bindparam, select
 from payonce.clock import to_datetime
 from payonce.codec import decode, encode, to_text
 from payonce.db.bulk import Given
-from payonce.db.paging import Page, Window, no_such_cursor, read_rows
+from payonce.db.paging import Page, Window, no_such_cursor, read_row, read_rows
 from payonce.db.port import Database, Row, Statement
-from payonce.db.schema import journal
+from payonce.db.schema import journal, records
 from payonce.kernel.kinds import Kind, Kinds
 from payonce_model.core.draft import Change
 from payonce_model.core.records import AuditType
+from payonce_model.core.recovery import RECOVERY_ID
 from payonce_model.payments.records import Payment
 
 Item = TypeVar("Item")
@@ -225,10 +226,12 @@ class Journal:
     ) -> Page[StoredEvent]:
         cursor, conditions = None, [journal.c.event_count > 0]
         if window.starting_after is not None:
-            if not (found := await self.find_events([window.starting_after])):
-                raise no_such_cursor()
-            event = found[window.starting_after]
-            cursor = event.position, event.index
+            if event := (await self.find_events([window.starting_after])).get(
+                window.starting_after
+            ):
+                cursor = event.position, event.index
+            else:
+                cursor = await self._place_of_lost(window.starting_after)
         if subject_id:
             conditions.append(journal.c.subject_id == subject_id)
         if type:
@@ -238,6 +241,20 @@ class Journal:
             return type in (None, event.type) and (not object_id or event.get("id") == object_id)
 
         return await self._page(conditions, window, cursor, self._events_in, is_wanted)
+
+    async def _place_of_lost(self, event_id: str) -> tuple[int, int]:
+        """A cursor for an event that a restore lost: just after the last row that is older."""
+        match = _EVENT_ID.fullmatch(event_id)
+        if not match or not await read_row(self.database, records, self.merchant_id, RECOVERY_ID):
+            raise no_such_cursor()
+        created_at, position = int(event_id[4:15], 16), int(match[1], 16)
+        query = select(journal.c.position).where(
+            journal.c.merchant_id == self.merchant_id,
+            journal.c.position <= position,
+            journal.c.created_at <= created_at,
+        )
+        rows = await self.database.query(query.order_by(journal.c.position.desc()).limit(1))
+        return rows[0][0] if rows else 0, _END_OF_JOURNAL
 
     async def find_events(self, ids: Iterable[str]) -> dict[str, StoredEvent]:
         wanted = set(ids)

@@ -11,7 +11,7 @@ from payonce.clock import to_datetime
 from payonce.db import schema
 from payonce.kernel.stores import BALANCES, CASES, RecordStore, Store, decode_record
 from payonce_model.core.cases import Case
-from payonce_model.core.draft import Draft
+from payonce_model.core.draft import Draft, Work
 from payonce_model.core.pools import Balance
 from payonce_model.core.records import Record
 from payonce_model.payments.records import Payment
@@ -45,6 +45,10 @@ class Kind(Generic[T]):
     tick: Callable[[Draft, T], object] | None = None
     # For a tick that calls no provider: nobody is shown the record while it is overdue.
     ticks_when_read: bool = False
+    # False for a tick that carries on what was asked for, and so need not wait for a true clock.
+    tick_is_deadline: bool = True
+    # Its tick does nothing during the hold after a restore, so the scheduler does not claim it.
+    waits_in_hold: bool = False
     # For a refund or a dispute, which is stored inside its payment.
     part_of: type | None = None
     # Fields of its view that are kept out of the journal. Once set, each must never change.
@@ -140,6 +144,15 @@ class Kinds:
             states = [state for state in lifecycle.states if state in reached] if lifecycle else []
             types += [f"{kind.noun}.{what}" for what in ("created", *states, *kind.events)]
         return types
+
+    def waiting(self, paused: frozenset[Work], *, is_holding: bool) -> tuple[str, ...]:
+        """The kinds of record that are not told of the time for now."""
+        return tuple(
+            noun
+            for noun, kind in self._kinds.items()
+            if (Work.DEADLINES if kind.tick_is_deadline else Work.CALLS) in paused
+            or (is_holding and kind.waits_in_hold)
+        )
 
     def lock_rank(self, family: type) -> int:
         return self._ranks[family]

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 import structlog
 
 from payonce.clock import Clock
+from payonce.db.paging import read_row
 from payonce.db.port import Database
+from payonce.db.schema import records
 from payonce.errors import Problem
 from payonce.kernel.binding import (
     ACCOUNT,
@@ -16,11 +18,15 @@ from payonce.kernel.binding import (
     list_merchants,
     merchant_exists,
 )
+from payonce.kernel.gate import Gate
+from payonce.kernel.install import load_install
+from payonce.kernel.stores import decode_record
 from payonce.providers.port import Connected, Limited, Paced, Provider
 from payonce.settings import MerchantSettings, Mode, Settings
 from payonce_model.core.amount_limits import LimitsOf, no_limits
 from payonce_model.core.calls import Answer, Call, NotProcessed, Send, Unknown
 from payonce_model.core.policy import Policy, ProviderAccount
+from payonce_model.core.recovery import RECOVERY_ID, Recovery
 from payonce_model.core.time import SECOND, Duration
 
 
@@ -37,6 +43,7 @@ class Merchant:
     rate_limit: int = 0
     # The public keys that may sign its price catalogs, each with its name.
     catalog_keys: Mapping[str, str] = field(default_factory=dict)
+    gate: Gate = field(default_factory=lambda: Gate(Recovery()))
 
     @property
     def is_sandbox(self) -> bool:
@@ -77,6 +84,13 @@ class Merchant:
         return self.provider
 
 
+async def load_recovery(database: Database, merchant: Merchant) -> Recovery:
+    """Brings its gate's copy up to date too."""
+    row = await read_row(database, records, merchant.id, RECOVERY_ID)
+    merchant.gate.follow(decode_record(row["record"], Recovery) if row else Recovery())
+    return merchant.gate.recovery
+
+
 class Merchants:
     """Set up on first use, since a command can add one while the service runs."""
 
@@ -104,7 +118,8 @@ class Merchants:
             provider.traits, timeout, round(settings.action_timeout * SECOND)
         )
         account = ProviderAccount(settings.provider, ACCOUNT, settings.mode is Mode.LIVE)
-        policy = replace(policy, account=account, risk=settings.risk_rules())
+        install = await load_install(self._database, self._clock())
+        policy = replace(policy, account=account, install=install, risk=settings.risk_rules())
         limits = provider if isinstance(provider, Limited) else None
         merchant = Merchant(
             merchant_id,
@@ -118,7 +133,20 @@ class Merchants:
             settings.rate_limit,
             settings.catalog_key_names,
         )
+        await load_recovery(self._database, merchant)
         return self._known.setdefault(merchant_id, merchant)
+
+    def gate_of(self, merchant_id: str) -> Gate | None:
+        return self._known[merchant_id].gate if merchant_id in self._known else None
+
+    def is_elsewhere(self, merchant_id: str) -> bool:
+        """Whether this may be a copy of its database, which must do nothing unasked."""
+        gate = self.gate_of(merchant_id)
+        return gate is not None and gate.recovery.is_elsewhere
+
+    @property
+    def known(self) -> list[Merchant]:
+        return list(self._known.values())
 
     async def find(self, merchant_id: str) -> Merchant | None:
         """`get`, for a name from outside, which must not create a merchant."""

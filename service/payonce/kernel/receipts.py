@@ -1,14 +1,22 @@
 """The rows of idempotency keys. Each is committed with the work that its request caused."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from msgspec import Struct, convert
 from msgspec.structs import asdict
-from sqlalchemy import bindparam, delete, func, select, update
+from sqlalchemy import bindparam, delete, func, literal_column, select, update
 
-from payonce.db.port import Database, Statement, Write, inserting
+from payonce.db.port import TEXT, Database, Row, Statement, Write, inserting
 from payonce.db.schema import idempotency_keys as keys
+from payonce.kernel.stores import TableReader, Versioned
+from payonce_model.core.draft import Change
+from payonce_model.core.recovery import RebuiltKey
 from payonce_model.core.time import Instant
 
 REPLAYS_A_WRITE = 200
+# The scope of a key that was rebuilt after a restore. Its row holds digests, which cover the route.
+REBUILT = ""
 
 
 class KeyRecord(Struct, frozen=True, array_like=True):
@@ -33,7 +41,13 @@ _IS_THIS_KEY = (
     keys.c.key == bindparam("this_key"),
     keys.c.scope == bindparam("this_scope"),
 )
-_FIND_KEY = Statement(select(*(keys.c[name] for name in _NAMES)).where(*_IS_THIS_KEY))
+_FIND_KEY = Statement(
+    select(*(keys.c[name] for name in _NAMES)).where(
+        keys.c.merchant_id == bindparam("merchant"),
+        keys.c.key.in_([bindparam("this_key", type_=TEXT), bindparam("digest", type_=TEXT)]),
+        keys.c.scope.in_([bindparam("this_scope", type_=TEXT), literal_column(f"'{REBUILT}'")]),
+    )
+)
 _NEW_KEY = inserting(keys, "replays", "last_replayed_at")
 _CLAIM_KEY = Statement(
     _NEW_KEY.on_conflict_do_update(
@@ -43,6 +57,7 @@ _CLAIM_KEY = Statement(
     ),
     must_change_row=True,
 )
+_KEEP_KEY = Statement(_NEW_KEY.on_conflict_do_nothing())
 _IS_THIS_CLAIM = (*_IS_THIS_KEY, keys.c.created_at == bindparam("claimed_at"))
 _RELEASE_KEY = Statement(delete(keys).where(*_IS_THIS_CLAIM))
 _FINISH_KEY = Statement(
@@ -62,9 +77,9 @@ _COUNT_REPLAYS = Statement(
 
 
 async def find_key(
-    database: Database, merchant_id: str, key: str, scope: str, now: Instant
+    database: Database, merchant_id: str, key: str, scope: str, now: Instant, digest: str = ""
 ) -> KeyRecord | None:
-    values = {"merchant": merchant_id, "this_key": key, "this_scope": scope}
+    values = {"merchant": merchant_id, "this_key": key, "this_scope": scope, "digest": digest}
     row = await database.get(_FIND_KEY, values)
     if row is None or (row["expires_at"] is not None and row["expires_at"] <= now):
         return None
@@ -92,6 +107,24 @@ def finish_key(merchant_id: str, record: KeyRecord) -> Write:
 def release_key(merchant_id: str, record: KeyRecord) -> Write:
     key = {"merchant": merchant_id, "this_key": record.key, "this_scope": record.scope}
     return _RELEASE_KEY, key | {"claimed_at": record.created_at}
+
+
+class _RebuiltKeys(TableReader[RebuiltKey]):
+    def __init__(self) -> None:
+        def read(row: Row) -> RebuiltKey:
+            return RebuiltKey(row["key"], row["fingerprint"], row["payment_id"], row["object_id"])
+
+        super().__init__(keys, read, "key", keys.c.scope == REBUILT)
+
+    def writes(
+        self, merchant_id: str, value: RebuiltKey, loaded: Versioned | None, change: Change[Any]
+    ) -> Iterable[Write]:
+        named = value.id, REBUILT, value.request, value.payment_id, value.object_id
+        record = KeyRecord(*named, 0, None, None, change.now, 0, None)
+        return [(_KEEP_KEY, asdict(record) | {"merchant_id": merchant_id})]
+
+
+REBUILT_KEYS = _RebuiltKeys()
 
 
 class ReplayCounts:

@@ -10,7 +10,7 @@ from payonce.db.port import Database, Row
 from payonce.db.schema import postings, records
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.merchants import Merchant
-from payonce_model.core.draft import Draft
+from payonce_model.core.draft import Draft, Work
 from payonce_model.core.pools import Balance, Bucket, Flow, account
 from payonce_model.core.records import Record
 
@@ -31,8 +31,10 @@ class TransferView(Struct):
 async def tick(kernel: Kernel, context: CommandContext, record_id: str) -> Record:
     def decision(draft: Draft) -> Record:
         record = draft.read(Record, record_id)
-        if record.is_due(draft.now) and (on_time := kernel.kinds[record.noun].tick):
-            on_time(draft, record)
+        kind = kernel.kinds[record.noun]
+        must_wait = kind.tick_is_deadline and Work.DEADLINES in draft.paused
+        if record.is_due(draft.now) and kind.tick and not must_wait:
+            kind.tick(draft, record)
         return draft.read(Record, record_id)
 
     return await kernel.execute(context, decision)

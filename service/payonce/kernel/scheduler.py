@@ -30,7 +30,7 @@ from payonce_model.core.time import DAY, HOUR, SECOND, Instant
 from payonce_model.payments.decide import decide
 from payonce_model.payments.inputs import Tick
 from payonce_model.payments.records import Payment
-from payonce_model.payments.schedule import Action, next_step
+from payonce_model.payments.schedule import FURTHEST, Action, next_step
 
 # A claim only spares other workers some wasted effort; the revision is what keeps them safe.
 CLAIM_SPAN = 5 * SECOND
@@ -41,11 +41,16 @@ async def merchants_with_due(database: Database, table: Table, now: Instant) -> 
 
 
 async def claim_due(
-    database: Database, table: Table, merchant_id: str, now: Instant, limit: int
+    database: Database,
+    table: Table,
+    merchant_id: str,
+    now: Instant,
+    limit: int,
+    but_kinds: tuple[str, ...] = (),
 ) -> list[str]:
     """The ids of the earliest. Each is due again after CLAIM_SPAN, unless it is written first."""
     values = {"merchant": merchant_id, "now": now, "until": now + CLAIM_SPAN, "limit": limit}
-    return sorted(row[0] for row in await database.change(_claiming(table), values))
+    return sorted(row[0] for row in await database.change(_claiming(table, but_kinds), values))
 
 
 @cache
@@ -58,11 +63,12 @@ def _merchants_with_due(table: Table) -> Statement:
 
 
 @cache
-def _claiming(table: Table) -> Statement:
+def _claiming(table: Table, but_kinds: tuple[str, ...]) -> Statement:
     ours = table.c.merchant_id == bindparam("merchant")
     earliest = (
         select(table.c.id)
         .where(ours, table.c.due_at <= bindparam("now"))
+        .where(*(table.c.kind != noun for noun in but_kinds))
         .order_by(table.c.due_at)
         .limit(bindparam("limit"))
         .with_for_update(skip_locked=True)
@@ -80,7 +86,8 @@ class DueWork(NamedTuple):
 
 
 async def _tick_payment(kernel: Kernel, merchant: Merchant, id: str) -> None:
-    due = next_step(await kernel.load(merchant.id, Payment, id), kernel.clock())
+    payment, now = await kernel.load(merchant.id, Payment, id), kernel.clock()
+    due = next_step(payment, now, merchant.gate.paused(now, is_asked=False))
     # The adapter rations look-ups by itself.
     if due and due.action is not Action.LOOK_UP:
         await merchant.wait_for_turn()
@@ -108,8 +115,20 @@ class Scheduler:
         database, table, now = self._kernel.database, self._work.table, self._kernel.clock()
         for merchant_id in await merchants_with_due(database, table, now):
             if room := self.pool.room(merchant_id):
-                for due_id in await claim_due(database, table, merchant_id, now, room):
+                for due_id in await self._claim(merchant_id, now, room):
                     self.pool.start(merchant_id, due_id, self._run(merchant_id, due_id))
+
+    async def _claim(self, merchant_id: str, now: Instant, room: int) -> list[str]:
+        table = self._work.table
+        waiting: tuple[str, ...] = ()
+        # One that is not set up yet has no gate. Setting it up may fail, so its jobs do that.
+        if gate := self._merchants.gate_of(merchant_id):
+            if not gate.is_open:
+                return []
+            if table is records:
+                paused = gate.paused(now, is_asked=False)
+                waiting = self._kernel.kinds.waiting(paused, is_holding=gate.is_holding)
+        return await claim_due(self._kernel.database, table, merchant_id, now, room, waiting)
 
     async def _run(self, merchant_id: str, due_id: str) -> None:
         await self._work.run(self._kernel, await self._merchants.get(merchant_id), due_id)
@@ -150,6 +169,15 @@ async def prune(database: Database, merchant_id: str, now: Instant, limit: int) 
     return sum(map(len, changed)) >= limit
 
 
+async def wake_misdated(database: Database, now: Instant) -> None:
+    """A clock that ran fast has put off whatever it touched. No true timer is this far away."""
+    for table in (payments, webhook_events, deliveries):
+        furthest = FURTHEST if table is payments else 4 * DAY
+        is_ours = table.c.merchant_id.in_(select(merchants.c.merchant_id))
+        is_far = table.c.due_at.is_not(None), table.c.due_at > now + furthest
+        await database.change(update(table).where(is_ours, *is_far).values(due_at=now))
+
+
 PRUNE_EVERY = HOUR
 # Small enough that payments, which share the writer, do not notice.
 PRUNE_ROWS = 200
@@ -174,5 +202,6 @@ class Housekeeping:
         if not self._unpruned and not now < self._prune_at <= now + PRUNE_EVERY:
             self._unpruned = await list_merchants(database)
             self._prune_at = now + PRUNE_EVERY
+            await wake_misdated(database, now)
         if self._unpruned and not await prune(database, self._unpruned[-1], now, PRUNE_ROWS):
             self._unpruned.pop()

@@ -23,9 +23,11 @@ from payonce.db.schema import (
 )
 from payonce.kernel.binding import probe_for_writing
 from payonce.kernel.execute import Kernel
+from payonce.kernel.merchants import Merchant, load_recovery
 from payonce.monitoring.latency import Latency
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.time import MINUTE, SECOND, Duration, Instant
+from payonce_model.lifecycles.recovery import RecoveryState
 
 # Inside the time that a load balancer usually gives its check.
 PROBE_TIMEOUT_SECONDS = 2
@@ -169,8 +171,8 @@ class _Fixed(Collector):
         return self._metrics
 
 
-async def render_metrics(kernel: Kernel, latency: Latency, merchant_id: str) -> str:
-    database, now = kernel.database, kernel.clock()
+async def render_metrics(kernel: Kernel, latency: Latency, merchant: Merchant) -> str:
+    database, now, merchant_id = kernel.database, kernel.clock(), merchant.id
     unknown = await unknown_payments(database, merchant_id)
     cases = await open_cases(database, merchant_id)
     cleared, time_open = await cleared_cases(database, merchant_id)
@@ -192,6 +194,13 @@ async def render_metrics(kernel: Kernel, latency: Latency, merchant_id: str) -> 
         "payonce_case_clear_seconds", "From opening a case to resolving it.", labels=["merchant"]
     )
     clearing.add_metric([merchant_id], cleared, time_open / SECOND)
+    recovery = await load_recovery(database, merchant)
+    by_state = GaugeMetricFamily(
+        "payonce_recovery_state", "1 for the state that it is in.", labels=["merchant", "state"]
+    )
+    for state in RecoveryState:
+        by_state.add_metric([merchant_id, state], state is recovery.state)
+    lost = (recovery.lost_until_at or 0) - (recovery.lost_from_at or 0)
     unexplained = await unexplained_charges(database, merchant_id)
     oldest_case = max((age(waiting.oldest_at) for waiting in cases.values()), default=0)
     metrics = [
@@ -205,6 +214,9 @@ async def render_metrics(kernel: Kernel, latency: Latency, merchant_id: str) -> 
         clearing,
         gauge("outbox_backlog", backlog.count, "Events that an endpoint has yet to accept."),
         gauge("outbox_age_seconds", age(backlog.oldest_at), "Of the oldest of those."),
+        by_state,
+        gauge("recovery_lost_seconds", lost / SECOND, "The span that a restore may have lost."),
+        gauge("clock_error_seconds", merchant.gate.clock_error(now) / SECOND, "0 if tolerable."),
         latency.histogram(merchant_id),
     ]
     return generate_latest(_Fixed(metrics)).decode()

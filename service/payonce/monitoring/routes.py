@@ -30,4 +30,4 @@ class HealthController(ApiController):
     ) -> str:
         """This merchant's figures, for Prometheus."""
         async with turn(Heavy.TOTALS):
-            return await render_metrics(kernel, state["latency"], caller.merchant.id)
+            return await render_metrics(kernel, state["latency"], caller.merchant)

@@ -23,6 +23,7 @@ ORDERS = Feature(
             schemas.order_view,
             events=("checkout_started", "checkout_failed", "refund_failed", "updated"),
             tick=repaying.pursue,
+            tick_is_deadline=False,
         ),
         Kind(Approval, schemas.approval_view, events=()),
         Kind(Fulfilment, schemas.fulfilment_view, events=(), personal=PERSONAL | {"tracking"}),

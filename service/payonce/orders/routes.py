@@ -127,10 +127,10 @@ class OrderController(ApiController):
 
     @post("/orders", guards=[admin], refusals=["promotion_inactive"])
     async def create_order(
-        self, data: JSONBody[NewOrder], kernel: KernelDep, decide: Decide
+        self, data: JSONBody[NewOrder], kernel: KernelDep, caller: CallerDep, decide: Decide
     ) -> Response[OrderView]:
         """Price an order. It holds nothing until checkout."""
-        order_id, wanted = kernel.new_id("ord"), units_in(data.lines)
+        order_id, wanted = caller.new_id(kernel, "ord"), units_in(data.lines)
         return await decide(pricing.create, order_id, data.customer_id, wanted, data.promotion_code)
 
     list_orders = listing("/orders", Order, OrderView, OrderQuery)
@@ -165,10 +165,13 @@ class OrderController(ApiController):
         order_id: FromPath[str],
         data: JSONBody[NewApproval],
         kernel: KernelDep,
+        caller: CallerDep,
         decide: Decide,
     ) -> Response[ApprovalView]:
         """Record that the customer agreed to this revision and total. It serves one checkout."""
-        return await decide(pricing.approve, order_id, kernel.new_id("appr"), **asdict(data))
+        return await decide(
+            pricing.approve, order_id, caller.new_id(kernel, "appr"), **asdict(data)
+        )
 
     list_approvals = children("/orders/{order_id:str}/approvals", Order, Approval, ApprovalView)
 
@@ -184,6 +187,7 @@ class OrderController(ApiController):
             "promotion_exhausted",
             "out_of_stock",
             "insufficient_balance",
+            "recovery_hold",
         ],
     )
     async def check_out_order(
@@ -196,7 +200,7 @@ class OrderController(ApiController):
     ) -> Response[OrderView]:
         """Pay from the wallets, then by card. It is 200 whatever came of it: read `state`."""
         tenders = tuple(data.wallet_ids), data.payment_method, data.return_url
-        command = Checkout(order_id, data.approval_id, kernel.new_id("pay"), *tenders)
+        command = Checkout(order_id, data.approval_id, caller.new_id(kernel, "pay"), *tenders)
         return await decide(check_out, command, caller.merchant.amount_limits)
 
     @post("/orders/{order_id:str}/ship", guards=[admin], status_code=200, refusals=[ILLEGAL])
@@ -231,7 +235,7 @@ class OrderController(ApiController):
         decide: Decide,
     ) -> Response[ReturnView]:
         """Take units back, and repay what they cost to the tenders that paid."""
-        new_id, lines = kernel.new_id("ret"), units_in(data.lines)
+        new_id, lines = caller.new_id(kernel, "ret"), units_in(data.lines)
         limits = caller.merchant.amount_limits
         return await decide(
             aftersales.take_back, order_id, new_id, lines, restock=data.restock, limits_of=limits
@@ -246,10 +250,11 @@ class OrderController(ApiController):
         order_id: FromPath[str],
         data: JSONBody[NewCancellation],
         kernel: KernelDep,
+        caller: CallerDep,
         decide: Decide,
     ) -> Response[CancellationView]:
         """Ask to cancel an order that has not shipped."""
-        new_id = kernel.new_id("can")
+        new_id = caller.new_id(kernel, "can")
         return await decide(aftersales.request_cancellation, order_id, new_id, data.reason)
 
     @post(

@@ -263,7 +263,7 @@ class ShopController(ApiController):
         "/wallets/{wallet_id:str}/entries",
         guards=[admin],
         needs_key=True,
-        refusals=["insufficient_balance", ILLEGAL, "already_exists"],
+        refusals=["insufficient_balance", ILLEGAL, "already_exists", "recovery_hold"],
     )
     async def create_wallet_entry(
         self,

@@ -10,13 +10,21 @@ from payonce_model.core.money import Money
 from payonce_model.core.refusals import Refusal
 from payonce_model.payments import decide as model
 from payonce_model.payments.inputs import Capture, Command, Reissue, RequestRefund, Sync
+from payonce_model.payments.rebuilding import restore_details
 from payonce_model.payments.records import Payment, PaymentParams, Refund
 
 
 async def create_payment(kernel: Kernel, caller: Caller, params: PaymentParams) -> Reply:
     check_params(caller.merchant, params)
-    decision = partial(model.create_payment, id=kernel.new_id("pay"), params=params)
-    return await answer(kernel, caller, decision, 201)
+    payment_id = caller.new_id(kernel, "pay")
+    reply = await answer(
+        kernel, caller, partial(model.create_payment, id=payment_id, params=params), 201
+    )
+    if reply.is_rebuilt:
+        context = CommandContext(caller.merchant, caller.actor)
+        await kernel.execute(context, partial(restore_details, id=payment_id, params=params))
+        return await earlier_reply(kernel, caller) or reply
+    return reply
 
 
 async def run_command(

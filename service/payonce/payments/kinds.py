@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import BigInteger, Table, bindparam, case, func, text
+from sqlalchemy import BigInteger, Table, bindparam, case, func, text, update
 
 from payonce.db import schema
 from payonce.db.port import Statement, Write, inserting
@@ -61,6 +61,13 @@ def _upsert(table: Table) -> Statement:
 
 
 _PUT_PART = {Refund: _upsert(schema.refunds), Dispute: _upsert(schema.disputes)}
+# Apart, because it is rare, and would rewrite an index in every update.
+_SET_CUSTOMER = Statement(
+    update(schema.payments)
+    .where(schema.payments.c.merchant_id == bindparam("merchant"))
+    .where(schema.payments.c.id == bindparam("this_id"))
+    .values(customer_id=bindparam("customer"))
+)
 
 
 class _PaymentStore(RecordStore[Payment]):
@@ -73,6 +80,11 @@ class _PaymentStore(RecordStore[Payment]):
         timers = {"due_at": due_at(value), "unknown_at": change.now if is_unknown else None}
         for statement, row in super().writes(merchant_id, value, loaded, change):
             yield statement, {**row, **timers}
+        if loaded and (customer := value.params.customer_id) != loaded.value.params.customer_id:
+            yield (
+                _SET_CUSTOMER,
+                {"merchant": merchant_id, "this_id": value.id, "customer": customer},
+            )
         for part in value.refunds + value.disputes:
             if any(event.object.id == part.id for event in change.events):
                 row = {"merchant_id": merchant_id, "payment_id": value.id, "created_at": change.now}
@@ -82,11 +94,12 @@ class _PaymentStore(RecordStore[Payment]):
                 )
 
 
+_EVENTS = ("updated", "imported")
 PAYMENTS = Feature(
     kinds=[
-        Kind(Payment, payment_view),
-        Kind(Refund, refund_view, part_of=Payment),
-        Kind(Dispute, dispute_view, part_of=Payment),
+        Kind(Payment, payment_view, _EVENTS),
+        Kind(Refund, refund_view, _EVENTS, part_of=Payment),
+        Kind(Dispute, dispute_view, _EVENTS, part_of=Payment),
     ],
     stores={
         Customer: RecordStore(schema.customers, reading(Customer), lambda customer: {}),

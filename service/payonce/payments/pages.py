@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from litestar import Router, get, post
@@ -105,11 +105,15 @@ class PaymentDetail:
     async def act(
         self, form: Form, command_for: Callable[[Payment], Command]
     ) -> Template | Redirect:
+        """A refund is given its id here, since that follows from the form's key."""
         payment = await self.kernel.load(self.merchant.id, Payment, self.payment_id)
         try:
             command = command_for(payment)
             content = (getattr(command, name, None) for name in ("amount", "returned_refund_id"))
-            await _run(self.kernel, caller_once(self.request, form, *content), payment, command)
+            caller = caller_once(self.request, form, *content)
+            if isinstance(command, RequestRefund | Reissue):
+                command = replace(command, refund_id=caller.new_id(self.kernel, "ref"))
+            await _run(self.kernel, caller, payment, command)
         except Problem as problem:
             detail = _SENT_BEFORE if problem.code == "idempotency_key_reused" else problem.detail
             return await self.show(problem.status, Notice("bad", f"Nothing was done. {detail}"))
@@ -178,14 +182,12 @@ async def sync(detail: Detail, data: URLEncodedBody[Form]) -> Template | Redirec
 
 @post("/{payment_id:str}/refund", guards=[requires(Role.FINANCE)])
 async def refund(detail: Detail, data: URLEncodedBody[AmountForm]) -> Template | Redirect:
-    refund_id = detail.kernel.new_id("ref")
-    return await detail.act(data, lambda paid: RequestRefund(refund_id, data.minor_units(paid)))
+    return await detail.act(data, lambda paid: RequestRefund("", data.minor_units(paid)))
 
 
 @post("/{payment_id:str}/reissue", guards=[requires(Role.FINANCE)])
 async def reissue(detail: Detail, data: URLEncodedBody[ReissueForm]) -> Template | Redirect:
-    refund_id = detail.kernel.new_id("ref")
-    return await detail.act(data, lambda _: Reissue(refund_id, checked("refund", data.refund)))
+    return await detail.act(data, lambda _: Reissue("", checked("refund", data.refund)))
 
 
 @post("/{payment_id:str}/capture", guards=[requires(Role.ADMIN)])

@@ -219,7 +219,7 @@ class PaymentController(ApiController):
         self, payment_id: FromPath[str], kernel: KernelDep, caller: CallerDep
     ) -> Response[PaymentView]:
         """Refund all that is left: see `latest_refund`. For a part, `POST /refunds`."""
-        command = RequestRefund(kernel.new_id("ref"))
+        command = RequestRefund(caller.new_id(kernel, "ref"))
         return respond(await run_command(kernel, caller, payment_id, command))
 
     @post("/refunds", guards=[finance], needs_key=True, refusals=_REFUND_REFUSALS)
@@ -227,7 +227,7 @@ class PaymentController(ApiController):
         self, data: JSONBody[NewRefund], kernel: KernelDep, caller: CallerDep
     ) -> Response[RefundView]:
         """Refund part of a payment, in its currency. The answer is 201 whatever came of it."""
-        command = RequestRefund(kernel.new_id("ref"), data.amount)
+        command = RequestRefund(caller.new_id(kernel, "ref"), data.amount)
         reply = await run_command(kernel, caller, data.payment_id, command, shows_refund=True)
         return respond(reply)
 
@@ -257,7 +257,7 @@ class PaymentController(ApiController):
     ) -> Response[RefundView]:
         """Send again a refund that came back from the bank. The answer is the new refund."""
         refund = found(await find_refund(kernel.database, caller.merchant.id, refund_id), "refund")
-        command = Reissue(kernel.new_id("ref"), refund.id)
+        command = Reissue(caller.new_id(kernel, "ref"), refund.id)
         reply = await run_command(kernel, caller, refund.payment_id, command, shows_refund=True)
         return respond(reply)
 

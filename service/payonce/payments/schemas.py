@@ -11,7 +11,7 @@ from payonce_model.core.money import Money
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.records import Dispute, Payment, Refund, RefundOrigin
+from payonce_model.payments.records import Dispute, Payment, PaymentOrigin, Refund, RefundOrigin
 
 PendingAction = Literal["capture", "cancel"]
 _PENDING_ACTIONS: dict[OperationKind | None, PendingAction] = {
@@ -58,6 +58,7 @@ class PaymentView(Struct):
     provider_account: str
     livemode: bool
     amount_paid_elsewhere: int
+    origin: PaymentOrigin
 
 
 class RefundView(Struct):
@@ -122,6 +123,7 @@ def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
         provider=payment.account.provider,
         provider_account=payment.account.name,
         livemode=payment.account.livemode,
+        origin=payment.origin or PaymentOrigin.API,
     )
 
 

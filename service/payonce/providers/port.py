@@ -1,13 +1,13 @@
 """What an adapter gives the service. Only `Provider` is needed to take payments."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from payonce.errors import Problem
 from payonce_model.core.amount_limits import AmountLimits
-from payonce_model.core.calls import Answer, OperationKind, Report, Request
+from payonce_model.core.calls import Answer, ListedCharge, OperationKind, Report, Request
 from payonce_model.core.money import Money
 from payonce_model.core.policy import Traits
 from payonce_model.core.time import Instant
@@ -147,6 +147,47 @@ class Connected(Protocol):
 
 class IncompleteListing(Exception):
     """The provider did not give all of a list. The message holds no secret."""
+
+
+class ListingForbidden(Exception):
+    """The credentials may not read this list, so asking again is useless."""
+
+
+class Listing(StrEnum):
+    CHARGES = "charges"
+    REFUNDS = "refunds"
+    DISPUTES = "disputes"
+    CHANGES = "changes"  # refunds and disputes of any age that have changed
+
+
+@dataclass(frozen=True, slots=True)
+class ListQuery:
+    since: Instant
+    until: Instant | None = None
+    starting_after: str | None = None
+    # Fees make a page larger, and only a charge that is new to us needs its own.
+    with_fees: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ListedPage:
+    """Newest first, without other merchants' objects."""
+
+    items: Sequence[ListedCharge | Report]
+    next: str | None
+    provider_time: Instant | None = None
+
+
+@runtime_checkable
+class Lists(Protocol):
+    """A provider that lists an account's objects, and gives back each request's provenance.
+
+    Both methods may raise IncompleteListing or ListingForbidden.
+    """
+
+    async def list_page(self, listing: Listing, query: ListQuery) -> ListedPage: ...
+
+    async def list_charge(self, charge_id: str) -> ListedPage: ...
 
 
 @runtime_checkable

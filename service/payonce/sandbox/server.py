@@ -19,6 +19,8 @@ from payonce.providers.sandbox.events import SIGNATURE_HEADER
 from payonce.providers.sandbox.remote import (
     MERCHANT_HEADER,
     NOT_PROCESSED_HEADER,
+    ChargeBody,
+    ListBody,
     LookUpBody,
     SendBody,
 )
@@ -107,6 +109,18 @@ class ProviderController(SandboxController):
         self, data: JSONBody[LookUpBody], sandbox: SimulatorDep, merchant_id: MerchantId
     ) -> Any:
         return await sandbox.look_up(merchant_id, data.payment_id, data.charge_ids)
+
+    @post("/provider/list", status_code=200)
+    async def list_page(
+        self, data: JSONBody[ListBody], sandbox: SimulatorDep, merchant_id: MerchantId
+    ) -> Any:
+        return await sandbox.list_page(merchant_id, data.listing, data.query)
+
+    @post("/provider/charge", status_code=200)
+    async def list_charge(
+        self, data: JSONBody[ChargeBody], sandbox: SimulatorDep, merchant_id: MerchantId
+    ) -> Any:
+        return await sandbox.list_charge(merchant_id, data.charge_id)
 
     @get("/provider/secrets")
     async def secrets(self, sandbox: SimulatorDep, merchant_id: MerchantId) -> Any:

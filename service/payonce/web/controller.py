@@ -71,7 +71,9 @@ def admit(request: ApiRequest) -> Iterator[Caller]:
         # The path as routed, so that a stray slash does not make a key new.
         path = "/".join(filter(None, request.scope["path"].split("/")))
         fingerprint = sha256(_encode_sorted([request.data, request.params])).hexdigest()
-        keyed = IdempotencyKey(key, f"POST /{path}", fingerprint)
+        makes_one = request.route_handler.status_code == 201
+        subject_id = None if makes_one else next(iter(request.path_params.values()), None)
+        keyed = IdempotencyKey(key, f"POST /{path}", fingerprint, subject_id)
         caller = Caller(caller.merchant, caller.actor, keyed)
     admission = request.app.state["service"].admission
     with admission.place(Traffic.of(request.method), caller.merchant.id):

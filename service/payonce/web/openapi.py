@@ -96,12 +96,14 @@ def _error_codes(handler: HTTPRouteHandler) -> dict[int, list[str] | None]:
         "malformed_json": body_type(handler) or handler.opt.get("raw_body") == MediaType.JSON,
         "idempotency_key_required": handler.opt.get("needs_key"),
     }
+    refusals = [*handler.opt.get("refusals", ())]
+    refusals += ["lost_in_restore"] if handler.opt.get("needs_key") else []
     return {
         400: [code for code, is_possible in input_codes.items() if is_possible],
         401: ["unauthorized"] if role else _SIGNATURE_CODES if is_post else None,
         403: ["forbidden"] if role else None,
         404: ["not_found"] if role or is_post else None,
-        409: [*handler.opt.get("refusals", ()), "request_in_progress"] if key else None,
+        409: [*refusals, "request_in_progress"] if key else None,
         413: ["request_too_large"] if is_post else None,
         422: ["idempotency_key_reused"] if key else None,
         429: ["rate_limited"] if role else None,

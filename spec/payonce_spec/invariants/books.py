@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from payonce_spec.invariants.checking import invariant
 from payonce_spec.invariants.records import Ours
+from payonce_spec.invariants.stages import are_all_versions
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +78,7 @@ def one_event_per_version(feed: Feed) -> bool:
     objects = [part for _, part in feed.ours.objects]
     for part in objects:
         own = [event for event in feed.events if event.object_id == part.id]
-        if [event.version for event in own] != list(range(1, part.version + 1)):
+        if not are_all_versions([event.version for event in own], part.version):
             return False
         if not own or own[-1].state != part.state:
             return False

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from payonce_spec.invariants.books import Posting
 from payonce_spec.invariants.checking import invariant
-from payonce_spec.invariants.stages import BEGINNINGS, MOVES, is_move
+from payonce_spec.invariants.stages import BEGINNINGS, MOVES, are_all_versions, is_move
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +123,7 @@ def a_product_has_one_price_at_a_time(history: PriceHistory) -> bool:
 def each_version_is_announced(history: History) -> bool:
     """Each version of a commerce record has one event, in order, and the last shows its state."""
     versions = [version for version, _ in history.events]
-    return versions == [*range(1, history.version + 1)] and history.events[-1][1] == history.state
+    return are_all_versions(versions, history.version) and history.events[-1][1] == history.state
 
 
 @invariant(History, when=lambda history: history.kind in MOVES)

@@ -1,5 +1,8 @@
 """The order of states and the legal moves, written out apart from the model's machines."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 STAGES: dict[str, dict[str, int]] = {
     "payment": {
         "created": 0,
@@ -15,6 +18,7 @@ STAGES: dict[str, dict[str, int]] = {
     "provider_call": {"waiting": 0, "sent": 0, "parked": 0},
     "charge_attempt": {"open": 0, "captured": 1, "ended": 1},
     "case": {"open": 0, "resolved": 0},
+    "recovery": {"normal": 0, "catching_up": 0, "held": 0},
     "refund": {"pending": 0, "succeeded": 1, "failed": 1, "returned": 2},
     "dispute": {"inquiry": 0, "open": 1, "won": 2, "lost": 2, "overturned": 3},
     "payout": {"paid": 0, "returned": 1},
@@ -41,6 +45,7 @@ BEGINNINGS: dict[str, set[str]] = {
     "provider_call": {"waiting"},
     "charge_attempt": {"open"},
     "case": {"open"},
+    "recovery": {"normal"},
     "refund": {"pending"},
     "dispute": {"inquiry", "open"},
     "payout": {"paid"},
@@ -78,6 +83,11 @@ MOVES: dict[str, dict[str, set[str]]] = {
     },
     "charge_attempt": {"open": {"captured", "ended"}},
     "case": {"open": {"resolved"}, "resolved": {"open"}},
+    "recovery": {
+        "normal": {"catching_up", "held"},
+        "catching_up": {"held"},
+        "held": {"catching_up", "normal"},
+    },
     "refund": {"pending": {"succeeded", "failed"}, "succeeded": {"returned"}},
     "dispute": {"inquiry": {"open", "won"}, "open": {"won", "lost"}, "lost": {"overturned"}},
     "payout": {"paid": {"returned"}},
@@ -132,3 +142,16 @@ def leads_to(lifecycle: str, source: str, dest: str) -> bool:
         reached |= fresh
         frontier += fresh
     return dest in reached
+
+
+# After a restore, versions jump to at least this, past any that were lost.
+RESTORED_VERSION = 1_000_000
+
+
+def are_all_versions(versions: Sequence[int], latest: int) -> bool:
+    """Whether they count from 1 up to `latest`, with no gap but the jump after a restore."""
+    steps = pairwise((0, *versions))
+    rises = all(
+        after == before + 1 or after > max(before, RESTORED_VERSION - 1) for before, after in steps
+    )
+    return rises and (0, *versions)[-1] == latest

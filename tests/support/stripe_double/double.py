@@ -49,7 +49,7 @@ class StripeDouble:
         self._events_taken = 0
 
     def __enter__(self):
-        self.server = LoopbackServer(self._answer)
+        self.server = LoopbackServer(self._answer, self.now)
         return self
 
     def __exit__(self, *exception):

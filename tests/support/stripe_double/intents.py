@@ -143,6 +143,7 @@ class Intents:
         check_amount(amount, intent["currency"])
         if amount > intent["amount_capturable"]:
             raise ApiError("That is more than can be captured.", "amount_too_large")
+        intent["metadata"] = intent["metadata"] | params.get("metadata", {})
         self._take(intent, amount, "charge.captured")
         return intent
 

@@ -47,6 +47,14 @@ def _on_intent(verb):
     )
 
 
+def _events(double, params):
+    """Stripe lists 30 days of them."""
+    oldest = double.now() - 30 * 24 * 3600
+    events = [event for event in double.books.events if event["created"] >= oldest]
+    wanted = [event for event in events if event["type"] in params.get("types", [event["type"]])]
+    return double.books.page(wanted, params, "/v1/events")
+
+
 ROUTES = (
     Route(
         "intent.create",
@@ -73,6 +81,7 @@ ROUTES = (
     *_readable("dispute", "dispute"),
     *_readable("balance_transaction", "balance_transaction"),
     *_readable("payout", "payout"),
+    Route("event.list", "GET /v1/events", "EventList", _events),
     Route(
         "account.retrieve",
         "GET /v1/account",

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -21,9 +22,9 @@ class LoopbackServer(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, answer):
+    def __init__(self, answer, now=time.time):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.answer = answer
+        self.answer, self.now = answer, now
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.kept_waiting = set()  # the addresses of clients that will get no answer
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -47,6 +48,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.do_POST()
+
+    def date_time_string(self, timestamp=None):
+        return super().date_time_string(self.server.now())
 
     def log_message(self, *arguments):
         pass

@@ -1,14 +1,24 @@
 """The sandbox as one merchant's provider."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 
 from payonce.errors import Problem
 from payonce.providers import signatures
-from payonce.providers.port import Check, IncompleteListing, Result, SettlementLine, WebhookEvent
+from payonce.providers.port import (
+    Check,
+    IncompleteListing,
+    ListedPage,
+    Listing,
+    ListQuery,
+    Result,
+    SettlementLine,
+    WebhookEvent,
+)
 from payonce.providers.sandbox import balance
 from payonce.providers.sandbox.charges import TRAITS, NoReply
 from payonce.providers.sandbox.events import SIGNATURE_HEADER, read_event
+from payonce.providers.sandbox.remote import SandboxPage
 from payonce.providers.sandbox.simulator import Sandbox
 from payonce_model.core.calls import Answer, Done, NotProcessed, Request, Unknown
 from payonce_model.core.time import SECOND, Duration, Instant
@@ -47,6 +57,14 @@ class SandboxProvider:
         signatures.verify(body, headers.get(SIGNATURE_HEADER), secrets, now)
         return read_event(body)
 
+    async def list_page(self, listing: Listing, query: ListQuery) -> ListedPage:
+        if listing is Listing.CHANGES:
+            return ListedPage([], None)  # its other lists hold them
+        return await _listed(self.sandbox.list_page(self._merchant_id, listing, query))
+
+    async def list_charge(self, charge_id: str) -> ListedPage:
+        return await _listed(self.sandbox.list_charge(self._merchant_id, charge_id))
+
     async def inspect(self) -> list[Check]:
         try:
             await self.sandbox.charges(self._merchant_id, None, 1, None)
@@ -70,3 +88,11 @@ class SandboxProvider:
             raise IncompleteListing(problem.detail) from None
         for line in balance.in_period(lines, start, end):
             yield line
+
+
+async def _listed(asking: Awaitable[SandboxPage]) -> ListedPage:
+    try:
+        page = await asking
+    except Problem as problem:
+        raise IncompleteListing(problem.detail.rstrip(".")) from None
+    return ListedPage([*page.charges, *page.others], page.next)

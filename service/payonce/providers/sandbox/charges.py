@@ -18,10 +18,21 @@ from dataclasses import replace
 from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from payonce.providers.sandbox.events import write_event
-from payonce_model.core.calls import ChargeStatus, Observation, OperationKind, Request
+from payonce_model.core.calls import (
+    ChargeSeen,
+    ChargeStatus,
+    ListedCharge,
+    Observation,
+    OperationKind,
+    RefundSeen,
+    Request,
+)
 from payonce_model.core.policy import Traits
+from payonce_model.core.provenance import Provenance
+from payonce_model.core.records import evolve
 from payonce_model.core.time import DAY, SECOND, Duration, Instant
 from payonce_model.lifecycles.refund import RefundState
 from payonce_spec import provider
@@ -105,6 +116,15 @@ class Webhook(Struct, tag="Notify"):
     tries: int = 0
 
 
+class Tags(Struct, omit_defaults=True):
+    """What a request said beside its money, as a provider keeps it in metadata."""
+
+    provenance: Provenance | None = None
+    captured_by: Provenance | None = None
+    reference: str | None = None
+    payment_method: str | None = None
+
+
 class SandboxCharge(Struct):
     books: Books
     keys: dict[str, ProviderKeyUse] = {}
@@ -113,6 +133,46 @@ class SandboxCharge(Struct):
     timers: list[Completion | HoldExpiry | LateRequest | Webhook] = []
     # When each object reached each status, for the settlement file.
     history: list[tuple[Instant, Observation]] = []
+    # By the id of the charge or refund.
+    tags: dict[str, Tags] = {}
+
+    @property
+    def created_at(self) -> Instant:
+        return self.history[0][0] if self.history else 0
+
+    @property
+    def revised_at(self) -> Instant | None:
+        """When a refund or a dispute last changed."""
+        return max(
+            (at for at, seen in self.history if not isinstance(seen, ChargeSeen)), default=None
+        )
+
+    @property
+    def listing(self) -> tuple[Observation, ...]:
+        """The books' objects, with what the books do not hold."""
+        # Each time that an object came into a status; a charge's money moved when it was captured.
+        times = {(seen.subject, seen.status): at for at, seen in self.history}
+        listed = []
+        for seen in self.books.listing:
+            more: dict[str, object] = {"occurred_at": times.get((seen.subject, seen.status))}
+            if isinstance(seen, RefundSeen) and seen.subject in self.tags:
+                more["provenance"] = self.tags[seen.subject].provenance
+            listed.append(evolve(seen, **more))
+        return tuple(listed)
+
+    def listed_charges(self) -> list[ListedCharge]:
+        has_history = bool(self.books.refunds or self.books.disputes)
+        return [
+            ListedCharge(
+                seen,
+                self.created_at,
+                self.books.capture,
+                **asdict(self.tags.get(seen.subject, Tags())),
+                has_history=has_history,
+            )
+            for seen in self.listing
+            if isinstance(seen, ChargeSeen)
+        ]
 
     @property
     def due_at(self) -> Instant | None:
@@ -185,8 +245,16 @@ class ChargeEditor:
         self, request: Request, verdict: Verdict, webhook_delay: Duration | None = WEBHOOK_DELAY
     ) -> Observation:
         books, reply = provider.receive(self.charge.books, request, verdict, TRAITS)
-        self.update(books, webhook_delay)
+        if self.update(books, webhook_delay):
+            self._tag(reply.subject, request)
         return reply
+
+    def _tag(self, subject: str, request: Request) -> None:
+        if request.kind is OperationKind.CAPTURE:
+            self.charge.tags.setdefault(subject, Tags()).captured_by = request.provenance
+        elif request.provenance:
+            tags = Tags(request.provenance, None, request.reference, request.payment_method)
+            self.charge.tags.setdefault(subject, tags)
 
     def update(
         self, books: Books, webhook_delay: Duration | None = WEBHOOK_DELAY

@@ -13,7 +13,7 @@ from payonce.codec import decode, encode
 from payonce.db.paging import Page
 from payonce.errors import Problem
 from payonce.fields import Name
-from payonce.providers.port import SettlementLine
+from payonce.providers.port import Listing, ListQuery, SettlementLine
 from payonce.providers.sandbox.actions import (
     SandboxAction,
     SandboxCalls,
@@ -22,7 +22,7 @@ from payonce.providers.sandbox.actions import (
 )
 from payonce.providers.sandbox.balance import PayoutTerms, SandboxPayout
 from payonce.providers.sandbox.charges import NoReply
-from payonce_model.core.calls import Observation, Request
+from payonce_model.core.calls import ListedCharge, Observation, Request
 from payonce_model.core.time import Duration
 
 if TYPE_CHECKING:
@@ -41,6 +41,21 @@ class SendBody(Struct):
 class LookUpBody(Struct):
     payment_id: Name
     charge_ids: tuple[Name, ...]
+
+
+class ListBody(Struct):
+    listing: Listing
+    query: ListQuery
+
+
+class ChargeBody(Struct):
+    charge_id: Name
+
+
+class SandboxPage(Struct):
+    charges: list[ListedCharge] = []
+    others: list[Observation] = []
+    next: str | None = None
 
 
 class RemoteSandbox:
@@ -68,6 +83,14 @@ class RemoteSandbox:
     ) -> tuple[Observation, ...]:
         raw = await self._ask(merchant_id, "/provider/look-up", LookUpBody(payment_id, charge_ids))
         return decode(raw, tuple[Observation, ...])
+
+    async def list_page(self, merchant_id: str, listing: Listing, query: ListQuery) -> SandboxPage:
+        raw = await self._ask(merchant_id, "/provider/list", ListBody(listing, query))
+        return decode(raw, SandboxPage)
+
+    async def list_charge(self, merchant_id: str, charge_id: str) -> SandboxPage:
+        raw = await self._ask(merchant_id, "/provider/charge", ChargeBody(charge_id))
+        return decode(raw, SandboxPage)
 
     async def secrets(self, merchant_id: str) -> Sequence[str]:
         return decode(await self._ask(merchant_id, "/provider/secrets"), list[str])

@@ -10,7 +10,7 @@ from payonce.db.paging import Page
 from payonce.db.port import Conflict
 from payonce.errors import Problem, not_found
 from payonce.providers import signatures
-from payonce.providers.port import SettlementLine
+from payonce.providers.port import Listing, ListQuery, SettlementLine
 from payonce.providers.sandbox import actions, balance, exports
 from payonce.providers.sandbox.actions import (
     SandboxAction,
@@ -20,12 +20,18 @@ from payonce.providers.sandbox.actions import (
     charge_view,
 )
 from payonce.providers.sandbox.balance import JournalEntry, PayoutTerms, SandboxPayout
-from payonce.providers.sandbox.charges import ChargeEditor, NoReply, Webhook
-from payonce.providers.sandbox.remote import RemoteSandbox
+from payonce.providers.sandbox.charges import ChargeEditor, NoReply, SandboxCharge, Webhook
+from payonce.providers.sandbox.remote import RemoteSandbox, SandboxPage
 from payonce.providers.sandbox.store import SandboxStore, StoredCharge
-from payonce_model.core.calls import Observation, OperationKind, Request
+from payonce_model.core.calls import (
+    DisputeSeen,
+    Observation,
+    OperationKind,
+    RefundSeen,
+    Request,
+)
 from payonce_model.core.time import Duration
-from payonce_spec.provider import Books, Impossible, payment_id_of
+from payonce_spec.provider import Impossible, payment_id_of
 
 T = TypeVar("T")
 
@@ -33,6 +39,8 @@ T = TypeVar("T")
 Deliver: TypeAlias = Callable[[str, bytes, str], Awaitable[bool]]
 
 TIMERS_AT_ONCE = 512
+PAGE_SIZE = 100
+_LISTED = {Listing.REFUNDS: RefundSeen, Listing.DISPUTES: DisputeSeen}
 
 
 class Simulator:
@@ -61,12 +69,35 @@ class Simulator:
     async def look_up(
         self, merchant_id: str, payment_id: str, charge_ids: tuple[str, ...]
     ) -> tuple[Observation, ...]:
-        listing = list((await self._current_books(merchant_id, payment_id)).listing)
+        listing = list((await self._current(merchant_id, payment_id)).listing)
         for charge_id in charge_ids:
             if (owner := payment_id_of(charge_id)) != payment_id:
-                books = await self._current_books(merchant_id, owner)
+                books = await self._current(merchant_id, owner)
                 listing += [seen for seen in books.listing if seen.charge_id == charge_id]
         return tuple(listing)
+
+    async def list_page(self, merchant_id: str, listing: Listing, query: ListQuery) -> SandboxPage:
+        """Its lists of refunds and of disputes go by each payment's latest change to either."""
+        time = "created_at" if listing is Listing.CHARGES else "revised_at"
+        before = None if query.until is None else (query.until + 1, "")
+        if query.starting_after:
+            instant, _, payment_id = query.starting_after.partition(":")
+            before = int(instant), payment_id
+        found = await self._store.page(merchant_id, time, before, PAGE_SIZE, max(1, query.since))
+        page = SandboxPage()
+        for charge in found:
+            if listing is Listing.CHARGES:
+                page.charges += charge.listed_charges()
+            else:
+                page.others += [seen for seen in charge.listing if type(seen) is _LISTED[listing]]
+        if len(found) == PAGE_SIZE:
+            page.next = f"{getattr(found[-1], time)}:{found[-1].books.payment_id}"
+        return page
+
+    async def list_charge(self, merchant_id: str, charge_id: str) -> SandboxPage:
+        return SandboxPage(
+            (await self._current(merchant_id, payment_id_of(charge_id))).listed_charges()
+        )
 
     async def secrets(self, merchant_id: str) -> Sequence[str]:
         return self._configured_secrets(merchant_id) or [await self._store.secret(merchant_id)]
@@ -164,12 +195,12 @@ class Simulator:
         payment_id = stored.charge.books.payment_id
         await self._edit(merchant_id, payment_id, lambda e: e.record_deliveries(results), stored)
 
-    async def _current_books(self, merchant_id: str, payment_id: str) -> Books:
+    async def _current(self, merchant_id: str, payment_id: str) -> SandboxCharge:
         """Runs overdue timers first, so that no answer depends on when the poller last ran."""
         charge = (await self._store.load(merchant_id, payment_id)).charge
         if charge.overdue(self._clock()):
-            return await self._edit(merchant_id, payment_id, lambda editor: editor.charge.books)
-        return charge.books
+            return await self._edit(merchant_id, payment_id, lambda editor: editor.charge)
+        return charge
 
     async def _edit(
         self,

@@ -39,6 +39,7 @@ RECENT_POLL = SECOND
 
 metadata = MetaData()
 _HAS_TIMER = text("due_at IS NOT NULL")
+_IS_REVISED = text("revised_at IS NOT NULL")
 charges = Table(
     "sandbox_dossiers",
     metadata,
@@ -47,7 +48,16 @@ charges = Table(
     Column("revision", BigInteger, nullable=False),
     Column("due_at", BigInteger),
     Column("record", TEXT, nullable=False),
+    Column("created_at", BigInteger, nullable=False, server_default="0"),
+    Column("revised_at", BigInteger),
     Index("sandbox_due", "due_at", sqlite_where=_HAS_TIMER, postgresql_where=_HAS_TIMER),
+    Index("sandbox_by_time", "merchant_id", "created_at", "payment_id"),
+    Index(
+        "sandbox_by_revision",
+        *("merchant_id", "revised_at", "payment_id"),
+        sqlite_where=_IS_REVISED,
+        postgresql_where=_IS_REVISED,
+    ),
 )
 webhook_secrets = Table(
     "sandbox_secrets",
@@ -72,7 +82,12 @@ _INSERT = Statement(inserting(charges))
 _UPDATE = Statement(
     update(charges)
     .where(*_THIS_ONE, charges.c.revision == bindparam("loaded"))
-    .values({name: bindparam(name) for name in ("revision", "due_at", "record")}),
+    .values(
+        {
+            name: bindparam(name)
+            for name in ("revision", "due_at", "record", "created_at", "revised_at")
+        }
+    ),
     must_change_row=True,
 )
 _KEY = (charges.c.merchant_id, charges.c.payment_id)
@@ -128,6 +143,8 @@ class SandboxStore:
             "revision": loaded + 1,
             "due_at": claimed_for + CLAIM_DURATION if claimed_for else due_at,
             "record": to_text(charge),
+            "created_at": charge.created_at,
+            "revised_at": charge.revised_at,
         }
         if loaded:
             values |= {"merchant": merchant_id, "payment": payment_id, "loaded": loaded}
@@ -140,17 +157,33 @@ class SandboxStore:
     async def scan(
         self, merchant_id: str, start: str | None = None, *, only: bool = False
     ) -> AsyncGenerator[SandboxCharge, None]:
-        """By descending payment id from `start`: newest first, except for renewals' payments."""
-        payment_id = charges.c.payment_id
-        query = select(payment_id, charges.c.record).where(charges.c.merchant_id == merchant_id)
-        query = query.order_by(payment_id.desc()).limit(SCAN_ROWS)
-        if only:
-            query = query.where(payment_id == start)
-        page = query if start is None else query.where(payment_id <= start)
-        while rows := await self._database.query(page):
-            for row in rows:
-                yield decode(row["record"], SandboxCharge)
-            page = query.where(payment_id < rows[-1]["payment_id"])
+        """Newest first, from the payment `start`."""
+        first = (await self.load(merchant_id, start)).charge if start else None
+        if first and first.history:
+            yield first
+        place = (first.created_at, first.books.payment_id) if first else None
+        while not only and (page := await self.page(merchant_id, "created_at", place, SCAN_ROWS)):
+            for charge in page:
+                yield charge
+            place = page[-1].created_at, page[-1].books.payment_id
+
+    async def page(
+        self,
+        merchant_id: str,
+        time: str,
+        before: tuple[Instant, str] | None,
+        limit: int,
+        since: Instant = 0,
+    ) -> list[SandboxCharge]:
+        """Newest first by the column `time`, and then by payment id."""
+        key = charges.c[time], charges.c.payment_id
+        query = select(charges.c.record).where(
+            charges.c.merchant_id == merchant_id, key[0].is_not(None), key[0] >= since
+        )
+        if before:
+            query = query.where(tuple_(*key) < before)
+        rows = await self._database.query(query.order_by(*(c.desc() for c in key)).limit(limit))
+        return [decode(row[0], SandboxCharge) for row in rows]
 
     async def claim_due(self, limit: int) -> list[StoredCharge]:
         now, claimed = self._clock(), []

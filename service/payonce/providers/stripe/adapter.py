@@ -21,10 +21,18 @@ import stripe
 
 from payonce.errors import invalid_request
 from payonce.providers import signatures
-from payonce.providers.port import Check, SettlementLine, WebhookEvent
+from payonce.providers.port import (
+    Check,
+    ListedPage,
+    Listing,
+    ListQuery,
+    SettlementLine,
+    WebhookEvent,
+)
 from payonce.providers.stripe import (
     amounts,
     inspection,
+    listings,
     observations,
     parameters,
     settlement,
@@ -161,6 +169,12 @@ class StripeProvider:
     async def count_charges(self, payment_id: str, since: Instant) -> int:
         return await inspection.count_charges(self._transport, payment_id, since)
 
+    async def list_page(self, listing: Listing, query: ListQuery) -> ListedPage:
+        return await listings.list_page(self._account, self._transport, listing, query)
+
+    async def list_charge(self, charge_id: str) -> ListedPage:
+        return await listings.list_charge(self._account, self._transport, charge_id)
+
     def settlement_lines(
         self, start: Instant | None, end: Instant
     ) -> AsyncIterator[SettlementLine]:
@@ -182,7 +196,8 @@ class StripeProvider:
                 # Stripe goes on by itself after 3-D Secure, so there is only the result to read.
                 return _done(await read_intent(self._transport, request.charge_id, urgent=True))
             case OperationKind.CAPTURE:
-                return await self._act_on_intent(request, "capture", {"amount_to_capture": amount})
+                params = parameters.for_capture(request, amount)
+                return await self._act_on_intent(request, "capture", params)
             case OperationKind.CANCEL:
                 return await self._act_on_intent(request, "cancel", {})
             case OperationKind.REFUND:

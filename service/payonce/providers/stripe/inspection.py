@@ -5,7 +5,15 @@ from collections.abc import Awaitable
 import stripe
 from msgspec import Struct
 
-from payonce.providers.port import Check, IncompleteListing, Result
+from payonce.providers.port import (
+    Check,
+    IncompleteListing,
+    Listing,
+    ListingForbidden,
+    ListQuery,
+    Result,
+)
+from payonce.providers.stripe import listings
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.classification import describe, is_missing
 from payonce.providers.stripe.objects import PAYMENT_ID, Charge, ListPage, Object
@@ -33,6 +41,7 @@ async def inspect(account: Account, transport: Transport) -> list[Check]:
         await _checked("mode", _mode(account, transport)),
         await _checked("charges_enabled", _charges_enabled(transport)),
         *[await _checked(f"read_{name}", _can_list(transport, name)) for name in COLLECTIONS],
+        await _catching_up(account, transport),
     ]
 
 
@@ -59,6 +68,17 @@ async def _checked(name: str, finding: Awaitable[tuple[bool, str]]) -> Check:
         is_hidden = isinstance(error, stripe.PermissionError) or is_missing(error)
         return Check(name, Result.UNSUPPORTED if is_hidden else Result.ERROR, describe(error))
     return Check(name, Result.PASSED if holds else Result.ERROR, detail)
+
+
+async def _catching_up(account: Account, transport: Transport) -> Check:
+    nothing_yet = ListQuery(transport.stripe_time or 0, with_fees=True)
+    try:
+        for listing in Listing:
+            await listings.list_page(account, transport, listing, nothing_yet)
+    except (ListingForbidden, IncompleteListing) as error:
+        detail = f"{error}, so payonce cannot notice a restore or make up for a lost webhook"
+        return Check("catch_up", Result.ERROR, detail)
+    return Check("catch_up", Result.PASSED, "the key can list what a restore would need")
 
 
 async def _credentials(transport: Transport) -> tuple[bool, str]:

@@ -43,6 +43,7 @@ class Cost(Struct):
     amount: int
     fee: int
     currency: Word
+    created: int | None = None
 
 
 class Charge(Object):

@@ -22,6 +22,7 @@ from payonce.providers.stripe.objects import (
     Intent,
     Refund,
 )
+from payonce.providers.stripe.provenance import provenance_of
 from payonce.providers.stripe.transport import Transport, path_of
 from payonce_model.core.calls import (
     ChargeSeen,
@@ -33,6 +34,7 @@ from payonce_model.core.calls import (
     Unrecognized,
 )
 from payonce_model.core.money import Money
+from payonce_model.core.time import SECOND, Instant
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE
 
 WITH_FEE = ["latest_charge.balance_transaction"]
@@ -98,6 +100,7 @@ def of_intent(intent: Intent) -> Report:
         _next_action(intent) if status is ChargeStatus.REQUIRES_ACTION else None,
         _fee([cost] if isinstance(cost, Cost) else []),
         (charge.id if isinstance(charge, Charge) else charge) if is_captured else None,
+        _latest([cost] if isinstance(cost, Cost) else []),
     )
 
 
@@ -118,6 +121,8 @@ def of_refund(refund: Refund, intent_id: str, came_back_at: int | None = None) -
         money.currency,
         refund.failure_reason,
         came_back_at or refund.created,
+        (came_back_at or refund.created) * SECOND or None,
+        provenance_of(refund),
     )
 
 
@@ -138,6 +143,8 @@ def of_dispute(dispute: Dispute, intent_id: str) -> Report:
         money.currency,
         dispute.reason,
         _fee(dispute.balance_transactions),
+        # A loss moves no money at Stripe, so it has no time of its own.
+        None if dispute.status == "lost" else _latest(dispute.balance_transactions),
     )
 
 
@@ -166,6 +173,10 @@ def _next_action(intent: Intent) -> NextAction:
     action = intent.next_action
     url = action.redirect_to_url.url if action and action.redirect_to_url else None
     return NextAction(action.type if action else "use_stripe_sdk", url, intent.client_secret)
+
+
+def _latest(costs: Sequence[Cost]) -> Instant | None:
+    return max((cost.created * SECOND for cost in costs if cost.created), default=None)
 
 
 def _fee(costs: Sequence[Cost]) -> Money | None:

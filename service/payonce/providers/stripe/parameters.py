@@ -15,7 +15,8 @@ from payonce.providers.stripe.objects import (
     REFUND_ID,
     TAG_PREFIX,
 )
-from payonce_model.core.calls import Request
+from payonce.providers.stripe.provenance import CAPTURE, coded_reference, tags_of
+from payonce_model.core.calls import CaptureMode, Request
 from payonce_model.payments.records import OWN_REFERENCES
 
 # Stripe's limits on the length of a key and of a value are the same as payonce's.
@@ -42,6 +43,11 @@ def for_intent(request: Request, amount: int, account: Account) -> dict[str, Any
     }
 
 
+def for_capture(request: Request, amount: int) -> dict[str, Any]:
+    """Stripe adds these to the intent's metadata, in which `for_intent` has left room."""
+    return {"amount_to_capture": amount, "metadata": tags_of(request.provenance, CAPTURE) or None}
+
+
 def for_refund(request: Request, amount: int, account: Account) -> dict[str, Any]:
     metadata = _metadata(request, account) | {REFUND_ID: request.refund_id}
     return {"payment_intent": request.charge_id, "amount": amount, "metadata": metadata}
@@ -51,13 +57,17 @@ def _metadata(request: Request, account: Account) -> dict[str, str]:
     metadata = {MERCHANT_ID: account.merchant_id, PAYMENT_ID: request.payment_id}
     if reference := _reference(request):
         metadata[REFERENCE] = reference
+    elif request.reference and request.provenance:
+        metadata |= coded_reference(request.reference)
+    metadata |= tags_of(request.provenance)
+    room = MAX_KEYS - bool(request.provenance and request.capture is CaptureMode.MANUAL)
     given = dict(request.metadata) if account.sends_details else {}
     for key, value in given.items():
         sent_key = key.translate(_ROUND_BRACKETS)
         is_blank = not key.strip() or not value.strip()
         is_reserved = key.strip().lower().startswith(TAG_PREFIX)
         is_taken = sent_key != key and sent_key in given
-        if len(metadata) < MAX_KEYS and not (is_blank or is_reserved or is_taken):
+        if len(metadata) < room and not (is_blank or is_reserved or is_taken):
             metadata.setdefault(sent_key, value)
     return metadata
 

@@ -5,6 +5,7 @@ import logging
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -13,6 +14,7 @@ import stripe
 import stripe._util
 from yarl import URL
 
+from payonce.clock import to_instant
 from payonce.codec import decode
 from payonce.providers.port import IncompleteListing
 from payonce.providers.stripe.account import Account
@@ -23,7 +25,7 @@ from payonce.providers.stripe.classification import (
     retry_after,
 )
 from payonce.providers.stripe.objects import Item, ListPage, Object
-from payonce_model.core.time import SECOND, Duration
+from payonce_model.core.time import SECOND, Duration, Instant
 
 T = TypeVar("T")
 
@@ -143,6 +145,7 @@ class Transport:
         base = str(URL(account.api_base).origin())
         self._merchant_id = account.merchant_id
         self._account_id: str | None = None
+        self._date: str | None = None
         self._http = GuardedClient(base, timeout, account.proxy)
         self._sdk = stripe.StripeClient(
             account.api_key,
@@ -189,6 +192,13 @@ class Transport:
             params["starting_after"] = page.data[-1].id
             cursors.add(page.data[-1].id)
 
+    @property
+    def stripe_time(self) -> Instant | None:
+        """From the Date header of the latest answer."""
+        with suppress(ValueError, TypeError):
+            return to_instant(parsedate_to_datetime(self._date or ""))
+        return None
+
     async def account_id(self) -> str | None:
         """None if Stripe is away or the key may not ask. A key never changes its account."""
         if self._account_id is None:
@@ -212,6 +222,7 @@ class Transport:
                 self._reads.back_off(pause / SECOND)
                 self.background.back_off(BACKGROUND_PAUSES * pause / SECOND)
             raise
+        self._date = response.headers.get("date")
         return response
 
 

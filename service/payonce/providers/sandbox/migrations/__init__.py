@@ -9,7 +9,7 @@ from payonce.db.migrate import read_revision, refuse_newer, require_names, upgra
 from payonce.db.names import column_names, refuse_lookalikes, refuse_taken
 from payonce.providers.sandbox.store import metadata
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 VERSION_TABLE = "sandbox_alembic_version"
 
 

@@ -1,0 +1,72 @@
+"""What one worker knows of whether a merchant's database and its own clock can be trusted.
+
+`recovery/watch.py` keeps it up to date. The kernel and the scheduler obey it.
+"""
+
+import asyncio
+
+from payonce.errors import Problem
+from payonce_model.core.draft import Work
+from payonce_model.core.recovery import Recovery
+from payonce_model.core.time import MINUTE, SECOND, Instant
+from payonce_model.lifecycles.recovery import CATCHING_UP, NORMAL
+
+WAIT_SECONDS = 5
+# As much as a webhook's signature allows.
+CLOCK_TOLERANCE = 5 * MINUTE
+
+
+class Gate:
+    """While it is closed, nothing that moves money is sent, and no payment changes."""
+
+    def __init__(self, recovery: Recovery) -> None:
+        self.recovery = recovery
+        # In a command nothing would open it again.
+        self.is_watched = False
+        self._open = asyncio.Event()
+        self._open.set()
+        # The provider's time, less that of a clock which never jumps. None until it has said.
+        self._provider_lead: int | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._open.is_set()
+
+    @property
+    def is_holding(self) -> bool:
+        return self.recovery.state is not NORMAL
+
+    def follow(self, recovery: Recovery) -> None:
+        self.recovery = recovery
+        if recovery.state is CATCHING_UP and self.is_watched:
+            self.close()
+
+    def open(self) -> None:
+        self._open.set()
+
+    def close(self) -> None:
+        self._open.clear()
+
+    async def wait(self) -> None:
+        try:
+            await asyncio.wait_for(self._open.wait(), WAIT_SECONDS)
+        except TimeoutError:
+            detail = "payonce is catching up with the provider. Send this request again shortly."
+            raise Problem(503, "unavailable", detail) from None
+
+    def note_provider_time(self, instant: Instant) -> None:
+        self._provider_lead = instant - _steady_time()
+
+    def clock_error(self, now: Instant) -> int:
+        """How far ours is ahead of the provider's, if too far. It shows as soon as ours jumps."""
+        error = 0 if self._provider_lead is None else now - self._provider_lead - _steady_time()
+        return error if abs(error) > CLOCK_TOLERANCE else 0
+
+    def paused(self, now: Instant, *, is_asked: bool) -> frozenset[Work]:
+        if self.recovery.is_elsewhere and not is_asked:
+            return frozenset(Work)
+        return frozenset([Work.DEADLINES] if self.clock_error(now) else ())
+
+
+def _steady_time() -> int:
+    return round(asyncio.get_running_loop().time() * SECOND)

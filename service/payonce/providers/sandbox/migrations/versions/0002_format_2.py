@@ -1,0 +1,30 @@
+"""The times by which the sandbox lists its objects."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+TABLE = "sandbox_dossiers"
+
+
+def upgrade() -> None:
+    op.add_column(TABLE, sa.Column("created_at", sa.BigInteger, nullable=False, server_default="0"))
+    op.add_column(TABLE, sa.Column("revised_at", sa.BigInteger))
+    # The time of the first entry in its history.
+    first = (
+        "(record::json #>> '{history,0,0}')::bigint"
+        if op.get_bind().dialect.name == "postgresql"
+        else "json_extract(record, '$.history[0][0]')"
+    )
+    op.get_bind().exec_driver_sql(f"UPDATE {TABLE} SET created_at = coalesce({first}, 0)")
+    op.create_index("sandbox_by_time", TABLE, ["merchant_id", "created_at", "payment_id"])
+    is_revised = sa.text("revised_at IS NOT NULL")
+    op.create_index(
+        "sandbox_by_revision",
+        TABLE,
+        ["merchant_id", "revised_at", "payment_id"],
+        sqlite_where=is_revised,
+        postgresql_where=is_revised,
+    )

@@ -1,0 +1,1 @@
+"""Catching up with the provider, and the hold after a restore. Start at `watch.py`."""
