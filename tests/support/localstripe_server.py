@@ -15,7 +15,7 @@ from localstripe import resources, server
 
 def shim():
     intent = resources.PaymentIntent
-    create = intent._api_create
+    create, list_refunds = intent._api_create, resources.Refund._api_list_all
 
     def create_without_newer_parameters(automatic_payment_methods=None, **params):
         return create(**params)
@@ -26,7 +26,11 @@ def shim():
     async def no_disputes(request):
         return web.json_response({"object": "list", "data": [], "has_more": False})
 
+    def list_refunds_of_any_age(url, created=None, **params):
+        return list_refunds(url, **params)
+
     intent._api_create = create_without_newer_parameters
+    resources.Refund._api_list_all = list_refunds_of_any_age
     intent.amount_received = property(amount_received)
     server.app.router.add_get("/v1/disputes", no_disputes)
 

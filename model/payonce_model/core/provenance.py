@@ -35,7 +35,9 @@ class Provenance:
     install_id: str
     site_id: str
     cause: Cause | None = None
-    customer: str | None = None  # a digest
+    # Digests.
+    customer: str | None = None
+    reference: str | None = None
     # Of a charge, its order or renewal. Of a refund, the returned one that it replaces.
     parent_id: str | None = None
     # What that order or renewal needs to take the payment back in. Only it reads them.

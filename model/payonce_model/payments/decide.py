@@ -46,6 +46,7 @@ from payonce_model.payments.inputs import (
     Tick,
 )
 from payonce_model.payments.records import (
+    DIGEST_OF,
     PROVIDER_UNAVAILABLE,
     ChargeAttempt,
     Payment,
@@ -72,10 +73,19 @@ class ChargeOwner:
 
 def create_payment(draft: Draft, id: str, params: PaymentParams) -> Payment:
     """On a merchant's request. Of two that race for a reference, the database lets one commit."""
-    if params.reference and (holder := draft.get(ReferenceHolder, params.reference)):
+    if params.reference and (holder := _holder_of(draft, params.reference)):
         detail = f"{holder.payment_id} has this reference, and has not failed or been canceled."
         raise ReferenceInUse(detail, payment_id=holder.payment_id)
     return open_payment(draft, id, params)
+
+
+def _holder_of(draft: Draft, reference: str) -> ReferenceHolder | None:
+    holder = draft.get(ReferenceHolder, reference)
+    if holder or draft.first_version == 1:
+        return holder
+    # There has been a restore, and a payment that was rebuilt may have only the digest.
+    digest = draft.policy.install.digest("reference", reference)
+    return draft.get(ReferenceHolder, f"{DIGEST_OF}{digest}")
 
 
 def open_payment(

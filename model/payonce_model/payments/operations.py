@@ -13,7 +13,7 @@ from payonce_model.core.records import AuditType, evolve
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.provider_call import PROVIDER_CALL, Phase
 from payonce_model.payments.editor import PaymentEditor
-from payonce_model.payments.records import Operation
+from payonce_model.payments.records import Operation, PaymentParams
 
 
 def start(
@@ -48,7 +48,7 @@ def start(
             reference=params.reference,
             description=params.description,
             metadata=params.metadata,
-            provenance=_provenance(editor, params.customer_id, params.owner_id, terms),
+            provenance=_provenance(editor, params, params.owner_id, terms),
         )
     elif kind in (OperationKind.CAPTURE, OperationKind.REFUND):
         refund = payment.refund(refund_id)
@@ -65,11 +65,18 @@ def start(
 
 
 def _provenance(
-    editor: PaymentEditor, customer_id: str | None, parent_id: str | None, terms: tuple[str, ...]
+    editor: PaymentEditor,
+    params: PaymentParams | None,
+    parent_id: str | None,
+    terms: tuple[str, ...],
 ) -> Provenance:
     install = editor.policy.install
-    customer = customer_id and install.digest("customer", customer_id)
-    return Provenance(install.id, install.site_id, editor.draft.cause, customer, parent_id, terms)
+    customer = reference = None
+    if params:
+        customer = install.digest("customer", params.customer_id)
+        reference = params.reference and install.digest("reference", params.reference)
+    digests = editor.draft.cause, customer, reference
+    return Provenance(install.id, install.site_id, *digests, parent_id, terms)
 
 
 def _issue_key(editor: PaymentEditor, kind: OperationKind) -> str:

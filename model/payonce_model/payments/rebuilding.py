@@ -11,7 +11,6 @@ from payonce_model.payments import evidence, fencing
 from payonce_model.payments.decide import proceed
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import (
-    OWN_REFERENCES,
     PROVIDER_UNAVAILABLE,
     ChargeAttempt,
     Payment,
@@ -19,9 +18,6 @@ from payonce_model.payments.records import (
     PaymentParams,
     Stop,
 )
-
-# Begins the customer id of a rebuilt payment whose customer the database has never seen.
-UNKNOWN_CUSTOMER = f"{OWN_REFERENCES}unknown:"
 
 
 def params_of(listed: ListedCharge, customer_id: str) -> PaymentParams:

@@ -27,6 +27,8 @@ from payonce_model.lifecycles.refund import RefundState
 PROVIDER_UNAVAILABLE = "provider_unavailable"
 # Begins the references that we make, which no merchant may take.
 OWN_REFERENCES = "payonce:"
+# Begins what stands for a customer's id or a reference, where we have only its digest.
+DIGEST_OF = f"{OWN_REFERENCES}digest:"
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ from payonce_model.orders.records import Order
 from payonce_model.payments import charges, rebuilding
 from payonce_model.payments.decide import ChargeOwner, ReferenceHolder, decide, payment_of
 from payonce_model.payments.inputs import Listed
-from payonce_model.payments.records import Payment, PaymentParams
+from payonce_model.payments.records import DIGEST_OF, Payment, PaymentParams
 
 # Pairs of states for which some providers have one word.
 _SYNONYMS = ({FAILED, RETURNED}, {WON, OVERTURNED})
@@ -142,6 +142,10 @@ def rebuild(
     assert provenance
     if draft.get(Payment, payment_id):
         return
+    if provenance.reference != draft.policy.install.digest("reference", listed.reference or ""):
+        # It had none, or it was not sent, or somebody has edited it at the provider.
+        digest = provenance.reference
+        listed = replace(listed, reference=digest and f"{DIGEST_OF}{digest}")
     is_dead = charges.is_dead(listed.seen, draft.policy.traits)
     owner = _owner(draft, provenance)
     holder = draft.get(ReferenceHolder, listed.reference) if listed.reference else None
@@ -149,7 +153,7 @@ def rebuild(
         for rival_id in (holder and holder.payment_id, _open_payment_of(owner)):
             if rival_id and draft.read(Payment, rival_id).is_open:
                 raise InTheWay(rival_id)
-    unknown = f"{rebuilding.UNKNOWN_CUSTOMER}{provenance.customer}"
+    unknown = f"{DIGEST_OF}{provenance.customer}"
     params = rebuilding.params_of(listed, owner.customer_id if owner else customer_id or unknown)
     if holder and not is_dead:
         params = replace(params, reference=None)

@@ -134,7 +134,7 @@ class CatchUp:
     async def _ask(self, question: Callable[[Lists], Awaitable[ListedPage]]) -> ListedPage:
         provider = self._merchant.provider
         if mismatch := await self._merchant.account.mismatch():
-            raise IncompleteListing(mismatch)
+            raise ListingForbidden(mismatch)
         if not isinstance(provider, Lists):
             raise ListingForbidden("this provider has no listings")
         try:

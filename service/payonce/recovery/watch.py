@@ -37,7 +37,7 @@ from payonce_model.core.time import MINUTE, SECOND, Duration, Instant
 from payonce_model.lifecycles.recovery import CATCHING_UP
 
 CHECK_SECONDS = 1
-PATIENCE_SECONDS = 15
+PATIENCE_SECONDS = 30
 # Between two looks, while our clock and the provider's disagree.
 CLOCK_RECHECK_SECONDS = 30
 PASS_INTERVAL = 3 * MINUTE

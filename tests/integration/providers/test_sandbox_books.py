@@ -31,7 +31,9 @@ def books_of(url):
 
 
 def rows(url):
-    return {name: sorted(execute(url, f"SELECT * FROM {name}")) for name in store.metadata.tables}
+    """Without the columns that format 2 adds."""
+    tables = {name: sorted(execute(url, f"SELECT * FROM {name}")) for name in store.metadata.tables}
+    return {name: [row[:5] for row in found] for name, found in tables.items()}
 
 
 @pytest.mark.each_database

@@ -157,7 +157,7 @@ def test_a_provider_that_cannot_be_listed_delays_payments_only_for_a_while(strip
     assert shop.post("/payments", shop.payment_body(payment_method=shop.method)).status_code == 503
     assert shop.reload(earlier)["state"] == "succeeded"
     shopping.product(shop)
-    shop.advance(12)
+    shop.advance(27)
     assert (shop.pay()["state"], open_cases(shop)) == ("succeeded", ["cannot_catch_up"])
 
     stripe.recover()
@@ -181,7 +181,7 @@ def test_after_a_restore_no_money_moves_until_the_provider_can_be_read(stripe_sh
     shop = stripe_shop
     with lost(shop, marked=True):
         stripe.fail("intent.list", faults.bad_gateway, times=1000)
-    shop.advance(20)
+    shop.advance(35)
 
     assert shop.post("/payments", shop.payment_body(payment_method=shop.method)).status_code == 503
     with pytest.raises(Exception, match="could not catch up"):

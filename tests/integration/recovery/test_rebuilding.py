@@ -62,7 +62,7 @@ def test_a_customer_whom_the_database_knows_is_recognized_by_their_digest(shop):
         new = shop.pay(payment_method=shop.method, customer_id="bo")
 
     assert shown(shop, known, "customer_id") == ("ada",)
-    assert shop.reload(new)["customer_id"].startswith("payonce:unknown:")
+    assert shop.reload(new)["customer_id"].startswith("payonce:digest:")
 
 
 def test_a_declined_payment_stays_declined_and_its_successor_has_the_reference(shop):

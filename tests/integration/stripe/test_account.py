@@ -62,7 +62,7 @@ def test_a_new_key_of_the_same_account_is_accepted_and_a_restart_asks_nothing(sh
     restart(shop)
 
     assert refund(shop, payment, 100).json()["state"] == "succeeded"
-    assert len(stripe.received("account.retrieve")) == 2
+    assert len(stripe.received("account.retrieve")) == 1
 
 
 def test_a_wrong_key_that_could_not_be_checked_at_start_moves_no_money(shop, stripe):
@@ -73,11 +73,13 @@ def test_a_wrong_key_that_could_not_be_checked_at_start_moves_no_money(shop, str
 
     assert {payment["failure_reason"] for payment in payments} == {"provider_unavailable"}
     assert shop.taken() == [1000]
-    assert shop.cases() == ["provider_account"]
+    assert sorted(shop.cases()) == ["cannot_catch_up", "provider_account"]
 
 
 def test_a_provider_that_does_not_say_whose_the_key_is_stops_no_payment(shop, stripe):
     stripe.fail("account.retrieve", faults.lost, times=ALWAYS)
+    stripe.api_key = "sk_test_rolled"
+    restart(shop, **stripe.settings)
 
     assert [shop.pay()["state"], shop.pay()["state"]] == ["succeeded", "succeeded"]
     assert len(stripe.received("account.retrieve")) == 1

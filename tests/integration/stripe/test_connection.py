@@ -122,6 +122,7 @@ def shop_settings(proxy):
 
 
 def test_a_payment_goes_through_the_proxy_which_never_sees_the_key(shop, stripe, proxy):
+    proxy.requests.clear()
     assert (shop.pay()["state"], shop.taken()) == ("succeeded", [1000])
     assert len(proxy.requests) == len(stripe.calls)
     for _, line, headers in proxy.requests:

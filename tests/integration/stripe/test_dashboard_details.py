@@ -19,6 +19,7 @@ def sent(shop, **fields):
     metadata = dict(charge["metadata"])
     assert metadata.pop("payonce_merchant_id") == "default"
     assert metadata.pop("payonce_payment_id") == payment["id"]
+    assert metadata.pop("payonce_origin").startswith(metadata.pop("payonce_install"))
     return charge["description"], metadata
 
 
@@ -73,7 +74,7 @@ def test_the_largest_payment_that_payonce_accepts_fits(shop):
     description, kept = sent(shop, reference=reference, description="é" * 2000, metadata=metadata)
 
     assert description == "é" * 999 + "…"
-    assert kept == {"payonce_reference": reference} | dict(list(metadata.items())[:47])
+    assert kept == {"payonce_reference": reference} | dict(list(metadata.items())[:45])
 
 
 @with_details

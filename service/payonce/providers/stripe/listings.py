@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import stripe
 from msgspec import Raw, Struct
 
 from payonce.codec import decode
@@ -21,9 +20,10 @@ from payonce.providers.port import (
 )
 from payonce.providers.stripe import observations, webhooks
 from payonce.providers.stripe.account import Account
-from payonce.providers.stripe.classification import describe, is_missing
+from payonce.providers.stripe.classification import describe
 from payonce.providers.stripe.objects import (
     MERCHANT_ID,
+    REFERENCE,
     Charge,
     Dispute,
     Id,
@@ -31,7 +31,7 @@ from payonce.providers.stripe.objects import (
     Object,
     Refund,
 )
-from payonce.providers.stripe.provenance import CAPTURE, provenance_of, reference_of
+from payonce.providers.stripe.provenance import CAPTURE, provenance_of
 from payonce.providers.stripe.transport import PAGE_SIZE, Transport, path_of
 from payonce_model.core.calls import CaptureMode, ChargeSeen, ListedCharge, Report
 from payonce_model.core.time import SECOND
@@ -48,6 +48,8 @@ CHANGES = (
     "charge.dispute.funds_withdrawn",
     "refund.failed",
 )
+# Asking again soon would get the same.
+REFUSALS = (400, 401, 403, 404)
 
 
 class _ListedCharge(Charge):
@@ -106,9 +108,9 @@ def _translated(collection: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        is_absent = isinstance(error, stripe.StripeError) and error.http_status == 404
-        if isinstance(error, stripe.PermissionError) or is_absent or is_missing(error):
-            raise ListingForbidden(f"the Stripe key may not list {collection}") from None
+        if getattr(error, "http_status", None) in REFUSALS:
+            cause = f"the Stripe key may not list {collection} ({describe(error)})"
+            raise ListingForbidden(cause) from None
         raise IncompleteListing(f"Stripe's {collection}: {describe(error)}") from None
 
 
@@ -143,9 +145,9 @@ def _charge(intent: _ListedIntent) -> ListedCharge | Report:
         CaptureMode.MANUAL if is_manual else CaptureMode.AUTOMATIC,
         provenance,
         provenance_of(intent, CAPTURE),
-        reference_of(intent),
+        intent.tag(REFERENCE),
         # On our own intents it may be the reference, standing in for one.
-        intent.description if intent.description != reference_of(intent) else None,
+        intent.description if intent.description != intent.tag(REFERENCE) else None,
         intent.payment_method,
         intent.customer,
         seen.amount_refunded > 0 or (isinstance(charge, _ListedCharge) and charge.disputed),

@@ -15,7 +15,7 @@ from payonce.providers.stripe.objects import (
     REFUND_ID,
     TAG_PREFIX,
 )
-from payonce.providers.stripe.provenance import CAPTURE, coded_reference, tags_of
+from payonce.providers.stripe.provenance import CAPTURE, tags_of
 from payonce_model.core.calls import CaptureMode, Request
 from payonce_model.payments.records import OWN_REFERENCES
 
@@ -57,8 +57,6 @@ def _metadata(request: Request, account: Account) -> dict[str, str]:
     metadata = {MERCHANT_ID: account.merchant_id, PAYMENT_ID: request.payment_id}
     if reference := _reference(request):
         metadata[REFERENCE] = reference
-    elif request.reference and request.provenance:
-        metadata |= coded_reference(request.reference)
     metadata |= tags_of(request.provenance)
     room = MAX_KEYS - bool(request.provenance and request.capture is CaptureMode.MANUAL)
     given = dict(request.metadata) if account.sends_details else {}

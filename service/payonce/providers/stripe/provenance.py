@@ -1,17 +1,12 @@
 """A request's provenance, as the metadata of its Stripe object, and back."""
 
-from base64 import b64decode, b64encode
-from contextlib import suppress
-
-from payonce.providers.stripe.objects import REFERENCE, TAG_PREFIX, Object
+from payonce.providers.stripe.objects import TAG_PREFIX, Object
 from payonce_model.core.provenance import Cause, Provenance
 
 INSTALL = f"{TAG_PREFIX}install"
 ORIGIN = f"{TAG_PREFIX}origin"
 # On an intent, from the request that captured it.
 CAPTURE = f"{TAG_PREFIX}capture"
-# For a reference that is not sent as it is.
-CODED_REFERENCE = f"{REFERENCE}_base64"
 
 MAX_VALUE = 500
 _NONE = "-"
@@ -22,7 +17,8 @@ def tags_of(provenance: Provenance | None, name: str = ORIGIN) -> dict[str, str]
     if provenance is None:
         return {}
     cause = provenance.cause
-    fixed = cause and cause.key, cause and cause.request, provenance.customer, provenance.parent_id
+    digests = provenance.customer, provenance.reference
+    fixed = cause and cause.key, cause and cause.request, *digests, provenance.parent_id
     words = provenance.install_id, provenance.site_id, *(w or _NONE for w in fixed)
     text = ",".join((*words, *provenance.terms))
     parts = [text[start : start + MAX_VALUE] for start in range(0, len(text), MAX_VALUE)]
@@ -34,24 +30,12 @@ def provenance_of(item: Object, name: str = ORIGIN) -> Provenance | None:
     text, number = "", 1
     while part := item.tag(_part_name(name, number)):
         text, number = text + part, number + 1
-    if len(words := text.split(",")) < 6:
+    if len(words := text.split(",")) < 7:
         return None
-    key, request, customer, parent_id = (None if word == _NONE else word for word in words[2:6])
+    key, request, customer, reference, parent_id = (None if w == _NONE else w for w in words[2:7])
     cause = Cause(key, request) if key and request else None
-    return Provenance(words[0], words[1], cause, customer, parent_id, tuple(words[6:]))
+    return Provenance(words[0], words[1], cause, customer, reference, parent_id, tuple(words[7:]))
 
 
 def _part_name(name: str, number: int) -> str:
     return name if number == 1 else f"{name}_{number}"
-
-
-def coded_reference(reference: str) -> dict[str, str]:
-    coded = b64encode(reference.encode()).decode()
-    return {CODED_REFERENCE: coded} if len(coded) <= MAX_VALUE else {}
-
-
-def reference_of(item: Object) -> str | None:
-    # Anybody with the Dashboard can edit metadata.
-    with suppress(ValueError):
-        return item.tag(REFERENCE) or b64decode(item.tag(CODED_REFERENCE) or "").decode() or None
-    return None
