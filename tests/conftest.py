@@ -1,9 +1,10 @@
 import itertools
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from payonce.cli.common import collect_less_garbage
 from tests.support.postgres import RealTime, shared_server
 from tests.support.world import World
 
@@ -36,6 +37,10 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("deep")]
 
 
+def pytest_collection_finish():
+    collect_less_garbage()
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with closing(shared_server()) as server:
@@ -60,10 +65,20 @@ def database_kind(request):
 
 @pytest.fixture
 def new_database_url(database_kind, tmp_path, request):
+    """Names an empty database. A World on SQLite copies a migrated one there for itself."""
     numbers = itertools.count()
-    if database_kind == "postgresql":
-        return request.getfixturevalue("postgres").new_database
-    return lambda: f"sqlite:///{tmp_path}/payonce-{next(numbers)}.db"
+    server = request.getfixturevalue("postgres") if database_kind == "postgresql" else None
+
+    def new(*, migrated=False):
+        if server is None:
+            return f"sqlite:///{tmp_path}/payonce-{next(numbers)}.db"
+        url = server.new_database(migrated=migrated)
+        # At once, while removing its files is cheap because they have not reached the disk.
+        cleanup.callback(server.drop_database, url)
+        return url
+
+    with ExitStack() as cleanup:
+        yield new
 
 
 @pytest.fixture
@@ -76,7 +91,7 @@ def make_world(database_kind, new_database_url, tmp_path, monkeypatch, request):
     worlds = []
 
     def make(**environ):
-        worlds.append(World(new_database_url(), **environ))
+        worlds.append(World(new_database_url(migrated=True), **environ))
         return worlds[-1]
 
     yield make

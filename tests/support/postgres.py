@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 import threading
 from contextlib import asynccontextmanager, contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import asyncpg
@@ -20,9 +21,12 @@ from sqlalchemy import make_url
 
 from payonce.db.opening import open_database
 from payonce.demo.server import wait_until
+from tests.support.templates import migrate_empty
 
 UNPRIVILEGED = 65534  # PostgreSQL and PgBouncer refuse to run as root
 AS_USER = {"user": UNPRIVILEGED, "group": UNPRIVILEGED} if os.geteuid() == 0 else {}
+# For databases that last for one test, in a server that never crashes and has no standby.
+SHORT_LIVED = "-c autovacuum=off -c full_page_writes=off -c wal_level=minimal -c max_wal_senders=0"
 
 
 def skip_or_fail(reason):
@@ -71,14 +75,30 @@ class Server:
         self.url = url
         self._names = []
 
-    def new_database(self):
-        self._names.append(f"payonce_test_{secrets.token_hex(6)}")
-        run_sql(self.url, f"CREATE DATABASE {self._names[-1]}")
-        return make_url(self.url).set(database=self._names[-1]).render_as_string(False)
+    def new_database(self, *, migrated=False):
+        """Empty, unless `migrated` asks for the tables of a new install."""
+        template = self._migrated_template if migrated else "DEFAULT"
+        name = f"payonce_test_{secrets.token_hex(6)}"
+        # For a small template, copying its files takes half the time of logging its pages.
+        run_sql(self.url, f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
+        self._names.append(name)
+        return make_url(self.url).set(database=name).render_as_string(False)
+
+    @cached_property
+    def _migrated_template(self):
+        migrate_empty(url := self.new_database())
+        return make_url(url).database
+
+    def drop_database(self, url):
+        self._drop(make_url(url).database)
+
+    def _drop(self, name):
+        run_sql(self.url, f"DROP DATABASE {name} WITH (FORCE)")
+        self._names.remove(name)
 
     def close(self):
-        for name in self._names:
-            run_sql(self.url, f"DROP DATABASE {name} WITH (FORCE)")
+        for name in list(self._names):
+            self._drop(name)
 
 
 class Cluster(Server):
@@ -120,7 +140,7 @@ class Cluster(Server):
 
 def shared_server():
     url = os.environ.get("PAYONCE_TEST_DATABASE_URL")
-    return Server(url) if url else Cluster()
+    return Server(url) if url else Cluster(options=SHORT_LIVED)
 
 
 @contextmanager

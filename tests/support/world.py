@@ -18,6 +18,7 @@ from payonce.monitoring.metrics import WriteProbe
 from payonce.server import create_app
 from payonce.settings import load_settings
 from payonce.wiring import open_service
+from tests.support.templates import copy_sqlite_template
 from tests.support.virtual_time import VirtualLoop
 
 WEBHOOK_SECRET = "whsec_test"
@@ -29,6 +30,7 @@ _IDLE_APPS = []
 class World:
     def __init__(self, database_url, **environ):
         """`environ` holds PAYONCE_ variables without the prefix, in lower case."""
+        copy_sqlite_template(database_url)
         environ = {"database_url": database_url, "webhook_secret": WEBHOOK_SECRET, **environ}
         self.environ = {f"PAYONCE_{name.upper()}": str(value) for name, value in environ.items()}
         self.loop = VirtualLoop()
