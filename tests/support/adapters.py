@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from payonce.background import repeating
 from payonce.clock import system_clock
-from payonce.demo.server import ServerProcess, wait_until
+from payonce.demo.server import wait_until
 from payonce.providers.sandbox import actions
 from payonce.providers.sandbox.adapter import SandboxProvider
 from payonce.providers.sandbox.events import SIGNATURE_HEADER
@@ -20,6 +20,7 @@ from payonce.settings import load_settings
 from payonce.wiring import open_service, open_simulator, sandbox_client
 from payonce_model.core.calls import CaptureMode, Done, OperationKind, Request
 from tests.support import stripe_world
+from tests.support.processes import ForkedServer
 from tests.support.stripe_double import faults
 from tests.support.stripe_double.double import StripeDouble
 from tests.support.stripe_double.wire import LoopbackServer, Reply
@@ -135,7 +136,7 @@ class RemoteSandboxBench(SandboxBench):
             return Reply(200, {})
 
         receiver = self._stack.enter_context(closing(LoopbackServer(receive)))
-        process = self._stack.enter_context(ServerProcess(folder, "sandbox", webhook_secret=SECRET))
+        process = self._stack.enter_context(ForkedServer(folder, "sandbox", webhook_secret=SECRET))
         process.start("--webhook-url", receiver.url)
         return RemoteSandbox(await self._stack.enter_async_context(sandbox_client(process.url)))
 

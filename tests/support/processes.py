@@ -2,14 +2,28 @@
 
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 
 from payonce.demo.server import PAYONCE, TIMEOUT_SECONDS, ServerProcess, environment, wait_until
 from payonce.demo.shop import Shop
+from tests.support.forking import ForkedPayonce
 
 
 def run_payonce(folder, *arguments, **settings):
+    with TemporaryDirectory(prefix="payonce-output-") as scratch:
+        outputs = Path(scratch, "stdout"), Path(scratch, "stderr")
+        child = ForkedPayonce(arguments, folder, environment(settings), *outputs)
+        try:
+            code = child.wait(2 * TIMEOUT_SECONDS)
+        finally:
+            child.kill()
+        return subprocess.CompletedProcess(arguments, code, *map(Path.read_text, outputs))
+
+
+def run_in_new_interpreter(folder, *arguments, **settings):
     return subprocess.run(
         [*PAYONCE, *arguments],
         cwd=folder,
@@ -20,9 +34,19 @@ def run_payonce(folder, *arguments, **settings):
     )
 
 
+class ForkedServer(ServerProcess):
+    """Quick to start. Another program, or a supervisor of workers, gets a new interpreter."""
+
+    def _launch(self, arguments):
+        if self._program != PAYONCE or "--workers" in arguments:
+            return super()._launch(arguments)
+        environ = environment(self.settings)
+        return ForkedPayonce(arguments, self.folder, environ, self._log, self._log)
+
+
 @contextmanager
 def serving(folder, *options, **settings):
-    with ServerProcess(folder, **settings) as server:
+    with ForkedServer(folder, **settings) as server:
         server.start(*options)
         yield Shop(server)
 

@@ -56,7 +56,8 @@ class ServerProcess:
         self.port = _free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.client = httpx.Client(base_url=self.url, timeout=TIMEOUT_SECONDS, trust_env=False)
-        self._command = [*(program or PAYONCE), command, "--port", str(self.port)]
+        self._program = program or PAYONCE
+        self._arguments = [command, "--port", str(self.port)]
         self._log = folder / f"{command}-{self.port}.log"
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -79,15 +80,7 @@ class ServerProcess:
 
     def start(self, *options: str) -> None:
         """Returns once it answers. If it printed a first API key, `client` uses that."""
-        with self._log.open("ab") as log:
-            self._process = subprocess.Popen(
-                [*self._command, *options],
-                cwd=self.folder,
-                env=environment(self.settings),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+        self._process = self._launch([*self._arguments, *options])
         in_time = wait_until(lambda: self.process.poll() is not None or self._answers())
         if not in_time or self.process.returncode is not None:
             raise CannotRun(f"The server did not start. It printed:\n{self.output}")
@@ -102,6 +95,17 @@ class ServerProcess:
     def stop(self) -> int:
         self.process.terminate()
         return self.process.wait(TIMEOUT_SECONDS)
+
+    def _launch(self, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
+        with self._log.open("ab") as log:
+            return subprocess.Popen(
+                [*self._program, *arguments],
+                cwd=self.folder,
+                env=environment(self.settings),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
 
     def _answers(self) -> bool:
         try:

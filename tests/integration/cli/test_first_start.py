@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from payonce.demo.server import PAYONCE, ServerProcess, environment, wait_until
-from tests.support.processes import run_payonce
+from payonce.demo.server import PAYONCE, environment, wait_until
+from tests.support.processes import ForkedServer, run_payonce
 
 # Nothing here calls Stripe. If something did, it would find a closed port on loopback.
 STRIPE = {
@@ -24,7 +24,7 @@ STRIPE = {
 def test_under_a_supervisor_the_first_key_goes_to_a_private_file_and_not_to_the_log(tmp_path):
     saved = tmp_path / "payonce-first-key.txt"
     saved.write_text("left by an earlier database")
-    with ServerProcess(tmp_path) as server:
+    with ForkedServer(tmp_path) as server:
         server.start()
         key = saved.read_text().strip()
 
@@ -42,7 +42,7 @@ def test_under_a_supervisor_the_first_key_goes_to_a_private_file_and_not_to_the_
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_a_terminal_is_shown_the_first_key_with_a_curl_line_that_works(tmp_path):
     screen, terminal = pty.openpty()
-    with ServerProcess(tmp_path) as address:
+    with ForkedServer(tmp_path) as address:
         command = [*PAYONCE, "serve", "--port", str(address.port)]
         with subprocess.Popen(
             command, cwd=tmp_path, env=environment({}), stdout=terminal
@@ -112,7 +112,7 @@ def test_beside_a_real_merchant_in_the_file_the_default_one_gets_no_sandbox_key(
     Path(tmp_path, "payonce.toml").write_text(f'[merchants.shop]\nprovider = "stripe"\n{table}')
 
     refused = run_payonce(tmp_path, "keys", "create")
-    with ServerProcess(tmp_path) as server:
+    with ForkedServer(tmp_path) as server:
         server.start()
         assert "keys create --merchant" in server.output
 

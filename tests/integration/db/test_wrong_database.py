@@ -9,10 +9,9 @@ import apsw
 import pytest
 from sqlalchemy import make_url
 
-from payonce.demo.server import ServerProcess
 from tests.support.command_line import refusal, succeeds
 from tests.support.postgres import free_port, run_sql
-from tests.support.processes import run_payonce, serving
+from tests.support.processes import ForkedServer, run_payonce, serving
 
 CREATE_KEY = ("keys", "create")
 NEEDING_DATA = [
@@ -210,7 +209,7 @@ def test_only_a_newer_payonce_database_says_to_upgrade(url):
 def test_unrelated_tables_and_the_sandboxs_books_can_share_our_database(url, tmp_path):
     execute(url, "CREATE TABLE notes (note text)", "INSERT INTO notes VALUES ('kept')")
 
-    with ServerProcess(tmp_path, "sandbox") as sandbox:
+    with ForkedServer(tmp_path, "sandbox") as sandbox:
         sandbox.start("--books", url)
         with serving(tmp_path, database_url=url, sandbox_url=sandbox.url) as shop:
             assert shop.payment(1000)["state"] == "succeeded"

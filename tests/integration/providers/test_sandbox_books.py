@@ -7,14 +7,13 @@ import pytest
 from alembic.script import ScriptDirectory
 from sqlalchemy import make_url
 
-from payonce.demo.server import ServerProcess
 from payonce.providers.sandbox import migrations, store
 from tests.integration.db.test_migrations import inspected
 from tests.integration.db.test_wrong_database import contents, execute, is_sqlite
 from tests.release.upgrade import dump, load_postgresql, load_sqlite
 from tests.support.command_line import refusal, succeeds
 from tests.support.postgres import free_port
-from tests.support.processes import run_payonce, serving
+from tests.support.processes import ForkedServer, run_payonce, serving
 
 REVISION = "SELECT version_num FROM sandbox_alembic_version"
 TO_NEWER = "UPDATE sandbox_alembic_version SET version_num = '0999'"
@@ -43,7 +42,7 @@ def test_books_that_the_release_wrote_are_adopted_unchanged(url, tmp_path):
     execute(url, "UPDATE sandbox_dossiers SET due_at = NULL")  # so that no timer changes them
     before = rows(url)
 
-    with ServerProcess(tmp_path, "sandbox") as sandbox:
+    with ForkedServer(tmp_path, "sandbox") as sandbox:
         sandbox.start("--books", url)
         assert sandbox.client.get("/sandbox/charges").json()["data"]
 

@@ -7,11 +7,10 @@ import pytest
 
 from payonce.clock import to_datetime
 from payonce.demo import scenes as scene
-from payonce.demo.server import ServerProcess
 from payonce.demo.shop import Shop
 from payonce.providers.port import IncompleteListing
 from tests.support.books import decide, on_charge, refund, send_back
-from tests.support.processes import run_payonce, serving
+from tests.support.processes import ForkedServer, run_payonce, serving
 
 HISTORY, STATEMENT = "/sandbox/balance-history.csv", "/sandbox/bank-statement.xml"
 
@@ -155,8 +154,8 @@ def test_two_workers_pay_out_once_and_the_command_pulls_it(tmp_path):
 
 def test_a_sandbox_in_its_own_process_pays_out(tmp_path_factory):
     with (
-        ServerProcess(tmp_path_factory.mktemp("sandbox"), "sandbox") as sandbox,
-        ServerProcess(tmp_path_factory.mktemp("service"), sandbox_url=sandbox.url) as server,
+        ForkedServer(tmp_path_factory.mktemp("sandbox"), "sandbox") as sandbox,
+        ForkedServer(tmp_path_factory.mktemp("service"), sandbox_url=sandbox.url) as server,
     ):
         sandbox.start()
         server.start()

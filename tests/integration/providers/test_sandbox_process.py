@@ -6,16 +6,16 @@ import aiohttp
 import pytest
 
 from payonce.demo.scenes import provider_failures
-from payonce.demo.server import ServerProcess, wait_until
+from payonce.demo.server import wait_until
 from payonce.demo.shop import Shop
-from tests.support.processes import everything
+from tests.support.processes import ForkedServer, everything
 
 
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
     with (
-        ServerProcess(tmp_path_factory.mktemp("sandbox"), "sandbox") as sandbox,
-        ServerProcess(tmp_path_factory.mktemp("service"), sandbox_url=sandbox.url) as server,
+        ForkedServer(tmp_path_factory.mktemp("sandbox"), "sandbox") as sandbox,
+        ForkedServer(tmp_path_factory.mktemp("service"), sandbox_url=sandbox.url) as server,
     ):
         sandbox.start("--webhook-url", f"{server.url}/webhooks/provider")
         server.start()

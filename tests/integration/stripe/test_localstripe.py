@@ -8,8 +8,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from payonce.demo.server import TIMEOUT_SECONDS, ServerProcess, wait_until
-from tests.support.processes import run_payonce
+from payonce.demo.server import TIMEOUT_SECONDS, wait_until
+from tests.support.processes import ForkedServer, run_payonce
 
 SCRIPT = Path(__file__).parents[2] / "support" / "localstripe_server.py"
 API_KEY, SECRET = "sk_test_local", "whsec_local"
@@ -34,7 +34,7 @@ def localstripe(tmp_path):
 @pytest.fixture
 def payonce(localstripe, tmp_path):
     settings = {"stripe_api_key": API_KEY, "stripe_api_base": str(localstripe.base_url)}
-    with ServerProcess(tmp_path, provider="stripe", webhook_secret=SECRET, **settings) as server:
+    with ForkedServer(tmp_path, provider="stripe", webhook_secret=SECRET, **settings) as server:
         server.start()
         endpoint = {"url": f"{server.url}/webhooks/provider", "secret": SECRET}
         localstripe.post("/_config/webhooks/payonce", json=endpoint).raise_for_status()

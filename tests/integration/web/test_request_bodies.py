@@ -8,8 +8,8 @@ from uuid import uuid4
 
 import pytest
 
-from payonce.demo.server import ServerProcess
 from payonce.web.admission import MAX_IN_FLIGHT
+from tests.support.processes import ForkedServer
 
 PART = b'{"amount":300}'
 UPGRADE = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
@@ -17,7 +17,7 @@ UPGRADE = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with ServerProcess(tmp_path_factory.mktemp("bodies")) as process:
+    with ForkedServer(tmp_path_factory.mktemp("bodies")) as process:
         process.start()
         yield process
 
