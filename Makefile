@@ -20,7 +20,9 @@ demo: install
 serve: install
 	@$(BIN)/payonce serve
 
+# Where PYTHONDONTWRITEBYTECODE is set, each process would otherwise compile payonce afresh.
 test: install
+	$(BIN)/python -m compileall -q spec model service
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # As a stranger would have it: from a wheel, outside the checkout, with the newest dependencies.

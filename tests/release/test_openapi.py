@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -103,8 +104,13 @@ def merged(one, other):
     return both | {"required": one.get("required", []) + other.get("required", [])}
 
 
-def broken_promises(released, current):
-    old, new = Promises(released), Promises(current)
+@cache
+def released_promises():
+    return Promises(released())
+
+
+def broken_promises(current):
+    old, new = released_promises(), Promises(current)
     gone = old.offered - new.offered
     # What is inside a thing that is gone, or that is new and optional, goes without saying.
     found = [f"{' > '.join(path)} is gone" for path in gone if path[:-1] not in gone]
@@ -119,7 +125,7 @@ def released():
 def test_no_route_parameter_field_value_status_or_code_of_the_release_is_gone(world):
     current = world.get("/schema/openapi.json").raise_for_status().json()
 
-    assert broken_promises(released(), current) == []
+    assert broken_promises(current) == []
 
 
 REMOVED = object()
@@ -238,7 +244,7 @@ def test_another_layout_and_optional_additions_break_no_promise():
     document["components"]["schemas"]["PaymentState"]["enum"].append("paused")
     document["paths"]["/charges"] = document["paths"]["/payments"]
 
-    assert broken_promises(released(), laid_out_otherwise(document)) == []
+    assert broken_promises(laid_out_otherwise(document)) == []
 
 
 @pytest.mark.parametrize(("place", "value", "reported"), EDITS.values(), ids=EDITS)
@@ -252,5 +258,5 @@ def test_each_kind_of_break_is_reported_in_either_layout(place, value, reported)
     else:
         node[last] = value
 
-    assert reported in broken_promises(released(), document)
-    assert reported in broken_promises(released(), laid_out_otherwise(document))
+    assert reported in broken_promises(document)
+    assert reported in broken_promises(laid_out_otherwise(document))

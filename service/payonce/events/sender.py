@@ -6,7 +6,7 @@ import socket
 import ssl
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import aiohttp
@@ -76,10 +76,7 @@ class WebhookSender:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
-        file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
-        return ssl.create_default_context(
-            cafile=file if file or folder else certifi.where(), capath=folder
-        )
+        return _trusting(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
 
     async def _post(
         self, to: Destination, headers: dict[str, str], body: bytes
@@ -209,3 +206,11 @@ class _GuardedConnector(aiohttp.TCPConnector):
         if req.proxy:
             await self._guard.check_for_proxy(req.connection_key.host)
         return await super()._create_connection(req, *arguments, **options)
+
+
+@cache
+def _trusting(file: str | None, folder: str | None) -> ssl.SSLContext:
+    """Made once, because reading the trusted certificates is slow."""
+    return ssl.create_default_context(
+        cafile=file if file or folder else certifi.where(), capath=folder
+    )
