@@ -18,7 +18,9 @@ CHECKOUT = Path(__file__).parents[1]
 
 def check(folder, uv, python, source=None):
     def run(*command):
-        options = {"cwd": folder, "env": environment({}) | {"PYTHONPATH": ""}, "text": True}
+        # Python compiles only the modules that are used, and keeps them for the next command.
+        environ = environment({}) | {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
+        options = {"cwd": folder, "env": environ, "text": True}
         done = subprocess.run(command, stdout=subprocess.PIPE, **options)
         assert done.returncode == 0, f"{command} exited {done.returncode}:\n{done.stdout}"
         return done.stdout
@@ -27,8 +29,7 @@ def check(folder, uv, python, source=None):
         run(uv, "build", "--quiet", "--wheel", "--out-dir", folder, CHECKOUT)
         source = next(folder.glob("*.whl")).as_uri()
     run(uv, "venv", "--quiet", "--python", python, "venv")
-    install = ("pip", "install", "--quiet", "--compile-bytecode", "--python", "venv")
-    run(uv, *install, f"payonce[proofs] @ {source}")
+    run(uv, "pip", "install", "--quiet", "--python", "venv", f"payonce[proofs] @ {source}")
     payonce = folder / "venv" / "bin" / "payonce"
     print(run(folder / "venv" / "bin" / "python", "--version"), end="")
 
@@ -42,7 +43,8 @@ def check(folder, uv, python, source=None):
             server.client.get(page).raise_for_status()
         assert server.stop() == 0
     print("The server took a payment and drew its pages.")
-    result = json.loads(run(payonce, "verify", "--json"))
+    # `make test` runs the whole search. This shows that the wheel can search and prove.
+    result = json.loads(run(payonce, "verify", "--faults", "0", "--json"))
     print({name: result[name] for name in ("states", "violations", "proofs", "proofs_confirmed")})
 
 
