@@ -51,9 +51,8 @@ def refund_posting(change):
 
 
 DUPLICATE_POSTING = (
-    "INSERT INTO postings SELECT merchant_id, position + 9000, payment_id, movement, source,"
-    " destination, amount, currency, cause_id, created_at, provider_account"
-    " FROM postings WHERE movement = 'refund'"
+    "CREATE TEMP TABLE twin AS SELECT * FROM postings WHERE movement = 'refund';"
+    " UPDATE twin SET position = position + 9000; INSERT INTO postings SELECT * FROM twin"
 )
 DELETE_PAYMENT = "DELETE FROM payments WHERE id = :paid"
 EXPLAIN = "postings_explain_the_amounts"
