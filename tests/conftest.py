@@ -1,4 +1,5 @@
 import itertools
+import os
 from contextlib import ExitStack, closing
 
 import pytest
@@ -30,6 +31,11 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "deep: runs only with --hypothesis-profile deep")
     config.addinivalue_line("markers", "each_database: runs on SQLite and on PostgreSQL")
     config.addinivalue_line("markers", "sqlite: opens the SQLite file itself")
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, because tests of real processes wait for real timeouts."""
+    return os.cpu_count() + 1
 
 
 def pytest_collection_modifyitems(config, items):
