@@ -2,6 +2,7 @@
 not run."""
 
 import ast
+import gc
 from importlib import import_module
 from importlib.resources import files
 from typing import Any
@@ -47,7 +48,11 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        # What is imported lives as long as the process, so looking for garbage in it is wasted.
+        gc.disable()
         command: click.Command = getattr(import_module(f"payonce.cli.{cmd_name}"), cmd_name)
+        gc.freeze()
+        gc.enable()
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
