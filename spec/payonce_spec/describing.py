@@ -58,6 +58,13 @@ def describe_ledger(payment: Payment, postings: Iterable[Posting]) -> Ledger:
     )
 
 
+def describe_cases(payment: Payment) -> dict[str, tuple[str, str, str]]:
+    return {
+        case.case_id: (case.kind.value, case.subject, "resolved" if case.resolved else "open")
+        for case in payment.cases
+    }
+
+
 def describe_books(books: Books, traits: Traits) -> Theirs:
     return Theirs(
         tuple(

@@ -23,11 +23,11 @@ from payonce.kernel.audit import (
     violations,
 )
 from payonce.kernel.stores import BUCKETS
-from payonce.payments.audit import LONGEST_CLAIM
 from payonce.payments.ledger import IS_POOLED
 from payonce_model.core.pools import Bucket, account
 from payonce_model.core.records import AuditType
 from payonce_spec.invariants.books import Posting
+from payonce_spec.invariants.obligations import LONGEST_CLAIM
 from payonce_spec.invariants.pools import History, Pool
 
 

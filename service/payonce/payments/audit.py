@@ -13,23 +13,22 @@ from payonce.kernel.stores import decode_record
 from payonce.payments.kinds import part_columns, payment_columns
 from payonce.payments.ledger import Totals
 from payonce.payments.schemas import view_of
-from payonce_model.core.ledger import ROUTES, Account, Movement
 from payonce_model.core.records import AuditType
-from payonce_model.core.time import HOUR, Instant
-from payonce_model.lifecycles.dispute import LOST, OPEN
-from payonce_model.lifecycles.refund import RETURNED, SUCCEEDED
 from payonce_model.payments.editor import Child
 from payonce_model.payments.records import Dispute, Payment, Refund
 from payonce_model.payments.schedule import due_at
-from payonce_spec.describing import describe_ledger, describe_payment
+from payonce_spec.describing import describe_cases, describe_ledger, describe_payment
 from payonce_spec.invariants import broken_by
 from payonce_spec.invariants.books import (
     Announcement,
+    Entry,
     Feed,
     Posting,
     balances_implied,
     balances_posted,
+    causes,
 )
+from payonce_spec.invariants.obligations import CaseCopies, Schedule
 from payonce_spec.invariants.progress import Move, Trail
 from payonce_spec.invariants.records import Ours
 
@@ -48,19 +47,17 @@ def implied_by(payment: Payment) -> Totals:
 
 
 def compare(payment: Payment, rows: Sequence[Row]) -> Iterator[Finding]:
-    yield from _routes(rows)
+    entries = [
+        Entry(row["movement"], row["cause_id"], posting)
+        for row, posting in zip(rows, described(rows), strict=True)
+    ]
+    for row, entry in zip(rows, entries, strict=True):
+        shown = f"{entry.movement} of {row['amount']}, {row['source']}>{row['destination']}"
+        yield from violations(posting_id(row), entry, shown)
     yield from _accounts(payment, rows)
-    yield from _causes(payment, rows)
-
-
-def _routes(rows: Sequence[Row]) -> Iterator[Finding]:
-    for row in rows:
-        route, expected = (row["source"], row["destination"]), ROUTES.get(row["movement"])
-        if route != expected:
-            about, right = f"route of {row['movement']}", expected and ">".join(expected)
-            yield Finding("posting_is_sound", posting_id(row), about, ">".join(route), right)
-        if row["amount"] <= 0:
-            yield Finding("posting_is_sound", posting_id(row), "amount", row["amount"], "above 0")
+    for cause in causes(describe_payment(payment), entries):
+        for invariant in broken_by(cause):
+            yield Finding(invariant.name, cause.object_id, cause.about, cause.amount, cause.posted)
 
 
 def _accounts(payment: Payment, rows: Sequence[Row]) -> Iterator[Finding]:
@@ -75,44 +72,7 @@ def _accounts(payment: Payment, rows: Sequence[Row]) -> Iterator[Finding]:
             yield Finding(invariant.name, payment.id, "invariant", "broken", invariant.statement)
 
 
-def _causes(payment: Payment, rows: Sequence[Row]) -> Iterator[Finding]:
-    """The payment's totals can be right while a posting names the wrong refund or dispute."""
-    moved: Counter[tuple[str, str]] = Counter()
-    held: Counter[tuple[str, str]] = Counter()
-    for row in rows:
-        moved[row["cause_id"], row["movement"]] += row["amount"]
-        held[row["cause_id"], row["source"]] -= row["amount"]
-        held[row["cause_id"], row["destination"]] += row["amount"]
-    figures = [(payment.id, "captured", payment.amount_captured, -held[payment.id, Account.SALES])]
-    for refund in payment.refunds:
-        paid_out = moved[refund.id, Movement.REFUND] + moved[refund.id, Movement.REFUND_REPAID]
-        came_back = moved[refund.id, Movement.REFUND_RETURNED]
-        was_paid = refund.state in (SUCCEEDED, RETURNED)
-        figures += [
-            (refund.id, "paid out", refund.amount if was_paid else 0, paid_out),
-            (refund.id, "came back", refund.amount if refund.state is RETURNED else 0, came_back),
-        ]
-    for dispute in payment.disputes:
-        for state, account in ((OPEN, Account.DISPUTED), (LOST, Account.CHARGEBACKS)):
-            amount = dispute.amount if dispute.state is state else 0
-            figures.append((dispute.id, account, amount, held[dispute.id, account]))
-    for object_id, about, stored, posted in figures:
-        if stored != posted:
-            yield Finding("postings_name_their_cause", object_id, about, stored, posted)
-
-
 BELONGINGS = (schema.refunds, schema.disputes, schema.postings, schema.cases)
-UNFINISHED = (
-    "created",
-    "processing",
-    "requires_action",
-    "authorized",
-    "pending",
-    "inquiry",
-    "open",
-)
-# A worker's claim puts a due time off by seconds; the rest allows for clocks that differ.
-LONGEST_CLAIM = HOUR
 
 
 async def check(scope: Scope) -> AsyncIterator[Finding]:
@@ -125,7 +85,7 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
             for findings in (
                 violations(ours.id, ours, _amounts(ours)),
                 _columns(payment, row),
-                _schedule(payment, ours, row["due_at"], scope.now),
+                _schedule(Schedule(ours, scope.now, due_at(payment), row["due_at"])),
                 compare(payment, family[schema.postings]),
                 _copies(payment.refunds, family[schema.refunds], Refund),
                 _copies(payment.disputes, family[schema.disputes], Dispute),
@@ -201,31 +161,25 @@ def _copies(children: Sequence[Child], rows: Sequence[Row], kind: type[Child]) -
         yield Finding("copies_match", child_id, "its row", f"one for {row['payment_id']}", None)
 
 
-def _schedule(
-    payment: Payment, ours: Ours, stored: Instant | None, now: Instant
-) -> Iterator[Finding]:
-    planned = due_at(payment)
-    if planned is None:
-        for _, part in ours.objects:
-            if part.state in UNFINISHED:
-                yield Finding("work_is_due", part.id, f"next step while {part.state}", None, "one")
-    elif stored is None or stored > max(planned, now + LONGEST_CLAIM):
-        yield Finding("work_is_due", payment.id, "due_at", stored, planned)
+def _schedule(schedule: Schedule) -> Iterator[Finding]:
+    for invariant in broken_by(schedule):
+        if schedule.planned_at is not None:
+            times = schedule.due_at, schedule.planned_at
+            yield Finding(invariant.name, schedule.ours.id, "due_at", *times)
+        else:
+            for object_id in sorted(schedule.ours.unfinished):
+                yield Finding(invariant.name, object_id, "next step", None, "one")
 
 
 def _cases(
     payment: Payment, rows: Sequence[Row], entries: Sequence[AuditEntryView]
 ) -> Iterator[Finding]:
-    unmatched = {row["id"]: row for row in rows}
-    for case in payment.cases:
-        case_id, state = case.case_id, "resolved" if case.resolved else "open"
-        if (row := unmatched.pop(case_id, None)) is None:
-            yield Finding("cases_match", case_id, "its row", None, f"one for {payment.id}")
-            continue
-        expected = {"kind": case.kind, "subject": case.subject, "state": state}
-        yield from differences("cases_match", case_id, {n: row[n] for n in expected}, expected)
-    # A payment forgets a case only when it resolves it.
-    for entry in entries:
-        row = unmatched.get(entry.object_id)
-        if entry.type == AuditType.CASE_OPENED and row and row["state"] != "resolved":
-            yield Finding("cases_match", row["id"], "state", row["state"], "resolved")
+    """Only the cases that the payment opened: others, such as a settlement line's, name it too."""
+    remembered = describe_cases(payment)
+    listed = {row["id"]: (row["kind"], row["subject"], row["state"]) for row in rows}
+    opened = (entry.object_id for entry in entries if entry.type == AuditType.CASE_OPENED)
+    for case_id in dict.fromkeys((*remembered, *opened)):
+        copies = CaseCopies(listed.get(case_id), remembered.get(case_id))
+        for invariant in broken_by(copies):
+            shown = (each and " ".join(each) for each in (copies.listed, copies.remembered))
+            yield Finding(invariant.name, case_id, "its row", *shown)

@@ -9,17 +9,24 @@ from payonce_spec.invariants import (
     books,
     budgets,
     clients,
+    merchants,
     money,
+    obligations,
     orders,
+    outbox,
     pools,
     progress,
     repayments,
+    responses,
+    risk,
     settlement,
     subscriptions,
 )
 from payonce_spec.invariants.checking import Invariant, Violation, defined_in
 
-PAYMENT_INVARIANTS = defined_in(money, progress, books, clients)
+PAYMENT_INVARIANTS = defined_in(
+    money, progress, obligations, books, clients, responses, risk, merchants, outbox
+)
 COMMERCE_INVARIANTS = defined_in(pools, orders)
 REPAYMENT_INVARIANTS = defined_in(repayments)
 INVARIANTS = (

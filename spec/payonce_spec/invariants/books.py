@@ -1,10 +1,29 @@
 """The ledger and the event feed, against the objects that they describe."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from payonce_spec.invariants.checking import invariant
 from payonce_spec.invariants.records import Ours
+
+# The account that each movement leaves, and the one that it enters.
+ROUTES = {
+    "capture": ("sales", "provider"),
+    "refund": ("provider", "refunds"),
+    "refund_returned": ("refunds_owed", "provider"),
+    "refund_repaid": ("provider", "refunds_owed"),
+    "refund_cleared": ("refunds_cleared", "refunds_owed"),
+    "refund_owed_again": ("refunds_owed", "refunds_cleared"),
+    "dispute_opened": ("provider", "disputed"),
+    "dispute_won": ("disputed", "provider"),
+    "dispute_lost": ("disputed", "chargebacks"),
+    "dispute_overturned": ("chargebacks", "provider"),
+    "fee": ("provider", "fees"),
+    "fee_returned": ("fees", "provider"),
+    "suspense_in": ("unexplained", "suspense"),
+    "suspense_out": ("suspense", "unexplained"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +32,25 @@ class Posting:
     destination: str
     amount: int
     currency: str
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A posting of a payment's, with what it is for."""
+
+    movement: str
+    cause_id: str
+    posting: Posting
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """One figure of a capture, refund or dispute, beside the postings that name it."""
+
+    object_id: str
+    about: str
+    amount: int
+    posted: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +101,41 @@ def balances_implied(ledger: Ledger) -> dict[tuple[str, str], int]:
     for currency, amount in ledger.suspense:
         balances.update({("suspense", currency): amount, ("unexplained", currency): -amount})
     return {account: balance for account, balance in balances.items() if balance}
+
+
+def causes(ours: Ours, entries: Iterable[Entry]) -> Iterator[Cause]:
+    moved: Counter[tuple[str, str]] = Counter()
+    held: Counter[tuple[str, str]] = Counter()
+    for entry in entries:
+        moved[entry.cause_id, entry.movement] += entry.posting.amount
+        held[entry.cause_id, entry.posting.source] -= entry.posting.amount
+        held[entry.cause_id, entry.posting.destination] += entry.posting.amount
+    yield Cause(ours.id, "captured", ours.amount_captured, -held[ours.id, "sales"])
+    for refund in ours.refunds:
+        paid_out = refund.amount if refund.state in ("succeeded", "returned") else 0
+        came_back = refund.amount if refund.state == "returned" else 0
+        posted = moved[refund.id, "refund"] + moved[refund.id, "refund_repaid"]
+        yield Cause(refund.id, "paid out", paid_out, posted)
+        yield Cause(refund.id, "came back", came_back, moved[refund.id, "refund_returned"])
+    for dispute in ours.disputes:
+        for state, account in (("open", "disputed"), ("lost", "chargebacks")):
+            amount = dispute.amount if dispute.state == state else 0
+            yield Cause(dispute.id, account, amount, held[dispute.id, account])
+
+
+@invariant(Entry, when=lambda entry: True)
+def posting_is_sound(entry: Entry) -> bool:
+    """A payment's posting is positive, and takes its movement's route."""
+    posting = entry.posting
+    return posting.amount > 0 and (posting.source, posting.destination) == ROUTES.get(
+        entry.movement
+    )
+
+
+@invariant(Cause, when=lambda cause: cause.amount or cause.posted)
+def postings_name_their_cause(cause: Cause) -> bool:
+    """Each capture, refund and dispute has postings for its own amount."""
+    return cause.amount == cause.posted
 
 
 @invariant(Ledger, when=lambda ledger: ledger.postings or ledger.ours.is_paid)

@@ -1,9 +1,14 @@
 """What clients and the provider were told."""
 
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from payonce_spec.invariants.checking import invariant
 from payonce_spec.invariants.records import Ours, total
+
+# The codes with which a request may be answered. None stands for acceptance.
+Codes: TypeAlias = frozenset[str | None]
+ACCEPTED: Codes = frozenset({None})
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +78,8 @@ class Delivery:
     # It says that a charge took money for a payment, and the provider lists no such charge.
     names_unlisted_charge: bool = False
     opened_case: bool = False
+    # It names no payment, so it may have been kept until its charge was known.
+    may_be_kept: bool = False
 
 
 @invariant(Told, when=lambda told: True)
@@ -108,8 +115,12 @@ def no_key_is_stuck(retry: Retry) -> bool:
     return retry.told.code not in ("request_in_progress", "unavailable")
 
 
+def answers_allowed(command: str, amount: int | None, ours: Ours) -> Codes:
+    """As far as the payment alone says. `predictions.py` also knows its history."""
+    return frozenset(_answers_allowed(command, amount, ours))
+
+
 def _answers_allowed(command: str, amount: int | None, ours: Ours) -> set[str | None]:
-    """None stands for acceptance."""
     if command == "cancel":
         return {"illegal_transition" if ours.is_paid or ours.is_ended else None}
     if command == "capture":
@@ -165,8 +176,9 @@ def clashes_are_real(clash: Clash) -> bool:
 def event_has_effect_once(delivery: Delivery) -> bool:
     """However often an event is delivered, it is acted on once: never twice, and never lost."""
     outcomes = [told.code for told in delivery.responses if told.status == 200]
-    firsts = [outcome for outcome in outcomes if outcome != "duplicate"]
-    expected = (1,) if outcomes else (0, 1)
+    without_effect = ("duplicate", "unknown_payment") if delivery.may_be_kept else ("duplicate",)
+    firsts = [outcome for outcome in outcomes if outcome not in without_effect]
+    expected = (1,) if (firsts if delivery.may_be_kept else outcomes) else (0, 1)
     return len(firsts) <= 1 and delivery.times_in_trail in expected
 
 

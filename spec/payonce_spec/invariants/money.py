@@ -30,6 +30,31 @@ class Sending:
     deadline_at: int | None
 
 
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """An attempt at a provider call, as it is committed."""
+
+    key: str
+    started_at: int
+    # Of the attempt before it, if that one's sender is still waiting for an answer.
+    earlier_deadline_at: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Payback:
+    """One payment just before and just after a commit."""
+
+    before: Ours
+    after: Ours
+
+    @property
+    def is_our_doing(self) -> bool:
+        """We began a refund or a reissue, or were told of a debt paid another way."""
+        new = self.after.refunds[len(self.before.refunds) :]
+        is_requested = any(refund.state == "pending" and not refund.provider_id for refund in new)
+        return is_requested or self.after.amount_paid_elsewhere > self.before.amount_paid_elsewhere
+
+
 @invariant(Standing, when=lambda s: s.theirs.captured)
 def one_charge_per_payment(standing: Standing) -> bool:
     """At most one charge takes money for a payment."""
@@ -94,6 +119,15 @@ def refunds_within_capture(ours: Ours) -> bool:
     )
 
 
+@invariant(Payback, when=lambda payback: payback.is_our_doing)
+def no_payback_exceeds_the_payment(payback: Payback) -> bool:
+    """No refund, reissue or payment elsewhere gives a customer more than they paid, counting what
+    is on its way and what they charged back. Only a dispute that follows can."""
+    ours = payback.after
+    refunded = total(ours.refunds, "pending", "succeeded") + ours.amount_paid_elsewhere
+    return refunded + total(ours.disputes, "lost") <= ours.amount_captured
+
+
 @invariant(Ours, when=lambda ours: ours.is_paid)
 def amounts_add_up(ours: Ours) -> bool:
     """captured - refunded - charged back = net, and each is the sum of the objects behind it."""
@@ -120,3 +154,9 @@ def state_fits_amounts(ours: Ours) -> bool:
 def written_before_sent(sending: Sending) -> bool:
     """Every attempt is committed before it is sent, and is not sent after its deadline."""
     return sending.deadline_at is not None and sending.sent_at < sending.deadline_at
+
+
+@invariant(Attempt, when=lambda attempt: True)
+def one_attempt_at_a_time(attempt: Attempt) -> bool:
+    """No attempt is committed until the one before has been answered or has passed its deadline."""
+    return attempt.started_at >= (attempt.earlier_deadline_at or 0)

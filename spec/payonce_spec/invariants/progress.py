@@ -1,5 +1,6 @@
 """Things move forward only, and they arrive."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from payonce_spec.invariants.checking import invariant
@@ -42,6 +43,14 @@ class Reckoning:
 
     ours: Ours
     theirs: Theirs
+
+
+@dataclass(frozen=True, slots=True)
+class Fees:
+    """At the Reckoning: the fee on the charge and on each dispute, by the provider's ids."""
+
+    ours: Mapping[str, int]
+    theirs: Mapping[str, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,11 +97,7 @@ def trail_is_a_legal_path(trail: Trail) -> bool:
 @invariant(Rest, when=lambda rest: True)
 def everything_settles(rest: Rest) -> bool:
     """Once the faults stop, everything reaches an outcome by itself or becomes a case."""
-    unfinished = ("created", "processing", "requires_action", "authorized", "pending")
-    waiting = {
-        part.id for _, part in rest.ours.objects if part.state in (*unfinished, "inquiry", "open")
-    }
-    return waiting <= rest.subjects_of_open_cases
+    return rest.ours.unfinished <= rest.subjects_of_open_cases
 
 
 @invariant(Reckoning, when=lambda reckoning: reckoning.theirs.captured)
@@ -108,6 +113,12 @@ def nothing_is_dropped(reckoning: Reckoning) -> bool:
         and {(d.provider_id, d.state, d.amount) for d in ours.disputes}
         == {(d.id, d.state, d.amount) for d in theirs.disputes}
     )
+
+
+@invariant(Fees, when=lambda fees: fees.ours or fees.theirs)
+def fees_are_the_providers(fees: Fees) -> bool:
+    """In the end each charge and dispute shows the fee that the provider took for it."""
+    return fees.ours == fees.theirs
 
 
 @invariant(Alarms, when=lambda alarms: alarms.kinds_of_cases and not alarms.was_lied_to)

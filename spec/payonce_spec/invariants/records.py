@@ -2,6 +2,16 @@
 
 from dataclasses import dataclass
 
+UNFINISHED = (
+    "created",
+    "processing",
+    "requires_action",
+    "authorized",
+    "pending",
+    "inquiry",
+    "open",
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Part:
@@ -45,6 +55,11 @@ class Ours:
     @property
     def is_paid(self) -> bool:
         return self.state in ("succeeded", "partially_refunded", "refunded")
+
+    @property
+    def unfinished(self) -> set[str]:
+        """The ids of the objects that have no outcome yet."""
+        return {part.id for _, part in self.objects if part.state in UNFINISHED}
 
     @property
     def objects(self) -> "tuple[tuple[str, Ours | Part], ...]":
