@@ -1,4 +1,5 @@
 import logging
+from contextlib import closing
 
 import pytest
 import structlog
@@ -10,9 +11,11 @@ from tests.stateful.stores import PostgresStore, SqliteStore
 def store(database_kind, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     if database_kind == "sqlite":
-        return SqliteStore(tmp_path)
+        yield SqliteStore(tmp_path)
+        return
     url = request.getfixturevalue("postgres").new_database()
-    return PostgresStore(url, request.getfixturevalue("real_time"))
+    with closing(PostgresStore(url, request.getfixturevalue("real_time"))) as store:
+        yield store
 
 
 @pytest.fixture(autouse=True)

@@ -12,9 +12,10 @@ OWNER = ContextVar("owner", default=None)
 
 @dataclass
 class Gate:
-    kind: str  # read, commit, committed, send, look_up or reply
+    kind: str  # read, commit, committed, send, look_up, reply or post
     label: str
     future: asyncio.Future
+    task_name: str
 
 
 class Gates:
@@ -29,7 +30,8 @@ class Gates:
 
     async def wait(self, kind, label):
         """Returns the fate with which the gate was opened."""
-        gate = Gate(kind, label, asyncio.get_running_loop().create_future())
+        future = asyncio.get_running_loop().create_future()
+        gate = Gate(kind, label, future, asyncio.current_task().get_name())
         self._gates.append(gate)
         return await gate.future
 

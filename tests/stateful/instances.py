@@ -2,14 +2,15 @@
 
 import asyncio
 import contextvars
+from dataclasses import replace
 from functools import cache
 
 from payonce.features import KINDS
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchants
-from payonce.kernel.scheduler import DUE_PAYMENTS, DUE_RECORDS, Scheduler
+from payonce.kernel.scheduler import DUE_PAYMENTS, DUE_RECORDS, DUE_WEBHOOKS, Scheduler
 from payonce.server import create_app
-from payonce.settings import load_settings
+from payonce.settings import Settings, load_settings
 from payonce.wiring import Service
 from tests.stateful.gates import OWNER, GatedDatabase
 from tests.stateful.payments.witness import MERCHANT
@@ -47,24 +48,34 @@ class Instance:
         self._database = GatedDatabase(
             simulation.database,
             simulation.gates,
-            simulation.witness.committed,
+            getattr(simulation, "committed", simulation.witness.committed),
             gates_reads=simulation.gates_reads,
         )
 
         def clock():
             return simulation.loop.now() + skew
 
+        def provider_for(merchant_id, merchant_settings):
+            provider = self._provider(simulation, merchant_id, merchant_settings)
+            return with_faults(replace(ports, provider=provider)).provider
+
         self.clock = clock
         ports = with_faults(Ports(self._database, simulation.network, clock, KINDS))
         kernel = Kernel(ports.database, ports.clock, simulation.new_id, ports.kinds)
-        merchants = Merchants(
-            load_settings(settings), simulation.database, ports.clock, lambda *_: ports.provider
-        )
+        settings = settings if isinstance(settings, Settings) else load_settings(settings)
+        merchants = Merchants(settings, simulation.database, ports.clock, provider_for)
         self.merchant = simulation.run(merchants.get(MERCHANT))
         self.recovery = Scheduler(kernel, merchants, DUE_PAYMENTS)
         self.timers = Scheduler(kernel, merchants, DUE_RECORDS)
+        self.inbox = Scheduler(kernel, merchants, DUE_WEBHOOKS)
         self.app = _app(name)
-        self.app.state["service"] = Service(kernel, merchants)
+        self.app.state["service"] = self._service(simulation, kernel, merchants)
+
+    def _provider(self, simulation, merchant_id, settings):
+        return simulation.network
+
+    def _service(self, simulation, kernel, merchants):
+        return Service(kernel, merchants)
 
     def start(self, name, coroutine):
         def create():

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from payonce.providers import signatures
-from payonce.providers.sandbox.events import SIGNATURE_HEADER, read_event
+from payonce.providers.sandbox.events import SIGNATURE_HEADER, read_event, write_event
 from payonce_model.core.calls import (
     ChargeSeen,
     ChargeStatus,
@@ -52,6 +52,9 @@ FATES = {
 
 class Network:
     """Also the Provider port of every instance."""
+
+    secret = SECRET
+    signature_header = SIGNATURE_HEADER
 
     def __init__(self, traits, gates, clock, witness):
         self.traits = traits
@@ -109,8 +112,16 @@ class Network:
         return await self._reply(fate, tuple(listing), f"the look-up of {payment_id}")
 
     async def read_webhook(self, body, headers, now):
-        signatures.verify(body, headers.get(SIGNATURE_HEADER), [SECRET], now)
+        signatures.verify(body, headers.get(SIGNATURE_HEADER), [self.secret], now)
         return read_event(body)
+
+    def names_payment(self, seen):
+        """Whether the provider's event about this has our payment's id."""
+        return True
+
+    def write_event(self, event_id, seen, index=None, *, thin=False):
+        """`index` is the place in `events` of the true one."""
+        return write_event(event_id, seen, self._clock())
 
     async def _reply(self, fate, observations, label):
         match fate.reply:

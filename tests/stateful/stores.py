@@ -2,9 +2,12 @@
 
 import asyncio
 import shutil
+from functools import partial
+from unittest.mock import patch
 
 from payonce.cli.keys import issue_key
 from payonce.db import schema
+from payonce.db.grouping import Groups
 from payonce.db.opening import parse_url
 from payonce.db.postgres import Connector, PostgresDatabase
 from payonce.db.postgres_url import connection_parameters
@@ -37,17 +40,47 @@ class SqliteStore:
 
 
 class PostgresStore:
+    """Its runs share their connections, which are slow to open."""
+
     def __init__(self, url, real_time):
-        self._url, self._real_time = url, real_time
+        self._real_time = real_time
         self.api_key = asyncio.run(_prepare(url))
         run_sql(url, *(f"ALTER TABLE {t.name} DISABLE TRIGGER USER" for t in APPEND_ONLY))
+        # When a group fails, its calls are made alone. One connection keeps them in order, so
+        # that a run can be repeated.
+        with patch("payonce.db.postgres.POOL_SIZE", 1):
+            connector = Connector(connection_parameters(parse_url(url)))
+            self._database = real_time.run(PostgresDatabase.connect(connector))
 
     def open(self):
-        run = self._real_time.run
-        database = run(
-            PostgresDatabase.connect(Connector(connection_parameters(parse_url(self._url))))
-        )
         for table in set(schema.metadata.sorted_tables) - {schema.merchants, api_keys}:
-            run(database.change(table.delete()))
-        # The witness reads what was just committed, before any other task can run.
-        return Blocking(database, self._real_time, yields=False)
+            self._real_time.run(self._database.change(table.delete()))
+        return _Grouping(self._database, self._real_time)
+
+    def close(self):
+        self._real_time.run(self._database.close())
+
+
+class _Grouping(Blocking):
+    """Reads or writes of one shape that are made in one turn of the virtual loop reach PostgreSQL
+    in one turn of the real loop, and so share a statement."""
+
+    def __init__(self, database, real_time):
+        super().__init__(database, real_time, yields=False)
+        self._groups = Groups(self._make_together)
+
+    async def get(self, statement, values):
+        return await self._groups.join(statement, partial(self._database.get, statement, values))
+
+    async def write(self, writes):
+        shape = tuple(statement for statement, _ in writes)
+        await self._groups.join(shape, partial(self._database.write, writes))
+
+    async def close(self):
+        """The store closes it."""
+
+    async def _make_together(self, _, calls):
+        async def gather():
+            return await asyncio.gather(*(call() for call in calls), return_exceptions=True)
+
+        return self._real_time.run(gather())

@@ -1,10 +1,12 @@
 """How every run ends: the faults stop, and everything must then settle and agree."""
 
 from collections import defaultdict
+from functools import cache
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from payonce.db import schema
+from payonce.db.port import Statement
 from payonce.features import KINDS
 from payonce.kernel.journal import entries_in, events_in
 from payonce_model.core.calls import DisputeSeen, RefundSeen
@@ -23,34 +25,30 @@ PAUSES = (5, 6, 10, 16 * MINUTE, 7 * HOUR, 2 * DAY, 8 * DAY, 15 * DAY, 7 * HOUR)
 
 
 def end_run(simulation):
-    witness = simulation.witness
-    witness.say("the faults stop, and no more webhooks come")
-    simulation.open_all()
-    while simulation.network.late:
-        simulation.network.land(0)
+    stop_faults(simulation)
     let_time_pass(simulation)
-    cases = _rows(simulation, schema.cases)
-    open_subjects = frozenset(case["subject"] for case in cases if case["state"] == "open")
-    for ours in witness.payments():
-        witness.check(Rest(ours, open_subjects))
-    witness.check(Alarms(frozenset(case["kind"] for case in cases), witness.was_lied_to))
-    witness.raise_failure()
+    check_rest(simulation)
+    tidy_up(simulation)
+    check_agreement(simulation)
 
-    _tidy_up(simulation, cases)
-    for ours in witness.payments():
-        witness.check(Reckoning(ours, witness.standing(ours).theirs))
-    _check_what_is_stored(simulation)
-    witness.raise_failure()
+
+def stop_faults(simulation):
+    simulation.witness.say("the faults stop, and no more webhooks come")
+    simulation.open_all()
+    for _ in simulation.each_merchant():
+        while simulation.network.late:
+            simulation.network.land(0)
 
 
 def let_time_pass(simulation):
-    network = simulation.network
     for seconds in PAUSES:
-        for refund in network.objects(RefundSeen, "pending"):
-            network.change(refund, provider.move_refund, RefundState.SUCCEEDED)
-        for dispute in network.objects(DisputeSeen, "inquiry", "open"):
-            network.change(dispute, provider.move_dispute, DisputeState.WON)
-        is_due = simulation.witness.has_work_due()
+        for _ in simulation.each_merchant():
+            network = simulation.network
+            for refund in network.objects(RefundSeen, "pending"):
+                network.change(refund, provider.move_refund, RefundState.SUCCEEDED)
+            for dispute in network.objects(DisputeSeen, "inquiry", "open"):
+                network.change(dispute, provider.move_dispute, DisputeState.WON)
+        is_due = simulation.has_work_due()
         if is_due or any(instance.is_busy for instance in simulation.instances.values()):
             simulation.advance(seconds)
             simulation.open_all()
@@ -58,27 +56,47 @@ def let_time_pass(simulation):
             simulation.open_all()
 
 
-def _tidy_up(simulation, cases):
+def check_rest(simulation):
+    for _ in simulation.each_merchant():
+        witness, cases = simulation.witness, _rows(simulation, schema.cases)
+        open_subjects = frozenset(case["subject"] for case in cases if case["state"] == "open")
+        for ours in witness.payments():
+            witness.check(Rest(ours, open_subjects))
+        witness.check(Alarms(frozenset(case["kind"] for case in cases), witness.was_lied_to))
+        witness.raise_failure()
+
+
+def tidy_up(simulation):
     """Clients retry what got no answer, and providers what they could not deliver."""
-    witness = simulation.witness
     simulation.advance(MINUTE)
-    unanswered = [r for r in witness.requests.values() if not r.told or r.told.status == 503]
-    for sent in [sent for sent in unanswered if sent.key]:
-        again = simulation.repeat("A", sent)
-        _finish(simulation, again)
-        witness.check(Retry(again.told))
-    for event_id, event in list(simulation.events.items()):
-        if not event.flaw and not any(told.status == 200 for told in event.responses):
-            simulation.deliver("A", int(event_id.split("_")[1]))
+    for _ in simulation.each_merchant():
+        witness, cases = simulation.witness, _rows(simulation, schema.cases)
+        unanswered = [r for r in witness.requests.values() if not r.told or r.told.status == 503]
+        for sent in [sent for sent in unanswered if sent.key]:
+            again = simulation.repeat("A", sent)
+            _finish(simulation, again)
+            witness.check(Retry(again.told))
+        for event_id, event in list(simulation.events.items()):
+            if not event.flaw and not any(told.status == 200 for told in event.responses):
+                simulation.deliver("A", int(event_id.split("_")[1]))
+                simulation.open_all()
+        for case in cases:
+            if case["state"] == "open":
+                resolve(simulation, "A", case["id"])
+                simulation.open_all()
+        for ours in witness.payments():
+            simulation.request("A", "sync", f"/payments/{ours.id}/sync", {}, None, ours.id)
             simulation.open_all()
-    for case in cases:
-        if case["state"] == "open":
-            resolve(simulation, "A", case["id"])
-            simulation.open_all()
-    for ours in witness.payments():
-        simulation.request("A", "sync", f"/payments/{ours.id}/sync", {}, None, ours.id)
-        simulation.open_all()
     let_time_pass(simulation)
+
+
+def check_agreement(simulation):
+    for _ in simulation.each_merchant():
+        witness = simulation.witness
+        for ours in witness.payments():
+            witness.check(Reckoning(ours, witness.standing(ours).theirs))
+        _check_what_is_stored(simulation)
+        witness.raise_failure()
 
 
 def resolve(simulation, via, case_id):
@@ -96,7 +114,14 @@ def _finish(simulation, sent):
 
 
 def _rows(simulation, table):
-    return simulation.run(simulation.database.query(select(table).order_by(table.c.position)))
+    values = {"merchant": simulation.witness.merchant_id}
+    return simulation.run(simulation.database.query(_all_of(table), values))
+
+
+@cache
+def _all_of(table):
+    ours = table.c.merchant_id == bindparam("merchant")
+    return Statement(select(table).where(ours).order_by(table.c.position))
 
 
 def _check_what_is_stored(simulation):
@@ -144,6 +169,7 @@ def _check_what_is_stored(simulation):
                 and flaw in ("wrong_amount", "wrong_currency"),
                 names_unlisted_charge=flaw == "wrong_charge" and seen.status == "captured",
                 opened_case=(seen.payment_id, seen.subject) in cases,
+                may_be_kept=flaw == "unnamed" or not simulation.network.names_payment(seen),
             )
         )
     for sent in witness.requests.values():

@@ -2,6 +2,8 @@
 
 Most rules end with `then`, a few steps of whatever is waiting at a gate. So a request is left
 half done as often as not, and the next rule runs in the middle of it.
+
+Other machines inherit these rules. `service_machine.py` runs them for payments.
 """
 
 import sys

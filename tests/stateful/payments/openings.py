@@ -1,8 +1,6 @@
 """Set pieces. Blind choices seldom get far into a lifecycle, or use up every attempt, so a run
 may jump to such a place and carry on from there."""
 
-from functools import partial
-
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_spec import provider
@@ -10,7 +8,7 @@ from payonce_spec import provider
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
 
-def _pay(simulation, fate="ok", capture="automatic"):
+def pay(simulation, fate="ok", capture="automatic"):
     """Returns the provider's books for the new payment."""
     simulation.open_all()
     customer = simulation.new_id("cus")
@@ -24,62 +22,62 @@ def _pay(simulation, fate="ok", capture="automatic"):
 
 
 def _refund(simulation, fate):
-    payment_id = _pay(simulation).payment_id
+    payment_id = pay(simulation).payment_id
     body = {"payment_id": payment_id, "amount": 40}
     simulation.request("A", "refund", "/refunds", body, simulation.new_id("key"), payment_id)
     simulation.open_all(fate)
     return simulation.network.books_of(payment_id)
 
 
-def _hear(simulation, seen, happening, *arguments):
-    simulation.network.change(seen, happening, *arguments)
+def hear(simulation, seen, happening, *arguments, **options):
+    simulation.network.change(seen, happening, *arguments, **options)
     simulation.deliver("A", len(simulation.network.events) - 1)
     simulation.open_all()
 
 
 def _returned(simulation):
     refund = _refund(simulation, "ok").refunds[0]
-    _hear(simulation, refund, provider.move_refund, RefundState.RETURNED)
+    hear(simulation, refund, provider.move_refund, RefundState.RETURNED)
 
 
 def _disputed(simulation, *statuses, inquiry=False):
-    charge = _pay(simulation).charges[0]
-    _hear(simulation, charge, partial(provider.open_dispute, inquiry=inquiry), 30)
+    charge = pay(simulation).charges[0]
+    hear(simulation, charge, provider.open_dispute, 30, inquiry=inquiry)
     for status in statuses:
         dispute = simulation.network.books_of(charge.payment_id).disputes[0]
-        _hear(simulation, dispute, provider.move_dispute, DisputeState(status))
+        hear(simulation, dispute, provider.move_dispute, DisputeState(status))
 
 
 def _authenticated(simulation, capture):
     """At the provider, which has not told us yet."""
-    charge, network = _pay(simulation, "challenged", capture).charges[0], simulation.network
+    charge, network = pay(simulation, "challenged", capture).charges[0], simulation.network
     network.change(charge, provider.conclude_charge, provider.Verdict.APPROVE, network.traits)
 
 
 def _canceled(simulation):
-    payment_id = _pay(simulation, "challenged").payment_id
+    payment_id = pay(simulation, "challenged").payment_id
     simulation.request("A", "cancel", f"/payments/{payment_id}/cancel", {}, None, payment_id)
     simulation.open_all()
 
 
 def _capturing(simulation):
-    payment_id = _pay(simulation, capture="manual").payment_id
+    payment_id = pay(simulation, capture="manual").payment_id
     path, key = f"/payments/{payment_id}/capture", simulation.new_id("key")
     simulation.request("A", "capture", path, {"amount": 80}, key, payment_id)
 
 
 UNKNOWN_OPENINGS = {
-    "charged_unknown": lambda simulation: _pay(simulation, "error_after_effect"),
-    "charge_on_its_way": lambda simulation: _pay(simulation, "lands_late"),
+    "charged_unknown": lambda simulation: pay(simulation, "error_after_effect"),
+    "charge_on_its_way": lambda simulation: pay(simulation, "lands_late"),
     "refunded_unknown": lambda simulation: _refund(simulation, "error_after_effect"),
     "refund_on_its_way": lambda simulation: _refund(simulation, "lands_late"),
 }
 OPENINGS = {
     "nothing": lambda simulation: None,
-    "paid": _pay,
-    "authorized": lambda simulation: _pay(simulation, capture="manual"),
-    "challenged": lambda simulation: _pay(simulation, "challenged"),
-    "declined": lambda simulation: _pay(simulation, "declined"),
+    "paid": pay,
+    "authorized": lambda simulation: pay(simulation, capture="manual"),
+    "challenged": lambda simulation: pay(simulation, "challenged"),
+    "declined": lambda simulation: pay(simulation, "declined"),
     "refund_returned": _returned,
     "canceled": _canceled,
     "authenticated": lambda simulation: _authenticated(simulation, "automatic"),

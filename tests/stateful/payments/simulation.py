@@ -1,22 +1,24 @@
 """Two instances, one database, one provider, and control over what happens next."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from payonce.providers import signatures
-from payonce.providers.sandbox.events import SIGNATURE_HEADER, write_event
-from payonce_model.core.calls import ChargeSeen, Observation
+from payonce_model.core.calls import ChargeSeen, DisputeSeen, Observation, RefundSeen
 from payonce_spec.invariants.clients import Told
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
-from tests.stateful.network import FATES, SECRET, TRAITS, Network
+from tests.stateful.network import FATES, TRAITS, Network
 from tests.stateful.payments.witness import Sent, Witness
 from tests.support.virtual_time import VirtualLoop
 
 DATABASE_FAULTS = {"commit": "database_refuses", "committed": "commit_unacknowledged"}
 FORGERIES = ("wrong_secret", "stale_signature", "no_signature", "altered_body")
-LIES = ("wrong_amount", "wrong_currency", "wrong_charge", "wrong_payment")
+LIES = ("wrong_amount", "wrong_currency", "wrong_charge", "wrong_payment", "wrong_id")
+# True events in another form: without our payment's id, or with nothing but its object's id.
+SPARSE = ("unnamed", "thin")
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Event:
 
 class Simulation:
     oracle = Witness
+    webhook_path = "/webhooks/provider"
 
     def __init__(self, store, reached, *, traits, skew, gates_reads):
         self.loop = VirtualLoop()
@@ -65,6 +68,13 @@ class Simulation:
         self.loop.run_ready()
         return task.result()
 
+    def each_merchant(self):
+        """Acts for each in turn."""
+        yield
+
+    def has_work_due(self):
+        return self.witness.has_work_due()
+
     def settle(self):
         self.loop.run_ready()
         self.witness.raise_failure()
@@ -83,8 +93,11 @@ class Simulation:
             self.witness.count("fault", fate)
         if gate.kind in ("send", "look_up") or fate != "ok":
             self.witness.say(f"{gate.kind} of {gate.label}: {fate}")
-        gate.future.set_result(fate)
+        self._open(gate, fate)
         self.settle()
+
+    def _open(self, gate, fate):
+        gate.future.set_result(fate)
 
     def run_to_call(self, index, fate):
         """Take one task through its commits as far as a provider call, and give that its fate."""
@@ -140,21 +153,25 @@ class Simulation:
         self.witness.say(f"{name} is killed, and starts again")
         self.instances[name].crash()
         self.settle()
-        self.instances[name] = Instance(name, self, self._skews[name])
+        self.instances[name] = self._boot(name)
+
+    def _boot(self, name):
+        return Instance(name, self, self._skews[name])
 
     # Clients.
 
     def request(self, via, command, path, body, key, payment_id=None):
         name = self.new_id("request")
         sent = Sent(name, path, body, key, command, payment_id, self.witness.tick())
-        self.witness.requests[name] = sent
+        witness = self.witness
+        witness.requests[name] = sent
         self.witness.say(f"{name}: POST {path} {json.dumps(body)} with key {key}, to {via}")
         headers = [("Authorization", f"Bearer {self.api_key}")]
         headers += [("Idempotency-Key", key)] if key else []
 
         async def exchange(instance):
             response = await instance.call("POST", path, json.dumps(body).encode(), headers)
-            self.witness.answered(sent, _told(*response))
+            witness.answered(sent, told_in(*response))
 
         self.instances[via].start(name, exchange(self.instances[via]))
         self.settle()
@@ -167,34 +184,46 @@ class Simulation:
 
     def deliver(self, via, index, flaw=None):
         """The same index and flaw make the same event, so choosing them twice duplicates it."""
-        seen, event_id, now = self.network.events[index], f"evt_{index}_{flaw}", self.loop.now()
+        seen, event_id = self.network.events[index], f"evt_{index}_{flaw}"
         if flaw in LIES:
             self.witness.was_lied_to = True
             seen = self._falsified(seen, flaw)
         ours = self.witness.ours(seen.payment_id)
         is_our_charge = isinstance(seen, ChargeSeen) and seen.charge_id == ours.provider_charge_id
-        fresh = Event(write_event(event_id, seen, now), flaw, seen, is_our_charge)
+        written = replace(seen, payment_id=None) if flaw == "unnamed" else seen
+        body = self.network.write_event(event_id, written, index, thin=flaw == "thin")
+        fresh = Event(body, flaw, seen, is_our_charge)
         event = self.events.setdefault(event_id, fresh)
         self.witness.count("fault", flaw or ("webhook" if event is fresh else "webhook_repeated"))
         self.witness.say(f"webhook {event_id} to {via}: {seen}")
-        secret = "guessed" if flaw == "wrong_secret" else SECRET
-        signed = event.body + b" " if flaw == "altered_body" else event.body
-        signature = signatures.sign(signed, [secret], now - 400_000 * (flaw == "stale_signature"))
-        headers = [] if flaw == "no_signature" else [(SIGNATURE_HEADER, signature)]
+        self.post_webhook(via, event_id, event.body, self._noting(event_id, event), flaw)
+
+    def _noting(self, event_id, event):
+        return event.responses.append
+
+    def post_webhook(self, via, name, body, on_answer, flaw=None, secret=None):
+        network, witness, path = self.network, self.witness, self.webhook_path
+        secret = secret or ("guessed" if flaw == "wrong_secret" else network.secret)
+        signed = body + b" " if flaw == "altered_body" else body
+        signed_at = self.loop.now() - 400_000 * (flaw == "stale_signature")
+        signature = signatures.sign(signed, [secret], signed_at)
+        headers = [] if flaw == "no_signature" else [(network.signature_header, signature)]
 
         async def exchange(instance):
-            told = _told(*await instance.call("POST", "/webhooks/provider", event.body, headers))
-            self.witness.say(f"{event_id} is answered {told.status} {told.code}")
-            self.witness.count("answer", told.code)
-            self.witness.check(told)
-            event.responses.append(told)
+            told = told_in(*await instance.call("POST", path, body, headers))
+            witness.say(f"{name} is answered {told.status} {told.code}")
+            witness.count("answer", told.code)
+            witness.check(told)
+            on_answer(told)
 
-        self.instances[via].start(event_id, exchange(self.instances[via]))
+        self.instances[via].start(name, exchange(self.instances[via]))
         self.settle()
 
     def _falsified(self, seen, flaw):
         others = [ours.id for ours in self.witness.payments() if ours.id != seen.payment_id]
+        own_id = {RefundSeen: "provider_refund_id", DisputeSeen: "provider_dispute_id"}
         wrong = {
+            "wrong_id": {own_id.get(type(seen), "charge_id"): "unheard_of"},
             "wrong_amount": {"amount": seen.amount + 1},
             "wrong_currency": {"currency": "INR"},
             "wrong_charge": {"charge_id": "ch_unheard_of"},
@@ -203,13 +232,14 @@ class Simulation:
         return replace(seen, **wrong[flaw])
 
 
-def _told(status, headers, body):
+def told_in(status, headers, body):
     content = json.loads(body)
     return Told(
         status,
         content.get("code") or content.get("outcome"),
         content.get("id") or content.get("payment_id"),
         content.get("state"),
-        body,
+        # A replay leaves out a client secret whose use has ended.
+        re.sub(rb'"client_secret":"\w+"', b'"client_secret":null', body),
         b"idempotent-replayed" in headers,
     )

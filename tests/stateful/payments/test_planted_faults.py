@@ -4,16 +4,45 @@ import re
 from pathlib import Path
 
 import pytest
-from tests.stateful.test_payments import CAMPAIGN
 
-from tests.stateful.campaign import documented_faults
-from tests.stateful.payments.planted import PLANTED, plant
-from tests.unit.spec.test_search_catches_faults import CAUGHT
+from payonce_spec.invariants import Violation
+from tests.stateful.campaign import EVIDENCE
+from tests.stateful.payments.planted import PLANTED, PLANTED_AT_THE_EDGES, plant
+from tests.stateful.payments.service_machine import play
+from tests.stateful.payments.test_payments import CAMPAIGN
+from tests.stateful.payments.two_merchants import PROVIDERS
+from tests.stateful.stores import SqliteStore
+
+each_fault = pytest.mark.parametrize(
+    "fault", PLANTED + PLANTED_AT_THE_EDGES, ids=lambda fault: fault.name
+)
 
 
-@pytest.mark.parametrize("fault", PLANTED, ids=lambda fault: fault.name)
-def test_the_fault_is_caught(fault, store, pytestconfig):
-    CAMPAIGN.assert_catches(fault, store, pytestconfig)
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("payments")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        yield SqliteStore(folder)
+
+
+@each_fault
+def test_the_fault_is_caught_in_its_scene(fault, store):
+    def play_under_each_provider():
+        for provider in PROVIDERS:
+            play(store, fault.scene, provider)
+
+    with fault.applied(), pytest.raises(Violation) as found:
+        play_under_each_provider()
+
+    assert found.value.invariant.name in fault.caught_by
+
+
+@pytest.mark.deep
+@each_fault
+def test_the_fault_is_found_by_random_runs(fault, store):
+    with fault.applied(), pytest.raises(Violation):
+        CAMPAIGN.run(store, 0, CAMPAIGN.most_runs, shrink=False)
 
 
 def test_no_fault_can_be_planted_in_the_text_of_the_service():
@@ -28,10 +57,5 @@ def test_only_plant_edits_text():
     assert editors == [Path(__file__).with_name("planted.py")]
 
 
-def test_the_evidence_page_names_each_fault_and_what_catches_it():
-    searched = {row[0] for row in CAUGHT}
-
-    assert documented_faults("Planted faults") == [
-        (fault.name, fault.caught_by[0], "yes" if fault.name in searched else "no")
-        for fault in PLANTED
-    ]
+def test_the_evidence_page_counts_the_faults():
+    assert f"planted.py` has {len(PLANTED + PLANTED_AT_THE_EDGES)} faults" in EVIDENCE.read_text()

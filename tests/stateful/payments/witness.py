@@ -15,17 +15,15 @@ from payonce_model.payments.schedule import due_at
 from payonce_spec.describing import describe_books, describe_payment
 from payonce_spec.invariants import Violation, check
 from payonce_spec.invariants.clients import Clash, Exchange, KeyHistory, Ruling, Told
-from payonce_spec.invariants.money import SameReference, Sending, Standing
+from payonce_spec.invariants.money import Attempt, Payback, SameReference, Sending, Standing
 from payonce_spec.invariants.progress import Step
-from tests.stateful.campaign import Broken
+from payonce_spec.invariants.responses import STORED_REFUSALS
 from tests.stateful.gates import OWNER
 from tests.stateful.ports import ids_of, rows_of
 
 MERCHANT = "default"
 # What a key's first request left behind, and not a ruling on this request.
 ABOUT_THE_KEY = ("request_in_progress", "idempotency_key_reused", "unavailable")
-REFUSALS = ("illegal_transition", "refund_exceeds_payment", "payment_disputed")
-ONE_AT_A_TIME = "one_attempt_at_a_time"
 
 
 def payments_written(writes):
@@ -57,8 +55,15 @@ class Sent:
     told: Told | None = None
     made: set = field(default_factory=set)
 
+    @property
+    def meaning(self):
+        """The body, without its order or a field that says the default."""
+        return repr(sorted(each for each in self.body.items() if each != ("capture", "automatic")))
+
 
 class Witness:
+    merchant_id = MERCHANT
+
     def __init__(self, database, reached):
         self.database = database
         self.network = None
@@ -113,7 +118,7 @@ class Witness:
             if entry.type == "transition":
                 self.say(f"{entry.object_id} is now {entry.to_state}")
         for payment_id in payments_written(writes):
-            found = await KINDS.stores[Payment].load(self.database, MERCHANT, [payment_id])
+            found = await KINDS.stores[Payment].load(self.database, self.merchant_id, [payment_id])
             self._saw(found[payment_id].value)
         for payment_id, entry in entries:
             if entry.type == "attempt_started":
@@ -122,9 +127,7 @@ class Witness:
                 self._attempt_started(key, to_instant(entry.created_at), operation.due_at)
 
     def _attempt_started(self, key, now, deadline_at):
-        if now < self._unanswered.get(key, 0):
-            evidence = f"{key} is to be sent again while its last attempt may still be answered"
-            self.failure = self.failure or Broken(ONE_AT_A_TIME, evidence)
+        self.check(Attempt(key, now, self._unanswered.get(key)))
         self._unanswered[key] = deadline_at
         self._unsent[asyncio.current_task()] = key, deadline_at
 
@@ -132,6 +135,7 @@ class Witness:
         ours, forms = describe_payment(payment), self._forms[payment.id]
         if forms:
             self.check(Step(forms[-1][1], ours))
+            self.check(Payback(forms[-1][1], ours))
         forms.append((self.tick(), ours))
         self.records[payment.id] = payment
         self.check(ours)
@@ -166,7 +170,9 @@ class Witness:
         self.check(told)
         self.count("answer", "replayed" if told.replayed else told.code)
         twins = self.twins(request)
-        refused_before = any(t.told and t.told.code in REFUSALS for t in twins if t is not request)
+        refused_before = any(
+            t.told and t.told.code in STORED_REFUSALS for t in twins if t is not request
+        )
         if refused_before and not told.replayed and told.code not in ABOUT_THE_KEY:
             self.count("depth", "refusal_expired")
         if told.code == "reference_in_use":
@@ -174,9 +180,12 @@ class Witness:
             is_twin = any(told.object_id in twin.made for twin in twins)
             self.check(Clash(request.body["reference"], holder, is_twin))
         elif request.payment_id and not told.replayed and told.code not in ABOUT_THE_KEY:
-            meanwhile = self._meanwhile(request.payment_id, request)
-            self.check(Ruling(request.command, request.body.get("amount"), told, meanwhile))
+            self._check_ruling(request)
         self.check_key(request)
+
+    def _check_ruling(self, request):
+        meanwhile = self._meanwhile(request.payment_id, request)
+        self.check(Ruling(request.command, request.body.get("amount"), request.told, meanwhile))
 
     def twins(self, request):
         same = (request.path, request.key)
@@ -185,9 +194,7 @@ class Witness:
     def check_key(self, request):
         twins = self.twins(request)
         exchanges = tuple(
-            Exchange(repr(sorted(r.body.items())), r.told, r.sent_at, r.answered_at)
-            for r in twins
-            if r.told
+            Exchange(r.meaning, r.told, r.sent_at, r.answered_at) for r in twins if r.told
         )
         self.check(KeyHistory(exchanges, frozenset(made for r in twins for made in r.made)))
 
