@@ -27,6 +27,8 @@ from payonce_model.lifecycles.refund import RefundState
 PROVIDER_UNAVAILABLE = "provider_unavailable"
 # Begins the references that we make, which no merchant may take.
 OWN_REFERENCES = "payonce:"
+# Begins what stands for a customer's id or a reference, where we have only its digest.
+DIGEST_OF = f"{OWN_REFERENCES}digest:"
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,11 @@ class Operation:
     @property
     def may_take_effect(self) -> bool:
         return self.unknown or self.phase is Phase.SENT
+
+
+class PaymentOrigin(StrEnum):
+    API = "api"
+    IMPORTED = "imported"
 
 
 class RefundOrigin(StrEnum):
@@ -228,6 +235,7 @@ class Payment(Stored):
     suspense: tuple[Suspense, ...] = ()
     cases: tuple[CaseRef, ...] = ()
     cases_opened: int = 0
+    origin: PaymentOrigin | None = None  # None is `api`, and takes no room in the record
 
     @property
     def amount(self) -> int:
