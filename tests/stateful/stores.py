@@ -14,6 +14,7 @@ from payonce.db.postgres_url import connection_parameters
 from payonce.db.schema import APPEND_ONLY, api_keys
 from payonce.db.sqlite import SqliteDatabase
 from payonce.kernel.api_keys import Role
+from payonce.kernel.install import load_install
 from payonce.settings import load_settings
 from payonce.wiring import open_store
 from tests.stateful.payments.witness import MERCHANT
@@ -23,6 +24,9 @@ from tests.support.postgres import Blocking, run_sql
 async def _prepare(url):
     settings = load_settings({"PAYONCE_DATABASE_URL": url})
     async with open_store(settings) as database:
+        # Ids, and so the pauses between retries, follow from this secret. Runs must repeat.
+        await load_install(database, 0)
+        await database.change(schema.installs.update().values(secret="00" * 32))
         return await issue_key(database, settings, MERCHANT, Role.ADMIN)
 
 
@@ -53,7 +57,7 @@ class PostgresStore:
             self._database = real_time.run(PostgresDatabase.connect(connector))
 
     def open(self):
-        for table in set(schema.metadata.sorted_tables) - {schema.merchants, api_keys}:
+        for table in set(schema.OF_MERCHANTS) - {schema.merchants, api_keys}:
             self._real_time.run(self._database.change(table.delete()))
         return _Grouping(self._database, self._real_time)
 

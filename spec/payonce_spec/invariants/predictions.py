@@ -73,7 +73,6 @@ class Prediction:
             "amount_paid_elsewhere": self.paid_elsewhere,
             "amount_disputed": self._disputed("open"),
             "amount_charged_back": self._disputed("lost"),
-            "net": self.captured - self.refunded - self._disputed("lost"),
         }
 
     @property

@@ -43,6 +43,8 @@ class Shown:
     payment: View
     latest_refund: View | None
     prediction: Prediction
+    # The record's, which `amounts_add_up` derives from the amounts that are predicted.
+    net: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +144,7 @@ def the_amounts_were_predicted(shown: Shown) -> bool:
     follow from its captures, refunds and disputes."""
     refund, fields = shown.latest_refund, ("id", "state", "amount", "failure_reason")
     summary = refund and {name: refund[name] for name in fields}
-    predicted = {**shown.prediction.amounts(), "latest_refund": summary}
+    predicted = {**shown.prediction.amounts(), "latest_refund": summary, "net": shown.net}
     return all(shown.payment[name] == value for name, value in predicted.items())
 
 

@@ -10,7 +10,7 @@ from payonce.codec import encode
 from payonce.features import KINDS
 from payonce.kernel.journal import events_in, rendered
 from payonce_model.payments.schedule import due_at
-from payonce_spec.describing import describe_cases, describe_ledger
+from payonce_spec.describing import describe_cases, describe_ledger, describe_returned_refunds
 from payonce_spec.invariants import responses
 from payonce_spec.invariants.books import Announcement, Entry, Feed, Posting, causes
 from payonce_spec.invariants.clients import ACCEPTED
@@ -213,7 +213,7 @@ class Oracle(Witness):
         )
         self.raise_failure()
         latest = self.view(ours.refunds[-1].id) if ours.refunds else None
-        self.check(responses.Shown(self.view(payment_id), latest, prediction))
+        self.check(responses.Shown(self.view(payment_id), latest, prediction, ours.net))
         self.check(describe_ledger(record, (entry.posting for entry in entries)))
         for cause in causes(ours, entries):
             self.check(cause)
@@ -228,6 +228,8 @@ class Oracle(Witness):
         for case_id in {**listed, **remembered}:
             self.check(CaseCopies(listed.get(case_id), remembered.get(case_id)))
         self.check(Obligations(ours, prediction))
+        for debt in describe_returned_refunds(record, prediction.open_cases):
+            self.check(debt)
 
     def _attempt_started(self, key, now, deadline_at):
         super()._attempt_started(key, now, deadline_at)

@@ -333,7 +333,7 @@ PLANTED = [
     plant(
         "decline_fails_without_a_fence",
         "ended_means_no_money_moved",
-        ("payonce_model.payments.charges:_is_dead", " and traits.decline_is_final", ""),
+        ("payonce_model.payments.charges:is_dead", " and traits.decline_is_final", ""),
         scene="declined",
     ),
     plant(
@@ -387,7 +387,7 @@ PLANTED = [
         "sent_call_is_sent_again",
         "one_attempt_at_a_time",
         (
-            "payonce_model.payments.decide:_proceed",
+            "payonce_model.payments.decide:proceed",
             "while editor.draft.call is None",
             "for out in editor.payment.operations:\n"
             "    if out.phase == 'sent' and editor.now < out.due_at and not editor.draft.call:\n"
@@ -405,7 +405,7 @@ PLANTED = [
     ),
     plant(
         "key_freed_on_5xx",
-        "one_object_per_key clashes_are_real",
+        "no_key_is_stuck one_object_per_key clashes_are_real",
         wrapping("database", FreeingKeys),
         scene="commit_fails",
     ),
