@@ -11,11 +11,11 @@ from sqlalchemy import Table
 
 from payonce.billing.catalogs import is_authentic
 from payonce.db.schema import balances, cases, journal, payments, records
-from payonce.kernel.audit import UNREADABLE, Finding, Scope, differences, violations
+from payonce.kernel.audit import UNREADABLE, Finding, Scope, violations
 from payonce.kernel.journal import events_in
 from payonce.kernel.stores import BALANCES, decode_record
 from payonce_model.billing.budgets import Budget, BudgetPeriod
-from payonce_model.billing.catalogs import Catalog
+from payonce_model.billing.catalogs import PRICING_ID, Catalog
 from payonce_model.billing.nanos import UNIT
 from payonce_model.billing.records import (
     Renewal,
@@ -26,11 +26,13 @@ from payonce_model.billing.records import (
 from payonce_model.billing.reservations import Reservation
 from payonce_model.core.pools import Balance
 from payonce_model.core.records import Record
-from payonce_model.lifecycles.reservation import HELD
+from payonce_model.lifecycles.catalog import CURRENT
+from payonce_model.lifecycles.reservation import EXPIRED, HELD
 from payonce_model.orders.records import Order
 from payonce_model.payments.records import Payment
 from payonce_spec.describing import describe_subscription
-from payonce_spec.invariants.budgets import Priced, Step, Tally
+from payonce_spec.invariants.budgets import Catalogs, Expiry, Priced, Step, Tally
+from payonce_spec.subjects import of_renewal
 
 T = TypeVar("T")
 
@@ -50,18 +52,20 @@ async def _subscription(scope: Scope, subscription: Subscription) -> AsyncIterat
         rows = scope.rows(payments, payments.c.reference == renewal.reference)
         made = [decode_record(each["record"], Payment) async for each in rows]
         renewals.append((renewal, made))
-        counted = {"attempts": renewal.attempts}, {"attempts": len(made)}
-        for finding in differences("attempts_are_payments", renewal.id, *counted):
-            yield finding
-    case_ids = set()
+    states: dict[str | None, str] = {}
     for case_id in filter(None, (subscription.case_id, *(each.case_id for each, _ in renewals))):
-        case_ids |= {row["id"] async for row in scope.rows(cases, cases.c.id == case_id)}
+        states |= {r["id"]: r["state"] async for r in scope.rows(cases, cases.c.id == case_id)}
+    open_ids = {case_id for case_id, state in states.items() if state == "open"}
+    for renewal, made in renewals:
+        for subject in of_renewal(renewal, subscription, made, open_ids):
+            for finding in violations(renewal.id, subject):
+                yield finding
     order = await _find(scope, records, Order, subscription.parent_id)
     payment_id = order.card.payment_id if order and order.card else None
     payment = await _find(scope, payments, Payment, payment_id)
     reference_id = subscription.reference and reference_id_of(subscription.reference)
     reference = await _find(scope, records, SubscriptionReference, reference_id)
-    billed = describe_subscription(subscription, renewals, case_ids, order, payment, reference)
+    billed = describe_subscription(subscription, renewals, states, order, payment, reference)
     for finding in violations(subscription.id, billed):
         yield finding
 
@@ -90,11 +94,11 @@ async def check_budgets(scope: Scope) -> AsyncIterator[Finding]:
 
 async def subjects(scope: Scope) -> AsyncIterator[tuple[str, object]]:
     """What cannot be read is passed over: the check of records reports it."""
-    catalogs = {
-        record.id: _verified(record)
-        async for record in _records(scope, kind=Catalog.noun)
-        if isinstance(record, Catalog)
-    }
+    stored = [c async for c in _records(scope, kind=Catalog.noun) if isinstance(c, Catalog)]
+    current = tuple(each.document.effective_at for each in stored if each.state is CURRENT)
+    superseded = tuple(each.document.effective_at for each in stored if each.state is not CURRENT)
+    yield PRICING_ID, Catalogs(current, superseded)
+    catalogs = {each.id: _verified(each) for each in stored}
     async for budget in _records(scope, kind=Budget.noun):
         assert isinstance(budget, Budget)
         async for subject in _totals(scope, budget, catalogs):
@@ -115,6 +119,8 @@ async def _totals(
             shown[child.id] = child.id, child.spent, budget.reserved if is_last else 0
         elif isinstance(child, Reservation):
             yield child.id, _priced(child, catalogs)
+            if child.state is EXPIRED:
+                yield child.id, Expiry(child.expires_at, child.updated_at)
             held += child.estimate if child.state is HELD else 0
             if child.period_id:
                 charges[child.period_id] += child.charge

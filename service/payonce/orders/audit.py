@@ -14,16 +14,14 @@ from payonce.kernel.stores import BALANCES, decode_record
 from payonce.payments.audit import described
 from payonce_model.core.pools import Balance
 from payonce_model.core.records import Record
-from payonce_model.lifecycles.order import CANCELED
-from payonce_model.lifecycles.wallet import EXPIRED
 from payonce_model.orders.products import Product
 from payonce_model.orders.promotions import Promotion, promotion_id_of
 from payonce_model.orders.records import Order
 from payonce_model.orders.wallets import Wallet
 from payonce_model.payments.records import Payment
-from payonce_spec.describing import describe_order, describe_payment, describe_prices
+from payonce_spec import subjects
+from payonce_spec.describing import describe_payment, describe_prices
 from payonce_spec.invariants.orders import Owned
-from payonce_spec.invariants.pools import Redemptions, StoredValue
 
 
 async def check(scope: Scope) -> AsyncIterator[Finding]:
@@ -33,9 +31,9 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
     async for row, family in uncounted.families(records, postings, by="cause_id"):
         with suppress(*UNREADABLE):
             record = scope.record_in(row)
-            if isinstance(record, Order) and record.promotion_code and _redeems(record):
+            if isinstance(record, Order) and record.promotion_code and subjects.redeems(record):
                 redeemers[promotion_id_of(record.promotion_code)].append(record.customer_id)
-            if subject := await _subject(scope, record, family[postings]):
+            for subject in await _subjects(scope, record, family[postings]):
                 for finding in violations(record.id, subject):
                     yield finding
     for findings in (_promotions(scope, redeemers), _owned_payments(scope)):
@@ -43,38 +41,33 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
             yield finding
 
 
-def _redeems(order: Order) -> bool:
-    return order.is_holding or (order.paid_at is not None and order.state is not CANCELED)
-
-
-async def _subject(scope: Scope, record: Record, caused: Sequence[Row]) -> object:
+async def _subjects(scope: Scope, record: Record, caused: Sequence[Row]) -> Sequence[object]:
     match record:
-        case Order(card=card, case_id=case_id):
-            row = card and await _row(scope, payments, card.payment_id)
+        case Order(card=card):
+            row = await _row(scope, payments, card.payment_id) if card else None
             payment = decode_record(row["record"], Payment) if row else None
-            case_ids = await scope.open_case_ids(cases.c.id == case_id) if case_id else set()
+            case_ids: set[str] = set()
+            if card and record.repaying_ids:
+                case_ids = await scope.open_case_ids(cases.c.payment_id == card.payment_id)
+            is_due = row is not None and row["due_at"] is not None and row["due_at"] <= scope.now
             children = await _children(scope, record)
-            return describe_order(record, children, payment, described(caused), case_ids)
+            return subjects.of_order(
+                record, children, payment, described(caused), case_ids, is_payment_due=is_due
+            )
         case Product():
-            return describe_prices(record, await _children(scope, record))
+            return [describe_prices(record, await _children(scope, record))]
         case Wallet():
-            # As of its expiry or its last change: whoever reads an overdue one expires it first.
-            available = (await _balance(scope, record.id)).available
-            at = record.expires_at if record.state is EXPIRED else record.updated_at
-            return StoredValue(record.state, available, record.expires_at, at or 0)
-    return None
+            return [subjects.of_wallet(record, await _balance(scope, record.id))]
+    return ()
 
 
 async def _promotions(scope: Scope, redeemers: dict[str, list[str]]) -> AsyncIterator[Finding]:
     async for row in scope.rows(records, records.c.kind == Promotion.noun):
         with suppress(*UNREADABLE):
-            promotion, balance = (
-                decode_record(row["record"], Promotion),
-                await _balance(scope, row["id"]),
-            )
-            caps = promotion.max_redemptions, promotion.max_per_customer
-            uses = Redemptions(*caps, tuple(redeemers[promotion.id]), balance.spent + balance.held)
-            for finding in violations(promotion.id, uses):
+            promotion = decode_record(row["record"], Promotion)
+            uses = await _balance(scope, promotion.id)
+            redemptions = subjects.of_promotion(promotion, uses, redeemers[promotion.id])
+            for finding in violations(promotion.id, redemptions):
                 yield finding
 
 

@@ -211,16 +211,6 @@ def accepted_is_not_refunded(sale: Sale) -> bool:
     return not (completed and sale.is_paying) and sum(e.to_card for e in completed) <= once_back
 
 
-@invariant(Sale, when=lambda sale: sale.owed_to_card)
-def what_is_owed_is_pursued(sale: Sale) -> bool:
-    """What a card is owed is repaid, on its way, due to start, held by a dispute, or the amount
-    of an open case."""
-    is_disputed = sale.payment is not None and sale.payment.amount_disputed > 0
-    # A refund that came back is its payment's debt, and has a case there.
-    covered = sale.card_has_back("pending", "succeeded", "returned") + sale.in_open_case
-    return covered >= sale.owed_to_card or sale.is_due or is_disputed
-
-
 @invariant(Sale, when=lambda sale: sale.was_paid or sale.fulfilment)
 def only_a_paid_order_ships(sale: Sale) -> bool:
     """An order has a fulfilment exactly if it was paid, and a canceled order has not shipped."""

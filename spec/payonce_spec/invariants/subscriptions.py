@@ -174,6 +174,59 @@ class Billed:
         ]
 
 
+@dataclass(frozen=True, slots=True)
+class BilledStep:
+    """One subscription just before and just after a commit."""
+
+    before: Billed
+    after: Billed
+
+    @property
+    def starts_a_charge_unasked(self) -> bool:
+        before, after = (sum(not t.by_a_person for t in b.tries) for b in (self.before, self.after))
+        return after > before
+
+    @property
+    def stays_disputed(self) -> bool:
+        return all(any(p.disputed for p in each.proceeds) for each in (self.before, self.after))
+
+
+@dataclass(frozen=True, slots=True)
+class Attempts:
+    """Of one renewal: as it counts them, and as payments name it."""
+
+    counted: int
+    payments: int
+
+
+@dataclass(frozen=True, slots=True)
+class Takings:
+    """For one period, how many charges the provider's own books show as captured."""
+
+    renewal_id: str
+    charges: int
+
+
+@dataclass(frozen=True, slots=True)
+class SettledPeriod:
+    """Once the faults have stopped and the workers have caught up."""
+
+    takings: Takings
+    was_paid: bool
+    has_open_payment: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CaughtUp:
+    """A live subscription, once the faults have stopped and the workers have caught up."""
+
+    billed: Billed
+    now: int
+    period_ends_at: int
+    # When it will next try to charge, or give up on its signup.
+    waits_until_at: int | None
+
+
 @invariant(Billed, when=lambda billed: billed.tries)
 def a_period_is_charged_once(billed: Billed) -> bool:
     """At most one of a period's payments is paid."""
@@ -307,3 +360,43 @@ def a_subscription_knows_its_disputes(billed: Billed) -> bool:
     """A subscription waits for exactly those of its payments that have an open dispute."""
     disputed = {each.payment_id for each in billed.proceeds if each.disputed}
     return disputed == set(billed.disputed_payment_ids)
+
+
+@invariant(Attempts, when=lambda attempts: attempts.counted or attempts.payments)
+def attempts_are_payments(attempts: Attempts) -> bool:
+    """A renewal has counted exactly the payments that were made for it."""
+    return attempts.counted == attempts.payments
+
+
+@invariant(BilledStep, when=lambda step: step.before.has_ended)
+def nothing_starts_after_a_cancellation(step: BilledStep) -> bool:
+    """Once a subscription has ended, only a person starts a charge for it."""
+    return not step.starts_a_charge_unasked
+
+
+@invariant(BilledStep, when=lambda step: step.stays_disputed)
+def nothing_starts_during_a_dispute(step: BilledStep) -> bool:
+    """While one of a subscription's payments is disputed, only a person starts a charge for it."""
+    return not step.starts_a_charge_unasked
+
+
+@invariant(Takings, when=lambda takings: takings.charges)
+def the_provider_takes_once_a_period(takings: Takings) -> bool:
+    """By the provider's own books, at most one charge takes money for a period."""
+    return takings.charges == 1
+
+
+@invariant(SettledPeriod, when=lambda period: True)
+def paid_periods_are_the_providers_charges(period: SettledPeriod) -> bool:
+    """In the end a period was paid exactly if the provider took money for it, and none waits."""
+    return period.takings.charges == period.was_paid and not period.has_open_payment
+
+
+@invariant(CaughtUp, when=lambda caught_up: True)
+def the_present_period_is_billed(caught_up: CaughtUp) -> bool:
+    """In the end a live subscription is in its present period. That was paid or is a trial, or it
+    waits for a dispute or a time to come."""
+    billed, now = caught_up.billed, caught_up.now
+    present = [each for each in billed.periods if each.number == billed.period]
+    is_waiting = bool(billed.disputed_payment_ids) or now < (caught_up.waits_until_at or 0)
+    return now < caught_up.period_ends_at and (is_waiting or all(p.was_paid for p in present))

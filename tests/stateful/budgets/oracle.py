@@ -1,7 +1,6 @@
-"""The oracle: its own account of one budget, kept in fractions from the feed in commit order, and
-compared with what the budget shows, with its ledger and with what clients are told."""
+"""The oracle: its own account of one budget, kept in fractions from the feed in commit order. After
+each commit it puts that, what the budget shows and its ledger to the spec's invariants."""
 
-from collections import namedtuple
 from datetime import datetime
 from fractions import Fraction
 
@@ -9,51 +8,46 @@ from sqlalchemy import bindparam
 
 from payonce.audit import records
 from payonce.billing import audit
-from payonce.clock import to_datetime
+from payonce.clock import to_instant
 from payonce.db.port import Statement
 from payonce.db.schema import balances, journal
 from payonce.features import KINDS
 from payonce.kernel.audit import Scope
 from payonce.kernel.journal import events_in
-from payonce_model.core.time import DAY, HOUR
-from payonce_spec.invariants import check
-from payonce_spec.invariants.budgets import Step, Tally
-from tests.stateful.campaign import Broken
+from payonce_model.core.time import DAY
+from payonce_spec.invariants import Violation, check
+from payonce_spec.invariants.answers import Answered, Prediction
+from payonce_spec.invariants.budgets import (
+    Catalogs,
+    Exhaustion,
+    Expiry,
+    Idle,
+    PeriodStart,
+    RefusalEvent,
+    Step,
+    Tally,
+)
+from payonce_spec.invariants.system import Audited
+from tests.stateful.budgets.rulings import LIMIT, OFFSET, PRICES, Moment, day_of, price, room
 from tests.stateful.payments.witness import MERCHANT
 
-LIMIT = 10
-# Tokyo's clocks never change, so its midnights need no calendar.
-ZONE, OFFSET = "Asia/Tokyo", 9 * HOUR
-STARTER_YEAR = 1970
-PRICES = {STARTER_YEAR: "1", 2021: "0.7", 2022: "1.333333333"}
-
-CHECKS = (
-    "a_refusal_is_justified",
-    "a_refusal_is_announced",
-    "a_run_of_refusals_is_one_event",
-    "a_key_reserves_once",
-    "a_settlement_is_as_told",
-    "a_period_begins_at_midnight",
-    "nothing_expires_early",
-    "catalogs_only_get_newer",
-    "only_a_trusted_catalog_admits",
-    "every_hold_ends",
-    "the_audit_is_clean",
-)
 _FRESH = journal.c.position > bindparam("after")
 _FEED = Statement(journal.select().where(_FRESH).order_by(journal.c.position))
 _BALANCES = Statement(balances.select())
 
-Moment = namedtuple("Moment", "room price is_announced")
+
+def _instant(text):
+    return to_instant(datetime.fromisoformat(text))
 
 
 class Oracle:
     def __init__(self, meter, reached):
         self.story, self.moments = [], []
         self.reservations, self.prices = {}, {}
-        self.shown, self.year = None, 0
+        self.shown = None
         self._meter, self._reached = meter, reached
-        self._states = {}
+        self._failure = None
+        self._states, self._years = {}, []
         self._position = self._day = self._spent = 0
         self._is_announced = False
 
@@ -63,13 +57,16 @@ class Oracle:
     def count(self, category, name):
         self._reached[category].add(name)
 
-    async def committed(self, *_):
-        """The feed says all that this oracle needs."""
+    def check(self, subject):
+        """Inside a task an exception would be the service's to handle, so it is kept for later."""
+        try:
+            check(subject, self._reached["premise"])
+        except Violation as violation:
+            self._failure = self._failure or violation
 
-    def require(self, name, holds, evidence):
-        self.count("premise", name)
-        if not holds:
-            raise Broken(name, evidence)
+    def raise_failure(self):
+        if self._failure:
+            raise self._failure
 
     @property
     def held(self):
@@ -77,23 +74,33 @@ class Oracle:
         return sum(each["quantity"] * self.prices[each["id"]] for each in held)
 
     @property
-    def price(self):
-        return Fraction(PRICES[self.year])
+    def _price(self):
+        return Fraction(PRICES[self._years[-1]])
 
-    @property
-    def room(self):
-        return LIMIT - self._spent - self.held
+    def note_moment(self):
+        settled = (each for each in self.reservations.values() if each["state"] == "settled")
+        self.moments.append(
+            Moment(
+                self._meter.loop.now(),
+                self._day,
+                self._spent,
+                self.held,
+                self._years[-1],
+                self.shown["state"] == "closed",
+                self._is_announced,
+                {each["id"]: each["reported_quantity"] for each in settled},
+            )
+        )
 
-    def catch_up(self):
-        rows = self._meter.run(self._meter.database.query(_FEED, {"after": self._position}))
+    async def committed(self, *_):
+        rows = await self._meter.database.query(_FEED, {"after": self._position})
         for row in rows:
             self._position = row["position"]
             for event in events_in(row, KINDS):
                 self._follow(event.type, event.created_at, {n: event.get(n) for n in event.fields})
-                if self.year:
-                    self.moments.append(Moment(self.room, self.price, self._is_announced))
         if rows:
-            self._check_totals()
+            self.note_moment()
+            await self._check_totals()
 
     def _follow(self, type, at, data):
         noun, _, what = type.partition(".")
@@ -102,10 +109,10 @@ class Oracle:
             self._states[data["id"]] = state
         if type == "catalog.created":
             year = int(data["document"]["effective_at"][:4])
-            self.require("catalogs_only_get_newer", year > self.year, (self.year, year))
-            self.year = year
-        if noun in ("budget", "reservation") and (day := (at + OFFSET) // DAY) > self._day:
-            self._begin(day)
+            self.check(Catalogs((year,), tuple(self._years)))
+            self._years.append(year)
+        if noun in ("budget", "reservation") and day_of(at) > self._day:
+            self._begin(day_of(at))
         if noun == "budget":
             self._follow_budget(type, data)
         elif noun == "reservation":
@@ -121,50 +128,51 @@ class Oracle:
     def _follow_budget(self, type, data):
         before, self.shown = self.shown or data, data
         figures = (Fraction(v[f"{n}_exact"]) for n in ("spent", "reserved") for v in (before, data))
-        check(Step(type, LIMIT, *figures), self._reached["premise"])
+        self.check(Step(type, LIMIT, *figures))
         if type == "budget.exhausted":
             if data["exhausted_by"] == "reservation":
-                self.require("a_run_of_refusals_is_one_event", not self._is_announced, data)
+                self.check(RefusalEvent(self._is_announced))
             self._is_announced = True
 
     def _follow_reservation(self, what, at, data):
         self.reservations[data["id"]] = data
         if what == "created":
-            self.prices[data["id"]], self._is_announced = self.price, False
+            self.prices[data["id"]], self._is_announced = self._price, False
         elif what == "expired":
-            expiry = datetime.fromisoformat(data["expires_at"])
-            self.require("nothing_expires_early", expiry <= to_datetime(at), data)
+            self.check(Expiry(_instant(data["expires_at"]), at))
         else:
             self._spent += data["reported_quantity"] * self.prices[data["id"]]
             if self._spent > LIMIT:
                 self.count("depth", "overrun")
-            if self.prices[data["id"]] != self.price:
+            if self.prices[data["id"]] != self._price:
                 self.count("depth", "settled_at_an_older_price")
 
-    def _check_totals(self):
-        shown, midnight = self.shown, to_datetime(self._day * DAY - OFFSET)
-        began = datetime.fromisoformat(shown["period_started_at"])
-        self.require("a_period_begins_at_midnight", began == midnight, (shown, midnight))
-        pools = self._meter.run(self._meter.database.query(_BALANCES))
+    async def _check_totals(self):
+        shown = self.shown
+        self.check(PeriodStart(_instant(shown["period_started_at"]), self._day * DAY - OFFSET))
+        pools = await self._meter.database.query(_BALANCES)
         (pool,) = (row for row in pools if row["id"] == shown["period_id"])
         exact = Fraction(shown["spent_exact"]), Fraction(shown["reserved_exact"])
-        tally = Tally(*exact, self._spent, self.held, pool["spent"], pool["held"])
-        check(tally, self._reached["premise"])
+        self.check(Tally(*exact, self._spent, self.held, pool["spent"], pool["held"]))
 
-    def check_refusal(self, quantity, since):
-        """At some moment while the request was open, it did not fit, and that had been said."""
-        full = [m for m in self.moments[since:] if quantity * m.price > m.room]
-        self.require("a_refusal_is_justified", full, (quantity, self.moments[since:]))
-        self.require("a_refusal_is_announced", any(m.is_announced for m in full), full)
+    def check_answer(self, judge, arguments, servers, since, refusal):
+        """`servers` are all who were asked under its key, since a replay repeats the first."""
+        met = [(moment, server) for moment in self.moments[since:] for server in servers]
+        predictions = tuple(Prediction.of(judge(*each, *arguments)) for each in met)
+        self.check(Answered(f"{judge.__name__}{arguments}", refusal, predictions))
+        self.count("answer", (judge.__name__, refusal))
+        if refusal == "budget_exhausted":
+            full = (m for m, server in met if arguments[-1] * price(m) > room(m, server.skew))
+            self.check(Exhaustion(tuple(moment.is_announced for moment in full)))
 
     def check_ended(self):
-        self.require("every_hold_ends", self.held == 0, self.reservations)
-        findings = self._meter.run(self._audit())
-        self.require("the_audit_is_clean", findings == [], findings)
+        self.check(Idle(self.held))
+        self.check(Audited(tuple(self._meter.run(self._audit()))))
+        self.raise_failure()
 
     async def _audit(self):
         async with self._meter.database.snapshot() as snapshot:
             scope = Scope(snapshot, MERCHANT, self._meter.loop.now(), KINDS)
             async for _, subject in audit.subjects(scope):
-                check(subject, self._reached["premise"])
+                self.check(subject)
             return [finding async for finding in records.check(scope)]

@@ -47,7 +47,7 @@ PLANTED = [
     ),
     plant(
         "reset_waits_for_the_worker",
-        "a_period_begins_at_midnight a_refusal_is_justified",
+        "a_period_begins_at_midnight a_refusal_has_a_reason",
         (
             BUDGETS + "read",
             "current(draft, draft.read(Budget, budget_id), calendar)",
@@ -61,7 +61,7 @@ PLANTED = [
     ),
     plant(
         "trust_checked_only_at_upload",
-        "only_a_trusted_catalog_admits",
+        "an_acceptance_has_no_obstacle a_refusal_has_a_reason",
         (CATALOGS + "quote", "approver_of(catalog.document, trust, draft.now)", "pass"),
     ),
     plant(
@@ -69,4 +69,35 @@ PLANTED = [
         "catalogs_only_get_newer",
         (CATALOGS + "install", "document.effective_at <= old.document.effective_at", "False"),
     ),
+    plant(
+        "exact_fit_is_refused",
+        "a_refusal_has_a_reason",
+        (RESERVATIONS + "reserve", "reserved, reservation.estimate)", "reserved, reservation.estimate + 1)"),
+    ),
+    plant(
+        "closed_budget_admits",
+        "an_acceptance_has_no_obstacle a_refusal_has_a_reason",
+        (RESERVATIONS + "reserve", "if budget.state is CLOSED:", "if False:"),
+    ),
+    plant(
+        "late_usage_is_refused",
+        "a_refusal_has_a_reason",
+        (RESERVATIONS + "settle", "before.state is SETTLED", "before.state is not HELD"),
+    ),
 ]
+
+# Where each is looked for.
+SCENE_OF = {
+    "checked_only_before": "settled_twice",
+    "checked_only_after": "filled",
+    "settlement_booked_twice": "settled_twice",
+    "expiry_counted_as_usage": "settled_after_expiry",
+    "each_charge_is_rounded": "settled_twice",
+    "reset_waits_for_the_worker": "overrun_before_midnight",
+    "refusal_is_not_announced": "filled",
+    "trust_checked_only_at_upload": "bad_catalogs",
+    "older_catalog_is_replayed": "bad_catalogs",
+    "exact_fit_is_refused": "filled",
+    "closed_budget_admits": "closed",
+    "late_usage_is_refused": "settled_after_expiry",
+}

@@ -11,7 +11,8 @@ from payonce.kernel.journal import entries_in
 from payonce_model.core.calls import ChargeSeen
 from payonce_spec import provider
 from payonce_spec.invariants import broken_by
-from tests.stateful.orders.checks import Audited, Settled
+from payonce_spec.invariants.repayments import Settled
+from payonce_spec.invariants.system import Audited
 from tests.stateful.payments.ending import end_run, let_time_pass
 
 
@@ -29,8 +30,8 @@ def close_shop(shop):
             shop.open_all()
     let_time_pass(shop)
     for order in shop.shelves.all("order"):
-        inspector.judge(_settled(shop, order))
-    inspector.judge(Audited(_findings(shop)))
+        inspector.check(_settled(shop, order))
+    inspector.check(Audited(_findings(shop)))
     inspector.raise_failure()
     for row in shop.run(shop.database.query(select(journal))):
         if record := shop.shelves.records.get(row["subject_id"]):
@@ -48,7 +49,7 @@ def _settled(shop, order):
         for part in (*books.refunds, *books.disputes)
         if part.status in ("succeeded", "returned", "lost")
     )
-    return Settled(shop.witness.sale(order), captured, given_back)
+    return Settled(shop.witness.subjects_of(order)[0], captured, given_back)
 
 
 def _findings(shop):

@@ -6,21 +6,18 @@ from payonce.db import schema
 from payonce.db.port import Statement
 from payonce.features import KINDS
 from payonce.kernel.stores import BALANCES
-from payonce_spec.describing import describe_order, describe_prices, describe_returned_refunds
-from payonce_spec.invariants import Violation
+from payonce_spec import subjects
+from payonce_spec.describing import describe_prices, describe_returned_refunds
+from payonce_spec.invariants.answers import Answered, Committed
 from payonce_spec.invariants.books import Posting
-from payonce_spec.invariants.checking import defined_in
 from payonce_spec.invariants.orders import Owned
-from payonce_spec.invariants.pools import Pool, Redemptions
-from payonce_spec.invariants.repayments import CardRequest, DebtStep, SaleStep
-from tests.stateful.orders import checks
-from tests.stateful.orders.rulings import LIMITS, Shelves, reasons
+from payonce_spec.invariants.pools import Pool
+from payonce_spec.invariants.repayments import CardRequest, Owing, PurchaseStep, SaleStep
+from tests.stateful.orders.rulings import LIMITS, Shelves, predict
 from tests.stateful.payments.witness import ABOUT_THE_KEY, Witness, payments_written
 
-CHECKS = defined_in(checks)
-
 _RECORDS = Statement(select(schema.records).order_by(schema.records.c.position))
-_OPEN_CASES = Statement(select(schema.cases).where(schema.cases.c.state == "open"))
+_CASES = Statement(select(schema.cases).order_by(schema.cases.c.position))
 _BALANCES = Statement(select(schema.balances))
 _POSTINGS = Statement(select(schema.postings).where(schema.postings.c.payment_id.is_(None)))
 
@@ -34,17 +31,8 @@ class Inspector(Witness):
         self._running = {}
         self._texts = {}
         self._postings = []
-        self._sales = {}
+        self._last_seen = {}
         self._debts = {}
-        self._asked_for_in_debt = set()
-        self.open_cases = {}
-
-    def judge(self, subject):
-        for each in CHECKS:
-            if each.subject is type(subject) and each.premise(subject):
-                self.count("premise", each.name)
-                if not each.holds(subject):
-                    self.failure = self.failure or Violation(each, subject)
 
     def has_work_due(self):
         return super().has_work_due() or any(r.due_at for r in self.shelves.records.values())
@@ -60,23 +48,28 @@ class Inspector(Witness):
         super().answered(request, told)
         _, met = self._running.pop(request.name, (None, ()))
         if met and not told.replayed and told.code not in ABOUT_THE_KEY:
-            about = request.command, request.path.split("/")[-2], request.body
-            meanwhile = tuple(reasons(shelves, now, *about) for shelves, now in met)
+            meanwhile = tuple(predict(*each, request.path, request.body) for each in met)
             refusal = told.code if told.status >= 400 else None
-            self.judge(checks.Answered(request.name, refusal, meanwhile))
+            self.check(Answered(request.name, refusal, meanwhile))
             self.count("refusal", refusal)
+            if request.command == "resolve":
+                kind = self.shelves.cases[request.path.split("/")[-2]]["kind"]
+                self.count("resolution", refusal or kind)
 
     async def committed(self, task_name, writes):
         await super().committed(task_name, writes)
-        before, had_cases = self.shelves, set(self.open_cases.values())
+        before = self.shelves
         changed = await self._read()
         self.something_changed()
+        open_cases = self.shelves.open_cases
+        closed = [row for id, row in before.open_cases.items() if id not in open_cases]
+        payment_ids = {*payments_written(writes), *(row["payment_id"] for row in closed)}
+        payments = [each for each in self.records.values() if each.id in payment_ids]
         touched = {each for record in changed for each in (record.id, record.parent_id)}
-        touched |= {self.records[each].params.owner_id for each in payments_written(writes)}
-        touched |= had_cases - set(self.open_cases.values())
-        self._check_pools()
-        for payment in self.records.values():
-            debt, *returned = describe_returned_refunds(payment, self.open_cases)
+        touched |= {each.params.owner_id for each in payments}
+        self._check_pools(before)
+        for payment in payments:
+            debt, *returned = describe_returned_refunds(payment, open_cases)
             for subject in (debt, *returned, self._debt_step(payment, debt.in_open_cases)):
                 self.check(subject)
         for record in self.shelves.records.values():
@@ -84,28 +77,18 @@ class Inspector(Witness):
                 self._check_record(record)
         for record in changed:
             if record.noun == "approval" and record.used_at:
-                body = self.requests[task_name].body
-                found = reasons(before, record.used_at, "checkout", record.parent_id, body)
-                self.judge(checks.Committed(record.parent_id, found))
+                sent = self.requests[task_name]
+                prediction = predict(before, record.used_at, sent.path, sent.body)
+                self.check(Committed(sent.name, prediction))
 
     def _debt_step(self, payment, stated):
-        states, before = self._debts.get(payment.id, ({}, 0))
-        parts = payment.refunds + payment.disputes
-        self._debts[payment.id] = {each.id: each.state for each in parts}, stated
-        order = self.shelves.records.get(payment.params.owner_id)
-        for refund in payment.refunds if order and before else ():
-            is_direct = refund.origin == "api" and refund.id not in order.refund_ids
-            if is_direct and refund.id not in states and "pending" not in states.values():
-                self._asked_for_in_debt.add(refund.id)
-        moved = [each for each in parts if each.state != states.get(each.id)]
-        received = sum(
-            each.amount
-            for each in moved
-            if each.state == "lost"
-            or (each.state == "succeeded" and each.id in self._asked_for_in_debt)
-        )
-        taken_back = sum(each.amount for each in moved if each.state in ("returned", "overturned"))
-        return DebtStep(before, stated, received, taken_back)
+        ours, order = self.ours(payment.id), self.shelves.records.get(payment.params.owner_id)
+        asked = {each.id for each in payment.refunds if each.origin == "api"}
+        direct_ids = asked - set(order.refund_ids) if order else ()
+        before = self._debts.get(payment.id, Owing())
+        step = before.then(stated, ours.refunds + ours.disputes, direct_ids)
+        self._debts[payment.id] = step.after
+        return step
 
     async def _read(self):
         """Returns the records that have changed."""
@@ -120,12 +103,9 @@ class Inspector(Witness):
             row["id"]: BALANCES.read(row) for row in await self.database.query(_BALANCES, {})
         }
         self._postings = await self.database.query(_POSTINGS, {})
-        self.open_cases = {
-            r["id"]: r["subject"] for r in await self.database.query(_OPEN_CASES, {})
-        }
-        self.shelves = Shelves(
-            self.shelves.records | {r.id: r for r in changed}, balances, dict(self.records)
-        )
+        cases = {row["id"]: row for row in await self.database.query(_CASES, {})}
+        records = self.shelves.records | {each.id: each for each in changed}
+        self.shelves = Shelves(records, balances, dict(self.records), cases)
         return changed
 
     def _posted(self, is_wanted):
@@ -134,27 +114,32 @@ class Inspector(Witness):
             Posting(r["source"], r["destination"], r["amount"], r["currency"]) for r in rows
         )
 
-    def _check_pools(self):
-        for promotion in self.shelves.all("promotion"):
-            caps = promotion.max_redemptions, promotion.max_per_customer
-            uses, redeemers = self.shelves.balances[promotion.id], self.shelves.redeemers(promotion)
-            self.check(Redemptions(*caps, tuple(redeemers), uses.held + uses.spent))
-        for pool_id, pool in self.shelves.balances.items():
-            posted = self._posted(
-                lambda row, pool_id=pool_id: row["source"].startswith(f"{pool_id}:")
-            )
-            self.check(Pool(pool_id, pool.available, pool.held, pool.spent, pool.overrun, posted))
+    def _check_pools(self, before):
+        shelves = self.shelves
+        for promotion in shelves.all("promotion"):
+            uses = shelves.balances[promotion.id]
+            self.check(subjects.of_promotion(promotion, uses, shelves.redeemers(promotion)))
+        for pool_id, pool in shelves.balances.items():
+            # The closing audit finds a posting that changed no balance.
+            if pool != before.balances.get(pool_id):
+                posted = self._posted(lambda row, id=pool_id: row["source"].startswith(f"{id}:"))
+                figures = pool.available, pool.held, pool.spent, pool.overrun
+                self.check(Pool(pool_id, *figures, posted))
 
     def _check_record(self, record):
         if record.noun == "product":
             self.check(describe_prices(record, self._children(record)))
+        if record.noun == "wallet":
+            self.check(subjects.of_wallet(record, self.shelves.balances[record.id]))
         if record.noun == "order":
-            sale = self.sale(record)
+            sale, purchase, owed = self.subjects_of(record)
             for payment_id in self.payments_of(record):
                 self.check(Owned(self.ours(payment_id), sale.payment and sale.payment.id))
-            self.check(sale)
-            self.check(SaleStep(self._sales.get(sale.id, sale), sale))
-            self._sales[sale.id] = sale
+            last_sale, last_purchase = self._last_seen.get(sale.id, (sale, purchase))
+            self._last_seen[sale.id] = sale, purchase
+            steps = SaleStep(last_sale, sale), PurchaseStep(last_purchase, purchase)
+            for subject in (sale, owed, *steps, purchase):
+                self.check(subject)
             minimum, step = LIMITS[sale.currency]
             if sale.payment:
                 self.check(CardRequest(sale.payment.amount, minimum, step))
@@ -171,7 +156,8 @@ class Inspector(Witness):
             each for each, payment in self.records.items() if payment.params.owner_id == order.id
         ]
 
-    def sale(self, order):
+    def subjects_of(self, order):
         payment = self.records[order.card.payment_id] if order.card else None
         posted = self._posted(lambda row: row["cause_id"] == order.id)
-        return describe_order(order, self._children(order), payment, posted, self.open_cases)
+        children, open_cases = self._children(order), self.shelves.open_cases
+        return subjects.of_order(order, children, payment, posted, open_cases)

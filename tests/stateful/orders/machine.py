@@ -135,11 +135,12 @@ class Commerce(Payments):
             self.shop.begin(via, f"/orders/{order.id}/retry-refund")
         self._then(then)
 
-    @having(lambda shop: shop.witness.open_cases)
+    @having(lambda shop: shop.shelves.cases)
     @rule(index=picks, claims=st.lists(st.booleans(), min_size=1, max_size=2), then=steps)
     def resolve_a_case(self, index, claims, then):
         """One person or two, each of whom may say that it was paid elsewhere."""
-        case_id = pick(sorted(self.witness.open_cases), index)
+        shelves = self.shop.shelves
+        case_id = pick([*((index < 5 and shelves.open_cases) or shelves.cases)], index)
         for via, paid_elsewhere in zip("AB", claims, strict=False):
             self.shop.resolve(via, case_id, paid_elsewhere)
         self._then(then)

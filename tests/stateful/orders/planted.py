@@ -86,15 +86,15 @@ PLANTED = [
         _unguarded("wal"),
         ("payonce_model.orders.wallets:move", "draft.revise(wallet,", "(wallet,"),
     ),
-    plant("price_checked_only_at_load", "a_checkout_is_right_when_it_commits", _unguarded("prod")),
+    plant("price_checked_only_at_load", "a_request_is_right_when_it_commits", _unguarded("prod")),
     plant(
         "approval_not_checked_in_the_commit",
-        "a_checkout_is_right_when_it_commits an_order_has_one_live_payment",
+        "a_request_is_right_when_it_commits an_order_has_one_live_payment",
         changing("update records", _overwriting_the_order, when=_uses_an_approval),
     ),
     plant(
         "approval_outlives_an_edit",
-        "only_what_was_approved_is_paid a_checkout_is_right_when_it_commits",
+        "only_what_was_approved_is_paid a_request_is_right_when_it_commits",
         (
             "payonce_model.orders.checkout:check_out",
             "pricing.approved_lines(draft, order, approval)",
@@ -197,6 +197,16 @@ PLANTED = [
         ("payonce_model.orders.tenders:release_withheld", "max(to_card, order.card_amount)", "0"),
     ),
     plant(
+        "reissue_ignores_a_chargeback",
+        "nobody_gets_back_more_than_they_paid",
+        ("payonce_model.payments.commands:reissue", "debts.unreserved(payment)", "most"),
+    ),
+    plant(
+        "order_forgets_its_next_refund",
+        "what_is_owed_is_pursued",
+        ("payonce_model.orders.repaying:review", "if _should_refund(order)", "if False"),
+    ),
+    plant(
         "wallet_pays_all_that_it_can",
         "a_refusal_has_a_reason",
         ("payonce_model.orders.tenders:divide", "max(rest, limits.minimum_charge)", "rest"),
@@ -230,6 +240,8 @@ SCENES = {
     "books_keep_a_debt_that_was_paid": "returned_refund_charged_back",
     "ships_after_a_chargeback": "charged_back",
     "wallets_ignore_the_card": "charged_back_and_canceled",
+    "reissue_ignores_a_chargeback": "returned_refund_overtaken",
+    "order_forgets_its_next_refund": "charge_wins",
     "wallet_pays_all_that_it_can": "card_under_its_minimum",
     "card_share_is_not_rounded": "returned_in_multiples",
 }

@@ -1,8 +1,10 @@
-"""Why a request must be refused, worked out apart from the model."""
+"""How each request must be answered, worked out from the manual and apart from the model."""
 
 from dataclasses import dataclass, field
 
 from payonce_model.core.pools import Balance
+from payonce_spec.invariants.answers import Prediction, predict_resolution
+from payonce_spec.subjects import redeems
 
 ILLEGAL, MISMATCH = "illegal_transition", "approval_mismatch"
 # The provider's smallest charge in each currency, and what its amounts are multiples of.
@@ -11,11 +13,16 @@ LIMITS = {"USD": (1, 1), "KWD": (50, 10)}
 
 @dataclass(frozen=True)
 class Shelves:
-    """All commerce records and balances, between two commits."""
+    """All commerce records, balances, payments and cases, between two commits."""
 
     records: dict = field(default_factory=dict)
     balances: dict = field(default_factory=dict)
     payments: dict = field(default_factory=dict)
+    cases: dict = field(default_factory=dict)
+
+    @property
+    def open_cases(self):
+        return {id: row for id, row in self.cases.items() if row["state"] == "open"}
 
     def all(self, noun, *states, **fields):
         return [
@@ -30,19 +37,26 @@ class Shelves:
 
     def redeemers(self, promotion):
         orders = self.all("order", promotion_code=promotion.code)
-        return [
-            order.customer_id
-            for order in orders
-            if order.is_holding or order.state not in ("open", "canceled")
-        ]
+        return [order.customer_id for order in orders if redeems(order)]
 
 
-def reasons(shelves, now, command, record_id, body):
+def predict(shelves, now, path, body):
+    """A request with no judge has no reason to be refused."""
+    *_, object_id, command = path.split("/")
+    if command == "resolve":
+        return _resolution(shelves, shelves.cases[object_id], body)
     judge = _JUDGES.get(command)
-    if judge is None:
-        return set()
-    verdicts = judge(shelves, now, shelves.records[record_id], body)
-    return {code for code, applies in verdicts if applies}
+    return Prediction.of(judge(shelves, now, shelves.records[object_id], body) if judge else ())
+
+
+def _resolution(shelves, case, body):
+    refunds = shelves.payments[case["payment_id"]].refunds if case["payment_id"] else ()
+    return predict_resolution(
+        case["kind"],
+        is_open=case["state"] == "open",
+        paid_elsewhere=body.get("paid_elsewhere", False),
+        has_pending_refund=any(each.state == "pending" for each in refunds),
+    )
 
 
 def can_charge(amount, currency):
@@ -99,9 +113,10 @@ def _check_out(shelves, now, order, body):
         yield "promotion_exhausted", len(taken) >= promotion.max_redemptions
         yield "promotion_exhausted", taken.count(order.customer_id) >= promotion.max_per_customer
     for line in order.lines:
-        yield "out_of_stock", shelves.available(line.stock_pool_id) < line.quantity
+        if line.stock_pool_id:
+            yield "out_of_stock", shelves.available(line.stock_pool_id) < line.quantity
     rest = order.total
-    for wallet_id in body["wallet_ids"]:
+    for wallet_id in body.get("wallet_ids", ()):
         spendable = _spendable(shelves, now, shelves.records[wallet_id])
         yield "insufficient_balance", rest > 0 and not spendable
         rest -= spendable

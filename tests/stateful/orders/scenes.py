@@ -149,6 +149,10 @@ def _resolve_and_return(shop, order, paid_elsewhere):
 def _bounce_and_resolve(shop, order, paid_elsewhere):
     _hear(shop, _books(shop, order).refunds[0], provider.move_refund, RefundState.RETURNED)
     _resolve(shop, order, paid_elsewhere)
+    _reissue(shop, order)
+
+
+def _reissue(shop, order):
     payment = shop.witness.records[order.card.payment_id]
     path = f"/refunds/{payment.refunds[0].id}/reissue"
     shop.request("A", "reissue", path, {}, shop.new_id("key"), payment.id)
@@ -160,6 +164,20 @@ def _bounce_and_charge_back(shop, order):
     _hear(shop, _books(shop, order).charges[0], provider.open_dispute, refund.amount)
     _hear(shop, _books(shop, order).disputes[0], provider.move_dispute, DisputeState.LOST)
     shop.ask(f"/orders/{order.id}/ship")
+
+
+def _bounce_and_lose_everything(shop, order):
+    _hear(shop, _books(shop, order).refunds[0], provider.move_refund, RefundState.RETURNED)
+    _hear(shop, _books(shop, order).charges[0], provider.open_dispute, order.card_amount)
+    _hear(shop, _books(shop, order).disputes[0], provider.move_dispute, DisputeState.LOST)
+    _reissue(shop, order)
+    shop.open_all()
+
+
+def _resolve_twice(shop, order):
+    for via in "AB":
+        shop.resolve(via, shop.shelves.records[order.id].case_id)
+    shop.open_all()
 
 
 def _bounce_and_refund(shop, order):
@@ -212,6 +230,8 @@ OPENINGS = {
     },
     "returned_refund_charged_back": partial(_return_one, then=_bounce_and_charge_back),
     "returned_refund_sent_directly": partial(_return_one, then=_bounce_and_refund),
+    "returned_refund_overtaken": partial(_return_one, then=_bounce_and_lose_everything),
+    "resolved_twice": partial(_return_one, fate="declined", then=_resolve_twice),
     "charged_back": _charge_back,
     "charged_back_and_canceled": _charged_back_and_canceled,
     "card_under_its_minimum": partial(_buy, money=690, currency="KWD"),

@@ -53,7 +53,7 @@ class Shop(Simulation):
         self.settle()
 
     def request(self, via, command, path, body, key, payment_id=None):
-        if not path.startswith(("/payments", "/refunds", "/cases")):
+        if not path.startswith(("/payments", "/refunds")):
             self.witness.watch(f"request_{self._numbers['request'] + 1}", self.instances[via].clock)
         return super().request(via, command, path, body, key, payment_id)
 

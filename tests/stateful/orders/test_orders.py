@@ -5,11 +5,11 @@ from itertools import cycle
 
 import pytest
 
-from payonce_spec.invariants import COMMERCE_INVARIANTS, REPAYMENT_INVARIANTS
+from payonce_spec.invariants import COMMERCE_INVARIANTS, REPAYMENT_INVARIANTS, answers
+from payonce_spec.invariants.checking import defined_in
 from payonce_spec.invariants.stages import BEGINNINGS, MOVES
 from tests.stateful.campaign import Campaign, documented_faults
 from tests.stateful.network import TRAITS
-from tests.stateful.orders.inspector import CHECKS
 from tests.stateful.orders.machine import Commerce
 from tests.stateful.orders.planted import PLANTED, SCENES
 from tests.stateful.orders.scenes import OPENINGS, RACES
@@ -29,7 +29,7 @@ NOUNS = (
 MUST_BE_REACHED = {
     "scene": {*OPENINGS, *RACES},
     "traits": {*TRAITS},
-    "premise": {each.name for each in (*COMMERCE_INVARIANTS, *REPAYMENT_INVARIANTS, *CHECKS)},
+    "premise": {each.name for each in (*COMMERCE_INVARIANTS, *REPAYMENT_INVARIANTS, *defined_in(answers))},
     "edge": {(noun, None, state) for noun in NOUNS for state in BEGINNINGS[noun]}
     | {
         (noun, source, dest)
@@ -41,6 +41,7 @@ MUST_BE_REACHED = {
         *("approval_mismatch", "out_of_stock", "promotion_exhausted", "promotion_inactive"),
         *("insufficient_balance", "return_exceeds_order", "illegal_transition"),
     },
+    "resolution": {"order_refund_failed", "refund_returned", "illegal_transition"},
     "depth": {"charge_beat_the_cancellation"},
 }
 CAMPAIGN = Campaign(Commerce, MUST_BE_REACHED, steps=12, runs_per_seed=15, most_runs=20)

@@ -2,7 +2,9 @@
 
 import json
 from collections import Counter
+from unittest.mock import patch
 
+from payonce_model.core.calls import NotProcessed
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
 from tests.stateful.network import TRAITS, Network
@@ -25,6 +27,12 @@ class Billing(Simulation):
         self.instances = {name: Instance(name, self, self._skews[name]) for name in "AB"}
         self.witness.say(f"the provider is {traits}; B's clock is {skew} ms ahead")
 
+    def advance(self, seconds):
+        self.loop.seconds += seconds
+        self.witness.something_changed()
+        self.loop.seconds -= seconds
+        super().advance(seconds)
+
     def poll(self, name):
         instance = self.instances[name]
         instance.start(f"{name}'s worker", instance.timers.run_once())
@@ -45,11 +53,13 @@ class Billing(Simulation):
         self.witness.say(f"POST {path} {json.dumps(body)}, to {via}")
         headers = [("Authorization", f"Bearer {self.api_key}"), ("Idempotency-Key", key)]
 
+        self.witness.watch(key, path, body, self.instances[via].clock)
+
         async def exchange(instance):
             status, _, content = await instance.call(
                 "POST", path, json.dumps(body).encode(), headers
             )
-            self.witness.answered(path, body, status, json.loads(content))
+            self.witness.answered(key, status, json.loads(content))
             return json.loads(content)
 
         task = self.instances[via].start(key, exchange(self.instances[via]))
@@ -73,6 +83,15 @@ class Billing(Simulation):
     def limit_amounts(self, limit):
         for instance in self.instances.values():
             instance.merchant.policy.risk.amount_limits["USD"] = limit
+        self.witness.limit = limit
+        self.witness.something_changed()
+
+    def work_with_a_bad_account(self, pauses):
+        async def refuse(request):
+            return NotProcessed("the key is revoked", is_account_fault=True)
+
+        with patch.object(self.network, "send", refuse):
+            self.work(pauses)
 
     def work(self, pauses, sends="ok"):
         """Both workers run after each pause, and every send has this fate."""

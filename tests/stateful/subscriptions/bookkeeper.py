@@ -1,40 +1,47 @@
-"""The oracle: our rows, against the spec's invariants, the provider's books and what was asked."""
+"""The oracle. After each commit it puts our rows, the provider's books and what clients were told
+to the spec's invariants. It decides nothing by itself."""
 
-from collections import Counter
+from collections import Counter, defaultdict, namedtuple
 from contextlib import nullcontext
 from itertools import pairwise
+from math import inf
 
 from payonce.db import schema
 from payonce.db.port import Statement
 from payonce.features import KINDS
 from payonce.kernel.journal import events_in
-from payonce_model.billing.records import Renewal, Subscription, reference_id_of
+from payonce_model.billing.records import reference_id_of
 from payonce_model.payments.records import Payment
-from payonce_spec.describing import describe_subscription
-from payonce_spec.invariants import check
-from tests.stateful.campaign import Broken
+from payonce_spec.describing import describe_subscription, describe_unpaid_period
+from payonce_spec.invariants import Violation, check
+from payonce_spec.invariants.answers import Answered, Committed
+from payonce_spec.invariants.subscriptions import BilledStep, CaughtUp, SettledPeriod, Takings
+from payonce_spec.subjects import of_renewal
+from tests.stateful.orders.rulings import Shelves
+from tests.stateful.ports import ids_of
+from tests.stateful.subscriptions.rulings import predict
 
-CHECKS = (
-    "the_provider_takes_once_a_period",
-    "nothing_starts_after_a_cancellation",
-    "nothing_starts_during_a_dispute",
-    "we_agree_with_the_provider",
-    "the_present_period_is_billed",
-)
 _SELECTS = {
-    name: Statement(getattr(schema, name).select())
-    for name in ("records", "payments", "cases", "journal")
+    table.name: Statement(table.select().order_by(table.c.position))
+    for table in (schema.records, schema.payments, schema.cases, schema.journal)
 }
+
+# `met` holds the shelves, the time and the amount limit at each instant since it was sent.
+Running = namedtuple("Running", "path body clock met")
 
 
 class Bookkeeper:
     def __init__(self, billing, reached):
         self.story = []
-        self.subscriptions, self.renewals, self.payments = [], [], {}
+        self.shelves, self.limit = Shelves(), inf
         self._billing, self._reached = billing, reached
-        self._is_stale = False
-        self.orders = []
-        self._seen_when_canceled, self._seen_when_disputed = {}, {}
+        self._failure = None
+        self._running, self._uncommitted = {}, set()
+        self._texts, self._billed = {}, {}
+
+    @property
+    def subscriptions(self):
+        return self.shelves.all("subscription")
 
     def say(self, line):
         self.story.append(line)
@@ -42,113 +49,129 @@ class Bookkeeper:
     def count(self, category, name):
         self._reached[category].add(name)
 
-    def require(self, name, holds, evidence):
-        self.count("premise", name)
-        if not holds:
-            raise Broken(name, evidence)
-
-    async def committed(self, label, writes):
-        self._is_stale = True
-
-    def books_changed(self, payment_id):
-        self._is_stale = True
-
-    def sending(self, key):
-        """The payments machine checks each send."""
-        return nullcontext()
-
-    def answered(self, path, body, status, content):
-        self.say(f"{path} is answered {status} {content.get('code') or content.get('state')}")
-        if content.get("code") == "reference_in_use":
-            self.count("answer", "reference_in_use")
-            assert body["reference"], content
-        else:
-            assert status < 300 or status == 503 or content["code"] == "illegal_transition", content
-        if status == 200 and "when" in body:
-            assert content["cancel_at"], content
+    def check(self, subject):
+        """Inside a task an exception would be the service's to handle, so it is kept for later."""
+        try:
+            check(subject, self._reached["premise"])
+        except Violation as violation:
+            self._failure = self._failure or violation
 
     def raise_failure(self):
+        if self._failure:
+            raise self._failure
         for instance in self._billing.instances.values():
             for task in instance.tasks:
                 if task.done() and not task.cancelled():
                     task.result()
             instance.tasks = [task for task in instance.tasks if not task.done()]
 
-    def rows(self, table):
-        rows = self._billing.run(self._billing.database.query(_SELECTS[table]))
-        return sorted(rows, key=lambda row: row["position"])
+    def sending(self, key):
+        """The payments machine checks each send."""
+        return nullcontext()
 
-    def check_now(self):
-        if not self._is_stale:
+    # Requests.
+
+    def watch(self, name, path, body, clock):
+        self._running[name] = Running(path, body, clock, [(self.shelves, clock(), self.limit)])
+        self._uncommitted.add(name)
+
+    def something_changed(self):
+        for request in self._running.values():
+            request.met.append((self.shelves, request.clock(), self.limit))
+
+    def answered(self, name, status, content):
+        path, body, _, met = self._running.pop(name)
+        self.say(f"{path} is answered {status} {content.get('code') or content.get('state')}")
+        if content.get("code") == "unavailable":
             return
-        self._is_stale = False
-        records = [KINDS.records.read(row) for row in self.rows("records")]
-        self.subscriptions = [each for each in records if isinstance(each, Subscription)]
-        self.renewals = [each for each in records if isinstance(each, Renewal)]
-        by_id = {each.id: each for each in records}
-        self.orders = [by_id[each.parent_id] for each in self.subscriptions if each.parent_id]
-        self.payments = {
-            row["id"]: KINDS.stores[Payment].read(row) for row in self.rows("payments")
-        }
-        cases = {row["id"]: row["kind"] for row in self.rows("cases")}
-        self._reached["case"].update(cases.values())
-        if taken := Counter(self.payments[each].params.owner_id for each in self._taken()):
-            self.require("the_provider_takes_once_a_period", max(taken.values()) == 1, taken)
-        for subscription in self.subscriptions:
-            order = by_id.get(subscription.parent_id)
-            billed = describe_subscription(
-                subscription,
-                self._family(subscription),
-                cases,
-                order,
-                order and self.payments[order.card.payment_id],
-                by_id.get(reference_id_of(subscription.reference)),
-            )
-            check(billed, self._reached["premise"])
-            unasked = sum(not each.by_a_person for each in billed.tries)
-            for dispute in (
-                d for p in billed.proceeds for d in self.payments[p.payment_id].disputes
-            ):
-                if dispute.state == "open":
-                    seen = self._seen_when_disputed.setdefault(dispute.id, unasked)
-                    self.require("nothing_starts_during_a_dispute", unasked == seen, billed)
-            if billed.has_ended:
-                seen = self._seen_when_canceled.setdefault(billed.id, unasked)
-                self.require("nothing_starts_after_a_cancellation", unasked == seen, billed)
+        refusal = content["code"] if status >= 400 else None
+        self.check(Answered(path, refusal, tuple(predict(*each, path, body) for each in met)))
+        self.count("answer", (path.rpartition("/")[2], refusal))
+        if path.endswith("/resolve") and not refusal:
+            self.count("resolution", content["kind"])
+        if status == 200 and "when" in body:
+            assert content["cancel_at"], content
 
-    def _family(self, subscription):
-        for renewal in self.renewals:
-            if renewal.parent_id == subscription.id:
-                yield (
-                    renewal,
-                    [p for p in self.payments.values() if p.params.owner_id == renewal.id],
-                )
+    # Commits.
+
+    async def committed(self, name, writes):
+        before = self.shelves
+        records = await self._changed("records", KINDS.records.read)
+        payments = await self._changed("payments", KINDS.stores[Payment].read)
+        cases = {row["id"]: row for row in await self._billing.database.query(_SELECTS["cases"])}
+        self.shelves = Shelves(before.records | records, {}, before.payments | payments, cases)
+        self.something_changed()
+        touched = {*records, *(each.params.owner_id for each in payments.values())}
+        touched |= {cases[each]["subject"] for each in ids_of(writes, "update cases")}
+        by_id = self.shelves.records
+        touched |= {by_id[each].parent_id for each in touched if each in by_id}
+        for each in self.subscriptions:
+            if touched & {each.id, each.parent_id, reference_id_of(each.reference)} - {None}:
+                self._check_subscription(each)
+        if records and name in self._uncommitted:
+            self._uncommitted.remove(name)
+            # The time and the limit are read once, when the request is decided.
+            path, body, _, ((_, now, limit), *_) = self._running[name]
+            self.check(Committed(path, predict(before, now, limit, path, body)))
+
+    async def _changed(self, table, read):
+        rows = await self._billing.database.query(_SELECTS[table])
+        changed = [row for row in rows if self._texts.get(row["id"]) != row["record"]]
+        self._texts |= {row["id"]: row["record"] for row in changed}
+        return {row["id"]: read(row) for row in changed}
+
+    def _families(self, **which):
+        made = defaultdict(list)
+        for payment in self.shelves.payments.values():
+            made[payment.params.owner_id].append(payment)
+        return [(renewal, made[renewal.id]) for renewal in self.shelves.all("renewal", **which)]
+
+    def _check_subscription(self, subscription):
+        shelves, families = self.shelves, self._families(parent_id=subscription.id)
+        order = shelves.records.get(subscription.parent_id)
+        billed = describe_subscription(
+            subscription,
+            families,
+            shelves.cases,
+            order,
+            order and shelves.payments[order.card.payment_id],
+            shelves.records.get(reference_id_of(subscription.reference)),
+        )
+        self.check(BilledStep(self._billed.get(billed.id, billed), billed))
+        self.check(billed)
+        self._billed[billed.id], open_cases = billed, shelves.open_cases
+        for renewal, payments in families:
+            self.check(describe_unpaid_period(renewal, open_cases))
+            for subject in of_renewal(renewal, subscription, payments, open_cases):
+                self.check(subject)
+
+    # The provider.
+
+    def books_changed(self, payment_id):
+        owner_id = self.shelves.payments[payment_id].params.owner_id
+        if self.shelves.records[owner_id].noun == "renewal":
+            self.check(Takings(owner_id, self._taken()[owner_id]))
 
     def _taken(self):
-        return sorted(charge.payment_id for charge in self._billing.network.captured_charges())
+        charges, payments = self._billing.network.captured_charges(), self.shelves.payments
+        return Counter(payments[each.payment_id].params.owner_id for each in charges)
 
     def check_settled(self):
         """Once the faults have stopped and the workers have caught up."""
-        paid = [each.payment_id for each in self.renewals if each.state in ("paid", "reversed")]
-        paid += [p.id for p in self.payments.values() if p.is_paid and not p.params.off_session]
-        paid.sort()
-        still_open = [payment.id for payment in self.payments.values() if payment.is_open]
-        is_agreed = paid == self._taken() and not still_open
-        self.require("we_agree_with_the_provider", is_agreed, (paid, self._taken(), still_open))
-        now = self._billing.loop.now()
+        taken, now = self._taken(), self._billing.loop.now()
+        for renewal, payments in self._families():
+            was_paid = renewal.state in ("paid", "reversed")
+            is_open = any(each.is_open for each in payments)
+            self.check(SettledPeriod(Takings(renewal.id, taken[renewal.id]), was_paid, is_open))
         for each in self.subscriptions:
             if not each.ended_at:
-                # One that is not paid up must be waiting for something, or have been refunded.
-                until = each.next_attempt_at or each.lapse_at or each.paid_through_at
-                is_refunded = any(
-                    (r.parent_id, r.period, r.reversal_reason) == (each.id, each.period, "refunded")
-                    for r in self.renewals
-                )
-                if each.disputed_payment_ids or is_refunded or each.period == 0:
-                    until = each.period_ends_at
-                is_billed = now < each.period_ends_at and now < (until or 0)
-                self.require("the_present_period_is_billed", is_billed, each)
-        events = [event for row in self.rows("journal") for event in events_in(row, KINDS)]
-        for record in (*self.subscriptions, *self.renewals):
-            states = [event.get("state") for event in events if event.subject_id == record.id]
-            self._reached["edge"].update((record.noun, *pair) for pair in pairwise(states))
+                until = each.next_attempt_at or each.lapse_at
+                self.check(CaughtUp(self._billed[each.id], now, each.period_ends_at, until))
+        self.raise_failure()
+        states = defaultdict(list)
+        for row in self._billing.run(self._billing.database.query(_SELECTS["journal"])):
+            if row["subject_id"].startswith(("sub_", "ren_")):
+                states[row["subject_id"]] += (e.get("state") for e in events_in(row, KINDS))
+        for id, path in states.items():
+            noun = self.shelves.records[id].noun
+            self._reached["edge"].update((noun, *pair) for pair in pairwise(path))

@@ -4,7 +4,7 @@ import sys
 from collections import defaultdict
 
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from payonce.clock import to_datetime
 from payonce_model.core.calls import ChargeSeen, DisputeSeen
@@ -15,6 +15,7 @@ from tests.stateful.network import FATES, TRAITS
 from tests.stateful.payments.machine import instances, pick, picks
 from tests.stateful.payments.simulation import DATABASE_FAULTS
 from tests.stateful.subscriptions.billing import Billing
+from tests.stateful.subscriptions.scenes import SCENES
 
 HOUR, DAY = 3600, 86400
 # A garbled reply leaves its payment to a person, which the payments machine covers.
@@ -27,13 +28,13 @@ fates = st.sampled_from(["ok", "declined", "reply_lost", "stall", "crash"]) | st
     FAULTS
 )
 intervals = st.sampled_from(["week", "day", "month"])
-starts = st.sampled_from(["signup", "trial", "order"])
+starts = st.sampled_from(["signup", "trial", "order", "old_order", "backdated"])
 references = st.sampled_from(["pro", None])
 jumps = st.sampled_from([7 * DAY, DAY, HOUR, 5, 16 * DAY])
 
 
-def unpaid(machine):
-    return [renewal for renewal in machine.books.renewals if renewal.state == "unpaid"]
+def any_of(noun):
+    return precondition(lambda machine: machine.books.shelves.all(noun))
 
 
 def open_disputes(machine):
@@ -50,6 +51,9 @@ def untouched_charges(machine):
 
 
 class Subscriptions(RuleBasedStateMachine):
+    # If set, every run begins with this scene, and not with one subscription.
+    scene = None
+
     def __init__(self, store, reached=None):
         super().__init__()
         self._store, self._reached = store, defaultdict(set) if reached is None else reached
@@ -67,11 +71,10 @@ class Subscriptions(RuleBasedStateMachine):
         self.billing = Billing(self._store, self._reached, traits=traits, skew=skew)
         self.books = self.billing.witness
         self.books.count("clock", "ahead" if skew > 0 else "behind" if skew else "agreed")
-        self._subscribe("A", interval, start, reference, fate)
-
-    @invariant()
-    def the_records_agree(self):
-        self.books.check_now()
+        if self.scene:
+            SCENES[self.scene](self)
+        else:
+            self.start("A", interval, start, reference, fate)
 
     def teardown(self):
         if self.billing is None:
@@ -89,7 +92,7 @@ class Subscriptions(RuleBasedStateMachine):
     @rule(via=instances, interval=intervals, start=starts, reference=references, fate=fates)
     def subscribe(self, via, interval, start, reference, fate):
         self.books.count("rule", "subscribe")
-        self._subscribe(via, interval, start, reference, fate)
+        self.start(via, interval, start, reference, fate)
 
     @precondition(lambda self: len(self.books.subscriptions) < MOST_SUBSCRIPTIONS)
     @rule(first=st.sampled_from(["declined", "stall", "not_processed", "reply_lost"]), fate=fates)
@@ -97,8 +100,8 @@ class Subscriptions(RuleBasedStateMachine):
         """One reference, on both instances. If the first is stalled, the two race."""
         self.books.count("rule", "sign_up_again")
         reference = self.billing.new_id("plan")
-        self._subscribe("A", "week", "signup", reference, first)
-        self._subscribe("B", "week", "signup", reference, fate)
+        self.start("A", "week", "signup", reference, first)
+        self.start("B", "week", "signup", reference, fate)
 
     @rule(seconds=jumps, pollers=st.sampled_from(["AB", "A", "B", "BA"]), fate=fates)
     def let_time_pass(self, seconds, pollers, fate):
@@ -114,7 +117,6 @@ class Subscriptions(RuleBasedStateMachine):
         self.books.count("rule", "endure")
         for _ in range(days):
             self.billing.work([days * DAY] + [1] * 3 * (sends == "not_processed"), sends)
-            self.books.check_now()
 
     @precondition(lambda self: self.books.subscriptions)
     @rule(via=instances, index=picks, fate=fates)
@@ -130,18 +132,37 @@ class Subscriptions(RuleBasedStateMachine):
         path = f"/subscriptions/{pick(self.books.subscriptions, index).id}/cancel"
         self._post(via, path, fate, when=when)
 
-    @precondition(unpaid)
+    @any_of("renewal")
     @rule(via=instances, index=picks, verb=st.sampled_from(["collect", "waive"]), fate=fates)
     def decide_on_a_period(self, via, index, verb, fate):
+        """Mostly one that is unpaid, and now and then any."""
         self.books.count("rule", "decide_on_a_period")
-        self._post(via, f"/renewals/{pick(unpaid(self), index).id}/{verb}", fate)
+        shelves = self.books.shelves
+        renewals = (index < 5 and shelves.all("renewal", "unpaid")) or shelves.all("renewal")
+        self._post(via, f"/renewals/{pick(renewals, index).id}/{verb}", fate)
+
+    @precondition(lambda self: self.books.shelves.cases)
+    @rule(via=instances, index=picks, paid_elsewhere=st.sampled_from([False, False, True]), fate=fates)
+    def resolve_a_case(self, via, index, paid_elsewhere, fate):
+        """Mostly one that is open, and now and then any."""
+        self.books.count("rule", "resolve_a_case")
+        shelves = self.books.shelves
+        case_id = pick([*((index < 5 and shelves.open_cases) or shelves.cases)], index)
+        body = {"name": "finance", "note": "looked into", "paid_elsewhere": paid_elsewhere}
+        self._post(via, f"/cases/{case_id}/resolve", fate, **body)
 
     @rule(days=st.sampled_from([7, 1]))
     def lower_the_limit(self, days):
         self.books.count("rule", "lower_the_limit")
         self.billing.limit_amounts(1499)
         self.billing.work([days * DAY])
+        self.start("B", "week", "signup", None, "ok")
         self.billing.limit_amounts(1500)
+
+    @rule(days=st.sampled_from([7, 1]))
+    def lose_the_account(self, days):
+        self.books.count("rule", "lose_the_account")
+        self.billing.work_with_a_bad_account([days * DAY, 1, 1, 1])
 
     @precondition(untouched_charges)
     @rule(
@@ -161,7 +182,6 @@ class Subscriptions(RuleBasedStateMachine):
             network.change(dispute, provider.move_dispute, DisputeState.LOST)
         self._post(via, f"/payments/{charge.payment_id}/sync", "ok")
         # The next period matters most, and chance alone would seldom reach it.
-        self.books.check_now()
         self.billing.work([days * DAY])
 
     @precondition(open_disputes)
@@ -173,11 +193,11 @@ class Subscriptions(RuleBasedStateMachine):
         self.billing.network.change(dispute, provider.move_dispute, outcome)
         self._post(via, f"/payments/{dispute.payment_id}/sync", "ok")
 
-    @precondition(lambda self: self.books.orders)
+    @any_of("order")
     @rule(via=instances, index=picks, by_return=st.booleans())
     def undo_an_order(self, via, index, by_return):
         self.books.count("rule", "undo_an_order")
-        order = pick(self.books.orders, index)
+        order = pick(self.books.shelves.all("order"), index)
         if by_return:
             lines = [{"sku": order.lines[0].sku, "quantity": 1}]
             self._post(via, f"/orders/{order.id}/returns", "ok", lines=lines)
@@ -190,13 +210,16 @@ class Subscriptions(RuleBasedStateMachine):
         self.books.count("rule", "land_late")
         self.billing.network.land(0)
 
-    def _subscribe(self, via, interval, start, reference, fate):
+    def start(self, via, interval, start, reference, fate):
         plan = {"amount": 1500, "currency": "USD", "interval": interval, "time_zone": "Asia/Tokyo"}
         plan |= {"customer_id": "ada", "payment_method": "pm", "reference": reference}
-        if start == "order":
+        if start == "old_order" and (orders := self.books.shelves.all("order")):
+            plan["order_id"] = orders[-1].id
+        elif start in ("order", "old_order"):
             plan["order_id"] = self.billing.paid_order()["id"]
-        elif start == "trial":
-            plan["anchor_at"] = to_datetime(self.billing.loop.now() + HOUR * 1000).isoformat()
+        elif start != "signup":
+            seconds = HOUR if start == "trial" else -2 * DAY
+            plan["anchor_at"] = to_datetime(self.billing.loop.now() + seconds * 1000).isoformat()
         self._post(via, "/subscriptions", fate, **plan)
 
     def _post(self, via, path, fate, **body):
@@ -222,7 +245,6 @@ class Subscriptions(RuleBasedStateMachine):
             for seen in network.objects(ChargeSeen, "pending"):
                 network.change(seen, provider.conclude_charge, Verdict.APPROVE, network.traits)
             billing.work([HOUR * 2 ** min(round_number, 3), 5])
-            self.books.check_now()
             now, subscriptions = billing.loop.now(), self.books.subscriptions
             if not any(each.attempt or each.is_due(now) for each in subscriptions):
                 break

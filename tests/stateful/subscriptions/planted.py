@@ -25,7 +25,7 @@ def _nothing_follows_an_order(ports):
 PLANTED = [
     plant(
         "period_billed_twice",
-        "the_provider_takes_once_a_period we_agree_with_the_provider",
+        "the_provider_takes_once_a_period an_unknown_renewal_blocks_another a_period_is_charged_once",
         NO_REFERENCE,
         (RENEWING + "_paid", "due_renewal_id=None, retry_at=None", "retry_at=draft.now + HOUR"),
         # So would the lifecycle, which lets no period be paid twice.
@@ -129,4 +129,53 @@ PLANTED = [
             "",
         ),
     ),
+    plant(
+        "resolving_forgets_a_missed_period",
+        "a_debt_has_an_open_case",
+        (COMMERCE + "resolving:resolve", "_open_further_case(draft, owner)", "pass"),
+    ),
+    plant(
+        "retry_is_not_scheduled",
+        "what_is_owed_is_pursued",
+        (COMMERCE + "records:Subscription.next_due_at", " self.next_attempt_at,", ""),
+    ),
+    plant(
+        "failed_signup_keeps_its_reference",
+        "a_refusal_has_a_reason",
+        (COMMERCE + "subscriptions:_take_reference", "if holder.lapse_at:", "if False:"),
+    ),
+    plant(
+        "waived_while_being_collected",
+        "a_request_is_right_when_it_commits",
+        (COMMERCE + "subscriptions:waive", "if subscription.attempt and", "if False and"),
+    ),
+    plant(
+        "ended_subscription_is_canceled_again",
+        "an_acceptance_has_no_obstacle a_request_is_right_when_it_commits",
+        (COMMERCE + "subscriptions:cancel", "if subscription.ended_at:", "if False:"),
+    ),
 ]
+
+# Where each is looked for.
+SCENE_OF = {
+    "period_billed_twice": "renewed",
+    "retry_while_unknown": "renewal_unknown",
+    "backlog_charged_in_a_burst": "missed",
+    "outage_counts_as_a_decline": "outage",
+    "charge_after_cancel_is_silent": "charged_after_cancel",
+    "lowered_limit_counts_as_a_decline": "over_the_limit",
+    "refused_amount_is_silent": "over_the_limit",
+    "signup_is_retried": "signup_failed",
+    "failed_signup_is_owed": "signup_failed",
+    "failed_signup_outlives_its_reference": "signed_up_again",
+    "reversed_period_stays_paid": "charged_back",
+    "billing_goes_on_after_a_chargeback": "charged_back",
+    "order_is_not_followed": "order_refunded",
+    "dispute_is_not_noticed": "disputed",
+    "charged_during_a_dispute": "disputed",
+    "resolving_forgets_a_missed_period": "missed",
+    "retry_is_not_scheduled": "renewal_declined",
+    "failed_signup_keeps_its_reference": "signed_up_again",
+    "waived_while_being_collected": "missed",
+    "ended_subscription_is_canceled_again": "lapsed",
+}
