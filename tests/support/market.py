@@ -1,15 +1,17 @@
 """Commerce decisions committed to a dictionary, for tests of the model alone."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import pytest
 
 from payonce_model.billing import renewing
 from payonce_model.core.calls import Done
+from payonce_model.core.cases import Case
 from payonce_model.core.draft import Draft, Unloaded
 from payonce_model.core.pools import Balance
 from payonce_model.core.records import Record
 from payonce_model.core.refusals import Invalid, NotFound, Refusal
+from payonce_model.lifecycles.case import RESOLVED
 from payonce_model.orders import following
 from payonce_model.orders.records import Order
 from payonce_model.payments.inputs import Answered, Sync
@@ -105,7 +107,10 @@ class Market:
             assert min(totals) >= 0
             self.stored[Balance, pool_id] = Balance(*totals)
         self.open_cases |= {case.id: case.kind for case in draft.cases}
+        self.stored |= {(Case, case.id): case for case in draft.cases}
         for resolution in draft.resolutions:
             del self.open_cases[resolution.case_id]
+            key = Case, resolution.case_id
+            self.stored[key] = replace(self.stored[key], state=RESOLVED)
         if draft.payment_id:
             self._keep(draft.finish(draft.records[Payment, draft.payment_id]))

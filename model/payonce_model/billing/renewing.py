@@ -23,12 +23,13 @@ from payonce_model.billing.records import (
     UnpaidReason,
     subscription_id_of,
 )
-from payonce_model.core.cases import CaseKind
+from payonce_model.core.cases import Case, CaseKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
 from payonce_model.core.records import Record, derived_id
 from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import DAY, HOUR, Duration
+from payonce_model.lifecycles.case import OPEN
 from payonce_model.lifecycles.renewal import DUE, UNPAID
 from payonce_model.lifecycles.subscription import PENDING, SUBSCRIPTION
 from payonce_model.orders.records import Order
@@ -304,9 +305,14 @@ def _conclude(
         return move(draft, subscription, "decline", reason)
     if pause is None:
         return _declined(draft, subscription, attempt.prompt, reason)
-    if payment.failure_reason in REFUSED_AMOUNTS and not renewal.case_id:
+    if payment.failure_reason in REFUSED_AMOUNTS and not _has_open_case(draft, renewal):
         _report_refused_amount(draft, renewal)
     return save(draft, replace(subscription, retry_at=draft.now + pause), reason)
+
+
+def _has_open_case(draft: Draft, renewal: Renewal) -> bool:
+    case = draft.get(Case, renewal.case_id) if renewal.case_id else None
+    return case is not None and case.state is OPEN
 
 
 def _report_refused_amount(draft: Draft, renewal: Renewal) -> None:

@@ -1,6 +1,7 @@
 """What a record does when a person resolves one of its cases.
 
 Resolving sends no money. If the case was about a debt that still stands, a further one opens.
+A renewal that is still due gets that from its next refusal.
 """
 
 from payonce_model.billing.records import Renewal
@@ -26,9 +27,6 @@ def resolve(draft: Draft, owner_id: str, kind: CaseKind, resolution: Resolution)
         repaying.after_resolution(draft, owner, paid_elsewhere=resolution.paid_elsewhere)
     elif owner.state is UNPAID:
         _open_further_case(draft, owner)
-    else:
-        # It is still due, so its next refusal opens another case.
-        draft.revise(owner, "its case was resolved", case_id=None)
 
 
 def tick_renewal(draft: Draft, renewal: Renewal) -> Renewal:
