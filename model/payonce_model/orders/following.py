@@ -7,7 +7,7 @@ from payonce_model.core.pools import Flow, Portion
 from payonce_model.lifecycles.order import CANCELED
 from payonce_model.orders import repaying, wallets
 from payonce_model.orders.products import ITEM
-from payonce_model.orders.records import Fulfilment, Order, Repaying, Repayment, Tender
+from payonce_model.orders.records import Card, Fulfilment, Order, Repaying, Repayment, Tender
 from payonce_model.payments.records import Payment
 
 
@@ -22,11 +22,17 @@ def follow(draft: Draft, order: Order, payment: Payment) -> Order:
         seen = replace(seen, waiting_ids=order.repaying_ids)
     if order.is_holding and not payment.is_open:
         order = _end_checkout(draft, seen, payment)
-    elif card.failed_refunds > before.failed_refunds and seen.left_to_refund and not order.case_id:
+    elif _has_failed(before, card) and seen.left_to_refund and not order.case_id:
         order = repaying.stall(draft, seen, "the refund failed")
     elif card != before:
         order = draft.revise(seen, f"{payment.id} changed, and is {payment.state}")
     return repaying.review(draft, order)
+
+
+def _has_failed(before: Card, card: Card) -> bool:
+    """A refund of the order's own has failed, or a direct one that took such a refund's place."""
+    is_withdrawn = card.covered < before.covered and card.paid_back >= before.paid_back
+    return card.failed_refunds > before.failed_refunds or (is_withdrawn and card.failed_refunds > 0)
 
 
 def be_paid(draft: Draft, order: Order) -> Order:

@@ -95,6 +95,17 @@ def test_a_failed_refund_keeps_a_case_for_its_whole_amount_until_it_is_paid(shop
     assert (at_provider(shop, payment), open_cases(shop)) == ((3000, 2000), [])
 
 
+def test_a_direct_refund_that_fails_too_brings_the_case_back_and_nothing_is_sent(shop):
+    _, _, payment, _ = failed_return(shop)
+    script(shop, payment, "refund", "decline")
+
+    assert made(refund(shop, payment, 1000))["state"] == "failed"
+    shop.advance(5)
+
+    the_case(shop, "order_refund_failed", "10.00 USD")
+    assert at_provider(shop, payment) == (3000, 0)
+
+
 @pytest.mark.each_database
 def test_a_failed_refund_that_was_paid_elsewhere_is_never_sent(shop):
     item, paid, payment, returned = failed_return(shop)
@@ -247,19 +258,19 @@ RESOLVED = """
     WHERE json_extract(record, '$.cases[0]') IS NOT NULL;
 """
 DEBTS = {
-    "order_refund_failed": (failed_return, "what_is_owed_is_pursued"),
-    "refund_returned": (bounced_refund, "a_debt_has_an_open_case"),
-    "renewal_missed": (missed_period, "a_debt_has_an_open_case"),
+    "order_refund_failed": (failed_return, {"what_is_owed_is_pursued"}),
+    "refund_returned": (bounced_refund, {"a_debt_has_an_open_case"}),
+    "renewal_missed": (missed_period, {"a_debt_has_an_open_case", "what_is_owed_is_pursued"}),
 }
 
 
 @pytest.mark.sqlite
 @pytest.mark.parametrize("kind", DEBTS)
 def test_the_audit_finds_a_debt_without_a_case(world, kind):
-    owe, invariant = DEBTS[kind]
+    owe, invariants = DEBTS[kind]
     owe(world)
     # Not the standard library's SQLite: two copies in one process do not see each other's locks.
     with closing(connect(world.service.database.path)) as connection:
         connection.execute(RESOLVED)
 
-    assert [finding.check for finding in audit(world)[0]] == [invariant]
+    assert sorted(finding.check for finding in audit(world)[0]) == sorted(invariants)

@@ -200,3 +200,31 @@ def test_an_order_that_had_no_card_owes_it_nothing():
     sale.take_back(1)
 
     assert owed(sale) == [("completed", 0)]
+
+
+@pytest.mark.parametrize(("own", "cases"), [("failed", ["order_refund_failed"]), (None, [])])
+def test_a_direct_refund_that_fails_is_a_case_only_after_a_failure_of_the_orders_own(own, cases):
+    sale = Sale()
+    if own:
+        sale.take_back(1)
+        sale.refund(own)
+    sale.tell(RequestRefund("ref_direct", 500))
+    direct = sale.change
+    if not own:
+        sale.take_back(1)
+        sale.change = direct
+    assert sale.cases == []
+
+    sale.refund("failed")
+
+    assert (sale.cases, sale["ord"].due_at is None) == (cases, bool(cases))
+
+
+def test_an_overturned_chargeback_starts_a_refund_even_after_an_earlier_failure():
+    sale = Sale()
+    sale.take_back(1)
+    sale.refund("failed")
+    sale.dispute("lost", 500)
+    sale.dispute("overturned", 500)
+
+    assert (sale.cases, sale["ord"].due_at) == ([], sale.now)
