@@ -58,6 +58,7 @@ class PaymentView(Struct):
     provider_account: str
     livemode: bool
     amount_paid_elsewhere: int
+    amount_cleared: int
 
 
 class RefundView(Struct):
@@ -113,6 +114,7 @@ def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
         amount_paid_elsewhere=payment.amount_paid_elsewhere,
         amount_disputed=payment.amount_disputed,
         amount_charged_back=payment.amount_charged_back,
+        amount_cleared=payment.amount_cleared,
         net=payment.net,
         fee=payment.fee,
         latest_refund=_summary(payment.refunds[-1]) if payment.refunds else None,

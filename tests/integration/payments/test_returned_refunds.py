@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.books import audit, decide, on_charge
+from tests.support.console import signed_in
 
 
 def play(world, payment, verb, **body):
@@ -99,6 +100,27 @@ def test_a_chargeback_takes_a_debt_off_the_books_until_it_is_overturned(world):
     assert owed_in_the_books(world) == (300, 0)
 
 
+def test_net_loses_a_returned_refund_once_when_a_chargeback_pays_it(world):
+    payment = world.pay()
+    bounce(world, refund(world, payment, 300))
+    world.advance(2)
+    dispute = on_charge(world, payment, "dispute", amount=300)
+
+    def figures_after(outcome):
+        decide(world, dispute, outcome)
+        (equation,) = world.get("/ledger/balances").json()["equations"]
+        figures = equation["cleared"], equation["net"]
+        latest = world.items("/events", object_id=payment["id"])[0]["data"]
+        for view in (world.reload(payment), latest):
+            assert (view["amount_cleared"], view["net"]) == figures
+        return figures
+
+    assert figures_after("lost") == (300, 700)
+    assert "$10.00 $3.00 $3.00 $3.00 $7.00" in signed_in(world).read()
+    assert "cleared" in world.get("/report.csv").text
+    assert figures_after("won") == (0, 700)
+
+
 def test_a_debt_that_was_paid_elsewhere_leaves_the_books(world):
     bounce(world, refund(world, world.pay(), 300))
     world.advance(2)
@@ -107,3 +129,5 @@ def test_a_debt_that_was_paid_elsewhere_leaves_the_books(world):
     world.post(f"/cases/{case['id']}/resolve", resolution).raise_for_status()
 
     assert owed_in_the_books(world) == (0, 300)
+    (payment,) = world.items("/payments")
+    assert (payment["net"], payment["amount_paid_elsewhere"]) == (1000, 300)

@@ -147,3 +147,10 @@ def test_no_more_is_refunded_elsewhere_than_is_left_to_refund():
 
     assert (story.payment.amount_paid_elsewhere, story.payment.amount_refundable) == (1000, 0)
     assert (story.trail, moved(story)) == (["updated"], [])
+
+
+@pytest.mark.parametrize(("charged_back", "net"), [(100, -300), (300, -300), (400, -400)])
+def test_net_does_not_lose_a_returned_refund_and_the_chargeback_that_paid_it(charged_back, net):
+    payment = hearing(SENT, BACK, lost(charged_back)).payment
+
+    assert payment.net - payment.amount_captured == net
