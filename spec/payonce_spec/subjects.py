@@ -1,7 +1,7 @@
 """All that must be checked of one commerce record. `payonce audit` and the stateful machines each
 load the records in their own way, and both ask here what to pass to `check`."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 
 from payonce_model.billing.records import Renewal, Subscription
 from payonce_model.core.pools import Balance
@@ -23,12 +23,12 @@ def of_order(
     children: Sequence[Record],
     payment: Payment | None,
     postings: Iterable[Posting],
-    open_case_ids: Container[str | None],
+    open_case_ids: Collection[str],
     *,
     is_payment_due: bool = False,
 ) -> tuple[Sale, Purchase, Owed]:
     """`open_case_ids` must hold those of the order and those of its payment."""
-    sale = describe_order(order, children, payment, postings, open_case_ids)
+    sale = describe_order(order, children, payment, postings, {*open_case_ids})
     by_wallets = sale.wallet_amount if sale.was_paid else 0
     purchase = purchase_of(payment, by_wallets, sale.given_to_wallets)
     returned = describe_returned_refunds(payment, open_case_ids) if payment else ()

@@ -192,11 +192,18 @@ DAMAGE = {
     ),
     "exhaustion_is_announced": "UPDATE journal SET events = replace(events, '.exh', '.')",
     "usage_is_priced_by_a_signed_catalog": changing("catalog", "document.effective_at", 1),
+    "catalogs_only_get_newer": changing("catalog", "state", "'superseded'"),
+    "nothing_expires_early": changing("reservation", "state", "'expired'"),
 }
 
 
+def test_every_invariant_that_a_database_can_show_has_its_damage():
+    stored = (budgets.Tally, budgets.Step, budgets.Priced, budgets.Catalogs, budgets.Expiry)
+    assert {each.name for each in defined_in(budgets) if each.subject in stored} == set(DAMAGE)
+
+
 @pytest.mark.sqlite
-@pytest.mark.parametrize("name", [each.name for each in defined_in(budgets)])
+@pytest.mark.parametrize("name", DAMAGE)
 def test_the_audit_names_the_damage(world, name):
     made(settle(world, reserve(world, budget(world), 10), 150), 200)
     assert audit(world)[0] == []

@@ -34,6 +34,9 @@ DAMAGE = {
     "an_order_refunds_once": record("canceled", "refund_ids[#]", "'ref_other'"),
     "accepted_is_not_refunded": record("cancellation", "repayments[0].amount", 5000),
     "what_is_owed_is_pursued": record("cancellation", "repayments[0].amount", 5000),
+    "we_send_back_at_most_what_was_paid": record(
+        "cancellation", "repayments[0].wallet_id", "'wal'"
+    ),
     "only_a_paid_order_ships": "DELETE FROM records WHERE kind = 'fulfilment'",
     "columns_match": "UPDATE records SET state = 'open' WHERE id = :paid",
     "work_is_due": "UPDATE records SET due_at = NULL WHERE id = :card",

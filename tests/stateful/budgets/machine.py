@@ -96,15 +96,21 @@ class Metering(RuleBasedStateMachine):
         """Each under a key of its own."""
         self._note("settle", used)
         oracle = self.oracle
-        id = pick(list(oracle.reservations), index)
+        reservation_id = pick(list(oracle.reservations), index)
 
         def accepted(content):
-            booked = oracle.reservations[id]["reported_quantity"]
-            oracle.check(Report(used, oracle.prices[id], booked, Fraction(content["charge_exact"])))
+            booked = oracle.reservations[reservation_id]["reported_quantity"]
+            oracle.check(
+                Report(
+                    used, oracle.prices[reservation_id], booked, Fraction(content["charge_exact"])
+                )
+            )
 
-        path, body = f"/reservations/{id}/settle", {"quantity": used, "sku": sku}
+        path, body = f"/reservations/{reservation_id}/settle", {"quantity": used, "sku": sku}
         for via in vias:
-            self._post(via, path, body, rulings.settle, id, sku, used, accepted=accepted)
+            self._post(
+                via, path, body, rulings.settle, reservation_id, sku, used, accepted=accepted
+            )
         self._go_on(vias[-1], reach)
 
     @rule(

@@ -72,7 +72,11 @@ PLANTED = [
     plant(
         "exact_fit_is_refused",
         "a_refusal_has_a_reason",
-        (RESERVATIONS + "reserve", "reserved, reservation.estimate)", "reserved, reservation.estimate + 1)"),
+        (
+            RESERVATIONS + "reserve",
+            "reserved, reservation.estimate)",
+            "reserved, reservation.estimate + 1)",
+        ),
     ),
     plant(
         "closed_budget_admits",

@@ -17,7 +17,14 @@ from tests.stateful.stores import SqliteStore
 
 KINDS = ("budget", "reservation", "catalog")
 ILLEGAL, INVALID = "illegal_transition", "invalid_request"
-DISTRUST = ("untrusted", "unsigned", "tampered", "for_another_merchant", "not_effective", "outdated")
+DISTRUST = (
+    "untrusted",
+    "unsigned",
+    "tampered",
+    "for_another_merchant",
+    "not_effective",
+    "outdated",
+)
 REFUSALS = {
     "reserve": ("budget_exhausted", "catalog_untrusted", ILLEGAL, INVALID),
     "settle": (ILLEGAL, INVALID),
@@ -33,7 +40,9 @@ MUST_BE_REACHED = {
     "answer": {(command, code) for command, codes in REFUSALS.items() for code in (None, *codes)},
     "depth": {"requests_interleaved", "overrun", "hold_carried_over", "settled_at_an_older_price"},
 }
-CAMPAIGN = Campaign(Metering, MUST_BE_REACHED, steps=15, runs_per_seed=20, most_runs=20, fewest_seeds=3)
+CAMPAIGN = Campaign(
+    Metering, MUST_BE_REACHED, steps=15, runs_per_seed=20, most_runs=20, fewest_seeds=3
+)
 
 
 @pytest.fixture(scope="module")

@@ -62,7 +62,7 @@ class Inspector(Witness):
         changed = await self._read()
         self.something_changed()
         open_cases = self.shelves.open_cases
-        closed = [row for id, row in before.open_cases.items() if id not in open_cases]
+        closed = [row for case_id, row in before.open_cases.items() if case_id not in open_cases]
         payment_ids = {*payments_written(writes), *(row["payment_id"] for row in closed)}
         payments = [each for each in self.records.values() if each.id in payment_ids]
         touched = {each for record in changed for each in (record.id, record.parent_id)}
@@ -122,7 +122,7 @@ class Inspector(Witness):
         for pool_id, pool in shelves.balances.items():
             # The closing audit finds a posting that changed no balance.
             if pool != before.balances.get(pool_id):
-                posted = self._posted(lambda row, id=pool_id: row["source"].startswith(f"{id}:"))
+                posted = self._posted(lambda row, own=pool_id: row["source"].startswith(f"{own}:"))
                 figures = pool.available, pool.held, pool.spent, pool.overrun
                 self.check(Pool(pool_id, *figures, posted))
 

@@ -22,7 +22,7 @@ class Shelves:
 
     @property
     def open_cases(self):
-        return {id: row for id, row in self.cases.items() if row["state"] == "open"}
+        return {case_id: row for case_id, row in self.cases.items() if row["state"] == "open"}
 
     def all(self, noun, *states, **fields):
         return [

@@ -29,7 +29,9 @@ NOUNS = (
 MUST_BE_REACHED = {
     "scene": {*OPENINGS, *RACES},
     "traits": {*TRAITS},
-    "premise": {each.name for each in (*COMMERCE_INVARIANTS, *REPAYMENT_INVARIANTS, *defined_in(answers))},
+    "premise": {
+        each.name for each in (*COMMERCE_INVARIANTS, *REPAYMENT_INVARIANTS, *defined_in(answers))
+    },
     "edge": {(noun, None, state) for noun in NOUNS for state in BEGINNINGS[noun]}
     | {
         (noun, source, dest)

@@ -172,6 +172,6 @@ class Bookkeeper:
         for row in self._billing.run(self._billing.database.query(_SELECTS["journal"])):
             if row["subject_id"].startswith(("sub_", "ren_")):
                 states[row["subject_id"]] += (e.get("state") for e in events_in(row, KINDS))
-        for id, path in states.items():
-            noun = self.shelves.records[id].noun
+        for record_id, path in states.items():
+            noun = self.shelves.records[record_id].noun
             self._reached["edge"].update((noun, *pair) for pair in pairwise(path))

@@ -142,7 +142,9 @@ class Subscriptions(RuleBasedStateMachine):
         self._post(via, f"/renewals/{pick(renewals, index).id}/{verb}", fate)
 
     @precondition(lambda self: self.books.shelves.cases)
-    @rule(via=instances, index=picks, paid_elsewhere=st.sampled_from([False, False, True]), fate=fates)
+    @rule(
+        via=instances, index=picks, paid_elsewhere=st.sampled_from([False, False, True]), fate=fates
+    )
     def resolve_a_case(self, via, index, paid_elsewhere, fate):
         """Mostly one that is open, and now and then any."""
         self.books.count("rule", "resolve_a_case")

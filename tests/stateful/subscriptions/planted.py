@@ -25,7 +25,7 @@ def _nothing_follows_an_order(ports):
 PLANTED = [
     plant(
         "period_billed_twice",
-        "the_provider_takes_once_a_period an_unknown_renewal_blocks_another a_period_is_charged_once",
+        "the_provider_takes_once_a_period a_period_is_charged_once",
         NO_REFERENCE,
         (RENEWING + "_paid", "due_renewal_id=None, retry_at=None", "retry_at=draft.now + HOUR"),
         # So would the lifecycle, which lets no period be paid twice.

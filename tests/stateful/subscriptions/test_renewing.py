@@ -39,7 +39,9 @@ MUST_BE_REACHED = {
     "resolution": CASES,
     "answer": {(command, code) for command, codes in REFUSALS.items() for code in (None, *codes)},
 }
-CAMPAIGN = Campaign(Subscriptions, MUST_BE_REACHED, steps=8, runs_per_seed=15, most_runs=30, fewest_seeds=3)
+CAMPAIGN = Campaign(
+    Subscriptions, MUST_BE_REACHED, steps=8, runs_per_seed=15, most_runs=30, fewest_seeds=3
+)
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,8 @@
 
 import asyncio
 import shutil
+import sys
+from collections import namedtuple
 from random import Random
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -13,8 +15,14 @@ from tests.support.world import World
 
 CRASHES = ("crash_before_commit", "crash_after_commit")
 COMMIT_FAULTS = (*CRASHES, "database_refuses", "commit_unacknowledged")
+FAULTS = (*COMMIT_FAULTS, "answer_lost", "overlap")
 # Most of a run's time would go to workers that look and find nothing.
 POLL_SECONDS = 0.5
+
+# What befalls a rule's work, after how many commits, and how many seconds then pass. A request
+# that is to `overlap` is held back, and sent together with the next.
+Course = namedtuple("Course", "fault commits seconds", defaults=(None, 0, 1))
+CALM = Course()
 
 
 class Template:
@@ -38,7 +46,20 @@ class Deployment(World):
         self._reached = reached
         self._fault, self._commits_left = None, 0
         self._chance = Random(0)
+        # A worker logs an exception and carries on, which would hide it from the machine.
+        self._errors, self._worker_log = [], patch("payonce.background.log")
+        log = self._worker_log.start()
+        log.exception.side_effect = lambda *_, **__: self._errors.append(sys.exception())
         super().__init__(template.new_url(), risk_max_attempts=0)
+
+    def close(self):
+        self.crash()
+        super().close()
+        self._worker_log.stop()
+
+    def raise_worker_errors(self):
+        if self._errors:
+            raise self._errors[0]
 
     def say(self, line):
         self.story.append(line)

@@ -39,6 +39,7 @@ def end_run(machine):
         _close_the_books(merchant)
         _compare_accounts(merchant)
         _compare_payments(merchant)
+    deployment.raise_worker_errors()
     deployment.check(Audited(tuple(audit(deployment)[0])))
 
 
@@ -79,20 +80,21 @@ def _unfinished_ids(merchant):
 def _close_the_books(merchant):
     merchant.ask("/reconciliation/provider")
     if theirs := merchant.items("/sandbox/payouts"):
-        request = merchant.prepare(
-            "/reconciliation", merchant.get("/sandbox/bank-statement.xml").content
-        )
+        statement = merchant.get("/sandbox/bank-statement.xml").content
+        request = merchant.prepare("/reconciliation", statement)
         merchant.hear(request, merchant.deployment.run(merchant.begin(request)))
     ours = [merchant.get(f"/payouts/{each['id']}").json() for each in merchant.items("/payouts")]
     cases = merchant.items("/cases")
+    open_cases = [each for each in cases if each["state"] == "open"]
     merchant.read_feed()
     close = Close(
         _unfinished_ids(merchant),
-        frozenset(each["kind"] for each in cases if each["state"] == "open"),
+        frozenset(each["kind"] for each in open_cases),
         paid_payouts=sum(each["status"] == "paid" for each in theirs),
         reconciled_payouts=sum(each["is_reconciled"] for each in ours),
     )
-    merchant.deployment.say(f"{merchant}'s open cases: {[c for c in cases if c['state'] == 'open']}")
+    for case in open_cases:
+        merchant.deployment.say(f"{merchant} has an open case: {case['summary']}")
     merchant.deployment.check(close)
     merchant.deployment.check(Alarms(frozenset(each["kind"] for each in cases), was_lied_to=False))
 
@@ -123,13 +125,13 @@ def _compare_payments(merchant):
         figures = {"captured": charge["amount_captured"], "refunded": charge["amount_refunded"]}
         theirs[charge["payment_id"]].update(figures, charges=int(charge["amount_captured"] > 0))
     for payment in merchant.all("payment"):
-        id, captured = payment["id"], payment["amount_captured"]
-        refunded = total(merchant.all("refund", "succeeded", payment_id=id))
+        payment_id, captured = payment["id"], payment["amount_captured"]
+        refunded = total(merchant.all("refund", "succeeded", payment_id=payment_id))
         ours = {"captured": captured, "refunded": refunded, "charges": int(captured > 0)}
-        taken[payment["reference"]] += theirs[id]["charges"]
-        merchant.deployment.check(Accounts(id, ours, theirs.pop(id)))
-    for id, unknown_to_us in theirs.items():
-        merchant.deployment.check(Accounts(id, {}, unknown_to_us))
+        taken[payment["reference"]] += theirs[payment_id]["charges"]
+        merchant.deployment.check(Accounts(payment_id, ours, theirs.pop(payment_id)))
+    for payment_id, unknown_to_us in theirs.items():
+        merchant.deployment.check(Accounts(payment_id, {}, unknown_to_us))
     for renewal in merchant.all("renewal"):
         takings = Takings(renewal["id"], taken[renewal["reference"]])
         was_paid = renewal["state"] in ("paid", "reversed")

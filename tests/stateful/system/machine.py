@@ -5,13 +5,13 @@ take a `Course`, so the rule meets every fault and overlaps with every other rul
 """
 
 import sys
-from collections import defaultdict, namedtuple
+from collections import defaultdict
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from payonce_spec.invariants.answers import Prediction
-from tests.stateful.system.deployment import COMMIT_FAULTS, Deployment
+from tests.stateful.system.deployment import CALM, FAULTS, Course, Deployment
 from tests.stateful.system.ending import end_run
 from tests.stateful.system.merchant import ILLEGAL, Merchant, resolution_of
 from tests.stateful.system.scenes import SCENES
@@ -19,14 +19,8 @@ from tests.stateful.system.scenes import SCENES
 HOUR, DAY = 3600, 86400
 PRICE, SUBSCRIPTION_PRICE = 9000, 15000
 PAID = ("succeeded", "partially_refunded", "refunded")
-FAULTS = (*COMMIT_FAULTS, "answer_lost", "overlap")
 BEHAVIOURS = ("decline", "pending", "silent", "dropped", "late", "flaky", "down")
 DECISIONS = {"inquiry": ("open", "won"), "open": ("lost", "won"), "lost": ("won",)}
-
-# What befalls a rule's work, after how many commits, and how many seconds then pass. A request
-# that is to `overlap` is held back, and sent together with the next.
-Course = namedtuple("Course", "fault commits seconds", defaults=(None, 0, 1))
-CALM = Course()
 
 courses = st.builds(
     Course, st.none() | st.sampled_from(FAULTS), st.integers(0, 2), st.sampled_from([1, 0, 5])
@@ -77,7 +71,6 @@ class System(RuleBasedStateMachine):
         finally:
             if isinstance(failure, AssertionError):
                 failure.add_note("\n  ".join(["The story:", *self.deployment.story]))
-            self.deployment.crash()
             self.deployment.close()
 
     def every(self, noun, *states):
@@ -104,7 +97,9 @@ class System(RuleBasedStateMachine):
             if not task.cancelled():
                 is_lost = course.fault == "answer_lost"
                 request.merchant.hear(request, task.result(), is_lost=is_lost)
-                deployment.count("fault", is_lost and course.fault)
+                if is_lost:
+                    deployment.count("fault", course.fault)
+        deployment.raise_worker_errors()
         self.read_feeds()
 
     def _send(self, merchant, path, body, course, prediction=None):
@@ -123,8 +118,12 @@ class System(RuleBasedStateMachine):
         self.send_together(requests, course)
 
     def _script_refund(self, merchant, payment_id, behaviour):
-        if payment_id and (id := merchant.objects["payment"][payment_id]["provider_charge_id"]):
-            merchant.ask(f"/sandbox/charges/{id}/script", operation="refund", behaviour=behaviour)
+        if payment_id and (
+            charge_id := merchant.objects["payment"][payment_id]["provider_charge_id"]
+        ):
+            merchant.ask(
+                f"/sandbox/charges/{charge_id}/script", operation="refund", behaviour=behaviour
+            )
 
     # Selling.
 
@@ -193,8 +192,8 @@ class System(RuleBasedStateMachine):
         merchant, order = pick(self.every("order", "open", "paid", "partially_returned"), index)
         self._script_refund(merchant, order["payment_id"], how)
         asked = merchant.ask(f"/orders/{order['id']}/cancellations")
-        if id := asked["id"] if asked else order["cancellation_id"]:
-            self._send(merchant, f"/cancellations/{id}/accept", {}, course)
+        if asked_id := asked["id"] if asked else order["cancellation_id"]:
+            self._send(merchant, f"/cancellations/{asked_id}/accept", {}, course)
 
     @precondition(lambda self: any(order["case_id"] for _, order in self.every("order")))
     @rule(index=picks, how=behaviours, course=courses)
@@ -238,7 +237,9 @@ class System(RuleBasedStateMachine):
         self._go_on(course)
 
     @any_of("payment", *PAID)
-    @rule(index=picks, share=shares, to=st.sampled_from(["lost", "open", "inquiry"]), course=courses)
+    @rule(
+        index=picks, share=shares, to=st.sampled_from(["lost", "open", "inquiry"]), course=courses
+    )
     def dispute(self, index, share, to, course=CALM):
         merchant, payment = pick(self.every("payment", *PAID), index)
         body = {"amount": payment["amount"] // (1 if share == "all" else 2)}

@@ -106,7 +106,7 @@ class Merchant:
         return first, resolution_of(case, request.body["paid_elsewhere"])
 
     def check_keys(self):
-        """Each new payment, order and subscription has a customer of its own."""
+        """A payment or subscription whose answer nobody heard is found by its customer."""
         for request in self.requests:
             made = {e.told.object_id for e in request.exchanges if e.told.status < 300} - {None}
             if request.path in ("/payments", "/subscriptions"):
@@ -150,34 +150,41 @@ class Merchant:
         return "order" if orders else None
 
     def _check_purchase(self, payment):
-        id = payment["id"]
-        live = self.all("refund", "pending", "succeeded", payment_id=id)
-        paid_orders = [each for each in self.all("order", payment_id=id) if each["paid_at"]]
-        repaying = self.all("return", payment_id=id) + self.all("cancellation", payment_id=id)
+        payment_id = payment["id"]
+        live = self.all("refund", "pending", "succeeded", payment_id=payment_id)
+        paid_orders = [each for each in self.all("order", payment_id=payment_id) if each["paid_at"]]
+        repaying = self.all("return", payment_id=payment_id) + self.all(
+            "cancellation", payment_id=payment_id
+        )
         purchase = Purchase(
             paid_orders[0]["total"] if paid_orders else payment["amount_captured"],
             refunded=total(each for each in live if each["origin"] != "provider"),
             to_wallets=total(r for each in repaying for r in each["repayments"] if r["wallet_id"]),
             paid_elsewhere=payment["amount_paid_elsewhere"],
             refunded_at_provider=total(each for each in live if each["origin"] == "provider"),
-            charged_back=total(self.all("dispute", "lost", payment_id=id)),
-            disputed=total(self.all("dispute", "open", payment_id=id)),
+            charged_back=total(self.all("dispute", "lost", payment_id=payment_id)),
+            disputed=total(self.all("dispute", "open", payment_id=payment_id)),
         )
-        self.deployment.check(PurchaseStep(self._purchases.get(id, purchase), purchase))
+        self.deployment.check(PurchaseStep(self._purchases.get(payment_id, purchase), purchase))
         self.deployment.check(purchase)
-        self._purchases[id] = purchase
+        self._purchases[payment_id] = purchase
 
     def _check_debt(self, payment):
-        id = payment["id"]
-        children = self.all("refund", payment_id=id) + self.all("dispute", payment_id=id)
+        payment_id = payment["id"]
+        children = self.all("refund", payment_id=payment_id) + self.all(
+            "dispute", payment_id=payment_id
+        )
         parts = tuple(Part(each["id"], each["state"], each["amount"], None) for each in children)
-        direct_ids = {each["id"] for each in self.all("refund", payment_id=id, origin="api")}
-        for order in self.all("order", payment_id=id):
+        direct_ids = {
+            each["id"] for each in self.all("refund", payment_id=payment_id, origin="api")
+        }
+        for order in self.all("order", payment_id=payment_id):
             direct_ids -= set(order["refund_ids"])
-        before = self._debts.get(id, Owing())
-        step = before.then(payment["amount_owed"], parts, self.owner_of(payment) and direct_ids or ())
+        before = self._debts.get(payment_id, Owing())
+        is_owned = self.owner_of(payment) is not None
+        step = before.then(payment["amount_owed"], parts, direct_ids if is_owned else ())
         self.deployment.check(step)
-        self._debts[id] = step.after
+        self._debts[payment_id] = step.after
 
 
 def total(objects):

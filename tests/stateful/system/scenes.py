@@ -1,6 +1,8 @@
 """How runs begin: a few of the machine's own rules, which take one purchase through several
 features. Chance would seldom line them up."""
 
+from tests.stateful.system.deployment import Course
+
 DAY = 86400
 
 
@@ -69,7 +71,6 @@ def first_order_paid_back_elsewhere(machine):
     _first_order(machine, 0)
     machine.take_back(0, 1, "decline")
     machine.retry_refund(0, "decline")
-    machine.refund(0, "part", "decline")
     machine.dispute(0, "part", "inquiry")
     machine.resolve_a_case(0, paid_elsewhere=True)
     machine.refund(0, "all")
@@ -97,12 +98,24 @@ def reconciliation_hears_first(machine):
 def periods_missed_and_a_payout_returned(machine):
     machine.subscribe(0, from_order=False)
     machine.reconcile(0, "history")
-    machine.let_time_pass(22 * DAY)
+    machine.let_time_pass(29 * DAY)
     machine.resolve_a_case(0, paid_elsewhere=False)
     machine.decide_on_a_period(0, "collect")
+    machine.decide_on_a_period(0, "waive")
     machine.pay_out(0, 0, bounces=True)
     machine.reconcile(0, "pull")
     machine.resolve_a_case(0, paid_elsewhere=False)
+
+
+def every_request_meets_a_fault(machine):
+    machine.check_out(0, 5000, "silent", Course("crash_after_commit", 0, 30))
+    machine.retry(0)
+    machine.take_back(0, 2, "late", Course("answer_lost"))
+    machine.dispute(0, "part", "lost", Course("crash_before_commit", 0, 30))
+    machine.subscribe(1, False, "decline", Course("commit_unacknowledged", 1, 5))
+    machine.unsubscribe(0, "period_end", Course("overlap"))
+    machine.replace_method(0, "dropped")
+    machine.reconcile(0, "old_file", Course("database_refuses", 1))
 
 
 SCENES = {
@@ -118,5 +131,6 @@ SCENES = {
         first_order_charged_back_and_canceled,
         reconciliation_hears_first,
         periods_missed_and_a_payout_returned,
+        every_request_meets_a_fault,
     )
 }

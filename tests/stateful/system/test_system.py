@@ -7,8 +7,8 @@ import pytest
 from payonce_spec.invariants import system
 from payonce_spec.invariants.checking import defined_in
 from tests.stateful.campaign import Campaign, documented_faults
-from tests.stateful.system.deployment import POLL_SECONDS, Template
-from tests.stateful.system.machine import FAULTS, System
+from tests.stateful.system.deployment import FAULTS, POLL_SECONDS, Template
+from tests.stateful.system.machine import System
 from tests.stateful.system.merchant import MAY_BE_REFUSED
 from tests.stateful.system.planted import PLANTED
 from tests.stateful.system.scenes import SCENES
@@ -28,7 +28,7 @@ MUST_BE_REACHED = {
     # A service that refused whatever it may would reach none of these.
     "answer": {(command, None) for command in MAY_BE_REFUSED},
     "event": {
-        *((owner, type) for owner in OWNERS for type in ("refund.succeeded", "dispute.lost")),
+        *((owner, name) for owner in OWNERS for name in ("refund.succeeded", "dispute.lost")),
         *((owner, "refund.returned") for owner in ("order", "renewal")),
         *("refund.failed", "dispute.won", "dispute.overturned", "payout.returned"),
         *("order.canceled", "order.returned", "renewal.reversed", "subscription.past_due"),
@@ -40,7 +40,9 @@ MUST_BE_REACHED = {
         "payout_mismatch",
     },
 }
-CAMPAIGN = Campaign(System, MUST_BE_REACHED, steps=20, runs_per_seed=10, most_runs=5, fewest_seeds=3)
+CAMPAIGN = Campaign(
+    System, MUST_BE_REACHED, steps=20, runs_per_seed=10, most_runs=5, fewest_seeds=4
+)
 
 
 @pytest.fixture(scope="module")
