@@ -156,7 +156,7 @@ def catalogs_only_get_newer(catalogs: Catalogs) -> bool:
 
 
 @invariant(Expiry, when=lambda expiry: True)
-def nothing_expires_early(expiry: Expiry) -> bool:
+def no_reservation_expires_early(expiry: Expiry) -> bool:
     """A reservation keeps its estimate until its `expires_at`, unless it is settled."""
     return expiry.expires_at <= expiry.expired_at
 

@@ -193,7 +193,7 @@ DAMAGE = {
     "exhaustion_is_announced": "UPDATE journal SET events = replace(events, '.exh', '.')",
     "usage_is_priced_by_a_signed_catalog": changing("catalog", "document.effective_at", 1),
     "catalogs_only_get_newer": changing("catalog", "state", "'superseded'"),
-    "nothing_expires_early": changing("reservation", "state", "'expired'"),
+    "no_reservation_expires_early": changing("reservation", "state", "'expired'"),
 }
 
 
