@@ -178,6 +178,7 @@ def _shown(payment: Payment) -> tuple[object, ...]:
         payment.amount_refundable,
         payment.amount_owed,
         payment.debt,
+        payment.amount_cleared,
         payment.amount_paid_elsewhere,
         payment.amount_disputed,
         payment.amount_charged_back,

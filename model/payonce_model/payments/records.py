@@ -337,12 +337,17 @@ class Payment(Stored):
 
     @property
     def net(self) -> int:
+        """A returned refund stays in `amount_refunded`, so it is added back once it is cleared."""
+        return self._left_on_paper + self.amount_cleared
+
+    @property
+    def _left_on_paper(self) -> int:
         return self.amount_captured - self.amount_refunded - self.amount_charged_back
 
     @property
     def amount_kept(self) -> int:
         """What the customer has not had back, by a refund, a chargeback or some other way."""
-        return self.net + self.amount_owed - self.amount_paid_elsewhere
+        return self._left_on_paper + self.amount_owed - self.amount_paid_elsewhere
 
     @property
     def debt(self) -> int:
@@ -352,7 +357,7 @@ class Payment(Stored):
     @property
     def amount_earned(self) -> int:
         """What the customer has not had back and is not owed. It can be negative."""
-        return self.net + self.amount_recovered - self.refunded_elsewhere
+        return self._left_on_paper + self.amount_recovered - self.refunded_elsewhere
 
     @property
     def amount_refundable(self) -> int:

@@ -57,7 +57,7 @@ PLANTED = [
     plant(
         "backlog_charged_in_a_burst",
         "no_backlog_is_charged_unasked",
-        (RENEWING + "catch_up", "if draft.now < boundary:", "if draft.now < boundary or _:"),
+        (RENEWING + "catch_up", "if draft.now < boundary or", "if draft.now < boundary or _ or"),
         (RENEWING + "tick", " < subscription.period_ends_at", ""),
     ),
     plant(

@@ -30,13 +30,18 @@ class Template:
 
     def __init__(self, folder):
         self._empty, self._run = folder / "empty", folder / "run"
-        self._empty.mkdir()
-        World(f"sqlite:///{self._empty}/payonce.db").close()
+        # At the path of the runs, since a database that has moved is taken for a restored one.
+        self._url = f"sqlite:///{self._run}/payonce.db"
+        self._run.mkdir()
+        # Ids derive from the install's random seed, and must be the same in every session.
+        with patch("secrets.token_hex", lambda length: "5e" * length):
+            World(self._url).close()
+        self._run.rename(self._empty)
 
     def new_url(self):
         shutil.rmtree(self._run, ignore_errors=True)
         shutil.copytree(self._empty, self._run)
-        return f"sqlite:///{self._run}/payonce.db"
+        return self._url
 
 
 class Deployment(World):
