@@ -7,7 +7,7 @@ from payonce_model.orders.records import Repaying
 from payonce_model.payments import commands
 from payonce_model.payments.inputs import Reissue, RequestRefund
 from tests.support.stall import Sale
-from tests.support.story import refund
+from tests.support.story import dispute, refund
 
 
 def owed(sale):
@@ -228,3 +228,25 @@ def test_an_overturned_chargeback_starts_a_refund_even_after_an_earlier_failure(
     sale.dispute("overturned", 500)
 
     assert (sale.cases, sale["ord"].due_at) == ([], sale.now)
+
+
+def test_a_refund_that_waited_for_a_dispute_starts_even_after_an_earlier_failure():
+    sale = Sale()
+    sale.take_back(1)
+    sale.refund("failed")
+    sale.refund_at_provider(500)
+    sale.dispute("open", 100)
+    sale.take_back(1, "second")
+    sale.dispute("won", 100)
+
+    assert (sale.cases, sale["ord"].due_at) == ([], sale.now)
+
+
+def test_a_failed_refund_is_a_case_even_if_a_chargeback_is_overturned_with_it():
+    sale = Sale()
+    sale.dispute("lost", 200)
+    sale.take_back(1)
+    failed = refund("failed", 300, 1, payment_id=None, refund_id=sale.payment.refunds[0].id)
+    sale.look_up(failed, dispute("overturned", 200, payment_id=None, provider_dispute_id="dp_1"))
+
+    assert sale.cases == ["order_refund_failed"]
