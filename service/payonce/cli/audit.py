@@ -79,6 +79,7 @@ def _say_equation(source: str, equation: Equation) -> None:
         return f"{name.replace('_', ' ')} {money.removesuffix(f' {equation.currency}')}"
 
     terms = " - ".join(map(shown, ("captured", "refunded", "charged_back")))
+    terms += f" + {shown('cleared')}" if equation.cleared else ""
     _say(f"    {source:<9} {terms} = {shown('net')}")
     _say(f"    {'':<9} apart: {', '.join(map(shown, ('disputed', 'owed', 'fees', 'suspense')))}")
 

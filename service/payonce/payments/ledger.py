@@ -42,7 +42,7 @@ class Balance(Struct):
 
 
 class Equation(Struct):
-    """captured - refunded - charged_back = net. The other figures stand apart from it."""
+    """captured - refunded - charged_back + cleared = net. The other figures stand apart."""
 
     currency: str
     captured: int
@@ -53,6 +53,7 @@ class Equation(Struct):
     owed: int
     fees: int
     suspense: int
+    cleared: int
 
 
 async def list_postings(
@@ -102,16 +103,18 @@ def equation(currency: str, totals: Totals) -> Equation:
     def held(account: Account) -> int:
         return totals[currency, account]
 
+    cleared = -held(Account.REFUNDS_CLEARED)
     return Equation(
         currency,
         captured=-held(Account.SALES),
         refunded=held(Account.REFUNDS),
         charged_back=held(Account.CHARGEBACKS),
-        net=-held(Account.SALES) - held(Account.REFUNDS) - held(Account.CHARGEBACKS),
+        net=cleared - held(Account.SALES) - held(Account.REFUNDS) - held(Account.CHARGEBACKS),
         disputed=held(Account.DISPUTED),
         owed=-held(Account.REFUNDS_OWED),
         fees=held(Account.FEES),
         suspense=held(Account.SUSPENSE),
+        cleared=cleared,
     )
 
 

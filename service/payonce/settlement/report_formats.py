@@ -98,7 +98,8 @@ def _verdict(report: CurrencyReport) -> str:
 
 
 def _figures(report: CurrencyReport) -> Iterator[_Figure]:
-    for name in ("captured", "refunded", "charged_back", "net"):
+    cleared = ["cleared"] if report.equation.cleared else []
+    for name in ("captured", "refunded", "charged_back", *cleared, "net"):
         yield "equation", name, None, getattr(report.equation, name)
     for name in ("disputed", "owed", "fees", "suspense"):
         yield "apart", name, None, getattr(report.equation, name)

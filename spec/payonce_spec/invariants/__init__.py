@@ -6,6 +6,7 @@ can observe, and pass them to `check`.
 """
 
 from payonce_spec.invariants import (
+    answers,
     books,
     budgets,
     clients,
@@ -16,6 +17,7 @@ from payonce_spec.invariants import (
     repayments,
     settlement,
     subscriptions,
+    system,
 )
 from payonce_spec.invariants.checking import Invariant, Violation, defined_in
 
@@ -26,7 +28,7 @@ INVARIANTS = (
     PAYMENT_INVARIANTS
     + COMMERCE_INVARIANTS
     + REPAYMENT_INVARIANTS
-    + defined_in(subscriptions, budgets, settlement)
+    + defined_in(subscriptions, budgets, settlement, answers, system)
 )
 
 __all__ = [

@@ -56,7 +56,7 @@ def balances_implied(ledger: Ledger) -> dict[tuple[str, str], int]:
         "refunds_cleared": -ours.amount_cleared,
         "disputed": ours.amount_disputed,
         "chargebacks": ours.amount_charged_back,
-        "provider": ours.net + ours.amount_owed - ours.amount_disputed,
+        "provider": ours.net - ours.amount_cleared + ours.amount_owed - ours.amount_disputed,
     }
     balances = Counter({(account, ours.currency): amount for account, amount in shown.items()})
     for currency, amount in ledger.fees:

@@ -96,9 +96,10 @@ def refunds_within_capture(ours: Ours) -> bool:
 
 @invariant(Ours, when=lambda ours: ours.is_paid)
 def amounts_add_up(ours: Ours) -> bool:
-    """captured - refunded - charged back = net, and each is the sum of the objects behind it."""
+    """captured - refunded - charged back + cleared = net, each the sum of the objects behind it."""
     return (
-        ours.net == ours.amount_captured - ours.amount_refunded - ours.amount_charged_back
+        ours.net - ours.amount_cleared
+        == ours.amount_captured - ours.amount_refunded - ours.amount_charged_back
         and ours.amount_refunded == total(ours.refunds, "succeeded") + ours.amount_owed
         and 0 <= ours.amount_owed <= total(ours.refunds, "returned")
         and ours.amount_disputed == total(ours.disputes, "open")
