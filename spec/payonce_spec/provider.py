@@ -267,8 +267,49 @@ def move_dispute(books: Books, dispute_id: str, status: DisputeState) -> Books:
     return _put(books, evolve(dispute, status=status, fee=fee))
 
 
+def raise_dispute_fee(books: Books, dispute_id: str) -> Books:
+    """As for answering a dispute, which some providers charge for."""
+    dispute = _find(books.disputes, dispute_id)
+    if dispute.status is not DisputeState.OPEN or dispute.fee is None:
+        raise Impossible(f"The {dispute}.")
+    fee = Money(dispute.fee.amount + DISPUTE_FEE, dispute.currency)
+    return _put(books, evolve(dispute, fee=fee))
+
+
+def win_dispute_and_fee(books: Books, dispute_id: str) -> Books:
+    books = move_dispute(books, dispute_id, DisputeState.WON)
+    dispute = _find(books.disputes, dispute_id)
+    return _put(books, evolve(dispute, fee=Money(0, dispute.currency)))
+
+
 def forget(books: Books, key: str) -> Books:
     return evolve(books, replies=tuple(stored for stored in books.replies if stored[0] != key))
+
+
+# Mistakes. We assume that a provider makes none, but one must still be noticed and booked.
+
+
+def repeat_charge(books: Books, charge_id: str) -> Books:
+    charge = books.charge(charge_id)
+    if not charge.is_captured:
+        raise Impossible(f"The {charge}.")
+    again = _next_id("ch", books, books.charges)
+    return _put(books, evolve(charge, charge_id=again, amount_refunded=0))
+
+
+def repeat_refund(books: Books, provider_refund_id: str) -> Books:
+    refund = _find(books.refunds, provider_refund_id)
+    if refund.status is not RefundState.SUCCEEDED:
+        raise Impossible(f"The {refund}.")
+    again = _next_id("re", books, books.refunds)
+    return _put(books, evolve(refund, provider_refund_id=again, sequence=2 * len(books.refunds)))
+
+
+def pay_failed_refund(books: Books, provider_refund_id: str) -> Books:
+    refund = _find(books.refunds, provider_refund_id)
+    if refund.status is not RefundState.FAILED:
+        raise Impossible(f"The {refund}.")
+    return _put(books, evolve(refund, status=RefundState.SUCCEEDED, failure_reason=None))
 
 
 def _next_id(prefix: str, books: Books, existing: tuple[Observation, ...]) -> str:

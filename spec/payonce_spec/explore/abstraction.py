@@ -1,17 +1,23 @@
-"""What makes the states finite: a clock that always reads zero, and a policy of a few ticks.
+"""What makes the states finite and cheap: a clock that always reads zero, and numbers for values.
 
 The model compares instants only with each other and with now, and its versions decide nothing.
 So a record keeps how long each deadline has left to run, and nothing else of its past.
 """
 
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import fields, replace
-from typing import Any, Generic, TypeVar
+from functools import cache, cached_property, partial
+from itertools import count
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
-from payonce_model.core.policy import Policy, Traits
+from payonce_model.core.policy import Policy, RiskRules, Traits
+from payonce_model.core.records import evolve
 from payonce_model.core.time import Duration
 from payonce_model.payments.records import Payment
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 NOW = 0
 TICK: Duration = 1
@@ -22,8 +28,8 @@ TRAITS = {
     "two_step": Traits(KEY_LIFETIME, decline_is_final=False, two_step=True),
 }
 
-_COUNTERS = ("version", "cases_opened")
-_PARTS = ("refunds", "disputes", "operations", "unverified")
+# A cancel that is never understood takes a new key for ever. From here, two numbers take turns.
+_LAST_KEY = 6
 
 
 def small_policy(traits: Traits) -> Policy:
@@ -40,27 +46,47 @@ def small_policy(traits: Traits) -> Policy:
         pending_timeout=2 * TICK,
         dispute_timeout=2 * TICK,
         fee_timeout=2 * TICK,
+        risk=RiskRules({}, max_attempts=None),
     )
 
 
 def rebased(payment: Payment, elapsed: Duration = 0) -> Payment:
     """The record `elapsed` later, with the clock put back to zero. All that is past is now."""
-    result: Payment = _rebased(payment, elapsed)
-    return result
+    keys = payment.keys_issued
+    payment = evolve(
+        payment,
+        version=1,
+        cases_opened=0,
+        keys_issued=keys if keys < _LAST_KEY else keys - 2,
+        refunds=_at_first_version(payment.refunds),
+        disputes=_at_first_version(payment.disputes),
+    )
+    if not elapsed:
+        return payment
+    parts = {
+        name: tuple(_aged(part, elapsed) for part in getattr(payment, name))
+        for name in ("refunds", "disputes", "operations", "unverified")
+    }
+    return evolve(payment, **parts, **_timers(payment, elapsed))
 
 
-def _rebased(record: Any, elapsed: Duration) -> Any:
-    changes: dict[str, Any] = {}
-    for name in (field.name for field in fields(record)):
-        if not (value := getattr(record, name)):
-            continue
-        if name in _COUNTERS:
-            changes[name] = 0
-        elif name in _PARTS:
-            changes[name] = tuple(_rebased(part, elapsed) for part in value)
-        elif elapsed and name.endswith("_at"):
-            changes[name] = max(NOW, value - elapsed)
-    return replace(record, **changes) if changes else record
+def _at_first_version(parts: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(part if part.version == 1 else replace(part, version=1) for part in parts)
+
+
+def _aged(part: Any, elapsed: Duration) -> Any:
+    timers = _timers(part, elapsed)
+    return replace(part, **timers) if timers else part
+
+
+def _timers(record: Any, elapsed: Duration) -> dict[str, int]:
+    running = ((name, getattr(record, name)) for name in _timer_names(record.__class__))
+    return {name: max(NOW, at - elapsed) for name, at in running if at}
+
+
+@cache
+def _timer_names(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind) if field.name.endswith("_at"))
 
 
 class Numbered(int, Generic[T]):
@@ -71,9 +97,16 @@ class Numbered(int, Generic[T]):
 
 class Numbering:
     def __init__(self) -> None:
-        self._known: dict[object, Numbered[Any]] = {}
+        # By type, since named tuples of two types can be equal.
+        self._known: defaultdict[type, dict[object, Numbered[Any]]] = defaultdict(dict)
+        self._numbers = count(1)
 
     def __call__(self, value: T) -> Numbered[T]:
-        fresh: Numbered[T] = Numbered(len(self._known) + 1)
+        fresh: Numbered[T] = Numbered(next(self._numbers))
         fresh.value = value
-        return self._known.setdefault(value, fresh)
+        return self._known[type(value)].setdefault(value, fresh)
+
+
+def memoized(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], T]:
+    """`cache`, for each instance apart: a number means something only within its own search."""
+    return cast(Any, cached_property(lambda self: cache(partial(method, self))))  # type: ignore[no-any-return]

@@ -2,45 +2,75 @@
 
 A worker is idle, holds a call that it has committed, or holds an answer that it has yet to
 commit. Load, decide and commit are one move, which is what compare-and-set makes of them.
+
+A world is four numbers. Each part takes far fewer values than the whole, so what a move does to a
+part is worked out once, and most moves only look up and combine.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from payonce_model.core.calls import Call, NotProcessed, OperationKind, Send, Unknown
 from payonce_model.core.policy import Traits
 from payonce_model.core.time import Duration
-from payonce_model.payments.inputs import Answered, Notified, Tick
-from payonce_spec.explore.abstraction import KEY_LIFETIME, NOW, TICK, Numbered, Numbering
-from payonce_spec.explore.oracle import Oracle
-from payonce_spec.explore.parties import Decision, Effect, Merchant, Provider, Record
-from payonce_spec.explore.scenarios import PAYMENT_ID, Happening, Scenario
-from payonce_spec.provider import Books, Verdict
+from payonce_model.payments.inputs import Answered, Notified
+from payonce_spec.explore.abstraction import (
+    KEY_LIFETIME,
+    TICK,
+    Numbered,
+    Numbering,
+    memoized,
+    small_policy,
+)
+from payonce_spec.explore.events import Event, FalseWebhook, For, Happening, Pay, QuirksEnd
+from payonce_spec.explore.merchant import Database, Decision, Merchant
+from payonce_spec.explore.oracle import Breach, Oracle
+from payonce_spec.explore.remote import Effect, Provider, Remote
+from payonce_spec.explore.scenarios import Scenario
+from payonce_spec.provider import Verdict
 
 WORKERS = 2
 FOR_EVER = -1
 
 REFUSED = NotProcessed("the provider refuses")
+REJECTED = NotProcessed("the provider refuses for good", rejection="invalid_request")
 TOO_LATE = NotProcessed("its deadline passed before it could be sent")
 SILENCE = Unknown("no reply")
+
+# Far more calls than any one input leads to while the clock stands still.
+_MOST_CALLS = 20
+NEVER_IDLE = Breach("everything_settles", "The workers come to rest with everything settled.")
+_CANNOT_BEGIN = Breach("scenario_begins", "Without a fault, what a scenario begins with happens.")
 
 Task: TypeAlias = Numbered[Any]  # of a Call or an Answered
 Straggler: TypeAlias = tuple[Numbered[Call], Duration]  # and how long it may yet take to arrive
 
 
-class World(NamedTuple):
-    record: Numbered[Record]
-    books: Numbered[Books]
+class Traffic(NamedTuple):
     # Sorted, since it does not matter which worker holds which.
-    tasks: tuple[Task, ...]
-    stragglers: tuple[Straggler, ...]
+    tasks: tuple[Task, ...] = ()
+    stragglers: tuple[Straggler, ...] = ()
+
+
+class Prospects(NamedTuple):
+    """What may still happen."""
+
+    events: tuple[Numbered[Any], ...]
+    faults: int
     # Delivery removes nothing, so each can come in any order, again, or never.
-    webhooks: frozenset[Numbered[Notified]]
-    events_left: tuple[Numbered[Any], ...]
-    faults_left: int
+    webhooks: frozenset[Numbered[Notified]] = frozenset()
 
 
-class Move(NamedTuple):
+class World(NamedTuple):
+    database: Numbered[Database]
+    remote: Numbered[Remote]
+    traffic: Numbered[Traffic]
+    prospects: Numbered[Prospects]
+
+
+@dataclass(slots=True)
+class Move:
     text: str  # with {} for the subject
     subject: Numbered[Any] | None
     world: World
@@ -50,175 +80,274 @@ class Move(NamedTuple):
 
 
 class Environment:
-    def __init__(
-        self, scenario: Scenario, traits: Traits, oracle: Oracle, *, assumptions_hold: bool
-    ) -> None:
+    def __init__(self, scenario: Scenario, traits: Traits, *, assumptions_hold: bool) -> None:
         self._scenario = scenario
+        self._verdicts = scenario.verdicts
         self._traits = traits
         self._assumptions_hold = assumptions_hold
-        self._number = Numbering()
-        self._merchant = Merchant(traits, oracle, self._number)
-        self._provider = Provider(traits, scenario, self._number)
-        self._tick = self._number(Tick())
+        self.number = Numbering()
+        policy = replace(small_policy(traits), **scenario.policy)
+        self.oracle = Oracle(scenario, policy, self.number)
+        self.merchant = Merchant(policy, self.oracle, self.number)
+        self.provider = Provider(traits, self.number)
 
-    def opening(self) -> Move:
-        scenario, decision = self._scenario, self._merchant.open(self._scenario)
-        books = self._number(Books(PAYMENT_ID))
-        events = tuple(map(self._number, scenario.events))
-        world = World(decision.record, books, (), (), frozenset(), events, scenario.faults)
-        world = self._committed(world, decision)
+    # Runs without a fault, which a search begins with and ends with.
+
+    def opening(self) -> list[Move]:
+        scenario, number = self._scenario, self.number
+        prospects = Prospects(tuple(map(self._numbered, scenario.events)), scenario.faults)
+        remote = Remote((), scenario.quirks)
+        world = World(number(Database()), number(remote), number(Traffic()), number(prospects))
         if scenario.after is None:
-            return Move("a client asks for a payment", None, world, decision=decision)
-        world = self._approved(world)
-        for command in scenario.after:
-            move = next(self._decide(world, "", self._number(command)), None)
-            if move is None:
-                raise ValueError(f"{scenario.name} cannot begin: the model refuses {command}")
-            world = self._approved(move.world)
-        payment = world.record.value.payment
-        return Move(f"{payment.id} is {payment.state}", None, world)
+            return list(self._event(world, number(scenario.first)))
+        return self.smoothly(world, (scenario.first, *scenario.after), must_happen=True)
 
-    def _approved(self, world: World) -> World:
-        while world.tasks:
-            (task,) = world.tasks
-            effect, answered = self._provider.serve(world.books, task, (Verdict.APPROVE,))[0]
-            (move,) = self._decide(_affected(world._replace(tasks=()), effect), "", answered)
-            world = move.world
-        return world
+    def smoothly(
+        self, world: World, events: Iterable[Event | Notified], *, must_happen: bool = False
+    ) -> list[Move]:
+        """Each event in turn, and then its calls, which the provider approves."""
+        path: list[Move] = []
+        for event in map(self._numbered, events):
+            if move := next(self._event(world, event), None):
+                path += [move, *self._finish_calls(move.world)]
+                world = path[-1].world
+            elif must_happen:
+                return [*path, _stopped("{} does not happen", event, world, _CANNOT_BEGIN)]
+        return path
+
+    def ask(self, world: World, command: For) -> Iterator[Move]:
+        return self._event(world, self.number(command))
+
+    def happened(self, world: World) -> list[Event]:
+        events = self._scenario.events
+        return [e for e in events if self._numbered(e) not in world.prospects.value.events]
+
+    def _finish_calls(self, world: World) -> Iterator[Move]:
+        for _ in range(2 * _MOST_CALLS):
+            if not world.traffic.value.tasks:
+                return
+            task, freed = self._releases(world.traffic)[0]
+            for move in self._work(world._replace(traffic=freed), task, (Verdict.APPROVE,)):
+                yield move
+                world = move.world
+        yield _stopped("the calls go on without end", None, world, NEVER_IDLE)
+
+    def _numbered(self, event: Event | Notified) -> Numbered[Any]:
+        if isinstance(event, For | Pay | Happening | QuirksEnd | FalseWebhook | Notified):
+            return self.number(event)
+        return self.number(For(self._scenario.first.id, event))
+
+    # Every move.
 
     def moves(self, world: World) -> Iterator[Move]:
-        for task in dict.fromkeys(world.tasks):
-            freed = world._replace(tasks=_without(world.tasks, task))
-            if isinstance(task.value, Answered):
-                yield from self._decide(freed, "a worker commits {}", task, is_routine=True)
-            else:
-                yield from self._arrivals(freed, task)
-            if world.faults_left:
-                yield from self._faults(_charged_a_fault(freed), task)
-        if len(world.tasks) < WORKERS:
-            yield from self._new_work(world)
-        yield from self._at_the_provider(world)
-        yield from self._time(world)
+        database, remote, traffic, prospects = world
+        tasks, stragglers = traffic.value
+        faulted = self._after_a_fault(prospects)
+        for task, freed in self._releases(traffic):
+            yield from self._work(World(database, remote, freed, prospects), task, self._verdicts)
+            if faulted:
+                yield from self._faults(World(database, remote, freed, faulted), task)
+        has_worker = len(tasks) < WORKERS
+        for event, needs_worker, spent in self._events(prospects):
+            if has_worker or not needs_worker:
+                yield from self._event(World(database, remote, traffic, spent), event)
+        agenda = self.merchant.agenda(database)
+        if has_worker:
+            if agenda.due:
+                yield from self._decide(world, "recovery finds work due", agenda.due, True)
+            if agenda.resolutions:
+                yield from self._decide(world, "a person resolves {}", agenda.resolutions)
+            if faulted:
+                told = World(database, remote, traffic, faulted)
+                yield from self._decide(told, _WEBHOOK, sorted(prospects.value.webhooks))
+        for straggler in stragglers:
+            yield from self._late_arrivals(world, straggler)
+        if tasks or stragglers or agenda.is_waiting:
+            is_stall = bool(tasks or agenda.due)
+            if not is_stall:
+                yield Move("a tick passes", None, self._later(world, TICK), True)
+            if faulted:
+                yield from self._stalls(World(database, remote, traffic, faulted), is_stall)
 
     def _decide(
-        self, world: World, text: str, input: Numbered[Any], *, is_routine: bool = False
+        self, world: World, text: str, inputs: Iterable[Numbered[Any]], is_routine: bool = False
     ) -> Iterator[Move]:
-        if decision := self._merchant.decide(world.record, input):
-            yield Move(text, input, self._committed(world, decision), is_routine, decision)
+        database, remote, traffic, prospects = world
+        for each in inputs:
+            if decision := self.merchant.decide(database, each):
+                held = self._holding(traffic, decision.call) if decision.call else traffic
+                # A key that nothing holds is never sent again, so forgetting it only merges states.
+                kept = self.provider.keep_keys(remote, self._keys(held, decision.keys))
+                after = World(decision.database, kept, held, prospects)
+                yield Move(text, each, after, is_routine, decision)
 
-    def _committed(self, world: World, decision: Decision) -> World:
-        tasks = _with(world.tasks, decision.call) if decision.call else world.tasks
-        books = world.books
-        if not world.stragglers and not any(isinstance(task.value, Send) for task in world.tasks):
-            # Forgetting early can only add behaviour, and it merges states with different pasts.
-            books = self._provider.keep_keys(books, self._merchant.keys(decision.record))
-        return world._replace(record=decision.record, books=books, tasks=tasks)
+    def _work(self, world: World, task: Task, verdicts: tuple[Verdict, ...]) -> Iterable[Move]:
+        if isinstance(task.value, Answered):
+            return self._decide(world, "a worker commits {}", (task,), True)
+        return [
+            Move("{} reaches the provider", task, self._affected(world, effect, answer), True)
+            for effect, answer in self.provider.serve(world.remote, task, verdicts)
+        ]
 
-    def _arrivals(self, world: World, call: Numbered[Call]) -> Iterator[Move]:
-        for effect, answered in self._provider.serve(world.books, call):
-            after = _holding(_affected(world, effect), answered)
-            yield Move("{} reaches the provider", call, after, is_routine=True)
+    def _event(self, world: World, event: Numbered[Any]) -> Iterator[Move]:
+        match event.value:
+            case For() | Pay():
+                return self._decide(world, "a client asks for {}", (event,))
+            case Happening() | QuirksEnd():
+                effects = self.provider.undergo(world.remote, event)
+                return (Move("{}", event, self._affected(world, each)) for each in effects)
+            case FalseWebhook():
+                webhooks = self.provider.falsify(world.remote, event)
+                return self._decide(world, "a webhook says falsely that {}", webhooks)
+        return self._decide(world, _WEBHOOK, (event,))
 
     def _faults(self, world: World, task: Task) -> Iterator[Move]:
-        yield Move("a worker crashes, holding {}", task, world)
+        database, remote, traffic, prospects = world
+        for text, after in self._mishaps(traffic, task):
+            yield Move(text, task, World(database, remote, after, prospects))
+        if isinstance(task.value, Send):
+            silence = self.provider.answered(task, SILENCE)
+            for effect, _ in self.provider.serve(remote, task, self._verdicts):
+                text = "{} reaches the provider, and its reply is lost"
+                yield Move(text, task, self._affected(world, effect, silence))
+
+    def _late_arrivals(self, world: World, straggler: Straggler) -> Iterator[Move]:
+        database, remote, traffic, prospects = world
+        landed = World(database, remote, self._landed(traffic, straggler), prospects)
+        for effect, _ in self.provider.serve(remote, straggler[0], self._verdicts):
+            yield Move("{} reaches the provider late", straggler[0], self._affected(landed, effect))
+
+    def _stalls(self, world: World, has_work: bool) -> Iterator[Move]:
+        if has_work:
+            yield Move("the workers stall for a tick", None, self._later(world, TICK))
+        forgotten = world._replace(remote=self.provider.keep_keys(world.remote, frozenset()))
+        text = "the workers stall until the provider has forgotten its keys"
+        yield Move(text, None, self._later(forgotten, KEY_LIFETIME))
+
+    def _affected(self, world: World, effect: Effect, answer: Task | None = None) -> World:
+        database, _, traffic, prospects = world
+        if answer:
+            traffic = self._holding(traffic, answer)
+        if effect.webhooks:
+            prospects = self._announcing(prospects, effect.webhooks)
+        return World(database, effect.remote, traffic, prospects)
+
+    def _later(self, world: World, elapsed: Duration) -> World:
+        database, remote, traffic, prospects = world
+        database = self.merchant.later(database, elapsed)
+        return World(database, remote, self._traffic_later(traffic, elapsed), prospects)
+
+    # What moves do to the traffic.
+
+    @memoized
+    def _releases(self, traffic: Numbered[Traffic]) -> list[tuple[Task, Numbered[Traffic]]]:
+        """Each task, with the traffic that is left without it."""
+        tasks, stragglers = traffic.value
+        return [
+            (task, self.number(Traffic(_without(tasks, task), stragglers)))
+            for task in dict.fromkeys(tasks)
+        ]
+
+    @memoized
+    def _holding(self, traffic: Numbered[Traffic], task: Task) -> Numbered[Traffic]:
+        return self.number(traffic.value._replace(tasks=_with(traffic.value.tasks, task)))
+
+    @memoized
+    def _landed(self, traffic: Numbered[Traffic], straggler: Straggler) -> Numbered[Traffic]:
+        tasks, stragglers = traffic.value
+        return self.number(Traffic(tasks, _without(stragglers, straggler)))
+
+    @memoized
+    def _keys(self, traffic: Numbered[Traffic], in_records: frozenset[str]) -> frozenset[str]:
+        tasks, stragglers = traffic.value
+        calls = (each.value for each in (*tasks, *(call for call, _ in stragglers)))
+        keys = in_records.union(call.request.key for call in calls if isinstance(call, Send))
+        return self.number(keys).value
+
+    @memoized
+    def _mishaps(self, freed: Numbered[Traffic], task: Task) -> list[tuple[str, Numbered[Traffic]]]:
+        """The faults that keep a task from its end, and change nothing at the provider yet."""
+
+        def told(traffic: Numbered[Traffic], answer: NotProcessed | Unknown) -> Numbered[Traffic]:
+            return self._holding(traffic, self.provider.answered(task, answer))
+
+        mishaps = [("a worker crashes, holding {}", freed)]
         if isinstance(task.value, Answered):
-            return
-        unanswered = _holding(world, self._provider.answered(task, SILENCE))
-        yield Move("{} is lost on its way", task, unanswered)
+            return mishaps
+        mishaps.append(("{} is lost on its way", told(freed, SILENCE)))
         if not isinstance(task.value, Send):
-            return
-        refused = _holding(world, self._provider.answered(task, REFUSED))
-        yield Move("{} is refused, not processed", task, refused)
-        for effect, _ in self._provider.serve(world.books, task):
-            text = "{} reaches the provider, and its reply is lost"
-            yield Move(text, task, _affected(unanswered, effect))
+            return mishaps
         is_assumed = self._is_assumed(task.value)
-        late = _with(world.stragglers, (task, KEY_LIFETIME if is_assumed else FOR_EVER))
-        yield Move("{} times out, still on its way", task, unanswered._replace(stragglers=late))
-        yield Move("a worker crashes with {} on its way", task, world._replace(stragglers=late))
+        tasks, stragglers = freed.value
+        straggler = task, KEY_LIFETIME if is_assumed else FOR_EVER
+        late = self.number(Traffic(tasks, _with(stragglers, straggler)))
+        mishaps += [
+            ("{} is refused, not processed", told(freed, REFUSED)),
+            ("{} is refused for good", told(freed, REJECTED)),
+            ("{} times out, still on its way", told(late, SILENCE)),
+            ("a worker crashes with {} on its way", late),
+        ]
         if not is_assumed:
-            text = "{} is refused, but a copy is still on its way"
-            yield Move(text, task, refused._replace(stragglers=late))
+            mishaps.append(("{} is refused, but a copy is still on its way", told(late, REFUSED)))
+        return mishaps
 
     def _is_assumed(self, send: Send) -> bool:
         """Whether this request neither outlives its key nor arrives after it was refused."""
         needs_them = send.request.kind is OperationKind.REFUND or not self._traits.two_step
         return needs_them and self._assumptions_hold
 
-    def _new_work(self, world: World) -> Iterator[Move]:
-        if self._merchant.due_at(world.record) == NOW:
-            yield from self._decide(world, "recovery finds work due", self._tick, is_routine=True)
-        for event in world.events_left:
-            if not isinstance(event.value, Happening):
-                asked = world._replace(events_left=_without(world.events_left, event))
-                yield from self._decide(asked, "a client asks for {}", event)
-        for resolution in self._merchant.resolutions(world.record):
-            yield from self._decide(world, "a person resolves {}", resolution)
-        if world.faults_left:
-            told = _charged_a_fault(world)
-            for webhook in sorted(world.webhooks):
-                yield from self._decide(told, "a webhook says that {}", webhook)
-
-    def _at_the_provider(self, world: World) -> Iterator[Move]:
-        for straggler in world.stragglers:
-            landed = world._replace(stragglers=_without(world.stragglers, straggler))
-            for effect, _ in self._provider.serve(world.books, straggler[0]):
-                yield Move("{} reaches the provider late", straggler[0], _affected(landed, effect))
-        for event in world.events_left:
-            if isinstance(event.value, Happening):
-                for effect in self._provider.undergo(world.books, event):
-                    spent = world._replace(events_left=_without(world.events_left, event))
-                    yield Move("{}", event, _affected(spent, effect))
-
-    def _time(self, world: World) -> Iterator[Move]:
-        due_at = self._merchant.due_at(world.record)
-        if due_at is None and not world.tasks and not world.stragglers:
-            return
-        is_stall = bool(world.tasks) or due_at == NOW
-        if not is_stall:
-            yield Move("a tick passes", None, self._later(world, TICK), is_routine=True)
-        if not world.faults_left:
-            return
-        world = _charged_a_fault(world)
-        if is_stall:
-            yield Move("the workers stall for a tick", None, self._later(world, TICK))
-        forgotten = world._replace(books=self._provider.keep_keys(world.books, ()))
-        text = "the workers stall until the provider has forgotten its keys"
-        yield Move(text, None, self._later(forgotten, KEY_LIFETIME))
-
-    def _later(self, world: World, elapsed: Duration) -> World:
+    @memoized
+    def _traffic_later(self, traffic: Numbered[Traffic], elapsed: Duration) -> Numbered[Traffic]:
         # A call's deadline is one tick away, and the kernel sends nothing past it.
         tasks: list[Task] = [
-            task if isinstance(task.value, Answered) else self._provider.answered(task, TOO_LATE)
-            for task in world.tasks
+            task if isinstance(task.value, Answered) else self.provider.answered(task, TOO_LATE)
+            for task in traffic.value.tasks
         ]
         stragglers = (
             (call, left if left == FOR_EVER else left - elapsed)
-            for call, left in world.stragglers
+            for call, left in traffic.value.stragglers
             if left == FOR_EVER or left > elapsed
         )
-        return world._replace(
-            record=self._merchant.later(world.record, elapsed),
-            tasks=tuple(sorted(tasks)),
-            stragglers=tuple(stragglers),
-        )
+        return self.number(Traffic(tuple(sorted(tasks)), tuple(stragglers)))
+
+    # What moves do to the prospects.
+
+    @memoized
+    def _events(
+        self, prospects: Numbered[Prospects]
+    ) -> list[tuple[Numbered[Any], bool, Numbered[Prospects]]]:
+        """Each event, whether it needs a worker, and the prospects that are left without it."""
+        events = prospects.value.events
+        return [
+            (
+                event,
+                not isinstance(event.value, Happening | QuirksEnd),
+                self.number(prospects.value._replace(events=_without(events, event))),
+            )
+            for event in dict.fromkeys(events)
+        ]
+
+    @memoized
+    def _after_a_fault(self, prospects: Numbered[Prospects]) -> Numbered[Prospects] | None:
+        """A webhook costs one too, so after the last it does not matter which there are."""
+        events, faults, webhooks = prospects.value
+        if not faults:
+            return None
+        return self.number(Prospects(events, faults - 1, webhooks if faults > 1 else frozenset()))
+
+    @memoized
+    def _announcing(
+        self, prospects: Numbered[Prospects], news: frozenset[Numbered[Notified]]
+    ) -> Numbered[Prospects]:
+        events, faults, webhooks = prospects.value
+        return self.number(Prospects(events, faults, webhooks | news)) if faults else prospects
 
 
-def _charged_a_fault(world: World) -> World:
-    """A webhook costs one too, so after the last it does not matter which there are."""
-    left = world.faults_left - 1
-    return world._replace(faults_left=left, webhooks=world.webhooks if left else frozenset())
+_WEBHOOK = "a webhook says that {}"
 
 
-def _holding(world: World, task: Task) -> World:
-    return world._replace(tasks=_with(world.tasks, task))
-
-
-def _affected(world: World, effect: Effect) -> World:
-    if effect.books == world.books:
-        return world
-    webhooks = world.webhooks | effect.webhooks if world.faults_left else world.webhooks
-    return world._replace(books=effect.books, webhooks=webhooks)
+def _stopped(text: str, subject: Numbered[Any] | None, world: World, breach: Breach) -> Move:
+    return Move(text, subject, world, decision=Decision(world.database, breach=breach))
 
 
 def _with(items: tuple[Any, ...], item: object) -> tuple[Any, ...]:

@@ -1,138 +1,167 @@
 """What is searched. Each event of a scenario happens at most once, at any moment, or never."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from payonce_model.core.calls import CaptureMode, ChargeSeen, DisputeSeen, Observation, RefundSeen
-from payonce_model.core.policy import Traits
-from payonce_model.lifecycles.dispute import LOST, OPEN, OVERTURNED, WON, DisputeState
-from payonce_model.lifecycles.refund import FAILED, RETURNED, SUCCEEDED, RefundState
+from payonce_model.core.calls import (
+    CaptureMode,
+    ChargeSeen,
+    ChargeStatus,
+    DisputeSeen,
+    RefundSeen,
+)
+from payonce_model.core.policy import RiskRules
+from payonce_model.lifecycles.dispute import LOST, OPEN, OVERTURNED, WON
+from payonce_model.lifecycles.refund import FAILED, RETURNED, SUCCEEDED
 from payonce_model.payments.inputs import (
     Cancel,
     Capture,
-    Command,
     Confirm,
+    RefundedElsewhere,
     Reissue,
     RequestRefund,
     Sync,
 )
-from payonce_spec import provider
-from payonce_spec.provider import Books, Verdict
+from payonce_spec.explore.abstraction import TICK, TRAITS
+from payonce_spec.explore.events import (
+    AMOUNT,
+    Event,
+    FalseWebhook,
+    Pay,
+    Quirks,
+    QuirksEnd,
+    bank_says,
+    charged_twice,
+    dashboard_refund,
+    dispute_becomes,
+    dispute_fee_rises,
+    dispute_is_won_with_its_fee,
+    dispute_opens,
+    failed_refund_is_paid,
+    false_webhook,
+    hold_lapses,
+    inquiry_opens,
+    pay,
+    refund_becomes,
+    refunded_twice,
+    webhook_of_unlisted_charge,
+)
+from payonce_spec.provider import Verdict
 
-PAYMENT_ID = "pay_1"
-AMOUNT = 100
-
-
-@dataclass(frozen=True, slots=True)
-class Happening:
-    """Something that the provider does, unasked, to any one object of a kind."""
-
-    text: str
-    kind: type[Observation]
-    change: Callable[[Books, str, Traits], Books]
+APPROVE, DECLINE, CHALLENGE, DEFER = Verdict
 
 
 @dataclass(frozen=True, slots=True)
 class Scenario:
     name: str
     summary: str
-    events: tuple[Command | Happening, ...]
+    events: tuple[Event, ...]
     # What the bank may say to each request that asks it.
-    verdicts: tuple[Verdict, ...] = (Verdict.APPROVE,)
-    capture: CaptureMode = CaptureMode.AUTOMATIC
+    verdicts: tuple[Verdict, ...] = (APPROVE,)
+    first: Pay = field(default_factory=pay)
     # If set, the search begins once the charge and then these have gone through without a fault.
-    after: tuple[Command, ...] | None = None
+    after: tuple[Event, ...] | None = None
     # How many faults and webhook deliveries one run may have, together.
     faults: int = 2
+    quirks: Quirks = field(default_factory=Quirks)
+    # Where its policy differs from `small_policy`.
+    policy: Mapping[str, Any] = field(default_factory=dict)
+    # The invariants that the provider's own mistakes break here, whatever we do.
+    excused: tuple[str, ...] = ()
+    # Set where every chargeback comes after the refunds, or before them: the debt is then exact.
+    chargebacks_pay_debts: bool | None = None
+
+    @property
+    def traits(self) -> tuple[str, ...]:
+        """Traits matter only until the capture. After it, both would count the same states."""
+        is_paid = self.after is not None and self.first.params.capture is CaptureMode.AUTOMATIC
+        return ("two_step",) if is_paid else tuple(TRAITS)
+
+    @property
+    def has_falsehoods(self) -> bool:
+        return bool(self.excused) or any(isinstance(each, FalseWebhook) for each in self.events)
 
 
-def bank_says(verdict: Verdict) -> Happening:
-    return Happening(
-        f"the bank decides to {verdict}",
-        ChargeSeen,
-        lambda books, charge, traits: provider.conclude_charge(books, charge, verdict, traits),
-    )
-
-
-def hold_lapses() -> Happening:
-    return Happening(
-        "the hold lapses", ChargeSeen, lambda books, charge, _: provider.lapse(books, charge)
-    )
-
-
-def dashboard_refund(amount: int) -> Happening:
-    return Happening(
-        "somebody refunds in the provider's dashboard",
-        ChargeSeen,
-        lambda books, charge, _: provider.refund_directly(books, charge, amount),
-    )
-
-
-def refund_becomes(status: RefundState) -> Happening:
-    return Happening(
-        "the bank reports on a refund",
-        RefundSeen,
-        lambda books, refund, _: provider.move_refund(books, refund, status),
-    )
-
-
-def inquiry_opens(amount: int) -> Happening:
-    return Happening(
-        "the customer questions the charge",
-        ChargeSeen,
-        lambda books, charge, _: provider.open_dispute(books, charge, amount, inquiry=True),
-    )
-
-
-def dispute_becomes(status: DisputeState) -> Happening:
-    return Happening(
-        "the issuer moves a dispute on",
-        DisputeSeen,
-        lambda books, dispute, _: provider.move_dispute(books, dispute, status),
-    )
-
+HOLD = pay(capture=CaptureMode.MANUAL)
+UPGRADE = QuirksEnd("payonce is upgraded, and knows every status")
 
 SCENARIOS = (
     Scenario(
         "charge",
         "A charge that is approved or declined races a cancel",
-        (Cancel(), bank_says(Verdict.APPROVE)),
-        verdicts=(Verdict.APPROVE, Verdict.DECLINE),
+        (Cancel(), bank_says(APPROVE)),
+        verdicts=(APPROVE, DECLINE),
+    ),
+    Scenario(
+        "outage", "A charge, and the cancel that fences it, fail again and again", (), faults=3
     ),
     Scenario(
         "slow_charge",
         "A charge that may need 3-D Secure or stay pending races a confirm and a cancel",
-        (Confirm(), Cancel(), bank_says(Verdict.APPROVE), bank_says(Verdict.DECLINE)),
+        (Confirm(), Cancel(), bank_says(APPROVE), bank_says(DECLINE)),
         verdicts=tuple(Verdict),
         faults=1,
     ),
     Scenario(
         "authorize",
-        "A hold that may need 3-D Secure is placed, and then captured, canceled or lapses",
-        (Capture(), Cancel(), bank_says(Verdict.APPROVE), hold_lapses()),
-        verdicts=(Verdict.APPROVE, Verdict.CHALLENGE),
-        capture=CaptureMode.MANUAL,
+        "A hold that may be declined or need 3-D Secure is placed, captured, canceled or lapses",
+        (Capture(), Cancel(), bank_says(APPROVE), hold_lapses()),
+        verdicts=(APPROVE, DECLINE, CHALLENGE),
+        first=HOLD,
         faults=1,
     ),
     Scenario(
         "capture",
         "A partial capture races a cancel and a lapsing hold",
         (Capture(60), Cancel(), hold_lapses()),
-        capture=CaptureMode.MANUAL,
+        first=HOLD,
         after=(),
+    ),
+    Scenario(
+        "deadlines",
+        "A hold, its capture, a refund and an inquiry wait, each with a timeout of its own",
+        (bank_says(APPROVE), Capture(), RequestRefund("ref_1"), inquiry_opens(AMOUNT)),
+        verdicts=(CHALLENGE, DEFER),
+        first=HOLD,
+        policy={"action_timeout": TICK, "hold_timeout": 3 * TICK, "dispute_timeout": 4 * TICK},
+        faults=0,
+    ),
+    Scenario(
+        "off_session",
+        "A charge without its customer is challenged, declined or left pending",
+        (bank_says(APPROVE),),
+        verdicts=tuple(Verdict),
+        first=pay(off_session=True),
+        faults=1,
+    ),
+    Scenario(
+        "reference",
+        "A second payment with the same reference races the first one's charge and its cancel",
+        (pay("pay_2", reference="order_1"), Cancel(), bank_says(APPROVE)),
+        verdicts=(APPROVE, DECLINE),
+        first=pay(reference="order_1"),
+    ),
+    Scenario(
+        "risk",
+        "A customer with one attempt in the window tries again, and tries too large an amount",
+        (pay("pay_2"), pay("pay_3", AMOUNT + 1)),
+        verdicts=(DECLINE,),
+        policy={"risk": RiskRules({"USD": AMOUNT}, max_attempts=1, window=2 * TICK)},
+        faults=1,
     ),
     Scenario(
         "refunds",
         "A refund of a part competes with a refund of all that is left",
         (RequestRefund("ref_1", 60), RequestRefund("ref_2")),
-        verdicts=(Verdict.APPROVE, Verdict.DECLINE),
+        verdicts=(APPROVE, DECLINE),
         after=(),
     ),
     Scenario(
         "slow_refund",
         "A refund stays pending at the provider, and then succeeds, fails or comes back",
         (RequestRefund("ref_1"), *map(refund_becomes, (SUCCEEDED, FAILED, RETURNED))),
-        verdicts=(Verdict.DEFER,),
+        verdicts=(DEFER,),
         after=(),
     ),
     Scenario(
@@ -140,6 +169,75 @@ SCENARIOS = (
         "A refund comes back, and its reissue races a refund made at the provider",
         (refund_becomes(RETURNED), Reissue("ref_2", "ref_1"), dashboard_refund(60), Sync()),
         after=(RequestRefund("ref_1", 60),),
+    ),
+    Scenario(
+        "returned_disputed",
+        "A refund comes back, and its reissue or payment elsewhere races a smaller chargeback",
+        (
+            refund_becomes(RETURNED),
+            Reissue("ref_2", "ref_1"),
+            dispute_opens(40),
+            *map(dispute_becomes, (LOST, OVERTURNED)),
+            Sync(),
+        ),
+        after=(RequestRefund("ref_1", 60),),
+        chargebacks_pay_debts=True,
+        faults=1,
+    ),
+    Scenario(
+        "disputed_returned",
+        "A refund that was made after a chargeback comes back, and is reissued or paid elsewhere",
+        (refund_becomes(RETURNED), Reissue("ref_2", "ref_1"), dispute_becomes(OVERTURNED), Sync()),
+        after=(dispute_opens(40), dispute_becomes(LOST), Sync(), RequestRefund("ref_1", 30)),
+        chargebacks_pay_debts=False,
+        faults=1,
+    ),
+    Scenario(
+        "returned_charged_back",
+        "All of a payment is charged back while a returned refund and the rest are being paid",
+        (
+            Reissue("ref_2", "ref_1"),
+            RequestRefund("ref_3"),
+            dispute_opens(AMOUNT),
+            dispute_becomes(LOST),
+            Sync(),
+        ),
+        after=(RequestRefund("ref_1", 60), refund_becomes(RETURNED), Sync()),
+        faults=0,
+    ),
+    Scenario(
+        "two_returned",
+        "Two refunds come back after a chargeback that pays one and a part of the other",
+        (*[refund_becomes(RETURNED)] * 2, Reissue("ref_3", "ref_2"), Sync()),
+        after=(
+            RequestRefund("ref_1", 20),
+            RequestRefund("ref_2", 30),
+            dispute_opens(35),
+            dispute_becomes(LOST),
+            Sync(),
+        ),
+        chargebacks_pay_debts=True,
+        faults=0,
+    ),
+    Scenario(
+        "merged_statuses",
+        "The provider calls a returned refund failed, and an overturned dispute won",
+        (refund_becomes(RETURNED), dispute_becomes(OVERTURNED), Sync()),
+        after=(RequestRefund("ref_1", 60), dispute_opens(40), dispute_becomes(LOST), Sync()),
+        quirks=Quirks(merged_statuses=((RETURNED, FAILED), (OVERTURNED, WON))),
+        chargebacks_pay_debts=True,
+    ),
+    Scenario(
+        "order_refunds",
+        "An order's refund has come back: a direct refund, a return and a payment elsewhere race",
+        (
+            RequestRefund("ref_2", 20),
+            RequestRefund("ref_3", 20, is_by_owner=True),
+            RefundedElsewhere(20),
+        ),
+        first=pay(owner_id="order_1"),
+        after=(RequestRefund("ref_1", 30, is_by_owner=True), refund_becomes(RETURNED), Sync()),
+        faults=0,
     ),
     Scenario(
         "dispute",
@@ -150,6 +248,110 @@ SCENARIOS = (
             *map(dispute_becomes, (OPEN, WON, LOST, OVERTURNED)),
         ),
         after=(),
+        faults=1,
+    ),
+    Scenario(
+        "late_fee",
+        "A capture's fee appears late or never, and races a refund",
+        (QuirksEnd("the fee appears"), RequestRefund("ref_1"), Sync()),
+        after=(),
+        quirks=Quirks(withholds_fee=True),
+    ),
+    Scenario(
+        "dispute_fee",
+        "A dispute's fee rises, and is given back if the dispute is won",
+        (dispute_fee_rises(), dispute_is_won_with_its_fee(), dispute_becomes(LOST), Sync()),
+        after=(dispute_opens(AMOUNT),),
+    ),
+    Scenario(
+        "unknown_charge",
+        "A charge is pending under a status that we do not know, until its deadline and beyond",
+        (bank_says(APPROVE), UPGRADE),
+        verdicts=(DEFER,),
+        quirks=Quirks(unknown_statuses=("pending",)),
+        faults=0,
+    ),
+    Scenario(
+        "unknown_refund",
+        "A refund is pending under a status that we do not know",
+        (RequestRefund("ref_1"), *map(refund_becomes, (SUCCEEDED, FAILED)), UPGRADE),
+        verdicts=(DEFER,),
+        after=(),
+        quirks=Quirks(unknown_statuses=("pending",)),
+        faults=1,
+    ),
+    Scenario(
+        "false_charge",
+        "Webhooks tell of another amount, and of a charge that the provider does not list",
+        (
+            false_webhook(ChargeSeen, status=ChargeStatus.CAPTURED, amount=80, amount_captured=80),
+            webhook_of_unlisted_charge(),
+        ),
+        verdicts=(APPROVE, DECLINE),
+        faults=1,
+    ),
+    Scenario(
+        "false_outcomes",
+        "Webhooks contradict a paid charge, a refund and a dispute that was won",
+        (
+            false_webhook(ChargeSeen, status=ChargeStatus.CANCELED),
+            false_webhook(RefundSeen, status=RETURNED, amount=80),
+            false_webhook(DisputeSeen, status=LOST),
+            false_webhook(DisputeSeen, amount=80),
+        ),
+        after=(RequestRefund("ref_1", 60), dispute_opens(40), dispute_becomes(WON), Sync()),
+        faults=0,
+    ),
+    Scenario(
+        "early_webhook",
+        "A webhook tells of a second charge before the provider lists it",
+        (*[false_webhook(ChargeSeen, charge_id="ch_1_2")] * 2, charged_twice(), Sync()),
+        after=(),
+        excused=("one_charge_per_payment", "nothing_is_dropped"),
+        faults=0,
+    ),
+    Scenario(
+        "unnamed_refund",
+        "A webhook says that a charge is refunded in full, and no listing names that refund",
+        (false_webhook(ChargeSeen, status=ChargeStatus.REFUNDED), RequestRefund("ref_1", 60)),
+        after=(),
+        excused=(
+            "refund_outcomes_are_true",
+            "nothing_is_dropped",
+            "money_is_explained_or_in_suspense",
+        ),
+        faults=1,
+    ),
+    Scenario(
+        "wrong_amount",
+        "The provider charges another amount, and somebody refunds it there",
+        (dashboard_refund(80), Cancel(), bank_says(APPROVE)),
+        verdicts=(APPROVE, CHALLENGE),
+        quirks=Quirks(charges_instead=80),
+        excused=("ended_means_no_money_moved", "nothing_is_dropped"),
+        faults=0,
+    ),
+    Scenario(
+        "second_charge",
+        "The provider repeats a charge, and somebody refunds one of the two there",
+        (charged_twice(), dashboard_refund(AMOUNT), Sync()),
+        after=(),
+        excused=("one_charge_per_payment", "nothing_is_dropped"),
+    ),
+    Scenario(
+        "second_refund",
+        "The provider repeats a refund, and one of the two may come back",
+        (RequestRefund("ref_1", 40), refunded_twice(), refund_becomes(RETURNED), Sync()),
+        after=(),
+        excused=("one_refund_per_request",),
+        faults=1,
+    ),
+    Scenario(
+        "failed_refund_paid",
+        "The provider pays a refund that it had failed, while another is asked for",
+        (failed_refund_is_paid(), RequestRefund("ref_2", 60), Sync()),
+        after=(dispute_opens(40), RequestRefund("ref_1", 60), dispute_becomes(WON), Sync()),
+        excused=("refund_outcomes_are_true", "nothing_is_dropped"),
         faults=1,
     ),
 )

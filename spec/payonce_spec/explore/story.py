@@ -7,7 +7,7 @@ from payonce_model.core.cases import Resolution
 from payonce_model.payments.inputs import Answered, Notified
 from payonce_spec import provider
 from payonce_spec.explore.environment import Move
-from payonce_spec.explore.scenarios import Happening
+from payonce_spec.explore.events import PAYMENT_ID, For, Happening, Pay, QuirksEnd
 
 
 def tell(moves: Sequence[Move]) -> tuple[str, ...]:
@@ -15,7 +15,8 @@ def tell(moves: Sequence[Move]) -> tuple[str, ...]:
     lines = []
     for previous, move in zip((moves[0], *moves), moves, strict=False):
         clauses = [move.text.format(move.subject and _phrase(move.subject.value))]
-        news = provider.news(previous.world.books.value, move.world.books.value)
+        before, after = previous.world.remote.value, move.world.remote.value
+        news = (seen for b in after.books for seen in provider.news(before.of(b.payment_id), b))
         clauses += [f"at the provider, {seen}" for seen in news]
         if decision := move.decision:
             clauses += decision.remarks
@@ -39,8 +40,12 @@ def _phrase(subject: object) -> str:
             return f'the answer "{said}" to {_phrase(call)}'
         case Notified(seen):
             return str(seen)
-        case Resolution(note=kind):
-            return f"the {kind} case"
-        case Happening(text):
+        case Pay(id):
+            return "a payment" if id == PAYMENT_ID else f"another payment, {id}"
+        case For(id, input):
+            return _phrase(input) + ("" if id == PAYMENT_ID else f" of {id}")
+        case Resolution(note=kind, paid_elsewhere=is_paid):
+            return f"the {kind} case" + (" as paid elsewhere" if is_paid else "")
+        case Happening(text) | QuirksEnd(text):
             return text
     return repr(subject).removesuffix("()")
