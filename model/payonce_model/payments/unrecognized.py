@@ -8,14 +8,22 @@ from payonce_model.core.cases import CaseKind
 from payonce_model.lifecycles.provider_call import Phase
 from payonce_model.payments import operations
 from payonce_model.payments.editor import PaymentEditor
-from payonce_model.payments.records import Operation
+from payonce_model.payments.records import Operation, Payment
 
 
 def report(editor: PaymentEditor, seen: Unrecognized) -> None:
     if seen.payment_id not in (None, editor.payment.id):
         return
+    case = editor.payment.case(CaseKind.UNKNOWN_STATUS, seen.subject)
+    if case and case.resolved and _awaits_write_off(editor.payment):
+        # No listing is complete, so the call would wait for ever with no case open.
+        editor.update(cases=tuple(each for each in editor.payment.cases if each is not case))
     summary = f"The provider says that {seen}, and payonce does not know what that means."
     editor.open_case(CaseKind.UNKNOWN_STATUS, seen.subject, summary)
+
+
+def _awaits_write_off(payment: Payment) -> bool:
+    return any(case.resolved for case in payment.cases if case.kind is CaseKind.STUCK_OPERATION)
 
 
 def hold_back(editor: PaymentEditor, operation: Operation) -> None:
