@@ -75,13 +75,15 @@ def _run(
     # A worker must die on Ctrl-C. Otherwise it would go on to the next search.
     on_interrupt = signal.SIGINT, signal.SIG_DFL
     with ProcessPoolExecutor(jobs, initializer=signal.signal, initargs=on_interrupt) as pool:
-        # The longest start first, so that the workers finish together.
-        proving = pool.submit(_prove) if with_proofs else None
-        searching = {
-            (scenario.name, traits): pool.submit(_search, scenario.name, traits, scenario.faults)
-            for scenario, traits in sorted(searches, key=lambda each: -each[0].faults)
-        }
         try:
+            # The longest start first, so that the workers finish together.
+            proving = pool.submit(_prove) if with_proofs else None
+            searching = {
+                (scenario.name, traits): pool.submit(
+                    _search, scenario.name, traits, scenario.faults
+                )
+                for scenario, traits in sorted(searches, key=lambda each: -each[0].faults)
+            }
             reports = [searching[scenario.name, traits].result() for scenario, traits in searches]
             return reports, proving.result() if proving else []
         except BrokenProcessPool:

@@ -79,9 +79,8 @@ class Merchant:
             change = self._run(before, asked)
         except Refusal as refusal:
             breach = self._judge(before, asked, None, refusal)
-            return breach and Decision(
-                database, remarks=(f"it gets {refusal.code}",), breach=breach
-            )
+            remarks = (f"it gets {refusal.code}",)
+            return Decision(database, remarks=remarks, breach=breach) if breach else None
         except Exception as error:
             # In production this record could never be advanced again by this input.
             statement = f"The model decides or refuses, but it raised {error!r}."

@@ -101,6 +101,8 @@ class Description(NamedTuple):
     open_case_ids: tuple[str, ...]
     has_had_case: bool
     debts: tuple[object, ...]
+    # The refunds that pay off a debt first.
+    repaying_ids: frozenset[str]
 
 
 class Written(NamedTuple):
@@ -135,6 +137,7 @@ class Oracle:
         ledger = describe_ledger(payment, ())
         cases = [case for case in payment.cases if not case.resolved]
         case_ids = tuple(case.case_id for case in cases)
+        repaying = [each for each in payment.refunds if each.origin != "api" or each.pays_debt]
         held = Held(
             ledger.ours,
             tuple((case.kind.value, case.subject) for case in cases),
@@ -146,11 +149,7 @@ class Oracle:
             | ({payment.id} if payment.failure_reason else set()),
             is_off_session=payment.params.off_session,
             is_captured_at_once=payment.params.capture == "automatic",
-            repaying=sum(
-                refund.amount
-                for refund in payment.refunds
-                if refund.state == "pending" and (refund.origin != "api" or refund.pays_debt)
-            ),
+            repaying=sum(refund.amount for refund in repaying if refund.state == "pending"),
             repaid_elsewhere=sum(refund.paid_elsewhere for refund in payment.refunds),
             chargebacks_pay_debts=self._scenario.chargebacks_pay_debts,
         )
@@ -158,7 +157,10 @@ class Oracle:
         fees += [(dispute.provider_dispute_id, dispute.fee) for dispute in payment.disputes]
         booked = frozenset((str(about), fee.amount) for about, fee in fees if fee)
         debts = tuple(describe_returned_refunds(payment, case_ids)) if payment.refunds else ()
-        return self._number(Description(held, ledger, booked, case_ids, bool(payment.cases), debts))
+        ids = frozenset(refund.id for refund in repaying)
+        return self._number(
+            Description(held, ledger, booked, case_ids, bool(payment.cases), debts, ids)
+        )
 
     # The answer to a request.
 
@@ -236,9 +238,9 @@ class Oracle:
     ) -> Breach | None:
         payment, before = change.result, self.describe(record) if record else None
         after = self.describe(result)
-        objects = (payment, *payment.refunds, *payment.disputes)
+        parts = payment.refunds + payment.disputes
         written = Written(
-            tuple((each.id, each.version) for each in objects),
+            ((payment.id, payment.version), *((part.id, part.version) for part in parts)),
             tuple(
                 Entry(
                     p.movement, p.cause_id, Posting(p.source, p.destination, p.amount, p.currency)
@@ -460,7 +462,9 @@ def _debt_step(was: Description, now: Description) -> DebtStep:
     before, after = was.held.ours, now.held.ours
     lost = after.amount_charged_back - before.amount_charged_back
     returned = total(after.refunds, "returned") - total(before.refunds, "returned")
-    return DebtStep(was.held.debt, now.held.debt, max(0, lost), returned + max(0, -lost))
+    new = (refund for refund in after.refunds if refund not in before.refunds)
+    repaid = total(tuple(refund for refund in new if refund.id in now.repaying_ids), "succeeded")
+    return DebtStep(was.held.debt, now.held.debt, repaid + max(0, lost), returned + max(0, -lost))
 
 
 def _sending(

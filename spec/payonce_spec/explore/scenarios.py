@@ -147,7 +147,8 @@ SCENARIOS = (
         "A customer with one attempt in the window tries again, and tries too large an amount",
         (pay("pay_2"), pay("pay_3", AMOUNT + 1)),
         verdicts=(DECLINE,),
-        policy={"risk": RiskRules({"USD": AMOUNT}, max_attempts=1, window=2 * TICK)},
+        # With one attempt at a call, one fault is an outage, which the rule must not count.
+        policy={"max_attempts": 1, "risk": RiskRules({"USD": AMOUNT}, 1, window=2 * TICK)},
         faults=1,
     ),
     Scenario(
@@ -220,6 +221,20 @@ SCENARIOS = (
         faults=0,
     ),
     Scenario(
+        "two_disputes",
+        "The chargeback that paid a returned refund is overturned, and a second one is not",
+        (dispute_becomes(LOST), dispute_becomes(OVERTURNED), Reissue("ref_2", "ref_1"), Sync()),
+        after=(
+            RequestRefund("ref_1", 60),
+            refund_becomes(RETURNED),
+            dispute_opens(60),
+            dispute_becomes(LOST),
+            dispute_opens(70),
+            Sync(),
+        ),
+        faults=0,
+    ),
+    Scenario(
         "merged_statuses",
         "The provider calls a returned refund failed, and an overturned dispute won",
         (refund_becomes(RETURNED), dispute_becomes(OVERTURNED), Sync()),
@@ -284,7 +299,9 @@ SCENARIOS = (
         "false_charge",
         "Webhooks tell of another amount, and of a charge that the provider does not list",
         (
-            false_webhook(ChargeSeen, status=ChargeStatus.CAPTURED, amount=80, amount_captured=80),
+            false_webhook(
+                ChargeSeen, status=ChargeStatus.CAPTURED, amount=80, amount_captured=None
+            ),
             webhook_of_unlisted_charge(),
         ),
         verdicts=(APPROVE, DECLINE),

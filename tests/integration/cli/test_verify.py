@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 
 import pytest
@@ -6,25 +7,20 @@ from click.testing import CliRunner
 
 from payonce.cli import main
 from payonce.demo.server import PAYONCE, environment
-from payonce_spec.invariants import INVARIANTS
-from payonce_spec.invariants.books import Ledger
-from payonce_spec.invariants.money import Standing
-from payonce_spec.invariants.progress import Alarms, Rest, Step
-from payonce_spec.invariants.records import Ours
+from payonce_spec.explore import search
+from payonce_spec.invariants import books, decisions, money, risk
+from payonce_spec.invariants.checking import defined_in
 from payonce_spec.invariants.stages import PAYMENT_MOVES
 from payonce_spec.proofs import runner
 from tests.support.patching import edited
 
-CHECKED = (Ours, Standing, Step, Ledger, Alarms, Rest)
-# The risk rules decide this one before there is anything to interleave.
-DECLINED_BY_RISK = ("payment", "created", "failed")
-
-# What each scenario is there for, under either set of traits.
+# The edges that a scenario is there for, under each of its traits.
 MUST_REACH = {
     "charge": "processing>succeeded processing>failed processing>canceled",
     "slow_charge": "requires_action>processing requires_action>succeeded requires_action>failed"
     " requires_action>canceled",
     "authorize": "processing>authorized requires_action>authorized",
+    "risk": "created>failed",
     "capture": "authorized>succeeded authorized>canceled",
     "refunds": "succeeded>refunded partially_refunded>refunded pending>failed",
     "slow_refund": "pending>succeeded pending>failed succeeded>returned",
@@ -33,7 +29,9 @@ MUST_REACH = {
 }
 
 
-def test_verify_searches_every_edge_and_confirms_every_proof(tmp_path):
+# It takes a minute of processor time, so `.ci/run` runs it and `make test` does not.
+@pytest.mark.deep
+def test_verify_searches_a_million_states_and_confirms_every_proof(tmp_path):
     finished = subprocess.run(
         [*PAYONCE, "verify", "--json"],
         cwd=tmp_path,
@@ -45,24 +43,24 @@ def test_verify_searches_every_edge_and_confirms_every_proof(tmp_path):
 
     result = json.loads(finished.stdout)
     searches = result["searches"]
-    assert [search["violation"] for search in searches if search["violation"]] == []
+    assert [each["violation"] for each in searches if each["violation"]] == []
     assert result["violations"] == 0
-    assert result["states"] == sum(search["states"] for search in searches) >= 100_000
-    assert {(search["scenario"], search["traits"]) for search in searches} == {
-        (name, traits) for name in MUST_REACH for traits in ("one_step", "two_step")
-    }
-    for search in searches:
-        reached = {f"{source}>{dest}" for _, source, dest in search["edges"]}
-        assert set(MUST_REACH[search["scenario"]].split()) <= reached
-        assert f"searched {search['scenario']}, {search['traits']}" in finished.stderr
-    assert {tuple(edge) for search in searches for edge in search["edges"]} == {
+    assert result["states"] == sum(each["states"] for each in searches) >= 1_000_000
+    assert [(each["scenario"], each["traits"]) for each in searches] == [
+        (scenario.name, traits) for scenario, traits in search.scope()
+    ]
+    for each in searches:
+        reached = {f"{source}>{dest}" for _, source, dest in each["edges"]}
+        assert set(MUST_REACH.get(each["scenario"], "").split()) <= reached
+        assert f"searched {each['scenario']}, {each['traits']}" in finished.stderr
+    assert {tuple(edge) for each in searches for edge in each["edges"]} == {
         (lifecycle, source, dest)
         for lifecycle, moves in PAYMENT_MOVES.items()
         for source, dests in moves.items()
         for dest in dests
-    } - {DECLINED_BY_RISK}
-    assert {name for search in searches for name in search["premises"]} == {
-        invariant.name for invariant in INVARIANTS if invariant.subject in CHECKED
+    }
+    assert {name for each in searches for name in each["premises"]} >= {
+        invariant.name for invariant in defined_in(books, decisions, money, risk)
     }
     assert [proof for proof in result["proof_results"] if not proof["confirmed"]] == []
     assert result["proofs_confirmed"] == result["proofs"] == len(runner.CONTRACTS)
@@ -74,11 +72,47 @@ def without_crosshair(monkeypatch):
     monkeypatch.setattr(runner, "is_available", lambda: False)
 
 
-def verify_without_faults():
-    return CliRunner().invoke(main, ["verify", "--faults", "0"])
+@pytest.fixture
+def one_scenario(monkeypatch):
+    monkeypatch.setattr(search, "SCENARIOS", search.SCENARIOS[:1])
 
 
-@pytest.mark.usefixtures("without_crosshair")
+def verify_without_faults(*options):
+    return CliRunner().invoke(main, ["verify", "--faults", "0", *options])
+
+
+def test_named_scenarios_are_searched_alone_and_give_the_same_on_any_number_of_workers():
+    options = "--scenario", "risk", "--scenario", "late_fee", "--json"
+    alone, together = (verify_without_faults(*options, "--jobs", jobs) for jobs in "12")
+
+    result = json.loads(alone.stdout)
+    assert (alone.exit_code, together.stdout, result["proofs"]) == (0, alone.stdout, 0)
+    assert [each["scenario"] for each in result["searches"]] == ["risk", "risk", "late_fee"]
+
+
+def test_a_deep_search_allows_one_more_fault():
+    result = verify_without_faults("--scenario", "outage", "--deep", "--json")
+
+    assert [each["bounds"]["faults"] for each in json.loads(result.stdout)["searches"]] == [1, 1]
+
+
+def test_an_unknown_scenario_is_refused_with_the_names_that_there_are():
+    result = verify_without_faults("--scenario", "refund")
+
+    assert result.exit_code == 2
+    assert "slow_refund" in result.stderr
+
+
+def test_a_search_that_is_killed_is_an_error_and_no_result(monkeypatch):
+    monkeypatch.setattr(search, "_search", lambda *_: os._exit(1))
+
+    result = verify_without_faults("--scenario", "charge")
+
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "lack of memory" in result.stderr
+
+
+@pytest.mark.usefixtures("without_crosshair", "one_scenario")
 def test_without_crosshair_it_searches_and_says_how_to_get_the_proofs():
     result = verify_without_faults()
 
@@ -88,9 +122,9 @@ def test_without_crosshair_it_searches_and_says_how_to_get_the_proofs():
     assert "payonce[proofs]" in result.stderr
 
 
-@pytest.mark.usefixtures("without_crosshair")
+@pytest.mark.usefixtures("without_crosshair", "one_scenario")
 def test_a_violation_is_told_as_a_story_and_exits_1():
-    with edited("payonce_model.payments.charges:_is_dead", " and traits.decline_is_final", ""):
+    with edited("payonce_model.payments.charges:is_dead", " and traits.decline_is_final", ""):
         result = verify_without_faults()
 
     assert result.exit_code == 1
@@ -98,6 +132,7 @@ def test_a_violation_is_told_as_a_story_and_exits_1():
     assert "1. a client asks for a payment" in result.stdout
 
 
+@pytest.mark.usefixtures("one_scenario")
 def test_an_unconfirmed_proof_exits_1(monkeypatch):
     unconfirmed = runner.ProofResult("doubtful", "It holds.", False, "Not confirmed.")
     monkeypatch.setattr(runner, "is_available", lambda: True)

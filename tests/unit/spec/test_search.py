@@ -62,7 +62,7 @@ def test_each_fault_widens_the_search_and_the_result_repeats():
 
 
 def test_a_counter_example_is_shortest_and_reads_as_a_story():
-    with edited("payonce_model.payments.charges:_is_dead", " and traits.decline_is_final", ""):
+    with edited("payonce_model.payments.charges:is_dead", " and traits.decline_is_final", ""):
         found = search(NAMED["charge"], "two_step").violation
 
     # Two calls and their two answers cannot take fewer moves, though faults give longer ways.
@@ -84,6 +84,25 @@ def test_a_state_that_cannot_settle_is_found():
 
     assert found.invariant == "everything_settles"
     assert found.story[-1].startswith("from here, no run")
+
+
+def test_a_command_that_no_scenario_has_is_still_judged():
+    with edited("payonce_model.payments.commands:capture", " <= payment.amount", ""):
+        found = search(bounded("capture", 0), "one_step").violation
+
+    assert found.invariant == "acceptances_are_justified"
+    assert found.story[-1].startswith("a client asks for Capture(amount=101)")
+
+
+def test_a_record_that_grows_without_end_stops_the_search():
+    with edited(
+        "payonce_model.payments.evidence:hear_listing",
+        "if d.seen not in first_mismatches",
+        "for _ in range(2)",
+    ):
+        found = search(bounded("false_outcomes", 0), "two_step").violation
+
+    assert found.invariant == "records_stay_small"
 
 
 def test_an_exception_in_the_model_is_a_violation():

@@ -7,6 +7,7 @@ import pytest
 from payonce_spec.explore.scenarios import SCENARIOS
 from payonce_spec.explore.search import search
 from tests.stateful.payments.planted import PLANTED
+from tests.support.patching import edited
 
 IN_MODEL = {planted.name: planted for planted in PLANTED if planted.in_model}
 NAMED = {scenario.name: scenario for scenario in SCENARIOS}
@@ -21,33 +22,113 @@ CAUGHT = [
     ("cancel_needs_no_confirmation", "charge", "one_step", 0, "ended_means_no_money_moved"),
     ("stale_event_is_applied", "capture", "one_step", 1, "no_backward_move"),
     ("no_deadline_for_3d_secure", "slow_charge", "one_step", 0, "everything_settles"),
-    ("no_reservation", "refunds", "one_step", 0, "refunds_within_capture"),
+    ("no_reservation", "refunds", "two_step", 0, "refunds_within_capture"),
     ("balanced_duplicate_posting", "charge", "one_step", 1, "postings_explain_the_amounts"),
-    ("wrong_account", "returned_refund", "one_step", 0, "postings_explain_the_amounts"),
-    ("open_dispute_counted_as_lost", "dispute", "one_step", 1, "amounts_add_up"),
+    ("wrong_account", "returned_refund", "two_step", 0, "postings_explain_the_amounts"),
+    ("open_dispute_counted_as_lost", "dispute", "two_step", 1, "amounts_add_up"),
+    ("sent_call_is_sent_again", "refunds", "two_step", 0, "one_attempt_at_a_time"),
+    ("no_amount_check", "false_charge", "one_step", 0, "wrong_amount_is_noticed"),
+    ("no_charge_id_check", "false_charge", "one_step", 0, "paid_means_money_moved"),
+    ("every_refund_is_refused", "refunds", "two_step", 0, "refusals_are_justified"),
+    ("transition_is_not_audited", "refunds", "two_step", 0, "trail_is_a_legal_path"),
+    ("outside_refund_is_dropped", "returned_refund", "two_step", 0, "nothing_is_dropped"),
 ]
 
-# These are left to the stateful machines.
-OUT_OF_REACH = {
-    "sent_call_is_sent_again": "the search does not ask how many attempts are out at once",
-    "no_amount_check": "the provider in the search never lies",
-    "no_charge_id_check": "the provider in the search never lies",
-    "every_refund_is_refused": "the search does not judge what clients are told",
-    "transition_is_not_audited": "the audit trail is not part of a state",
-    "outside_refund_is_dropped": "the search does not ask that we learn all that the provider did",
-}
+# A fault for each scenario that those leave out: the scenario, how many faults it is allowed, the
+# invariant, and the edit, as the function in `payments/` with its old and its new text.
+# fmt: off
+OWN_FAULTS = [
+    ("outage", 1, "a_call_is_retried_within_its_limits",
+     "retrying:_retry_or_give_up", "attempts < policy", "attempts + 1 < policy"),
+    ("authorize", 0, "a_call_carries_what_was_asked",
+     "operations:start", "params.capture,", "type(params.capture).AUTOMATIC,"),
+    ("capture", 0, "a_command_does_what_it_says",
+     "commands:capture", ", amount=amount)", ")"),
+    ("deadlines", 0, "a_wait_gets_its_own_time",
+     "charges:_patience", "hold_timeout", "action_timeout"),
+    ("off_session", 0, "nobody_waits_for_an_absent_customer",
+     "charges:apply", "payment.params.off_session", "False"),
+    ("reference", 0, "a_reference_is_held_until_its_payment_ends",
+     "decide:create_payment", "if params.reference and", "if not params.reference and"),
+    ("risk", 0, "no_attempt_passes_the_velocity_limit",
+     "risk:broken_rule", "> draft.now - rules.window", "> draft.now - rules.window + 1"),
+    ("slow_refund", 0, "a_case_closes_with_its_cause",
+     "refunds:fail", "CaseKind.OVERDUE", "CaseKind.CONTRADICTION"),
+    ("returned_disputed", 0, "a_debt_is_repaid_exactly",
+     "commands:reissue", "min(most, debts.unreserved(payment))", "most"),
+    ("disputed_returned", 0, "a_debt_is_what_came_back_unpaid",
+     "debts:count_earlier_chargebacks", " and place < dispute.earlier_refunds", ""),
+    ("returned_charged_back", 0, "refunds_within_capture",
+     "records:Payment.amount_earned", "self.amount_recovered", "self.amount_charged_back"),
+    ("two_disputes", 0, "a_debt_is_repaid_exactly",
+     "debts:unreserved", "payment.amount_kept -", "payment.amount_captured -"),
+    ("two_returned", 0, "a_debt_is_what_came_back_unpaid",
+     "debts:count_earlier_chargebacks", "dispute.amount - dispute.debt_paid", "dispute.amount"),
+    ("merged_statuses", 0, "nothing_is_dropped",
+     "refunds:apply", "status = status or seen.status", "status = seen.status"),
+    ("order_refunds", 0, "a_command_does_what_it_says",
+     "commands:request_refund", "pays_debt=debt > 0", "pays_debt=False"),
+    ("late_fee", 0, "postings_explain_the_amounts",
+     "charges:_captured", "seen.fee if payment.fee is None", "seen.fee if True"),
+    ("late_fee", 0, "a_missing_fee_is_asked_for",
+     "charges:_captured", "polling.await_fee(editor)", "pass"),
+    ("dispute_fee", 0, "a_fee_is_booked_once",
+     "disputes:apply", "dispute, seen.fee)", "dispute, Money(seen.fee.amount + 1, 'USD'))"),
+    ("dispute_fee", 0, "fees_are_the_providers",
+     "disputes:_has_newer_fee", "return moves or ", "return "),
+    ("unknown_charge", 0, "an_unknown_status_is_not_guessed_at",
+     "evidence:hear_reply", "unrecognized.report(editor, seen)", "pass"),
+    ("unknown_refund", 0, "everything_settles",
+     "unrecognized:report", "_awaits_write_off(editor.payment)", "False"),
+    ("false_outcomes", 0, "refund_outcomes_are_true",
+     "refunds:mismatch", "expected != Money(seen.amount, seen.currency)", "False"),
+    ("early_webhook", 0, "money_is_explained_or_in_suspense",
+     "suspense:book", "if before and not before.listed and listed:", "if False:"),
+    ("unnamed_refund", 0, "refunds_within_capture",
+     "refunds:book_unnamed", "payment.amount_captured - payment.amount_refunded",
+     "payment.amount_captured"),
+    ("wrong_amount", 0, "money_is_explained_or_in_suspense",
+     "charges:mismatch", "other_amount(asked, taken, given_back)", "other_amount(asked, taken)"),
+    ("second_charge", 0, "money_is_explained_or_in_suspense",
+     "evidence:_hear", "suspense.book(editor, seen, mismatch, listed=True)", "pass"),
+    ("second_refund", 0, "nothing_is_dropped",
+     "refunds:_find", "ours and ours.provider_refund_id is None", "ours"),
+    ("failed_refund_paid", 0, "money_is_explained_or_in_suspense",
+     "refunds:mismatch", "(paid_out or _is_under_way(refund, seen))", "False"),
+]
+# fmt: on
 
 
 def test_every_fault_in_the_model_is_accounted_for():
-    assert sorted([*(row[0] for row in CAUGHT), *OUT_OF_REACH]) == sorted(IN_MODEL)
+    assert sorted(row[0] for row in CAUGHT) == sorted(IN_MODEL)
+
+
+def test_every_scenario_has_a_fault_to_catch():
+    assert {row[1] for row in CAUGHT} | {row[0] for row in OWN_FAULTS} == set(NAMED)
 
 
 @pytest.mark.parametrize(("name", "scenario", "traits", "faults", "invariant"), CAUGHT)
 def test_the_search_catches(name, scenario, traits, faults, invariant):
-    assert faults <= NAMED[scenario].faults, "the default scope would not catch it"
+    # This one would catch several of them sooner, before they cost any money.
+    lenient = replace(NAMED[scenario], excused=("a_call_is_retried_within_its_limits",))
 
     with IN_MODEL[name].applied():
-        report = search(replace(NAMED[scenario], faults=faults), traits)
+        assert_caught(lenient, traits, faults, invariant)
 
-    assert report.violation is not None
-    assert report.violation.invariant == invariant, str(report.violation)
+
+@pytest.mark.parametrize("row", OWN_FAULTS, ids=lambda row: row[0])
+def test_a_scenario_catches_the_fault_that_it_is_there_for(row):
+    scenario, faults, invariant, function, old, new = row
+
+    with edited(f"payonce_model.payments.{function}", old, new):
+        assert_caught(NAMED[scenario], NAMED[scenario].traits[0], faults, invariant)
+
+
+def assert_caught(scenario, traits, faults, invariant):
+    assert faults <= scenario.faults, "the default scope would not catch it"
+    assert traits in scenario.traits
+
+    violation = search(replace(scenario, faults=faults), traits).violation
+
+    assert violation is not None
+    assert violation.invariant == invariant, str(violation)
