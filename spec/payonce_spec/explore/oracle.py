@@ -357,7 +357,7 @@ class Oracle:
         """`was_misled` if a webhook has said that `UNLISTED_CHARGE` took money."""
         payment, now = record.value, self.describe(record).value
         reports = [remote.value.report(seen) for seen in remote.value.of(payment.id).listing]
-        if payment.operations or any(isinstance(seen, Unrecognized) for seen in reports):
+        if payment.operations or not remote.value.is_readable:
             return None
         theirs = self._theirs(remote, payment.id).value
         own = (seen for seen in reports if seen.charge_id == payment.provider_charge_id)

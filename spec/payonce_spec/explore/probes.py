@@ -51,11 +51,13 @@ def catching_up(
     for inputs in (syncs, webhooks):
         path = environment.smoothly(world, inputs)
         end = path[-1].world if path else world
+        # A call that follows the look-up may change a status that the look-up could not read.
+        is_synced = inputs is syncs and world.remote.value.is_readable
         for record in end.database.value.payments:
             yield (
                 path,
                 oracle.judge_up_to_date(
-                    record, end.remote, is_synced=inputs is syncs, was_misled=was_misled
+                    record, end.remote, is_synced=is_synced, was_misled=was_misled
                 ),
             )
 

@@ -46,6 +46,10 @@ class Remote:
     def listing(self) -> tuple[Observation, ...]:
         return tuple(seen for books in self.books for seen in books.listing)
 
+    @property
+    def is_readable(self) -> bool:
+        return not any(seen.status in self.quirks.unknown_statuses for seen in self.listing)
+
     def report(self, seen: Observation) -> Report:
         if seen.status in self.quirks.unknown_statuses and seen.charge_id:
             saying = f"{seen.subject} has an unknown status"
