@@ -9,6 +9,7 @@ from payonce_spec.invariants import (
     books,
     budgets,
     clients,
+    decisions,
     merchants,
     money,
     obligations,
@@ -33,7 +34,7 @@ INVARIANTS = (
     PAYMENT_INVARIANTS
     + COMMERCE_INVARIANTS
     + REPAYMENT_INVARIANTS
-    + defined_in(subscriptions, budgets, settlement)
+    + defined_in(decisions, subscriptions, budgets, settlement)
 )
 
 __all__ = [
