@@ -10,6 +10,7 @@ from payonce_spec.invariants import (
     books,
     budgets,
     clients,
+    decisions,
     merchants,
     money,
     obligations,
@@ -35,7 +36,7 @@ INVARIANTS = (
     PAYMENT_INVARIANTS
     + COMMERCE_INVARIANTS
     + REPAYMENT_INVARIANTS
-    + defined_in(subscriptions, budgets, settlement, answers, system)
+    + defined_in(decisions, subscriptions, budgets, settlement, answers, system)
 )
 
 __all__ = [
