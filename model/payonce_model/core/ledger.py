@@ -21,6 +21,10 @@ class Account(StrEnum):
     SUSPENSE = "suspense"
     RESERVE = "reserve"
     BANK = "bank"
+    CONVERSION = "conversion"
+    EXTERNAL = "external"
+    ADJUSTMENTS = "adjustments"
+    IN_TRANSIT = "in_transit"
 
 
 class Movement(StrEnum):
@@ -42,6 +46,19 @@ class Movement(StrEnum):
     RESERVE_RELEASED = "reserve_released"
     PAYOUT = "payout"
     PAYOUT_RETURNED = "payout_returned"
+    BANK_DEBIT = "bank_debit"
+    BANK_DEBIT_RETURNED = "bank_debit_returned"
+    # Into the provider's balance, and out of it.
+    CONVERSION_IN = "conversion_in"
+    CONVERSION_OUT = "conversion_out"
+    EXTERNAL_IN = "external_in"
+    EXTERNAL_OUT = "external_out"
+    UNMATCHED_IN = "unmatched_in"
+    UNMATCHED_OUT = "unmatched_out"
+    ADJUSTMENT_IN = "adjustment_in"
+    ADJUSTMENT_OUT = "adjustment_out"
+    TRANSIT_IN = "transit_in"
+    TRANSIT_OUT = "transit_out"
 
 
 ROUTES: dict[Movement, tuple[Account, Account]] = {
@@ -63,6 +80,18 @@ ROUTES: dict[Movement, tuple[Account, Account]] = {
     Movement.RESERVE_RELEASED: (Account.RESERVE, Account.PROVIDER),
     Movement.PAYOUT: (Account.PROVIDER, Account.BANK),
     Movement.PAYOUT_RETURNED: (Account.BANK, Account.PROVIDER),
+    Movement.BANK_DEBIT: (Account.BANK, Account.PROVIDER),
+    Movement.BANK_DEBIT_RETURNED: (Account.PROVIDER, Account.BANK),
+    Movement.CONVERSION_IN: (Account.CONVERSION, Account.PROVIDER),
+    Movement.CONVERSION_OUT: (Account.PROVIDER, Account.CONVERSION),
+    Movement.EXTERNAL_IN: (Account.EXTERNAL, Account.PROVIDER),
+    Movement.EXTERNAL_OUT: (Account.PROVIDER, Account.EXTERNAL),
+    Movement.UNMATCHED_IN: (Account.SUSPENSE, Account.PROVIDER),
+    Movement.UNMATCHED_OUT: (Account.PROVIDER, Account.SUSPENSE),
+    Movement.ADJUSTMENT_IN: (Account.ADJUSTMENTS, Account.PROVIDER),
+    Movement.ADJUSTMENT_OUT: (Account.PROVIDER, Account.ADJUSTMENTS),
+    Movement.TRANSIT_IN: (Account.IN_TRANSIT, Account.PROVIDER),
+    Movement.TRANSIT_OUT: (Account.PROVIDER, Account.IN_TRANSIT),
 }
 
 

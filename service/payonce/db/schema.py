@@ -122,6 +122,7 @@ console_actions = _table(
 
 HOLDS_REFERENCE = "reference IS NOT NULL AND state <> 'failed' AND state <> 'canceled'"
 HAS_PROVIDER_ID = "provider_id IS NOT NULL"
+IS_OPEN_ABOUT_A_LINE = "state = 'open' AND kind = 'settlement_mismatch'"
 
 payments = _table(
     "payments",
@@ -315,6 +316,7 @@ cases = _table(
     _index("cases_by_kind", "kind", "position"),
     _index("cases_by_payment", "payment_id", "position"),
     _index("cases_by_provider_id", "provider_id", "position", where=HAS_PROVIDER_ID),
+    _index("cases_by_line", "subject", where=IS_OPEN_ABOUT_A_LINE),
     wide=True,
 )
 
@@ -359,7 +361,8 @@ webhook_events = _table(
 # The requests that a merchant with a rate limit has made in the current second.
 rate_windows = _table("rate_windows", (), _number("second"), _number("spent"))
 
-# Each movement that the provider has listed, once, however many files repeat it.
+# Each movement that the provider has listed, once, however many files repeat it. A line is deleted,
+# in the commit that reverses its postings, when every run that listed it has been withdrawn.
 settlement_lines = _table(
     "settlement_lines",
     ("id",),
@@ -379,12 +382,31 @@ settlement_lines = _table(
     _number("occurred_at", null=True),
     # 0 for the plain format, which lists charges and not movements of a balance.
     _number("is_itemized"),
+    # `matched`, `external` and `pending` are no exceptions.
     _text("verdict"),
-    # `due`, then `done` or `refused`. Null where the line has nothing of its own to post.
+    # `due` until its postings are up to date. Then `done`, or `unexplained` while a payment could
+    # still explain it. Null where its payment has posted all of it.
     _text("posting", null=True),
     _number("created_at"),
     _account(),
+    # What the customer paid or got back, where that is not the line's own gross or currency.
+    _number("amount", null=True),
+    _text("amount_currency", null=True),
+    # 1 if the provider's object has this install's and this merchant's tags.
+    _number("is_ours", null=True),
+    # The ids of the runs that list it with these figures, each after a space.
+    _text("runs", null=True),
+    # JSON: the other figures that runs have given for it.
+    _text("versions", null=True),
+    # JSON: what its own postings come to, as [account, currency, amount given to `provider`].
+    _text("posted", null=True),
+    Column("revision", BigInteger, nullable=False, server_default="0"),
     _index("settlement_lines_by_charge", "charge_id", "kind", where="charge_id IS NOT NULL"),
+    _index(
+        "settlement_lines_by_source",
+        "source_id",
+        where="charge_id IS NULL AND source_id IS NOT NULL",
+    ),
     _index("settlement_lines_by_batch", "batch", where="batch IS NOT NULL"),
     _index("settlement_lines_by_posting", "posting", "id", where="posting IS NOT NULL"),
 )
@@ -412,6 +434,8 @@ bank_entries = _table(
     _number("amount"),
     _text("booked_on"),
     _text("text"),
+    # As on a settlement line.
+    _text("runs", null=True),
     _index("bank_entries_by_amount", "amount"),
     _index("bank_entries_by_day", "booked_on"),
     wide=True,
@@ -432,7 +456,8 @@ payouts = _table(
     _number("created_at"),
     _text("record"),
     _account(),
-    CheckConstraint("amount > 0", name="payouts_amount_positive"),
+    # Negative where the provider debited the bank.
+    CheckConstraint("amount <> 0", name="payouts_move_something"),
     _index("payouts_in_order", "position"),
     _index("payouts_by_batch", "batch", where="batch IS NOT NULL"),
     _index("payouts_by_entry", "bank_entry_id", where="bank_entry_id IS NOT NULL", unique=True),
@@ -456,6 +481,16 @@ reconciliation_runs = _table(
 # A run's exceptions, some hundreds to a row, so that no write is long.
 reconciliation_pages = _table(
     "reconciliation_pages",
+    ("run_id", "number"),
+    _text("run_id"),
+    _number("number"),
+    _text("record"),
+    wide=True,
+)
+
+# The rows of a run that waits for confirmation.
+held_rows = _table(
+    "held_rows",
     ("run_id", "number"),
     _text("run_id"),
     _number("number"),

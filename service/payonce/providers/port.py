@@ -17,6 +17,7 @@ class LineKind(StrEnum):
     CAPTURE = "capture"
     # Plain format only: one row stands for a capture and for its refund in full.
     REFUNDED_CAPTURE = "refunded_capture"
+    CAPTURE_FAILURE = "capture_failure"  # a bank debit that was listed while pending has failed
     REFUND = "refund"
     REFUND_RETURN = "refund_return"
     CHARGEBACK = "chargeback"
@@ -28,6 +29,8 @@ class LineKind(StrEnum):
     TRANSFER = "transfer"  # a balance carried from one batch to the next
     ADJUSTMENT = "adjustment"  # a known type that belongs to no payment
     UNKNOWN = "unknown"
+    # Its currency has no exact amounts here. They are zero, and `type` says what was listed.
+    UNREADABLE = "unreadable"
 
 
 class SettlementLine(NamedTuple):
@@ -63,6 +66,11 @@ class SettlementLine(NamedTuple):
     earliest_at: Instant | None = None
     latest_at: Instant | None = None
     adds_up: bool = True
+    # The provider's name for the merchant's account.
+    account: str | None = None
+    # From the tags on the provider's object: the install and the merchant that made it.
+    install_id: str | None = None
+    merchant_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,6 +168,14 @@ class Settling(Protocol):
 
         It may raise IncompleteListing after some lines, so use none until it has ended.
         """
+
+
+@runtime_checkable
+class StatingBalance(Protocol):
+    """A provider whose API says how much it holds for the merchant."""
+
+    async def balances(self) -> list[Money]:
+        """For each currency, what all its lines so far come to. May raise IncompleteListing."""
 
 
 class Result(StrEnum):

@@ -41,11 +41,12 @@ from payonce_model.settlement.payouts import (
 _LINES = f"""SELECT id, l.kind, type, l.currency, fee, net,
     iif(m.charge_id NOT NULL AND {NAMES_OUR_CHARGE}, m.charge_id, {CHARGE}),
     source_id, part_id, payout_id, bank_text, earliest_at, is_itemized,
-    coalesce(e.kind, 'matched'), iif(is_itemized AND {HAS_POSTINGS}, '{DUE}', NULL)
+    coalesce(e.kind, 'matched'), iif(is_itemized AND {HAS_POSTINGS}, '{DUE}', NULL),
+    nullif(l.amount, abs(net + fee)), nullif(amount_currency, l.currency), NULL, NULL, NULL, NULL
     FROM lines l NOT INDEXED CROSS JOIN files USING (file)
     LEFT JOIN matches m ON m.line = l.line LEFT JOIN exceptions e ON e.line = l.line
     WHERE {IS_STORED} ORDER BY id"""
-_ENTRIES = """SELECT id, account, currency, amount, booked_on, text FROM entries
+_ENTRIES = """SELECT id, account, currency, amount, booked_on, text, NULL FROM entries
     WHERE amount <> 0 AND length(text) {} GROUP BY id"""
 _LONG_TEXT = 2000
 

@@ -3,6 +3,7 @@
 A payment's lines are derived from its history, so taking a payment writes nothing here.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
@@ -13,6 +14,7 @@ from payonce.fields import Total
 from payonce.providers.port import LineKind, SettlementLine
 from payonce.providers.sandbox.charges import SandboxCharge
 from payonce_model.core.calls import ChargeSeen, DisputeSeen, Observation, RefundSeen
+from payonce_model.core.money import Money
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
@@ -93,6 +95,13 @@ def all_lines(
     lines = [*of_payments, *(line for entry in journal for line in entry.lines)]
     lines.sort(key=lambda line: line.earliest_at or 0)
     return [line._replace(payout_id=carried.get(line.id)) for line in lines]
+
+
+def totals(lines: Iterable[SettlementLine]) -> list[Money]:
+    nets: Counter[str] = Counter()
+    for line in lines:
+        nets[line.currency] += line.net
+    return [Money(net, currency) for currency, net in sorted(nets.items())]
 
 
 def in_period(

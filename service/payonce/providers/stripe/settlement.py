@@ -1,7 +1,8 @@
 """Stripe's balance transactions as settlement lines, under the ids that its files give them."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from msgspec import Struct
@@ -52,6 +53,29 @@ class _Transaction(Object):
     currency: Word
     created: int
     source: _Source | Id | None = None
+
+
+class _Funds(Struct):
+    amount: int
+    currency: Word
+
+
+class _Balance(Struct):
+    available: list[_Funds]
+    pending: list[_Funds]
+
+
+async def balances(transport: Transport) -> list[Money]:
+    """A transaction is listed while its money is still pending, so that counts too."""
+    with _as_incomplete("balances"):
+        stated = await transport.get("balance", _Balance)
+    totals: Counter[str] = Counter()
+    for funds in stated.available + stated.pending:
+        # The lines in such a currency are unreadable too, and each is an exception.
+        with suppress(UnfitAmount):
+            money = from_stripe(funds.amount, funds.currency)
+            totals[money.currency] += money.amount
+    return [Money(amount, currency) for currency, amount in sorted(totals.items())]
 
 
 async def settlement_lines(

@@ -47,6 +47,7 @@ def upgrade() -> None:
     _convert_records(batches)
     _move_history_to_journal(batches)
     _change_schema()
+    _change_settlement_schema()
     _complete_postings(batches)
     if is_in_use and _is_postgresql():
         _refuse_earlier_sessions()
@@ -302,6 +303,35 @@ def _change_schema() -> None:
     ):
         op.add_column("webhook_events", column)
     format_1._index("webhook_events_due", "webhook_events", ["due_at"], "due_at IS NOT NULL")
+
+
+def _change_settlement_schema() -> None:
+    for column in (
+        _number("amount", null=True),
+        _text("amount_currency", null=True),
+        _number("is_ours", null=True),
+        *(_text(name, null=True) for name in ("runs", "versions", "posted")),
+        sa.Column("revision", _number("").type, nullable=False, server_default="0"),
+    ):
+        op.add_column("settlement_lines", column)
+    has_only_a_source = "charge_id IS NULL AND source_id IS NOT NULL"
+    format_1._index(
+        "settlement_lines_by_source", "settlement_lines", ["source_id"], has_only_a_source
+    )
+    is_open_about_a_line = "state = 'open' AND kind = 'settlement_mismatch'"
+    format_1._index("cases_by_line", "cases", ["subject"], is_open_about_a_line)
+    op.add_column("bank_entries", _text("runs", null=True))
+    with op.batch_alter_table("payouts") as payouts:
+        payouts.drop_constraint("payouts_amount_positive", type_="check")
+        payouts.create_check_constraint("payouts_move_something", "amount <> 0")
+    op.create_table(
+        "held_rows",
+        _text("merchant_id"),
+        _text("run_id"),
+        _number("number"),
+        _text("record"),
+        sa.PrimaryKeyConstraint("merchant_id", "run_id", "number", name="held_rows_key"),
+    )
 
 
 def _create(table: str, *columns: sa.Column[Any]) -> None:
