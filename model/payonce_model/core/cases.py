@@ -6,8 +6,11 @@ from enum import StrEnum
 from payonce_model.lifecycles.case import OPEN, CaseState
 
 SELF = "payonce"
-# The note on a case that a reconciliation run has closed.
+# The notes on a settlement case that closed by itself. A later run can open such a case again.
 EXPLAINED = "A later run explained it."
+AGREES = "The line agrees with our records."
+WITHDRAWN = "The run that raised it was withdrawn."
+PROVISIONAL = (EXPLAINED, AGREES, WITHDRAWN)
 
 
 class CaseKind(StrEnum):

@@ -6,18 +6,27 @@ A run has up to millions of lines, so the service applies these rules in SQL. A 
 gives the same lines and records to that SQL and to `match`, and requires the same answers.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal, TypeAlias
 
+from payonce_model.core.money import Money
+from payonce_model.core.records import derived_id
 from payonce_model.core.time import Instant
+from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.payments.records import Payment
 
 # The kinds of line that belong to a payment.
 CAPTURES = ("capture", "refunded_capture")
 REFUNDS = ("refund", "refund_return")
 CHARGEBACKS = ("chargeback", "chargeback_reversal")
-OF_PAYMENTS = CAPTURES + REFUNDS + CHARGEBACKS
+OF_CHARGES = (*CAPTURES, "capture_failure")
+OF_PAYMENTS = OF_CHARGES + REFUNDS + CHARGEBACKS
+OF_PAYOUTS = ("payout", "payout_return")
+OUTGOING = ("capture_failure", "refund", "chargeback")
+# A provider lists a bank debit or a refund that fails as money one way, and then back.
+UNDONE_BY = {"capture": "capture_failure", "refund": "refund_return"}
 
 
 class Verdict(StrEnum):
@@ -36,6 +45,16 @@ class Verdict(StrEnum):
     PAYOUT_RETURNED = "payout_returned"
     BANK_MISMATCH = "bank_mismatch"
     BATCH_DOES_NOT_CLOSE = "batch_does_not_close"
+    UNREADABLE = "unreadable"
+    CANNOT_BE_TIED = "cannot_be_tied"
+    # Somebody else's, on the same account at the provider.
+    EXTERNAL = "external"
+    # Listed while its charge or refund is still pending, as it is in our record.
+    PENDING = "pending"
+
+
+# Every other verdict is an exception.
+SOUND = (Verdict.MATCHED, Verdict.EXTERNAL, Verdict.PENDING)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +71,7 @@ class Line:
     adds_up: bool
     is_itemized: bool  # false in the plain format, which lists charges and not movements
     is_repeat: bool  # an earlier line of its file has its id
+    is_ours: bool | None = None  # by the provider's tags, if it has any
 
     @property
     def charge(self) -> str | None:
@@ -72,10 +92,45 @@ class OurRecord:
     source_id: str | None = None
     state: str | None = None
     refunded_at: Instant | None = None  # when the whole payment had been given back
+    asked: int | None = None  # of a payment whose charge is known to be pending, or has ended
 
 
 # A kind of line, and the record that it is about. A provider lists each movement once.
 Listed: TypeAlias = tuple[str, OurRecord]
+
+
+def records_of(payment: Payment) -> tuple[OurRecord, ...]:
+    """The payment's own comes first."""
+    ids = payment.id, payment.provider_charge_id, payment.settlement_id
+    is_known = not any(operation.unknown for operation in payment.operations)
+    is_pending = payment.state is PaymentState.PROCESSING and is_known
+    asked = payment.amount if is_pending or payment.is_ended else None
+    money = payment.currency, payment.amount_captured
+    return (
+        OurRecord("payment", payment.id, *money, *ids, state=payment.state, asked=asked),
+        *(
+            OurRecord("refund", r.id, r.currency, r.amount, *ids, r.provider_refund_id, r.state)
+            for r in payment.refunds
+        ),
+        *(
+            OurRecord("dispute", d.id, d.currency, d.amount, *ids, d.provider_dispute_id, d.state)
+            for d in payment.disputes
+        ),
+    )
+
+
+def provider_ids(records: Sequence[OurRecord]) -> tuple[str, ...]:
+    """Those under which a payment's lines may be stored. Its charge's comes first."""
+    ids = (each for r in records for each in (r.charge_id, r.settlement_id, r.source_id))
+    return tuple(dict.fromkeys(filter(None, ids)))
+
+
+def case_id(
+    merchant_id: str, verdict: Verdict, subject: str, ours: Money | None, theirs: Money | None
+) -> str:
+    """Other money is another matter, even where a person has resolved the first."""
+    money = [side and (side.amount, side.currency) for side in (ours, theirs)]
+    return derived_id("case", merchant_id, verdict, subject, money)
 
 
 def match(
@@ -83,10 +138,20 @@ def match(
     records: Sequence[OurRecord],
     cut_at: Instant | None,
     earlier: Mapping[Listed, str],
+    *,
+    is_shared: bool = False,
 ) -> list[tuple[OurRecord | None, Verdict]]:
-    """Each line's record and verdict. `earlier` has the ids of lines that earlier runs matched."""
-    pairs = [(line, _find(line, records)) for line in lines]
-    verdicts = [_verdict(line, ours, pairs, records, cut_at) for line, ours in pairs]
+    """Each line's record and verdict. `earlier` has the ids of lines that earlier runs matched.
+
+    `is_shared` says that other programs use the same account at the provider.
+    """
+    pairs = [(line, find(line, records)) for line in lines]
+    known = {*earlier, *((line.kind, ours) for line, ours in pairs if ours)}
+    verdicts = [
+        _verdict(line, ours, pairs, known, cut_at)
+        or _without_record(line, lines, records, is_shared=is_shared)
+        for line, ours in pairs
+    ]
     agreeing = {
         index: (line, ours)
         for index, (line, ours) in enumerate(pairs)
@@ -111,9 +176,9 @@ def match(
 _Pairs: TypeAlias = Sequence[tuple[Line, OurRecord | None]]
 
 
-def _find(line: Line, records: Sequence[OurRecord]) -> OurRecord | None:
+def find(line: Line, records: Sequence[OurRecord]) -> OurRecord | None:
     """Tries the line's ids, the most trusted first."""
-    if line.kind in CAPTURES:
+    if line.kind in OF_CHARGES:
         keys = [
             ("payment", "charge_id", line.charge_id),
             ("payment", "settlement_id", line.settlement_charge_id or line.charge_id),
@@ -139,28 +204,49 @@ def _verdict(
     line: Line,
     ours: OurRecord | None,
     pairs: _Pairs,
-    records: Sequence[OurRecord],
+    listed: Collection[Listed],
     cut_at: Instant | None,
-) -> Verdict:
+) -> Verdict | None:
+    """None for a payment's line that has no record."""
     if ours and ours.kind != "book_row" and line.payment_id not in (None, ours.payment_id):
         return Verdict.ID_MISMATCH
     if line.is_repeat:
         return Verdict.DUPLICATE
     if ours is None and line.kind in OF_PAYMENTS:
-        is_ambiguous = _has_shared_reference(line, records)
-        return Verdict.AMBIGUOUS_REFERENCE if is_ambiguous else Verdict.UNKNOWN_TO_US
+        return None
+    mismatch = None
     if ours and ours.kind == "book_row":
-        if mismatch := _compare_with_books(line, ours, pairs):
-            return mismatch
-    elif ours and (mismatch := _compare_with_database(line, ours, pairs, cut_at)):
-        return mismatch
-    if line.kind == "unknown":
-        return Verdict.UNKNOWN_TYPE
-    return Verdict.MATCHED if line.adds_up else Verdict.DOES_NOT_ADD_UP
+        mismatch = _compare_with_books(line, ours, pairs)
+    elif ours:
+        is_undone = (UNDONE_BY.get(line.kind), ours) in listed
+        mismatch = _compare_with_database(line, ours, pairs, cut_at, is_undone=is_undone)
+    elif line.kind in ("unknown", "unreadable"):
+        mismatch = Verdict.UNKNOWN_TYPE if line.kind == "unknown" else Verdict.UNREADABLE
+    if not line.adds_up and mismatch in (None, Verdict.PENDING):
+        return Verdict.DOES_NOT_ADD_UP
+    return mismatch or Verdict.MATCHED
+
+
+def _without_record(
+    line: Line, lines: Sequence[Line], records: Sequence[OurRecord], *, is_shared: bool
+) -> Verdict:
+    if _has_shared_reference(line, records):
+        return Verdict.AMBIGUOUS_REFERENCE
+    if any(each.kind == "book_row" for each in records):
+        # The books hold only payments, so a refund's or a dispute's own id ties it to nothing.
+        is_named = line.kind in CAPTURES or line.charge or line.reference or line.payment_id
+        return Verdict.UNKNOWN_TO_US if is_named else Verdict.CANNOT_BE_TIED
+    payments = [each for each in records if each.kind == "payment"]
+    if line.is_ours or find(replace(line, kind="capture"), payments):
+        return Verdict.UNKNOWN_TO_US
+    # A dispute has no tags, but its charge does.
+    same_charge = (each for each in lines if line.charge and each.charge == line.charge)
+    is_foreign = any(each.is_ours is False for each in (line, *same_charge))
+    return Verdict.EXTERNAL if is_foreign or is_shared else Verdict.UNKNOWN_TO_US
 
 
 def _compare_with_database(
-    line: Line, ours: OurRecord, pairs: _Pairs, cut_at: Instant | None
+    line: Line, ours: OurRecord, pairs: _Pairs, cut_at: Instant | None, *, is_undone: bool
 ) -> Verdict | None:
     if not _names_our_charge(line, ours):
         captures = [other for other, _ in pairs if other.kind in CAPTURES and other.charge]
@@ -171,13 +257,21 @@ def _compare_with_database(
     if line.currency != ours.currency:
         return Verdict.CURRENCY_MISMATCH
     if ours.amount == 0:
-        return Verdict.STATUS_MISMATCH
+        # A bank debit is listed as soon as it begins.
+        if not line.is_itemized or line.amount != ours.asked:
+            return Verdict.STATUS_MISMATCH
+        if ours.state == "processing":
+            return Verdict.PENDING
+        return None if is_undone or line.kind == "capture_failure" else Verdict.STATUS_MISMATCH
     if line.amount != ours.amount:
         return Verdict.AMOUNT_MISMATCH
-    return None if _state_agrees(line, ours, pairs, cut_at) else Verdict.STATUS_MISMATCH
+    if (line.kind, ours.state) == ("refund", "pending"):
+        return Verdict.PENDING
+    agrees = _state_agrees(line, ours, cut_at, is_undone=is_undone)
+    return None if agrees else Verdict.STATUS_MISMATCH
 
 
-def _state_agrees(line: Line, ours: OurRecord, pairs: _Pairs, cut_at: Instant | None) -> bool:
+def _state_agrees(line: Line, ours: OurRecord, cut_at: Instant | None, *, is_undone: bool) -> bool:
     match line.kind:
         case "capture":
             # A plain row should say `refunded` if the refund came before its file was cut.
@@ -187,10 +281,9 @@ def _state_agrees(line: Line, ours: OurRecord, pairs: _Pairs, cut_at: Instant | 
         case "refunded_capture":
             return ours.state == "refunded"
         case "refund":
-            # The provider lists a refund that failed as money out, and then as money back.
-            returns = {other.source_id for other, _ in pairs if other.kind == "refund_return"}
-            is_undone = ours.state == "failed" and line.source_id in returns
-            return is_undone or ours.state in ("succeeded", "returned")
+            return ours.state in ("succeeded", "returned") or (ours.state == "failed" and is_undone)
+        case "capture_failure":
+            return False
         case "refund_return":
             return ours.state in ("returned", "failed")
         case "chargeback":

@@ -1,14 +1,15 @@
-"""Payouts, and the other money that a provider moves for no single payment."""
+"""Payouts, and their entries at the bank. One is negative if the provider debited the bank."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from payonce_model.core.draft import Draft
 from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
-from payonce_model.core.records import Record, Stored, derived_id
-from payonce_model.core.refusals import Refusal, illegal
+from payonce_model.core.records import Record, derived_id
+from payonce_model.core.refusals import illegal
 from payonce_model.core.time import Instant
-from payonce_model.lifecycles.payout import PAID, PAYOUT, RETURNED, PayoutState
+from payonce_model.lifecycles.payout import PAID, PAYOUT, RETURNED, WITHDRAWN, PayoutState
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +23,7 @@ class PayoutSeen:
     batch: str | None = None
     bank_text: str | None = None
     paid_at: Instant | None = None
+    returned_at: Instant | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,16 @@ class Credit:
     entry_id: str
     money: Money
     confirmed_by: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Correction:
+    """A person found that this bank entry was not the payout's."""
+
+    entry_id: str
+    name: str
+    note: str | None
+    made_at: Instant
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,51 +57,27 @@ class Payout(Record):
     bank_text: str | None = None
     paid_at: Instant | None = None
     credit: Credit | None = None
+    returned_at: Instant | None = None
+    corrections: tuple[Correction, ...] = ()
 
     @classmethod
     def family(cls) -> type:
         return Payout
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class UnpostedLine(Stored):
-    """A settlement line with money that no payment posts: a fee, a reserve or a payout."""
-
-    noun = "settlement_line"
-
-    id: str
-    currency: str
-    # Either is negative when it is given back.
-    fee: int = 0
-    reserved: int = 0
-    payout: PayoutSeen | None = None
-    # Set by `post_line`. A line that contradicts its payout is refused, and becomes a case.
-    is_posted: bool | None = None
+    def has_rejected(self, entry_id: str) -> bool:
+        return any(each.entry_id == entry_id for each in self.corrections)
 
 
 def payout_id(merchant_id: str, provider_payout_id: str) -> str:
     return derived_id("pout", merchant_id, provider_payout_id)
 
 
-def post_line(draft: Draft, merchant_id: str, line_id: str) -> None:
-    """Once: a line that another run has posted is not found, or makes this commit conflict."""
-    if (line := draft.find(UnpostedLine, line_id)) is None:
-        return
-    try:
-        if line.payout:
-            observe(draft, payout_id(merchant_id, line.payout.provider_payout_id), line.payout)
-    except Refusal:
-        draft.put(replace(line, is_posted=False))
-        return
-    post_fee(draft, Money(line.fee, line.currency), line.id)
-    movement = Movement.RESERVE_HELD if line.reserved > 0 else Movement.RESERVE_RELEASED
-    draft.post(movement, Money(abs(line.reserved), line.currency), line.id)
-    draft.put(replace(line, is_posted=True))
-
-
-def post_fee(draft: Draft, fee: Money, line_id: str) -> None:
-    movement = Movement.FEE if fee.amount > 0 else Movement.FEE_RETURNED
-    draft.post(movement, Money(abs(fee.amount), fee.currency), line_id)
+def current_id(draft: Draft, merchant_id: str, provider_payout_id: str) -> str:
+    """A payout that was withdrawn stays so. If it is listed again, it has the next id."""
+    current = payout_id(merchant_id, provider_payout_id)
+    while (payout := draft.get(Payout, current)) and payout.state is WITHDRAWN:
+        current = derived_id("pout", current)
+    return current
 
 
 def observe(draft: Draft, id: str, seen: PayoutSeen) -> Payout:
@@ -97,28 +85,72 @@ def observe(draft: Draft, id: str, seen: PayoutSeen) -> Payout:
     if (payout := draft.find(Payout, id)) is None:
         new = Payout(id=id, provider_payout_id=seen.provider_payout_id, money=seen.money)
         payout = draft.add(_described(new, seen), "a settlement line lists it")
-        draft.post(Movement.PAYOUT, payout.money, id)
+        _post(draft, payout, seen.paid_at or seen.returned_at, is_back=False)
     elif payout.money != seen.money:
         raise illegal(f"The payout is for {payout.money}, and this line is for {seen.money}.")
     elif _described(payout, seen) != payout:
         payout = draft.revise(_described(payout, seen), "a settlement line says more of it")
     if seen.is_returned and PAYOUT.allows("bounce", payout.state):
-        payout = draft.fire(payout, "bounce", "a settlement line shows it returned")
-        draft.post(Movement.PAYOUT_RETURNED, payout.money, id)
+        reason = "a settlement line shows it returned"
+        payout = draft.fire(payout, "bounce", reason, returned_at=seen.returned_at)
+        _post(draft, payout, seen.returned_at, is_back=True)
     return payout
+
+
+def withdraw_unless_listed(draft: Draft, id: str, listed: Iterable[PayoutSeen]) -> None:
+    """Reverses its postings and frees its bank entry, unless lines still show all that it says."""
+    if (payout := draft.find(Payout, id)) is None:
+        return
+    returns = [seen.is_returned for seen in listed if seen.money == payout.money]
+    if any(returns) if payout.state is RETURNED else returns:
+        return
+    _post(draft, payout, payout.paid_at or payout.returned_at, is_back=True)
+    if payout.state is RETURNED:
+        _post(draft, payout, payout.returned_at, is_back=False)
+    reason = "no standing run lists it as it was"
+    draft.fire(payout, "withdraw", reason, batch=None, bank_text=None, credit=None)
+
+
+def _post(draft: Draft, payout: Payout, at: Instant | None, *, is_back: bool) -> None:
+    if payout.money.amount > 0:
+        movement = Movement.PAYOUT_RETURNED if is_back else Movement.PAYOUT
+    else:
+        movement = Movement.BANK_DEBIT_RETURNED if is_back else Movement.BANK_DEBIT
+    money = Money(abs(payout.money.amount), payout.money.currency)
+    draft.post(movement, money, payout.id, occurred_at=at)
 
 
 def match_to_bank(draft: Draft, id: str, credit: Credit) -> Payout:
     payout = draft.read(Payout, id)
     if payout.credit is not None:
         raise illegal("The payout is tied to a bank entry already.")
-    if payout.state is RETURNED:
-        raise illegal("The payout was returned.")
+    if payout.state is not PAID:
+        raise illegal(f"The payout was {payout.state}.")
+    if credit.confirmed_by is None and payout.has_rejected(credit.entry_id):
+        raise illegal("A person found that the entry is not this payout's.")
     if credit.money != payout.money:
         raise illegal(f"The payout is for {payout.money}, and the entry is for {credit.money}.")
     if draft.get(MatchedPayout, credit.entry_id):
         raise illegal("The entry belongs to another payout.")
     return draft.revise(payout, f"the bank credited it as {credit.entry_id}", credit=credit)
+
+
+def unmatch(draft: Draft, id: str, name: str, note: str | None) -> Payout:
+    """Frees the entry. Only a person can tie it to this payout again."""
+    payout = draft.read(Payout, id)
+    if payout.credit is None:
+        raise illegal("The payout is tied to no bank entry.")
+    entry_id = payout.credit.entry_id
+    corrections = (*payout.corrections, Correction(entry_id, name, note, draft.now))
+    reason = f"{name} untied it from {entry_id}"
+    return draft.revise(payout, reason, credit=None, corrections=corrections)
+
+
+def forget_entry(draft: Draft, id: str, entry_id: str) -> None:
+    """The statement that had the entry is withdrawn."""
+    payout = draft.read(Payout, id)
+    if payout.credit and payout.credit.entry_id == entry_id:
+        draft.revise(payout, f"no standing run lists the bank's entry {entry_id}", credit=None)
 
 
 @dataclass(frozen=True, slots=True)

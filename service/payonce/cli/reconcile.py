@@ -25,8 +25,9 @@ from payonce.settlement import run as runs
 from payonce.settlement.loading import open_files
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.report_formats import describe_payout, printable
-from payonce.settlement.results import Discrepancy, Run
+from payonce.settlement.results import Discrepancy, Run, Watcher
 from payonce.wiring import open_service, open_store
+from payonce_model.lifecycles.reconciliation_run import NEEDS_CONFIRMATION
 
 MAX_PRINTED = 100
 
@@ -46,6 +47,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     help="What happened this close to --to is not yet missing.",
 )
 @click.option("--books", type=_FILE, help="Your own CSV of payments, in place of the database.")
+@click.option("--accept", is_flag=True, help="Post files that would wait for confirmation.")
 @json_option
 @merchant_option
 def reconcile(
@@ -55,10 +57,11 @@ def reconcile(
     end: datetime | None,
     lag_hours: int,
     books: Path | None,
+    accept: bool,
     as_json: bool,
     merchant_id: str,
 ) -> None:
-    """Reconcile settlement FILES and bank statements. Exits 1 if there is an exception."""
+    """Reconcile settlement FILES and bank statements. Exits 1 if a person is needed."""
     if pulls == bool(files) or (pulls and books):
         raise CannotRun("Give FILES, or else --provider without FILES and --books.")
     if books and (start or end):
@@ -67,16 +70,17 @@ def reconcile(
         )
 
     settings = None if books else current_settings()
+    zone = settings.time_zone_of(merchant_id) if settings else None
 
     async def work(stack: ExitStack) -> Run:
-        listings = await open_files([_open(path, stack) for path in files])
+        listings = await open_files([_open(path, stack) for path in files], zone)
         watch = stack.enter_context(_showing_progress())
         if books:
             source = _open(books, stack)
             return await runs.reconcile_with_books(source, listings, system_clock(), watch)
         assert settings
         options: dict[str, Any] = {"start": start, "end": end, "lag_hours": lag_hours}
-        options["watch"] = watch
+        options |= {"watch": watch, "accepted_by": "payonce reconcile --accept" if accept else None}
         async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
             if not pulls:
@@ -96,12 +100,12 @@ def reconcile(
     except OSError as error:
         raise CannotRun(str(error)) from error
     click.echo(to_text(result) if as_json else _as_text(result))
-    if result.exception_count:
+    if result.exception_count or result.state is NEEDS_CONFIRMATION:
         raise SystemExit(1)
 
 
 @contextmanager
-def _showing_progress() -> Iterator[runs.Watcher]:
+def _showing_progress() -> Iterator[Watcher]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("reading", total=None)
@@ -134,6 +138,12 @@ def _as_text(result: Run) -> str:
         "exceptions": result.exception_count,
     }
     blocks.append([f"{name:<20}{count:>9}" for name, count in counts.items()])
+    if result.state is NEEDS_CONFIRMATION:
+        waiting = f"Run {result.id} needs confirmation. Nothing was posted, and no case is open."
+        advice = (
+            "If the files are yours, run this again with --accept, or confirm it in the console."
+        )
+        blocks.append([waiting, *result.doubts, advice])
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks)
 
 

@@ -16,6 +16,7 @@ from payonce.kernel.merchants import Merchant
 from payonce.orders import pages as orders
 from payonce.payments.charged import summarize_charges
 from payonce.payments.queries import list_payments
+from payonce.settlement.payment_lines import lines_of
 from payonce.settlement.payout_queries import payouts_of
 from payonce.web.console.handlers import MAX_ROWS, Injected, QueryName, link, see_other
 from payonce_model.core.records import Record
@@ -48,6 +49,7 @@ async def find_related(kernel: Kernel, merchant: Merchant, payment: Payment) -> 
         "owner": await address_of(kernel, merchant, payment.params.owner_id),
         "cases": (await list_cases(*ours, oldest, payment_id=payment.id)).data,
         "payouts": await payouts_of(*ours, payment),
+        "settlement_lines": await lines_of(*ours, payment),
     }
 
 

@@ -394,7 +394,7 @@ settlement_lines = _table(
     _text("amount_currency", null=True),
     # 1 if the provider's object has this install's and this merchant's tags.
     _number("is_ours", null=True),
-    # The ids of the runs that list it with these figures, each after a space.
+    # The ids of the runs that list it with these figures, each before a comma.
     _text("runs", null=True),
     # JSON: the other figures that runs have given for it.
     _text("versions", null=True),
@@ -421,7 +421,8 @@ fee_differences = _table(
     _number("line_fee"),
 )
 
-# Whoever changes a charge's fees adds its next number, which only one writer can.
+# Whoever posts for the lines of a charge, refund, dispute or payout adds its next number. Only
+# one writer can. A run that stores lines does the same, under an empty `charge_id`.
 fee_turns = _table("fee_turns", ("charge_id", "number"), _text("charge_id"), _number("number"))
 
 # A credit is positive. A debit can take a payout back.

@@ -10,7 +10,7 @@ from litestar.params import FromPath, JSONBody, PathParameter
 from payonce.db.paging import Page
 from payonce.errors import not_found
 from payonce.fields import Name
-from payonce.providers.sandbox import actions, exports
+from payonce.providers.sandbox import actions, balance, exports
 from payonce.providers.sandbox.actions import (
     SandboxAction,
     SandboxCalls,
@@ -18,7 +18,14 @@ from payonce.providers.sandbox.actions import (
     SandboxObject,
 )
 from payonce.providers.sandbox.adapter import SandboxProvider
-from payonce.providers.sandbox.balance import PayoutTerms, SandboxPayout
+from payonce.providers.sandbox.balance import (
+    Conversion,
+    OtherActivity,
+    PayoutTerms,
+    SandboxBalance,
+    SandboxLine,
+    SandboxPayout,
+)
 from payonce.providers.sandbox.simulator import Sandbox
 from payonce.web.controller import DEPENDENCIES, ApiController, CallerDep, Once, Provided, Query
 from payonce.web.guards import admin, support
@@ -135,6 +142,32 @@ class SandboxController(ApiController):
     ) -> Response[SandboxPayout]:
         """Have the merchant's bank send a payout back."""
         return await once(sandbox.return_payout, merchant_id, payout_id)
+
+    @get("/sandbox/balance", guards=[support])
+    async def get_sandbox_balance(
+        self, sandbox: SandboxDep, merchant_id: MerchantId
+    ) -> Page[SandboxBalance]:
+        """What the provider holds for the merchant, in each currency."""
+        totals = balance.totals(await sandbox.lines(merchant_id))
+        return Page([SandboxBalance(each.amount, each.currency) for each in totals], False)
+
+    @post("/sandbox/conversions", guards=[admin], status_code=200)
+    async def sandbox_convert(
+        self, data: JSONBody[Conversion], sandbox: SandboxDep, merchant_id: MerchantId, once: Once
+    ) -> Response[Conversion]:
+        """From now on, settle one currency in another, at a rate."""
+        return await once(sandbox.convert, merchant_id, data)
+
+    @post("/sandbox/activity", guards=[admin], status_code=200)
+    async def sandbox_carry(
+        self,
+        data: JSONBody[OtherActivity],
+        sandbox: SandboxDep,
+        merchant_id: MerchantId,
+        once: Once,
+    ) -> Response[SandboxLine]:
+        """Put another program's charge, refund or chargeback on the account, or an adjustment."""
+        return await once(sandbox.carry, merchant_id, data)
 
     authenticate = _play(actions.Authenticate)
     lapse = _play(actions.LapseHold)

@@ -16,7 +16,7 @@ from payonce.settlement.results import Discrepancy, FileRead, MovementView, Run
 from payonce.settlement.worksheet import IS_STORED, Worksheet
 from payonce_model.settlement.matching import Verdict
 
-_UNNAMED = f"file = ? AND id GLOB '*{BEFORE_AMOUNT}*'"
+_UNNAMED = f"file IN (SELECT value FROM json_each(?1)) AND id GLOB '*{BEFORE_AMOUNT}*'"
 _ADD_EARLIER = "INSERT OR IGNORE INTO earlier SELECT value FROM json_each(?)"
 _ADD_OWN = f"INSERT OR IGNORE INTO earlier SELECT id FROM lines WHERE {_UNNAMED}"
 _RENAME = f"""
@@ -27,8 +27,10 @@ WITH own AS (SELECT id FROM lines WHERE {_UNNAMED}), changed AS (
     SELECT *, row_number() OVER (PARTITION BY likeness, is_new ORDER BY id) AS rank
     FROM (SELECT *, rtrim(id, '-0123456789/') AS likeness FROM changed)
 )
-UPDATE lines SET id = old.id FROM ranked new JOIN ranked old USING (likeness, rank)
-WHERE new.is_new AND NOT old.is_new AND lines.id = new.id AND file = ?"""
+UPDATE lines SET id = old.id, source_id = iif(source_id = new.id, old.id, source_id)
+FROM ranked new JOIN ranked old USING (likeness, rank)
+WHERE new.is_new AND NOT old.is_new AND lines.id = new.id
+    AND file IN (SELECT value FROM json_each(?1))"""
 
 # Without one of these, the rows may be only a part of their batch.
 _ENDINGS = ("payout", "transfer")
@@ -48,16 +50,21 @@ def _adyen_files(files: Sequence[FileRead]) -> list[int]:
 
 
 async def identify_corrections(
-    sheet: Worksheet, files: Sequence[FileRead], stored_in: tuple[Database, str] | None
+    sheet: Worksheet,
+    files: Sequence[FileRead],
+    stored_in: tuple[Database, str] | None,
+    *,
+    are_merged: bool = False,
 ) -> None:
     """Adyen's fee, reserve and payout rows have no id, so the id that we make has their amount.
 
     A corrected row in a re-issued file would then be posted beside the first. So a new row takes
     the id of a similar row that an earlier file had and its own file lacks. It is then judged like
-    any other line that has changed.
+    any other line that has changed. Once their overlaps `are_merged`, the files count as one.
     """
-    await sheet.query("CREATE TABLE earlier (id PRIMARY KEY)")
-    for file in _adyen_files(files):
+    await sheet.query("DROP TABLE IF EXISTS earlier; CREATE TABLE earlier (id PRIMARY KEY)")
+    indexes = _adyen_files(files)
+    for file in map(to_text, [indexes] if are_merged and indexes else [[each] for each in indexes]):
         if stored_in:
             database, merchant_id = stored_in
             named = f"SELECT DISTINCT payout_id FROM lines WHERE {_UNNAMED}"
@@ -66,7 +73,7 @@ async def identify_corrections(
                 query = query.where(*matching(lines, merchant_id=merchant_id, batch=batch))
                 ids = [row[0] for row in await database.query(query)]
                 await sheet.query(_ADD_EARLIER, to_text(ids))
-        await sheet.query(_RENAME, file, file)
+        await sheet.query(_RENAME, file)
         await sheet.query(_ADD_OWN, file)
 
 
@@ -75,12 +82,15 @@ async def in_files(sheet: Worksheet, run: Run) -> list[Batch]:
     return [Batch(*row) for row in await sheet.query(_TOTALS, to_text(files))] if files else []
 
 
-async def as_stored(database: Database, merchant_id: str, batch: Batch) -> Batch:
-    """The batch with the rows that earlier runs stored."""
-    query = select(lines.c.kind, func.sum(lines.c.net)).group_by(lines.c.kind)
-    query = query.where(*matching(lines, merchant_id=merchant_id, batch=batch.id))
-    nets = {row[0]: int(row[1]) for row in await database.query(query)}
-    return batch._replace(net=sum(nets.values()), has_ending=any(kind in nets for kind in _ENDINGS))
+async def on_record(database: Database, merchant_id: str, batch_id: str) -> Batch:
+    """With the rows that any run has stored. A batch is in one currency."""
+    groups = lines.c["kind", "currency"]
+    query = select(*groups, func.sum(lines.c.net)).group_by(*groups)
+    rows = await database.query(
+        query.where(*matching(lines, merchant_id=merchant_id, batch=batch_id))
+    )
+    has_ending = any(row[0] in _ENDINGS for row in rows)
+    return Batch(batch_id, rows[0][1] if rows else "", sum(int(row[2]) for row in rows), has_ending)
 
 
 def review(run: Run, batches: Sequence[Batch]) -> list[Discrepancy]:

@@ -2,26 +2,28 @@
 
 from collections.abc import AsyncIterator, Collection, Sequence
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, exists, select
 
 from payonce.codec import to_text
 from payonce.db.paging import matching
 from payonce.db.port import Database, Row
 from payonce.db.schema import cases
+from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.execute import CommandContext, Kernel
+from payonce.settlement import history
 from payonce.settlement.missing import is_listed_now
 from payonce.settlement.posting import RECONCILIATION
 from payonce.settlement.results import EXCEPTIONS_AT_ONCE, Discrepancy, MovementView, Run
 from payonce.settlement.worksheet import Worksheet
-from payonce_model.core.cases import EXPLAINED, Case, CaseKind
+from payonce_model.core.cases import EXPLAINED, WITHDRAWN, Case, CaseKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
-from payonce_model.core.records import derived_id
-from payonce_model.settlement.matching import CAPTURES, Verdict
+from payonce_model.settlement.matching import CAPTURES, SOUND, Verdict, case_id
 
 _NOUNS = {
     "capture": "charge",
     "refunded_capture": "refunded charge",
+    "capture_failure": "failed bank debit",
     "refund_return": "returned refund",
     "payout_return": "returned payout",
     "adjustment": "balance adjustment",
@@ -38,6 +40,8 @@ _SENTENCES = {
     "but {payment} has charge {our_id}.",
     Verdict.DOES_NOT_ADD_UP: "The provider lists {listed} whose gross, fees and net do not add up.",
     Verdict.UNKNOWN_TYPE: "The provider lists {listed} of a type that we do not know: {type}.",
+    Verdict.UNREADABLE: "The provider lists line {subject}, {type}. payonce cannot hold that "
+    "amount exactly, so it is not in the books.",
     Verdict.MISSING_AT_PROVIDER: "No file from the provider lists the {missing} of {our_money} "
     "for {payment}.",
     Verdict.PAYOUT_UNEXPLAINED: "Payout {id} is for {money}, but its lines come to {our_money}.",
@@ -86,6 +90,7 @@ def _facts(found: Discrepancy) -> dict[str, object]:
         "state": ours.status.replace("_", " "),
         "type": theirs.status,
         "id": provider_id,
+        "subject": found.subject,
         "our_id": ours.charge_id,
         "money": money,
         "our_money": our_money,
@@ -103,8 +108,15 @@ _CASE_KINDS = {
     Verdict.BANK_MISMATCH: CaseKind.PAYOUT_MISMATCH,
     Verdict.BATCH_DOES_NOT_CLOSE: CaseKind.PAYOUT_MISMATCH,
 }
-_SOUND_NOW = """SELECT id FROM lines LEFT JOIN exceptions e USING (line)
-    WHERE id IN (SELECT value FROM json_each(?)) GROUP BY id HAVING count(e.line) = 0"""
+_SOUND_NOW = f"""SELECT id FROM lines LEFT JOIN exceptions e USING (line)
+    WHERE id IN (SELECT value FROM json_each(?)) GROUP BY id
+    HAVING min(coalesce(e.kind, 'matched') IN {(*map(str, SOUND),)})"""
+_DISAGREES = exists().where(
+    lines.c.merchant_id == cases.c.merchant_id,
+    lines.c.id == cases.c.subject,
+    lines.c.is_itemized == 1,
+    lines.c.verdict.not_in([*map(str, SOUND)]),
+)
 
 
 async def raise_cases(
@@ -112,9 +124,8 @@ async def raise_cases(
 ) -> None:
     raised: dict[str, Case] = {}
     for each in found:
-        # Other money is another matter, even where a person has resolved the first.
-        money = [side and (side.amount, side.currency) for side in (each.ours, each.theirs)]
-        each.case_id = derived_id("case", merchant_id, each.kind, each.subject, money)
+        money = (Money(s.amount, s.currency) if s else None for s in (each.ours, each.theirs))
+        each.case_id = case_id(merchant_id, each.kind, each.subject, *money)
         kind = _CASE_KINDS.get(each.kind, CaseKind.SETTLEMENT_MISMATCH)
         about = each.subject, summary(each, run), each.ours.payment_id if each.ours else None
         provider_id = each.source_id or each.charge_id if each.line_kind else None
@@ -138,12 +149,32 @@ def _unexplained_charge(found: Discrepancy) -> tuple[str | None, int | None]:
 
 async def close_explained(sheet: Worksheet, kernel: Kernel, merchant_id: str) -> None:
     database = kernel.database
-    async for rows in _open(database, merchant_id, CaseKind.SETTLEMENT_MISMATCH):
+    async for rows in _open(database, merchant_id, CaseKind.SETTLEMENT_MISMATCH, ~_DISAGREES):
         subjects = to_text([row["subject"] for row in rows])
         sound = {row[0] for row in await sheet.query(_SOUND_NOW, subjects)}
         await _close(kernel, merchant_id, [row for row in rows if row["subject"] in sound])
     async for rows in _open(database, merchant_id, CaseKind.MISSING_AT_PROVIDER, is_listed_now()):
         await _close(kernel, merchant_id, rows)
+
+
+async def close_withdrawn(kernel: Kernel, context: CommandContext, run: Run) -> None:
+    """Those that the run raised or listed, unless a standing run lists them or their line."""
+    ours, listed = (kernel.database, context.merchant_id), {each.case_id for each in run.exceptions}
+    going = {
+        row["id"]: row
+        for kind in (CaseKind.SETTLEMENT_MISMATCH, CaseKind.MISSING_AT_PROVIDER)
+        async for rows in _open(*ours, kind, ~_DISAGREES)
+        for row in rows
+        if row["id"] in listed or row["summary"].endswith(f" {run.id}.")
+    }
+    if going:
+        async for standing in history.standing_case_ids(*ours):
+            going.pop(standing, None)
+    rows = list(going.values())
+    for first in range(0, len(rows), EXCEPTIONS_AT_ONCE):
+        await _close(
+            kernel, context.merchant_id, rows[first : first + EXCEPTIONS_AT_ONCE], WITHDRAWN
+        )
 
 
 async def review_payouts(
@@ -152,23 +183,26 @@ async def review_payouts(
     run: Run,
     reviewed: Collection[str],
     found: Sequence[Discrepancy],
+    note: str = EXPLAINED,
 ) -> None:
     """`reviewed` names the payouts and batches of which `found` holds all that is wrong."""
     await raise_cases(kernel, merchant_id, run, found)
     standing = {each.case_id for each in found}
     async for rows in _open(kernel.database, merchant_id, CaseKind.PAYOUT_MISMATCH):
         past = [r for r in rows if r["subject"] in reviewed and r["id"] not in standing]
-        await _close(kernel, merchant_id, past)
+        await _close(kernel, merchant_id, past, note)
 
 
 async def open_subjects(database: Database, merchant_id: str, kind: CaseKind) -> set[str]:
     return {row["subject"] async for rows in _open(database, merchant_id, kind) for row in rows}
 
 
-async def _close(kernel: Kernel, merchant_id: str, explained: Sequence[Row]) -> None:
+async def _close(
+    kernel: Kernel, merchant_id: str, explained: Sequence[Row], note: str = EXPLAINED
+) -> None:
     def close(draft: Draft) -> None:
         for row in explained:
-            draft.close_case(row["id"], EXPLAINED)
+            draft.close_case(row["id"], note)
 
     await kernel.execute(CommandContext(merchant_id, RECONCILIATION), close)
 
@@ -177,7 +211,7 @@ async def _open(
     database: Database, merchant_id: str, kind: CaseKind, *conditions: ColumnElement[bool]
 ) -> AsyncIterator[Sequence[Row]]:
     is_open = matching(cases, merchant_id=merchant_id, state="open", kind=kind.value)
-    query = select(*cases.c["id", "subject", "position"]).where(*is_open, *conditions)
+    query = select(*cases.c["id", "subject", "summary", "position"]).where(*is_open, *conditions)
     query, position = query.order_by(cases.c.position).limit(EXCEPTIONS_AT_ONCE), 0
     while rows := await database.query(query.where(cases.c.position > position)):
         yield rows

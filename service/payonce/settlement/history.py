@@ -1,35 +1,50 @@
 """Saving a run as it goes, and reading it again."""
 
+from collections.abc import AsyncIterator, Sequence
+
+from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, bindparam, delete, select, update
 
 from payonce.clock import Clock, to_datetime, to_instant
 from payonce.codec import decode, to_text
 from payonce.db.paging import Page, Window, matching, read_page, read_row
-from payonce.db.port import Database, Row, Statement, inserting
+from payonce.db.port import Conflict, Database, Row, Statement, inserting
 from payonce.db.schema import reconciliation_pages as pages
 from payonce.db.schema import reconciliation_runs as runs
-from payonce.errors import found
-from payonce.settlement.results import Discrepancy, Run
-from payonce_model.core.time import MINUTE, Instant
-from payonce_model.lifecycles.reconciliation_run import RUNNING
+from payonce.errors import Problem, found
+from payonce.settlement.results import Discrepancy, FileRead, OnProgress, Progress, Run, Watcher
+from payonce_model.core.time import MINUTE, SECOND, Instant
+from payonce_model.lifecycles.reconciliation_run import (
+    FINISHED,
+    INTERRUPTED,
+    RUN,
+    WORKING,
+    RunState,
+)
 
 EXCEPTIONS_PER_PAGE = 500
 # A live run saves its progress every second or so. After this long, it is taken to be dead.
 SILENT_FOR = 10 * MINUTE
 
-_INSERT = inserting(runs)
-_PUT = Statement(
-    _INSERT.on_conflict_do_update(
-        index_elements=runs.primary_key,
-        set_={name: _INSERT.excluded[name] for name in ("state", "record")},
-    )
+_ADD = Statement(inserting(runs))
+_REWRITE = Statement(
+    update(runs)
+    .where(runs.c.merchant_id == bindparam("merchant"), runs.c.id == bindparam("this_id"))
+    .where((runs.c.state == bindparam("before")) | (runs.c.state == bindparam("or_before")))
+    .values({name: bindparam(name) for name in ("state", "record")}),
+    must_change_row=True,
 )
 _ADD_PAGE = Statement(inserting(pages))
 
 
-async def save(database: Database, merchant_id: str, run: Run, clock: Clock) -> None:
-    run.updated_at = to_datetime(clock())
+class _Files(Struct):
+    """The little that is needed of a stored run, which can be large."""
+
+    files: list[FileRead]
+
+
+async def add(database: Database, merchant_id: str, run: Run) -> None:
     values = {
         "merchant_id": merchant_id,
         "id": run.id,
@@ -37,9 +52,54 @@ async def save(database: Database, merchant_id: str, run: Run, clock: Clock) -> 
         "start_at": run.start and to_instant(run.start),
         "end_at": run.cut_at,
         "created_at": to_instant(run.created_at),
-        "record": to_text(replace(run, exceptions=[])),
+        "record": to_text(run),
     }
-    await database.write([(_PUT, values)])
+    await database.write([(_ADD, values)])
+
+
+async def save(
+    database: Database, merchant_id: str, run: Run, clock: Clock, over: Sequence[RunState]
+) -> None:
+    """Raises Conflict unless the stored run is in one of the one or two states of `over`."""
+    run.updated_at = to_datetime(clock())
+    values = {"merchant": merchant_id, "this_id": run.id, "before": over[0], "or_before": over[-1]}
+    record = to_text(replace(run, exceptions=[]))
+    await database.write([(_REWRITE, values | {"state": run.state, "record": record})])
+
+
+async def advance(
+    database: Database, merchant_id: str, run: Run, trigger: str, clock: Clock
+) -> None:
+    """A step that a person asks for. Of two who ask at once, the second is refused."""
+    if not RUN.allows(trigger, run.state):
+        detail = f"This run is {run.state}, and that does not allow `{trigger}`."
+        raise Problem(409, "illegal_transition", detail)
+    # A run that was interrupted could not say so.
+    before = WORKING if run.state is INTERRUPTED else [run.state]
+    run.fire(trigger)
+    try:
+        await save(database, merchant_id, run, clock, before)
+    except Conflict:
+        raise Problem(
+            409, "illegal_transition", "Somebody else has just changed this run."
+        ) from None
+
+
+def reporting(
+    database: Database, merchant_id: str, run: Run, clock: Clock, watch: Watcher
+) -> OnProgress:
+    async def on_progress(progress: Progress | None) -> None:
+        run.progress = progress
+        watch(run)
+        if clock() >= to_instant(run.updated_at) + SECOND:
+            await save(database, merchant_id, run, clock, [run.state])
+
+    return on_progress
+
+
+async def discard_exceptions(database: Database, merchant_id: str, run_id: str) -> None:
+    own = matching(pages, merchant_id=merchant_id, run_id=run_id)
+    await database.change(delete(pages).where(*own))
 
 
 async def save_exceptions(database: Database, merchant_id: str, run: Run) -> None:
@@ -49,8 +109,12 @@ async def save_exceptions(database: Database, merchant_id: str, run: Run) -> Non
         await database.write([(_ADD_PAGE, values)])
 
 
+async def require_run(database: Database, merchant_id: str, run_id: str) -> Row:
+    return found(await read_row(database, runs, merchant_id, run_id), "run")
+
+
 async def read_run(database: Database, merchant_id: str, run_id: str, now: Instant) -> Run:
-    run = _run(found(await read_row(database, runs, merchant_id, run_id), "run"), now)
+    run = _run(await require_run(database, merchant_id, run_id), now)
     query = select(pages.c.record).where(*matching(pages, merchant_id=merchant_id, run_id=run_id))
     for row in await database.query(query.order_by(pages.c.number)):
         run.exceptions += decode(row[0], list[Discrepancy])
@@ -69,8 +133,38 @@ async def list_runs(
     return await read_page(database, runs, merchant_id, (), window, brief)
 
 
+async def runs_in(
+    database: Database, merchant_id: str, states: Sequence[RunState], now: Instant
+) -> list[Run]:
+    """Those that are stored in one of these states, without their exceptions."""
+    query = select(runs.c.record).where(runs.c.merchant_id == merchant_id)
+    rows = await database.query(query.where(runs.c.state.in_([each.value for each in states])))
+    return [_run(row, now) for row in rows]
+
+
+async def standing_files(database: Database, merchant_id: str) -> list[FileRead]:
+    query = select(runs.c.record).where(*_standing(merchant_id))
+    return [file for row in await database.query(query) for file in decode(row[0], _Files).files]
+
+
+async def standing_case_ids(database: Database, merchant_id: str) -> AsyncIterator[str | None]:
+    """The cases of the exceptions that finished runs list."""
+    query = select(pages.c.record).where(
+        pages.c.merchant_id == merchant_id,
+        pages.c.run_id.in_(select(runs.c.id).where(*_standing(merchant_id))),
+    )
+    async with database.snapshot() as snapshot:
+        async for row in snapshot.stream(query):
+            for each in decode(row[0], list[Discrepancy]):
+                yield each.case_id
+
+
+def _standing(merchant_id: str) -> list[ColumnElement[bool]]:
+    return matching(runs, merchant_id=merchant_id, state=FINISHED.value)
+
+
 def _run(row: Row, now: Instant) -> Run:
     run = decode(row["record"], Run)
-    if run.state is RUNNING and to_instant(run.updated_at) + SILENT_FOR < now:
+    if run.state in WORKING and to_instant(run.updated_at) + SILENT_FOR < now:
         run.fire("interrupt")
     return run

@@ -3,18 +3,20 @@
 from payonce.db import schema
 from payonce.kernel.kinds import Feature, Kind
 from payonce.kernel.stores import RecordStore, TableReader, reading
-from payonce.settlement.fees import ChargeFeesStore
+from payonce.settlement.line_stores import BookedStore, LineStore, OwnerStore, ProviderObjectStore
 from payonce.settlement.payout_queries import columns_of, payout_view
-from payonce.settlement.posting import UNPOSTED_LINES
 from payonce_model.payments.records import Payment
-from payonce_model.settlement import fees
-from payonce_model.settlement.payouts import MatchedPayout, Payout, UnpostedLine
+from payonce_model.settlement import accounting
+from payonce_model.settlement.lines import StoredLine
+from payonce_model.settlement.payouts import MatchedPayout, Payout
 
 SETTLEMENT = Feature(
     kinds=[Kind(Payout, payout_view)],
     stores={
-        fees.ChargeFees: ChargeFeesStore(),
-        UnpostedLine: UNPOSTED_LINES,
+        accounting.ProviderObject: ProviderObjectStore(),
+        StoredLine: LineStore(),
+        accounting.Owner: OwnerStore(),
+        accounting.Booked: BookedStore(),
         Payout: RecordStore(
             schema.payouts,
             reading(Payout),
@@ -25,5 +27,5 @@ SETTLEMENT = Feature(
             schema.payouts, lambda row: MatchedPayout(row["id"]), "bank_entry_id"
         ),
     },
-    followers=[(Payment, fees.follow_payment)],
+    followers=[(Payment, accounting.follow_payment)],
 )

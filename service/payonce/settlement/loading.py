@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from datetime import tzinfo
+from typing import NamedTuple, cast
+from zoneinfo import ZoneInfo
 
 from payonce.db.port import Database
 from payonce.settlement.batches import identify_corrections
@@ -13,6 +15,7 @@ from payonce.settlement.readers.files import Malformed, Quota, Reading, Source, 
 from payonce.settlement.results import FileRead, OnProgress, Progress
 from payonce.settlement.worksheet import Worksheet
 from payonce_model.core.money import Money
+from payonce_model.settlement.accounting import RELEASE
 
 
 class Listing(NamedTuple):
@@ -48,31 +51,33 @@ UPDATE lines SET payout_id = (SELECT batch FROM repeats WHERE repeats.line = lin
 WHERE line IN (SELECT line FROM repeats) AND payout_id IS NULL
 """
 
-_NORMALIZE = """
--- A payout carries its own line, and never its own return. Money drawn from the bank is no payout.
+_NORMALIZE = f"""
+-- A payout carries its own line, and never its own return.
 UPDATE lines SET
     source_id = iif(kind = 'payout', coalesce(source_id, id), source_id),
     payout_id = iif(kind = 'payout', coalesce(payout_id, source_id), nullif(payout_id, source_id)),
-    kind = iif(iif(kind = 'payout', net + fee < 0, net + fee > 0 AND source_id NOT NULL),
-        kind, 'unknown')
+    kind = iif(net + fee <> 0 AND (kind = 'payout' OR source_id NOT NULL), kind, 'unknown')
 WHERE line IN (SELECT line FROM itemized WHERE kind IN ('payout', 'payout_return'));
 -- Stripe lists a partial capture as the whole hold, and then takes back what was not captured.
 CREATE TABLE released (charge PRIMARY KEY, amount);
 INSERT INTO released SELECT coalesce(settlement_charge_id, charge_id), sum(coalesce(amount, -gross))
-FROM itemized WHERE type = 'partial_capture_reversal' GROUP BY 1;
+FROM itemized WHERE type = '{RELEASE}' GROUP BY 1;
 UPDATE lines SET amount = coalesce(lines.amount, gross) - held.amount FROM (
     SELECT line, released.amount
     FROM itemized CROSS JOIN released ON coalesce(settlement_charge_id, charge_id) = charge
     WHERE kind = 'capture'
 ) held WHERE lines.line = held.line
 """
+_ACCOUNTS = """SELECT DISTINCT account FROM files CROSS JOIN lines ON line BETWEEN first AND last
+    WHERE files.file = ? AND is_itemized AND account NOT NULL LIMIT 100"""
 
 
-async def open_files(sources: Sequence[Source]) -> list[Listing]:
-    listings, quota = [], Quota()
+async def open_files(sources: Sequence[Source], zone: tzinfo | None = None) -> list[Listing]:
+    """`zone` is the merchant's, in which a time that states none is read."""
+    listings, quota, local = [], Quota(), cast(ZoneInfo | None, zone)
     for source in sources:
         with _naming(source.name):
-            reading = await asyncio.to_thread(open_reading, source.content, None, quota)
+            reading = await asyncio.to_thread(open_reading, source.content, local, quota)
         listings.append(Listing(source.name, reading))
     return listings
 
@@ -97,6 +102,7 @@ async def load(
             _refuse_unless_balanced(reading)
         about = file, reading.format != plain.LAYOUT.format, first, await sheet.count("lines")
         await sheet.query("INSERT INTO files VALUES (?, ?, ?, ?)", *about)
+        files[-1].accounts = (*[row[0] for row in await sheet.query(_ACCOUNTS, file)],)
     await identify_corrections(sheet, files, stored_in)
     await sheet.query(f"{_MERGE_OVERLAPS};{_NORMALIZE}")
     return files

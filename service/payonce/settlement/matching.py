@@ -8,13 +8,13 @@ from collections.abc import AsyncIterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, bindparam, case, select
+from sqlalchemy import Column, bindparam, case, exists, or_, select
 
 from payonce.codec import to_text
-from payonce.db.bulk import Columns, Given, gathered, gathering, numbered
-from payonce.db.port import Database, Statement
-from payonce.db.schema import disputes, payments, refunds, settlement_lines
-from payonce.settlement.queries import REFUSED, is_payment_of, last_posted_at
+from payonce.db.bulk import Columns, Given, columns_of, gathered, gathering, numbered
+from payonce.db.port import Database, Row, Statement
+from payonce.db.schema import disputes, installs, payments, refunds, settlement_lines
+from payonce.settlement.queries import ASKED, is_payment_of, last_posted_at
 from payonce.settlement.results import (
     EXCEPTIONS_AT_ONCE,
     Discrepancy,
@@ -25,22 +25,29 @@ from payonce.settlement.results import (
 )
 from payonce.settlement.worksheet import (
     CHARGE,
-    HAS_POSTINGS,
     IS_CAPTURE,
     IS_OF_PAYMENT,
     NAMES_OUR_CHARGE,
+    NO_EXCEPTIONS,
     Worksheet,
 )
 from payonce_model.core.ledger import Movement
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.payment import PaymentState
-from payonce_model.settlement.matching import CAPTURES, CHARGEBACKS, REFUNDS, Verdict
+from payonce_model.settlement.matching import (
+    CHARGEBACKS,
+    OF_CHARGES,
+    OUTGOING,
+    REFUNDS,
+    UNDONE_BY,
+    Verdict,
+)
 
 _IS_UNMATCHED = "l.line NOT IN (SELECT line FROM matches)"
 _AGREES = "l.line NOT IN (SELECT line FROM exceptions)"
 _IS_REPEAT = "l.line IN (SELECT line FROM repeats WHERE copy > 1)"
 # Direction goes by the gross, because the net of a small capture is a debit if fees exceed it.
-_GOES_BACKWARDS = "iif(l.kind IN ('refund', 'chargeback'), l.gross > 0, l.gross < 0)"
+_GOES_BACKWARDS = f"iif(l.kind IN {OUTGOING}, l.gross > 0, l.gross < 0)"
 _AMOUNT = f"(coalesce(l.amount, abs(l.gross)) * iif({_GOES_BACKWARDS}, -1, 1))"
 _CURRENCY = "coalesce(l.amount_currency, l.currency)"
 _REFERENCE = "coalesce(l.reference, l.payment_id)"
@@ -78,13 +85,13 @@ _BY_ID, _BY_CHARGE = _look_up(payments.c.id), _look_up(payments.c.provider_charg
 _SEARCHES = (
     # This matches nothing that the next would not. But our ids rise with time, as a file's lines
     # do, so it reads an index in order, where the next reads one at random.
-    _Search(CAPTURES, "payment_id", _BY_ID, needs_same_charge=True),
-    _Search(CAPTURES, "charge_id", _BY_CHARGE),
+    _Search(OF_CHARGES, "payment_id", _BY_ID, needs_same_charge=True),
+    _Search(OF_CHARGES, "charge_id", _BY_CHARGE),
     _Search(
-        CAPTURES, "coalesce(settlement_charge_id, charge_id)", _look_up(payments.c.settlement_id)
+        OF_CHARGES, "coalesce(settlement_charge_id, charge_id)", _look_up(payments.c.settlement_id)
     ),
-    _Search(CAPTURES, "settlement_charge_id", _BY_CHARGE),
-    _Search(CAPTURES, "payment_id", _BY_ID),
+    _Search(OF_CHARGES, "settlement_charge_id", _BY_CHARGE),
+    _Search(OF_CHARGES, "payment_id", _BY_ID),
     _Search(REFUNDS, "source_id", _look_up(refunds.c.provider_id)),
     _Search(CHARGEBACKS, "source_id", _look_up(disputes.c.provider_id)),
 )
@@ -114,11 +121,18 @@ _HAS_TWO_CHARGES = f"""l.payment_id IN (SELECT payment_id FROM lines l WHERE {IS
 _STATE_AGREES = """CASE l.kind
     WHEN 'capture' THEN is_itemized OR NOT coalesce(m.refunded_at < ?, false)
     WHEN 'refunded_capture' THEN m.state = 'refunded'
-    WHEN 'refund' THEN m.state IN ('succeeded', 'returned') OR m.state = 'failed'
-        AND l.source_id IN (SELECT source_id FROM lines WHERE kind = 'refund_return')
+    WHEN 'refund' THEN m.state IN ('succeeded', 'returned') OR m.state = 'failed' AND is_undone
     WHEN 'refund_return' THEN m.state IN ('returned', 'failed')
     WHEN 'chargeback' THEN m.state <> 'inquiry'
     WHEN 'chargeback_reversal' THEN m.state IN ('won', 'overturned')
+END"""
+_PENDING = "iif(l.adds_up, 'pending', NULL)"
+_WITHOUT_RECORD = f"""CASE
+    WHEN {_REFERENCE} IN {_SHARED_REFERENCES} THEN 'ambiguous_reference'
+    WHEN NOT {IS_CAPTURE} AND coalesce({CHARGE}, {_REFERENCE}) IS NULL
+        AND EXISTS (SELECT * FROM books) THEN 'cannot_be_tied'
+    WHEN l.line IN (SELECT line FROM ownership WHERE NOT is_ours) THEN 'external'
+    ELSE 'unknown_to_us'
 END"""
 _COMPARE_WITH_DATABASE = f"""CASE
     WHEN NOT {NAMES_OUR_CHARGE} THEN CASE
@@ -126,8 +140,12 @@ _COMPARE_WITH_DATABASE = f"""CASE
         WHEN m.charge_id IS NULL THEN 'status_mismatch'
         ELSE 'id_mismatch' END
     WHEN {_CURRENCY} <> m.currency THEN 'currency_mismatch'
-    WHEN m.amount = 0 THEN 'status_mismatch'
+    WHEN m.amount = 0 THEN CASE
+        WHEN {_AMOUNT} IS NOT asked THEN 'status_mismatch'
+        WHEN m.state = 'processing' THEN {_PENDING}
+        WHEN l.kind = 'capture' AND NOT is_undone THEN 'status_mismatch' END
     WHEN {_AMOUNT} <> m.amount THEN 'amount_mismatch'
+    WHEN l.kind = 'refund' AND m.state = 'pending' THEN {_PENDING}
     WHEN NOT coalesce({_STATE_AGREES}, false) THEN 'status_mismatch'
 END"""
 _COMPARE_WITH_BOOKS = f"""CASE
@@ -145,8 +163,8 @@ _JUDGE = f"""INSERT INTO exceptions (line, kind) SELECT * FROM (
             WHEN {_IS_REPEAT} THEN 'duplicate'
             WHEN book NOT NULL THEN {_COMPARE_WITH_BOOKS}
             WHEN m.line NOT NULL THEN {_COMPARE_WITH_DATABASE}
-            WHEN {IS_OF_PAYMENT} THEN iif({_REFERENCE} IN {_SHARED_REFERENCES},
-                'ambiguous_reference', 'unknown_to_us')
+            WHEN {IS_OF_PAYMENT} THEN {_WITHOUT_RECORD}
+            WHEN l.kind = 'unreadable' THEN 'unreadable'
             WHEN l.kind = 'unknown' THEN 'unknown_type'
         END,
         iif(NOT l.adds_up, 'does_not_add_up', NULL)) AS verdict
@@ -170,16 +188,17 @@ _MARK_BEYOND_PAYMENT = f"""INSERT INTO exceptions (line, kind) SELECT line, 'amo
     FROM (
         SELECT line, book, m.amount AS paid, {_AMOUNT} AS money, l.kind IN {REFUNDS} AS is_refund,
             l.kind IN ('refund', 'chargeback') AS is_out
-        FROM lines l JOIN matches m USING (line) WHERE NOT {IS_CAPTURE} AND {_AGREES}
+        FROM lines l JOIN matches m USING (line)
+        WHERE l.kind IN {REFUNDS + CHARGEBACKS} AND {_AGREES}
     ) WINDOW own AS (PARTITION BY book, is_refund)
 ) WHERE is_out AND taken > paid"""
 
-# These two compare a batch of the worksheet's lines, as `given`, with those of earlier runs.
+# These compare a batch of the worksheet's lines, as `given`, with those of earlier runs.
 _given, _stored = Given(), settlement_lines.c
 _AGREEING_LINES = f"""SELECT line, id, l.kind, m.charge_id, part_id
     FROM itemized l CROSS JOIN matches m USING (line) WHERE {_AGREES}"""
-_MATCHED_UNDER_ANOTHER_ID = Statement(
-    select(_given.number(0))
+_UNDER_ANOTHER_ID = Statement(
+    select(_given.number(0), _stored.verdict)
     .join_from(_given.table, settlement_lines, _stored.charge_id == _given.text(3))
     .where(
         _stored.merchant_id == bindparam("merchant"),
@@ -187,19 +206,52 @@ _MATCHED_UNDER_ANOTHER_ID = Statement(
         _stored.kind == _given.text(2),
         _stored.part_id.is_not_distinct_from(_given.text(4)),
         _stored.is_itemized == 1,
-        _stored.verdict == "matched",
     )
 )
-_POSTING_LINES = f"SELECT line, id, net, fee, currency FROM itemized l WHERE {HAS_POSTINGS}"
-_POSTED_DIFFERENTLY = Statement(
-    select(_given.number(0))
-    .join_from(_given.table, settlement_lines, _stored.id == _given.text(1))
-    .where(_stored.merchant_id == bindparam("merchant"), _stored.posting.is_not(None))
-    .where(
-        (_stored.net != _given.number(2))
-        | (_stored.fee != _given.number(3))
-        | (_stored.currency != _given.text(4))
-        | (_stored.posting == REFUSED)
+# Lines for a charge or a refund that has moved no money here, as when it is pending or has failed.
+_UNPAID_LINES = f"""SELECT line, m.payment_id, m.charge_id, part_id,
+    CASE l.kind {" ".join(f"WHEN '{kind}' THEN '{back}'" for kind, back in UNDONE_BY.items())} END
+    FROM itemized l CROSS JOIN matches m USING (line) WHERE m.amount = 0 OR m.state = 'failed'"""
+_IS_UNDONE = exists().where(
+    _stored.merchant_id == bindparam("merchant"),
+    _stored.charge_id == _given.text(2),
+    _stored.part_id.is_not_distinct_from(_given.text(3)),
+    _stored.kind == _given.text(4),
+    _stored.verdict == "matched",
+)
+_AS_ASKED = Statement(
+    select(_given.number(0), ASKED, _IS_UNDONE.correlate_except(settlement_lines))
+    .join_from(_given.table, payments, payments.c.id == _given.text(1))
+    .where(payments.c.merchant_id == bindparam("merchant"), _given.by_key())
+)
+_NOTE_UNPAID = f"""UPDATE matches AS m SET asked = unpaid.asked, is_undone = unpaid.is_undone
+    OR coalesce(part_id, payment_id) IN (
+        SELECT coalesce(part_id, m.payment_id) FROM itemized l CROSS JOIN matches m USING (line)
+        WHERE l.kind IN {(*UNDONE_BY.values(),)})
+    FROM unpaid WHERE unpaid.line = m.line"""
+
+# Whose a line is, where it matches nothing. The parameters are our install's and merchant's ids.
+_IS_STRAY = f"{IS_OF_PAYMENT} AND {_IS_UNMATCHED}"
+_IS_FOREIGN = "(install_id NOT NULL AND install_id IS NOT ?1 OR merchant_id <> ?2)"
+_OWN = f"""INSERT OR IGNORE INTO ownership SELECT line, true FROM itemized l
+    WHERE install_id = ?1 AND coalesce(merchant_id = ?2, true) AND {_IS_STRAY}"""
+_FOREIGN = f"""INSERT OR IGNORE INTO ownership SELECT line, false FROM lines l
+    WHERE {_IS_STRAY} AND (?3 OR {_IS_FOREIGN}
+        OR {CHARGE} IN (SELECT {CHARGE} FROM itemized l WHERE {_IS_FOREIGN}))"""
+# A file has no tags, but an earlier pull may have read those of the line or of its charge.
+_UNDECIDED = f"""SELECT line, id, {CHARGE} FROM lines l
+    WHERE {_IS_STRAY} AND line NOT IN (SELECT line FROM ownership)"""
+_WAS_FOREIGN = Statement(
+    select(_given.number(0)).where(
+        or_(
+            *(
+                exists()
+                .where(_stored.merchant_id == bindparam("merchant"), is_its)
+                .where(_stored.verdict == "external")
+                .correlate_except(settlement_lines)
+                for is_its in (_stored.id == _given.text(1), _stored.charge_id == _given.text(2))
+            )
+        )
     )
 )
 
@@ -209,23 +261,56 @@ _NEW_EXCEPTIONS = f"""SELECT e.kind, file, number, id, l.kind,
     iif({IS_OF_PAYMENT}, {_AMOUNT}, net), iif({IS_OF_PAYMENT}, {_CURRENCY}, l.currency), type,
     m.payment_id, m.charge_id, m.amount, m.currency, m.state
     FROM exceptions e CROSS JOIN lines l USING (line) LEFT JOIN matches m ON m.line = e.line
-    WHERE NOT is_reported ORDER BY e.line"""
+    WHERE NOT is_reported AND e.kind NOT IN {NO_EXCEPTIONS} ORDER BY e.line"""
 
 
 async def find_records(
-    sheet: Worksheet, database: Database, merchant_id: str, on_progress: OnProgress
+    sheet: Worksheet,
+    database: Database,
+    merchant_id: str,
+    on_progress: OnProgress,
+    *,
+    is_shared: bool = False,
 ) -> None:
-    """Fills `matches` from the database."""
+    """Fills `matches` from the database, and `ownership` for the lines that are left."""
     done, total = 0, await sheet.count("lines")
     for search in _SEARCHES:
-        into = f"matches ({_FOUND}, {'refunded_at' if search.kinds is CAPTURES else 'part_id'})"
-        unmatched = f"""SELECT line, {search.line_id}, charge_id FROM lines l
-            WHERE {_IS_UNMATCHED} AND {search.line_id} NOT NULL AND kind IN {search.kinds}"""
-        async for batch in sheet.batches(unmatched):
+        into = f"matches ({_FOUND}, {'refunded_at' if search.kinds is OF_CHARGES else 'part_id'})"
+        async for batch in sheet.batches(_unmatched(search, search.kinds)):
             done += await sheet.add(into, await _search(database, merchant_id, search, batch))
             await on_progress(Progress("matching", done, total))
         if done == total:
-            return
+            break
+    else:
+        await _find_owners(sheet, database, merchant_id, is_shared=is_shared)
+    await sheet.query("CREATE TABLE unpaid (line INTEGER PRIMARY KEY, asked, is_undone)")
+    async for batch in sheet.batches(_UNPAID_LINES):
+        rows = await ask_about(database, merchant_id, _AS_ASKED, batch)
+        await sheet.add("unpaid", columns_of([tuple(row) for row in rows]))
+    await sheet.query(_NOTE_UNPAID)
+
+
+def _unmatched(search: _Search, kinds: tuple[str, ...]) -> str:
+    return f"""SELECT line, {search.line_id}, charge_id FROM lines l
+        WHERE {_IS_UNMATCHED} AND {search.line_id} NOT NULL AND kind IN {kinds}"""
+
+
+async def _find_owners(
+    sheet: Worksheet, database: Database, merchant_id: str, *, is_shared: bool
+) -> None:
+    async def note(lines: Sequence[int], *, is_ours: bool) -> None:
+        await sheet.add("ownership", [lines, [is_ours] * len(lines)])
+
+    # A refund or a dispute of one of our charges is ours, though we have not heard of it.
+    for search in (each for each in _SEARCHES[1:] if each.kinds is OF_CHARGES):
+        async for batch in sheet.batches(_unmatched(search, REFUNDS + CHARGEBACKS)):
+            await note((await _search(database, merchant_id, search, batch))[0], is_ours=True)
+    install_id = next((row[0] for row in await database.query(select(installs.c.id))), None)
+    await sheet.query(_OWN, install_id, merchant_id)
+    await sheet.query(_FOREIGN, install_id, merchant_id, is_shared)
+    async for batch in sheet.batches(_UNDECIDED):
+        rows = await ask_about(database, merchant_id, _WAS_FOREIGN, batch)
+        await note([row[0] for row in rows], is_ours=False)
 
 
 async def _search(database: Database, merchant_id: str, search: _Search, batch: Columns) -> Columns:
@@ -243,10 +328,16 @@ async def judge(
     sheet: Worksheet, database: Database, merchant_id: str, cut_at: Instant | None
 ) -> None:
     await sheet.query(_JUDGE, cut_at)
-    async for batch in sheet.batches(_AGREEING_LINES):
-        found = await _lines_where(database, merchant_id, _MATCHED_UNDER_ANOTHER_ID, batch)
-        await mark(sheet, found, Verdict.DUPLICATE)
+    await judge_against_stored(sheet, database, merchant_id)
     await sheet.query(_MARK_SECOND_LINES)
+
+
+async def judge_against_stored(sheet: Worksheet, database: Database, merchant_id: str) -> None:
+    async for batch in sheet.batches(_AGREEING_LINES):
+        rows = await ask_about(database, merchant_id, _UNDER_ANOTHER_ID, batch)
+        await mark(sheet, [row[0] for row in rows if row[1] == "matched"], Verdict.DUPLICATE)
+        # A line that disagreed has stood for this movement so far, and must give way.
+        await sheet.add("due", [[row[0] for row in rows]])
 
 
 async def judge_against_books(sheet: Worksheet) -> None:
@@ -255,18 +346,10 @@ async def judge_against_books(sheet: Worksheet) -> None:
     await sheet.query(f"{_MARK_SECOND_LINES}; {_MARK_BEYOND_PAYMENT}")
 
 
-async def judge_posted(sheet: Worksheet, database: Database, merchant_id: str) -> None:
-    """Marks each line whose money differs from what was posted under its id."""
-    async for batch in sheet.batches(_POSTING_LINES):
-        found = await _lines_where(database, merchant_id, _POSTED_DIFFERENTLY, batch)
-        await mark(sheet, found, Verdict.AMOUNT_MISMATCH)
-
-
-async def _lines_where(
+async def ask_about(
     database: Database, merchant_id: str, query: Statement, batch: Columns
-) -> list[int]:
-    rows = await database.query(query, Given.values(batch) | {"merchant": merchant_id})
-    return list({row[0] for row in rows})
+) -> Sequence[Row]:
+    return await database.query(query, Given.values(batch) | {"merchant": merchant_id})
 
 
 async def mark(sheet: Worksheet, lines: Sequence[int], verdict: Verdict) -> None:
@@ -280,6 +363,8 @@ async def count_agreeing(sheet: Worksheet, run: Run) -> None:
     run.other_lines = dict(await sheet.query(others))
     agreeing = await sheet.count("lines") - await sheet.count("exceptions")
     run.summary[Verdict.MATCHED] = agreeing - sum(run.other_lines.values())
+    apart = f"SELECT kind, count(*) FROM exceptions WHERE kind IN {NO_EXCEPTIONS} GROUP BY kind"
+    run.other_lines |= dict(await sheet.query(apart))
 
 
 async def new_exceptions(sheet: Worksheet, run: Run) -> AsyncIterator[list[Discrepancy]]:

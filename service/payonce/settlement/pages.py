@@ -1,8 +1,9 @@
 """The console's pages for reconciliation runs, payouts and the closing report."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from datetime import datetime, timedelta
+from collections.abc import AsyncIterator, Callable, Coroutine
+from datetime import timedelta
+from functools import partial
 from hashlib import file_digest
 from typing import Annotated, Any, BinaryIO, cast
 
@@ -17,18 +18,21 @@ from msgspec import field
 from payonce.clock import to_datetime
 from payonce.db.paging import Window
 from payonce.errors import Problem, invalid_request
+from payonce.fields import Prose
 from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.idempotency import Reply, run_once
 from payonce.kernel.merchants import Merchant
-from payonce.settlement import history, payout_queries
+from payonce.settlement import history, payouts
 from payonce.settlement.loading import open_files
 from payonce.settlement.payouts import confirm_credit, read_payout
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.report import ClosingReport, closing_report
 from payonce.settlement.report_formats import as_csv
-from payonce.settlement.results import Discrepancy, Run
+from payonce.settlement.results import Discrepancy, Run, Signature, Watcher
+from payonce.settlement.run import confirm as confirm_held
 from payonce.settlement.run import reconcile
+from payonce.settlement.withdrawal import withdraw
 from payonce.web.admission import Heavy
 from payonce.web.console.actions import actions_on
 from payonce.web.console.formats import EXPORT_ROWS, download
@@ -43,6 +47,7 @@ from payonce.web.console.handlers import (
 )
 from payonce.web.console.sessions import requires
 from payonce_model.core.money import Money
+from payonce_model.lifecycles.reconciliation_run import RUN, WITHDRAWING, WORKING
 from payonce_model.settlement.matching import Verdict
 
 MAX_UPLOAD_BYTES = 4 * MAX_FILE_BYTES
@@ -62,6 +67,15 @@ class UploadForm(Form):
 class ConfirmationForm(Form):
     entry: str = ""
     name: str = ""
+
+
+class ReasonForm(Form):
+    name: str = ""
+    note: str = ""
+
+    def signed(self, kernel: Kernel) -> Signature:
+        who_and_why = checked("name", self.name), checked("note", self.note, Prose)
+        return Signature(*who_and_why, to_datetime(kernel.clock()))
 
 
 @get("/reconciliation")
@@ -96,20 +110,13 @@ async def _start_once(request: ConsoleRequest, kernel: Kernel, form: UploadForm)
         raise invalid_request("Choose at least one file.")
     sources = [Source(each.filename, cast(BinaryIO, each.file)) for each in form.files]
     digests = [await asyncio.to_thread(_digest, source.content) for source in sources]
-    running: list[asyncio.Task[Run]] = []
+    merchant_id = request.user.merchant.id
 
-    async def begin() -> Reply:
-        await take_turn(request, Heavy.RECONCILIATION)
-        run_id, task = await _start(kernel, request.user.merchant, sources, start, end)
-        running.append(task)
-        await record_action(request, form, run_id, "Started")
-        return Reply(200, run_id.encode())
+    async def work(watch: Watcher) -> Run:
+        listings = await open_files(sources, kernel.time_zone(merchant_id))
+        return await reconcile(kernel, merchant_id, listings, start=start, end=end, watch=watch)
 
-    reply = await run_once(kernel, caller_once(request, form, digests, start, end), begin)
-    response = see_other(link(f"/reconciliation/{reply.body.decode()}"))
-    # The request outlives its response: that keeps its files open, and makes a shutdown wait.
-    response.background = BackgroundTask(_wait_for, running)
-    return response
+    return await _in_background(request, kernel, form, "Started", work, digests, start, end)
 
 
 def _digest(content: Any) -> str:
@@ -118,29 +125,37 @@ def _digest(content: Any) -> str:
     return digest
 
 
-async def _start(
+async def _in_background(
+    request: ConsoleRequest,
     kernel: Kernel,
-    merchant: Merchant,
-    sources: Sequence[Source],
-    start: datetime | None,
-    end: datetime | None,
-) -> tuple[str, asyncio.Task[Run]]:
-    """Returns once the run is in the database, where every worker can see its progress."""
+    form: Form,
+    action: str,
+    work: Callable[[Watcher], Coroutine[Any, Any, Run]],
+    *content: object,
+) -> Redirect:
+    """Answers once the run's new state is in the database, where every worker can see it."""
+    running: list[asyncio.Task[Run]] = []
     saved: asyncio.Future[Run] = asyncio.Future()
 
     def watch(run: Run) -> None:
         if not saved.done():
             saved.set_result(run)
 
-    async def work() -> Run:
-        listings = await open_files(sources)
-        return await reconcile(kernel, merchant.id, listings, start=start, end=end, watch=watch)
+    async def begin() -> Reply:
+        await take_turn(request, Heavy.RECONCILIATION)
+        task = asyncio.create_task(work(watch))
+        await asyncio.wait([saved, task], return_when=asyncio.FIRST_COMPLETED)
+        run = (saved if saved.done() else task).result()
+        assert run.id is not None
+        running.append(task)
+        await record_action(request, form, run.id, action)
+        return Reply(200, run.id.encode())
 
-    task = asyncio.create_task(work())
-    await asyncio.wait([saved, task], return_when=asyncio.FIRST_COMPLETED)
-    run = (saved if saved.done() else task).result()
-    assert run.id is not None
-    return run.id, task
+    reply = await run_once(kernel, caller_once(request, form, *content), begin)
+    response = see_other(link(f"/reconciliation/{reply.body.decode()}"))
+    # The request outlives its response: that keeps its files open, and makes a shutdown wait.
+    response.background = BackgroundTask(_wait_for, running)
+    return response
 
 
 async def _wait_for(running: list[asyncio.Task[Run]]) -> None:
@@ -158,17 +173,65 @@ async def show_run(
     kind: FromQuery[Verdict | None] = None,
     skip: Annotated[int, QueryParameter(ge=0)] = 0,
 ) -> Template:
+    context = await _run_context(kernel, merchant, run_id, kind, skip)
+    headers = {"Refresh": "1"} if context["is_at_work"] else {}
+    return Template("run.html", context=context, headers=headers)
+
+
+async def _run_context(
+    kernel: Kernel, merchant: Merchant, run_id: str, kind: Verdict | None = None, skip: int = 0
+) -> dict[str, Any]:
     run = await history.read_run(kernel.database, merchant.id, run_id, kernel.clock())
     found, end = [each for each in run.exceptions if kind in (None, each.kind)], skip + PAGE_ROWS
-    context = {
+    return {
         "run": run,
+        "is_at_work": run.state in (*WORKING, WITHDRAWING),
+        "may_withdraw": RUN.allows("withdraw", run.state),
         "kind": kind,
         "exceptions": found[skip:end],
         "next_skip": end < len(found) and end,
         "actions": await actions_on(kernel.database, merchant.id, run_id),
     }
-    headers = {"Refresh": "1"} if run.state == "running" else {}
-    return Template("run.html", context=context, headers=headers)
+
+
+@post("/reconciliation/{run_id:str}/confirm", guards=[requires(Role.FINANCE)])
+async def confirm_run(
+    request: ConsoleRequest,
+    kernel: Injected[Kernel],
+    run_id: FromPath[str],
+    data: URLEncodedBody[ReasonForm],
+) -> Template | Redirect:
+    step = partial(confirm_held, kernel, request.user.merchant.id, run_id)
+    return await _sign(request, kernel, run_id, data, "Confirmed", step)
+
+
+@post("/reconciliation/{run_id:str}/withdraw", guards=[requires(Role.FINANCE)])
+async def withdraw_run(
+    request: ConsoleRequest,
+    kernel: Injected[Kernel],
+    run_id: FromPath[str],
+    data: URLEncodedBody[ReasonForm],
+) -> Template | Redirect:
+    context = CommandContext(request.user.merchant.id, request.user.actor)
+    step = partial(withdraw, kernel, context, run_id)
+    return await _sign(request, kernel, run_id, data, "Withdrawn", step)
+
+
+async def _sign(
+    request: ConsoleRequest,
+    kernel: Kernel,
+    run_id: str,
+    form: ReasonForm,
+    action: str,
+    step: Callable[[Signature, Watcher], Coroutine[Any, Any, Run]],
+) -> Template | Redirect:
+    try:
+        work = partial(step, form.signed(kernel))
+        return await _in_background(request, kernel, form, action, work, form.name, form.note)
+    except Problem as problem:
+        context = await _run_context(kernel, request.user.merchant, run_id)
+        context["notice"] = Notice("bad", f"Nothing was done. {problem.detail}")
+        return Template("run.html", context=context, status_code=problem.status)
 
 
 @get("/reconciliation/{run_id:str}/exceptions.csv")
@@ -198,7 +261,7 @@ def _cells(each: Discrepancy) -> list[object]:
 async def list_payouts(
     kernel: Injected[Kernel], merchant: Injected[Merchant], window: Injected[Window]
 ) -> Template:
-    found = await payout_queries.list_payouts(kernel.database, merchant.id, window)
+    found = await payouts.list_payouts(kernel.database, merchant.id, window)
     return Template("payouts.html", context={"payouts": found})
 
 
@@ -241,6 +304,32 @@ async def confirm(
     return see_other(link(f"/payouts/{payout_id}"))
 
 
+@post("/payouts/{payout_id:str}/unmatch", guards=[requires(Role.FINANCE)])
+async def unmatch(
+    request: ConsoleRequest,
+    kernel: Injected[Kernel],
+    payout_id: FromPath[str],
+    data: URLEncodedBody[ReasonForm],
+) -> Template | Redirect:
+    merchant = request.user.merchant
+    payout_id = (await read_payout(kernel.database, merchant.id, payout_id)).id
+
+    async def untie() -> Reply:
+        signed, context = data.signed(kernel), CommandContext(merchant, request.user.actor)
+        await record_action(request, data, payout_id, "Correction sent")
+        await payouts.unmatch_credit(kernel, context, payout_id, signed.name, signed.note)
+        return Reply(200, b"")
+
+    try:
+        # Sent twice, it would also untie whatever entry the payout has taken meanwhile.
+        await run_once(kernel, caller_once(request, data, data.name, data.note), untie)
+    except Problem as problem:
+        context = await _payout_context(kernel, merchant, payout_id)
+        context["notice"] = Notice("bad", f"Nothing was done. {problem.detail}")
+        return Template("payout.html", context=context, status_code=problem.status)
+    return see_other(link(f"/payouts/{payout_id}"))
+
+
 async def _report(request: ConsoleRequest, kernel: Kernel, start: str, end: str) -> ClosingReport:
     period = read_period(start, end)
     await take_turn(request, Heavy.REPORT)
@@ -272,7 +361,7 @@ async def export_report(
 router = Router(
     "/",
     route_handlers=[
-        *(list_runs, upload, show_run, export_exceptions),
-        *(list_payouts, show_payout, confirm, show_report, export_report),
+        *(list_runs, upload, show_run, confirm_run, withdraw_run, export_exceptions),
+        *(list_payouts, show_payout, confirm, unmatch, show_report, export_report),
     ],
 )

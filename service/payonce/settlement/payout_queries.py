@@ -14,6 +14,7 @@ from payonce.db.port import Database, Row, Statement
 from payonce.db.schema import bank_entries, payments, payouts
 from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.stores import decode_record
+from payonce.settlement.queries import runs_to_text, with_run
 from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.lifecycles.payout import PayoutState
 from payonce_model.payments.records import Payment
@@ -84,7 +85,9 @@ async def find_payout(database: Database, merchant_id: str, payout_id: str) -> P
 async def payouts_where(
     database: Database, merchant_id: str, *conditions: ColumnElement[bool]
 ) -> list[Payout]:
+    """Never one that was withdrawn."""
     query = select(payouts.c.record).where(payouts.c.merchant_id == merchant_id, *conditions)
+    query = query.where(payouts.c.state != PayoutState.WITHDRAWN.value)
     return [_payout(row) for row in await database.query(query.order_by(payouts.c.position))]
 
 
@@ -111,16 +114,14 @@ async def list_payouts(
     window: Window,
     payment_id: str | None = None,
     **wanted: object,
-) -> Page[PayoutView]:
+) -> Page[Payout]:
     conditions = matching(payouts, **wanted)
     if payment_id is not None:
         row = await read_row(database, payments, merchant_id, payment_id)
         payment = row and decode_record(row["record"], Payment)
         found = await payouts_of(database, merchant_id, payment) if payment else []
         conditions.append(payouts.c.id.in_([payout.id for payout in found]))
-    return await read_page(
-        database, payouts, merchant_id, conditions, window, lambda row: payout_view(_payout(row))
-    )
+    return await read_page(database, payouts, merchant_id, conditions, window, _payout)
 
 
 async def tallies(database: Database, merchant_id: str, payout: Payout) -> list[Tally]:
@@ -138,7 +139,13 @@ def _payout(row: Row) -> Payout:
     return decode_record(row["record"], Payout)
 
 
-_KEEP = Statement(inserting_given(bank_entries, "merchant_id").on_conflict_do_nothing())
+_NEW_ENTRY = inserting_given(bank_entries, "merchant_id", "runs")
+_KEEP = Statement(
+    _NEW_ENTRY.on_conflict_do_update(
+        index_elements=bank_entries.primary_key,
+        set_={"runs": with_run(bank_entries.c.runs, _NEW_ENTRY.excluded.runs)},
+    )
+)
 
 
 class BankEntryView(Struct):
@@ -150,9 +157,10 @@ class BankEntryView(Struct):
     text: str
 
 
-async def keep_entries(database: Database, merchant_id: str, given: Columns) -> None:
+async def keep_entries(database: Database, merchant_id: str, given: Columns, run_id: str) -> None:
+    shared = {"merchant_id": merchant_id, "runs": runs_to_text([run_id])}
     for values in Given.in_writes(given):
-        await database.write([(_KEEP, values | {"merchant_id": merchant_id})])
+        await database.write([(_KEEP, values | shared)])
 
 
 async def find_entry(database: Database, merchant_id: str, entry_id: str) -> BankEntryView | None:
@@ -165,7 +173,7 @@ async def free_entries(
 ) -> list[BankEntryView]:
     """Those that no payout has: with the amount, or with one of the texts.
 
-    A credit of another amount must be within the days. A reversal can come at any time.
+    An entry for another amount must be within the days. A reversal can come at any time.
     """
     entry = bank_entries.c
     is_taken = exists().where(
@@ -177,8 +185,7 @@ async def free_entries(
         quotes = (func.lower(entry.text).contains(text, autoescape=True) for text in texts)
         is_near = (entry.booked_on >= days[0]) & (entry.booked_on <= days[1])
         quoting = free.where(or_(*quotes))
-        rows += await database.query(
-            quoting.where(entry.amount != amount, entry.amount > 0, is_near)
-        )
-        rows += await database.query(quoting.where(entry.amount < 0))
+        is_reversal = entry.amount < 0 if amount > 0 else entry.amount > 0
+        rows += await database.query(quoting.where(entry.amount != amount, ~is_reversal, is_near))
+        rows += await database.query(quoting.where(is_reversal))
     return [view_row(row, BankEntryView) for row in rows]

@@ -3,8 +3,12 @@
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
+from typing import Any
+
+from msgspec.structs import asdict
 
 from payonce.db import schema
+from payonce.db.paging import Page, Window
 from payonce.db.port import Database
 from payonce.errors import Problem, found
 from payonce.kernel.execute import CommandContext, Kernel
@@ -15,10 +19,11 @@ from payonce.settlement.payout_queries import (
     find_entry,
     find_payout,
     free_entries,
+    payout_view,
     payouts_where,
 )
 from payonce.settlement.posting import RECONCILIATION
-from payonce.settlement.proofs import BankProof, PayoutDetail
+from payonce.settlement.proofs import BankProof, ListedPayout, PayoutDetail
 from payonce.settlement.results import Discrepancy, MovementView
 from payonce.settlement.worksheet import Worksheet
 from payonce_model.core.cases import CaseKind
@@ -26,7 +31,7 @@ from payonce_model.core.money import Money
 from payonce_model.core.refusals import Refusal
 from payonce_model.lifecycles.payout import PAID, RETURNED
 from payonce_model.settlement.matching import Verdict
-from payonce_model.settlement.payouts import Credit, Payout, match_to_bank
+from payonce_model.settlement.payouts import Credit, Payout, match_to_bank, unmatch
 
 # As bytes, because one rare character would make a string of them all four times as large.
 _DEBITS = "SELECT id, CAST(lower(text) AS BLOB) FROM entries WHERE amount < 0"
@@ -54,6 +59,32 @@ async def confirm_credit(
     return await read_payout(database, merchant_id, payout_id)
 
 
+async def unmatch_credit(
+    kernel: Kernel, context: CommandContext, payout_id: str, name: str, note: str | None
+) -> PayoutDetail:
+    """The entry is free for another payout, and this one takes any other that proves it."""
+    try:
+        payout = await kernel.execute(context, partial(unmatch, id=payout_id, name=name, note=note))
+    except Refusal as refusal:
+        raise Problem(409, refusal.code, refusal.detail) from None
+    return await tie_to_bank(kernel, context, payout)
+
+
+async def list_payouts(
+    database: Database, merchant_id: str, window: Window, **wanted: Any
+) -> Page[ListedPayout]:
+    """An entry's id does not show that the money is in the bank, which may have taken it back."""
+    page = await payout_queries.list_payouts(database, merchant_id, window, **wanted)
+    listed = [
+        ListedPayout(
+            **asdict(payout_view(each)),
+            bank_status=(await _bank(database, merchant_id, each)).status,
+        )
+        for each in page.data
+    ]
+    return Page(listed, page.has_more)
+
+
 async def review(sheet: Worksheet, kernel: Kernel, merchant_id: str) -> AsyncIterator[PayoutDetail]:
     """The payouts that a run's lines name, and those that its statements say something about."""
     database, context = kernel.database, CommandContext(merchant_id, RECONCILIATION)
@@ -76,16 +107,27 @@ async def review(sheet: Worksheet, kernel: Kernel, merchant_id: str) -> AsyncIte
     for payout in on_record:
         is_named = bool({payout.batch, payout.provider_payout_id} & named)
         may_be_shown = payout.credit.entry_id in entry_ids if payout.credit else bool(entry_ids)
-        may_be_reversed = any(
-            t.encode() in debited for t in proofs.references(payout, has_own_text=True)
-        )
+        texts = proofs.references(payout, has_own_text=True)
+        # What takes a negative payout back is a credit.
+        may_be_reversed = payout.money.amount < 0 or any(t.encode() in debited for t in texts)
         if is_named or may_be_shown or may_be_reversed or payout.id in in_doubt:
-            bank = await _bank(database, merchant_id, payout)
-            if bank.status == "proven" and payout.credit is None:
-                with suppress(Refusal):
-                    await _credit(kernel, context, payout.id, bank.entries[0], None)
+            bank = await _tie(kernel, context, payout)
             if is_named or any(entry.id in entry_ids for entry in bank.entries):
                 yield await read_payout(database, merchant_id, payout.id)
+
+
+async def tie_to_bank(kernel: Kernel, context: CommandContext, payout: Payout) -> PayoutDetail:
+    await _tie(kernel, context, payout)
+    return await read_payout(kernel.database, context.merchant_id, payout.id)
+
+
+async def _tie(kernel: Kernel, context: CommandContext, payout: Payout) -> BankProof:
+    """Gives it the entry that proves it, if it has none yet."""
+    bank = await _bank(kernel.database, context.merchant_id, payout)
+    if bank.status == "proven" and payout.credit is None:
+        with suppress(Refusal):
+            await _credit(kernel, context, payout.id, bank.entries[0], None)
+    return bank
 
 
 def discrepancies(payout: PayoutDetail) -> list[Discrepancy]:
@@ -125,6 +167,7 @@ async def _bank(database: Database, merchant_id: str, payout: Payout) -> BankPro
         has_own_text = len(await payouts_where(database, merchant_id, same_text)) == 1
     texts, days = proofs.references(payout, has_own_text=has_own_text), proofs.bank_days(payout)
     free = await free_entries(database, merchant_id, payout.money.amount, texts, days)
+    free = [each for each in free if not payout.has_rejected(each.id)]
     if entry:
         return proofs.standing_proof(payout, entry, texts, free)
     return proofs.bank_proof(payout, texts, free)

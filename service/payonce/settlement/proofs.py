@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from payonce.clock import to_datetime
@@ -13,7 +14,7 @@ from payonce.providers.port import LineKind
 from payonce.settlement.payout_queries import BankEntryView, PayoutView, Tally, payout_view
 from payonce_model.core.time import DAY
 from payonce_model.lifecycles.payout import PAID
-from payonce_model.settlement.matching import OF_PAYMENTS
+from payonce_model.settlement.matching import OF_PAYMENTS, SOUND
 from payonce_model.settlement.payouts import Payout
 
 # A day before allows for any time zone; ten after, for a slow transfer across holidays.
@@ -27,6 +28,7 @@ _ADYEN_TOKEN = re.compile(r"TX[0-9]+XT")
 BRIEF_ENTRIES, BRIEF_CHARACTERS = 10, 300
 
 Status = Literal["proven", "failed", "unproven"]
+BankStatus = Literal["proven", "confirmed", "suggested", "failed", "unproven"]
 
 
 class LinesProof(Struct):
@@ -40,7 +42,7 @@ class LinesProof(Struct):
 
 
 class PaymentsProof(Struct):
-    """Each capture, refund and chargeback among its lines is one of ours, and agrees."""
+    """Each capture, refund and chargeback among its lines agrees with ours, or is external."""
 
     status: Status
     lines: int
@@ -50,7 +52,7 @@ class PaymentsProof(Struct):
 class BankProof(Struct):
     """The bank credited it. `entries` holds its entry, or those that may be."""
 
-    status: Literal["proven", "confirmed", "suggested", "failed", "unproven"]
+    status: BankStatus
     entries: list[BankEntryView]
 
 
@@ -60,9 +62,23 @@ class Proofs(Struct):
     bank: BankProof
 
 
+class CorrectionView(Struct):
+    """A bank entry that a person untied from the payout."""
+
+    bank_entry_id: str
+    name: str
+    note: str | None
+    at: datetime
+
+
+class ListedPayout(PayoutView):
+    bank_status: BankStatus
+
+
 class PayoutDetail(PayoutView):
     proofs: Proofs
     is_reconciled: bool
+    corrections: list[CorrectionView] = field(default_factory=list)
 
 
 def detail(payout: Payout, tallies: Sequence[Tally], bank: BankProof) -> PayoutDetail:
@@ -73,7 +89,16 @@ def detail(payout: Payout, tallies: Sequence[Tally], bank: BankProof) -> PayoutD
         and proofs.payments.matched == proofs.payments.lines
         and bank.status in ("proven", "confirmed")
     )
-    return PayoutDetail(**asdict(payout_view(payout)), proofs=proofs, is_reconciled=is_reconciled)
+    corrections = [
+        CorrectionView(each.entry_id, each.name, each.note, to_datetime(each.made_at))
+        for each in payout.corrections
+    ]
+    return PayoutDetail(
+        **asdict(payout_view(payout)),
+        proofs=proofs,
+        is_reconciled=is_reconciled,
+        corrections=corrections,
+    )
 
 
 def brief(payout: PayoutDetail) -> PayoutDetail:
@@ -87,17 +112,20 @@ def _lines(payout: Payout, tallies: Sequence[Tally]) -> LinesProof:
     by_kind: Counter[str] = Counter()
     for tally in tallies:
         by_kind[tally.kind] += tally.net
-    # A batch can be paid in several payouts, and each can carry a fee.
-    paid = -by_kind.pop(LineKind.PAYOUT, -payout.money.amount)
-    count = sum(tally.lines for tally in tallies if tally.kind != LineKind.PAYOUT)
+    paid, count = payout.money.amount, sum(tally.lines for tally in tallies)
+    # Its own line is no part of the sum, but its fee is, and so is any other payout in its batch.
+    if LineKind.PAYOUT in by_kind:
+        count -= 1
+        if rest := by_kind.pop(LineKind.PAYOUT) + paid:
+            by_kind[LineKind.PAYOUT] = rest
     total = by_kind.total()
     return LinesProof(_status(count, total == paid), count, total, total - paid, dict(by_kind))
 
 
 def _payments(tallies: Sequence[Tally]) -> PaymentsProof:
-    own = [tally for tally in tallies if tally.kind in OF_PAYMENTS]
+    own = [tally for tally in tallies if tally.kind in OF_PAYMENTS and tally.verdict != "external"]
     count = sum(tally.lines for tally in own)
-    matched = sum(tally.lines for tally in own if tally.verdict == "matched")
+    matched = sum(tally.lines for tally in own if tally.verdict in SOUND)
     return PaymentsProof(_status(count, matched == count), count, matched)
 
 
@@ -142,7 +170,7 @@ def standing_proof(
 ) -> BankProof:
     """For a payout that has its entry, which the bank may since have taken back."""
     entries = [own, *(entry for entry in free if _quotes(entry, texts))]
-    if all(entry.amount > 0 for entry in entries):
+    if all(entry.amount * own.amount > 0 for entry in entries):
         entries = [own]
     if not _is_credited(payout, entries):
         return BankProof("failed", entries)

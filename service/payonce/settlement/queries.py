@@ -1,29 +1,35 @@
 """The stored settlement lines, and the phrases that queries about them share."""
 
+from collections.abc import AsyncIterator, Iterable
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, and_, bindparam, case, func, or_, select, update
+from sqlalchemy import ColumnElement, FromClause, and_, case, func, or_, select
 
 from payonce.db.bulk import Columns, Given, inserting_given
-from payonce.db.port import Database, Statement, Write
-from payonce.db.schema import payments, postings
+from payonce.db.port import TEXT, Database, Statement, Write, inserting
+from payonce.db.schema import fee_turns, payments, postings
 from payonce.db.schema import settlement_lines as lines
 from payonce.errors import invalid_request
 from payonce_model.core.ledger import Movement
 from payonce_model.core.time import Instant
+from payonce_model.settlement import accounting
 
-# The progress of a line that has postings of its own.
-DUE, DONE, REFUSED = "due", "done", "refused"
-# The kind of line that the provider must show for each of these postings.
+# The progress of a line that may have postings of its own.
+DUE, DONE, UNEXPLAINED = "due", "done", "unexplained"
+# The kind of line that the provider must show for each posting that follows a capture.
 LINE_FOR = {
-    Movement.REFUND.value: "refund",
-    Movement.REFUND_REPAID.value: "refund",
-    Movement.REFUND_RETURNED.value: "refund_return",
-    Movement.DISPUTE_OPENED.value: "chargeback",
-    Movement.DISPUTE_WON.value: "chargeback_reversal",
-    Movement.DISPUTE_OVERTURNED.value: "chargeback_reversal",
+    str(movement): kind for movement, kind in accounting.LINE_FOR.items() if kind != "capture"
 }
+# As in the model's OurRecord.
+ASKED = case(
+    (
+        (payments.c.state == "failed")
+        | (payments.c.state == "canceled")
+        | (payments.c.state == "processing") & payments.c.unknown_since_at.is_(None),
+        payments.c.amount,
+    )
+)
 IS_ITS_PAYMENT = (payments.c.merchant_id == lines.c.merchant_id) & (
     payments.c.provider_charge_id == lines.c.charge_id
 )
@@ -60,47 +66,90 @@ def refuse_backwards(start: datetime | None, end: datetime | None) -> None:
         raise invalid_request("`from` must be earlier than `to`.")
 
 
+# The runs that list a line or a bank entry.
+
+
+def runs_to_text(run_ids: Iterable[str]) -> str:
+    return "".join(f"{each}," for each in run_ids)
+
+
+def runs_from(text: str | None) -> tuple[str, ...]:
+    return tuple((text or "").split(",")[:-1])
+
+
+def with_run(runs: Any, run: Any) -> ColumnElement[str]:
+    """Adds a run to the column, unless it is there."""
+    return func.replace(func.coalesce(runs, ""), run, "", type_=TEXT) + run  # type: ignore[no-any-return]
+
+
+# Storing lines.
+
+_TAKE_TURN = Statement(inserting(fee_turns))
+
+
+def taking_turn(merchant_id: str, provider_id: str, last: int) -> Write:
+    """It is a Conflict if somebody has taken a turn since `last` was read."""
+    return _TAKE_TURN, {"merchant_id": merchant_id, "charge_id": provider_id, "number": last + 1}
+
+
+class Turns:
+    """A run judges its lines against those on record, so it must notice when another adds some."""
+
+    def __init__(self, merchant_id: str) -> None:
+        self.merchant_id, self.last = merchant_id, 0
+
+    async def read(self, database: Database) -> None:
+        own = fee_turns.c.merchant_id == self.merchant_id, fee_turns.c.charge_id == ""
+        ((last,),) = await database.query(select(func.max(fee_turns.c.number)).where(*own))
+        self.last = last or 0
+
+
 def _upsert() -> Statement:
-    insert = inserting_given(lines, "merchant_id", "created_at")
+    insert = inserting_given(lines, "merchant_id", "created_at", "runs", "versions", "posted")
     new, old = insert.excluded, lines.c
-    # A later file corrects a line, unless the line has postings of its own.
-    changes: dict[str, Any] = {
-        name: case((old.posting.is_(None), new[name]), else_=old[name])
-        for name in ("kind", "type", "currency", "fee", "net", "posting")
-    }
     # A format that leaves an id out does not erase it.
-    for name in ("charge_id", "source_id", "part_id", "batch", "bank_text"):
-        changes[name] = func.coalesce(new[name], old[name])
-    changes["verdict"] = new.verdict
-    differs = or_(*(old[name].is_distinct_from(value) for name, value in changes.items()))
-    return Statement(
-        insert.on_conflict_do_update(index_elements=lines.primary_key, set_=changes, where=differs)
+    changes: dict[str, Any] = {
+        name: func.coalesce(new[name], old[name])
+        for name in ("charge_id", "source_id", "part_id", "batch", "bank_text", "is_ours")
+    }
+    changes["occurred_at"] = func.coalesce(old.occurred_at, new.occurred_at)
+    # Other figures for a movement are the model's to weigh. A plain row posts nothing.
+    figures = ("kind", "currency", "fee", "net")
+    is_taken = (old.is_itemized == 0) | and_(
+        *(new[name] == old[name] for name in figures),
+        new.amount.is_(None) | (new.amount == old.amount),
     )
+    taken: dict[str, Any] = {name: new[name] for name in (*figures, "type", "verdict")}
+    taken["amount_currency"] = func.coalesce(new.amount_currency, old.amount_currency)
+    changes |= {name: case((is_taken, value), else_=old[name]) for name, value in taken.items()}
+    is_news = or_(*(old[name].is_distinct_from(value) for name, value in changes.items()))
+    changes["posting"] = case(
+        (old.posting.is_(None), new.posting), (is_news, DUE), else_=old.posting
+    )
+    changes["runs"] = case((is_taken, with_run(old.runs, new.runs)), else_=old.runs)
+    changes["revision"] = old.revision + 1
+    return Statement(insert.on_conflict_do_update(index_elements=lines.primary_key, set_=changes))
 
 
 _UPSERT = _upsert()
-_CLAIM = Statement(
-    update(lines)
-    .where(
-        lines.c.merchant_id == bindparam("merchant"),
-        lines.c.id == bindparam("this_id"),
-        lines.c.posting == DUE,
-    )
-    .values(posting=bindparam("outcome")),
-    must_change_row=True,
-)
 
 
-async def store_lines(database: Database, merchant_id: str, given: Columns, now: Instant) -> None:
+async def store_lines(
+    database: Database, turns: Turns, given: Columns, run_id: str, now: Instant
+) -> None:
+    shared = {"merchant_id": turns.merchant_id, "created_at": now, "runs": runs_to_text([run_id])}
     for values in Given.in_writes(given):
-        await database.write([(_UPSERT, values | {"merchant_id": merchant_id, "created_at": now})])
+        storing = _UPSERT, values | shared | {"versions": None, "posted": None}
+        await database.write([taking_turn(turns.merchant_id, "", turns.last), storing])
+        turns.last += 1
 
 
-async def due_lines(database: Database, merchant_id: str, limit: int) -> list[str]:
-    query = select(lines.c.id).where(lines.c.merchant_id == merchant_id, lines.c.posting == DUE)
-    return [row[0] for row in await database.query(query.order_by(lines.c.id).limit(limit))]
-
-
-def claiming(merchant_id: str, line_id: str, outcome: str) -> Write:
-    """Goes with the line's postings, so that only one writer ever makes them."""
-    return _CLAIM, {"merchant": merchant_id, "this_id": line_id, "outcome": outcome}
+async def line_ids(
+    database: Database, merchant_id: str, condition: ColumnElement[bool], most: int
+) -> AsyncIterator[list[str]]:
+    """In order, a batch at a time. Each is read when it is asked for."""
+    query = select(lines.c.id).where(lines.c.merchant_id == merchant_id, condition)
+    query, last = query.order_by(lines.c.id).limit(most), ""
+    while ids := [row[0] for row in await database.query(query.where(lines.c.id > last))]:
+        yield ids
+        last = ids[-1]

@@ -21,6 +21,7 @@ MAX_LISTED = 100_000
 LONG_BYTES, MAX_LONG_LISTED = 1000, 10_000
 # Their cases are written on the event loop, which payments share.
 EXCEPTIONS_AT_ONCE = 500
+COUNTED = [each for each in Verdict if each not in (Verdict.EXTERNAL, Verdict.PENDING)]
 
 
 class MovementView(Struct):
@@ -59,6 +60,22 @@ class FileRead(Struct):
     rows: int
     # Whether the source vouches that it left nothing out. A file cannot.
     is_complete: bool
+    # The provider's names for the accounts that its lines are of, where it gives them.
+    accounts: tuple[str, ...] = ()
+    # How many of its rows were compared with anything. A statement's are with payouts.
+    compared: int | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name or "the upload"
+
+
+class Signature(Struct):
+    """Who did something to a run, and why."""
+
+    name: str
+    note: str | None
+    at: datetime
 
 
 class Count(Struct):
@@ -71,7 +88,7 @@ class Count(Struct):
 
 
 class Progress(Struct):
-    stage: Literal["reading", "matching", "storing", "closing"]
+    stage: Literal["reading", "matching", "storing", "closing", "withdrawing"]
     rows_done: int
     rows_total: int | None
 
@@ -90,8 +107,9 @@ class Run(Struct):
     progress: Progress | None = None
     error: str | None = None
     files: list[FileRead] = field(default_factory=list)
-    summary: dict[Verdict, int] = field(default_factory=lambda: dict.fromkeys(Verdict, 0))
-    # By kind: lines that belong to no payment and are no exception, such as fees and payouts.
+    summary: dict[Verdict, int] = field(default_factory=lambda: dict.fromkeys(COUNTED, 0))
+    # Lines that match no payment and are no exception: by kind, such as fees and payouts, or as
+    # `external`, `pending` or `outdated`.
     other_lines: dict[str, int] = field(default_factory=dict)
     not_yet_due: int = 0
     # By currency: matched lines whose fee is not the one booked, and how much more they cost.
@@ -100,6 +118,10 @@ class Run(Struct):
     payouts: list[PayoutDetail] = field(default_factory=list)
     exceptions: list[Discrepancy] = field(default_factory=list)
     exceptions_omitted: int = 0
+    # Why its files may be somebody else's.
+    doubts: list[str] = field(default_factory=list)
+    confirmation: Signature | None = None
+    withdrawal: Signature | None = None
 
     def fire(self, trigger: str) -> None:
         self.state = RUN.fire(trigger, self.state, self)
@@ -121,17 +143,42 @@ class Run(Struct):
     @property
     def remarks(self) -> list[str]:
         """What a reader should know besides the exceptions."""
-        fees = [
+        remarks = [
+            f"Nothing was compared: {file.title} has "
+            f"{'no entry that can be a payout of yours' if file.rows else 'no rows'}."
+            for file in self.files
+            if file.compared == 0 and not file.is_complete
+        ]
+        remarks += [
             f"Lines whose fee is not the one booked: {each.count:,}. "
             f"The difference, {Money(each.amount, code)}, is posted to fees."
             for code, each in self.fee_differences.items()
         ]
-        return fees + [
+        remarks += [
             f"Batch {each.id} does not close: its rows leave "
             f"{Money(each.difference, each.currency)}. If the file is a part, download the whole."
             for each in self.batches_not_closing
         ]
+        if count := self.other_lines.get("outdated"):
+            remarks.append(
+                f"Lines that a later file has corrected: {count:,}. Its figures stand. "
+                "If it was wrong, withdraw its run."
+            )
+        if count := self.summary.get(Verdict.CANNOT_BE_TIED):
+            remarks.append(
+                f"Refunds and chargebacks that cannot be tied to a payment: {count:,}. Each row "
+                "has only its own id. Export the file again with the charge's id: at Stripe, the "
+                "itemized balance report with payment_intent_id and charge_id."
+            )
+        return remarks
+
+    @property
+    def has_compared(self) -> bool:
+        return any(file.compared != 0 or file.is_complete for file in self.files)
 
     @property
     def exception_count(self) -> int:
         return sum(self.summary.values()) - self.summary[Verdict.MATCHED]
+
+
+Watcher = Callable[[Run], None]

@@ -13,20 +13,21 @@ from litestar.params import FromPath, JSONBody
 from msgspec import Meta
 from msgspec.structs import asdict
 
+from payonce.clock import to_datetime
 from payonce.db.paging import Page
 from payonce.db.port import Unavailable
-from payonce.fields import Name
+from payonce.fields import Name, Prose
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.idempotency import Caller
-from payonce.settlement import history, payout_queries, run
+from payonce.settlement import history, payouts, run, withdrawal
 from payonce.settlement.loading import open_files
-from payonce.settlement.payout_queries import PayoutView
+from payonce.settlement.payment_lines import LineView, lines_of
 from payonce.settlement.payouts import confirm_credit, read_payout
-from payonce.settlement.proofs import PayoutDetail
+from payonce.settlement.proofs import ListedPayout, PayoutDetail
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.report import ClosingReport, closing_report
 from payonce.settlement.report_formats import as_csv
-from payonce.settlement.results import Run
+from payonce.settlement.results import Run, Signature
 from payonce.settlement.run import reconcile_with_provider
 from payonce.web.admission import Heavy
 from payonce.web.controller import (
@@ -44,6 +45,7 @@ from payonce.web.problems import ILLEGAL
 from payonce.web.request import ApiRequest
 from payonce.web.schemas import ListQuery, Period, Strict
 from payonce_model.lifecycles.payout import PayoutState
+from payonce_model.payments.records import Payment
 
 
 class RunQuery(Period):
@@ -58,6 +60,16 @@ class PayoutQuery(ListQuery):
 class BankConfirmation(Strict):
     bank_entry_id: Name
     name: Name
+
+
+class Reason(Strict):
+    """Who and why. Without a `name`, the API key is named."""
+
+    name: Name | None = None
+    note: Prose | None = None
+
+    def signed(self, kernel: Kernel, caller: Caller) -> Signature:
+        return Signature(self.name or caller.actor, self.note, to_datetime(kernel.clock()))
 
 
 async def _receive_upload(request: ApiRequest) -> AsyncIterator[Caller]:
@@ -101,7 +113,8 @@ class SettlementController(ApiController):
 
         async def work() -> Run:
             async with turn(Heavy.RECONCILIATION):
-                files = await open_files([Source(None, request.state.upload)])
+                zone = kernel.time_zone(caller.merchant.id)
+                files = await open_files([Source(None, request.state.upload)], zone)
                 options = _run_options(kernel, caller, params)
                 return await run.reconcile(kernel, caller.merchant.id, files, **options)
 
@@ -136,12 +149,71 @@ class SettlementController(ApiController):
         """Read a run."""
         return await history.read_run(kernel.database, caller.merchant.id, run_id, kernel.clock())
 
+    @post(
+        "/reconciliation/{run_id:str}/confirm",
+        guards=[finance],
+        status_code=200,
+        refusals=[ILLEGAL],
+    )
+    async def confirm_run(
+        self,
+        run_id: FromPath[str],
+        data: JSONBody[Reason],
+        kernel: KernelDep,
+        caller: CallerDep,
+        turn: Turn,
+        once: Once,
+    ) -> Response[Run]:
+        """Post a run that waits in `needs_confirmation`: its files are yours."""
+
+        async def work() -> Run:
+            async with turn(Heavy.RECONCILIATION):
+                await _record_on_run(kernel, caller, run_id, "Confirmation sent")
+                signature = data.signed(kernel, caller)
+                return await run.confirm(kernel, caller.merchant.id, run_id, signature)
+
+        return await once(work)
+
+    @post(
+        "/reconciliation/{run_id:str}/withdraw",
+        guards=[finance],
+        status_code=200,
+        refusals=[ILLEGAL],
+    )
+    async def withdraw_run(
+        self,
+        run_id: FromPath[str],
+        data: JSONBody[Reason],
+        kernel: KernelDep,
+        caller: CallerDep,
+        turn: Turn,
+        once: Once,
+    ) -> Response[Run]:
+        """Reverse the lines that only this run lists, and close their cases."""
+
+        async def work() -> Run:
+            async with turn(Heavy.RECONCILIATION):
+                await _record_on_run(kernel, caller, run_id, "Withdrawal sent")
+                context = CommandContext(caller.merchant.id, caller.actor)
+                signature = data.signed(kernel, caller)
+                return await withdrawal.withdraw(kernel, context, run_id, signature)
+
+        return await once(work)
+
+    @get("/payments/{payment_id:str}/settlement-lines", guards=[support])
+    async def list_settlement_lines(
+        self, payment_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+    ) -> Page[LineView]:
+        """The provider's lines for a payment: what each movement settled as, and at what rate."""
+        payment = await kernel.load(caller.merchant.id, Payment, payment_id)
+        return Page(await lines_of(kernel.database, caller.merchant.id, payment), False)
+
     @get("/payouts", guards=[support])
     async def list_payouts(
         self, params: Query[PayoutQuery], kernel: KernelDep, caller: CallerDep
-    ) -> Page[PayoutView]:
+    ) -> Page[ListedPayout]:
         """List payouts, newest first. `payment_id` finds the one that lists a payment's capture."""
-        return await payout_queries.list_payouts(
+        return await payouts.list_payouts(
             kernel.database, caller.merchant.id, params.window(), **params.filters()
         )
 
@@ -171,6 +243,25 @@ class SettlementController(ApiController):
 
         return await once(work)
 
+    @post("/payouts/{payout_id:str}/unmatch", guards=[finance], status_code=200, refusals=[ILLEGAL])
+    async def unmatch_payout(
+        self,
+        payout_id: FromPath[str],
+        data: JSONBody[Reason],
+        kernel: KernelDep,
+        caller: CallerDep,
+        once: Once,
+    ) -> Response[PayoutDetail]:
+        """Untie a payout from a bank entry that is not its own. Then confirm the right one."""
+
+        async def work() -> PayoutDetail:
+            payout = await read_payout(kernel.database, caller.merchant.id, payout_id)
+            await record_action(kernel, caller, payout.id, "Correction sent")
+            context, name = CommandContext(caller.merchant, caller.actor), data.name or caller.actor
+            return await payouts.unmatch_credit(kernel, context, payout.id, name, data.note)
+
+        return await once(work)
+
     @get("/report", guards=[support])
     async def get_report(
         self, params: Query[Period], kernel: KernelDep, caller: CallerDep, turn: Turn
@@ -184,6 +275,11 @@ class SettlementController(ApiController):
     ) -> str:
         """The closing report, for a spreadsheet."""
         return as_csv(await _report(kernel, caller, turn, params))
+
+
+async def _record_on_run(kernel: Kernel, caller: Caller, run_id: str, action: str) -> None:
+    await history.require_run(kernel.database, caller.merchant.id, run_id)
+    await record_action(kernel, caller, run_id, action)
 
 
 def _run_options(kernel: Kernel, caller: Caller, params: RunQuery) -> dict[str, Any]:

@@ -2,10 +2,11 @@
 
 1. `readers` turn each file into lines, and `loading` puts them all in the run's `worksheet`, a
    temporary SQLite file. A broken file stops the run here, before anything is stored.
-2. `matching` finds our record of each line by its ids, and gives the line a verdict.
-3. Each verdict but `matched` is an exception, and `cases` raises a case for it.
-4. `posting` stores the lines, and posts those that no payment has posted: fees, reserves and
-   payouts. `fee_differences` posts what a matched line cost beyond the fee that its payment booked.
+2. `matching` finds our record of each line by its ids, and gives the line a verdict. If a file may
+   be somebody else's, the run stops here until a person gives `confirmation`.
+3. `cases` raises a case for each verdict that is an exception.
+4. `posting` stores the lines, and has the model post whatever of each line's net its payment has
+   not: fees, reserves, payouts, conversions, other people's money and money in suspense.
 5. `payouts` and `batches` check that each payout's lines add up, and that the bank credited it.
 6. Cases that this run explains are closed, and `missing` finds what we have and no line lists.
 
@@ -15,28 +16,39 @@ A run against the merchant's own books reads and judges in the same way, and sto
 
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime
 from tempfile import TemporaryFile
 from typing import Any
 
 from payonce.clock import to_datetime, to_instant
-from payonce.codec import decode, encode
-from payonce.db.port import Unavailable
+from payonce.codec import decode, encode, to_text
+from payonce.db.port import Conflict, Database, Unavailable
 from payonce.errors import Problem, invalid_request
-from payonce.kernel.execute import Kernel
+from payonce.kernel.execute import CommandContext, ConflictRetry, Kernel
 from payonce.providers.port import IncompleteListing, Provider, SettlementLine, Settling
-from payonce.settlement import batches, cases, history, matching, missing, payouts, posting, proofs
-from payonce.settlement.fees import post_differences
+from payonce.settlement import (
+    batches,
+    cases,
+    confirmation,
+    history,
+    matching,
+    missing,
+    payouts,
+    posting,
+    proofs,
+)
 from payonce.settlement.loading import Listing, load, load_books
 from payonce.settlement.payout_queries import BankEntryView, Tally
-from payonce.settlement.queries import refuse_backwards
+from payonce.settlement.queries import Turns, refuse_backwards
 from payonce.settlement.readers.files import Reading, Source, in_blocks
-from payonce.settlement.results import Discrepancy, OnProgress, Progress, Run
+from payonce.settlement.results import Discrepancy, OnProgress, Progress, Run, Signature, Watcher
 from payonce.settlement.worksheet import IS_STORED, Worksheet, open_worksheet
 from payonce_model.core.draft import Draft
 from payonce_model.core.refusals import Refusal
-from payonce_model.core.time import SECOND, Instant
+from payonce_model.core.time import Instant
+from payonce_model.lifecycles.reconciliation_run import WORKING
 from payonce_model.settlement.matching import Verdict
 from payonce_model.settlement.payouts import Payout, observe
 
@@ -44,13 +56,14 @@ from payonce_model.settlement.payouts import Payout, observe
 DEFAULT_LAG_HOURS = 72
 MAX_LAG_HOURS = 9999
 
-Watcher = Callable[[Run], None]
-
 _TALLIES = f"""SELECT payout_id, currency, l.kind, coalesce(e.kind, 'matched'), count(*), sum(net)
     FROM lines l LEFT JOIN exceptions e USING (line) WHERE payout_id NOT NULL
     AND {IS_STORED} GROUP BY 1, 2, 3, 4"""
 _ENTRIES = """SELECT id, account, amount, currency, booked_on, text FROM entries
-    WHERE amount < 0 OR amount = ? OR amount > 0 AND booked_on BETWEEN ? AND ? GROUP BY id"""
+    WHERE (amount < 0) <> (?1 < 0) OR amount = ?1 OR amount <> 0 AND booked_on BETWEEN ?2 AND ?3
+    GROUP BY id"""
+_ENTRIES_SHOWN = """SELECT file, sum(id IN (SELECT value FROM json_each(?)))
+    FROM entries GROUP BY file"""
 
 
 async def reconcile(
@@ -63,71 +76,168 @@ async def reconcile(
     lag_hours: int = DEFAULT_LAG_HOURS,
     watch: Watcher = lambda run: None,
     on_start: Callable[[str], Awaitable[None]] | None = None,
+    accepted_by: str | None = None,
 ) -> Run:
-    """`on_start` gets the run's id first. `watch` gets the run once it is saved, and as it goes."""
+    """`on_start` gets the run's id first. `watch` gets the run once it is saved, and as it goes.
+
+    With `accepted_by`, a file that would wait for confirmation is confirmed in that name.
+    """
     refuse_backwards(start, end)
-    database, clock = kernel.database, kernel.clock
-    began, run_id = to_datetime(clock()), kernel.new_id("run")
-    run = Run(run_id, start, end, lag_hours, began, began)
-
-    async def on_progress(progress: Progress | None) -> None:
-        run.progress = progress
-        watch(run)
-        if clock() >= to_instant(run.updated_at) + SECOND:
-            await history.save(database, merchant_id, run, clock)
-
+    began, run_id = to_datetime(kernel.clock()), kernel.new_id("run")
+    run, ours = Run(run_id, start, end, lag_hours, began, began), (kernel.database, merchant_id)
     if on_start:
         await on_start(run_id)
-    await history.save(database, merchant_id, run, clock)
-    watch(run)
-    try:
-        with open_worksheet() as sheet:
-            run.files = await load(sheet, listings, on_progress, (database, merchant_id))
-            await _reconcile_lines(sheet, kernel, merchant_id, run, on_progress)
-    except Exception as error:
-        run.fire("fail")
-        run.error = error.detail if isinstance(error, Problem) else "It stopped. Run it again."
-        with suppress(Unavailable):
-            await history.save(database, merchant_id, run, clock)
-        raise
-    await history.save_exceptions(database, merchant_id, run)
-    run.progress = None
-    run.fire("finish")
-    await history.save(database, merchant_id, run, clock)
+    await history.add(*ours, run)
+    async with _working(kernel, merchant_id, run, watch) as work:
+        run.files = await load(work.sheet, listings, work.on_progress, ours)
+        await work.judge()
+        run.doubts = await confirmation.doubts(work.sheet, *ours, run.files)
+        if run.doubts and accepted_by:
+            run.confirmation = Signature(accepted_by, None, began)
+        await (work.hold() if run.doubts and not accepted_by else work.post())
     return run
 
 
-async def _reconcile_lines(
-    sheet: Worksheet, kernel: Kernel, merchant_id: str, run: Run, on_progress: OnProgress
-) -> None:
+async def confirm(
+    kernel: Kernel,
+    merchant_id: str,
+    run_id: str,
+    signature: Signature,
+    watch: Watcher = lambda run: None,
+) -> Run:
+    """Judges a waiting run's lines afresh, and posts them."""
     ours = kernel.database, merchant_id
+    held = await history.read_run(*ours, run_id, kernel.clock())
+    period = held.start, held.end, held.lag_hours, held.created_at, held.updated_at
+    run = Run(run_id, *period, held.state, files=held.files, doubts=held.doubts)
+    run.confirmation = signature
+    await history.advance(*ours, run, "confirm", kernel.clock)
+    async with _working(kernel, merchant_id, run, watch) as work:
+        await history.discard_exceptions(*ours, run_id)
+        await confirmation.resume(work.sheet, *ours, run_id)
+        await batches.identify_corrections(work.sheet, run.files, ours, are_merged=True)
+        await work.judge()
+        await work.post()
+        await confirmation.discard(*ours, run_id)
+    return run
 
-    async def raise_cases(exceptions: AsyncIterator[list[Discrepancy]]) -> None:
+
+@asynccontextmanager
+async def _working(
+    kernel: Kernel, merchant_id: str, run: Run, watch: Watcher
+) -> AsyncIterator["_Work"]:
+    """Saves the run however it ends."""
+    ours, turns = (kernel.database, merchant_id), Turns(merchant_id)
+    watch(run)
+    try:
+        await turns.read(kernel.database)
+        with open_worksheet() as sheet:
+            on_progress = history.reporting(*ours, run, kernel.clock, watch)
+            yield _Work(kernel, merchant_id, run, sheet, turns, on_progress)
+    except Exception as error:
+        run.fire("fail")
+        run.error = error.detail if isinstance(error, Problem) else "It stopped. Run it again."
+        with suppress(Unavailable, Conflict):
+            await history.save(*ours, run, kernel.clock, WORKING)
+        raise
+    await history.save_exceptions(*ours, run)
+    run.progress = None
+    run.fire("hold" if run.doubts and not run.confirmation else "finish")
+    await history.save(*ours, run, kernel.clock, WORKING)
+
+
+@dataclass(frozen=True, slots=True)
+class _Work:
+    """The steps of one run, once its lines are in its worksheet."""
+
+    kernel: Kernel
+    merchant_id: str
+    run: Run
+    sheet: Worksheet
+    turns: Turns
+    on_progress: OnProgress
+
+    @property
+    def ours(self) -> tuple[Worksheet, Database, str]:
+        return self.sheet, self.kernel.database, self.merchant_id
+
+    async def judge(self) -> None:
+        is_shared = self.kernel.shares_account(self.merchant_id)
+        await matching.find_records(*self.ours, self.on_progress, is_shared=is_shared)
+        await posting.compare_with_stored(*self.ours)
+        await matching.judge(*self.ours, self.run.cut_at)
+
+    async def hold(self) -> None:
+        """Lists what posting would find, so that a person can see whose the files are."""
+        sheet, run = self.sheet, self.run
+        assert run.id
+        await confirmation.hold(*self.ours, run.id)
+        await matching.count_agreeing(sheet, run)
+        await _list_exceptions(run, matching.new_exceptions(sheet, run))
+        # What these files match is not on record, and would seem to be missing.
+        if not await sheet.count("matches"):
+            await _list_exceptions(run, missing.in_database(*self.ours, run))
+
+    async def post(self) -> None:
+        sheet, kernel, merchant_id, run = self.sheet, self.kernel, self.merchant_id, self.run
+        await self._store()
+        context = CommandContext(merchant_id, posting.RECONCILIATION)
+        await posting.post_due(
+            kernel, context, lambda done: self.on_progress(Progress("closing", done, None))
+        )
+        run.fee_differences = await posting.read_back(*self.ours)
+        await self._raise_cases(matching.new_exceptions(sheet, run))
+        await matching.count_agreeing(sheet, run)
+
+        found = await _list_payouts(run, payouts.review(sheet, kernel, merchant_id))
+        own = await batches.in_files(sheet, run)
+        stored = [await batches.on_record(kernel.database, merchant_id, each.id) for each in own]
+        found += batches.review(run, stored)
+        reviewed = {payout.id for payout in run.payouts} | {batch.id for batch in stored}
+        await cases.review_payouts(kernel, merchant_id, run, reviewed, found)
+        await _count_compared(sheet, run)
+
+        await cases.close_explained(sheet, kernel, merchant_id)
+        await self._raise_cases(missing.in_database(*self.ours, run))
+
+    async def _store(self) -> None:
+        sheet, kernel, merchant_id, run = self.sheet, self.kernel, self.merchant_id, self.run
+        assert run.id
+        is_live, retry = all(file.is_complete for file in run.files), ConflictRetry()
+        while True:
+            if await retry.wait():
+                # Another run has stored lines since these were judged against the record.
+                await self.turns.read(kernel.database)
+                await batches.identify_corrections(sheet, run.files, self.ours[1:], are_merged=True)
+                await posting.compare_with_stored(*self.ours)
+                await matching.judge_against_stored(*self.ours)
+            if not is_live:
+                await posting.set_outdated_aside(sheet, kernel, merchant_id)
+            # Cases come first: a crash must not leave a wrong line stored with no case about it.
+            await self._raise_cases(matching.new_exceptions(sheet, run))
+            with suppress(Conflict):
+                await posting.keep(sheet, kernel, self.turns, run.id, self.on_progress)
+                break
+        await posting.restate(sheet, kernel, merchant_id, run.id, is_live=is_live)
+
+    async def _raise_cases(self, exceptions: AsyncIterator[list[Discrepancy]]) -> None:
         async for found in exceptions:
-            await cases.raise_cases(kernel, merchant_id, run, found)
-            await on_progress(run.progress)
+            await cases.raise_cases(self.kernel, self.merchant_id, self.run, found)
+            await self.on_progress(self.run.progress)
 
-    await matching.find_records(sheet, *ours, on_progress)
-    await matching.judge(sheet, *ours, run.cut_at)
-    # Cases come first: a crash must not leave a wrong line stored with no case about it.
-    await raise_cases(matching.new_exceptions(sheet, run))
 
-    await posting.keep(sheet, *ours, kernel.clock(), await sheet.count("lines"), on_progress)
-    await posting.post_due(kernel, merchant_id, on_progress)
-    run.fee_differences = await post_differences(sheet, kernel, merchant_id)
-    await matching.judge_posted(sheet, *ours)
-    await raise_cases(matching.new_exceptions(sheet, run))
-    await matching.count_agreeing(sheet, run)
+async def _list_exceptions(run: Run, exceptions: AsyncIterator[list[Discrepancy]]) -> None:
+    async for found in exceptions:
+        for each in found:
+            run.add(each)
 
-    await posting.add_bank_texts(sheet, kernel, merchant_id)
-    found = await _list_payouts(run, payouts.review(sheet, kernel, merchant_id))
-    stored = [await batches.as_stored(*ours, each) for each in await batches.in_files(sheet, run)]
-    found += batches.review(run, stored)
-    reviewed = {payout.id for payout in run.payouts} | {batch.id for batch in stored}
-    await cases.review_payouts(kernel, merchant_id, run, reviewed, found)
 
-    await cases.close_explained(sheet, kernel, merchant_id)
-    await raise_cases(missing.in_database(sheet, *ours, run))
+async def _count_compared(sheet: Worksheet, run: Run) -> None:
+    """A provider's line is always compared. A bank's entry is only if it may be a payout's."""
+    shown = [entry.id for payout in run.payouts for entry in payout.proofs.bank.entries]
+    of_statements = dict(await sheet.query(_ENTRIES_SHOWN, to_text(shown)))
+    for index, file in enumerate(run.files):
+        file.compared = of_statements.get(index, file.rows)
 
 
 async def _list_payouts(run: Run, proven: AsyncIterator[proofs.PayoutDetail]) -> list[Discrepancy]:
@@ -187,9 +297,8 @@ async def reconcile_with_books(
         await matching.judge_against_books(sheet)
         of_payouts = await _list_payouts(run, _prove_from_files(sheet, now))
         await matching.count_agreeing(sheet, run)
-        async for found in matching.new_exceptions(sheet, run):
-            for each in found:
-                run.add(each)
+        await _count_compared(sheet, run)
+        await _list_exceptions(run, matching.new_exceptions(sheet, run))
         for each in of_payouts + batches.review(run, await batches.in_files(sheet, run)):
             run.add(each)
         async for each in missing.in_books(sheet, books.name):

@@ -41,8 +41,17 @@ CREATE TABLE files (file INTEGER PRIMARY KEY, is_itemized, first, last);
 CREATE TABLE repeats (line INTEGER PRIMARY KEY, copy, rank, batch, is_stored);
 -- Our record of a line. `part_id` is a refund's or a dispute's id, and `book` is a row of `books`.
 CREATE TABLE matches (line INTEGER PRIMARY KEY,
-    payment_id, charge_id, settlement_id, state, currency, amount, refunded_at, part_id, book);
+    payment_id, charge_id, settlement_id, state, currency, amount, refunded_at, part_id, book,
+    asked, is_undone);
 CREATE TABLE partial_captures (line INTEGER PRIMARY KEY, is_first);
+-- For a payment's line that matches nothing: whether it is known to be ours, or somebody else's.
+CREATE TABLE ownership (line INTEGER PRIMARY KEY, is_ours);
+-- Lines that are on record with other figures, and the customer's amount of some that are not.
+CREATE TABLE restated (line INTEGER PRIMARY KEY);
+CREATE TABLE known (line INTEGER PRIMARY KEY, amount, currency);
+-- Lines that may have postings of their own.
+CREATE TABLE due (line INTEGER PRIMARY KEY);
+-- Each verdict but `matched`, including those in NO_EXCEPTIONS.
 CREATE TABLE exceptions (line INTEGER PRIMARY KEY, kind, is_reported DEFAULT false);
 -- The movements of a balance. The plain format has only captures, with no fee, payout or time.
 CREATE VIEW itemized AS
@@ -135,10 +144,11 @@ def open_worksheet() -> Iterator[Worksheet]:
 IS_CAPTURE = f"l.kind IN {CAPTURES}"
 IS_OF_PAYMENT = f"l.kind IN {OF_PAYMENTS}"
 # Of the lines that share an id, only one is stored and counted in sums.
-IS_STORED = "l.line NOT IN (SELECT line FROM repeats WHERE NOT is_stored)"
-# A payment posts the fees on its own capture and disputes. Only their lines can post these.
-HAS_POSTINGS = """(l.kind IN ('fee', 'reserve', 'payout', 'payout_return')
-    OR l.kind IN ('refund', 'refund_return') AND l.fee <> 0)"""
+IS_STORED = """l.line NOT IN (SELECT line FROM repeats WHERE NOT is_stored)
+    AND l.kind <> 'unreadable'"""
+# In place of a verdict, for a line whose figures a later file has corrected.
+OUTDATED = "outdated"
+NO_EXCEPTIONS = ("external", "pending", OUTDATED)
 CHARGE = "coalesce(l.charge_id, l.settlement_charge_id)"
 # True also of a line that names no charge.
 NAMES_OUR_CHARGE = f"""({CHARGE} IS NULL OR coalesce(

@@ -13,6 +13,7 @@ from payonce_model.core.money import Money
 from payonce_model.core.time import Instant
 
 _COLUMNS = ("id", "Type", "Source", "Amount", "Fee", "Net", "Currency", "Created (UTC)", "Transfer")
+_CUSTOMERS_SIDE = ("Customer Facing Amount", "Customer Facing Currency")
 _CAMT_053 = "urn:iso:std:iso:20022:tech:xsd:camt.053.001.02"
 
 
@@ -20,13 +21,22 @@ def balance_history(lines: Sequence[SettlementLine]) -> str:
     """As Stripe's Dashboard exports it: newest first, and to the minute."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_COLUMNS)
+    has_conversions = any(line.amount_currency not in (None, line.currency) for line in lines)
+    writer.writerow(_COLUMNS + _CUSTOMERS_SIDE * has_conversions)
     for line in reversed(lines):
         amounts = (Money(each, line.currency).major for each in (line.gross, line.fee, line.net))
         created = f"{to_datetime(line.earliest_at or 0):%Y-%m-%d %H:%M}"
         about = line.id, line.type, line.source_id or line.charge_id
-        writer.writerow([*about, *amounts, line.currency.lower(), created, line.payout_id])
+        row = [*about, *amounts, line.currency.lower(), created, line.payout_id]
+        writer.writerow(row + _customers_side(line) * has_conversions)
     return text.getvalue()
+
+
+def _customers_side(line: SettlementLine) -> list[str | None]:
+    if line.amount is None or line.amount_currency is None:
+        return [None, None]
+    paid = Money(line.amount if line.gross > 0 else -line.amount, line.amount_currency)
+    return [paid.major, paid.currency.lower()]
 
 
 def bank_statement(journal: Sequence[JournalEntry], now: Instant) -> str:

@@ -20,7 +20,13 @@ from payonce.providers.sandbox.actions import (
     SandboxChargeView,
     SandboxObject,
 )
-from payonce.providers.sandbox.balance import PayoutTerms, SandboxPayout
+from payonce.providers.sandbox.balance import (
+    Conversion,
+    OtherActivity,
+    PayoutTerms,
+    SandboxLine,
+    SandboxPayout,
+)
 from payonce.providers.sandbox.charges import NoReply
 from payonce_model.core.calls import Observation, Request
 from payonce_model.core.time import Duration
@@ -105,6 +111,12 @@ class RemoteSandbox:
     async def return_payout(self, merchant_id: str, payout_id: str) -> SandboxPayout:
         path = f"/sandbox/payouts/{quote(payout_id, safe='')}/return"
         return decode(await self._ask(merchant_id, path, body={}), SandboxPayout)
+
+    async def convert(self, merchant_id: str, conversion: Conversion) -> Conversion:
+        return decode(await self._ask(merchant_id, "/sandbox/conversions", conversion), Conversion)
+
+    async def carry(self, merchant_id: str, activity: OtherActivity) -> SandboxLine:
+        return decode(await self._ask(merchant_id, "/sandbox/activity", activity), SandboxLine)
 
     async def bank_statement(self, merchant_id: str) -> str:
         return (await self._ask(merchant_id, "/sandbox/bank-statement.xml")).decode()

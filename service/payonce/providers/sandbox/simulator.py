@@ -19,7 +19,14 @@ from payonce.providers.sandbox.actions import (
     SandboxObject,
     charge_view,
 )
-from payonce.providers.sandbox.balance import JournalEntry, PayoutTerms, SandboxPayout
+from payonce.providers.sandbox.balance import (
+    Conversion,
+    JournalEntry,
+    OtherActivity,
+    PayoutTerms,
+    SandboxLine,
+    SandboxPayout,
+)
 from payonce.providers.sandbox.charges import ChargeEditor, NoReply, Webhook
 from payonce.providers.sandbox.remote import RemoteSandbox
 from payonce.providers.sandbox.store import SandboxStore, StoredCharge
@@ -121,22 +128,44 @@ class Simulator:
         return Page(balance.payouts(await self._store.journal(merchant_id))[::-1], False)
 
     async def pay_out(self, merchant_id: str, terms: PayoutTerms) -> Page[SandboxPayout]:
-        while True:
-            journal = await self._store.journal(merchant_id)
+        async def make(journal: Sequence[JournalEntry]) -> JournalEntry:
             lines = await self._lines(merchant_id, journal)
-            entry = balance.pay_out(lines, terms, len(journal), self._clock())
-            with suppress(Conflict):
-                if entry.lines:
-                    await self._store.append(merchant_id, len(journal), entry)
-                return Page(balance.payouts([entry]), False)
+            return balance.pay_out(lines, terms, len(journal), self._clock())
+
+        return Page(balance.payouts([await self._append(merchant_id, make)]), False)
 
     async def return_payout(self, merchant_id: str, payout_id: str) -> SandboxPayout:
+        async def make(journal: Sequence[JournalEntry]) -> JournalEntry:
+            return balance.return_payout(journal, payout_id, self._clock())
+
+        return balance.payouts([await self._append(merchant_id, make)])[0]
+
+    async def convert(self, merchant_id: str, conversion: Conversion) -> Conversion:
+        async def make(journal: Sequence[JournalEntry]) -> JournalEntry:
+            lines = await self._lines(merchant_id, journal)
+            return balance.convert(lines, conversion, self._clock())
+
+        await self._append(merchant_id, make)
+        return conversion
+
+    async def carry(self, merchant_id: str, activity: OtherActivity) -> SandboxLine:
+        async def make(journal: Sequence[JournalEntry]) -> JournalEntry:
+            return balance.other_activity(activity, len(journal), self._clock())
+
+        (line,) = (await self._append(merchant_id, make)).lines
+        return SandboxLine(line.id, line.net, line.currency)
+
+    async def _append(
+        self, merchant_id: str, make: Callable[[Sequence[JournalEntry]], Awaitable[JournalEntry]]
+    ) -> JournalEntry:
+        """Makes the entry again if another worker has added one first."""
         while True:
             journal = await self._store.journal(merchant_id)
-            entry = balance.return_payout(journal, payout_id, self._clock())
+            entry = await make(journal)
             with suppress(Conflict):
-                await self._store.append(merchant_id, len(journal), entry)
-                return balance.payouts([entry])[0]
+                if entry.lines or entry.conversion:
+                    await self._store.append(merchant_id, len(journal), entry)
+                return entry
 
     async def bank_statement(self, merchant_id: str) -> str:
         return exports.bank_statement(await self._store.journal(merchant_id), self._clock())

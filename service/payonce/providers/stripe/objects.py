@@ -11,6 +11,7 @@ Id = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,255}\Z")]
 Word = Annotated[str, Meta(pattern=r"\A[\x20-\x7e]{0,255}\Z")]
 
 TAG_PREFIX = "payonce_"
+INSTALL = f"{TAG_PREFIX}install"
 MERCHANT_ID = f"{TAG_PREFIX}merchant_id"
 PAYMENT_ID = f"{TAG_PREFIX}payment_id"
 REFUND_ID = f"{TAG_PREFIX}refund_id"
@@ -100,9 +101,11 @@ class Dispute(Object):
     reason: Word | None = None
 
 
+MINIMUM_BALANCE = ("payout_minimum_balance_hold", "payout_minimum_balance_release")
 # Stripe's reporting categories, which its API and its reports share.
 KINDS = {
     "charge": LineKind.CAPTURE,
+    "charge_failure": LineKind.CAPTURE_FAILURE,
     "refund": LineKind.REFUND,
     "refund_failure": LineKind.REFUND_RETURN,
     "dispute": LineKind.CHARGEBACK,
@@ -110,7 +113,9 @@ KINDS = {
     "payout": LineKind.PAYOUT,
     "payout_reversal": LineKind.PAYOUT_RETURN,
     **dict.fromkeys(("fee", "tax", "network_cost"), LineKind.FEE),
-    **dict.fromkeys(("risk_reserved_funds", "connect_reserved_funds"), LineKind.RESERVE),
+    **dict.fromkeys(
+        ("risk_reserved_funds", "connect_reserved_funds", *MINIMUM_BALANCE), LineKind.RESERVE
+    ),
     **dict.fromkeys(
         (
             "other_adjustment",
@@ -120,6 +125,10 @@ KINDS = {
             "advance",
             "advance_funding",
             "contribution",
+            "financing_payout",
+            "financing_payout_reversal",
+            "financing_paydown",
+            "financing_paydown_reversal",
         ),
         LineKind.ADJUSTMENT,
     ),

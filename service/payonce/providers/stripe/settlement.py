@@ -10,7 +10,15 @@ from msgspec import Struct
 from payonce.providers.port import IncompleteListing, LineKind, SettlementLine
 from payonce.providers.stripe.amounts import UnfitAmount, from_stripe
 from payonce.providers.stripe.classification import describe
-from payonce.providers.stripe.objects import KINDS, Id, Object, Word
+from payonce.providers.stripe.objects import (
+    INSTALL,
+    KINDS,
+    MERCHANT_ID,
+    MINIMUM_BALANCE,
+    Id,
+    Object,
+    Word,
+)
 from payonce.providers.stripe.transport import Transport
 from payonce_model.core.money import Money
 from payonce_model.core.time import SECOND, Instant
@@ -52,6 +60,7 @@ class _Transaction(Object):
     net: int
     currency: Word
     created: int
+    type: Word | None = None
     source: _Source | Id | None = None
 
 
@@ -115,15 +124,21 @@ def _as_incomplete(noun: str) -> Iterator[None]:
     except IncompleteListing:
         raise
     except Exception as error:
-        cause = str(error) if isinstance(error, UnfitAmount) else f"{describe(error)}."
-        raise IncompleteListing(f"Stripe's {noun} could not all be read: {cause}") from None
+        cause = describe(error)
+        raise IncompleteListing(f"Stripe's {noun} could not all be read: {cause}.") from None
 
 
 def _line(
     item: _Transaction, payout_id: str | None, bank_texts: dict[str | None, str | None]
 ) -> SettlementLine:
-    gross, fee, net = (from_stripe(n, item.currency) for n in (item.amount, item.fee, item.net))
-    kind = KINDS.get(item.reporting_category, LineKind.UNKNOWN)
+    try:
+        gross, fee, net = (from_stripe(n, item.currency) for n in (item.amount, item.fee, item.net))
+    except UnfitAmount:
+        listed = f"a {item.reporting_category} with a net of {item.net} in {item.currency}"
+        nothing = item.currency.upper(), 0, 0, 0, None, None
+        return SettlementLine(0, item.id, LineKind.UNREADABLE, listed, *nothing)
+    word = item.type if item.type in MINIMUM_BALANCE else item.reporting_category
+    kind = KINDS.get(word or "", LineKind.UNKNOWN)
     line = SettlementLine(
         number=0,
         id=item.id,
@@ -143,22 +158,28 @@ def _line(
     if item.source is None:
         return line
     source = _Source(id=item.source) if isinstance(item.source, str) else item.source
-    is_capture, paid = kind is LineKind.CAPTURE, _converted_from(item, source)
+    is_charge = kind is LineKind.CAPTURE or source.id.startswith(("ch_", "py_"))
+    paid = _converted_from(item, source)
     return line._replace(
         amount=paid.amount if paid else None,
         amount_currency=paid.currency if paid else None,
         charge_id=source.payment_intent,
-        settlement_charge_id=source.id if is_capture else source.charge,
-        source_id=None if is_capture else source.id,
+        settlement_charge_id=source.id if is_charge else source.charge,
+        source_id=None if is_charge else source.id,
         bank_text=bank_texts.get(source.id) if kind is LineKind.PAYOUT else None,
+        install_id=source.tag(INSTALL),
+        merchant_id=source.tag(MERCHANT_ID),
     )
 
 
 def _converted_from(item: _Transaction, source: _Source) -> Money | None:
     """What the customer paid or got back, if that was in another currency."""
-    amount = source.amount if source.amount_captured is None else source.amount_captured
+    amount = source.amount_captured or source.amount
     if amount is None or source.currency is None or source.currency == item.currency:
         return None
     # The capture's own line already leaves out what was released.
     is_release = item.reporting_category == "partial_capture_reversal"
-    return from_stripe(0 if is_release else amount, source.currency)
+    try:
+        return from_stripe(0 if is_release else amount, source.currency)
+    except UnfitAmount:
+        return None  # no payment of ours is in such a currency

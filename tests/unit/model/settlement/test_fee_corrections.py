@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import pytest
+from payonce_model.settlement.fees import ChargeFees, FeeLine
 
 from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
 from payonce_model.settlement import fees
-from payonce_model.settlement.fees import ChargeFees, FeeLine
 from tests.support.market import Market
 from tests.support.story import PAID, Story, charge, dispute
 

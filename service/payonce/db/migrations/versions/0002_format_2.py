@@ -11,6 +11,7 @@ from alembic import op
 from sqlalchemy.exc import DBAPIError
 
 from payonce.db.migrations.batches import Batches, Values, log
+from payonce.db.migrations.settlement_lines import complete_lines
 from payonce.db.migrations.standing_debts import pursue_standing_debts
 
 revision = "0002"
@@ -49,6 +50,7 @@ def upgrade() -> None:
     _change_schema()
     _change_settlement_schema()
     _complete_postings(batches)
+    complete_lines(batches)
     if is_in_use and _is_postgresql():
         _refuse_earlier_sessions()
         op.execute("ANALYZE journal")

@@ -1,0 +1,196 @@
+"""Withdrawing a run: the books become what they would have been without it, by further postings.
+
+Each line and bank entry names the runs that list it. This run's name is taken off them, and those
+that no other run lists are reversed and removed. Every step is safe to repeat, and a worker
+finishes a withdrawal that a crash cut short.
+"""
+
+from contextlib import suppress
+from functools import partial
+
+from sqlalchemy import ColumnElement, Table, Text, bindparam, delete, func, or_, select, update
+
+from payonce.background import TaskPool
+from payonce.db.bulk import ROWS_PER_WRITE, Given
+from payonce.db.port import Conflict, Statement
+from payonce.db.schema import bank_entries
+from payonce.db.schema import payouts as payouts_table
+from payonce.db.schema import settlement_lines as lines
+from payonce.kernel.binding import list_merchants
+from payonce.kernel.execute import CommandContext, Kernel
+from payonce.settlement import batches, cases, confirmation, history, payouts
+from payonce.settlement.payout_queries import payouts_where
+from payonce.settlement.posting import LINES_PER_COMMIT, RECONCILIATION, post_due
+from payonce.settlement.queries import DUE, UNEXPLAINED, line_ids, runs_to_text
+from payonce.settlement.results import OnProgress, Progress, Run, Signature, Watcher
+from payonce_model.core.cases import WITHDRAWN, CaseKind
+from payonce_model.core.time import MINUTE, Instant
+from payonce_model.lifecycles.reconciliation_run import WITHDRAWING, WORKING
+from payonce_model.settlement import accounting
+from payonce_model.settlement.payouts import forget_entry
+
+LOOK_EVERY = 10 * MINUTE
+
+_RUN, _MERCHANT = bindparam("run", type_=Text), bindparam("merchant", type_=Text)
+_GIVEN = select(Given().text(0))
+
+
+def _leaving(table: Table, *conditions: ColumnElement[bool]) -> Statement:
+    """Takes the run off the given rows that others list too."""
+    values: dict[str, object] = {"runs": func.replace(table.c.runs, _RUN, "")}
+    values |= {"revision": lines.c.revision + 1} if table is lines else {}
+    given = table.c.merchant_id == _MERCHANT, table.c.id.in_(_GIVEN), table.c.runs != _RUN
+    return Statement(update(table).where(*given, *conditions).values(values))
+
+
+# Most lines have no posting and no case, so the model has nothing to decide about them.
+_PLAINLY_GOING = (
+    lines.c.merchant_id == _MERCHANT,
+    lines.c.id.in_(_GIVEN),
+    lines.c.runs == _RUN,
+    lines.c.posting.is_(None),
+    lines.c.versions.is_(None),
+)
+# Without the line that matched, another for the same movement takes its place.
+_MARK_OTHERS_DUE = Statement(
+    update(lines)
+    .where(lines.c.merchant_id == _MERCHANT, lines.c.posting == UNEXPLAINED)
+    .where(lines.c.charge_id.in_(select(lines.c.charge_id).where(*_PLAINLY_GOING).correlate(None)))
+    .values(posting=DUE, revision=lines.c.revision + 1)
+)
+_IN_BULK = (
+    _leaving(lines, lines.c.versions.is_(None)),
+    _MARK_OTHERS_DUE,
+    Statement(delete(lines).where(*_PLAINLY_GOING)),
+)
+_OF_ENTRIES = (
+    _leaving(bank_entries),
+    Statement(
+        delete(bank_entries).where(
+            bank_entries.c.merchant_id == _MERCHANT,
+            bank_entries.c.id.in_(_GIVEN),
+            bank_entries.c.runs == _RUN,
+        )
+    ),
+)
+
+
+async def withdraw(
+    kernel: Kernel,
+    context: CommandContext,
+    run_id: str,
+    signature: Signature,
+    watch: Watcher = lambda run: None,
+) -> Run:
+    ours = kernel.database, context.merchant_id
+    run = await history.read_run(*ours, run_id, kernel.clock())
+    # Asking again, after a crash, carries on in the first person's name.
+    if run.state is not WITHDRAWING:
+        run.withdrawal = signature
+        await history.advance(*ours, run, "withdraw", kernel.clock)
+    watch(run)
+    return await _finish(kernel, context, run, watch)
+
+
+async def _finish(kernel: Kernel, context: CommandContext, run: Run, watch: Watcher) -> Run:
+    assert run.id
+    ours = kernel.database, context.merchant_id
+    on_progress = history.reporting(*ours, run, kernel.clock, watch)
+    # Somebody else, who was doing the same, has finished first.
+    with suppress(Conflict):
+        await _remove_lines(kernel, context, run.id, on_progress)
+        await _remove_entries(kernel, context, run.id)
+        await post_due(kernel, context, lambda done: on_progress(Progress("closing", done, None)))
+        await cases.close_withdrawn(kernel, context, run)
+        await _review_payouts(kernel, context, run)
+        await confirmation.discard(*ours, run.id)
+        run.progress = None
+        run.fire("finish")
+        await history.save(*ours, run, kernel.clock, over=[WITHDRAWING])
+    return await history.read_run(*ours, run.id, kernel.clock())
+
+
+async def _remove_lines(
+    kernel: Kernel, context: CommandContext, run_id: str, on_progress: OnProgress
+) -> None:
+    ours, name, done = (kernel.database, context.merchant_id), runs_to_text([run_id]), 0
+    is_listed = or_(
+        lines.c.runs.contains(name, autoescape=True),
+        lines.c.versions.contains(f'"{run_id}"', autoescape=True),
+    )
+    async for ids in line_ids(*ours, is_listed, ROWS_PER_WRITE):
+        values = Given.values([ids]) | {"merchant": context.merchant_id, "run": name}
+        await kernel.database.write([(statement, values) for statement in _IN_BULK])
+        is_left = is_listed & lines.c.id.between(ids[0], ids[-1])
+        async for left in line_ids(*ours, is_left, LINES_PER_COMMIT):
+            await kernel.execute(
+                context, partial(accounting.withdraw, line_ids=left, run_id=run_id)
+            )
+        await on_progress(Progress("withdrawing", done := done + len(ids), None))
+
+
+async def _remove_entries(kernel: Kernel, context: CommandContext, run_id: str) -> None:
+    database, merchant_id, name = kernel.database, context.merchant_id, runs_to_text([run_id])
+    entries = select(bank_entries.c.id).where(bank_entries.c.merchant_id == merchant_id)
+    is_going = payouts_table.c.bank_entry_id.in_(entries.where(bank_entries.c.runs == name))
+    listed = entries.where(bank_entries.c.runs.contains(name, autoescape=True))
+    while ids := [row[0] for row in await database.query(listed.limit(ROWS_PER_WRITE))]:
+        for payout in await payouts_where(database, merchant_id, is_going):
+            assert payout.credit
+            untying = partial(forget_entry, id=payout.id, entry_id=payout.credit.entry_id)
+            await kernel.execute(context, untying)
+        values = Given.values([ids]) | {"merchant": merchant_id, "run": name}
+        await database.write([(statement, values) for statement in _OF_ENTRIES])
+
+
+async def _review_payouts(kernel: Kernel, context: CommandContext, run: Run) -> None:
+    """Those that the run touched, or that have a case: some are gone, and others lack its lines."""
+    ours = kernel.database, context.merchant_id
+    subjects = await cases.open_subjects(*ours, CaseKind.PAYOUT_MISMATCH)
+    touched = {payout.provider_payout_id for payout in run.payouts}
+    proven = [
+        await payouts.tie_to_bank(kernel, context, payout)
+        for payout in await payouts_where(*ours)
+        if payout.id in subjects or payout.provider_payout_id in touched
+    ]
+    found = [each for payout in proven for each in payouts.discrepancies(payout)]
+    # What the run itself found stands on its record, so these are added to a copy.
+    copy = Run(run.id, None, None, 0, run.created_at, run.updated_at, payouts=proven)
+    found += batches.review(copy, [await batches.on_record(*ours, each) for each in subjects])
+    await cases.review_payouts(kernel, context.merchant_id, copy, subjects, found, WITHDRAWN)
+
+
+class Unfinished:
+    """Finishes withdrawals, and posts the lines that a crash or an upgrade has left due."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._due_at: Instant = 0
+        self.pool = TaskPool(1)
+
+    async def run_once(self) -> None:
+        now = self._kernel.clock()
+        if self.pool.room("books") and not now < self._due_at <= now + LOOK_EVERY:
+            merchant_ids = await list_merchants(self._kernel.database)
+            self._due_at = now + LOOK_EVERY
+            self.pool.start("books", "unfinished_lines", self._finish_all(merchant_ids))
+
+    async def _finish_all(self, merchant_ids: list[str]) -> None:
+        for merchant_id in merchant_ids:
+            await finish_what_is_left(self._kernel, merchant_id)
+
+
+async def finish_what_is_left(kernel: Kernel, merchant_id: str) -> None:
+    async def ignore(done: int) -> None:
+        pass
+
+    ours, context = (kernel.database, merchant_id), CommandContext(merchant_id, RECONCILIATION)
+    runs = await history.runs_in(*ours, [*WORKING, WITHDRAWING], kernel.clock())
+    for run in runs:
+        if run.id and run.state is WITHDRAWING:
+            whole = await history.read_run(*ours, run.id, kernel.clock())
+            if whole.state is WITHDRAWING:
+                await _finish(kernel, context, whole, lambda run: None)
+    # A run that is at work posts all that is due before it ends.
+    if not any(run.state in WORKING for run in runs):
+        await post_due(kernel, context, ignore)
