@@ -15,4 +15,5 @@ KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING, RECOVERY])
 
 
 def new_kernel(database: Database, settings: Settings, clock: Clock = system_clock) -> Kernel:
-    return Kernel(database, clock, random_ids(clock), KINDS, settings.time_zone_of)
+    of_merchants = settings.time_zone_of, settings.shares_account
+    return Kernel(database, clock, random_ids(clock), KINDS, *of_merchants)

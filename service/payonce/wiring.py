@@ -40,6 +40,7 @@ from payonce.providers.sandbox.simulator import Deliver, Sandbox, Simulator
 from payonce.recovery.signs import examine
 from payonce.recovery.watch import Watcher
 from payonce.settings import MerchantSettings, Settings
+from payonce.settlement.withdrawal import Unfinished
 from payonce.web.admission import Admission
 
 # aiohttp is slow to import, so only a command that makes calls imports it.
@@ -122,6 +123,7 @@ async def open_service(
                 Scheduler(kernel, merchants, DUE_WEBHOOKS),
                 dispatcher,
                 Housekeeping(kernel),
+                Unfinished(kernel),
             )
             # A pass can be long, and loses nothing by being cut short.
             watcher = Watcher(kernel, merchants, settings)

@@ -80,6 +80,31 @@ def upload(world, content, **query):
     return response.json()
 
 
+def accept(world, content, **query):
+    """Uploads a file, and confirms it if it waits for that."""
+    run = upload(world, content, **query)
+    return act_on(world, run, "confirm") if run["state"] == "needs_confirmation" else run
+
+
+def act_on(world, run, verb):
+    response = world.post(
+        f"/reconciliation/{run['id']}/{verb}", {"name": "Ada", "note": "Checked."}
+    )
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def pull(world):
+    world.advance(1)  # a period does not include its end
+    return world.post("/reconciliation/provider").raise_for_status().json()
+
+
+def held(world):
+    """Each account's balance that is not zero, by its name and currency."""
+    rows = world.get("/ledger/balances").raise_for_status().json()["data"]
+    return {(row["account"], row["currency"]): row["balance"] for row in rows if row["balance"]}
+
+
 def counts(run):
     return {kind: number for kind, number in run["summary"].items() if number}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from payonce_model.core.draft import Draft
 from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
-from payonce_model.core.records import Record, derived_id
+from payonce_model.core.records import Record, Stored, derived_id
 from payonce_model.core.refusals import illegal
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.payout import PAID, PAYOUT, RETURNED, WITHDRAWN, PayoutState
@@ -130,6 +130,8 @@ def match_to_bank(draft: Draft, id: str, credit: Credit) -> Payout:
         raise illegal("A person found that the entry is not this payout's.")
     if credit.money != payout.money:
         raise illegal(f"The payout is for {payout.money}, and the entry is for {credit.money}.")
+    if draft.find(ListedEntry, credit.entry_id) is None:
+        raise illegal("The entry's statement was withdrawn.")
     if draft.get(MatchedPayout, credit.entry_id):
         raise illegal("The entry belongs to another payout.")
     return draft.revise(payout, f"the bank credited it as {credit.entry_id}", credit=credit)
@@ -151,6 +153,15 @@ def forget_entry(draft: Draft, id: str, entry_id: str) -> None:
     payout = draft.read(Payout, id)
     if payout.credit and payout.credit.entry_id == entry_id:
         draft.revise(payout, f"no standing run lists the bank's entry {entry_id}", credit=None)
+
+
+@dataclass(frozen=True, slots=True)
+class ListedEntry(Stored):
+    """A bank entry that is on record."""
+
+    noun = "bank_entry"
+
+    id: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""How the kernel loads and writes what the model's `settlement/accounting.py` decides on."""
+"""How the kernel loads and writes what the model decides on, for lines and bank entries."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,6 +26,7 @@ from payonce.db.bulk import Given
 from payonce.db.port import Database, Row, Statement, Write, inserting
 from payonce.db.schema import (
     IS_OPEN_ABOUT_A_LINE,
+    bank_entries,
     cases,
     disputes,
     fee_differences,
@@ -35,7 +36,7 @@ from payonce.db.schema import (
     refunds,
 )
 from payonce.db.schema import settlement_lines as lines
-from payonce.kernel.stores import Versioned
+from payonce.kernel.stores import TableReader, Versioned
 from payonce.settlement.queries import (
     ASKED,
     DONE,
@@ -52,6 +53,7 @@ from payonce_model.core.ledger import Account, Posting
 from payonce_model.settlement.accounting import Booked, Owner, ProviderObject
 from payonce_model.settlement.lines import Share, StoredLine, Version
 from payonce_model.settlement.matching import CHARGEBACKS, OurRecord, Verdict, provider_ids
+from payonce_model.settlement.payouts import ListedEntry
 
 _MERCHANT = bindparam("merchant_id", type_=Text)
 _GIVEN = select(Given().text(0))
@@ -198,6 +200,23 @@ class ProviderObjectStore(_ReadOnly):
 
     def guards(self, merchant_id: str, loaded: Versioned) -> Iterator[Write]:
         yield taking_turn(merchant_id, loaded.value.id, loaded.revision)
+
+
+_IS_STILL_LISTED = Statement(
+    update(bank_entries)
+    .where(bank_entries.c.merchant_id == bindparam("merchant"))
+    .where(bank_entries.c.id == bindparam("this_id"))
+    .values(runs=bank_entries.c.runs),
+    must_change_row=True,
+)
+
+
+class EntryStore(TableReader[ListedEntry]):
+    def __init__(self) -> None:
+        super().__init__(bank_entries, lambda row: ListedEntry(row["id"]))
+
+    def guards(self, merchant_id: str, loaded: Versioned) -> Iterator[Write]:
+        yield _IS_STILL_LISTED, {"merchant": merchant_id, "this_id": loaded.value.id}
 
 
 # Our side.

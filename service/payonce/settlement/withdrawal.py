@@ -8,7 +8,18 @@ finishes a withdrawal that a crash cut short.
 from contextlib import suppress
 from functools import partial
 
-from sqlalchemy import ColumnElement, Table, Text, bindparam, delete, func, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Table,
+    Text,
+    bindparam,
+    delete,
+    exists,
+    func,
+    or_,
+    select,
+    update,
+)
 
 from payonce.background import TaskPool
 from payonce.db.bulk import ROWS_PER_WRITE, Given
@@ -70,6 +81,11 @@ _OF_ENTRIES = (
             bank_entries.c.merchant_id == _MERCHANT,
             bank_entries.c.id.in_(_GIVEN),
             bank_entries.c.runs == _RUN,
+            # A payout that has just taken it is untied in the next round.
+            ~exists().where(
+                payouts_table.c.merchant_id == _MERCHANT,
+                payouts_table.c.bank_entry_id == bank_entries.c.id,
+            ),
         )
     ),
 )

@@ -17,6 +17,7 @@ from payonce.settlement.readers import files
 from payonce.settlement.readers.files import Source
 from tests.support.books import DAY, decide, on_charge, refund, refusal
 from tests.support.settlements import (
+    accept,
     capture,
     counts,
     itemized,
@@ -139,8 +140,11 @@ def test_a_mismatch_stays_in_view_once_until_a_file_explains_it(world):
         upload(world, content)
         (case,) = world.items("/cases")
         assert (case["kind"], case["state"]) == ("settlement_mismatch", "open")
-    upload(world, itemized(world, right))
+    corrected = upload(world, itemized(world, right))
     assert open_cases(world) == []
+    assert upload(world, wrong)["other_lines"] == {"outdated": 1}
+    assert open_cases(world) == []
+    world.post(f"/reconciliation/{corrected['id']}/withdraw").raise_for_status()
     upload(world, wrong)
     assert [each["id"] for each in world.items("/cases", state="open")] == [case["id"]]
 
@@ -149,7 +153,7 @@ def test_a_mismatch_stays_in_view_once_until_a_file_explains_it(world):
 def test_what_a_person_resolved_is_not_raised_again(world):
     world.pay()
     content = itemized(world, line("charge", 700, charge="pi_stray"), line("novelty", 5))
-    result = upload(world, content)
+    result = accept(world, content)
     assert counts(result) == {"unknown_to_us": 1, "unknown_type": 1, "missing_at_provider": 1}
     for found in result["exceptions"]:
         path, body = f"/cases/{found['case_id']}/resolve", {"name": "Finance", "note": "Known."}
@@ -335,5 +339,5 @@ def test_a_reference_ties_a_line_only_where_the_books_have_it_once(tmp_path, mon
     "name", ["adyen/batch_380.csv", "adyen/batch_8.xlsx", "stripe/dashboard_balance_history.csv"]
 )
 def test_the_lines_of_a_real_payout_add_up_to_it(world, name):
-    payouts = upload(world, (SAMPLES / name).read_bytes())["payouts"]
+    payouts = accept(world, (SAMPLES / name).read_bytes())["payouts"]
     assert {each["proofs"]["lines"]["status"] for each in payouts} == {"proven"}

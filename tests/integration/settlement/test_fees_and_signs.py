@@ -10,12 +10,12 @@ from sqlalchemy.dialects import sqlite
 
 from payonce.db.port import Statement, prepare
 from payonce.db.sqlite import connect
-from payonce.settlement import fees, run
+from payonce.settlement import line_stores, matching, posting, run
 from payonce.settlement.loading import open_files
 from payonce.settlement.readers.files import Source
 from payonce_model.core.calls import Done
 from tests.support.books import audit, decide, on_charge, refund
-from tests.support.settlements import capture, counts, itemized, line, upload
+from tests.support.settlements import capture, counts, held, itemized, line, upload
 
 
 def disputed(world, payment):
@@ -125,7 +125,7 @@ def test_so_is_a_disputes(quiet_world):
 @pytest.mark.each_database
 @pytest.mark.parametrize(("overtaken", "fee"), [("payment", 450), ("payment", 0), ("run", 450)])
 def test_a_late_fee_and_its_line_may_overtake_each_other(quiet_world, monkeypatch, fee, overtaken):
-    world, read_charges = quiet_world, fees.ChargeFeesStore.load
+    world, read_charges = quiet_world, line_stores.ProviderObjectStore.load
     with fees_withheld(world):
         payment = world.pay(10000)
     requests = [
@@ -136,13 +136,13 @@ def test_a_late_fee_and_its_line_may_overtake_each_other(quiet_world, monkeypatc
     has_read, may_write = asyncio.Event(), asyncio.Event()
 
     async def stalling(*arguments):
-        monkeypatch.setattr(fees.ChargeFeesStore, "load", read_charges)
+        monkeypatch.setattr(line_stores.ProviderObjectStore, "load", read_charges)
         charges = await read_charges(*arguments)
         has_read.set()
         await may_write.wait()
         return charges
 
-    monkeypatch.setattr(fees.ChargeFeesStore, "load", stalling)
+    monkeypatch.setattr(line_stores.ProviderObjectStore, "load", stalling)
     stalled = world.begin("POST", *first)
     world.run(has_read.wait())
     world.post(*second).raise_for_status()
@@ -155,13 +155,14 @@ def test_a_difference_is_taken_back_in_the_currency_that_it_was_posted_in(world)
     told = capture(world.pay(10000), 450)
     for currency in ("USD", "EUR"):
         upload(world, itemized(world, told | {"currency": currency}))
-    assert {each["currency"] for each in world.items("/ledger/postings")} == {"USD"}
-    assert (world.balances()["fees"], audit(world)[0]) == (300, [])
+    assert (held(world)["fees", "USD"], held(world)["provider", "EUR"]) == (300, 9550)
+    assert (("fees", "EUR") in held(world), audit(world)[0]) == (False, [])
 
 
 @pytest.mark.sqlite
-def test_no_statement_about_fees_reads_a_whole_table(world):
-    statements = [each for each in vars(fees).values() if isinstance(each, Statement)]
+def test_no_statement_about_lines_reads_a_whole_table(world):
+    values = [each for module in (line_stores, matching, posting) for each in vars(module).values()]
+    statements = [each for each in values if isinstance(each, Statement)]
     with closing(connect(world.service.database.path)) as connection:
         steps = [
             step
@@ -171,4 +172,4 @@ def test_no_statement_about_fees_reads_a_whole_table(world):
             )
         ]
     whole = [step for step in steps if step.startswith("SCAN") or step.endswith("(merchant_id=?)")]
-    assert {step.split()[1] for step in whole} == {"given", "CONSTANT"}
+    assert {step.split()[1] for step in whole} - {"CONSTANT"} == {"given"}

@@ -8,7 +8,7 @@ from itertools import count, product
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, select
 
 from payonce.db import schema
 from payonce.db.port import Statement
@@ -18,18 +18,18 @@ from payonce.settlement.loading import Listing, load
 from payonce.settlement.readers.books import BookRow
 from payonce.settlement.readers.files import Reading, in_blocks
 from payonce.settlement.worksheet import open_worksheet
-from payonce_model.settlement.matching import CAPTURES, Line, OurRecord, match
+from payonce_model.settlement.matching import CAPTURES, OUTGOING, Line, OurRecord, match
 
 EXAMPLES = 150
 AMOUNTS, TIMES = (100, 200, 300), (10, 20, 30)
-NUMBERS = range(3)
+NUMBERS, ASKED = range(3), 300
 STATES = {
-    "payment": ("processing", "succeeded", "succeeded", "refunded"),
+    "payment": ("processing", "failed", "succeeded", "succeeded", "refunded"),
     "refund": ("pending", "succeeded", "failed", "returned"),
     "dispute": ("inquiry", "open", "won", "lost", "overturned"),
 }
 KINDS = {
-    "payment": CAPTURES,
+    "payment": (*CAPTURES, "capture", "capture_failure"),
     "refund": ("refund", "refund_return"),
     "dispute": ("chargeback", "chargeback_reversal"),
     "book_row": (*CAPTURES, "capture", "refund", "refund", "refund_return", "chargeback"),
@@ -38,7 +38,15 @@ CHARGES = (None, *(f"{prefix}_{n}" for prefix in ("pi", "ch") for n in range(4))
 REFERENCES = (None, *(f"pay_{n}" for n in range(4)))
 # What can be wrong with a line, or missing from it.
 FLAWS = {
-    "kind": (*KINDS["refund"], *KINDS["dispute"], "capture", "fee", "unknown"),
+    "kind": (
+        *KINDS["refund"],
+        *KINDS["dispute"],
+        "capture",
+        "capture_failure",
+        "fee",
+        "unknown",
+        "unreadable",
+    ),
     "currency": ("EUR",),
     "amount": (*AMOUNTS, -100),
     "charge_id": CHARGES,
@@ -47,12 +55,20 @@ FLAWS = {
     "payment_id": REFERENCES,
     "reference": REFERENCES,
     "adds_up": (False,),
+    "is_ours": (True, False),
 }
-OF_ANY_LINE = {"matched", "duplicate", "unknown_to_us", "unknown_type", "does_not_add_up"}
+OF_ANY_LINE = {
+    "matched",
+    "duplicate",
+    "unknown_to_us",
+    "unknown_type",
+    "unreadable",
+    "does_not_add_up",
+}
 MISMATCHES = {"id_mismatch", "currency_mismatch", "amount_mismatch"}
 VERDICTS = {
-    "database": {*OF_ANY_LINE, *MISMATCHES, "status_mismatch"},
-    "books": {*OF_ANY_LINE, *MISMATCHES, "ambiguous_reference"},
+    "database": {*OF_ANY_LINE, *MISMATCHES, "status_mismatch", "pending", "external"},
+    "books": {*OF_ANY_LINE, *MISMATCHES, "ambiguous_reference", "cannot_be_tied"},
 }
 
 
@@ -60,15 +76,23 @@ def database_records(random):
     records = []
     for n in NUMBERS:
         state = random.choice(STATES["payment"])
-        is_open = state == "processing"
+        is_open = state in ("processing", "failed")
         charge = None if is_open and random.random() < 0.5 else f"pi_{n}"
         ids = f"pay_{n}", charge, random.choice((None, f"ch_{n}"))
         amount = 0 if is_open else random.choice(AMOUNTS)
         at = random.choice(TIMES) if state == "refunded" else None
-        records.append(OurRecord("payment", f"pay_{n}", "USD", amount, *ids, None, state, at))
+        asked = ASKED if state == "failed" or (is_open and random.random() < 0.7) else None
+        own = OurRecord("payment", f"pay_{n}", "USD", amount, *ids, None, state, at, asked)
+        records.append(own)
     charged = [each for each in records if each.charge_id]
     for kind, n in product(("refund", "dispute"), NUMBERS) if charged else ():
-        own = {"kind": kind, "id": f"{kind}_{n}", "source_id": f"source_{n}", "refunded_at": None}
+        own = {
+            "kind": kind,
+            "id": f"{kind}_{n}",
+            "source_id": f"source_{n}",
+            "refunded_at": None,
+            "asked": None,
+        }
         state, amount = random.choice(STATES[kind]), random.choice(AMOUNTS)
         records.append(replace(random.choice(charged), state=state, amount=amount, **own))
     return records
@@ -87,11 +111,14 @@ def lines_about(random, records):
         kind = random.choice(KINDS[ours.kind])
         ids = ours.charge_id, ours.settlement_id, ours.source_id, ours.payment_id, None
         is_itemized = kind != "refunded_capture" and (kind != "capture" or random.random() < 0.7)
-        line = Line("", kind, "USD", ours.amount, *ids, True, is_itemized, False)
+        line = Line("", kind, "USD", ours.amount or ASKED, *ids, True, is_itemized, False)
+        if is_itemized and random.random() < 0.1:
+            strange = {"charge_id": random.choice(("pi_8", None)), "source_id": "source_8"}
+            line = replace(line, settlement_charge_id=None, payment_id=None, **strange)
         if ours.kind == "book_row" and is_itemized and random.random() < 0.6:
             line = replace(line, amount=100, source_id="part")
         for name in random.sample(sorted(FLAWS), random.choice((0, 0, 1, 1, 2, 3))):
-            if is_itemized or name != "kind":
+            if is_itemized or name not in ("kind", "is_ours"):
                 line = replace(line, **{name: random.choice(FLAWS[name])})
         own = [each.id for each in lines if each.is_itemized == is_itemized]
         if own and random.random() < 0.05:
@@ -110,13 +137,15 @@ def earlier_lines(random, records):
     }
 
 
-def listing(file_format, lines):
+def listing(file_format, lines, own_install=None):
     def row(line):
-        gross = -line.amount if line.kind in ("refund", "chargeback") else line.amount
+        gross = -line.amount if line.kind in OUTGOING else line.amount
         money = line.currency, gross, 0, gross, None, None
         ids = line.charge_id, line.settlement_charge_id, line.source_id, line.payment_id
         start = 1, line.id, line.kind, line.kind
-        return SettlementLine(*start, *money, *ids, line.reference, adds_up=line.adds_up)
+        install_id = {True: own_install, False: "another", None: None}[line.is_ours]
+        tags = {"adds_up": line.adds_up, "install_id": install_id}
+        return SettlementLine(*start, *money, *ids, line.reference, **tags)
 
     return Listing(None, Reading(file_format, in_blocks(map(row, lines))))
 
@@ -130,7 +159,8 @@ def rows_of(records, earlier):
             continue
         ids = {"provider_charge_id": ours.charge_id, "settlement_id": ours.settlement_id}
         refunded = ours.amount if ours.refunded_at else 0
-        money = {"amount": 300, "amount_captured": ours.amount, "amount_refunded": refunded}
+        money = {"amount": ASKED, "amount_captured": ours.amount, "amount_refunded": refunded}
+        money["unknown_since_at"] = None if ours.asked else 1
         yield schema.payments, common | ids | money
         if refunded:
             move = {"movement": "refund", "source": "provider", "amount": refunded}
@@ -155,12 +185,13 @@ async def store(database, merchant_id, records, earlier):
     await database.write(writes)
 
 
-async def match_in_sql(database, merchant_id, lines, records, cut_at, earlier):
+async def match_in_sql(database, merchant_id, lines, records, cut_at, earlier, is_shared):
     async def ignore(progress):
         pass
 
     plain = listing("plain", [line for line in lines if not line.is_itemized])
-    itemized = listing("stripe_report", [line for line in lines if line.is_itemized])
+    ((install_id,),) = await database.query(select(schema.installs.c.id))
+    itemized = listing("stripe_report", [line for line in lines if line.is_itemized], install_id)
     with open_worksheet() as sheet:
         await load(sheet, [plain, itemized], ignore)
         if records[0].kind == "book_row":
@@ -169,7 +200,7 @@ async def match_in_sql(database, merchant_id, lines, records, cut_at, earlier):
             await matching.judge_against_books(sheet)
         else:
             await store(database, merchant_id, records, earlier)
-            await matching.find_records(sheet, database, merchant_id, ignore)
+            await matching.find_records(sheet, database, merchant_id, ignore, is_shared=is_shared)
             await matching.judge(sheet, database, merchant_id, cut_at)
         return await sheet.query(
             """SELECT coalesce(book, part_id, m.payment_id), coalesce(e.kind, 'matched')
@@ -188,8 +219,10 @@ def compare(world, source, phases=tuple(Phase)):
         records = book_rows(random) if source == "books" else database_records(random)
         earlier = {} if source == "books" else earlier_lines(random, records)
         case = lines_about(random, records), records, random.choice((None, *TIMES)), earlier
-        expected = [(ours and ours.id, verdict) for ours, verdict in match(*case)]
-        found = world.run(match_in_sql(world.service.database, f"m{next(merchants)}", *case))
+        is_shared = source == "database" and random.random() < 0.2
+        expected = [(ours and ours.id, each) for ours, each in match(*case, is_shared=is_shared)]
+        merchant_id = f"m{next(merchants)}"
+        found = world.run(match_in_sql(world.service.database, merchant_id, *case, is_shared))
         assert found == expected, f"the SQL and the model disagree on {case}"
         reached.update(verdict for _, verdict in found)
 
@@ -210,6 +243,8 @@ def test_the_sql_gives_each_line_the_models_record_and_verdict(world, source):
         ("database", "_JUDGE", "m.refunded_at < ?", "m.refunded_at <= ?"),
         ("database", "_JUDGE", "('won', 'overturned')", "('won')"),
         ("database", "_JUDGE", "m.amount = 0", "false"),
+        ("database", "_JUDGE", "AND NOT is_undone", ""),
+        ("database", "_FOREIGN", "?3 OR", "?3 AND"),
         ("database", "_JUDGE", "l.gross < 0", "false"),
         ("database", "_JUDGE", "HAVING min", "HAVING false AND min"),
         ("database", "_MARK_SECOND_LINES", "part_id, ", ""),

@@ -11,6 +11,7 @@ from payonce.settlement.loading import open_files
 from payonce.settlement.readers.files import Source, in_blocks
 from tests.support.books import audit, forgetting, refusal
 from tests.support.settlements import (
+    accept,
     capture,
     counts,
     itemized,
@@ -103,7 +104,7 @@ def test_a_payment_is_in_the_payout_that_lists_it_and_not_in_one_of_its_amount(w
 
 def test_a_line_that_is_not_ours_fails_only_the_proof_of_payments(world):
     stray = line("charge", 900, charge="pi_stray", payout=FIRST)
-    upload(world, itemized(world, stray, payout(FIRST, 900)))
+    accept(world, itemized(world, stray, payout(FIRST, 900)))
     upload(world, statement(today(world), (900, FIRST)))
     assert statuses(read(world)) == ["proven", "failed", "proven"]
     assert not read(world)["is_reconciled"]
@@ -159,7 +160,7 @@ def test_a_line_that_changes_after_it_was_posted_is_an_exception(world):
     upload(world, itemized(world, *lines))
     changed = lines[1] | {"gross": -300}, line("payout_reversal", 4000, source=FIRST)
     assert counts(upload(world, itemized(world, *changed)))["amount_mismatch"] == 2
-    assert (own_postings(world), audit(world)[0]) == (POSTED, [])
+    assert (own_postings(world), audit(world)[0]) == ([*POSTED, ("unmatched_in", 4000)], [])
 
 
 @pytest.mark.each_database
@@ -202,9 +203,12 @@ def test_a_run_that_dies_after_any_write_is_finished_by_the_next(world, writes_a
     ("damage", "check"),
     [
         ("UPDATE settlement_lines SET net = -1 WHERE kind = 'fee'", "a_lines_fee_is_posted_once"),
-        ("UPDATE settlement_lines SET posting = 'due'", "a_lines_fee_is_posted_once"),
+        ("UPDATE settlement_lines SET posted = NULL", "columns_match"),
+        ("UPDATE settlement_lines SET net = net + 1", "lines_account_for_their_whole_net"),
+        ("UPDATE settlement_lines SET verdict = 'duplicate'", "a_disagreement_has_a_case"),
+        ("UPDATE settlement_lines SET verdict = 'external'", "a_payment_takes_over_its_lines"),
         ("DELETE FROM postings WHERE movement = 'reserve_held'", "a_reserve_is_posted_once"),
-        ("DELETE FROM settlement_lines WHERE kind = 'fee'", "no_orphans"),
+        ("DELETE FROM settlement_lines WHERE kind = 'fee'", "a_withdrawn_line_leaves_nothing"),
         ("UPDATE fee_differences SET amount = 1", "a_fee_difference_is_posted_once"),
         ("UPDATE postings SET amount = 1 WHERE cause_id = payment_id", "a_fee_is_counted_once"),
         ("UPDATE bank_entries SET amount = 1", "the_bank_credited_the_same_money"),

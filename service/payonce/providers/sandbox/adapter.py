@@ -21,6 +21,7 @@ from payonce.providers.sandbox.events import SIGNATURE_HEADER, read_event
 from payonce.providers.sandbox.remote import SandboxPage
 from payonce.providers.sandbox.simulator import Sandbox
 from payonce_model.core.calls import Answer, Done, NotProcessed, Request, Unknown
+from payonce_model.core.money import Money
 from payonce_model.core.time import SECOND, Duration, Instant
 
 
@@ -78,6 +79,12 @@ class SandboxProvider:
         except Problem as problem:
             raise IncompleteListing(problem.detail) from None
         return sum(bool(charge.amount_captured) for charge in page.data)
+
+    async def balances(self) -> list[Money]:
+        try:
+            return balance.totals(await self.sandbox.lines(self._merchant_id))
+        except Problem as problem:
+            raise IncompleteListing(problem.detail) from None
 
     async def settlement_lines(
         self, start: Instant | None, end: Instant

@@ -114,11 +114,13 @@ def payment_lines(charge: SandboxCharge) -> Iterator[SettlementLine]:
         if movement := _movement(seen, seen.subject in withdrawn):
             kind, gross, fee = movement
             withdrawn.add(seen.subject)
+            tags = charge.tags.get(seen.charge_id)
             yield _line(kind, seen.subject, seen.currency, gross, at, fee)._replace(
                 amount=abs(gross),
                 amount_currency=seen.currency,
                 charge_id=seen.charge_id,
                 payment_id=seen.payment_id,
+                install_id=tags.provenance.install_id if tags and tags.provenance else None,
             )
 
 

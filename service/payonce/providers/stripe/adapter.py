@@ -180,6 +180,9 @@ class StripeProvider:
     ) -> AsyncIterator[SettlementLine]:
         return settlement.settlement_lines(self._transport, start, end)
 
+    async def balances(self) -> list[Money]:
+        return await settlement.balances(self._transport)
+
     async def close(self) -> None:
         await self._transport.close()
 

@@ -11,7 +11,6 @@ Id = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,255}\Z")]
 Word = Annotated[str, Meta(pattern=r"\A[\x20-\x7e]{0,255}\Z")]
 
 TAG_PREFIX = "payonce_"
-INSTALL = f"{TAG_PREFIX}install"
 MERCHANT_ID = f"{TAG_PREFIX}merchant_id"
 PAYMENT_ID = f"{TAG_PREFIX}payment_id"
 REFUND_ID = f"{TAG_PREFIX}refund_id"

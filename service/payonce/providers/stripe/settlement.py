@@ -11,7 +11,6 @@ from payonce.providers.port import IncompleteListing, LineKind, SettlementLine
 from payonce.providers.stripe.amounts import UnfitAmount, from_stripe
 from payonce.providers.stripe.classification import describe
 from payonce.providers.stripe.objects import (
-    INSTALL,
     KINDS,
     MERCHANT_ID,
     MINIMUM_BALANCE,
@@ -19,6 +18,7 @@ from payonce.providers.stripe.objects import (
     Object,
     Word,
 )
+from payonce.providers.stripe.provenance import INSTALL
 from payonce.providers.stripe.transport import Transport
 from payonce_model.core.money import Money
 from payonce_model.core.time import SECOND, Instant
