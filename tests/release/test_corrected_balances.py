@@ -28,7 +28,9 @@ def start_working(shop):
     shop._background = True
     shop.stop()
     shop.start()
+    # The release was killed during a run, which is taken for dead after ten minutes.
     shop.advance(1)
+    shop.jump(601)
 
 
 @pytest.mark.each_database

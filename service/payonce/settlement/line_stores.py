@@ -73,7 +73,7 @@ async def _ask(
 
 class _ReadOnly:
     def writes(self, *_: Any) -> Iterator[Write]:
-        raise TypeError("a payment's own commit writes this")
+        raise TypeError("no decision writes this")
 
     def guards(self, *_: Any) -> Iterator[Write]:
         raise TypeError("its ProviderObject guards this")
@@ -101,6 +101,9 @@ _UPDATE = Statement(
     must_change_row=True,
 )
 _DELETE = Statement(delete(lines).where(*_IS_AS_LOADED), must_change_row=True)
+_GUARD = Statement(
+    update(lines).where(*_IS_AS_LOADED).values(revision=lines.c.revision), must_change_row=True
+)
 _NEW_DIFFERENCE = inserting(fee_differences)
 _NOTE_DIFFERENCE = Statement(
     _NEW_DIFFERENCE.on_conflict_do_update(
@@ -131,7 +134,7 @@ def fee_difference(line: StoredLine) -> int:
     return -sum(each[2] for each in line.posted if each[:2] == (Account.FEES, line.currency))
 
 
-class LineStore(_ReadOnly):
+class LineStore:
     async def load(
         self, database: Database, merchant_id: str, ids: Sequence[str]
     ) -> Mapping[str, Versioned]:
@@ -151,7 +154,7 @@ class LineStore(_ReadOnly):
         self, merchant_id: str, line: StoredLine, loaded: Versioned | None, change: Change[Any]
     ) -> Iterator[Write]:
         assert loaded, "only a run stores a new line"
-        this = {"merchant": merchant_id, "this_id": line.id, "loaded_revision": loaded.revision}
+        this = _naming(merchant_id, loaded)
         is_final = line.verdict in (Verdict.MATCHED, Verdict.EXTERNAL)
         row = {name: getattr(line, name) for name in _CHANGING} | {
             "runs": runs_to_text(line.runs),
@@ -163,6 +166,13 @@ class LineStore(_ReadOnly):
         if (amount := fee_difference(line)) or fee_difference(loaded.value):
             about = {"merchant_id": merchant_id, "id": line.id, "currency": line.currency}
             yield _NOTE_DIFFERENCE, about | {"amount": amount, "line_fee": line.fee}
+
+    def guards(self, merchant_id: str, loaded: Versioned) -> Iterator[Write]:
+        yield _GUARD, _naming(merchant_id, loaded)
+
+
+def _naming(merchant_id: str, loaded: Versioned) -> dict[str, object]:
+    return {"merchant": merchant_id, "this_id": loaded.value.id, "loaded_revision": loaded.revision}
 
 
 # What they are about.

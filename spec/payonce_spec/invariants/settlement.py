@@ -263,6 +263,8 @@ class Reconciling:
     unconfirmed: int | None = None
     # Lines that stood for their provider's latest figures, and have gone back to earlier ones.
     reverted: tuple[str, ...] | None = None
+    # Lines that a standing run listed, and that are not on record.
+    lost: tuple[str, ...] | None = None
     # For each lock: the balances of the days before it when it was made, and now.
     locked: tuple[tuple[Balances, Balances], ...] = ()
 
@@ -301,6 +303,12 @@ def a_doubtful_file_posts_nothing(books: Reconciling) -> bool:
 def an_old_file_undoes_no_correction(books: Reconciling) -> bool:
     """Figures that a later file replaced do not come back when their file is read again."""
     return not books.reverted
+
+
+@invariant(Reconciling, when=lambda books: books.lost is not None)
+def a_standing_run_keeps_its_lines(books: Reconciling) -> bool:
+    """Withdrawing one run removes no line that another lists."""
+    return not books.lost
 
 
 @invariant(Reconciling, when=lambda books: books.locked)

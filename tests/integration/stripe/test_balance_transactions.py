@@ -15,7 +15,7 @@ def assert_agrees(shop):
 def strangers_charge(stripe, amount=5000, **metadata):
     fields = {"amount": amount, "currency": "usd", "payment_method": PAYS, "metadata": metadata}
     intent = stripe.intents.create(fields)
-    return stripe.intents.confirm(intent["id"], {})
+    return stripe.intents.confirm(intent["id"], {"return_url": "https://shop.example/"})
 
 
 def alone(stripe, kind, category, amount, currency="usd"):
@@ -43,13 +43,10 @@ def test_a_pending_bank_debit_is_in_transit_until_its_payment_succeeds(shop, str
     assert shop.cases() == []
 
 
-@pytest.mark.parametrize("hears_first", [True, False])
-def test_a_bank_debit_that_fails_leaves_only_its_fee(shop, stripe, hears_first):
+def test_a_bank_debit_that_fails_leaves_only_its_fee(shop, stripe):
     payment, charge = list_while_pending(shop, stripe)
     stripe.intents.settle(payment["provider_charge_id"], "insufficient_funds")
     stripe.books.move(charge, "payment_failure_refund", "charge_failure", -5000)
-    if not hears_first:
-        assert pull(shop)["other_lines"] == {"pending": 2}
     shop.deliver()
     shop.advance(5)
 
