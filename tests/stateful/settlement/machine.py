@@ -67,6 +67,13 @@ SCENES = {
     "twins": lambda m: m.import_under_other_ids(None),
     "wrong_file": lambda m: (m.import_a_wrong_file("A", None), m.confirm_run("A", 0, None)),
     "withdrawal": lambda m: (m._import_all("AB"), m.withdraw("A", 3, None)),
+    "bank": lambda m: (
+        m.trade("USD", "none"),
+        m.pay_out(PayoutTerms(quoted=False)),
+        m._import_all(),
+        [m.confirm("A", payout, entry, None) for payout in (0, 1) for entry in (0, 1)],
+        m.unmatch("A", 0, None),
+    ),
     "lock": lambda m: (m.lock(), m._import_all()),
 }
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from uuid import uuid4
 
 from payonce.db.port import NO_VALUES, Statement, inserting
-from payonce.db.schema import payouts, postings
+from payonce.db.schema import payments, payouts, postings
 from payonce.kernel.kinds import Kinds
 from payonce.payments.kinds import PAYMENTS
 from payonce.recovery.kinds import RECOVERY
@@ -28,12 +28,13 @@ PAYOUTS, ACCOUNTING = "payonce_model.settlement.payouts:", "payonce_model.settle
 
 
 class MatchingByAmount(Wrapper):
-    """Asked for a stranger's payment, it gives our first, which has the same amount."""
+    """Asked for a stranger's charge, it gives our first, which has the same amount."""
 
     async def query(self, query, values=NO_VALUES):
         if reads(query, "payments"):
+            ours = (await self.real.query(payments.select()))[0]["provider_charge_id"]
             values = {
-                name: re.sub(rf"pay_{STRANGER}_\d+", "pay_1", value)
+                name: re.sub(rf"ch_\w*{STRANGER}\w+", ours, value)
                 if isinstance(value, str)
                 else value
                 for name, value in values.items()

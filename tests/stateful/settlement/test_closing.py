@@ -39,7 +39,9 @@ MUST_BE_REACHED = {
         ),
     },
 }
-CAMPAIGN = Campaign(ClosingTheDay, MUST_BE_REACHED, steps=12, runs_per_seed=10, most_runs=20, fewest_seeds=2)
+CAMPAIGN = Campaign(
+    ClosingTheDay, MUST_BE_REACHED, steps=12, runs_per_seed=10, most_runs=20, fewest_seeds=2
+)
 
 
 class Stores(SqliteStore):

@@ -76,6 +76,11 @@ def test_a_row_of_the_books_is_matched_by_its_charge_or_its_reference(listed):
         (line("fee"), [ROW], MATCHED),
         (line("fee", adds_up=False), [], "does_not_add_up"),
         (line("unknown"), [ROW], "unknown_type"),
+        (line("unreadable"), [], "unreadable"),
+        (naming(kind="refund"), [ROW], "cannot_be_tied"),
+        (naming("pi_9", kind="refund"), [ROW], UNKNOWN),
+        (naming("pi_9", is_ours=False), [PAYMENT], "external"),
+        (line("refund", is_ours=False), [PAYMENT], UNKNOWN),
     ],
 )
 def test_a_line_that_names_no_single_record_is_matched_to_none(listed, records, verdict):
@@ -111,7 +116,7 @@ def test_a_line_is_compared_with_its_record(listed, ours, verdict):
     ("kind", "ours", "agreeing", "others"),
     [
         ("refunded_capture", PAYMENT, "refunded", "captured"),
-        ("refund", REFUND, "succeeded returned", "pending failed"),
+        ("refund", REFUND, "succeeded returned", "failed"),
         ("refund_return", REFUND, "returned failed", "pending succeeded"),
         ("chargeback", DISPUTE, "open lost won", "inquiry"),
         ("chargeback_reversal", DISPUTE, "won overturned", "open lost"),
@@ -123,11 +128,45 @@ def test_a_line_agrees_only_with_a_state_in_which_its_money_moved(kind, ours, ag
             assert verdicts([line(kind)], replace(ours, state=state)) == [verdict]
 
 
-@pytest.mark.parametrize(("state", "verdict"), [("failed", MATCHED), ("pending", STATUS)])
-def test_a_failed_refund_is_listed_as_money_out_and_money_back(state, verdict):
+@pytest.mark.parametrize(
+    ("state", "expected"), [("failed", [MATCHED] * 2), ("pending", ["pending", STATUS])]
+)
+def test_a_failed_refund_is_listed_as_money_out_and_money_back(state, expected):
     lines = [line("refund"), line("refund_return")]
 
-    assert verdicts(lines, replace(REFUND, state=state)) == [verdict] * 2
+    assert verdicts(lines, replace(REFUND, state=state)) == expected
+
+
+@pytest.mark.parametrize(
+    ("state", "lines", "expected"),
+    [
+        ("processing", [line()], ["pending"]),
+        ("processing", [line(adds_up=False)], ["does_not_add_up"]),
+        ("processing", [line(amount=999), line(is_itemized=False)], [STATUS] * 2),
+        ("failed", [line()], [STATUS]),
+        ("failed", [line(), line("capture_failure")], [MATCHED] * 2),
+    ],
+)
+def test_a_bank_debit_is_listed_while_it_is_pending_and_again_if_it_fails(state, lines, expected):
+    assert verdicts(lines, replace(PAYMENT, state=state, amount=0, asked=1000)) == expected
+
+
+def test_a_failure_that_an_earlier_run_matched_explains_its_debit():
+    failed = replace(PAYMENT, state="failed", amount=0, asked=1000)
+
+    assert verdicts([line()], failed, earlier={("capture_failure", failed): "old"}) == [MATCHED]
+    assert verdicts([line("capture_failure")], PAYMENT) == [STATUS]
+
+
+@pytest.mark.parametrize(
+    ("is_shared", "expected"),
+    [(False, ["external", "external", UNKNOWN, UNKNOWN]), (True, ["external"] * 3 + [UNKNOWN])],
+)
+def test_tags_or_the_setting_say_that_a_line_is_somebody_elses(is_shared, expected):
+    tagged, its_dispute = naming("pi_8", is_ours=False), naming("pi_8", kind="chargeback")
+    lines = [tagged, its_dispute, naming("pi_9"), naming("pi_7", is_ours=True)]
+
+    assert [each for _, each in match(lines, [], None, {}, is_shared=is_shared)] == expected
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,14 @@ import pytest
 
 from payonce_model.core.money import Money
 from payonce_model.settlement import payouts
-from payonce_model.settlement.payouts import Credit, MatchedPayout, Payout, PayoutSeen, UnpostedLine
+from payonce_model.settlement.payouts import (
+    Correction,
+    Credit,
+    ListedEntry,
+    MatchedPayout,
+    Payout,
+    PayoutSeen,
+)
 from tests.support.market import Market, refusal
 
 MONEY = Money(900, "USD")
@@ -41,27 +48,29 @@ def test_a_payout_and_its_return_are_posted_once_in_any_order(news, events, upda
     assert (payout.version, payout.updated_at) == (len(events), updated_at)
 
 
-def test_a_line_for_another_amount_is_refused_and_posts_nothing():
-    market, _ = observing()
-    for name, money in (("first", MONEY), ("second", Money(901, "USD"))):
-        line = UnpostedLine(id=name, currency="USD", fee=1, payout=replace(PAID, money=money))
-        market.stored[UnpostedLine, name] = line
-        market.do(payouts.post_line, "merchant", name)
+@pytest.mark.parametrize(
+    ("amount", "out", "back"),
+    [(1, "payout", "payout_returned"), (-1, "bank_debit", "bank_debit_returned")],
+)
+def test_a_withdrawal_reverses_each_posting_at_its_own_time(amount, out, back):
+    money, market = Money(amount, "USD"), Market()
+    market.do(payouts.observe, "pout_1", replace(PAID, money=money))
+    posted = market.draft.postings
+    market.do(payouts.observe, "pout_1", replace(RETURNED, money=money, returned_at=6))
+    posted += market.draft.postings
+    market.do(payouts.withdraw_unless_listed, "pout_1", [RETURNED, replace(PAID, money=money)])
 
-    assert [line.is_posted for line in market.all(UnpostedLine)] == [True, False]
-    assert market.draft.postings == []
-
-
-def test_a_line_that_another_run_has_posted_is_left_alone():
-    market = Market()
-    market.do(payouts.post_line, "merchant", "line")
-
-    assert (market.draft.postings, market.stored) == ([], {})
+    moved = [(p.movement, p.amount, p.occurred_at) for p in posted + market.draft.postings]
+    assert moved == [(out, 1, 5), (back, 1, 6), (back, 1, 5), (out, 1, 6)]
+    assert (market.events, market.stored[Payout, "pout_1"].batch) == (["payout.withdrawn"], None)
 
 
 def test_only_one_free_entry_of_its_amount_is_matched_to_a_payout_that_was_not_returned():
     credit, short = Credit("entry", MONEY), Credit("entry", Money(899, "USD"))
     paid, returned, rival = observing(PAID)[0], observing(PAID, RETURNED)[0], observing(PAID)[0]
+    assert refusal(paid.do, payouts.match_to_bank, "pout_1", credit) == "illegal_transition"
+    for market in (paid, returned, rival):
+        market.stored[ListedEntry, "entry"] = ListedEntry("entry")
     rival.stored[MatchedPayout, "entry"] = MatchedPayout("pout_2")
 
     for market, entry in ((paid, short), (returned, credit), (rival, credit)):
@@ -70,14 +79,17 @@ def test_only_one_free_entry_of_its_amount_is_matched_to_a_payout_that_was_not_r
     assert refusal(paid.do, payouts.match_to_bank, "pout_1", credit) == "illegal_transition"
 
 
-@pytest.mark.parametrize(
-    ("amount", "movements"),
-    [(1, ["fee", "reserve_held"]), (0, []), (-1, ["fee_returned", "reserve_released"])],
-)
-def test_the_sign_of_a_charge_chooses_its_movement(amount, movements):
-    market = Market()
-    line = UnpostedLine(id="line", currency="USD", fee=amount, reserved=amount)
-    market.stored[UnpostedLine, "line"] = line
-    market.do(payouts.post_line, "merchant", "line")
+def test_only_a_person_can_tie_an_entry_that_was_untied():
+    market, credit = observing(PAID)[0], Credit("entry", MONEY)
+    market.stored[ListedEntry, "entry"] = ListedEntry("entry")
+    assert refusal(market.do, payouts.unmatch, "pout_1", "Ada", None) == "illegal_transition"
+    market.do(payouts.match_to_bank, "pout_1", credit)
 
-    assert [(p.movement, p.amount) for p in market.draft.postings] == [(m, 1) for m in movements]
+    untied = market.do(payouts.unmatch, "pout_1", "Ada", "Rent")
+
+    assert (untied.credit, untied.corrections) == (None, (Correction("entry", "Ada", "Rent", 0),))
+    assert refusal(market.do, payouts.match_to_bank, "pout_1", credit) == "illegal_transition"
+    market.do(payouts.match_to_bank, "pout_1", replace(credit, confirmed_by="Bo"))
+    for entry_id, events in (("other", []), ("entry", ["payout.updated"]), ("entry", [])):
+        market.do(payouts.forget_entry, "pout_1", entry_id)
+        assert market.events == events
