@@ -132,15 +132,21 @@ def restate(draft: Draft, told: dict[str, Version], *, is_live: bool) -> None:
 
 
 def withdraw(draft: Draft, line_ids: Collection[str], run_id: str) -> None:
+    restored = []
     for line in _stored(draft, line_ids):
         left = without_run(line, run_id)
-        is_restored = not left.has_figures_of(line)
+        if is_restored := not left.has_figures_of(line):
+            restored.append(line.id)
         if not left.runs or is_restored or (left.verdict in SOUND and not left.other_versions):
             left = _close_cases(draft, left, WITHDRAWN)
-        if is_restored and left.verdict not in SOUND:
-            left = _judge(draft, left, left.verdict, None)
         draft.put(left)
     account_for(draft, line_ids)
+    # The withdrawn run may have explained a disagreement, and closed its case.
+    for line in _stored(draft, restored):
+        if line.verdict not in SOUND:
+            owner = draft.get(Owner, line.provider_id) if line.provider_id else None
+            booked = (owner and draft.get(Booked, owner.payment_id)) or Booked()
+            _open_case(draft, line, matching.find(_as_listed(line), booked.records))
 
 
 def follow_payment(draft: Draft, payment: Payment) -> None:
@@ -384,23 +390,30 @@ def _by_payout(line: StoredLine, payout: Payout) -> _Posted:
 
 
 def _judge(draft: Draft, line: StoredLine, verdict: Verdict, ours: OurRecord | None) -> StoredLine:
+    line = replace(line, verdict=verdict)
     if verdict in SOUND:
-        line = _close_cases(draft, line, AGREES)
+        return _close_cases(draft, line, AGREES)
+    _open_case(draft, line, ours)
+    return line
+
+
+def _open_case(draft: Draft, line: StoredLine, ours: OurRecord | None) -> None:
+    """Under the id that a run would give it."""
+    theirs = line.paid if line.kind in OF_PAYMENTS else Money(line.net, line.currency)
+    our_money = Money(ours.amount, ours.currency) if ours else None
+    provider_id = line.source_id or line.charge_id
+    if line.verdict is Verdict.DUPLICATE:
+        finding = " more than once"
+    elif ours:
+        finding = f", but payment {ours.payment_id} has {our_money}, {ours.state}"
+    elif line.kind in OF_PAYOUTS:
+        finding = ", which differs from what it listed before"
     else:
-        theirs = line.paid if ours else Money(line.net, line.currency)
-        our_money = Money(ours.amount, ours.currency) if ours else None
-        provider_id = line.source_id or line.charge_id
-        listed = f"The provider lists a {line.kind.replace('_', ' ')} of {theirs} ({provider_id})"
-        if verdict is Verdict.DUPLICATE:
-            summary = f"{listed} more than once."
-        elif ours:
-            summary = f"{listed}, but payment {ours.payment_id} has {our_money}, {ours.state}."
-        else:
-            summary = f"{listed}, which differs from what it listed before."
-        name = case_id(line.merchant_id, verdict, line.id, our_money, theirs)
-        about = line.id, summary, ours.payment_id if ours else None, provider_id
-        draft.cases.append(Case(name, CaseKind.SETTLEMENT_MISMATCH, *about))
-    return replace(line, verdict=verdict)
+        finding = ", and nothing of ours explains it"
+    listed = f"a {line.kind.replace('_', ' ')} of {theirs} ({provider_id or line.id})"
+    about = f"The provider lists {listed}{finding}.", ours.payment_id if ours else None, provider_id
+    name = case_id(line.merchant_id, line.verdict, line.id, our_money, theirs)
+    draft.cases.append(Case(name, CaseKind.SETTLEMENT_MISMATCH, line.id, *about))
 
 
 def _close_cases(draft: Draft, line: StoredLine, note: str) -> StoredLine:

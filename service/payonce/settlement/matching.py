@@ -180,6 +180,8 @@ _MARK_SECOND_LINES = f"""INSERT INTO exceptions (line, kind) SELECT line, 'dupli
     FROM files CROSS JOIN lines l ON line BETWEEN first AND last CROSS JOIN matches m USING (line)
     WHERE (is_itemized OR EXISTS (SELECT * FROM books)) AND (book IS NULL OR {IS_CAPTURE})
         AND {_AGREES} AND line NOT IN (SELECT line FROM partial_captures WHERE NOT is_first)
+        AND (book NOT NULL OR m.payment_id IN (
+            SELECT payment_id FROM matches GROUP BY 1 HAVING count(*) > 1))
 ) WHERE copy > 1"""
 # Refunds must fit their payment together, less those that came back. So must chargebacks.
 _MARK_BEYOND_PAYMENT = f"""INSERT INTO exceptions (line, kind) SELECT line, 'amount_mismatch' FROM (
@@ -197,6 +199,9 @@ _MARK_BEYOND_PAYMENT = f"""INSERT INTO exceptions (line, kind) SELECT line, 'amo
 _given, _stored = Given(), settlement_lines.c
 _AGREEING_LINES = f"""SELECT line, id, l.kind, m.charge_id, part_id
     FROM itemized l CROSS JOIN matches m USING (line) WHERE {_AGREES}"""
+_ANY_STORED = Statement(
+    select(_stored.id).where(_stored.merchant_id == bindparam("merchant")).limit(1)
+)
 _UNDER_ANOTHER_ID = Statement(
     select(_given.number(0), _stored.verdict)
     .join_from(_given.table, settlement_lines, _stored.charge_id == _given.text(3))
@@ -333,6 +338,9 @@ async def judge(
 
 
 async def judge_against_stored(sheet: Worksheet, database: Database, merchant_id: str) -> None:
+    """A first import, which is often the largest, has nothing to be judged against."""
+    if not await database.query(_ANY_STORED, {"merchant": merchant_id}):
+        return
     async for batch in sheet.batches(_AGREEING_LINES):
         rows = await ask_about(database, merchant_id, _UNDER_ANOTHER_ID, batch)
         await mark(sheet, [row[0] for row in rows if row[1] == "matched"], Verdict.DUPLICATE)

@@ -43,7 +43,7 @@ _CURRENCY = "nullif(amount_currency, l.currency)"
 # Comparing a run's lines with those on record. Each query here is given these columns.
 
 _FIGURES = f"line, id, l.kind, l.currency, fee, net, {_AMOUNT}"
-_IS_RESTATED = or_(
+_IS_RESTATED = _stored.id.is_not(None) & or_(
     _stored.kind != _given.text(2),
     _stored.currency != _given.text(3),
     _stored.fee != _given.number(4),
@@ -122,7 +122,7 @@ _MARK_DUE = """INSERT OR IGNORE INTO due
 # In the order of the store's key, so that each write touches few pages. Sorting the rows is
 # quicker than fetching each through an index.
 _LINES = f"""SELECT id, l.kind, type, l.currency, fee, net,
-    iif(m.charge_id NOT NULL AND {NAMES_OUR_CHARGE}, m.charge_id, {CHARGE}),
+    iif(m.charge_id NOT NULL AND (e.line IS NULL OR {NAMES_OUR_CHARGE}), m.charge_id, {CHARGE}),
     source_id, part_id, payout_id, bank_text, earliest_at, is_itemized,
     coalesce(e.kind, 'matched'), iif(is_itemized AND l.line IN due, '{DUE}', NULL),
     iif(is_itemized, {_AMOUNT}, NULL), iif(is_itemized, {_CURRENCY}, NULL),

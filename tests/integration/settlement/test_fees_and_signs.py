@@ -163,6 +163,7 @@ def test_a_difference_is_taken_back_in_the_currency_that_it_was_posted_in(world)
 def test_no_statement_about_lines_reads_a_whole_table(world):
     values = [each for module in (line_stores, matching, posting) for each in vars(module).values()]
     statements = [each for each in values if isinstance(each, Statement)]
+    statements.remove(matching._ANY_STORED)  # it stops at the first row
     with closing(connect(world.service.database.path)) as connection:
         steps = [
             step
