@@ -137,7 +137,7 @@ async def _remove_lines(
     async for ids in line_ids(*ours, is_listed, ROWS_PER_WRITE):
         values = Given.values([ids]) | {"merchant": context.merchant_id, "run": name}
         await kernel.database.write([(statement, values) for statement in _IN_BULK])
-        is_left = is_listed & lines.c.id.between(ids[0], ids[-1])
+        is_left = is_listed & (lines.c.id >= ids[0]) & (lines.c.id <= ids[-1])
         async for left in line_ids(*ours, is_left, LINES_PER_COMMIT):
             await kernel.execute(
                 context, partial(accounting.withdraw, line_ids=left, run_id=run_id)
