@@ -14,6 +14,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from tests.release.upgrade import FORMAT_1, MERCHANTS, losses
+from tests.support.settlements import statement, today
 
 DAY = 24 * 3600
 each_database = pytest.mark.each_database
@@ -358,6 +359,9 @@ def test_the_same_files_reconcile_again_with_nothing_posted_or_raised_twice(shop
         # A payment that was made after a file is rightly missing from it.
         return [case for case in found if case["kind"] != "missing_at_provider"]
 
+    # The first run of any kind posts what the release left unposted.
+    for api_key in map(shop.old.keys.get, MERCHANTS):
+        shop.do("/reconciliation", statement(today(shop)), api_key=api_key)
     before = books(), cases()
     for file in shop.old.files:
         content = file["content"].encode()

@@ -273,6 +273,8 @@ def _match_again(
     draft: Draft, lines: Sequence[StoredLine], records: Sequence[OurRecord]
 ) -> list[StoredLine]:
     """The payment may have learnt more since a run judged these, and other runs listed more."""
+    if not records:
+        return list(lines)
     released = sum(line.gross for line in lines if line.type == RELEASE)
     lines = [_with_customers_amount(line, records, released) for line in lines]
     judged = matching.match([_as_listed(line) for line in lines], records, None, {})

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.books import on_charge, refund
 from tests.support.console import signed_in
-from tests.support.settlements import capture, counts, itemized, line, upload
+from tests.support.settlements import accept, capture, counts, itemized, line, upload
 
 
 def plain(*charges):
@@ -58,7 +58,7 @@ def test_a_repeated_row_is_no_second_charge(world):
 
 def test_only_open_cases_about_charges_are_counted(world):
     strays = line("charge", 700, charge="pi_stray"), line("refund", -5, source="re_stray")
-    charge, _ = upload(world, itemized(world, *strays))["exceptions"]
+    charge, _ = accept(world, itemized(world, *strays))["exceptions"]
     assert unexplained(world) == 1
     world.post(f"/cases/{charge['case_id']}/resolve", {"name": "Finance", "note": "Refunded."})
     assert unexplained(world) == 0
