@@ -106,16 +106,15 @@ def account_for(draft: Draft, line_ids: Collection[str]) -> None:
     known = [owner for owner in owners.values() if owner]
     _lines_under(draft, [*provider_ids, *(each for o in known for each in o.provider_ids)])
     draft.need(Booked, [owner.payment_id for owner in known])
-    named = (line for line in lines if line.kind in OF_PAYOUTS and line.source_id)
-    draft.need(
-        Payout, [payouts.payout_id(line.merchant_id, line.source_id or "") for line in named]
-    )
+    of_payouts = [line for line in lines if line.kind in OF_PAYOUTS]
+    names = [(line.merchant_id, seen_in(line).provider_payout_id) for line in of_payouts]
+    draft.need(Payout, [payouts.payout_id(*each) for each in names])
 
     for each in (*provider_ids, *(owner.provider_ids[0] for owner in known)):
         draft.read(ProviderObject, each)
     for group in groups:
         if isinstance(group, Owner):
-            booked = draft.get(Booked, group.payment_id) or Booked()
+            booked = _booked(draft, group.payment_id)
             _account(draft, _lines_under(draft, group.provider_ids), booked)
         else:
             _account(draft, _lines_under(draft, [group]), Booked())
@@ -138,14 +137,14 @@ def withdraw(draft: Draft, line_ids: Collection[str], run_id: str) -> None:
         if is_restored := not left.has_figures_of(line):
             restored.append(line.id)
         if not left.runs or is_restored or (left.verdict in SOUND and not left.other_versions):
-            left = _close_cases(draft, left, WITHDRAWN)
+            _close_cases(draft, left, WITHDRAWN)
         draft.put(left)
     account_for(draft, line_ids)
     # The withdrawn run may have explained a disagreement, and closed its case.
     for line in _stored(draft, restored):
         if line.verdict not in SOUND:
             owner = draft.get(Owner, line.provider_id) if line.provider_id else None
-            booked = (owner and draft.get(Booked, owner.payment_id)) or Booked()
+            booked = _booked(draft, owner.payment_id) if owner else Booked()
             _open_case(draft, line, matching.find(_as_listed(line), booked.records))
 
 
@@ -168,7 +167,7 @@ def follow_payment(draft: Draft, payment: Payment) -> None:
         if record.id in moved and own_id:
             draft.read(ProviderObject, own_id)
     if lines:
-        before = draft.get(Booked, payment.id) or Booked()
+        before = _booked(draft, payment.id)
         _account(draft, lines, Booked(records, (*before.postings, *new)))
 
 
@@ -186,6 +185,11 @@ def _has_just_moved(draft: Draft, payment: Payment, new: Iterable[Posting]) -> b
         if call.due_at is not None and draft.now < call.due_at
     }
     return all(each.cause_id in under_way for each in new)
+
+
+def _booked(draft: Draft, payment_id: str) -> Booked:
+    """Empty for a payment that this commit makes."""
+    return draft.get(Booked, payment_id) or Booked()
 
 
 def _stored(draft: Draft, line_ids: Collection[str]) -> list[StoredLine]:
@@ -292,7 +296,7 @@ def _match_again(
 def _with_customers_amount(
     line: StoredLine, records: Sequence[OurRecord], released: int
 ) -> StoredLine:
-    if line.amount is not None or line.kind not in OF_PAYMENTS:
+    if line.amount is not None:
         return line
     # A line of format 1 did not keep the amount by which it was matched.
     ours = matching.find(_as_listed(line), records)
@@ -316,7 +320,7 @@ def _is_news(before: Verdict, now: Verdict) -> bool:
         return now is Verdict.DUPLICATE
     if before is Verdict.PENDING:
         # If it has failed, the line that takes the money back may be in a later file.
-        return now not in (Verdict.PENDING, Verdict.STATUS_MISMATCH)
+        return now is not Verdict.STATUS_MISMATCH
     # One disagreement does not replace another, whose case a person may have resolved.
     return now in SOUND or before in (Verdict.EXTERNAL, Verdict.UNKNOWN_TO_US)
 
@@ -351,9 +355,9 @@ def _follow_payout(
 ) -> tuple[Payout | None, list[StoredLine]]:
     """A payout is on record for as long as its lines are."""
     first = next((line for line in lines if line.kind in OF_PAYOUTS), None)
-    if first is None or first.source_id is None:
+    if first is None:
         return None, standing
-    names = first.merchant_id, first.source_id
+    names = first.merchant_id, seen_in(first).provider_payout_id
     told = {line.id: seen_in(line) for line in standing if line.kind in OF_PAYOUTS}
     payouts.withdraw_unless_listed(draft, payouts.current_id(draft, *names), told.values())
     payout_id, payout, listed = payouts.current_id(draft, *names), None, set()
@@ -394,8 +398,9 @@ def _by_payout(line: StoredLine, payout: Payout) -> _Posted:
 def _judge(draft: Draft, line: StoredLine, verdict: Verdict, ours: OurRecord | None) -> StoredLine:
     line = replace(line, verdict=verdict)
     if verdict in SOUND:
-        return _close_cases(draft, line, AGREES)
-    _open_case(draft, line, ours)
+        _close_cases(draft, line, AGREES)
+    else:
+        _open_case(draft, line, ours)
     return line
 
 
@@ -418,7 +423,6 @@ def _open_case(draft: Draft, line: StoredLine, ours: OurRecord | None) -> None:
     draft.cases.append(Case(name, CaseKind.SETTLEMENT_MISMATCH, line.id, *about))
 
 
-def _close_cases(draft: Draft, line: StoredLine, note: str) -> StoredLine:
+def _close_cases(draft: Draft, line: StoredLine, note: str) -> None:
     for each in line.open_cases:
         draft.close_case(each, note)
-    return replace(line, open_cases=())

@@ -109,8 +109,8 @@ def restated(line: StoredLine, told: Version, *, is_live: bool) -> StoredLine:
     same = others[place : place + 1]
     told = replace(told, runs=_joined(same[0].runs if same else (), told.runs))
     if weigh(line, told, is_live=is_live) is Restatement.REPLACES:
-        others[place : place + 1] = []
-        return _with_current(line, told, (*others, Version(**_figures(line))))
+        rest = (each for each in others if each not in same)
+        return _with_current(line, told, (*rest, Version(**_figures(line))))
     others[place : place + 1] = [replace(same[0], runs=told.runs) if same else told]
     return replace(line, other_versions=tuple(others))
 

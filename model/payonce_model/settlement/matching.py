@@ -281,7 +281,7 @@ def _state_agrees(line: Line, ours: OurRecord, cut_at: Instant | None, *, is_und
         case "refunded_capture":
             return ours.state == "refunded"
         case "refund":
-            return ours.state in ("succeeded", "returned") or (ours.state == "failed" and is_undone)
+            return ours.state != "failed" or is_undone
         case "capture_failure":
             return False
         case "refund_return":

@@ -114,7 +114,7 @@ def payment_lines(charge: SandboxCharge) -> Iterator[SettlementLine]:
         if movement := _movement(seen, seen.subject in withdrawn):
             kind, gross, fee = movement
             withdrawn.add(seen.subject)
-            tags = charge.tags.get(seen.charge_id)
+            tags = charge.tags.get(seen.charge_id or "")
             yield _line(kind, seen.subject, seen.currency, gross, at, fee)._replace(
                 amount=abs(gross),
                 amount_currency=seen.currency,

@@ -97,3 +97,19 @@ def test_only_money_tells_two_versions_apart(other, is_same):
 )
 def test_what_was_paid_is_negative_if_it_went_the_wrong_way(figures, paid):
     assert told("a", **figures).paid == paid
+
+
+def test_other_versions_keep_their_order_and_their_other_runs():
+    line = after(told("b", fee=40), told("c", fee=50), told("d"))
+
+    assert versions(without_run(line, "a")) == [(30, "d"), (40, "b"), (50, "c")]
+    assert versions(after(told("e"), line=line, is_live=True)) == [
+        (40, "b"),
+        (50, "c"),
+        (30, "ade"),
+    ]
+
+
+@pytest.mark.parametrize("kind", ["capture", "refund"])
+def test_a_line_that_comes_to_nothing_goes_no_way(kind):
+    assert told("a", kind=kind, net=-30, amount=5).paid == Money(5, "USD")

@@ -79,6 +79,8 @@ def test_a_row_of_the_books_is_matched_by_its_charge_or_its_reference(listed):
         (line("unreadable"), [], "unreadable"),
         (naming(kind="refund"), [ROW], "cannot_be_tied"),
         (naming("pi_9", kind="refund"), [ROW], UNKNOWN),
+        (naming(kind="refund", reference="order-9"), [ROW], UNKNOWN),
+        (naming(kind="refund", payment_id="order-9"), [ROW], UNKNOWN),
         (naming("pi_9", is_ours=False), [PAYMENT], "external"),
         (line("refund", is_ours=False), [PAYMENT], UNKNOWN),
     ],
@@ -98,6 +100,7 @@ def test_a_line_that_names_no_single_record_is_matched_to_none(listed, records, 
         (line(is_repeat=True), PAYMENT, DUPLICATE),
         (line(currency="EUR"), PAYMENT, "currency_mismatch"),
         (line(amount=999), PAYMENT, AMOUNT),
+        (line(amount=999, adds_up=False), PAYMENT, AMOUNT),
         (line(adds_up=False), PAYMENT, "does_not_add_up"),
         (naming("pi_2", reference="order-1"), ROW, ID),
         (naming("pi_2", reference="order-1"), replace(ROW, charge_id=None), MATCHED),
@@ -149,6 +152,12 @@ def test_a_failed_refund_is_listed_as_money_out_and_money_back(state, expected):
 )
 def test_a_bank_debit_is_listed_while_it_is_pending_and_again_if_it_fails(state, lines, expected):
     assert verdicts(lines, replace(PAYMENT, state=state, amount=0, asked=1000)) == expected
+
+
+def test_a_tag_says_nothing_of_another_line_that_names_no_charge():
+    lines = [naming(kind="refund", is_ours=False), naming(kind="chargeback")]
+
+    assert verdicts(lines) == ["external", UNKNOWN]
 
 
 def test_a_failure_that_an_earlier_run_matched_explains_its_debit():

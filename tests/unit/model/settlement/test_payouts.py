@@ -93,3 +93,23 @@ def test_only_a_person_can_tie_an_entry_that_was_untied():
     for entry_id, events in (("other", []), ("entry", ["payout.updated"]), ("entry", [])):
         market.do(payouts.forget_entry, "pout_1", entry_id)
         assert market.events == events
+
+
+def test_a_payout_that_only_its_return_shows_is_dated_by_that():
+    market = Market()
+    market.do(payouts.observe, "pout_1", replace(RETURNED, returned_at=6))
+    posted = market.draft.postings
+    market.do(payouts.withdraw_unless_listed, "pout_1", [])
+
+    assert [each.occurred_at for each in posted + market.draft.postings] == [6] * 4
+
+
+def test_a_withdrawn_payout_frees_its_entry_and_its_bank_text():
+    market = observing(PAID)[0]
+    market.stored[ListedEntry, "entry"] = ListedEntry("entry")
+    market.do(payouts.match_to_bank, "pout_1", Credit("entry", MONEY))
+
+    market.do(payouts.withdraw_unless_listed, "pout_1", [])
+
+    payout = market.stored[Payout, "pout_1"]
+    assert (payout.state, payout.credit, payout.bank_text) == ("withdrawn", None, None)
