@@ -130,10 +130,10 @@ def restate(draft: Draft, told: dict[str, Version], *, is_live: bool) -> None:
     account_for(draft, told)
 
 
-def withdraw(draft: Draft, line_ids: Collection[str], run_id: str) -> None:
+def withdraw(draft: Draft, line_ids: Collection[str], run: str) -> None:
     restored = []
     for line in _stored(draft, line_ids):
-        left = without_run(line, run_id)
+        left = without_run(line, run)
         if is_restored := not left.has_figures_of(line):
             restored.append(line.id)
         if not left.runs or is_restored or (left.verdict in SOUND and not left.other_versions):

@@ -115,9 +115,9 @@ def restated(line: StoredLine, told: Version, *, is_live: bool) -> StoredLine:
     return replace(line, other_versions=tuple(others))
 
 
-def without_run(line: StoredLine, run_id: str) -> StoredLine:
+def without_run(line: StoredLine, run: str) -> StoredLine:
     def others(runs: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(each for each in runs if each != run_id)
+        return tuple(each for each in runs if each != run)
 
     versions = [replace(v, runs=runs) for v in line.other_versions if (runs := others(v.runs))]
     if others(line.runs) or not versions:

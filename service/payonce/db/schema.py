@@ -394,7 +394,7 @@ settlement_lines = _table(
     _text("amount_currency", null=True),
     # 1 if the provider's object has this install's and this merchant's tags.
     _number("is_ours", null=True),
-    # The ids of the runs that list it with these figures, each before a comma.
+    # The runs that list it with these figures, by their positions, as `#12,#40,`.
     _text("runs", null=True),
     # JSON: the other figures that runs have given for it.
     _text("versions", null=True),

@@ -113,6 +113,11 @@ async def require_run(database: Database, merchant_id: str, run_id: str) -> Row:
     return found(await read_row(database, runs, merchant_id, run_id), "run")
 
 
+async def mark_of(database: Database, merchant_id: str, run_id: str) -> str:
+    """What stands for the run on each of its lines. Its id would make them much larger."""
+    return f"#{(await require_run(database, merchant_id, run_id))['position']}"
+
+
 async def read_run(database: Database, merchant_id: str, run_id: str, now: Instant) -> Run:
     run = _run(await require_run(database, merchant_id, run_id), now)
     query = select(pages.c.record).where(*matching(pages, merchant_id=merchant_id, run_id=run_id))

@@ -157,8 +157,8 @@ class BankEntryView(Struct):
     text: str
 
 
-async def keep_entries(database: Database, merchant_id: str, given: Columns, run_id: str) -> None:
-    shared = {"merchant_id": merchant_id, "runs": runs_to_text([run_id])}
+async def keep_entries(database: Database, merchant_id: str, given: Columns, run_mark: str) -> None:
+    shared = {"merchant_id": merchant_id, "runs": runs_to_text([run_mark])}
     for values in Given.in_writes(given):
         await database.write([(_KEEP, values | shared)])
 

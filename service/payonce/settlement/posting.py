@@ -136,25 +136,25 @@ _LONG_TEXT = 2000
 
 
 async def keep(
-    sheet: Worksheet, kernel: Kernel, turns: Turns, run_id: str, on_progress: OnProgress
+    sheet: Worksheet, kernel: Kernel, turns: Turns, run_mark: str, on_progress: OnProgress
 ) -> None:
     """Raises Conflict if another run has stored lines since `turns` was read."""
     await sheet.query(_MARK_DUE)
     done, total, now = 0, await sheet.count("lines"), kernel.clock()
     async for lines in sheet.batches(_LINES):
-        await store_lines(kernel.database, turns, lines, run_id, now)
+        await store_lines(kernel.database, turns, lines, run_mark, now)
         await on_progress(Progress("storing", done := done + len(lines[0]), total))
     # An entry for a batch of transfers can have megabytes of text, so each of those goes alone.
     for length, most in ((f"<= {_LONG_TEXT}", None), (f"> {_LONG_TEXT}", 1)):
         async for entries in sheet.batches(_ENTRIES.format(length), most):
-            await keep_entries(kernel.database, turns.merchant_id, entries, run_id)
+            await keep_entries(kernel.database, turns.merchant_id, entries, run_mark)
 
 
 async def restate(
-    sheet: Worksheet, kernel: Kernel, merchant_id: str, run_id: str, *, is_live: bool
+    sheet: Worksheet, kernel: Kernel, merchant_id: str, run_mark: str, *, is_live: bool
 ) -> None:
     async for batch in sheet.batches(_VERSIONS, LINES_PER_COMMIT):
-        decision = partial(accounting.restate, told=_versions(batch, (run_id,)), is_live=is_live)
+        decision = partial(accounting.restate, told=_versions(batch, (run_mark,)), is_live=is_live)
         await kernel.execute(CommandContext(merchant_id, RECONCILIATION), decision)
 
 

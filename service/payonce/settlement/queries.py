@@ -66,11 +66,11 @@ def refuse_backwards(start: datetime | None, end: datetime | None) -> None:
         raise invalid_request("`from` must be earlier than `to`.")
 
 
-# The runs that list a line or a bank entry.
+# The runs that list a line or a bank entry, each by its `history.mark_of`.
 
 
-def runs_to_text(run_ids: Iterable[str]) -> str:
-    return "".join(f"{each}," for each in run_ids)
+def runs_to_text(marks: Iterable[str]) -> str:
+    return "".join(f"{each}," for each in marks)
 
 
 def runs_from(text: str | None) -> tuple[str, ...]:
@@ -135,9 +135,9 @@ _UPSERT = _upsert()
 
 
 async def store_lines(
-    database: Database, turns: Turns, given: Columns, run_id: str, now: Instant
+    database: Database, turns: Turns, given: Columns, run_mark: str, now: Instant
 ) -> None:
-    shared = {"merchant_id": turns.merchant_id, "created_at": now, "runs": runs_to_text([run_id])}
+    shared = {"merchant_id": turns.merchant_id, "created_at": now, "runs": runs_to_text([run_mark])}
     for values in Given.in_writes(given):
         storing = _UPSERT, values | shared | {"versions": None, "posted": None}
         await database.write([taking_turn(turns.merchant_id, "", turns.last), storing])

@@ -203,6 +203,7 @@ class _Work:
     async def _store(self) -> None:
         sheet, kernel, merchant_id, run = self.sheet, self.kernel, self.merchant_id, self.run
         assert run.id
+        mark = await history.mark_of(kernel.database, merchant_id, run.id)
         is_live, retry = all(file.is_complete for file in run.files), ConflictRetry()
         while True:
             if await retry.wait():
@@ -216,9 +217,9 @@ class _Work:
             # Cases come first: a crash must not leave a wrong line stored with no case about it.
             await self._raise_cases(matching.new_exceptions(sheet, run))
             with suppress(Conflict):
-                await posting.keep(sheet, kernel, self.turns, run.id, self.on_progress)
+                await posting.keep(sheet, kernel, self.turns, mark, self.on_progress)
                 break
-        await posting.restate(sheet, kernel, merchant_id, run.id, is_live=is_live)
+        await posting.restate(sheet, kernel, merchant_id, mark, is_live=is_live)
 
     async def _raise_cases(self, exceptions: AsyncIterator[list[Discrepancy]]) -> None:
         async for found in exceptions:

@@ -114,8 +114,9 @@ async def _finish(kernel: Kernel, context: CommandContext, run: Run, watch: Watc
     on_progress = history.reporting(*ours, run, kernel.clock, watch)
     # Somebody else, who was doing the same, has finished first.
     with suppress(Conflict):
-        await _remove_lines(kernel, context, run.id, on_progress)
-        await _remove_entries(kernel, context, run.id)
+        mark = await history.mark_of(*ours, run.id)
+        await _remove_lines(kernel, context, mark, on_progress)
+        await _remove_entries(kernel, context, mark)
         await post_due(kernel, context, lambda done: on_progress(Progress("closing", done, None)))
         await cases.close_withdrawn(kernel, context, run)
         await _review_payouts(kernel, context, run)
@@ -127,26 +128,24 @@ async def _finish(kernel: Kernel, context: CommandContext, run: Run, watch: Watc
 
 
 async def _remove_lines(
-    kernel: Kernel, context: CommandContext, run_id: str, on_progress: OnProgress
+    kernel: Kernel, context: CommandContext, mark: str, on_progress: OnProgress
 ) -> None:
-    ours, name, done = (kernel.database, context.merchant_id), runs_to_text([run_id]), 0
+    ours, name, done = (kernel.database, context.merchant_id), runs_to_text([mark]), 0
     is_listed = or_(
         lines.c.runs.contains(name, autoescape=True),
-        lines.c.versions.contains(f'"{run_id}"', autoescape=True),
+        lines.c.versions.contains(f'"{mark}"', autoescape=True),
     )
     async for ids in line_ids(*ours, is_listed, ROWS_PER_WRITE):
         values = Given.values([ids]) | {"merchant": context.merchant_id, "run": name}
         await kernel.database.write([(statement, values) for statement in _IN_BULK])
         is_left = is_listed & (lines.c.id >= ids[0]) & (lines.c.id <= ids[-1])
         async for left in line_ids(*ours, is_left, LINES_PER_COMMIT):
-            await kernel.execute(
-                context, partial(accounting.withdraw, line_ids=left, run_id=run_id)
-            )
+            await kernel.execute(context, partial(accounting.withdraw, line_ids=left, run=mark))
         await on_progress(Progress("withdrawing", done := done + len(ids), None))
 
 
-async def _remove_entries(kernel: Kernel, context: CommandContext, run_id: str) -> None:
-    database, merchant_id, name = kernel.database, context.merchant_id, runs_to_text([run_id])
+async def _remove_entries(kernel: Kernel, context: CommandContext, mark: str) -> None:
+    database, merchant_id, name = kernel.database, context.merchant_id, runs_to_text([mark])
     entries = select(bank_entries.c.id).where(bank_entries.c.merchant_id == merchant_id)
     is_going = payouts_table.c.bank_entry_id.in_(entries.where(bank_entries.c.runs == name))
     listed = entries.where(bank_entries.c.runs.contains(name, autoescape=True))

@@ -417,7 +417,9 @@ class ClosingTheDay(RuleBasedStateMachine):
         lines, cases = self.auditor.rows("settlement_lines"), self.auditor.rows("cases")
         traces = [f"{row['runs']}{row['versions']}" for row in lines if FORGED in row["id"]]
         traces += [row["summary"] for row in cases if FORGED in row["subject"]]
-        named = re.findall(r"run_\d+", " ".join(traces))
+        words = set(re.findall(r"run_\d+|#\d+", " ".join(traces)))
+        runs = self.auditor.rows("reconciliation_runs")
+        named = [row["id"] for row in runs if {row["id"], f"#{row['position']}"} & words]
         return sorted({*named, *self._runs("withdrawing")})
 
 

@@ -19,11 +19,11 @@ _SAME = "merchant_id = settlement_lines.merchant_id"
 
 # Format 1 did not say which runs listed a line. It is taken to be only the one that stored it.
 _NAME_RUNS = f"""
-    UPDATE settlement_lines SET runs = coalesce((
-        SELECT id FROM reconciliation_runs
+    UPDATE settlement_lines SET runs = '#' || coalesce((
+        SELECT position FROM reconciliation_runs
         WHERE {_SAME} AND created_at <= settlement_lines.created_at
         ORDER BY created_at DESC, position LIMIT 1
-    ), 'run_unknown') || ','
+    ), 0) || ','
     WHERE {_IN_BATCH}
 """
 # It took a negative payout for a line of an unknown type. Only Stripe's word says what it was.
@@ -81,7 +81,7 @@ def complete_lines(batches: Batches) -> None:
     batches.run("negative payouts", *lines, _READ_AGAIN)
     batches.run("lines to post", *lines, _MARK_DUE)
     # Nothing shows which run stored an entry, so no withdrawal removes it.
-    batches.connection.execute(text("UPDATE bank_entries SET runs = 'run_unknown,'"))
+    batches.connection.execute(text("UPDATE bank_entries SET runs = '#0,'"))
 
 
 def _posted(line: Row[Any]) -> Values:
