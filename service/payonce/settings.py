@@ -53,6 +53,7 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     stripe_api_key: str = ""
     stripe_api_base: str = stripe_account.DEFAULT_BASE
     stripe_send_details: Literal["on", "off"] = "off"
+    shared_account: Literal["on", "off"] = "off"
     risk_amount_limits: str = ""
     risk_max_attempts: Annotated[int, Meta(ge=0)] = 5
     risk_window: Seconds = 600
@@ -150,6 +151,9 @@ class Settings:
     def merchant(self, merchant_id: str) -> MerchantSettings:
         """One that is not configured is a test merchant with a sandbox of its own."""
         return self.merchants.get(merchant_id) or MerchantSettings()
+
+    def shares_account(self, merchant_id: str) -> bool:
+        return self.merchant(merchant_id).shared_account == "on"
 
     def time_zone_of(self, merchant_id: str) -> ZoneInfo:
         merchant = self.merchants.get(merchant_id)

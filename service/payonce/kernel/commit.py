@@ -7,7 +7,7 @@ and id, then balances by id. New records keep the order of their making, which l
 from datetime import tzinfo
 from typing import Any
 
-from sqlalchemy import bindparam, update
+from sqlalchemy import bindparam, or_, update
 
 from payonce.clock import to_datetime
 from payonce.db.port import TEXT, Statement, Write, first_open_date, inserting
@@ -15,13 +15,13 @@ from payonce.db.schema import cases, journal, postings
 from payonce.kernel.journal import journal_rows
 from payonce.kernel.kinds import Kinds
 from payonce.kernel.stores import Rows, incrementing
-from payonce_model.core.cases import EXPLAINED, SELF, Case, Resolution
+from payonce_model.core.cases import PROVISIONAL, SELF, Case, Resolution
 from payonce_model.core.draft import Change, Key
 from payonce_model.core.ledger import Posting
 from payonce_model.core.pools import Balance
 from payonce_model.lifecycles.case import CASE, OPEN, RESOLVED
 
-WAS_EXPLAINED = (cases.c.resolved_by == SELF) & (cases.c.note == EXPLAINED)
+WAS_EXPLAINED = (cases.c.resolved_by == SELF) & or_(*(cases.c.note == each for each in PROVISIONAL))
 
 _APPEND_TO_JOURNAL = Statement(inserting(journal, "event_id"))
 # The database moves the date out of a locked period, so no commit can race a lock.

@@ -125,6 +125,7 @@ class Kernel:
     kinds: Kinds
     # Of a merchant, by its id.
     time_zone: Callable[[str], tzinfo] = lambda merchant_id: UTC
+    shares_account: Callable[[str], bool] = lambda merchant_id: False
     replays: ReplayCounts = field(default_factory=ReplayCounts)
 
     async def execute(

@@ -68,3 +68,15 @@ def test_its_books_survive_a_kill(pair):
 
     assert everything(shop, "/sandbox/charges") == charges
     assert f"{payment['id']},7000,USD,captured" in shop.client.get("/sandbox/settlement.csv").text
+
+
+def test_it_converts_carries_other_activity_and_states_its_balance(pair):
+    shop, _ = pair
+    rate = {"currency": "GBP", "settlement_currency": "CHF", "rate": "1.5"}
+    shop.post("/sandbox/conversions", **rate).raise_for_status()
+    shop.post("/payments", amount=10000, currency="GBP", customer_id="cus_gbp").raise_for_status()
+    shop.post("/sandbox/activity", kind="adjustment", amount=-50, currency="chf").raise_for_status()
+
+    assert {"amount": 14500, "currency": "CHF"} in shop.get("/sandbox/balance")["data"]
+    assert shop.post("/sandbox/conversions", **rate | {"rate": "0"}).status_code == 400
+    assert shop.post("/sandbox/conversions", **rate | {"currency": "XYZ"}).status_code == 400

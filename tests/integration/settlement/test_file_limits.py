@@ -268,7 +268,8 @@ def test_a_long_text_of_an_entry_is_tidied_as_a_short_one_is():
 
 
 def test_a_run_lists_a_few_of_the_entries_that_may_be_a_payout(world):
-    world.post("/reconciliation", ADYEN.replace("USD", "CHF").encode()).raise_for_status()
+    held = world.post("/reconciliation", ADYEN.replace("USD", "CHF").encode()).json()
+    world.post(f"/reconciliation/{held['id']}/confirm").raise_for_status()
     alike = [entry("23.17").replace("REF", "x" * 1000)] * 20
     run = world.post("/reconciliation", statement("463.40", *alike).encode()).json()
     (payout,) = run["payouts"]

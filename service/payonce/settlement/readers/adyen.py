@@ -157,6 +157,7 @@ def _line(row: _Row, times: Times) -> SettlementLine:
         earliest_at=earliest,
         latest_at=latest,
         adds_up=adds_up,
+        account=row.id("Merchant Account"),
     )
 
 
