@@ -11,6 +11,7 @@ from sqlalchemy import URL
 
 from payonce.background import repeating
 from payonce.billing.routes import BillingController
+from payonce.books.routes import BooksController
 from payonce.cases.routes import CaseController
 from payonce.clock import system_clock
 from payonce.console.plugin import ConsolePlugin
@@ -35,6 +36,7 @@ from payonce.wiring import Service, open_service, open_simulator, sandbox_client
 CONTROLLERS = (
     PaymentController,
     SettlementController,
+    BooksController,
     ShopController,
     OrderController,
     BillingController,
