@@ -77,6 +77,10 @@ class Period:
     def ends_within_a_day(self) -> bool:
         return self._is_within_a_day(self.end)
 
+    @property
+    def in_a_file_name(self) -> str:
+        return f"{self.first_day or 'beginning'}-to-{self.last_day or 'now'}"
+
     def _is_within_a_day(self, instant: Instant | None) -> bool:
         if instant is None or not FIRST_DAY < (day := day_of(instant, self.zone)) < LAST_DAY:
             return False

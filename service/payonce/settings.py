@@ -18,6 +18,7 @@ from sqlalchemy import URL
 from payonce.db.opening import DEFAULT_URL, parse_url
 from payonce.errors import CannotRun
 from payonce.providers.stripe import account as stripe_account
+from payonce_model.books.journal import account_names
 from payonce_model.core.money import Money
 from payonce_model.core.policy import DEFAULT_AMOUNT_LIMITS, RiskRules
 from payonce_model.core.time import DAY, SECOND, Duration
@@ -59,11 +60,14 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     rate_limit: Annotated[int, Meta(ge=0, le=10**6)] = 0
     catalog_keys: str = ""
     time_zone: str = "UTC"
+    daily_pull: Literal["on", "off"] = "on"
+    account_names: str = ""
 
     def __post_init__(self) -> None:
         self.risk_rules()
         self._check("catalog_keys", _names_by_key)
         self._check("time_zone", _zone_named)
+        self._check("account_names", account_names)
         has_stripe = self.stripe_api_key or self.stripe_api_base != stripe_account.DEFAULT_BASE
         if has_stripe and self.named_provider is None:
             raise ValueError(

@@ -17,6 +17,7 @@ from payonce.errors import CannotRun, Problem
 from payonce.fields import Time
 from payonce.kernel.binding import merchant_exists
 from payonce.logs import configure_logging
+from payonce.periods import bound_of, plain_date
 from payonce.settings import DEFAULT_MERCHANT, Settings, check_merchant_id, load_settings
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ merchant_option = click.option(
     "merchant_id",
     default=DEFAULT_MERCHANT,
     show_default=True,
+    is_eager=True,  # `read_time` needs it
     callback=lambda context, option, value: check_merchant_id(value),
     help="Whose data to use.",
 )
@@ -33,10 +35,15 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 
 def read_time(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+    """For `--from` and `--to`. A plain date is that whole day of the merchant's."""
+    if day := plain_date(text or ""):
+        zone = load_settings(os.environ).time_zone_of(context.params["merchant_id"])
+        return bound_of(day, "to" if "--to" in option.opts else "from", zone)
     try:
         return None if text is None else msgspec.convert(text, Time)
     except msgspec.ValidationError:
-        raise click.BadParameter("write a time with its offset: 2027-01-15T00:00:00Z") from None
+        example = "write a day, 2027-01-15, or a time with its offset: 2027-01-15T00:00:00Z"
+        raise click.BadParameter(example) from None
 
 
 def current_settings(*, creates_database: bool = False) -> Settings:

@@ -2,6 +2,8 @@ from datetime import datetime
 
 import click
 
+from payonce.books.report import ClosingReport, closing_report
+from payonce.books.report_formats import WholeReport, as_text
 from payonce.cli.common import (
     current_settings,
     json_option,
@@ -10,16 +12,15 @@ from payonce.cli.common import (
     require_merchant,
     run,
 )
-from payonce.codec import to_text
 from payonce.errors import CannotRun
-from payonce.settlement import report_formats
-from payonce.settlement.report import ClosingReport, closing_report
+from payonce.features import new_kernel
+from payonce.periods import Period
 from payonce.wiring import open_store
 
 
 @click.command()
-@click.option("--from", "start", metavar="TIME", callback=read_time, help="When the period begins.")
-@click.option("--to", "end", metavar="TIME", callback=read_time, help="When it ends.")
+@click.option("--from", "start", metavar="DAY", callback=read_time, help="First day, or a time.")
+@click.option("--to", "end", metavar="DAY", callback=read_time, help="Last day, or a time.")
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @merchant_option
@@ -32,14 +33,18 @@ def report(
     settings = current_settings()
 
     async def work() -> ClosingReport:
+        period = Period.between(start, end, settings.time_zone_of(merchant_id))
         async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
-            return await closing_report(database, merchant_id, start, end)
+            asked = new_kernel(database, settings), merchant_id, period
+            if not as_json and not as_csv:
+                click.echo(as_text(made := await closing_report(*asked)))
+                return made
+            whole = await WholeReport.of(*asked)
+        async for text in whole.as_json() if as_json else whole.as_csv():
+            click.echo(text.encode(), nl=False)
+        click.echo(nl=as_json)
+        return whole.report
 
-    result = run(work())
-    if as_csv:
-        click.echo(report_formats.as_csv(result), nl=False)
-    else:
-        click.echo(to_text(result) if as_json else report_formats.as_text(result))
-    if result.has_faults:
+    if run(work()).has_faults:
         raise SystemExit(1)

@@ -1,22 +1,26 @@
 """The console's first page: the books, the volume, and everything that needs attention."""
 
-from datetime import datetime
+from collections import Counter
+from datetime import date
 from typing import NamedTuple
 
 from litestar import Router, get
 from litestar.params import FromQuery
 from litestar.response import Template
+from sqlalchemy import func, select
 
 from payonce.cases.queries import list_cases
 from payonce.clock import to_datetime
 from payonce.db import schema
 from payonce.db.paging import Window
+from payonce.db.port import Database
 from payonce.events import endpoints
 from payonce.kernel.execute import Kernel
 from payonce.monitoring.metrics import webhook_lag
-from payonce.payments import queries
-from payonce.payments.ledger import Tally
+from payonce.payments import ledger, queries
+from payonce.payments.daily_sums import all_sums
 from payonce.payments.queries import endpoint_failure, processing_since
+from payonce.periods import ONE_DAY, day_of
 from payonce.web.admission import Heavy
 from payonce.web.console.handlers import ConsoleRequest, Injected, take_turn
 from payonce_model.core.ledger import Movement
@@ -29,19 +33,28 @@ STUCK_AFTER = 15 * MINUTE
 
 
 class Day(NamedTuple):
-    start: datetime
+    start: date
     captured: int
     refunded: int
 
 
-def _days(tally: Tally, currency: str, today: int) -> list[Day]:
+async def _busiest_currency(database: Database, merchant_id: str) -> str | None:
+    sums = all_sums(merchant_id).c
+    query = select(sums.currency).where(sums.currency != "").group_by(sums.currency)
+    rows = await database.query(query.order_by(func.sum(sums.postings).desc(), sums.currency))
+    return rows[0][0] if rows else None
+
+
+async def _days(database: Database, merchant_id: str, currency: str, today: date) -> list[Day]:
+    days = [today - ONE_DAY * ago for ago in reversed(range(CHART_DAYS))]
+    sums = all_sums(merchant_id).c
+    groups = sums.accounting_date, sums.movement
+    query = select(*groups, func.sum(sums.amount)).group_by(*groups)
+    query = query.where(sums.currency == currency, sums.accounting_date >= str(days[0]))
+    moved = Counter({(row[0], row[1]): int(row[2]) for row in await database.query(query)})
     return [
-        Day(
-            to_datetime(day * DAY),
-            tally.moved(currency, Movement.CAPTURE, day),
-            tally.moved(currency, Movement.REFUND, day),
-        )
-        for day in range(today - CHART_DAYS + 1, today + 1)
+        Day(day, moved[str(day), Movement.CAPTURE], moved[str(day), Movement.REFUND])
+        for day in days
     ]
 
 
@@ -51,18 +64,17 @@ async def show_overview(
 ) -> Template:
     await take_turn(request, Heavy.TOTALS)
     database, merchant_id, now = kernel.database, request.user.merchant.id, kernel.clock()
-    tally = request.app.state.tallies.setdefault(merchant_id, Tally(merchant_id))
-    await tally.catch_up(database)
-    equations = tally.equations()
+    equations = ledger.equations(await ledger.read_balances(database, merchant_id))
     if currency not in (each.currency for each in equations):
-        currency = tally.busiest_currency()
+        currency = await _busiest_currency(database, merchant_id)
+    today = day_of(now, kernel.time_zone(merchant_id))
     oldest = Window(LISTED, oldest_first=True)
     registered = (await endpoints.list_endpoints(database, merchant_id, Window())).data
     context = {
         "now": to_datetime(now),
         "equations": equations,
         "currency": currency,
-        "days": _days(tally, currency, now // DAY) if currency else [],
+        "days": await _days(database, merchant_id, currency, today) if currency else [],
         "stuck": await processing_since(database, merchant_id, now - STUCK_AFTER),
         "stuck_minutes": STUCK_AFTER // MINUTE,
         "listed": LISTED,

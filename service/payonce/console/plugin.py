@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
@@ -18,6 +18,7 @@ from litestar.template import TemplateConfig
 from litestar.types import ExceptionHandler
 
 from payonce.billing import pages as billing
+from payonce.books import pages as books
 from payonce.cases import pages as cases
 from payonce.clock import to_datetime
 from payonce.console import overview, records, search
@@ -26,11 +27,11 @@ from payonce.orders import pages as orders
 from payonce.payments import pages as payments
 from payonce.settlement import pages as settlement
 from payonce.web.console import formats, sessions
-from payonce.web.console.handlers import ROOT, ConsoleRequest, link
+from payonce.web.console.handlers import ROOT, ConsoleRequest, link, time_zone
 from payonce.web.console.router import NoSuchPage, console_routers
 
 # Each has a `router`, and a folder of templates beside it.
-MODULES = (sessions, overview, search, records, payments, cases, settlement, orders, billing)
+MODULES = (sessions, overview, search, records, payments, cases, settlement, books, orders, billing)
 NAVIGATION = {
     "Overview": "",
     "Payments": "/payments",
@@ -56,7 +57,6 @@ class ConsolePlugin(InitPlugin):
             [Path(str(module.__file__)).with_name("templates") for module in MODULES],
             _configure_templates,
         )
-        app_config.state["tallies"] = {}  # the overview's running totals, by merchant
         return app_config
 
 
@@ -84,6 +84,7 @@ def _configure_templates(templates: JinjaTemplateEngine) -> None:
     )
     templates.register_template_callable("may", _may)
     templates.register_template_callable("age", _age)
+    templates.register_template_callable("time_zone", _time_zone)
 
 
 def _may(context: Mapping[str, Any], role: str) -> bool:
@@ -93,3 +94,7 @@ def _may(context: Mapping[str, Any], role: str) -> bool:
 
 def _age(context: Mapping[str, Any], since: datetime) -> str:
     return formats.span(to_datetime(context["request"].app.state.service.kernel.clock()) - since)
+
+
+def _time_zone(context: Mapping[str, Any]) -> tzinfo:
+    return time_zone(context["request"])

@@ -1,26 +1,22 @@
-"""Reading the payments' ledger. No balance is stored: each is a sum of postings."""
+"""Reading the payments' ledger. A balance is a sum of postings, most of them summed before."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, TypeAlias
 
 from msgspec import Struct
-from sqlalchemy import Select, func, or_, select
+from sqlalchemy import FromClause, Select, func, or_, select
 
 from payonce.db.paging import Page, Window, matching, read_page, view_row
 from payonce.db.port import Database, Row
 from payonce.db.schema import postings
+from payonce.payments.daily_sums import IS_POOLED, all_sums, sums_as_of
 from payonce_model.core.ledger import Account, Movement
-from payonce_model.core.time import DAY, Instant
+from payonce_model.core.time import Instant
 
 # Balances, by currency and account.
 Totals: TypeAlias = Counter[tuple[str, str]]
-
-# The table also holds the postings of pools, whose accounts are named `pool:bucket`. They count
-# stock, uses and stored value, and are no part of the money at the provider.
-IS_POOLED = postings.c.source.contains(":")
 
 
 class PostingView(Struct):
@@ -33,6 +29,9 @@ class PostingView(Struct):
     currency: str
     cause_id: str
     created_at: datetime
+    occurred_at: datetime
+    accounting_date: date
+    provider_account: str
 
 
 class Balance(Struct):
@@ -69,20 +68,44 @@ async def list_postings(
 
 
 async def read_balances(
-    database: Database, merchant_id: str, as_of: Instant | None = None, **wanted: object
+    database: Database,
+    merchant_id: str,
+    as_of: Instant | None = None,
+    payment_id: str | None = None,
+    **wanted: object,
 ) -> list[Balance]:
     """Of the postings made up to and including `as_of`."""
-    query = sums_by_route(merchant_id, **wanted)
-    if as_of is not None:
-        query = query.where(postings.c.created_at <= as_of)
+    if payment_id is not None:
+        made = [] if as_of is None else [postings.c.created_at <= as_of]
+        moved = postings_of(merchant_id, [payment_id]).where(*made).subquery()
+    elif as_of is None:
+        moved = all_sums(merchant_id)
+    else:
+        moved = await sums_as_of(database, merchant_id, as_of)
+    query = by_route(moved).where(*(moved.c[k] == v for k, v in wanted.items() if v is not None))
     totals = totals_of(await database.query(query))
     return [Balance(Account(name), code, total) for (code, name), total in sorted(totals.items())]
 
 
-def sums_by_route(merchant_id: str, **wanted: object) -> Select[Any]:
-    route = (postings.c.currency, postings.c.source, postings.c.destination)
-    query = select(*route, func.sum(postings.c.amount)).group_by(*route)
-    return query.where(~IS_POOLED, *matching(postings, merchant_id=merchant_id, **wanted))
+def postings_of(merchant_id: str, payment_ids: Any) -> Select[Any]:
+    # Asked in one step, SQLite passes over the index and reads all of the merchant's postings.
+    own = postings.alias()
+    positions = select(own.c.position).where(
+        own.c.merchant_id == merchant_id, own.c.payment_id.in_(payment_ids)
+    )
+    is_theirs = postings.c.merchant_id == merchant_id, postings.c.position.in_(positions)
+    return select(postings).where(*is_theirs)
+
+
+def by_route(moved: FromClause) -> Select[Any]:
+    """For `totals_of`, from postings or from their daily sums."""
+    route = moved.c["currency", "source", "destination"]
+    return select(*route, func.sum(moved.c.amount)).where(moved.c.source != "").group_by(*route)
+
+
+def sums_by_route(merchant_id: str) -> Select[Any]:
+    """From every posting, without the help of stored sums."""
+    return by_route(postings).where(postings.c.merchant_id == merchant_id, ~IS_POOLED)
 
 
 def totals_of(sums: Iterable[Row]) -> Totals:
@@ -116,65 +139,6 @@ def equation(currency: str, totals: Totals) -> Equation:
 
 
 def _view(row: Row) -> PostingView:
-    return view_row(row, PostingView, "pst")
-
-
-# Running sums of the ledger. Postings never change, so each is added once and not read again.
-
-
-POSTINGS_AT_ONCE = 50_000
-
-
-class Tally:
-    """One merchant's, in one process. It is exact as of the last `catch_up`."""
-
-    def __init__(self, merchant_id: str) -> None:
-        self._merchant_id = merchant_id
-        self._lock = asyncio.Lock()
-        self._position = 0
-        self._totals: Totals = Counter()
-        self._daily: Counter[tuple[str, str, int]] = Counter()
-        self._postings: Counter[str] = Counter()
-
-    def busiest_currency(self) -> str | None:
-        return next((currency for currency, _ in self._postings.most_common(1)), None)
-
-    def equations(self) -> list[Equation]:
-        currencies = sorted({currency for currency, _ in self._totals})
-        return [equation(currency, self._totals) for currency in currencies]
-
-    def moved(self, currency: str, movement: Movement, day: int) -> int:
-        """`day` counts UTC days from the epoch."""
-        return self._daily[currency, movement, day]
-
-    async def catch_up(self, database: Database) -> None:
-        async with self._lock:
-            horizon = await database.horizon(self._merchant_id)
-            while self._position < horizon:
-                await self._add_next(database, horizon)
-
-    async def _add_next(self, database: Database, horizon: int) -> None:
-        batch = (
-            select(postings, (postings.c.created_at // DAY).label("day"))
-            .where(postings.c.merchant_id == self._merchant_id, ~IS_POOLED)
-            .where(postings.c.position > self._position, postings.c.position <= horizon)
-            .order_by(postings.c.position)
-            .limit(POSTINGS_AT_ONCE)
-            .subquery("batch")
-        ).c
-        route = (batch.currency, batch.source, batch.destination)
-        sums = (
-            func.sum(batch.amount).label("total"),
-            func.count().label("postings"),
-            func.max(batch.position).label("last"),
-        )
-        rows = await database.query(
-            select(*route, *sums, batch.movement, batch.day).group_by(
-                *route, batch.movement, batch.day
-            )
-        )
-        self._totals.update(totals_of(rows))
-        for row in rows:
-            self._daily[row["currency"], row["movement"], row["day"]] += int(row["total"])
-            self._postings[row["currency"]] += row["postings"]
-        self._position = max((row["last"] for row in rows), default=horizon)
+    return view_row(
+        row, PostingView, "pst", accounting_date=date.fromisoformat(row["accounting_date"])
+    )

@@ -94,6 +94,7 @@ class PostingQuery(ListQuery):
     payment_id: Name | None = None
     account: Account | None = None
     currency: CurrencyText | None = None
+    provider_account: Name | None = None
 
     def __post_init__(self) -> None:
         self.currency = self.currency and currency(self.currency)
@@ -104,6 +105,7 @@ class BalanceQuery(Strict):
     account: Account | None = None
     currency: CurrencyText | None = None
     as_of: Time | None = None
+    provider_account: Name | None = None
 
 
 class Balances(Struct):
@@ -296,6 +298,7 @@ class PaymentController(ApiController):
                 instant(params.as_of),
                 payment_id=params.payment_id,
                 currency=params.currency and currency(params.currency),
+                provider_account=params.provider_account,
             )
         shown = [balance for balance in balances if params.account in (None, balance.account)]
         return Balances(shown, False, ledger.equations(balances))

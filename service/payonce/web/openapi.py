@@ -17,11 +17,13 @@ from litestar.params import Body
 from litestar.typing import FieldDefinition
 from msgspec import Struct
 
+from payonce.periods import BOUNDS
 from payonce.web.guards import role_of
 from payonce.web.problems import PROBLEM_JSON
 from payonce.web.request import body_type, needs_body, query_type
 
 _SIGNATURE_CODES = [f"signature_{fault}" for fault in ("missing", "malformed", "stale", "mismatch")]
+_DAY = {"type": "string", "format": "date", "description": "That whole day, in your time zone."}
 
 
 class ProblemDetails(Struct):
@@ -85,6 +87,8 @@ def _parameters(handler: HTTPRouteHandler) -> Iterator[dict[str, Any]]:
             # A query has no way to say null.
             shape = next(each for each in field.get("anyOf", [field]) if each != {"type": "null"})
             schema = shapes.get(shape.get("$ref"), shape)
+            if name in BOUNDS:
+                schema = {"anyOf": [schema, _DAY]}
             required = name in shapes[kind.__name__]["required"]
             yield {"name": name, "in": "query", "required": required, "schema": schema}
 

@@ -19,6 +19,7 @@ from payonce.codec import decode_request, explain
 from payonce.errors import Problem, invalid_request, not_found
 from payonce.kernel.api_keys import Role
 from payonce.kernel.idempotency import Caller
+from payonce.periods import BOUNDS, bound_of, plain_date
 from payonce.web.schemas import NoFields
 
 # Fifty metadata values of 500 characters fit several times over, however they are escaped.
@@ -74,6 +75,10 @@ class ApiRequest(Request[Caller, Role, State]):
         for name in _integer_fields(kind) & values.keys():
             if re.fullmatch(r"-?[0-9]{1,18}", values[name]):
                 values[name] = int(values[name])
+        for bound in BOUNDS:
+            if day := plain_date(values.get(bound, "")):
+                zone = self.app.state["service"].kernel.time_zone(self.user.merchant.id)
+                values[bound] = bound_of(day, bound, zone).isoformat()
         try:
             return msgspec.convert(values, kind)
         except msgspec.ValidationError as error:

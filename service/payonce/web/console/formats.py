@@ -1,16 +1,14 @@
 """Amounts, times and codes as people read them, on a page or in a spreadsheet."""
 
-import csv
-import re
 from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
-from io import StringIO
 
 from babel.dates import format_timedelta
 from babel.numbers import format_currency
 from litestar.response import Stream
 
+from payonce.spreadsheets import csv_lines
 from payonce_model.billing import nanos
 from payonce_model.core.money import EXPONENTS, Money
 
@@ -23,8 +21,6 @@ _ACTORS = {
     "recovery": "payonce, by itself",
     "reconciliation": "Reconciliation {}",
 }
-# What begins a formula, or would be read as a number or a date and lose its zeros.
-_NOT_LEFT_ALONE = re.compile(r"\s*[=+\-@'\d\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 
 
 def money(amount: int, currency: str) -> str:
@@ -74,21 +70,12 @@ def download(
 ) -> Stream:
     async def chunks() -> AsyncIterator[bytes]:
         # Without the mark, Excel does not take the file for UTF-8.
-        yield _lines([header]).encode("utf-8-sig")
+        yield csv_lines([header]).encode("utf-8-sig")
         async for rows in batches:
-            yield _lines(rows).encode()
+            yield csv_lines(rows).encode()
 
-    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
-    return Stream(chunks(), media_type="text/csv", headers=headers)
-
-
-def _lines(rows: Iterable[Sequence[object]]) -> str:
-    text = StringIO()
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_cell, row) for row in rows)
-    return text.getvalue()
+    return Stream(chunks(), media_type="text/csv", headers=saved_as(f"{name}.csv"))
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, datetime):
-        return value.isoformat(timespec="seconds")
-    return f"'{value}" if isinstance(value, str) and _NOT_LEFT_ALONE.match(value) else value
+def saved_as(file_name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{file_name}"'}

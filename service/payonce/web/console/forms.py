@@ -18,8 +18,9 @@ from payonce.codec import explain
 from payonce.errors import Problem, invalid_request
 from payonce.fields import Name
 from payonce.kernel.idempotency import Caller, IdempotencyKey
+from payonce.periods import Bound, bound_of, plain_date
 from payonce.web.console import actions
-from payonce.web.console.handlers import ConsoleRequest
+from payonce.web.console.handlers import ConsoleRequest, time_zone
 
 MAX_FORM_BYTES = 64 << 10
 MAX_PARTS = 1000
@@ -57,15 +58,20 @@ def invalid_field(name: str, message: str) -> Problem:
     return invalid_request(f"The field “{name}” cannot be used: {cause}.")
 
 
-def read_period(start: str, end: str) -> tuple[datetime | None, datetime | None]:
-    """From two `datetime-local` fields, whose labels say that they are UTC."""
+def read_period(
+    request: ConsoleRequest, start: str, end: str
+) -> tuple[datetime | None, datetime | None]:
+    """From two days, both included. A link may give times in their place, in UTC."""
+
+    def read(text: str, bound: Bound) -> datetime | None:
+        if day := plain_date(text):
+            return bound_of(day, bound, time_zone(request))
+        return datetime.strptime(text, "%Y-%m-%dT%H:%M").replace(tzinfo=UTC) if text else None
+
     try:
-        first, last = (
-            datetime.strptime(text, "%Y-%m-%dT%H:%M").replace(tzinfo=UTC) if text else None
-            for text in (start, end)
-        )
+        first, last = read(start, "from"), read(end, "to")
     except ValueError:
-        raise invalid_request("Give each time like 2027-01-15T00:00, in UTC.") from None
+        raise invalid_request("Give each day like 2027-01-15.") from None
     if first and last and first >= last:
         raise invalid_request("The period must end after it begins.")
     return first, last

@@ -1,6 +1,7 @@
 """What the console's handlers are written with: dependencies, turns, links and redirects."""
 
 from contextlib import AsyncExitStack
+from datetime import tzinfo
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args
 from urllib.parse import urlencode
 
@@ -46,6 +47,11 @@ async def provide_merchant(request: ConsoleRequest) -> Merchant:
 
 async def provide_window(after: QueryName = None) -> Window:
     return Window(PAGE_ROWS, after)
+
+
+def time_zone(request: ConsoleRequest) -> tzinfo:
+    kernel: Kernel = request.app.state.service.kernel
+    return kernel.time_zone(request.user.merchant.id)
 
 
 async def take_turn(request: ConsoleRequest, kind: Heavy) -> None:

@@ -1,0 +1,49 @@
+"""The audit's checks of locked periods, and of the ledger against the provider's balance."""
+
+from collections.abc import AsyncIterator
+
+from sqlalchemy import func
+
+from payonce.books.locks import STORE
+from payonce.db.schema import period_locks, postings
+from payonce.kernel.audit import UNREADABLE, Finding, Scope, unreadable
+from payonce.settlement.balances import Books, latest_comparison
+from payonce_spec.invariants.locks import a_locked_period_never_changes
+
+
+async def check_locks(scope: Scope) -> AsyncIterator[Finding]:
+    """The table refuses to change or lose a posting, so this looks for one that was added."""
+    day = postings.c.accounting_date
+    query = scope.select(postings, day, func.max(postings.c.position)).group_by(day)
+    rows = [row async for row in scope.rows(period_locks)]
+    latest = [(row[0], row[1]) async for row in scope.snapshot.stream(query)] if rows else []
+    for row in rows:
+        scope.checked[period_locks.name] += 1
+        try:
+            lock = STORE.read(row)
+        except UNREADABLE as error:
+            yield unreadable(row["id"], error)
+            continue
+        for date, position in latest:
+            if date <= lock.id and lock.last_position is not None and lock.last_position < position:
+                rule, found = a_locked_period_never_changes, f"pst_{position} is dated {date}"
+                yield Finding(rule.name, lock.id, "invariant", found, rule.statement)
+
+
+async def check_balances(scope: Scope) -> AsyncIterator[Finding]:
+    books = Books(scope.snapshot, scope.merchant_id)
+    try:
+        comparison = await latest_comparison(scope.snapshot, scope.merchant_id)
+        unexplained = {} if await books.has_lines_to_post() else await books.unexplained()
+    except UNREADABLE as error:
+        yield unreadable(scope.merchant_id, error, "its balance at the provider")
+        return
+    for (account, currency), amount in unexplained.items():
+        if amount:
+            about = f"the {currency} in `provider` that is neither listed nor waiting to be"
+            yield Finding("provider_equals_its_lines", account, about, amount, 0)
+    for each in comparison.checks if comparison else ():
+        if each.difference:
+            about = f"its {each.currency} on {each.compared_at:%Y-%m-%d}"
+            figures = each.stated - each.difference, each.stated
+            yield Finding("provider_states_our_balance", each.provider_account, about, *figures)

@@ -1,0 +1,166 @@
+"""Closing the day unattended: once it has ended, one worker reconciles the provider's lines.
+
+A row for each provider account says how far it has been pulled, and when it is next due. A worker
+claims the row by making it due later, and keeps doing so while it works. After a crash the claim
+lapses and the same period is pulled again, which is safe because a run is.
+"""
+
+import asyncio
+from collections.abc import Callable
+from datetime import tzinfo
+
+import structlog
+from sqlalchemy import select, update
+
+from payonce.background import TaskPool
+from payonce.clock import to_datetime
+from payonce.db.port import Row, Statement, inserting
+from payonce.db.schema import daily_pulls as pulls
+from payonce.db.schema import merchants as merchant_rows
+from payonce.errors import Problem
+from payonce.kernel.execute import Kernel
+from payonce.kernel.merchants import Merchants
+from payonce.periods import ONE_DAY, day_of, start_of
+from payonce.providers.port import ListingForbidden, Settling
+from payonce.settings import Settings
+from payonce.settlement.look_ups import looking_up
+from payonce.settlement.run import DEFAULT_LAG_HOURS, reconcile_with_provider
+from payonce_model.core.policy import DEFAULT_ACCOUNT
+from payonce_model.core.time import DAY, HOUR, MINUTE, SECOND, Instant
+
+# After midnight, so that the provider has listed the day's last minutes.
+DELAY = HOUR
+# Pulled again each time, for a line that is listed late or is put in a payout afterwards.
+OVERLAP = DEFAULT_LAG_HOURS * HOUR
+# A first pull goes back this far at most. Earlier days are for a person to ask for.
+FIRST_PULL = 31 * DAY
+# So that a long absence is made up in steps, each of which is kept.
+LONGEST_PULL = 92 * DAY
+LOOK_EVERY = 30 * SECOND
+CLAIM_SPAN = 2 * MINUTE
+FIRST_RETRY, SLOWEST_RETRY = MINUTE, HOUR
+PULLS_AT_ONCE = 2
+
+_ADD = Statement(inserting(pulls).on_conflict_do_nothing())
+_MERCHANTS = Statement(
+    select(merchant_rows.c.merchant_id, merchant_rows.c.created_at, *list(pulls.c)[2:])
+    .outerjoin_from(merchant_rows, pulls, merchant_rows.c.merchant_id == pulls.c.merchant_id)
+    .order_by(pulls.c.due_at)
+)
+
+log = structlog.get_logger()
+
+
+def _next_due(pulled_until: Instant, zone: tzinfo) -> Instant:
+    return start_of(day_of(pulled_until, zone) + ONE_DAY, zone) + DELAY
+
+
+class DailyPull:
+    def __init__(
+        self,
+        kernel: Kernel,
+        merchants: Merchants,
+        settings: Settings,
+        may_work_unattended: Callable[[str], bool] = lambda merchant_id: True,
+    ) -> None:
+        self._kernel, self._merchants, self._settings = kernel, merchants, settings
+        self._may_work_unattended = may_work_unattended
+        self._look_at: Instant = 0
+        self._pulling: dict[str, asyncio.Task[Instant] | None] = {}
+        self.pool = TaskPool(PULLS_AT_ONCE)
+
+    async def run_once(self) -> None:
+        now = self._kernel.clock()
+        # A time further off than its interval was set by a clock that has since gone back.
+        if now < self._look_at <= now + LOOK_EVERY:
+            return
+        self._look_at = now + LOOK_EVERY
+        for row in await self._kernel.database.query(_MERCHANTS):
+            if self.pool.room("") and self._is_due(row, now) and await self._claim(row, now):
+                self._pulling[row[0]] = None
+                self.pool.start("", "daily_pull", self._pull_while_claimed(row))
+
+    def stop(self) -> None:
+        """A pull can take minutes, and a shutdown does not wait for it."""
+        for task in filter(None, self._pulling.values()):
+            task.cancel()
+
+    def _is_due(self, row: Row, now: Instant) -> bool:
+        merchant_id, due_at = row[0], row["due_at"]
+        if self._settings.merchant(merchant_id).daily_pull == "off" or merchant_id in self._pulling:
+            return False
+        if not self._may_work_unattended(merchant_id):
+            return False
+        if due_at is None:
+            return _next_due(row["created_at"], self._kernel.time_zone(merchant_id)) <= now
+        return not now < due_at <= now + 2 * DAY
+
+    async def _claim(self, row: Row, now: Instant) -> bool:
+        if row["due_at"] is None:
+            new = {"pulled_until_at": None, "due_at": 0, "failures": 0, "error": None}
+            key = {"merchant_id": row[0], "id": DEFAULT_ACCOUNT}
+            await self._kernel.database.write([(_ADD, key | new)])
+        return await self._set(row[0], row["due_at"] or 0, due_at=now + CLAIM_SPAN)
+
+    async def _set(self, merchant_id: str, if_due_at: Instant | None, **values: object) -> bool:
+        change = update(pulls).where(pulls.c.merchant_id == merchant_id).values(values)
+        if if_due_at is not None:
+            change = change.where(pulls.c.due_at == if_due_at)
+        return bool(await self._kernel.database.change(change.returning(pulls.c.id)))
+
+    async def _pull_while_claimed(self, row: Row) -> None:
+        merchant_id, clock = row[0], self._kernel.clock
+        task = self._pulling[merchant_id] = asyncio.create_task(self._pull(row))
+        try:
+            while not (await asyncio.wait([task], timeout=CLAIM_SPAN / SECOND / 4))[0]:
+                await self._set(merchant_id, None, due_at=clock() + CLAIM_SPAN)
+        finally:
+            task.cancel()
+            del self._pulling[merchant_id]
+        if not task.cancelled():
+            await self._record(row, task)
+
+    async def _pull(self, row: Row) -> Instant:
+        """Returns how far it has come."""
+        kernel, merchant = self._kernel, await self._merchants.get(row[0])
+        zone = kernel.time_zone(merchant.id)
+
+        def midnight_before(at: Instant) -> Instant:
+            return start_of(day_of(at, zone), zone)
+
+        end = midnight_before(kernel.clock() - DELAY)
+        done = row["pulled_until_at"]
+        start = end - FIRST_PULL if done is None else min(done, end) - OVERLAP
+        start = midnight_before(max(start, min(row["created_at"], end - 1)))
+        end = min(end, midnight_before(start + LONGEST_PULL))
+        if isinstance(merchant.provider, Settling):
+            await reconcile_with_provider(
+                kernel,
+                merchant.id,
+                await merchant.checked_provider(),
+                start=to_datetime(start),
+                end=to_datetime(end),
+                look_up=looking_up(kernel, merchant),
+            )
+        return end
+
+    async def _record(self, row: Row, task: asyncio.Task[Instant]) -> None:
+        merchant_id, now, error = row[0], self._kernel.clock(), task.exception()
+        if error is None:
+            due_at = _next_due(task.result(), self._kernel.time_zone(merchant_id))
+            done = {"pulled_until_at": task.result(), "failures": 0, "error": None}
+            await self._set(merchant_id, None, due_at=due_at, **done)
+            # Another step, or another merchant, may be waiting.
+            self._look_at = 0
+            return
+        failures = row["failures"] or 0
+        wait = min(FIRST_RETRY << min(failures, 10), SLOWEST_RETRY)
+        detail = error.detail if isinstance(error, Problem) else "It stopped. See the log."
+        if isinstance(error.__cause__, ListingForbidden):
+            # Nothing is wrong with a merchant who keeps the key narrow and uploads files.
+            wait = DAY
+        elif not isinstance(error, Problem):
+            log.error("daily_pull_failed", merchant=merchant_id, exc_info=error)
+        elif detail != row["error"]:
+            log.warning("daily_pull_failed", merchant=merchant_id, cause=detail)
+        await self._set(merchant_id, None, due_at=now + wait, failures=failures + 1, error=detail)
