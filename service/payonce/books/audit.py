@@ -7,7 +7,7 @@ from sqlalchemy import func
 from payonce.books.locks import STORE
 from payonce.db.schema import period_locks, postings
 from payonce.kernel.audit import UNREADABLE, Finding, Scope, unreadable
-from payonce.settlement.balances import Books, latest_comparison
+from payonce.settlement.balances import latest_comparison
 from payonce_spec.invariants.locks import a_locked_period_never_changes
 
 
@@ -31,17 +31,12 @@ async def check_locks(scope: Scope) -> AsyncIterator[Finding]:
 
 
 async def check_balances(scope: Scope) -> AsyncIterator[Finding]:
-    books = Books(scope.snapshot, scope.merchant_id)
+    """`settlement/audit.py` holds the ledger to the lines, and this to the stated balance."""
     try:
         comparison = await latest_comparison(scope.snapshot, scope.merchant_id)
-        unexplained = {} if await books.has_lines_to_post() else await books.unexplained()
     except UNREADABLE as error:
         yield unreadable(scope.merchant_id, error, "its balance at the provider")
         return
-    for (account, currency), amount in unexplained.items():
-        if amount:
-            about = f"the {currency} in `provider` that is neither listed nor waiting to be"
-            yield Finding("provider_equals_its_lines", account, about, amount, 0)
     for each in comparison.checks if comparison else ():
         if each.difference:
             about = f"its {each.currency} on {each.compared_at:%Y-%m-%d}"

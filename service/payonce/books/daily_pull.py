@@ -6,7 +6,7 @@ lapses and the same period is pulled again, which is safe because a run is.
 """
 
 import asyncio
-from collections.abc import Callable
+from contextlib import suppress
 from datetime import tzinfo
 
 import structlog
@@ -14,7 +14,7 @@ from sqlalchemy import select, update
 
 from payonce.background import TaskPool
 from payonce.clock import to_datetime
-from payonce.db.port import Row, Statement, inserting
+from payonce.db.port import Row, Statement, Unavailable, inserting
 from payonce.db.schema import daily_pulls as pulls
 from payonce.db.schema import merchants as merchant_rows
 from payonce.errors import Problem
@@ -56,17 +56,10 @@ def _next_due(pulled_until: Instant, zone: tzinfo) -> Instant:
 
 
 class DailyPull:
-    def __init__(
-        self,
-        kernel: Kernel,
-        merchants: Merchants,
-        settings: Settings,
-        may_work_unattended: Callable[[str], bool] = lambda merchant_id: True,
-    ) -> None:
+    def __init__(self, kernel: Kernel, merchants: Merchants, settings: Settings) -> None:
         self._kernel, self._merchants, self._settings = kernel, merchants, settings
-        self._may_work_unattended = may_work_unattended
         self._look_at: Instant = 0
-        self._pulling: dict[str, asyncio.Task[Instant] | None] = {}
+        self._pulling: set[str] = set()
         self.pool = TaskPool(PULLS_AT_ONCE)
 
     async def run_once(self) -> None:
@@ -76,20 +69,22 @@ class DailyPull:
             return
         self._look_at = now + LOOK_EVERY
         for row in await self._kernel.database.query(_MERCHANTS):
-            if self.pool.room("") and self._is_due(row, now) and await self._claim(row, now):
-                self._pulling[row[0]] = None
-                self.pool.start("", "daily_pull", self._pull_while_claimed(row))
+            if not self.pool.room("") or not self._is_due(row, now):
+                continue
+            if not self._may_work_unattended(row[0], now):
+                self._look_at = now + SECOND
+            elif await self._claim(row, now):
+                self._pulling.add(row[0])
+                self.pool.start("", "daily_pull", self._work(row))
 
-    def stop(self) -> None:
-        """A pull can take minutes, and a shutdown does not wait for it."""
-        for task in filter(None, self._pulling.values()):
-            task.cancel()
+    def _may_work_unattended(self, merchant_id: str, now: Instant) -> bool:
+        """Not in a copy, nor by a wrong clock, nor while a restored database lacks payments."""
+        gate = self._merchants.gate_of(merchant_id)
+        return gate is None or (gate.is_open and not gate.paused(now, is_asked=False))
 
     def _is_due(self, row: Row, now: Instant) -> bool:
         merchant_id, due_at = row[0], row["due_at"]
         if self._settings.merchant(merchant_id).daily_pull == "off" or merchant_id in self._pulling:
-            return False
-        if not self._may_work_unattended(merchant_id):
             return False
         if due_at is None:
             return _next_due(row["created_at"], self._kernel.time_zone(merchant_id)) <= now
@@ -108,20 +103,27 @@ class DailyPull:
             change = change.where(pulls.c.due_at == if_due_at)
         return bool(await self._kernel.database.change(change.returning(pulls.c.id)))
 
-    async def _pull_while_claimed(self, row: Row) -> None:
-        merchant_id, clock = row[0], self._kernel.clock
-        task = self._pulling[merchant_id] = asyncio.create_task(self._pull(row))
+    async def _work(self, row: Row) -> None:
+        claiming = asyncio.create_task(self._keep_claim(row[0]))
         try:
-            while not (await asyncio.wait([task], timeout=CLAIM_SPAN / SECOND / 4))[0]:
-                await self._set(merchant_id, None, due_at=clock() + CLAIM_SPAN)
+            outcome = await self._pull(row)
+        except Exception as error:
+            outcome = self._after_failure(row, error)
         finally:
-            task.cancel()
-            del self._pulling[merchant_id]
-        if not task.cancelled():
-            await self._record(row, task)
+            claiming.cancel()
+            self._pulling.remove(row[0])
+        await self._set(row[0], None, **outcome)
+        # Another step, or another merchant, may be waiting.
+        self._look_at = 0
 
-    async def _pull(self, row: Row) -> Instant:
-        """Returns how far it has come."""
+    async def _keep_claim(self, merchant_id: str) -> None:
+        while True:
+            await asyncio.sleep(CLAIM_SPAN / SECOND / 4)
+            with suppress(Unavailable):
+                await self._set(merchant_id, None, due_at=self._kernel.clock() + CLAIM_SPAN)
+
+    async def _pull(self, row: Row) -> dict[str, object]:
+        """Returns the row's new values."""
         kernel, merchant = self._kernel, await self._merchants.get(row[0])
         zone = kernel.time_zone(merchant.id)
 
@@ -142,18 +144,11 @@ class DailyPull:
                 end=to_datetime(end),
                 look_up=looking_up(kernel, merchant),
             )
-        return end
+        due_at = _next_due(end, zone)
+        return {"pulled_until_at": end, "due_at": due_at, "failures": 0, "error": None}
 
-    async def _record(self, row: Row, task: asyncio.Task[Instant]) -> None:
-        merchant_id, now, error = row[0], self._kernel.clock(), task.exception()
-        if error is None:
-            due_at = _next_due(task.result(), self._kernel.time_zone(merchant_id))
-            done = {"pulled_until_at": task.result(), "failures": 0, "error": None}
-            await self._set(merchant_id, None, due_at=due_at, **done)
-            # Another step, or another merchant, may be waiting.
-            self._look_at = 0
-            return
-        failures = row["failures"] or 0
+    def _after_failure(self, row: Row, error: Exception) -> dict[str, object]:
+        merchant_id, failures = row[0], row["failures"] or 0
         wait = min(FIRST_RETRY << min(failures, 10), SLOWEST_RETRY)
         detail = error.detail if isinstance(error, Problem) else "It stopped. See the log."
         if isinstance(error.__cause__, ListingForbidden):
@@ -161,6 +156,6 @@ class DailyPull:
             wait = DAY
         elif not isinstance(error, Problem):
             log.error("daily_pull_failed", merchant=merchant_id, exc_info=error)
-        elif detail != row["error"]:
+        elif not failures:
             log.warning("daily_pull_failed", merchant=merchant_id, cause=detail)
-        await self._set(merchant_id, None, due_at=now + wait, failures=failures + 1, error=detail)
+        return {"due_at": self._kernel.clock() + wait, "failures": failures + 1, "error": detail}

@@ -134,15 +134,8 @@ class Books:
         ours = select(postings).where(postings.c.merchant_id == self._merchant_id).subquery()
         return await self._beyond_lines(_with_unlisted(ours))
 
-    async def unexplained(self) -> Amounts:
-        """By how much the whole ledger breaks the law. It reads every posting."""
-        amounts = await self.ledger()
-        amounts.subtract(await self.not_listed())
-        amounts.subtract(await self.listed())
-        return amounts
-
     async def unexplained_in(self, payment_ids: Select[Any]) -> Amounts:
-        """The same, for some payments."""
+        """By how much these payments break the law. One that awaits a line counts for nothing."""
         theirs = postings_of(self._merchant_id, payment_ids).subquery()
         amounts = await self._beyond_lines(payment_ids)
         amounts.subtract(await self._beyond_lines(_with_unlisted(theirs)))
