@@ -45,7 +45,11 @@ def grow(path, payment_id, day_count, a_day):
             renamed = f"replace({name}, '{stem}', printf('%011x{stem[11:]}', n))"
             return renamed if kind == "TEXT" else name
 
-        for table, owner in (("payments", "id"), ("postings", "payment_id"), ("settlement_lines", "id")):
+        for table, owner in (
+            ("payments", "id"),
+            ("postings", "payment_id"),
+            ("settlement_lines", "id"),
+        ):
             columns = run(f"SELECT name, type FROM pragma_table_info('{table}')").fetchall()
             run(f"""
                 CREATE TEMP TABLE originals AS SELECT * FROM {table} WHERE {owner} NOT NULL;
@@ -91,7 +95,9 @@ def measure(count):
             world.start()
             world.advance(1)
             asked = world.begin("GET", path, params=query)
-            print(f"  {name}: {milliseconds(lambda asked=asked: world.run(asked).raise_for_status())}")
+            print(
+                f"  {name}: {milliseconds(lambda asked=asked: world.run(asked).raise_for_status())}"
+            )
         world.close()
 
 

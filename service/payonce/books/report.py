@@ -506,7 +506,7 @@ class _Queries:
         # Nothing need be listed from before the merchant's first day.
         ours = merchants.c.merchant_id == self.merchant_id
         joined_on = day_of(await self._one(select(merchants.c.created_at).where(ours)), zone)
-        if start < (began_at := start_of(min(joined_on, first_day or joined_on), zone)) <= end:
+        if start < (began_at := start_of(min(joined_on, first_day or joined_on), zone)) < end:
             start = began_at
         spans = (_span(run) for run in finished if lists_payments(run.files))
         if (reached := reach(spans, start)) >= end:

@@ -5,6 +5,7 @@ import io
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -97,7 +98,7 @@ class WholeReport:
 
     @classmethod
     async def of(cls, kernel: Kernel, merchant_id: str, period: Period) -> "WholeReport":
-        files: defaultdict[str, IO[bytes]] = defaultdict(lambda: SpooledTemporaryFile(CHUNK_BYTES))
+        files: defaultdict[str, IO[bytes]] = defaultdict(partial(SpooledTemporaryFile, CHUNK_BYTES))
 
         def keep(currency: str, sale: Sale) -> None:
             try:

@@ -27,7 +27,7 @@ from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.execute import Kernel
 from payonce.payments.daily_sums import all_sums
 from payonce.payments.ledger import postings_of
-from payonce.providers.port import IncompleteListing, Settling, StatingBalance
+from payonce.providers.port import IncompleteListing, ListingForbidden, Settling, StatingBalance
 from payonce.settlement.queries import DUE, IS_ITS_PAYMENT, LINE_FOR, is_payment_of, within
 from payonce.settlement.results import FileRead
 from payonce_model.core.ledger import Account, Movement
@@ -213,7 +213,7 @@ async def compare_with_provider(
     since_at = earlier.since_at if earlier else pulled_from
     if (reached_at := reach(spans, since_at)) < now - LONGEST_UNPULLED:
         return
-    with suppress(IncompleteListing):
+    with suppress(IncompleteListing, ListingForbidden):
         # The hour before is listed again, for the lines that the provider had not listed by then.
         stated, recent = await _read_balances(provider, max(since_at, reached_at - HOUR), now)
         async with database.snapshot() as snapshot:

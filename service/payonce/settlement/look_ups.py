@@ -18,6 +18,7 @@ from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.merchants import Merchant
 from payonce.settlement.worksheet import Worksheet
 from payonce_model.core.time import MINUTE
+from payonce_model.lifecycles.recovery import CATCHING_UP
 from payonce_model.payments.decide import decide
 from payonce_model.payments.inputs import Sync
 
@@ -57,11 +58,20 @@ def looking_up(kernel: Kernel, merchant: Merchant) -> LookUp:
     async def look_up(payment_ids: Sequence[str]) -> None:
         waiting, give_up_at = iter(payment_ids), kernel.clock() + TIME_ALLOWED
 
+        def may_go_on() -> bool:
+            # A payment that is looked up also does what it is due to, which a restore forbids.
+            is_trusted = merchant.gate.is_open and merchant.gate.recovery.state is not CATCHING_UP
+            return is_trusted and kernel.clock() < give_up_at
+
         async def work() -> None:
-            while kernel.clock() < give_up_at and (payment_id := next(waiting, None)):
+            while may_go_on() and (payment_id := next(waiting, None)):
                 context = CommandContext(merchant, "reconciliation")
                 await kernel.execute(context, partial(decide, id=payment_id, input=Sync()))
 
-        await asyncio.gather(*(work() for _ in range(AT_ONCE)))
+        for error in await asyncio.gather(
+            *(work() for _ in range(AT_ONCE)), return_exceptions=True
+        ):
+            if error:
+                raise error
 
     return look_up

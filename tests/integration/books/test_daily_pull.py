@@ -15,7 +15,7 @@ from payonce.wiring import open_service
 from tests.support.books import audit, on_charge, shown
 from tests.support.closing import FIRST, SECOND, THIRD, command, go_to, pay_out, pull, report
 from tests.support.console import fields_of, signed_in
-from tests.support.settlements import capture, counts, itemized, open_cases, upload
+from tests.support.settlements import capture, counts, itemized, line, open_cases, upload
 
 
 @pytest.fixture
@@ -72,8 +72,8 @@ def test_of_two_workers_one_pulls_however_long_it_takes(world, monkeypatch):
 
     async def slowly(self, start, end):
         await asyncio.sleep(0 if end > world.loop.now() else 150)
-        async for line in listing(self, start, end):
-            yield line
+        async for each in listing(self, start, end):
+            yield each
 
     monkeypatch.setattr(SandboxProvider, "settlement_lines", slowly)
     monkeypatch.setattr("payonce.background.POLL_SECONDS", 5)
@@ -135,7 +135,14 @@ def test_it_waits_while_our_clock_and_the_providers_disagree(world, monkeypatch)
 
 
 def history(world):
-    return world.get("/sandbox/balance-history.csv").content
+    """In a layout whose refunds and chargebacks name their charge."""
+    categories = {"capture": "charge", "refund": "refund", "chargeback": "dispute"}
+    listed = world.run(world.provider().sandbox.lines("default"))
+    rows = (
+        line(categories[n.kind], n.gross, n.fee, charge=n.charge_id, source=n.source_id or "")
+        for n in listed
+    )
+    return itemized(world, *rows)
 
 
 def by_the_console(world):
@@ -172,7 +179,9 @@ def test_a_run_looks_up_what_its_lines_disagree_with_and_raises_no_case(world, w
     assert shown(world, refunded, "amount_refunded") == (300,)
     assert shown(world, disputed, "amount_disputed") == (1000,)
     assert "sync" not in world.get(f"/payments/{untouched['id']}/events").text
-    assert not {"suspense", "external"} & {p["destination"] for p in world.items("/ledger/postings")}
+    assert not {"suspense", "external"} & {
+        p["destination"] for p in world.items("/ledger/postings")
+    }
 
 
 def test_what_a_look_up_does_not_explain_is_a_case(world):

@@ -110,7 +110,7 @@ def test_balances_and_a_days_report_take_as_many_steps_after_ten_times_the_histo
 
     def counting(*arguments):
         connection = connect(*arguments)
-        connection.set_progress_handler(lambda: steps.update(["taken"]), 100)
+        connection.set_progress_handler(lambda: bool(steps.update(["taken"])), 100)
         return connection
 
     def steps_with(earlier_days):

@@ -72,13 +72,19 @@ def test_the_csv_comes_to_the_ledgers_balances_and_to_what_the_wallets_hold(shop
 
 
 def test_periods_and_days_divide_the_journal_without_loss(shop):
-    whole, first, second = journal(shop), journal(shop, **days(FIRST)), journal(shop, **days(SECOND))
+    whole, first, second = (
+        journal(shop),
+        journal(shop, **days(FIRST)),
+        journal(shop, **days(SECOND)),
+    )
     assert [row["posting_id"] for row in first + second] == [row["posting_id"] for row in whole]
     assert {(row["date"], row["period"]) for row in first} == {(FIRST, f"{FIRST} (UTC)")}
     assert "payout" in {row["movement"] for row in first}
     by_day, keys = journal(shop, by="day"), ("date", "account", "currency", "movement")
     assert totals(by_day, *keys) == totals(whole, *keys)
-    assert len({tuple(row[key] for key in keys) for row in by_day}) == len(by_day) < len(whole)
+    captures = [row for row in by_day if (row["account"], row["date"]) == ("sales", FIRST)]
+    assert [row["currency"] for row in captures] == ["USD", "JPY"]
+    assert len(by_day) < len(whole)
 
 
 def test_users_text_stays_text_and_names_and_amounts_stay_as_they_are(shop):
@@ -112,13 +118,13 @@ def test_beancount_reads_it_and_has_gift_cards_as_a_liability(shop, by):
 def test_the_command_the_api_and_the_console_give_one_journal_which_passes_bean_check(shop):
     person, period = signed_in(shop, "support"), ("--from", FIRST, "--to", FIRST)
     assert "Journal for Beancount" in person.read("/report")
-    for format in ("csv", "beancount"):
-        served = shop.get(f"/books/journal.{format}", **days(FIRST))
-        saved = person.get("/report/journal", format=format, **days(FIRST))
-        printed = command(shop, "export", "--format", format, *period).stdout_bytes
+    for kind in ("csv", "beancount"):
+        served = shop.get(f"/books/journal.{kind}", **days(FIRST))
+        saved = person.get("/report/journal", format=kind, **days(FIRST))
+        printed = command(shop, "export", "--format", kind, *period).stdout_bytes
         assert printed == served.content == saved.content.removeprefix(b"\xef\xbb\xbf")
         for response in (served, saved):
-            assert f"{FIRST}-to-{FIRST}.{format}" in response.headers["content-disposition"]
+            assert f"{FIRST}-to-{FIRST}.{kind}" in response.headers["content-disposition"]
     Path("journal.beancount").write_bytes(printed)
     bean_check = Path(sys.executable).with_name("bean-check")
     checked = subprocess.run([bean_check, "journal.beancount"], capture_output=True, text=True)

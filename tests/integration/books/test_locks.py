@@ -58,7 +58,10 @@ def test_what_arrives_late_is_shown_in_the_next_period_as_belonging_to_the_locke
     pull(world, **days(FIRST))
     assert figures(world, FIRST) == locked
     assert world.get("/books/journal.csv", **days(FIRST)).text == journal
-    assert (report(world, FIRST)["status"], report(world, FIRST)["lock"]["name"]) == ("closed", "Zoë")
+    assert (report(world, FIRST)["status"], report(world, FIRST)["lock"]["name"]) == (
+        "closed",
+        "Zoë",
+    )
     assert (report(world, FIRST, SECOND)["status"], report(world, SECOND)["lock"]) == ("open", None)
     assert figures(world, SECOND)["late"] == [
         {"belongs_to": FIRST, "movement": "fee", "count": 1, "amount": 100},
@@ -210,7 +213,10 @@ def test_a_lock_waits_for_a_commit_that_had_dated_its_posting_before_it(postgres
                     await asyncio.sleep(0.01)
                 assert not (await asyncio.wait([task], timeout=0.2))[0]
             await task
-            (lock,), (row,) = await read_locks(database, "m"), await database.query(select(postings))
+            (lock,), (row,) = (
+                await read_locks(database, "m"),
+                await database.query(select(postings)),
+            )
             return row["accounting_date"], row["position"] <= lock.last_position
 
     assert asyncio.run(main()) == ("2020-01-01", True)

@@ -1,6 +1,7 @@
 """The report answers for its period: closed or open, by the merchant's own days."""
 
 import json
+from itertools import pairwise
 
 import pytest
 from sqlalchemy import update
@@ -90,7 +91,10 @@ def test_a_days_payouts_and_fees_land_in_that_day_whenever_it_is_reconciled(worl
     assert report(world, "2028-01-01")["currencies"] == []
     (posting,) = world.items("/ledger/postings", account="bank")
     assert (posting["accounting_date"], posting["provider_account"]) == ("2027-12-31", "default")
-    assert (posting["occurred_at"][:13], posting["created_at"][:10]) == ("2027-12-31T20", "2028-01-01")
+    assert (posting["occurred_at"][:13], posting["created_at"][:10]) == (
+        "2027-12-31T20",
+        "2028-01-01",
+    )
     # The ledger's routes go by when a posting was written.
     assert "bank" not in world.balances(as_of="2027-12-31")
     assert world.items("/ledger/postings", account="bank", **days("2028-01-01")) == [posting]
@@ -134,7 +138,7 @@ def test_a_plain_date_means_the_merchants_day_in_the_api_the_commands_and_the_co
 
 def test_times_divide_a_day_so_that_each_posting_is_in_one_period(berlin):
     cuts = ["2027-03-27T00:00:00Z", "2027-03-28T00:00:00Z", "2027-03-28T12:00:00Z", "2027-03-29"]
-    periods = zip(cuts, cuts[1:], strict=False)
+    periods = pairwise(cuts)
     captured = [
         sum(each["equation"]["captured"] for each in report(berlin, *period)["currencies"])
         for period in periods

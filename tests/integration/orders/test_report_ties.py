@@ -5,14 +5,16 @@ import io
 
 import pytest
 
+from payonce.books import report as books_report
+from payonce.books.report import ClosingReport
+from payonce.books.report_formats import as_text
 from payonce.clock import to_datetime
 from payonce.codec import decode
-from payonce.settlement import report as settlement_report
-from payonce.settlement.report import ClosingReport
-from payonce.settlement.report_formats import as_text
 from tests.support import shopping
 from tests.support.console import signed_in
 from tests.support.settlements import capture, itemized, payout, upload
+
+SETTLED = {"currency": "USD", "gross": 1000, "fee": 0, "net": 1000}
 
 
 def buy(world, price, *wallets):
@@ -41,8 +43,8 @@ def test_each_format_ties_an_order_to_its_payment_and_payout(world):
     response = world.get("/report", to=cut)
     (report,) = response.json()["currencies"]
     assert [tuple(sale.values()) for sale in report["sales"]] == [
-        (paid_out["id"], paid_out["payment_id"], 1000, ours["id"], "=po"),
-        (wrong["id"], wrong["payment_id"], 1000, None, None),
+        (paid_out["id"], paid_out["payment_id"], 1000, ours["id"], "=po", SETTLED),
+        (wrong["id"], wrong["payment_id"], 1000, None, None, None),
     ]
     assert "Sales in no payout on record: 1, for 10.00 USD." in report["unproven"]
     tie = f"Sale {paid_out['id']}, payment {paid_out['payment_id']}, payout =po"
@@ -50,17 +52,17 @@ def test_each_format_ties_an_order_to_its_payment_and_payout(world):
     rows = list(csv.reader(io.StringIO(world.get("/report.csv", to=cut).text)))
     assert ["USD", "sale", tie, "", "10.00"] in rows
     said = signed_in(world).read("/report?from=")
-    assert f"{paid_out['id']} $10.00 {paid_out['payment_id']} =po" in said
-    assert f"{wrong['id']} $10.00 {wrong['payment_id']} In none" in said
+    assert f"{paid_out['id']} $10.00 $10.00 {paid_out['payment_id']} =po" in said
+    assert f"{wrong['id']} $10.00 not listed {wrong['payment_id']} In none" in said
 
 
-def test_sales_past_the_limit_are_counted_and_not_listed(world, monkeypatch):
-    monkeypatch.setattr(settlement_report, "MAX_SALES", 1)
-    first, *_ = (buy(world, 1000) for _ in range(3))
-    response = world.get("/report")
-    (report,) = response.json()["currencies"]
-    assert [sale["owner_id"] for sale in report["sales"]] == [first["id"]]
+def test_json_and_csv_list_every_sale_though_few_are_held_in_memory(world, monkeypatch):
+    monkeypatch.setattr(books_report, "SALES_KEPT", 1)
+    monkeypatch.setattr("payonce.books.report_formats.CHUNK_BYTES", 100)
+    orders = [buy(world, 1000)["id"] for _ in range(3)]
+    (report,) = world.get("/report").json()["currencies"]
+    assert ([sale["owner_id"] for sale in report["sales"]], report["sales_omitted"]) == (orders, 0)
     assert "Sales in no payout on record: 3, for 30.00 USD." in report["unproven"]
-    assert "not listed: 2." in as_text(decode(response.text, ClosingReport))
-    assert "not listed: 2." in world.get("/report.csv").text
-    assert "Not listed: 2 later sales." in signed_in(world).read("/report?from=")
+    assert world.get("/report.csv").text.count(",sale,") == 3
+    said = signed_in(world).read("/report?from=")
+    assert ("The CSV lists 3 sales." in said, orders[1] in said) == (True, False)
