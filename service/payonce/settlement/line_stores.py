@@ -1,4 +1,4 @@
-"""How the kernel loads and writes what the model's `settlement/accounting.py` decides on."""
+"""How the kernel loads and writes what the model decides on, for lines and bank entries."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,6 +26,7 @@ from payonce.db.bulk import Given
 from payonce.db.port import Database, Row, Statement, Write, inserting
 from payonce.db.schema import (
     IS_OPEN_ABOUT_A_LINE,
+    bank_entries,
     cases,
     disputes,
     fee_differences,
@@ -35,7 +36,7 @@ from payonce.db.schema import (
     refunds,
 )
 from payonce.db.schema import settlement_lines as lines
-from payonce.kernel.stores import Versioned
+from payonce.kernel.stores import TableReader, Versioned
 from payonce.settlement.queries import (
     ASKED,
     DONE,
@@ -52,6 +53,7 @@ from payonce_model.core.ledger import Account, Posting
 from payonce_model.settlement.accounting import Booked, Owner, ProviderObject
 from payonce_model.settlement.lines import Share, StoredLine, Version
 from payonce_model.settlement.matching import CHARGEBACKS, OurRecord, Verdict, provider_ids
+from payonce_model.settlement.payouts import ListedEntry
 
 _MERCHANT = bindparam("merchant_id", type_=Text)
 _GIVEN = select(Given().text(0))
@@ -71,7 +73,7 @@ async def _ask(
 
 class _ReadOnly:
     def writes(self, *_: Any) -> Iterator[Write]:
-        raise TypeError("a payment's own commit writes this")
+        raise TypeError("no decision writes this")
 
     def guards(self, *_: Any) -> Iterator[Write]:
         raise TypeError("its ProviderObject guards this")
@@ -99,6 +101,9 @@ _UPDATE = Statement(
     must_change_row=True,
 )
 _DELETE = Statement(delete(lines).where(*_IS_AS_LOADED), must_change_row=True)
+_GUARD = Statement(
+    update(lines).where(*_IS_AS_LOADED).values(revision=lines.c.revision), must_change_row=True
+)
 _NEW_DIFFERENCE = inserting(fee_differences)
 _NOTE_DIFFERENCE = Statement(
     _NEW_DIFFERENCE.on_conflict_do_update(
@@ -129,7 +134,7 @@ def fee_difference(line: StoredLine) -> int:
     return -sum(each[2] for each in line.posted if each[:2] == (Account.FEES, line.currency))
 
 
-class LineStore(_ReadOnly):
+class LineStore:
     async def load(
         self, database: Database, merchant_id: str, ids: Sequence[str]
     ) -> Mapping[str, Versioned]:
@@ -149,7 +154,7 @@ class LineStore(_ReadOnly):
         self, merchant_id: str, line: StoredLine, loaded: Versioned | None, change: Change[Any]
     ) -> Iterator[Write]:
         assert loaded, "only a run stores a new line"
-        this = {"merchant": merchant_id, "this_id": line.id, "loaded_revision": loaded.revision}
+        this = _naming(merchant_id, loaded)
         is_final = line.verdict in (Verdict.MATCHED, Verdict.EXTERNAL)
         row = {name: getattr(line, name) for name in _CHANGING} | {
             "runs": runs_to_text(line.runs),
@@ -161,6 +166,13 @@ class LineStore(_ReadOnly):
         if (amount := fee_difference(line)) or fee_difference(loaded.value):
             about = {"merchant_id": merchant_id, "id": line.id, "currency": line.currency}
             yield _NOTE_DIFFERENCE, about | {"amount": amount, "line_fee": line.fee}
+
+    def guards(self, merchant_id: str, loaded: Versioned) -> Iterator[Write]:
+        yield _GUARD, _naming(merchant_id, loaded)
+
+
+def _naming(merchant_id: str, loaded: Versioned) -> dict[str, object]:
+    return {"merchant": merchant_id, "this_id": loaded.value.id, "loaded_revision": loaded.revision}
 
 
 # What they are about.
@@ -198,6 +210,23 @@ class ProviderObjectStore(_ReadOnly):
 
     def guards(self, merchant_id: str, loaded: Versioned) -> Iterator[Write]:
         yield taking_turn(merchant_id, loaded.value.id, loaded.revision)
+
+
+_IS_STILL_LISTED = Statement(
+    update(bank_entries)
+    .where(bank_entries.c.merchant_id == bindparam("merchant"))
+    .where(bank_entries.c.id == bindparam("this_id"))
+    .values(runs=bank_entries.c.runs),
+    must_change_row=True,
+)
+
+
+class EntryStore(TableReader[ListedEntry]):
+    def __init__(self) -> None:
+        super().__init__(bank_entries, lambda row: ListedEntry(row["id"]))
+
+    def guards(self, merchant_id: str, loaded: Versioned) -> Iterator[Write]:
+        yield _IS_STILL_LISTED, {"merchant": merchant_id, "this_id": loaded.value.id}
 
 
 # Our side.

@@ -8,7 +8,18 @@ finishes a withdrawal that a crash cut short.
 from contextlib import suppress
 from functools import partial
 
-from sqlalchemy import ColumnElement, Table, Text, bindparam, delete, func, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Table,
+    Text,
+    bindparam,
+    delete,
+    exists,
+    func,
+    or_,
+    select,
+    update,
+)
 
 from payonce.background import TaskPool
 from payonce.db.bulk import ROWS_PER_WRITE, Given
@@ -70,6 +81,11 @@ _OF_ENTRIES = (
             bank_entries.c.merchant_id == _MERCHANT,
             bank_entries.c.id.in_(_GIVEN),
             bank_entries.c.runs == _RUN,
+            # A payout that has just taken it is untied in the next round.
+            ~exists().where(
+                payouts_table.c.merchant_id == _MERCHANT,
+                payouts_table.c.bank_entry_id == bank_entries.c.id,
+            ),
         )
     ),
 )
@@ -121,7 +137,7 @@ async def _remove_lines(
     async for ids in line_ids(*ours, is_listed, ROWS_PER_WRITE):
         values = Given.values([ids]) | {"merchant": context.merchant_id, "run": name}
         await kernel.database.write([(statement, values) for statement in _IN_BULK])
-        is_left = is_listed & lines.c.id.between(ids[0], ids[-1])
+        is_left = is_listed & (lines.c.id >= ids[0]) & (lines.c.id <= ids[-1])
         async for left in line_ids(*ours, is_left, LINES_PER_COMMIT):
             await kernel.execute(
                 context, partial(accounting.withdraw, line_ids=left, run_id=run_id)
