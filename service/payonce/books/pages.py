@@ -79,7 +79,7 @@ async def _page(
     return Template("report.html", context=context, status_code=problem.status if problem else 200)
 
 
-@post("/report/close", guards=[requires(Role.FINANCE)])
+@post("/books/close", guards=[requires(Role.FINANCE)])
 async def close_books(
     request: ConsoleRequest, kernel: Injected[Kernel], data: URLEncodedBody[CloseForm]
 ) -> Template | Redirect:

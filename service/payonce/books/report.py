@@ -231,7 +231,7 @@ async def closing_report(
         str(period),
         "open" if to_do and not lock else "closed",
         to_do,
-        lock and lock_view(lock),
+        lock_view(lock) if lock else None,
         balances,
     )
 
@@ -374,7 +374,8 @@ class _Queries:
         nets = lines.c.currency, lines.c.net
         async for report, total in totals(*nets, *own, ~is_paid_out, counts):
             report.lines_without_payout = total
-        async for report, total in totals(*nets, own[0], lines.c.posting == DUE):
+        is_unposted = lines.c.posting == DUE, lines.c.kind.in_(("adjustment", "unknown"))
+        async for report, total in totals(*nets, own[0], *is_unposted):
             report.lines_not_posted = total
         differences = self._fee_differences().c
         async for report, total in totals(*differences, differences.amount != 0):
@@ -619,7 +620,7 @@ def _unproven_in(report: CurrencyReport) -> Iterator[str]:
         yield from counted(f"Each {kind} that no provider's line has matched", join.unverified)
     yield from counted("Lines in no payout on record", report.lines_without_payout)
     yield from counted("Sales in no payout on record", report.sales_without_payout)
-    yield from counted("Lines that are not posted yet", report.lines_not_posted)
+    yield from counted("Adjustments and unknown lines, not posted", report.lines_not_posted)
     for payout in report.payouts:
         if not payout.is_reconciled:
             yield f"Payout {payout.provider_payout_id} is not reconciled."

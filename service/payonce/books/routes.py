@@ -47,7 +47,7 @@ class BooksController(ApiController):
     ) -> Response[ClosingReport]:
         """The closing report: a period's figures, whether it is closed, and what is left to do."""
         report = await _report(kernel, caller, turn, params)
-        return cast(Any, Stream(report.as_json(), media_type=MediaType.JSON))
+        return cast("Response[ClosingReport]", Stream(report.as_json(), media_type=MediaType.JSON))
 
     @get("/report.csv", guards=[support], media_type="text/csv")
     async def get_report_as_csv(
@@ -55,7 +55,7 @@ class BooksController(ApiController):
     ) -> Response[str]:
         """The closing report, for a spreadsheet."""
         report = await _report(kernel, caller, turn, params)
-        return cast(Any, Stream(report.as_csv(), media_type="text/csv"))
+        return cast("Response[str]", Stream(report.as_csv(), media_type="text/csv"))
 
     @post("/books/close", guards=[finance], status_code=200, refusals=[ILLEGAL])
     async def close_books(
@@ -112,7 +112,7 @@ async def _report(
 
 def _journal(
     kernel: Kernel, caller: Caller, turn: Turn, params: JournalQuery, format: Format
-) -> Any:
+) -> Response[Any]:
     names = chosen_names(caller.merchant.account_names, params.accounts)
     export = Export(caller.merchant.id, _period(kernel, caller, params), format, params.by, names)
 

@@ -65,7 +65,7 @@ async def show_overview(
     await take_turn(request, Heavy.TOTALS)
     database, merchant_id, now = kernel.database, request.user.merchant.id, kernel.clock()
     equations = ledger.equations(await ledger.read_balances(database, merchant_id))
-    if currency not in (each.currency for each in equations):
+    if currency not in [each.currency for each in equations]:
         currency = await _busiest_currency(database, merchant_id)
     today = day_of(now, kernel.time_zone(merchant_id))
     oldest = Window(LISTED, oldest_first=True)

@@ -52,7 +52,9 @@ _COLUMNS = list(stored.c)[1:]
 _ADD = Statement(inserting_given(stored, "merchant_id").on_conflict_do_nothing())
 
 
-def _summing(merchant_id: str, after: Any, last: int, *where: ColumnElement[bool]) -> Select[Any]:
+def _summing(
+    merchant_id: str, after: Any, last: int, *where: ColumnElement[bool]
+) -> "Select[*tuple[Any, ...]]":
     """The postings between two positions, as rows of the table. All pools have one blank route."""
     route = (case((IS_POOLED, ""), else_=postings.c[name]).label(name) for name in _ROUTE)
     amount = case((IS_POOLED, 0), else_=postings.c.amount).label("amount")
@@ -76,33 +78,38 @@ def _summing(merchant_id: str, after: Any, last: int, *where: ColumnElement[bool
     ).group_by(*groups)
 
 
-def _last_block(merchant_id: str, *where: ColumnElement[bool]) -> Select[Any]:
+def _last_block(merchant_id: str) -> Select[Any]:
     """A block is named by its last position, so the sums are complete up to this one."""
     last = func.coalesce(func.max(stored.c.block), 0)
-    return select(last).where(stored.c.merchant_id == merchant_id, *where).correlate(None)
-
-
-def _sums(merchant_id: str, block: Any, last: int, *where: ColumnElement[bool]) -> Subquery:
-    summed = select(*_COLUMNS).where(stored.c.merchant_id == merchant_id, stored.c.block <= block)
-    return union_all(summed, _summing(merchant_id, block, last, *where)).subquery("sums")
+    return select(last).where(stored.c.merchant_id == merchant_id).correlate(None)
 
 
 def all_sums(merchant_id: str) -> Subquery:
     """Of all the merchant's postings. A day and route can have several rows."""
-    return _sums(merchant_id, _last_block(merchant_id).scalar_subquery(), MAX_POSITION)
+    summed = select(*_COLUMNS).where(stored.c.merchant_id == merchant_id)
+    rest = _summing(merchant_id, _last_block(merchant_id).scalar_subquery(), MAX_POSITION)
+    return union_all(summed, rest).subquery("sums")
 
 
 async def sums_as_of(database: Database, merchant_id: str, as_of: Instant) -> Subquery:
-    """Of the postings that were written up to and including `as_of`."""
-    later = stored.alias()
-    first_later = select(func.coalesce(func.min(later.c.block), MAX_POSITION)).where(
-        later.c.merchant_id == merchant_id, later.c.last_created_at > as_of
+    """Of the postings written up to and including `as_of`. A block that it cuts is summed anew."""
+    last_block = (await database.query(_last_block(merchant_id)))[0][0]
+    ours = stored.c.merchant_id == merchant_id, stored.c.block <= last_block, stored.c.source != ""
+    blocks = select(stored.c.block, func.min(stored.c.first_position), stored.c.block.label("last"))
+    is_cut = (
+        func.min(stored.c.first_created_at) <= as_of,
+        func.max(stored.c.last_created_at) > as_of,
     )
-    whole = _last_block(merchant_id, stored.c.block < first_later.scalar_subquery())
-    sums = all_sums(merchant_id).c
-    last = select(func.coalesce(func.max(sums.last_position), 0), whole.scalar_subquery())
-    (row,) = await database.query(last.where(sums.first_created_at <= as_of))
-    return _sums(merchant_id, row[1], row[0], postings.c.created_at <= as_of)
+    cut = _ranges(
+        await database.query(blocks.where(*ours).group_by(stored.c.block).having(*is_cut))
+    )
+    whole = select(*_COLUMNS).where(*ours, stored.c.last_created_at <= as_of)
+    whole = whole.where(*(~stored.c.block.between(*each) for each in cut))
+    anew = (
+        _summing(merchant_id, first - 1, last, postings.c.created_at <= as_of)
+        for first, last in (*cut, (last_block + 1, MAX_POSITION))
+    )
+    return union_all(whole, *anew).subquery("sums")
 
 
 # Finding a period's postings.

@@ -147,7 +147,7 @@ class Books:
         amounts = await self._into_provider(postings_of(self._merchant_id, chosen).subquery())
         is_chosen = payments.c.merchant_id == self._merchant_id, payments.c.id.in_(chosen)
         ids = (
-            select(id).where(*is_chosen) for id in payments.c["provider_charge_id", "settlement_id"]
+            select(c).where(*is_chosen) for c in payments.c["provider_charge_id", "settlement_id"]
         )
         is_theirs = lines.c.id.in_(lines_under(self._merchant_id, union(*ids)))
         groups = lines.c["provider_account", "currency", "posted"]

@@ -87,10 +87,14 @@ def _parameters(handler: HTTPRouteHandler) -> Iterator[dict[str, Any]]:
             # A query has no way to say null.
             shape = next(each for each in field.get("anyOf", [field]) if each != {"type": "null"})
             schema = shapes.get(shape.get("$ref"), shape)
-            if name in BOUNDS:
-                schema = {"anyOf": [schema, _DAY]}
+            or_day = {"anyOf": [schema, _DAY]}
             required = name in shapes[kind.__name__]["required"]
-            yield {"name": name, "in": "query", "required": required, "schema": schema}
+            yield {
+                "name": name,
+                "in": "query",
+                "required": required,
+                "schema": or_day if name in BOUNDS else schema,
+            }
 
 
 def _error_codes(handler: HTTPRouteHandler) -> dict[int, list[str] | None]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from structlog.testing import capture_logs
 
-from payonce.providers.port import IncompleteListing
+from payonce.providers.port import IncompleteListing, ListingForbidden
 from payonce.providers.sandbox.adapter import SandboxProvider
 from payonce.settlement import look_ups, posting
 from payonce.wiring import open_service
@@ -122,6 +122,23 @@ def test_it_backs_off_while_the_provider_is_away_and_the_report_says_why(world, 
     world.jump(15 * 60)
     world.advance(2)
     assert report(world, FIRST)["status"] == "closed"
+
+
+def test_a_key_that_may_not_list_is_tried_once_a_day_and_quietly(world, monkeypatch):
+    asked = []
+
+    async def forbidden(self, start, end):
+        asked.append(end)
+        raise ListingForbidden("The key may not list.")
+        yield
+
+    monkeypatch.setattr(SandboxProvider, "settlement_lines", forbidden)
+    with capture_logs() as logs:
+        for time in (f"{SECOND}T01:00Z", f"{SECOND}T23:00Z", f"{THIRD}T02:00Z"):
+            go_to(world, time)
+    assert len(asked) == len(set(asked)) == 2
+    assert "daily_pull_failed" not in [each["event"] for each in logs]
+    assert (pulled(world), open_cases(world)) == ([], [])
 
 
 def test_it_waits_while_our_clock_and_the_providers_disagree(world, monkeypatch):

@@ -116,6 +116,7 @@ def test_balances_and_a_days_report_take_as_many_steps_after_ten_times_the_histo
     def steps_with(earlier_days):
         world = make_world()
         order = shopping.check_out(world, shopping.order(world, shopping.product(world)))
+        world.advance(1)
         pull(world)
         world.stop()
         day = grow(world.service.database.path, order["payment_id"], earlier_days, 100)

@@ -117,16 +117,16 @@ def test_the_console_offers_finance_a_button_for_a_day_that_has_ended(world):
     world.pay()
     go_to(world, f"{SECOND}T09:00Z")
     person = signed_in(world, "finance")
-    assert fields_of(signed_in(world, "support").get("/report"), "/report/close") is None
-    assert fields_of(person.get("/report", **days(SECOND)), "/report/close") is None
-    form = fields_of(person.get("/report"), "/report/close")
-    assert "“name” is needed" in text_of(person.post("/report/close", form))
-    early = person.post("/report/close", form | {"name": "Zoë", "through": SECOND})
+    assert fields_of(signed_in(world, "support").get("/report"), "/books/close") is None
+    assert fields_of(person.get("/report", **days(SECOND)), "/books/close") is None
+    form = fields_of(person.get("/report"), "/books/close")
+    assert "“name” is needed" in text_of(person.post("/books/close", form))
+    early = person.post("/books/close", form | {"name": "Zoë", "through": SECOND})
     assert (early.status_code, "has not ended" in text_of(early)) == (409, True)
     for _ in range(2):
-        page = person.post("/report/close", form | {"name": "<b>Zoë"})
+        page = person.post("/books/close", form | {"name": "<b>Zoë"})
         assert f"Locked through {FIRST} by <b>Zoë · Console" in text_of(page)
-        assert fields_of(page, "/report/close") is None
+        assert fields_of(page, "/books/close") is None
     assert len(world.items("/books/locks")) == 1
 
 

@@ -116,7 +116,7 @@ def test_webhooks_that_wait_on_a_hung_provider_are_bounded_and_keep_nobody_out(w
         ("/report.csv", ["snapshot"]),
         ("/console/report?from=", ["snapshot"]),
         ("/console/report.csv", ["snapshot"]),
-        ("/ledger/balances", ["query", reading("sum(postings.amount)")]),
+        ("/ledger/balances", ["query", reading("sum(sums.amount)")]),
         ("/metrics", ["query", reading("sum(cases.resolved_at")]),
         ("/console", ["query", reading("max(webhook_events.received_at")]),
         ("/console/cases.csv", ["query", reading("FROM cases")]),
