@@ -60,7 +60,7 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     rate_limit: Annotated[int, Meta(ge=0, le=10**6)] = 0
     catalog_keys: str = ""
     time_zone: str = "UTC"
-    daily_pull: Literal["on", "off"] = "on"
+    daily_pull: Literal["on", "off"] | None = None
     account_names: str = ""
 
     def __post_init__(self) -> None:
@@ -150,6 +150,11 @@ class Settings:
     endpoint_allowed_hosts: AllowedHosts
     # It may hold a password.
     proxy_url: str | None = field(repr=False)
+
+    def pulls_daily(self, merchant_id: str) -> bool:
+        """PAYONCE_DAILY_PULL holds for every merchant that does not say otherwise."""
+        own, general = (self.merchant(each).daily_pull for each in (merchant_id, DEFAULT_MERCHANT))
+        return (own or general) != "off"
 
     def merchant(self, merchant_id: str) -> MerchantSettings:
         """One that is not configured is a test merchant with a sandbox of its own."""

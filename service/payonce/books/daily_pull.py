@@ -84,7 +84,7 @@ class DailyPull:
 
     def _is_due(self, row: Row, now: Instant) -> bool:
         merchant_id, due_at = row[0], row["due_at"]
-        if self._settings.merchant(merchant_id).daily_pull == "off" or merchant_id in self._pulling:
+        if not self._settings.pulls_daily(merchant_id) or merchant_id in self._pulling:
             return False
         if due_at is None:
             return _next_due(row["created_at"], self._kernel.time_zone(merchant_id)) <= now

@@ -11,7 +11,19 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 from msgspec.structs import astuple
-from sqlalchemy import ColumnElement, Select, Subquery, and_, case, exists, func, or_, select, union
+from sqlalchemy import (
+    ColumnElement,
+    Select,
+    Subquery,
+    and_,
+    case,
+    exists,
+    func,
+    or_,
+    select,
+    union,
+    union_all,
+)
 
 from payonce.books.locks import LockView, lock_view, read_locks
 from payonce.clock import to_datetime, to_instant
@@ -397,13 +409,16 @@ class _Queries:
 
     async def add_unknown_outcomes(self, reports: _Currencies) -> int:
         """As of now. Returns how many are of payments that were made in the period."""
+        # With both bounds, each database takes the index.
         unfinished = (
-            select(payments.c.id).where(payments.c.merchant_id == self.merchant_id, at.is_not(None))
+            select(payments.c.id).where(
+                payments.c.merchant_id == self.merchant_id, at.between(0, 2**62)
+            )
             for at in payments.c["due_at", "unknown_since_at"]
         )
         query = select(payments.c.record).where(
             payments.c.merchant_id == self.merchant_id,
-            payments.c.id.in_(union(*unfinished)),
+            payments.c.id.in_(union_all(*unfinished)),
             payments.c.record.contains('"operations":[{', autoescape=True),
         )
         start, end, own = self.period.start or 0, self.period.end, 0

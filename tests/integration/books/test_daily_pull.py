@@ -44,9 +44,10 @@ def test_the_day_is_pulled_once_after_it_ends_and_then_it_is_closed(make_world):
 
 def test_a_setting_turns_it_off(make_world):
     world = make_world(daily_pull="off")
+    other = world.new_key("other")
     world.pay()
     go_to(world, f"{THIRD}T09:00Z")
-    assert pulled(world) == []
+    assert pulled(world) == world.items("/reconciliation", api_key=other) == []
 
 
 def test_missed_days_are_made_up_in_a_few_runs_that_overlap(world):

@@ -102,7 +102,7 @@ def test_the_audit_finds_a_wrong_sum(world, monkeypatch, damage):
 
 
 @pytest.mark.sqlite
-def test_balances_and_a_days_report_take_as_many_steps_after_ten_times_the_history(
+def test_balances_and_a_days_report_take_as_many_steps_after_a_long_history(
     make_world, monkeypatch
 ):
     """It counts the instructions of SQLite's virtual machine."""
@@ -138,5 +138,5 @@ def test_balances_and_a_days_report_take_as_many_steps_after_ten_times_the_histo
 
     monkeypatch.setattr(sqlite, "connect", counting)
     monkeypatch.setattr(daily_sums, "BLOCK_POSTINGS", 600)
-    few, many = steps_with(4), steps_with(40)
-    assert all(more < 1.25 * less + 20 for less, more in zip(few, many, strict=True)), (few, many)
+    few, many = steps_with(4), steps_with(100)
+    assert all(more < 1.1 * less + 150 for less, more in zip(few, many, strict=True)), (few, many)
