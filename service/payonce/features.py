@@ -1,6 +1,7 @@
 """The features whose records the kernel stores."""
 
 from payonce.billing.kinds import BILLING
+from payonce.books.locks import BOOKS
 from payonce.clock import Clock, random_ids, system_clock
 from payonce.db.port import Database
 from payonce.kernel.execute import Kernel
@@ -11,7 +12,7 @@ from payonce.recovery.kinds import RECOVERY
 from payonce.settings import Settings
 from payonce.settlement.kinds import SETTLEMENT
 
-KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING, RECOVERY])
+KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING, RECOVERY, BOOKS])
 
 
 def new_kernel(database: Database, settings: Settings, clock: Clock = system_clock) -> Kernel:

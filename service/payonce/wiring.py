@@ -12,6 +12,7 @@ import structlog
 from sqlalchemy import URL, Connection
 
 from payonce.background import Poller, repeating
+from payonce.books.daily_pull import DailyPull
 from payonce.clock import Clock, system_clock
 from payonce.db.migrate import migrate
 from payonce.db.opening import is_sqlite, open_database, sqlite_path
@@ -30,6 +31,7 @@ from payonce.kernel.scheduler import (
     Housekeeping,
     Scheduler,
 )
+from payonce.payments.daily_sums import Summing
 from payonce.providers.port import Provider
 from payonce.providers.sandbox import store
 from payonce.providers.sandbox.adapter import SandboxProvider
@@ -124,12 +126,15 @@ async def open_service(
                 dispatcher,
                 Housekeeping(kernel),
                 Unfinished(kernel),
+                Summing(kernel),
             )
             # A pass can be long, and loses nothing by being cut short.
             watcher = Watcher(kernel, merchants, settings)
             await stack.enter_async_context(repeating(watcher, cancels_jobs=True))
             for poller in pollers:
                 await stack.enter_async_context(repeating(poller))
+            daily_pull = DailyPull(kernel, merchants, settings)
+            await stack.enter_async_context(repeating(daily_pull, cancels_jobs=True))
             structlog.get_logger().info("worker_started", pid=os.getpid())
         yield Service(kernel, merchants, guard, dispatcher)
 

@@ -32,6 +32,8 @@ class World:
         """`environ` holds PAYONCE_ variables without the prefix, in lower case."""
         copy_sqlite_template(database_url)
         environ = {"database_url": database_url, "webhook_secret": WEBHOOK_SECRET, **environ}
+        # Most tests that let days pass are about what happens when nobody reconciles.
+        environ.setdefault("daily_pull", "off")
         self.environ = {f"PAYONCE_{name.upper()}": str(value) for name, value in environ.items()}
         self.loop = self.new_loop()
         # How far the service's clock is ahead of the true one, in milliseconds.
@@ -52,7 +54,7 @@ class World:
         self._stack = AsyncExitStack()
         opening = open_service(self.settings, background=True, clock=self.clock)
         self.service = self.run(self._stack.enter_async_context(opening))
-        fresh = {"latency": Latency(None), "probe": WriteProbe(), "tallies": {}}
+        fresh = {"latency": Latency(None), "probe": WriteProbe()}
         self._app.state.update(fresh, service=self.service)
         transport = httpx.ASGITransport(self._app)
         self.client = httpx.AsyncClient(transport=transport, base_url="http://test")

@@ -24,7 +24,7 @@ from payonce.kernel.audit import (
 )
 from payonce.kernel.stores import BUCKETS
 from payonce.payments.audit import LONGEST_CLAIM
-from payonce.payments.ledger import IS_POOLED
+from payonce.payments.daily_sums import IS_POOLED
 from payonce_model.core.pools import Bucket, account
 from payonce_model.core.records import AuditType
 from payonce_spec.invariants.books import Posting

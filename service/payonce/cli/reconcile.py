@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
+from payonce.books.report_formats import describe_payout, printable
 from payonce.cli.common import (
     collect_less_garbage,
     current_settings,
@@ -21,10 +23,11 @@ from payonce.clock import system_clock
 from payonce.codec import to_text
 from payonce.errors import CannotRun
 from payonce.features import new_kernel
+from payonce.settings import Settings
 from payonce.settlement import run as runs
 from payonce.settlement.loading import open_files
+from payonce.settlement.look_ups import looking_up
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
-from payonce.settlement.report_formats import describe_payout, printable
 from payonce.settlement.results import Discrepancy, Run, Watcher
 from payonce.wiring import open_service, open_store
 from payonce_model.lifecycles.reconciliation_run import NEEDS_CONFIRMATION
@@ -81,6 +84,7 @@ def reconcile(
         assert settings
         options: dict[str, Any] = {"start": start, "end": end, "lag_hours": lag_hours}
         options |= {"watch": watch, "accepted_by": "payonce reconcile --accept" if accept else None}
+        options["look_up"] = partial(_look_up, settings, merchant_id)
         async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
             if not pulls:
@@ -102,6 +106,15 @@ def reconcile(
     click.echo(to_text(result) if as_json else _as_text(result))
     if result.exception_count or result.state is NEEDS_CONFIRMATION:
         raise SystemExit(1)
+
+
+async def _look_up(settings: Settings, merchant_id: str, payment_ids: Sequence[str]) -> None:
+    """Files can be reconciled without the provider's settings, so their lack stops nothing."""
+    try:
+        async with open_service(settings, background=False, examines=True) as service:
+            await looking_up(service.kernel, await service.merchants.get(merchant_id))(payment_ids)
+    except CannotRun as error:
+        click.echo(f"No payment was looked up. {error}", err=True)
 
 
 @contextmanager

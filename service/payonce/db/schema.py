@@ -250,6 +250,39 @@ period_locks = _table(
     "period_locks", ("id",), _text("id"), _number("revision"), _text("open_from"), _text("record")
 )
 
+_ROUTE = ("provider_account", "currency", "movement", "source", "destination")
+
+# Sums of postings, which `payments/daily_sums.py` describes.
+daily_sums = _table(
+    "daily_sums",
+    ("block", "accounting_date", *_ROUTE),
+    _number("block"),
+    *map(_text, ("accounting_date", *_ROUTE)),
+    *map(_number, ("amount", "postings", "first_position", "last_position")),
+    *map(_number, ("first_created_at", "last_created_at")),
+)
+
+# How far each provider account's settlement lines have been pulled, and why not further.
+daily_pulls = _table(
+    "daily_pulls",
+    ("id",),
+    _text("id"),
+    _number("pulled_until_at", null=True),
+    _number("due_at"),
+    _number("failures"),
+    _text("error", null=True),
+)
+
+# Each comparison of the ledger with the provider's own balance. See `settlement/balances.py`.
+balance_checks = _table(
+    "balance_checks",
+    ("provider_account", "created_at"),
+    _text("provider_account"),
+    _number("created_at"),
+    _number("agrees"),
+    _text("record"),
+)
+
 endpoints = _table(
     "endpoints",
     ("id",),

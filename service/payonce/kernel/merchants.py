@@ -23,6 +23,7 @@ from payonce.kernel.install import load_install
 from payonce.kernel.stores import decode_record
 from payonce.providers.port import Connected, Limited, Paced, Provider
 from payonce.settings import MerchantSettings, Mode, Settings
+from payonce_model.books.journal import account_names
 from payonce_model.core.amount_limits import LimitsOf, no_limits
 from payonce_model.core.calls import Answer, Call, NotProcessed, Send, Unknown
 from payonce_model.core.policy import Policy, ProviderAccount
@@ -43,6 +44,8 @@ class Merchant:
     rate_limit: int = 0
     # The public keys that may sign its price catalogs, each with its name.
     catalog_keys: Mapping[str, str] = field(default_factory=dict)
+    # What its exports call the accounts.
+    account_names: Mapping[str, str] = field(default_factory=dict)
     gate: Gate = field(default_factory=lambda: Gate(Recovery()))
 
     @property
@@ -132,6 +135,7 @@ class Merchants:
             limits,
             settings.rate_limit,
             settings.catalog_key_names,
+            account_names(settings.account_names),
         )
         await load_recovery(self._database, merchant)
         return self._known.setdefault(merchant_id, merchant)

@@ -337,6 +337,12 @@ async def judge(
     await sheet.query(_MARK_SECOND_LINES)
 
 
+async def forget_verdicts(sheet: Worksheet) -> None:
+    """So that the lines can be matched and judged again."""
+    tables = ("matches", "ownership", "restated", "known", "due", "exceptions")
+    await sheet.query("DROP TABLE unpaid;" + "".join(f"DELETE FROM {name};" for name in tables))
+
+
 async def judge_against_stored(sheet: Worksheet, database: Database, merchant_id: str) -> None:
     """A first import, which is often the largest, has nothing to be judged against."""
     if not await database.query(_ANY_STORED, {"merchant": merchant_id}):

@@ -39,7 +39,7 @@ async def in_database(
     sheet: Worksheet, database: Database, merchant_id: str, run: Run
 ) -> AsyncIterator[list[Discrepancy]]:
     """Gives those that the provider has had time to list. The rest are counted on the run."""
-    if not _lists_payments(run.files):
+    if not lists_payments(run.files):
         return
     lag = run.lag_hours * HOUR
     since, gaps = await _times_to_search(database, merchant_id, run)
@@ -79,7 +79,7 @@ async def in_books(sheet: Worksheet, file: str | None) -> AsyncIterator[Discrepa
             )
 
 
-def _lists_payments(files: list[FileRead]) -> bool:
+def lists_payments(files: list[FileRead]) -> bool:
     """A bank statement alone says nothing of what the provider lists."""
     return any(file.format != camt053.FORMAT for file in files)
 
@@ -105,7 +105,7 @@ async def _times_to_search(
             row["end_at"],
         )
         since = min(since, max(began, start - run.lag_hours * HOUR))
-        if ended <= start and _lists_payments(earlier.files):
+        if ended <= start and lists_payments(earlier.files):
             due = ended - earlier.lag_hours * HOUR
             gaps = [(max(first, due), last) for first, last in gaps if last > due]
             gaps.append((max(began, due), ended))

@@ -1,14 +1,13 @@
-"""The console's pages for reconciliation runs, payouts and the closing report."""
+"""The console's pages for reconciliation runs and payouts."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
-from datetime import timedelta
 from functools import partial
 from hashlib import file_digest
 from typing import Annotated, Any, BinaryIO, cast
 
 import structlog
-from litestar import Response, Router, get, post
+from litestar import Router, get, post
 from litestar.background_tasks import BackgroundTask
 from litestar.datastructures import UploadFile
 from litestar.params import FromPath, FromQuery, MultipartBody, QueryParameter, URLEncodedBody
@@ -25,10 +24,9 @@ from payonce.kernel.idempotency import Reply, run_once
 from payonce.kernel.merchants import Merchant
 from payonce.settlement import history, payouts
 from payonce.settlement.loading import open_files
+from payonce.settlement.look_ups import looking_up
 from payonce.settlement.payouts import confirm_credit, read_payout
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
-from payonce.settlement.report import ClosingReport, closing_report
-from payonce.settlement.report_formats import as_csv
 from payonce.settlement.results import Discrepancy, Run, Signature, Watcher
 from payonce.settlement.run import confirm as confirm_held
 from payonce.settlement.run import reconcile
@@ -52,8 +50,6 @@ from payonce_model.settlement.matching import Verdict
 
 MAX_UPLOAD_BYTES = 4 * MAX_FILE_BYTES
 _EXPORTED = ("kind", "payment_id", "charge_id", "ours", "theirs", "file", "line", "case_id")
-
-From = Annotated[str | None, QueryParameter(name="from")]
 
 log = structlog.get_logger()
 
@@ -105,7 +101,7 @@ async def upload(
 
 
 async def _start_once(request: ConsoleRequest, kernel: Kernel, form: UploadForm) -> Redirect:
-    start, end = read_period(form.start, form.end)
+    start, end = read_period(request, form.start, form.end)
     if not form.files:
         raise invalid_request("Choose at least one file.")
     sources = [Source(each.filename, cast(BinaryIO, each.file)) for each in form.files]
@@ -114,7 +110,10 @@ async def _start_once(request: ConsoleRequest, kernel: Kernel, form: UploadForm)
 
     async def work(watch: Watcher) -> Run:
         listings = await open_files(sources, kernel.time_zone(merchant_id))
-        return await reconcile(kernel, merchant_id, listings, start=start, end=end, watch=watch)
+        look_up = looking_up(kernel, request.user.merchant)
+        return await reconcile(
+            kernel, merchant_id, listings, start=start, end=end, watch=watch, look_up=look_up
+        )
 
     return await _in_background(request, kernel, form, "Started", work, digests, start, end)
 
@@ -330,38 +329,10 @@ async def unmatch(
     return see_other(link(f"/payouts/{payout_id}"))
 
 
-async def _report(request: ConsoleRequest, kernel: Kernel, start: str, end: str) -> ClosingReport:
-    period = read_period(start, end)
-    await take_turn(request, Heavy.REPORT)
-    return await closing_report(kernel.database, request.user.merchant.id, *period)
-
-
-@get("/report", keep_blank_query=True)
-async def show_report(
-    request: ConsoleRequest, kernel: Injected[Kernel], from_: From = None, to: FromQuery[str] = ""
-) -> Template:
-    """The report reads all the books, so it waits to be asked for. A blank `from` is all time."""
-    if from_ is None:
-        today = to_datetime(kernel.clock()).replace(hour=0, minute=0)
-        context = {"report": None, "start": today - timedelta(days=1), "end": today}
-        return Template("report.html", context=context)
-    made = await _report(request, kernel, from_, to)
-    return Template("report.html", context={"report": made, "start": made.start, "end": made.end})
-
-
-@get("/report.csv")
-async def export_report(
-    request: ConsoleRequest, kernel: Injected[Kernel], from_: From = None, to: FromQuery[str] = ""
-) -> Response[bytes]:
-    headers = {"Content-Disposition": 'attachment; filename="closing-report.csv"'}
-    content = as_csv(await _report(request, kernel, from_ or "", to)).encode("utf-8-sig")
-    return Response(content, media_type="text/csv", headers=headers)
-
-
 router = Router(
     "/",
     route_handlers=[
         *(list_runs, upload, show_run, confirm_run, withdraw_run, export_exceptions),
-        *(list_payouts, show_payout, confirm, unmatch, show_report, export_report),
+        *(list_payouts, show_payout, confirm, unmatch),
     ],
 )

@@ -1,4 +1,4 @@
-"""The routes of reconciliation runs, payouts and the closing report."""
+"""The routes of reconciliation runs and payouts."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -21,12 +21,11 @@ from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.idempotency import Caller
 from payonce.settlement import history, payouts, run, withdrawal
 from payonce.settlement.loading import open_files
+from payonce.settlement.look_ups import looking_up
 from payonce.settlement.payment_lines import LineView, lines_of
 from payonce.settlement.payouts import confirm_credit, read_payout
 from payonce.settlement.proofs import ListedPayout, PayoutDetail
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
-from payonce.settlement.report import ClosingReport, closing_report
-from payonce.settlement.report_formats import as_csv
 from payonce.settlement.results import Run, Signature
 from payonce.settlement.run import reconcile_with_provider
 from payonce.web.admission import Heavy
@@ -262,20 +261,6 @@ class SettlementController(ApiController):
 
         return await once(work)
 
-    @get("/report", guards=[support])
-    async def get_report(
-        self, params: Query[Period], kernel: KernelDep, caller: CallerDep, turn: Turn
-    ) -> ClosingReport:
-        """The closing report: for each currency, what closes and what is still unproven."""
-        return await _report(kernel, caller, turn, params)
-
-    @get("/report.csv", guards=[support], media_type="text/csv")
-    async def get_report_as_csv(
-        self, params: Query[Period], kernel: KernelDep, caller: CallerDep, turn: Turn
-    ) -> str:
-        """The closing report, for a spreadsheet."""
-        return as_csv(await _report(kernel, caller, turn, params))
-
 
 async def _record_on_run(kernel: Kernel, caller: Caller, run_id: str, action: str) -> None:
     await history.require_run(kernel.database, caller.merchant.id, run_id)
@@ -284,9 +269,4 @@ async def _record_on_run(kernel: Kernel, caller: Caller, run_id: str, action: st
 
 def _run_options(kernel: Kernel, caller: Caller, params: RunQuery) -> dict[str, Any]:
     on_start = partial(record_action, kernel, caller, action="Started")
-    return asdict(params) | {"on_start": on_start}
-
-
-async def _report(kernel: Kernel, caller: Caller, turn: Turn, period: Period) -> ClosingReport:
-    async with turn(Heavy.REPORT):
-        return await closing_report(kernel.database, caller.merchant.id, period.start, period.end)
+    return asdict(params) | {"on_start": on_start, "look_up": looking_up(kernel, caller.merchant)}

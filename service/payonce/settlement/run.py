@@ -27,7 +27,13 @@ from payonce.codec import decode, encode, to_text
 from payonce.db.port import Conflict, Database, Unavailable
 from payonce.errors import Problem, invalid_request
 from payonce.kernel.execute import CommandContext, ConflictRetry, Kernel
-from payonce.providers.port import IncompleteListing, Provider, SettlementLine, Settling
+from payonce.providers.port import (
+    IncompleteListing,
+    ListingForbidden,
+    Provider,
+    SettlementLine,
+    Settling,
+)
 from payonce.settlement import (
     batches,
     cases,
@@ -39,7 +45,9 @@ from payonce.settlement import (
     posting,
     proofs,
 )
+from payonce.settlement.balances import compare_with_provider
 from payonce.settlement.loading import Listing, load, load_books
+from payonce.settlement.look_ups import LookUp, disagreeing_payments
 from payonce.settlement.payout_queries import BankEntryView, Tally
 from payonce.settlement.queries import Turns, refuse_backwards
 from payonce.settlement.readers.files import Reading, Source, in_blocks
@@ -77,6 +85,7 @@ async def reconcile(
     watch: Watcher = lambda run: None,
     on_start: Callable[[str], Awaitable[None]] | None = None,
     accepted_by: str | None = None,
+    look_up: LookUp | None = None,
 ) -> Run:
     """`on_start` gets the run's id first. `watch` gets the run once it is saved, and as it goes.
 
@@ -91,6 +100,10 @@ async def reconcile(
     async with _working(kernel, merchant_id, run, watch) as work:
         run.files = await load(work.sheet, listings, work.on_progress, ours)
         await work.judge()
+        if look_up and (payment_ids := await disagreeing_payments(*work.ours)):
+            await look_up(payment_ids)
+            await matching.forget_verdicts(work.sheet)
+            await work.judge()
         run.doubts = await confirmation.doubts(work.sheet, *ours, run.files)
         if run.doubts and accepted_by:
             run.confirmation = Signature(accepted_by, None, began)
@@ -275,12 +288,14 @@ async def reconcile_with_provider(
             async for line in lines:
                 number += 1
                 spool.write(encode(line._replace(number=number)) + b"\n")
-        except IncompleteListing as error:
-            raise Problem(503, "unavailable", f"{error} Nothing was imported.") from None
+        except (IncompleteListing, ListingForbidden) as error:
+            raise Problem(503, "unavailable", f"{error} Nothing was imported.") from error
         spool.seek(0)
         reading = Reading("provider_api", in_blocks(decode(row, SettlementLine) for row in spool))
         listing = Listing("the provider's listing", reading, is_complete=True)
-        return await reconcile(kernel, merchant_id, [listing], start=start, end=end, **options)
+        run = await reconcile(kernel, merchant_id, [listing], start=start, end=end, **options)
+    await compare_with_provider(kernel, merchant_id, provider, to_instant(start) if start else 0)
+    return run
 
 
 async def reconcile_with_books(

@@ -9,6 +9,7 @@ from payonce_spec.invariants import (
     books,
     budgets,
     clients,
+    locks,
     money,
     orders,
     pools,
@@ -26,7 +27,7 @@ INVARIANTS = (
     PAYMENT_INVARIANTS
     + COMMERCE_INVARIANTS
     + REPAYMENT_INVARIANTS
-    + defined_in(subscriptions, budgets, settlement)
+    + defined_in(subscriptions, budgets, settlement, locks)
 )
 
 __all__ = [

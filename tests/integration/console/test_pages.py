@@ -7,7 +7,7 @@ import pytest
 
 from payonce.db import sqlite
 from payonce.db.sqlite import connect
-from payonce.payments import charged, ledger, queries
+from payonce.payments import charged, daily_sums, queries
 from payonce.web.console.diagram import draw
 from payonce.web.console.formats import money
 from payonce_model.core.money import EXPONENTS, Money
@@ -136,10 +136,11 @@ def test_the_diagram_has_every_edge_and_no_overlapping_states():
 
 @pytest.mark.each_database
 def test_the_overview_keeps_up_with_the_ledger(world, monkeypatch):
-    monkeypatch.setattr(ledger, "POSTINGS_AT_ONCE", 3)
+    monkeypatch.setattr(daily_sums, "BLOCK_POSTINGS", 3)
     person = signed_in(world)
     for _ in range(2):
         bounced_refund(world)
+        world.advance(11)
         (books,) = world.get("/ledger/balances").json()["equations"]
         names = ("captured", "refunded", "charged_back", "net", "fees", "disputed", "owed")
         assert " ".join(money(books[name], "USD") for name in names) in person.read()
@@ -188,7 +189,8 @@ def test_no_page_reads_all_of_a_growing_table(world, monkeypatch):
     read_all = sqlite.SqliteDatabase._read_all
 
     def watched(database, sql, values):
-        if "FROM endpoints" not in sql:  # a merchant has a handful
+        # A merchant has a handful of endpoints, and a few sums for thousands of postings.
+        if "FROM endpoints" not in sql and "FROM daily_sums" not in sql:
             asked.append((sql, values))
         return read_all(database, sql, values)
 

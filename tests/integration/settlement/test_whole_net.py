@@ -108,7 +108,8 @@ def test_another_programs_money_is_external(make_world, setting, install_id, cas
 
 @pytest.mark.each_database
 @pytest.mark.parametrize("verb", ["refund", "dispute"])
-def test_a_payment_that_learns_of_its_line_takes_it_out_of_suspense(make_world, verb):
+def test_a_payment_that_learns_of_its_line_takes_it_out_of_suspense(make_world, verb, monkeypatch):
+    monkeypatch.setattr("payonce.settlement.look_ups.TIME_ALLOWED", 0)
     world = make_world(sandbox_webhooks="off", shared_account="on")
     payment = world.pay(10000)
     on_charge(world, payment, verb, amount=4000)

@@ -44,6 +44,12 @@ CAMPAIGN = Campaign(
 )
 
 
+@pytest.fixture(autouse=True)
+def without_look_ups(monkeypatch):
+    """A look-up is the one step of a run that may write a payment. Here a rule syncs them."""
+    monkeypatch.setattr("payonce.settlement.look_ups.TIME_ALLOWED", 0)
+
+
 class Stores(SqliteStore):
     """With the sandbox's books beside ours."""
 

@@ -5,9 +5,10 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import stripe
 from msgspec import Struct
 
-from payonce.providers.port import IncompleteListing, LineKind, SettlementLine
+from payonce.providers.port import IncompleteListing, LineKind, ListingForbidden, SettlementLine
 from payonce.providers.stripe.amounts import UnfitAmount, from_stripe
 from payonce.providers.stripe.classification import describe
 from payonce.providers.stripe.objects import (
@@ -125,7 +126,8 @@ def _as_incomplete(noun: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = describe(error)
-        raise IncompleteListing(f"Stripe's {noun} could not all be read: {cause}.") from None
+        kind = ListingForbidden if isinstance(error, stripe.PermissionError) else IncompleteListing
+        raise kind(f"Stripe's {noun} could not all be read: {cause}.") from None
 
 
 def _line(

@@ -11,6 +11,7 @@ from alembic import op
 from sqlalchemy.exc import DBAPIError
 
 from payonce.db.migrations.batches import Batches, Values, log
+from payonce.db.migrations.books import add_tables_of_books
 from payonce.db.migrations.settlement_lines import complete_lines
 from payonce.db.migrations.standing_debts import pursue_standing_debts
 
@@ -47,6 +48,7 @@ def upgrade() -> None:
     _remove_secrets_from_replies(batches)
     _convert_records(batches)
     _move_history_to_journal(batches)
+    add_tables_of_books(format_1)
     _change_schema()
     _change_settlement_schema()
     _complete_postings(batches)
