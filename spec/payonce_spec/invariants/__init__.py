@@ -12,6 +12,7 @@ from payonce_spec.invariants import (
     clients,
     decisions,
     merchants,
+    locks,
     money,
     obligations,
     orders,
@@ -36,7 +37,7 @@ INVARIANTS = (
     PAYMENT_INVARIANTS
     + COMMERCE_INVARIANTS
     + REPAYMENT_INVARIANTS
-    + defined_in(decisions, subscriptions, budgets, settlement, answers, system)
+    + defined_in(decisions, subscriptions, budgets, settlement, locks, answers, system)
 )
 
 __all__ = [
