@@ -1,5 +1,5 @@
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -9,8 +9,9 @@ import msgspec
 from payonce.cli.common import inert, json_option
 from payonce.errors import CannotRun
 from payonce.settlement.inspection import Inspection, inspect_reading
-from payonce.settlement.readers import open_reading
+from payonce.settlement.readers import Described, open_reading
 from payonce.settlement.readers.files import Malformed
+from payonce.settlement.readers.layouts import MAX_LAYOUT_BYTES, parse_layout
 from payonce_model.core.money import Money
 
 MAX_PRINTED = 20
@@ -25,17 +26,41 @@ def _zone(context: click.Context, option: click.Parameter, name: str | None) -> 
         raise click.BadParameter("write an IANA name such as Europe/Zurich") from None
 
 
+def _layouts(
+    context: click.Context, option: click.Parameter, paths: Sequence[Path]
+) -> list[Described]:
+    described = []
+    for path in paths:
+        try:
+            with path.open("rb") as file:
+                described.append(Described(parse_layout(file.read(MAX_LAYOUT_BYTES + 1))))
+        except (ValueError, OSError) as error:
+            raise click.BadParameter(inert(f"{path} cannot be used: {error}")) from None
+    return described
+
+
+layout_option = click.option(
+    "--layout",
+    "layouts",
+    multiple=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_layouts,
+    help="A TOML file that describes a CSV's columns. It may be given several times.",
+)
+
+
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option(
     "--timezone", "zone", metavar="ZONE", callback=_zone, help="For times that state no zone."
 )
+@layout_option
 @json_option
-def inspect(file: Path, zone: ZoneInfo | None, as_json: bool) -> None:
+def inspect(file: Path, zone: ZoneInfo | None, layouts: Sequence[Described], as_json: bool) -> None:
     """Read a settlement FILE or bank statement. Exits 1 if it does not add up."""
     try:
         with file.open("rb") as content:
-            result = inspect_reading(open_reading(content, zone))
+            result = inspect_reading(open_reading(content, zone, described=layouts))
     except Malformed as error:
         place = f"line {error.line}" + (f", column {error.column}" if error.column else "")
         raise CannotRun(inert(f"In {file}, {place}: {error.cause}.")) from error
@@ -57,6 +82,8 @@ def _facts(result: Inspection) -> Iterator[tuple[str, object]]:
         yield "", f"{count} {word}" + (" (unknown type)" if word in result.unknown_types else "")
     for code, totals in result.totals.items():
         yield "Total", f"net {Money(totals.net, code)}, fees {Money(totals.fee, code)}"
+    for code, amount in result.paid_out.items():
+        yield "Paid out", Money(amount, code)
     if result.period_start and result.period_end:
         yield (
             "Period",

@@ -44,6 +44,8 @@ class Inspection(Struct):
     period_end: datetime | None = None
     can_be_matched: bool = True
     advice: list[str] = field(default_factory=list)
+    # By currency: what went to the bank, less what came back. It is not in `totals`.
+    paid_out: dict[str, int] = field(default_factory=dict)
 
     @property
     def adds_up(self) -> bool:
@@ -57,16 +59,22 @@ def inspect_reading(reading: Reading) -> Inspection:
     batches: Counter[tuple[str, str]] = Counter()
     period: list[int] = []
     unknown_types, paid_out = set(), set()
+    last_number = 0
     for row in reading.rows:
         total = totals[row.currency]
         if isinstance(row, BankEntry):
             types["debit" if row.amount < 0 else "credit"] += 1
             total.net += row.amount
             continue
-        types[row.type] += 1
+        # One row can give two lines: a payout, and its return.
+        types[row.type] += row.number != last_number
+        last_number = row.number
         if row.kind not in _NOT_IN_TOTALS:
             total.net += row.net
             total.fee += row.fee
+        elif row.kind is not LineKind.TRANSFER:
+            sent = result.paid_out.get(row.currency, 0)
+            result.paid_out[row.currency] = sent - row.net - row.fee
         if row.kind is LineKind.UNKNOWN:
             unknown_types.add(row.type)
         elif row.kind is LineKind.PAYOUT:
@@ -79,13 +87,13 @@ def inspect_reading(reading: Reading) -> Inspection:
             result.rows_not_adding_up += 1
             if result.rows_not_adding_up <= MAX_LISTED:
                 result.lines_not_adding_up.append(row.number)
+    types.update(reading.skipped)
     result.rows, result.unknown_types = types.total(), sorted(unknown_types)
     result.totals, result.types = dict(sorted(totals.items())), dict(sorted(types.items()))
     if period:
         result.period_start, result.period_end = map(to_datetime, period)
     _check_closing(result, reading, batches, paid_out)
-    if reading.advice:
-        result.advice.append(reading.advice)
+    result.advice += reading.remarks
     return result
 
 

@@ -52,7 +52,7 @@ def test_lines_are_numbered_as_in_an_editor(way, numbers):
 @pytest.mark.parametrize(
     ("content", "line", "column", "cause"),
     [
-        (b"", 1, None, "no header"),
+        (b"", 1, None, "empty"),
         (CLEAN.decode().encode("utf-16"), 1, None, "UTF-8"),
         (b"Title\ncharge_id,payment_id,amount,status\n", 2, "currency", "lacks"),
         (b"amount," + HEADER, 1, "amount", "twice"),

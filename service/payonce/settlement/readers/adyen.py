@@ -3,17 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from datetime import tzinfo
 from fractions import Fraction
-from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 from payonce.providers.port import LineKind, SettlementLine
-from payonce.settlement.readers import cells
-from payonce.settlement.readers.cells import ANYWHERE, Amounts, Times
+from payonce.settlement.readers.cells import NamedRow, Times, named_rows
 from payonce.settlement.readers.files import BEFORE_AMOUNT, Malformed, Reading, in_blocks
 from payonce.settlement.readers.table import Layout, Table, column_key
 from payonce_model.core.money import EXPONENTS
-from payonce_model.core.time import HOUR
 from payonce_model.settlement.matching import OF_PAYMENTS
 
 _FEES = ("Commission (NC)", "Markup (NC)", "Scheme Fees (NC)", "Interchange (NC)")
@@ -21,6 +18,7 @@ _FEES_IN_ONE = "Payment Fees (NC)"
 
 LAYOUT = Layout(
     "adyen",
+    "Adyen's settlement details report",
     (
         "Merchant Account",
         "Psp Reference",
@@ -58,42 +56,23 @@ KINDS = {
     "merchantpayout": LineKind.PAYOUT,
 }
 
-# CST, IST and others that name several zones are left out, and so may be anywhere.
-_ZONES_BY_HOURS = {
-    -8: ("PST",),
-    -7: ("MST", "PDT"),
-    -6: ("MDT",),
-    -5: ("EST", "CDT"),
-    -4: ("EDT",),
-    -3: ("BRT",),
-    0: ("UTC", "GMT", "WET"),
-    1: ("WEST", "BST", "CET"),
-    2: ("CEST", "EET"),
-    3: ("EEST",),
-    8: ("SGT", "HKT"),
-    9: ("JST",),
-    10: ("AEST",),
-    11: ("AEDT",),
-    12: ("NZST",),
-    13: ("NZDT",),
-}
-_OFFSETS = {zone: (h * HOUR, h * HOUR) for h, zones in _ZONES_BY_HOURS.items() for zone in zones}
 _RATE = re.compile(r"[0-9]{0,12}[.,]?[0-9]{1,30}(?:[Ee]-[0-9]{1,2})?")
 
 
-def read(table: Table, zone: ZoneInfo | None) -> Reading:
+def read(table: Table, zone: tzinfo | None) -> Reading:
     if not any(map(table.header.has, (*_FEES, _FEES_IN_ONE))):
         cause = "the header has no fee column; export the report with its fees"
         raise Malformed(cause, table.header.line, _FEES[0])
-    return Reading(LAYOUT.format, in_blocks(_lines(table, zone)), shows_payouts=True)
+    return Reading(
+        LAYOUT.format, in_blocks(_lines(table, zone)), shows_payouts=True, provider="adyen"
+    )
 
 
-def _lines(table: Table, zone: ZoneInfo | None) -> Iterator[SettlementLine]:
-    amounts = Amounts(table, ("Net Credit (NC)", "Net Debit (NC)", *_FEES))
+def _lines(table: Table, zone: tzinfo | None) -> Iterator[SettlementLine]:
     times = Times(table, "Creation Date", zone)
     seen: Counter[str] = Counter()
-    for number, texts in table.select(*_COLUMNS):
-        line = _line(_Row(number, dict(zip(_COLUMNS, texts, strict=True)), amounts), times)
+    for row in named_rows(table, _COLUMNS, ("Net Credit (NC)", "Net Debit (NC)", *_FEES)):
+        line = _line(row, times)
         if line.charge_id is None:
             # Two equal fees in one batch are two fees. Two equal captures are a duplicate.
             seen[line.id] += 1
@@ -101,41 +80,21 @@ def _lines(table: Table, zone: ZoneInfo | None) -> Iterator[SettlementLine]:
         yield line
 
 
-class _Row(NamedTuple):
-    number: int
-    texts: dict[str, str]
-    amounts: Amounts
-
-    def id(self, column: str) -> str:
-        return cells.identifier(self.texts[column], self.number, column)
-
-    def text(self, column: str) -> str | None:
-        return cells.free_text(self.texts[column], self.number, column)
-
-    def currency(self, column: str) -> str:
-        return cells.currency(self.texts[column], self.number, column)
-
-    def amount(self, column: str, code: str) -> int:
-        cell = self.texts[column]
-        return self.amounts.read(cell, code, self.number, column) if cell else 0
-
-
-def _line(row: _Row, times: Times) -> SettlementLine:
+def _line(row: NamedRow, times: Times) -> SettlementLine:
     code, word = row.currency("Net Currency"), row.id("Type")
     kind = KINDS.get(column_key(word), LineKind.UNKNOWN)
-    net = row.amount("Net Credit (NC)", code) - row.amount("Net Debit (NC)", code)
+    net = row.amount_or_zero("Net Credit (NC)", code) - row.amount_or_zero("Net Debit (NC)", code)
     fees = [column for column in _FEES if row.texts[column]] or [_FEES_IN_ONE]
-    fee = sum(row.amount(column, code) for column in fees)
+    fee = sum(row.amount_or_zero(column, code) for column in fees)
     paid, paid_code = _paid(row)
     if paid is None or paid_code is None:
         adds_up = kind not in (LineKind.CAPTURE, LineKind.REFUND)
     else:
         adds_up = _converts(row, paid, paid_code, abs(net + fee), code)
     batch = f"{row.id('Merchant Account')}/{row.id('Batch Number')}/{code}"
-    payment = cells.optional_identifier(row.texts["Psp Reference"], row.number, "Psp Reference")
+    payment = row.optional_id("Psp Reference")
     modification = row.text("Modification Reference")
-    offsets = _OFFSETS.get(row.texts["TimeZone"].upper(), ANYWHERE)
-    earliest, latest = times.read(row.texts["Creation Date"], row.number, offsets)
+    earliest, latest = times.read_in(row.texts["Creation Date"], row.number, row.texts["TimeZone"])
     names = f"{batch}/{word.lower()}/{payment or ''}/{modification or ''}"
     is_named = payment and modification and kind in OF_PAYMENTS
     return SettlementLine(
@@ -160,20 +119,22 @@ def _line(row: _Row, times: Times) -> SettlementLine:
     )
 
 
-def _paid(row: _Row) -> tuple[int | None, str | None]:
+def _paid(row: NamedRow) -> tuple[int | None, str | None]:
     """Unsigned, because some files put settled gross under Debit."""
     if not (row.texts["Gross Credit (GC)"] or row.texts["Gross Debit (GC)"]):
         return None, None
     code = row.currency("Gross Currency")
-    return abs(row.amount("Gross Credit (GC)", code) - row.amount("Gross Debit (GC)", code)), code
+    return abs(
+        row.amount_or_zero("Gross Credit (GC)", code) - row.amount_or_zero("Gross Debit (GC)", code)
+    ), code
 
 
-def _converts(row: _Row, paid: int, paid_code: str, gross: int, code: str) -> bool:
+def _converts(row: NamedRow, paid: int, paid_code: str, gross: int, code: str) -> bool:
     """Whether what was paid, at the row's rate, is its net and fees, give or take one unit."""
     rate = row.texts["Exchange Rate"]
     if rate in ("", "1") and paid_code == code:
         return abs(paid - gross) <= 1
     if not _RATE.fullmatch(rate):
-        raise cells.unexpected(rate, row.number, "Exchange Rate", "a rate such as 1.0825")
+        raise row.unexpected("Exchange Rate", "a rate such as 1.0825")
     scale = Fraction(10) ** (EXPONENTS[code] - EXPONENTS[paid_code])
     return abs(paid * Fraction(rate.replace(",", ".")) * scale - gross) <= 1

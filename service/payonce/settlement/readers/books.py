@@ -57,6 +57,7 @@ _AMOUNT = "amount_minor"
 
 LAYOUT = Layout(
     "books",
+    "a list of your own payments",
     (_AMOUNT, "currency"),
     {
         _AMOUNT: (*_MINOR, *_MAJOR, *_UNSTATED),

@@ -5,13 +5,13 @@ things is refused, unless another cell of its file shows which is meant.
 """
 
 import re
-from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
 from string import ascii_uppercase
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 from unicodedata import normalize
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from payonce.clock import to_instant
 from payonce.settlement.readers.files import MAX_ID_CHARACTERS, Malformed
@@ -114,6 +114,7 @@ def _number_pattern(mark: str) -> re.Pattern[str]:
     return re.compile(f"(?=.?[0-9])([0-9]*|{grouped})(?:[{mark}]([0-9]+))?")
 
 
+_STANDARD = re.compile(rf"\+?(?=\.?[0-9])([0-9]{{0,{MAX_WHOLE_DIGITS}}})(?:\.([0-9]{{0,18}}))?")
 _NUMBERS = {mark: _number_pattern(mark) for mark in _OTHER_MARK}
 _CENTS = {
     mark: re.compile(f"-?[0-9]{{1,{MAX_WHOLE_DIGITS}}}[{mark}][0-9][0-9]") for mark in _OTHER_MARK
@@ -136,12 +137,27 @@ def _without_unit(cell: str, currency: str) -> str:
     return re.sub(rf"^([-(]?)(?:{currency}|{unit})\s?|\s?(?:{currency}|{unit})$", r"\1", cell)
 
 
+def _in_minor_units(whole: str, fraction: str, code: str, cell: str, line: int, column: str) -> int:
+    exponent = EXPONENTS[code]
+    if fraction[exponent:].strip("0"):
+        raise unexpected(cell, line, column, f"at most {exponent} decimals in {code}")
+    return int("0" + whole + fraction[:exponent].ljust(exponent, "0"))
+
+
+def standard_amount(cell: str, code: str, line: int, column: str) -> int:
+    """An amount in a bank's format, whose standard allows no sign and no mark between thousands."""
+    number = _STANDARD.fullmatch(cell)
+    if number is None:
+        raise unexpected(cell, line, column, "an unsigned amount such as 1234.50")
+    return _in_minor_units(number[1], number[2] or "", code, cell, line, column)
+
+
 class Amounts:
     """Reads the amounts of one file. Any clear decimal mark in `columns` says what 1,234 means."""
 
     def __init__(self, table: Table, columns: Sequence[str]) -> None:
         self._search = cache(lambda: table.search(columns, decimal_mark))
-        self._mark = ""
+        self._mark = table.style.decimal_mark or ""
 
     def read(self, cell: str, currency: str, line: int, column: str) -> int:
         exponent, mark = EXPONENTS[currency], self._mark
@@ -154,9 +170,7 @@ class Amounts:
         whole, fraction = self._split(digits, exponent, line, column) or ("", "")
         if signed is None or not (whole or fraction) or len(whole) > MAX_WHOLE_DIGITS:
             raise unexpected(cell, line, column, _AN_AMOUNT)
-        if fraction[exponent:].strip("0"):
-            raise unexpected(cell, line, column, f"at most {exponent} decimals in {currency}")
-        units = int("0" + whole + fraction[:exponent].ljust(exponent, "0"))
+        units = _in_minor_units(whole, fraction, currency, cell, line, column)
         return units if signed.lastgroup == "positive" else -units
 
     def _split(self, digits: str, exponent: int, line: int, column: str) -> tuple[str, str] | None:
@@ -183,9 +197,47 @@ class Amounts:
 
     def _remember(self, mark: str, digits: str, line: int, column: str) -> None:
         if self._mark not in ("", mark):
-            expected = f"the decimal mark {self._mark!r}, as in the amounts before it"
+            expected = f"the decimal mark {self._mark!r}, as in the layout or the amounts before it"
             raise unexpected(digits, line, column, expected)
         self._mark = mark
+
+
+class NamedRow(NamedTuple):
+    """A row whose cells are read by the names of their columns."""
+
+    number: int
+    texts: Mapping[str, str]
+    titles: Mapping[str, str]  # as the file spells them
+    amounts: Amounts
+
+    def id(self, column: str) -> str:
+        return identifier(self.texts[column], self.number, self.titles[column])
+
+    def optional_id(self, column: str) -> str | None:
+        return self.id(column) if self.texts[column] else None
+
+    def text(self, column: str) -> str | None:
+        return free_text(self.texts[column], self.number, self.titles[column])
+
+    def currency(self, column: str) -> str:
+        return currency(self.texts[column], self.number, self.titles[column])
+
+    def amount(self, column: str, code: str) -> int:
+        return self.amounts.read(self.texts[column], code, self.number, self.titles[column])
+
+    def amount_or_zero(self, column: str, code: str) -> int:
+        return self.amount(column, code) if self.texts[column] else 0
+
+    def unexpected(self, column: str, expected: str) -> Malformed:
+        return unexpected(self.texts[column], self.number, self.titles[column], expected)
+
+
+def named_rows(table: Table, columns: Sequence[str], money: Sequence[str]) -> Iterator[NamedRow]:
+    """`money` are the columns that may show which decimal mark the file has."""
+    amounts = Amounts(table, money)
+    titles = {column: table.header.title(column) for column in columns}
+    for number, texts in table.select(*columns):
+        yield NamedRow(number, dict(zip(columns, texts, strict=True)), titles, amounts)
 
 
 # The greatest and the least offset from UTC that a clock may have had.
@@ -194,6 +246,26 @@ Offsets: TypeAlias = tuple[Duration, Duration]
 ANYWHERE: Offsets = (14 * HOUR, -12 * HOUR)
 IN_UTC: Offsets = (0, 0)
 
+# CST, IST and others that name several zones are left out, and so may be anywhere.
+_ZONES_BY_HOURS = {
+    -8: ("PST",),
+    -7: ("MST", "PDT"),
+    -6: ("MDT",),
+    -5: ("EST", "CDT"),
+    -4: ("EDT",),
+    -3: ("BRT",),
+    0: ("UTC", "GMT", "WET"),
+    1: ("WEST", "BST", "CET"),
+    2: ("CEST", "EET"),
+    3: ("EEST",),
+    8: ("SGT", "HKT"),
+    9: ("JST",),
+    10: ("AEST",),
+    11: ("AEDT",),
+    12: ("NZST",),
+    13: ("NZDT",),
+}
+OFFSETS = {zone: (h * HOUR, h * HOUR) for h, zones in _ZONES_BY_HOURS.items() for zone in zones}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC).replace(tzinfo=None)
 _MILLISECOND = timedelta(milliseconds=1)
 _MONTHS = "january february march april may june july august september october november december"
@@ -205,45 +277,67 @@ _WRITTEN = re.compile(
 )
 
 
+class DoubtfulDate(Malformed):
+    """Nothing in the file shows whether the day or the month comes first."""
+
+
+@cache
+def _zone_names() -> frozenset[str]:
+    return frozenset(available_timezones())
+
+
 class Times:
     """Reads one column of one file. Any clear date in it says whether day or month comes first."""
 
-    def __init__(self, table: Table, column: str, zone: ZoneInfo | None) -> None:
+    def __init__(self, table: Table, column: str, zone: tzinfo | None) -> None:
         self._column, self._zone = table.header.title(column), zone
+        self._order = table.style.date_order
         self._is_day_first = cache(lambda: table.search([column], _shows_day_first))
 
-    def read(self, cell: str, line: int, offsets: Offsets) -> tuple[Instant | None, Instant | None]:
+    def day(self, cell: str, line: int) -> str:
+        """The date as it is written, whatever its zone."""
+        return self._moment(cell, line)[0].date().isoformat()
+
+    def read_in(self, cell: str, line: int, zone: str) -> tuple[Instant | None, Instant | None]:
+        """For a row that states its zone, as an abbreviation or as a name such as Europe/Berlin."""
+        if "/" in zone and zone in _zone_names():
+            return self.read(cell, line, ANYWHERE, ZoneInfo(zone))
+        return self.read(cell, line, OFFSETS.get(zone.upper(), ANYWHERE))
+
+    def read(
+        self, cell: str, line: int, offsets: Offsets, zone: tzinfo | None = None
+    ) -> tuple[Instant | None, Instant | None]:
         """The earliest and the latest instant that the cell can mean.
 
         `offsets` is what the file says of its zone. If that leaves doubt, the user's zone is used.
         """
         if not cell:
             return None, None
-        try:
-            moment, slack = self._parse(cell, line)
-        except ValueError:
-            raise unexpected(
-                cell, line, self._column, "a time such as 2027-01-15 09:30:00"
-            ) from None
+        (moment, slack), zone = self._moment(cell, line), zone or self._zone
         if moment.tzinfo:
             return to_instant(moment), to_instant(moment) + slack
-        if self._zone and offsets[0] != offsets[1]:
+        if zone and offsets[0] != offsets[1]:
             # The hour that repeats when clocks go back has two readings.
             ends = (moment, moment + slack * _MILLISECOND)
             readings = [
-                to_instant(end.replace(tzinfo=self._zone, fold=fold))
-                for end in ends
-                for fold in (0, 1)
+                to_instant(end.replace(tzinfo=zone, fold=fold)) for end in ends for fold in (0, 1)
             ]
             return min(readings), max(readings)
         local = (moment - _EPOCH) // _MILLISECOND
         return local - offsets[0], local - offsets[1] + slack
 
+    def _moment(self, cell: str, line: int) -> tuple[datetime, Duration]:
+        try:
+            return self._parse(cell, line)
+        except ValueError:
+            expected = "a time such as 2027-01-15 09:30:00"
+            raise unexpected(cell, line, self._column, expected) from None
+
     def _parse(self, cell: str, line: int) -> tuple[datetime, Duration]:
         """The time, and how much later it may be for want of seconds or of a time of day."""
         if len(cell) == 19 and cell[16] == ":" and cell[4] == "-" and "1970" <= cell < "3":
             return datetime.fromisoformat(cell), 0
-        parts = _WRITTEN.fullmatch(cell.lower())
+        parts = _WRITTEN.fullmatch(self._with_marks(cell).lower())
         if parts is None:
             raise ValueError(cell)
         year, month, day = self._date(parts, line)
@@ -257,19 +351,33 @@ class Times:
         precision = 1 if parts["seconds"] else MINUTE if parts["minutes"] else DAY
         return datetime.fromisoformat(f"{year}-{month:02}-{day:02}T{clock}"), precision - 1
 
+    def _with_marks(self, cell: str) -> str:
+        """20270115 has its year first, unless the user has said otherwise."""
+        if len(cell) != 8 or not cell.isdigit():
+            return cell
+        first, second = (2, 4) if self._order in ("dmy", "mdy") else (4, 6)
+        return f"{cell[:first]}-{cell[first:second]}-{cell[second:]}"
+
     def _date(self, parts: re.Match[str], line: int) -> tuple[int, int, int]:
         first, second, third = parts.group("first", "second", "third")
         if len(first) == 4 and first.isdigit():
             return int(first), _month(second), int(third)
+        if self._order == "ymd" and len(third) <= 2:
+            return 2000 + int(first), _month(second), int(third)
         year = int(third) + (2000 if len(third) == 2 else 0)
         if first.isalpha():
             return year, _month(first), int(second)
-        if second.isalpha() or parts["mark"] == "." or int(first) == int(second):
+        if second.isalpha() or int(first) == int(second):
             return year, _month(second), int(first)
-        if self._is_day_first() is None:
-            cause = f"in {parts[0]} the day or the month may come first; save dates as 2027-01-15"
-            raise Malformed(cause, line, self._column)
-        day, month = (first, second) if self._is_day_first() else (second, first)
+        if self._order in ("dmy", "mdy"):
+            is_day_first: bool | None = self._order == "dmy"
+        elif (is_day_first := parts["mark"] == "." or self._is_day_first()) is None:
+            cause = (
+                f"in {parts[0]} the day or the month may come first; save dates as 2027-01-15, "
+                "or give their order in a layout"
+            )
+            raise DoubtfulDate(cause, line, self._column)
+        day, month = (first, second) if is_day_first else (second, first)
         return year, int(month), int(day)
 
 

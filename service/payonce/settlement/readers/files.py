@@ -14,6 +14,12 @@ MAX_ID_CHARACTERS = 255
 BLOCK_ROWS = 1000
 # Adyen gives some rows no id. The id that we make for such a row has this text before its amount.
 BEFORE_AMOUNT = "/net="
+# Stripe's list of payouts may lack the ids of their lines. The id that we make then begins so.
+STAND_IN = "listed/"
+# A file of one of these formats says nothing of which payments a provider has.
+WITHOUT_PAYMENTS = frozenset(
+    {"camt052", "camt053", "camt054", "mt940", "bai2", "bank_csv", "stripe_payouts"}
+)
 
 
 class Source(NamedTuple):
@@ -30,6 +36,9 @@ class Malformed(Problem):
         super().__init__(400, "malformed_settlement", detail, line=line, column=column)
         self.cause, self.line, self.column = cause, line, column
 
+    def in_file(self, file: str | None) -> "Malformed":
+        return type(self)(self.cause, self.line, self.column, file)
+
 
 def refuse_oversized(content: BinaryIO) -> None:
     if content.seek(0, SEEK_END) > MAX_FILE_BYTES:
@@ -41,12 +50,14 @@ class BankEntry(NamedTuple):
     """A booked entry of a bank statement. A credit is positive."""
 
     number: int
-    id: str  # the same for the same entry in any download, and different for look-alikes
+    id: str  # a `statements.EntryId`
     account: str
     currency: str
     amount: int
     booked_on: str  # YYYY-MM-DD
     text: str  # every reference and all remittance text, joined so that no word is broken
+    # Entries of one file with the same series are all different, however alike they look.
+    series: int = 0
 
 
 class StatementBalance(NamedTuple):
@@ -85,13 +96,24 @@ class Reading(NamedTuple):
 
     format: str
     blocks: Iterator[Block]
-    # False where no column names a payment. `advice` then says which columns to export.
+    # False where no column names a payment. `advice` says what the file cannot prove, and why.
     can_be_matched: bool = True
     advice: str | None = None
     # True where each payout has a line of its own, so that its lines should add up to zero.
     shows_payouts: bool = False
-    # One for each statement of a bank's file; complete once `blocks` has ended.
-    balances: Sequence[StatementBalance] = ()
+    # Whose balance its lines move, where the format says.
+    provider: str | None = None
+    # True where each movement has a line, under the id that the provider's other files give it.
+    # Only such lines are posted: any other could be posted again from another file.
+    is_itemized: bool = True
+    # The rest are complete once `blocks` has ended.
+    balances: Sequence[StatementBalance] = ()  # one for each statement of a bank's file
+    notes: Sequence[str] = ()  # what its rows showed that a person should know
+    skipped: Mapping[str, int] = {}  # rows that move no money, by the reason
+
+    @property
+    def remarks(self) -> list[str]:
+        return [*filter(None, [self.advice]), *self.notes]
 
     @property
     def rows(self) -> Iterator[SettlementLine | BankEntry]:

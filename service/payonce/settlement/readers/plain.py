@@ -5,22 +5,26 @@ and a column that fails it is read cell by cell.
 """
 
 from collections.abc import Callable, Sequence
+from datetime import tzinfo
 from itertools import repeat, starmap
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from payonce.providers.port import LineKind, SettlementLine
 from payonce.settlement.readers import cells
 from payonce.settlement.readers.files import MAX_ID_CHARACTERS, Block, Reading
 from payonce.settlement.readers.table import Layout, Table
 
-LAYOUT = Layout("plain", ("charge_id", "payment_id", "amount", "currency", "status"))
+LAYOUT = Layout(
+    "plain", "a plain settlement file", ("charge_id", "payment_id", "amount", "currency", "status")
+)
 
 _KINDS = {"captured": LineKind.CAPTURE, "refunded": LineKind.REFUNDED_CAPTURE}
 
 
-def read(table: Table, zone: ZoneInfo | None) -> Reading:
-    return Reading(LAYOUT.format, starmap(_lines, table.columns(*LAYOUT.required)))
+def read(table: Table, zone: tzinfo | None) -> Reading:
+    return Reading(
+        LAYOUT.format, starmap(_lines, table.columns(*LAYOUT.required)), is_itemized=False
+    )
 
 
 def _lines(numbers: list[int], texts: list[list[str]]) -> Block:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from codecs import lookup
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from functools import partial
 from io import StringIO, TextIOWrapper
 from itertools import chain, islice
 from operator import itemgetter
-from typing import BinaryIO, NamedTuple, TypeAlias, TypeVar
+from typing import BinaryIO, Literal, NamedTuple, TypeAlias, TypeVar
+from unicodedata import normalize
 
 from payonce.settlement.readers.files import BLOCK_ROWS, MAX_ID_CHARACTERS, Malformed
 
@@ -28,12 +30,22 @@ Clue = TypeVar("Clue")
 Row: TypeAlias = tuple[int, Sequence[str]]
 # The line numbers of some rows, and then each column's cells.
 Columns: TypeAlias = tuple[list[int], list[list[str]]]
+DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
+
+
+class Style(NamedTuple):
+    """What the user has said of how a file is written."""
+
+    encoding: str = "utf-8"
+    date_order: DateOrder | None = None
+    decimal_mark: str | None = None
 
 
 class Layout(NamedTuple):
     """A format's header. `synonyms` gives other names for a column, the most trusted first."""
 
     format: str
+    title: str  # what a person calls such a file
     required: Sequence[str]
     synonyms: Mapping[str, Sequence[str]] = {}
     currency: str = "currency"  # the column that every row of data fills
@@ -46,7 +58,12 @@ class Layout(NamedTuple):
 def column_key(title: str) -> str:
     """`Created (UTC)`, `created_utc` and `CreatedUtc` are one name."""
     # NUL is kept, or a header in UTF-16 would pass for one in UTF-8.
-    return re.sub(r"[^\w\x00]+|_+", "", title.lower())
+    return re.sub(r"[^\w\x00]+|_+", "", normalize("NFC", title).lower())
+
+
+def legible(text: str) -> str:
+    """With a replacement character for each byte that was not in the file's encoding."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 class Header:
@@ -89,6 +106,16 @@ class Table(NamedTuple):
     rows: Iterator[Row]
     rows_again: Callable[[], Generator[Row, None, None]]  # leaves `rows` where it is
     position: Callable[[], int]  # how far the file has been read, in bytes
+    style: Style = Style()
+
+    def where(self, keep: Callable[[Row], bool]) -> "Table":
+        """Without the rows that are not data, which need not fit the header."""
+
+        def again() -> Generator[Row, None, None]:
+            with closing(self.rows_again()) as rows:
+                yield from filter(keep, rows)
+
+        return self._replace(rows=filter(keep, self.rows), rows_again=again)
 
     def search(self, columns: Sequence[str], clue: Callable[[str], Clue | None]) -> Clue | None:
         """Searches the whole file for the first cell of which `clue` gives an answer."""
@@ -120,7 +147,7 @@ class Table(NamedTuple):
                     if not "".join(cells).strip():
                         continue
                     cells = header.fitted(number, cells, required)
-                if not cells[currency].strip() and _is_blank_or_total(cells):
+                if not (currency and cells[currency].strip()) and _is_blank_or_total(cells):
                     continue
                 numbers.append(number)
                 kept.append(pick(cells))
@@ -148,29 +175,43 @@ class HeaderSearch:
 
     def __init__(self, layouts: Sequence[Layout]) -> None:
         self._layouts = layouts
+        # Among many formats, a few common names such as Amount and Currency point to none.
+        self._least_likeness = 0.7 if len(layouts) > 1 else 0.49
         self._nearest: Header | None = None
 
     def match(self, line: int, titles: Sequence[str]) -> Header | None:
         if any(titles[MAX_COLUMNS:]):
             raise Malformed(f"the line has over {MAX_COLUMNS} columns", line)
-        titles = [title.strip()[:MAX_ID_CHARACTERS] for title in titles[:MAX_COLUMNS]]
+        titles = [legible(title.strip()[:MAX_ID_CHARACTERS]) for title in titles[:MAX_COLUMNS]]
         names = [column_key(title) for title in titles]
-        for layout in self._layouts:
+        for layout in self._layouts if any(names) else ():
             header = Header(line, titles, names, layout)
             if not header.absent:
                 return header
-            if header.likeness > (self._nearest.likeness if self._nearest else 0.49):
+            if header.likeness > (
+                self._nearest.likeness if self._nearest else self._least_likeness
+            ):
                 self._nearest = header
         return None
 
-    def failure(self) -> Malformed:
+    def failure(self) -> "NoHeader":
+        if self._nearest is None and len(self._layouts) > 1:
+            cause = (
+                "there is no header that payonce knows. Download a camt.053, MT940 or BAI2 "
+                "statement from your bank, or the report from Stripe, Adyen or PayPal. "
+                "To read this file as it is, describe its columns in a layout"
+            )
+            return NoHeader(cause, 1)
+        layout = self._nearest.layout if self._nearest else self._layouts[0]
+        needs = f"{layout.title} needs {', '.join(layout.required)}"
         if self._nearest is None:
-            formats = ", ".join(layout.format for layout in self._layouts)
-            cause = f"there is no header of a known format ({formats}); save text as CSV in UTF-8"
-            return Malformed(cause, 1)
-        layout = self._nearest.layout
-        cause = f"the header lacks this column; {layout.format} needs {', '.join(layout.required)}"
-        return Malformed(cause, self._nearest.line, self._nearest.absent[0])
+            return NoHeader(f"there is no header with the columns wanted: {needs}", 1)
+        cause = f"the header lacks this column; {needs}"
+        return NoHeader(cause, self._nearest.line, self._nearest.absent[0])
+
+
+class NoHeader(Malformed):
+    """No row is the header of a format that can be read. A layout may describe one."""
 
 
 class _BorrowedText(TextIOWrapper):
@@ -185,11 +226,23 @@ class _RowStart:
     line: int = 0
 
 
-def open_text(content: BinaryIO, layouts: Sequence[Layout]) -> Table:
-    """Splits the text by whichever delimiter makes a header of one of the layouts."""
+def _decoded(content: BinaryIO, encoding: str, errors: str) -> TextIOWrapper:
     content.seek(0)
-    # Bytes that are not UTF-8 are kept apart, so they matter only in a column that is used.
-    text = _BorrowedText(content, encoding="utf-8-sig", errors="surrogateescape", newline="")
+    encoding = "utf-8-sig" if lookup(encoding).name == "utf-8" else encoding
+    return _BorrowedText(content, encoding=encoding, errors=errors, newline="")
+
+
+def text_lines(content: BinaryIO, encoding: str) -> Iterator[tuple[int, str]]:
+    """Each line of a file that is no table, after its number and without its ending."""
+    chunks = _bounded_lines(_decoded(content, encoding, "replace"), _RowStart())
+    return enumerate((line.rstrip("\r\n") for line in chain.from_iterable(chunks)), 1)
+
+
+def open_text(content: BinaryIO, layouts: Sequence[Layout], style: Style | None = None) -> Table:
+    """Splits the text by whichever delimiter makes a header of one of the layouts."""
+    style = style or Style()
+    # Bytes of another encoding are kept apart, so they matter only in a column that is used.
+    text = _decoded(content, style.encoding, "surrogateescape")
     row_start = _RowStart()
     lines = chain.from_iterable(_bounded_lines(text, row_start))
     search = HeaderSearch(layouts)
@@ -198,14 +251,17 @@ def open_text(content: BinaryIO, layouts: Sequence[Layout]) -> Table:
             titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             if header := search.match(number, titles):
                 rows = _rows(lines, delimiter, number, row_start)
-                return Table(header, rows, partial(_rows_again, content, layouts), content.tell)
+                again = partial(_rows_again, content, layouts, style)
+                return Table(header, rows, again, content.tell, style)
     raise search.failure()
 
 
-def _rows_again(content: BinaryIO, layouts: Sequence[Layout]) -> Generator[Row, None, None]:
+def _rows_again(
+    content: BinaryIO, layouts: Sequence[Layout], style: Style
+) -> Generator[Row, None, None]:
     position = content.tell()
     try:
-        yield from open_text(content, layouts).rows
+        yield from open_text(content, layouts, style).rows
     finally:
         content.seek(position)
 
@@ -213,8 +269,8 @@ def _rows_again(content: BinaryIO, layouts: Sequence[Layout]) -> Generator[Row, 
 def _bounded_lines(text: TextIOWrapper, row_start: _RowStart) -> Iterator[list[str]]:
     """Gives a chunk of lines at a time. Only a chunk's last line can be too long."""
     count = unfinished = 0
-    while chunk := text.read(_CHUNK_CHARACTERS):
-        lines = StringIO(chunk + text.readline(MAX_LINE_CHARACTERS + 1), newline="").readlines()
+    while chunk := _read_chunk(text, count + 1):
+        lines = StringIO(chunk, newline="").readlines()
         first, count = count + 1, count + len(lines)
         if len(lines[-1]) > MAX_LINE_CHARACTERS:
             raise Malformed(f"the line is over {MAX_LINE_CHARACTERS} characters long", count)
@@ -226,6 +282,13 @@ def _bounded_lines(text: TextIOWrapper, row_start: _RowStart) -> Iterator[list[s
         if unfinished > MAX_LINE_CHARACTERS:
             cause = f"a quote is unclosed, or the row is over {MAX_LINE_CHARACTERS} characters"
             raise Malformed(cause, start)
+
+
+def _read_chunk(text: TextIOWrapper, line: int) -> str:
+    try:
+        return text.read(_CHUNK_CHARACTERS) + text.readline(MAX_LINE_CHARACTERS + 1)
+    except UnicodeError:
+        raise NoHeader(f"the text is not in {text.encoding}, as its layout says", line) from None
 
 
 def _rows(

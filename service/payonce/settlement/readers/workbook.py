@@ -26,7 +26,14 @@ import psutil
 
 from payonce.settlement.readers import workbook_process
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Malformed
-from payonce.settlement.readers.table import MAX_HEADER_LINE, HeaderSearch, Layout, Row, Table
+from payonce.settlement.readers.table import (
+    MAX_HEADER_LINE,
+    HeaderSearch,
+    Layout,
+    Row,
+    Style,
+    Table,
+)
 from payonce.settlement.readers.workbook_process import (
     MAX_MEMORY_BYTES,
     MAX_PARTS,
@@ -61,7 +68,7 @@ class Workbook:
             _unpack(path, self._file)
         self._sheet_starts = self._find_sheets()
 
-    def open_table(self, layouts: Sequence[Layout]) -> Table:
+    def open_table(self, layouts: Sequence[Layout], style: Style) -> Table:
         search, found = HeaderSearch(layouts), None
         for start in self._sheet_starts:
             rows = self._rows(start)
@@ -71,7 +78,10 @@ class Workbook:
                     cause = "two sheets hold a report; save each as its own file"
                     raise Malformed(cause, header.line)
                 again = partial(self._rows, start, header.line)
-                found = Table(header, rows, again, self._file.tell)
+                # A number in a cell has a point, however a spreadsheet shows it.
+                found = Table(
+                    header, rows, again, self._file.tell, style._replace(decimal_mark=None)
+                )
         if found is None:
             raise search.failure()
         return found

@@ -1,15 +1,13 @@
-"""Bank statements in ISO 20022 camt.053, versions 02 to 10.
+"""A bank's ISO 20022 files: camt.053 statements, camt.052 reports and camt.054 notifications.
 
 The XML is streamed. Each account, balance and entry is flattened to the texts beneath it.
 """
 
 import re
-from collections import Counter
+from codecs import BOM_UTF8
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
-from hashlib import sha256
 from typing import BinaryIO, NamedTuple
 from xml.sax import SAXParseException
 from xml.sax.handler import ContentHandler
@@ -18,12 +16,9 @@ from xml.sax.xmlreader import AttributesImpl
 from defusedxml import DefusedXmlException
 from defusedxml.expatreader import DefusedExpatParser
 
-from payonce.settlement.readers import files
-from payonce.settlement.readers.cells import currency, tidy, unexpected
-from payonce.settlement.readers.files import BankEntry, Malformed, Quota, Reading, StatementBalance
-from payonce_model.core.money import Money
-
-FORMAT = "camt053"
+from payonce.settlement.readers.cells import currency, standard_amount, unexpected
+from payonce.settlement.readers.files import Malformed
+from payonce.settlement.readers.statements import Balance, Booking, Item, Statement
 
 MAX_DEPTH = 50
 MAX_ELEMENT_BYTES = 64 << 20
@@ -35,12 +30,17 @@ MAX_NAMES, MAX_NAME_CHARACTERS = 2000, 100
 MAX_VALUES, MAX_PATHS, MAX_CHARACTERS = 2_000_000, 2000, 10_000_000
 
 _CHUNK_BYTES = 1 << 16
-# Elements are named `Parent/Child`.
-_DOCUMENT, _STATEMENT = "Document/BkToCstmrStmt", "BkToCstmrStmt/Stmt"
-_ACCOUNT, _BALANCE, _ENTRY = "Stmt/Acct", "Stmt/Bal", "Stmt/Ntry"
+_FORMATS = {
+    "BkToCstmrAcctRpt": "camt052",
+    "BkToCstmrStmt": "camt053",
+    "BkToCstmrDbtCdtNtfctn": "camt054",
+}
+_STATEMENTS = ("Rpt", "Stmt", "Ntfctn")
+_NAME, _ACCOUNT, _BALANCE, _ENTRY = _PARTS = ("Id", "Acct", "Bal", "Ntry")
+_DOCUMENT_END = re.compile(rb"</(?:[\w.-]{1,50}:)?[Dd]ocument\s{0,20}>")
+_LONGEST_END = 100
 _SIGNS = {"CRDT": 1, "DBIT": -1}
 _TEXTS = re.compile(r"(?:^|/)(?:Refs/\w+|Ustrd|Ref|Nm|AcctSvcrRef|Addtl(?:Ntry|Tx|Rmt)Inf)$")
-_DECIMAL = re.compile(r"\+?(?=\.?[0-9])([0-9]{0,15})(?:\.([0-9]{0,18}))?")
 
 
 class Element(NamedTuple):
@@ -54,64 +54,41 @@ class Element(NamedTuple):
         return next(found, "")
 
 
-@dataclass
-class _Statement:
-    line: int
-    account: str = ""
-    balances: dict[str, dict[str, int]] = field(default_factory=dict)  # by currency and code
-    booked: Counter[str] = field(default_factory=Counter)
-
-    def results(self) -> Iterator[StatementBalance]:
-        for code in sorted({*self.balances, *self.booked}):
-            balances = self.balances.get(code, {})
-            opening, closing = balances.get("OPBD", balances.get("PRCD")), balances.get("CLBD")
-            difference = None
-            if opening is not None and closing is not None:
-                difference = opening + self.booked[code] - closing
-            yield StatementBalance(self.line, self.account, code, difference)
-
-
-def read(content: BinaryIO, quota: Quota) -> Reading:
+def read(content: BinaryIO) -> Iterator[Item]:
     content.seek(0)
-    elements = _elements(content)
-    first = next(elements, None)
-    if first is None or first.name != _DOCUMENT:
-        raise Malformed("the XML is not a camt.053 statement: it has no BkToCstmrStmt", 1)
-    balances: list[StatementBalance] = []
-    blocks = files.in_blocks(_entries(elements, balances, quota))
-    return Reading(FORMAT, blocks, balances=balances)
-
-
-def _entries(
-    elements: Iterator[Element], balances: list[StatementBalance], quota: Quota
-) -> Iterator[BankEntry]:
-    statement = _Statement(1)
-    seen: Counter[str] = Counter()
-    for element in elements:
-        if element.name == _STATEMENT:
-            results = list(statement.results())
-            quota.use(files.BALANCES, len(results), element.line)
-            balances.extend(results)
-            statement = _Statement(element.line)
+    statement, format_name, is_first = None, None, True
+    for element in _elements(content):
+        if element.name in _FORMATS:
+            format_name, is_first = _FORMATS[element.name], True
+        elif format_name and element.name in _STATEMENTS:
+            yield (statement := Statement(element.line, format_name, begins_document=is_first))
+            is_first = False
+        elif statement is None:
+            continue
+        elif element.name == _NAME:
+            statement.name = element.first("")
         elif element.name == _ACCOUNT:
             statement.account = element.first("Id/IBAN", "Id/Othr/Id")
-            if len(statement.account) > files.MAX_ID_CHARACTERS:
-                expected = f"up to {files.MAX_ID_CHARACTERS} characters"
-                raise unexpected(statement.account, element.line, "Acct", expected)
         elif element.name == _BALANCE:
-            amount, code = _amount(element)
-            amounts = statement.balances.setdefault(code, {})
-            if (kind := element.first("Tp/CdOrPrtry/Cd")) in ("OPBD", "PRCD", "CLBD"):
-                amounts[kind] = amount
+            _note_balance(statement, element)
         elif element.name == _ENTRY and _is_booked(element):
-            entry = _entry(element, statement.account)
-            quota.use(files.ENTRIES, 1, element.line)
-            quota.use(files.ENTRY_TEXT, len(entry.text.encode()), element.line)
-            statement.booked[entry.currency] += entry.amount
-            # No reference is sure to be unique, so look-alikes are told apart by their order.
-            seen[entry.id] += 1
-            yield entry._replace(id=f"{entry.id}/{seen[entry.id]}")
-    balances.extend(statement.results())
+            yield _booking(element)
+    if format_name is None:
+        cause = "this XML is not a bank statement; download camt.053, camt.052 or camt.054"
+        raise Malformed(cause, 1)
+    if statement is None:
+        yield Statement(1, format_name)
+
+
+def _note_balance(statement: Statement, element: Element) -> None:
+    amount, code = _amount(element)
+    balance = Balance(amount, element.first("Dt/Dt", "Dt/DtTm")[:10])
+    statement.currencies.add(code)
+    kind = element.first("Tp/CdOrPrtry/Cd")
+    if kind == "OPBD" or (kind == "PRCD" and code not in statement.opening):
+        statement.opening[code] = balance
+    elif kind == "CLBD":
+        statement.closing[code] = balance
 
 
 def _is_booked(entry: Element) -> bool:
@@ -121,9 +98,7 @@ def _is_booked(entry: Element) -> bool:
     return status == "BOOK"
 
 
-def _entry(entry: Element, account: str) -> BankEntry:
-    if not account:
-        raise Malformed("the entry's statement names no account", entry.line, "Acct")
+def _booking(entry: Element) -> Booking:
     amount, code = _amount(entry)
     day = entry.first("BookgDt/Dt", "BookgDt/DtTm", "ValDt/Dt", "ValDt/DtTm")
     try:
@@ -136,10 +111,7 @@ def _entry(entry: Element, account: str) -> BankEntry:
         for path, texts in entry.texts.items()
         if _is_text(path)
     )
-    text = tidy(text)
-    identity = "\n".join([account, booked_on, code, str(amount), text])
-    digest = sha256(identity.encode()).hexdigest()[:32]
-    return BankEntry(entry.line, digest, account, code, amount, booked_on, text)
+    return Booking(entry.line, code, amount, booked_on, text, entry.first("AcctSvcrRef"))
 
 
 @lru_cache(maxsize=1000)
@@ -152,25 +124,56 @@ def _amount(element: Element) -> tuple[int, str]:
     cell, direction = element.first("Amt"), element.first("CdtDbtInd")
     if direction not in _SIGNS:
         raise unexpected(direction, element.line, "CdtDbtInd", "CRDT or DBIT")
-    number = _DECIMAL.fullmatch(cell)
-    if number is None:
-        raise unexpected(cell, element.line, "Amt", "an unsigned amount such as 1234.50")
-    try:
-        money = Money.from_major(f"{number[1] or 0}.{number[2] or 0}", code, is_typed=False)
-    except ValueError as error:
-        raise Malformed(str(error), element.line, "Amt") from None
-    return _SIGNS[direction] * money.amount, code
+    return _SIGNS[direction] * standard_amount(cell, code, element.line, "Amt"), code
+
+
+class _Pieces:
+    """A file's bytes, cut after each tag that may end a document."""
+
+    def __init__(self, content: BinaryIO) -> None:
+        self._content, self._buffer, self._start = content, b"", 0
+        self.lines = 0  # that have been given
+
+    def skip_space(self) -> bool:
+        """A parser takes nothing before a declaration. Returns whether anything is left."""
+        while piece := self.read():
+            if rest := piece.lstrip(b" \t\r\n\x00\x1a" + BOM_UTF8):
+                self._start -= len(rest)
+                self.lines -= rest.count(b"\n")
+                return True
+        return False
+
+    def read(self) -> bytes:
+        while len(self._buffer) - self._start <= _LONGEST_END and (
+            chunk := self._content.read(_CHUNK_BYTES)
+        ):
+            self._buffer, self._start = self._buffer[self._start :] + chunk, 0
+        buffer, start = self._buffer, self._start
+        if end := _DOCUMENT_END.search(buffer, start):
+            self._start = end.end()
+        else:
+            # The last few bytes wait, since they may be the first part of such a tag.
+            is_last = len(buffer) - start <= _LONGEST_END
+            self._start = len(buffer) - (0 if is_last else _LONGEST_END)
+        self.lines += buffer.count(b"\n", start, self._start)
+        return buffer[start : self._start]
 
 
 def _elements(content: BinaryIO) -> Iterator[Element]:
-    """Gives accounts, balances and entries whole. A document or statement is given empty, first."""
+    """Gives the parts of a statement whole. A message or a statement is given empty, first."""
+    pieces = _Pieces(content)
+    while pieces.skip_space():
+        yield from _document(pieces)
+
+
+def _document(pieces: _Pieces) -> Iterator[Element]:
     parser = DefusedExpatParser(forbid_dtd=True)
-    handler = _Flattener(parser)
+    handler = _Flattener(parser, lines_before := pieces.lines)
     parser.setContentHandler(handler)
     unyielded = unparsed = 0
     place = (1, 0)
     try:
-        while chunk := content.read(_CHUNK_BYTES):
+        while not handler.has_ended and (chunk := pieces.read()):
             parser.feed(chunk)
             before, place = place, (handler.line, parser.getColumnNumber() or 0)
             unparsed = unparsed + len(chunk) if place == before else 0
@@ -184,12 +187,14 @@ def _elements(content: BinaryIO) -> Iterator[Element]:
                 raise Malformed(cause, handler.line)
             yield from handler.done
             handler.done.clear()
-        parser.close()
+        # A comment may follow the last document.
+        if handler.has_begun:
+            parser.close()
         yield from handler.done
     except SAXParseException as error:
         cause = f"the XML is broken ({error.getMessage()})"
         column = str((error.getColumnNumber() or 0) + 1)
-        raise Malformed(cause, error.getLineNumber() or 1, column) from None
+        raise Malformed(cause, lines_before + (error.getLineNumber() or 1), column) from None
     except DefusedXmlException:
         raise Malformed("a statement may not have a DOCTYPE", handler.line) from None
     except (LookupError, ValueError):
@@ -198,9 +203,9 @@ def _elements(content: BinaryIO) -> Iterator[Element]:
 
 
 class _Flattener(ContentHandler):
-    def __init__(self, parser: DefusedExpatParser) -> None:
+    def __init__(self, parser: DefusedExpatParser, lines_before: int) -> None:
         super().__init__()
-        self._parser = parser
+        self._parser, self._lines_before = parser, lines_before
         self._path: list[str] = []
         self._text: list[str] = []
         self._open: Element | None = None
@@ -211,7 +216,15 @@ class _Flattener(ContentHandler):
 
     @property
     def line(self) -> int:
-        return self._parser.getLineNumber() or 1
+        return self._lines_before + (self._parser.getLineNumber() or 1)
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._local_names)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.has_begun and not self._path
 
     def check_size(self) -> None:
         """Called between chunks, since one chunk can add only so much."""
@@ -233,11 +246,12 @@ class _Flattener(ContentHandler):
                 self._add(self._open, f"{self._inner_path()}@{attribute}", value)
         if self._open:
             return
-        if (place := "/".join(self._path[-2:])) in (_ACCOUNT, _BALANCE, _ENTRY):
-            self._open, self._depth = Element(place, self.line, {}), len(self._path)
+        parent, own = ["", *self._path][-2:]
+        if parent in _STATEMENTS and own in _PARTS:
+            self._open, self._depth = Element(own, self.line, {}), len(self._path)
             self._values = self._characters = 0
-        elif place in (_DOCUMENT, _STATEMENT):
-            self.done.append(Element(place, self.line, {}))
+        elif own in _FORMATS or (parent in _FORMATS and own in _STATEMENTS):
+            self.done.append(Element(own, self.line, {}))
 
     def characters(self, content: str) -> None:
         if self._open:

@@ -1,0 +1,127 @@
+"""Giving lines the ids that their file left out, so that each is matched and counted once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Column, Table, bindparam, select
+
+from payonce.codec import to_text
+from payonce.db.bulk import Given, columns_of
+from payonce.db.port import Database, Statement
+from payonce.db.schema import disputes, payments, refunds, settlement_lines
+from payonce.settlement.queries import is_payment_of
+from payonce.settlement.readers.files import STAND_IN
+from payonce.settlement.worksheet import CHARGE, Worksheet
+from payonce_model.settlement.matching import CHARGEBACKS, REFUNDS
+
+_GIVEN, _MERCHANT, _stored = select(Given().text(0)), bindparam("merchant"), settlement_lines.c
+
+# A payout's line from Stripe's list of payouts, and its line from the balance, are one line.
+
+_OF_PAYOUTS = "kind IN ('payout', 'payout_return') AND source_id NOT NULL"
+_STORED_PAYOUTS = Statement(
+    select(*_stored["source_id", "kind", "id", "currency", "fee", "net"]).where(
+        _stored.merchant_id == _MERCHANT,
+        _stored.charge_id.is_(None),
+        _stored.source_id.is_not(None),
+        _stored.source_id.in_(_GIVEN),
+        _stored.is_itemized == 1,
+    )
+)
+_KNOWN_PAYOUTS = """CREATE TABLE known_payouts
+    (source_id, kind, id, currency, fee, net, PRIMARY KEY (source_id, kind))"""
+# The id that came first stays. The list has no fees, so it takes those of the balance's line.
+_JOIN_PAYOUTS = f"""
+INSERT OR IGNORE INTO known_payouts SELECT source_id, kind, id, currency, fee, net FROM itemized
+WHERE {_OF_PAYOUTS} ORDER BY id GLOB '{STAND_IN}*', line;
+UPDATE lines SET fee = known.fee, net = known.net FROM known_payouts known
+WHERE lines.line IN (SELECT line FROM itemized WHERE {_OF_PAYOUTS})
+    AND file IN (SELECT value FROM json_each(?))
+    AND (lines.source_id, lines.kind) = (known.source_id, known.kind)
+    AND (lines.gross, lines.currency) = (known.net + known.fee, known.currency);
+UPDATE lines SET id = known.id FROM known_payouts known
+WHERE lines.line IN (SELECT line FROM itemized WHERE {_OF_PAYOUTS})
+    AND (lines.source_id, lines.kind) = (known.source_id, known.kind)
+    AND (lines.id GLOB '{STAND_IN}*' OR known.id GLOB '{STAND_IN}*');
+-- Of two copies only one will stay, and the list alone has the text for the bank.
+UPDATE lines SET bank_text = told.text FROM (
+    SELECT id, max(bank_text) AS text FROM itemized WHERE {_OF_PAYOUTS} GROUP BY id
+) told WHERE lines.line IN (SELECT line FROM itemized WHERE {_OF_PAYOUTS})
+    AND lines.id = told.id AND bank_text IS NULL"""
+
+
+async def identify_payouts(
+    sheet: Worksheet, formats: Sequence[str], stored_in: tuple[Database, str] | None
+) -> None:
+    await sheet.query(_KNOWN_PAYOUTS)
+    if stored_in:
+        database, merchant_id = stored_in
+        async for ids in sheet.batches(
+            f"SELECT DISTINCT source_id FROM itemized WHERE {_OF_PAYOUTS}"
+        ):
+            rows = await database.query(
+                _STORED_PAYOUTS, Given.values(ids) | {"merchant": merchant_id}
+            )
+            if rows:
+                await sheet.add("known_payouts", columns_of([tuple(row) for row in rows]))
+    lists = [file for file, name in enumerate(formats) if name == "stripe_payouts"]
+    await sheet.query(_JOIN_PAYOUTS, to_text(lists))
+
+
+# Some files name only the charge on the line of a refund or a chargeback.
+
+_UNNAMED = f"""SELECT {CHARGE}, line, id, kind, is_itemized,
+    coalesce(amount, abs(gross)), coalesce(amount_currency, currency)
+    FROM lines l CROSS JOIN files USING (file)
+    WHERE kind IN {{}} AND source_id IS NULL AND {CHARGE} NOT NULL ORDER BY line"""
+_NAMED = """SELECT source_id, kind, is_itemized, id FROM lines CROSS JOIN files USING (file)
+    WHERE kind IN {} AND source_id IN (SELECT value FROM json_each(?))"""
+_NAME = """UPDATE lines SET source_id = value ->> 1 FROM json_each(?) WHERE line = value ->> 0"""
+
+
+def _parts(table: Table, key: Column[Any]) -> Statement:
+    """The refunds or disputes of the given charges, each beside any line that it has already."""
+    is_its_line = (
+        (_stored.merchant_id == payments.c.merchant_id)
+        & (_stored.charge_id == payments.c.provider_charge_id)
+        & (_stored.source_id == table.c.provider_id)
+    )
+    return Statement(
+        select(key, *table.c["amount", "currency", "provider_id"])
+        .add_columns(*_stored["kind", "is_itemized", "id"])
+        .join_from(payments, table, is_payment_of(table))
+        .outerjoin(settlement_lines, is_its_line)
+        .where(
+            payments.c.merchant_id == _MERCHANT, key.in_(_GIVEN), table.c.provider_id.is_not(None)
+        )
+        .order_by(table.c.state == "failed", table.c.position + 0)
+    )
+
+
+_PARTS = {
+    kinds: [_parts(table, key) for key in payments.c["provider_charge_id", "settlement_id"]]
+    for kinds, table in ((REFUNDS, refunds), (CHARGEBACKS, disputes))
+}
+
+
+async def identify_reversals(sheet: Worksheet, database: Database, merchant_id: str) -> None:
+    """Such a line is about its charge's refund or dispute of that amount, if no other line is."""
+    for kinds, queries in _PARTS.items():
+        async for batch in sheet.batches(_UNNAMED.format(kinds)):
+            values = Given.values(batch[:1]) | {"merchant": merchant_id}
+            rows = [tuple(row) for query in queries for row in await database.query(query, values)]
+            candidates: defaultdict[tuple[Any, ...], list[str]] = defaultdict(list)
+            for row in rows:
+                candidates[row[:3]].append(row[3])
+            named = await sheet.query(_NAMED.format(kinds), to_text([row[3] for row in rows]))
+            # By a part and a kind of line: the line that lists it. One that posts nothing is apart.
+            taken = {row[:3]: row[3] for row in (*named, *(row[3:] for row in rows))}
+            found = []
+            for charge, line, line_id, kind, is_itemized, *money in zip(*batch, strict=True):
+                places = [(part, kind, is_itemized) for part in candidates[charge, *money]]
+                own = [place for place in places if taken.get(place) == line_id]
+                if chosen := own or [place for place in places if place not in taken]:
+                    taken[chosen[0]] = line_id
+                    found.append((line, chosen[0][0]))
+            await sheet.query(_NAME, to_text(found))
