@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Column, Table, bindparam, select
+from sqlalchemy import Column, Table, Text, bindparam, select
 
 from payonce.codec import to_text
 from payonce.db.bulk import Given, columns_of
@@ -15,7 +15,7 @@ from payonce.settlement.readers.files import STAND_IN
 from payonce.settlement.worksheet import CHARGE, Worksheet
 from payonce_model.settlement.matching import CHARGEBACKS, REFUNDS
 
-_GIVEN, _MERCHANT, _stored = select(Given().text(0)), bindparam("merchant"), settlement_lines.c
+_GIVEN, _MERCHANT, _stored = select(Given().text(0)), bindparam("merchant", type_=Text), settlement_lines.c
 
 # A payout's line from Stripe's list of payouts, and its line from the balance, are one line.
 

@@ -6,6 +6,7 @@ merchant's table, and `layouts` reads any other. They get their rows from `table
 values with `cells`, and give what `files` defines. `unreadable` names the files that none can read.
 """
 
+import re
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -216,4 +217,4 @@ def _archive_reader(packed: Archive, options: _Options) -> _Reader:
 def _is_for_the_eye(packed: Archive, member: ZipInfo) -> bool:
     with packed.opened(member) as file:
         start = _start(file)
-    return any(pattern.match(start) for pattern in unreadable.FOR_THE_EYE)
+    return any(re.match(pattern, start) for pattern in unreadable.FOR_THE_EYE)

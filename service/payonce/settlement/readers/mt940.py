@@ -46,7 +46,8 @@ def read(content: BinaryIO, encoding: str) -> Iterator[Item]:
     field = _Field(1, "", [])
     for field in _fields(content, encoding):
         if statement.closing and field.tag in ("20", "25", "60"):
-            yield from (statement, *bookings)
+            yield statement
+            yield from bookings
             statement, size, bookings = Statement(field.line, "mt940", statement.account), 0, []
         if (size := size + sum(map(len, field.texts))) > MAX_STATEMENT_CHARACTERS:
             cause = f"a statement is over {MAX_STATEMENT_CHARACTERS:,} characters long"
@@ -54,7 +55,8 @@ def read(content: BinaryIO, encoding: str) -> Iterator[Item]:
         _take(field, statement, bookings, context)
     if not statement.closing:
         raise _unfinished(statement, field.line)
-    yield from (statement, *bookings)
+    yield statement
+    yield from bookings
 
 
 def _take(

@@ -12,8 +12,8 @@ FETCH = f"Download {_FROM_BANK}, or the report as CSV from your payment provider
 
 # A bank often packs these beside the statement that they show.
 FOR_THE_EYE = {
-    re.compile(rb"\s*%PDF-"): f"this is a PDF, which is made for people to read. {FETCH}",
-    re.compile(
+    rb"\s*%PDF-": f"this is a PDF, which is made for people to read. {FETCH}",
+    (
         rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\x00|MM\x00\*|RIFF....WEBP|BM....\x00{4}"
         rb"|....ftyp(?:hei|mif|avif)|(?:<\?xml[^>]*>\s*)?<svg"
     ): f"this is a picture, such as a scan or a screenshot. {FETCH}",
@@ -45,7 +45,7 @@ _UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|(?:[^\x00]\x00){4}|(?:\x00[^\x00]){4}"
 def refuse_by_beginning(start: bytes, is_whole: bool) -> None:
     if is_whole and not start.strip(b" \t\r\n\x00\x1a"):
         raise Malformed(f"the file is empty, as after a download that failed. {FETCH}", 1)
-    for pattern, cause in (*FOR_THE_EYE.items(), *_OTHERS.items()):
+    for pattern, cause in (FOR_THE_EYE | _OTHERS).items():
         if re.match(pattern, start):
             raise Malformed(cause, 1)
 
