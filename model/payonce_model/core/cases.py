@@ -6,8 +6,11 @@ from enum import StrEnum
 from payonce_model.lifecycles.case import OPEN, CaseState
 
 SELF = "payonce"
-# The note on a case that a reconciliation run has closed.
+# The notes on a settlement case that closed by itself. A later run can open such a case again.
 EXPLAINED = "A later run explained it."
+AGREES = "The line agrees with our records."
+WITHDRAWN = "The run that raised it was withdrawn."
+PROVISIONAL = (EXPLAINED, AGREES, WITHDRAWN)
 
 
 class CaseKind(StrEnum):
@@ -27,6 +30,13 @@ class CaseKind(StrEnum):
     CHARGED_AFTER_CANCEL = "charged_after_cancel"
     RENEWAL_REVERSED = "renewal_reversed"
     PROVIDER_ACCOUNT = "provider_account"
+    DATABASE_RESTORED = "database_restored"
+    OWNER_LOST = "owner_lost"
+    REFERENCE_TAKEN = "reference_taken"
+    COPY_AT_WORK = "copy_at_work"
+    UNCLAIMED_CHARGES = "unclaimed_charges"
+    CANNOT_CATCH_UP = "cannot_catch_up"
+    CLOCKS_DISAGREE = "clocks_disagree"
 
 
 # No payment's record knows of these, even where the case names a payment.
@@ -35,6 +45,7 @@ OF_RECONCILIATION = (
     CaseKind.MISSING_AT_PROVIDER,
     CaseKind.PAYOUT_MISMATCH,
 )
+OF_RECOVERY = (CaseKind.OWNER_LOST, CaseKind.REFERENCE_TAKEN)
 OF_COMMERCE = (
     CaseKind.ORDER_REFUND_FAILED,
     CaseKind.RENEWAL_MISSED,

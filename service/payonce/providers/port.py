@@ -1,13 +1,13 @@
 """What an adapter gives the service. Only `Provider` is needed to take payments."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from payonce.errors import Problem
 from payonce_model.core.amount_limits import AmountLimits
-from payonce_model.core.calls import Answer, OperationKind, Report, Request
+from payonce_model.core.calls import Answer, ListedCharge, OperationKind, Report, Request
 from payonce_model.core.money import Money
 from payonce_model.core.policy import Traits
 from payonce_model.core.time import Instant
@@ -17,6 +17,7 @@ class LineKind(StrEnum):
     CAPTURE = "capture"
     # Plain format only: one row stands for a capture and for its refund in full.
     REFUNDED_CAPTURE = "refunded_capture"
+    CAPTURE_FAILURE = "capture_failure"  # a bank debit that was listed while pending has failed
     REFUND = "refund"
     REFUND_RETURN = "refund_return"
     CHARGEBACK = "chargeback"
@@ -28,6 +29,8 @@ class LineKind(StrEnum):
     TRANSFER = "transfer"  # a balance carried from one batch to the next
     ADJUSTMENT = "adjustment"  # a known type that belongs to no payment
     UNKNOWN = "unknown"
+    # Its currency has no exact amounts here. They are zero, and `type` says what was listed.
+    UNREADABLE = "unreadable"
 
 
 class SettlementLine(NamedTuple):
@@ -63,6 +66,11 @@ class SettlementLine(NamedTuple):
     earliest_at: Instant | None = None
     latest_at: Instant | None = None
     adds_up: bool = True
+    # The provider's name for the merchant's account.
+    account: str | None = None
+    # From the tags on the provider's object: the install and the merchant that made it.
+    install_id: str | None = None
+    merchant_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +157,47 @@ class IncompleteListing(Exception):
     """The provider did not give all of a list. The message holds no secret."""
 
 
+class ListingForbidden(Exception):
+    """The credentials may not read this list, so asking again is useless."""
+
+
+class Listing(StrEnum):
+    CHARGES = "charges"
+    REFUNDS = "refunds"
+    DISPUTES = "disputes"
+    CHANGES = "changes"  # refunds and disputes of any age that have changed
+
+
+@dataclass(frozen=True, slots=True)
+class ListQuery:
+    since: Instant
+    until: Instant | None = None
+    starting_after: str | None = None
+    # Fees make a page larger, and only a charge that is new to us needs its own.
+    with_fees: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ListedPage:
+    """Newest first, without other merchants' objects."""
+
+    items: Sequence[ListedCharge | Report]
+    next: str | None
+    provider_time: Instant | None = None
+
+
+@runtime_checkable
+class Lists(Protocol):
+    """A provider that lists an account's objects, and gives back each request's provenance.
+
+    Both methods may raise IncompleteListing or ListingForbidden.
+    """
+
+    async def list_page(self, listing: Listing, query: ListQuery) -> ListedPage: ...
+
+    async def list_charge(self, charge_id: str) -> ListedPage: ...
+
+
 @runtime_checkable
 class Settling(Protocol):
     """A provider whose API lists what its settlement files do, under the same line ids."""
@@ -160,6 +209,14 @@ class Settling(Protocol):
 
         It may raise IncompleteListing after some lines, so use none until it has ended.
         """
+
+
+@runtime_checkable
+class StatingBalance(Protocol):
+    """A provider whose API says how much it holds for the merchant."""
+
+    async def balances(self) -> list[Money]:
+        """For each currency, what all its lines so far come to. May raise IncompleteListing."""
 
 
 class Result(StrEnum):

@@ -13,16 +13,22 @@ from payonce.codec import decode, encode
 from payonce.db.paging import Page
 from payonce.errors import Problem
 from payonce.fields import Name
-from payonce.providers.port import SettlementLine
+from payonce.providers.port import Listing, ListQuery, SettlementLine
 from payonce.providers.sandbox.actions import (
     SandboxAction,
     SandboxCalls,
     SandboxChargeView,
     SandboxObject,
 )
-from payonce.providers.sandbox.balance import PayoutTerms, SandboxPayout
+from payonce.providers.sandbox.balance import (
+    Conversion,
+    OtherActivity,
+    PayoutTerms,
+    SandboxLine,
+    SandboxPayout,
+)
 from payonce.providers.sandbox.charges import NoReply
-from payonce_model.core.calls import Observation, Request
+from payonce_model.core.calls import ListedCharge, Observation, Request
 from payonce_model.core.time import Duration
 
 if TYPE_CHECKING:
@@ -41,6 +47,21 @@ class SendBody(Struct):
 class LookUpBody(Struct):
     payment_id: Name
     charge_ids: tuple[Name, ...]
+
+
+class ListBody(Struct):
+    listing: Listing
+    query: ListQuery
+
+
+class ChargeBody(Struct):
+    charge_id: Name
+
+
+class SandboxPage(Struct):
+    charges: list[ListedCharge] = []
+    others: list[Observation] = []
+    next: str | None = None
 
 
 class RemoteSandbox:
@@ -68,6 +89,14 @@ class RemoteSandbox:
     ) -> tuple[Observation, ...]:
         raw = await self._ask(merchant_id, "/provider/look-up", LookUpBody(payment_id, charge_ids))
         return decode(raw, tuple[Observation, ...])
+
+    async def list_page(self, merchant_id: str, listing: Listing, query: ListQuery) -> SandboxPage:
+        raw = await self._ask(merchant_id, "/provider/list", ListBody(listing, query))
+        return decode(raw, SandboxPage)
+
+    async def list_charge(self, merchant_id: str, charge_id: str) -> SandboxPage:
+        raw = await self._ask(merchant_id, "/provider/charge", ChargeBody(charge_id))
+        return decode(raw, SandboxPage)
 
     async def secrets(self, merchant_id: str) -> Sequence[str]:
         return decode(await self._ask(merchant_id, "/provider/secrets"), list[str])
@@ -105,6 +134,12 @@ class RemoteSandbox:
     async def return_payout(self, merchant_id: str, payout_id: str) -> SandboxPayout:
         path = f"/sandbox/payouts/{quote(payout_id, safe='')}/return"
         return decode(await self._ask(merchant_id, path, body={}), SandboxPayout)
+
+    async def convert(self, merchant_id: str, conversion: Conversion) -> Conversion:
+        return decode(await self._ask(merchant_id, "/sandbox/conversions", conversion), Conversion)
+
+    async def carry(self, merchant_id: str, activity: OtherActivity) -> SandboxLine:
+        return decode(await self._ask(merchant_id, "/sandbox/activity", activity), SandboxLine)
 
     async def bank_statement(self, merchant_id: str) -> str:
         return (await self._ask(merchant_id, "/sandbox/bank-statement.xml")).decode()

@@ -10,7 +10,7 @@ from payonce.db.paging import Page
 from payonce.db.port import Conflict
 from payonce.errors import Problem, not_found
 from payonce.providers import signatures
-from payonce.providers.port import SettlementLine
+from payonce.providers.port import Listing, ListQuery, SettlementLine
 from payonce.providers.sandbox import actions, balance, exports
 from payonce.providers.sandbox.actions import (
     SandboxAction,
@@ -19,13 +19,26 @@ from payonce.providers.sandbox.actions import (
     SandboxObject,
     charge_view,
 )
-from payonce.providers.sandbox.balance import JournalEntry, PayoutTerms, SandboxPayout
-from payonce.providers.sandbox.charges import ChargeEditor, NoReply, Webhook
-from payonce.providers.sandbox.remote import RemoteSandbox
+from payonce.providers.sandbox.balance import (
+    Conversion,
+    JournalEntry,
+    OtherActivity,
+    PayoutTerms,
+    SandboxLine,
+    SandboxPayout,
+)
+from payonce.providers.sandbox.charges import ChargeEditor, NoReply, SandboxCharge, Webhook
+from payonce.providers.sandbox.remote import RemoteSandbox, SandboxPage
 from payonce.providers.sandbox.store import SandboxStore, StoredCharge
-from payonce_model.core.calls import Observation, OperationKind, Request
+from payonce_model.core.calls import (
+    DisputeSeen,
+    Observation,
+    OperationKind,
+    RefundSeen,
+    Request,
+)
 from payonce_model.core.time import Duration
-from payonce_spec.provider import Books, Impossible, payment_id_of
+from payonce_spec.provider import Impossible, payment_id_of
 
 T = TypeVar("T")
 
@@ -33,6 +46,8 @@ T = TypeVar("T")
 Deliver: TypeAlias = Callable[[str, bytes, str], Awaitable[bool]]
 
 TIMERS_AT_ONCE = 512
+PAGE_SIZE = 100
+_LISTED = {Listing.REFUNDS: RefundSeen, Listing.DISPUTES: DisputeSeen}
 
 
 class Simulator:
@@ -61,12 +76,35 @@ class Simulator:
     async def look_up(
         self, merchant_id: str, payment_id: str, charge_ids: tuple[str, ...]
     ) -> tuple[Observation, ...]:
-        listing = list((await self._current_books(merchant_id, payment_id)).listing)
+        listing = list((await self._current(merchant_id, payment_id)).listing)
         for charge_id in charge_ids:
             if (owner := payment_id_of(charge_id)) != payment_id:
-                books = await self._current_books(merchant_id, owner)
+                books = await self._current(merchant_id, owner)
                 listing += [seen for seen in books.listing if seen.charge_id == charge_id]
         return tuple(listing)
+
+    async def list_page(self, merchant_id: str, listing: Listing, query: ListQuery) -> SandboxPage:
+        """Its lists of refunds and of disputes go by each payment's latest change to either."""
+        time = "created_at" if listing is Listing.CHARGES else "revised_at"
+        before = None if query.until is None else (query.until + 1, "")
+        if query.starting_after:
+            instant, _, payment_id = query.starting_after.partition(":")
+            before = int(instant), payment_id
+        found = await self._store.page(merchant_id, time, before, PAGE_SIZE, max(1, query.since))
+        page = SandboxPage()
+        for charge in found:
+            if listing is Listing.CHARGES:
+                page.charges += charge.listed_charges()
+            else:
+                page.others += [seen for seen in charge.listing if type(seen) is _LISTED[listing]]
+        if len(found) == PAGE_SIZE:
+            page.next = f"{getattr(found[-1], time)}:{found[-1].books.payment_id}"
+        return page
+
+    async def list_charge(self, merchant_id: str, charge_id: str) -> SandboxPage:
+        return SandboxPage(
+            (await self._current(merchant_id, payment_id_of(charge_id))).listed_charges()
+        )
 
     async def secrets(self, merchant_id: str) -> Sequence[str]:
         return self._configured_secrets(merchant_id) or [await self._store.secret(merchant_id)]
@@ -121,22 +159,44 @@ class Simulator:
         return Page(balance.payouts(await self._store.journal(merchant_id))[::-1], False)
 
     async def pay_out(self, merchant_id: str, terms: PayoutTerms) -> Page[SandboxPayout]:
-        while True:
-            journal = await self._store.journal(merchant_id)
+        async def make(journal: Sequence[JournalEntry]) -> JournalEntry:
             lines = await self._lines(merchant_id, journal)
-            entry = balance.pay_out(lines, terms, len(journal), self._clock())
-            with suppress(Conflict):
-                if entry.lines:
-                    await self._store.append(merchant_id, len(journal), entry)
-                return Page(balance.payouts([entry]), False)
+            return balance.pay_out(lines, terms, len(journal), self._clock())
+
+        return Page(balance.payouts([await self._append(merchant_id, make)]), False)
 
     async def return_payout(self, merchant_id: str, payout_id: str) -> SandboxPayout:
+        async def make(journal: Sequence[JournalEntry]) -> JournalEntry:
+            return balance.return_payout(journal, payout_id, self._clock())
+
+        return balance.payouts([await self._append(merchant_id, make)])[0]
+
+    async def convert(self, merchant_id: str, conversion: Conversion) -> Conversion:
+        async def make(journal: Sequence[JournalEntry]) -> JournalEntry:
+            lines = await self._lines(merchant_id, journal)
+            return balance.convert(lines, conversion, self._clock())
+
+        await self._append(merchant_id, make)
+        return conversion
+
+    async def carry(self, merchant_id: str, activity: OtherActivity) -> SandboxLine:
+        async def make(journal: Sequence[JournalEntry]) -> JournalEntry:
+            return balance.other_activity(activity, len(journal), self._clock())
+
+        (line,) = (await self._append(merchant_id, make)).lines
+        return SandboxLine(line.id, line.net, line.currency)
+
+    async def _append(
+        self, merchant_id: str, make: Callable[[Sequence[JournalEntry]], Awaitable[JournalEntry]]
+    ) -> JournalEntry:
+        """Makes the entry again if another worker has added one first."""
         while True:
             journal = await self._store.journal(merchant_id)
-            entry = balance.return_payout(journal, payout_id, self._clock())
+            entry = await make(journal)
             with suppress(Conflict):
-                await self._store.append(merchant_id, len(journal), entry)
-                return balance.payouts([entry])[0]
+                if entry.lines or entry.conversion:
+                    await self._store.append(merchant_id, len(journal), entry)
+                return entry
 
     async def bank_statement(self, merchant_id: str) -> str:
         return exports.bank_statement(await self._store.journal(merchant_id), self._clock())
@@ -164,12 +224,12 @@ class Simulator:
         payment_id = stored.charge.books.payment_id
         await self._edit(merchant_id, payment_id, lambda e: e.record_deliveries(results), stored)
 
-    async def _current_books(self, merchant_id: str, payment_id: str) -> Books:
+    async def _current(self, merchant_id: str, payment_id: str) -> SandboxCharge:
         """Runs overdue timers first, so that no answer depends on when the poller last ran."""
         charge = (await self._store.load(merchant_id, payment_id)).charge
         if charge.overdue(self._clock()):
-            return await self._edit(merchant_id, payment_id, lambda editor: editor.charge.books)
-        return charge.books
+            return await self._edit(merchant_id, payment_id, lambda editor: editor.charge)
+        return charge
 
     async def _edit(
         self,
