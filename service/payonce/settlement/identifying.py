@@ -1,4 +1,4 @@
-"""Giving lines the ids that their file left out, so that each is matched and counted once."""
+"""Making up for what a file leaves out: whose balance it is of, and the ids of some movements."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,13 +9,53 @@ from sqlalchemy import Column, Table, Text, bindparam, select
 from payonce.codec import to_text
 from payonce.db.bulk import Given, columns_of
 from payonce.db.port import Database, Statement
-from payonce.db.schema import disputes, payments, refunds, settlement_lines
+from payonce.db.schema import disputes, merchants, payments, refunds, settlement_lines
 from payonce.settlement.queries import is_payment_of
-from payonce.settlement.readers.files import STAND_IN
+from payonce.settlement.readers import plain, stripe_exports
+from payonce.settlement.readers.files import BUILT_IN, STAND_IN, Reading
+from payonce.settlement.readers.table import column_key
+from payonce.settlement.results import FileRead
 from payonce.settlement.worksheet import CHARGE, Worksheet
 from payonce_model.settlement.matching import CHARGEBACKS, REFUNDS
 
 _GIVEN, _MERCHANT, _stored = select(Given().text(0)), bindparam("merchant", type_=Text), settlement_lines.c
+
+# The sandbox, or an adapter of the merchant's own, may write its lines in these providers' formats.
+_BORROWED = ("stripe", "adyen")
+
+
+async def set_other_provider_apart(
+    sheet: Worksheet,
+    database: Database,
+    merchant_id: str,
+    reading: Reading,
+    file: FileRead,
+    first_line: int,
+) -> None:
+    """The lines of another provider are no part of the merchant's balance, and must not post."""
+    query = select(merchants.c.provider).where(merchants.c.merchant_id == merchant_id)
+    own = column_key("".join(row[0] for row in await database.query(query)))
+    if reading.provider in (None, own) or (reading.provider in _BORROWED and own not in BUILT_IN):
+        return
+    file.is_of_other_provider = True
+    file.advice.append(
+        "payonce has no account of yours at this provider, so the file is compared and posts "
+        "nothing. To check it against your own list of payments, use `payonce reconcile --books`."
+    )
+    # Under their own ids, they would hide the same lines from an account that is added later.
+    await sheet.query("UPDATE lines SET id = 'other/' || id WHERE line >= ?", first_line)
+
+
+async def expect_separate_refunds(sheet: Worksheet, files: Sequence[FileRead]) -> None:
+    """Only in a list of charges must a charge's own row show that it was refunded."""
+    of_charges = (plain.LAYOUT.format, stripe_exports.PAYMENTS.format)
+    for index in (index for index, file in enumerate(files) if file.format not in of_charges):
+        await sheet.query(
+            """UPDATE matches SET refunded_at = NULL FROM files
+            WHERE file = ? AND NOT is_itemized AND line BETWEEN first AND last""",
+            index,
+        )
+
 
 # A payout's line from Stripe's list of payouts, and its line from the balance, are one line.
 
@@ -52,7 +92,7 @@ UPDATE lines SET bank_text = told.text FROM (
 
 
 async def identify_payouts(
-    sheet: Worksheet, formats: Sequence[str], stored_in: tuple[Database, str] | None
+    sheet: Worksheet, files: Sequence[FileRead], stored_in: tuple[Database, str] | None
 ) -> None:
     await sheet.query(_KNOWN_PAYOUTS)
     if stored_in:
@@ -65,7 +105,7 @@ async def identify_payouts(
             )
             if rows:
                 await sheet.add("known_payouts", columns_of([tuple(row) for row in rows]))
-    lists = [file for file, name in enumerate(formats) if name == "stripe_payouts"]
+    lists = [n for n, file in enumerate(files) if file.format == stripe_exports.PAYOUTS.format]
     await sheet.query(_JOIN_PAYOUTS, to_text(lists))
 
 

@@ -130,11 +130,11 @@ async def _refusal_of(file: UploadFile, described: Sequence[Described] = ()) -> 
 
 
 async def offer_form(
-    kernel: Kernel, merchant_id: str, files: Sequence[UploadFile], problem: Problem
+    request: ConsoleRequest, kernel: Kernel, files: Sequence[UploadFile], problem: Problem
 ) -> Template | None:
     """For an upload that was refused, if one of its files only wants a layout."""
     if isinstance(problem, NoHeader):
-        saved = await layouts.saved_layouts(kernel, merchant_id)
+        saved = await layouts.saved_layouts(kernel, request.user.merchant.id)
         for file in files:
             if isinstance(await _refusal_of(file, saved), NoHeader):
                 with suppress(Problem):

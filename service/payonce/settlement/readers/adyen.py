@@ -116,6 +116,7 @@ def _line(row: NamedRow, times: Times) -> SettlementLine:
         earliest_at=earliest,
         latest_at=latest,
         adds_up=adds_up,
+        account=row.id("Merchant Account"),
     )
 
 

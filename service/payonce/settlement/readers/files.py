@@ -14,6 +14,8 @@ MAX_ID_CHARACTERS = 255
 BLOCK_ROWS = 1000
 # Adyen gives some rows no id. The id that we make for such a row has this text before its amount.
 BEFORE_AMOUNT = "/net="
+# The providers whose files have readers of their own.
+BUILT_IN = ("stripe", "adyen", "paypal")
 # Stripe's list of payouts may lack the ids of their lines. The id that we make then begins so.
 STAND_IN = "listed/"
 # A file of one of these formats says nothing of which payments a provider has.

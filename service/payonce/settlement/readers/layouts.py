@@ -15,7 +15,7 @@ from msgspec import Meta, Struct, field
 from payonce.providers.port import LineKind, SettlementLine
 from payonce.settlement.readers import cells, statements
 from payonce.settlement.readers.cells import ANYWHERE, NamedRow, Times, named_rows
-from payonce.settlement.readers.files import UNNAMED_ROWS, Quota, Reading, in_blocks
+from payonce.settlement.readers.files import BUILT_IN, UNNAMED_ROWS, Quota, Reading, in_blocks
 from payonce.settlement.readers.statements import Booking, Item, RunningBalance, Statement
 from payonce.settlement.readers.table import DateOrder, Layout, Row, Style, Table, column_key
 from payonce_model.core.money import currency_code
@@ -46,8 +46,6 @@ _PROVIDER_ONLY = (
     *("id", "payment", "reference", "payout"),
     *("fee", "net", "paid_amount", "paid_currency"),
 )
-# Their own files give lines other ids than a layout can, so a layout's lines would post twice.
-_BUILT_IN = ("stripe", "adyen", "paypal", "sandbox")
 
 
 class Columns(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -199,7 +197,8 @@ def read(table: Table, layout: CustomLayout, zone: tzinfo | None, quota: Quota) 
         return reading._replace(skipped=rows.skipped)
     columns, provider = layout.columns, column_key(layout.provider or "")
     can_be_matched = bool(columns.id or columns.payment or columns.reference)
-    is_itemized = bool(columns.id) and provider not in _BUILT_IN
+    # These providers' own files give lines other ids, so a layout's lines would post twice.
+    is_itemized = bool(columns.id) and provider not in (*BUILT_IN, "sandbox")
     advice = (
         "A layout proves the payments that its rows name. It cannot show that the file is whole."
         if can_be_matched
