@@ -18,7 +18,11 @@ from payonce.settlement.results import FileRead
 from payonce.settlement.worksheet import CHARGE, Worksheet
 from payonce_model.settlement.matching import CHARGEBACKS, REFUNDS
 
-_GIVEN, _MERCHANT, _stored = select(Given().text(0)), bindparam("merchant", type_=Text), settlement_lines.c
+_GIVEN, _MERCHANT, _stored = (
+    select(Given().text(0)),
+    bindparam("merchant", type_=Text),
+    settlement_lines.c,
+)
 
 # The sandbox, or an adapter of the merchant's own, may write its lines in these providers' formats.
 _BORROWED = ("stripe", "adyen")
@@ -59,7 +63,6 @@ async def expect_separate_refunds(sheet: Worksheet, files: Sequence[FileRead]) -
 
 # A payout's line from Stripe's list of payouts, and its line from the balance, are one line.
 
-_OF_PAYOUTS = "kind IN ('payout', 'payout_return') AND source_id NOT NULL"
 _STORED_PAYOUTS = Statement(
     select(*_stored["source_id", "kind", "id", "currency", "fee", "net"]).where(
         _stored.merchant_id == _MERCHANT,
@@ -69,37 +72,36 @@ _STORED_PAYOUTS = Statement(
         _stored.is_itemized == 1,
     )
 )
-_KNOWN_PAYOUTS = """CREATE TABLE known_payouts
-    (source_id, kind, id, currency, fee, net, PRIMARY KEY (source_id, kind))"""
+_FIND_PAYOUTS = """CREATE TABLE payout_lines (line INTEGER PRIMARY KEY);
+INSERT INTO payout_lines SELECT line FROM itemized
+WHERE kind IN ('payout', 'payout_return') AND source_id NOT NULL;
+CREATE TABLE known_payouts (source_id, kind, id, currency, fee, net, PRIMARY KEY (source_id, kind))
+"""
+_PAYOUT_IDS = "SELECT DISTINCT source_id FROM lines WHERE line IN payout_lines"
 # The id that came first stays. The list has no fees, so it takes those of the balance's line.
 _JOIN_PAYOUTS = f"""
-INSERT OR IGNORE INTO known_payouts SELECT source_id, kind, id, currency, fee, net FROM itemized
-WHERE {_OF_PAYOUTS} ORDER BY id GLOB '{STAND_IN}*', line;
+INSERT OR IGNORE INTO known_payouts SELECT source_id, kind, id, currency, fee, net FROM lines
+WHERE line IN payout_lines ORDER BY id GLOB '{STAND_IN}*', fee = 0, line;
 UPDATE lines SET fee = known.fee, net = known.net FROM known_payouts known
-WHERE lines.line IN (SELECT line FROM itemized WHERE {_OF_PAYOUTS})
-    AND file IN (SELECT value FROM json_each(?))
+WHERE line IN payout_lines AND file IN (SELECT value FROM json_each(?))
     AND (lines.source_id, lines.kind) = (known.source_id, known.kind)
     AND (lines.gross, lines.currency) = (known.net + known.fee, known.currency);
 UPDATE lines SET id = known.id FROM known_payouts known
-WHERE lines.line IN (SELECT line FROM itemized WHERE {_OF_PAYOUTS})
-    AND (lines.source_id, lines.kind) = (known.source_id, known.kind)
+WHERE line IN payout_lines AND (lines.source_id, lines.kind) = (known.source_id, known.kind)
     AND (lines.id GLOB '{STAND_IN}*' OR known.id GLOB '{STAND_IN}*');
 -- Of two copies only one will stay, and the list alone has the text for the bank.
 UPDATE lines SET bank_text = told.text FROM (
-    SELECT id, max(bank_text) AS text FROM itemized WHERE {_OF_PAYOUTS} GROUP BY id
-) told WHERE lines.line IN (SELECT line FROM itemized WHERE {_OF_PAYOUTS})
-    AND lines.id = told.id AND bank_text IS NULL"""
+    SELECT id, max(bank_text) AS text FROM lines WHERE line IN payout_lines GROUP BY id
+) told WHERE line IN payout_lines AND lines.id = told.id AND bank_text IS NULL"""
 
 
 async def identify_payouts(
     sheet: Worksheet, files: Sequence[FileRead], stored_in: tuple[Database, str] | None
 ) -> None:
-    await sheet.query(_KNOWN_PAYOUTS)
+    await sheet.query(_FIND_PAYOUTS)
     if stored_in:
         database, merchant_id = stored_in
-        async for ids in sheet.batches(
-            f"SELECT DISTINCT source_id FROM itemized WHERE {_OF_PAYOUTS}"
-        ):
+        async for ids in sheet.batches(_PAYOUT_IDS):
             rows = await database.query(
                 _STORED_PAYOUTS, Given.values(ids) | {"merchant": merchant_id}
             )

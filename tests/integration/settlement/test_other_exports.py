@@ -90,7 +90,9 @@ def test_the_payments_export_is_matched_and_posts_nothing_twice(world):
     export = f"{header}\n{paid['provider_charge_id']},10.00,0.00,usd,0.59,Paid\n".encode()
     before, run = held(world), upload(world, export)
     assert (counts(run), held(world)) == ({"matched": 1, "missing_at_provider": 1}, before)
-    assert counts(upload(world, itemized(world, capture(paid, 59), capture(unlisted)))) == {"matched": 2}
+    assert counts(upload(world, itemized(world, capture(paid, 59), capture(unlisted)))) == {
+        "matched": 2
+    }
     after = held(world)
     assert after["provider", "USD"] == 1641
     assert (counts(upload(world, export)), held(world)) == ({"matched": 1}, after)
@@ -99,7 +101,10 @@ def test_the_payments_export_is_matched_and_posts_nothing_twice(world):
 def test_a_refunded_charge_in_one_payouts_export_has_its_refund_in_another_row(world):
     payment = world.pay(1000)
     refund(world, payment, 1000)
-    charge, header = payment["provider_charge_id"], "Type,ID,Amount,Currency,Converted Amount,Fees,Net"
+    charge, header = (
+        payment["provider_charge_id"],
+        "Type,ID,Amount,Currency,Converted Amount,Fees,Net",
+    )
     export = f"{header}\nCharge,{charge},10,usd,10,0,10\nRefund,{charge},-10,usd,-10,0,-10\n"
     assert counts(upload(world, export.encode(), to="2040-01-01T00:00:00Z")) == {"matched": 2}
 
@@ -112,11 +117,13 @@ def test_a_payout_in_the_list_and_in_the_balance_is_posted_once(world, order):
         world, capture(payment, payout="po_1"), line("payout", -9650, source="po_1", payout="po_1")
     )
     runs = [upload(world, each) for each in [PAYOUTS.encode(), balance][::order] * 2]
-    assert all(counts(run).keys() <= {"matched"} for run in runs if run["files"][0]["rows"] == 2)
-    assert counts(runs[0]).keys() <= {"matched"}
+    assert {kind for run in runs for kind in counts(run)} == {"matched", "payout_returned"}
     assert ("provider", "USD") not in held(world)
     found = {each["provider_payout_id"]: each for each in world.items("/payouts")}
-    assert {name: each["state"] for name, each in found.items()} == {"po_1": "paid", "po_2": "returned"}
+    assert {name: each["state"] for name, each in found.items()} == {
+        "po_1": "paid",
+        "po_2": "returned",
+    }
     proofs = world.get(f"/payouts/{found['po_1']['id']}").json()["proofs"]
     assert proofs["lines"]["status"] == "proven"
     assert audit(world)[0] == []

@@ -1,9 +1,12 @@
+import json
+
 import pytest
 
 from payonce.settlement.readers.layouts import parse_layout
 from tests.support.books import audit
+from tests.support.command_line import invoke
 from tests.support.console import fields_of, signed_in, text_of
-from tests.support.export_files import BANK_CSV, BANK_LAYOUT, IBAN, PROVIDER_CSV
+from tests.support.export_files import BANK_CSV, BANK_LAYOUT, IBAN, PROVIDER_CSV, PROVIDER_LAYOUT
 from tests.support.settlements import upload
 
 LAYOUTS = "/reconciliation/layouts"
@@ -38,7 +41,7 @@ def test_a_described_header_is_read_from_then_on_in_the_console_and_the_api(worl
     page = sending(person, FILE)
     assert (page.status_code, "Betrag" in text_of(page)) == (400, True)
     tried = describing(person, page, "try")
-    assert "Net 1,090.00 USD" in text_of(tried)
+    assert "Net $1,090.00" in text_of(tried)
     assert "Empfänger" in text_of(tried)
     assert world.post("/reconciliation", FILE).status_code == 400
     assert "Main account" in text_of(describing(person, tried, "save"))
@@ -70,7 +73,7 @@ def test_a_providers_file_is_described_with_its_own_words_for_types(world):
     choices |= {f"{name}_column": str(place) for name, place in places.items()}
     choices |= {"fees": "negative", "payment_words": "Sale", "refund_words": "Void; Return"}
     tried = person.post(LAYOUTS, fields_of(page, LAYOUTS) | choices | {"skip_words": "Declined"})
-    assert "Net 964.90 USD, fees 35.10 USD" in text_of(tried)
+    assert "Net $964.90, fees $35.10" in text_of(tried)
 
 
 @pytest.mark.parametrize(
@@ -95,3 +98,15 @@ def test_a_files_titles_stay_text_and_a_pdf_gets_no_form(world):
     assert "<script>" not in sending(person, FILE.replace(b"Zweck", b'"><script>')).text
     page = sending(person, b"%PDF-1.7 a,b", f"{LAYOUTS}/new")
     assert "this is a PDF" in text_of(page)
+
+
+def test_the_command_uses_saved_layouts_and_those_that_it_is_given(world, tmp_path):
+    person = signed_in(world)
+    describing(person, sending(person, FILE), "save")
+    files = {"bank": FILE, "till": PROVIDER_CSV.encode(), "layout": PROVIDER_LAYOUT.encode()}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    bank, till, layout = (str(tmp_path / name) for name in files)
+    url = world.environ["PAYONCE_DATABASE_URL"]
+    run = json.loads(invoke(url, "reconcile", bank, till, "--layout", layout, "--json").stdout)
+    assert [file["format"] for file in run["files"]] == ["bank_csv", "provider_csv"]

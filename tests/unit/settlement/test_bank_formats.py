@@ -119,5 +119,7 @@ def test_a_broken_bank_file_is_refused_with_its_place_and_cause(refused, cause):
 def test_an_archive_and_a_statement_have_limits(refused, monkeypatch):
     monkeypatch.setattr(archive, "MAX_MEMBERS", 2)
     monkeypatch.setattr(mt940_reader, "MAX_STATEMENT_CHARACTERS", 100)
+    monkeypatch.setattr(camt_reader, "MAX_DOCUMENTS", 2)
+    assert "over 2 documents" in refused(CAMT * 3)
     assert "over 2 files" in refused(zipped(dict.fromkeys("abc", CAMT)))
     assert "over 100 characters" in refused(MT940)

@@ -21,6 +21,7 @@ from payonce.settlement.readers.files import Malformed
 from payonce.settlement.readers.statements import Balance, Booking, Item, Statement
 
 MAX_DEPTH = 50
+MAX_DOCUMENTS = 100_000
 MAX_ELEMENT_BYTES = 64 << 20
 # The parser holds a tag or a comment whole, and reads it again with each chunk until it ends.
 MAX_TAG_BYTES = 1 << 20
@@ -162,8 +163,11 @@ class _Pieces:
 def _elements(content: BinaryIO) -> Iterator[Element]:
     """Gives the parts of a statement whole. A message or a statement is given empty, first."""
     pieces = _Pieces(content)
-    while pieces.skip_space():
+    for _ in range(MAX_DOCUMENTS + 1):
+        if not pieces.skip_space():
+            return
         yield from _document(pieces)
+    raise Malformed(f"the file holds over {MAX_DOCUMENTS:,} documents", pieces.lines + 1)
 
 
 def _document(pieces: _Pieces) -> Iterator[Element]:
