@@ -42,9 +42,9 @@ async def set_other_provider_apart(
     if reading.provider in (None, own) or (reading.provider in _BORROWED and own not in BUILT_IN):
         return
     file.is_of_other_provider = True
-    file.advice.append(
+    file.advice += (
         "payonce has no account of yours at this provider, so the file is compared and posts "
-        "nothing. To check it against your own list of payments, use `payonce reconcile --books`."
+        "nothing. To check it against your own list of payments, use `payonce reconcile --books`.",
     )
     # Under their own ids, they would hide the same lines from an account that is added later.
     await sheet.query("UPDATE lines SET id = 'other/' || id WHERE line >= ?", first_line)

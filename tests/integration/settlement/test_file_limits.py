@@ -20,6 +20,7 @@ from payonce.settlement import matching
 from payonce.settlement.readers import open_reading, workbook
 from tests.support.console import fields_of, signed_in, text_of
 from tests.support.reader_files import ADYEN, entry, statement, xlsx
+from tests.support.settlements import accept
 
 PLAIN = "charge_id,payment_id,amount,currency,status\n"
 REPORT = "balance_transaction_id,currency,gross,fee,net,reporting_category,source_id\n"
@@ -268,7 +269,7 @@ def test_a_long_text_of_an_entry_is_tidied_as_a_short_one_is():
 
 
 def test_a_run_lists_a_few_of_the_entries_that_may_be_a_payout(world):
-    world.post("/reconciliation", ADYEN.replace("USD", "CHF").encode()).raise_for_status()
+    accept(world, ADYEN.replace("USD", "CHF").encode())
     alike = [entry("23.17").replace("REF", "x" * 1000)] * 20
     run = world.post("/reconciliation", statement("463.40", *alike).encode()).json()
     (payout,) = run["payouts"]

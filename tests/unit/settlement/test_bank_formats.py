@@ -23,6 +23,8 @@ MT940, BAI2, CAMT = mt940(*ENTRIES), bai2(*ENTRIES), camt(*ENTRIES)
         (MT940.replace("1090,00", "1090,01"), "mt940", False),
         (MT940.replace("BAKERY", "BÄCKER").encode("latin-1"), "mt940", True),
         (BAI2, "bai2", True),
+        (BAI2.replace("/\n", "/  ").replace("BAKERY", "BAK\nERY"), "bai2", True),
+        (BAI2.replace(",015,", ",015,\n88,"), "bai2", True),
         (BAI2.replace(",,,015", ",,/\n88,015"), "bai2", True),
         (BAI2.replace(",,,015", ",,,/\n88,015"), "bai2", True),
         (BAI2.replace("010,0,,,", "100,0,1,V,270115,,010,0,,S,0,0,0,"), "bai2", True),

@@ -141,12 +141,13 @@ def test_the_export_of_one_payout_gives_its_lines(figures, rows_of):
         ("adjustment,ch_1,-9,,", "chargeback"),
         ("adjustment,ch_1,9,Goodwill credit,", "adjustment"),
         ("refund,ch_1,-9,,", "refund"),
+        ("payment_failure_refund,py_1,-9,,", "capture_failure"),
         ("transfer,tr_1,-9,STRIPE TRANSFER,", "payout"),
         ("transfer,tr_1,9,,tr_1", "payout"),
         ("transfer,tr_1,-9,To a seller,po_1", "unknown"),
     ],
 )
-def test_stripes_older_words_are_read_for_what_they_are(rows_of, row, kind):
+def test_the_dashboards_words_are_read_for_what_they_are(rows_of, row, kind):
     header = "Type,Source,Amount,Description,Transfer,id,Fee,Net,Currency"
     (line,) = rows_of(f"{header}\n{row},txn_1,0,{row.split(',')[2]},usd")
     assert line.kind == kind

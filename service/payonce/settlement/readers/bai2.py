@@ -23,8 +23,10 @@ from payonce.settlement.readers.files import Malformed
 from payonce.settlement.readers.statements import Balance, Booking, Item, Statement
 from payonce.settlement.readers.table import MAX_LINE_CHARACTERS, text_lines
 
-BEGINNING = re.compile(rb"\A\s*01,[^\r\n]*\s+(?:88,[^\r\n]*\s+)*(?:02|99),")
+BEGINNING = re.compile(rb"(?s)\A\s*01,.{0,300}\s(?:02|99),")
 
+_CODE = re.compile("(?:0[123]|16|49|88|9[89]),")
+_BETWEEN = re.compile(rf"(?<=/) +(?={_CODE.pattern})")
 _OPENING, _CLOSING, _CREDITS, _DEBITS, _INFORMATION = "010", "015", "100", "400", "890"
 # The records that may follow each: file, group and account headers, entries, and their trailers.
 _NEXT = {
@@ -98,11 +100,12 @@ def read(content: BinaryIO, encoding: str) -> Iterator[Item]:
 def _records(content: BinaryIO, encoding: str) -> Iterator[_Record]:
     """Each with its continuations. One begins a field after a slash, and else continues a text."""
     record = None
-    for number, padded in text_lines(content, encoding):
-        if not (text := padded.strip().strip("\x1a")):
-            continue
+    for number, text in _physical_records(content, encoding):
+        # A line break in a text, where the bank should have written a continuation.
+        if record and record.code == "16" and not (record.text[-1] == "/" or _CODE.match(text)):
+            text = f"88,{text}"
         if record and text.startswith("88,"):
-            is_field = record.text.endswith("/") or record.code == "03"
+            is_field = record.text[-1] == "/" or (record.code == "03" and record.text[-1] != ",")
             before = f"{record.text.removesuffix('/')}," if is_field else record.text
             record = record._replace(text=before + text[3:])
             if len(record.text) > MAX_LINE_CHARACTERS:
@@ -113,6 +116,14 @@ def _records(content: BinaryIO, encoding: str) -> Iterator[_Record]:
         record = _Record(number, text.partition(",")[0], text)
     if record:
         yield record._replace(text=record.text.removesuffix("/"))
+
+
+def _physical_records(content: BinaryIO, encoding: str) -> Iterator[tuple[int, str]]:
+    """Some banks put several on a line."""
+    for number, line in text_lines(content, encoding):
+        for padded in _BETWEEN.split(line):
+            if text := padded.strip().strip("\x1a"):
+                yield number, text
 
 
 def _parse(parser: Any, record: _Record, text: str) -> Any:

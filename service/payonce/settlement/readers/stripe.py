@@ -73,6 +73,7 @@ DASHBOARD = Layout(
 _DASHBOARD_KINDS = {
     **dict.fromkeys(("charge", "payment"), LineKind.CAPTURE),
     **dict.fromkeys(("refund", "payment_refund"), LineKind.REFUND),
+    "payment_failure_refund": LineKind.CAPTURE_FAILURE,
     "refund_failure": LineKind.REFUND_RETURN,
     "payout": LineKind.PAYOUT,
     **dict.fromkeys(("payout_failure", "payout_cancel"), LineKind.PAYOUT_RETURN),
