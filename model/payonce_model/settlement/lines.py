@@ -109,15 +109,15 @@ def restated(line: StoredLine, told: Version, *, is_live: bool) -> StoredLine:
     same = others[place : place + 1]
     told = replace(told, runs=_joined(same[0].runs if same else (), told.runs))
     if weigh(line, told, is_live=is_live) is Restatement.REPLACES:
-        others[place : place + 1] = []
-        return _with_current(line, told, (*others, Version(**_figures(line))))
+        rest = (each for each in others if each not in same)
+        return _with_current(line, told, (*rest, Version(**_figures(line))))
     others[place : place + 1] = [replace(same[0], runs=told.runs) if same else told]
     return replace(line, other_versions=tuple(others))
 
 
-def without_run(line: StoredLine, run_id: str) -> StoredLine:
+def without_run(line: StoredLine, run: str) -> StoredLine:
     def others(runs: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(each for each in runs if each != run_id)
+        return tuple(each for each in runs if each != run)
 
     versions = [replace(v, runs=runs) for v in line.other_versions if (runs := others(v.runs))]
     if others(line.runs) or not versions:

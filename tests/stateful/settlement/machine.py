@@ -67,6 +67,13 @@ SCENES = {
     "twins": lambda m: m.import_under_other_ids(None),
     "wrong_file": lambda m: (m.import_a_wrong_file("A", None), m.confirm_run("A", 0, None)),
     "withdrawal": lambda m: (m._import_all("AB"), m.withdraw("A", 3, None)),
+    "bank": lambda m: (
+        m.trade("USD", "none"),
+        m.pay_out(PayoutTerms(quoted=False)),
+        m._import_all(),
+        [m.confirm("A", payout, entry, None) for payout in (0, 1) for entry in (0, 1)],
+        m.unmatch("A", 0, None),
+    ),
     "lock": lambda m: (m.lock(), m._import_all()),
 }
 
@@ -410,7 +417,9 @@ class ClosingTheDay(RuleBasedStateMachine):
         lines, cases = self.auditor.rows("settlement_lines"), self.auditor.rows("cases")
         traces = [f"{row['runs']}{row['versions']}" for row in lines if FORGED in row["id"]]
         traces += [row["summary"] for row in cases if FORGED in row["subject"]]
-        named = re.findall(r"run_\d+", " ".join(traces))
+        words = set(re.findall(r"run_\d+|#\d+", " ".join(traces)))
+        runs = self.auditor.rows("reconciliation_runs")
+        named = [row["id"] for row in runs if {row["id"], f"#{row['position']}"} & words]
         return sorted({*named, *self._runs("withdrawing")})
 
 
