@@ -17,12 +17,15 @@ from payonce.cli.common import (
     require_merchant,
     run,
 )
+from payonce.cli.inspect import layout_option
 from payonce.clock import system_clock
 from payonce.codec import to_text
 from payonce.errors import CannotRun
 from payonce.features import new_kernel
 from payonce.settlement import run as runs
+from payonce.settlement.layouts import saved_layouts
 from payonce.settlement.loading import open_files
+from payonce.settlement.readers import Described
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.report_formats import describe_payout, printable
 from payonce.settlement.results import Discrepancy, Run, Watcher
@@ -48,6 +51,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option("--books", type=_FILE, help="Your own CSV of payments, in place of the database.")
 @click.option("--accept", is_flag=True, help="Post files that would wait for confirmation.")
+@layout_option
 @json_option
 @merchant_option
 def reconcile(
@@ -58,6 +62,7 @@ def reconcile(
     lag_hours: int,
     books: Path | None,
     accept: bool,
+    layouts: Sequence[Described],
     as_json: bool,
     merchant_id: str,
 ) -> None:
@@ -73,10 +78,10 @@ def reconcile(
     zone = settings.time_zone_of(merchant_id) if settings else None
 
     async def work(stack: ExitStack) -> Run:
-        listings = await open_files([_open(path, stack) for path in files], zone)
+        sources = [_open(path, stack) for path in files]
         watch = stack.enter_context(_showing_progress())
         if books:
-            source = _open(books, stack)
+            listings, source = await open_files(sources, zone, layouts), _open(books, stack)
             return await runs.reconcile_with_books(source, listings, system_clock(), watch)
         assert settings
         options: dict[str, Any] = {"start": start, "end": end, "lag_hours": lag_hours}
@@ -84,9 +89,10 @@ def reconcile(
         async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
             if not pulls:
-                return await runs.reconcile(
-                    new_kernel(database, settings), merchant_id, listings, **options
-                )
+                kernel = new_kernel(database, settings)
+                saved = await saved_layouts(kernel, merchant_id)
+                listings = await open_files(sources, zone, [*layouts, *saved])
+                return await runs.reconcile(kernel, merchant_id, listings, **options)
             async with open_service(settings, background=False) as service:
                 provider = await (await service.merchants.get(merchant_id)).checked_provider()
                 return await runs.reconcile_with_provider(

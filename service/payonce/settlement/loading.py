@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import tzinfo
-from typing import NamedTuple, cast
-from zoneinfo import ZoneInfo
+from typing import NamedTuple
 
 from payonce.db.port import Database
+from payonce.settlement import identifying
 from payonce.settlement.batches import identify_corrections
-from payonce.settlement.readers import open_reading, plain
+from payonce.settlement.entries import count_once
+from payonce.settlement.readers import Described, open_reading
 from payonce.settlement.readers.books import read_books
 from payonce.settlement.readers.files import Malformed, Quota, Reading, Source, in_blocks
 from payonce.settlement.results import FileRead, OnProgress, Progress
@@ -72,12 +73,14 @@ _ACCOUNTS = """SELECT DISTINCT account FROM files CROSS JOIN lines ON line BETWE
     WHERE files.file = ? AND is_itemized AND account NOT NULL LIMIT 100"""
 
 
-async def open_files(sources: Sequence[Source], zone: tzinfo | None = None) -> list[Listing]:
+async def open_files(
+    sources: Sequence[Source], zone: tzinfo | None = None, layouts: Sequence[Described] = ()
+) -> list[Listing]:
     """`zone` is the merchant's, in which a time that states none is read."""
-    listings, quota, local = [], Quota(), cast(ZoneInfo | None, zone)
+    listings, quota = [], Quota()
     for source in sources:
         with _naming(source.name):
-            reading = await asyncio.to_thread(open_reading, source.content, local, quota)
+            reading = await asyncio.to_thread(open_reading, source.content, zone, quota, layouts)
         listings.append(Listing(source.name, reading))
     return listings
 
@@ -100,11 +103,17 @@ async def load(
                 files[-1].rows += count
                 await on_progress(Progress("reading", sum(each.rows for each in files), None))
             _refuse_unless_balanced(reading)
-        about = file, reading.format != plain.LAYOUT.format, first, await sheet.count("lines")
+        files[-1].advice = tuple(reading.remarks)
+        if stored_in:
+            await identifying.set_other_provider_apart(sheet, *stored_in, reading, files[-1], first)
+        is_itemized = reading.is_itemized and not files[-1].is_of_other_provider
+        about = file, is_itemized, first, await sheet.count("lines")
         await sheet.query("INSERT INTO files VALUES (?, ?, ?, ?)", *about)
         files[-1].accounts = (*[row[0] for row in await sheet.query(_ACCOUNTS, file)],)
     await identify_corrections(sheet, files, stored_in)
+    await identifying.identify_payouts(sheet, files, stored_in)
     await sheet.query(f"{_MERGE_OVERLAPS};{_NORMALIZE}")
+    await count_once(sheet, stored_in)
     return files
 
 
@@ -128,4 +137,4 @@ def _naming(file: str | None) -> Iterator[None]:
     try:
         yield
     except Malformed as error:
-        raise Malformed(error.cause, error.line, error.column, file) from None
+        raise error.in_file(file) from None

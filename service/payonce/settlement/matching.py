@@ -366,7 +366,7 @@ async def mark(sheet: Worksheet, lines: Sequence[int], verdict: Verdict) -> None
 
 
 async def count_agreeing(sheet: Worksheet, run: Run) -> None:
-    others = f"""SELECT kind, count(*) FROM itemized l
+    others = f"""SELECT kind, count(*) FROM lines l
         WHERE NOT {IS_OF_PAYMENT} AND {_AGREES} GROUP BY kind"""
     run.other_lines = dict(await sheet.query(others))
     agreeing = await sheet.count("lines") - await sheet.count("exceptions")

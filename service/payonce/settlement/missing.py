@@ -13,7 +13,6 @@ from payonce.db.schema import cases, payments, postings
 from payonce.db.schema import reconciliation_runs as runs
 from payonce.db.schema import settlement_lines as lines
 from payonce.settlement.queries import LINE_FOR, is_payment_of, last_posted_at, within
-from payonce.settlement.readers import camt053
 from payonce.settlement.results import EXCEPTIONS_AT_ONCE, Discrepancy, FileRead, MovementView, Run
 from payonce.settlement.worksheet import IS_CAPTURE, Worksheet
 from payonce_model.core.ledger import Movement
@@ -81,7 +80,7 @@ async def in_books(sheet: Worksheet, file: str | None) -> AsyncIterator[Discrepa
 
 def _lists_payments(files: list[FileRead]) -> bool:
     """A bank statement alone says nothing of what the provider lists."""
-    return any(file.format != camt053.FORMAT for file in files)
+    return any(file.lists_payments for file in files)
 
 
 async def _times_to_search(

@@ -23,7 +23,8 @@ from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.idempotency import Reply, run_once
 from payonce.kernel.merchants import Merchant
-from payonce.settlement import history, payouts
+from payonce.settlement import history, layout_pages, payouts
+from payonce.settlement.layouts import saved_layouts
 from payonce.settlement.loading import open_files
 from payonce.settlement.payouts import confirm_credit, read_payout
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
@@ -99,6 +100,8 @@ async def upload(
     except Problem as problem:
         if problem.code == "request_in_progress":
             return see_other(link("/reconciliation"))
+        if form := await layout_pages.offer_form(request, kernel, data.files, problem):
+            return form
         context = await _runs_context(kernel, request.user.merchant, Window(PAGE_ROWS))
         context["notice"] = Notice("bad", problem.detail)
         return Template("runs.html", context=context, status_code=problem.status)
@@ -113,7 +116,8 @@ async def _start_once(request: ConsoleRequest, kernel: Kernel, form: UploadForm)
     merchant_id = request.user.merchant.id
 
     async def work(watch: Watcher) -> Run:
-        listings = await open_files(sources, kernel.time_zone(merchant_id))
+        layouts = await saved_layouts(kernel, merchant_id)
+        listings = await open_files(sources, kernel.time_zone(merchant_id), layouts)
         return await reconcile(kernel, merchant_id, listings, start=start, end=end, watch=watch)
 
     return await _in_background(request, kernel, form, "Started", work, digests, start, end)
@@ -361,6 +365,7 @@ async def export_report(
 router = Router(
     "/",
     route_handlers=[
+        layout_pages.router,
         *(list_runs, upload, show_run, confirm_run, withdraw_run, export_exceptions),
         *(list_payouts, show_payout, confirm, unmatch, show_report, export_report),
     ],

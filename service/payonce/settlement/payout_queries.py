@@ -143,7 +143,10 @@ _NEW_ENTRY = inserting_given(bank_entries, "merchant_id", "runs")
 _KEEP = Statement(
     _NEW_ENTRY.on_conflict_do_update(
         index_elements=bank_entries.primary_key,
-        set_={"runs": with_run(bank_entries.c.runs, _NEW_ENTRY.excluded.runs)},
+        set_={
+            "runs": with_run(bank_entries.c.runs, _NEW_ENTRY.excluded.runs),
+            "text": _NEW_ENTRY.excluded.text,  # which begins with the stored one
+        },
     )
 )
 

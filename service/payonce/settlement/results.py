@@ -10,6 +10,7 @@ from payonce.clock import to_instant
 from payonce.codec import encode
 from payonce.settlement.inspection import OpenBatch
 from payonce.settlement.proofs import PayoutDetail
+from payonce.settlement.readers.files import WITHOUT_PAYMENTS
 from payonce_model.core.money import Money
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.reconciliation_run import RUN, RUNNING, RunState
@@ -64,6 +65,14 @@ class FileRead(Struct):
     accounts: tuple[str, ...] = ()
     # How many of its rows were compared with anything. A statement's are with payouts.
     compared: int | None = None
+    # What it cannot prove, and whatever else a person should know of it.
+    advice: tuple[str, ...] = ()
+    # Whether it is from a provider at which the merchant has no account.
+    is_of_other_provider: bool = False
+
+    @property
+    def lists_payments(self) -> bool:
+        return self.format not in WITHOUT_PAYMENTS and not self.is_of_other_provider
 
     @property
     def title(self) -> str:
@@ -170,7 +179,7 @@ class Run(Struct):
                 "has only its own id. Export the file again with the charge's id: at Stripe, the "
                 "itemized balance report with payment_intent_id and charge_id."
             )
-        return remarks
+        return remarks + [f"In {file.title}: {each}" for file in self.files for each in file.advice]
 
     @property
     def has_compared(self) -> bool:

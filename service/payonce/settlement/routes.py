@@ -20,6 +20,7 @@ from payonce.fields import Name, Prose
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.idempotency import Caller
 from payonce.settlement import history, payouts, run, withdrawal
+from payonce.settlement.layouts import saved_layouts
 from payonce.settlement.loading import open_files
 from payonce.settlement.payment_lines import LineView, lines_of
 from payonce.settlement.payouts import confirm_credit, read_payout
@@ -114,7 +115,8 @@ class SettlementController(ApiController):
         async def work() -> Run:
             async with turn(Heavy.RECONCILIATION):
                 zone = kernel.time_zone(caller.merchant.id)
-                files = await open_files([Source(None, request.state.upload)], zone)
+                layouts = await saved_layouts(kernel, caller.merchant.id)
+                files = await open_files([Source(None, request.state.upload)], zone, layouts)
                 options = _run_options(kernel, caller, params)
                 return await run.reconcile(kernel, caller.merchant.id, files, **options)
 

@@ -33,12 +33,14 @@ from payonce.settlement import (
     cases,
     confirmation,
     history,
+    identifying,
     matching,
     missing,
     payouts,
     posting,
     proofs,
 )
+from payonce.settlement.entries import count_once
 from payonce.settlement.loading import Listing, load, load_books
 from payonce.settlement.payout_queries import BankEntryView, Tally
 from payonce.settlement.queries import Turns, refuse_backwards
@@ -116,6 +118,8 @@ async def confirm(
         await history.discard_exceptions(*ours, run_id)
         await confirmation.resume(work.sheet, *ours, run_id)
         await batches.identify_corrections(work.sheet, run.files, ours, are_merged=True)
+        await identifying.identify_payouts(work.sheet, run.files, ours)
+        await count_once(work.sheet, ours)
         await work.judge()
         await work.post()
         await confirmation.discard(*ours, run_id)
@@ -163,7 +167,9 @@ class _Work:
 
     async def judge(self) -> None:
         is_shared = self.kernel.shares_account(self.merchant_id)
+        await identifying.identify_reversals(*self.ours)
         await matching.find_records(*self.ours, self.on_progress, is_shared=is_shared)
+        await identifying.expect_separate_refunds(self.sheet, self.run.files)
         await posting.compare_with_stored(*self.ours)
         await matching.judge(*self.ours, self.run.cut_at)
 

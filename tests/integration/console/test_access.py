@@ -117,6 +117,8 @@ def test_each_action_needs_the_role_that_its_api_route_needs(world):
     }
     needed = {path: Role(role) for path, role in roles.items() if role}
     needed["/payments/{payment_id}/reissue"] = needed["/refunds/{refund_id}/reissue"]
+    for path in ("/reconciliation/layouts", "/reconciliation/layouts/new"):
+        needed[path] = needed["/reconciliation"]
     for role in Role:
         person = signed_in(world, role)
         token = person.token()
