@@ -27,6 +27,7 @@ from payonce.payments.daily_sums import IS_POOLED
 from payonce_model.core.pools import Bucket, account
 from payonce_model.core.records import AuditType
 from payonce_spec.invariants.books import Posting
+from payonce_spec.invariants.obligations import LONGEST_CLAIM
 from payonce_spec.invariants.pools import History, Pool
 
 

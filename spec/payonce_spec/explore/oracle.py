@@ -75,8 +75,8 @@ from payonce_spec.invariants.decisions import (
 from payonce_spec.invariants.money import Attempt, Payback, SameReference, Sending, Standing
 from payonce_spec.invariants.obligations import Schedule
 from payonce_spec.invariants.progress import Alarms, Fees, Move, Reckoning, Rest, Step, Trail
-from payonce_spec.invariants.records import Ours, Theirs, total
-from payonce_spec.invariants.repayments import DebtStep
+from payonce_spec.invariants.records import Ours, Theirs
+from payonce_spec.invariants.repayments import DebtStep, Owing
 from payonce_spec.invariants.responses import Answer, Event
 from payonce_spec.invariants.risk import EarlierPayment, Rules, Screening
 from payonce_spec.invariants.stages import BEGINNINGS, MOVES, leads_to
@@ -459,12 +459,11 @@ def _some_trail(lifecycle: str, id: str, state: str) -> Iterator[Move]:
 
 
 def _debt_step(was: Description, now: Description) -> DebtStep:
-    before, after = was.held.ours, now.held.ours
-    lost = after.amount_charged_back - before.amount_charged_back
-    returned = total(after.refunds, "returned") - total(before.refunds, "returned")
-    new = (refund for refund in after.refunds if refund not in before.refunds)
-    repaid = total(tuple(refund for refund in new if refund.id in now.repaying_ids), "succeeded")
-    return DebtStep(was.held.debt, now.held.debt, repaid + max(0, lost), returned + max(0, -lost))
+    def owing(each: Description) -> Owing:
+        ours = each.held.ours
+        return Owing(each.held.debt, ours.refunds + ours.disputes, frozenset(each.repaying_ids))
+
+    return DebtStep(owing(was), owing(now))
 
 
 def _sending(
