@@ -10,7 +10,6 @@ from datetime import date, datetime
 from typing import Any, Literal
 
 from msgspec import Struct, field
-from msgspec.structs import astuple
 from sqlalchemy import (
     ColumnElement,
     Select,
@@ -27,7 +26,7 @@ from sqlalchemy import (
 
 from payonce.books.locks import LockView, lock_view, read_locks
 from payonce.clock import to_datetime, to_instant
-from payonce.codec import decode
+from payonce.codec import decode, to_text
 from payonce.db.paging import matching
 from payonce.db.port import Snapshot
 from payonce.db.schema import balance_checks, cases, daily_pulls, merchants, payments, payouts
@@ -576,7 +575,7 @@ def _span(run: Run) -> Span:
 def _listings(finished: Sequence[Run]) -> list[ListingRead]:
     """Newest first. A file that was read again on one day, for one period, stands once."""
     latest = {
-        (run.created_at.date(), run.start, run.end, *astuple(file)): ListingRead(
+        (run.created_at.date(), run.start, run.end, to_text(file)): ListingRead(
             run.id, file.name, file.format, file.rows, file.is_complete, run.created_at
         )
         for run in finished
