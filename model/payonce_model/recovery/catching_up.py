@@ -97,7 +97,10 @@ def _check_steps(draft: Draft, payment: Payment, listed: ListedCharge, since: In
     """A payment that we hold may have lost its later calls: a second step, or a capture."""
     made_by, captured_by = listed.provenance, listed.captured_by
     was_tried = listed.seen.status not in (ChargeStatus.CREATED, ChargeStatus.CANCELED)
-    is_unnamed = draft.policy.traits.two_step and payment.provider_charge_id is None
+    # With one step, a charge can be ahead of us, but not one that we had made sure never arrived.
+    is_impossible = draft.policy.traits.two_step or (payment.is_ended and listed.seen.is_captured)
+    is_reported = payment.case(CaseKind.STRAY_CHARGE, listed.seen.subject)
+    is_unnamed = is_impossible and payment.provider_charge_id is None and not is_reported
     if made_by and recovery.is_ours(draft, made_by) and was_tried and is_unnamed:
         recovery.notice_missing(draft, made_by, since)
     if captured_by and recovery.is_ours(draft, captured_by) and listed.seen.is_captured:

@@ -66,9 +66,11 @@ def resume(merchant_id: str | None, as_json: bool, force: bool) -> None:
 
     async def work() -> dict[str, Recovery]:
         async with _opened(settings, merchant_id) as (kernel, merchants):
-            before = {each.id: each.gate.recovery for each in merchants}
-            if not as_json and any(each.state is not NORMAL for each in before.values()):
-                _show(before, as_json=False)
+            if not as_json and any(each.gate.is_holding for each in merchants):
+                click.echo(
+                    "Ending the hold. You should have done again, from the time that was lost:"
+                )
+                click.echo("\n".join(f"  - {item}" for item in TO_CHECK))
             try:
                 return {
                     m.id: await holding.resume(kernel, m, ACTOR, force=force) for m in merchants

@@ -23,6 +23,9 @@ class Gate:
         self.recovery = recovery
         # In a command nothing would open it again.
         self.is_watched = False
+        # False from when the database is in doubt until the provider's newest objects have been
+        # read. The gate may open before that, but only for what a client asks.
+        self.is_checked = True
         self._open = asyncio.Event()
         self._open.set()
         # The provider's time, less that of a clock which never jumps. None until it has said.
@@ -63,7 +66,7 @@ class Gate:
         return error if abs(error) > CLOCK_TOLERANCE else 0
 
     def paused(self, now: Instant, *, is_asked: bool) -> frozenset[Work]:
-        if self.recovery.is_elsewhere and not is_asked:
+        if not is_asked and (self.recovery.is_elsewhere or not self.is_checked):
             return frozenset(Work)
         return frozenset([Work.DEADLINES] if self.clock_error(now) else ())
 

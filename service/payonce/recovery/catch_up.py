@@ -148,7 +148,12 @@ class CatchUp:
         reports = [item.seen if isinstance(item, ListedCharge) else item for item in items]
         if named := list({seen.payment_id for seen in reports if seen.payment_id}):
             await rows.load(Payment, named)
-        for item in reversed(items):
+        # What is missing comes first, so that versions have jumped before any news is applied.
+        order = sorted(
+            range(len(items) - 1, -1, -1),
+            key=lambda place: bool(rows.loaded.get((Payment, reports[place].payment_id or ""))),
+        )
+        for item in (items[place] for place in order):
             decision = partial(look_at, item=item, since=self._since)
             findings.add(finding := await kernel.execute(self._context, decision, rows))
             if finding is Finding.LOST:

@@ -10,7 +10,8 @@ worker keeps its gate closed. One makes a pass, waits until no request from befo
 still be on its way, and makes another. The record is then `held`, and the gates open.
 
 A safeguard must not become an outage. With no sign of a restore, a provider that cannot be read
-keeps the gate closed only for `PATIENCE_SECONDS`, and then becomes a case.
+keeps the gate closed only for `PATIENCE_SECONDS`, and then becomes a case. Clients are served from
+then on, but work that nobody asked for still waits for the first look.
 """
 
 import asyncio
@@ -130,6 +131,7 @@ class _Watch:
 
     def distrust(self) -> None:
         self._gate.close()
+        self._gate.is_checked = False
         self._doubts += 1
         self._give_up_at, self._is_pass_wanted = self._time() + PATIENCE_SECONDS, True
 
@@ -152,7 +154,10 @@ class _Watch:
             self._start_what_is_due(row["due_at"])
 
     def _set_gate(self) -> None:
-        is_trusted = self._answered == self._doubts or self._time() >= self._give_up_at
+        self._gate.is_checked = self._answered == self._doubts
+        # A hold is a sign of a restore, whoever began it.
+        has_given_up = self._time() >= self._give_up_at and not self._gate.is_holding
+        is_trusted = self._gate.is_checked or has_given_up
         if is_trusted and self._gate.recovery.state is not CATCHING_UP:
             self._gate.open()
         else:
@@ -174,8 +179,9 @@ class _Watch:
             await self._look_if_needed()
             await self._pass_if_due()
         except IncompleteListing as error:
-            log.warning("catch_up_failed", merchant=self._merchant.id, cause=str(error))
             now = self._kernel.clock()
+            if self._failing_since is None:
+                log.warning("catch_up_failed", merchant=self._merchant.id, cause=str(error))
             self._failing_since = self._failing_since or now
             is_unchecked = (
                 self._answered != self._doubts or self._gate.recovery.state is CATCHING_UP
@@ -183,7 +189,6 @@ class _Watch:
             if (is_unchecked and self._time() >= self._give_up_at) or (
                 now - self._failing_since >= OVERDUE
             ):
-                self._answered = self._doubts
                 await self._report_listings(str(error))
         finally:
             self._set_gate()
@@ -196,7 +201,10 @@ class _Watch:
         ):
             self._recheck_clock_at = self._time() + CLOCK_RECHECK_SECONDS
             since = await signs.listed_until(self._kernel.database, self._merchant.id)
-            await CatchUp(self._kernel, self._merchant, since).look_at_newest()
+            look = CatchUp(self._kernel, self._merchant, since)
+            await look.look_at_newest()
+            if look.refusals and self._gate.is_holding:
+                raise IncompleteListing("; ".join(look.refusals.values()))
             self._answered = doubts
             self._set_gate()
             await self._report_clock()

@@ -166,6 +166,52 @@ def test_a_provider_that_cannot_be_listed_delays_payments_only_for_a_while(strip
     assert open_cases(shop) == []
 
 
+def test_a_restore_that_nobody_declared_bills_no_renewal_while_listings_fail(stripe_shop, stripe):
+    shop = stripe_shop
+    subscribing.subscribe(shop, interval="day", **shop.saved_method)
+    with lost(shop):
+        shop.jump(DAY)
+        shop.advance(2)
+        stripe.keys = type(stripe.keys)(stripe.now)  # as if they had expired
+        stripe.fail("intent.list", faults.bad_gateway, times=1000)
+    shop.advance(40)
+    assert (shop.taken(), open_cases(shop)) == ([1500] * 2, ["cannot_catch_up"])
+
+    stripe.recover()
+    shop.advance(CATCHING_UP_SECONDS)
+    assert (shop.taken(), recovery_of(shop)["state"]) == ([1500] * 2, "held")
+
+
+def test_a_hold_is_a_sign_so_no_money_moves_until_the_provider_is_read(stripe_shop, stripe):
+    shop, body = stripe_shop, stripe_shop.payment_body(payment_method=stripe_shop.method)
+    with lost(shop, catches_up=False):
+        first = made(shop.post("/payments", body, key="k"))
+        stripe.fail("intent.list", faults.bad_gateway, times=1000)
+    hold(shop)
+    shop.advance(40)
+    assert shop.post("/payments", body, key="k").status_code == 503
+
+    stripe.recover()
+    shop.advance(CATCHING_UP_SECONDS)
+    assert (made(shop.post("/payments", body, key="k"))["id"], shop.taken()) == (
+        first["id"],
+        [1000],
+    )
+
+
+def test_news_that_comes_with_the_first_sign_has_a_higher_version(sandbox_shop):
+    shop = sandbox_shop
+    pending = shop.pay(1006)
+    with lost(shop):
+        shop.advance(5)
+        made(refund(shop, pending, 100))
+        before = shop.reload(pending)["version"]
+        shop.pay()
+
+    news = shop.items("/events", payment_id=pending["id"], type="payment.succeeded")
+    assert [event["version"] > before for event in news] == [True]
+
+
 def test_a_key_that_may_not_list_is_a_case_and_delays_nothing(stripe_shop, stripe):
     stripe.fail("refund.list", faults.refused("more_permissions_required", 403), times=1000)
     stripe_shop.stop()
