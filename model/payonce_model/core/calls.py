@@ -46,6 +46,29 @@ class NextAction:
     client_secret: str | None = field(default=None, repr=False)
 
 
+@dataclass(frozen=True, slots=True)
+class MethodDetails:
+    """What a customer would know a payment method by."""
+
+    type: str
+    brand: str | None = None
+    last4: str | None = None
+    exp_month: int | None = None
+    exp_year: int | None = None
+    # The provider's id for it, with which it can be charged again if it was saved.
+    token: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RetryAdvice:
+    """What a decline says about charging the same method again."""
+
+    # It must not be tried again unattended.
+    needs_customer: bool = False
+    # Otherwise: not before this long after the decline.
+    wait: Duration = 0
+
+
 class Observation(ABC):
     payment_id: str | None
     charge_id: str | None
@@ -81,6 +104,9 @@ class ChargeSeen(Observation):
     # What settlement lines call the captured charge, where that is not `charge_id`.
     settlement_id: str | None = None
     occurred_at: Instant | None = field(default=None, compare=False)
+    # Not every report of one fact has these.
+    method: MethodDetails | None = field(default=None, compare=False)
+    advice: RetryAdvice | None = field(default=None, compare=False)
 
     @property
     def subject(self) -> str:

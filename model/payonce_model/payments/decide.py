@@ -26,10 +26,12 @@ from payonce_model.payments import (
     debts,
     evidence,
     fencing,
+    methods,
     operations,
     polling,
     retrying,
 )
+from payonce_model.payments.declines import METHOD_REMOVED
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.inputs import (
     Answered,
@@ -76,6 +78,7 @@ def create_payment(draft: Draft, id: str, params: PaymentParams) -> Payment:
     if params.reference and (holder := _holder_of(draft, params.reference)):
         detail = f"{holder.payment_id} has this reference, and has not failed or been canceled."
         raise ReferenceInUse(detail, payment_id=holder.payment_id)
+    methods.require_usable(draft, params.payment_method, params.customer_id)
     return open_payment(draft, id, params)
 
 
@@ -91,7 +94,12 @@ def _holder_of(draft: Draft, reference: str) -> ReferenceHolder | None:
 def open_payment(
     draft: Draft, id: str, params: PaymentParams, terms: tuple[str, ...] = ()
 ) -> Payment:
-    """It may have failed already, on a risk rule. `terms` go into the charge's provenance."""
+    """`terms` go into the charge's provenance.
+
+    It may have failed already: on a risk rule, or because its saved method has been removed.
+    """
+    chargeable = methods.for_charging(draft, params)
+    params = chargeable or params
     rule, now = broken_rule(draft, id, params), draft.now
     attempt = ChargeAttempt(draft.policy.account)
     editor = PaymentEditor(draft, Payment(id, params, CREATED, now, now, (attempt,)))
@@ -100,6 +108,8 @@ def open_payment(
     editor.announce("created")
     if rule:
         fencing.end(editor, Stop("fail", f"risk_declined:{rule}"), "the provider was not asked")
+    elif chargeable is None:
+        fencing.end(editor, Stop("fail", METHOD_REMOVED), "the provider was not asked")
     else:
         editor.fire("submit", "the risk rules passed")
         two_step = editor.policy.traits.two_step
