@@ -2,6 +2,7 @@
 
 from payonce.billing.kinds import BILLING
 from payonce.clock import Clock, random_ids, system_clock
+from payonce.collecting.kinds import COLLECTING
 from payonce.db.port import Database
 from payonce.kernel.execute import Kernel
 from payonce.kernel.kinds import Kinds
@@ -11,7 +12,7 @@ from payonce.recovery.kinds import RECOVERY
 from payonce.settings import Settings
 from payonce.settlement.kinds import SETTLEMENT
 
-KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING, RECOVERY])
+KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING, COLLECTING, RECOVERY])
 
 
 def new_kernel(database: Database, settings: Settings, clock: Clock = system_clock) -> Kernel:

@@ -13,6 +13,8 @@ from payonce.background import repeating
 from payonce.billing.routes import BillingController
 from payonce.cases.routes import CaseController
 from payonce.clock import system_clock
+from payonce.collecting.page import PaymentPagePlugin
+from payonce.collecting.routes import CollectingController
 from payonce.console.plugin import ConsolePlugin
 from payonce.events.routes import EventController
 from payonce.logs import configure_logging
@@ -35,6 +37,7 @@ from payonce.wiring import Service, open_service, open_simulator, sandbox_client
 # In the order of the API reference.
 CONTROLLERS = (
     PaymentController,
+    CollectingController,
     SettlementController,
     ShopController,
     OrderController,
@@ -54,7 +57,7 @@ def create_app(opening: Callable[[], AbstractAsyncContextManager[Service]]) -> L
         opening,
         state=State({"latency": Latency(os.environ.get(SHARED_FOLDER)), "probe": WriteProbe()}),
         openapi_config=openapi_config([tag for each in CONTROLLERS for tag in each.tags or ()]),
-        plugins=[StrictSchemaPlugin(), ConsolePlugin()],
+        plugins=[StrictSchemaPlugin(), ConsolePlugin(), PaymentPagePlugin()],
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from enum import StrEnum
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
@@ -51,11 +52,13 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     action_timeout: Seconds = 3600
     webhook_secret: str = ""
     stripe_api_key: str = ""
+    stripe_publishable_key: str = ""
     stripe_api_base: str = stripe_account.DEFAULT_BASE
     stripe_send_details: Literal["on", "off"] = "off"
     risk_amount_limits: str = ""
     risk_max_attempts: Annotated[int, Meta(ge=0)] = 5
     risk_window: Seconds = 600
+    display_name: Annotated[str, Meta(max_length=100)] = ""
     rate_limit: Annotated[int, Meta(ge=0, le=10**6)] = 0
     catalog_keys: str = ""
     time_zone: str = "UTC"
@@ -73,6 +76,9 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
         if self.provider == "stripe":
             self._check("stripe_api_key", stripe_account.is_live_key)
             self._check("stripe_api_base", stripe_account.check_base)
+            is_live = self.mode is Mode.LIVE
+            checking = partial(stripe_account.check_publishable_key, is_live=is_live)
+            self._check("stripe_publishable_key", checking)
         if self.provider != "sandbox" and not self.webhook_secrets:
             cause = f"{self.provider} needs the signing secret of its webhook endpoint"
             raise ValueError(f"{cause} - at `$.webhook_secret`")
@@ -128,6 +134,7 @@ class _Deployment(Struct):
     database_url: str = DEFAULT_URL
     config: str | None = None
     sandbox_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None
+    public_url: Annotated[str, Meta(pattern=r"^https?://[^\s/?#@]+(/[\w./~-]*)?\Z")] | None = None
     sandbox_webhooks: Literal["on", "off"] = "on"
     endpoint_allowed_hosts: str = ""
     proxy_url: Annotated[str, Meta(pattern=r"^https?://[^\s/?#]+/?\Z")] | None = None
@@ -144,6 +151,7 @@ class Settings:
     sandbox_webhooks: bool
     merchants: Mapping[str, MerchantSettings]
     endpoint_allowed_hosts: AllowedHosts
+    public_url: str | None
     # It may hold a password.
     proxy_url: str | None = field(repr=False)
 
@@ -169,6 +177,7 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
         deployment.sandbox_webhooks == "on",
         merchants,
         frozenset(map(_host_and_port, _items(deployment.endpoint_allowed_hosts))),
+        deployment.public_url,
         deployment.proxy_url,
     )
 

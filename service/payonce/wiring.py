@@ -1,7 +1,7 @@
 """Everything is put together here, once."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -30,6 +30,7 @@ from payonce.kernel.scheduler import (
     Housekeeping,
     Scheduler,
 )
+from payonce.payments.methods import MethodKeeper
 from payonce.providers.port import Provider
 from payonce.providers.sandbox import store
 from payonce.providers.sandbox.adapter import SandboxProvider
@@ -54,6 +55,9 @@ class Service:
     guard: AddressGuard = field(default_factory=AddressGuard)
     dispatcher: Dispatcher | None = None
     admission: Admission = field(default_factory=Admission)
+    # For the payment pages: where they are, and each merchant's name on them.
+    public_url: str | None = None
+    display_names: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def database(self) -> Database:
@@ -120,6 +124,7 @@ async def open_service(
                 Scheduler(kernel, merchants, DUE_PAYMENTS),
                 Scheduler(kernel, merchants, DUE_RECORDS),
                 Scheduler(kernel, merchants, DUE_WEBHOOKS),
+                MethodKeeper(kernel, merchants),
                 dispatcher,
                 Housekeeping(kernel),
             )
@@ -129,7 +134,8 @@ async def open_service(
             for poller in pollers:
                 await stack.enter_async_context(repeating(poller))
             structlog.get_logger().info("worker_started", pid=os.getpid())
-        yield Service(kernel, merchants, guard, dispatcher)
+        names = {name: each.display_name for name, each in settings.merchants.items()}
+        yield Service(kernel, merchants, guard, dispatcher, Admission(), settings.public_url, names)
 
 
 def provider_for(
@@ -146,6 +152,7 @@ def provider_for(
             settings.stripe_api_base,
             settings.stripe_send_details == "on",
             proxy_url,
+            settings.stripe_publishable_key,
         )
         return StripeProvider(account, settings.call_timeout, settings.webhook_secrets)
     return SandboxProvider(sandbox, merchant_id, settings.call_timeout, settings.webhook_secrets)

@@ -15,7 +15,11 @@ from payonce_spec.invariants.stages import BEGINNINGS, MOVES, STAGES, leads_to
 # Between them these satisfy every guard. The proofs cover what the guards refuse.
 RECORDS = [
     SimpleNamespace(
-        amount=2, amount_captured=captured, amount_refunded=refunded, may_move_money=False
+        amount=2,
+        amount_captured=captured,
+        amount_refunded=refunded,
+        may_move_money=False,
+        open_attempt_id=None,
     )
     for captured, refunded in [(0, 0), (2, 0), (2, 1), (2, 2)]
 ]

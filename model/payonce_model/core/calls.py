@@ -150,6 +150,7 @@ class DisputeSeen(Observation):
     reason: str | None = None
     fee: Money | None = None  # all that the dispute has cost so far
     occurred_at: Instant | None = field(default=None, compare=False)
+    evidence_due_at: Instant | None = field(default=None, compare=False)
 
     @property
     def subject(self) -> str:
@@ -173,6 +174,34 @@ class Unrecognized:
 
 
 Report: TypeAlias = Observation | Unrecognized
+
+
+class SetupStatus(StrEnum):
+    PENDING = "pending"
+    REQUIRES_ACTION = "requires_action"
+    SUCCEEDED = "succeeded"
+    DECLINED = "declined"
+
+
+@dataclass(frozen=True, slots=True)
+class SetupSeen:
+    """What came of saving a method without a payment."""
+
+    id: str | None  # None if the provider refused to begin
+    status: SetupStatus
+    method: MethodDetails | None = None
+    next_action: NextAction | None = None
+    failure_reason: str | None = None
+
+
+class RefundReason(StrEnum):
+    REQUESTED_BY_CUSTOMER = "requested_by_customer"
+    DUPLICATE = "duplicate"
+    FRAUDULENT = "fraudulent"
+    DEFECTIVE = "defective"
+    NOT_DELIVERED = "not_delivered"
+    GOODWILL = "goodwill"
+    OTHER = "other"
 
 
 class OperationKind(StrEnum):
@@ -204,6 +233,7 @@ class ListedCharge:
     provider_customer_id: str | None = None
     # It has had a refund or a dispute.
     has_history: bool = False
+    saves_method: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,6 +258,8 @@ class Request:
     metadata: tuple[tuple[str, str], ...] = ()
     # On that request, and on a capture or a refund.
     provenance: Provenance | None = None
+    save_method: bool = False
+    refund_reason: RefundReason | None = None
 
 
 @dataclass(frozen=True, slots=True)

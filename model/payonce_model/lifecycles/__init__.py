@@ -16,6 +16,7 @@ from payonce_model.lifecycles.lifecycle import Lifecycle
 from payonce_model.lifecycles.order import ORDER
 from payonce_model.lifecycles.order_return import RETURN
 from payonce_model.lifecycles.payment import PAYMENT
+from payonce_model.lifecycles.payment_link import PAYMENT_LINK
 from payonce_model.lifecycles.payout import PAYOUT
 from payonce_model.lifecycles.price import PRICE
 from payonce_model.lifecycles.promotion import PROMOTION
@@ -25,6 +26,7 @@ from payonce_model.lifecycles.recovery import RECOVERY
 from payonce_model.lifecycles.refund import REFUND
 from payonce_model.lifecycles.renewal import RENEWAL
 from payonce_model.lifecycles.reservation import RESERVATION
+from payonce_model.lifecycles.saved_method import SAVED_METHOD
 from payonce_model.lifecycles.subscription import SUBSCRIPTION
 from payonce_model.lifecycles.wallet import WALLET
 
@@ -36,6 +38,8 @@ LIFECYCLES: tuple[Lifecycle[Any], ...] = (
     CHARGE_ATTEMPT,
     REFUND,
     DISPUTE,
+    PAYMENT_LINK,
+    SAVED_METHOD,
     CASE,
     RECOVERY,
     PAYOUT,

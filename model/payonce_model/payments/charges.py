@@ -110,6 +110,7 @@ def apply(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
         return Outcome.NO_OP if payment.is_ended else _ignore(editor, seen, because)
     if payment.provider_charge_id is None:
         editor.update_attempt(charge_id=seen.charge_id)
+    _keep_details(editor, seen)
     if seen.status is ChargeStatus.CAPTURED and _is_before_refunds(payment, seen):
         return _ignore(editor, seen, because)
     if seen.is_captured:
@@ -129,6 +130,16 @@ def apply(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
         unanswered = replace(seen, failure_reason="authentication_required")
         return _declined_for_now(editor, unanswered, because)
     return _waiting(editor, seen, because)
+
+
+def _keep_details(editor: PaymentEditor, seen: ChargeSeen) -> None:
+    """The method that paid stands in place of one that was declined before it."""
+    payment = editor.payment
+    is_final = seen.is_captured and not payment.is_paid
+    if seen.method and (payment.method is None or is_final):
+        editor.update(method=seen.method)
+    if seen.advice and payment.is_open:
+        editor.update(advice=seen.advice)
 
 
 def _is_before_refunds(payment: Payment, seen: ChargeSeen) -> bool:

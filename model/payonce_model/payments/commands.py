@@ -53,11 +53,11 @@ def capture(editor: PaymentEditor, amount: int | None) -> None:
     operations.start(editor, OperationKind.CAPTURE, amount=amount)
 
 
-def cancel(editor: PaymentEditor) -> None:
+def cancel(editor: PaymentEditor, reason: str) -> None:
     if not PAYMENT.allows("cancel", editor.payment.state):
         raise _cannot_be(editor.payment, "canceled")
     editor.note(AuditType.REQUESTED, "cancel")
-    fencing.stop(editor, Stop("cancel", "canceled_by_merchant"))
+    fencing.stop(editor, Stop("cancel", reason))
 
 
 def sync(editor: PaymentEditor) -> None:
@@ -118,7 +118,7 @@ def request_refund(editor: PaymentEditor, command: RequestRefund) -> None:
     if command.amount is None:
         amount += debt
     refund = refunds.new(editor, command.refund_id, amount, RefundOrigin.API)
-    _send(editor, replace(refund, pays_debt=debt > 0))
+    _send(editor, replace(refund, pays_debt=debt > 0, reason=command.reason))
 
 
 def reissue(editor: PaymentEditor, command: Reissue) -> None:
@@ -133,7 +133,7 @@ def reissue(editor: PaymentEditor, command: Reissue) -> None:
     if (amount := min(most, debts.unreserved(payment))) <= 0:
         raise debts.nothing_owed()
     refund = refunds.new(editor, command.refund_id, amount, RefundOrigin.REISSUE)
-    _send(editor, replace(refund, reissue_of=returned.id))
+    _send(editor, replace(refund, reissue_of=returned.id, reason=returned.reason))
 
 
 def _check_can_send(payment: Payment) -> None:

@@ -163,8 +163,8 @@ def _apply(editor: PaymentEditor, input: Input) -> None:
             commands.confirm(editor)
         case Capture(amount):
             commands.capture(editor, amount)
-        case Cancel():
-            commands.cancel(editor)
+        case Cancel(reason):
+            commands.cancel(editor, reason)
         case Sync():
             commands.sync(editor)
         case RequestRefund():

@@ -50,7 +50,7 @@ def advice_on(payment: Payment) -> RetryAdvice:
     """For a payment that has failed. With no word from the provider, it may be tried at once."""
     if payment.failure_reason in FINAL_REASONS:
         return RetryAdvice(needs_customer=True)
-    return RetryAdvice()
+    return payment.advice or RetryAdvice()
 
 
 def network_advice(

@@ -74,10 +74,14 @@ def apply(editor: PaymentEditor, seen: DisputeSeen, because: str) -> Outcome:
     if moves:
         # Only an inquiry's amount can differ: any other has met a mismatch.
         dispute = replace(dispute, amount=seen.amount)
+    before = dispute
+    # An appeal has a later deadline, so an earlier one is old news.
+    if (seen.evidence_due_at or 0) > (dispute.evidence_due_at or 0):
+        dispute = replace(dispute, evidence_due_at=seen.evidence_due_at)
     if _has_newer_fee(dispute, seen, moves):
         dispute = _book_fee(editor, dispute, seen.fee)
-        if not moves:
-            dispute = editor.revise(dispute)
+    if dispute != before and not moves:
+        dispute = editor.revise(dispute)
     while trigger := TOWARDS.get((dispute.state, seen.status)):
         overdue_at = dispute.overdue_at if trigger == "escalate" else None
         if trigger == "lose":
@@ -107,6 +111,7 @@ def _begin(editor: PaymentEditor, seen: DisputeSeen, because: str) -> Dispute:
         now,
         reason=seen.reason,
         overdue_at=now + editor.policy.dispute_timeout,
+        evidence_due_at=seen.evidence_due_at,
     )
     if dispute.state is OPEN:
         editor.post(Movement.DISPUTE_OPENED, Money(seen.amount, seen.currency), dispute.id)

@@ -174,6 +174,7 @@ def _shown(payment: Payment) -> tuple[object, ...]:
         payment.next_action,
         payment.pending_action,
         payment.fee,
+        payment.method,
         payment.amount_refunded,
         payment.amount_refundable,
         payment.amount_owed,

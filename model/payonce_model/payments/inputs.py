@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from payonce_model.core.calls import Answer, Call, Report
+from payonce_model.core.calls import Answer, Call, RefundReason, Report
 from payonce_model.core.cases import Resolution
 
 
@@ -19,7 +19,7 @@ class Capture:
 
 @dataclass(frozen=True, slots=True)
 class Cancel:
-    pass
+    reason: str = "canceled_by_merchant"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +33,7 @@ class RequestRefund:
     amount: int | None = None  # None refunds all that is left
     # The payment's order asks, for a return or cancellation of its own.
     is_by_owner: bool = False
+    reason: RefundReason | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,16 +1,46 @@
-"""Payment methods that are saved for a customer, and charging one."""
+"""Payment methods that are saved for a customer: saving one, charging it and removing it.
+
+A method is saved by a payment that succeeds, or by a *setup* at the provider. Setting up and
+detaching move no money, so the service makes those calls, and brings their results here. A method
+that is `pending` or `removing` is waiting for one.
+"""
 
 from dataclasses import dataclass, field, replace
 
-from payonce_model.core.calls import MethodDetails, NextAction
+from payonce_model.core.calls import MethodDetails, NextAction, SetupSeen, SetupStatus
 from payonce_model.core.draft import Draft
-from payonce_model.core.records import Record
-from payonce_model.core.refusals import NotFound
-from payonce_model.lifecycles.saved_method import ACTIVE, PENDING, SAVED_METHOD, MethodState
-from payonce_model.payments.records import PaymentParams
+from payonce_model.core.records import Record, derived_id
+from payonce_model.core.refusals import NotFound, illegal
+from payonce_model.core.time import Instant
+from payonce_model.lifecycles.saved_method import (
+    ACTIVE,
+    PENDING,
+    REMOVED,
+    REMOVING,
+    SAVED_METHOD,
+    MethodState,
+)
+from payonce_model.payments.records import (
+    DIGEST_OF,
+    METHOD_PREFIX,
+    PROVIDER_UNAVAILABLE,
+    Payment,
+    PaymentParams,
+)
 
-# No provider's own tokens begin like this.
-METHOD_PREFIX = "mth"
+# The customer confirms two small deposits, which take days to arrive.
+_SLOW_ACTION = "verify_with_microdeposits"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ProviderCustomer(Record):
+    """Under whom one provider account keeps a customer's methods."""
+
+    noun = "provider_customer"
+
+    customer_id: str
+    provider_account: str
+    provider_customer_id: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,7 +59,7 @@ class SavedMethod(Record):
     # What the browser gave, until it is active; then what a charge sends.
     token: str
     details: MethodDetails | None = None
-    # The payment that saved it. Without one, these say how the provider's setup is going.
+    # The payment that saved it. Without one, the rest say how its setup is going.
     payment_id: str | None = None
     setup_id: str | None = None
     return_url: str | None = field(default=None, repr=False)
@@ -39,6 +69,40 @@ class SavedMethod(Record):
 
 def is_saved_id(payment_method: str | None) -> bool:
     return (payment_method or "").startswith(f"{METHOD_PREFIX}_")
+
+
+# The provider's customer.
+
+
+def provider_customer_key(draft: Draft, customer_id: str) -> str:
+    """Its id here, and the key under which it is made, so that racing requests make one."""
+    digest = draft.policy.install.digest("provider customer", customer_id)
+    return derived_id("pcu", draft.policy.account.name, digest)
+
+
+def find_provider_customer(draft: Draft, customer_id: str) -> ProviderCustomer | None:
+    return draft.find(ProviderCustomer, provider_customer_key(draft, customer_id))
+
+
+def keep_provider_customer(draft: Draft, customer_id: str, theirs: str) -> ProviderCustomer:
+    return find_provider_customer(draft, customer_id) or draft.add(
+        ProviderCustomer(
+            id=provider_customer_key(draft, customer_id),
+            customer_id=customer_id,
+            provider_account=draft.policy.account.name,
+            provider_customer_id=theirs,
+        ),
+        "the customer's first method is being saved",
+    )
+
+
+def _provider_customer_id(draft: Draft, customer_id: str) -> str:
+    found = find_provider_customer(draft, customer_id)
+    assert found, "the service makes it before it asks for a method to be saved"
+    return found.provider_customer_id
+
+
+# Charging.
 
 
 def read_own(draft: Draft, method_id: str, customer_id: str) -> SavedMethod:
@@ -57,12 +121,120 @@ def require_usable(draft: Draft, payment_method: str | None, customer_id: str) -
 
 
 def for_charging(draft: Draft, params: PaymentParams) -> PaymentParams | None:
-    """Puts the provider's ids in place of a saved method's. None if that is not active."""
-    if not params.payment_method or not is_saved_id(params.payment_method):
-        return params
-    method = read_own(draft, params.payment_method, params.customer_id)
-    if method.state is not ACTIVE:
-        return None
-    return replace(
-        params, payment_method=method.token, provider_customer_id=method.provider_customer_id
+    """Fills in the provider's ids. None if it names a saved method that is not active."""
+    if params.payment_method and is_saved_id(params.payment_method):
+        method = read_own(draft, params.payment_method, params.customer_id)
+        if method.state is not ACTIVE:
+            return None
+        return replace(
+            params,
+            payment_method=method.token,
+            provider_customer_id=method.provider_customer_id,
+            saved_method_id=method.id,
+            save_method=False,
+        )
+    if params.save_method and not params.provider_customer_id:
+        theirs = _provider_customer_id(draft, params.customer_id)
+        return replace(params, provider_customer_id=theirs)
+    return params
+
+
+# Saving.
+
+
+def save_from(draft: Draft, payment: Payment) -> None:
+    """Follows every payment."""
+    params, method_id, details = payment.params, payment.saved_method_id, payment.method
+    if not params.save_method or not method_id or draft.get(Record, method_id):
+        return
+    if params.customer_id.startswith(DIGEST_OF):
+        return  # it was rebuilt, and waits for its request to say whose it is
+    assert details
+    assert details.token
+    assert params.provider_customer_id
+    method = SavedMethod(
+        id=method_id,
+        state=ACTIVE,
+        parent_id=params.link_id,
+        customer_id=params.customer_id,
+        provider=payment.account.provider,
+        provider_account=payment.account.name,
+        provider_customer_id=params.provider_customer_id,
+        token=details.token,
+        details=details,
+        payment_id=payment.id,
     )
+    draft.add(method, f"{payment.id} saved it")
+
+
+def begin_setup(
+    draft: Draft,
+    id: str,
+    customer_id: str,
+    token: str,
+    return_url: str | None,
+    link_id: str | None = None,
+) -> SavedMethod:
+    method = SavedMethod(
+        id=id,
+        parent_id=link_id,
+        customer_id=customer_id,
+        provider=draft.policy.account.provider,
+        provider_account=draft.policy.account.name,
+        provider_customer_id=_provider_customer_id(draft, customer_id),
+        token=token,
+        return_url=return_url,
+    )
+    return draft.add(method, "it was given to be saved, without a payment")
+
+
+def hear_setup(draft: Draft, id: str, seen: SetupSeen | None) -> SavedMethod:
+    """`seen` is None if the provider could not be asked."""
+    method = draft.read(SavedMethod, id)
+    if method.state is not PENDING:
+        return method
+    if seen and seen.status is SetupStatus.DECLINED:
+        return fail(draft, method, seen.failure_reason or "declined")
+    if seen and seen.status is SetupStatus.SUCCEEDED and seen.method and seen.method.token:
+        saved = replace(method, token=seen.method.token, details=seen.method)
+        cleared = dict.fromkeys(("next_action", "return_url"))
+        return draft.fire(saved, "activate", "the provider saved it", setup_id=seen.id, **cleared)
+    if seen and (seen.id, seen.next_action) != (method.setup_id, method.next_action):
+        reason = f"its setup is {seen.status}"
+        method = draft.revise(method, reason, setup_id=seen.id, next_action=seen.next_action)
+    give_up_at, why = _deadline(draft, method)
+    return fail(draft, method, why) if draft.now >= give_up_at else method
+
+
+def _deadline(draft: Draft, method: SavedMethod) -> tuple[Instant, str]:
+    if method.setup_id is None:
+        return method.created_at + draft.policy.resend_window, PROVIDER_UNAVAILABLE
+    if method.next_action and method.next_action.type != _SLOW_ACTION:
+        return method.created_at + draft.policy.action_timeout, "authentication_abandoned"
+    return method.created_at + draft.policy.pending_timeout, "pending_too_long"
+
+
+def fail(draft: Draft, method: SavedMethod, why: str) -> SavedMethod:
+    return draft.fire(method, "fail", why, failure_reason=why, next_action=None, return_url=None)
+
+
+# Removing.
+
+
+def remove(draft: Draft, id: str) -> SavedMethod:
+    """No charge begins after this commit, since each has read the method."""
+    method = draft.read(SavedMethod, id)
+    if method.state in (REMOVING, REMOVED):
+        return method
+    if method.state is PENDING:
+        return fail(draft, method, "canceled_by_merchant")
+    if method.state is not ACTIVE:
+        raise illegal("This method was never saved.")
+    return draft.fire(method, "remove", "on request")
+
+
+def note_detached(draft: Draft, id: str) -> SavedMethod:
+    method = draft.read(SavedMethod, id)
+    if method.state is not REMOVING:
+        return method
+    return draft.fire(method, "detach", "the provider has it no more")

@@ -15,6 +15,9 @@ from payonce_model.lifecycles.provider_call import PROVIDER_CALL, Phase
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import Operation, PaymentParams
 
+# Begins the last of a charge's terms, if it was made at a link.
+LINK_TERM = "link="
+
 
 def start(
     editor: PaymentEditor,
@@ -41,8 +44,11 @@ def start(
         params.return_url,
         params.off_session,
         params.provider_customer_id,
+        save_method=params.save_method,
     )
     if payment.provider_charge_id is None and kind is not OperationKind.CANCEL:
+        if params.link_id:
+            terms += (f"{LINK_TERM}{params.link_id}",)
         request = replace(
             request,
             reference=params.reference,
@@ -53,7 +59,11 @@ def start(
     elif kind in (OperationKind.CAPTURE, OperationKind.REFUND):
         refund = payment.refund(refund_id)
         replaced_id = refund.reissue_of if refund else None
-        request = replace(request, provenance=_provenance(editor, None, replaced_id, ()))
+        request = replace(
+            request,
+            provenance=_provenance(editor, None, replaced_id, ()),
+            refund_reason=refund.reason if refund else None,
+        )
     if resend_until_at is None:
         resend_until_at = editor.now + editor.policy.resend_window
     # Counted from the last moment at which an attempt could leave.

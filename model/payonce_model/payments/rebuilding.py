@@ -30,6 +30,7 @@ def params_of(listed: ListedCharge, customer_id: str) -> PaymentParams:
         payment_method=listed.payment_method,
         capture=listed.capture,
         provider_customer_id=listed.provider_customer_id,
+        save_method=listed.saves_method,
     )
 
 
@@ -73,7 +74,13 @@ def restore_details(draft: Draft, id: str, params: PaymentParams) -> None:
     known = editor.payment.params
     details = params.customer_id, params.description, params.metadata
     if details != (known.customer_id, known.description, known.metadata):
-        editor.update(params=replace(params, reference=known.reference))
+        restored = replace(
+            known,
+            customer_id=params.customer_id,
+            description=params.description,
+            metadata=params.metadata,
+        )
+        editor.update(params=restored)
         editor.note(AuditType.UPDATED, "its request came again, with the details that were lost")
         editor.announce("updated")
     editor.finish()

@@ -7,15 +7,18 @@ from typing import ClassVar
 from payonce_model.core.calls import (
     CaptureMode,
     ChargeStatus,
+    MethodDetails,
     NextAction,
     Observation,
     OperationKind,
+    RefundReason,
     Request,
+    RetryAdvice,
 )
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.money import Money
 from payonce_model.core.policy import ProviderAccount
-from payonce_model.core.records import Stored
+from payonce_model.core.records import Stored, derived_id
 from payonce_model.core.time import Duration, Instant
 from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
 from payonce_model.lifecycles.charge_attempt import AttemptState
@@ -29,6 +32,8 @@ PROVIDER_UNAVAILABLE = "provider_unavailable"
 OWN_REFERENCES = "payonce:"
 # Begins what stands for a customer's id or a reference, where we have only its digest.
 DIGEST_OF = f"{OWN_REFERENCES}digest:"
+# Begins a saved method's id, and no provider's own token.
+METHOD_PREFIX = "mth"
 
 
 @dataclass(frozen=True)
@@ -95,6 +100,7 @@ class Refund:
     paid_elsewhere: int = 0
     # It was asked for in place of one that came back, though it names none.
     pays_debt: bool = False
+    reason: RefundReason | None = None
 
     @property
     def repays_first(self) -> bool:
@@ -123,6 +129,7 @@ class Dispute:
     # place of those that came back.
     earlier_refunds: int = 0
     debt_paid: int = 0
+    evidence_due_at: Instant | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +190,11 @@ class PaymentParams:
     # The customer is not there, and the method is one that the provider has saved for them.
     off_session: bool = False
     provider_customer_id: str | None = None
+    save_method: bool = False
+    # The saved method for which `payment_method` is the provider's token.
+    saved_method_id: str | None = None
+    # The link at which the customer made it. Opaque here.
+    link_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -236,6 +248,8 @@ class Payment(Stored):
     cases: tuple[CaseRef, ...] = ()
     cases_opened: int = 0
     origin: PaymentOrigin | None = None  # None is `api`, and takes no room in the record
+    method: MethodDetails | None = None
+    advice: RetryAdvice | None = None
 
     @property
     def amount(self) -> int:
@@ -276,6 +290,18 @@ class Payment(Stored):
     @property
     def is_open(self) -> bool:
         return not self.is_paid and not self.is_ended
+
+    @property
+    def is_approved(self) -> bool:
+        """The bank has taken the money, or is holding it."""
+        return self.is_paid or self.state is PaymentState.AUTHORIZED
+
+    @property
+    def saved_method_id(self) -> str | None:
+        """The saved method that it charged, or that it has saved."""
+        if self.params.save_method and self.is_approved and self.method and self.method.token:
+            return derived_id(METHOD_PREFIX, self.id)
+        return self.params.saved_method_id
 
     @property
     def may_move_money(self) -> bool:

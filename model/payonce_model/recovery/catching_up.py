@@ -17,6 +17,8 @@ from enum import Enum, auto
 
 from payonce_model.billing import rebuilding as renewals
 from payonce_model.billing.records import Calendar, Renewal, Subscription
+from payonce_model.collecting import links
+from payonce_model.collecting.records import PaymentLink, Purpose
 from payonce_model.core import recovery
 from payonce_model.core.calls import (
     ChargeStatus,
@@ -40,6 +42,7 @@ from payonce_model.orders.records import Order
 from payonce_model.payments import charges, rebuilding
 from payonce_model.payments.decide import ChargeOwner, ReferenceHolder, decide, payment_of
 from payonce_model.payments.inputs import Listed
+from payonce_model.payments.operations import LINK_TERM
 from payonce_model.payments.records import DIGEST_OF, Payment, PaymentParams
 
 # Pairs of states for which some providers have one word.
@@ -142,6 +145,9 @@ def rebuild(
     assert provenance
     if draft.get(Payment, payment_id):
         return
+    link_id, provenance = _without_link(provenance)
+    link = draft.find(PaymentLink, link_id) if link_id else None
+    listed = replace(listed, provenance=provenance)
     if provenance.reference != draft.policy.install.digest("reference", listed.reference or ""):
         # It had none, or it was not sent, or somebody has edited it at the provider.
         digest = provenance.reference
@@ -150,11 +156,15 @@ def rebuild(
     owner = _owner(draft, provenance)
     holder = draft.get(ReferenceHolder, listed.reference) if listed.reference else None
     if may_wait and not is_dead:
-        for rival_id in (holder and holder.payment_id, _open_payment_of(owner)):
+        at_link = link and link.open_attempt_id
+        for rival_id in (holder and holder.payment_id, _open_payment_of(owner), at_link):
             if rival_id and draft.read(Payment, rival_id).is_open:
                 raise InTheWay(rival_id)
-    unknown = f"{DIGEST_OF}{provenance.customer}"
+    unknown = link.customer_id if link else f"{DIGEST_OF}{provenance.customer}"
     params = rebuilding.params_of(listed, owner.customer_id if owner else customer_id or unknown)
+    params = replace(params, link_id=link_id)
+    if link and link.purpose is Purpose.PAYMENT:
+        params = replace(params, description=link.description, metadata=link.metadata)
     if holder and not is_dead:
         params = replace(params, reference=None)
         _report_double(draft, listed, holder.payment_id)
@@ -163,9 +173,19 @@ def rebuild(
         rebuilding.rebuild(draft, payment_id, params, listed)
     else:
         is_placed = _rebuild_for_owner(draft, listed, params, owner, calendar, is_dead=is_dead)
+    if link:
+        links.take_in(draft, link, draft.read(Payment, payment_id))
     recovery.rebuild_key(draft, provenance.cause, payment_id, payment_id if is_placed else None)
     if listed.captured_by and listed.seen.is_captured:
         recovery.rebuild_key(draft, listed.captured_by.cause, payment_id, payment_id)
+
+
+def _without_link(provenance: Provenance) -> tuple[str | None, Provenance]:
+    """A link adds its id to whatever terms the payment's owner gave."""
+    if not provenance.terms or not provenance.terms[-1].startswith(LINK_TERM):
+        return None, provenance
+    link_id = provenance.terms[-1].removeprefix(LINK_TERM)
+    return link_id, replace(provenance, terms=provenance.terms[:-1])
 
 
 def _owner(draft: Draft, provenance: Provenance) -> Order | Subscription | None:

@@ -10,6 +10,7 @@ import click
 from rich.console import Console
 
 from payonce.cli.common import run
+from payonce.cli.servers import check_port
 from payonce.demo import scenes, week
 from payonce.demo.results import Line
 from payonce.demo.server import ServerProcess
@@ -18,6 +19,13 @@ from payonce.errors import CannotRun
 
 # Short enough to watch, and long enough that a busy machine is not taken for a silent provider.
 SETTINGS = {"provider_timeout": "1.5"}
+
+LINK = {
+    "amount": 3200,
+    "currency": "USD",
+    "customer_id": "cus_you",
+    "description": "Coffee beans, 1 kg",
+}
 
 STAYING = """\
 The console is running, with a week of a small shop's payments:
@@ -29,19 +37,26 @@ Search for {retried} or {paid_twice}. To close the last day, upload these under 
 
   {files}
 
+To pay as a customer would, open this link, and then look for {customer} in the console:
+
+  {link}
+
 Ctrl-C stops the server and removes its files.
 """
 
 
 @click.command()
 @click.option("--stay", is_flag=True, help="Instead, serve a filled console until Ctrl-C.")
-def demo(stay: bool) -> None:
+@click.option("--port", type=click.IntRange(1, 65535), help="With --stay. By default, a free one.")
+def demo(stay: bool, port: int | None) -> None:
     """Play every failure against a real server on a scratch database, and check each result."""
+    if port and not stay:
+        raise click.UsageError("--port goes with --stay.")
     # So that it cleans up as it does on Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     if stay:
-        _stay()
+        _stay(port)
     else:
         _run_scenes()
 
@@ -67,17 +82,25 @@ def _run_scenes() -> None:
     console.print(f"All {len(lines)} results are right ({seconds:.1f} s).", style="bold green")
 
 
-def _stay() -> None:
+def _stay(port: int | None) -> None:
+    if port:
+        check_port("127.0.0.1", port)
     with (
         suppress(KeyboardInterrupt),
         TemporaryDirectory(prefix="payonce-demo-") as folder,
-        ServerProcess(Path(folder)) as server,
+        ServerProcess(Path(folder), port=port, display_name="Demo Coffee") as server,
     ):
         click.echo("Playing a week through the real kernel and sandbox…")
         made = run(week.fill_week(Path(folder)))
         server.start()
         files = "\n  ".join(map(str, made.files))
         names = {"retried": week.RETRIED, "paid_twice": week.PAID_TWICE}
+        link = server.client.post(
+            "/payment-links",
+            json=LINK | {"return_url": f"{server.url}/console"},
+            headers={"Authorization": f"Bearer {made.key}"},
+        )
+        names |= {"link": link.raise_for_status().json()["url"], "customer": str(LINK["customer_id"])}
         click.echo(STAYING.format(url=server.url, key=made.key, files=files, **names))
         server.process.wait()
         raise CannotRun(f"The server stopped. It printed:\n{server.output[-2000:]}")

@@ -49,11 +49,12 @@ class ServerProcess:
         command: str = "serve",
         *,
         program: Sequence[str] | None = None,
+        port: int | None = None,
         **settings: str,
     ) -> None:
         self.folder = folder
         self.settings = settings
-        self.port = _free_port()
+        self.port = port or _free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.client = httpx.Client(base_url=self.url, timeout=TIMEOUT_SECONDS, trust_env=False)
         self._program = program or PAYONCE

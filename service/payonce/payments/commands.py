@@ -2,20 +2,25 @@
 
 from functools import partial
 
+from payonce.errors import invalid_request
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.idempotency import Caller, Reply, answer, check_params, earlier_reply
+from payonce.payments.methods import ensure_provider_customer
 from payonce_model.core.calls import OperationKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
 from payonce_model.core.refusals import Refusal
 from payonce_model.payments import decide as model
 from payonce_model.payments.inputs import Capture, Command, Reissue, RequestRefund, Sync
+from payonce_model.payments.methods import is_saved_id
 from payonce_model.payments.rebuilding import restore_details
 from payonce_model.payments.records import Payment, PaymentParams, Refund
 
 
 async def create_payment(kernel: Kernel, caller: Caller, params: PaymentParams) -> Reply:
     check_params(caller.merchant, params)
+    how = params.off_session, params.save_method, params.provider_customer_id
+    await prepare_method(kernel, caller, params.customer_id, params.payment_method, *how)
     payment_id = caller.new_id(kernel, "pay")
     reply = await answer(
         kernel, caller, partial(model.create_payment, id=payment_id, params=params), 201
@@ -25,6 +30,29 @@ async def create_payment(kernel: Kernel, caller: Caller, params: PaymentParams) 
         await kernel.execute(context, partial(restore_details, id=payment_id, params=params))
         return await earlier_reply(kernel, caller) or reply
     return reply
+
+
+async def prepare_method(
+    kernel: Kernel,
+    caller: Caller,
+    customer_id: str,
+    payment_method: str | None,
+    off_session: bool,
+    save_method: bool,
+    provider_customer_id: str | None = None,
+) -> None:
+    """Checks how a request would pay, and makes the provider's customer if it saves a method."""
+    merchant, theirs = caller.merchant, provider_customer_id
+    if is_saved_id(payment_method):
+        if theirs:
+            raise invalid_request("A saved method has its own - at `$.provider_customer_id`")
+        return
+    if off_session and save_method:
+        raise invalid_request("Only a customer who is present can agree to `save_method`.")
+    if merchant.limits and (theirs or off_session):
+        merchant.limits.check_customer(theirs)
+    if save_method and not theirs:
+        await ensure_provider_customer(kernel, merchant, caller.actor, customer_id)
 
 
 async def run_command(

@@ -28,7 +28,7 @@ from payonce.web.guards import admin, finance, support
 from payonce.web.problems import ILLEGAL
 from payonce.web.request import ApiRequest
 from payonce.web.schemas import ListQuery, Strict, currency, instant
-from payonce_model.core.calls import CaptureMode, Outcome
+from payonce_model.core.calls import CaptureMode, Outcome, RefundReason
 from payonce_model.core.ledger import Account
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.payment import PaymentState
@@ -50,6 +50,9 @@ class NewPayment(Strict):
     payment_method: Name | None = None
     return_url: Url | None = None
     capture: CaptureMode = CaptureMode.AUTOMATIC
+    save_method: bool = False
+    off_session: bool = False
+    provider_customer_id: Name | None = None
 
     def __post_init__(self) -> None:
         # Before the fingerprint is taken, so that "usd" and "USD" are the same request.
@@ -75,9 +78,14 @@ class PaymentQuery(ListQuery):
     idempotency_key: Name | None = None
 
 
+class FullRefund(Strict):
+    reason: RefundReason | None = None
+
+
 class NewRefund(Strict):
     payment_id: Name
     amount: Amount
+    reason: RefundReason | None = None
 
 
 class RefundQuery(ListQuery):
@@ -216,10 +224,14 @@ class PaymentController(ApiController):
         refusals=_REFUND_REFUSALS,
     )
     async def refund_payment(
-        self, payment_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+        self,
+        payment_id: FromPath[str],
+        data: JSONBody[FullRefund],
+        kernel: KernelDep,
+        caller: CallerDep,
     ) -> Response[PaymentView]:
         """Refund all that is left: see `latest_refund`. For a part, `POST /refunds`."""
-        command = RequestRefund(caller.new_id(kernel, "ref"))
+        command = RequestRefund(caller.new_id(kernel, "ref"), reason=data.reason)
         return respond(await run_command(kernel, caller, payment_id, command))
 
     @post("/refunds", guards=[finance], needs_key=True, refusals=_REFUND_REFUSALS)
@@ -227,7 +239,7 @@ class PaymentController(ApiController):
         self, data: JSONBody[NewRefund], kernel: KernelDep, caller: CallerDep
     ) -> Response[RefundView]:
         """Refund part of a payment, in its currency. The answer is 201 whatever came of it."""
-        command = RequestRefund(caller.new_id(kernel, "ref"), data.amount)
+        command = RequestRefund(caller.new_id(kernel, "ref"), data.amount, reason=data.reason)
         reply = await run_command(kernel, caller, data.payment_id, command, shows_refund=True)
         return respond(reply)
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from payonce.clock import to_datetime
-from payonce_model.core.calls import CaptureMode, NextAction, OperationKind
+from payonce_model.core.calls import CaptureMode, NextAction, OperationKind, RefundReason
 from payonce_model.core.money import Money
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.payment import PaymentState
@@ -25,6 +25,12 @@ class RefundSummary(Struct):
     state: RefundState
     amount: int
     failure_reason: str | None
+
+
+class MethodSummary(Struct):
+    type: str
+    brand: str | None
+    last4: str | None
 
 
 class PaymentView(Struct):
@@ -59,6 +65,9 @@ class PaymentView(Struct):
     livemode: bool
     amount_paid_elsewhere: int
     origin: PaymentOrigin
+    method: MethodSummary | None
+    saved_method_id: str | None
+    payment_link_id: str | None
 
 
 class RefundView(Struct):
@@ -74,6 +83,7 @@ class RefundView(Struct):
     version: int
     created_at: datetime
     updated_at: datetime
+    reason: RefundReason | None
 
 
 class DisputeView(Struct):
@@ -88,10 +98,11 @@ class DisputeView(Struct):
     version: int
     created_at: datetime
     updated_at: datetime
+    evidence_due_at: datetime | None
 
 
 def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
-    params = payment.params
+    params, method = payment.params, payment.method
     return PaymentView(
         id=payment.id,
         state=payment.state,
@@ -105,7 +116,7 @@ def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
         provider_charge_id=payment.provider_charge_id,
         settlement_id=payment.settlement_id,
         failure_reason=payment.failure_reason,
-        next_action=payment.next_action if with_secret else _without_secret(payment.next_action),
+        next_action=payment.next_action if with_secret else without_secret(payment.next_action),
         pending_action=_PENDING_ACTIONS.get(payment.pending_action),
         amount_captured=payment.amount_captured,
         amount_refunded=payment.amount_refunded,
@@ -124,10 +135,13 @@ def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
         provider_account=payment.account.name,
         livemode=payment.account.livemode,
         origin=payment.origin or PaymentOrigin.API,
+        method=MethodSummary(method.type, method.brand, method.last4) if method else None,
+        saved_method_id=payment.saved_method_id,
+        payment_link_id=params.link_id,
     )
 
 
-def _without_secret(action: NextAction | None) -> NextAction | None:
+def without_secret(action: NextAction | None) -> NextAction | None:
     """Whoever holds a client secret can pay with it, and Stripe's URL holds it too."""
     return NextAction(action.type) if action and action.client_secret else action
 
@@ -146,7 +160,8 @@ def dispute_view(dispute: Dispute) -> DisputeView:
 
 def _fields_of(record: Refund | Dispute, view: type[Struct]) -> dict[str, Any]:
     fields = {name: getattr(record, name) for name in view.__struct_fields__}
-    return fields | {name: to_datetime(fields[name]) for name in ("created_at", "updated_at")}
+    times = (name for name in fields if name.endswith("_at") and fields[name] is not None)
+    return fields | {name: to_datetime(fields[name]) for name in times}
 
 
 def view_of(record: Payment | Refund | Dispute) -> Struct:

@@ -37,6 +37,7 @@ class Traffic(StrEnum):
     READ = auto()
     WRITE = auto()
     WEBHOOK = auto()
+    CUSTOMER = auto()  # at a payment link
 
     @classmethod
     def of(cls, method: str) -> "Traffic":

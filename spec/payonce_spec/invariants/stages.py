@@ -15,6 +15,8 @@ STAGES: dict[str, dict[str, int]] = {
         "partially_refunded": 4,
         "refunded": 5,
     },
+    "payment_link": {"open": 0, "expired": 1, "completed": 2},
+    "payment_method": {"pending": 0, "active": 1, "failed": 1, "removing": 2, "removed": 3},
     "provider_call": {"waiting": 0, "sent": 0, "parked": 0},
     "charge_attempt": {"open": 0, "captured": 1, "ended": 1},
     "case": {"open": 0, "resolved": 0},
@@ -42,6 +44,8 @@ STAGES: dict[str, dict[str, int]] = {
 
 BEGINNINGS: dict[str, set[str]] = {
     "payment": {"created"},
+    "payment_link": {"open"},
+    "payment_method": {"pending", "active"},
     "provider_call": {"waiting"},
     "charge_attempt": {"open"},
     "case": {"open"},
@@ -75,6 +79,12 @@ MOVES: dict[str, dict[str, set[str]]] = {
         "authorized": {"succeeded", "canceled"},
         "succeeded": {"partially_refunded", "refunded"},
         "partially_refunded": {"refunded"},
+    },
+    "payment_link": {"open": {"completed", "expired"}, "expired": {"completed"}},
+    "payment_method": {
+        "pending": {"active", "failed"},
+        "active": {"removing"},
+        "removing": {"removed"},
     },
     "provider_call": {
         "waiting": {"sent", "parked"},

@@ -4,6 +4,7 @@ from tests.support.stripe_double.books import ApiError
 from tests.support.stripe_double.intents import check_amount
 
 DISPUTE_FEE = 1500
+TIME_FOR_EVIDENCE = 10 * 24 * 3600
 INQUIRY = ("warning_needs_response", "warning_under_review", "warning_closed")
 CLOSED = ("won", "lost", "warning_closed", "prevented")
 MONEY_IS_OURS = (*INQUIRY, "won", "prevented")
@@ -94,6 +95,7 @@ class Disputes:
             amount=amount or charge["amount_captured"],
             currency=charge["currency"],
             reason="fraudulent",
+            evidence_details={"due_by": self._books.clock() + TIME_FOR_EVIDENCE},
             metadata={},
             balance_transactions=[],
         )

@@ -13,6 +13,9 @@ PREFIXES = {
     "dispute": "du",
     "balance_transaction": "txn",
     "payout": "po",
+    "customer": "cus",
+    "payment_method": "pm",
+    "setup_intent": "seti",
 }
 WITHOUT_LIVEMODE = ("refund", "balance_transaction")
 DEEPEST_EXPANSION = 4

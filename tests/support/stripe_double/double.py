@@ -40,6 +40,7 @@ class StripeDouble:
         self.books = Books(self.now, livemode)
         self.keys = Keys(self.now)
         self.intents, self.refunds = Intents(self.books), Refunds(self.books)
+        self.methods = self.intents.saved
         self.disputes, self.payouts = Disputes(self.books), Payouts(self.books)
         self.calls, self.complaints, self.delayed = [], [], []
         self.requests_per_second = None  # those beyond it in one second of the clock get a 429

@@ -5,6 +5,7 @@ import secrets
 from copy import deepcopy
 
 from tests.support.stripe_double.books import DAY, ApiError
+from tests.support.stripe_double.methods import CHALLENGES, PAYS, PENDS, REDIRECTS, Methods
 
 HOLD_LIFETIME = 7 * DAY
 CARD_DIGITS, AMEX_DIGITS = 12, 9
@@ -14,7 +15,6 @@ SMALLEST_AMOUNTS = {"gbp": 40, "jpy": 75, "cny": 360, "twd": 1600, "krw": 700, "
 # What an amount must be a multiple of.
 STEPS = {"isk": 100, "ugx": 100} | dict.fromkeys(("bhd", "jod", "kwd", "omr", "tnd"), 10)
 
-PAYS, CHALLENGES, PENDS, REDIRECTS = "pays", "challenges", "pends", "redirects"
 # Any other outcome is a decline code.
 TEST_METHODS = {
     "pm_card_visa": PAYS,
@@ -66,6 +66,8 @@ class Intents:
         self._books = books
         self.methods = dict(TEST_METHODS)  # add to it, or change it, for a saved method
         self.owners = {}  # the Customer to whom each saved method is attached
+        self.advice = {}  # by decline code: the further fields of its error
+        self.saved = Methods(books, self)
         self.fees_are_late = False
         self.search_lag = 3600
         self._authenticated = set()
@@ -102,7 +104,7 @@ class Intents:
             capture_method=params.get("capture_method", "automatic_async"),
             confirmation_method=params.get("confirmation_method", "automatic"),
             metadata=params.get("metadata", {}),
-            **{name: params.get(name) for name in ("customer", "description")},
+            **{name: params.get(name) for name in ("customer", "description", "setup_future_usage")},
             **dict.fromkeys(("latest_charge", "last_payment_error", "next_action")),
             **dict.fromkeys(("canceled_at", "cancellation_reason")),
         )
@@ -115,6 +117,9 @@ class Intents:
     def confirm(self, intent_id, params):
         intent = self._in_state(intent_id, *CONFIRMABLE)
         method = self._known(params.get("payment_method")) or intent["payment_method"]
+        if token := params.get("confirmation_token"):
+            method, return_url = self.saved.redeem(token, intent["setup_future_usage"])
+            params = {"return_url": return_url, **params} if return_url else params
         if method is None:
             raise self._unexpected(intent, "it is missing a payment method")
         if self.owners.get(method, intent["customer"]) != intent["customer"]:
@@ -218,6 +223,7 @@ class Intents:
             "charge",
             payment_intent=intent["id"],
             status="pending",
+            payment_method_details=self.saved.describe(intent["payment_method"]),
             **{name: deepcopy(intent[name]) for name in shared},
             **dict.fromkeys(("amount_captured", "amount_refunded"), 0),
             **dict.fromkeys(("paid", "captured", "refunded", "disputed"), False),
@@ -228,6 +234,9 @@ class Intents:
 
     def _conclude(self, intent, outcome):
         charge = self._charge_of(intent)
+        if outcome == PAYS and intent["setup_future_usage"] and intent["customer"]:
+            saved = self.saved.attach(intent["payment_method"], intent["customer"])
+            intent["payment_method"] = charge["payment_method"] = saved
         if outcome == PENDS:
             self._books.announce("charge.pending", charge)
             self._become(intent, "processing", "processing")
@@ -235,9 +244,8 @@ class Intents:
             code = outcome if outcome == "authentication_required" else "card_declined"
             charge.update(status="failed", failure_code=code, failure_message="Declined.")
             self._books.announce("charge.failed", charge)
-            self._decline(
-                intent, type="card_error", code=code, decline_code=outcome, charge=charge["id"]
-            )
+            error = {"code": code, "decline_code": outcome, **self.advice.get(outcome, {})}
+            self._decline(intent, type="card_error", charge=charge["id"], **error)
         elif intent["capture_method"] == "manual":
             charge.update(status="succeeded", paid=True)
             self._books.announce("charge.succeeded", charge)
@@ -256,6 +264,8 @@ class Intents:
         self._become(intent, "succeeded", "succeeded")
 
     def _decline(self, intent, **error):
+        method = intent["payment_method"]
+        error["payment_method"] = {"id": method, **self.saved.describe(method)}
         intent.update(payment_method=None, last_payment_error={"message": "Declined.", **error})
         self._become(intent, "requires_payment_method", "payment_failed")
 

@@ -20,11 +20,12 @@ from payonce.providers.sandbox.charges import TRAITS, NoReply
 from payonce.providers.sandbox.events import SIGNATURE_HEADER, read_event
 from payonce.providers.sandbox.remote import SandboxPage
 from payonce.providers.sandbox.simulator import Sandbox
+from payonce.providers.sandbox.vault import SandboxVault
 from payonce_model.core.calls import Answer, Done, NotProcessed, Request, Unknown
 from payonce_model.core.time import SECOND, Duration, Instant
 
 
-class SandboxProvider:
+class SandboxProvider(SandboxVault):
     traits = TRAITS
     test_payment_method: str | None = None
 

@@ -24,7 +24,9 @@ from payonce.providers.sandbox.events import write_event
 from payonce_model.core.calls import (
     ChargeSeen,
     ChargeStatus,
+    DisputeSeen,
     ListedCharge,
+    MethodDetails,
     Observation,
     OperationKind,
     RefundSeen,
@@ -42,6 +44,7 @@ TRAITS = Traits(key_lifetime=DAY, decline_is_final=True, two_step=False)
 
 PENDING_DURATION = SECOND
 HOLD_LIFETIME = 7 * DAY
+TIME_FOR_EVIDENCE = 14 * DAY
 # Long enough that the reply usually arrives first, as it does at real providers.
 WEBHOOK_DELAY = 250
 # How long after the caller's timeout a late request or webhook arrives.
@@ -77,6 +80,13 @@ VERDICTS = {
     Behaviour.CHALLENGE: Verdict.CHALLENGE,
     Behaviour.PENDING: Verdict.DEFER,
 }
+
+
+def card_of(token: str | None) -> MethodDetails:
+    """Every method is a Visa card, which ends in the digits of its behaviour."""
+    behaviour = BY_PAYMENT_METHOD.get(token or "")
+    digits = next((n for n, each in BY_LAST_DIGITS.items() if each is behaviour), 4242)
+    return MethodDetails("card", "visa", f"{digits:04}", 12, 2099, token or "pm_sandbox_card")
 
 
 class NoReply(Enum):
@@ -123,6 +133,8 @@ class Tags(Struct, omit_defaults=True):
     captured_by: Provenance | None = None
     reference: str | None = None
     payment_method: str | None = None
+    provider_customer_id: str | None = None
+    saves_method: bool = False
 
 
 class SandboxCharge(Struct):
@@ -135,6 +147,15 @@ class SandboxCharge(Struct):
     history: list[tuple[Instant, Observation]] = []
     # By the id of the charge or refund.
     tags: dict[str, Tags] = {}
+    payment_method: str | None = None
+
+    def with_details(self, seen: Observation) -> Observation:
+        if isinstance(seen, ChargeSeen):
+            return evolve(seen, method=card_of(self.payment_method))
+        if isinstance(seen, DisputeSeen):
+            opened_at = next(at for at, each in self.history if each.subject == seen.subject)
+            return evolve(seen, evidence_due_at=opened_at + TIME_FOR_EVIDENCE)
+        return seen
 
     @property
     def created_at(self) -> Instant:
@@ -157,7 +178,7 @@ class SandboxCharge(Struct):
             more: dict[str, object] = {"occurred_at": times.get((seen.subject, seen.status))}
             if isinstance(seen, RefundSeen) and seen.subject in self.tags:
                 more["provenance"] = self.tags[seen.subject].provenance
-            listed.append(evolve(seen, **more))
+            listed.append(evolve(self.with_details(seen), **more))
         return tuple(listed)
 
     def listed_charges(self) -> list[ListedCharge]:
@@ -244,16 +265,20 @@ class ChargeEditor:
     def _receive(
         self, request: Request, verdict: Verdict, webhook_delay: Duration | None = WEBHOOK_DELAY
     ) -> Observation:
+        if request.kind is OperationKind.CHARGE:
+            self.charge.payment_method = request.payment_method
         books, reply = provider.receive(self.charge.books, request, verdict, TRAITS)
         if self.update(books, webhook_delay):
             self._tag(reply.subject, request)
-        return reply
+        return self.charge.with_details(reply) if reply.charge_id else reply
 
     def _tag(self, subject: str, request: Request) -> None:
         if request.kind is OperationKind.CAPTURE:
             self.charge.tags.setdefault(subject, Tags()).captured_by = request.provenance
         elif request.provenance:
             tags = Tags(request.provenance, None, request.reference, request.payment_method)
+            tags.provider_customer_id = request.provider_customer_id
+            tags.saves_method = request.save_method
             self.charge.tags.setdefault(subject, tags)
 
     def update(
@@ -278,7 +303,7 @@ class ChargeEditor:
         return news
 
     def _notify(self, seen: Observation, at: Instant) -> None:
-        events = [seen]
+        events = [self.charge.with_details(seen)]
         if seen.status is RefundState.SUCCEEDED:
             refunded = self.charge.books.charge(seen.charge_id)
             if refunded.amount_refunded == refunded.amount_captured:

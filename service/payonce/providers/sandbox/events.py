@@ -13,6 +13,7 @@ from payonce_model.core.calls import (
     ChargeSeen,
     ChargeStatus,
     DisputeSeen,
+    MethodDetails,
     NextAction,
     Observation,
     RefundSeen,
@@ -60,6 +61,7 @@ class _Data(Struct, omit_defaults=True):
     provider_refund_id: Name | None = None
     refund_id: Name | None = None
     provider_dispute_id: Name | None = None
+    method: MethodDetails | None = None
 
 
 def write_event(event_id: str, seen: Observation, now: Instant) -> bytes:

@@ -19,6 +19,7 @@ class Account:
     api_base: str = DEFAULT_BASE
     sends_details: bool = False
     proxy_url: str | None = field(default=None, repr=False)
+    publishable_key: str = ""
 
     def __post_init__(self) -> None:
         check_base(self.api_base)
@@ -40,6 +41,13 @@ def is_live_key(api_key: str) -> bool:
             "Stripe needs a key that begins sk_test_, sk_live_, rk_test_, rk_live_ or rkcs_test_"
         )
     return match[1] == "live"
+
+
+def check_publishable_key(key: str, *, is_live: bool) -> None:
+    """It goes into a public page, so a secret key that was pasted here must not pass."""
+    start = f"pk_{'live' if is_live else 'test'}_"
+    if key and not re.fullmatch(f"{start}[A-Za-z0-9_]+", key):
+        raise ValueError(f"expected the key that begins {start}, in the secret key's mode")
 
 
 def check_base(api_base: str) -> None:

@@ -49,6 +49,7 @@ from payonce.providers.stripe.classification import (
 from payonce.providers.stripe.objects import Intent, Refund
 from payonce.providers.stripe.observations import WITH_FEE, read_intent
 from payonce.providers.stripe.transport import Transport, is_replay, path_of
+from payonce.providers.stripe.vault import StripeVault
 from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.calls import (
     Answer,
@@ -64,10 +65,11 @@ from payonce_model.core.calls import (
 from payonce_model.core.money import Money
 from payonce_model.core.policy import Traits
 from payonce_model.core.time import DAY, Duration, Instant
+from payonce_model.payments.methods import is_saved_id
 
 # Stripe also takes the ids of its older cards, bank accounts and sources as payment methods.
 _CUSTOMER = re.compile(r"cus_[A-Za-z0-9_]+")
-_PAYMENT_METHOD = re.compile(r"(pm|card|ba|src)_[A-Za-z0-9_]+")
+_PAYMENT_METHOD = re.compile(r"(pm|ctoken|card|ba|src)_[A-Za-z0-9_]+")
 
 # If a refused call leaves the intent in the status that it started from, the refusal is the answer.
 _STATUS_BEFORE = {
@@ -76,7 +78,7 @@ _STATUS_BEFORE = {
 }
 
 
-class StripeProvider:
+class StripeProvider(StripeVault):
     traits = Traits(key_lifetime=DAY, decline_is_final=False, two_step=True)
     test_payment_method: str | None = "pm_card_visa"
 
@@ -139,9 +141,10 @@ class StripeProvider:
         return AmountLimits(amounts.SAFE_CHARGES.get(currency, 1), amounts.step_of(currency))
 
     def check_payment_method(self, payment_method: str | None) -> None:
-        if not _PAYMENT_METHOD.fullmatch(payment_method or ""):
+        if not _PAYMENT_METHOD.fullmatch(payment_method or "") and not is_saved_id(payment_method):
             raise invalid_request(
-                "Stripe needs `payment_method`: the id, such as pm_…, that Stripe.js gives you."
+                "Stripe needs `payment_method`: the ctoken_… or pm_… that Stripe.js gives you, "
+                "or a saved method's id."
             )
 
     def check_customer(self, provider_customer_id: str | None) -> None:
@@ -189,9 +192,8 @@ class StripeProvider:
                 params = parameters.for_intent(request, amount, self._account)
                 return await self._post_intent("payment_intents", request.key, params)
             case OperationKind.CHARGE:
-                return_to = {"return_url": request.return_url} if request.return_url else {}
-                absent = {"off_session": True} if request.off_session else {}
-                return await self._act_on_intent(request, "confirm", return_to | absent)
+                params = parameters.for_confirm(request)
+                return await self._act_on_intent(request, "confirm", params)
             case OperationKind.CONFIRM:
                 # Stripe goes on by itself after 3-D Secure, so there is only the result to read.
                 return _done(await read_intent(self._transport, request.charge_id, urgent=True))

@@ -19,7 +19,7 @@ from payonce_model.payments.records import PROVIDER_UNAVAILABLE
 
 INTENT_STATUSES = {
     "requires_confirmation": ChargeStatus.CREATED,
-    # Ours are made with a payment method, so this one was tried, even if the error is erased.
+    # If it has a charge it was tried, even if the error is erased.
     "requires_payment_method": ChargeStatus.DECLINED,
     "requires_action": ChargeStatus.REQUIRES_ACTION,
     "processing": ChargeStatus.PENDING,
@@ -205,6 +205,18 @@ def _rejected(reason: str, error: Exception, request: Request) -> NotProcessed:
     # A renewal counts any other failure reason as the customer's decline.
     rejection = PROVIDER_UNAVAILABLE if is_account_fault and is_charge else code or "rejected"
     return NotProcessed(reason, rejection, is_account_fault=is_account_fault)
+
+
+def setup_refusal(error: Exception) -> str | None:
+    """Why a method was not saved. None if another try might save it."""
+    if meaning_of(error) not in (Meaning.REJECTED, Meaning.ASK_INTENT):
+        return None
+    if _code(error) in ACCOUNT_FAULTS:
+        return PROVIDER_UNAVAILABLE
+    match getattr(error, "json_body", None):
+        case {"error": {"decline_code": str(code)}} if _CODE.fullmatch(code):
+            return code
+    return _code(error) or "rejected"
 
 
 def retry_after(error: Exception) -> Duration:

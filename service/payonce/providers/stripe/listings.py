@@ -61,6 +61,7 @@ class _ListedIntent(Intent):
     capture_method: str | None = None
     description: str | None = None
     customer: Id | None = None
+    setup_future_usage: str | None = None
     payment_method: Id | None = None
     latest_charge: _ListedCharge | Id | None = None
 
@@ -151,4 +152,6 @@ def _charge(intent: _ListedIntent) -> ListedCharge | Report:
         intent.payment_method,
         intent.customer,
         seen.amount_refunded > 0 or (isinstance(charge, _ListedCharge) and charge.disputed),
+        # Somebody else's charge saved its method for them, and not for us.
+        bool(provenance and intent.customer and intent.setup_future_usage),
     )

@@ -1,6 +1,6 @@
 """The fields of Stripe's objects that we read. A missing or mistyped one is an error."""
 
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -51,11 +51,17 @@ class Charge(Object):
     amount_captured: int | None = None
     amount_refunded: int = 0
     balance_transaction: Cost | Id | None = None
+    payment_method: Id | None = None
+    payment_method_details: dict[str, Any] | None = None
 
 
 class Failure(Struct):
     code: Word | None = None
     decline_code: Word | None = None
+    advice_code: Word | None = None
+    network_advice_code: Word | None = None
+    network_decline_code: Word | None = None
+    payment_method: dict[str, Any] | None = None
 
 
 class Redirect(Struct):
@@ -92,6 +98,10 @@ class Refund(Dated):
     failure_balance_transaction: Id | None = None
 
 
+class Evidence(Struct):
+    due_by: int | None = None
+
+
 class Dispute(Object):
     status: Word
     amount: int
@@ -99,6 +109,7 @@ class Dispute(Object):
     balance_transactions: list[Cost] = []
     payment_intent: Id | None = None
     reason: Word | None = None
+    evidence_details: Evidence | None = None
 
 
 # Stripe's reporting categories, which its API and its reports share.

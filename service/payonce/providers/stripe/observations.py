@@ -12,13 +12,16 @@ from payonce.providers.stripe.classification import (
     INTENT_STATUSES,
     REFUND_STATUSES,
 )
+from payonce.providers.stripe.methods import advice_of, method_of
 from payonce.providers.stripe.objects import (
     PAYMENT_ID,
     REFUND_ID,
+    Action,
     Charge,
     Cost,
     Dated,
     Dispute,
+    Failure,
     Intent,
     Refund,
 )
@@ -40,6 +43,10 @@ from payonce_model.payments.records import PROVIDER_UNAVAILABLE
 WITH_FEE = ["latest_charge.balance_transaction"]
 # Stripe cancels an intent by itself only when its hold lapses.
 _LAPSED = ("automatic", "expired")
+_FAILED_AUTHENTICATION = (
+    "payment_intent_authentication_failure",
+    "setup_intent_authentication_failure",
+)
 
 
 async def read_intent(transport: Transport, intent_id: str | None, *, urgent: bool) -> Intent:
@@ -75,6 +82,9 @@ def of_intent(intent: Intent) -> Report:
     if (status := INTENT_STATUSES.get(intent.status)) is None:
         return _unrecognized(intent, intent.id, f"is {intent.status!r}")
     charge = intent.latest_charge
+    if status is ChargeStatus.DECLINED and not charge and not intent.last_payment_error:
+        status = ChargeStatus.CREATED  # it is waiting for its ConfirmationToken
+    is_challenged = status is ChargeStatus.REQUIRES_ACTION
     expanded = charge if isinstance(charge, Charge) else None
     taken = intent.amount_received
     if taken is None and expanded:
@@ -97,10 +107,12 @@ def of_intent(intent: Intent) -> Report:
         # Stripe counts the release of a hold as a refund.
         refunded.amount if is_captured else 0,
         _failure_reason(intent, status),
-        _next_action(intent) if status is ChargeStatus.REQUIRES_ACTION else None,
+        next_action_of(intent.next_action, intent.client_secret) if is_challenged else None,
         _fee([cost] if isinstance(cost, Cost) else []),
         (charge.id if isinstance(charge, Charge) else charge) if is_captured else None,
         _latest([cost] if isinstance(cost, Cost) else []),
+        method_of(intent),
+        advice_of(intent.last_payment_error),
     )
 
 
@@ -134,6 +146,7 @@ def of_dispute(dispute: Dispute, intent_id: str) -> Report:
     except UnfitAmount:
         return _unreadable_amount(dispute, intent_id)
     has_taken_money = sum(cost.amount for cost in dispute.balance_transactions) < 0
+    due_by = dispute.evidence_details.due_by if dispute.evidence_details else None
     return DisputeSeen(
         None,
         intent_id,
@@ -145,6 +158,8 @@ def of_dispute(dispute: Dispute, intent_id: str) -> Report:
         _fee(dispute.balance_transactions),
         # A loss moves no money at Stripe, so it has no time of its own.
         None if dispute.status == "lost" else _latest(dispute.balance_transactions),
+        # It is 0 where the bank takes no evidence.
+        due_by * SECOND if due_by else None,
     )
 
 
@@ -160,19 +175,22 @@ def _unreadable_amount(item: Intent | Refund | Dispute, intent_id: str) -> Unrec
 def _failure_reason(intent: Intent, status: ChargeStatus) -> str | None:
     if status is ChargeStatus.CANCELED and intent.cancellation_reason in _LAPSED:
         return "authorization_expired"
-    if status is not ChargeStatus.DECLINED or not (error := intent.last_payment_error):
+    return failure_of(intent.last_payment_error) if status is ChargeStatus.DECLINED else None
+
+
+def failure_of(error: Failure | None) -> str | None:
+    if error is None:
         return None
     if error.code in ACCOUNT_FAULTS:
         return PROVIDER_UNAVAILABLE
-    if error.code == "payment_intent_authentication_failure":
+    if error.code in _FAILED_AUTHENTICATION:
         return "authentication_failed"
     return error.decline_code or error.code
 
 
-def _next_action(intent: Intent) -> NextAction:
-    action = intent.next_action
+def next_action_of(action: Action | None, client_secret: str | None) -> NextAction:
     url = action.redirect_to_url.url if action and action.redirect_to_url else None
-    return NextAction(action.type if action else "use_stripe_sdk", url, intent.client_secret)
+    return NextAction(action.type if action else "use_stripe_sdk", url, client_secret)
 
 
 def _latest(costs: Sequence[Cost]) -> Instant | None:

@@ -16,7 +16,7 @@ from payonce.providers.stripe.objects import (
     TAG_PREFIX,
 )
 from payonce.providers.stripe.provenance import CAPTURE, tags_of
-from payonce_model.core.calls import CaptureMode, Request
+from payonce_model.core.calls import CaptureMode, RefundReason, Request
 from payonce_model.payments.records import OWN_REFERENCES
 
 # Stripe's limits on the length of a key and of a value are the same as payonce's.
@@ -27,19 +27,44 @@ MAX_DESCRIPTION = 1000
 _ROUND_BRACKETS = str.maketrans("[]", "()")
 
 
+# Stripe knows only these. For `fraudulent` it also blocks the card and its email address.
+_REFUND_REASONS = (
+    RefundReason.DUPLICATE,
+    RefundReason.FRAUDULENT,
+    RefundReason.REQUESTED_BY_CUSTOMER,
+)
+
+
+def is_confirmation_token(payment_method: str | None) -> bool:
+    return (payment_method or "").startswith("ctoken_")
+
+
 def for_intent(request: Request, amount: int, account: Account) -> dict[str, Any]:
     # For a customer who is present, Stripe needs a return URL unless redirects are ruled out.
     # Off session it needs none, and ruling them out would exclude saved methods such as PayPal.
     redirects = "always" if request.return_url or request.off_session else "never"
+    # Stripe takes a ConfirmationToken only in the call that pays.
+    is_token = is_confirmation_token(request.payment_method)
     return {
         "amount": amount,
         "currency": request.currency.lower(),
-        "payment_method": request.payment_method,
+        "payment_method": None if is_token else request.payment_method,
+        "setup_future_usage": "off_session" if request.save_method else None,
         "customer": request.provider_customer_id,
         "capture_method": request.capture.value,
         "automatic_payment_methods": {"enabled": True, "allow_redirects": redirects},
         "description": _description(request, account),
         "metadata": _metadata(request, account),
+    }
+
+
+def for_confirm(request: Request) -> dict[str, Any]:
+    """A ConfirmationToken brings a wallet's card, or a bank debit's mandate, with it."""
+    is_token = is_confirmation_token(request.payment_method)
+    return {
+        "confirmation_token": request.payment_method if is_token else None,
+        "return_url": request.return_url,
+        "off_session": request.off_session or None,
     }
 
 
@@ -50,7 +75,13 @@ def for_capture(request: Request, amount: int) -> dict[str, Any]:
 
 def for_refund(request: Request, amount: int, account: Account) -> dict[str, Any]:
     metadata = _metadata(request, account) | {REFUND_ID: request.refund_id}
-    return {"payment_intent": request.charge_id, "amount": amount, "metadata": metadata}
+    reason = request.refund_reason
+    return {
+        "payment_intent": request.charge_id,
+        "amount": amount,
+        "metadata": metadata,
+        "reason": reason.value if reason and reason in _REFUND_REASONS else None,
+    }
 
 
 def _metadata(request: Request, account: Account) -> dict[str, str]:

@@ -1,0 +1,172 @@
+"""What a link is for: a plain amount, an order, a renewal, or a method for a subscription.
+
+Looking at an owner uses `get`. An owner that a decision has `read` does not follow its payment.
+"""
+
+from dataclasses import dataclass, replace
+
+from payonce_model.billing import subscriptions
+from payonce_model.billing.records import Calendar, Renewal, Subscription
+from payonce_model.collecting.records import PaymentLink, Purpose
+from payonce_model.core.amount_limits import LimitsOf
+from payonce_model.core.draft import Draft
+from payonce_model.core.records import Record
+from payonce_model.core.refusals import Invalid, illegal
+from payonce_model.lifecycles.order import OPEN
+from payonce_model.lifecycles.renewal import DUE, UNPAID
+from payonce_model.orders import pricing
+from payonce_model.orders.checkout import Checkout, check_out
+from payonce_model.orders.records import Order
+from payonce_model.payments.decide import create_payment
+from payonce_model.payments.methods import SavedMethod
+from payonce_model.payments.records import Payment, PaymentParams
+
+
+@dataclass(frozen=True, slots=True)
+class ShownLine:
+    label: str
+    amount: int
+    quantity: int = 1
+
+
+def for_order(draft: Draft, link: PaymentLink, order_id: str) -> PaymentLink:
+    order = draft.read(Order, order_id)
+    if order.state is not OPEN:
+        raise illegal(f"An order that is {order.state} cannot be paid.")
+    if not order.total:
+        raise Invalid("This order costs nothing. Check it out without a link.")
+    return replace(
+        link,
+        purpose=Purpose.ORDER,
+        parent_id=order.id,
+        customer_id=order.customer_id,
+        amount=order.total,
+        currency=order.currency,
+        order_revision=order.revision,
+    )
+
+
+def for_renewal(draft: Draft, link: PaymentLink, renewal_id: str) -> PaymentLink:
+    renewal = draft.read(Renewal, renewal_id)
+    if renewal.state not in (DUE, UNPAID):
+        raise illegal(f"A renewal that is {renewal.state} cannot be paid.")
+    subscription = draft.read(Subscription, renewal.parent_id)
+    return replace(
+        link,
+        purpose=Purpose.RENEWAL,
+        parent_id=renewal.id,
+        subscription_id=subscription.id,
+        customer_id=subscription.customer_id,
+        amount=renewal.amount,
+        currency=renewal.currency,
+        description=link.description or subscription.plan.description,
+    )
+
+
+def for_subscription(draft: Draft, link: PaymentLink, subscription_id: str) -> PaymentLink:
+    subscription = draft.read(Subscription, subscription_id)
+    if subscription.ended_at:
+        raise illegal(f"A subscription that is {subscription.state} needs no method.")
+    return replace(
+        link,
+        parent_id=subscription.id,
+        subscription_id=subscription.id,
+        customer_id=subscription.customer_id,
+        currency=subscription.plan.currency,
+        description=link.description or subscription.plan.description,
+    )
+
+
+def _owner(draft: Draft, link: PaymentLink) -> Record | None:
+    return draft.get(Record, link.parent_id) if link.parent_id else None
+
+
+def is_payable(draft: Draft, link: PaymentLink) -> bool:
+    """Once false, it stays so."""
+    match _owner(draft, link):
+        case Order() as order:
+            return order.state is OPEN and order.revision == link.order_revision
+        case Renewal() as renewal:
+            return renewal.state in (DUE, UNPAID) and renewal.amount == link.amount
+        case Subscription() as subscription:
+            return not subscription.ended_at
+    return True
+
+
+def is_being_paid(draft: Draft, link: PaymentLink) -> bool:
+    """By a checkout, a renewal's own retry, or another link."""
+    match _owner(draft, link):
+        case Order(card=card):
+            return bool(card and card.is_open)
+        case Renewal(parent_id=subscription_id):
+            subscription = draft.get(Record, subscription_id)
+            return isinstance(subscription, Subscription) and subscription.attempt is not None
+    return False
+
+
+def lines_of(draft: Draft, link: PaymentLink) -> list[ShownLine]:
+    order = _owner(draft, link)
+    if not isinstance(order, Order) or order.revision != link.order_revision:
+        return []
+    lines = [ShownLine(n.sku, n.unit_price * n.quantity, n.quantity) for n in order.lines]
+    if order.discount:
+        lines.append(ShownLine("Discount", -order.discount))
+    return lines
+
+
+def params_of(link: PaymentLink) -> PaymentParams:
+    assert link.amount
+    assert link.currency
+    return PaymentParams(
+        link.amount,
+        link.currency,
+        link.customer_id,
+        link.reference,
+        link.description,
+        link.metadata,
+        capture=link.capture,
+        save_method=link.save_method,
+        link_id=link.id,
+    )
+
+
+def pay(
+    draft: Draft,
+    link: PaymentLink,
+    payment_id: str,
+    token: str,
+    return_url: str,
+    calendar: Calendar,
+    limits: LimitsOf,
+) -> Payment:
+    """Refuses while the owner has another payment that is open."""
+    params = replace(params_of(link), payment_method=token, return_url=return_url)
+    if link.purpose is Purpose.ORDER:
+        return _check_out(draft, link, payment_id, params, limits)
+    return create_payment(draft, payment_id, params)
+
+
+def _check_out(
+    draft: Draft, link: PaymentLink, payment_id: str, params: PaymentParams, limits: LimitsOf
+) -> Payment:
+    """By paying, the customer approves the revision and the total that the page shows."""
+    assert link.parent_id
+    assert link.order_revision
+    approval_id = link.attempt_id("appr", link.attempts + 1)
+    agreed = link.customer_id, link.order_revision, params.amount
+    pricing.approve(draft, link.parent_id, approval_id, *agreed)
+    command = Checkout(
+        link.parent_id,
+        approval_id,
+        payment_id,
+        payment_method=params.payment_method,
+        return_url=params.return_url,
+        save_method=link.save_method,
+        link_id=link.id,
+    )
+    check_out(draft, command, limits)
+    return draft.read(Payment, payment_id)
+
+
+def give_method(draft: Draft, subscription: Subscription, method: SavedMethod) -> None:
+    subscriptions.give_method(draft, subscription.id, method.id)
