@@ -11,6 +11,7 @@ from sqlalchemy import URL
 
 from payonce.background import repeating
 from payonce.billing.routes import BillingController
+from payonce.books.routes import BooksController
 from payonce.cases.routes import CaseController
 from payonce.clock import system_clock
 from payonce.collecting.page import PaymentPagePlugin
@@ -39,6 +40,7 @@ CONTROLLERS = (
     PaymentController,
     CollectingController,
     SettlementController,
+    BooksController,
     ShopController,
     OrderController,
     BillingController,

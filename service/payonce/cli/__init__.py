@@ -2,6 +2,7 @@
 not run."""
 
 import ast
+import gc
 from importlib import import_module
 from importlib.resources import files
 from typing import Any
@@ -16,7 +17,9 @@ COMMANDS = (
     "audit",
     "backup",
     "catalog",
+    "close",
     "demo",
+    "export",
     "import",
     "inspect",
     "keys",
@@ -53,7 +56,11 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         name = _MODULES.get(cmd_name, cmd_name)
+        # What is imported lives as long as the process, so looking for garbage in it is wasted.
+        gc.disable()
         command: click.Command = getattr(import_module(f"payonce.cli.{name}"), name)
+        gc.freeze()
+        gc.enable()
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

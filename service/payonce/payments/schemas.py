@@ -65,6 +65,7 @@ class PaymentView(Struct):
     livemode: bool
     amount_paid_elsewhere: int
     origin: PaymentOrigin
+    amount_cleared: int
     method: MethodSummary | None
     saved_method_id: str | None
     payment_link_id: str | None
@@ -125,6 +126,7 @@ def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
         amount_paid_elsewhere=payment.amount_paid_elsewhere,
         amount_disputed=payment.amount_disputed,
         amount_charged_back=payment.amount_charged_back,
+        amount_cleared=payment.amount_cleared,
         net=payment.net,
         fee=payment.fee,
         latest_refund=_summary(payment.refunds[-1]) if payment.refunds else None,

@@ -6,27 +6,38 @@ can observe, and pass them to `check`.
 """
 
 from payonce_spec.invariants import (
+    answers,
     books,
     budgets,
     clients,
+    decisions,
+    locks,
+    merchants,
     money,
+    obligations,
     orders,
+    outbox,
     pools,
     progress,
     repayments,
+    responses,
+    risk,
     settlement,
     subscriptions,
+    system,
 )
 from payonce_spec.invariants.checking import Invariant, Violation, defined_in
 
-PAYMENT_INVARIANTS = defined_in(money, progress, books, clients)
+PAYMENT_INVARIANTS = defined_in(
+    money, progress, obligations, books, clients, responses, risk, merchants, outbox
+)
 COMMERCE_INVARIANTS = defined_in(pools, orders)
 REPAYMENT_INVARIANTS = defined_in(repayments)
 INVARIANTS = (
     PAYMENT_INVARIANTS
     + COMMERCE_INVARIANTS
     + REPAYMENT_INVARIANTS
-    + defined_in(subscriptions, budgets, settlement)
+    + defined_in(decisions, subscriptions, budgets, settlement, locks, answers, system)
 )
 
 __all__ = [

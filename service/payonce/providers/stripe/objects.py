@@ -112,9 +112,11 @@ class Dispute(Object):
     evidence_details: Evidence | None = None
 
 
+MINIMUM_BALANCE = ("payout_minimum_balance_hold", "payout_minimum_balance_release")
 # Stripe's reporting categories, which its API and its reports share.
 KINDS = {
     "charge": LineKind.CAPTURE,
+    "charge_failure": LineKind.CAPTURE_FAILURE,
     "refund": LineKind.REFUND,
     "refund_failure": LineKind.REFUND_RETURN,
     "dispute": LineKind.CHARGEBACK,
@@ -122,7 +124,9 @@ KINDS = {
     "payout": LineKind.PAYOUT,
     "payout_reversal": LineKind.PAYOUT_RETURN,
     **dict.fromkeys(("fee", "tax", "network_cost"), LineKind.FEE),
-    **dict.fromkeys(("risk_reserved_funds", "connect_reserved_funds"), LineKind.RESERVE),
+    **dict.fromkeys(
+        ("risk_reserved_funds", "connect_reserved_funds", *MINIMUM_BALANCE), LineKind.RESERVE
+    ),
     **dict.fromkeys(
         (
             "other_adjustment",
@@ -132,6 +136,10 @@ KINDS = {
             "advance",
             "advance_funding",
             "contribution",
+            "financing_payout",
+            "financing_payout_reversal",
+            "financing_paydown",
+            "financing_paydown_reversal",
         ),
         LineKind.ADJUSTMENT,
     ),
