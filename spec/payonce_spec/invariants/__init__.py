@@ -11,6 +11,7 @@ from payonce_spec.invariants import (
     budgets,
     clients,
     decisions,
+    links,
     locks,
     merchants,
     money,
@@ -37,7 +38,7 @@ INVARIANTS = (
     PAYMENT_INVARIANTS
     + COMMERCE_INVARIANTS
     + REPAYMENT_INVARIANTS
-    + defined_in(decisions, subscriptions, budgets, settlement, locks, answers, system)
+    + defined_in(decisions, links, subscriptions, budgets, settlement, locks, answers, system)
 )
 
 __all__ = [
