@@ -7,7 +7,8 @@ from payonce_model.billing.records import Calendar, Prompt, Renewal, RenewalAtte
 from payonce_model.core.draft import Draft
 from payonce_model.core.refusals import illegal
 from payonce_model.lifecycles.renewal import DUE, UNPAID
-from payonce_model.payments.records import Payment
+from payonce_model.payments.methods import SavedMethod, is_saved_id
+from payonce_model.payments.records import Payment, PaymentParams
 
 
 def open_payment_of(subscription: Subscription) -> str | None:
@@ -41,13 +42,26 @@ def require_payable(draft: Draft, renewal: Renewal) -> None:
 def take_in(draft: Draft, renewal: Renewal, terms: tuple[str, ...], payment: Payment) -> None:
     subscription = draft.read(Subscription, renewal.parent_id)
     prompt, reason = Prompt(terms[3]), f"{payment.id} was rebuilt, for period {renewal.period}"
-    subscription = replace(
-        subscription,
-        attempt=RenewalAttempt(payment.id, renewal.id, prompt),
-        # It may have been replaced in the time that was lost.
-        payment_method=payment.params.payment_method or subscription.payment_method,
-        is_method_untried=False,
-    )
+    subscription = replace(subscription, attempt=RenewalAttempt(payment.id, renewal.id, prompt))
+    if prompt.is_off_session:
+        subscription = _with_method_of(draft, subscription, payment.params)
     renewing.save(draft, subscription, reason)
     renewal = draft.revise(renewal, reason, payment_id=payment.id, failure_reason=None)
     renewing.follow(draft, renewal, payment)
+
+
+def _with_method_of(draft: Draft, subscription: Subscription, used: PaymentParams) -> Subscription:
+    """It may have been replaced in the time that was lost."""
+    subscription, token = (
+        replace(subscription, is_method_untried=False),
+        subscription.payment_method,
+    )
+    if token and is_saved_id(token):
+        token = draft.read(SavedMethod, token).token
+    if used.payment_method in (None, token):
+        return subscription
+    return replace(
+        subscription,
+        payment_method=used.payment_method or subscription.payment_method,
+        provider_customer_id=used.provider_customer_id or subscription.provider_customer_id,
+    )

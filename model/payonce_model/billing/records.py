@@ -44,6 +44,18 @@ class Prompt(StrEnum):
     SCHEDULE = "schedule"
     NEW_METHOD = "new_method"
     COLLECTION = "collection"
+    # The customer is there, and pays the present period, or one that was set aside.
+    CUSTOMER = "customer"
+    CUSTOMER_LATE = "customer_late"
+
+    @property
+    def is_collection(self) -> bool:
+        """It is for a period that was set aside, and so has no bearing on the present one."""
+        return self in (Prompt.COLLECTION, Prompt.CUSTOMER_LATE)
+
+    @property
+    def is_off_session(self) -> bool:
+        return self not in (Prompt.CUSTOMER, Prompt.CUSTOMER_LATE)
 
 
 class UnpaidReason(StrEnum):
@@ -200,6 +212,10 @@ class Renewal(Record):
     @property
     def is_paid(self) -> bool:
         return self.state is PAID or self.reinstated_at is not None
+
+    @property
+    def next_payment_id(self) -> str:
+        return derived_id("pay", self.id, self.attempts + 1)
 
     @property
     def reference(self) -> str:

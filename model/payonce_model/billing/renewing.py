@@ -25,10 +25,11 @@ from payonce_model.billing.records import (
     subscription_id_of,
 )
 from payonce_model.core import recovery
+from payonce_model.core.calls import CaptureMode
 from payonce_model.core.cases import Case, CaseKind
 from payonce_model.core.draft import Draft, Work
 from payonce_model.core.money import Money
-from payonce_model.core.records import Record, derived_id
+from payonce_model.core.records import Record
 from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import DAY, HOUR, Duration
 from payonce_model.lifecycles.case import OPEN
@@ -121,7 +122,7 @@ def review(draft: Draft, subscription: Subscription, periods: Sequence[int] = ()
     if subscription.ended_at or not subscription.end_reason:
         return save(draft, subscription, _what_changed(before, subscription))
     attempt = subscription.attempt
-    if attempt and attempt.prompt is not Prompt.COLLECTION:
+    if attempt and not attempt.prompt.is_collection:
         attempt = replace(attempt, is_to_be_canceled=True)
     cancel_at = min(draft.now, subscription.cancel_at or draft.now)
     subscription = replace(subscription, attempt=attempt, cancel_at=cancel_at)
@@ -254,26 +255,34 @@ def cancel_attempt(
 
 
 def charge(
-    draft: Draft, subscription: Subscription, renewal: Renewal, prompt: Prompt
+    draft: Draft,
+    subscription: Subscription,
+    renewal: Renewal,
+    prompt: Prompt,
+    given: PaymentParams | None = None,
 ) -> Subscription:
-    """The attempt and its payment are one commit."""
+    """The attempt and its payment are one commit. `given` says how a customer is paying."""
     number = renewal.attempts + 1
-    params = PaymentParams(
+    way = given or PaymentParams(
         renewal.amount,
         renewal.currency,
         subscription.customer_id,
+        payment_method=subscription.payment_method,
+        provider_customer_id=subscription.provider_customer_id,
+    )
+    params = replace(
+        way,
         reference=renewal.reference,
         description=subscription.plan.description,
         metadata=(("subscription_id", subscription.id), ("prompt", prompt)),
-        payment_method=subscription.payment_method,
+        capture=CaptureMode.AUTOMATIC,
         owner_id=renewal.id,
-        off_session=True,
-        provider_customer_id=subscription.provider_customer_id,
+        off_session=prompt.is_off_session,
     )
     terms: tuple[str, ...] = subscription.id, str(renewal.period), str(number), prompt
     if subscription.reference:
         terms += (reference_id_of(subscription.reference),)
-    payment = open_payment(draft, derived_id("pay", renewal.id, number), params, terms)
+    payment = open_payment(draft, renewal.next_payment_id, params, terms)
     reason = f"{payment.id} is attempt {number} at period {renewal.period}, by {prompt}"
     renewal = draft.revise(
         renewal, reason, attempts=number, payment_id=payment.id, failure_reason=None
@@ -307,15 +316,18 @@ def _conclude(
     reason += f": {payment.failure_reason}"
     renewal = draft.revise(renewal, reason, "attempt_failed", failure_reason=payment.failure_reason)
     subscription = _waive_if_stopped(draft, subscription, renewal)
-    if subscription.is_signup and attempt.prompt is not Prompt.COLLECTION:
+    if subscription.is_signup and not attempt.prompt.is_collection:
         subscription = _waive_signup(draft, subscription)
-    if attempt.prompt is Prompt.COLLECTION or subscription.ended_at:
+    if attempt.prompt.is_collection or subscription.ended_at:
         return save(draft, subscription, reason)
     pause = OUTAGE_PAUSES.get(payment.failure_reason)
     if subscription.is_signup:
         declines = subscription.declines if pause else max(subscription.declines, 1)
         subscription = replace(subscription, declines=declines, retry_at=draft.now + SIGNUP_WAIT)
         return move(draft, subscription, "decline", reason)
+    if attempt.prompt is Prompt.CUSTOMER:
+        # It says nothing of the subscription's own method, so the schedule stands.
+        return save(draft, subscription, reason)
     if pause is None:
         return _declined(draft, subscription, attempt.prompt, reason)
     if payment.failure_reason in REFUSED_AMOUNTS and not _has_open_case(draft, renewal):
@@ -362,7 +374,7 @@ def _paid(
     paid_through_at = max(subscription.paid_through_at or 0, renewal.ends_at)
     subscription = replace(subscription, paid_through_at=paid_through_at)
     # Collecting an old period does not put right the present one.
-    if prompt is Prompt.COLLECTION:
+    if prompt.is_collection:
         return save(draft, subscription, reason)
     if subscription.due_renewal_id:
         # A period that began while this payment was open has no failure to wait after.

@@ -19,8 +19,10 @@ from payonce_model.core.money import Money
 from payonce_model.core.refusals import Invalid, ReferenceInUse, Refusal, RefusalCode, illegal
 from payonce_model.core.time import DAY, Instant
 from payonce_model.lifecycles.order import PAID
-from payonce_model.lifecycles.renewal import UNPAID
+from payonce_model.lifecycles.renewal import DUE, UNPAID
 from payonce_model.orders.records import Order
+from payonce_model.payments import methods
+from payonce_model.payments.records import Payment, PaymentParams
 
 FURTHEST_ANCHOR_DAYS = 3660
 
@@ -89,7 +91,7 @@ def _take_reference(draft: Draft, reference: str, subscription_id: str) -> None:
     if holder.lapse_at:
         # Left waiting, it could still be given a new method, and both would be charged.
         renewing.end_signup(draft, holder, f"its signup failed, and {subscription_id} replaces it")
-    elif not holder.ended_at or (holder.attempt and holder.attempt.prompt is not Prompt.COLLECTION):
+    elif not holder.ended_at or (holder.attempt and not holder.attempt.prompt.is_collection):
         detail = f"{holder.id} has this reference, and can still charge its customer."
         raise ReferenceInUse(detail, subscription_id=holder.id)
     draft.revise(held, reason, subscription_id=subscription_id)
@@ -122,15 +124,23 @@ def replace_method(
     draft: Draft, id: str, payment_method: str, provider_customer_id: str | None, calendar: Calendar
 ) -> Subscription:
     """Also once it has ended, so that what it left unpaid can be collected."""
+    subscription = give_method(draft, id, payment_method, provider_customer_id)
+    return renewing.tick(draft, subscription, calendar)
+
+
+def give_method(
+    draft: Draft, id: str, payment_method: str, provider_customer_id: str | None = None
+) -> Subscription:
+    """It charges nothing in this commit. If a period is due, so is the subscription."""
     subscription = draft.read(Subscription, id)
+    methods.require_usable(draft, payment_method, subscription.customer_id)
     subscription = replace(
         subscription,
         payment_method=payment_method,
         provider_customer_id=provider_customer_id or subscription.provider_customer_id,
         is_method_untried=True,
     )
-    subscription = renewing.save(draft, subscription, "its payment method was replaced")
-    return renewing.tick(draft, subscription, calendar)
+    return renewing.save(draft, subscription, "its payment method was replaced")
 
 
 def cancel(draft: Draft, id: str, calendar: Calendar, *, at_period_end: bool) -> Subscription:
@@ -142,7 +152,7 @@ def cancel(draft: Draft, id: str, calendar: Calendar, *, at_period_end: bool) ->
     subscription = renewing.catch_up(draft, subscription, calendar)
     subscription = renewing.save(draft, subscription, "it is to be canceled")
     attempt = subscription.attempt
-    if attempt and attempt.prompt is not Prompt.COLLECTION and not at_period_end:
+    if attempt and not attempt.prompt.is_collection and not at_period_end:
         return renewing.cancel_attempt(draft, subscription, attempt)
     return subscription
 
@@ -162,6 +172,25 @@ def collect(draft: Draft, renewal_id: str) -> Renewal:
         raise illegal(f"{subscription.attempt.payment_id} has no outcome yet.")
     renewing.charge(draft, renewing.review(draft, subscription), renewal, Prompt.COLLECTION)
     return renewal
+
+
+def pay_renewal(draft: Draft, renewal_id: str, given: PaymentParams, calendar: Calendar) -> Payment:
+    """The customer is there. `given` has the amount that they were shown, and how they pay."""
+    subscription = draft.read(Subscription, draft.read(Renewal, renewal_id).parent_id)
+    if subscription.attempt:
+        raise illegal(f"{subscription.attempt.payment_id} has no outcome yet.")
+    # Its period may be over, though no worker has seen that yet.
+    subscription = renewing.catch_up(draft, subscription, calendar)
+    renewal = draft.read(Renewal, renewal_id)
+    if renewal.state not in (DUE, UNPAID):
+        raise illegal(f"A renewal that is {renewal.state} cannot be paid.")
+    shown = given.amount, given.currency, given.customer_id
+    if shown != (renewal.amount, renewal.currency, subscription.customer_id):
+        raise illegal("This renewal is for another amount, or another customer.")
+    methods.require_usable(draft, given.payment_method, subscription.customer_id)
+    prompt = Prompt.CUSTOMER if renewal.state is DUE else Prompt.CUSTOMER_LATE
+    renewing.charge(draft, subscription, renewal, prompt, given)
+    return draft.read(Payment, renewal.next_payment_id)
 
 
 def waive(draft: Draft, renewal_id: str) -> Renewal:

@@ -63,7 +63,7 @@ class Try:
     is_paid: bool
     is_open: bool
     failure_reason: str | None
-    # `schedule`, `new_method` or `collection`.
+    # `schedule`, `new_method`, `collection`, `customer` or `customer_late`.
     prompt: str | None
     proceeds: Proceeds
     # An earlier version made it, which retried signups and knew only OUTAGES.
@@ -71,7 +71,7 @@ class Try:
 
     @property
     def by_a_person(self) -> bool:
-        return self.prompt == "collection"
+        return self.prompt in ("collection", "customer", "customer_late")
 
     @property
     def is_decline(self) -> bool:
