@@ -1,6 +1,7 @@
 """The features whose records the kernel stores."""
 
 from payonce.billing.kinds import BILLING
+from payonce.books.locks import BOOKS
 from payonce.clock import Clock, random_ids, system_clock
 from payonce.db.port import Database
 from payonce.kernel.execute import Kernel
@@ -11,8 +12,9 @@ from payonce.recovery.kinds import RECOVERY
 from payonce.settings import Settings
 from payonce.settlement.kinds import SETTLEMENT
 
-KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING, RECOVERY])
+KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING, RECOVERY, BOOKS])
 
 
 def new_kernel(database: Database, settings: Settings, clock: Clock = system_clock) -> Kernel:
-    return Kernel(database, clock, random_ids(clock), KINDS, settings.time_zone_of)
+    of_merchants = settings.time_zone_of, settings.shares_account
+    return Kernel(database, clock, random_ids(clock), KINDS, *of_merchants)

@@ -18,6 +18,7 @@ from sqlalchemy import URL
 from payonce.db.opening import DEFAULT_URL, parse_url
 from payonce.errors import CannotRun
 from payonce.providers.stripe import account as stripe_account
+from payonce_model.books.journal import account_names
 from payonce_model.core.money import Money
 from payonce_model.core.policy import DEFAULT_AMOUNT_LIMITS, RiskRules
 from payonce_model.core.time import DAY, SECOND, Duration
@@ -53,17 +54,21 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     stripe_api_key: str = ""
     stripe_api_base: str = stripe_account.DEFAULT_BASE
     stripe_send_details: Literal["on", "off"] = "off"
+    shared_account: Literal["on", "off"] = "off"
     risk_amount_limits: str = ""
     risk_max_attempts: Annotated[int, Meta(ge=0)] = 5
     risk_window: Seconds = 600
     rate_limit: Annotated[int, Meta(ge=0, le=10**6)] = 0
     catalog_keys: str = ""
     time_zone: str = "UTC"
+    daily_pull: Literal["on", "off"] | None = None
+    account_names: str = ""
 
     def __post_init__(self) -> None:
         self.risk_rules()
         self._check("catalog_keys", _names_by_key)
         self._check("time_zone", _zone_named)
+        self._check("account_names", account_names)
         has_stripe = self.stripe_api_key or self.stripe_api_base != stripe_account.DEFAULT_BASE
         if has_stripe and self.named_provider is None:
             raise ValueError(
@@ -147,9 +152,17 @@ class Settings:
     # It may hold a password.
     proxy_url: str | None = field(repr=False)
 
+    def pulls_daily(self, merchant_id: str) -> bool:
+        """PAYONCE_DAILY_PULL holds for every merchant that does not say otherwise."""
+        own, general = (self.merchant(each).daily_pull for each in (merchant_id, DEFAULT_MERCHANT))
+        return (own or general) != "off"
+
     def merchant(self, merchant_id: str) -> MerchantSettings:
         """One that is not configured is a test merchant with a sandbox of its own."""
         return self.merchants.get(merchant_id) or MerchantSettings()
+
+    def shares_account(self, merchant_id: str) -> bool:
+        return self.merchant(merchant_id).shared_account == "on"
 
     def time_zone_of(self, merchant_id: str) -> ZoneInfo:
         merchant = self.merchants.get(merchant_id)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
+from payonce.books.report_formats import describe_payout, printable
 from payonce.cli.common import (
     collect_less_garbage,
     current_settings,
@@ -17,16 +19,21 @@ from payonce.cli.common import (
     require_merchant,
     run,
 )
+from payonce.cli.inspect import layout_option
 from payonce.clock import system_clock
 from payonce.codec import to_text
 from payonce.errors import CannotRun
 from payonce.features import new_kernel
+from payonce.settings import Settings
 from payonce.settlement import run as runs
+from payonce.settlement.layouts import saved_layouts
 from payonce.settlement.loading import open_files
+from payonce.settlement.look_ups import looking_up
+from payonce.settlement.readers import Described
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
-from payonce.settlement.report_formats import describe_payout, printable
-from payonce.settlement.results import Discrepancy, Run
+from payonce.settlement.results import Discrepancy, Run, Watcher
 from payonce.wiring import open_service, open_store
+from payonce_model.lifecycles.reconciliation_run import NEEDS_CONFIRMATION
 
 MAX_PRINTED = 100
 
@@ -46,6 +53,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     help="What happened this close to --to is not yet missing.",
 )
 @click.option("--books", type=_FILE, help="Your own CSV of payments, in place of the database.")
+@click.option("--accept", is_flag=True, help="Post files that would wait for confirmation.")
+@layout_option
 @json_option
 @merchant_option
 def reconcile(
@@ -55,10 +64,12 @@ def reconcile(
     end: datetime | None,
     lag_hours: int,
     books: Path | None,
+    accept: bool,
+    layouts: Sequence[Described],
     as_json: bool,
     merchant_id: str,
 ) -> None:
-    """Reconcile settlement FILES and bank statements. Exits 1 if there is an exception."""
+    """Reconcile settlement FILES and bank statements. Exits 1 if a person is needed."""
     if pulls == bool(files) or (pulls and books):
         raise CannotRun("Give FILES, or else --provider without FILES and --books.")
     if books and (start or end):
@@ -67,22 +78,25 @@ def reconcile(
         )
 
     settings = None if books else current_settings()
+    zone = settings.time_zone_of(merchant_id) if settings else None
 
     async def work(stack: ExitStack) -> Run:
-        listings = await open_files([_open(path, stack) for path in files])
+        sources = [_open(path, stack) for path in files]
         watch = stack.enter_context(_showing_progress())
         if books:
-            source = _open(books, stack)
+            listings, source = await open_files(sources, zone, layouts), _open(books, stack)
             return await runs.reconcile_with_books(source, listings, system_clock(), watch)
         assert settings
         options: dict[str, Any] = {"start": start, "end": end, "lag_hours": lag_hours}
-        options["watch"] = watch
+        options |= {"watch": watch, "accepted_by": "payonce reconcile --accept" if accept else None}
+        options["look_up"] = partial(_look_up, settings, merchant_id)
         async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
             if not pulls:
-                return await runs.reconcile(
-                    new_kernel(database, settings), merchant_id, listings, **options
-                )
+                kernel = new_kernel(database, settings)
+                saved = await saved_layouts(kernel, merchant_id)
+                listings = await open_files(sources, zone, [*layouts, *saved])
+                return await runs.reconcile(kernel, merchant_id, listings, **options)
             async with open_service(settings, background=False) as service:
                 provider = await (await service.merchants.get(merchant_id)).checked_provider()
                 return await runs.reconcile_with_provider(
@@ -96,12 +110,21 @@ def reconcile(
     except OSError as error:
         raise CannotRun(str(error)) from error
     click.echo(to_text(result) if as_json else _as_text(result))
-    if result.exception_count:
+    if result.exception_count or result.state is NEEDS_CONFIRMATION:
         raise SystemExit(1)
 
 
+async def _look_up(settings: Settings, merchant_id: str, payment_ids: Sequence[str]) -> None:
+    """Files can be reconciled without the provider's settings, so their lack stops nothing."""
+    try:
+        async with open_service(settings, background=False, examines=True) as service:
+            await looking_up(service.kernel, await service.merchants.get(merchant_id))(payment_ids)
+    except CannotRun as error:
+        click.echo(f"No payment was looked up. {error}", err=True)
+
+
 @contextmanager
-def _showing_progress() -> Iterator[runs.Watcher]:
+def _showing_progress() -> Iterator[Watcher]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("reading", total=None)
@@ -134,6 +157,12 @@ def _as_text(result: Run) -> str:
         "exceptions": result.exception_count,
     }
     blocks.append([f"{name:<20}{count:>9}" for name, count in counts.items()])
+    if result.state is NEEDS_CONFIRMATION:
+        waiting = f"Run {result.id} needs confirmation. Nothing was posted, and no case is open."
+        advice = (
+            "If the files are yours, run this again with --accept, or confirm it in the console."
+        )
+        blocks.append([waiting, *result.doubts, advice])
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks)
 
 

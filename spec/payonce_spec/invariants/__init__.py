@@ -10,25 +10,34 @@ from payonce_spec.invariants import (
     books,
     budgets,
     clients,
+    decisions,
+    locks,
+    merchants,
     money,
+    obligations,
     orders,
+    outbox,
     pools,
     progress,
     repayments,
+    responses,
+    risk,
     settlement,
     subscriptions,
     system,
 )
 from payonce_spec.invariants.checking import Invariant, Violation, defined_in
 
-PAYMENT_INVARIANTS = defined_in(money, progress, books, clients)
+PAYMENT_INVARIANTS = defined_in(
+    money, progress, obligations, books, clients, responses, risk, merchants, outbox
+)
 COMMERCE_INVARIANTS = defined_in(pools, orders)
 REPAYMENT_INVARIANTS = defined_in(repayments)
 INVARIANTS = (
     PAYMENT_INVARIANTS
     + COMMERCE_INVARIANTS
     + REPAYMENT_INVARIANTS
-    + defined_in(subscriptions, budgets, settlement, answers, system)
+    + defined_in(decisions, subscriptions, budgets, settlement, locks, answers, system)
 )
 
 __all__ = [
