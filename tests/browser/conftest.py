@@ -53,7 +53,11 @@ def demo(browser, tmp_path_factory):
             files = re.findall(r"^  (/.*)$", printed, re.M)
             headers = {"Authorization": f"Bearer {key}"}
             with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60) as api:
-                found = {"folder": folder, "files": files, "link": re.search(r"\S+/pay/\S+", printed)[0]}
+                found = {
+                    "folder": folder,
+                    "files": files,
+                    "link": re.search(r"\S+/pay/\S+", printed)[0],
+                }
                 yield SimpleNamespace(url=url, key=key, api=api, **found)
         finally:
             process.terminate()

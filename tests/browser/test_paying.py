@@ -89,7 +89,8 @@ def test_a_customer_pays_through_stripes_form_once(browsing, tmp_path):
         context.route(SCRIPT_URL, lambda route: route.fulfill(path=stand_in))
         context.expose_function("newToken", new_token)
         context.expose_function(
-            "passChallenge", lambda secret: stripe.intents.authenticate(secret.partition("_secret")[0])
+            "passChallenge",
+            lambda secret: stripe.intents.authenticate(secret.partition("_secret")[0]),
         )
         page = opened(context, link["url"])
         pay = page.get_by_role("button", name="Pay 25,00 €")

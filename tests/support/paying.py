@@ -42,7 +42,9 @@ class Tab:
         self.load()
 
     def load(self, query=""):
-        loading = self._world.client.get(self.url + query, headers=self._headers, follow_redirects=True)
+        loading = self._world.client.get(
+            self.url + query, headers=self._headers, follow_redirects=True
+        )
         return self.show(self._world.run(loading))
 
     def show(self, response):

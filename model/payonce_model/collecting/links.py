@@ -9,7 +9,8 @@ order or a renewal pays through that record's own decision, which allows one pay
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from payonce_model.billing.records import Calendar, Renewal, Subscription
+from payonce_model.billing.records import Calendar, Renewal
+from payonce_model.billing.subscriptions import give_method
 from payonce_model.collecting import owners
 from payonce_model.collecting.records import (
     DEFAULT_LIFETIME,
@@ -103,7 +104,9 @@ def create(draft: Draft, new: NewLink) -> PaymentLink:
         due_at=expires_at,
     )
     if new.order_id:
-        link = owners.for_order(draft, replace(link, save_method=bool(new.save_method)), new.order_id)
+        link = owners.for_order(
+            draft, replace(link, save_method=bool(new.save_method)), new.order_id
+        )
     elif new.renewal_id:
         link = owners.for_renewal(draft, link, new.renewal_id)
     elif new.subscription_id:
@@ -159,7 +162,9 @@ def submit(
     )
     if link.purpose is Purpose.SAVE_METHOD:
         method_id = link.attempt_id(METHOD_PREFIX, form.number)
-        methods.begin_setup(draft, method_id, link.customer_id, form.token, form.return_url, link.id)
+        methods.begin_setup(
+            draft, method_id, link.customer_id, form.token, form.return_url, link.id
+        )
         return _begin(draft, begun, method_id)
     payment_id = link.attempt_id("pay", form.number)
     payment = owners.pay(draft, link, payment_id, form.token, form.return_url, calendar, limits)
@@ -219,7 +224,7 @@ def follow_method(draft: Draft, method: SavedMethod) -> None:
     link = draft.find(PaymentLink, method.parent_id) if method.parent_id else None
     if link and method.state is ACTIVE:
         if link.subscription_id:
-            owners.give_method(draft, draft.read(Subscription, link.subscription_id), method)
+            give_method(draft, link.subscription_id, method.id)
         if method.id == link.open_attempt_id:
             _complete(draft, replace(link, saved_method_id=method.id), f"{method.id} was saved")
         elif link.saved_method_id is None:

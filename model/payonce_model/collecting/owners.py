@@ -18,7 +18,6 @@ from payonce_model.orders import pricing
 from payonce_model.orders.checkout import Checkout, check_out
 from payonce_model.orders.records import Order
 from payonce_model.payments.decide import create_payment
-from payonce_model.payments.methods import SavedMethod
 from payonce_model.payments.records import Payment, PaymentParams
 
 
@@ -143,6 +142,10 @@ def pay(
     params = replace(params_of(link), payment_method=token, return_url=return_url)
     if link.purpose is Purpose.ORDER:
         return _check_out(draft, link, payment_id, params, limits)
+    if link.purpose is Purpose.RENEWAL:
+        assert link.parent_id
+        # A renewal numbers its own payments, so that its retries and its links share one count.
+        return subscriptions.pay_renewal(draft, link.parent_id, params, calendar)
     return create_payment(draft, payment_id, params)
 
 
@@ -166,7 +169,3 @@ def _check_out(
     )
     check_out(draft, command, limits)
     return draft.read(Payment, payment_id)
-
-
-def give_method(draft: Draft, subscription: Subscription, method: SavedMethod) -> None:
-    subscriptions.give_method(draft, subscription.id, method.id)

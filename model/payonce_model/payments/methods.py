@@ -77,7 +77,8 @@ def is_saved_id(payment_method: str | None) -> bool:
 def provider_customer_key(draft: Draft, customer_id: str) -> str:
     """Its id here, and the key under which it is made, so that racing requests make one."""
     digest = draft.policy.install.digest("provider customer", customer_id)
-    return derived_id("pcu", draft.policy.account.name, digest)
+    account = draft.policy.account
+    return derived_id("pcu", account.provider, account.name, account.livemode, digest)
 
 
 def find_provider_customer(draft: Draft, customer_id: str) -> ProviderCustomer | None:
@@ -108,7 +109,8 @@ def _provider_customer_id(draft: Draft, customer_id: str) -> str:
 def read_own(draft: Draft, method_id: str, customer_id: str) -> SavedMethod:
     """Another customer's method is missing, just as one that does not exist."""
     method = draft.read(SavedMethod, method_id)
-    if method.customer_id != customer_id or method.provider_account != draft.policy.account.name:
+    wanted = customer_id, draft.policy.account.provider, draft.policy.account.name
+    if (method.customer_id, method.provider, method.provider_account) != wanted:
         raise NotFound("payment method")
     return method
 
@@ -145,7 +147,7 @@ def for_charging(draft: Draft, params: PaymentParams) -> PaymentParams | None:
 def save_from(draft: Draft, payment: Payment) -> None:
     """Follows every payment."""
     params, method_id, details = payment.params, payment.saved_method_id, payment.method
-    if not params.save_method or not method_id or draft.get(Record, method_id):
+    if not params.save_method or not method_id or draft.get(Record, method_id) is not None:
         return
     if params.customer_id.startswith(DIGEST_OF):
         return  # it was rebuilt, and waits for its request to say whose it is

@@ -16,7 +16,7 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from payonce_model.billing import rebuilding as renewals
-from payonce_model.billing.records import Calendar, Renewal, Subscription
+from payonce_model.billing.records import Calendar, Prompt, Renewal, Subscription
 from payonce_model.collecting import links
 from payonce_model.collecting.records import PaymentLink, Purpose
 from payonce_model.core import recovery
@@ -227,7 +227,8 @@ def _rebuild_for_owner(
         # By the provider's clock it may seem to be from just before its period.
         listed = replace(listed, created_at=max(listed.created_at, ready.starts_at))
         metadata = ("subscription_id", ready.parent_id), ("prompt", terms[3])
-        params = replace(params, owner_id=ready.id, off_session=True, metadata=metadata)
+        off_session = Prompt(terms[3]).is_off_session
+        params = replace(params, owner_id=ready.id, off_session=off_session, metadata=metadata)
     elif ready:
         params = replace(params, owner_id=ready.id, metadata=(("order_id", ready.id),))
     else:

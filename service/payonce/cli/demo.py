@@ -66,7 +66,9 @@ def _run_scenes() -> None:
     lines: list[Line] = []
     with (
         TemporaryDirectory(prefix="payonce-demo-") as folder,
-        ServerProcess(Path(folder), webhook_secret=secrets.token_hex(), **SETTINGS) as server,
+        ServerProcess(
+            Path(folder), webhook_secret=secrets.token_hex(), port=None, **SETTINGS
+        ) as server,
     ):
         server.start()
         console.print(f"A real server is running on {server.url}, with a scratch database.")
@@ -100,7 +102,10 @@ def _stay(port: int | None) -> None:
             json=LINK | {"return_url": f"{server.url}/console"},
             headers={"Authorization": f"Bearer {made.key}"},
         )
-        names |= {"link": link.raise_for_status().json()["url"], "customer": str(LINK["customer_id"])}
+        names |= {
+            "link": link.raise_for_status().json()["url"],
+            "customer": str(LINK["customer_id"]),
+        }
         click.echo(STAYING.format(url=server.url, key=made.key, files=files, **names))
         server.process.wait()
         raise CannotRun(f"The server stopped. It printed:\n{server.output[-2000:]}")

@@ -279,7 +279,7 @@ def _headers(form: BrowserForm | None = None) -> dict[str, str]:
 
 def _show_problem(request: AnyRequest, error: Exception) -> Template:
     """A customer is told nothing of the cause, which may name a setting or a record."""
-    status = problems.respond(request, error).status_code
+    status = problems.respond(request, error).status_code or 500
     context = _frame(request) | {"status": status}
     return Template("pay/problem.html", context=context, status_code=status, headers=_headers())
 

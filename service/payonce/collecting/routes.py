@@ -126,7 +126,8 @@ class CollectingController(ApiController):
         caller: CallerDep,
     ) -> Response[PaymentLinkView]:
         """Make a URL at which a customer pays once, or saves a method."""
-        fields = asdict(data) | {"expires_at": instant(data.expires_at)}
+        fields = asdict(data)
+        fields["expires_at"] = instant(data.expires_at)
         fields["metadata"] = tuple(sorted((data.metadata or {}).items()))
         new = links.NewLink(seed=caller.new_id(kernel, "seed"), **fields)
 
@@ -180,7 +181,9 @@ class CollectingController(ApiController):
         await ensure_provider_customer(kernel, caller.merchant, caller.actor, data.customer_id)
         method_id = caller.new_id(kernel, METHOD_PREFIX)
         given = data.customer_id, data.payment_method, data.return_url
-        reply = await answer(kernel, caller, lambda d: methods.begin_setup(d, method_id, *given), 201)
+        reply = await answer(
+            kernel, caller, lambda d: methods.begin_setup(d, method_id, *given), 201
+        )
         # A repeat finishes what the first began, and so shows the method as it is now.
         method = await _carried_on(kernel, caller, method_id, is_back=False)
         return respond(replace(reply, body=encode(method)))

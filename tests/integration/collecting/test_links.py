@@ -39,7 +39,9 @@ def world(make_world):
 
 def test_a_customer_pays_and_ends_on_a_receipt(world):
     shop = "https://shop.example/thanks?order=7&a=b"
-    link = new_link(world, description="Beans", reference="r1", metadata={"a": "b"}, return_url=shop)
+    link = new_link(
+        world, description="Beans", reference="r1", metadata={"a": "b"}, return_url=shop
+    )
     assert (link["state"], link["payment_id"]) == ("open", None)
 
     tab = Tab(world, link).pay()
@@ -72,7 +74,11 @@ def test_a_form_from_before_a_decline_charges_nothing_and_a_new_one_pays(world):
 
     assert first.pay(DECLINES).says("not enough money in that account. Nothing was charged")
     assert second.pay().says("not enough money")
-    assert link_now(world, link, "state", "attempts", "failure_reason") == ("open", 1, "insufficient_funds")
+    assert link_now(world, link, "state", "attempts", "failure_reason") == (
+        "open",
+        1,
+        "insufficient_funds",
+    )
     assert second.pay().says("You paid")
     assert first.pay().says("You paid")
     assert taken(world) == [2500]
@@ -294,7 +300,10 @@ def test_a_link_pays_an_order_after_a_decline(world):
 
     assert tab.says(f"{mug['sku']} \N{MULTIPLICATION SIGN} 2 $24.00")
     assert tab.pay(DECLINES).pay().says("You paid $24.00")
-    assert now(world, bought, "state", "payment_id") == ("paid", link_now(world, link, "payment_id"))
+    assert now(world, bought, "state", "payment_id") == (
+        "paid",
+        link_now(world, link, "payment_id"),
+    )
     assert world.items("/payment-links", order_id=bought["id"])[0]["id"] == link["id"]
     assert methods_of(world, bought["customer_id"]) == []
 

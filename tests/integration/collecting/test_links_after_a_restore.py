@@ -100,6 +100,12 @@ def test_a_rebuilt_payment_pays_its_renewal_and_its_link(world):
     with lost(world):
         Tab(world, link).pay()
 
-    assert (renewals(world, plan, "state"), link_now(world, link, "state")) == (["paid"], "completed")
-    assert standing(world, plan, "state", "payment_method") == ("active", methods_of(world)[0]["id"])
+    assert (renewals(world, plan, "state"), link_now(world, link, "state")) == (
+        ["paid"],
+        "completed",
+    )
+    assert standing(world, plan, "state", "payment_method") == (
+        "active",
+        methods_of(world)[0]["id"],
+    )
     assert taken(world) == [1500]

@@ -41,7 +41,10 @@ def test_a_renewal_that_needs_its_customer_gives_a_link_which_revives_it(world):
 
     assert Tab(world, link).pay(DECLINES).pay().says("You paid $15.00")
 
-    assert standing(world, plan, "state", "payment_method") == ("active", methods_of(world)[0]["id"])
+    assert standing(world, plan, "state", "payment_method") == (
+        "active",
+        methods_of(world)[0]["id"],
+    )
     world.jump(32 * DAY)
     assert (renewals(world, plan, "state"), taken(world)) == (["paid", "paid"], [1500, 1500])
 

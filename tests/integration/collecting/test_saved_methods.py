@@ -138,5 +138,7 @@ def test_a_dispute_shows_when_its_evidence_is_due(world):
     world.advance(2)
 
     (dispute,) = world.items("/disputes")
-    opened_at, due_at = (datetime.fromisoformat(dispute[n]) for n in ("created_at", "evidence_due_at"))
+    opened_at, due_at = (
+        datetime.fromisoformat(dispute[n]) for n in ("created_at", "evidence_due_at")
+    )
     assert timedelta(days=14, seconds=-5) < due_at - opened_at <= timedelta(days=14)

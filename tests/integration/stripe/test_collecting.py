@@ -174,7 +174,9 @@ def test_a_decline_keeps_the_networks_advice(shop, stripe, card, reason, codes, 
 
     declined = shop.pay(payment_method=card)
 
-    assert advice_on(shop.run(shop.service.kernel.load("default", Payment, declined["id"]))) == advice
+    assert (
+        advice_on(shop.run(shop.service.kernel.load("default", Payment, declined["id"]))) == advice
+    )
 
 
 def test_stripe_gets_the_reasons_that_it_knows_and_gives_a_disputes_deadline(shop, stripe):
@@ -192,7 +194,9 @@ def test_stripe_gets_the_reasons_that_it_knows_and_gives_a_disputes_deadline(sho
 def test_a_link_takes_only_a_confirmation_token_and_cancels_each_decline(shop, stripe):
     link = new_link(shop)
     tab, other = Tab(shop, link), Tab(shop, link)
-    assert "script-src 'self' https://js.stripe.com" in tab.response.headers["content-security-policy"]
+    assert (
+        "script-src 'self' https://js.stripe.com" in tab.response.headers["content-security-policy"]
+    )
     assert stripe.api_key not in tab.response.text
 
     assert tab.pay(PAYS).says("Choose a payment method")

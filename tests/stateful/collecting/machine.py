@@ -55,7 +55,9 @@ class Collecting(RuleBasedStateMachine):
             self.plan = subscribing.after_a_trial(world, subscribing.DECLINES, interval="year")
             (self.owner,) = subscribing.renewals(world, self.plan)
             until = shopping.in_seconds(world, 20 * DAY)
-            self.links = [link_for(world, renewal_id=self.owner["id"], expires_at=until) for _ in "12"]
+            self.links = [
+                link_for(world, renewal_id=self.owner["id"], expires_at=until) for _ in "12"
+            ]
         elif purpose == "payment":
             self.links = [new_link(world, save_method=True)]
         else:
@@ -161,13 +163,24 @@ class Collecting(RuleBasedStateMachine):
     def _read(self, link):
         return self.world.get(f"/payment-links/{link['id']}").raise_for_status().json()
 
+    def _snapshot(self):
+        """Read again if a worker committed anything meanwhile."""
+        world, latest = self.world, None
+        while latest != (latest := world.get("/events", limit=1).json()["data"][0]["id"]):
+            links, payments = world.items("/payment-links"), world.items("/payments")
+            owner = self.owner and world.get(f"/{self.purpose}s/{self.owner['id']}").json()
+            saved = [
+                method
+                for state in ("active", "pending")
+                for method in world.items("/payment-methods", state=state)
+            ]
+        return links, payments, owner, saved
+
     def _check(self):
-        """Each list is read at one instant of the virtual clock, so they agree."""
         world = self.world
-        payments = world.items("/payments")
-        charges = Counter(c["payment_id"] for c in world.items("/sandbox/charges") if c["amount_captured"])
-        saved = [m for state in ("active", "pending") for m in world.items("/payment-methods", state=state)]
-        links = world.items("/payment-links")
+        links, payments, owner, saved = self._snapshot()
+        taken = (each for each in world.items("/sandbox/charges") if each["amount_captured"])
+        charges = Counter(each["payment_id"] for each in taken)
         for link in links:
             made = tuple(
                 LinkPayment(p["id"], p["state"], p["amount"], charges[p["id"]])
@@ -179,10 +192,9 @@ class Collecting(RuleBasedStateMachine):
             world.check(Link(*named, made, methods))
             world.count("ending", (self.purpose, link["state"]))
             world.count("expiry", link["expiry_reason"])
-        if self.owner:
-            state = world.get(f"/{self.purpose}s/{self.owner['id']}").json()["state"]
+        if owner:
             paid = [payment for payment in payments if payment["state"] == "succeeded"]
-            world.check(Payable(self.owner["id"], state == "paid", charges.total(), len(paid)))
+            world.check(Payable(owner["id"], owner["state"] == "paid", charges.total(), len(paid)))
             for payment in paid:
                 world.count("winner", (self.purpose, bool(payment["payment_link_id"])))
         return links

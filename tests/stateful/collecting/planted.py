@@ -18,12 +18,20 @@ PLANTED = {
     plant(
         "any_form_is_the_next_attempt",
         "an_old_form_does_nothing",
-        (LINKS + "submit", "link = read(draft, link_id)", "link = read(draft, link_id)\nform = replace(form, number=link.attempts + 1)"),
+        (
+            LINKS + "submit",
+            "link = read(draft, link_id)",
+            "link = read(draft, link_id)\nform = replace(form, number=link.attempts + 1)",
+        ),
     ): scenes.old_form_after_a_decline,
     plant(
         "link_expires_during_a_challenge",
         "an_expired_link_takes_nothing",
-        (LINKS + "read", "draft.read(PaymentLink, id)", "replace(draft.read(PaymentLink, id), open_attempt_id=None)"),
+        (
+            LINKS + "read",
+            "draft.read(PaymentLink, id)",
+            "replace(draft.read(PaymentLink, id), open_attempt_id=None)",
+        ),
     ): scenes.time_passes_during_a_challenge,
     plant(
         "link_completes_before_its_payment",

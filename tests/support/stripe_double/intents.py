@@ -104,7 +104,9 @@ class Intents:
             capture_method=params.get("capture_method", "automatic_async"),
             confirmation_method=params.get("confirmation_method", "automatic"),
             metadata=params.get("metadata", {}),
-            **{name: params.get(name) for name in ("customer", "description", "setup_future_usage")},
+            **{
+                name: params.get(name) for name in ("customer", "description", "setup_future_usage")
+            },
             **dict.fromkeys(("latest_charge", "last_payment_error", "next_action")),
             **dict.fromkeys(("canceled_at", "cancellation_reason")),
         )

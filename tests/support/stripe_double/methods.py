@@ -48,7 +48,11 @@ class Methods:
 
     def describe(self, method_id):
         made = self._books.objects.get(method_id)
-        return {"type": made["type"], made["type"]: made[made["type"]]} if made else described(method_id)
+        return (
+            {"type": made["type"], made["type"]: made[made["type"]]}
+            if made
+            else described(method_id)
+        )
 
     def attach(self, method_id, customer):
         """Stripe makes a real PaymentMethod from a test method's name. Returns its id."""

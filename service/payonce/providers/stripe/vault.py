@@ -80,7 +80,9 @@ class StripeVault:
         raise VaultUnavailable(cause)
 
     async def set_up(self, request: SetupRequest) -> SetupSeen:
-        given_as = "confirmation_token" if is_confirmation_token(request.token) else "payment_method"
+        given_as = (
+            "confirmation_token" if is_confirmation_token(request.token) else "payment_method"
+        )
         redirects = "always" if request.return_url else "never"
         params = {
             given_as: request.token,
