@@ -10,7 +10,7 @@ from payonce_model.orders.products import ITEM, Price, Product
 from payonce_model.orders.records import Approval, Cancellation, Fulfilment, Order, Return
 from payonce_model.payments.records import Payment
 from payonce_spec.invariants.books import Ledger, Posting
-from payonce_spec.invariants.orders import Approved, Claim, Repaid, Sale, SoldLine
+from payonce_spec.invariants.orders import Added, Approved, Claim, Repaid, Sale, SoldLine
 from payonce_spec.invariants.pools import PriceHistory, PricePeriod
 from payonce_spec.invariants.records import Charge, Ours, Part, TheirPart, Theirs
 from payonce_spec.invariants.repayments import Debt, ReturnedRefund
@@ -85,6 +85,7 @@ def describe_order(
 ) -> Sale:
     """`children` are the records whose parent it is; `postings` name it as their cause."""
     approvals = (c for c in children if isinstance(c, Approval) and c.id == order.approval_id)
+    lines = {n.sku: SoldLine(n.quantity, n.unit_price, n.discount, n.returned) for n in order.lines}
     return Sale(
         id=order.id,
         state=order.state.value,
@@ -93,9 +94,7 @@ def describe_order(
         currency=order.currency,
         total=order.total,
         was_paid=order.paid_at is not None,
-        lines=tuple(
-            SoldLine(n.quantity, n.unit_price, n.discount, n.returned) for n in order.lines
-        ),
+        lines=tuple(lines.values()),
         claims=tuple(_claims(order)),
         card_amount=sum(tender.amount for tender in order.tenders if tender.wallet_id is None),
         approval=next(
@@ -109,6 +108,10 @@ def describe_order(
         in_open_case=order.case_amount if order.case_id in open_case_ids else 0,
         is_due=order.due_at is not None,
         refunded_elsewhere=payment.refunded_elsewhere if payment else 0,
+        adjustments=tuple(
+            Added(a.kind, a.amount, lines.get(a.sku or "")) for a in order.adjustments
+        ),
+        allotted=sum(tender.returned for tender in order.tenders),
     )
 
 
@@ -149,13 +152,17 @@ def describe_subscription(
     reference: SubscriptionReference | None,
 ) -> Billed:
     attempt, holder_id = subscription.attempt, reference and reference.subscription_id
+    prepaid_until_at = subscription.prepaid_until_at
     has_trial = subscription.anchor_at - subscription.created_at >= MINUTE
+    has_trial &= prepaid_until_at != subscription.anchor_at
     periods = sorted(
         (_period(subscription, *pair, case_ids) for pair in renewals), key=lambda p: p.number
     )
     billed_from_at = subscription.anchor_at
     if subscription.parent_id:
         billed_from_at = periods[0].starts_at if periods else subscription.period_ends_at
+        billed_from_at = prepaid_until_at or billed_from_at
+    cycle_starts_at = subscription.cycle_starts_at or subscription.period_starts_at or 0
     return Billed(
         subscription.id,
         subscription.state,
@@ -170,13 +177,21 @@ def describe_subscription(
         is_scheduled=subscription.due_at is not None,
         periods=tuple(periods),
         order=_order(subscription, order, order_payment) if order else None,
-        began_as_signup=not (subscription.parent_id or has_trial),
+        began_as_signup=not (subscription.parent_id or has_trial or prepaid_until_at),
         end_reason=subscription.end_reason,
         has_case=subscription.case_id in case_ids,
         is_stopping_a_charge=attempt is not None and attempt.is_to_be_canceled,
         disputed_payment_ids=subscription.disputed_payment_ids,
         is_reviewed=subscription.reviewed_at is not None,
         holds_its_reference=holder_id == subscription.id if subscription.reference else None,
+        retries=len(subscription.retry_days),
+        was_left_to_customer=subscription.left_to_customer_at is not None,
+        prepaid_until_at=prepaid_until_at,
+        trial_ends_at=subscription.anchor_at if has_trial else None,
+        access_until_at=subscription.access_until_at,
+        is_changed=subscription.is_changed,
+        credit=subscription.credit,
+        cycle=(cycle_starts_at, subscription.period_ends_at),
     )
 
 
@@ -204,6 +219,9 @@ def _period(
         renewal.case_id in case_ids,
         renewal.reinstated_at is not None,
         tuple(_try(subscription, each) for each in payments),
+        renewal.kind,
+        renewal.price,
+        renewal.amount,
     )
 
 
@@ -219,6 +237,7 @@ def _try(subscription: Subscription, payment: Payment) -> Try:
         _proceeds(payment),
         is_before_upgrade=since is None
         or (since != subscription.created_at and payment.created_at < since),
+        saved_method=payment.params.payment_method if payment.params.off_session else None,
     )
 
 

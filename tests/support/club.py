@@ -16,7 +16,7 @@ PLAN = Plan(1000, "USD", Interval.DAY, 30, "UTC", "Coffee")
 
 
 def calendar(plan, anchor_at, periods):
-    return anchor_at + periods * PERIOD
+    return anchor_at + periods * plan.interval_count * DAY
 
 
 class Club(Stall):

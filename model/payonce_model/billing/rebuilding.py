@@ -2,8 +2,15 @@
 
 from dataclasses import replace
 
-from payonce_model.billing import renewing
-from payonce_model.billing.records import Calendar, Prompt, Renewal, RenewalAttempt, Subscription
+from payonce_model.billing import periods, renewing
+from payonce_model.billing.records import (
+    Calendar,
+    Prompt,
+    Renewal,
+    RenewalAttempt,
+    RenewalKind,
+    Subscription,
+)
 from payonce_model.core.draft import Draft
 from payonce_model.core.refusals import illegal
 from payonce_model.lifecycles.renewal import DUE, UNPAID
@@ -22,16 +29,57 @@ def renewal_for(
 
     It ends nothing: a signup that seems to have lapsed may be what this payment paid.
     """
-    period, number = int(terms[1]), int(terms[2])
+    first, _, details = terms[1].partition("/")
+    period, number = int(first), int(terms[2])
+    described = periods.as_described(subscription, terms[1])[1] if details else None
     if subscription.period < period and subscription.ended_at:
         raise illegal(f"{subscription.id} has ended.")
+    if subscription.period < period:
+        subscription = _carried_on(draft, subscription)
     while subscription.period < period:
-        subscription = renewing.begin_period(draft, subscription, calendar)
+        if described is None:
+            subscription = renewing.begin_period(draft, subscription, calendar)
+        elif subscription.period + 1 < period:
+            subscription = _begin_uncharged(draft, subscription, described, calendar)
+        else:
+            subscription = renewing.add_renewal(
+                draft, *periods.as_described(subscription, terms[1])
+            )
     renewing.save(draft, subscription, f"it is in period {subscription.period}")
     renewal = draft.read(Renewal, subscription.renewal_id(period))
+    if described and described.amount != renewal.amount:
+        raise illegal(f"It was for a change of plan, and {renewal.id} is for another amount.")
     if renewal.attempts >= number:
         return renewal
     return draft.revise(renewal, f"attempt {number} was lost in a restore", attempts=number)
+
+
+def _carried_on(draft: Draft, subscription: Subscription) -> Subscription:
+    """A later period was charged, so any pause was over and any cancellation undone."""
+    if subscription.period < subscription.first_billed and subscription.paid_through_at:
+        subscription = replace(subscription, prepaid_until_at=subscription.period_ends_at)
+    if subscription.cancel_at and subscription.cancel_at <= subscription.period_ends_at:
+        subscription = replace(subscription, cancel_at=None)
+    if not subscription.paused_at:
+        return subscription
+    reason = "it was resumed in the time that a restore lost"
+    return renewing.move(draft, replace(subscription, paused_at=None), "resume", reason)
+
+
+def _begin_uncharged(
+    draft: Draft, subscription: Subscription, later: Renewal, calendar: Calendar
+) -> Subscription:
+    """A lost period that left no charge. If a whole one does not fit, it was a change of plan."""
+    ends_at = subscription.period_ends_at
+    if periods.following(subscription, ends_at, calendar).period_ends_at <= later.starts_at:
+        return renewing.begin_period(draft, subscription, calendar)
+    shortened = replace(
+        subscription,
+        period=subscription.period + 1,
+        period_starts_at=min(ends_at, later.starts_at),
+        period_ends_at=later.starts_at if later.kind is RenewalKind.REGULAR else ends_at,
+    )
+    return renewing.bill(draft, shortened, RenewalKind.PRORATION, min(0, shortened.credit))
 
 
 def require_payable(draft: Draft, renewal: Renewal) -> None:
@@ -42,10 +90,11 @@ def require_payable(draft: Draft, renewal: Renewal) -> None:
 def take_in(draft: Draft, renewal: Renewal, terms: tuple[str, ...], payment: Payment) -> None:
     subscription = draft.read(Subscription, renewal.parent_id)
     prompt, reason = Prompt(terms[3]), f"{payment.id} was rebuilt, for period {renewal.period}"
-    subscription = replace(subscription, attempt=RenewalAttempt(payment.id, renewal.id, prompt))
+    attempt = RenewalAttempt(payment.id, renewal.id, prompt)
     if prompt.is_off_session:
         subscription = _with_method_of(draft, subscription, payment.params)
-    renewing.save(draft, subscription, reason)
+        attempt = replace(attempt, payment_method=subscription.payment_method)
+    renewing.save(draft, replace(subscription, attempt=attempt), reason)
     renewal = draft.revise(renewal, reason, payment_id=payment.id, failure_reason=None)
     renewing.follow(draft, renewal, payment)
 
@@ -62,6 +111,7 @@ def _with_method_of(draft: Draft, subscription: Subscription, used: PaymentParam
         return subscription
     return replace(
         subscription,
-        payment_method=used.payment_method or subscription.payment_method,
+        payment_method=used.payment_method,
+        is_method_stalled=False,
         provider_customer_id=used.provider_customer_id or subscription.provider_customer_id,
     )

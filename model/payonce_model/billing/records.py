@@ -1,10 +1,11 @@
 """A subscription, and the renewal that each of its periods has."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeAlias
 
+from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.records import Record, derived_id
 from payonce_model.core.time import DAY, MINUTE, Instant
 from payonce_model.lifecycles.renewal import DUE, PAID, RENEWAL, RenewalState
@@ -15,6 +16,10 @@ from payonce_model.payments.records import OWN_REFERENCES
 SIGNUP_WAIT = DAY
 # A caller that sends its own "now" as the anchor may have a clock that is ahead of ours.
 SHORTEST_TRIAL = MINUTE
+# How long before a trial ends its event comes.
+TRIAL_NOTICE = 3 * DAY
+# The days to wait after each decline. They span a week, and so a payday.
+RETRY_DAYS = (1, 2, 4)
 
 
 class Interval(StrEnum):
@@ -58,10 +63,17 @@ class Prompt(StrEnum):
         return self not in (Prompt.CUSTOMER, Prompt.CUSTOMER_LATE)
 
 
+class RenewalKind(StrEnum):
+    REGULAR = "regular"
+    PRORATION = "proration"  # from a change of plan to the next billing day
+    RESUMPTION = "resumption"  # the first after a pause
+
+
 class UnpaidReason(StrEnum):
     MISSED = "missed"  # its period ended first
     CANCELED = "canceled"
     LAPSED = "lapsed"
+    NO_PAYMENT_METHOD = "no_payment_method"
     SIGNUP_FAILED = "signup_failed"
 
 
@@ -79,6 +91,8 @@ class EndReason(StrEnum):
     DECLINED = "declined"
     SIGNUP_FAILED = "signup_failed"
     REVERSED = "reversed"
+    NOT_RETRYABLE = "not_retryable"
+    NO_PAYMENT_METHOD = "no_payment_method"
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +102,8 @@ class RenewalAttempt:
     prompt: Prompt
     # Billing stopped in a commit that could not also cancel this payment. The next tick does.
     is_to_be_canceled: bool = False
+    # The subscription's method when it was charged. None if the customer gave one.
+    payment_method: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -101,8 +117,9 @@ class Subscription(Record):
     customer_id: str
     reference: str | None = None
     plan: Plan
+    # When period 1 begins.
     anchor_at: Instant
-    payment_method: str
+    payment_method: str | None
     provider_customer_id: str | None = None
     is_method_untried: bool = False
     # The latest to have begun, from 1. Period 0 is the wait for the anchor.
@@ -131,6 +148,63 @@ class Subscription(Record):
     # Since when it has followed refunds and disputes. None in one that an earlier version stored,
     # until all of its periods have been looked at.
     reviewed_at: Instant | None = None
+    metadata: tuple[tuple[str, str], ...] = ()
+    # Gives the billing day, where `anchor_at` does not.
+    billing_anchor_at: Instant | None = None
+    # The end of what was paid for without a renewal: before it came here, or by its order.
+    prepaid_until_at: Instant | None = None
+    trial_notice_at: Instant | None = None
+    retry_days: tuple[int, ...] = RETRY_DAYS
+    # Declined in a way that forbids any further try.
+    barred_methods: tuple[str, ...] = ()
+    # Its method needs 3-D Secure or new details before it is tried again.
+    is_method_stalled: bool = False
+    # When it found that it could not charge. Cleared once a period is paid.
+    left_to_customer_at: Instant | None = None
+    paused_at: Instant | None = None
+    # Its periods do not follow from how it was created, so each charge describes its own.
+    is_changed: bool = False
+    next_plan: Plan | None = None
+    # In a proration: when the whole period, of which it is the rest, would have begun.
+    cycle_starts_at: Instant | None = None
+    # Taken off the next renewals. Below zero, it was too little to charge, and is added to them.
+    credit: int = 0
+    # The provider's, as of the last change of plan.
+    limits: AmountLimits = field(default_factory=AmountLimits)
+
+    @property
+    def counts_from_at(self) -> Instant:
+        return self.billing_anchor_at or self.anchor_at
+
+    @property
+    def trial_ends_at(self) -> Instant | None:
+        is_later = self.anchor_at >= self.created_at + SHORTEST_TRIAL
+        return self.anchor_at if is_later and self.prepaid_until_at != self.anchor_at else None
+
+    @property
+    def is_in_trial(self) -> bool:
+        return self.period == 0 and self.trial_ends_at is not None
+
+    @property
+    def access_until_at(self) -> Instant | None:
+        """What was paid for outlasts a cancellation. A trial does not."""
+        if self.paid_through_at or not self.trial_ends_at:
+            return self.paid_through_at
+        return min(self.trial_ends_at, self.ended_at or self.trial_ends_at)
+
+    @property
+    def can_charge(self) -> bool:
+        is_barred = self.payment_method in self.barred_methods
+        return bool(self.payment_method) and not is_barred and not self.is_method_stalled
+
+    @property
+    def needs_customer(self) -> bool:
+        return bool(self.left_to_customer_at and self.due_renewal_id) and not self.can_charge
+
+    @property
+    def give_up_at(self) -> Instant | None:
+        is_waiting = self.needs_customer and not (self.attempt or self.disputed_payment_ids)
+        return self.retry_at if is_waiting else None
 
     @property
     def first_billed(self) -> int:
@@ -144,8 +218,8 @@ class Subscription(Record):
     @property
     def is_signup(self) -> bool:
         """It was to be paid for while its customer was there, and it has never been paid."""
-        has_trial = self.anchor_at >= self.created_at + SHORTEST_TRIAL
-        return not (has_trial or self.parent_id or self.paid_through_at or self.reversed_periods)
+        was_paid = self.parent_id or self.paid_through_at or self.reversed_periods
+        return not (self.trial_ends_at or was_paid)
 
     @property
     def lapse_at(self) -> Instant | None:
@@ -159,14 +233,18 @@ class Subscription(Record):
     def next_attempt_at(self) -> Instant | None:
         if self.attempt or not self.due_renewal_id or self.lapse_at or self.disputed_payment_ids:
             return None
+        if self.needs_customer:
+            return None
         return self.period_starts_at if self.is_method_untried else self.retry_at
 
     @property
     def next_due_at(self) -> Instant | None:
         if self.ended_at:
             return self.ended_at if self.attempt and self.attempt.is_to_be_canceled else None
+        if self.paused_at:
+            return self.cancel_at
         times = (self.period_ends_at, self.cancel_at, self.next_attempt_at, self.lapse_at)
-        return min(filter(None, times))
+        return min(filter(None, (*times, self.give_up_at, self.trial_notice_at)))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -208,6 +286,15 @@ class Renewal(Record):
     # Set while the money is back, after a chargeback was overturned. The state cannot go back.
     reinstated_at: Instant | None = None
     case_id: str | None = None
+    kind: RenewalKind = RenewalKind.REGULAR
+    # What its subscription's credit paid. Below zero, the credit gained by it.
+    credit_applied: int = 0
+    # Of a proration: what the rest of the period before was worth, which was taken off its price.
+    unused: int = 0
+
+    @property
+    def price(self) -> int:
+        return self.amount + self.credit_applied
 
     @property
     def is_paid(self) -> bool:
@@ -215,7 +302,10 @@ class Renewal(Record):
 
     @property
     def next_payment_id(self) -> str:
-        return derived_id("pay", self.id, self.attempts + 1)
+        return self.payment_id_of(self.attempts + 1)
+
+    def payment_id_of(self, attempt: int) -> str:
+        return derived_id("pay", self.id, attempt)
 
     @property
     def reference(self) -> str:

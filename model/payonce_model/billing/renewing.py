@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from payonce_model.billing import reversals
+from payonce_model.billing import periods, reversals
 from payonce_model.billing.records import (
     SIGNUP_WAIT,
     Calendar,
@@ -19,6 +19,7 @@ from payonce_model.billing.records import (
     Prompt,
     Renewal,
     RenewalAttempt,
+    RenewalKind,
     Subscription,
     UnpaidReason,
     reference_id_of,
@@ -34,14 +35,16 @@ from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import DAY, HOUR, Duration
 from payonce_model.lifecycles.case import OPEN
 from payonce_model.lifecycles.renewal import DUE, UNPAID
-from payonce_model.lifecycles.subscription import PENDING, SUBSCRIPTION
+from payonce_model.lifecycles.subscription import PAST_DUE, PENDING, SUBSCRIPTION
 from payonce_model.orders.records import Order
 from payonce_model.payments.decide import decide, open_payment
+from payonce_model.payments.declines import advice_on
 from payonce_model.payments.inputs import Cancel
+from payonce_model.payments.methods import for_charging
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Payment, PaymentParams
 
-# After each decline. They span a week, and so a payday; one more decline ends the subscription.
-RETRY_PAUSES = (DAY, 2 * DAY, 4 * DAY)
+# These need the customer, but the same method may work once they have acted.
+CURABLE_DECLINES = ("authentication_required", "expired_card")
 # The merchant's own limit or its provider refuses the amount, until a person does something.
 REFUSED_AMOUNTS = (
     "risk_declined:amount_limit",
@@ -62,10 +65,13 @@ ENDINGS = {
     EndReason.REVERSED: ("cancel", UnpaidReason.CANCELED),
     EndReason.DECLINED: ("lapse", UnpaidReason.LAPSED),
     EndReason.SIGNUP_FAILED: ("lapse", UnpaidReason.SIGNUP_FAILED),
+    EndReason.NOT_RETRYABLE: ("lapse", UnpaidReason.LAPSED),
+    EndReason.NO_PAYMENT_METHOD: ("lapse", UnpaidReason.NO_PAYMENT_METHOD),
 }
 NOT_OWED = {
     UnpaidReason.CANCELED: "its subscription was canceled",
     UnpaidReason.SIGNUP_FAILED: "its signup was not paid",
+    UnpaidReason.NO_PAYMENT_METHOD: "no payment method was given",
 }
 # Keeps a commit small. With more to begin, the subscription stays due.
 PERIODS_AT_ONCE = 40
@@ -80,13 +86,22 @@ def tick(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscr
     subscription = catch_up(draft, subscription, calendar)
     if subscription.attempt and subscription.attempt.is_to_be_canceled:
         return cancel_attempt(draft, subscription, subscription.attempt)
+    if subscription.trial_notice_at and subscription.trial_notice_at <= draft.now:
+        subscription = replace(subscription, trial_notice_at=None)
+        if subscription.is_in_trial and not subscription.ended_at:
+            subscription = save(draft, subscription, "its trial ends soon", "trial_ending")
     renewal_id, attempt_at = subscription.due_renewal_id, subscription.next_attempt_at
     if renewal_id and attempt_at and attempt_at <= draft.now < subscription.period_ends_at:
         is_early = draft.now < (subscription.retry_at or 0)
         is_asked = subscription.is_signup and subscription.is_method_untried
         prompt = Prompt.NEW_METHOD if is_early or is_asked else Prompt.SCHEDULE
         subscription = replace(subscription, is_method_untried=False)
-        return charge(draft, subscription, draft.read(Renewal, renewal_id), prompt)
+        renewal = draft.read(Renewal, renewal_id)
+        if prompt is Prompt.SCHEDULE:
+            subscription = _heed_lost_decline(draft, subscription, renewal)
+        if not subscription.can_charge:
+            return _leave_to_customer(draft, subscription, "it has no method that may be charged")
+        return charge(draft, subscription, renewal, prompt)
     return save(draft, subscription, f"it is in period {subscription.period}")
 
 
@@ -97,11 +112,16 @@ def catch_up(draft: Draft, subscription: Subscription, calendar: Calendar) -> Su
         return subscription
     cancel_at = subscription.cancel_at
     for _ in range(PERIODS_AT_ONCE):
-        boundary = subscription.period_ends_at
+        # No period begins during a pause.
+        boundary = draft.now + 1 if subscription.paused_at else subscription.period_ends_at
         if cancel_at and cancel_at <= min(boundary, draft.now):
             return _end(draft, subscription, EndReason.REQUESTED, "as was asked")
         if subscription.lapse_at and subscription.lapse_at <= min(boundary, draft.now):
             return end_signup(draft, subscription, "its signup failed, and no new method came")
+        if subscription.give_up_at and subscription.give_up_at <= min(boundary, draft.now):
+            has_method = subscription.payment_method
+            why = EndReason.NOT_RETRYABLE if has_method else EndReason.NO_PAYMENT_METHOD
+            return _end(draft, subscription, why, "its customer did not pay in time")
         # Under a clock that may be wrong, only a signup's own period begins.
         if draft.now < boundary or (
             Work.DEADLINES in draft.paused and boundary > subscription.created_at
@@ -111,14 +131,14 @@ def catch_up(draft: Draft, subscription: Subscription, calendar: Calendar) -> Su
     return subscription
 
 
-def review(draft: Draft, subscription: Subscription, periods: Sequence[int] = ()) -> Subscription:
+def review(draft: Draft, subscription: Subscription, numbers: Sequence[int] = ()) -> Subscription:
     """Take in what became of the money for these periods, or for all if that was never done."""
     if subscription.reviewed_at is None:
         subscription = replace(subscription, reviewed_at=draft.now)
-        periods = range(1, subscription.period + 1)
-    if not periods:
+        numbers = range(1, subscription.period + 1)
+    if not numbers:
         return subscription
-    before, subscription = subscription, reversals.review(draft, subscription, periods)
+    before, subscription = subscription, reversals.review(draft, subscription, numbers)
     if subscription.ended_at or not subscription.end_reason:
         return save(draft, subscription, _what_changed(before, subscription))
     attempt = subscription.attempt
@@ -147,35 +167,51 @@ def follow_order(draft: Draft, order: Order) -> None:
         review(draft, found, [1])
 
 
-def save(draft: Draft, subscription: Subscription, reason: str) -> Subscription:
+def save(
+    draft: Draft, subscription: Subscription, reason: str, what: str = "updated"
+) -> Subscription:
     subscription = replace(subscription, due_at=subscription.next_due_at)
     is_saved = subscription == draft.read(Subscription, subscription.id)
-    return subscription if is_saved else draft.revise(subscription, reason)
+    return subscription if is_saved else draft.revise(subscription, reason, what)
 
 
 def begin_period(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscription:
-    plan, period = subscription.plan, subscription.period + 1
-    subscription = _set_aside(draft, subscription, UnpaidReason.MISSED)
+    subscription = periods.following(subscription, subscription.period_ends_at, calendar)
+    return bill(draft, subscription, RenewalKind.REGULAR, subscription.plan.amount)
+
+
+def bill(
+    draft: Draft, subscription: Subscription, kind: RenewalKind, price: int, unused: int = 0
+) -> Subscription:
+    """Make the renewal of the period that it has just entered. The caller saves."""
+    assert subscription.period_starts_at
+    amount = periods.amount_due(subscription, price)
     renewal = Renewal(
-        id=subscription.renewal_id(period),
+        id=subscription.renewal_id(subscription.period),
         parent_id=subscription.id,
         customer_id=subscription.customer_id,
-        period=period,
-        starts_at=subscription.period_ends_at,
-        ends_at=calendar(plan, subscription.anchor_at, period),
-        amount=plan.amount,
-        currency=plan.currency,
+        period=subscription.period,
+        starts_at=subscription.period_starts_at,
+        ends_at=subscription.period_ends_at,
+        amount=amount,
+        currency=subscription.plan.currency,
+        kind=kind,
+        credit_applied=price - amount,
+        unused=unused,
     )
-    draft.add(renewal, f"period {period} began")
-    return replace(
-        subscription,
-        period=period,
-        period_starts_at=renewal.starts_at,
-        period_ends_at=renewal.ends_at,
-        due_renewal_id=renewal.id,
-        # The retry schedule runs on, or a daily plan would never lapse.
-        retry_at=max(subscription.retry_at or 0, renewal.starts_at),
-    )
+    return add_renewal(draft, subscription, renewal)
+
+
+def add_renewal(draft: Draft, subscription: Subscription, renewal: Renewal) -> Subscription:
+    subscription = _set_aside(draft, subscription, UnpaidReason.MISSED)
+    renewal = draft.add(renewal, f"period {renewal.period} began")
+    subscription = replace(subscription, credit=subscription.credit - renewal.credit_applied)
+    if not renewal.amount:
+        draft.fire(renewal, "pay", "there is nothing to charge")
+        return replace(subscription, paid_through_at=reversals.paid_through_at(draft, subscription))
+    # The retry schedule runs on, or a daily plan would never lapse.
+    retry_at = max(subscription.retry_at or 0, renewal.starts_at)
+    return replace(subscription, due_renewal_id=renewal.id, retry_at=retry_at)
 
 
 def _set_aside(draft: Draft, subscription: Subscription, why: UnpaidReason) -> Subscription:
@@ -188,6 +224,8 @@ def _set_aside(draft: Draft, subscription: Subscription, why: UnpaidReason) -> S
     is_undecided = subscription.attempt and subscription.attempt.renewal_id != renewal.id
     if why is UnpaidReason.MISSED and subscription.is_signup and not is_undecided:
         why = UnpaidReason.SIGNUP_FAILED
+    if why is UnpaidReason.MISSED and not subscription.payment_method:
+        why = UnpaidReason.NO_PAYMENT_METHOD
     if renewal.case_id:
         draft.close_case(renewal.case_id, "The period is not being charged any more.")
     if why not in NOT_OWED:
@@ -239,6 +277,7 @@ def _end(draft: Draft, subscription: Subscription, why: EndReason, reason: str) 
     trigger, unpaid_reason = ENDINGS[why]
     subscription = _set_aside(draft, subscription, unpaid_reason)
     ended = replace(subscription, ended_at=draft.now, end_reason=why, retry_at=None)
+    ended = replace(ended, paused_at=None, next_plan=None)
     return draft.fire(ended, trigger, reason, due_at=ended.next_due_at)
 
 
@@ -279,7 +318,8 @@ def charge(
         owner_id=renewal.id,
         off_session=prompt.is_off_session,
     )
-    terms: tuple[str, ...] = subscription.id, str(renewal.period), str(number), prompt
+    period = periods.describe(subscription, renewal)
+    terms: tuple[str, ...] = subscription.id, period, str(number), prompt
     if subscription.reference:
         terms += (reference_id_of(subscription.reference),)
     payment = open_payment(draft, renewal.next_payment_id, params, terms)
@@ -287,9 +327,9 @@ def charge(
     renewal = draft.revise(
         renewal, reason, attempts=number, payment_id=payment.id, failure_reason=None
     )
-    save(
-        draft, replace(subscription, attempt=RenewalAttempt(payment.id, renewal.id, prompt)), reason
-    )
+    method = None if given else subscription.payment_method
+    attempt = RenewalAttempt(payment.id, renewal.id, prompt, payment_method=method)
+    save(draft, replace(subscription, attempt=attempt), reason)
     return follow(draft, renewal, payment)
 
 
@@ -315,7 +355,7 @@ def _conclude(
         return _paid(draft, subscription, renewal, attempt.prompt, reason)
     reason += f": {payment.failure_reason}"
     renewal = draft.revise(renewal, reason, "attempt_failed", failure_reason=payment.failure_reason)
-    subscription = _waive_if_stopped(draft, subscription, renewal)
+    subscription = _heed_advice(_waive_if_stopped(draft, subscription, renewal), attempt, payment)
     if subscription.is_signup and not attempt.prompt.is_collection:
         subscription = _waive_signup(draft, subscription)
     if attempt.prompt.is_collection or subscription.ended_at:
@@ -329,10 +369,35 @@ def _conclude(
         # It says nothing of the subscription's own method, so the schedule stands.
         return save(draft, subscription, reason)
     if pause is None:
-        return _declined(draft, subscription, attempt.prompt, reason)
+        return _declined(draft, subscription, attempt.prompt, advice_on(payment).wait, reason)
     if payment.failure_reason in REFUSED_AMOUNTS and not _has_open_case(draft, renewal):
         _report_refused_amount(draft, renewal)
     return save(draft, replace(subscription, retry_at=draft.now + pause), reason)
+
+
+def _heed_advice(
+    subscription: Subscription, attempt: RenewalAttempt, payment: Payment
+) -> Subscription:
+    method = attempt.payment_method
+    if method is None or not advice_on(payment).needs_customer:
+        return subscription
+    if payment.failure_reason in CURABLE_DECLINES:
+        return replace(subscription, is_method_stalled=method == subscription.payment_method)
+    return replace(subscription, barred_methods=(*subscription.barred_methods, method))
+
+
+def _heed_lost_decline(draft: Draft, subscription: Subscription, renewal: Renewal) -> Subscription:
+    """A decline that was rebuilt after a restore is counted by its renewal, but not followed."""
+    last_id = renewal.payment_id_of(renewal.attempts)
+    is_lost = renewal.attempts and renewal.payment_id != last_id and not subscription.is_signup
+    if not is_lost or not (payment := draft.get(Payment, last_id)):
+        return subscription
+    method = subscription.payment_method
+    own = for_charging(draft, replace(payment.params, payment_method=method))
+    if not own or own.payment_method != payment.params.payment_method:
+        return subscription
+    attempt = RenewalAttempt(payment.id, renewal.id, Prompt.SCHEDULE, payment_method=method)
+    return _heed_advice(subscription, attempt, payment)
 
 
 def _has_open_case(draft: Draft, renewal: Renewal) -> bool:
@@ -372,6 +437,9 @@ def _paid(
     else:
         subscription = replace(subscription, unpaid_periods=subscription.unpaid_periods - 1)
     paid_through_at = max(subscription.paid_through_at or 0, renewal.ends_at)
+    if subscription.is_changed:
+        # A change to a shorter interval turns paid time into credit.
+        paid_through_at = reversals.paid_through_at(draft, subscription) or paid_through_at
     subscription = replace(subscription, paid_through_at=paid_through_at)
     # Collecting an old period does not put right the present one.
     if prompt.is_collection:
@@ -379,20 +447,39 @@ def _paid(
     if subscription.due_renewal_id:
         # A period that began while this payment was open has no failure to wait after.
         subscription = replace(subscription, retry_at=subscription.period_starts_at)
-    return move(draft, replace(subscription, declines=0), "pay", reason)
+    cured = replace(subscription, declines=0, is_method_stalled=False, left_to_customer_at=None)
+    return move(draft, cured, "pay", reason)
 
 
 def _declined(
-    draft: Draft, subscription: Subscription, prompt: Prompt, reason: str
+    draft: Draft, subscription: Subscription, prompt: Prompt, wait: Duration, reason: str
 ) -> Subscription:
+    """`wait` is the least that the card's network allows before the next try."""
+    if not subscription.can_charge:
+        return _leave_to_customer(draft, subscription, reason)
     # The schedule counts neither an extra attempt, nor one on a method since replaced.
     if prompt is Prompt.SCHEDULE and not subscription.is_method_untried:
         earlier = subscription.declines
         subscription = replace(subscription, declines=earlier + 1)
-        if earlier == len(RETRY_PAUSES):
+        if earlier == len(subscription.retry_days):
+            # With no retries at all, it is not past due yet.
+            if subscription.state is not PAST_DUE:
+                subscription = move(draft, subscription, "decline", reason)
             return _end(draft, subscription, EndReason.DECLINED, reason)
-        subscription = replace(subscription, retry_at=draft.now + RETRY_PAUSES[earlier])
+        wait = max(wait, subscription.retry_days[earlier] * DAY)
+    if wait:
+        subscription = replace(
+            subscription, retry_at=max(subscription.retry_at or 0, draft.now + wait)
+        )
     return move(draft, subscription, "decline", reason)
+
+
+def _leave_to_customer(draft: Draft, subscription: Subscription, reason: str) -> Subscription:
+    """They have as long as the retries would have taken, and a day at least."""
+    days = max(1, sum(subscription.retry_days[subscription.declines :]))
+    waiting = replace(subscription, left_to_customer_at=draft.now, retry_at=draft.now + days * DAY)
+    waiting = move(draft, waiting, "decline", reason)
+    return draft.revise(waiting, "only its customer can pay it", "needs_customer")
 
 
 def move(draft: Draft, subscription: Subscription, trigger: str, reason: str) -> Subscription:

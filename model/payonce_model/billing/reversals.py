@@ -8,7 +8,13 @@ merchant's own decision, so billing goes on.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from payonce_model.billing.records import EndReason, Renewal, ReversalReason, Subscription
+from payonce_model.billing.records import (
+    EndReason,
+    Renewal,
+    RenewalKind,
+    ReversalReason,
+    Subscription,
+)
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
@@ -36,9 +42,10 @@ def review(draft: Draft, subscription: Subscription, periods: Sequence[int]) -> 
     draft.need(Payment, charged)
     if subscription.parent_id and 1 in periods:
         subscription = _review_order(draft, subscription, draft.read(Order, subscription.parent_id))
-    for payment_id, renewal in charged.items():
+    for payment_id, each in charged.items():
+        renewal = draft.read(Renewal, each.id)  # an earlier one's reversal may have changed it
         subscription = _review_renewal(draft, subscription, renewal, _payment(draft, payment_id))
-    return replace(subscription, paid_through_at=_paid_through_at(draft, subscription))
+    return replace(subscription, paid_through_at=paid_through_at(draft, subscription))
 
 
 def reversal_of_order(draft: Draft, order: Order) -> ReversalReason | None:
@@ -67,6 +74,8 @@ def _payment(draft: Draft, payment_id: str) -> Payment:
 
 def _review_order(draft: Draft, subscription: Subscription, order: Order) -> Subscription:
     reason = reversal_of_order(draft, order)
+    if reason and not subscription.order_reversal_reason:
+        subscription = _withdraw_credit(draft, subscription, 1)
     subscription = replace(subscription, order_reversal_reason=reason)
     payment = _payment(draft, order.card.payment_id) if order.card else None
     if reason:
@@ -88,11 +97,26 @@ def _review_renewal(
         if renewal.state is PAID:
             draft.fire(now, "reverse", cause)
             subscription = replace(subscription, reversed_periods=subscription.reversed_periods + 1)
+            subscription = _withdraw_credit(draft, subscription, renewal.period)
         elif now != renewal:
             draft.revise(now, cause)
     elif not renewal.is_paid:
         draft.revise(renewal, "some of its money is kept again", reinstated_at=draft.now)
     return _note_disputes(draft, subscription, renewal, payment)
+
+
+def _withdraw_credit(draft: Draft, subscription: Subscription, period: int) -> Subscription:
+    """Credit for a period's unused time must not outlive the money that paid for that time."""
+    if subscription.credit <= 0 or period >= subscription.period:
+        return subscription
+    after = draft.read(Renewal, subscription.renewal_id(period + 1))
+    if not (taken := min(subscription.credit, after.unused)):
+        return subscription
+    reason = f"the money for period {period} went back, and its credit with it"
+    draft.revise(
+        after, reason, credit_applied=after.credit_applied + taken, unused=after.unused - taken
+    )
+    return replace(subscription, credit=subscription.credit - taken)
 
 
 def _is_billing(subscription: Subscription) -> bool:
@@ -135,12 +159,19 @@ def _note_disputes(
     return replace(subscription, partly_charged_back_ids=(*reported, payment.id), case_id=case_id)
 
 
-def _paid_through_at(draft: Draft, subscription: Subscription) -> Instant | None:
-    first_billed_at = subscription.period_ends_at
+def paid_through_at(draft: Draft, subscription: Subscription) -> Instant | None:
+    """A proration that charged nothing is paid only while the period before it is."""
+    first_billed_at, prorated_to_at = subscription.period_ends_at, None
     for period in range(subscription.period, subscription.first_billed - 1, -1):
         renewal = draft.read(Renewal, subscription.renewal_id(period))
-        if renewal.is_paid:
-            return renewal.ends_at
+        if renewal.kind is RenewalKind.PRORATION and not renewal.amount:
+            prorated_to_at = prorated_to_at or renewal.ends_at
+        elif renewal.is_paid:
+            return prorated_to_at or renewal.ends_at
+        else:
+            prorated_to_at = None
         first_billed_at = renewal.starts_at
-    is_covered = subscription.parent_id and not subscription.order_reversal_reason
-    return first_billed_at if is_covered else None
+    is_prepaid = subscription.parent_id or subscription.prepaid_until_at
+    if not is_prepaid or subscription.order_reversal_reason:
+        return None
+    return prorated_to_at or subscription.prepaid_until_at or first_billed_at

@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from payonce_model.billing import renewing, reversals
+from payonce_model.billing import periods, renewing, reversals
 from payonce_model.billing.records import (
+    RETRY_DAYS,
+    SHORTEST_TRIAL,
+    TRIAL_NOTICE,
     Calendar,
+    Interval,
     Plan,
     Prompt,
     Renewal,
@@ -32,23 +36,38 @@ class Subscribe:
     id: str
     customer_id: str
     plan: Plan
-    payment_method: str
+    payment_method: str | None
     provider_customer_id: str | None = None
-    # At most one of these. With neither, the first period begins now.
+    # With none of these, `trial_days` or `paid_through_at`, the first period begins now.
     anchor_at: Instant | None = None
     order_id: str | None = None
     reference: str | None = None
+    trial_days: int | None = None
+    # With it, `anchor_at` gives only the billing day.
+    paid_through_at: Instant | None = None
+    retry_days: tuple[int, ...] = RETRY_DAYS
+    metadata: tuple[tuple[str, str], ...] = ()
 
 
 def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription:
-    _check_amount(draft, command.plan)
+    check_amount(draft, command.plan)
+    methods.require_usable(draft, command.payment_method, command.customer_id)
     order = _first_order(draft, command.order_id, command.customer_id) if command.order_id else None
-    given = order.paid_at if order else command.anchor_at
-    anchor_at = draft.now if given is None else given
-    if abs(anchor_at - draft.now) > FURTHEST_ANCHOR_DAYS * DAY:
+    anchor_at = _first_period_at(draft, command, order, calendar)
+    counts_from_at = anchor_at if command.anchor_at is None else command.anchor_at
+    if max(abs(at - draft.now) for at in (anchor_at, counts_from_at)) > FURTHEST_ANCHOR_DAYS * DAY:
         raise Invalid(f"A subscription begins within {FURTHEST_ANCHOR_DAYS} days of now.")
-    if (first_end := calendar(command.plan, anchor_at, 1)) <= draft.now:
+    last_start, start, first_end = (
+        periods.boundary(command.plan, counts_from_at, anchor_at, n, calendar) for n in (-1, 0, 1)
+    )
+    if abs(start - anchor_at) >= DAY:
+        raise Invalid("`paid_through_at` must fall on a billing day, as `anchor_at` gives them.")
+    if first_end <= draft.now:
         raise Invalid("Its first period would be over already. Begin it later.")
+    has_trial = anchor_at >= draft.now + SHORTEST_TRIAL and not command.paid_through_at
+    if not command.payment_method and not has_trial:
+        raise Invalid("Only a trial can begin without a `payment_method`.")
+    is_noticed = has_trial and (command.trial_days or anchor_at - TRIAL_NOTICE > draft.now)
     subscription = Subscription(
         id=subscription_id_of(order.id) if order else command.id,
         parent_id=command.order_id,
@@ -61,10 +80,19 @@ def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription
         period_ends_at=anchor_at,
         due_at=anchor_at,
         reviewed_at=draft.now,
+        metadata=command.metadata,
+        retry_days=command.retry_days,
+        paid_through_at=command.paid_through_at,
+        prepaid_until_at=command.paid_through_at,
+        billing_anchor_at=None if counts_from_at == anchor_at else counts_from_at,
+        trial_notice_at=anchor_at - TRIAL_NOTICE if is_noticed else None,
     )
     if command.reference:
         _take_reference(draft, command.reference, subscription.id)
     subscription = draft.add(subscription, "it was created")
+    if command.paid_through_at:
+        prepaid = replace(subscription, period_starts_at=last_start)
+        subscription = renewing.move(draft, prepaid, "pay", "it was paid for elsewhere")
     if order is None:
         return renewing.tick(draft, subscription, calendar)
     # A rival that is undoing the order found no subscription. This makes it decide again.
@@ -74,6 +102,16 @@ def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription
     covered = renewing.move(draft, covered, "pay", f"{order.id} paid for period 1")
     # Its payment may be disputed already.
     return renewing.review(draft, covered, [1])
+
+
+def _first_period_at(
+    draft: Draft, command: Subscribe, order: Order | None, calendar: Calendar
+) -> Instant:
+    if command.trial_days:
+        daily = replace(command.plan, interval=Interval.DAY, interval_count=1)
+        return calendar(daily, draft.now, command.trial_days)
+    given = order and order.paid_at, command.paid_through_at, command.anchor_at
+    return next((at for at in given if isinstance(at, int)), draft.now)
 
 
 def _take_reference(draft: Draft, reference: str, subscription_id: str) -> None:
@@ -97,7 +135,7 @@ def _take_reference(draft: Draft, reference: str, subscription_id: str) -> None:
     draft.revise(held, reason, subscription_id=subscription_id)
 
 
-def _check_amount(draft: Draft, plan: Plan) -> None:
+def check_amount(draft: Draft, plan: Plan) -> None:
     """Or every renewal would be refused."""
     limit = draft.policy.risk.amount_limits.get(plan.currency)
     if limit is not None and plan.amount > limit:
@@ -134,8 +172,11 @@ def give_method(
     """It charges nothing in this commit. If a period is due, so is the subscription."""
     subscription = draft.read(Subscription, id)
     methods.require_usable(draft, payment_method, subscription.customer_id)
+    if payment_method in subscription.barred_methods:
+        raise illegal("This method was declined in a way that forbids trying it again.")
     subscription = replace(
         subscription,
+        is_method_stalled=False,
         payment_method=payment_method,
         provider_customer_id=provider_customer_id or subscription.provider_customer_id,
         is_method_untried=True,
@@ -159,17 +200,22 @@ def cancel(draft: Draft, id: str, calendar: Calendar, *, at_period_end: bool) ->
 
 def _end_of_present_period(draft: Draft, subscription: Subscription, calendar: Calendar) -> Instant:
     """By the clock, so that the answer does not depend on whether the worker is behind."""
-    period, ends_at = subscription.period, subscription.period_ends_at
-    while ends_at <= draft.now:
-        period += 1
-        ends_at = calendar(subscription.plan, subscription.anchor_at, period)
-    return ends_at
+    if subscription.paused_at:
+        return max(draft.now, subscription.period_ends_at)
+    while subscription.period_ends_at <= draft.now:
+        subscription = periods.following(subscription, subscription.period_ends_at, calendar)
+    return subscription.period_ends_at
 
 
 def collect(draft: Draft, renewal_id: str) -> Renewal:
     renewal, subscription = _unpaid(draft, renewal_id, "collected")
     if subscription.attempt:
         raise illegal(f"{subscription.attempt.payment_id} has no outcome yet.")
+    if (
+        not subscription.payment_method
+        or subscription.payment_method in subscription.barred_methods
+    ):
+        raise illegal(f"{subscription.id} has no method that may be charged. Give it another.")
     renewing.charge(draft, renewing.review(draft, subscription), renewal, Prompt.COLLECTION)
     return renewal
 

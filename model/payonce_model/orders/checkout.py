@@ -56,7 +56,8 @@ def check_out(draft: Draft, command: Checkout, limits_of: LimitsOf = no_limits) 
 def contents_of(order: Order) -> str:
     """Changes with any edit that changes what is bought, or for how much."""
     units = ((line.sku, line.quantity) for line in order.lines)
-    return derived_id("of", order.total, order.promotion_code, *units)
+    added = ((each.kind.value, each.amount, each.sku) for each in order.adjustments)
+    return derived_id("of", order.total, order.promotion_code, *units, *added)
 
 
 def hold_goods(draft: Draft, order: Order, approval: Approval, lines: tuple[Line, ...]) -> Order:

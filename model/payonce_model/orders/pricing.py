@@ -1,6 +1,7 @@
 """Pricing, editing and approving an order. None of these holds anything."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import MAX_AMOUNT, Money
@@ -11,7 +12,7 @@ from payonce_model.lifecycles.order import OPEN
 from payonce_model.orders import products, promotions
 from payonce_model.orders.allocation import allocate
 from payonce_model.orders.products import Product, product_id_of
-from payonce_model.orders.records import Approval, Cancellation, Line, Order, Units
+from payonce_model.orders.records import Adjustment, Approval, Cancellation, Line, Order, Units
 
 
 def mismatch(detail: str) -> Refusal:
@@ -19,12 +20,25 @@ def mismatch(detail: str) -> Refusal:
 
 
 def create(
-    draft: Draft, id: str, customer_id: str, wanted: Sequence[Units], code: str | None
+    draft: Draft,
+    id: str,
+    customer_id: str,
+    wanted: Sequence[Units],
+    code: str | None,
+    adjustments: tuple[Adjustment, ...] = (),
+    metadata: tuple[tuple[str, str], ...] = (),
 ) -> Order:
     lines, currency = _priced(draft, wanted, code)
     order = Order(
-        id=id, customer_id=customer_id, currency=currency, lines=lines, promotion_code=code
+        id=id,
+        customer_id=customer_id,
+        currency=currency,
+        lines=lines,
+        promotion_code=code,
+        adjustments=adjustments,
+        metadata=metadata,
     )
+    _check_adjustments(order)
     return draft.add(order, f"an order of {Money(order.total, currency)} was created")
 
 
@@ -34,9 +48,18 @@ def edit(draft: Draft, order: Order, wanted: Sequence[Units] | None, code: str |
     lines, currency = _priced(draft, wanted or _units_of(order), code)
     if currency != order.currency:
         raise Invalid(f"This order is in {order.currency}, and these products are in {currency}.")
+    _check_adjustments(replace(order, lines=lines))
     revision = order.revision + 1
     reason = f"it was edited, to revision {revision}"
     return draft.revise(order, reason, revision=revision, lines=lines, promotion_code=code)
+
+
+def _check_adjustments(order: Order) -> None:
+    skus = {None, *(line.sku for line in order.lines)}
+    if stray := next((each.sku for each in order.adjustments if each.sku not in skus), None):
+        raise Invalid(f"An adjustment is for {stray}, and this order has no such line.")
+    if order.total > MAX_AMOUNT:
+        raise Invalid(f"An order comes to {MAX_AMOUNT} minor units at most.")
 
 
 def approve(
@@ -62,7 +85,7 @@ def approved_lines(draft: Draft, order: Order, approval: Approval) -> tuple[Line
             "If a price has changed, edit the order to price it again."
         )
     lines, currency = _priced(draft, _units_of(order), order.promotion_code)
-    if (now := sum(line.total for line in lines)) != approval.total:
+    if (now := replace(order, lines=lines).total) != approval.total:
         raise mismatch(
             f"A price has changed, and the total would be {Money(now, currency)}. "
             "Edit the order to price it again, and have that approved."

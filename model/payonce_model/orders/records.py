@@ -1,6 +1,7 @@
 """An order, and the records that belong to it."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from payonce_model.core.pools import Portion
 from payonce_model.core.records import Record, derived_id
@@ -34,6 +35,21 @@ class Line:
     @property
     def total(self) -> int:
         return self.quantity * self.unit_price - self.discount
+
+
+class AdjustmentKind(StrEnum):
+    TAX = "tax"
+    SHIPPING = "shipping"
+
+
+@dataclass(frozen=True, slots=True)
+class Adjustment:
+    """An amount that the merchant worked out. No promotion reduces it."""
+
+    kind: AdjustmentKind
+    amount: int
+    # The line that it is for. Without one, it is for the whole order.
+    sku: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,10 +111,12 @@ class Order(Record):
     case_id: str | None = None
     # What that case says is owed.
     case_amount: int = 0
+    adjustments: tuple[Adjustment, ...] = ()
+    metadata: tuple[tuple[str, str], ...] = ()
 
     @property
     def subtotal(self) -> int:
-        return self.total + self.discount
+        return sum(line.quantity * line.unit_price for line in self.lines)
 
     @property
     def discount(self) -> int:
@@ -106,7 +124,7 @@ class Order(Record):
 
     @property
     def total(self) -> int:
-        return sum(line.total for line in self.lines)
+        return self.subtotal - self.discount + sum(each.amount for each in self.adjustments)
 
     @property
     def fulfilment_id(self) -> str | None:

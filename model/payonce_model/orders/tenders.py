@@ -6,8 +6,8 @@ from dataclasses import replace
 from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.draft import Draft
 from payonce_model.orders import wallets
-from payonce_model.orders.allocation import allocate, fill_from_last, value_of_units
-from payonce_model.orders.records import Order, Repayment, Tender
+from payonce_model.orders.allocation import allocate, fill_from_last, share, value_of_units
+from payonce_model.orders.records import AdjustmentKind, Order, Repayment, Tender
 
 
 def divide(total: int, offers: Sequence[Tender], limits: AmountLimits) -> tuple[Tender, ...]:
@@ -25,8 +25,7 @@ def repay(draft: Draft, order: Order, limits: AmountLimits) -> tuple[Order, tupl
 
     Wallets get their shares here, and the card's becomes due. The caller stores the order.
     """
-    value = sum(value_of_units(n.total, n.quantity, 0, n.returned) for n in order.lines)
-    amount = max(0, value - sum(tender.returned for tender in order.tenders))
+    amount = max(0, _value_returned(order) - sum(tender.returned for tender in order.tenders))
     tenders = tuple(
         replace(t, returned=t.returned + part, withheld=t.withheld + (part if t.wallet_id else 0))
         for t, part in zip(order.tenders, _shares(order, amount, limits), strict=True)
@@ -34,6 +33,20 @@ def repay(draft: Draft, order: Order, limits: AmountLimits) -> tuple[Order, tupl
     shared, repayments = release_withheld(draft, replace(order, tenders=tenders))
     to_card = shared.due_to_card - order.due_to_card
     return shared, (*repayments, Repayment(None, to_card)) if to_card else repayments
+
+
+def _value_returned(order: Order) -> int:
+    """Tax goes back with its goods. The order's shipping goes back only with the last of them."""
+    if all(line.returned == line.quantity for line in order.lines):
+        return order.total
+    lines = {line.sku: line for line in order.lines}
+    value = goods = sum(value_of_units(n.total, n.quantity, 0, n.returned) for n in order.lines)
+    for each in order.adjustments:
+        if line := lines.get(each.sku or ""):
+            value += share(each.amount, line.returned, line.quantity)
+        elif each.kind is AdjustmentKind.TAX:
+            value += share(each.amount, goods, order.subtotal - order.discount)
+    return value
 
 
 def _shares(order: Order, amount: int, limits: AmountLimits) -> list[int]:

@@ -14,6 +14,7 @@ BILLING = Feature(
         Kind(
             Subscription,
             schemas.subscription_view,
+            events=("changed", "needs_customer", "trial_ending", "updated"),
             tick=partial(renewing.on_time, calendar=period_end),
             waits_in_hold=True,
         ),

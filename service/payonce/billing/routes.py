@@ -17,17 +17,26 @@ from payonce.billing.schemas import (
     ReservationView,
     SubscriptionView,
 )
-from payonce.fields import Amount, CurrencyText, Name, Prose, Time, Total
+from payonce.fields import (
+    Amount,
+    CurrencyText,
+    MetadataKey,
+    MetadataValue,
+    Name,
+    Prose,
+    Time,
+    Total,
+)
 from payonce.payments.routes import NewPayment
 from payonce.web.controller import ApiController, CallerDep, Decide, KernelDep
 from payonce.web.guards import admin, finance
 from payonce.web.problems import ILLEGAL
 from payonce.web.records import children, listing, postings, showing, trail
 from payonce.web.schemas import ListQuery, Strict, check_time_zone, currency, instant
-from payonce_model.billing import budgets, catalogs, reservations, subscriptions
+from payonce_model.billing import budgets, catalogs, changing, reservations, subscriptions
 from payonce_model.billing.budgets import Budget, BudgetPeriod, Reset
 from payonce_model.billing.catalogs import Catalog
-from payonce_model.billing.records import Interval, Plan, Renewal, Subscription
+from payonce_model.billing.records import RETRY_DAYS, Interval, Plan, Renewal, Subscription
 from payonce_model.billing.reservations import Estimate, Reservation
 from payonce_model.billing.subscriptions import Subscribe
 from payonce_model.core.calls import OperationKind
@@ -38,6 +47,11 @@ from payonce_model.lifecycles.catalog import CatalogState
 from payonce_model.lifecycles.renewal import RenewalState
 from payonce_model.lifecycles.reservation import ReservationState
 from payonce_model.lifecycles.subscription import SubscriptionState
+from payonce_model.payments.methods import is_saved_id
+
+IntervalCount = Annotated[int, Meta(ge=1, le=366)]
+# Eight retries, a day apart at least, are within what Visa and Mastercard allow.
+RetryDays = Annotated[tuple[Annotated[int, Meta(ge=1, le=30)], ...], Meta(max_length=8)]
 
 
 class NewSubscription(Strict):
@@ -45,14 +59,18 @@ class NewSubscription(Strict):
     amount: Amount
     currency: CurrencyText
     interval: Interval
-    payment_method: Name
+    payment_method: Name | None = None
     provider_customer_id: Name | None = None
-    interval_count: Annotated[int, Meta(ge=1, le=366)] = 1
+    interval_count: IntervalCount = 1
     time_zone: Name = "UTC"
     anchor_at: Time | None = None
     order_id: Name | None = None
     reference: Name | None = None
     description: Prose | None = None
+    trial_days: Annotated[int, Meta(ge=0, le=730)] | None = None
+    paid_through_at: Time | None = None
+    retry_days: RetryDays = RETRY_DAYS
+    metadata: Annotated[dict[MetadataKey, MetadataValue], Meta(max_length=50)] | None = None
 
     def __post_init__(self) -> None:
         # They go on to payments, so they pass the same checks as one.
@@ -65,6 +83,23 @@ class NewSubscription(Strict):
         check_time_zone(self.time_zone)
         if self.order_id and self.anchor_at:
             raise ValueError("The anchor is when the order was paid, so leave out `anchor_at`")
+        if self.trial_days and (self.order_id or self.anchor_at or self.paid_through_at):
+            raise ValueError(
+                "`trial_days` cannot go with `order_id`, `anchor_at` or `paid_through_at`"
+            )
+        if self.order_id and self.paid_through_at:
+            raise ValueError("The order pays for the first period, so leave out `paid_through_at`")
+
+
+class ChangeSubscription(Strict):
+    when: Literal["now", "period_end"]
+    amount: Amount | None = None
+    interval: Interval | None = None
+    interval_count: IntervalCount | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.amount or self.interval or self.interval_count):
+            raise ValueError("Give `amount`, `interval` or `interval_count`")
 
 
 class NewMethod(Strict):
@@ -131,6 +166,11 @@ class ReservationQuery(ListQuery):
     state: ReservationState | None = None
 
 
+def _is_token(payment_method: str | None) -> bool:
+    """A provider's own token needs its customer there. A saved method knows that already."""
+    return payment_method is not None and not is_saved_id(payment_method)
+
+
 class BillingController(ApiController):
     tags = ("Billing",)
 
@@ -147,8 +187,10 @@ class BillingController(ApiController):
         # Now, since its first charge may be months away.
         if limits := caller.merchant.limits:
             limits.check_amount(OperationKind.CHARGE, Money(data.amount, data.currency))
-            limits.check_payment_method(data.payment_method)
-            limits.check_customer(data.provider_customer_id)
+            if data.payment_method:
+                limits.check_payment_method(data.payment_method)
+            if data.provider_customer_id or _is_token(data.payment_method):
+                limits.check_customer(data.provider_customer_id)
         cadence = data.interval, data.interval_count, data.time_zone
         command = Subscribe(
             caller.new_id(kernel, "sub"),
@@ -159,6 +201,10 @@ class BillingController(ApiController):
             instant(data.anchor_at),
             data.order_id,
             data.reference,
+            data.trial_days,
+            instant(data.paid_through_at),
+            data.retry_days,
+            tuple(sorted((data.metadata or {}).items())),
         )
         return await decide(subscriptions.create, command, period_end)
 
@@ -175,11 +221,13 @@ class BillingController(ApiController):
         guards=[admin],
         status_code=200,
         needs_key=True,
+        refusals=[ILLEGAL],
     )
     async def replace_payment_method(
         self,
         subscription_id: FromPath[str],
         data: JSONBody[NewMethod],
+        kernel: KernelDep,
         caller: CallerDep,
         decide: Decide,
     ) -> Response[SubscriptionView]:
@@ -187,8 +235,9 @@ class BillingController(ApiController):
         method, customer = data.payment_method, data.provider_customer_id
         if limits := caller.merchant.limits:
             limits.check_payment_method(method)
-            if customer:
-                limits.check_customer(customer)
+            if customer or _is_token(method):
+                known = await kernel.load(caller.merchant.id, Subscription, subscription_id)
+                limits.check_customer(customer or known.provider_customer_id)
         return await decide(
             subscriptions.replace_method, subscription_id, method, customer, period_end
         )
@@ -205,6 +254,54 @@ class BillingController(ApiController):
         """Cancel now, or when the present period ends. Nothing is refunded."""
         later = data.when == "period_end"
         return await decide(subscriptions.cancel, subscription_id, period_end, at_period_end=later)
+
+    @post(
+        "/subscriptions/{subscription_id:str}/change",
+        guards=[admin],
+        status_code=200,
+        needs_key=True,
+        refusals=[ILLEGAL],
+    )
+    async def change_subscription(
+        self,
+        subscription_id: FromPath[str],
+        data: JSONBody[ChangeSubscription],
+        kernel: KernelDep,
+        caller: CallerDep,
+        decide: Decide,
+    ) -> Response[SubscriptionView]:
+        """Change the price or the interval, and keep the billing day. `now` is prorated."""
+        merchant = caller.merchant
+        if merchant.limits and data.amount:
+            plan = (await kernel.load(merchant.id, Subscription, subscription_id)).plan
+            merchant.limits.check_amount(OperationKind.CHARGE, Money(data.amount, plan.currency))
+        wanted = data.amount, data.interval, data.interval_count
+        command = changing.PlanChange(subscription_id, data.when == "period_end", *wanted)
+        return await decide(changing.change, command, period_end, merchant.amount_limits)
+
+    @post(
+        "/subscriptions/{subscription_id:str}/pause",
+        guards=[admin],
+        status_code=200,
+        refusals=[ILLEGAL],
+    )
+    async def pause_subscription(
+        self, subscription_id: FromPath[str], decide: Decide
+    ) -> Response[SubscriptionView]:
+        """Begin no more periods until it is resumed. What is paid for runs on."""
+        return await decide(changing.pause, subscription_id, period_end)
+
+    @post(
+        "/subscriptions/{subscription_id:str}/resume",
+        guards=[admin],
+        status_code=200,
+        refusals=[ILLEGAL],
+    )
+    async def resume_subscription(
+        self, subscription_id: FromPath[str], decide: Decide
+    ) -> Response[SubscriptionView]:
+        """End a pause, or undo a cancellation. If its paid time is over, a period begins now."""
+        return await decide(changing.resume, subscription_id, period_end)
 
     list_own_renewals = children(
         "/subscriptions/{subscription_id:str}/renewals", Subscription, Renewal, RenewalView

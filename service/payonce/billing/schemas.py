@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from datetime import datetime
 
+from msgspec import Struct
+
 from payonce.billing.catalogs import CatalogFile, Exact, file_of
 from payonce.kernel.kinds import RecordView, shaped
 from payonce_model.billing.budgets import Budget, BudgetPeriod, Exhaustion, Reset
@@ -12,6 +14,7 @@ from payonce_model.billing.records import (
     EndReason,
     Interval,
     Renewal,
+    RenewalKind,
     ReversalReason,
     Subscription,
     SubscriptionReference,
@@ -29,6 +32,12 @@ from payonce_model.lifecycles.subscription import CANCELED, LAPSED, Subscription
 _USUAL_END_REASONS = {CANCELED: EndReason.REQUESTED, LAPSED: EndReason.DECLINED}
 
 
+class NextPlanView(Struct):
+    amount: int
+    interval: Interval
+    interval_count: int
+
+
 class SubscriptionView(RecordView):
     state: SubscriptionState
     customer_id: str
@@ -40,7 +49,7 @@ class SubscriptionView(RecordView):
     interval_count: int
     time_zone: str
     anchor_at: datetime
-    payment_method: str
+    payment_method: str | None
     provider_customer_id: str | None
     period: int
     period_starts_at: datetime | None
@@ -59,6 +68,15 @@ class SubscriptionView(RecordView):
     lapse_at: datetime | None
     end_reason: EndReason | None
     case_id: str | None
+    access_until_at: datetime | None
+    trial_ends_at: datetime | None
+    paused_at: datetime | None
+    due_renewal_id: str | None
+    needs_customer: bool
+    retry_days: tuple[int, ...]
+    next_plan: NextPlanView | None
+    credit: int
+    metadata: dict[str, str]
 
 
 class ReferenceView(RecordView):
@@ -83,16 +101,22 @@ class RenewalView(RecordView):
     case_id: str | None
     reversal_reason: ReversalReason | None
     reinstated_at: datetime | None
+    kind: RenewalKind
+    price: int
 
 
 def subscription_view(subscription: Subscription, balance: Balance) -> SubscriptionView:
-    attempt = subscription.attempt
+    attempt, later = subscription.attempt, subscription.next_plan
     return shaped(
         SubscriptionView,
         subscription,
         order_id=subscription.parent_id,
         open_payment_id=attempt.payment_id if attempt else None,
         end_reason=subscription.end_reason or _USUAL_END_REASONS.get(subscription.state),
+        anchor_at=subscription.counts_from_at,
+        lapse_at=subscription.lapse_at or subscription.give_up_at,
+        next_plan=later and NextPlanView(later.amount, later.interval, later.interval_count),
+        metadata=dict(subscription.metadata),
         **asdict(subscription.plan),
     )
 

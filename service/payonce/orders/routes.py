@@ -1,5 +1,6 @@
 """The routes of orders, checkout, fulfilment, returns and cancellations."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from litestar import Response, post
@@ -7,7 +8,7 @@ from litestar.params import FromPath, JSONBody
 from msgspec import UNSET, Meta, UnsetType, field
 from msgspec.structs import asdict
 
-from payonce.fields import Name, Prose, Total, Url
+from payonce.fields import MetadataKey, MetadataValue, Name, Prose, Total, Url
 from payonce.orders.schemas import (
     ApprovalView,
     CancellationView,
@@ -28,7 +29,16 @@ from payonce_model.lifecycles.order import OrderState
 from payonce_model.lifecycles.order_return import ReturnState
 from payonce_model.orders import aftersales, pricing, repaying
 from payonce_model.orders.checkout import Checkout, check_out
-from payonce_model.orders.records import Approval, Cancellation, Fulfilment, Order, Return, Units
+from payonce_model.orders.records import (
+    Adjustment,
+    AdjustmentKind,
+    Approval,
+    Cancellation,
+    Fulfilment,
+    Order,
+    Return,
+    Units,
+)
 
 
 class NewLine(Strict):
@@ -43,6 +53,21 @@ def units_in(lines: list[NewLine]) -> list[Units]:
     return [Units(line.sku, line.quantity) for line in lines]
 
 
+class NewAdjustment(Strict):
+    kind: AdjustmentKind
+    amount: Total
+    sku: Name | None = None
+
+
+# Room for tax and shipping on every line.
+Adjustments = Annotated[list[NewAdjustment], Meta(max_length=500)]
+Metadata = Annotated[dict[MetadataKey, MetadataValue], Meta(max_length=50)]
+
+
+def adjustments_in(given: list[NewAdjustment] | None) -> tuple[Adjustment, ...]:
+    return tuple(Adjustment(each.kind, each.amount, each.sku) for each in given or ())
+
+
 def refuse_repeats(names: list[str], field: str) -> None:
     if repeated := next((name for at, name in enumerate(names) if name in names[:at]), None):
         raise ValueError(f"`{field}` names {repeated} more than once")
@@ -52,6 +77,8 @@ class NewOrder(Strict):
     customer_id: Name
     lines: Lines
     promotion_code: Name | None = None
+    adjustments: Adjustments | None = None
+    metadata: Metadata | None = None
 
     def __post_init__(self) -> None:
         refuse_repeats([line.sku for line in self.lines], "lines")
@@ -62,6 +89,8 @@ class NewOrder(Strict):
 class OrderEdit(Strict):
     lines: Lines | None = None
     promotion_code: Name | UnsetType | None = UNSET
+    adjustments: Adjustments | None = None
+    metadata: Metadata | None = None
 
     def __post_init__(self) -> None:
         refuse_repeats([line.sku for line in self.lines or ()], "lines")
@@ -131,7 +160,10 @@ class OrderController(ApiController):
     ) -> Response[OrderView]:
         """Price an order. It holds nothing until checkout."""
         order_id, wanted = caller.new_id(kernel, "ord"), units_in(data.lines)
-        return await decide(pricing.create, order_id, data.customer_id, wanted, data.promotion_code)
+        extras = adjustments_in(data.adjustments), tuple(sorted((data.metadata or {}).items()))
+        return await decide(
+            pricing.create, order_id, data.customer_id, wanted, data.promotion_code, *extras
+        )
 
     list_orders = listing("/orders", Order, OrderView, OrderQuery)
     get_order = showing("/orders/{order_id:str}", Order, OrderView)
@@ -146,11 +178,15 @@ class OrderController(ApiController):
     async def edit_order(
         self, order_id: FromPath[str], data: JSONBody[OrderEdit], decide: Decide
     ) -> Response[OrderView]:
-        """Replace the lines or the promotion, or neither, and reprice it. Its revision rises."""
+        """Replace whatever is given, and price the order again. Its revision rises."""
 
         def edit(draft: Draft) -> Order:
             order = draft.read(Order, order_id)
             code = order.promotion_code if data.promotion_code is UNSET else data.promotion_code
+            if data.adjustments is not None:
+                order = replace(order, adjustments=adjustments_in(data.adjustments))
+            if data.metadata is not None:
+                order = replace(order, metadata=tuple(sorted(data.metadata.items())))
             return pricing.edit(draft, order, units_in(data.lines or []), code)
 
         return await decide(edit)

@@ -21,6 +21,7 @@ from payonce_model.orders.allocation import WHOLE
 from payonce_model.orders.products import Price, Product
 from payonce_model.orders.promotions import Promotion
 from payonce_model.orders.records import (
+    AdjustmentKind,
     Approval,
     Cancellation,
     Fulfilment,
@@ -191,6 +192,12 @@ class TenderView(Struct):
     returned: int
 
 
+class AdjustmentView(Struct, omit_defaults=True):
+    kind: AdjustmentKind
+    amount: int
+    sku: str | None = None
+
+
 class OrderView(RecordView):
     state: OrderState
     customer_id: str
@@ -214,6 +221,8 @@ class OrderView(RecordView):
     paid_at: datetime | None
     amount_repaid: int
     amount_withheld: int
+    adjustments: list[AdjustmentView]
+    metadata: dict[str, str]
 
 
 class ApprovalView(RecordView):
@@ -267,6 +276,8 @@ def order_view(order: Order, balance: Balance) -> OrderView:
         payment_id=card and card.payment_id,
         payment_state=card and card.state,
         failure_reason=card and card.failure_reason,
+        adjustments=[AdjustmentView(a.kind, a.amount, a.sku) for a in order.adjustments],
+        metadata=dict(order.metadata),
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from fractions import Fraction
 
 from payonce_spec.invariants.books import Posting
 from payonce_spec.invariants.checking import invariant
@@ -15,6 +16,19 @@ class SoldLine:
     unit_price: int
     discount: int
     returned: int
+
+    @property
+    def total(self) -> int:
+        return self.quantity * self.unit_price - self.discount
+
+
+@dataclass(frozen=True, slots=True)
+class Added:
+    """Tax or shipping, for one line or for the whole order."""
+
+    kind: str
+    amount: int
+    line: SoldLine | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +83,9 @@ class Sale:
     is_due: bool
     # What the merchant paid some other way, in place of a refund that failed.
     refunded_elsewhere: int
+    adjustments: tuple[Added, ...] = ()
+    # What returns have allotted to its tenders, whether or not they have had it yet.
+    allotted: int = 0
 
     @property
     def is_paying(self) -> bool:
@@ -113,8 +130,9 @@ class Owned:
 
 @invariant(Sale, when=lambda sale: True)
 def the_lines_add_up(sale: Sale) -> bool:
-    """An order's lines, less their discounts, come to its total, and none is over-returned."""
-    totals = [line.quantity * line.unit_price - line.discount for line in sale.lines]
+    """An order's lines, less their discounts, come to its total with its tax and shipping, and
+    none is over-returned."""
+    totals = [each.total for each in sale.lines] + [each.amount for each in sale.adjustments]
     within = all(line.discount >= 0 <= line.returned <= line.quantity for line in sale.lines)
     return within and min(totals) >= 0 and sum(totals) == sale.total
 
@@ -185,6 +203,19 @@ def repayments_add_up(sale: Sale) -> bool:
     if sale.state in ("returned", "canceled") and is_short:
         return False
     return in_wallets == repaid[0] <= paid[0] and repaid[1] <= paid[1]
+
+
+@invariant(Sale, when=lambda sale: sale.adjustments and sale.state == "partially_returned")
+def tax_goes_back_with_its_goods(sale: Sale) -> bool:
+    """Returned goods are repaid with their share of the tax, but for rounding down."""
+    goods = sum(line.total * line.returned // line.quantity for line in sale.lines)
+    part = Fraction(goods, sum(line.total for line in sale.lines) or 1)
+    shares = (
+        each.amount * (Fraction(each.line.returned, each.line.quantity) if each.line else part)
+        for each in sale.adjustments
+        if each.kind == "tax"
+    )
+    return sale.allotted >= goods + sum(map(int, shares))
 
 
 @invariant(Sale, when=lambda sale: sale.own_refund_ids)

@@ -1,11 +1,15 @@
 """A subscription, against its periods and their payments."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from fractions import Fraction
+from itertools import combinations, pairwise
 
 from payonce_spec.invariants.checking import invariant
 
-DECLINES_TO_LAPSE = 4
+# After these, the card networks forbid another try.
+FORBIDDING = ("lost_card", "stolen_card", "pickup_card", "fraudulent", "do_not_try_again")
+# Two instances may stamp payments in the wrong order by this much, in milliseconds.
+CLOCK_TOLERANCE = 600_000
 OUTAGES = ("provider_unavailable", "written_off")
 REFUSED_AMOUNTS = (
     "risk_declined:amount_limit",
@@ -68,6 +72,8 @@ class Try:
     proceeds: Proceeds
     # An earlier version made it, which retried signups and knew only OUTAGES.
     is_before_upgrade: bool
+    # None if the customer was there.
+    saved_method: str | None = None
 
     @property
     def by_a_person(self) -> bool:
@@ -93,6 +99,11 @@ class Period:
     has_case: bool
     is_reinstated: bool
     tries: tuple[Try, ...]
+    # `regular`, `proration` or `resumption`.
+    kind: str
+    # What it costs, and what is left to charge once credit is counted.
+    price: int
+    amount: int
 
     @property
     def was_paid(self) -> bool:
@@ -129,6 +140,16 @@ class Billed:
     is_reviewed: bool
     # None if it has no reference.
     holds_its_reference: bool | None
+    retries: int
+    was_left_to_customer: bool
+    # The end of what was paid for without a renewal.
+    prepaid_until_at: int | None
+    trial_ends_at: int | None
+    access_until_at: int | None
+    is_changed: bool
+    credit: int
+    # The whole period of its plan in which it is, from its start to its end.
+    cycle: tuple[int, int]
 
     @property
     def proceeds(self) -> list[Proceeds]:
@@ -187,6 +208,11 @@ class BilledStep:
         return after > before
 
     @property
+    def proration(self) -> Period | None:
+        new = self.after.periods[len(self.before.periods) :]
+        return new[0] if new and new[0].kind == "proration" else None
+
+    @property
     def stays_disputed(self) -> bool:
         return all(any(p.disputed for p in each.proceeds) for each in (self.before, self.after))
 
@@ -241,9 +267,14 @@ def an_unknown_renewal_blocks_another(billed: Billed) -> bool:
 
 @invariant(Billed, when=lambda billed: billed.periods)
 def a_renewal_follows_its_payment(billed: Billed) -> bool:
-    """A period was paid exactly when one of its payments was, and each is for the plan's price."""
-    return all(each.price == billed.price for each in billed.tries) and all(
-        period.was_paid == any(each.is_paid for each in period.tries) for period in billed.periods
+    """A period was paid exactly when one of its payments was, or it left nothing to charge. Each
+    payment is for its period's amount, which is the plan's price unless that was changed."""
+    price, currency = billed.price
+    return all(
+        period.was_paid == (any(each.is_paid for each in period.tries) or not period.amount)
+        and all(each.price == (period.amount, currency) for each in period.tries)
+        and (billed.is_changed or period.amount == price)
+        for period in billed.periods
     )
 
 
@@ -259,32 +290,97 @@ def no_backlog_is_charged_unasked(billed: Billed) -> bool:
 
 @invariant(Billed, when=lambda billed: billed.period >= billed.first_period or billed.periods)
 def no_period_is_skipped(billed: Billed) -> bool:
-    """Each period that has begun has one renewal, which starts where the one before it ends."""
+    """Each period that has begun has one renewal, which starts where the one before it ends,
+    unless it follows a change of plan or a pause."""
     numbers = [period.number for period in billed.periods]
     return (
         numbers == list(range(billed.first_period, billed.period + 1))
-        and billed.periods[0].starts_at == billed.billed_from_at
-        and all(one.ends_at == other.starts_at for one, other in pairwise(billed.periods))
+        and _follows(billed.billed_from_at, billed.periods[0])
+        and all(_follows(one.ends_at, other) for one, other in pairwise(billed.periods))
+    )
+
+
+def _follows(ends_at: int, period: Period) -> bool:
+    if period.kind == "regular":
+        return period.starts_at == ends_at
+    return (
+        period.starts_at <= ends_at if period.kind == "proration" else period.starts_at >= ends_at
     )
 
 
 @invariant(Billed, when=lambda billed: True)
 def paid_through_is_what_was_paid(billed: Billed) -> bool:
     """A subscription is paid through its latest paid period, and counts those left unpaid."""
-    ends = [period.ends_at for period in billed.periods if period.counts_as_paid]
-    ends += [billed.billed_from_at] if billed.order and billed.order.counts_as_paid else []
+    is_paid = billed.order.counts_as_paid if billed.order else billed.prepaid_until_at is not None
+    through_at = billed.billed_from_at if is_paid else None
+    for period in billed.periods:
+        # A proration that charged nothing stands or falls with the period before it.
+        if period.amount or period.kind != "proration":
+            is_paid = period.counts_as_paid
+        through_at = period.ends_at if is_paid else through_at
     unpaid = sum(period.state == "unpaid" for period in billed.periods)
-    return (billed.paid_through_at, billed.unpaid_periods) == (max(ends, default=None), unpaid)
+    return (billed.paid_through_at, billed.unpaid_periods) == (through_at, unpaid)
+
+
+@invariant(BilledStep, when=lambda step: True)
+def access_is_paid_for_or_a_trial(step: BilledStep) -> bool:
+    """Access lasts through what is paid for. With nothing paid, it lasts no longer than a trial."""
+    billed = step.after
+    if billed.paid_through_at or not billed.trial_ends_at:
+        return billed.access_until_at == billed.paid_through_at
+    until_at = billed.access_until_at or 0
+    return (
+        until_at <= billed.trial_ends_at if billed.has_ended else until_at == billed.trial_ends_at
+    )
+
+
+@invariant(Billed, when=lambda billed: billed.is_changed)
+def credit_is_neither_made_nor_lost(billed: Billed) -> bool:
+    """A subscription's credit is what its periods ask to be charged, less what they cost."""
+    return billed.credit == sum(period.amount - period.price for period in billed.periods)
+
+
+@invariant(BilledStep, when=lambda step: step.proration)
+def a_proration_is_exact(step: BilledStep) -> bool:
+    """A proration costs the time left at the new price, less the time left at the old one, to the
+    nearest minor unit."""
+    assert step.proration
+    old, new = (
+        Fraction(b.price[0] * (b.cycle[1] - step.proration.starts_at), b.cycle[1] - b.cycle[0])
+        for b in (step.before, step.after)
+    )
+    return 2 * abs(new - old - step.proration.price) <= 1
+
+
+@invariant(BilledStep, when=lambda step: step.before.state == step.after.state == "paused")
+def nothing_is_billed_during_a_pause(step: BilledStep) -> bool:
+    """While a subscription is paused no period begins, and only a person starts a charge."""
+    return step.before.period == step.after.period and not step.starts_a_charge_unasked
+
+
+@invariant(Billed, when=lambda b: any(each.failure_reason in FORBIDDING for each in b.tries))
+def a_forbidden_retry_is_never_made(billed: Billed) -> bool:
+    """A method that was declined as lost, stolen or fraudulent is not charged again unattended."""
+    tries = (each for each in billed.tries if each.saved_method and not each.is_before_upgrade)
+    return not any(
+        first.failure_reason in FORBIDDING and first.saved_method == later.saved_method
+        for first, later in combinations(sorted(tries, key=lambda each: each.made_at), 2)
+        if later.made_at > first.made_at + CLOCK_TOLERANCE
+    )
 
 
 @invariant(Billed, when=lambda billed: billed.declines or billed.state in ("past_due", "lapsed"))
 def only_declines_end_a_subscription(billed: Billed) -> bool:
-    """Only the customer's declines count, and but for a failed signup only the fourth lapses it."""
+    """Only the customer's declines count, and only one more than it has retries lapses it, unless
+    it was a failed signup or was left to its customer."""
     declined = sum(each.is_decline and not each.by_a_person for each in billed.tries)
     if billed.end_reason == "signup_failed":
         return billed.declines <= declined
-    is_spent = billed.declines >= DECLINES_TO_LAPSE
-    fewest = billed.declines if billed.is_unpaid_signup else max(1, billed.declines)
+    if billed.end_reason in ("not_retryable", "no_payment_method"):
+        return billed.was_left_to_customer and billed.declines <= declined
+    needs_none = billed.is_unpaid_signup or billed.was_left_to_customer
+    is_spent = billed.declines > billed.retries and not billed.is_unpaid_signup
+    fewest = billed.declines if needs_none else max(1, billed.declines)
     return fewest <= declined and is_spent == (billed.state == "lapsed")
 
 
@@ -299,6 +395,8 @@ def only_a_live_subscription_renews(billed: Billed) -> bool:
             for period in billed.periods
         )
         return not (due or is_owed) and billed.is_scheduled == billed.is_stopping_a_charge
+    if billed.state == "paused":
+        return not due
     return due in ([], [billed.period]) and billed.is_scheduled
 
 
@@ -343,6 +441,7 @@ def a_period_is_paid_while_its_money_is_kept(billed: Billed) -> bool:
     return all(
         period.counts_as_paid == any(each.proceeds.is_kept for each in period.tries)
         for period in billed.periods
+        if period.amount
     )
 
 

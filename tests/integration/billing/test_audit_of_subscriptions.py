@@ -37,6 +37,12 @@ DAMAGE = {
     "only_declines_end_a_subscription": setting("subscription", "state", "'lapsed'"),
     "only_a_live_subscription_renews": setting("subscription", "due_at", "NULL"),
     "no_period_is_lost_in_silence": "DELETE FROM cases",
+    "credit_is_neither_made_nor_lost": setting(
+        "subscription", "is_changed", "json('true'), '$.credit', 5"
+    ),
+    "a_forbidden_retry_is_never_made": (
+        "UPDATE payments SET record = replace(record, 'insufficient_funds', 'stolen_card')"
+    ),
     "no_orphans": "UPDATE cases SET subject = 'ren_lost'",
     "attempts_are_payments": setting("renewal", "attempts", 9),
     "a_signup_is_never_retried_unasked": (

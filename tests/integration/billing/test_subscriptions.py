@@ -77,13 +77,9 @@ def test_a_paid_order_covers_the_first_period_of_one_subscription(shop):
     assert (sorted(taken(shop)), renewals(shop, plan, "period")) == ([900, 1500], [2])
 
 
-@pytest.mark.parametrize(
-    ("method", "reason"),
-    [(DECLINES, "insufficient_funds"), ("pm_sandbox_challenge", "authentication_required")],
-)
-def test_a_decline_is_retried_on_schedule_and_then_ends_it(shop, method, reason):
-    plan = after_a_trial(shop, method)
-    assert renewals(shop, plan, "failure_reason") == [reason]
+def test_a_decline_is_retried_on_schedule_and_then_ends_it(shop):
+    plan = after_a_trial(shop, DECLINES)
+    assert renewals(shop, plan, "failure_reason") == ["insufficient_funds"]
 
     for attempts, days in enumerate([1, 2, 4], start=1):
         shop.jump(days * DAY - 60)

@@ -31,6 +31,12 @@ DAMAGE = {
     "holds_last_as_long_as_the_payment_is_open": "DELETE FROM postings WHERE cause_id = :waiting",
     "only_a_paid_order_spends": "DELETE FROM postings WHERE movement = 'restore'",
     "repayments_add_up": record("cancellation", "repayments[0].amount", 1),
+    "tax_goes_back_with_its_goods": record(
+        "paid",
+        "adjustments",
+        """json('[{"kind": "tax", "amount": 9}]'), """
+        "'$.state', 'partially_returned', '$.lines[0].returned', 1",
+    ),
     "an_order_refunds_once": record("canceled", "refund_ids[#]", "'ref_other'"),
     "accepted_is_not_refunded": record("cancellation", "repayments[0].amount", 5000),
     "what_is_owed_is_pursued": record("cancellation", "repayments[0].amount", 5000),

@@ -76,7 +76,8 @@ class Commerce(Payments):
     def edit(self, via, index, quantity, then):
         order = self._one("order", index, "open")
         lines = [{"sku": line.sku, "quantity": quantity} for line in order.lines]
-        self.shop.begin(via, f"/orders/{order.id}/edit", lines=lines)
+        tax = {"kind": "tax", "amount": 30 * quantity, "sku": order.lines[0].sku}
+        self.shop.begin(via, f"/orders/{order.id}/edit", lines=lines, adjustments=[tax])
         self._then(then)
 
     @rule(index=picks, price=st.sampled_from([333, 350]), withdraws=st.booleans(), then=steps)

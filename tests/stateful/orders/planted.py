@@ -216,6 +216,11 @@ PLANTED = [
         "the_provider_can_take_it",
         ("payonce_model.orders.tenders:_shares", "% limits.step", "% 1"),
     ),
+    plant(
+        "tax_is_kept_on_a_return",
+        "tax_goes_back_with_its_goods",
+        ("payonce_model.orders.tenders:_value_returned", "return value", "return goods"),
+    ),
 ]
 
 # Where each is looked for, since finding the scene by chance takes dozens of runs.
@@ -244,4 +249,5 @@ SCENES = {
     "order_forgets_its_next_refund": "charge_wins",
     "wallet_pays_all_that_it_can": "card_under_its_minimum",
     "card_share_is_not_rounded": "returned_in_multiples",
+    "tax_is_kept_on_a_return": "partly_returned",
 }

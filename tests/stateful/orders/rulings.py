@@ -77,9 +77,10 @@ def _price(shelves, now, sku):
 
 
 def _total(shelves, now, order):
-    """Every promotion here takes a tenth off."""
+    """Every promotion here takes a tenth off the goods."""
     subtotal = sum(line.quantity * _price(shelves, now, line.sku) for line in order.lines)
-    return subtotal - (subtotal + 5) // 10 * bool(order.promotion_code)
+    added = sum(each.amount for each in order.adjustments)
+    return subtotal - (subtotal + 5) // 10 * bool(order.promotion_code) + added
 
 
 def _spendable(shelves, now, wallet):

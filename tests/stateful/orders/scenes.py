@@ -61,7 +61,8 @@ RACES = {
 def _buy(shop, fate="ok", money=101, currency="USD"):
     shop.open_all()
     quantities = {shop.product(333, 3, currency).sku: 2, shop.product(105, 9, currency).sku: 1}
-    order = shop.order(quantities, shop.promotion(2))
+    added = [{"kind": "tax", "amount": 70}, {"kind": "shipping", "amount": 50}]
+    order = shop.order(quantities, shop.promotion(2), adjustments=added * (currency == "USD"))
     shop.check_out("A", shop.approve(order), [shop.wallet(money, currency)])
     if shop.network.traits.two_step:
         shop.run_to_call(0, "ok")

@@ -102,12 +102,13 @@ class Shop(Simulation):
             "/wallets", kind="gift_card", currency=currency, amount=amount, expires_at=expires_at
         )
 
-    def order(self, quantities, promotion=None, customer_id=None):
+    def order(self, quantities, promotion=None, customer_id=None, adjustments=()):
         return self.ask(
             "/orders",
             customer_id=customer_id or self.new_id("cus"),
             lines=[{"sku": sku, "quantity": quantity} for sku, quantity in quantities.items()],
             promotion_code=promotion and promotion.code,
+            adjustments=[*adjustments],
         )
 
     def approve(self, order):

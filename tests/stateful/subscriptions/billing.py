@@ -2,9 +2,11 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from unittest.mock import patch
 
 from payonce_model.core.calls import NotProcessed
+from payonce_spec import provider
 from tests.stateful.gates import Gates
 from tests.stateful.instances import Instance, adopt_tasks
 from tests.stateful.network import TRAITS, Network
@@ -92,6 +94,15 @@ class Billing(Simulation):
 
         with patch.object(self.network, "send", refuse):
             self.work(pauses)
+
+    def work_with_stolen_cards(self, pauses):
+        judged = provider._judged
+
+        def stolen(*arguments):
+            return replace(judged(*arguments), failure_reason="stolen_card")
+
+        with patch.object(provider, "_judged", stolen):
+            self.work(pauses, "declined")
 
     def work(self, pauses, sends="ok"):
         """Both workers run after each pause, and every send has this fate."""

@@ -89,7 +89,7 @@ class Bookkeeper:
         self.count("answer", (path.rpartition("/")[2], refusal))
         if path.endswith("/resolve") and not refusal:
             self.count("resolution", content["kind"])
-        if status == 200 and "when" in body:
+        if status == 200 and path.endswith("/cancel"):
             assert content["cancel_at"], content
 
     # Commits.
@@ -160,12 +160,12 @@ class Bookkeeper:
         """Once the faults have stopped and the workers have caught up."""
         taken, now = self._taken(), self._billing.loop.now()
         for renewal, payments in self._families():
-            was_paid = renewal.state in ("paid", "reversed")
+            was_paid = renewal.state in ("paid", "reversed") and renewal.amount > 0
             is_open = any(each.is_open for each in payments)
             self.check(SettledPeriod(Takings(renewal.id, taken[renewal.id]), was_paid, is_open))
         for each in self.subscriptions:
-            if not each.ended_at:
-                until = each.next_attempt_at or each.lapse_at
+            if not each.ended_at and each.state != "paused":
+                until = each.next_attempt_at or each.lapse_at or each.give_up_at
                 self.check(CaughtUp(self._billed[each.id], now, each.period_ends_at, until))
         self.raise_failure()
         states = defaultdict(list)

@@ -28,7 +28,9 @@ fates = st.sampled_from(["ok", "declined", "reply_lost", "stall", "crash"]) | st
     FAULTS
 )
 intervals = st.sampled_from(["week", "day", "month"])
-starts = st.sampled_from(["signup", "trial", "order", "old_order", "backdated"])
+starts = st.sampled_from(
+    ["signup", "trial", "order", "old_order", "backdated", "prepaid", "cardless"]
+)
 references = st.sampled_from(["pro", None])
 jumps = st.sampled_from([7 * DAY, DAY, HOUR, 5, 16 * DAY])
 
@@ -132,6 +134,31 @@ class Subscriptions(RuleBasedStateMachine):
         path = f"/subscriptions/{pick(self.books.subscriptions, index).id}/cancel"
         self._post(via, path, fate, when=when)
 
+    @precondition(lambda self: self.books.subscriptions)
+    @rule(
+        via=instances,
+        index=picks,
+        amount=st.sampled_from([2400, 700, 1500]),
+        interval=st.none() | intervals,
+        when=st.sampled_from(["now", "now", "period_end"]),
+        fate=fates,
+    )
+    def change(self, via, index, amount, interval, when, fate):
+        self.books.count("rule", "change")
+        path = f"/subscriptions/{pick(self.books.subscriptions, index).id}/change"
+        self._post(via, path, fate, amount=amount, interval=interval, when=when)
+
+    @precondition(lambda self: self.books.subscriptions)
+    @rule(via=instances, index=picks, verb=st.sampled_from(["pause", "resume"]), fate=fates)
+    def pause_or_resume(self, via, index, verb, fate):
+        self.books.count("rule", "pause_or_resume")
+        self._post(via, f"/subscriptions/{pick(self.books.subscriptions, index).id}/{verb}", fate)
+
+    @rule(days=st.sampled_from([7, 1]))
+    def report_cards_stolen(self, days):
+        self.books.count("rule", "report_cards_stolen")
+        self.billing.work_with_stolen_cards([days * DAY, DAY])
+
     @any_of("renewal")
     @rule(via=instances, index=picks, verb=st.sampled_from(["collect", "waive"]), fate=fates)
     def decide_on_a_period(self, via, index, verb, fate):
@@ -219,6 +246,10 @@ class Subscriptions(RuleBasedStateMachine):
             plan["order_id"] = orders[-1].id
         elif start in ("order", "old_order"):
             plan["order_id"] = self.billing.paid_order()["id"]
+        elif start == "cardless":
+            plan |= {"payment_method": None, "trial_days": 1}
+        elif start == "prepaid":
+            plan["paid_through_at"] = to_datetime(self.billing.loop.now() + HOUR * 1000).isoformat()
         elif start != "signup":
             seconds = HOUR if start == "trial" else -2 * DAY
             plan["anchor_at"] = to_datetime(self.billing.loop.now() + seconds * 1000).isoformat()

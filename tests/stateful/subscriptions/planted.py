@@ -154,6 +154,26 @@ PLANTED = [
         "an_acceptance_has_no_obstacle a_request_is_right_when_it_commits",
         (COMMERCE + "subscriptions:cancel", "if subscription.ended_at:", "if False:"),
     ),
+    plant(
+        "unused_time_is_not_credited",
+        "a_proration_is_exact",
+        (COMMERCE + "changing:_prorate", " - unused)", ")"),
+    ),
+    plant(
+        "credit_is_never_used_up",
+        "credit_is_neither_made_nor_lost",
+        (RENEWING + "add_renewal", "- renewal.credit_applied", "- min(0, renewal.credit_applied)"),
+    ),
+    plant(
+        "billed_during_a_pause",
+        "nothing_is_billed_during_a_pause",
+        (RENEWING + "catch_up", "if subscription.paused_at else", "if False else"),
+    ),
+    plant(
+        "stolen_card_is_retried",
+        "a_forbidden_retry_is_never_made",
+        (RENEWING + "_heed_advice", "if method is None or", "if True or"),
+    ),
 ]
 
 # Where each is looked for.
@@ -178,4 +198,8 @@ SCENE_OF = {
     "failed_signup_keeps_its_reference": "signed_up_again",
     "waived_while_being_collected": "missed",
     "ended_subscription_is_canceled_again": "lapsed",
+    "unused_time_is_not_credited": "changed",
+    "credit_is_never_used_up": "changed",
+    "billed_during_a_pause": "paused",
+    "stolen_card_is_retried": "stolen",
 }

@@ -87,7 +87,38 @@ def _order_undone_meanwhile(machine):
     machine.undo_an_order("B", 0, True)
 
 
+def _changed(machine):
+    """Up in mid-period, twice at once; then down, so that credit pays a part of the next."""
+    _start(machine)
+    machine.let_time_pass(2 * DAY, "A", "ok")
+    machine.change("A", 0, 2400, None, "now", "stall")
+    machine.change("B", 0, 2400, None, "now", "ok")
+    machine.change("A", 0, 1500, None, "now", "ok")
+    machine.let_time_pass(7 * DAY, "A", "deferred")
+    machine.change("A", 0, 700, "day", "now", "ok")
+
+
+def _paused(machine):
+    _start(machine, "prepaid")
+    for verb in ("resume", "pause", "pause"):
+        machine.pause_or_resume("A", 0, verb, "ok")
+    machine.let_time_pass(9 * DAY, "A", "ok")
+    machine.replace_method("A", 0, "ok")
+    for verb in ("resume", "pause"):
+        machine.pause_or_resume("B", 0, verb, "ok")
+    machine.cancel("A", 0, "now", "ok")
+
+
+def _stolen(machine):
+    _start(machine)
+    machine.report_cards_stolen(7)
+    machine.let_time_pass(7 * DAY, "A", "ok")
+
+
 SCENES = {
+    "changed": _changed,
+    "paused": _paused,
+    "stolen": _stolen,
     "renewed": partial(_renewal_meets, fate="ok"),
     "renewal_unknown": partial(_renewal_meets, fate="deferred"),
     "renewal_declined": partial(_renewal_meets, fate="declined"),
