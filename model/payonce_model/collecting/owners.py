@@ -16,7 +16,7 @@ from payonce_model.lifecycles.order import OPEN
 from payonce_model.lifecycles.renewal import DUE, UNPAID
 from payonce_model.orders import pricing
 from payonce_model.orders.checkout import Checkout, check_out
-from payonce_model.orders.records import Order
+from payonce_model.orders.records import AdjustmentKind, Order
 from payonce_model.payments.decide import create_payment
 from payonce_model.payments.records import Payment, PaymentParams
 
@@ -110,6 +110,9 @@ def lines_of(draft: Draft, link: PaymentLink) -> list[ShownLine]:
     lines = [ShownLine(n.sku, n.unit_price * n.quantity, n.quantity) for n in order.lines]
     if order.discount:
         lines.append(ShownLine("Discount", -order.discount))
+    for kind in AdjustmentKind:
+        if amount := sum(each.amount for each in order.adjustments if each.kind is kind):
+            lines.append(ShownLine(kind.capitalize(), amount))
     return lines
 
 

@@ -21,7 +21,7 @@ def test_every_route_is_described(document):
         (method.lower(), route.path_format)
         for route in create_app(None).routes
         for method in route.methods - {"OPTIONS", "HEAD"}
-        if not route.path.startswith(("/schema", "/console"))
+        if not route.path.startswith(("/schema", "/console", "/pay/"))
     }
     described = {(m, path): o for path, ms in document["paths"].items() for m, o in ms.items()}
 

@@ -14,6 +14,7 @@ from payonce_model.core.provenance import Install
 from payonce_model.core.records import Record
 from payonce_model.core.time import DAY, HOUR, MINUTE
 from payonce_model.lifecycles.order import CANCELED
+from payonce_model.orders.records import Adjustment, AdjustmentKind
 from payonce_model.payments.methods import SavedMethod
 from payonce_model.payments.records import Payment, PaymentParams
 from tests.support.changes import NOW
@@ -222,6 +223,8 @@ def test_a_method_that_is_learned_of_late_is_added_to_its_link(shop):
 
 def test_a_link_checks_its_order_out_at_the_total_that_it_showed(shop):
     order = ordered(shop)
+    taxed = replace(order, adjustments=(Adjustment(AdjustmentKind.TAX, 70),) * 2)
+    shop.stored[Record, "ord"] = order = taxed
     link = shop.new_link(order_id="ord")
     assert (link.amount, link.save_method) == (order.total, False)
     assert sum(line.amount for line in shop.do(owners.lines_of, link)) == order.total
