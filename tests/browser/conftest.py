@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import socket
 import subprocess
 from types import SimpleNamespace
 
@@ -40,7 +41,10 @@ def browser():
 @pytest.fixture(scope="module")
 def demo(browser, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("demo")
-    command, variables = [*PAYONCE, "demo", "--stay"], environment({}) | {"TMPDIR": str(scratch)}
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    command = [*PAYONCE, "demo", "--stay", "--port", port]
+    variables = environment({}) | {"TMPDIR": str(scratch)}
     with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as process:
         try:
             printed = ""
@@ -49,6 +53,7 @@ def demo(browser, tmp_path_factory):
                 assert line, f"the demo stopped after printing: {printed}"
                 printed += line
             url, key = re.search(r"(\S+)/console\s+Key: (\S+)", printed).groups()
+            assert url == f"http://127.0.0.1:{port}"
             (folder,) = scratch.glob("payonce-demo-*")
             files = re.findall(r"^  (/.*)$", printed, re.M)
             headers = {"Authorization": f"Bearer {key}"}

@@ -64,13 +64,13 @@ def checkout_during_a_links_challenge(machine):
 
 def link_during_a_checkout(machine):
     machine.begin("order")
-    machine.check_out("pending", CALM)
+    machine.check_out("pending", Course(seconds=0))
     machine.pay(0, "normal", Course(seconds=3))
 
 
 def link_during_a_renewals_retry(machine):
     machine.begin("renewal")
-    machine.replace_the_method("pending", CALM)
+    machine.replace_the_method("pending", Course(seconds=0))
     machine.pay(0, "normal", Course(seconds=3))
 
 

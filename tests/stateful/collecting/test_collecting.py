@@ -20,9 +20,7 @@ MUST_BE_REACHED = {
     # Whether the link won its race.
     "winner": {(owner, won) for owner in ("order", "renewal") for won in (True, False)},
 }
-CAMPAIGN = Campaign(
-    Collecting, MUST_BE_REACHED, steps=12, runs_per_seed=10, most_runs=0, fewest_seeds=2
-)
+CAMPAIGN = Campaign(Collecting, MUST_BE_REACHED, steps=12, runs_per_seed=10, most_runs=0)
 
 
 @pytest.fixture(scope="module")
