@@ -14,6 +14,7 @@ from payonce_model.orders import following, pricing, promotions, repaying, tende
 from payonce_model.orders.products import ITEM, Product, out_of_stock
 from payonce_model.orders.records import Approval, Line, Order, Tender
 from payonce_model.payments.decide import open_payment
+from payonce_model.payments.methods import require_usable
 from payonce_model.payments.records import Payment, PaymentParams
 
 
@@ -26,6 +27,9 @@ class Checkout:
     wallet_ids: tuple[str, ...] = ()
     payment_method: str | None = None
     return_url: str | None = None
+    off_session: bool = False
+    save_method: bool = False
+    link_id: str | None = None
 
 
 def check_out(draft: Draft, command: Checkout, limits_of: LimitsOf = no_limits) -> Order:
@@ -39,6 +43,7 @@ def check_out(draft: Draft, command: Checkout, limits_of: LimitsOf = no_limits) 
         )
     pricing.require_open(order, "checked out")
     pricing.require_no_cancellation(draft, order)
+    require_usable(draft, command.payment_method, order.customer_id)
     recovery.require_not_paid_before(draft, order.id)
     if command.wallet_ids:
         recovery.require_no_hold(draft)
@@ -121,4 +126,7 @@ def _params(order: Order, amount: int, command: Checkout) -> PaymentParams:
         payment_method=command.payment_method,
         return_url=command.return_url,
         owner_id=order.id,
+        off_session=command.off_session,
+        save_method=command.save_method,
+        link_id=command.link_id,
     )

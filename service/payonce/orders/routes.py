@@ -16,6 +16,7 @@ from payonce.orders.schemas import (
     OrderView,
     ReturnView,
 )
+from payonce.payments.commands import prepare_method
 from payonce.payments.routes import NewPayment
 from payonce.web.controller import ApiController, CallerDep, Decide, KernelDep
 from payonce.web.guards import admin, finance
@@ -107,6 +108,8 @@ class CheckoutRequest(Strict):
     wallet_ids: Annotated[list[Name], Meta(max_length=20)] = field(default_factory=list)
     payment_method: Name | None = None
     return_url: Url | None = None
+    off_session: bool = False
+    save_method: bool = False
 
     def __post_init__(self) -> None:
         refuse_repeats(self.wallet_ids, "wallet_ids")
@@ -236,7 +239,11 @@ class OrderController(ApiController):
     ) -> Response[OrderView]:
         """Pay from the wallets, then by card. It is 200 whatever came of it: read `state`."""
         tenders = tuple(data.wallet_ids), data.payment_method, data.return_url
-        command = Checkout(order_id, data.approval_id, caller.new_id(kernel, "pay"), *tenders)
+        how = data.off_session, data.save_method
+        if any(how):
+            order = await kernel.load(caller.merchant.id, Order, order_id)
+            await prepare_method(kernel, caller, order.customer_id, data.payment_method, *how)
+        command = Checkout(order_id, data.approval_id, caller.new_id(kernel, "pay"), *tenders, *how)
         return await decide(check_out, command, caller.merchant.amount_limits)
 
     @post("/orders/{order_id:str}/ship", guards=[admin], status_code=200, refusals=[ILLEGAL])
