@@ -3,6 +3,7 @@
 from payonce.billing.kinds import BILLING
 from payonce.books.locks import BOOKS
 from payonce.clock import Clock, random_ids, system_clock
+from payonce.collecting.kinds import COLLECTING
 from payonce.db.port import Database
 from payonce.kernel.execute import Kernel
 from payonce.kernel.kinds import Kinds
@@ -12,7 +13,7 @@ from payonce.recovery.kinds import RECOVERY
 from payonce.settings import Settings
 from payonce.settlement.kinds import SETTLEMENT
 
-KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING, RECOVERY, BOOKS])
+KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING, COLLECTING, RECOVERY, BOOKS])
 
 
 def new_kernel(database: Database, settings: Settings, clock: Clock = system_clock) -> Kernel:

@@ -46,6 +46,29 @@ class NextAction:
     client_secret: str | None = field(default=None, repr=False)
 
 
+@dataclass(frozen=True, slots=True)
+class MethodDetails:
+    """What a customer would know a payment method by."""
+
+    type: str
+    brand: str | None = None
+    last4: str | None = None
+    exp_month: int | None = None
+    exp_year: int | None = None
+    # The provider's id for it, with which it can be charged again if it was saved.
+    token: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RetryAdvice:
+    """What a decline says about charging the same method again."""
+
+    # It must not be tried again unattended.
+    needs_customer: bool = False
+    # Otherwise: not before this long after the decline.
+    wait: Duration = 0
+
+
 class Observation(ABC):
     payment_id: str | None
     charge_id: str | None
@@ -81,6 +104,9 @@ class ChargeSeen(Observation):
     # What settlement lines call the captured charge, where that is not `charge_id`.
     settlement_id: str | None = None
     occurred_at: Instant | None = field(default=None, compare=False)
+    # Not every report of one fact has these.
+    method: MethodDetails | None = field(default=None, compare=False)
+    advice: RetryAdvice | None = field(default=None, compare=False)
 
     @property
     def subject(self) -> str:
@@ -124,6 +150,7 @@ class DisputeSeen(Observation):
     reason: str | None = None
     fee: Money | None = None  # all that the dispute has cost so far
     occurred_at: Instant | None = field(default=None, compare=False)
+    evidence_due_at: Instant | None = field(default=None, compare=False)
 
     @property
     def subject(self) -> str:
@@ -147,6 +174,34 @@ class Unrecognized:
 
 
 Report: TypeAlias = Observation | Unrecognized
+
+
+class SetupStatus(StrEnum):
+    PENDING = "pending"
+    REQUIRES_ACTION = "requires_action"
+    SUCCEEDED = "succeeded"
+    DECLINED = "declined"
+
+
+@dataclass(frozen=True, slots=True)
+class SetupSeen:
+    """What came of saving a method without a payment."""
+
+    id: str | None  # None if the provider refused to begin
+    status: SetupStatus
+    method: MethodDetails | None = None
+    next_action: NextAction | None = None
+    failure_reason: str | None = None
+
+
+class RefundReason(StrEnum):
+    REQUESTED_BY_CUSTOMER = "requested_by_customer"
+    DUPLICATE = "duplicate"
+    FRAUDULENT = "fraudulent"
+    DEFECTIVE = "defective"
+    NOT_DELIVERED = "not_delivered"
+    GOODWILL = "goodwill"
+    OTHER = "other"
 
 
 class OperationKind(StrEnum):
@@ -178,6 +233,7 @@ class ListedCharge:
     provider_customer_id: str | None = None
     # It has had a refund or a dispute.
     has_history: bool = False
+    saves_method: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,6 +258,8 @@ class Request:
     metadata: tuple[tuple[str, str], ...] = ()
     # On that request, and on a capture or a refund.
     provenance: Provenance | None = None
+    save_method: bool = False
+    refund_reason: RefundReason | None = None
 
 
 @dataclass(frozen=True, slots=True)

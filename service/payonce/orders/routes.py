@@ -1,5 +1,6 @@
 """The routes of orders, checkout, fulfilment, returns and cancellations."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from litestar import Response, post
@@ -7,7 +8,7 @@ from litestar.params import FromPath, JSONBody
 from msgspec import UNSET, Meta, UnsetType, field
 from msgspec.structs import asdict
 
-from payonce.fields import Name, Prose, Total, Url
+from payonce.fields import MetadataKey, MetadataValue, Name, Prose, Total, Url
 from payonce.orders.schemas import (
     ApprovalView,
     CancellationView,
@@ -15,6 +16,7 @@ from payonce.orders.schemas import (
     OrderView,
     ReturnView,
 )
+from payonce.payments.commands import prepare_method
 from payonce.payments.routes import NewPayment
 from payonce.web.controller import ApiController, CallerDep, Decide, KernelDep
 from payonce.web.guards import admin, finance
@@ -28,7 +30,16 @@ from payonce_model.lifecycles.order import OrderState
 from payonce_model.lifecycles.order_return import ReturnState
 from payonce_model.orders import aftersales, pricing, repaying
 from payonce_model.orders.checkout import Checkout, check_out
-from payonce_model.orders.records import Approval, Cancellation, Fulfilment, Order, Return, Units
+from payonce_model.orders.records import (
+    Adjustment,
+    AdjustmentKind,
+    Approval,
+    Cancellation,
+    Fulfilment,
+    Order,
+    Return,
+    Units,
+)
 
 
 class NewLine(Strict):
@@ -43,6 +54,21 @@ def units_in(lines: list[NewLine]) -> list[Units]:
     return [Units(line.sku, line.quantity) for line in lines]
 
 
+class NewAdjustment(Strict):
+    kind: AdjustmentKind
+    amount: Total
+    sku: Name | None = None
+
+
+# Room for tax and shipping on every line.
+Adjustments = Annotated[list[NewAdjustment], Meta(max_length=500)]
+Metadata = Annotated[dict[MetadataKey, MetadataValue], Meta(max_length=50)]
+
+
+def adjustments_in(given: list[NewAdjustment] | None) -> tuple[Adjustment, ...]:
+    return tuple(Adjustment(each.kind, each.amount, each.sku) for each in given or ())
+
+
 def refuse_repeats(names: list[str], field: str) -> None:
     if repeated := next((name for at, name in enumerate(names) if name in names[:at]), None):
         raise ValueError(f"`{field}` names {repeated} more than once")
@@ -52,6 +78,8 @@ class NewOrder(Strict):
     customer_id: Name
     lines: Lines
     promotion_code: Name | None = None
+    adjustments: Adjustments | None = None
+    metadata: Metadata | None = None
 
     def __post_init__(self) -> None:
         refuse_repeats([line.sku for line in self.lines], "lines")
@@ -62,6 +90,8 @@ class NewOrder(Strict):
 class OrderEdit(Strict):
     lines: Lines | None = None
     promotion_code: Name | UnsetType | None = UNSET
+    adjustments: Adjustments | None = None
+    metadata: Metadata | None = None
 
     def __post_init__(self) -> None:
         refuse_repeats([line.sku for line in self.lines or ()], "lines")
@@ -78,6 +108,8 @@ class CheckoutRequest(Strict):
     wallet_ids: Annotated[list[Name], Meta(max_length=20)] = field(default_factory=list)
     payment_method: Name | None = None
     return_url: Url | None = None
+    off_session: bool = False
+    save_method: bool = False
 
     def __post_init__(self) -> None:
         refuse_repeats(self.wallet_ids, "wallet_ids")
@@ -131,7 +163,10 @@ class OrderController(ApiController):
     ) -> Response[OrderView]:
         """Price an order. It holds nothing until checkout."""
         order_id, wanted = caller.new_id(kernel, "ord"), units_in(data.lines)
-        return await decide(pricing.create, order_id, data.customer_id, wanted, data.promotion_code)
+        extras = adjustments_in(data.adjustments), tuple(sorted((data.metadata or {}).items()))
+        return await decide(
+            pricing.create, order_id, data.customer_id, wanted, data.promotion_code, *extras
+        )
 
     list_orders = listing("/orders", Order, OrderView, OrderQuery)
     get_order = showing("/orders/{order_id:str}", Order, OrderView)
@@ -146,11 +181,15 @@ class OrderController(ApiController):
     async def edit_order(
         self, order_id: FromPath[str], data: JSONBody[OrderEdit], decide: Decide
     ) -> Response[OrderView]:
-        """Replace the lines or the promotion, or neither, and reprice it. Its revision rises."""
+        """Replace whatever is given, and price the order again. Its revision rises."""
 
         def edit(draft: Draft) -> Order:
             order = draft.read(Order, order_id)
             code = order.promotion_code if data.promotion_code is UNSET else data.promotion_code
+            if data.adjustments is not None:
+                order = replace(order, adjustments=adjustments_in(data.adjustments))
+            if data.metadata is not None:
+                order = replace(order, metadata=tuple(sorted(data.metadata.items())))
             return pricing.edit(draft, order, units_in(data.lines or []), code)
 
         return await decide(edit)
@@ -200,7 +239,11 @@ class OrderController(ApiController):
     ) -> Response[OrderView]:
         """Pay from the wallets, then by card. It is 200 whatever came of it: read `state`."""
         tenders = tuple(data.wallet_ids), data.payment_method, data.return_url
-        command = Checkout(order_id, data.approval_id, caller.new_id(kernel, "pay"), *tenders)
+        how = data.off_session, data.save_method
+        if any(how):
+            order = await kernel.load(caller.merchant.id, Order, order_id)
+            await prepare_method(kernel, caller, order.customer_id, data.payment_method, *how)
+        command = Checkout(order_id, data.approval_id, caller.new_id(kernel, "pay"), *tenders, *how)
         return await decide(check_out, command, caller.merchant.amount_limits)
 
     @post("/orders/{order_id:str}/ship", guards=[admin], status_code=200, refusals=[ILLEGAL])
