@@ -379,7 +379,8 @@ def only_declines_end_a_subscription(billed: Billed) -> bool:
     if billed.end_reason in ("not_retryable", "no_payment_method"):
         return billed.was_left_to_customer and billed.declines <= declined
     needs_none = billed.is_unpaid_signup or billed.was_left_to_customer
-    is_spent = billed.declines > billed.retries and not billed.is_unpaid_signup
+    # A signup counts one decline, however few retries it has.
+    is_spent = billed.declines > max(billed.retries, billed.is_unpaid_signup)
     fewest = billed.declines if needs_none else max(1, billed.declines)
     return fewest <= declined and is_spent == (billed.state == "lapsed")
 

@@ -162,7 +162,7 @@ PLANTED = [
     ),
     plant(
         "paid_elsewhere_and_refunded",
-        "an_order_refunds_once what_is_owed_is_pursued",
+        "an_order_refunds_once what_is_owed_is_pursued no_payback_exceeds_the_payment",
         ("payonce_model.payments.records:Payment.amount_earned", " - self.refunded_elsewhere", ""),
     ),
     plant(
@@ -198,7 +198,7 @@ PLANTED = [
     ),
     plant(
         "reissue_ignores_a_chargeback",
-        "nobody_gets_back_more_than_they_paid",
+        "nobody_gets_back_more_than_they_paid no_payback_exceeds_the_payment",
         ("payonce_model.payments.commands:reissue", "debts.unreserved(payment)", "most"),
     ),
     plant(
