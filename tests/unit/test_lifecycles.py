@@ -131,6 +131,8 @@ def test_only_these_steps_can_be_taken_twice():
         ("case", "resolved", "open"),
         ("subscription", "active", "past_due"),
         ("subscription", "past_due", "active"),
+        ("subscription", "active", "paused"),
+        ("subscription", "paused", "active"),
     }
 
 
