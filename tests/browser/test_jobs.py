@@ -91,8 +91,9 @@ def test_finance_refunds_once_and_closes_the_day(sign_in, demo):
 
     follow(page, "Report")
     press(page, "Make the report")
-    says(page, "The books close, with 1 case open.")
-    assert "the books close" in downloaded(page, page.get_by_role("button", name="Export CSV"))
+    says(page, "Refund returned")
+    says(page, "left to do")
+    assert "left to do" in downloaded(page, page.get_by_role("button", name="Export CSV"))
     assert run_payonce(demo.folder, "audit").returncode == 0
 
 

@@ -16,9 +16,16 @@ from localstripe import resources, server
 def shim():
     intent = resources.PaymentIntent
     create, list_refunds = intent._api_create, resources.Refund._api_list_all
+    read_form = server.get_post_data
 
     def create_without_newer_parameters(automatic_payment_methods=None, **params):
         return create(**params)
+
+    async def without_metadata_on_capture(request, **options):
+        form = await read_form(request, **options)
+        if form and request.path.endswith("/capture"):
+            form.pop("metadata", None)
+        return form
 
     def amount_received(self):
         return self.amount if self.status == "succeeded" else 0
@@ -31,6 +38,7 @@ def shim():
 
     intent._api_create = create_without_newer_parameters
     resources.Refund._api_list_all = list_refunds_of_any_age
+    server.get_post_data = without_metadata_on_capture
     intent.amount_received = property(amount_received)
     server.app.router.add_get("/v1/disputes", no_disputes)
 

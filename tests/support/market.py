@@ -110,7 +110,7 @@ class Market:
         self.stored |= {(Case, case.id): case for case in draft.cases}
         for resolution in draft.resolutions:
             del self.open_cases[resolution.case_id]
-            key = Case, resolution.case_id
-            self.stored[key] = replace(self.stored[key], state=RESOLVED)
+            if case := self.stored.get((Case, resolution.case_id)):
+                self.stored[Case, case.id] = replace(case, state=RESOLVED)
         if draft.payment_id:
             self._keep(draft.finish(draft.records[Payment, draft.payment_id]))

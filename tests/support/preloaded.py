@@ -3,10 +3,10 @@
 import gc
 from importlib import import_module
 
-from payonce.cli import COMMANDS
+from payonce.cli import COMMANDS, MODULES
 
 for name in (
-    *(f"payonce.cli.{command}" for command in COMMANDS),
+    *(f"payonce.cli.{MODULES.get(command, command)}" for command in COMMANDS),
     # payonce imports these only once it needs them.
     "alembic.command",
     "payonce.db.postgres_setup",

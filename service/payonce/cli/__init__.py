@@ -33,12 +33,12 @@ COMMANDS = (
     "verify",
 )
 # For a command whose name is a keyword.
-_MODULES = {"import": "importing"}
+MODULES = {"import": "importing"}
 
 
 def _docstring_of(command: str) -> str | None:
     """Read from the source, because importing every command takes over a second."""
-    command = _MODULES.get(command, command)
+    command = MODULES.get(command, command)
     module = ast.parse(files(__name__).joinpath(f"{command}.py").read_bytes())
     functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
     return ast.get_docstring(functions[command])
@@ -55,7 +55,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        name = _MODULES.get(cmd_name, cmd_name)
+        name = MODULES.get(cmd_name, cmd_name)
         # What is imported lives as long as the process, so looking for garbage in it is wasted.
         gc.disable()
         command: click.Command = getattr(import_module(f"payonce.cli.{name}"), name)

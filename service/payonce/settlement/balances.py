@@ -236,7 +236,8 @@ async def _read_balances(
         found = {}
         async for line in provider.settlement_lines(first, end):
             # A listing also has the earlier lines of its payouts.
-            if line.earliest_at >= first:
+            # A line in a currency that we cannot hold has no time, and is in no balance of ours.
+            if line.earliest_at is not None and line.earliest_at >= first:
                 found[line.id] = Money(line.net, line.currency)
             if len(found) > MOST_UNPULLED:
                 raise IncompleteListing("There are too many lines since the last pull.")

@@ -68,7 +68,7 @@ def test_an_endpoint_gets_its_merchants_later_events_signed(world, network):
 def test_only_registration_shows_the_secret_and_its_key_registers_once(world):
     racing = [world.begin("POST", "/endpoints", {"url": URL}, key="k") for _ in range(3)]
     answers = world.finish(*racing)
-    world.jump(7 * 86400)
+    world.jump(7 * 86400 - 60)
     answers.append(world.post("/endpoints", {"url": URL}, key="k"))
     endpoint = answers[0].json()
 

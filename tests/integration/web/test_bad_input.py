@@ -162,7 +162,7 @@ def test_other_bodies_are_as_strict(refuse, path, body, field):
         "/cases?kind=other",
         "/ledger/postings?currency=ZZZ",
         "/ledger/postings?starting_after=x_" + "9" * 30,
-        "/ledger/balances?as_of=2026-01-01",
+        "/ledger/balances?as_of=2026-01-01T00:00",
     ],
 )
 def test_a_bad_query_parameter_is_named(refuse, target):

@@ -161,10 +161,12 @@ def test_a_merchants_queue_of_reports_has_an_end(make_world):
 def test_a_consoles_run_keeps_its_turn_and_place_after_its_upload_is_answered(world, monkeypatch):
     person = signed_in(world)
     form = fields_of(person.get("/reconciliation"), "/reconciliation")
+    world.pay()
+    ours = world.get("/sandbox/settlement.csv").content
     gate = Gate(world, "query", reading("payouts"))
-    upload = person.begin("/reconciliation", form, files={"files": ("lines.csv", FILE)})
+    upload = person.begin("/reconciliation", form, files={"files": ("lines.csv", ours)})
     world.advance(0.1)
-    second = world.begin("POST", "/reconciliation", FILE)
+    second = world.begin("POST", "/reconciliation", ours)
     world.advance(0.1)
 
     assert [run["state"] for run in world.items("/reconciliation")] == ["running"]

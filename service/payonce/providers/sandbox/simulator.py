@@ -92,13 +92,13 @@ class Simulator:
             before = int(instant), payment_id
         found = await self._store.page(merchant_id, time, before, PAGE_SIZE, max(1, query.since))
         page = SandboxPage()
-        for charge in found:
+        for _, charge in found:
             if listing is Listing.CHARGES:
                 page.charges += charge.listed_charges()
             else:
                 page.others += [seen for seen in charge.listing if type(seen) is _LISTED[listing]]
         if len(found) == PAGE_SIZE:
-            page.next = f"{getattr(found[-1], time)}:{found[-1].books.payment_id}"
+            page.next = f"{found[-1][0]}:{found[-1][1].books.payment_id}"
         return page
 
     async def list_charge(self, merchant_id: str, charge_id: str) -> SandboxPage:

@@ -82,12 +82,7 @@ _INSERT = Statement(inserting(charges))
 _UPDATE = Statement(
     update(charges)
     .where(*_THIS_ONE, charges.c.revision == bindparam("loaded"))
-    .values(
-        {
-            name: bindparam(name)
-            for name in ("revision", "due_at", "record", "created_at", "revised_at")
-        }
-    ),
+    .values({name: bindparam(name) for name in ("revision", "due_at", "record", "revised_at")}),
     must_change_row=True,
 )
 _KEY = (charges.c.merchant_id, charges.c.payment_id)
@@ -143,7 +138,7 @@ class SandboxStore:
             "revision": loaded + 1,
             "due_at": claimed_for + CLAIM_DURATION if claimed_for else due_at,
             "record": to_text(charge),
-            "created_at": charge.created_at,
+            "created_at": now,
             "revised_at": charge.revised_at,
         }
         if loaded:
@@ -158,14 +153,18 @@ class SandboxStore:
         self, merchant_id: str, start: str | None = None, *, only: bool = False
     ) -> AsyncGenerator[SandboxCharge, None]:
         """Newest first, from the payment `start`."""
-        first = (await self.load(merchant_id, start)).charge if start else None
-        if first and first.history:
-            yield first
-        place = (first.created_at, first.books.payment_id) if first else None
+        ours = select(charges).where(charges.c.merchant_id == merchant_id)
+        place = None
+        if start:
+            rows = await self._database.query(ours.where(charges.c.payment_id == start))
+            if not rows:
+                return
+            yield decode(rows[0]["record"], SandboxCharge)
+            place = rows[0]["created_at"], start
         while not only and (page := await self.page(merchant_id, "created_at", place, SCAN_ROWS)):
-            for charge in page:
+            for _, charge in page:
                 yield charge
-            place = page[-1].created_at, page[-1].books.payment_id
+            place = page[-1][0], page[-1][1].books.payment_id
 
     async def page(
         self,
@@ -174,16 +173,16 @@ class SandboxStore:
         before: tuple[Instant, str] | None,
         limit: int,
         since: Instant = 0,
-    ) -> list[SandboxCharge]:
-        """Newest first by the column `time`, and then by payment id."""
+    ) -> list[tuple[Instant, SandboxCharge]]:
+        """Newest first by the column `time`, and then by payment id. Each comes with that time."""
         key = charges.c[time], charges.c.payment_id
-        query = select(charges.c.record).where(
+        query = select(key[0], charges.c.record).where(
             charges.c.merchant_id == merchant_id, key[0].is_not(None), key[0] >= since
         )
         if before:
             query = query.where(tuple_(*key) < before)
         rows = await self._database.query(query.order_by(*(c.desc() for c in key)).limit(limit))
-        return [decode(row[0], SandboxCharge) for row in rows]
+        return [(row[0], decode(row[1], SandboxCharge)) for row in rows]
 
     async def claim_due(self, limit: int) -> list[StoredCharge]:
         now, claimed = self._clock(), []

@@ -1,4 +1,7 @@
-"""The times by which the sandbox lists its objects."""
+"""The times by which the sandbox lists its objects.
+
+Older rows have the time 0, so they keep their order, which is by id.
+"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,13 +15,6 @@ TABLE = "sandbox_dossiers"
 def upgrade() -> None:
     op.add_column(TABLE, sa.Column("created_at", sa.BigInteger, nullable=False, server_default="0"))
     op.add_column(TABLE, sa.Column("revised_at", sa.BigInteger))
-    # The time of the first entry in its history.
-    first = (
-        "(record::json #>> '{history,0,0}')::bigint"
-        if op.get_bind().dialect.name == "postgresql"
-        else "json_extract(record, '$.history[0][0]')"
-    )
-    op.get_bind().exec_driver_sql(f"UPDATE {TABLE} SET created_at = coalesce({first}, 0)")
     op.create_index("sandbox_by_time", TABLE, ["merchant_id", "created_at", "payment_id"])
     is_revised = sa.text("revised_at IS NOT NULL")
     op.create_index(
