@@ -141,7 +141,7 @@ _COMPARE_WITH_DATABASE = f"""CASE
         ELSE 'id_mismatch' END
     WHEN {_CURRENCY} <> m.currency THEN 'currency_mismatch'
     WHEN m.amount = 0 THEN CASE
-        WHEN NOT is_itemized OR {_AMOUNT} IS NOT asked THEN 'status_mismatch'
+        WHEN {_AMOUNT} IS NOT asked THEN 'status_mismatch'
         WHEN m.state = 'processing' THEN {_PENDING}
         WHEN l.kind = 'capture' AND NOT is_undone THEN 'status_mismatch' END
     WHEN {_AMOUNT} <> m.amount THEN 'amount_mismatch'

@@ -147,7 +147,8 @@ def listing(file_format, lines, own_install=None):
         tags = {"adds_up": line.adds_up, "install_id": install_id}
         return SettlementLine(*start, *money, *ids, line.reference, **tags)
 
-    return Listing(None, Reading(file_format, in_blocks(map(row, lines))))
+    blocks = in_blocks(map(row, lines))
+    return Listing(None, Reading(file_format, blocks, is_itemized=file_format != "plain"))
 
 
 def rows_of(records, earlier):

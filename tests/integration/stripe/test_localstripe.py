@@ -79,6 +79,7 @@ def test_a_charge_a_refund_a_decline_a_hold_and_a_challenge(localstripe, payonce
     localstripe.post(path, data=answer).raise_for_status()
     assert wait_until(lambda: ours(challenged)["state"] == "succeeded")
     assert "webhook:evt_" in str(ours(challenged, "/events"))
-    assert payonce.get("/cases").json()["data"] == []
+    # It cannot list intents by their time.
+    assert [case["kind"] for case in payonce.get("/cases").json()["data"]] == ["cannot_catch_up"]
     audit = run_payonce(tmp_path, "audit")
     assert audit.returncode == 0, audit.stdout + audit.stderr

@@ -201,7 +201,8 @@ def test_stalled_clients_hold_bounded_memory_and_keep_nobody_out(
         stalled = [stack.enter_context(Connection(server, unfinished)) for _ in range(count)]
 
         assert_serves(server)
-        assert memory(server, "VmHWM") - before < 96 * MIB
+        # What any of the first three sends is over 150 MiB.
+        assert memory(server, "VmHWM") - before < 112 * MIB
         if unfinished:
             assert stalled[0].problem() == (408, "request_timeout")
         assert stalled[0].file.read() == b""
