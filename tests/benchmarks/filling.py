@@ -52,6 +52,6 @@ def _copied(table, name, kind, stem, stride):
         return f"position + n * {stride}"
     if kind != "TEXT":
         return f'"{name}"'
-    # Our ids rise with time, and the merchant's keys and customer ids are scattered.
-    renamed = f"""replace("{name}", '{stem}', printf('%011x{stem[11:]}', n))"""
+    # Our ids are scattered, as are the merchant's keys and customer ids.
+    renamed = f"""replace("{name}", '{stem}', printf('%011x{stem[11:]}', n * 679535556991 % (1 << 40) * 16))"""
     return f"replace({renamed}, '{SEED}', printf('%08x-stored', n * 2654435761 % 4294967296))"
