@@ -1,5 +1,7 @@
 """The demo's scenes. Each causes one kind of failure, and says what it saw and should have seen."""
 
+import shutil
+import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,7 +11,7 @@ import httpx
 
 from payonce.clock import system_clock
 from payonce.demo.results import ANY, Line, Results
-from payonce.demo.server import wait_until
+from payonce.demo.server import PAYONCE, environment, wait_until
 from payonce.demo.shop import RECOVERY_SECONDS, Shop
 from payonce.providers.sandbox.events import SIGNATURE_HEADER, write_event
 from payonce.providers.signatures import sign
@@ -140,9 +142,9 @@ def crash(shop: Shop) -> Results:
     shop.server.start()
     recovered = (shop.wait_for_outcome(payment_id)["state"], shop.charges(payment_id))
 
-    retry = shop.pay(amount, key)
-    which = "same" if retry.json().get("id") == payment_id else "another"
-    retried = (f"{retry.status_code} {which} payment", shop.charges(payment_id))
+    # Catching up at start can settle the payment before the killed request's deadline. Until
+    # then its key is in progress, since no instance can know that it is not running on another.
+    retried = _retry(shop, payment, key)
     lines = [
         Line("The provider has charged, and not yet answered", charged, ("processing", 1)),
         Line("kill -9; the client gets", (client_saw, ""), ("no answer", "")),
@@ -150,6 +152,47 @@ def crash(shop: Shop) -> Results:
         Line("The client retries with its key", retried, ("201 same payment", 1)),
     ]
     return Results("The server is killed mid-charge", ("Step", "Result", "Charges"), lines)
+
+
+def _retry(shop: Shop, payment: Any, key: str) -> tuple[str, int]:
+    reply = shop.pay_until_answered(payment["amount"], key)
+    which = "same" if reply.json().get("id") == payment["id"] else "another"
+    answer = reply.json()["code"] if reply.is_error else f"{which} payment"
+    return f"{reply.status_code} {answer}", shop.charges(payment["id"])
+
+
+def restore(shop: Shop) -> Results:
+    server, key = shop.server, "order-4"
+    subprocess.run(
+        [*PAYONCE, "backup", "backup.db"],
+        cwd=server.folder,
+        env=environment(server.settings),
+        capture_output=True,
+        check=True,
+    )
+    payment = shop.pay(8800, key).raise_for_status().json()
+    payment_id = payment["id"]
+    paid = (payment["state"], shop.charges(payment_id))
+
+    # The sandbox's books stay as they are, as a provider's would.
+    server.kill()
+    for path in server.folder.glob("payonce.db*"):
+        path.unlink()
+    shutil.copy(server.folder / "backup.db", server.folder / "payonce.db")
+    server.start()
+    sign = shop.get("/recovery")["sign"]
+    wait_until(lambda: shop.get("/recovery")["state"] != "catching_up", RECOVERY_SECONDS)
+    rebuilt = (shop.state(payment_id), shop.charges(payment_id))
+    retried = _retry(shop, payment, key)
+    hold = shop.get("/recovery")["state"]
+    lines = [
+        Line("After a backup, USD 88.00 is paid", paid, ("succeeded", 1)),
+        Line("The backup is put back; payonce sees a", (sign, ""), ("backup", "")),
+        Line("It rebuilds the payment from the provider", rebuilt, ("succeeded", 1)),
+        Line("The client retries with its key", retried, ("201 same payment", 1)),
+        Line("Until a person resumes, renewals are", (hold, ""), ("held", "")),
+    ]
+    return Results("The database goes back in time", ("Step", "Result", "Charges"), lines)
 
 
 def refunds_and_disputes(shop: Shop) -> Results:
@@ -296,6 +339,7 @@ SCENES: tuple[Callable[[Shop], Results], ...] = (
     ledger_totals,
     payout,
     closing_report,
+    restore,  # it leaves a hold, and its case
 )
 
 
@@ -303,6 +347,6 @@ def run_scene(scene: Callable[[Shop], Results], shop: Shop) -> Results:
     """A scene that cannot finish is a wrong result, and the others still run."""
     try:
         return scene(shop)
-    except (httpx.HTTPError, LookupError) as error:
+    except (httpx.HTTPError, LookupError, subprocess.CalledProcessError) as error:
         line = Line(f"{type(error).__name__}: {error}", ("stopped",), ("finished",))
         return Results(scene.__name__, ("Error", "The scene"), [line])

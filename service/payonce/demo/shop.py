@@ -27,6 +27,17 @@ class Shop:
         key = key or uuid4().hex
         return self.post("/payments", key, amount=amount, currency="USD", customer_id=f"cus_{key}")
 
+    def pay_until_answered(self, amount: int, key: str) -> httpx.Response:
+        """As the API asks of a client: the same key again, for as long as it is told to wait."""
+        replies = []
+
+        def is_answered() -> bool:
+            replies.append(self.pay(amount, key))
+            return replies[-1].json().get("code") not in ("request_in_progress", "unavailable")
+
+        wait_until(is_answered, RECOVERY_SECONDS)
+        return replies[-1]
+
     def payment(self, amount: int) -> Any:
         return self.pay(amount).raise_for_status().json()
 
