@@ -9,6 +9,7 @@ import click
 import uvloop
 
 from tests.faults.campaign import run_campaign
+from tests.faults.restore import DATABASES, run_restore
 
 MOST_FINDINGS_SHOWN = 20
 
@@ -17,14 +18,18 @@ MOST_FINDINGS_SHOWN = 20
 @click.option("--payments", type=click.IntRange(1), default=3000, help="At least this many.")
 @click.option("--faults", type=click.IntRange(0), default=10)
 @click.option("--seed", default=0, help="Chooses the order of faults, and their victims.")
-def main(payments, faults, seed):
+@click.option("--restore", type=click.Choice(list(DATABASES)), help="In place of the faults.")
+def main(payments, faults, seed, restore):
     folder, began = Path(tempfile.mkdtemp(prefix="payonce-faults-")), time.monotonic()
 
     def say(line):
         click.echo(f"{time.monotonic() - began:6.0f} s  {line}")
 
     say(f"logs are in {folder}, which is kept if anything is wrong")
-    counts, findings = uvloop.run(run_campaign(folder, payments, faults, seed, say))
+    if restore:
+        counts, findings = uvloop.run(run_restore(folder, restore, payments, say))
+    else:
+        counts, findings = uvloop.run(run_campaign(folder, payments, faults, seed, say))
     for name, count in counts.items():
         say(f"{name}: {count}")
     for finding in findings[:MOST_FINDINGS_SHOWN]:

@@ -24,6 +24,7 @@ class Load:
         # For each key, every (id, state) that an instance acknowledged.
         self.payments = defaultdict(set)
         self.refunds = defaultdict(set)
+        self.requests = {}
         self.outcomes = Counter()
         self.findings = []
 
@@ -36,6 +37,12 @@ class Load:
         async with asyncio.TaskGroup() as self._tasks:
             for _ in range(CLIENTS):
                 self._tasks.create_task(keep_paying())
+
+    async def repeat_everything(self):
+        """Each key once more, whether or not it has been answered."""
+        async with asyncio.TaskGroup() as self._tasks:
+            for request in list(self.requests.values()):
+                self._tasks.create_task(self._ask_both(*request))
 
     async def _purchase(self, number):
         amount = 1000 + 100 * (number % 50) + ENDINGS[number % len(ENDINGS)]
@@ -50,6 +57,7 @@ class Load:
             )
 
     async def _ask_both(self, path, key, fields, heard):
+        self.requests[key] = path, key, fields, heard
         await self._unfinished.acquire()
         asking = [
             self._tasks.create_task(self._ask(client, path, key, fields, heard))

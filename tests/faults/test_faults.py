@@ -6,6 +6,7 @@ import pytest
 
 from tests.faults.campaign import run_campaign
 from tests.faults.deployment import FAULTS
+from tests.faults.restore import DATABASES, run_restore
 from tests.faults.verdict import check_acknowledged, check_money
 
 
@@ -16,6 +17,16 @@ def test_two_instances_keep_every_guarantee_through_every_kind_of_fault(tmp_path
     assert len(counts["faults"]) == len(FAULTS)
     assert {"succeeded", "failed", "partially_refunded"} <= counts["payments"].keys()
     assert {"no answer", "unavailable", "refund_exceeds_payment"} <= counts["answers"].keys()
+
+
+@pytest.mark.parametrize("database", DATABASES)
+def test_a_restore_under_load_loses_no_money_and_takes_none_twice(tmp_path, database):
+    counts, findings = asyncio.run(run_restore(tmp_path, database, payments=90))
+
+    assert findings == []
+    assert counts["payments lost"] > 0
+    assert counts["refunds lost"] > 0
+    assert "no answer" in counts["answers"]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,9 @@
 """What must be true once the faults have stopped. Each check yields what it finds wrong."""
 
-import subprocess
 import time
 from collections import Counter, defaultdict
 
-from payonce.demo.server import PAYONCE, environment
+from tests.support.processes import run_payonce
 
 # A backlog may take as long as it needs, but must not stand still for this long.
 STANDSTILL_SECONDS = 90
@@ -79,13 +78,7 @@ def check_logs(deployment):
 
 
 def check_audit(instance):
-    audit = subprocess.run(
-        [*PAYONCE, "audit"],
-        cwd=instance.folder,
-        env=environment(instance.settings),
-        capture_output=True,
-        text=True,
-    )
+    audit = run_payonce(instance.folder, "audit", **instance.settings)
     if audit.returncode:
         yield f"payonce audit exited {audit.returncode}: {audit.stdout[:3000]}{audit.stderr}"
 
