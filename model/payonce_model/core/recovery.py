@@ -5,8 +5,9 @@ subscription was canceled, or a gift card spent. So once a database is known to 
 renewals and wallet spending wait until a person has checked the time that was lost.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Any
 
 from payonce_model.core.cases import Case, CaseKind
 from payonce_model.core.draft import Draft
@@ -130,23 +131,40 @@ def notice(draft: Draft, install: Install, sign: Sign, since: Instant) -> Recove
     record = current(draft)
     if record.state is not CATCHING_UP:
         return _begin(draft, install, "notice", sign, since)
+    if sign is not Sign.PROVIDER:
+        return _extend(draft, install, sign)
+    # Catching up finds one lost object after another, all of the same restore.
     draft.first_version = record.first_version
-    if sign is Sign.ELSEWHERE and not record.is_elsewhere:
-        return draft.revise(draft.read(Recovery, RECOVERY_ID), SAYINGS[sign], is_elsewhere=True)
     return record
 
 
 def hold(draft: Draft, install: Install, since: Instant) -> Recovery:
-    record = current(draft)
-    return (
-        _begin(draft, install, "hold", Sign.REQUESTED, since) if record.state is NORMAL else record
-    )
+    if current(draft).state is NORMAL:
+        return _begin(draft, install, "hold", Sign.REQUESTED, since)
+    return _extend(draft, install, Sign.REQUESTED)
+
+
+def _raise_versions(draft: Draft, install: Install) -> int:
+    age = max(0, draft.now - install.created_at)
+    draft.first_version = max(RESTORED_VERSION + 10 * age // SECOND, current(draft).first_version)
+    return draft.first_version
+
+
+def _extend(draft: Draft, install: Install, sign: Sign) -> Recovery:
+    """This may be a backup that was taken during the hold, and so a further restore."""
+    record = draft.read(Recovery, RECOVERY_ID)
+    fields: dict[str, Any] = {
+        "first_version": _raise_versions(draft, install),
+        "lost_until_at": draft.now,
+        "is_elsewhere": record.is_elsewhere or sign is Sign.ELSEWHERE,
+    }
+    if replace(record, **fields) == record:
+        return record
+    return draft.revise(record, SAYINGS[sign], **fields)
 
 
 def _begin(draft: Draft, install: Install, trigger: str, sign: Sign, since: Instant) -> Recovery:
-    age = max(0, draft.now - install.created_at)
-    first_version = max(RESTORED_VERSION + 10 * age // SECOND, current(draft).first_version)
-    draft.first_version = first_version
+    first_version = _raise_versions(draft, install)
     record = draft.find(Recovery, RECOVERY_ID) or draft.add(Recovery(), "its first hold began")
     if record.case_id:
         draft.close_case(record.case_id, "A further case covers this span and more.")

@@ -274,6 +274,21 @@ def test_a_clock_that_runs_fast_bills_no_period_and_releases_no_hold(stripe_shop
     assert shown(shop, held, "state") == ("canceled",)
 
 
+def test_versions_rise_again_when_a_backup_of_a_hold_is_restored(sandbox_shop):
+    shop = sandbox_shop
+    plan = subscribing.subscribe(shop)
+    hold(shop)
+    with lost(shop):
+        forgotten = subscribing.ask(shop, plan, "cancel", when="now")
+    before = recovery_of(shop)
+
+    hold(shop)
+
+    assert subscribing.ask(shop, plan, "cancel", when="now")["version"] > forgotten["version"]
+    assert recovery_of(shop)["lost_until_at"] > before["lost_until_at"]
+    assert open_cases(shop) == ["database_restored"]
+
+
 def test_the_commands_show_begin_and_end_a_hold(sandbox_shop):
     url = sandbox_shop.environ["PAYONCE_DATABASE_URL"]
 
