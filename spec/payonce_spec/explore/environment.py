@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from payonce_model.core.calls import Call, NotProcessed, OperationKind, Send, Unknown
 from payonce_model.core.policy import Traits
+from payonce_model.core.provenance import Install
 from payonce_model.core.time import Duration
 from payonce_model.payments.inputs import Answered, Notified
 from payonce_spec.explore.abstraction import (
@@ -23,10 +24,11 @@ from payonce_spec.explore.abstraction import (
     memoized,
     small_policy,
 )
-from payonce_spec.explore.events import Event, FalseWebhook, For, Happening, Pay, QuirksEnd
+from payonce_spec.explore.events import BackUp, Event, FalseWebhook, For, Happening, Pay, QuirksEnd, Restore
 from payonce_spec.explore.merchant import Database, Decision, Merchant
 from payonce_spec.explore.oracle import Breach, Oracle
 from payonce_spec.explore.remote import Effect, Provider, Remote
+from payonce_spec.explore.restoring import CatchUp
 from payonce_spec.explore.scenarios import Scenario
 from payonce_spec.provider import Verdict
 
@@ -45,6 +47,7 @@ _CANNOT_BEGIN = Breach("scenario_begins", "Without a fault, what a scenario begi
 
 Task: TypeAlias = Numbered[Any]  # of a Call or an Answered
 Straggler: TypeAlias = tuple[Numbered[Call], Duration]  # and how long it may yet take to arrive
+_NeedsNoWorker: TypeAlias = Happening | QuirksEnd | BackUp | Restore
 
 
 class Traffic(NamedTuple):
@@ -60,6 +63,8 @@ class Prospects(NamedTuple):
     faults: int
     # Delivery removes nothing, so each can come in any order, again, or never.
     webhooks: frozenset[Numbered[Notified]] = frozenset()
+    # Until it is restored. Its deadlines run on like the database's.
+    backup: Numbered[Database] | None = None
 
 
 class World(NamedTuple):
@@ -87,6 +92,10 @@ class Environment:
         self._assumptions_hold = assumptions_hold
         self.number = Numbering()
         policy = replace(small_policy(traits), **scenario.policy)
+        self._has_restore = Restore() in scenario.events
+        if self._has_restore:
+            policy = replace(policy, install=Install("install", "site"))
+        self._policy = policy
         self.oracle = Oracle(scenario, policy, self.number)
         self.merchant = Merchant(policy, self.oracle, self.number)
         self.provider = Provider(traits, self.number)
@@ -95,7 +104,9 @@ class Environment:
 
     def opening(self) -> list[Move]:
         scenario, number = self._scenario, self.number
-        prospects = Prospects(tuple(map(self._numbered, scenario.events)), scenario.faults)
+        events = tuple(map(self._numbered, scenario.events))
+        backup = number(Database()) if self._has_restore else None
+        prospects = Prospects(events, scenario.faults, backup=backup)
         remote = Remote((), scenario.quirks)
         world = World(number(Database()), number(remote), number(Traffic()), number(prospects))
         if scenario.after is None:
@@ -133,7 +144,7 @@ class Environment:
         yield _stopped("the calls go on without end", None, world, NEVER_IDLE)
 
     def _numbered(self, event: Event | Notified) -> Numbered[Any]:
-        if isinstance(event, For | Pay | Happening | QuirksEnd | FalseWebhook | Notified):
+        if isinstance(event, For | Pay | FalseWebhook | Notified | _NeedsNoWorker):
             return self.number(event)
         return self.number(For(self._scenario.first.id, event))
 
@@ -176,8 +187,11 @@ class Environment:
         for each in inputs:
             if decision := self.merchant.decide(database, each):
                 held = self._holding(traffic, decision.call) if decision.call else traffic
-                # A key that nothing holds is never sent again, so forgetting it only merges states.
-                kept = self.provider.keep_keys(remote, self._keys(held, decision.keys))
+                # Without a restore, a key that nothing holds is never sent again, so forgetting
+                # it only merges states.
+                kept = remote
+                if not self._has_restore:
+                    kept = self.provider.keep_keys(remote, self._keys(held, decision.keys))
                 after = World(decision.database, kept, held, prospects)
                 yield Move(text, each, after, is_routine, decision)
 
@@ -199,7 +213,40 @@ class Environment:
             case FalseWebhook():
                 webhooks = self.provider.falsify(world.remote, event)
                 return self._decide(world, "a webhook says falsely that {}", webhooks)
+            case BackUp() | Restore() if world.prospects.value.backup is None:
+                return iter(())
+            case BackUp():
+                prospects = self._with_backup(world.prospects, world.database)
+                return iter([Move("a backup is taken", None, world._replace(prospects=prospects))])
+            case Restore():
+                return self._restores(world)
         return self._decide(world, _WEBHOOK, (event,))
+
+    def _restores(self, world: World) -> Iterator[Move]:
+        """Catching up outwaits any attempt, so a request on its way has landed, or never will."""
+        _, remote, _, prospects = world
+        backup, spent = prospects.value.backup, self._with_backup(prospects, None)
+        assert backup
+        forgotten = self.provider.keep_keys(remote, frozenset())
+        for when, books, elapsed in (
+            ("at once", remote, TICK),
+            ("once the provider has forgotten its keys", forgotten, KEY_LIFETIME),
+        ):
+            decision = self._caught_up(self.merchant.later(backup, elapsed), books)
+            after = World(decision.database, books, self.number(Traffic()), spent)
+            text = f"the backup is restored {when}, and payonce catches up"
+            yield Move(text, None, after, decision=decision)
+
+    @memoized
+    def _caught_up(self, backup: Numbered[Database], remote: Numbered[Remote]) -> Decision:
+        catch_up = CatchUp(backup.value, remote.value, self._policy, self.number)
+        subjects = catch_up.run()
+        payments = catch_up.database.payments
+        return Decision(
+            self.number(catch_up.database),
+            remarks=tuple(f"{each.value.id} is {each.value.state}" for each in payments),
+            breach=self.oracle.judge_catching_up(subjects, payments),
+        )
 
     def _faults(self, world: World, task: Task) -> Iterator[Move]:
         database, remote, traffic, prospects = world
@@ -235,6 +282,8 @@ class Environment:
     def _later(self, world: World, elapsed: Duration) -> World:
         database, remote, traffic, prospects = world
         database = self.merchant.later(database, elapsed)
+        if backup := prospects.value.backup:
+            prospects = self._with_backup(prospects, self.merchant.later(backup, elapsed))
         return World(database, remote, self._traffic_later(traffic, elapsed), prospects)
 
     # What moves do to the traffic.
@@ -321,7 +370,7 @@ class Environment:
         return [
             (
                 event,
-                not isinstance(event.value, Happening | QuirksEnd),
+                not isinstance(event.value, _NeedsNoWorker),
                 self.number(prospects.value._replace(events=_without(events, event))),
             )
             for event in dict.fromkeys(events)
@@ -330,17 +379,26 @@ class Environment:
     @memoized
     def _after_a_fault(self, prospects: Numbered[Prospects]) -> Numbered[Prospects] | None:
         """A webhook costs one too, so after the last it does not matter which there are."""
-        events, faults, webhooks = prospects.value
+        events, faults, webhooks, backup = prospects.value
         if not faults:
             return None
-        return self.number(Prospects(events, faults - 1, webhooks if faults > 1 else frozenset()))
+        webhooks = webhooks if faults > 1 else frozenset()
+        return self.number(Prospects(events, faults - 1, webhooks, backup))
+
+    @memoized
+    def _with_backup(
+        self, prospects: Numbered[Prospects], backup: Numbered[Database] | None
+    ) -> Numbered[Prospects]:
+        return self.number(prospects.value._replace(backup=backup))
 
     @memoized
     def _announcing(
         self, prospects: Numbered[Prospects], news: frozenset[Numbered[Notified]]
     ) -> Numbered[Prospects]:
-        events, faults, webhooks = prospects.value
-        return self.number(Prospects(events, faults, webhooks | news)) if faults else prospects
+        events, faults, webhooks, backup = prospects.value
+        if not faults:
+            return prospects
+        return self.number(Prospects(events, faults, webhooks | news, backup))
 
 
 _WEBHOOK = "a webhook says that {}"

@@ -66,7 +66,17 @@ class FalseWebhook:
     wrong: tuple[tuple[str, Any], ...]
 
 
-Event: TypeAlias = Command | For | Pay | Happening | QuirksEnd | FalseWebhook
+@dataclass(frozen=True, slots=True)
+class BackUp:
+    """A plain copy is taken. Until then the backup is the empty database."""
+
+
+@dataclass(frozen=True, slots=True)
+class Restore:
+    """The workers die, and the database returns to the backup."""
+
+
+Event: TypeAlias = Command | For | Pay | Happening | QuirksEnd | FalseWebhook | BackUp | Restore
 
 
 def pay(id: str = PAYMENT_ID, amount: int = AMOUNT, **params: Any) -> Pay:

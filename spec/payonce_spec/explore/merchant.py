@@ -7,11 +7,12 @@ from payonce_model.core.calls import Call
 from payonce_model.core.cases import Resolution
 from payonce_model.core.draft import Change, Draft, Key, Unloaded
 from payonce_model.core.policy import Policy
+from payonce_model.core.provenance import Cause
 from payonce_model.core.records import AuditType
 from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import Duration
 from payonce_model.payments import decide as model
-from payonce_model.payments.inputs import Answered, Notified, Tick
+from payonce_model.payments.inputs import Answered, Notified, RequestRefund, Tick
 from payonce_model.payments.records import Payment
 from payonce_model.payments.risk import Customer
 from payonce_model.payments.schedule import due_at
@@ -31,6 +32,8 @@ class Database:
     customers: tuple[Customer, ...] = ()
     # For the oracle, where there is a velocity rule: the age of each payment in its window.
     ages: tuple[tuple[str, Duration], ...] = ()
+    # Where there is a restore: the Idempotency-Keys that are claimed or rebuilt.
+    request_keys: frozenset[str] = frozenset()
 
     def payment(self, id: str) -> Numbered[Payment] | None:
         return next((each for each in self.payments if each.value.id == id), None)
@@ -71,8 +74,10 @@ class Merchant:
 
     @memoized
     def decide(self, database: Numbered[Database], input: Numbered[Any]) -> Decision | None:
-        """None if it is rightly refused, or is for a payment that does not exist."""
+        """None if it is rightly refused, is a replay, or is for a payment that does not exist."""
         before, asked = database.value, input.value
+        if self._key_of(asked) in before.request_keys:
+            return None
         if isinstance(asked, For) and not before.payment(asked.payment_id):
             return None
         try:
@@ -91,11 +96,20 @@ class Merchant:
             return Decision(database, breach=_DROPPED) if is_ours else None
         return self._commit(database, asked, change)
 
+    def _key_of(self, input: object) -> str | None:
+        """As in the service, a request's key and the id that it makes follow from each other."""
+        match input:
+            case Pay(id) | For(_, RequestRefund(id)) if self._policy.install.id:
+                return id
+        return None
+
     def _run(self, database: Database, input: object) -> Change[Any]:
         """As the kernel does it: again, whenever it reads something that is not loaded."""
         loaded: dict[Key, Any] = {(Payment, p.value.id): p.value for p in database.payments}
         while True:
             draft = Draft(loaded, NOW, self._policy)
+            if key := self._key_of(input):
+                draft.cause = Cause(key, "its body")
             try:
                 return draft.finish(_decision(draft, input))
             except Unloaded as missing:
@@ -115,7 +129,11 @@ class Merchant:
                 customers[record.id] = record
         is_counted = isinstance(input, Pay) and self._policy.risk.max_attempts
         ages = (*before.ages, (payment_id, 0)) if is_counted else before.ages
-        after = self._number(Database(tuple(payments.values()), tuple(customers.values()), ages))
+        key = self._key_of(input)
+        keys = before.request_keys | {key} if key else before.request_keys
+        after = self._number(
+            Database(tuple(payments.values()), tuple(customers.values()), ages, keys)
+        )
         breach = self._judge(before, input, payments[payment_id], change)
         return Decision(
             after,
@@ -165,7 +183,7 @@ class Merchant:
         )
         payments = tuple(self._number(rebased(each.value, elapsed)) for each in before.payments)
         ages = tuple((of, age + elapsed) for of, age in before.ages if age + elapsed < window)
-        return self._number(Database(payments, customers, ages))
+        return self._number(Database(payments, customers, ages, before.request_keys))
 
     @memoized
     def agenda(self, database: Numbered[Database]) -> Agenda:

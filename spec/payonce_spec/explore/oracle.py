@@ -306,6 +306,12 @@ class Oracle:
                 subjects.append(Capturing(bool(now.fees), now.held.has_next_step))
         return self._first_breach(subjects)
 
+    def judge_catching_up(
+        self, subjects: Iterable[object], payments: tuple[Numbered[Payment], ...]
+    ) -> Breach | None:
+        records = (self._judge_record(self.describe(each)) for each in payments)
+        return self._first_breach(subjects) or next(filter(None, records), None)
+
     # A state.
 
     @memoized

@@ -10,18 +10,21 @@ from payonce_model.core.calls import (
     ChargeStatus,
     DisputeSeen,
     Done,
+    ListedCharge,
     Observation,
     OperationKind,
+    RefundSeen,
     Report,
     Request,
     Send,
     Unrecognized,
 )
 from payonce_model.core.policy import Traits
+from payonce_model.core.provenance import Provenance
 from payonce_model.core.records import evolve
 from payonce_model.payments.inputs import Answered, Notified
 from payonce_spec import provider
-from payonce_spec.explore.abstraction import Numbered, Numbering, memoized
+from payonce_spec.explore.abstraction import NOW, Numbered, Numbering, memoized
 from payonce_spec.explore.events import FalseWebhook, Happening, Quirks, QuirksEnd
 from payonce_spec.provider import Books, Impossible, Verdict
 
@@ -32,6 +35,8 @@ class Remote:
 
     books: tuple[Books, ...]  # by payment id
     quirks: Quirks
+    # What requests wrote on it, by our id for the payment or refund. Only a restore reads these.
+    tags: frozenset[tuple[str, Provenance]] = frozenset()
 
     def of(self, payment_id: str) -> Books:
         return next((b for b in self.books if b.payment_id == payment_id), None) or Books(
@@ -40,7 +45,22 @@ class Remote:
 
     def having(self, books: Books) -> "Remote":
         others = (each for each in self.books if each.payment_id != books.payment_id)
-        return Remote(tuple(sorted((*others, books), key=lambda b: b.payment_id)), self.quirks)
+        return replace(self, books=tuple(sorted((*others, books), key=lambda b: b.payment_id)))
+
+    def tagged(self, request: Request) -> "Remote":
+        provenance = request.provenance
+        if provenance is None or provenance.cause is None:
+            return self
+        tag = request.refund_id or request.payment_id, provenance
+        return replace(self, tags=self.tags | {tag})
+
+    @property
+    def listed_charges(self) -> list[ListedCharge]:
+        return [
+            ListedCharge(seen, NOW, books.capture, dict(self.tags).get(books.payment_id))
+            for books in self.books
+            for seen in books.charges
+        ]
 
     @property
     def listing(self) -> tuple[Observation, ...]:
@@ -51,6 +71,9 @@ class Remote:
         return not any(seen.status in self.quirks.unknown_statuses for seen in self.listing)
 
     def report(self, seen: Observation) -> Report:
+        if self.tags and isinstance(seen, RefundSeen) and seen.refund_id:
+            # Comparisons leave this out, which is safe since it follows from the refund's id.
+            seen = evolve(seen, provenance=dict(self.tags)[seen.refund_id])
         if seen.status in self.quirks.unknown_statuses and seen.charge_id:
             saying = f"{seen.subject} has an unknown status"
             return Unrecognized(seen.payment_id, seen.charge_id, seen.subject, saying)
@@ -82,6 +105,7 @@ class Provider:
             listing = Done(tuple(map(before.report, books.listing)))
             return [(Effect(remote, frozenset()), self.answered(call, listing))]
         request = _as_taken(call.value.request, before.quirks)
+        before = before.tagged(request)
         outcomes = (provider.receive(books, request, each, self._traits) for each in verdicts)
         return [
             (
@@ -129,7 +153,7 @@ class Provider:
             evolve(each, replies=tuple(stored for stored in each.replies if stored[0] in keys))
             for each in remote.value.books
         )
-        return self._number(Remote(books, remote.value.quirks))
+        return self._number(replace(remote.value, books=books))
 
     def _effect(self, before: Remote, after: Remote) -> Effect:
         known = {_gist(before.report(seen)) for seen in before.listing}

@@ -26,11 +26,13 @@ from payonce_model.payments.inputs import (
 from payonce_spec.explore.abstraction import TICK, TRAITS
 from payonce_spec.explore.events import (
     AMOUNT,
+    BackUp,
     Event,
     FalseWebhook,
     Pay,
     Quirks,
     QuirksEnd,
+    Restore,
     bank_says,
     charged_twice,
     dashboard_refund,
@@ -277,6 +279,20 @@ SCENARIOS = (
         "A dispute's fee rises, and is given back if the dispute is won",
         (dispute_fee_rises(), dispute_is_won_with_its_fee(), dispute_becomes(LOST), Sync()),
         after=(dispute_opens(AMOUNT),),
+    ),
+    Scenario(
+        "lost_payment",
+        "A restore loses a charge, or some of its steps, and the client sends its key again",
+        (BackUp(), Restore(), pay()),
+        verdicts=(APPROVE, DECLINE),
+        faults=1,
+    ),
+    Scenario(
+        "lost_refund",
+        "A restore loses a refund, or its payment too, and the client sends its key again",
+        (BackUp(), Restore(), RequestRefund("ref_1", 40), RequestRefund("ref_1", 40)),
+        after=(),
+        faults=1,
     ),
     Scenario(
         "unknown_charge",

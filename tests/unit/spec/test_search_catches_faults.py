@@ -95,6 +95,12 @@ OWN_FAULTS = [
      "refunds:_find", "ours and ours.provider_refund_id is None", "ours"),
     ("failed_refund_paid", 0, "money_is_explained_or_in_suspense",
      "refunds:mismatch", "(paid_out or _is_under_way(refund, seen))", "False"),
+    ("lost_payment", 0, "a_restore_is_noticed",
+     "operations:_provenance", "Provenance(install.id,", "Provenance('',"),
+    ("lost_payment", 0, "every_account_agrees_with_the_provider",
+     "rebuilding:params_of", "listed.seen.amount,", "listed.seen.amount + 1,"),
+    ("lost_refund", 0, "one_refund_per_request",
+     "refunds:_rebuilt", "if not (provenance and", "if not (False and"),
 ]
 # fmt: on
 
