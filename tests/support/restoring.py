@@ -9,6 +9,7 @@ from payonce.db.opening import sqlite_path
 from payonce.db.sqlite import connect
 from payonce.recovery import holding
 from payonce.recovery.importing import Import
+from payonce.wiring import open_service
 
 # Longer than a restore's two passes and the wait between them, with a provider timeout of 2 s.
 CATCHING_UP_SECONDS = 8
@@ -39,16 +40,26 @@ def _opened(path):
     return connect(path)
 
 
-def restore(world, copy, *, after_seconds=0, catches_up=True):
+def restore(world, copy, *, after_seconds=0, catches_up=True, holds=()):
+    """For the merchants in `holds`, `payonce recovery hold` runs before the service starts."""
     live = sqlite_path(world.settings.database_url)
     world.crash()
     for leftover in (Path(f"{live}-wal"), Path(f"{live}-shm")):
         leftover.unlink(missing_ok=True)
     shutil.copy(copy, live)
     world.loop.seconds += after_seconds
+    if holds:
+        world.run(_hold_while_stopped(world, holds))
     world.start()
     if catches_up:
         world.advance(CATCHING_UP_SECONDS)
+
+
+async def _hold_while_stopped(world, names):
+    opening = open_service(world.settings, background=False, examines=True, clock=world.clock)
+    async with opening as service:
+        for name in names:
+            await holding.hold(service.kernel, await service.merchants.get(name), "test")
 
 
 def restore_under_it(world, copy):
@@ -72,8 +83,8 @@ def hold(world):
     world.run(holding.hold(world.service.kernel, _merchant(world), "test"))
 
 
-def resume(world, *, force=False):
-    world.run(holding.resume(world.service.kernel, _merchant(world), "test", force=force))
+def resume(world, name="default", *, force=False):
+    world.run(holding.resume(world.service.kernel, _merchant(world, name), "test", force=force))
     world.advance(2)
 
 
@@ -81,5 +92,5 @@ def run_import(world, since=0):
     return world.run(Import(world.service.kernel, _merchant(world), since, lambda _: None).run())
 
 
-def _merchant(world):
-    return world.run(world.service.merchants.get("default"))
+def _merchant(world, name="default"):
+    return world.run(world.service.merchants.get(name))

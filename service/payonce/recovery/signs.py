@@ -7,7 +7,7 @@ from functools import partial
 from sqlalchemy import URL, func, select, text, update
 
 from payonce.db.opening import is_sqlite, sqlite_path
-from payonce.db.port import Database
+from payonce.db.port import Database, Statement, inserting
 from payonce.db.schema import catch_ups, installs, journal, merchants
 from payonce.kernel.binding import ACCOUNT, list_merchants
 from payonce.kernel.execute import CommandContext, Kernel
@@ -15,6 +15,8 @@ from payonce.kernel.install import install_row, load_install
 from payonce_model.core import recovery
 from payonce_model.core.recovery import Sign
 from payonce_model.core.time import Instant
+
+_NEW_POSITION = Statement(inserting(catch_ups).on_conflict_do_nothing())
 
 
 async def home_of(database: Database, url: URL) -> str:
@@ -36,6 +38,11 @@ async def examine(kernel: Kernel, url: URL) -> None:
     """Before anything is served. Each sign is cleared only once every merchant has its hold."""
     database, now = kernel.database, kernel.clock()
     row, signs = await install_row(database, now), await signs_in(database, url, now)
+    # Before any commit, a hold's included, which would pass for the last one that was kept.
+    placed = select(catch_ups.c.merchant_id).where(catch_ups.c.id == ACCOUNT)
+    unplaced = select(merchants.c.merchant_id).where(merchants.c.merchant_id.not_in(placed))
+    for (merchant_id,) in await database.query(unplaced):
+        await store_first_position(database, merchant_id)
     for merchant_id in await list_merchants(database) if signs else ():
         await notice(kernel, merchant_id, signs, row["copied_at"])
     if signs or row["home"] is None:
@@ -62,6 +69,13 @@ async def last_commit_at(database: Database, merchant_id: str) -> Instant:
     query = select(func.coalesce(latest.scalar_subquery(), merchants.c.created_at))
     ((instant,),) = await database.query(query.where(merchants.c.merchant_id == merchant_id))
     return int(instant)
+
+
+async def store_first_position(database: Database, merchant_id: str) -> None:
+    """A merchant that has never had a pass catches up from its last commit."""
+    since = await last_commit_at(database, merchant_id)
+    row = {"merchant_id": merchant_id, "id": ACCOUNT, "listed_until_at": since, "due_at": 0}
+    await database.write([(_NEW_POSITION, row)])
 
 
 async def listed_until(database: Database, merchant_id: str) -> Instant:

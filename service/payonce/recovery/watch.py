@@ -21,7 +21,7 @@ from sqlalchemy import BigInteger, ColumnElement, bindparam, func, null, or_, se
 
 from payonce.background import TaskPool
 from payonce.db.opening import is_sqlite
-from payonce.db.port import TEXT, Row, Statement, Unavailable, inserting
+from payonce.db.port import TEXT, Row, Statement, Unavailable
 from payonce.db.schema import catch_ups, installs, journal, records
 from payonce.kernel.binding import ACCOUNT
 from payonce.kernel.execute import Kernel
@@ -51,7 +51,6 @@ log = structlog.get_logger()
 _MERCHANT = bindparam("merchant", type_=TEXT)
 _NOW = bindparam("now", type_=BigInteger)
 _IS_OUR_LEASE = (catch_ups.c.merchant_id == _MERCHANT, catch_ups.c.id == ACCOUNT)
-_NEW_LEASE = Statement(inserting(catch_ups).on_conflict_do_nothing())
 _SET_LEASE = update(catch_ups).where(*_IS_OUR_LEASE).values(due_at=bindparam("until"))
 _KEEP_LEASE = Statement(_SET_LEASE)
 # Anything further off than a lease is only the wait for the next pass.
@@ -232,9 +231,7 @@ class _Watch:
     async def _take_lease(self, now: Instant, at_most: Duration) -> Instant | None:
         database, merchant_id = self._kernel.database, self._merchant.id
         if self._last is None or self._last["due_at"] is None:
-            since = await signs.listed_until(database, merchant_id)
-            row = {"merchant_id": merchant_id, "id": ACCOUNT, "listed_until_at": since, "due_at": 0}
-            await database.write([(_NEW_LEASE, row)])
+            await signs.store_first_position(database, merchant_id)
         values = self._lease_of(LEASE) | {"now": now, "at_most": now + at_most}
         taken = await database.change(_TAKE_LEASE, values)
         return int(taken[0][0]) if taken else None
