@@ -289,6 +289,20 @@ def test_versions_rise_again_when_a_backup_of_a_hold_is_restored(sandbox_shop):
     assert open_cases(shop) == ["database_restored"]
 
 
+def test_a_method_that_is_replaced_during_a_hold_is_not_charged_until_it_ends(sandbox_shop):
+    shop = sandbox_shop
+    plan = subscribing.subscribe(shop)
+    hold(shop)
+    shop.jump(32 * DAY)
+
+    subscribing.ask(shop, plan, "payment-method", **shop.saved_method)
+    shop.advance(5)
+    assert shop.taken() == [1500]
+
+    resume(shop)
+    assert shop.taken() == [1500, 1500]
+
+
 def test_the_commands_show_begin_and_end_a_hold(sandbox_shop):
     url = sandbox_shop.environ["PAYONCE_DATABASE_URL"]
 

@@ -11,6 +11,7 @@ from unittest.mock import patch
 from payonce.db.port import Unavailable
 from payonce_spec.invariants import check
 from tests.stateful.ports import Ports, with_faults
+from tests.support import restoring
 from tests.support.world import World
 
 CRASHES = ("crash_before_commit", "crash_after_commit")
@@ -90,6 +91,16 @@ class Deployment(World):
         self.crash()
         self.environ["PAYONCE_SANDBOX_WEBHOOKS"] = "on" if webhooks else "off"
         self.start()
+
+    def restore(self, copy, seconds, holds):
+        self.say(f"the service is killed, and starts on {copy.name} after {seconds} s")
+        self.say(f"before that, a hold is asked for {holds or 'nobody'}")
+        with patch("payonce.clock.Random", lambda: self._chance):
+            restoring.restore(self, copy, after_seconds=seconds, catches_up=False, holds=holds)
+
+    def resume(self, name):
+        self.say(f"{name}: payonce recovery resume")
+        restoring.resume(self, name)
 
     def arm(self, fault, commits=0):
         """It strikes after so many more commits, whoever makes them."""

@@ -8,7 +8,7 @@ from decimal import Decimal
 from payonce_spec.invariants.clients import Retry, Told
 from payonce_spec.invariants.progress import Alarms
 from payonce_spec.invariants.subscriptions import SettledPeriod, Takings
-from payonce_spec.invariants.system import Accounts, Audited, Close
+from payonce_spec.invariants.system import Accounts, Audited, Close, Timelines
 from tests.stateful.system.merchant import total
 from tests.support.books import audit
 
@@ -35,6 +35,7 @@ def end_run(machine):
     deployment.say("the faults stop")
     _drain(machine)
     for merchant in machine.merchants:
+        _count_charges(merchant)
         merchant.check_keys()
         _close_the_books(merchant)
         _compare_accounts(merchant)
@@ -49,6 +50,8 @@ def _drain(machine):
         if dispute["status"] in ("inquiry", "open"):
             dispute |= merchant.ask(f"/sandbox/disputes/{dispute['id']}/decide", outcome="won")
     deployment.pass_time(HOUR)
+    if any(each.is_held for each in machine.merchants):
+        machine.resume()
     for request in machine.unanswered():
         response = deployment.run(request.merchant.begin(request))
         deployment.check(Retry(Told(response.status_code, response.json().get("code"))))
@@ -75,6 +78,13 @@ def _unfinished_ids(merchant):
         *merchant.all("dispute", "inquiry", "open"),
     )
     return tuple(each["id"] for each in unfinished)
+
+
+def _count_charges(merchant):
+    charges = (each for each in merchant.items("/sandbox/charges") if each["amount_captured"])
+    taken = Counter(merchant.purposes.get(each["payment_id"]) for each in charges)
+    for purpose in sorted({merchant.purposes[each] for each in merchant.lost_payment_ids}):
+        merchant.deployment.check(Timelines(purpose, taken[purpose]))
 
 
 def _close_the_books(merchant):

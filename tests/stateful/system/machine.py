@@ -5,22 +5,28 @@ take a `Course`, so the rule meets every fault and overlaps with every other rul
 """
 
 import sys
-from collections import defaultdict
+from collections import defaultdict, namedtuple
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from payonce_spec.invariants.answers import Prediction
+from payonce_spec.invariants.system import Restored
 from tests.stateful.system.deployment import CALM, FAULTS, Course, Deployment
 from tests.stateful.system.ending import end_run
 from tests.stateful.system.merchant import ILLEGAL, Merchant, resolution_of
 from tests.stateful.system.scenes import SCENES
+from tests.support.restoring import copy_of
 
 HOUR, DAY = 3600, 86400
 PRICE, SUBSCRIPTION_PRICE = 9000, 15000
 PAID = ("succeeded", "partially_refunded", "refunded")
 BEHAVIOURS = ("decline", "pending", "silent", "dropped", "late", "flaky", "down")
 DECISIONS = {"inquiry": ("open", "won"), "open": ("lost", "won"), "lost": ("won",)}
+# Far more than two passes over the listings take, with a crash in them.
+MOST_PAUSES_TO_CATCH_UP = 20
+
+Backup = namedtuple("Backup", "path is_marked")
 
 courses = st.builds(
     Course, st.none() | st.sampled_from(FAULTS), st.integers(0, 2), st.sampled_from([1, 0, 5])
@@ -51,6 +57,7 @@ class System(RuleBasedStateMachine):
         # As the provider has them, each with its merchant.
         self.disputes = []
         self._held = []
+        self.backup = None
         for merchant in self.merchants:
             merchant.ask("/products", sku="mug", price=PRICE, currency="USD", stock=1000)
 
@@ -331,3 +338,57 @@ class System(RuleBasedStateMachine):
     def restart(self, webhooks):
         self.deployment.restart(webhooks=webhooks)
         self._go_on(CALM)
+
+    # The database goes back, and the provider does not.
+
+    @rule(marked=st.booleans())
+    def back_up(self, marked):
+        """A request that waits to overlap goes on waiting, so an order can outlive its checkout."""
+        self.deployment.count("rule", "back_up")
+        self.read_feeds()
+        self.backup = Backup(copy_of(self.deployment, marked=marked), marked)
+        self.deployment.say(f"{self.backup.path.name} is taken, {'marked' if marked else 'plain'}")
+        for merchant in self.merchants:
+            merchant.back_up()
+
+    @precondition(lambda self: self.backup)
+    @rule(keys_expired=st.booleans(), is_told=st.booleans(), retries=st.booleans(), course=courses)
+    def restore(self, keys_expired, is_told=False, retries=False, course=CALM):
+        """With `retries`, a client does not wait for the catching up, which the fault strikes."""
+        deployment, is_marked = self.deployment, self.backup.is_marked
+        deployment.count("rule", "restore")
+        deployment.count("restore", (is_marked, keys_expired))
+        self.read_feeds()
+        lost = {merchant: merchant.go_back() for merchant in self.merchants}
+        holds = [each.name for each in self.merchants if is_told]
+        deployment.restore(self.backup.path, 2 * DAY if keys_expired else 1, holds)
+        for merchant in self.merchants:
+            charges = merchant.items("/sandbox/charges")
+            taken = {each["payment_id"] for each in charges if each["amount_captured"]}
+            lost[merchant] = frozenset(lost[merchant] & taken)
+            merchant.is_held = bool(is_told or is_marked or lost[merchant])
+        waiting = [each for each in self.unanswered() if each.merchant.is_held]
+        held, self._held = self._held, []
+        self.send_together(waiting[-1:] if retries else [], course._replace(seconds=3))
+        self._held = held
+        for _ in range(MOST_PAUSES_TO_CATCH_UP):
+            if all(each.recovery_state() != "catching_up" for each in self.merchants):
+                break
+            deployment.pass_time(3)
+        self.read_feeds()
+        for merchant in self.merchants:
+            state = merchant.recovery_state()
+            if not is_told:
+                deployment.check(Restored(is_marked, lost[merchant], state))
+            merchant.is_held = state == "held"
+
+    @precondition(lambda self: any(each.is_held for each in self.merchants))
+    @rule()
+    def resume(self):
+        self.deployment.count("rule", "resume")
+        self.read_feeds()
+        held = [each for each in self.merchants if each.is_held]
+        for merchant in held:
+            merchant.is_held = False
+            self.deployment.resume(merchant.name)
+        self.read_feeds()

@@ -7,6 +7,7 @@ from payonce_spec.invariants.answers import Answered, Prediction, predict_resolu
 from payonce_spec.invariants.clients import Exchange, KeyHistory, Told
 from payonce_spec.invariants.records import Part
 from payonce_spec.invariants.repayments import Owing, Purchase, PurchaseStep
+from payonce_spec.invariants.system import Announced, Hold
 
 ILLEGAL = "illegal_transition"
 REFUND_REFUSALS = (ILLEGAL, "refund_exceeds_payment", "payment_disputed")
@@ -18,6 +19,15 @@ MAY_BE_REFUSED = {
     **dict.fromkeys(("cancel", "collect", "waive", "return"), (ILLEGAL,)),
     "returns": (ILLEGAL, "return_exceeds_order"),
 }
+# A reconciliation's key is kept for a day from its claim, which is a little before its answer.
+KEY_MS = 23 * 3_600_000
+# What a request was about may have gone with a restore.
+AFTER_A_RESTORE = frozenset({"not_found", "lost_in_restore"})
+# Clients send these again after a restore, even if they were answered.
+MOVES_MONEY = (
+    *("payments", "checkout", "subscriptions", "collect"),
+    *("refunds", "refund", "reissue", "returns", "accept", "retry-refund"),
+)
 
 
 @dataclass
@@ -32,6 +42,17 @@ class Request:
     # The body of its acceptance, once that has been heard.
     result: dict | None = None
     is_answered: bool = False
+    first_heard_at: int | None = None
+    # It was made before a restore, and the backup may lack it.
+    is_lost: bool = False
+
+    @property
+    def command(self):
+        return self.path.rpartition("/")[2]
+
+    @property
+    def draws_on_a_wallet(self):
+        return self.command == "checkout" and "wallet_ids" in self.body
 
 
 class Merchant:
@@ -42,6 +63,10 @@ class Merchant:
         # Both merchants count from one, so they use the same keys and names.
         self._numbers = itertools.count(1)
         self.forget_the_feed()
+        self.is_held = self._knows_of_restore = False
+        # No restore takes these back: what each payment was for, and the events that were read.
+        self.purposes, self.lost_payment_ids = {}, set()
+        self._event_ids, self._versions, self._lost_versions = set(), {}, {}
 
     def __repr__(self):
         return self.name
@@ -50,6 +75,25 @@ class Merchant:
         """The next `read_feed` begins at the first event."""
         self._cursor = {}
         self.objects, self._purchases, self._debts = {}, {}, {}
+
+    def back_up(self):
+        self._kept_keys = {each.key for each in self.requests if each.is_answered}
+        self._kept_payment_ids = set(self.objects.get("payment", ()))
+
+    def go_back(self):
+        """Returns the payments that the backup lacks."""
+        lost_ids = self.purposes.keys() - self._kept_payment_ids
+        self.lost_payment_ids |= lost_ids
+        self._lost_versions, self._knows_of_restore = dict(self._versions), False
+        self.forget_the_feed()
+        for request in self.requests:
+            if request.key not in self._kept_keys and not request.path.startswith("/sandbox"):
+                request.is_lost, request.exchanges = True, []
+                request.is_answered &= request.command not in MOVES_MONEY
+        return lost_ids
+
+    def recovery_state(self):
+        return self.get("/recovery").json()["state"]
 
     def new_name(self, prefix):
         return f"{prefix}-{next(self._numbers)}"
@@ -89,7 +133,13 @@ class Merchant:
         if refusal in ("unavailable", "request_in_progress"):
             return
         check(Answered(request.path, refusal, self._predictions(request, refusal)))
-        self.deployment.count("answer", (request.path.rpartition("/")[2], refusal))
+        self.deployment.count("answer", (request.command, refusal))
+        if self.is_held and request.draws_on_a_wallet and not replayed:
+            check(Hold(spending_keys=() if refusal else (request.key,)))
+        now = self.deployment.clock()
+        request.first_heard_at = request.first_heard_at or now
+        if request.path.startswith("/reconciliation") and now - request.first_heard_at >= KEY_MS:
+            request.exchanges = []
         turn = 2 * len(request.exchanges)
         request.exchanges.append(Exchange("", told, turn, turn + 1))
         request.is_answered = not is_lost
@@ -97,8 +147,12 @@ class Merchant:
             request.result = content
 
     def _predictions(self, request, refusal):
-        command = request.path.rpartition("/")[2]
+        command = request.command
         first = request.prediction or Prediction(may=frozenset(MAY_BE_REFUSED.get(command, ())))
+        if request.is_lost and request.path != "/payments":
+            first = Prediction(may=first.must | first.may | AFTER_A_RESTORE)
+        if self.is_held and request.draws_on_a_wallet:
+            first = Prediction(first.must, first.may | {"recovery_hold"})
         if command != "resolve" or refusal != ILLEGAL:
             return (first,)
         # It may have been closed since it was chosen.
@@ -132,6 +186,8 @@ class Merchant:
             self._cursor = {"starting_after": event["id"]}
             noun, data = event["type"].partition(".")[0], event["data"]
             self.objects.setdefault(noun, {})[event["object_id"]] = data
+            if event["id"] not in self._event_ids:
+                self._note_new_event(event)
             payment_id = event["payment_id"] or data.get("payment_id")
             self.deployment.count("event", event["type"])
             if payment := self.objects.get("payment", {}).get(payment_id):
@@ -140,6 +196,24 @@ class Merchant:
                 touched[payment_id] = payment
         for payment in touched.values():
             self._check_debt(payment)
+
+    def _note_new_event(self, event):
+        self._event_ids.add(event["id"])
+        object_id, data, check = event["object_id"], event["data"], self.deployment.check
+        # A backup that was taken during a hold can be resumed with its restore still unknown.
+        self._knows_of_restore |= object_id == "recovery" and data["state"] != "normal"
+        if version := data.get("version"):
+            if self._knows_of_restore:
+                check(Announced(object_id, version, self._lost_versions.get(object_id, 0)))
+            self._versions[object_id] = max(version, self._versions.get(object_id, 0))
+        # One that is rebuilt is known already, and may have lost what it was for.
+        if event["type"] == "payment.created" and object_id not in self.purposes:
+            metadata = data["metadata"]
+            purpose = metadata.get("order_id") or data["reference"] or data["customer_id"]
+            self.purposes[object_id] = purpose
+            is_signup = purpose.endswith(":1")
+            if self.is_held and metadata.get("prompt") == "schedule" and not is_signup:
+                check(Hold(renewal_payment_ids=(object_id,)))
 
     def owner_of(self, payment):
         if "subscription_id" in payment["metadata"]:
@@ -192,6 +266,9 @@ def total(objects):
 
 
 def resolution_of(case, paid_elsewhere):
+    if case["kind"] == "database_restored":
+        # Only the end of its hold closes it.
+        return Prediction(frozenset({ILLEGAL}), frozenset({"invalid_request"}))
     # A refund may start at any instant here, so one is never ruled out.
     return predict_resolution(
         case["kind"],

@@ -1,9 +1,10 @@
-"""Faults that show only where features meet, or where there is a second merchant."""
+"""Faults that show only where features meet, with a second merchant, or after a restore."""
 
 from tests.stateful.payments.planted import plant
 from tests.stateful.ports import setting
 
 PAYMENTS, BILLING = "payonce_model.payments.", "payonce_model.billing."
+RECOVERY, CATCHING_UP = "payonce_model.core.recovery:", "payonce_model.recovery.catching_up:"
 
 
 # Each with the scene in which it is looked for.
@@ -74,4 +75,34 @@ PLANTED = {
         "the_audit_is_clean",
         setting("insert cases", merchant_id="default"),
     ): "first_order_charged_back_and_canceled",
+    plant(
+        "lost_payment_is_not_rebuilt",
+        "one_charge_across_timelines",
+        (CATCHING_UP + "rebuild", "if draft.get(Payment, payment_id):", "if provenance.cause:"),
+    ): "payment_and_refund_are_lost",
+    plant(
+        "lost_renewal_is_not_rebuilt",
+        "one_charge_across_timelines",
+        (CATCHING_UP + "rebuild", "if draft.get(Payment, payment_id):", "if provenance.terms:"),
+    ): "renewal_is_lost",
+    plant(
+        "own_charge_is_taken_for_a_strangers",
+        "a_restore_is_noticed",
+        (CATCHING_UP + "_missing", "recovery.is_ours(draft, provenance)", "False"),
+    ): "checkouts_are_lost",
+    plant(
+        "versions_go_on_from_the_backup",
+        "versions_rise_across_timelines",
+        ("payonce_model.core.draft:Draft.version_after", "version >= self.first_version", "True"),
+    ): "payment_and_refund_are_lost",
+    plant(
+        "renewals_go_on_during_a_hold",
+        "a_hold_bills_and_spends_nothing",
+        (RECOVERY + "is_holding", "is not NORMAL", "is CATCHING_UP"),
+    ): "renewal_falls_due_during_a_hold",
+    plant(
+        "wallets_pay_during_a_hold",
+        "a_hold_bills_and_spends_nothing",
+        (RECOVERY + "require_no_hold", "is_holding(draft)", "False"),
+    ): "checkouts_are_lost",
 }

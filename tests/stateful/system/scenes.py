@@ -118,6 +118,57 @@ def every_request_meets_a_fault(machine):
     machine.reconcile(0, "old_file", Course("database_refuses", 1))
 
 
+def payment_and_refund_are_lost(machine):
+    machine.pay(0, "USD")
+    machine.back_up(marked=True)
+    machine.refund(0, "part")
+    machine.pay(0, "JPY")
+    machine.restore(keys_expired=True, retries=True)
+
+
+def renewal_is_lost(machine):
+    machine.subscribe(0, from_order=False)
+    machine.back_up(marked=True)
+    machine.let_time_pass(7 * DAY)
+    machine.restore(keys_expired=True)
+
+
+def renewal_falls_due_during_a_hold(machine):
+    machine.subscribe(0, from_order=False)
+    machine.back_up(marked=True)
+    machine.restore(keys_expired=False)
+    machine.let_time_pass(7 * DAY)
+
+
+def checkouts_are_lost(machine):
+    machine.check_out(1, 5000, course=Course("overlap"))
+    machine.back_up(marked=False)
+    machine.check_out(1, 0)
+    machine.restore(keys_expired=False)
+    machine.check_out(1, 5000)
+
+
+def backup_of_a_hold_is_restored(machine):
+    machine.back_up(marked=False)
+    machine.pay(0, "USD")
+    machine.restore(keys_expired=True)
+    machine.subscribe(0, from_order=False)
+    machine.back_up(marked=False)
+    machine.unsubscribe(0, "now")
+    machine.restore(keys_expired=False, is_told=True)
+    machine.unsubscribe(0, "now")
+    machine.resume()
+
+
+def refund_comes_back_in_the_time_lost(machine):
+    machine.pay(0, "USD")
+    machine.refund(0, "part")
+    machine.let_time_pass(DAY)
+    machine.back_up(marked=True)
+    machine.bank_returns_a_refund(0)
+    machine.restore(keys_expired=False)
+
+
 SCENES = {
     scene.__name__: scene
     for scene in (
@@ -132,5 +183,11 @@ SCENES = {
         reconciliation_hears_first,
         periods_missed_and_a_payout_returned,
         every_request_meets_a_fault,
+        payment_and_refund_are_lost,
+        renewal_is_lost,
+        renewal_falls_due_during_a_hold,
+        checkouts_are_lost,
+        backup_of_a_hold_is_restored,
+        refund_comes_back_in_the_time_lost,
     )
 }

@@ -19,6 +19,7 @@ ACCOUNTS = ("sales", "provider", "refunds", "refunds_owed", "refunds_cleared", "
 MUST_BE_REACHED = {
     "scene": {*SCENES},
     "fault": {*FAULTS},
+    "restore": {(marked, keys_expired) for marked in (False, True) for keys_expired in (False, True)},
     "source": {"pull", "history", "statement", "old_file"},
     "premise": {
         *(each.name for each in defined_in(system)),
@@ -26,7 +27,10 @@ MUST_BE_REACHED = {
         *("paid_periods_are_the_providers_charges", "no_key_is_stuck", "replays_agree"),
     },
     # A service that refused whatever it may would reach none of these.
-    "answer": {(command, None) for command in MAY_BE_REFUSED},
+    "answer": {
+        *((command, None) for command in MAY_BE_REFUSED),
+        *(("checkout", code) for code in ("recovery_hold", "lost_in_restore")),
+    },
     "event": {
         *((owner, name) for owner in OWNERS for name in ("refund.succeeded", "dispute.lost")),
         *((owner, "refund.returned") for owner in ("order", "renewal")),
