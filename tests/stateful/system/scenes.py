@@ -160,12 +160,14 @@ def backup_of_a_hold_is_restored(machine):
     machine.resume()
 
 
-def refund_comes_back_in_the_time_lost(machine):
+def returned_refund_and_payout_are_lost(machine):
     machine.pay(0, "USD")
     machine.refund(0, "part")
     machine.let_time_pass(DAY)
     machine.back_up(marked=True)
     machine.bank_returns_a_refund(0)
+    machine.pay_out(0, 0)
+    machine.reconcile(0, "pull")
     machine.restore(keys_expired=False)
 
 
@@ -188,6 +190,6 @@ SCENES = {
         renewal_falls_due_during_a_hold,
         checkouts_are_lost,
         backup_of_a_hold_is_restored,
-        refund_comes_back_in_the_time_lost,
+        returned_refund_and_payout_are_lost,
     )
 }

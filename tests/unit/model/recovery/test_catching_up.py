@@ -1,0 +1,308 @@
+"""What becomes of each object in the provider's listings."""
+
+from dataclasses import replace
+
+import pytest
+
+from payonce_model.billing.records import Renewal
+from payonce_model.core import recovery
+from payonce_model.core.calls import CaptureMode, ListedCharge, LookUp
+from payonce_model.core.provenance import Cause, Provenance
+from payonce_model.core.recovery import RebuiltKey
+from payonce_model.core.time import HOUR
+from payonce_model.orders.records import Approval
+from payonce_model.payments import rebuilding
+from payonce_model.payments.decide import ChargeOwner, ReferenceHolder
+from payonce_model.payments.records import Payment, PaymentParams
+from payonce_model.recovery import catching_up
+from payonce_model.recovery.catching_up import Finding, InTheWay
+from tests.support.changes import NOW, POLICY
+from tests.support.club import PERIOD, Club, calendar
+from tests.support.market import Market, refusal
+from tests.support.stall import MUG, Stall, units
+from tests.support.story import PAID, Story, charge, dispute, refund, refunding
+
+EARLIER = NOW - HOUR
+OURS = Provenance("", "", Cause("key", "body"), customer="c0ffee")
+CAPTURE = Provenance("", "", Cause("capture", "body"))
+STRANGERS = Provenance("another", "")
+
+
+def listed(seen=PAID, provenance=OURS, **fields):
+    return ListedCharge(seen, EARLIER, provenance=provenance, **fields)
+
+
+def referenced(seen=PAID, reference="r-1", shown="r-1"):
+    digest = POLICY.install.digest("reference", reference)
+    return listed(seen, replace(OURS, reference=digest), reference=shown)
+
+
+def holding(story):
+    market = Market()
+    market.stored[Payment, "pay_1"] = story.payment
+    return market
+
+
+def look_at(market, item):
+    return market.do(catching_up.look_at, item, EARLIER)
+
+
+def rebuild(market, item, customer_id=None, may_wait=True):
+    market.do(catching_up.rebuild, item, customer_id, calendar, may_wait=may_wait)
+    return market.stored[Payment, item.seen.payment_id]
+
+
+def keys(market):
+    return {each.id: each.object_id for each in market.all(RebuiltKey)}
+
+
+def as_listed(market, status="captured"):
+    """The charge that its latest call would make."""
+    request = market.change.call.request
+    seen = charge(status, payment_id=request.payment_id, amount=request.amount)
+    provenance = replace(request.provenance, cause=OURS.cause)
+    return listed(seen, provenance, reference=request.reference, payment_method="pm_listed")
+
+
+@pytest.mark.parametrize(
+    ("item", "finding", "cases"),
+    [
+        (listed(), Finding.LOST, ["database_restored"]),
+        (listed(provenance=replace(OURS, site_id="staging")), Finding.FOREIGN, ["copy_at_work"]),
+        (listed(provenance=STRANGERS), Finding.FOREIGN, []),
+        (listed(provenance=None), Finding.FOREIGN, ["unclaimed_charges"]),
+        (listed(charge("declined"), None), Finding.FOREIGN, []),
+        (listed(replace(PAID, payment_id=None), None), Finding.FOREIGN, []),
+        (refund("succeeded"), Finding.FOREIGN, []),
+    ],
+)
+def test_what_the_database_lacks_is_lost_only_if_it_is_ours(item, finding, cases):
+    market = Market()
+
+    assert (look_at(market, item), market.cases) == (finding, cases)
+
+
+@pytest.mark.parametrize(
+    ("story", "item", "finding"),
+    [
+        (Story(), listed(), Finding.NEWS),
+        (Story(charge("pending")), listed(charge("pending")), Finding.KNOWN),
+        (Story(PAID), listed(), Finding.KNOWN),
+        (Story(PAID), listed(replace(PAID, charge_id="pi_2")), Finding.NEWS),
+        (Story(charge("pending")), listed(charge("declined", charge_id="pi_2")), Finding.KNOWN),
+        (Story(charge("declined")), listed(), Finding.NEWS),
+        (refunding("succeeded"), refund("succeeded"), Finding.KNOWN),
+        (refunding("succeeded"), refund("succeeded", number=2), Finding.NEWS),
+        (refunding("succeeded"), refund("returned"), Finding.NEWS),
+        (refunding("succeeded", "returned"), refund("failed"), Finding.KNOWN),
+        (Story(PAID), dispute("open"), Finding.NEWS),
+    ],
+)
+def test_only_news_changes_a_payment_that_we_hold(story, item, finding):
+    market = holding(story)
+
+    assert look_at(market, item) is finding
+    assert (market.stored[Payment, "pay_1"] != story.payment) == (finding is Finding.NEWS)
+    assert not market.do(recovery.is_holding)
+
+
+def test_a_stray_charge_and_a_dispute_are_news_once():
+    story, stray = Story(PAID), replace(PAID, charge_id="pi_2")
+    story.look_up(PAID, dispute("open"))
+    story.notify(stray, PAID, stray, dispute("open"))
+    market, another = holding(story), dispute("open", provider_dispute_id="dp_2")
+
+    assert {look_at(market, each) for each in (listed(stray), dispute("open"))} == {Finding.KNOWN}
+    assert look_at(market, another) is Finding.NEWS
+    assert isinstance(market.change.call, LookUp)
+
+
+@pytest.mark.parametrize(
+    ("seen", "captured_by", "is_lost"),
+    [(PAID, CAPTURE, True), (PAID, STRANGERS, False), (charge("authorized"), CAPTURE, False)],
+)
+def test_a_capture_that_we_never_asked_for_was_lost(seen, captured_by, is_lost):
+    market = holding(Story(charge("authorized"), capture=CaptureMode.MANUAL))
+
+    look_at(market, listed(seen, captured_by=captured_by))
+
+    assert market.do(recovery.is_holding) == is_lost
+    assert keys(market) == ({"capture": "pay_1"} if is_lost else {})
+
+
+def test_a_payment_is_rebuilt_once_with_its_keys_and_its_date():
+    market, item = Market(), replace(referenced(), captured_by=CAPTURE, description="Tea")
+
+    payment = rebuild(market, item, "cus_1")
+
+    assert (payment.state, payment.created_at, payment.origin) == ("succeeded", EARLIER, None)
+    assert payment.params == PaymentParams(1000, "USD", "cus_1", "r-1", "Tea")
+    assert (market.events[0], market.events[-1]) == ("payment.created", "payment.succeeded")
+    assert keys(market) == {"key": "pay_1", "capture": "pay_1"}
+    assert (rebuild(market, item), market.events) == (payment, [])
+
+
+def test_what_the_provider_does_not_show_is_kept_as_a_digest_until_the_request_comes_again():
+    market, item = Market(), referenced(shown="edited")
+    params = rebuild(market, item).params
+    assert params.customer_id == "payonce:digest:c0ffee"
+    assert params.reference == f"payonce:digest:{item.provenance.reference}"
+
+    again = PaymentParams(1000, "USD", "cus_1", "r-1", metadata=(("a", "b"),))
+    market.do(rebuilding.restore_details, "pay_1", again)
+    assert market.payment.params == replace(again, reference=params.reference)
+    assert market.events == ["payment.updated"]
+    market.do(rebuilding.restore_details, "pay_1", again)
+    assert market.events == []
+
+
+def test_a_charge_that_was_made_and_never_tried_is_canceled():
+    market = Market()
+
+    rebuild(market, listed(charge("created")))
+
+    assert market.change.call.request.kind == "cancel"
+
+
+def test_a_reference_that_another_payment_holds_is_waited_for_and_then_a_case():
+    market = holding(Story(reference="r-1"))
+    market.stored[ReferenceHolder, "r-1"] = ReferenceHolder("pay_1")
+    declined = referenced(charge("declined", payment_id="pay_2"))
+    assert (rebuild(market, declined).params.reference, market.cases) == ("r-1", [])
+    item = referenced(replace(PAID, payment_id="pay_3"))
+
+    with pytest.raises(InTheWay) as raised:
+        rebuild(market, item)
+
+    assert raised.value.payment_id == "pay_1"
+    assert rebuild(market, item, may_wait=False).params.reference is None
+    assert market.cases == ["reference_taken"]
+
+
+def lost_checkout(status="captured"):
+    """The backup has the order and the wallet, and neither the approval nor the checkout."""
+    stall = Stall()
+    stall.wallet(300)
+    stall.order()
+    backup = {key: each for key, each in stall.stored.items() if not isinstance(each, Approval)}
+    stall.checkout("wal")
+    item, stall.stored = as_listed(stall, status), backup
+    return stall, item
+
+
+def test_a_lost_checkout_pays_its_order_and_takes_its_stock_and_wallet_share():
+    stall, item = lost_checkout()
+
+    payment = rebuild(stall, item)
+
+    assert (stall["ord"].state, stall[stall.approval_id].parent_id) == ("paid", "ord")
+    assert (payment.params.owner_id, payment.params.customer_id) == ("ord", "cus")
+    assert payment.params.metadata == (("order_id", "ord"),)
+    assert (stall.balance("wal")[0], stall.balance(MUG)[0]) == (0, 8)
+    assert (keys(stall), stall.cases) == ({"key": payment.id}, [])
+
+
+def test_a_lost_checkout_that_was_declined_changes_no_order():
+    stall, item = lost_checkout("declined")
+    before = stall["ord"]
+
+    payment = rebuild(stall, item)
+
+    assert (stall["ord"], stall.cases, keys(stall)) == (before, [], {"key": payment.id})
+
+
+@pytest.mark.parametrize("change", ["edited", "wallet_spent", "wallet_lost", "order_lost"])
+def test_a_payment_that_its_order_cannot_take_stands_alone_and_bars_another(change):
+    stall, item = lost_checkout()
+    if change == "edited":
+        stall.edit(units(mug=3))
+    elif change == "wallet_spent":
+        stall.order("other", song=1)
+        stall.checkout("wal", order_id="other")
+    else:
+        gone = "wal" if change == "wallet_lost" else "ord"
+        stall.stored = {key: each for key, each in stall.stored.items() if key[1] != gone}
+
+    payment = rebuild(stall, item)
+
+    assert (payment.state, payment.params.owner_id) == ("succeeded", None)
+    assert (stall.cases, keys(stall), stall.balance(MUG)[0]) == (["owner_lost"], {"key": None}, 10)
+
+    def pay_again(draft, claim):
+        draft.first_version = recovery.RESTORED_VERSION
+        recovery.require_not_paid_before(draft, claim)
+
+    assert refusal(stall.do, pay_again, "ord") == "lost_in_restore"
+    stall.do(pay_again, "another")
+    stall.do(lambda draft: draft.close_case(*stall.open_cases, "refunded"))
+    stall.do(pay_again, "ord")
+
+
+def lost_renewal(status="captured"):
+    club = Club("captured")
+    backup = dict(club.stored)
+    club.tick()
+    item, club.stored = as_listed(club, status), backup
+    return club, item
+
+
+def test_a_lost_renewal_begins_its_period_and_pays_it():
+    club, item = lost_renewal()
+
+    payment, renewal = rebuild(club, item), club.all(Renewal)[-1]
+
+    assert (club.periods, club.sub.paid_through_at) == ([("paid", 1)] * 2, NOW + 2 * PERIOD)
+    assert (renewal.payment_id, payment.created_at) == (payment.id, renewal.starts_at)
+    assert (payment.params.owner_id, payment.params.off_session) == (renewal.id, True)
+    assert dict(payment.params.metadata) == {"subscription_id": "sub", "prompt": "schedule"}
+    assert (club.sub.payment_method, club.cases) == ("pm_listed", [])
+
+
+def test_a_lost_renewal_that_was_declined_is_counted_and_still_due():
+    club, item = lost_renewal("declined")
+
+    rebuild(club, item)
+
+    assert club.periods == [("paid", 1), ("due", 1)]
+
+
+def test_a_lost_renewal_of_a_subscription_that_has_ended_is_a_case():
+    club, item = lost_renewal()
+    club.now = NOW + HOUR
+    club.cancel()
+
+    payment = rebuild(club, item)
+
+    assert (payment.params.owner_id, payment.params.reference) == (None, None)
+    assert (club.periods, club.cases) == ([("paid", 1)], ["owner_lost"])
+
+
+def test_a_strangers_charge_is_imported_once_with_its_refunds():
+    market, seen = Market(), replace(PAID, payment_id=None)
+    item = listed(seen, None, reference="r-1")
+    history = (refund("succeeded", payment_id=None, refund_id=None),)
+
+    assert market.do(catching_up.import_charge, item, history)
+
+    payment = market.payment
+    assert (payment.origin, payment.params.customer_id) == ("imported", "imported")
+    assert (payment.amount_refunded, payment.params.reference) == (300, "r-1")
+    assert sorted(market.events) == ["payment.imported", "refund.imported"]
+    market.stored[ChargeOwner, "pi_1"] = ChargeOwner(payment.id)
+    assert market.do(catching_up.import_charge, item, history) is False
+
+
+@pytest.mark.parametrize("item", [listed(), listed(charge("authorized"), None)])
+def test_neither_our_own_charge_nor_an_open_one_is_imported(item):
+    assert not Market().do(catching_up.import_charge, item, ())
+
+
+def test_another_payonces_charge_keeps_its_id_and_takes_no_reference_that_is_held():
+    market = Market()
+    market.stored[ReferenceHolder, "r-1"] = ReferenceHolder("pay_0")
+    item = listed(provenance=STRANGERS, reference="r-1", provider_customer_id="cus_there")
+
+    market.do(catching_up.import_charge, item, ())
+
+    params = market.payment.params
+    assert (market.payment.id, params.reference, params.customer_id) == ("pay_1", None, "cus_there")
