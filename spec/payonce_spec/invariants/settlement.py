@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from payonce_spec.invariants.books import Announcement, Posting
 from payonce_spec.invariants.checking import invariant
-from payonce_spec.invariants.stages import BEGINNINGS, is_move
+from payonce_spec.invariants.stages import BEGINNINGS, are_all_versions, is_move
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ def a_payout_only_goes_forward(payout: PaidOut) -> bool:
     """Each version of a payout has one event, and their states follow legal moves to its own."""
     states = [event.state for event in payout.events]
     return (
-        [event.version for event in payout.events] == list(range(1, payout.version + 1))
+        are_all_versions([event.version for event in payout.events], payout.version)
         and states[0] in BEGINNINGS["payout"]
         and states[-1] == payout.state
         and all(a == b or is_move("payout", a, b) for a, b in pairwise(states))
