@@ -24,7 +24,16 @@ from payonce_spec.explore.abstraction import (
     memoized,
     small_policy,
 )
-from payonce_spec.explore.events import BackUp, Event, FalseWebhook, For, Happening, Pay, QuirksEnd, Restore
+from payonce_spec.explore.events import (
+    BackUp,
+    Event,
+    FalseWebhook,
+    For,
+    Happening,
+    Pay,
+    QuirksEnd,
+    Restore,
+)
 from payonce_spec.explore.merchant import Database, Decision, Merchant
 from payonce_spec.explore.oracle import Breach, Oracle
 from payonce_spec.explore.remote import Effect, Provider, Remote

@@ -77,7 +77,7 @@ class CatchUp:
                 break
             except Unloaded as missing:
                 family = missing.family
-                loaded |= {(family, id): self.database.load(family, id) for id in missing.ids}
+                loaded |= {(family, each): self.database.load(family, each) for each in missing.ids}
         for key, record in change.records.items():
             self._store(key, record)
         if call := change.call:

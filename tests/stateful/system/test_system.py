@@ -19,7 +19,9 @@ ACCOUNTS = ("sales", "provider", "refunds", "refunds_owed", "refunds_cleared", "
 MUST_BE_REACHED = {
     "scene": {*SCENES},
     "fault": {*FAULTS},
-    "restore": {(marked, keys_expired) for marked in (False, True) for keys_expired in (False, True)},
+    "restore": {
+        (marked, keys_expired) for marked in (False, True) for keys_expired in (False, True)
+    },
     "source": {"pull", "history", "statement", "old_file"},
     "premise": {
         *(each.name for each in defined_in(system)),
