@@ -15,6 +15,8 @@ STAGES: dict[str, dict[str, int]] = {
         "partially_refunded": 4,
         "refunded": 5,
     },
+    "payment_link": {"open": 0, "expired": 1, "completed": 2},
+    "payment_method": {"pending": 0, "active": 1, "failed": 1, "removing": 2, "removed": 3},
     "provider_call": {"waiting": 0, "sent": 0, "parked": 0},
     "charge_attempt": {"open": 0, "captured": 1, "ended": 1},
     "case": {"open": 0, "resolved": 0},
@@ -42,7 +44,14 @@ STAGES: dict[str, dict[str, int]] = {
     "fulfilment": {"unfulfilled": 0, "shipped": 1, "canceled": 1, "delivered": 2},
     "cancellation": {"requested": 0, "accepted": 1, "rejected": 1, "completed": 2},
     "return": {"pending": 0, "completed": 1},
-    "subscription": {"pending": 0, "active": 1, "past_due": 1, "canceled": 2, "lapsed": 2},
+    "subscription": {
+        "pending": 0,
+        "active": 1,
+        "past_due": 1,
+        "paused": 1,
+        "canceled": 2,
+        "lapsed": 2,
+    },
     "renewal": {"due": 0, "unpaid": 1, "paid": 2, "waived": 2, "reversed": 3},
     "budget": {"active": 0, "closed": 1},
     "reservation": {"held": 0, "expired": 1, "settled": 2},
@@ -51,6 +60,8 @@ STAGES: dict[str, dict[str, int]] = {
 
 BEGINNINGS: dict[str, set[str]] = {
     "payment": {"created"},
+    "payment_link": {"open"},
+    "payment_method": {"pending", "active"},
     "provider_call": {"waiting"},
     "charge_attempt": {"open"},
     "case": {"open"},
@@ -84,6 +95,12 @@ MOVES: dict[str, dict[str, set[str]]] = {
         "authorized": {"succeeded", "canceled"},
         "succeeded": {"partially_refunded", "refunded"},
         "partially_refunded": {"refunded"},
+    },
+    "payment_link": {"open": {"completed", "expired"}, "expired": {"completed"}},
+    "payment_method": {
+        "pending": {"active", "failed"},
+        "active": {"removing"},
+        "removing": {"removed"},
     },
     "provider_call": {
         "waiting": {"sent", "parked"},
@@ -134,7 +151,8 @@ MOVES: dict[str, dict[str, set[str]]] = {
     "return": {"pending": {"completed"}},
     "subscription": {
         "pending": {"active", "past_due", "canceled"},
-        "active": {"past_due", "canceled"},
+        "active": {"past_due", "paused", "canceled"},
+        "paused": {"active", "canceled"},
         "past_due": {"active", "canceled", "lapsed"},
     },
     "renewal": {"due": {"paid", "unpaid"}, "unpaid": {"paid", "waived"}, "paid": {"reversed"}},

@@ -162,7 +162,7 @@ PLANTED = [
     ),
     plant(
         "paid_elsewhere_and_refunded",
-        "an_order_refunds_once what_is_owed_is_pursued",
+        "an_order_refunds_once what_is_owed_is_pursued no_payback_exceeds_the_payment",
         ("payonce_model.payments.records:Payment.amount_earned", " - self.refunded_elsewhere", ""),
     ),
     plant(
@@ -198,7 +198,7 @@ PLANTED = [
     ),
     plant(
         "reissue_ignores_a_chargeback",
-        "nobody_gets_back_more_than_they_paid",
+        "nobody_gets_back_more_than_they_paid no_payback_exceeds_the_payment",
         ("payonce_model.payments.commands:reissue", "debts.unreserved(payment)", "most"),
     ),
     plant(
@@ -215,6 +215,11 @@ PLANTED = [
         "card_share_is_not_rounded",
         "the_provider_can_take_it",
         ("payonce_model.orders.tenders:_shares", "% limits.step", "% 1"),
+    ),
+    plant(
+        "tax_is_kept_on_a_return",
+        "tax_goes_back_with_its_goods",
+        ("payonce_model.orders.tenders:_value_returned", "return value", "return goods"),
     ),
 ]
 
@@ -244,4 +249,5 @@ SCENES = {
     "order_forgets_its_next_refund": "charge_wins",
     "wallet_pays_all_that_it_can": "card_under_its_minimum",
     "card_share_is_not_rounded": "returned_in_multiples",
+    "tax_is_kept_on_a_return": "partly_returned",
 }
