@@ -122,20 +122,23 @@ async def run_restore(folder, database, payments, say=print):
         async with asyncio.TaskGroup() as tasks:
             loading = tasks.create_task(load.run(lambda: load.started < last))
 
-            async def let_a_third_start():
+            async def let_a_third_start(until=lambda: True):
                 goal = load.started + payments // 3
-                while load.started < goal and not loading.done():
+                while (load.started < goal or not until()) and not loading.done():
                     await asyncio.wait([loading], timeout=0.02)
+
+            def count_lost():
+                return {
+                    "payments lost": len(_paid_ids(load.payments, maybe_kept)),
+                    "refunds lost": len(_paid_ids(load.refunds, maybe_kept)),
+                }
 
             await let_a_third_start()
             await asyncio.to_thread(deployment.back_up)
             say(f"backed up by payment {load.started}")
             maybe_kept = set(load.requests)
-            await let_a_third_start()
-            lost = {
-                "payments lost": len(_paid_ids(load.payments, maybe_kept)),
-                "refunds lost": len(_paid_ids(load.refunds, maybe_kept)),
-            }
+            await let_a_third_start(until=lambda: all(count_lost().values()))
+            lost = count_lost()
             await asyncio.to_thread(deployment.restore)
             say(f"restored at payment {load.started}")
             last = load.started + payments // 3

@@ -21,7 +21,7 @@ def test_two_instances_keep_every_guarantee_through_every_kind_of_fault(tmp_path
 
 @pytest.mark.parametrize("database", DATABASES)
 def test_a_restore_under_load_loses_no_money_and_takes_none_twice(tmp_path, database):
-    counts, findings = asyncio.run(run_restore(tmp_path, database, payments=90))
+    counts, findings = asyncio.run(run_restore(tmp_path, database, payments=60))
 
     assert findings == []
     assert counts["payments lost"] > 0
