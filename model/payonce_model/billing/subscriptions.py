@@ -163,7 +163,7 @@ def replace_method(
 ) -> Subscription:
     """Also once it has ended, so that what it left unpaid can be collected."""
     subscription = give_method(draft, id, payment_method, provider_customer_id)
-    return renewing.tick(draft, subscription, calendar)
+    return renewing.on_time(draft, subscription, calendar)
 
 
 def give_method(

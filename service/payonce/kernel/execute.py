@@ -218,8 +218,13 @@ class Kernel:
             draft.cause, draft.paused = context.cause, context.paused(draft.now)
             if context.merchant:
                 draft.first_version = context.merchant.gate.recovery.first_version
+            elif recovery := rows.loaded.get(_RECOVERY):
+                draft.first_version = recovery.first_version
             try:
                 result = decision(draft)
+                if draft.events and not context.merchant:
+                    # With no gate to ask, the record says where versions go on from.
+                    draft.need(Record, [RECOVERY_ID])
                 self.kinds.let_dependents_follow(draft)
                 receipts = context.receipts(draft, result)
             except Unloaded as wanted:
