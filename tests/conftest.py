@@ -33,6 +33,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "sqlite: opens the SQLite file itself")
 
 
+@pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, because tests of real processes wait for real timeouts."""
     return os.cpu_count() + 1

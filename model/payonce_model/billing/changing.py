@@ -50,7 +50,7 @@ def change(
     else:
         subscription = _prorate(draft, subscription, plan, calendar)
     subscription = renewing.save(draft, subscription, f"its plan is {price}", "changed")
-    return renewing.tick(draft, subscription, calendar)
+    return renewing.on_time(draft, subscription, calendar)
 
 
 def _prorate(
@@ -94,7 +94,7 @@ def resume(draft: Draft, id: str, calendar: Calendar) -> Subscription:
         anew = periods.following(anew, draft.now, calendar)
         subscription = renewing.bill(draft, anew, RenewalKind.RESUMPTION, anew.plan.amount)
     subscription = renewing.move(draft, subscription, "resume", "on request")
-    return renewing.tick(draft, subscription, calendar)
+    return renewing.on_time(draft, subscription, calendar)
 
 
 def _present(draft: Draft, id: str, calendar: Calendar) -> Subscription:

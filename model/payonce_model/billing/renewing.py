@@ -78,8 +78,10 @@ PERIODS_AT_ONCE = 40
 
 
 def on_time(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscription:
-    """`tick`, when nobody has asked. After a restore it may have been canceled, so it waits."""
-    return subscription if recovery.is_holding(draft) else tick(draft, subscription, calendar)
+    """`tick`, but for a signup. After a restore it may have been canceled, so its charges wait."""
+    if recovery.is_holding(draft):
+        return save(draft, subscription, "what is due waits for the hold to end")
+    return tick(draft, subscription, calendar)
 
 
 def tick(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscription:

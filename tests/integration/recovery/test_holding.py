@@ -44,6 +44,21 @@ def test_a_canceled_subscription_and_a_spent_gift_card_wait_for_a_person(sandbox
     assert (shop.taken(), now(shop, card, "balance")) == ([1500, 1000, 1500], 0)
 
 
+def test_a_change_of_plan_during_a_hold_is_kept_and_charged_only_after_it(sandbox_shop):
+    shop = sandbox_shop
+    plan = subscribing.subscribe(shop)
+    shop.jump(DAY)
+    hold(shop)
+
+    assert subscribing.ask(shop, plan, "change", amount=3000, when="now")["amount"] == 3000
+    shop.advance(6)
+    assert shop.taken() == [1500]
+
+    resume(shop)
+    shop.advance(6)
+    assert len(shop.taken()) == 2
+
+
 def test_the_hold_shows_in_a_case_a_metric_and_the_console(sandbox_shop):
     shop = sandbox_shop
     with lost(shop, marked=True, after_seconds=3600):
