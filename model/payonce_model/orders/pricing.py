@@ -54,6 +54,20 @@ def edit(draft: Draft, order: Order, wanted: Sequence[Units] | None, code: str |
     return draft.revise(order, reason, revision=revision, lines=lines, promotion_code=code)
 
 
+def with_metadata(order: Order, metadata: tuple[tuple[str, str], ...]) -> Order:
+    """For `edit`."""
+    if metadata == order.metadata:
+        return order
+    earlier = (*order.earlier_metadata, (order.version, order.metadata))
+    return replace(order, metadata=metadata, earlier_metadata=earlier)
+
+
+def as_of(order: Order, version: int) -> Order:
+    """The order with the metadata that it had at that version."""
+    had = (metadata for last, metadata in order.earlier_metadata if version <= last)
+    return replace(order, metadata=next(had, order.metadata))
+
+
 def _check_adjustments(order: Order) -> None:
     skus = {None, *(line.sku for line in order.lines)}
     if stray := next((each.sku for each in order.adjustments if each.sku not in skus), None):

@@ -113,6 +113,8 @@ class Order(Record):
     case_amount: int = 0
     adjustments: tuple[Adjustment, ...] = ()
     metadata: tuple[tuple[str, str], ...] = ()
+    # What each edit replaced, with the last version that had it. Older events are shown with it.
+    earlier_metadata: tuple[tuple[int, tuple[tuple[str, str], ...]], ...] = ()
 
     @property
     def subtotal(self) -> int:

@@ -177,6 +177,8 @@ def rendered(kind: Kind[Any], fields: dict[str, Raw], record: object) -> dict[st
     """A snapshot's fields, with the personal ones as the record has them."""
     if not (marked := marked_in(kind, fields)):
         return fields
+    if kind.as_of:
+        record = kind.as_of(record, decode(bytes(fields["version"]), int))
     view = kind.view_of(record)
     return fields | {name: getattr(view, name) for name in marked}
 

@@ -51,8 +51,10 @@ class Kind(Generic[T]):
     waits_in_hold: bool = False
     # For a refund or a dispute, which is stored inside its payment.
     part_of: type | None = None
-    # Fields of its view that are kept out of the journal. Once set, each must never change.
+    # Fields of its view that are kept out of the journal. Once set, each must never change,
+    # unless `as_of` gives the record with those of an earlier version.
     personal: frozenset[str] = PERSONAL
+    as_of: Callable[[T, int], T] | None = None
 
     @property
     def noun(self) -> str:

@@ -2,7 +2,7 @@
 
 from payonce.kernel.kinds import PERSONAL, Feature, Kind, owned_by
 from payonce.orders import schemas
-from payonce_model.orders import following, products, promotions, repaying, wallets
+from payonce_model.orders import following, pricing, products, promotions, repaying, wallets
 from payonce_model.orders.records import Approval, Cancellation, Fulfilment, Order, Return
 
 ORDERS = Feature(
@@ -24,6 +24,7 @@ ORDERS = Feature(
             events=("checkout_started", "checkout_failed", "refund_failed", "updated"),
             tick=repaying.pursue,
             tick_is_deadline=False,
+            as_of=pricing.as_of,
         ),
         Kind(Approval, schemas.approval_view, events=()),
         Kind(Fulfilment, schemas.fulfilment_view, events=(), personal=PERSONAL | {"tracking"}),

@@ -189,7 +189,7 @@ class OrderController(ApiController):
             if data.adjustments is not None:
                 order = replace(order, adjustments=adjustments_in(data.adjustments))
             if data.metadata is not None:
-                order = replace(order, metadata=tuple(sorted(data.metadata.items())))
+                order = pricing.with_metadata(order, tuple(sorted(data.metadata.items())))
             return pricing.edit(draft, order, units_in(data.lines or []), code)
 
         return await decide(edit)

@@ -57,3 +57,15 @@ def test_an_edit_of_the_adjustments_needs_a_new_approval(shop):
     assert refusal(approving(shop, edited, total=3699)) == "approval_mismatch"
     for wrong in ({"amount": -1}, {"kind": "tip"}, {"sku": "none"}):
         assert invalid(shop.post(path, {"adjustments": [ADDED[0] | wrong]}))
+
+
+def test_editing_metadata_changes_no_earlier_event_or_reply(shop):
+    body = {"customer_id": "ada", "lines": lines(product(shop)), "metadata": {"cart": "1"}}
+    first = shop.post("/orders", body, key="k")
+    order = made(first)
+    for cart in "223":
+        made(shop.post(f"/orders/{order['id']}/edit", {"metadata": {"cart": cart}}), 200)
+
+    events = shop.items("/events", object_id=order["id"], order="oldest_first")
+    assert [event["data"]["metadata"]["cart"] for event in events] == list("1223")
+    assert shop.post("/orders", body, key="k").content == first.content
