@@ -53,5 +53,6 @@ def _copied(table, name, kind, stem, stride):
     if kind != "TEXT":
         return f'"{name}"'
     # Our ids are scattered, as are the merchant's keys and customer ids.
-    renamed = f"""replace("{name}", '{stem}', printf('%011x{stem[11:]}', n * 679535556991 % (1 << 40) * 16))"""
+    scattered = "n * 679535556991 % (1 << 40) * 16"
+    renamed = f"""replace("{name}", '{stem}', printf('%011x{stem[11:]}', {scattered}))"""
     return f"replace({renamed}, '{SEED}', printf('%08x-stored', n * 2654435761 % 4294967296))"
