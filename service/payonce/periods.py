@@ -38,12 +38,16 @@ def start_of(day: date, zone: tzinfo) -> Instant:
 
 
 def day_of(instant: Instant, zone: tzinfo) -> date:
-    within = min(max(instant, start_of(FIRST_DAY, UTC)), start_of(LAST_DAY, UTC))
-    return to_datetime(within).astimezone(zone).date()
+    return _in_zone(instant, zone).date()
 
 
 def local_time(instant: Instant, zone: tzinfo) -> str:
-    return f"{to_datetime(instant).astimezone(zone):%Y-%m-%d %H:%M:%S}"
+    return _in_zone(instant, zone).replace(tzinfo=None).isoformat(" ", "seconds")
+
+
+def _in_zone(instant: Instant, zone: tzinfo) -> datetime:
+    within = min(max(instant, start_of(FIRST_DAY, UTC)), start_of(LAST_DAY, UTC))
+    return to_datetime(within).astimezone(zone)
 
 
 @dataclass(frozen=True, slots=True)

@@ -75,9 +75,12 @@ def statement(day, *credits, closing=None):
 
 
 def upload(world, content, **query):
+    """A first file of only fees and payouts waits, and is confirmed here as the merchant's own."""
     response = world.post("/reconciliation", content, params=query)
     assert response.status_code == 200, response.text
-    return response.json()
+    run = response.json()
+    is_untied = run["doubts"] and all("can be tied to" in each for each in run["doubts"])
+    return act_on(world, run, "confirm") if is_untied else run
 
 
 def accept(world, content, **query):

@@ -37,8 +37,8 @@ async def check_balances(scope: Scope) -> AsyncIterator[Finding]:
     except UNREADABLE as error:
         yield unreadable(scope.merchant_id, error, "its balance at the provider")
         return
-    for each in comparison.checks if comparison else ():
-        if each.difference:
+    for each in comparison.checks_until(None) if comparison else ():
+        if each.is_faulty:
             about = f"its {each.currency} on {each.compared_at:%Y-%m-%d}"
             figures = each.stated - each.difference, each.stated
             yield Finding("provider_states_our_balance", each.provider_account, about, *figures)

@@ -29,7 +29,15 @@ from payonce.clock import to_datetime, to_instant
 from payonce.codec import decode, to_text
 from payonce.db.paging import matching
 from payonce.db.port import Snapshot
-from payonce.db.schema import balance_checks, cases, daily_pulls, merchants, payments, payouts
+from payonce.db.schema import (
+    balance_checks,
+    cases,
+    daily_pulls,
+    fee_differences,
+    merchants,
+    payments,
+    payouts,
+)
 from payonce.db.schema import reconciliation_runs as runs
 from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.execute import Kernel
@@ -39,7 +47,6 @@ from payonce.payments.daily_sums import postings_in, spans_of
 from payonce.payments.ledger import Equation
 from payonce.periods import Period, day_of, local_time, start_of
 from payonce.settlement.balances import BalanceCheck, Books, Span, latest_comparison, reach
-from payonce.settlement.missing import lists_payments
 from payonce.settlement.payouts import prove
 from payonce.settlement.proofs import PayoutDetail
 from payonce.settlement.queries import DUE, IS_ITS_PAYMENT, LINE_FOR, is_payment_of, within
@@ -160,7 +167,7 @@ class ClosingReport(Struct):
         return (
             bool(self.open_cases)
             or any(not each.closes or each.beyond_lines for each in self.currencies)
-            or any(each.difference for each in self.provider_balances)
+            or any(each.is_faulty for each in self.provider_balances)
         )
 
 
@@ -209,7 +216,7 @@ async def closing_report(
         await queries.add_sales(reports, on_sale)
         await queries.add_late(reports, locks)
         is_posting = await queries.add_law(reports)
-        listed, balances = await queries.payouts(), await queries.provider_balances()
+        listed, balances = await queries.payouts(locks), await queries.provider_balances()
         finished, open_cases = await queries.runs(FINISHED), await queries.open_cases()
         first_day = date.fromisoformat(spans[0][0]) if spans else None
         to_do = [
@@ -229,7 +236,12 @@ async def closing_report(
     for report in currencies:
         report.unproven = list(_unproven_in(report))
         to_do += _to_do_in(report)
-    to_do += map(_describe_difference, (each for each in balances if each.difference))
+    to_do += map(_describe_difference, (each for each in balances if each.is_faulty))
+    if any(each.is_out_of_date for each in balances):
+        to_do.append(
+            "Pull the provider's lines again: a run has changed the books since they were "
+            "compared with its balance."
+        )
     lock = next((each for each in locks if each.id >= str(period.last_day or date.max)), None)
     start, end = (None if at is None else to_datetime(at) for at in (period.start, period.end))
     return ClosingReport(
@@ -320,8 +332,9 @@ class _Queries:
         if end is not None:
             has_agreed = balance_checks.c.agrees == 1, balance_checks.c.created_at >= end
             found = await latest_comparison(*ours, *has_agreed)
-        found = found or await latest_comparison(*ours)
-        return found.checks if found else []
+        if found is None or found.is_out_of_date(end):
+            found = await latest_comparison(*ours)
+        return found.checks_until(end) if found else []
 
     async def add_joins(self, reports: _Currencies) -> dict[tuple[str, str], Count]:
         """Returns the unmatched that no person has accepted, by currency and kind."""
@@ -395,10 +408,15 @@ class _Queries:
     def _fee_differences(self) -> Subquery:
         """For each line whose payment books its fee, what the line has added to that."""
         moved, fees = self.moved.c, Account.FEES.value
-        is_of_a_payment = exists().where(
+        is_of_a_payment: ColumnElement[bool] = exists().where(
             lines.c.merchant_id == self.merchant_id,
             lines.c.id == moved.cause_id,
             lines.c.kind.in_((*CAPTURES, *CHARGEBACKS)),
+        )
+        # This row outlasts a line that is withdrawn, so a locked period keeps its figure.
+        is_of_a_payment |= exists().where(
+            fee_differences.c.merchant_id == self.merchant_id,
+            fee_differences.c.id == moved.cause_id,
         )
         signed = case((moved.destination == fees, moved.amount), else_=-moved.amount)
         query = select(moved.currency, func.sum(signed).label("amount"))
@@ -468,12 +486,25 @@ class _Queries:
         found = await self._payouts_where(*wanted) if batch else []
         return (found[-1].id, found[-1].provider_payout_id) if found else (None, None)
 
-    async def payouts(self) -> list[Payout]:
-        return await self._payouts_where(
-            payouts.c.merchant_id == self.merchant_id,
-            payouts.c.id.in_(self._causes()),
-            payouts.c.state != WITHDRAWN.value,
+    async def payouts(self, locks: Sequence[PeriodLock]) -> list[Payout]:
+        """One that is withdrawn stays if the period has money of it, or was locked before that."""
+        moved, bank = self.moved.c, Account.BANK.value
+        signed = case((moved.destination == bank, moved.amount), else_=-moved.amount)
+        query = select(moved.cause_id, func.sum(signed), func.min(moved.accounting_date))
+        query = query.where((moved.source == bank) | (moved.destination == bank))
+        rows = self.snapshot.stream(query.group_by(moved.cause_id))
+        posted = {row[0]: (row[1], row[2]) async for row in rows}
+
+        def stays(payout: Payout) -> bool:
+            amount, day = posted[payout.id]
+            return amount != 0 or any(
+                day <= lock.id and lock.created_at <= payout.updated_at for lock in locks
+            )
+
+        found = await self._payouts_where(
+            payouts.c.merchant_id == self.merchant_id, payouts.c.id.in_(self._causes())
         )
+        return [each for each in found if each.state is not WITHDRAWN or stays(each)]
 
     async def _payouts_where(self, *conditions: ColumnElement[bool]) -> list[Payout]:
         query = select(payouts.c.record).where(*conditions).order_by(payouts.c.position + 0)
@@ -523,7 +554,7 @@ class _Queries:
         joined_on = day_of(await self._one(select(merchants.c.created_at).where(ours)), zone)
         if start < (began_at := start_of(min(joined_on, first_day or joined_on), zone)) < end:
             start = began_at
-        spans = (_span(run) for run in finished if lists_payments(run.files))
+        spans = (_span(run) for run in finished if any(f.covers_period for f in run.files))
         if (reached := reach(spans, start)) >= end:
             return []
         why = select(daily_pulls.c.error).where(daily_pulls.c.merchant_id == self.merchant_id)
@@ -636,7 +667,9 @@ def _unproven_in(report: CurrencyReport) -> Iterator[str]:
     yield from counted("Sales in no payout on record", report.sales_without_payout)
     yield from counted("Adjustments and unknown lines, not posted", report.lines_not_posted)
     for payout in report.payouts:
-        if not payout.is_reconciled:
+        if payout.state is WITHDRAWN:
+            yield f"The run that listed payout {payout.provider_payout_id} was withdrawn."
+        elif not payout.is_reconciled:
             yield f"Payout {payout.provider_payout_id} is not reconciled."
     if report.unknown_outcomes:
         yield f"Provider calls with an unknown outcome: {report.unknown_outcomes}."

@@ -197,6 +197,8 @@ def _notes(report: ClosingReport) -> Iterator[tuple[str, str]]:
             Money(each, check.currency) for each in (check.stated, check.opening, check.difference)
         )
         verdict = f"the books differ by {difference}" if check.difference else "the books agree"
+        if check.is_out_of_date:
+            verdict = "the comparison is out of date"
         when = f"{check.compared_at:%Y-%m-%d %H:%M} UTC"
         text = f"account {check.provider_account} held {stated} at {when}, and {verdict}"
         yield "Balance", text + (f", given an opening {opening}" if check.opening else "")

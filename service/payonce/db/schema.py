@@ -470,6 +470,8 @@ bank_entries = _table(
     _text("text"),
     # As on a settlement line.
     _text("runs", null=True),
+    # What each run said, once they differ, so that withdrawing one takes its words out of `text`.
+    _text("texts", null=True),
     _index("bank_entries_by_amount", "amount"),
     _index("bank_entries_by_day", "booked_on"),
     wide=True,

@@ -5,36 +5,54 @@ from movements that it has not listed yet. It is checked in two steps. The ledge
 the stored lines do; and after each pull, to what the provider's API states.
 
 An account may have had money before payonce first listed it. The first comparison takes whatever
-the lines do not explain as that opening balance, and every later one is held to it.
+the provider's own listing does not explain as that opening balance, and every later one is held to
+it. No file has a say in that. If a run changes the lines that a comparison rested on, the
+comparison is out of date.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, FromClause, Select, case, exists, func, select, union
 
 from payonce.clock import to_datetime
 from payonce.codec import decode, to_text
 from payonce.db.paging import matching
-from payonce.db.port import Snapshot, Statement, inserting
+from payonce.db.port import Database, Snapshot, Statement, inserting
 from payonce.db.schema import balance_checks, payments, postings
 from payonce.db.schema import reconciliation_runs as runs
 from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.execute import Kernel
 from payonce.payments.daily_sums import all_sums
 from payonce.payments.ledger import postings_of
-from payonce.providers.port import IncompleteListing, ListingForbidden, Settling, StatingBalance
-from payonce.settlement.queries import DUE, IS_ITS_PAYMENT, LINE_FOR, is_payment_of, within
+from payonce.providers.port import (
+    IncompleteListing,
+    ListingForbidden,
+    SettlementLine,
+    Settling,
+    StatingBalance,
+)
+from payonce.settlement.queries import (
+    DUE,
+    IS_ITS_PAYMENT,
+    LINE_FOR,
+    is_payment_of,
+    runs_from,
+    runs_to_text,
+    within,
+)
 from payonce.settlement.results import FileRead
 from payonce_model.core.ledger import Account, Movement
 from payonce_model.core.money import Money
 from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.time import DAY, HOUR, MINUTE, Instant
 from payonce_model.lifecycles.reconciliation_run import FINISHED
+from payonce_model.settlement.matching import OF_PAYOUTS
 
 # The provider's balance includes the lines since the last pull, so those are listed too.
 LONGEST_UNPULLED, MOST_UNPULLED = 35 * DAY, 200_000
@@ -47,6 +65,7 @@ Amounts: TypeAlias = Counter[tuple[str, str]]
 Span: TypeAlias = tuple[Instant, Instant]
 
 _PROVIDER = Account.PROVIDER.value
+_AT = func.coalesce(lines.c.occurred_at, -1)
 _NEW = inserting(balance_checks)
 _SAVE = Statement(
     _NEW.on_conflict_do_update(
@@ -69,6 +88,20 @@ class BalanceCheck(Struct):
     not_pulled: int
     stated: int
     difference: int
+    # A run has since changed the lines that it rests on, so it shows neither agreement nor a fault.
+    is_out_of_date: bool = False
+
+    @property
+    def is_faulty(self) -> bool:
+        return bool(self.difference) and not self.is_out_of_date
+
+
+class Listed(Struct):
+    """What the stored lines come to by currency, from a comparison's point of view."""
+
+    before_listings: dict[str, int]
+    while_pulled: dict[str, int]
+    until_compared: dict[str, int]
 
 
 class Comparison(Struct):
@@ -76,6 +109,42 @@ class Comparison(Struct):
     since_at: Instant
     held_then: dict[str, int]
     checks: list[BalanceCheck]
+    pulled_until_at: Instant
+    compared_at: Instant
+    # The same, or later if a line that was stored by then has a later time.
+    lines_end_at: Instant
+    listed_then: Listed
+    listed_now: Listed
+
+    def is_out_of_date(self, until: Instant | None = None) -> bool:
+        """For the lines before `until`. Storing those that were not pulled yet changes nothing."""
+        then, now = self.listed_then, self.listed_now
+        pulled, rest = Counter(now.while_pulled), Counter(now.until_compared)
+        pulled.subtract(then.while_pulled)
+        rest.subtract(then.until_compared)
+        gained = pulled.copy()
+        gained.update(rest)
+        if until is not None and until <= self.pulled_until_at and not any(pulled.values()):
+            return False
+        awaited = {check.currency: check.not_pulled for check in self.checks}
+        is_changed = any(amount not in (0, awaited.get(code)) for code, amount in gained.items())
+        return is_changed and (until is None or until > self.since_at)
+
+    def checks_until(self, until: Instant | None) -> list[BalanceCheck]:
+        """With what older files have since taken out of the opening balance, or put back."""
+        found = []
+        for check in self.checks:
+            code = check.currency
+            opening = self.held_then.get(code, 0) - self.listed_now.before_listings.get(code, 0)
+            ledger, is_stale = check.ledger + check.opening - opening, self.is_out_of_date(until)
+            found.append(replace(check, opening=opening, ledger=ledger, is_out_of_date=is_stale))
+        return found
+
+
+class Pull(NamedTuple):
+    run_mark: str
+    start: Instant
+    end: Instant
 
 
 class _RunFiles(Struct):
@@ -129,6 +198,20 @@ class Books:
         groups = lines.c["provider_account", "currency"]
         query = select(*groups, func.sum(lines.c.net)).where(*self._is_itemized, *conditions)
         return await self._amounts(query.group_by(*groups))
+
+    async def lines_end_at(self, now: Instant) -> Instant:
+        query = select(func.max(_AT)).where(*self._is_itemized, now <= _AT)
+        return max([now, *[row[0] + 1 async for row in self._snapshot.stream(query) if row[0]]])
+
+    async def listed_around(self, since_at: Instant, pulled_at: Instant, end: Instant) -> Listed:
+        part = case((since_at > _AT, 0), (pulled_at > _AT, 1), else_=2).label("part")
+        each = select(part, *lines.c["currency", "net"]).where(*self._is_itemized, end > _AT)
+        own = each.where(lines.c.provider_account == DEFAULT_ACCOUNT).subquery().c
+        query = select(own.part, own.currency, func.sum(own.net)).group_by(own.part, own.currency)
+        parts: list[dict[str, int]] = [{}, {}, {}]
+        async for row in self._snapshot.stream(query):
+            parts[row[0]][row[1]] = int(row[2])
+        return Listed(*parts)
 
     async def not_listed(self) -> Amounts:
         ours = select(postings).where(postings.c.merchant_id == self._merchant_id).subquery()
@@ -198,46 +281,86 @@ def _with_unlisted(moved: FromClause) -> Select[Any]:
 
 
 async def compare_with_provider(
-    kernel: Kernel, merchant_id: str, provider: Settling, pulled_from: Instant
+    kernel: Kernel, merchant_id: str, provider: Settling, pull: Pull
 ) -> None:
-    """After a pull. If the provider does not say, the last comparison stands."""
+    """If the provider does not say, the last comparison stands."""
     if not isinstance(provider, StatingBalance):
         return
     database, now = kernel.database, kernel.clock()
+    since_at, reached_at = pull.start, pull.end
     async with database.snapshot() as snapshot:
-        earlier = await latest_comparison(snapshot, merchant_id)
-        first_at = min(pulled_from, earlier.since_at) if earlier else pulled_from
-        spans = await completely_listed(snapshot, merchant_id, first_at)
-    if earlier and reach(spans, earlier.since_at) < now - LONGEST_UNPULLED:
-        earlier = None
-    since_at = earlier.since_at if earlier else pulled_from
-    if (reached_at := reach(spans, since_at)) < now - LONGEST_UNPULLED:
+        if earlier := await latest_comparison(snapshot, merchant_id):
+            spans = await completely_listed(snapshot, merchant_id, earlier.since_at)
+            if reach(spans, earlier.since_at) < now - LONGEST_UNPULLED:
+                earlier = None
+            else:
+                since_at, reached_at = earlier.since_at, reach(spans, earlier.since_at)
+    if reached_at < now - LONGEST_UNPULLED:
         return
     with suppress(IncompleteListing, ListingForbidden):
         # The hour before is listed again, for the lines that the provider had not listed by then.
-        stated, recent = await _read_balances(provider, max(since_at, reached_at - HOUR), now)
+        balances, recent = await _read_balances(provider, max(since_at, reached_at - HOUR), now)
+        stated = Counter({money.currency: money.amount for money in balances})
         async with database.snapshot() as snapshot:
             books = Books(snapshot, merchant_id)
             if await books.has_lines_to_post():
                 return
-            not_pulled = await _not_stored(snapshot, merchant_id, recent)
-            found = await _compare(books, stated, not_pulled, since_at, earlier, now)
-        key = {"merchant_id": merchant_id, "provider_account": DEFAULT_ACCOUNT, "created_at": now}
-        agrees = not any(check.difference for check in found.checks)
-        await database.write([(_SAVE, key | {"agrees": int(agrees), "record": to_text(found)})])
+            not_pulled, from_files = await _beyond_pull(snapshot, merchant_id, recent, pull)
+            held_then = Counter(earlier.held_then if earlier else stated)
+            if earlier is None:
+                is_pulled = lines.c.runs.contains(runs_to_text([pull.run_mark]), autoescape=True)
+                pulled = _of_account(await books.listed(is_pulled, since_at <= _AT))
+                for amounts in (pulled, from_files, not_pulled):
+                    held_then.subtract(amounts)
+            end_at = await books.lines_end_at(now)
+            listed = await books.listed_around(since_at, reached_at, end_at)
+            checks = await _compare(books, stated, held_then, not_pulled, listed, now)
+        found = Comparison(
+            since_at, dict(held_then), checks, reached_at, now, end_at, listed, listed
+        )
+        await _save(database, merchant_id, found)
+
+
+async def review_comparisons(database: Database, merchant_id: str) -> None:
+    """After lines have changed. Goes back until it finds a comparison that they do not touch."""
+    older: list[ColumnElement[bool]] = []
+    while True:
+        async with database.snapshot() as snapshot:
+            if (found := await latest_comparison(snapshot, merchant_id, *older)) is None:
+                return
+            times = found.since_at, found.pulled_until_at, found.lines_end_at
+            listed = await Books(snapshot, merchant_id).listed_around(*times)
+        if listed == found.listed_now:
+            return
+        await _save(database, merchant_id, replace(found, listed_now=listed))
+        older = [balance_checks.c.created_at < found.compared_at]
+
+
+async def _save(database: Database, merchant_id: str, found: Comparison) -> None:
+    differs = any(check.difference for check in found.checks)
+    agrees = not (differs or found.is_out_of_date(found.pulled_until_at))
+    key = {"merchant_id": merchant_id, "provider_account": DEFAULT_ACCOUNT}
+    row = {"created_at": found.compared_at, "agrees": int(agrees), "record": to_text(found)}
+    await database.write([(_SAVE, key | row)])
+
+
+# A line's net, and for a payout's line, its kind and the payout's id.
+_Recent: TypeAlias = dict[str, tuple[Money, tuple[str, str] | None]]
 
 
 async def _read_balances(
     provider: Any, start: Instant, now: Instant
-) -> tuple[Sequence[Money], dict[str, Money]]:
-    """With the net of each line from `start` that they include."""
+) -> tuple[Sequence[Money], _Recent]:
+    """With each line from `start` that they include."""
 
-    async def nets(first: Instant, end: Instant) -> dict[str, Money]:
-        found = {}
+    async def nets(first: Instant, end: Instant) -> _Recent:
+        found: _Recent = {}
+        line: SettlementLine
         async for line in provider.settlement_lines(first, end):
             # A listing also has the earlier lines of its payouts.
-            if line.earliest_at >= first:
-                found[line.id] = Money(line.net, line.currency)
+            if (line.earliest_at or 0) >= first:
+                payout = (line.kind, line.source_id or "") if line.kind in OF_PAYOUTS else None
+                found[line.id] = Money(line.net, line.currency), payout
             if len(found) > MOST_UNPULLED:
                 raise IncompleteListing("There are too many lines since the last pull.")
         return found
@@ -252,43 +375,49 @@ async def _read_balances(
     raise IncompleteListing("The balance did not stand still.")
 
 
-async def _not_stored(snapshot: Snapshot, merchant_id: str, nets: dict[str, Money]) -> Counter[str]:
-    ids, left = list(nets), dict(nets)
-    for first in range(0, len(ids), IDS_AT_ONCE):
-        is_given = lines.c.id.in_(ids[first : first + IDS_AT_ONCE])
-        query = select(lines.c.id).where(lines.c.merchant_id == merchant_id, is_given)
-        async for row in snapshot.stream(query):
-            del left[row[0]]
-    totals: Counter[str] = Counter()
-    for net in left.values():
-        totals[net.currency] += net.amount
-    return totals
+async def _beyond_pull(
+    snapshot: Snapshot, merchant_id: str, recent: _Recent, pull: Pull
+) -> tuple[Counter[str], Counter[str]]:
+    """The provider's nets of the lines that no run has stored, and of those that another has."""
+    ids, left = list(recent), dict(recent)
+    wanted = [lines.c.id.in_(ids[n : n + IDS_AT_ONCE]) for n in range(0, len(ids), IDS_AT_ONCE)]
+    # A payout that came first in a list of payouts is stored under an id of ours.
+    of_payouts = {payout: id for id, (_, payout) in recent.items() if payout}
+    if of_payouts:
+        is_named = lines.c.source_id.in_([source for _, source in of_payouts])
+        wanted.append(is_named & lines.c.charge_id.is_(None) & lines.c.source_id.is_not(None))
+    query = select(*lines.c["id", "kind", "source_id", "runs"], _AT)
+    query = query.where(lines.c.merchant_id == merchant_id, lines.c.is_itemized == 1)
+    not_stored: Counter[str] = Counter()
+    of_others: Counter[str] = Counter()
+    for is_wanted in wanted:
+        async for row in snapshot.stream(query.where(is_wanted)):
+            found = left.pop(row[0], None) or left.pop(of_payouts.get((row[1], row[2]), ""), None)
+            if found and pull.run_mark not in runs_from(row[3]) and row[4] >= pull.start:
+                of_others[found[0].currency] += found[0].amount
+    for net, _ in left.values():
+        not_stored[net.currency] += net.amount
+    return not_stored, of_others
+
+
+def _of_account(amounts: Amounts) -> Counter[str]:
+    return Counter({code: n for (name, code), n in amounts.items() if name == DEFAULT_ACCOUNT})
 
 
 async def _compare(
     books: Books,
-    balances: Sequence[Money],
+    stated: Counter[str],
+    held_then: Counter[str],
     not_pulled: Counter[str],
-    since_at: Instant,
-    earlier: Comparison | None,
+    listed: Listed,
     now: Instant,
-) -> Comparison:
-    def of_account(amounts: Amounts) -> Counter[str]:
-        return Counter({code: n for (name, code), n in amounts.items() if name == DEFAULT_ACCOUNT})
-
-    stated = Counter({money.currency: money.amount for money in balances})
-    ledger, not_listed = of_account(await books.ledger()), of_account(await books.not_listed())
-    at = func.coalesce(lines.c.occurred_at, -1)
-    held_then = Counter(earlier.held_then if earlier else stated)
-    if earlier is None:
-        held_then.subtract(not_pulled)
-        held_then.subtract(of_account(await books.listed(*within(at, since_at, None))))
-    # Older files may have been reconciled since, and the ledger then holds that part itself.
-    before = of_account(await books.listed(*within(at, None, since_at)))
+) -> list[BalanceCheck]:
+    ledger, not_listed = _of_account(await books.ledger()), _of_account(await books.not_listed())
     checks = []
     for code in sorted({*stated, *ledger, *held_then}):
-        opening = held_then[code] - before[code]
+        # Older files may have been reconciled since, and the ledger then holds that part itself.
+        opening = held_then[code] - listed.before_listings.get(code, 0)
         difference = stated[code] - (opening + ledger[code] - not_listed[code] + not_pulled[code])
         figures = opening, ledger[code], not_listed[code], not_pulled[code], stated[code]
         checks.append(BalanceCheck(DEFAULT_ACCOUNT, code, to_datetime(now), *figures, difference))
-    return Comparison(since_at, dict(held_then), checks)
+    return checks

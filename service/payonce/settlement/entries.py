@@ -3,12 +3,14 @@
 No format gives an entry an id that the others share. So entries are compared when they have the
 same account, day and money. Those of one series are all different. Between two series:
 
-- In one format, an entry is a copy of one with the same text, unless one's statement begins where
-  the other's ends.
-- In two formats, the texts differ. An entry is paired by the bank's reference, then by a word, and
-  then with any that is left, unless the bank has given the two different references.
+- If one's statement begins where the other's ends, or a chain of statements leads there, they are
+  different, unless the bank has given them the same reference in two formats.
+- In one format, an entry is a copy of one with the same text.
+- In two formats, the texts differ. An entry is paired by the bank's reference, then by a word, then
+  by its statement's closing balance, and then with any that is left, unless the bank has given the
+  two different references.
 
-A copy takes the id of the entry that came first, and that entry gains the copy's text.
+A copy takes the id of the entry that came first, and the text of all its copies in this run.
 """
 
 import asyncio
@@ -16,7 +18,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, islice
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -32,6 +34,7 @@ from payonce_model.core.money import EXPONENTS
 # The file of entries that earlier runs stored.
 _STORED = -1
 _SHORTEST_NUMBER, _MOST_WORDS, _WORDED_CHARACTERS = 5, 50, 2000
+_LONGEST_CHAIN = 50
 _IBAN = re.compile("[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}")
 _WORD = re.compile(r"\w{4,}")
 
@@ -123,18 +126,13 @@ class _Entry(NamedTuple):
         found = dict.fromkeys(_WORD.findall(self.text[:_WORDED_CHARACTERS].lower()))
         return sorted(found, key=len, reverse=True)[:_MOST_WORDS]
 
-    def adjoins(self, other: "_Entry") -> bool:
-        own, theirs = self.parts, other.parts
-        meet = own.opening == theirs.closing != "" or theirs.opening == own.closing != ""
-        return meet and own.opening != theirs.opening
-
 
 @dataclass
 class _Original:
     entry: _Entry
     formats: set[str]  # in which it has been listed
     last_series: tuple[int, int]
-    texts: list[str]
+    texts: list[str]  # from this run's files
 
 
 @dataclass
@@ -146,15 +144,44 @@ class _Alike:
     _by_clue: defaultdict[Hashable, list[_Original]] = field(
         default_factory=lambda: defaultdict(list)
     )
+    # From a statement's opening balance to its closing ones, and to all that follow from those.
+    _closings: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    _chains: dict[str, set[str]] = field(default_factory=dict)
     _passed: Counter[Hashable] = field(default_factory=Counter)
 
     def add_series(self, entries: Sequence[_Entry]) -> None:
-        if entries[0].series[0] != _STORED:
+        self._chains.clear()
+        for each in entries:
+            if each.parts.opening and each.parts.closing:
+                self._closings[each.parts.opening].add(each.parts.closing)
+        if not (is_stored := entries[0].series[0] == _STORED):
             entries = [each for each in entries if not self._repeats(each, ("id", each.id))]
             entries = [each for each in entries if not self._repeats(each, each.parts.content)]
             entries = self._without_those_of_other_formats(entries) if self.has_formats else entries
         for entry in entries:
-            self._index(entry, _Original(entry, set(), entry.series, [entry.text]))
+            self._index(
+                entry, _Original(entry, set(), entry.series, [] if is_stored else [entry.text])
+            )
+
+    def _are_chained(self, own: EntryId, theirs: EntryId) -> bool:
+        if own.opening == theirs.opening:
+            return False
+        # Formats date an opening balance differently, so a day that nets to zero would seem to
+        # follow itself.
+        if own.format != theirs.format and own.closing == theirs.closing:
+            return False
+        return own.opening in self._chain(theirs.closing) or theirs.opening in self._chain(
+            own.closing
+        )
+
+    def _chain(self, closing: str) -> set[str]:
+        if closing not in self._chains:
+            found = [closing] if closing else []
+            for balance in found:
+                later = (each for each in self._closings.get(balance, ()) if each not in found)
+                found += islice(later, _LONGEST_CHAIN - len(found))
+            self._chains[closing] = set(found)
+        return self._chains[closing]
 
     def _without_those_of_other_formats(self, entries: Sequence[_Entry]) -> Sequence[_Entry]:
         # A word that two of them share, such as the payer's name, tells neither apart.
@@ -162,6 +189,7 @@ class _Alike:
         for clues in (
             lambda entry: [("reference", entry.parts.reference)] if entry.parts.reference else [],
             lambda entry: [("word", word) for word in entry.words if uses[word] == 1],
+            lambda entry: [("closing", entry.parts.closing)] if entry.parts.closing else [],
             lambda entry: ["any"],
         ):
             entries = [e for e in entries if not any(self._pairs(e, clue) for clue in clues(e))]
@@ -170,9 +198,10 @@ class _Alike:
     def _repeats(self, entry: _Entry, clue: Hashable) -> bool:
         found = self._untried(clue, entry.series)
         is_exact = clue != entry.parts.content
-        return self._take(
-            entry, (each for each in found if is_exact or not entry.adjoins(each.entry))
+        fitting = (
+            e for e in found if is_exact or not self._are_chained(entry.parts, e.entry.parts)
         )
+        return self._take(entry, fitting)
 
     def _pairs(self, entry: _Entry, clue: Hashable) -> bool:
         is_exact = clue == ("reference", entry.parts.reference)
@@ -181,6 +210,7 @@ class _Alike:
             for each in self._untried(clue, (entry.parts.format, entry.has_camt_reference))
             if entry.parts.format not in each.formats
             if is_exact or not (entry.has_camt_reference and each.entry.has_camt_reference)
+            if is_exact or not self._are_chained(entry.parts, each.entry.parts)
         )
         return self._take(entry, fitting)
 
@@ -206,7 +236,7 @@ class _Alike:
         original.formats.add(entry.parts.format)
         clues: list[Hashable] = [("id", entry.id), entry.parts.content]
         if self.has_formats:
-            clues += ["any", ("reference", entry.parts.reference)]
+            clues += ["any", ("reference", entry.parts.reference), ("closing", entry.parts.closing)]
             clues += [("word", word) for word in entry.words]
         for clue in clues:
             self._by_clue[clue].append(original)

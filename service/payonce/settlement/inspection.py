@@ -9,10 +9,11 @@ from payonce.clock import to_datetime
 from payonce.providers.port import LineKind
 from payonce.settlement.readers import adyen
 from payonce.settlement.readers.files import BankEntry, Reading
+from payonce_model.settlement.matching import OF_PAYOUTS
 
 MAX_LISTED = 1000
 
-# These move money that other lines have already counted.
+# These move money that other lines have already counted. Their fees are new.
 _NOT_IN_TOTALS = (LineKind.PAYOUT, LineKind.PAYOUT_RETURN, LineKind.TRANSFER)
 
 
@@ -71,8 +72,10 @@ def inspect_reading(reading: Reading) -> Inspection:
         last_number = row.number
         if row.kind not in _NOT_IN_TOTALS:
             total.net += row.net
-            total.fee += row.fee
-        elif row.kind is not LineKind.TRANSFER:
+        else:
+            total.net -= row.fee
+        total.fee += row.fee
+        if row.kind in OF_PAYOUTS:
             sent = result.paid_out.get(row.currency, 0)
             result.paid_out[row.currency] = sent - row.net - row.fee
         if row.kind is LineKind.UNKNOWN:
@@ -118,4 +121,4 @@ def _check_closing(
         )
     # A payout that no line names, such as a manual one, cannot be checked.
     elif left and all(net is not None for _, _, net in left) and None not in paid_out:
-        result.closes = True
+        result.closes = None if reading.gaps else True

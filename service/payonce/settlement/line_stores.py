@@ -129,9 +129,12 @@ def line_in(row: Row) -> StoredLine:
 
 def fee_difference(line: StoredLine) -> int:
     """What the line cost beyond the fee that its capture or dispute booked."""
-    if line.kind not in ("capture", *CHARGEBACKS):
-        return 0
-    return -sum(each[2] for each in line.posted if each[:2] == (Account.FEES, line.currency))
+    return -sum(each[2] for each in _fee_shares(line) if each[1] == line.currency)
+
+
+def _fee_shares(line: StoredLine) -> list[Share]:
+    is_booked = line.kind in ("capture", *CHARGEBACKS)
+    return [each for each in line.posted if is_booked and each[0] == Account.FEES]
 
 
 class LineStore:
@@ -163,9 +166,9 @@ class LineStore:
             "posting": DUE if line.is_due else DONE if is_final else UNEXPLAINED,
         }
         yield (_UPDATE, this | row) if line.runs else (_DELETE, this)
-        if (amount := fee_difference(line)) or fee_difference(loaded.value):
+        if _fee_shares(line) or _fee_shares(loaded.value):
             about = {"merchant_id": merchant_id, "id": line.id, "currency": line.currency}
-            yield _NOTE_DIFFERENCE, about | {"amount": amount, "line_fee": line.fee}
+            yield _NOTE_DIFFERENCE, about | {"amount": fee_difference(line), "line_fee": line.fee}
 
     def guards(self, merchant_id: str, loaded: Versioned) -> Iterator[Write]:
         yield _GUARD, _naming(merchant_id, loaded)

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, exists, func, or_, select
+from sqlalchemy import ColumnElement, case, exists, func, null, or_, select
 
 from payonce.clock import to_datetime
 from payonce.db.bulk import Columns, Given, inserting_given
@@ -14,7 +14,7 @@ from payonce.db.port import Database, Row, Statement
 from payonce.db.schema import bank_entries, payments, payouts
 from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.stores import decode_record
-from payonce.settlement.queries import runs_to_text, with_run
+from payonce.settlement.queries import runs_from, runs_to_text, with_run
 from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.lifecycles.payout import PayoutState
 from payonce_model.payments.records import Payment
@@ -139,16 +139,38 @@ def _payout(row: Row) -> Payout:
     return decode_record(row["record"], Payout)
 
 
-_NEW_ENTRY = inserting_given(bank_entries, "merchant_id", "runs")
-_KEEP = Statement(
-    _NEW_ENTRY.on_conflict_do_update(
-        index_elements=bank_entries.primary_key,
-        set_={
-            "runs": with_run(bank_entries.c.runs, _NEW_ENTRY.excluded.runs),
-            "text": _NEW_ENTRY.excluded.text,  # which begins with the stored one
-        },
-    )
-)
+# What follows the runs, and the text, in each part of an entry's `texts`. No text has either.
+_AFTER_RUNS, _AFTER_TEXT = "\x1f", "\x1e"
+
+
+def _keeping() -> Statement:
+    insert = inserting_given(bank_entries, "merchant_id", "runs", "texts")
+    new, old = insert.excluded, bank_entries.c
+    before, own = (each.runs + _AFTER_RUNS + each.text + _AFTER_TEXT for each in (old, new))
+    is_said = (new.text == "") | (func.replace(old.text, new.text, "") != old.text)
+    changes = {
+        "runs": with_run(old.runs, new.runs),
+        "text": case((is_said, old.text), else_=func.ltrim(old.text + " " + new.text)),
+        "texts": case(
+            (old.texts.is_(None) & (old.text == new.text), null()),
+            else_=func.coalesce(old.texts, before, "").concat(own),
+        ),
+    }
+    key = bank_entries.primary_key
+    return Statement(insert.on_conflict_do_update(index_elements=key, set_=changes))
+
+
+_KEEP = _keeping()
+
+
+def text_from(texts: str, runs: set[str]) -> str:
+    """What these runs have said of an entry."""
+    said: list[str] = []
+    for part in texts.split(_AFTER_TEXT):
+        marks, _, text = part.partition(_AFTER_RUNS)
+        if runs.intersection(runs_from(marks)) and not any(text in each for each in said):
+            said.append(text)
+    return " ".join(said).strip()
 
 
 class BankEntryView(Struct):
@@ -161,7 +183,7 @@ class BankEntryView(Struct):
 
 
 async def keep_entries(database: Database, merchant_id: str, given: Columns, run_mark: str) -> None:
-    shared = {"merchant_id": merchant_id, "runs": runs_to_text([run_mark])}
+    shared = {"merchant_id": merchant_id, "runs": runs_to_text([run_mark]), "texts": None}
     for values in Given.in_writes(given):
         await database.write([(_KEEP, values | shared)])
 
@@ -172,11 +194,11 @@ async def find_entry(database: Database, merchant_id: str, entry_id: str) -> Ban
 
 
 async def free_entries(
-    database: Database, merchant_id: str, amount: int, texts: Sequence[str], days: tuple[str, str]
+    database: Database, merchant_id: str, amount: int, texts: Sequence[str], since: str
 ) -> list[BankEntryView]:
     """Those that no payout has: with the amount, or with one of the texts.
 
-    An entry for another amount must be within the days. A reversal can come at any time.
+    An entry for another amount must be of the day `since` or later, unless it is a reversal.
     """
     entry = bank_entries.c
     is_taken = exists().where(
@@ -186,9 +208,9 @@ async def free_entries(
     rows = [*await database.query(free.where(entry.amount == amount))]
     if texts:
         quotes = (func.lower(entry.text).contains(text, autoescape=True) for text in texts)
-        is_near = (entry.booked_on >= days[0]) & (entry.booked_on <= days[1])
+        is_later = entry.booked_on >= since
         quoting = free.where(or_(*quotes))
         is_reversal = entry.amount < 0 if amount > 0 else entry.amount > 0
-        rows += await database.query(quoting.where(entry.amount != amount, ~is_reversal, is_near))
+        rows += await database.query(quoting.where(entry.amount != amount, ~is_reversal, is_later))
         rows += await database.query(quoting.where(is_reversal))
     return [view_row(row, BankEntryView) for row in rows]

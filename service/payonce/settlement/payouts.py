@@ -34,7 +34,7 @@ from payonce_model.settlement.matching import Verdict
 from payonce_model.settlement.payouts import Credit, Payout, match_to_bank, unmatch
 
 # As bytes, because one rare character would make a string of them all four times as large.
-_DEBITS = "SELECT id, CAST(lower(text) AS BLOB) FROM entries WHERE amount < 0"
+_TEXTS = "SELECT CAST(lower(text) AS BLOB) FROM entries WHERE amount <> 0"
 
 
 async def read_payout(database: Database, merchant_id: str, payout_id: str) -> PayoutDetail:
@@ -98,19 +98,16 @@ async def review(sheet: Worksheet, kernel: Kernel, merchant_id: str) -> AsyncIte
             " SELECT source_id FROM itemized WHERE kind IN ('payout', 'payout_return')"
         )
     }
-    entry_ids = {row[0] for row in await sheet.query("SELECT id FROM entries WHERE amount > 0")}
-    debits = await sheet.query(_DEBITS)
-    debited = b"\n".join(text for _, text in debits)
-    entry_ids.update(entry_id for entry_id, _ in debits)
+    entry_ids = {row[0] for row in await sheet.query("SELECT id FROM entries WHERE amount <> 0")}
+    written = b"\n".join(text for (text,) in await sheet.query(_TEXTS))
     # A new credit can make good a reversal, whichever entry the payout has.
     in_doubt = await open_subjects(database, merchant_id, CaseKind.PAYOUT_MISMATCH)
     for payout in on_record:
         is_named = bool({payout.batch, payout.provider_payout_id} & named)
         may_be_shown = payout.credit.entry_id in entry_ids if payout.credit else bool(entry_ids)
         texts = proofs.references(payout, has_own_text=True)
-        # What takes a negative payout back is a credit.
-        may_be_reversed = payout.money.amount < 0 or any(t.encode() in debited for t in texts)
-        if is_named or may_be_shown or may_be_reversed or payout.id in in_doubt:
+        is_quoted = any(text.encode() in written for text in texts)
+        if is_named or may_be_shown or is_quoted or payout.id in in_doubt:
             bank = await _tie(kernel, context, payout)
             if is_named or any(entry.id in entry_ids for entry in bank.entries):
                 yield await read_payout(database, merchant_id, payout.id)
@@ -165,8 +162,11 @@ async def _bank(database: Database, merchant_id: str, payout: Payout) -> BankPro
     if payout.bank_text:
         same_text = schema.payouts.c.bank_text == payout.bank_text
         has_own_text = len(await payouts_where(database, merchant_id, same_text)) == 1
-    texts, days = proofs.references(payout, has_own_text=has_own_text), proofs.bank_days(payout)
-    free = await free_entries(database, merchant_id, payout.money.amount, texts, days)
+    texts, (since, _) = (
+        proofs.references(payout, has_own_text=has_own_text),
+        proofs.bank_days(payout),
+    )
+    free = await free_entries(database, merchant_id, payout.money.amount, texts, since)
     free = [each for each in free if not payout.has_rejected(each.id)]
     if entry:
         return proofs.standing_proof(payout, entry, texts, free)

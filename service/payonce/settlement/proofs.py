@@ -157,7 +157,7 @@ def bank_proof(payout: Payout, texts: Sequence[str], free: Sequence[BankEntryVie
     if payout.state is not PAID:
         return BankProof("unproven", [])
     money = payout.money.amount, payout.money.currency
-    if quoting := [entry for entry in free if _quotes(entry, texts)]:
+    if quoting := [entry for entry in free if quotes(entry, texts)]:
         quoting.sort(key=lambda entry: (entry.amount, entry.currency) != money)
         return BankProof("proven" if _is_credited(payout, quoting) else "failed", quoting)
     first, last = bank_days(payout)
@@ -168,10 +168,8 @@ def bank_proof(payout: Payout, texts: Sequence[str], free: Sequence[BankEntryVie
 def standing_proof(
     payout: Payout, own: BankEntryView, texts: Sequence[str], free: Sequence[BankEntryView]
 ) -> BankProof:
-    """For a payout that has its entry, which the bank may since have taken back."""
-    entries = [own, *(entry for entry in free if _quotes(entry, texts))]
-    if all(entry.amount * own.amount > 0 for entry in entries):
-        entries = [own]
+    """For a payout that has its entry, which the bank may since have taken back or repeated."""
+    entries = [own, *(entry for entry in free if quotes(entry, texts))]
     if not _is_credited(payout, entries):
         return BankProof("failed", entries)
     is_confirmed = payout.credit and payout.credit.confirmed_by
@@ -185,7 +183,7 @@ def _is_credited(payout: Payout, entries: Sequence[BankEntryView]) -> bool:
     return is_same_currency and entries[0].amount == total == payout.money.amount
 
 
-def _quotes(entry: BankEntryView, texts: Sequence[str]) -> bool:
+def quotes(entry: BankEntryView, texts: Sequence[str]) -> bool:
     return any(re.search(_pattern(text), entry.text.lower()) for text in texts)
 
 

@@ -69,10 +69,18 @@ class FileRead(Struct):
     advice: tuple[str, ...] = ()
     # Whether it is from a provider at which the merchant has no account.
     is_of_other_provider: bool = False
+    # The provider's lines that may be of the run's period. One that two files share counts in one.
+    lines_in_period: int | None = None
 
     @property
     def lists_payments(self) -> bool:
         return self.format not in WITHOUT_PAYMENTS and not self.is_of_other_provider
+
+    @property
+    def covers_period(self) -> bool:
+        """Only the provider's API can show that nothing happened. A file may be the wrong one."""
+        has_lines = self.rows > 0 and self.lines_in_period != 0
+        return self.lists_payments and (self.is_complete or has_lines)
 
     @property
     def title(self) -> str:

@@ -46,7 +46,7 @@ from payonce.settlement import (
     posting,
     proofs,
 )
-from payonce.settlement.balances import compare_with_provider
+from payonce.settlement.balances import Pull, compare_with_provider, review_comparisons
 from payonce.settlement.entries import count_once
 from payonce.settlement.loading import Listing, load, load_books
 from payonce.settlement.look_ups import LookUp, disagreeing_payments
@@ -70,8 +70,10 @@ _TALLIES = f"""SELECT payout_id, currency, l.kind, coalesce(e.kind, 'matched'), 
     FROM lines l LEFT JOIN exceptions e USING (line) WHERE payout_id NOT NULL
     AND {IS_STORED} GROUP BY 1, 2, 3, 4"""
 _ENTRIES = """SELECT id, account, amount, currency, booked_on, text FROM entries
-    WHERE (amount < 0) <> (?1 < 0) OR amount = ?1 OR amount <> 0 AND booked_on BETWEEN ?2 AND ?3
+    WHERE (amount < 0) <> (?1 < 0) OR amount = ?1 OR amount <> 0 AND booked_on >= ?2
     GROUP BY id"""
+_IN_PERIOD = """SELECT file, count(*) FROM lines
+    WHERE coalesce(latest_at >= ?, true) AND coalesce(earliest_at < ?, true) GROUP BY file"""
 _ENTRIES_SHOWN = """SELECT file, sum(id IN (SELECT value FROM json_each(?)))
     FROM entries GROUP BY file"""
 
@@ -101,6 +103,7 @@ async def reconcile(
     await history.add(*ours, run)
     async with _working(kernel, merchant_id, run, watch) as work:
         run.files = await load(work.sheet, listings, work.on_progress, ours)
+        await _count_in_period(work.sheet, run)
         await work.judge()
         if look_up and (payment_ids := await disagreeing_payments(*work.ours)):
             await look_up(payment_ids)
@@ -204,6 +207,8 @@ class _Work:
         await posting.post_due(
             kernel, context, lambda done: self.on_progress(Progress("closing", done, None))
         )
+        if await sheet.count("lines"):
+            await review_comparisons(kernel.database, merchant_id)
         run.fee_differences = await posting.read_back(*self.ours)
         await self._raise_cases(matching.new_exceptions(sheet, run))
         await matching.count_agreeing(sheet, run)
@@ -250,6 +255,12 @@ async def _list_exceptions(run: Run, exceptions: AsyncIterator[list[Discrepancy]
     async for found in exceptions:
         for each in found:
             run.add(each)
+
+
+async def _count_in_period(sheet: Worksheet, run: Run) -> None:
+    counts = dict(await sheet.query(_IN_PERIOD, run.start and to_instant(run.start), run.cut_at))
+    for index, file in enumerate(run.files):
+        file.lines_in_period = counts.get(index, 0)
 
 
 async def _count_compared(sheet: Worksheet, run: Run) -> None:
@@ -300,7 +311,10 @@ async def reconcile_with_provider(
         reading = Reading("provider_api", in_blocks(decode(row, SettlementLine) for row in spool))
         listing = Listing("the provider's listing", reading, is_complete=True)
         run = await reconcile(kernel, merchant_id, [listing], start=start, end=end, **options)
-    await compare_with_provider(kernel, merchant_id, provider, to_instant(start) if start else 0)
+    assert run.id
+    mark = await history.mark_of(kernel.database, merchant_id, run.id)
+    pull = Pull(mark, to_instant(start) if start else 0, to_instant(end))
+    await compare_with_provider(kernel, merchant_id, provider, pull)
     return run
 
 
@@ -345,7 +359,7 @@ async def _prove_from_files(sheet: Worksheet, now: Instant) -> AsyncIterator[pro
     uses = Counter(payout.bank_text for payout in known.values())
     taken: set[str] = set()
     for payout in known.values():
-        rows = await sheet.query(_ENTRIES, payout.money.amount, *proofs.bank_days(payout))
+        rows = await sheet.query(_ENTRIES, payout.money.amount, proofs.bank_days(payout)[0])
         free = [BankEntryView(*row) for row in rows if row[0] not in taken]
         texts = proofs.references(payout, has_own_text=uses[payout.bank_text] == 1)
         bank = proofs.bank_proof(payout, texts, free)

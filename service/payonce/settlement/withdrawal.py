@@ -23,16 +23,18 @@ from sqlalchemy import (
 
 from payonce.background import TaskPool
 from payonce.db.bulk import ROWS_PER_WRITE, Given
+from payonce.db.paging import view_row
 from payonce.db.port import Conflict, Statement
 from payonce.db.schema import bank_entries
 from payonce.db.schema import payouts as payouts_table
 from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.binding import list_merchants
 from payonce.kernel.execute import CommandContext, Kernel
-from payonce.settlement import batches, cases, confirmation, history, payouts
-from payonce.settlement.payout_queries import payouts_where
+from payonce.settlement import batches, cases, confirmation, history, payouts, proofs
+from payonce.settlement.balances import review_comparisons
+from payonce.settlement.payout_queries import BankEntryView, payouts_where, text_from
 from payonce.settlement.posting import LINES_PER_COMMIT, RECONCILIATION, post_due
-from payonce.settlement.queries import DUE, UNEXPLAINED, line_ids, runs_to_text
+from payonce.settlement.queries import DUE, UNEXPLAINED, line_ids, runs_from, runs_to_text
 from payonce.settlement.results import OnProgress, Progress, Run, Signature, Watcher
 from payonce_model.core.cases import WITHDRAWN, CaseKind
 from payonce_model.core.time import MINUTE, Instant
@@ -116,10 +118,12 @@ async def _finish(kernel: Kernel, context: CommandContext, run: Run, watch: Watc
     with suppress(Conflict):
         mark = await history.mark_of(*ours, run.id)
         await _remove_lines(kernel, context, mark, on_progress)
+        reworded = await _remove_texts(kernel, context, mark)
         await _remove_entries(kernel, context, mark)
         await post_due(kernel, context, lambda done: on_progress(Progress("closing", done, None)))
+        await review_comparisons(*ours)
         await cases.close_withdrawn(kernel, context, run)
-        await _review_payouts(kernel, context, run)
+        await _review_payouts(kernel, context, run, reworded)
         await confirmation.discard(*ours, run.id)
         run.progress = None
         run.fire("finish")
@@ -144,6 +148,32 @@ async def _remove_lines(
         await on_progress(Progress("withdrawing", done := done + len(ids), None))
 
 
+async def _remove_texts(kernel: Kernel, context: CommandContext, mark: str) -> set[str]:
+    """From the entries that others list too. Gives the provider's ids of their payouts."""
+    database, merchant_id, name = kernel.database, context.merchant_id, runs_to_text([mark])
+    entry, touched = bank_entries.c, set()
+    own = entry.merchant_id == merchant_id, entry.runs.contains(name, autoescape=True)
+    shared = select(entry.id).where(*own, entry.runs != name, entry.texts.is_not(None))
+    for (entry_id,) in await database.query(shared):
+        is_it = *own, entry.runs != name, entry.id == entry_id
+        # Another run may add its text meanwhile, and then this is done again.
+        while rows := await database.query(select(bank_entries).where(*is_it)):
+            left = view_row(row := rows[0], BankEntryView)
+            left.text = text_from(row["texts"], {*runs_from(row["runs"])} - {mark})
+            is_tied = payouts_table.c.bank_entry_id == entry_id
+            for payout in await payouts_where(database, merchant_id, is_tied):
+                assert payout.credit
+                touched.add(payout.provider_payout_id)
+                texts = proofs.references(payout, has_own_text=True)
+                if not (payout.credit.confirmed_by or proofs.quotes(left, texts)):
+                    untying = partial(forget_entry, id=payout.id, entry_id=entry_id)
+                    await kernel.execute(context, untying)
+            unchanged = update(bank_entries).where(*is_it, entry.runs == row["runs"])
+            runs = row["runs"].replace(name, "")
+            await database.change(unchanged.values(text=left.text, runs=runs))
+    return touched
+
+
 async def _remove_entries(kernel: Kernel, context: CommandContext, mark: str) -> None:
     database, merchant_id, name = kernel.database, context.merchant_id, runs_to_text([mark])
     entries = select(bank_entries.c.id).where(bank_entries.c.merchant_id == merchant_id)
@@ -158,11 +188,13 @@ async def _remove_entries(kernel: Kernel, context: CommandContext, mark: str) ->
         await database.write([(statement, values) for statement in _OF_ENTRIES])
 
 
-async def _review_payouts(kernel: Kernel, context: CommandContext, run: Run) -> None:
+async def _review_payouts(
+    kernel: Kernel, context: CommandContext, run: Run, reworded: set[str]
+) -> None:
     """Those that the run touched, or that have a case: some are gone, and others lack its lines."""
     ours = kernel.database, context.merchant_id
     subjects = await cases.open_subjects(*ours, CaseKind.PAYOUT_MISMATCH)
-    touched = {payout.provider_payout_id for payout in run.payouts}
+    touched = {payout.provider_payout_id for payout in run.payouts} | reworded
     proven = [
         await payouts.tie_to_bank(kernel, context, payout)
         for payout in await payouts_where(*ours)

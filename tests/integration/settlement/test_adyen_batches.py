@@ -123,7 +123,7 @@ def test_a_corrected_row_is_an_exception_and_is_not_posted_again(world):
 def test_a_file_and_its_correction_in_one_run_post_once(world, tmp_path):
     (tmp_path / "first").write_bytes(issue(5))
     (tmp_path / "second").write_bytes(issue(6))
-    CliRunner().invoke(main, ["reconcile", "first", "second"], env=world.environ)
+    CliRunner().invoke(main, ["reconcile", "first", "second", "--accept"], env=world.environ)
     assert (world.balances()["fees"], world.balances()["bank"]) == (600, 4400)
 
 

@@ -104,6 +104,7 @@ def open_reading(
 def _deferred(first: Reading, reopen: Callable[[], AbstractContextManager[Reading]]) -> Reading:
     balances: list[StatementBalance] = []
     notes: list[str] = []
+    gaps: list[str] = []
     skipped: Counter[str] = Counter()
 
     def blocks() -> Iterator[Block]:
@@ -111,9 +112,12 @@ def _deferred(first: Reading, reopen: Callable[[], AbstractContextManager[Readin
             yield from reading.blocks
         balances.extend(reading.balances)
         notes.extend(reading.notes)
+        gaps.extend(reading.gaps)
         skipped.update(reading.skipped)
 
-    return first._replace(blocks=blocks(), balances=balances, notes=notes, skipped=skipped)
+    return first._replace(
+        blocks=blocks(), balances=balances, notes=notes, skipped=skipped, gaps=gaps
+    )
 
 
 def header_key(titles: Sequence[str]) -> list[str]:

@@ -112,10 +112,11 @@ class Reading(NamedTuple):
     balances: Sequence[StatementBalance] = ()  # one for each statement of a bank's file
     notes: Sequence[str] = ()  # what its rows showed that a person should know
     skipped: Mapping[str, int] = {}  # rows that move no money, by the reason
+    gaps: Sequence[str] = ()  # a sentence for each statement that does not follow the one before
 
     @property
     def remarks(self) -> list[str]:
-        return [*filter(None, [self.advice]), *self.notes]
+        return [*filter(None, [self.advice]), *self.notes, *self.gaps]
 
     @property
     def rows(self) -> Iterator[SettlementLine | BankEntry]:

@@ -3,17 +3,19 @@
 A bank's reader gives each `Statement`, and then its `Booking`s. `read` makes entries of them.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
-from itertools import chain, count
+from itertools import chain, count, islice
 from typing import NamedTuple, TypeAlias
 
 from payonce.settlement.readers import files
 from payonce.settlement.readers.cells import tidy, unexpected
 from payonce.settlement.readers.files import BankEntry, Malformed, Quota, Reading, StatementBalance
+from payonce_model.core.money import Money
 
+MAX_GAPS_NAMED = 10
 # What banks write where they have no reference.
 _NO_REFERENCE = ("", "NONREF", "NOTPROVIDED")
 
@@ -91,7 +93,11 @@ def read(items: Iterator[Item], quota: Quota, format_name: str | None = None) ->
     entries = _Entries(quota)
     blocks = files.in_blocks(entries.read(first, items))
     return Reading(
-        format_name or first.format, blocks, balances=entries.balances, notes=entries.notes
+        format_name or first.format,
+        blocks,
+        balances=entries.balances,
+        notes=entries.notes,
+        gaps=entries.gaps,
     )
 
 
@@ -102,6 +108,10 @@ class _Entries:
         self._headings: set[str] = set()
         self.balances: list[StatementBalance] = []
         self.notes: list[str] = []
+        self.gaps: list[str] = []
+        # By account and currency: each statement's two balances, and its line.
+        self._ends: defaultdict[tuple[str, str], dict[tuple[Balance, Balance], int]]
+        self._ends = defaultdict(dict)
 
     def read(self, statement: Statement, items: Iterator[Item]) -> Iterator[BankEntry]:
         booked: Counter[str] = Counter()
@@ -118,6 +128,8 @@ class _Entries:
                 statement, booked, series = item, Counter(), None
             else:
                 self._note(item)
+        gaps = (gap for (_, code), ends in self._ends.items() for gap in _gaps(code, ends))
+        self.gaps += islice(gaps, MAX_GAPS_NAMED)
 
     def _note(self, text: str) -> None:
         if text not in self.notes:
@@ -173,6 +185,7 @@ class _Entries:
             difference = statement.control_gap or None
             if opening and closing:
                 difference = opening.amount + booked[code] - closing.amount
+                self._ends[statement.account, code].setdefault((opening, closing), statement.line)
             elif difference is None:
                 self._note(
                     "Without both an opening and a closing balance, "
@@ -181,6 +194,24 @@ class _Entries:
             self.balances.append(
                 StatementBalance(statement.line, statement.account, code, difference)
             )
+
+
+def _gaps(currency: str, ends: dict[tuple[Balance, Balance], int]) -> Iterator[str]:
+    """Statements may come in any order, and overlap."""
+    openings, closings = map(set, zip(*ends, strict=True))
+    (began, reached), *rest = sorted(ends, key=lambda each: (each[0].day, each[1].day))
+    for opening, closing in rest:
+        overlaps = opening == began or opening.day < reached.day
+        follows = opening in closings or Balance(opening.amount, reached.day) in closings
+        precedes = closing in openings and closing.day <= began.day
+        if not (overlaps or follows or precedes):
+            yield (
+                f"The statement on line {ends[opening, closing]} opens at "
+                f"{Money(opening.amount, currency)}, and the one before it closes at "
+                f"{Money(reached.amount, currency)}. Download the statements between them."
+            )
+        if closing.day >= reached.day:
+            began, reached = opening, closing
 
 
 class RunningBalance:

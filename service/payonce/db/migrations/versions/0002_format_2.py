@@ -325,6 +325,7 @@ def _change_settlement_schema() -> None:
     is_open_about_a_line = "state = 'open' AND kind = 'settlement_mismatch'"
     format_1._index("cases_by_line", "cases", ["subject"], is_open_about_a_line)
     op.add_column("bank_entries", _text("runs", null=True))
+    op.add_column("bank_entries", _text("texts", null=True))
     with op.batch_alter_table("payouts") as payouts:
         payouts.drop_constraint("payouts_amount_positive", type_="check")
         payouts.create_check_constraint("payouts_move_something", "amount <> 0")
