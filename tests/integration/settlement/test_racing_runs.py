@@ -37,7 +37,8 @@ def overtaken(world, monkeypatch, first, second):
     has_come, may_go = stall_once(monkeypatch, posting, "store_lines")
     # One worker's requests would wait for each other, so this one comes as from the command line.
     listings = world.run(open_files([Source("first", io.BytesIO(first))]))
-    stalled = world.loop.create_task(reconcile(world.service.kernel, "default", listings))
+    running = reconcile(world.service.kernel, "default", listings, accepted_by="Ada")
+    stalled = world.loop.create_task(running)
     world.run(has_come.wait())
     upload(world, second)
     may_go.set()
