@@ -44,7 +44,6 @@ from payonce.settlement.queries import (
     is_payment_of,
     runs_from,
     runs_to_text,
-    within,
 )
 from payonce.settlement.results import FileRead
 from payonce_model.core.ledger import Account, Movement
@@ -380,9 +379,11 @@ async def _beyond_pull(
 ) -> tuple[Counter[str], Counter[str]]:
     """The provider's nets of the lines that no run has stored, and of those that another has."""
     ids, left = list(recent), dict(recent)
-    wanted = [lines.c.id.in_(ids[n : n + IDS_AT_ONCE]) for n in range(0, len(ids), IDS_AT_ONCE)]
+    wanted: list[ColumnElement[bool]] = [
+        lines.c.id.in_(ids[n : n + IDS_AT_ONCE]) for n in range(0, len(ids), IDS_AT_ONCE)
+    ]
     # A payout that came first in a list of payouts is stored under an id of ours.
-    of_payouts = {payout: id for id, (_, payout) in recent.items() if payout}
+    of_payouts = {payout: line_id for line_id, (_, payout) in recent.items() if payout}
     if of_payouts:
         is_named = lines.c.source_id.in_([source for _, source in of_payouts])
         wanted.append(is_named & lines.c.charge_id.is_(None) & lines.c.source_id.is_not(None))

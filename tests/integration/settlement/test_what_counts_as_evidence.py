@@ -8,8 +8,8 @@ import pytest
 from tests.integration.settlement.test_adyen_batches import batch, row
 from tests.integration.settlement.test_bank_entries import entries_after
 from tests.support.books import audit
-from tests.support.export_files import PAYOUTS, camt, mt940
 from tests.support.closing import command
+from tests.support.export_files import PAYOUTS, camt, mt940
 from tests.support.settlements import (
     accept,
     act_on,
