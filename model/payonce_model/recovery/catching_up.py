@@ -16,7 +16,9 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from payonce_model.billing import rebuilding as renewals
-from payonce_model.billing.records import Calendar, Renewal, Subscription
+from payonce_model.billing.records import Calendar, Prompt, Renewal, Subscription
+from payonce_model.collecting import links
+from payonce_model.collecting.records import PaymentLink, Purpose
 from payonce_model.core import recovery
 from payonce_model.core.calls import (
     ChargeStatus,
@@ -40,6 +42,7 @@ from payonce_model.orders.records import Order
 from payonce_model.payments import charges, rebuilding
 from payonce_model.payments.decide import ChargeOwner, ReferenceHolder, decide, payment_of
 from payonce_model.payments.inputs import Listed
+from payonce_model.payments.operations import LINK_TERM
 from payonce_model.payments.records import DIGEST_OF, Payment, PaymentParams
 
 # Pairs of states for which some providers have one word.
@@ -97,7 +100,10 @@ def _check_steps(draft: Draft, payment: Payment, listed: ListedCharge, since: In
     """A payment that we hold may have lost its later calls: a second step, or a capture."""
     made_by, captured_by = listed.provenance, listed.captured_by
     was_tried = listed.seen.status not in (ChargeStatus.CREATED, ChargeStatus.CANCELED)
-    is_unnamed = draft.policy.traits.two_step and payment.provider_charge_id is None
+    # With one step, a charge can be ahead of us, but not one that we had made sure never arrived.
+    is_impossible = draft.policy.traits.two_step or (payment.is_ended and listed.seen.is_captured)
+    is_reported = payment.case(CaseKind.STRAY_CHARGE, listed.seen.subject)
+    is_unnamed = is_impossible and payment.provider_charge_id is None and not is_reported
     if made_by and recovery.is_ours(draft, made_by) and was_tried and is_unnamed:
         recovery.notice_missing(draft, made_by, since)
     if captured_by and recovery.is_ours(draft, captured_by) and listed.seen.is_captured:
@@ -142,6 +148,9 @@ def rebuild(
     assert provenance
     if draft.get(Payment, payment_id):
         return
+    link_id, provenance = _without_link(provenance)
+    link = draft.find(PaymentLink, link_id) if link_id else None
+    listed = replace(listed, provenance=provenance)
     if provenance.reference != draft.policy.install.digest("reference", listed.reference or ""):
         # It had none, or it was not sent, or somebody has edited it at the provider.
         digest = provenance.reference
@@ -150,11 +159,15 @@ def rebuild(
     owner = _owner(draft, provenance)
     holder = draft.get(ReferenceHolder, listed.reference) if listed.reference else None
     if may_wait and not is_dead:
-        for rival_id in (holder and holder.payment_id, _open_payment_of(owner)):
+        at_link = link and link.open_attempt_id
+        for rival_id in (holder and holder.payment_id, _open_payment_of(owner), at_link):
             if rival_id and draft.read(Payment, rival_id).is_open:
                 raise InTheWay(rival_id)
-    unknown = f"{DIGEST_OF}{provenance.customer}"
+    unknown = link.customer_id if link else f"{DIGEST_OF}{provenance.customer}"
     params = rebuilding.params_of(listed, owner.customer_id if owner else customer_id or unknown)
+    params = replace(params, link_id=link_id)
+    if link and link.purpose is Purpose.PAYMENT:
+        params = replace(params, description=link.description, metadata=link.metadata)
     if holder and not is_dead:
         params = replace(params, reference=None)
         _report_double(draft, listed, holder.payment_id)
@@ -163,9 +176,19 @@ def rebuild(
         rebuilding.rebuild(draft, payment_id, params, listed)
     else:
         is_placed = _rebuild_for_owner(draft, listed, params, owner, calendar, is_dead=is_dead)
+    if link:
+        links.take_in(draft, link, draft.read(Payment, payment_id))
     recovery.rebuild_key(draft, provenance.cause, payment_id, payment_id if is_placed else None)
     if listed.captured_by and listed.seen.is_captured:
         recovery.rebuild_key(draft, listed.captured_by.cause, payment_id, payment_id)
+
+
+def _without_link(provenance: Provenance) -> tuple[str | None, Provenance]:
+    """A link adds its id to whatever terms the payment's owner gave."""
+    if not provenance.terms or not provenance.terms[-1].startswith(LINK_TERM):
+        return None, provenance
+    link_id = provenance.terms[-1].removeprefix(LINK_TERM)
+    return link_id, replace(provenance, terms=provenance.terms[:-1])
 
 
 def _owner(draft: Draft, provenance: Provenance) -> Order | Subscription | None:
@@ -207,7 +230,8 @@ def _rebuild_for_owner(
         # By the provider's clock it may seem to be from just before its period.
         listed = replace(listed, created_at=max(listed.created_at, ready.starts_at))
         metadata = ("subscription_id", ready.parent_id), ("prompt", terms[3])
-        params = replace(params, owner_id=ready.id, off_session=True, metadata=metadata)
+        off_session = Prompt(terms[3]).is_off_session
+        params = replace(params, owner_id=ready.id, off_session=off_session, metadata=metadata)
     elif ready:
         params = replace(params, owner_id=ready.id, metadata=(("order_id", ready.id),))
     else:

@@ -357,7 +357,8 @@ async def _read_balances(
         line: SettlementLine
         async for line in provider.settlement_lines(first, end):
             # A listing also has the earlier lines of its payouts.
-            if (line.earliest_at or 0) >= first:
+            # A line in a currency that we cannot hold has no time, and is in no balance of ours.
+            if line.earliest_at is not None and line.earliest_at >= first:
                 payout = (line.kind, line.source_id or "") if line.kind in OF_PAYOUTS else None
                 found[line.id] = Money(line.net, line.currency), payout
             if len(found) > MOST_UNPULLED:

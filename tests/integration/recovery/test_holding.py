@@ -166,6 +166,52 @@ def test_a_provider_that_cannot_be_listed_delays_payments_only_for_a_while(strip
     assert open_cases(shop) == []
 
 
+def test_a_restore_that_nobody_declared_bills_no_renewal_while_listings_fail(stripe_shop, stripe):
+    shop = stripe_shop
+    subscribing.subscribe(shop, interval="day", **shop.saved_method)
+    with lost(shop):
+        shop.jump(DAY)
+        shop.advance(2)
+        stripe.keys = type(stripe.keys)(stripe.now)  # as if they had expired
+        stripe.fail("intent.list", faults.bad_gateway, times=1000)
+    shop.advance(40)
+    assert (shop.taken(), open_cases(shop)) == ([1500] * 2, ["cannot_catch_up"])
+
+    stripe.recover()
+    shop.advance(CATCHING_UP_SECONDS)
+    assert (shop.taken(), recovery_of(shop)["state"]) == ([1500] * 2, "held")
+
+
+def test_a_hold_is_a_sign_so_no_money_moves_until_the_provider_is_read(stripe_shop, stripe):
+    shop, body = stripe_shop, stripe_shop.payment_body(payment_method=stripe_shop.method)
+    with lost(shop, catches_up=False):
+        first = made(shop.post("/payments", body, key="k"))
+        stripe.fail("intent.list", faults.bad_gateway, times=1000)
+    hold(shop)
+    shop.advance(40)
+    assert shop.post("/payments", body, key="k").status_code == 503
+
+    stripe.recover()
+    shop.advance(CATCHING_UP_SECONDS)
+    assert (made(shop.post("/payments", body, key="k"))["id"], shop.taken()) == (
+        first["id"],
+        [1000],
+    )
+
+
+def test_news_that_comes_with_the_first_sign_has_a_higher_version(sandbox_shop):
+    shop = sandbox_shop
+    pending = shop.pay(1006)
+    with lost(shop):
+        shop.advance(5)
+        made(refund(shop, pending, 100))
+        before = shop.reload(pending)["version"]
+        shop.pay()
+
+    news = shop.items("/events", payment_id=pending["id"], type="payment.succeeded")
+    assert [event["version"] > before for event in news] == [True]
+
+
 def test_a_key_that_may_not_list_is_a_case_and_delays_nothing(stripe_shop, stripe):
     stripe.fail("refund.list", faults.refused("more_permissions_required", 403), times=1000)
     stripe_shop.stop()
@@ -272,6 +318,35 @@ def test_a_clock_that_runs_fast_bills_no_period_and_releases_no_hold(stripe_shop
     stripe.intents.cancel(held["provider_charge_id"], {})
     shop.jump(7 * 3600)
     assert shown(shop, held, "state") == ("canceled",)
+
+
+def test_versions_rise_again_when_a_backup_of_a_hold_is_restored(sandbox_shop):
+    shop = sandbox_shop
+    plan = subscribing.subscribe(shop)
+    hold(shop)
+    with lost(shop):
+        forgotten = subscribing.ask(shop, plan, "cancel", when="now")
+    before = recovery_of(shop)
+
+    hold(shop)
+
+    assert subscribing.ask(shop, plan, "cancel", when="now")["version"] > forgotten["version"]
+    assert recovery_of(shop)["lost_until_at"] > before["lost_until_at"]
+    assert open_cases(shop) == ["database_restored"]
+
+
+def test_a_method_that_is_replaced_during_a_hold_is_not_charged_until_it_ends(sandbox_shop):
+    shop = sandbox_shop
+    plan = subscribing.subscribe(shop)
+    hold(shop)
+    shop.jump(32 * DAY)
+
+    subscribing.ask(shop, plan, "payment-method", **shop.saved_method)
+    shop.advance(5)
+    assert shop.taken() == [1500]
+
+    resume(shop)
+    assert shop.taken() == [1500, 1500]
 
 
 def test_the_commands_show_begin_and_end_a_hold(sandbox_shop):
