@@ -401,6 +401,6 @@ def money_is_explained_or_in_suspense(now: UpToDate) -> bool:
     """All that the provider holds for a payment is in its amounts, or in suspense with a case."""
     ours, theirs = now.ours, now.theirs
     gone = total(theirs.refunds, "succeeded") + total(theirs.disputes, "open", "lost")
-    explained = ours.net + ours.amount_owed - ours.amount_disputed
+    explained = ours.net + ours.amount_owed - ours.amount_cleared - ours.amount_disputed
     has_its_case = now.has_had_case or not now.in_suspense
     return theirs.captured - gone == explained + now.in_suspense and has_its_case
