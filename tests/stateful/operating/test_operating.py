@@ -1,0 +1,46 @@
+"""The machine for time and operators, against the real service."""
+
+from collections import defaultdict
+
+import pytest
+
+from tests.stateful.campaign import Campaign
+from tests.stateful.operating.machine import Operating
+from tests.stateful.operating.scenes import SCENES
+from tests.stateful.system.deployment import POLL_SECONDS, Template
+
+MUST_BE_REACHED = {
+    "replay": {"stored", "expired", "cleared", "rebuilt"},
+    "kept": {
+        (what, kept) for what in ("response", "webhook", "delivery") for kept in (True, False)
+    },
+    "session": {True, False},
+}
+CAMPAIGN = Campaign(Operating, MUST_BE_REACHED, steps=6, runs_per_seed=6, most_runs=6)
+
+
+@pytest.fixture(scope="module")
+def template(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("operating")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setattr("payonce.background.POLL_SECONDS", POLL_SECONDS)
+        yield Template(folder)
+
+
+def test_the_manual_holds_and_everything_is_reached(template):
+    reached = defaultdict(set)
+    for scene, (providers, _) in SCENES.items():
+        for provider in providers:
+            machine = Operating(template, reached)
+            try:
+                machine.begin(provider=provider, scene=scene)
+            finally:
+                machine.teardown()
+
+    assert CAMPAIGN.try_to_reach_everything(template, reached) == {}
+
+
+@pytest.mark.deep
+def test_hunt_with_fresh_seeds(template, pytestconfig):
+    assert CAMPAIGN.hunt(template, pytestconfig) == {}
