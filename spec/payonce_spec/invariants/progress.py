@@ -30,6 +30,16 @@ class Trail:
 
 
 @dataclass(frozen=True, slots=True)
+class CaseHistory:
+    """The ids of a payment's cases, by the list of cases and by its audit trail."""
+
+    opened: frozenset[str]
+    resolved: frozenset[str]
+    opened_in_trail: frozenset[str]
+    resolved_in_trail: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
 class Rest:
     """The faults have stopped and every deadline has passed, with no webhook and no person."""
 
@@ -92,6 +102,12 @@ def trail_is_a_legal_path(trail: Trail) -> bool:
         if state != part.state:
             return False
     return {move.object_id for move in trail.moves} == {part.id for _, part in objects}
+
+
+@invariant(CaseHistory, when=lambda cases: cases.opened or cases.opened_in_trail)
+def the_trail_tells_of_every_case(cases: CaseHistory) -> bool:
+    """A payment's audit trail has the opening and the resolving of each of its cases."""
+    return (cases.opened, cases.resolved) == (cases.opened_in_trail, cases.resolved_in_trail)
 
 
 @invariant(Rest, when=lambda rest: True)

@@ -16,7 +16,7 @@ from payonce_spec import provider
 from payonce_spec.describing import describe_ledger
 from payonce_spec.invariants.books import Announcement, Feed, Posting
 from payonce_spec.invariants.clients import Delivery, Retry, Told
-from payonce_spec.invariants.progress import Alarms, Move, Reckoning, Rest, Trail
+from payonce_spec.invariants.progress import Alarms, CaseHistory, Move, Reckoning, Rest, Trail
 from tests.stateful.payments.openings import DAY, HOUR, MINUTE
 from tests.stateful.payments.simulation import FORGERIES
 
@@ -123,6 +123,16 @@ def _all_of(table):
     return Statement(select(table).where(ours).order_by(table.c.position))
 
 
+def _case_history(payment_id, cases, trail):
+    own = [case for case in cases if case["payment_id"] == payment_id]
+    return CaseHistory(
+        frozenset(case["id"] for case in own),
+        frozenset(case["id"] for case in own if case["state"] == "resolved"),
+        frozenset(entry.object_id for entry in trail if entry.type == "case_opened"),
+        frozenset(entry.object_id for entry in trail if entry.type == "case_resolved"),
+    )
+
+
 def _check_what_is_stored(simulation):
     witness = simulation.witness
     trails, postings, events = defaultdict(list), defaultdict(list), defaultdict(list)
@@ -131,7 +141,9 @@ def _check_what_is_stored(simulation):
         events[row["subject_id"]] += events_in(row, KINDS)
     for row in _rows(simulation, schema.postings):
         postings[row["payment_id"]].append(row)
+    all_cases = _rows(simulation, schema.cases)
     for ours in witness.payments():
+        witness.check(_case_history(ours.id, all_cases, trails[ours.id]))
         moves = tuple(
             Move(entry.object_id, entry.from_state, entry.to_state)
             for entry in trails[ours.id]
@@ -156,7 +168,7 @@ def _check_what_is_stored(simulation):
         )
         witness.check(Feed(ours, announced))
     heard = [e.actor for trail in trails.values() for e in trail if e.type == "webhook_received"]
-    cases = {(case["payment_id"], case["subject"]) for case in _rows(simulation, schema.cases)}
+    cases = {(case["payment_id"], case["subject"]) for case in all_cases}
     for event_id, event in simulation.events.items():
         seen, flaw = event.seen, event.flaw
         witness.check(

@@ -14,6 +14,7 @@ from payonce_spec.invariants.responses import Effect
 from payonce_spec.provider import Verdict
 from tests.stateful.payments import reading
 from tests.stateful.payments.openings import DAY, HOUR, MINUTE, OPENINGS, OUTAGES, hear, pay
+from tests.stateful.payments.promises import PROMISES
 from tests.stateful.payments.simulation import FORGERIES, LIES
 
 # What can follow a charge, each carried through at once. `_unheard` keeps its webhook back.
@@ -528,4 +529,5 @@ SCENES = {
     "endpoint_is_switched": _endpoint_is_switched,
     "endpoint_stays_down": _endpoint_stays_down,
     "dispatcher_is_cut_short": _dispatcher_is_cut_short,
+    **PROMISES,
 }

@@ -121,7 +121,10 @@ class PaymentService(Payments):
         skew=0,
         gates_reads=False,
         outage=None,
+        is_audited=False,
     ):
+        if is_audited:
+            self.ending = lambda simulation: (end_run(simulation), _audit(simulation))
         both = (other_provider, provider) if as_rival else (provider, other_provider)
         self.simulation = TwoMerchants(
             self._store, self._reached, providers=both, skew=skew, gates_reads=gates_reads
@@ -256,13 +259,11 @@ class PaymentService(Payments):
         self._then(then)
 
 
-def play(store, scene, provider, reached=None, *, is_audited=False, **options):
+def play(store, scene, provider, reached=None, **options):
     """One scene and the ending, without Hypothesis."""
     # The service draws its pauses from here, and Hypothesis would have seeded it.
     random.seed(0)
     machine = PaymentService(store, reached)
-    if is_audited:
-        machine.ending = lambda simulation: (end_run(simulation), _audit(simulation))
     try:
         machine.begin(scene, provider, **options)
     finally:
