@@ -15,7 +15,7 @@ from tests.mutation.verdict import read_equivalents, report
 ROOT = Path(__file__).parents[2]
 FLAGS = """
     --capture=sys --assert=plain -p no:terminal -p no:cacheprovider
-    --disable-plugin-autoload -p hypothesis.extra.pytestplugin
+    --disable-plugin-autoload -p hypothesis.extra.pytestplugin -p xdist.plugin
 """
 # Those that run the model alone, with no database and no service.
 TESTS = "model test_backoff.py test_lifecycles.py test_money.py"

@@ -1,4 +1,4 @@
-"""Every small wrong edit of the model's functions, and how to make one in a running process."""
+"""Every small wrong edit of a package's functions, and how to make one in a running process."""
 
 import ast
 import copy
@@ -64,7 +64,7 @@ def edits(node):
             yield but(test=ast.UnaryOp(ast.Not(), test))
         case ast.Expr(value=ast.Call()) | ast.Raise() | ast.Return(value=None) | ast.Continue():
             yield ast.Pass()
-        case ast.Assign(targets=[ast.Attribute() | ast.Subscript()]):
+        case ast.Assign(targets=[ast.Attribute() | ast.Subscript()]) | ast.Expr(value=ast.Await()):
             yield ast.Pass()
         case ast.Call():
             yield from (
@@ -129,7 +129,8 @@ class Function:
         found = reduce(inspect.getattr_static, path, module)
         for wrapped in ("fget", "func", "__func__"):
             found = getattr(found, wrapped, found)
-        self.live = found
+        self._cache = found if hasattr(found, "cache_clear") else None
+        self.live = found.__wrapped__ if self._cache else found
 
     def become(self, tree):
         """Swapping the code reaches every name under which the function was imported."""
@@ -141,6 +142,11 @@ class Function:
         for name in ("Holder", tree.name):
             code = next(c for c in code.co_consts if inspect.iscode(c) and c.co_name == name)
         self.live.__code__ = code
+        self.forget_results()
+
+    def forget_results(self):
+        if self._cache:
+            self._cache.cache_clear()
 
     def mutants(self):
         seen = Counter()
@@ -164,6 +170,10 @@ class Mutant:
     def name(self):
         return self.function.name, self.words
 
+    @property
+    def statement(self):
+        return self.function.name, self.line
+
     def apply(self):
         self.function.become(replaced(self.function.tree, self.node, self.edit))
 
@@ -171,18 +181,18 @@ class Mutant:
         return f"{self.function.name}:{self.line}  {self.words}"
 
 
-def functions():
-    package = Path(payonce_model.__file__).parent
-    for file in sorted(package.rglob("[!_]*.py")):
-        parts = file.relative_to(package.parent).with_suffix("").parts
-        module = importlib.import_module(".".join(parts))
+def functions(package=payonce_model):
+    folder = Path(package.__file__).parent
+    for file in sorted(folder.rglob("[!_]*.py")):
+        parts = file.relative_to(folder).with_suffix("").parts
+        module = importlib.import_module(".".join([package.__name__, *parts]))
         for path, tree in _definitions(ast.parse(file.read_text()), ()):
             yield Function(module, path, tree)
 
 
 def _definitions(scope, path):
     for node in scope.body:
-        if isinstance(node, ast.FunctionDef):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             yield (*path, node.name), node
         elif isinstance(node, ast.ClassDef):
             yield from _definitions(node, (*path, node.name))
