@@ -124,7 +124,8 @@ def _all_of(table):
 
 
 def _case_history(payment_id, cases, trail):
-    own = [case for case in cases if case["payment_id"] == payment_id]
+    # An order's case names a payment too, and is told of in the order's trail.
+    own = [c for c in cases if c["payment_id"] == payment_id and c["kind"] != "order_refund_failed"]
     return CaseHistory(
         frozenset(case["id"] for case in own),
         frozenset(case["id"] for case in own if case["state"] == "resolved"),
