@@ -42,11 +42,16 @@ _IS_THIS_KEY = (
     keys.c.scope == bindparam("this_scope"),
 )
 _FIND_KEY = Statement(
-    select(*(keys.c[name] for name in _NAMES)).where(
+    select(*(keys.c[name] for name in _NAMES))
+    .where(
         keys.c.merchant_id == bindparam("merchant"),
         keys.c.key.in_([bindparam("this_key", type_=TEXT), bindparam("digest", type_=TEXT)]),
         keys.c.scope.in_([bindparam("this_scope", type_=TEXT), literal_column(f"'{REBUILT}'")]),
     )
+    # A restore may rebuild a key that the backup has too. The one with the stored reply wins,
+    # unless it holds only a refusal.
+    .order_by(keys.c.expires_at.is_not(None), keys.c.scope.desc())
+    .limit(1)
 )
 _NEW_KEY = inserting(keys, "replays", "last_replayed_at")
 _CLAIM_KEY = Statement(
