@@ -137,7 +137,9 @@ def _keep_details(editor: PaymentEditor, seen: ChargeSeen) -> None:
     payment = editor.payment
     is_final = seen.is_captured and not payment.is_paid
     if seen.method and (payment.method is None or is_final):
-        editor.update(method=seen.method)
+        # Its token and expiry serve only to save it.
+        shown = replace(seen.method, exp_month=None, exp_year=None, token=None)
+        editor.update(method=seen.method if payment.params.save_method else shown)
     if seen.advice and payment.is_open:
         editor.update(advice=seen.advice)
 

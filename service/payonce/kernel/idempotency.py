@@ -32,6 +32,9 @@ from payonce_model.payments.records import Payment, PaymentParams, Refund
 from payonce_model.payments.schedule import awaits_answer, due_at
 
 UNBOUND_KEY_LIFETIME = DAY
+# A payment's id is stored some thirty times. With 80 bits, the chance that any two of a billion
+# are the same is under one in a million.
+ID_DIGITS = 20
 # For requests that move no money; a reconciliation is the slowest of them.
 OTHER_REQUEST_SPAN = 10 * MINUTE
 
@@ -69,7 +72,7 @@ class Caller(Struct, frozen=True):
         if (key := self.idempotency_key) is None:
             return kernel.new_id(prefix)
         digest = self.merchant.policy.install.digest
-        return f"{prefix}_{digest(self.merchant.id, key.scope, key.key, prefix)}"
+        return f"{prefix}_{digest(self.merchant.id, key.scope, key.key, prefix)[:ID_DIGITS]}"
 
 
 class Reply(Struct, frozen=True):

@@ -88,7 +88,6 @@ def test_a_payment_takes_at_most_three_and_a_half_kilobytes(world):
     before, count = bytes_used(), 200
     for _ in range(count):
         world.pay()
-        world.advance(0.01)  # ids rise with the time
     world.advance(10)
 
     assert len(world.run(world.service.database.query(select(schema.webhook_events)))) == count
