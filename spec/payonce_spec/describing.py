@@ -192,6 +192,7 @@ def describe_subscription(
         is_changed=subscription.is_changed,
         credit=subscription.credit,
         cycle=(cycle_starts_at, subscription.period_ends_at),
+        credit_withheld=subscription.credit_withheld,
     )
 
 
@@ -222,6 +223,7 @@ def _period(
         renewal.kind,
         renewal.price,
         renewal.amount,
+        renewal.unused,
     )
 
 

@@ -6,7 +6,7 @@ once, retried, paid by its customer and rebuilt after a restore, all as any othe
 
 from dataclasses import dataclass, replace
 
-from payonce_model.billing import periods, renewing
+from payonce_model.billing import periods, renewing, reversals
 from payonce_model.billing.records import Calendar, Interval, Plan, RenewalKind, Subscription
 from payonce_model.billing.subscriptions import check_amount
 from payonce_model.core.amount_limits import LimitsOf
@@ -70,7 +70,8 @@ def _prorate(
     changed = periods.changed_at(subscription, plan, at, calendar)
     unused = periods.value_left(subscription, at)
     price = round(periods.value_left(changed, at) - unused)
-    return renewing.bill(draft, changed, RenewalKind.PRORATION, price, unused=round(unused))
+    billed = renewing.bill(draft, changed, RenewalKind.PRORATION, price, unused=round(unused))
+    return reversals.limit_credit(draft, billed)
 
 
 def pause(draft: Draft, id: str, calendar: Calendar) -> Subscription:

@@ -169,6 +169,8 @@ class Subscription(Record):
     cycle_starts_at: Instant | None = None
     # Taken off the next renewals. Below zero, it was too little to charge, and is added to them.
     credit: int = 0
+    # What prorations would have added to the credit, had the money for their time been kept.
+    credit_withheld: int = 0
     # The provider's, as of the last change of plan.
     limits: AmountLimits = field(default_factory=AmountLimits)
 

@@ -43,8 +43,8 @@ def review(draft: Draft, subscription: Subscription, periods: Sequence[int]) -> 
     if subscription.parent_id and 1 in periods:
         subscription = _review_order(draft, subscription, draft.read(Order, subscription.parent_id))
     for payment_id, each in charged.items():
-        renewal = draft.read(Renewal, each.id)  # an earlier one's reversal may have changed it
-        subscription = _review_renewal(draft, subscription, renewal, _payment(draft, payment_id))
+        subscription = _review_renewal(draft, subscription, each, _payment(draft, payment_id))
+    subscription = limit_credit(draft, subscription)
     return replace(subscription, paid_through_at=paid_through_at(draft, subscription))
 
 
@@ -74,8 +74,6 @@ def _payment(draft: Draft, payment_id: str) -> Payment:
 
 def _review_order(draft: Draft, subscription: Subscription, order: Order) -> Subscription:
     reason = reversal_of_order(draft, order)
-    if reason and not subscription.order_reversal_reason:
-        subscription = _withdraw_credit(draft, subscription, 1)
     subscription = replace(subscription, order_reversal_reason=reason)
     payment = _payment(draft, order.card.payment_id) if order.card else None
     if reason:
@@ -97,7 +95,6 @@ def _review_renewal(
         if renewal.state is PAID:
             draft.fire(now, "reverse", cause)
             subscription = replace(subscription, reversed_periods=subscription.reversed_periods + 1)
-            subscription = _withdraw_credit(draft, subscription, renewal.period)
         elif now != renewal:
             draft.revise(now, cause)
     elif not renewal.is_paid:
@@ -105,18 +102,45 @@ def _review_renewal(
     return _note_disputes(draft, subscription, renewal, payment)
 
 
-def _withdraw_credit(draft: Draft, subscription: Subscription, period: int) -> Subscription:
-    """Credit for a period's unused time must not outlive the money that paid for that time."""
-    if subscription.credit <= 0 or period >= subscription.period:
+def limit_credit(draft: Draft, subscription: Subscription) -> Subscription:
+    """Withholds credit that no kept money stands behind, and gives it back if the money returns."""
+    earned = subscription.credit + subscription.credit_withheld
+    if subscription.credit < 0 or earned <= 0:
         return subscription
-    after = draft.read(Renewal, subscription.renewal_id(period + 1))
-    if not (taken := min(subscription.credit, after.unused)):
-        return subscription
-    reason = f"the money for period {period} went back, and its credit with it"
-    draft.revise(
-        after, reason, credit_applied=after.credit_applied + taken, unused=after.unused - taken
-    )
-    return replace(subscription, credit=subscription.credit - taken)
+    left = _money_left(draft, subscription)
+    credit = earned if left is None else min(earned, left)
+    return replace(subscription, credit=credit, credit_withheld=earned - credit)
+
+
+def _money_left(draft: Draft, subscription: Subscription) -> int | None:
+    """What remains of the kept money once each period has had its share. None if all was kept."""
+    numbers = range(subscription.first_billed, subscription.period + 1)
+    ids = [subscription.renewal_id(each) for each in numbers]
+    draft.need(Record, ids)
+    renewals = [draft.read(Renewal, each) for each in ids]
+    charged = {r.id: r.payment_id for r in renewals if r.payment_id and r.state in (PAID, REVERSED)}
+    draft.need(Payment, charged.values())
+    # `share` is the money behind the latest period. Time paid for elsewhere counts at its price.
+    left, share = 0, renewals[0].unused
+    if subscription.parent_id:
+        share = _kept_of_order(draft, subscription, draft.read(Order, subscription.parent_id))
+    is_short = share < renewals[0].unused
+    for renewal in renewals:
+        kept = renewal.amount
+        if renewal.id in charged:
+            kept = max(0, _payment(draft, charged[renewal.id]).amount_earned)
+        is_short |= kept < renewal.amount
+        money = left + min(share, renewal.unused) + kept
+        share = min(money, max(0, renewal.price + renewal.unused))
+        left = money - share
+    return left if is_short else None
+
+
+def _kept_of_order(draft: Draft, subscription: Subscription, order: Order) -> int:
+    if subscription.order_reversal_reason or order.currency != subscription.plan.currency:
+        return 0
+    card = _payment(draft, order.card.payment_id).amount_earned if order.card else 0
+    return max(0, card) + sum(t.amount - t.returned for t in order.tenders if t.wallet_id)
 
 
 def _is_billing(subscription: Subscription) -> bool:

@@ -224,7 +224,8 @@ def follow_method(draft: Draft, method: SavedMethod) -> None:
     link = draft.find(PaymentLink, method.parent_id) if method.parent_id else None
     if link and method.state is ACTIVE:
         if link.subscription_id:
-            give_method(draft, link.subscription_id, method.id)
+            subscription = give_method(draft, link.subscription_id, method.id)
+            link = replace(link, due_renewal_id=owners.due_renewal_id(draft, subscription))
         if method.id == link.open_attempt_id:
             _complete(draft, replace(link, saved_method_id=method.id), f"{method.id} was saved")
         elif link.saved_method_id is None:

@@ -5,7 +5,7 @@ Looking at an owner uses `get`. An owner that a decision has `read` does not fol
 
 from dataclasses import dataclass, replace
 
-from payonce_model.billing import subscriptions
+from payonce_model.billing import periods, subscriptions
 from payonce_model.billing.records import Calendar, Renewal, Subscription
 from payonce_model.collecting.records import PaymentLink, Purpose
 from payonce_model.core.amount_limits import LimitsOf
@@ -13,7 +13,7 @@ from payonce_model.core.draft import Draft
 from payonce_model.core.records import Record
 from payonce_model.core.refusals import Invalid, illegal
 from payonce_model.lifecycles.order import OPEN
-from payonce_model.lifecycles.renewal import DUE, UNPAID
+from payonce_model.lifecycles.renewal import DUE, UNPAID, WAIVED
 from payonce_model.orders import pricing
 from payonce_model.orders.checkout import Checkout, check_out
 from payonce_model.orders.records import AdjustmentKind, Order
@@ -26,6 +26,12 @@ class ShownLine:
     label: str
     amount: int
     quantity: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class ShownCharge:
+    amount: int
+    is_paid: bool
 
 
 def for_order(draft: Draft, link: PaymentLink, order_id: str) -> PaymentLink:
@@ -101,6 +107,38 @@ def is_being_paid(draft: Draft, link: PaymentLink) -> bool:
             subscription = draft.get(Record, subscription_id)
             return isinstance(subscription, Subscription) and subscription.attempt is not None
     return False
+
+
+def due_renewal_id(draft: Draft, subscription: Subscription) -> str | None:
+    """The renewal that a new method is charged for. The worker may not have begun it yet."""
+    is_stopping = subscription.cancel_at and subscription.cancel_at <= draft.now
+    if subscription.ended_at or subscription.paused_at or is_stopping:
+        return None
+    if subscription.period_ends_at <= draft.now:
+        return subscription.renewal_id(subscription.period + 1)
+    return subscription.due_renewal_id
+
+
+def charge_of(draft: Draft, link: PaymentLink) -> ShownCharge | None:
+    """What saving a subscription's method will charge, or did."""
+    subscription = _owner(draft, link)
+    if not isinstance(subscription, Subscription):
+        return None
+    due_id = link.due_renewal_id if link.saved_method_id else due_renewal_id(draft, subscription)
+    if not due_id:
+        return None
+    if isinstance(renewal := draft.get(Record, due_id), Renewal):
+        if not renewal.amount or renewal.state is WAIVED:
+            return None
+        return ShownCharge(renewal.amount, is_paid=renewal.state not in (DUE, UNPAID))
+    amount = periods.amount_due(subscription, (subscription.next_plan or subscription.plan).amount)
+    return ShownCharge(amount, is_paid=False) if amount and not subscription.ended_at else None
+
+
+def is_paid(draft: Draft, link: PaymentLink) -> bool:
+    """Its renewal is, by whatever means."""
+    renewal = _owner(draft, link)
+    return isinstance(renewal, Renewal) and renewal.is_paid
 
 
 def lines_of(draft: Draft, link: PaymentLink) -> list[ShownLine]:

@@ -55,6 +55,8 @@ class PaymentLink(Record):
     save_method: bool = False
     # The shop's page, to which the customer goes back.
     return_url: str | None = None
+    # The renewal that was due when this link gave its subscription a method.
+    due_renewal_id: str | None = None
     locale: str | None = None
     order_revision: int | None = None
     # It gets the method that is saved here.

@@ -3,6 +3,7 @@
 import re
 from contextlib import nullcontext
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from litestar import Response, get, post
 from litestar.params import FromPath, JSONBody
@@ -40,6 +41,14 @@ from payonce_model.payments.records import OWN_REFERENCES, Payment, PaymentParam
 _RETURN_URL = re.compile(r"(?!javascript:)[a-z][a-z0-9+.-]*://\S+", re.IGNORECASE)
 
 
+def _is_return_url(text: str) -> bool:
+    try:
+        urlsplit(text).port  # noqa: B018 (reading it checks it)
+    except ValueError:
+        return False
+    return bool(_RETURN_URL.fullmatch(text))
+
+
 class NewPayment(Strict):
     amount: Amount
     currency: CurrencyText
@@ -61,7 +70,7 @@ class NewPayment(Strict):
             raise invalid_request("Expected more than spaces - at `$.customer_id`")
         if self.reference and self.reference.startswith(OWN_REFERENCES):
             raise invalid_request(f"`{OWN_REFERENCES}` begins only our own - at `$.reference`")
-        if self.return_url and not _RETURN_URL.fullmatch(self.return_url):
+        if self.return_url and not _is_return_url(self.return_url):
             raise invalid_request("Expected a URL such as https://shop.example - at `$.return_url`")
 
 

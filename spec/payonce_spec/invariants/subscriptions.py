@@ -104,6 +104,8 @@ class Period:
     # What it costs, and what is left to charge once credit is counted.
     price: int
     amount: int
+    # Of a proration: what the rest of the period before it was worth.
+    unused: int = 0
 
     @property
     def was_paid(self) -> bool:
@@ -150,6 +152,7 @@ class Billed:
     credit: int
     # The whole period of its plan in which it is, from its start to its end.
     cycle: tuple[int, int]
+    credit_withheld: int = 0
 
     @property
     def proceeds(self) -> list[Proceeds]:
@@ -336,8 +339,25 @@ def access_is_paid_for_or_a_trial(step: BilledStep) -> bool:
 
 @invariant(Billed, when=lambda billed: billed.is_changed)
 def credit_is_neither_made_nor_lost(billed: Billed) -> bool:
-    """A subscription's credit is what its periods ask to be charged, less what they cost."""
-    return billed.credit == sum(period.amount - period.price for period in billed.periods)
+    """Credit, given or withheld, is what the periods ask to be charged, less what they cost."""
+    earned = sum(period.amount - period.price for period in billed.periods)
+    return billed.credit + billed.credit_withheld == earned
+
+
+@invariant(Billed, when=lambda billed: billed.is_changed and billed.periods)
+def credit_is_money_that_was_kept(billed: Billed) -> bool:
+    """Credit, with the periods that credit has paid for, is at most the money that was kept. Time
+    that was paid for elsewhere counts at its plan's price."""
+    kept = sum(max(0, p.captured - p.refunded - p.charged_back) for p in billed.proceeds)
+    kept += billed.order.kept_from_wallets if billed.order else billed.periods[0].unused
+    # What a change of plan took back of a period was not spent on it.
+    returned = [*(period.unused for period in billed.periods[1:]), 0]
+    spent = sum(
+        max(0, period.price - period.amount - unused)
+        for period, unused in zip(billed.periods, returned, strict=True)
+        if period.kind != "proration"
+    )
+    return billed.credit <= max(0, kept - spent)
 
 
 @invariant(BilledStep, when=lambda step: step.proration)
