@@ -40,6 +40,9 @@ DAMAGE = {
     "credit_is_neither_made_nor_lost": setting(
         "subscription", "is_changed", "json('true'), '$.credit', 5"
     ),
+    "credit_is_money_that_was_kept": setting(
+        "subscription", "is_changed", "json('true'), '$.credit', 9000"
+    ),
     "a_forbidden_retry_is_never_made": (
         "UPDATE payments SET record = replace(record, 'insufficient_funds', 'stolen_card')"
     ),
