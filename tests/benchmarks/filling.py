@@ -43,6 +43,9 @@ def _copy_rows(path, stem, count):
                 f" INSERT INTO {table} SELECT {values} FROM copies CROSS JOIN originals"
             )
             run("DROP TABLE originals")
+        if "sandbox" in path.name:
+            # Or they would all seem new, and a server would begin by catching up with them.
+            run("UPDATE sandbox_dossiers SET created_at = 1")
         run("UPDATE positions SET latest = latest * ?", (count,))
         database.pragma("journal_mode", "WAL")
 

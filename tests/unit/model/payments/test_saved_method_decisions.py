@@ -65,9 +65,10 @@ def test_a_rebuilt_payment_saves_nothing_for_an_unknown_customer(shop):
 def test_a_payment_keeps_the_method_that_paid(shop):
     pay(shop)
     other = replace(CARD, last4="0005")
+    first, last = (replace(m, exp_month=None, exp_year=None, token=None) for m in (CARD, other))
 
-    assert shop.hear("pending").method == shop.hear("pending", method=other).method == CARD
-    assert shop.hear("captured", method=other).method == shop.hear("captured").method == other
+    assert shop.hear("pending").method == shop.hear("pending", method=other).method == first
+    assert shop.hear("captured", method=other).method == shop.hear("captured").method == last
 
 
 def test_a_saved_method_is_charged_by_the_providers_ids(shop):
