@@ -130,7 +130,7 @@ class Function:
         for wrapped in ("fget", "func", "__func__"):
             found = getattr(found, wrapped, found)
         self._cache = found if hasattr(found, "cache_clear") else None
-        self.live = found.__wrapped__ if self._cache else found
+        self.live = inspect.unwrap(found)
 
     def become(self, tree):
         """Swapping the code reaches every name under which the function was imported."""
