@@ -202,7 +202,7 @@ def test_stalled_clients_hold_bounded_memory_and_keep_nobody_out(
 
         assert_serves(server)
         # What any of the first three sends is over 150 MiB.
-        assert memory(server, "VmHWM") - before < 112 * MIB
+        assert memory(server, "VmHWM") - before < 100 * MIB
         if unfinished:
             assert stalled[0].problem() == (408, "request_timeout")
         assert stalled[0].file.read() == b""
