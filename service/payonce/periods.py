@@ -65,6 +65,10 @@ class Period:
         first, last = (to_instant(time) if time else None for time in (start, end))
         return cls(first, last, zone)
 
+    @classmethod
+    def of_days(cls, first: date, last: date, zone: tzinfo) -> "Period":
+        return cls.between(bound_of(first, "from", zone), bound_of(last, "to", zone), zone)
+
     @property
     def first_day(self) -> date | None:
         return None if self.start is None else day_of(self.start, self.zone)

@@ -1,5 +1,6 @@
 """Locking a period, and reading the locks."""
 
+from collections.abc import Sequence
 from datetime import date, datetime
 from functools import partial
 
@@ -40,6 +41,11 @@ async def read_locks(database: Database, merchant_id: str) -> list[PeriodLock]:
     """Oldest first."""
     query = select(period_locks).where(period_locks.c.merchant_id == merchant_id)
     return [STORE.read(row) for row in await database.query(query.order_by(period_locks.c.id))]
+
+
+def lock_over(locks: Sequence[PeriodLock], day: date) -> PeriodLock | None:
+    """The one that closed the day."""
+    return next((each for each in locks if each.id >= str(day)), None)
 
 
 async def lock_period(

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from payonce.books.export import major
 from payonce.books.locks import LockView
-from payonce.books.report import ClosingReport, CurrencyReport, Sale, closing_report
+from payonce.books.report import closing_report
+from payonce.books.schemas import ClosingReport, CurrencyReport, Sale
 from payonce.codec import decode, encode, to_text
 from payonce.db.port import Unavailable
 from payonce.kernel.execute import Kernel

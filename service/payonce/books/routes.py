@@ -12,8 +12,8 @@ from msgspec import Meta
 from payonce.books.closing import Closing, close_through
 from payonce.books.export import MEDIA_TYPES, Export, Format, Grouping, chosen_names
 from payonce.books.locks import LockView, lock_view, read_locks
-from payonce.books.report import ClosingReport
 from payonce.books.report_formats import WholeReport
+from payonce.books.schemas import ClosingReport
 from payonce.db.paging import Page
 from payonce.fields import Name
 from payonce.kernel.execute import CommandContext, Kernel

@@ -2,8 +2,9 @@ from datetime import datetime
 
 import click
 
-from payonce.books.report import ClosingReport, closing_report
+from payonce.books.report import closing_report
 from payonce.books.report_formats import WholeReport, as_text
+from payonce.books.schemas import ClosingReport
 from payonce.cli.common import (
     current_settings,
     json_option,

@@ -5,9 +5,9 @@ import io
 
 import pytest
 
-from payonce.books import report as books_report
-from payonce.books.report import ClosingReport
+from payonce.books import figures
 from payonce.books.report_formats import as_text
+from payonce.books.schemas import ClosingReport
 from payonce.clock import to_datetime
 from payonce.codec import decode
 from tests.support import shopping
@@ -57,7 +57,7 @@ def test_each_format_ties_an_order_to_its_payment_and_payout(world):
 
 
 def test_json_and_csv_list_every_sale_though_few_are_held_in_memory(world, monkeypatch):
-    monkeypatch.setattr(books_report, "SALES_KEPT", 1)
+    monkeypatch.setattr(figures, "SALES_KEPT", 1)
     monkeypatch.setattr("payonce.books.report_formats.CHUNK_BYTES", 100)
     orders = [buy(world, 1000)["id"] for _ in range(3)]
     (report,) = world.get("/report").json()["currencies"]
