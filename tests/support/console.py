@@ -33,6 +33,26 @@ def fields_of(response, action):
     return form and {name: html.unescape(value) for name, value in re.findall(hidden, form[1])}
 
 
+def form_in(response):
+    """The address of an action's form, and what a browser would send if nothing were typed."""
+    found = re.search(
+        r'<main.*?<form[^>]*action="/console([^"]*)">(.*?)</form>', response.text, re.S
+    )
+    fields = {}
+    for tag in re.findall(r"<input[^>]*>", found[2]):
+        if not re.search('type="(radio|checkbox)"', tag) or " checked" in tag:
+            name, value = (re.search(rf'{each}="([^"]*)"', tag) for each in ("name", "value"))
+            fields[html.unescape(name[1])] = html.unescape(value[1]) if value else ""
+    chosen = r'<select name="(\w+)"(?:(?!</select>).)*?<option value="([^"]*)" selected'
+    for pattern in (chosen, r'<textarea name="(\w+)"[^>]*>(.*?)</textarea>'):
+        fields |= {name: html.unescape(text) for name, text in re.findall(pattern, found[2], re.S)}
+    return found[1], fields
+
+
+def is_review(response):
+    return 'name="agreed"' in response.text
+
+
 class Person:
     def __init__(self, world, role="admin", merchant="default", base_url="http://test"):
         self.world = world
@@ -63,10 +83,27 @@ class Person:
     def token(self):
         return fields_of(self.get("/cases"), "/sign-out")
 
-    def act(self, payment, verb, **fields):
-        here = f"/payments/{payment['id']}"
-        form = fields_of(self.get(here), f"/{verb}")
-        return text_of(self.post(f"{here}/{verb}", form | fields))
+    def open(self, page, verb):
+        """Follows the page's offer of an action. Without one, it goes to the action's address."""
+        offer = re.search(rf'href="/console([^"?]*/{verb}(\?[^"]*)?)"', self.get(page).text)
+        return self.get(html.unescape(offer[1]) if offer else f"{page}/{verb}")
+
+    def send(self, shown, **typed):
+        """Sends the form in the middle of a page that is being shown."""
+        path, fields = form_in(shown)
+        return self.post(path, fields | typed)
+
+    def review(self, page, verb, **typed):
+        shown = self.open(page, verb)
+        return shown if is_review(shown) else self.send(shown, **typed)
+
+    def do(self, page, verb, **typed):
+        """Fills in an action's form, and confirms it if it gets that far."""
+        shown = self.review(page, verb, **typed)
+        return self.send(shown) if is_review(shown) else shown
+
+    def act(self, payment, verb, **typed):
+        return text_of(self.do(f"/payments/{payment['id']}", verb, **typed))
 
 
 def signed_in(world, role="admin", merchant="default"):

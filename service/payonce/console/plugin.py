@@ -1,6 +1,5 @@
 """The console as a Litestar plugin: every feature's pages, and the templates that they use."""
 
-import secrets
 from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from functools import partial
@@ -24,14 +23,25 @@ from payonce.clock import to_datetime
 from payonce.console import overview, records, search
 from payonce.kernel.api_keys import Role
 from payonce.orders import pages as orders
+from payonce.payments import actions as payment_actions
 from payonce.payments import pages as payments
 from payonce.settlement import pages as settlement
-from payonce.web.console import formats, sessions
+from payonce.web.console import formats, forms, sessions
+from payonce.web.console.confirming import Action
 from payonce.web.console.handlers import ROOT, ConsoleRequest, link, time_zone
 from payonce.web.console.router import NoSuchPage, console_routers
 
 # Each has a `router`, and a folder of templates beside it.
 MODULES = (sessions, overview, search, records, payments, cases, settlement, books, orders, billing)
+# A template offers one by its class's name.
+ACTIONS: dict[str, type[Action]] = {
+    action.__name__: action
+    for actions in (
+        payment_actions.ACTIONS,
+        *(getattr(module, "ACTIONS", ()) for module in MODULES),
+    )
+    for action in actions
+}
 NAVIGATION = {
     "Overview": "",
     "Payments": "/payments",
@@ -49,7 +59,8 @@ class ConsolePlugin(InitPlugin):
     def on_app_init(self, app_config: AppConfig) -> AppConfig:
         errors = app_config.exception_handlers = dict(app_config.exception_handlers)
         related = {"find_related": Provide(lambda: records.find_related, sync_to_thread=False)}
-        app_config.route_handlers += console_routers([m.router for m in MODULES], related, errors)
+        pages = [module.router for module in MODULES]
+        app_config.route_handlers += console_routers(pages, ACTIONS, related, errors)
         for status in (404, 405):
             errors[status] = partial(_unrouted, errors.get(status, errors[Exception]))
         app_config.template_config = TemplateConfig(
@@ -71,7 +82,7 @@ def _configure_templates(templates: JinjaTemplateEngine) -> None:
     jinja = templates.engine
     jinja.undefined, jinja.auto_reload = StrictUndefined, False
     jinja.trim_blocks = jinja.lstrip_blocks = True
-    for name in ("money", "timestamp", "span", "words", "who", "plural"):
+    for name in ("money", "timestamp", "span", "words", "who", "plural", "sentence", "method_name"):
         jinja.filters[name] = getattr(formats, name)
     jinja.globals.update(
         link=link,
@@ -80,10 +91,13 @@ def _configure_templates(templates: JinjaTemplateEngine) -> None:
         navigation=NAVIGATION,
         record_nouns=list(records.RECORD_KINDS),
         csrf_cookie=sessions.CSRF_COOKIE,
-        new_key=lambda: f"console-{secrets.token_hex(12)}",
+        new_key=forms.new_key,
+        control_fields=forms.CONTROL_FIELDS,
+        actions_by_name=ACTIONS,
         status_phrase=lambda status: HTTPStatus(status).phrase,
     )
     templates.register_template_callable("may", _may)
+    templates.register_template_callable("clock", _clock)
     templates.register_template_callable("age", _age)
     templates.register_template_callable("time_zone", _time_zone)
 
@@ -93,8 +107,13 @@ def _may(context: Mapping[str, Any], role: str) -> bool:
     return request.auth.role.covers(Role(role))
 
 
+def _clock(context: Mapping[str, Any]) -> int:
+    now: int = context["request"].app.state.service.kernel.clock()
+    return now
+
+
 def _age(context: Mapping[str, Any], since: datetime) -> str:
-    return formats.span(to_datetime(context["request"].app.state.service.kernel.clock()) - since)
+    return formats.span(to_datetime(_clock(context)) - since)
 
 
 def _time_zone(context: Mapping[str, Any]) -> tzinfo:

@@ -3,8 +3,9 @@
 from functools import partial
 
 from payonce.errors import invalid_request
-from payonce.kernel.execute import CommandContext, Kernel
+from payonce.kernel.execute import CommandContext, Decision, Kernel
 from payonce.kernel.idempotency import Caller, Reply, answer, check_params, earlier_reply
+from payonce.kernel.merchants import Merchant
 from payonce.payments.methods import ensure_provider_customer
 from payonce_model.core.calls import OperationKind
 from payonce_model.core.draft import Draft
@@ -65,9 +66,15 @@ async def run_command(
         # Somebody may have paid the debt in the provider's dashboard.
         syncing = partial(model.decide, id=payment_id, input=Sync())
         await kernel.execute(CommandContext(caller.merchant, caller.actor), syncing)
+    decision = decision_on(caller.merchant, payment_id, command, shows_refund=shows_refund)
+    return await answer(kernel, caller, decision, 201 if shows_refund else 200)
 
+
+def decision_on(
+    merchant: Merchant, payment_id: str, command: Command, *, shows_refund: bool
+) -> Decision[Payment | Refund]:
     def decision(draft: Draft) -> Payment | Refund:
-        before, limits = draft.read(Payment, payment_id), caller.merchant.limits
+        before, limits = draft.read(Payment, payment_id), merchant.limits
         if limits and isinstance(command, Capture | RequestRefund) and command.amount:
             kind = OperationKind.CAPTURE if isinstance(command, Capture) else OperationKind.REFUND
             limits.check_amount(kind, Money(command.amount, before.currency))
@@ -78,4 +85,4 @@ async def run_command(
             raise
         return payment.refunds[-1] if shows_refund else payment
 
-    return await answer(kernel, caller, decision, 201 if shows_refund else 200)
+    return decision

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
 from payonce.clock import to_instant
 from payonce.kernel.journal import AuditEntryView
 from payonce.kernel.receipts import KeyRecord
@@ -15,7 +13,7 @@ from payonce_model.core.calls import OperationKind
 from payonce_model.core.records import AuditType
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.records import Payment, Refund
+from payonce_model.payments.records import Payment
 
 _KEEPS_ASKING = "payonce keeps asking, so do not send it again."
 _HEADLINES = {
@@ -103,19 +101,9 @@ def _replays(keys: Sequence[UsedKey]) -> Iterator[TimelineEntry]:
             yield TimelineEntry(use.last_replayed_at, headline, "good", detail, "Replay")
 
 
-def outcome(verb: str, key: KeyRecord, payment: Payment, trail: Sequence[AuditEntryView]) -> Notice:
-    """Read back from the database, so that no link can make the page claim something untrue."""
-    if key.status_code >= 400 and key.body:
-        return Notice("bad", f"Nothing was done. {msgspec.json.decode(key.body)['detail']}")
-    if refund := payment.refund(key.object_id):
-        return _of_refund(refund)
-    if verb == "sync":
-        since = [entry for entry in trail if to_instant(entry.created_at) >= key.created_at]
-        return _of_sync(payment, since, is_answered=key.body is not None)
-    return _of_capture(payment) if verb == "capture" else _of_cancel(payment)
-
-
-def _of_refund(refund: Refund) -> Notice:
+def refund_outcome(payment: Payment, refund_id: str | None) -> Notice:
+    refund = payment.refund(refund_id)
+    assert refund
     amount = money(refund.amount, refund.currency)
     match refund.state:
         case RefundState.SUCCEEDED:
@@ -131,18 +119,21 @@ def _of_refund(refund: Refund) -> Notice:
     return Notice("warn", f"{cause} {_KEEPS_ASKING}")
 
 
-def _of_sync(payment: Payment, since: Sequence[AuditEntryView], *, is_answered: bool) -> Notice:
+def sync_outcome(payment: Payment, key: KeyRecord, trail: Sequence[AuditEntryView]) -> Notice:
+    since = [entry for entry in trail if to_instant(entry.created_at) >= key.created_at]
     happened, state = {entry.type for entry in since}, words(payment.state)
     if AuditType.CASE_OPENED in happened:
         return Notice("bad", "The provider said something that needs a person: see the case below.")
     if happened & {AuditType.TRANSITION, AuditType.CREATED}:
         return Notice("good", f"The provider had news, shown in the timeline. State: {state}.")
-    if AuditType.LOOK_UP_FAILED in happened or not is_answered:
+    if payment.updated_at >= key.created_at > payment.created_at:
+        return Notice("good", f"The provider had news, shown in the details. State: {state}.")
+    if AuditType.LOOK_UP_FAILED in happened or key.body is None:
         return Notice("warn", "The provider did not answer. This is the payment as we know it.")
     return Notice("good", f"The provider answered, and nothing has changed. State: {state}.")
 
 
-def _of_capture(payment: Payment) -> Notice:
+def capture_outcome(payment: Payment) -> Notice:
     if payment.is_paid:
         return Notice("good", f"Captured {money(payment.amount_captured, payment.currency)}.")
     if payment.operation(OperationKind.CAPTURE):
@@ -152,7 +143,7 @@ def _of_capture(payment: Payment) -> Notice:
     return Notice("bad", f"The capture failed: {reason}. No money was taken.")
 
 
-def _of_cancel(payment: Payment) -> Notice:
+def cancel_outcome(payment: Payment) -> Notice:
     if payment.is_paid:
         return Notice("bad", "It was too late to cancel: the customer has been charged.")
     if payment.state is PaymentState.CANCELED:

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from payonce.console.plugin import ACTIONS
 from payonce.db.schema import console_sessions
 from payonce.kernel.api_keys import Role, find_key, revoke_key
 from tests.support.console import (
@@ -19,6 +20,8 @@ from tests.support.openapi import OPERATIONS
 PAGES = console_routes()
 POSTS = [page for page in PAGES if page.method == "POST" and page.needs_session]
 HOSTILE = '"><script>alert(1)</script>'
+# The API's routes for those actions whose addresses differ from them.
+ROUTE_OF = {"/payments/{payment_id}/reissue": "/refunds/{refund_id}/reissue"}
 
 
 def address(page):
@@ -116,9 +119,12 @@ def test_each_action_needs_the_role_that_its_api_route_needs(world):
         path: each["x-role"] for (method, path), each in OPERATIONS.items() if method == "POST"
     }
     needed = {path: Role(role) for path, role in roles.items() if role}
-    needed["/payments/{payment_id}/reissue"] = needed["/refunds/{refund_id}/reissue"]
     for path in ("/reconciliation/layouts", "/reconciliation/layouts/new"):
         needed[path] = needed["/reconciliation"]
+    for action in ACTIONS.values():
+        path = re.sub(r":str}", "}", action.path)
+        needed.setdefault(path, needed.get(ROUTE_OF.get(path, path.removeprefix("/commerce"))))
+        needed[path] = needed[path] or action.role  # the API has no such route
     for role in Role:
         person = signed_in(world, role)
         token = person.token()

@@ -8,7 +8,7 @@ import re
 import pytest
 
 from payonce.settlement import matching
-from tests.support.console import bounced_refund, fields_of, signed_in, text_of
+from tests.support.console import bounced_refund, fields_of, form_in, signed_in, text_of
 
 
 @pytest.fixture
@@ -33,12 +33,12 @@ def test_a_refund_sent_three_times_is_made_once_and_names_who_sent_it(world):
     payment, person = world.pay(), signed_in(world, "finance")
     script(world, payment, "refund", "flaky")
     here = f"/payments/{payment['id']}"
-    form = fields_of(person.get(here), "/refund") | {"amount": "2.50"}
+    _, form = form_in(person.review(here, "refund", amount="2.50"))
     answers = world.finish(*(person.begin(f"{here}/refund", form) for _ in range(2)))
     for answer in (*answers, person.post(f"{here}/refund", form)):
         assert "Refunded $2.50." in text_of(answer)
     edited = person.post(f"{here}/refund", form | {"amount": "3"})
-    assert "sent before with another amount" in text_of(edited)
+    assert "sent before with other values" in text_of(edited)
     assert [charge["amount_refunded"] for charge in world.charges(payment)] == [250]
     trail = world.items(f"{here}/events")
     (started,) = (e for e in trail if e["type"] == "created" and e["object_id"] != payment["id"])
@@ -88,7 +88,7 @@ def test_sync_tells_news_from_none_and_from_silence(world, monkeypatch):
     assert "The provider did not answer. This is the payment as" in person.act(payment, "sync")
 
 
-@pytest.mark.parametrize("amount", ["10.01", "1,00", "0.001", "0", "-1", "", "9" * 25])
+@pytest.mark.parametrize("amount", ["10.01", "1,0,0", "0.001", "0", "-1", "", "9" * 25])
 def test_a_bad_amount_refunds_nothing(world, amount):
     payment = world.pay()
     assert "Nothing was done." in signed_in(world).act(payment, "refund", amount=amount)
@@ -98,9 +98,9 @@ def test_a_bad_amount_refunds_nothing(world, amount):
 def test_a_returned_refund_can_be_sent_again_once(make_world):
     world = make_world()
     made, person = bounced_refund(world), signed_in(world, "finance")
-    assert "Refunded $4.00." in person.act(made.payment, "reissue", refund=made.refund["id"])
+    assert "Refunded $4.00." in person.act(made.payment, "reissue")
     assert world.reload(made.payment)["amount_owed"] == 0
-    assert fields_of(person.get(f"/payments/{made.payment['id']}"), "/reissue") is None
+    assert "/reissue?" not in person.get(f"/payments/{made.payment['id']}").text
 
 
 @pytest.mark.each_database

@@ -3,12 +3,12 @@
 import pytest
 from structlog.testing import capture_logs
 
-from tests.support.console import Person, fields_of, signed_in, text_of
+from tests.support.console import Person, fields_of, form_in, signed_in, text_of
 
 
 def test_forms_opened_before_a_restart_are_accepted_after_it(world):
     person, stranger, here = signed_in(world), Person(world), f"/payments/{world.pay()['id']}"
-    refund = fields_of(person.get(here), "/refund") | {"amount": "1"}
+    _, refund = form_in(person.review(here, "refund", amount="1"))
     sign_in = fields_of(stranger.get("/sign-in"), "/sign-in") | {"key": stranger.key}
     world.stop()
     world.start()

@@ -1,15 +1,16 @@
 """The console is under the same limits as the API."""
 
 from payonce.web import admission
-from tests.support.console import fields_of, signed_in, text_of
+from tests.support.console import fields_of, form_in, signed_in, text_of
 
 
 def test_pages_and_the_api_share_a_rate_limit_that_stops_forms_but_not_signing_out(make_world):
     world = make_world(rate_limit=4)
     person, stranger, payment = signed_in(world), signed_in(world, merchant="other"), world.pay()
     here = f"/payments/{payment['id']}"
-    page = person.get(here)
-    refund = fields_of(page, "/refund") | {"amount": "1.00"}
+    world.advance(1)
+    page = person.review(here, "refund", amount="1.00")
+    _, refund = form_in(page)
     world.advance(2 - world.loop.seconds % 1)
     served = [person.get("/cases").status_code for _ in range(4)]
     refused = person.post(f"{here}/refund", refund)
@@ -26,7 +27,8 @@ def test_pages_and_the_api_share_a_rate_limit_that_stops_forms_but_not_signing_o
 def test_a_refusal_just_after_a_refund_does_not_say_that_nothing_was_done(make_world):
     world = make_world(rate_limit=4)
     person, here = signed_in(world), f"/payments/{world.pay()['id']}"
-    refund = fields_of(person.get(here), "/refund") | {"amount": "1.00"}
+    world.advance(1)
+    _, refund = form_in(person.review(here, "refund", amount="1.00"))
     world.advance(2 - world.loop.seconds % 1)
     for _ in range(3):
         world.get("/cases")

@@ -10,6 +10,7 @@ from litestar.response import Stream
 
 from payonce.spreadsheets import csv_lines
 from payonce_model.billing import nanos
+from payonce_model.core.calls import MethodDetails
 from payonce_model.core.money import EXPONENTS, Money
 
 LOCALE = "en"
@@ -44,6 +45,18 @@ def timestamp(time: datetime) -> str:
 
 def span(length: timedelta) -> str:
     return format_timedelta(length, threshold=1.5, locale=LOCALE)
+
+
+def sentence(text: str) -> str:
+    """Unless it begins with an id, which must keep its case."""
+    return text if "_" in text.partition(" ")[0] else text[:1].upper() + text[1:]
+
+
+def method_name(details: MethodDetails | None) -> str:
+    if details is None:
+        return "payment method"
+    name = words(details.brand).title() if details.brand else words(details.type)
+    return f"{name} ending in {details.last4}" if details.last4 else name
 
 
 def words(code: str) -> str:

@@ -1,6 +1,8 @@
 """Reading a form within its limits, checking what was typed, and acting on it once."""
 
-from collections.abc import AsyncIterator
+import re
+import secrets
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -21,10 +23,19 @@ from payonce.kernel.idempotency import Caller, IdempotencyKey
 from payonce.periods import Bound, bound_of, plain_date
 from payonce.web.console import actions
 from payonce.web.console.handlers import ConsoleRequest, time_zone
+from payonce_model.core.money import MAX_AMOUNT, Money, doubtful_mark
 
 MAX_FORM_BYTES = 64 << 10
 MAX_PARTS = 1000
 MAX_PART_HEADERS, MAX_PART_HEADER_BYTES = 3, 1024
+# Of a form's fields, those that nobody types.
+CONTROL_FIELDS = frozenset({"csrf", "_csrf_token", "once", "seen", "opened", "agreed", "edit"})
+
+# Indian groups have two digits, but for the last.
+_GROUPED = re.compile(
+    r"(?P<whole>[1-9][0-9]{0,2}(?P<mark>[.,'\u2019\s])(?:[0-9]{2,3}(?P=mark))*[0-9]{3})"
+    r"(?:(?!(?P=mark))[.,](?P<fraction>[0-9]+))?"
+)
 
 
 class Form(msgspec.Struct):
@@ -53,6 +64,24 @@ def checked(name: str, typed: str, kind: Any = Name) -> str:
     return text
 
 
+def typed_amount(text: str, currency: str) -> int:
+    """In minor units. Either mark may stand before the decimals, and another between thousands."""
+    if is_doubtful := bool(doubtful_mark(text)):
+        digits = text
+    elif grouped := _GROUPED.fullmatch(text):
+        digits = f"{grouped['whole'].replace(grouped['mark'], '')}.{grouped['fraction'] or 0}"
+    else:
+        digits = re.sub(r"^([0-9]*)[.,]([0-9]+)$", lambda m: f"{m[1] or 0}.{m[2]}", text)
+    try:
+        amount = Money.from_major(digits, currency, is_typed=is_doubtful).amount
+    except ValueError as error:
+        raise invalid_request(f"{error}.") from None
+    if not 0 < amount <= MAX_AMOUNT:
+        most = Money(MAX_AMOUNT, currency)
+        raise invalid_request(f"The amount must be above zero, and {most} at most.")
+    return amount
+
+
 def invalid_field(name: str, message: str) -> Problem:
     cause = explain(msgspec.ValidationError(message))
     return invalid_request(f"The field “{name}” cannot be used: {cause}.")
@@ -75,6 +104,10 @@ def read_period(
     if first and last and first >= last:
         raise invalid_request("The period must end after it begins.")
     return first, last
+
+
+def new_key() -> str:
+    return f"console-{secrets.token_hex(12)}"
 
 
 def caller_once(request: ConsoleRequest, form: Form, *content: object) -> Caller:
@@ -116,6 +149,28 @@ async def read_form(request: ConsoleRequest) -> AsyncIterator[None]:
         yield
     finally:
         await FormMultiDict.from_form_data(fields).close()
+
+
+async def worth_keeping(request: ConsoleRequest) -> list[tuple[str, str]]:
+    """Of a form that its session can no longer send: all but its token and its confirmation.
+
+    So it is reviewed again. An upload is not kept, and neither is a form from another site.
+    """
+    if request.content_type[0] != RequestEncodingType.URL_ENCODED or is_foreign(request):
+        return []
+    fields = ScopeState.from_scope(request.scope).form
+    if not isinstance(fields, dict):
+        await _read_encoded(request, fields := {})
+    return without_consent(fields.items())
+
+
+def without_consent(fields: Iterable[tuple[str, Any]]) -> list[tuple[str, str]]:
+    return [(name, text) for name, text in fields if name not in ("csrf", "_csrf_token", "agreed")]
+
+
+def is_foreign(request: ConsoleRequest) -> bool:
+    """A neighbouring subdomain can plant cookies, but the browser says where a form was."""
+    return request.headers.get("sec-fetch-site", "").endswith("-site")
 
 
 async def _read_encoded(request: ConsoleRequest, fields: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """The console's router: what happens around every page, from its limits to its problem page."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 from time import perf_counter
@@ -11,7 +11,12 @@ import structlog
 from litestar import Request, Response, Router
 from litestar.datastructures import CacheControlHeader
 from litestar.di import Provide
-from litestar.exceptions import HTTPException, ValidationException
+from litestar.exceptions import (
+    HTTPException,
+    NotAuthorizedException,
+    PermissionDeniedException,
+    ValidationException,
+)
 from litestar.response import Template
 from litestar.static_files import create_static_files_router
 from litestar.types import ASGIApp, ExceptionHandlersMap, Message, Receive, Scope, Send
@@ -20,7 +25,7 @@ from payonce.db.port import Unavailable
 from payonce.errors import Problem, not_found
 from payonce.logs import log_request
 from payonce.web.admission import Traffic
-from payonce.web.console import forms, handlers, records, sessions
+from payonce.web.console import confirming, forms, handlers, records, sessions
 from payonce.web.console.handlers import ROOT, ConsoleRequest, link, see_other
 
 SECURITY_HEADERS = {
@@ -35,16 +40,26 @@ log = structlog.get_logger()
 
 
 def console_routers(
-    pages: Sequence[Router], dependencies: dict[str, Provide], errors: ExceptionHandlersMap
+    pages: Sequence[Router],
+    actions: Mapping[str, type[confirming.Action]],
+    dependencies: dict[str, Provide],
+    errors: ExceptionHandlersMap,
 ) -> list[Router]:
     """`errors` are the app's handlers. Each is overridden, or Litestar could prefer it to ours."""
     exception_handlers: ExceptionHandlersMap = dict.fromkeys([Exception, *errors], show_problem)
     console = Router(
         ROOT,
-        route_handlers=pages,
-        middleware=[_log_forms, sessions.SessionAuthentication, _admit, sessions.csrf_protection],
+        route_handlers=[*pages, *map(confirming.handler_of, actions.values())],
+        opt={"actions": actions},
+        middleware=[
+            _log_forms,
+            _keep_forms,
+            sessions.SessionAuthentication,
+            _admit,
+            sessions.csrf_protection,
+        ],
         guards=[_printable_ids],
-        before_request=_drop_blank_filters,
+        before_request=_prepare,
         dependencies={
             "kernel": Provide(handlers.provide_kernel),
             "merchant": Provide(handlers.provide_merchant),
@@ -93,6 +108,22 @@ def _log_forms(app: ASGIApp) -> ASGIApp:
     return serve
 
 
+def _keep_forms(app: ASGIApp) -> ASGIApp:
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await app(scope, receive, send)
+        except (NotAuthorizedException, PermissionDeniedException):
+            request: ConsoleRequest = Request(scope, receive)
+            is_sign_in = request.route_handler.opt.get("exclude_from_auth")
+            page = request.method == "POST" and not is_sign_in and await sessions.keep_form(request)
+            if not page:
+                raise
+            page.headers.update(PAGE_HEADERS)
+            await page.to_asgi_response(None, request)(scope, receive, send)
+
+    return serve
+
+
 def _admit(app: ASGIApp) -> ASGIApp:
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         request: ConsoleRequest = Request(scope, receive)
@@ -123,7 +154,14 @@ async def _printable_ids(connection: sessions.Connection, _: object) -> None:
             raise not_found(name.removesuffix("_id"))
 
 
-async def _drop_blank_filters(request: ConsoleRequest) -> None:
+async def _prepare(request: ConsoleRequest) -> None:
+    _drop_blank_filters(request)
+    if request.method == "GET" and "user" in request.scope:
+        actions = request.route_handler.opt["actions"]
+        request.state.outcome = await confirming.outcome_for(request, actions)
+
+
+def _drop_blank_filters(request: ConsoleRequest) -> None:
     """A browser sends a filter that is left empty as `state=`, which means no filter."""
     if not request.route_handler.opt.get("keep_blank_query"):
         given = parse_qsl(request.scope["query_string"].decode("latin-1"))

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 from litestar import Request, Router, get, post
 from litestar.config.csrf import CSRFConfig
@@ -21,6 +22,7 @@ from payonce.kernel.api_keys import SESSION_LIFETIME, ApiKey, Role
 from payonce.kernel.execute import Kernel
 from payonce.kernel.idempotency import Caller
 from payonce.web.admission import Traffic
+from payonce.web.console import forms
 from payonce.web.console.handlers import ROOT, ConsoleRequest, Injected, link, see_other
 from payonce_model.core.time import SECOND
 
@@ -88,11 +90,10 @@ def csrf_protection(app: ASGIApp) -> ASGIApp:
             header_name="",  # only forms are sent here
         )
         if request.method == "POST":
-            # A neighbouring subdomain can plant cookies, but the browser says where a form was.
-            is_foreign = request.headers.get("sec-fetch-site", "").endswith("-site")
             # Litestar's comparison raises TypeError unless both tokens are ASCII text.
             tokens = (await request.form()).get("csrf"), request.cookies.get(config.cookie_name)
-            if is_foreign or not all(isinstance(each, str) and each.isascii() for each in tokens):
+            are_text = all(isinstance(each, str) and each.isascii() for each in tokens)
+            if forms.is_foreign(request) or not are_text:
                 raise PermissionDeniedException
         await CSRFMiddleware(app, config)(scope, receive, send)
 
@@ -117,16 +118,45 @@ def _cookies(request: ConsoleRequest, token: str, seconds: int) -> list[Cookie]:
 class SignInForm(Struct):
     key: str = ""
     next: str = ""
+    # A form that was sent after its session had ended. `next` is then its address.
+    kept: str = ""
 
 
 def _own_page(address: str) -> str:
     return address if _OWN_PAGE.fullmatch(address) else ROOT
 
 
+def _sign_in_page(next: str, complaint: str, kept: str = "", status: int = 200) -> Template:
+    context = {"next": _own_page(next), "complaint": complaint, "kept": kept}
+    return Template("sign_in.html", context=context, status_code=status)
+
+
+async def keep_form(request: ConsoleRequest) -> Template | None:
+    """For a form whose session has ended: a page that carries it into the next session."""
+    if not (kept := await forms.worth_keeping(request)):
+        return None
+    if "user" in request.scope:
+        token = request.cookies.get(CSRF_COOKIE)
+        return _resend_page(request.url.path, kept, token, 403) if token else None
+    complaint = "Your session had ended, so nothing was done. Sign in, and your form is kept."
+    page = _sign_in_page(request.url.path, complaint, urlencode(kept), 401)
+    # The CSRF middleware is never reached without a session.
+    token = page.context["token"] = generate_csrf_token("")
+    page.cookies = [
+        Cookie(SIGN_IN_CSRF_COOKIE, ROOT, token, secure=_is_https(request), httponly=True)
+    ]
+    return page
+
+
+def _resend_page(path: str, kept: list[tuple[str, str]], token: str, status: int) -> Template:
+    context = {"path": _own_page(path), "kept": kept, "token": token}
+    return Template("resend.html", context=context, status_code=status)
+
+
 @get("/sign-in", exclude_from_auth=True)
 async def show_sign_in(next: FromQuery[str] = "", ended: FromQuery[str] = "") -> Template:
     complaint = ended and "Your session had ended, so nothing was done."
-    return Template("sign_in.html", context={"next": _own_page(next), "complaint": complaint})
+    return _sign_in_page(next, complaint)
 
 
 @post("/sign-in", exclude_from_auth=True)
@@ -136,13 +166,15 @@ async def sign_in(
     key = await api_keys.find_key(kernel.database, data.key.strip())
     if key is None or not (caller := await _caller_for(request, key)):
         complaint = "That key is unknown, revoked, or for another mode."
-        context = {"next": _own_page(data.next), "complaint": complaint}
-        return Template("sign_in.html", context=context, status_code=401)
+        return _sign_in_page(data.next, complaint, data.kept, 401)
     request.scope["user"] = caller  # for the log
     await api_keys.end_session(kernel.database, _session_token(request))
     token = await api_keys.start_session(kernel.database, key, kernel.clock())
-    response = see_other(_own_page(data.next))
-    response.cookies = _cookies(request, token, SESSION_LIFETIME // SECOND)
+    cookies = _cookies(request, token, SESSION_LIFETIME // SECOND)
+    response: Template | Redirect = see_other(_own_page(data.next))
+    if kept := forms.without_consent(parse_qsl(data.kept)):
+        response = _resend_page(data.next, kept, str(cookies[-1].value), 200)
+    response.cookies = cookies
     return response
 
 
