@@ -235,7 +235,8 @@ def _set_aside(draft: Draft, subscription: Subscription, why: UnpaidReason) -> S
         summary = (
             f"Period {renewal.period} of {subscription.id} {ended} with "
             f"{Money(renewal.amount, renewal.currency)} unpaid. "
-            f"POST /renewals/{renewal.id}/collect charges it, and /waive forgives it."
+            "Collect or waive it on the subscription's page, "
+            f"or by POST /renewals/{renewal.id}/collect or /waive."
         )
         case_id = draft.open_case(renewal, CaseKind.RENEWAL_MISSED, summary)
     renewal = draft.fire(renewal, "set_aside", why, unpaid_reason=why, case_id=case_id)

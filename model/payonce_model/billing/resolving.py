@@ -40,7 +40,8 @@ def _open_further_case(draft: Draft, renewal: Renewal) -> Renewal:
     summary = (
         f"Period {renewal.period} of {renewal.parent_id} still has "
         f"{Money(renewal.amount, renewal.currency)} unpaid. "
-        f"POST /renewals/{renewal.id}/collect charges it, and /waive forgives it."
+        "Collect or waive it on the subscription's page, "
+        f"or by POST /renewals/{renewal.id}/collect or /waive."
     )
     case_id = draft.open_case(renewal, CaseKind.RENEWAL_MISSED, summary)
     return draft.revise(renewal, "it is still unpaid", case_id=case_id, due_at=None)

@@ -174,8 +174,8 @@ def _begin(draft: Draft, install: Install, trigger: str, sign: Sign, since: Inst
     summary = (
         f"{SAYINGS[sign]}. What was done between {in_words(since)} and {in_words(draft.now)} may "
         "be missing. Payments and refunds are rebuilt from the provider. Do again whatever else "
-        f"is missing: {'; '.join(TO_CHECK)}. {waiting} and wallet spending wait until you run "
-        "`payonce recovery resume`."
+        f"is missing: {'; '.join(TO_CHECK)}. {waiting} and wallet spending wait until you end the "
+        "hold, on the console's Recovery page or with `payonce recovery resume`."
     )
     return draft.fire(
         record,

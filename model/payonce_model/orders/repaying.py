@@ -143,7 +143,8 @@ def retry_refund(draft: Draft, order_id: str) -> Order:
     if not order.case_id:
         raise illegal(
             "This order has no failed refund to try again. "
-            "One that came back from the bank is sent again by POST /refunds/{id}/reissue."
+            "One that came back from the bank is sent again on its payment's page, "
+            "or by POST /refunds/{id}/reissue."
         )
     draft.close_case(order.case_id, "The refund was asked for again.")
     return pursue(draft, draft.revise(order, "its refund was asked for again", case_id=None))
@@ -164,7 +165,7 @@ def stall(draft: Draft, order: Order, cause: str, event: str = "refund_failed") 
     amount = order.left_to_refund
     summary = (
         f"{Money(amount, order.currency)} is owed to the card, and {cause}. "
-        f"POST /orders/{order.id}/retry-refund tries again. "
+        f"Retry it on the order's page, or by POST /orders/{order.id}/retry-refund. "
         "If you have paid it another way, resolve this case as `paid_elsewhere`."
     )
     payment_id = order.card.payment_id if order.card else None

@@ -92,7 +92,8 @@ def review(editor: PaymentEditor) -> None:
         if owed:
             summary = (
                 f"A refund came back from the bank, and {Money(owed, payment.currency)} is owed "
-                f"to the customer. POST /refunds/{refund_id}/reissue sends it again. "
+                "to the customer. Send it again on the payment's page, "
+                f"or by POST /refunds/{refund_id}/reissue. "
                 "If you have paid it another way, resolve this case as `paid_elsewhere`."
             )
             part = None if owed == whole else owed

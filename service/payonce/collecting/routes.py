@@ -17,7 +17,7 @@ from payonce.errors import invalid_request
 from payonce.fields import Amount, CurrencyText, MetadataKey, MetadataValue, Name, Prose, Time, Url
 from payonce.kernel import records
 from payonce.kernel.api_keys import Role
-from payonce.kernel.execute import CommandContext, Kernel
+from payonce.kernel.execute import CommandContext, Decision, Kernel
 from payonce.kernel.idempotency import Caller, Reply, answer
 from payonce.payments.methods import carry_on, ensure_provider_customer
 from payonce.payments.routes import NewPayment
@@ -32,6 +32,7 @@ from payonce_model.collecting.records import PaymentLink
 from payonce_model.core.calls import CaptureMode, OperationKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
+from payonce_model.core.time import Instant
 from payonce_model.lifecycles.payment_link import LinkState
 from payonce_model.lifecycles.saved_method import ACTIVE, MethodState
 from payonce_model.payments import methods
@@ -114,6 +115,25 @@ class MethodQuery(ListQuery):
     state: MethodState = ACTIVE
 
 
+def link_decision(
+    kernel: Kernel, caller: Caller, wanted: NewPaymentLink, expires_at: Instant | None
+) -> Decision[PaymentLink]:
+    fields = asdict(wanted)
+    fields["expires_at"] = expires_at
+    fields["metadata"] = tuple(sorted((wanted.metadata or {}).items()))
+    new = links.NewLink(seed=caller.new_id(kernel, "seed"), **fields)
+
+    def create(draft: Draft) -> PaymentLink:
+        # So that the merchant hears of what is wrong, and not the customer.
+        link, limits = links.create(draft, new), caller.merchant.limits
+        if limits and link.amount and link.currency:
+            limits.check_amount(OperationKind.CHARGE, Money(link.amount, link.currency))
+        form_for(caller.merchant, link)
+        return link
+
+    return create
+
+
 class CollectingController(ApiController):
     tags = ("Payment links and saved methods",)
 
@@ -126,19 +146,7 @@ class CollectingController(ApiController):
         caller: CallerDep,
     ) -> Response[PaymentLinkView]:
         """Make a URL at which a customer pays once, or saves a method."""
-        fields = asdict(data)
-        fields["expires_at"] = instant(data.expires_at)
-        fields["metadata"] = tuple(sorted((data.metadata or {}).items()))
-        new = links.NewLink(seed=caller.new_id(kernel, "seed"), **fields)
-
-        def create(draft: Draft) -> PaymentLink:
-            # So that the merchant hears of what is wrong, and not the customer.
-            link, limits = links.create(draft, new), caller.merchant.limits
-            if limits and link.amount and link.currency:
-                limits.check_amount(OperationKind.CHARGE, Money(link.amount, link.currency))
-            form_for(caller.merchant, link)
-            return link
-
+        create = link_decision(kernel, caller, data, instant(data.expires_at))
         return await _with_url(request, kernel, await answer(kernel, caller, create, 201))
 
     @get("/payment-links", guards=[support])

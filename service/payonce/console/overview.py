@@ -14,22 +14,45 @@ from payonce.clock import to_datetime
 from payonce.db import schema
 from payonce.db.paging import Window
 from payonce.db.port import Database
+from payonce.errors import found
 from payonce.events import endpoints
+from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import Kernel
+from payonce.kernel.records import list_records
 from payonce.monitoring.metrics import webhook_lag
 from payonce.payments import ledger, queries
 from payonce.payments.daily_sums import all_sums
 from payonce.payments.queries import endpoint_failure, processing_since
 from payonce.periods import ONE_DAY, day_of
 from payonce.web.admission import Heavy
+from payonce.web.console.confirming import Action
 from payonce.web.console.handlers import ConsoleRequest, Injected, take_turn
 from payonce_model.core.ledger import Movement
 from payonce_model.core.time import DAY, MINUTE
+from payonce_model.lifecycles.cancellation import CancellationState
+from payonce_model.orders.records import Cancellation
 
 CHART_DAYS = 14
 LISTED = 5
 # Until then, payonce is still resending the charge.
 STUCK_AFTER = 15 * MINUTE
+
+
+class EnableEndpoint(Action):
+    path = "/endpoints/{endpoint_id:str}/enable"
+    role, title, asks, page = Role.ADMIN, "Enable the endpoint", False, ""
+
+    async def perform(self) -> str:
+        service = self.request.app.state.service
+        found(
+            await endpoints.fire(service.database, self.merchant.id, self.id, "enable"), "endpoint"
+        )
+        if service.dispatcher:
+            service.dispatcher.endpoint_changed(self.id)
+        return "The endpoint is enabled, and is sent the events that waited."
+
+
+ACTIONS = (EnableEndpoint,)
 
 
 class Day(NamedTuple):
@@ -78,6 +101,10 @@ async def show_overview(
         "stuck": await processing_since(database, merchant_id, now - STUCK_AFTER),
         "stuck_minutes": STUCK_AFTER // MINUTE,
         "listed": LISTED,
+        "is_new": not (await queries.list_payments(database, merchant_id, Window(1))).data,
+        "undecided": await list_records(
+            kernel, merchant_id, Cancellation, oldest, state=CancellationState.REQUESTED
+        ),
         "max_counted": queries.MAX_COUNTED,
         "open_cases": await queries.count(database, schema.cases, merchant_id, state="open"),
         "oldest_cases": (await list_cases(database, merchant_id, oldest, state="open")).data,

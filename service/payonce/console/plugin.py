@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import StrictUndefined
-from litestar import Response
+from litestar import Response, get
 from litestar.config.app import AppConfig
 from litestar.di import Provide
 from litestar.plugins import InitPlugin
 from litestar.plugins.jinja import JinjaTemplateEngine
+from litestar.response import Redirect
 from litestar.template import TemplateConfig
 from litestar.types import ExceptionHandler
 
@@ -20,27 +21,26 @@ from payonce.billing import pages as billing
 from payonce.books import pages as books
 from payonce.cases import pages as cases
 from payonce.clock import to_datetime
+from payonce.collecting import pages as collecting
 from payonce.console import overview, records, search
 from payonce.kernel.api_keys import Role
 from payonce.orders import pages as orders
-from payonce.payments import actions as payment_actions
 from payonce.payments import pages as payments
+from payonce.recovery import pages as recovery
 from payonce.settlement import pages as settlement
 from payonce.web.console import formats, forms, sessions
 from payonce.web.console.confirming import Action
-from payonce.web.console.handlers import ROOT, ConsoleRequest, link, time_zone
+from payonce.web.console.handlers import ROOT, ConsoleRequest, link, see_other, time_zone
 from payonce.web.console.router import NoSuchPage, console_routers
 
-# Each has a `router`, and a folder of templates beside it.
-MODULES = (sessions, overview, search, records, payments, cases, settlement, books, orders, billing)
+# Each has a `router`, and a folder of templates beside it. Some have `ACTIONS` too.
+MODULES = (
+    *(sessions, overview, search, records, payments, cases, settlement, books),
+    *(orders, billing, collecting, recovery),
+)
 # A template offers one by its class's name.
 ACTIONS: dict[str, type[Action]] = {
-    action.__name__: action
-    for actions in (
-        payment_actions.ACTIONS,
-        *(getattr(module, "ACTIONS", ()) for module in MODULES),
-    )
-    for action in actions
+    action.__name__: action for module in MODULES for action in getattr(module, "ACTIONS", ())
 }
 NAVIGATION = {
     "Overview": "",
@@ -61,6 +61,7 @@ class ConsolePlugin(InitPlugin):
         related = {"find_related": Provide(lambda: records.find_related, sync_to_thread=False)}
         pages = [module.router for module in MODULES]
         app_config.route_handlers += console_routers(pages, ACTIONS, related, errors)
+        app_config.route_handlers.append(_show_root)
         for status in (404, 405):
             errors[status] = partial(_unrouted, errors.get(status, errors[Exception]))
         app_config.template_config = TemplateConfig(
@@ -69,6 +70,11 @@ class ConsolePlugin(InitPlugin):
             _configure_templates,
         )
         return app_config
+
+
+@get("/")
+async def _show_root() -> Redirect:
+    return see_other(link())
 
 
 def _unrouted(
@@ -82,7 +88,18 @@ def _configure_templates(templates: JinjaTemplateEngine) -> None:
     jinja = templates.engine
     jinja.undefined, jinja.auto_reload = StrictUndefined, False
     jinja.trim_blocks = jinja.lstrip_blocks = True
-    for name in ("money", "timestamp", "span", "words", "who", "plural", "sentence", "method_name"):
+    for name in (
+        "money",
+        "timestamp",
+        "span",
+        "words",
+        "who",
+        "plural",
+        "sentence",
+        "method_name",
+        "cadence",
+        "day",
+    ):
         jinja.filters[name] = getattr(formats, name)
     jinja.globals.update(
         link=link,

@@ -10,14 +10,16 @@ from payonce.db.paging import Window
 from payonce.kernel import records
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant
+from payonce.orders import actions
 from payonce.orders.schemas import order_view
 from payonce.settlement.payout_queries import payouts_of
 from payonce.web.console.handlers import MAX_ROWS, PAGE_ROWS, Injected
 from payonce.web.console.records import RecordListing, timeline_of
+from payonce_model.collecting.records import PaymentLink
 from payonce_model.core.pools import Balance
 from payonce_model.lifecycles.cancellation import CancellationState
 from payonce_model.lifecycles.fulfilment import UNFULFILLED
-from payonce_model.lifecycles.order import OrderState
+from payonce_model.lifecycles.order import ORDER, OrderState
 from payonce_model.lifecycles.wallet import WalletState
 from payonce_model.orders.aftersales import why_not_to_ship
 from payonce_model.orders.records import Approval, Cancellation, Fulfilment, Order, Return
@@ -25,6 +27,7 @@ from payonce_model.orders.wallets import Wallet
 from payonce_model.payments.records import Payment
 
 RECORD_KINDS = (Order, Wallet)
+ACTIONS = actions.ACTIONS
 
 _HEADLINES = {
     ("approval", "created"): ("The customer approved the order", "plain"),
@@ -38,7 +41,7 @@ _HEADLINES = {
     ("fulfilment", "canceled"): ("Nothing will be shipped", "plain"),
     ("cancellation", "accepted"): ("The cancellation was accepted", "warn"),
     ("cancellation", "completed"): ("The cancellation is finished", "good"),
-    ("return", "completed"): ("The return was repaid", "good"),
+    ("return", "completed"): ("Nothing more is owed for the return", "good"),
     ("wallet", "expired"): ("The wallet expired", "warn"),
 }
 
@@ -77,6 +80,7 @@ async def show_order(
     nouns = {each.id: noun for noun, views in children.items() for each in views}
     payment = await kernel.load(merchant.id, Payment, order.card.payment_id) if order.card else None
     is_unshipped = any(each.state is UNFULFILLED for each in children[Fulfilment.noun])
+    ours, latest = (kernel, merchant), Window(PAGE_ROWS)
     context = {
         "order": order_view(order, Balance()),
         "cancellations": children[Cancellation.noun],
@@ -86,6 +90,10 @@ async def show_order(
         "tenders": order.tenders,
         "card": order.card,
         "went_back": _went_back(payment) if payment else {},
+        "refunds": {each.id: each for each in payment.refunds} if payment else {},
+        "links": (await records.show_page(*ours, PaymentLink, latest, parent_id=order.id)).data,
+        "can_return": ORDER.allows("return_all", order.state),
+        "can_cancel": ORDER.allows("cancel", order.state) and (is_unshipped or not order.paid_at),
         "not_to_ship": is_unshipped and why_not_to_ship(order),
         "payouts": await payouts_of(kernel.database, merchant.id, payment) if payment else [],
         "timeline": await timeline_of(kernel, merchant, {order.id: order.noun} | nouns, _HEADLINES),

@@ -10,7 +10,7 @@ from litestar.response import Template
 from payonce.db.paging import Window
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant
-from payonce.payments import ledger, queries
+from payonce.payments import actions, ledger, queries
 from payonce.payments.charged import summarize_charges
 from payonce.payments.schemas import payment_view
 from payonce.payments.timeline import timeline_entries
@@ -21,6 +21,8 @@ from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.payments import debts
 from payonce_model.payments.records import Payment
+
+ACTIONS = actions.ACTIONS
 
 # Gives a payment's `owner`, `cases` and `payouts`, which belong to the features above this one.
 FindRelated = Callable[[Kernel, Merchant, Payment], Awaitable[dict[str, Any]]]
@@ -51,6 +53,8 @@ async def show_payment(
     trail, keys = newest.data[::-1], await queries.keys_of(*ours, payment.id)
     context = {
         "payment": payment_view(payment),
+        "params": payment.params,
+        "saved_method_id": payment.saved_method_id,
         "refunds": payment.refunds,
         "disputes": payment.disputes,
         "charges": await summarize_charges(kernel, merchant, payment.params.customer_id),

@@ -8,7 +8,7 @@ from payonce.kernel.receipts import KeyRecord
 from payonce.payments.queries import UsedKey
 from payonce.web.console.formats import money, times, who, words
 from payonce.web.console.forms import Notice
-from payonce.web.console.records import CASE_HEADLINES, TimelineEntry, state_headline
+from payonce.web.console.records import CASE_HEADLINES, TimelineEntry, plain_reason, state_headline
 from payonce_model.core.calls import OperationKind
 from payonce_model.core.records import AuditType
 from payonce_model.lifecycles.payment import PaymentState
@@ -25,6 +25,7 @@ _HEADLINES = {
     AuditType.FENCE_STARTED: ("payonce began to cancel it at the provider", "plain"),
     AuditType.DOUBT_RAISED: ("The provider's word needed checking", "warn"),
     AuditType.DOUBT_CLEARED: ("It was checked against the provider's own list", "plain"),
+    AuditType.UPDATED: ("The payment was updated", "quiet"),
     **CASE_HEADLINES,
 }
 _STATE_HEADLINES = {
@@ -38,7 +39,7 @@ _STATE_HEADLINES = {
     ("payment", "failed"): ("The payment failed", "bad"),
     ("payment", "canceled"): ("The payment was canceled", "plain"),
     ("refund", "created"): ("A refund was started", "plain"),
-    ("refund", "succeeded"): ("The refund was paid", "good"),
+    ("refund", "succeeded"): ("The customer was refunded", "good"),
     ("refund", "failed"): ("The refund failed", "bad"),
     ("refund", "returned"): ("The customer's bank sent the refund back", "bad"),
     ("dispute", "created"): ("The customer's bank questioned the payment", "warn"),
@@ -53,14 +54,34 @@ def timeline_entries(
     payment: Payment, trail: Sequence[AuditEntryView], keys: Sequence[UsedKey]
 ) -> list[TimelineEntry]:
     nouns = {part.id: type(part).__name__.lower() for part in payment.refunds + payment.disputes}
-    entries = [
-        TimelineEntry(each.created_at, *_headline(each, trail, nouns), each.reason, who(each.actor))
-        for each in trail
-    ]
+    entries = []
+    for each in trail:
+        headline, tone = _headline(each, trail, nouns)
+        if each.type == AuditType.TRANSITION and (amount := _moved(each, payment)):
+            headline += f" {money(amount, payment.currency)}"
+        entries.append(
+            TimelineEntry(each.created_at, headline, tone, _detail(each), who(each.actor))
+        )
     for replay in _replays(keys):
         # The trail keeps its own order, which the clocks of two instances may not.
         entries.insert(sum(entry.at <= replay.at for entry in entries), replay)
     return entries
+
+
+def _moved(entry: AuditEntryView, payment: Payment) -> int:
+    """What the customer was charged or refunded, if this entry says that they were."""
+    if entry.to_state != "succeeded":
+        return 0
+    refund = payment.refund(entry.object_id)
+    return refund.amount if refund else payment.amount_captured
+
+
+def _detail(entry: AuditEntryView) -> str:
+    if entry.type == AuditType.ATTEMPT_STARTED:
+        return f"Its key at the provider is {entry.reason.rpartition(' ')[2]}"
+    if entry.type == AuditType.REQUESTED and " " not in entry.reason:
+        return ""  # the headline has it all
+    return plain_reason(entry)
 
 
 def _headline(
@@ -76,7 +97,11 @@ def _headline(
             return f"A {entry.reason.split()[0].rstrip(',')} was requested", "plain"
         case AuditType.ATTEMPT_STARTED:
             operation, attempt, *_ = entry.reason.split(", ")
-            again = "" if attempt == "attempt 1" else f" again, under the same key ({attempt})"
+            again = (
+                ""
+                if attempt == "attempt 1"
+                else f" again, in a way that cannot double it ({attempt})"
+            )
             return f"The provider was asked to {operation}{again}", "plain"
         case AuditType.WEBHOOK_RECEIVED:
             return _webhook({other.type for other in trail if other.actor == entry.actor})
@@ -131,6 +156,18 @@ def sync_outcome(payment: Payment, key: KeyRecord, trail: Sequence[AuditEntryVie
     if AuditType.LOOK_UP_FAILED in happened or key.body is None:
         return Notice("warn", "The provider did not answer. This is the payment as we know it.")
     return Notice("good", f"The provider answered, and nothing has changed. State: {state}.")
+
+
+def charge_outcome(payment: Payment) -> Notice:
+    amount = money(payment.amount, payment.currency)
+    if payment.is_paid:
+        return Notice("good", f"Charged {amount}.")
+    if payment.state is PaymentState.CANCELED:
+        return Notice("good", f"The charge of {amount} was canceled. No money was taken.")
+    if payment.is_ended:
+        reason = words(payment.failure_reason or "no reason was given")
+        return Notice("bad", f"The charge of {amount} failed: {reason}. No money was taken.")
+    return Notice("warn", f"The charge of {amount} has no outcome yet. {_KEEPS_ASKING}")
 
 
 def capture_outcome(payment: Payment) -> Notice:

@@ -21,7 +21,16 @@ PAGES = console_routes()
 POSTS = [page for page in PAGES if page.method == "POST" and page.needs_session]
 HOSTILE = '"><script>alert(1)</script>'
 # The API's routes for those actions whose addresses differ from them.
-ROUTE_OF = {"/payments/{payment_id}/reissue": "/refunds/{refund_id}/reissue"}
+ROUTE_OF = {
+    "/payments/{payment_id}/reissue": "/refunds/{refund_id}/reissue",
+    "/commerce/orders/{order_id}/accept": "/cancellations/{cancellation_id}/accept",
+    "/commerce/orders/{order_id}/reject": "/cancellations/{cancellation_id}/reject",
+    "/commerce/subscriptions/{subscription_id}/collect": "/renewals/{renewal_id}/collect",
+    "/commerce/subscriptions/{subscription_id}/waive": "/renewals/{renewal_id}/waive",
+    "/commerce/payment_links/{link_id}/expire": "/payment-links/{link_id}/expire",
+    "/commerce/payment_links/new": "/payment-links",
+    "/commerce/wallets/new": "/wallets",
+}
 
 
 def address(page):

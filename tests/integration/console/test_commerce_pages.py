@@ -22,7 +22,7 @@ def test_an_order_shows_its_tenders_and_returns_and_is_linked_to(world):
     assert f"Wallet {card['id']} $5.00 $2.50 $0.00" in said
     assert f"Card {order['payment_id']} $15.00 $7.50 $0.00" in said
     assert f"{returned['id']} completed 1 × <b>mug</b>" in said  # noqa: RUF001
-    steps = ("was created", "approved the order", "was paid", "Goods were", "return was repaid")
+    steps = ("was created", "approved the order", "was paid", "Goods were", "owed for the return")
     assert sorted(steps, key=said.index) == list(steps)
     assert "Holds" not in said
     for name in (order["id"], returned["id"], order["approval_id"]):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from payonce.errors import Problem
+from payonce.web.console.forms import typed_amount
 from tests.support.console import signed_in
 from tests.support.processes import run_payonce
 
@@ -34,12 +36,36 @@ def test_a_mark_that_may_be_between_thousands_moves_nothing(world, verb, currenc
 
 @pytest.mark.parametrize(
     ("currency", "typed", "refunded"),
-    [("JPY", "1000", 1000), ("EUR", "1.00", 100), ("EUR", "0.500", 50), ("KWD", "1.000", 1000)],
+    [("JPY", "1000", 1000), ("EUR", "1,00", 100), ("EUR", "0.500", 50), ("KWD", "1.000", 1000)],
 )
 def test_a_clear_amount_is_refunded(world, currency, typed, refunded):
     payment = world.pay(500_000, currency=currency)
     signed_in(world).act(payment, "refund", amount=typed)
     assert [charge["amount_refunded"] for charge in world.charges(payment)] == [refunded]
+
+
+@pytest.mark.parametrize(
+    ("typed", "cents"),
+    [
+        *((each, 1250) for each in ("12.50", "12,50", "12,5")),
+        *((each, 123450) for each in ("1,234.50", "1.234,50", "1 234,50", "1'234.5", "1234,500")),
+        *((each, 50) for each in (",5", ".50", "0,500")),
+        ("1 000", 100_000),
+        ("1.234.567", 123_456_700),
+        ("1,23,456.70", 12_345_670),
+    ],
+)
+def test_either_mark_may_stand_before_the_decimals(typed, cents):
+    assert typed_amount(typed, "EUR") == cents
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["1,2,3", "1.234.50", "1,23.45", "12 50", "1,234.567", "1.234,567.8", "1e3", "12,", "٣"],
+)
+def test_marks_that_fit_no_way_of_writing_are_refused(typed):
+    with pytest.raises(Problem):
+        typed_amount(typed, "EUR")
 
 
 def test_an_ambiguous_risk_limit_stops_a_command(tmp_path):

@@ -74,7 +74,7 @@ def test_the_hold_shows_in_a_case_a_metric_and_the_console(sandbox_shop):
     assert 'payonce_recovery_state{merchant="default",state="held"} 1.0' in metrics
     assert 'payonce_recovery_lost_seconds{merchant="default"} 3600' in metrics
     console = signed_in(shop)
-    assert f'/cases/{case["id"]}">See what to check' in console.get("/payments").text
+    assert '/console/recovery">See what to check' in console.get("/payments").text
     resolving = shop.post(f"/cases/{case['id']}/resolve", {"name": "Kim", "note": "Seen."})
     assert "recovery resume" in made(resolving, 409)["detail"]
 

@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from hashlib import sha256
 from typing import Any, ClassVar, Literal, NamedTuple
+from urllib.parse import urlencode
 
 import msgspec
 from litestar import route
@@ -20,7 +21,7 @@ from litestar.response import Redirect, Template
 
 from payonce.clock import to_instant
 from payonce.db.paging import Window
-from payonce.errors import Problem
+from payonce.errors import Problem, invalid_request
 from payonce.fields import Name
 from payonce.kernel import receipts
 from payonce.kernel.api_keys import Role
@@ -36,12 +37,14 @@ from payonce.web.console.forms import (
     Notice,
     caller_once,
     checked,
+    invalid_field,
     new_key,
     typed_amount,
 )
 from payonce.web.console.handlers import PAGE_ROWS, ConsoleRequest, link, see_other
 from payonce.web.console.sessions import requires
 from payonce_model.core.draft import Draft
+from payonce_model.core.money import currency_code
 from payonce_model.core.records import AuditType, Stored
 from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import MINUTE
@@ -58,7 +61,9 @@ _CHANGES = (AuditType.CREATED, AuditType.TRANSITION, AuditType.UPDATED)
 class Field(NamedTuple):
     name: str
     label: str
-    kind: Literal["text", "amount", "count", "prose", "select", "radio", "checkbox"] = "text"
+    kind: Literal["text", "amount", "count", "code", "prose", "select", "radio", "checkbox"] = (
+        "text"
+    )
     default: str = ""
     hint: str = ""
     # Labels, by their values.
@@ -81,8 +86,8 @@ class Action:
     subject: ClassVar[type[Stored] | None] = None
     # False only for what moves no money and can be undone.
     asks: ClassVar[bool] = True
-    # Its amounts fall by the second, so only the rest of its review must stay the same.
-    is_prorated: ClassVar[bool] = False
+    # Its amounts move by the second, so only the rest of its review must stay the same.
+    is_prorated: bool = False
     done: ClassVar[str] = "Done."
 
     def __init__(self, request: ConsoleRequest, id: str, sent: Mapping[str, str]) -> None:
@@ -149,6 +154,19 @@ class Action:
     def amount(self, name: str, currency: str) -> int:
         return typed_amount(self.text(name), currency)
 
+    def number(self, name: str, kind: Any) -> int:
+        try:
+            number: int = msgspec.convert(self.text(name), kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise invalid_field(name, str(error)) from None
+        return number
+
+    def currency(self, name: str) -> str:
+        try:
+            return currency_code(self.text(name))
+        except ValueError as error:
+            raise invalid_request(f"{error}.") from None
+
     def new_id(self, prefix: str) -> str:
         return self.caller.new_id(self.kernel, prefix)
 
@@ -173,10 +191,10 @@ class Action:
         try:
             if isinstance(result := decision(trial), Refusal):
                 raise result
+            self.kernel.kinds.let_dependents_follow(trial)
+            return self.describe(trial, result)
         except Refusal as refusal:
             raise Problem(409, refusal.code, refusal.detail) from None
-        self.kernel.kinds.let_dependents_follow(trial)
-        return self.describe(trial, result)
 
     def digest(self, effects: Sequence[Effect]) -> str:
         said = "\n".join(effect.text for effect in effects)
@@ -259,7 +277,7 @@ async def _lead_on(action: Action) -> Redirect:
         await asyncio.sleep(POLL_SECONDS)
     if key is None:  # the first was refused
         return see_other(link(action.address(action.id), **action.typed))
-    done = link("", did=type(action).__name__, of=action.id, once=action.once).partition("?")[2]
+    done = urlencode({"did": type(action).__name__, "of": action.id, "once": action.once})
     destination = link(await action.destination(key))
     return see_other(f"{destination}{'&' if '?' in destination else '?'}{done}")
 

@@ -3,15 +3,18 @@
 from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import Any
 
 from babel.dates import format_timedelta
 from babel.numbers import format_currency
 from litestar.response import Stream
 
+from payonce.clock import to_datetime
 from payonce.spreadsheets import csv_lines
 from payonce_model.billing import nanos
 from payonce_model.core.calls import MethodDetails
 from payonce_model.core.money import EXPONENTS, Money
+from payonce_model.core.time import Instant
 
 LOCALE = "en"
 EXPORT_ROWS = 1000
@@ -41,6 +44,17 @@ def exact(minor_units: str, currency: str) -> str:
 
 def timestamp(time: datetime) -> str:
     return f"{time.day} {time:%b %Y, %H:%M:%S}"
+
+
+def day(at: Instant) -> str:
+    time = to_datetime(at)
+    return f"{time.day} {time:%b %Y}"
+
+
+def cadence(plan: Any) -> str:
+    """Of anything with an `interval` and an `interval_count`."""
+    count = plan.interval_count
+    return f"every {plural(count, plan.interval) if count > 1 else plan.interval}"
 
 
 def span(length: timedelta) -> str:

@@ -1,5 +1,6 @@
 """What the pages of every kind of record share: a filtered list, and a timeline."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,8 +12,9 @@ from litestar.params import QueryParameter
 from payonce.db.paging import Window
 from payonce.kernel import records
 from payonce.kernel.execute import Kernel
+from payonce.kernel.journal import AuditEntryView
 from payonce.kernel.merchants import Merchant
-from payonce.web.console.formats import who, words
+from payonce.web.console.formats import sentence, who, words
 from payonce.web.console.forms import checked
 from payonce.web.console.handlers import MAX_ROWS, Injected, QueryName
 from payonce_model.core.records import AuditType, Record
@@ -58,6 +60,23 @@ CASE_HEADLINES = {
 Headlines = Mapping[tuple[str, str], tuple[str, str]]
 
 
+# Such as `insufficient_funds`. An id has digits, or begins with a prefix of up to three letters.
+_CODE = re.compile(r"(?<![\w/-])(?:[a-z]{4,}|no|not|too|top|do)(?:_[a-z]+)+(?![\w-])")
+# They say nothing that the headline does not.
+_UNSAID = ("on request", "it was created", "what it waits for changed")
+
+
+def plain_reason(entry: AuditEntryView) -> str:
+    """An audit entry's reason, without the codes that are there for programs."""
+    if entry.type == AuditType.CASE_OPENED:
+        return entry.reason.partition(": ")[2]
+    if entry.type == AuditType.CASE_RESOLVED:
+        return entry.reason  # somebody's own words
+    if entry.reason in _UNSAID:
+        return ""
+    return sentence(_CODE.sub(lambda code: words(code[0]), entry.reason))
+
+
 def state_headline(headlines: Headlines, noun: str, state: str) -> tuple[str, str]:
     verb = "was" if state == "created" else "is"
     return headlines.get((noun, state), (f"The {words(noun)} {verb} {words(state)}", "plain"))
@@ -74,14 +93,17 @@ async def timeline_of(
     trail.sort(key=lambda entry: int(entry.id.partition("_")[2]))
     entries = []
     for entry in trail[-MAX_ROWS:]:
-        noun, detail = nouns[entry.object_id], entry.reason
+        noun, detail = nouns[entry.object_id], plain_reason(entry)
         if entry.type == AuditType.CREATED:
             said = state_headline(headlines, noun, "created")
         elif entry.type == AuditType.TRANSITION:
             said = state_headline(headlines, noun, entry.to_state or "")
         elif entry.type in CASE_HEADLINES:
             said = CASE_HEADLINES[entry.type]
+        elif detail:
+            whose = f"{words(noun).capitalize()}: " if len(nouns) > 1 else ""
+            said, detail = (f"{whose}{detail}", "quiet"), ""
         else:
-            said, detail = (f"{words(noun).capitalize()}: {detail}", "quiet"), ""
+            continue
         entries.append(TimelineEntry(entry.created_at, *said, detail, who(entry.actor)))
     return Timeline(entries, len(trail) > MAX_ROWS)
