@@ -1,41 +1,34 @@
-"""The console's page for the closing report, from which the books are closed and exported."""
+"""The console's page for the closing report, and the exports of the books."""
 
 from collections.abc import AsyncIterator
 from datetime import date
 from typing import Annotated, Any
 
-from litestar import Router, get, post
-from litestar.params import FromQuery, QueryParameter, URLEncodedBody
-from litestar.response import Redirect, Stream, Template
+from litestar import Router, get
+from litestar.params import FromQuery, QueryParameter
+from litestar.response import Stream, Template
 
+from payonce.books import day_pages
 from payonce.books.export import MEDIA_TYPES, Export, Format, Grouping, chosen_names
-from payonce.books.locks import lock_period, lock_view, read_locks
-from payonce.books.report import closing_report
+from payonce.books.locks import lock_view, read_locks
+from payonce.books.report import report_and_tasks
 from payonce.books.report_formats import WholeReport, headline
-from payonce.errors import Problem, invalid_request
-from payonce.kernel.api_keys import Role
-from payonce.kernel.execute import CommandContext, Kernel
+from payonce.errors import Problem
+from payonce.kernel.execute import Kernel
 from payonce.periods import ONE_DAY, Period, day_of, plain_date
 from payonce.web.admission import Heavy
 from payonce.web.console.formats import saved_as
-from payonce.web.console.forms import Form, Notice, checked, read_period
+from payonce.web.console.forms import Notice, read_period
 from payonce.web.console.handlers import (
     ConsoleRequest,
     Injected,
-    link,
-    see_other,
     take_turn,
     time_zone,
 )
-from payonce.web.console.sessions import requires
 
 From = Annotated[str | None, QueryParameter(name="from")]
 
-
-class CloseForm(Form):
-    first: str = ""
-    through: str = ""
-    name: str = ""
+ACTIONS = (day_pages.CloseDay,)
 
 
 def _period(request: ConsoleRequest, start: str | None, end: str) -> Period:
@@ -49,49 +42,27 @@ async def show_report(
     """It opens on yesterday. A blank `from` is all time."""
     if from_ is None:
         from_ = to = to or str(day_of(kernel.clock(), time_zone(request)) - ONE_DAY)
-    return await _page(request, kernel, from_, to)
-
-
-async def _page(
-    request: ConsoleRequest, kernel: Kernel, start: str, end: str, problem: Problem | None = None
-) -> Template:
     merchant_id, today = request.user.merchant.id, day_of(kernel.clock(), time_zone(request))
     locks = await read_locks(kernel.database, merchant_id)
     context: dict[str, Any] = {
         "report": None,
-        "asked": {"from": start, "to": end},
-        "first": plain_date(start),
-        "last": plain_date(end),
+        "asked": {"from": from_, "to": to},
+        "first": plain_date(from_),
+        "last": plain_date(to),
         "latest_lock": lock_view(locks[-1]) if locks else None,
     }
     try:
-        period = _period(request, start, end)
-    except Problem as error:
-        problem = problem or error
-    else:
-        await take_turn(request, Heavy.REPORT)
-        report = await closing_report(kernel, merchant_id, period)
-        is_whole = (period.last_day or date.max) < today and not period.ends_within_a_day
-        context |= {"report": report, "headline": headline(report)}
-        context |= {"first": period.first_day, "last": period.last_day}
-        context["can_close"] = is_whole and not report.lock
-    context["notice"] = problem and Notice("bad", problem.detail)
-    return Template("report.html", context=context, status_code=problem.status if problem else 200)
-
-
-@post("/books/close", guards=[requires(Role.FINANCE)])
-async def close_books(
-    request: ConsoleRequest, kernel: Injected[Kernel], data: URLEncodedBody[CloseForm]
-) -> Template | Redirect:
-    """A form that is sent twice finds its day locked already."""
-    try:
-        if (through := plain_date(data.through)) is None:
-            raise invalid_request("Give the last day to close like 2027-01-15.")
-        context = CommandContext(request.user.merchant, request.user.actor)
-        await lock_period(kernel, context, through, checked("name", data.name))
+        period = _period(request, from_, to)
     except Problem as problem:
-        return await _page(request, kernel, data.first, data.through, problem)
-    return see_other(f"{link('/report', to=through)}&from={plain_date(data.first) or ''}")
+        context["notice"] = Notice("bad", problem.detail)
+        return Template("report.html", context=context, status_code=problem.status)
+    await take_turn(request, Heavy.REPORT)
+    report, tasks = await report_and_tasks(kernel, merchant_id, period)
+    is_whole = (period.last_day or date.max) < today and not period.ends_within_a_day
+    context |= {"report": report, "tasks": tasks, "headline": headline(report)}
+    context |= {"first": period.first_day, "last": period.last_day}
+    context["can_close"] = is_whole and not report.lock
+    return Template("report.html", context=context)
 
 
 @get("/report.csv")
@@ -129,4 +100,4 @@ async def _for_excel(chunks: AsyncIterator[str]) -> AsyncIterator[str]:
         yield chunk
 
 
-router = Router("/", route_handlers=[show_report, close_books, export_report, export_journal])
+router = Router("/", route_handlers=[day_pages.router, show_report, export_report, export_journal])

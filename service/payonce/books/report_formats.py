@@ -60,7 +60,9 @@ def headline(report: ClosingReport) -> str:
 
 
 def describe_lock(lock: LockView) -> str:
-    who = f"{lock.name}, through {lock.actor}" if lock.name else lock.actor
+    who = (
+        f"{lock.name}, through {lock.actor}" if lock.name not in (None, lock.actor) else lock.actor
+    )
     return f"Locked through {lock.through} by {who}, at {lock.created_at:%Y-%m-%d %H:%M} UTC."
 
 

@@ -16,6 +16,7 @@ from payonce.books.report_formats import WholeReport
 from payonce.books.schemas import ClosingReport
 from payonce.db.paging import Page
 from payonce.fields import Name
+from payonce.kernel.api_keys import signer
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.idempotency import Caller
 from payonce.periods import Period
@@ -71,7 +72,8 @@ class BooksController(ApiController):
         async def work() -> Closing:
             async with turn(Heavy.REPORT):
                 context = CommandContext(caller.merchant, caller.actor)
-                return await close_through(kernel, context, data.through, data.name)
+                name = data.name or await signer(kernel.database, caller.merchant.id, caller.actor)
+                return await close_through(kernel, context, data.through, name)
 
         return await once(work)
 

@@ -80,6 +80,11 @@ def covered_until(finished: Sequence[Run], start: Instant) -> Instant:
     return reach((_span(run) for run in finished if any(f.covers_period for f in run.files)), start)
 
 
+def meets(run: Run, start: Instant, end: Instant) -> bool:
+    first, last = _span(run)
+    return first < end and start < last
+
+
 async def listings_to_get(
     figures: Figures, finished: Sequence[Run], first_day: date | None, now: Instant
 ) -> list[Task]:

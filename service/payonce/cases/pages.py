@@ -1,118 +1,115 @@
-"""The console's pages for cases: filter, read, resolve and export."""
+"""The console's pages for cases: filter, count, read and export."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from litestar import Router, get, post
+from litestar import Router, get
 from litestar.di import Provide
-from litestar.params import FromPath, FromQuery, QueryParameter, URLEncodedBody
-from litestar.response import Redirect, Stream, Template
+from litestar.params import FromPath, QueryParameter
+from litestar.response import Stream, Template
 from msgspec.structs import astuple
 
 from payonce.cases import queries
-from payonce.cases.resolve import load_case, resolve_case
+from payonce.cases.actions import (
+    MAX_AT_ONCE,
+    NOT_IN_BULK,
+    ResolveCase,
+    ResolveCases,
+    carried_filter,
+    read_filter,
+)
+from payonce.cases.advice import ADVICE
+from payonce.cases.queries import CaseFilter, select_cases
+from payonce.cases.resolve import OWED_TO_CUSTOMER, load_case
 from payonce.db.paging import Window
-from payonce.errors import Problem
-from payonce.fields import Prose
-from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import Kernel
-from payonce.kernel.idempotency import Caller
-from payonce.kernel.merchants import Merchant
+from payonce.settlement import history
+from payonce.settlement.cases import raised_by
 from payonce.web.admission import Heavy
 from payonce.web.console.actions import actions_on
 from payonce.web.console.formats import EXPORT_ROWS, download
-from payonce.web.console.forms import Form, Notice, checked, record_action
-from payonce.web.console.handlers import ConsoleRequest, Injected, link, see_other, take_turn
-from payonce.web.console.sessions import requires
-from payonce_model.core.cases import CaseKind, Resolution
+from payonce.web.console.handlers import PAGE_ROWS, ConsoleRequest, Injected, take_turn
+from payonce_model.core.cases import OF_COMMERCE, CaseKind
+
+ACTIONS = (ResolveCase, ResolveCases)
 
 
-class ResolutionForm(Form):
-    name: str = ""
-    note: str = ""
-    paid_elsewhere: str = ""
-
-
-async def provide_filters(
+async def provide_filter(
+    request: ConsoleRequest,
     state_: Annotated[Literal["open", "resolved", "all"], QueryParameter(name="state")] = "open",
-    kind: FromQuery[CaseKind | None] = None,
-) -> dict[str, Any]:
-    return {"state": None if state_ == "all" else state_, "kind": kind}
+) -> CaseFilter:
+    return read_filter(request.query_params, None if state_ == "all" else state_)
 
 
 @get("/cases")
 async def list_cases(
+    request: ConsoleRequest,
     kernel: Injected[Kernel],
-    merchant: Injected[Merchant],
     window: Injected[Window],
-    filters: Injected[dict[str, Any]],
+    chosen: Injected[CaseFilter],
 ) -> Template:
-    found = await queries.list_cases(kernel.database, merchant.id, window, **filters)
-    chosen = {"state": filters["state"] or "all", "kind": filters["kind"]}
-    return Template("cases.html", context={"cases": found, "kinds": CaseKind, **chosen})
+    merchant_id = request.user.merchant.id
+    selection = await select_cases(kernel, merchant_id, chosen)
+    runs = await history.list_runs(kernel.database, merchant_id, Window(PAGE_ROWS), kernel.clock())
+    context = {
+        "cases": await selection.page(window),
+        "counts": await selection.counts(),
+        "chosen": chosen,
+        "carried": carried_filter(request.query_params),
+        "kinds": sorted(CaseKind),
+        "runs": [run for run in runs.data if run.exception_count or run.id == chosen.run_id],
+        "advice": chosen.kind and ADVICE[chosen.kind],
+        "not_in_bulk": NOT_IN_BULK,
+        "max_at_once": MAX_AT_ONCE,
+    }
+    return Template("cases.html", context=context)
 
 
 @get("/cases.csv")
 async def export_cases(
-    request: ConsoleRequest, kernel: Injected[Kernel], filters: Injected[dict[str, Any]]
+    request: ConsoleRequest, kernel: Injected[Kernel], chosen: Injected[CaseFilter]
 ) -> Stream:
     await take_turn(request, Heavy.EXPORT)
+    selection = await select_cases(kernel, request.user.merchant.id, chosen)
 
     async def batches() -> AsyncIterator[list[tuple[object, ...]]]:
-        ours, window = (kernel.database, request.user.merchant.id), Window(EXPORT_ROWS)
+        window = Window(EXPORT_ROWS)
         while True:
-            found = await queries.list_cases(*ours, window, **filters)
+            found = await selection.page(window)
             yield [astuple(case) for case in found.data]
             if not found.has_more:
                 return
             window = Window(EXPORT_ROWS, found.data[-1].id)
 
-    return download("cases", queries.CaseView.__struct_fields__, batches())
+    name = "-".join(["cases", *(str(each) for each in chosen if each)])
+    return download(name, queries.CaseView.__struct_fields__, batches())
 
 
 @get("/cases/{case_id:str}")
 async def show_case(
     request: ConsoleRequest, kernel: Injected[Kernel], case_id: FromPath[str]
 ) -> Template:
-    context = await _case_context(kernel, request.user, case_id)
-    return Template("case.html", context=context | {"typed": ResolutionForm()})
-
-
-async def _case_context(kernel: Kernel, caller: Caller, case_id: str) -> dict[str, Any]:
-    case = await load_case(kernel, caller, case_id)
-    actions = await actions_on(kernel.database, caller.merchant.id, case.id)
+    ours = kernel.database, request.user.merchant.id
+    case = await load_case(kernel, request.user, case_id)
     same = {"state": "open", "kind": case.kind, "subject": case.subject}
-    further = await queries.list_cases(kernel.database, caller.merchant.id, Window(1), **same)
-    return {"case": case, "further": further.data, "actions": actions}
-
-
-@post("/cases/{case_id:str}/resolve", guards=[requires(Role.FINANCE)])
-async def resolve(
-    request: ConsoleRequest,
-    kernel: Injected[Kernel],
-    case_id: FromPath[str],
-    data: URLEncodedBody[ResolutionForm],
-) -> Template | Redirect:
-    case, resolution = await load_case(kernel, request.user, case_id), None
-    try:
-        note, name = checked("note", data.note, Prose), checked("name", data.name)
-        resolution = Resolution(case.id, name, note, data.paid_elsewhere == "true")
-        if case.state == "open":
-            await record_action(request, data, case.id, "Resolution sent")
-        await resolve_case(kernel, request.user, resolution)
-    except Problem as problem:
-        context = await _case_context(kernel, request.user, case.id)
-        case = context["case"]
-        # A case is resolved once, so a form that is sent twice finds its own note there.
-        if not resolution or (resolution.name, resolution.note) != (case.resolved_by, case.note):
-            notice = Notice("bad", f"Your note was not saved. {problem.detail}")
-            context |= {"notice": notice, "typed": data}
-            return Template("case.html", context=context, status_code=problem.status)
-    return see_other(link(f"/cases/{case.id}"))
+    others = await select_cases(kernel, ours[1], read_filter(request.query_params))
+    context = {
+        "case": case,
+        "advice": ADVICE[case.kind],
+        "is_owed": case.kind in OWED_TO_CUSTOMER,
+        "has_page": case.kind in (*OF_COMMERCE, CaseKind.PAYOUT_MISMATCH),
+        "run_id": raised_by(case.kind, case.summary),
+        "further": (await queries.list_cases(*ours, Window(1), **same)).data,
+        "carried": carried_filter(request.query_params),
+        "left": sum((await others.counts()).values()),
+        "following": await others.next_after(case.id),
+        "actions": await actions_on(*ours, case.id),
+    }
+    return Template("case.html", context=context)
 
 
 router = Router(
     "/",
-    route_handlers=[list_cases, export_cases, show_case, resolve],
-    dependencies={"filters": Provide(provide_filters)},
+    route_handlers=[list_cases, export_cases, show_case],
+    dependencies={"chosen": Provide(provide_filter)},
 )

@@ -1,12 +1,24 @@
 """Reading cases."""
 
-from datetime import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from typing import NamedTuple
 
 from msgspec import Struct
+from sqlalchemy import ColumnElement, func, select
 
+from payonce.books.period_cases import belongs_to
+from payonce.codec import to_text
+from payonce.db.bulk import numbered
 from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
 from payonce.db.port import Database, Row
 from payonce.db.schema import cases
+from payonce.fields import Name
+from payonce.kernel.execute import Kernel
+from payonce.payments.daily_sums import postings_in, spans_of
+from payonce.periods import Period
+from payonce.settlement import history
 from payonce_model.core.cases import CaseKind
 from payonce_model.lifecycles.case import CaseState
 
@@ -37,3 +49,58 @@ async def list_cases(
 
 def _view(row: Row) -> CaseView:
     return view_row(row, CaseView)
+
+
+class CaseFilter(NamedTuple):
+    state: str | None = None
+    kind: CaseKind | None = None
+    payment_id: str | None = None
+    # The run that raised the case, or that lists it among its exceptions.
+    run_id: Name | None = None
+    # The merchant's day that the case belongs to, as the closing report has it.
+    day: date | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """The cases that pass a filter."""
+
+    database: Database
+    merchant_id: str
+    conditions: Sequence[ColumnElement[bool]]
+
+    def only(self, *conditions: ColumnElement[bool]) -> "Selection":
+        return replace(self, conditions=[*self.conditions, *conditions])
+
+    async def page(self, window: Window) -> Page[CaseView]:
+        ours = self.database, cases, self.merchant_id
+        return await read_page(*ours, self.conditions, window, _view)
+
+    async def counts(self) -> dict[str, int]:
+        """By kind, the commonest first."""
+        query = select(cases.c.kind, func.count()).group_by(cases.c.kind)
+        query = query.where(cases.c.merchant_id == self.merchant_id, *self.conditions)
+        rows = await self.database.query(query.order_by(func.count().desc(), cases.c.kind))
+        return {row[0]: row[1] for row in rows}
+
+    async def next_after(self, case_id: str) -> CaseView | None:
+        """Down the list, and then from its top again."""
+        others = self.only(cases.c.id != case_id)
+        found = (await others.page(Window(1, case_id))).data or (await others.page(Window(1))).data
+        return found[0] if found else None
+
+
+async def select_cases(kernel: Kernel, merchant_id: str, chosen: CaseFilter) -> Selection:
+    database = kernel.database
+    conditions = matching(cases, state=chosen.state, kind=chosen.kind, payment_id=chosen.payment_id)
+    if chosen.run_id:
+        run = await history.read_run(database, merchant_id, chosen.run_id, kernel.clock())
+        listed = to_text([each.case_id for each in run.exceptions if each.case_id])
+        is_listed = cases.c.id.in_(select(numbered("listed").c.value).params(listed=listed))
+        # A run lists only so many of its exceptions.
+        conditions.append(is_listed | cases.c.summary.endswith(f" {run.id}.", autoescape=True))
+    if chosen.day:
+        period = Period.of_days(chosen.day, chosen.day, kernel.time_zone(merchant_id))
+        spans = await database.query(spans_of(merchant_id, period))
+        conditions.append(belongs_to(period, postings_in(merchant_id, period, spans)))
+    return Selection(database, merchant_id, conditions)

@@ -24,13 +24,13 @@ OWED_TO_CUSTOMER = (CaseKind.ORDER_REFUND_FAILED, CaseKind.REFUND_RETURNED)
 async def resolve_case(kernel: Kernel, caller: Caller, resolution: Resolution) -> CaseView:
     context = CommandContext(caller.merchant, caller.actor)
     try:
-        await kernel.execute(context, partial(_resolve, resolution=resolution))
+        await kernel.execute(context, partial(resolve, resolution=resolution))
     except Refusal as refusal:
         raise Problem(409, refusal.code, refusal.detail) from None
     return await load_case(kernel, caller, resolution.case_id)
 
 
-def _resolve(draft: Draft, resolution: Resolution) -> None:
+def resolve(draft: Draft, resolution: Resolution) -> None:
     case = draft.case_to_resolve(resolution.case_id)
     if resolution.paid_elsewhere and case.kind not in OWED_TO_CUSTOMER:
         kinds = " or ".join(OWED_TO_CUSTOMER)

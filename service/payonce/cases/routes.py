@@ -1,5 +1,6 @@
 """The routes of cases."""
 
+from datetime import date
 from typing import Annotated
 
 from litestar import Response, get, post
@@ -11,6 +12,7 @@ from payonce.cases.queries import CaseView
 from payonce.cases.resolve import load_case, resolve_case
 from payonce.db.paging import Page
 from payonce.fields import Name, Prose
+from payonce.kernel.api_keys import signer
 from payonce.kernel.execute import Kernel
 from payonce.kernel.idempotency import Caller
 from payonce.web.controller import ApiController, CallerDep, KernelDep, Once, Query, record_action
@@ -25,11 +27,13 @@ class CaseQuery(ListQuery):
     state: CaseState | None = None
     kind: CaseKind | None = None
     payment_id: Name | None = None
+    run_id: Name | None = None
+    day: date | None = None
 
 
 class CaseResolution(Strict):
-    name: Name
     note: Annotated[Prose, Meta(min_length=1)]
+    name: Name | None = None
     paid_elsewhere: bool = False
 
 
@@ -41,8 +45,9 @@ class CaseController(ApiController):
         self, params: Query[CaseQuery], kernel: KernelDep, caller: CallerDep
     ) -> Page[CaseView]:
         """List what needs, or needed, a person, newest first."""
-        window, filters = params.window(), params.filters()
-        return await queries.list_cases(kernel.database, caller.merchant.id, window, **filters)
+        chosen = queries.CaseFilter(**params.filters())
+        selection = await queries.select_cases(kernel, caller.merchant.id, chosen)
+        return await selection.page(params.window())
 
     @get("/cases/{case_id:str}", guards=[support])
     async def get_case(
@@ -65,11 +70,12 @@ class CaseController(ApiController):
         caller: CallerDep,
         once: Once,
     ) -> Response[CaseView]:
-        """Close a case with your name and a note. This moves no money and frees no reservation.
+        """Close a case with a note. This moves no money and frees no reservation.
 
         A debt that still stands gets a further case, unless it is a refund `paid_elsewhere`.
         """
-        resolution = Resolution(case_id, data.name, data.note, data.paid_elsewhere)
+        name = data.name or await signer(kernel.database, caller.merchant.id, caller.actor)
+        resolution = Resolution(case_id, name, data.note, data.paid_elsewhere)
         return await once(_resolve, kernel, caller, resolution)
 
 

@@ -95,6 +95,7 @@ api_keys = _table(
     _text("role"),
     _number("created_at"),
     _number("revoked_at", null=True),
+    _text("name", null=True),
     # The one index without the merchant: a key is how we learn who the merchant is.
     Index("api_keys_by_digest", "digest", unique=True),
 )
@@ -349,7 +350,7 @@ cases = _table(
     _index("cases_by_kind", "kind", "position"),
     _index("cases_by_payment", "payment_id", "position"),
     _index("cases_by_provider_id", "provider_id", "position", where=HAS_PROVIDER_ID),
-    _index("cases_by_line", "subject", where=IS_OPEN_ABOUT_A_LINE),
+    _index("cases_by_subject", "subject"),
     wide=True,
 )
 

@@ -38,6 +38,8 @@ class ApiKey(Struct, frozen=True, array_like=True):
     role: Role
     created_at: Instant
     revoked_at: Instant | None
+    # Of whoever holds it. It signs what they do.
+    name: str | None
 
 
 _KEY_COLUMNS = [api_keys.c[name] for name in ApiKey.__struct_fields__]
@@ -57,6 +59,7 @@ async def create_key(
     role: Role,
     now: Instant,
     key_id: str | None = None,
+    name: str | None = None,
 ) -> str:
     secret = f"po_{mode}_{secrets.token_hex(24)}"
     values = {
@@ -67,6 +70,7 @@ async def create_key(
         "mode": mode,
         "role": role,
         "created_at": now,
+        "name": name,
     }
     await database.write([(_INSERT_KEY, values)])
     return secret
@@ -92,6 +96,18 @@ async def revoke_key(database: Database, key: ApiKey, now: Instant) -> None:
     )
 
 
+async def rename_key(database: Database, key: ApiKey, name: str) -> None:
+    is_it = api_keys.c.merchant_id == key.merchant_id, api_keys.c.id == key.id
+    await database.change(update(api_keys).where(*is_it).values(name=name))
+
+
+async def signer(database: Database, merchant_id: str, key_id: str) -> str:
+    """The key's name, or its id if it has none."""
+    is_it = api_keys.c.merchant_id == merchant_id, api_keys.c.id == key_id
+    rows = await database.query(select(api_keys.c.name).where(*is_it))
+    return str(rows[0][0] or key_id)
+
+
 def _key(row: Row) -> ApiKey:
     return convert(tuple(row), ApiKey)
 
@@ -103,7 +119,7 @@ SESSION_LIFETIME = 12 * HOUR
 
 _INSERT_SESSION = Statement(inserting(sessions))
 _FIND_SESSION = Statement(
-    select(api_keys).where(
+    select(*_KEY_COLUMNS).where(
         sessions.c.digest == bindparam("digest"),
         sessions.c.expires_at > bindparam("now"),
         api_keys.c.merchant_id == sessions.c.merchant_id,
@@ -128,10 +144,7 @@ async def start_session(database: Database, key: ApiKey, now: Instant) -> str:
 
 async def session_key(database: Database, token: str, now: Instant) -> ApiKey | None:
     row = await database.get(_FIND_SESSION, {"digest": _session_digest(token), "now": now})
-    if row is None:
-        return None
-    mode, role = Mode(row["mode"]), Role(row["role"])
-    return ApiKey(row["merchant_id"], row["id"], row["hint"], mode, role, row["created_at"], None)
+    return None if row is None else _key(row)
 
 
 async def end_session(database: Database, token: str) -> None:

@@ -1,5 +1,6 @@
 """Exceptions as cases: raised once, in plain words, and closed when a later run explains them."""
 
+import re
 from collections.abc import AsyncIterator, Collection, Sequence
 
 from sqlalchemy import ColumnElement, exists, select
@@ -15,7 +16,7 @@ from payonce.settlement.missing import is_listed_now
 from payonce.settlement.posting import RECONCILIATION
 from payonce.settlement.results import EXCEPTIONS_AT_ONCE, Discrepancy, MovementView, Run
 from payonce.settlement.worksheet import Worksheet
-from payonce_model.core.cases import EXPLAINED, WITHDRAWN, Case, CaseKind
+from payonce_model.core.cases import EXPLAINED, OF_RECONCILIATION, WITHDRAWN, Case, CaseKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
 from payonce_model.settlement.matching import CAPTURES, SOUND, Verdict, case_id
@@ -62,6 +63,12 @@ _NOTHING = MovementView(None, None, 0, "", "")
 def summary(found: Discrepancy, run: Run) -> str:
     place = f"at line {found.line} of {found.file or 'the upload'}, " if found.line else ""
     return f"{_sentence(found).format(**_facts(found))} Found {place}in {run.id}."
+
+
+def raised_by(kind: CaseKind, text: str) -> str | None:
+    """The id of the run with which a case's summary ends."""
+    named = re.search(r" in (run_\w+)\.$", text)
+    return named[1] if named and kind in OF_RECONCILIATION else None
 
 
 def _sentence(found: Discrepancy) -> str:
@@ -191,6 +198,12 @@ async def review_payouts(
     async for rows in _open(kernel.database, merchant_id, CaseKind.PAYOUT_MISMATCH):
         past = [r for r in rows if r["subject"] in reviewed and r["id"] not in standing]
         await _close(kernel, merchant_id, past, note)
+
+
+async def cases_about(database: Database, merchant_id: str, subjects: Collection[str]) -> list[Row]:
+    """Open or resolved, oldest first."""
+    query = select(cases).where(cases.c.merchant_id == merchant_id, cases.c.subject.in_(subjects))
+    return sorted(await database.query(query), key=lambda row: row["position"])
 
 
 async def open_subjects(database: Database, merchant_id: str, kind: CaseKind) -> set[str]:

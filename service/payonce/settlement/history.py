@@ -1,6 +1,8 @@
 """Saving a run as it goes, and reading it again."""
 
-from collections.abc import AsyncIterator, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,12 +11,12 @@ from sqlalchemy import ColumnElement, bindparam, delete, select, update
 from payonce.clock import Clock, to_datetime, to_instant
 from payonce.codec import decode, to_text
 from payonce.db.paging import Page, Window, matching, read_page, read_row
-from payonce.db.port import Conflict, Database, Row, Statement, inserting
+from payonce.db.port import Conflict, Database, Row, Statement, Unavailable, inserting
 from payonce.db.schema import reconciliation_pages as pages
 from payonce.db.schema import reconciliation_runs as runs
 from payonce.errors import Problem, found
 from payonce.settlement.results import Discrepancy, FileRead, OnProgress, Progress, Run, Watcher
-from payonce_model.core.time import MINUTE, SECOND, Instant
+from payonce_model.core.time import SECOND, Instant
 from payonce_model.lifecycles.reconciliation_run import (
     FINISHED,
     INTERRUPTED,
@@ -24,8 +26,9 @@ from payonce_model.lifecycles.reconciliation_run import (
 )
 
 EXCEPTIONS_PER_PAGE = 500
-# A live run saves its progress every second or so. After this long, it is taken to be dead.
-SILENT_FOR = 10 * MINUTE
+# A live run saves itself at least this often. After a longer silence, it is taken to be dead.
+HEARTBEAT_EVERY = 5 * SECOND
+SILENT_FOR = 30 * SECOND
 
 _ADD = Statement(inserting(runs))
 _REWRITE = Statement(
@@ -97,6 +100,23 @@ def reporting(
     return on_progress
 
 
+@contextmanager
+def heartbeat(database: Database, merchant_id: str, run: Run, clock: Clock) -> Iterator[None]:
+    """Shows that the run is alive during a step that reports no progress, such as a look-up."""
+
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT_EVERY / SECOND)
+            with suppress(Unavailable, Conflict):
+                await save(database, merchant_id, run, clock, WORKING)
+
+    beating = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        beating.cancel()
+
+
 async def discard_exceptions(database: Database, merchant_id: str, run_id: str) -> None:
     own = matching(pages, merchant_id=merchant_id, run_id=run_id)
     await database.change(delete(pages).where(*own))
@@ -118,8 +138,13 @@ async def mark_of(database: Database, merchant_id: str, run_id: str) -> str:
     return f"#{(await require_run(database, merchant_id, run_id))['position']}"
 
 
+async def read_brief(database: Database, merchant_id: str, run_id: str, now: Instant) -> Run:
+    """Without its exceptions."""
+    return _run(await require_run(database, merchant_id, run_id), now)
+
+
 async def read_run(database: Database, merchant_id: str, run_id: str, now: Instant) -> Run:
-    run = _run(await require_run(database, merchant_id, run_id), now)
+    run = await read_brief(database, merchant_id, run_id, now)
     query = select(pages.c.record).where(*matching(pages, merchant_id=merchant_id, run_id=run_id))
     for row in await database.query(query.order_by(pages.c.number)):
         run.exceptions += decode(row[0], list[Discrepancy])

@@ -1,41 +1,43 @@
 """The console's pages for reconciliation runs and payouts."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
-from functools import partial
+from collections.abc import AsyncIterator, Sequence
+from datetime import date
 from hashlib import file_digest
 from typing import Annotated, Any, BinaryIO, cast
 
-import structlog
-from litestar import Router, get, post
-from litestar.background_tasks import BackgroundTask
+from litestar import Response, Router, get, post
 from litestar.datastructures import UploadFile
-from litestar.params import FromPath, FromQuery, MultipartBody, QueryParameter, URLEncodedBody
+from litestar.params import FromPath, FromQuery, MultipartBody, QueryParameter
 from litestar.response import Redirect, Stream, Template
 from msgspec import field
 
-from payonce.clock import to_datetime
+from payonce.clock import to_datetime, to_instant
 from payonce.db.paging import Window
+from payonce.db.port import Row
+from payonce.db.schema import settlement_lines as lines
 from payonce.errors import Problem, invalid_request
-from payonce.fields import Prose
 from payonce.kernel.api_keys import Role
-from payonce.kernel.execute import CommandContext, Kernel
+from payonce.kernel.execute import Kernel
 from payonce.kernel.idempotency import Reply, run_once
 from payonce.kernel.merchants import Merchant
-from payonce.settlement import history, layout_pages, payouts
+from payonce.periods import Period, day_of, plain_date
+from payonce.providers.port import Settling
+from payonce.settlement import actions, history, layout_pages, payouts
+from payonce.settlement.cases import cases_about
 from payonce.settlement.layouts import saved_layouts
 from payonce.settlement.loading import open_files
 from payonce.settlement.look_ups import looking_up
-from payonce.settlement.payouts import confirm_credit, read_payout
+from payonce.settlement.payout_queries import LINES_PER_PAGE, lines_in
+from payonce.settlement.payouts import read_payout
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
-from payonce.settlement.results import Discrepancy, Run, Signature, Watcher
-from payonce.settlement.run import confirm as confirm_held
+from payonce.settlement.results import Discrepancy, Run, Watcher
 from payonce.settlement.run import reconcile
-from payonce.settlement.withdrawal import withdraw
+from payonce.spreadsheets import Verbatim
 from payonce.web.admission import Heavy
 from payonce.web.console.actions import actions_on
 from payonce.web.console.formats import EXPORT_ROWS, download
-from payonce.web.console.forms import Form, Notice, caller_once, checked, read_period, record_action
+from payonce.web.console.forms import Form, Notice, caller_once, read_period
 from payonce.web.console.handlers import (
     PAGE_ROWS,
     ConsoleRequest,
@@ -44,35 +46,31 @@ from payonce.web.console.handlers import (
     see_other,
     take_turn,
 )
+from payonce.web.console.router import SECURITY_HEADERS
 from payonce.web.console.sessions import requires
 from payonce_model.core.money import Money
+from payonce_model.core.time import SECOND
 from payonce_model.lifecycles.reconciliation_run import RUN, WITHDRAWING, WORKING
-from payonce_model.settlement.matching import Verdict
+from payonce_model.settlement.matching import SOUND, Verdict
+
+ACTIONS = (
+    *(actions.FetchLines, actions.ConfirmRun, actions.WithdrawRun),
+    *(actions.ConfirmEntry, actions.UntieEntry),
+)
 
 MAX_UPLOAD_BYTES = 4 * MAX_FILE_BYTES
+# Less than a proxy's usual timeout.
+WAIT_FOR_RESULT, LOOK_EVERY = 25 * SECOND, SECOND // 2
+_POLICY = SECURITY_HEADERS["Content-Security-Policy"]
+_AT_WORK = (*WORKING, WITHDRAWING)
 _EXPORTED = ("kind", "payment_id", "charge_id", "ours", "theirs", "file", "line", "case_id")
-
-log = structlog.get_logger()
+_OF_A_LINE = ("id", "kind", "verdict", "payment_id", "charge_id", "source_id", "currency")
 
 
 class UploadForm(Form):
     files: list[UploadFile] = field(default_factory=list)
     start: str = field(default="", name="from")
     end: str = field(default="", name="to")
-
-
-class ConfirmationForm(Form):
-    entry: str = ""
-    name: str = ""
-
-
-class ReasonForm(Form):
-    name: str = ""
-    note: str = ""
-
-    def signed(self, kernel: Kernel) -> Signature:
-        who_and_why = checked("name", self.name), checked("note", self.note, Prose)
-        return Signature(*who_and_why, to_datetime(kernel.clock()))
 
 
 @get("/reconciliation")
@@ -84,7 +82,12 @@ async def list_runs(
 
 async def _runs_context(kernel: Kernel, merchant: Merchant, window: Window) -> dict[str, Any]:
     runs = await history.list_runs(kernel.database, merchant.id, window, kernel.clock())
-    return {"runs": runs, "file_limit": MAX_FILE_BYTES >> 20}
+    return {
+        "runs": runs,
+        "file_limit": MAX_FILE_BYTES >> 20,
+        "can_fetch": isinstance(merchant.provider, Settling),
+        "days": (None, None),
+    }
 
 
 @post("/reconciliation", guards=[requires(Role.FINANCE)], request_max_body_size=MAX_UPLOAD_BYTES)
@@ -100,6 +103,7 @@ async def upload(
             return form
         context = await _runs_context(kernel, request.user.merchant, Window(PAGE_ROWS))
         context["notice"] = Notice("bad", problem.detail)
+        context["days"] = plain_date(data.start), plain_date(data.end)
         return Template("runs.html", context=context, status_code=problem.status)
 
 
@@ -119,7 +123,11 @@ async def _start_once(request: ConsoleRequest, kernel: Kernel, form: UploadForm)
             kernel, merchant_id, listings, start=start, end=end, watch=watch, look_up=look_up
         )
 
-    return await _in_background(request, kernel, form, "Started", work, digests, start, end)
+    async def begin() -> Reply:
+        return Reply(200, (await actions.start_run(request, form, "Started", work)).encode())
+
+    reply = await run_once(kernel, caller_once(request, form, digests, start, end), begin)
+    return see_other(link(f"/reconciliation/{reply.body.decode()}"))
 
 
 def _digest(content: Any) -> str:
@@ -128,47 +136,13 @@ def _digest(content: Any) -> str:
     return digest
 
 
-async def _in_background(
-    request: ConsoleRequest,
-    kernel: Kernel,
-    form: Form,
-    action: str,
-    work: Callable[[Watcher], Coroutine[Any, Any, Run]],
-    *content: object,
-) -> Redirect:
-    """Answers once the run's new state is in the database, where every worker can see it."""
-    running: list[asyncio.Task[Run]] = []
-    saved: asyncio.Future[Run] = asyncio.Future()
-
-    def watch(run: Run) -> None:
-        if not saved.done():
-            saved.set_result(run)
-
-    async def begin() -> Reply:
-        await take_turn(request, Heavy.RECONCILIATION)
-        task = asyncio.create_task(work(watch))
-        await asyncio.wait([saved, task], return_when=asyncio.FIRST_COMPLETED)
-        run = (saved if saved.done() else task).result()
-        assert run.id is not None
-        running.append(task)
-        await record_action(request, form, run.id, action)
-        return Reply(200, run.id.encode())
-
-    reply = await run_once(kernel, caller_once(request, form, *content), begin)
-    response = see_other(link(f"/reconciliation/{reply.body.decode()}"))
-    # The request outlives its response: that keeps its files open, and makes a shutdown wait.
-    response.background = BackgroundTask(_wait_for, running)
-    return response
+# While a run works, only the frame with its progress reloads, so the page keeps its focus.
 
 
-async def _wait_for(running: list[asyncio.Task[Run]]) -> None:
-    for result in await asyncio.gather(*running, return_exceptions=True):
-        # What is wrong with a file is on the run's own page.
-        if isinstance(result, Exception) and not isinstance(result, Problem):
-            log.error("reconciliation_failed", exc_info=result)
-
-
-@get("/reconciliation/{run_id:str}")
+@get(
+    "/reconciliation/{run_id:str}",
+    response_headers={"Content-Security-Policy": f"{_POLICY}; frame-src 'self'"},
+)
 async def show_run(
     kernel: Injected[Kernel],
     merchant: Injected[Merchant],
@@ -176,65 +150,58 @@ async def show_run(
     kind: FromQuery[Verdict | None] = None,
     skip: Annotated[int, QueryParameter(ge=0)] = 0,
 ) -> Template:
-    context = await _run_context(kernel, merchant, run_id, kind, skip)
-    headers = {"Refresh": "1"} if context["is_at_work"] else {}
-    return Template("run.html", context=context, headers=headers)
-
-
-async def _run_context(
-    kernel: Kernel, merchant: Merchant, run_id: str, kind: Verdict | None = None, skip: int = 0
-) -> dict[str, Any]:
     run = await history.read_run(kernel.database, merchant.id, run_id, kernel.clock())
     found, end = [each for each in run.exceptions if kind in (None, each.kind)], skip + PAGE_ROWS
-    return {
+    context = {
         "run": run,
-        "is_at_work": run.state in (*WORKING, WITHDRAWING),
+        "day": _day_of(run, kernel, merchant),
+        "is_at_work": run.state in _AT_WORK,
         "may_withdraw": RUN.allows("withdraw", run.state),
         "kind": kind,
         "exceptions": found[skip:end],
         "next_skip": end < len(found) and end,
         "actions": await actions_on(kernel.database, merchant.id, run_id),
     }
+    waiting = {"Refresh": f"0; url={link(f'/reconciliation/{run.id}/result')}"}
+    return Template("run.html", context=context, headers=waiting if run.state in _AT_WORK else {})
 
 
-@post("/reconciliation/{run_id:str}/confirm", guards=[requires(Role.FINANCE)])
-async def confirm_run(
-    request: ConsoleRequest,
-    kernel: Injected[Kernel],
-    run_id: FromPath[str],
-    data: URLEncodedBody[ReasonForm],
-) -> Template | Redirect:
-    step = partial(confirm_held, kernel, request.user.merchant.id, run_id)
-    return await _sign(request, kernel, run_id, data, "Confirmed", step)
+def _day_of(run: Run, kernel: Kernel, merchant: Merchant) -> date | None:
+    """If its period lies within one."""
+    period = Period.between(run.start, run.end, kernel.time_zone(merchant.id))
+    return period.first_day if period.first_day == period.last_day else None
 
 
-@post("/reconciliation/{run_id:str}/withdraw", guards=[requires(Role.FINANCE)])
-async def withdraw_run(
-    request: ConsoleRequest,
-    kernel: Injected[Kernel],
-    run_id: FromPath[str],
-    data: URLEncodedBody[ReasonForm],
-) -> Template | Redirect:
-    context = CommandContext(request.user.merchant.id, request.user.actor)
-    step = partial(withdraw, kernel, context, run_id)
-    return await _sign(request, kernel, run_id, data, "Withdrawn", step)
+@get(
+    "/reconciliation/{run_id:str}/progress",
+    response_headers={
+        "Content-Security-Policy": _POLICY.replace("ancestors 'none'", "ancestors 'self'")
+    },
+)
+async def show_progress(
+    kernel: Injected[Kernel], merchant: Injected[Merchant], run_id: FromPath[str]
+) -> Template:
+    run = await history.read_brief(kernel.database, merchant.id, run_id, kernel.clock())
+    context = {
+        "run": run,
+        "is_at_work": run.state in _AT_WORK,
+        "is_silent": kernel.clock() - to_instant(run.updated_at) > 2 * history.HEARTBEAT_EVERY,
+    }
+    again = {"Refresh": "1"} if run.state in _AT_WORK else {}
+    return Template("progress.html", context=context, headers=again)
 
 
-async def _sign(
-    request: ConsoleRequest,
-    kernel: Kernel,
-    run_id: str,
-    form: ReasonForm,
-    action: str,
-    step: Callable[[Signature, Watcher], Coroutine[Any, Any, Run]],
-) -> Template | Redirect:
-    try:
-        work = partial(step, form.signed(kernel))
-        return await _in_background(request, kernel, form, action, work, form.name, form.note)
-    except Problem as problem:
-        context = await _run_context(kernel, request.user.merchant, run_id)
-        context["notice"] = Notice("bad", f"Nothing was done. {problem.detail}")
-        return Template("run.html", context=context, status_code=problem.status)
+@get("/reconciliation/{run_id:str}/result")
+async def wait_for_result(
+    kernel: Injected[Kernel], merchant: Injected[Merchant], run_id: FromPath[str]
+) -> Response[Any]:
+    """A browser stays on its page while it waits for this, and after an answer of 204."""
+    for _ in range(WAIT_FOR_RESULT // LOOK_EVERY):
+        run = await history.read_brief(kernel.database, merchant.id, run_id, kernel.clock())
+        if run.state not in _AT_WORK:
+            return see_other(link(f"/reconciliation/{run.id}"))
+        await asyncio.sleep(LOOK_EVERY / SECOND)
+    return Response(b"", status_code=204)
 
 
 @get("/reconciliation/{run_id:str}/exceptions.csv")
@@ -272,72 +239,46 @@ async def list_payouts(
 async def show_payout(
     kernel: Injected[Kernel], merchant: Injected[Merchant], payout_id: FromPath[str]
 ) -> Template:
-    return Template("payout.html", context=await _payout_context(kernel, merchant, payout_id))
+    ours = kernel.database, merchant.id
+    payout = await read_payout(*ours, payout_id)
+    is_exception = lines.c.verdict.not_in([*map(str, SOUND)])
+    failing: Sequence[Row] = await anext(lines_in(*ours, payout, is_exception), [])
+    about = await cases_about(*ours, [payout.id, *(row["id"] for row in failing)])
+    context = {
+        "payout": payout,
+        "failing": failing,
+        "is_cut": len(failing) == LINES_PER_PAGE,
+        "cases": about,
+        "day": payout.paid_at and day_of(to_instant(payout.paid_at), kernel.time_zone(merchant.id)),
+        "actions": await actions_on(*ours, payout.id),
+    }
+    return Template("payout.html", context=context)
 
 
-async def _payout_context(kernel: Kernel, merchant: Merchant, payout_id: str) -> dict[str, Any]:
-    payout = await read_payout(kernel.database, merchant.id, payout_id)
-    return {"payout": payout, "actions": await actions_on(kernel.database, merchant.id, payout.id)}
+@get("/payouts/{payout_id:str}/lines.csv")
+async def export_lines(
+    request: ConsoleRequest, kernel: Injected[Kernel], payout_id: FromPath[str]
+) -> Stream:
+    await take_turn(request, Heavy.EXPORT)
+    ours = kernel.database, request.user.merchant.id
+    payout = await read_payout(*ours, payout_id)
 
+    def cells(row: Row) -> list[object]:
+        amounts = row["net"] + row["fee"], row["fee"], row["net"]
+        figures = (Verbatim(Money(each, payout.currency).major) for each in amounts)
+        at = row["occurred_at"] and to_datetime(row["occurred_at"])
+        return [*(row[name] for name in _OF_A_LINE), *figures, at]
 
-@post("/payouts/{payout_id:str}/confirm", guards=[requires(Role.FINANCE)])
-async def confirm(
-    request: ConsoleRequest,
-    kernel: Injected[Kernel],
-    payout_id: FromPath[str],
-    data: URLEncodedBody[ConfirmationForm],
-) -> Template | Redirect:
-    ours, entry_id = (kernel.database, request.user.merchant.id), checked("entry", data.entry)
-    payout_id, name = (await read_payout(*ours, payout_id)).id, checked("name", data.name)
-    await record_action(request, data, payout_id, "Confirmation sent")
-    try:
-        await confirm_credit(
-            kernel,
-            CommandContext(request.user.merchant, request.user.actor),
-            payout_id,
-            entry_id,
-            name,
-        )
-    except Problem as problem:
-        context = await _payout_context(kernel, request.user.merchant, payout_id)
-        # A payout is credited once, so a form that is sent twice finds its own entry there.
-        if context["payout"].bank_entry_id != entry_id:
-            context["notice"] = Notice("bad", f"Nothing was done. {problem.detail}")
-            return Template("payout.html", context=context, status_code=problem.status)
-    return see_other(link(f"/payouts/{payout_id}"))
-
-
-@post("/payouts/{payout_id:str}/unmatch", guards=[requires(Role.FINANCE)])
-async def unmatch(
-    request: ConsoleRequest,
-    kernel: Injected[Kernel],
-    payout_id: FromPath[str],
-    data: URLEncodedBody[ReasonForm],
-) -> Template | Redirect:
-    merchant = request.user.merchant
-    payout_id = (await read_payout(kernel.database, merchant.id, payout_id)).id
-
-    async def untie() -> Reply:
-        signed, context = data.signed(kernel), CommandContext(merchant, request.user.actor)
-        await record_action(request, data, payout_id, "Correction sent")
-        await payouts.unmatch_credit(kernel, context, payout_id, signed.name, signed.note)
-        return Reply(200, b"")
-
-    try:
-        # Sent twice, it would also untie whatever entry the payout has taken meanwhile.
-        await run_once(kernel, caller_once(request, data, data.name, data.note), untie)
-    except Problem as problem:
-        context = await _payout_context(kernel, merchant, payout_id)
-        context["notice"] = Notice("bad", f"Nothing was done. {problem.detail}")
-        return Template("payout.html", context=context, status_code=problem.status)
-    return see_other(link(f"/payouts/{payout_id}"))
+    batches = ([*map(cells, rows)] async for rows in lines_in(*ours, payout))
+    header = (*_OF_A_LINE, "gross", "fee", "net", "occurred_at")
+    return download(f"lines-{payout.id}", header, batches)
 
 
 router = Router(
     "/",
     route_handlers=[
         layout_pages.router,
-        *(list_runs, upload, show_run, confirm_run, withdraw_run, export_exceptions),
-        *(list_payouts, show_payout, confirm, unmatch),
+        *(list_runs, upload, show_run, show_progress, wait_for_result, export_exceptions),
+        *(list_payouts, show_payout, export_lines),
     ],
 )

@@ -1,6 +1,6 @@
 """Payouts, what their lines come to, and the bank's entries that may be theirs."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -14,12 +14,14 @@ from payonce.db.port import Database, Row, Statement
 from payonce.db.schema import bank_entries, payments, payouts
 from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.stores import decode_record
-from payonce.settlement.queries import runs_from, runs_to_text, with_run
+from payonce.settlement.queries import IS_ITS_PAYMENT, runs_from, runs_to_text, with_run
 from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.lifecycles.payout import PayoutState
 from payonce_model.payments.records import Payment
 from payonce_model.settlement.matching import CAPTURES
 from payonce_model.settlement.payouts import Payout
+
+LINES_PER_PAGE = 500
 
 
 class PayoutView(Struct):
@@ -133,6 +135,21 @@ async def tallies(database: Database, merchant_id: str, payout: Payout) -> list[
     )
     rows = await database.query(query.group_by(lines.c.kind, lines.c.verdict))
     return [Tally(row[0], row[1], row[2], int(row[3])) for row in rows]
+
+
+async def lines_in(
+    database: Database, merchant_id: str, payout: PayoutView, *conditions: ColumnElement[bool]
+) -> AsyncIterator[Sequence[Row]]:
+    """A page at a time. Each has the `payment_id` of the payment that has its charge."""
+    if payout.batch is None:
+        return
+    own = matching(lines, merchant_id=merchant_id, batch=payout.batch, currency=payout.currency)
+    payment_id = select(payments.c.id).where(IS_ITS_PAYMENT).limit(1).scalar_subquery()
+    query = select(lines, payment_id.label("payment_id")).where(*own, *conditions)
+    query, last = query.order_by(lines.c.id).limit(LINES_PER_PAGE), ""
+    while rows := await database.query(query.where(lines.c.id > last)):
+        yield rows
+        last = rows[-1]["id"]
 
 
 def _payout(row: Row) -> Payout:

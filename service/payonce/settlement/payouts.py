@@ -43,7 +43,7 @@ async def read_payout(database: Database, merchant_id: str, payout_id: str) -> P
 
 async def prove(database: Database, merchant_id: str, payout: Payout) -> PayoutDetail:
     tallies = await payout_queries.tallies(database, merchant_id, payout)
-    return proofs.detail(payout, tallies, await _bank(database, merchant_id, payout))
+    return proofs.detail(payout, tallies, await bank_proof_of(database, merchant_id, payout))
 
 
 async def confirm_credit(
@@ -78,7 +78,7 @@ async def list_payouts(
     listed = [
         ListedPayout(
             **asdict(payout_view(each)),
-            bank_status=(await _bank(database, merchant_id, each)).status,
+            bank_status=(await bank_proof_of(database, merchant_id, each)).status,
         )
         for each in page.data
     ]
@@ -120,7 +120,7 @@ async def tie_to_bank(kernel: Kernel, context: CommandContext, payout: Payout) -
 
 async def _tie(kernel: Kernel, context: CommandContext, payout: Payout) -> BankProof:
     """Gives it the entry that proves it, if it has none yet."""
-    bank = await _bank(kernel.database, context.merchant_id, payout)
+    bank = await bank_proof_of(kernel.database, context.merchant_id, payout)
     if bank.status == "proven" and payout.credit is None:
         with suppress(Refusal):
             await _credit(kernel, context, payout.id, bank.entries[0], None)
@@ -152,7 +152,7 @@ async def _load(database: Database, merchant_id: str, payout_id: str) -> Payout:
     return found(await find_payout(database, merchant_id, payout_id), "payout")
 
 
-async def _bank(database: Database, merchant_id: str, payout: Payout) -> BankProof:
+async def bank_proof_of(database: Database, merchant_id: str, payout: Payout) -> BankProof:
     entry = None
     if credit := payout.credit:
         entry = await find_entry(database, merchant_id, credit.entry_id)

@@ -17,6 +17,7 @@ from payonce.clock import to_datetime
 from payonce.db.paging import Page
 from payonce.db.port import Unavailable
 from payonce.fields import Name, Prose
+from payonce.kernel.api_keys import signer
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.idempotency import Caller
 from payonce.settlement import history, payouts, run, withdrawal
@@ -59,17 +60,18 @@ class PayoutQuery(ListQuery):
 
 class BankConfirmation(Strict):
     bank_entry_id: Name
-    name: Name
+    name: Name | None = None
 
 
 class Reason(Strict):
-    """Who and why. Without a `name`, the API key is named."""
+    """Who and why. Without a `name`, the API key's is used."""
 
     name: Name | None = None
     note: Prose | None = None
 
-    def signed(self, kernel: Kernel, caller: Caller) -> Signature:
-        return Signature(self.name or caller.actor, self.note, to_datetime(kernel.clock()))
+    async def signed(self, kernel: Kernel, caller: Caller) -> Signature:
+        name = self.name or await signer(kernel.database, caller.merchant.id, caller.actor)
+        return Signature(name, self.note, to_datetime(kernel.clock()))
 
 
 async def _receive_upload(request: ApiRequest) -> AsyncIterator[Caller]:
@@ -170,7 +172,7 @@ class SettlementController(ApiController):
         async def work() -> Run:
             async with turn(Heavy.RECONCILIATION):
                 await _record_on_run(kernel, caller, run_id, "Confirmation sent")
-                signature = data.signed(kernel, caller)
+                signature = await data.signed(kernel, caller)
                 return await run.confirm(kernel, caller.merchant.id, run_id, signature)
 
         return await once(work)
@@ -196,7 +198,7 @@ class SettlementController(ApiController):
             async with turn(Heavy.RECONCILIATION):
                 await _record_on_run(kernel, caller, run_id, "Withdrawal sent")
                 context = CommandContext(caller.merchant.id, caller.actor)
-                signature = data.signed(kernel, caller)
+                signature = await data.signed(kernel, caller)
                 return await withdrawal.withdraw(kernel, context, run_id, signature)
 
         return await once(work)
@@ -240,7 +242,8 @@ class SettlementController(ApiController):
             payout = await read_payout(kernel.database, caller.merchant.id, payout_id)
             await record_action(kernel, caller, payout.id, "Confirmation sent")
             context = CommandContext(caller.merchant, caller.actor)
-            return await confirm_credit(kernel, context, payout.id, data.bank_entry_id, data.name)
+            name = data.name or await signer(kernel.database, caller.merchant.id, caller.actor)
+            return await confirm_credit(kernel, context, payout.id, data.bank_entry_id, name)
 
         return await once(work)
 
@@ -258,7 +261,8 @@ class SettlementController(ApiController):
         async def work() -> PayoutDetail:
             payout = await read_payout(kernel.database, caller.merchant.id, payout_id)
             await record_action(kernel, caller, payout.id, "Correction sent")
-            context, name = CommandContext(caller.merchant, caller.actor), data.name or caller.actor
+            context = CommandContext(caller.merchant, caller.actor)
+            name = (await data.signed(kernel, caller)).name
             return await payouts.unmatch_credit(kernel, context, payout.id, name, data.note)
 
         return await once(work)

@@ -151,7 +151,7 @@ async def _working(
     watch(run)
     try:
         await turns.read(kernel.database)
-        with open_worksheet() as sheet:
+        with open_worksheet() as sheet, history.heartbeat(*ours, run, kernel.clock):
             on_progress = history.reporting(*ours, run, kernel.clock, watch)
             yield _Work(kernel, merchant_id, run, sheet, turns, on_progress)
     except Exception as error:

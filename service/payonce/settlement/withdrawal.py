@@ -23,8 +23,8 @@ from sqlalchemy import (
 
 from payonce.background import TaskPool
 from payonce.db.bulk import ROWS_PER_WRITE, Given
-from payonce.db.paging import view_row
-from payonce.db.port import Conflict, Statement
+from payonce.db.paging import matching, view_row
+from payonce.db.port import Conflict, Database, Statement
 from payonce.db.schema import bank_entries
 from payonce.db.schema import payouts as payouts_table
 from payonce.db.schema import settlement_lines as lines
@@ -35,7 +35,7 @@ from payonce.settlement.balances import review_comparisons
 from payonce.settlement.payout_queries import BankEntryView, payouts_where, text_from
 from payonce.settlement.posting import LINES_PER_COMMIT, RECONCILIATION, post_due
 from payonce.settlement.queries import DUE, UNEXPLAINED, line_ids, runs_from, runs_to_text
-from payonce.settlement.results import OnProgress, Progress, Run, Signature, Watcher
+from payonce.settlement.results import Count, OnProgress, Progress, Run, Signature, Watcher
 from payonce_model.core.cases import WITHDRAWN, CaseKind
 from payonce_model.core.time import MINUTE, Instant
 from payonce_model.lifecycles.reconciliation_run import WITHDRAWING, WORKING
@@ -108,6 +108,20 @@ async def withdraw(
         await history.advance(*ours, run, "withdraw", kernel.clock)
     watch(run)
     return await _finish(kernel, context, run, watch)
+
+
+async def own_rows(
+    database: Database, merchant_id: str, run_id: str
+) -> tuple[dict[str, Count], int]:
+    """What a withdrawal would remove: its lines and their nets by currency, and its entries."""
+    name = runs_to_text([await history.mark_of(database, merchant_id, run_id)])
+    sums = select(lines.c.currency, func.count(), func.sum(lines.c.net)).where(
+        *matching(lines, merchant_id=merchant_id, runs=name), lines.c.versions.is_(None)
+    )
+    rows = await database.query(sums.group_by(lines.c.currency).order_by(lines.c.currency))
+    is_own = matching(bank_entries, merchant_id=merchant_id, runs=name)
+    ((entries,),) = await database.query(select(func.count()).where(*is_own))
+    return {row[0]: Count(row[1], int(row[2])) for row in rows}, entries
 
 
 async def _finish(kernel: Kernel, context: CommandContext, run: Run, watch: Watcher) -> Run:

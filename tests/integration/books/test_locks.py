@@ -36,7 +36,7 @@ from tests.support.closing import (
     report,
     rows_of,
 )
-from tests.support.console import fields_of, signed_in, text_of
+from tests.support.console import signed_in, text_of
 
 FIGURES = ("equation", "accounts", "paid_out", "reserved", "late")
 
@@ -116,17 +116,16 @@ def test_the_command_locks_and_says_what_is_left_to_do(world):
 def test_the_console_offers_finance_a_button_for_a_day_that_has_ended(world):
     world.pay()
     go_to(world, f"{SECOND}T09:00Z")
-    person = signed_in(world, "finance")
-    assert fields_of(signed_in(world, "support").get("/report"), "/books/close") is None
-    assert fields_of(person.get("/report", **days(SECOND)), "/books/close") is None
-    form = fields_of(person.get("/report"), "/books/close")
-    assert "“name” is needed" in text_of(person.post("/books/close", form))
-    early = person.post("/books/close", form | {"name": "Zoë", "through": SECOND})
+    person, offer = signed_in(world, "finance"), f"/calendar/{FIRST}/close"
+    assert offer not in signed_in(world, "support").get("/report").text
+    assert "/close" not in person.get("/report", **days(SECOND)).text
+    assert "“name” is needed" in text_of(person.do("/report", "close"))
+    early = person.do(f"/calendar/{SECOND}", "close", name="Zoë")
     assert (early.status_code, "has not ended" in text_of(early)) == (409, True)
+    review = person.review("/report", "close", name="<b>Zoë")
     for _ in range(2):
-        page = person.post("/books/close", form | {"name": "<b>Zoë"})
-        assert f"Locked through {FIRST} by <b>Zoë · Console" in text_of(page)
-        assert fields_of(page, "/books/close") is None
+        assert f"Closed through {FIRST} by <b>Zoë · Console" in text_of(person.send(review))
+    assert offer not in person.get("/report").text
     assert len(world.items("/books/locks")) == 1
 
 

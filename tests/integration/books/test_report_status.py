@@ -45,7 +45,7 @@ def test_an_untouched_day_one_without_its_statement_and_a_reconciled_one_differ(
     reconcile_statement(world)
     assert answer(world, FIRST) == ("closed", [])
     assert world.get("/report").json()["status"] == "closed"
-    assert "Closed: nothing is left to do." in signed_in(world).read("/report")
+    assert "Ready to close: nothing is left to do." in signed_in(world).read("/report")
 
 
 def test_a_day_without_sales_is_open_until_a_listing_shows_that_it_had_none(world):

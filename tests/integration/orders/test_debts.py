@@ -18,7 +18,7 @@ from tests.support.books import (
     send_back,
     shown,
 )
-from tests.support.console import bounced_refund, fields_of, signed_in, text_of
+from tests.support.console import bounced_refund, signed_in, text_of
 from tests.support.shopping import (
     check_out,
     invalid,
@@ -235,10 +235,8 @@ def test_the_console_resolves_a_debt_in_the_same_two_ways(shop, owe):
 
     def send_form(**fields):
         here = f"/cases/{open_cases(shop)[0]['id']}"
-        page = person.get(here)
-        assert 'name="paid_elsewhere" value="true"' in page.text
-        form = fields_of(page, "/resolve") | NOTE | fields
-        said = text_of(person.post(f"{here}/resolve", form))
+        assert 'name="paid_elsewhere"' in person.get(here).text
+        said = text_of(person.do(here, "resolve", **NOTE, **fields))
         assert "Resolved by Ada" in said
         return said
 

@@ -10,7 +10,7 @@ from payonce.cli import main
 from payonce.settlement import withdrawal
 from tests.integration.settlement.test_adyen_batches import batch, row
 from tests.support.books import audit, refusal
-from tests.support.console import fields_of, signed_in, text_of
+from tests.support.console import signed_in, text_of
 from tests.support.settlements import (
     accept,
     act_on,
@@ -227,11 +227,11 @@ def test_the_list_does_not_call_a_payout_credited_once_the_bank_has_reversed_it(
 def test_the_console_confirms_withdraws_and_unties_with_who_and_why(world):
     here = f"/reconciliation/{upload(world, somebody_elses(world))['id']}"
     person, signature = signed_in(world, "finance"), {"name": "Ada", "note": "<b>Ours</b>"}
-    assert fields_of(signed_in(world, "support").get(here), "/confirm") is None
+    assert "/confirm" not in signed_in(world, "support").get(here).text
 
     def send(page, verb, **fields):
-        form = fields_of(person.get(page), f"/{verb}") | fields
-        return [person.post(f"{page}/{verb}", form) for _ in range(2)][-1]
+        review = person.review(page, verb, **fields)
+        return [person.send(review) for _ in range(2)][-1]
 
     assert "Nothing is posted" in person.read(here)
     assert "“note” is needed" in text_of(send(here, "confirm", name="Ada"))

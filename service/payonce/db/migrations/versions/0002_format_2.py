@@ -287,6 +287,7 @@ def _change_schema() -> None:
     # A format 1 worker then fails to read a key, where it would replay a snapshot as a reply.
     op.execute("ALTER TABLE idempotency_keys RENAME COLUMN status TO status_code")
     op.add_column("idempotency_keys", _text("rendering", null=True))
+    op.add_column("api_keys", _text("name", null=True))
     for table in ("payments", "postings", "webhook_events", "settlement_lines", "payouts"):
         account = sa.Column(
             "provider_account",
@@ -322,8 +323,7 @@ def _change_settlement_schema() -> None:
     format_1._index(
         "settlement_lines_by_source", "settlement_lines", ["source_id"], has_only_a_source
     )
-    is_open_about_a_line = "state = 'open' AND kind = 'settlement_mismatch'"
-    format_1._index("cases_by_line", "cases", ["subject"], is_open_about_a_line)
+    format_1._index("cases_by_subject", "cases", ["subject"])
     op.add_column("bank_entries", _text("runs", null=True))
     op.add_column("bank_entries", _text("texts", null=True))
     with op.batch_alter_table("payouts") as payouts:

@@ -1,0 +1,107 @@
+"""The console's calendar, and each day's page, from which that day is closed."""
+
+from calendar import Calendar
+from collections.abc import Sequence
+from datetime import date
+
+from litestar import Router, get
+from litestar.params import FromPath, FromQuery
+from litestar.response import Template
+
+from payonce.books.calendar import last_of_month, read_month
+from payonce.books.closing import report_through
+from payonce.books.locks import lock_period, read_locks
+from payonce.books.report import report_and_tasks
+from payonce.errors import Problem, found, invalid_request
+from payonce.kernel.execute import Kernel
+from payonce.periods import ONE_DAY, Period, day_of, plain_date
+from payonce.providers.port import Settling
+from payonce.web.admission import Heavy
+from payonce.web.console.effects import Effect
+from payonce.web.console.formats import money
+from payonce.web.console.handlers import ConsoleRequest, Injected, take_turn, time_zone
+from payonce.web.console.signing import SignedAction
+
+# So that each has a month before it and a month after it.
+YEARS = range(1970, 9999)
+
+
+def _read_day(text: str) -> date | None:
+    day = plain_date(text)
+    return day if day and day.year in YEARS else None
+
+
+@get("/calendar")
+async def show_calendar(
+    request: ConsoleRequest, kernel: Injected[Kernel], month: FromQuery[str] = ""
+) -> Template:
+    """It opens on yesterday's month, since that is the day to close."""
+    yesterday = day_of(kernel.clock(), time_zone(request)) - ONE_DAY
+    if (first := _read_day(f"{month or str(yesterday)[:7]}-01")) is None:
+        raise invalid_request("Give the month like 2027-01.")
+    await take_turn(request, Heavy.TOTALS)
+    context = {
+        "month": await read_month(kernel, request.user.merchant.id, first),
+        "first": first,
+        "last": last_of_month(first),
+        "weeks": Calendar().monthdatescalendar(first.year, first.month),
+        "one_day": ONE_DAY,
+    }
+    return Template("calendar.html", context=context)
+
+
+@get("/calendar/{day:str}")
+async def show_day(
+    request: ConsoleRequest, kernel: Injected[Kernel], day: FromPath[str]
+) -> Template:
+    shown, merchant, zone = found(_read_day(day), "day"), request.user.merchant, time_zone(request)
+    await take_turn(request, Heavy.REPORT)
+    report, tasks = await report_and_tasks(kernel, merchant.id, Period.of_days(shown, shown, zone))
+    context = {
+        "day": shown,
+        "today": day_of(kernel.clock(), zone),
+        "one_day": ONE_DAY,
+        "report": report,
+        "tasks": tasks,
+        "can_fetch": isinstance(merchant.provider, Settling),
+    }
+    return Template("day.html", context=context)
+
+
+class CloseDay(SignedAction):
+    path, title = "/calendar/{day:str}/close", "Close the day"
+
+    @property
+    def day(self) -> date:
+        return found(_read_day(self.id), "day")
+
+    async def about(self) -> str:
+        return f"{self.day} ({time_zone(self.request)})"
+
+    async def preview(self) -> Sequence[Effect]:
+        kernel, merchant_id, day = self.kernel, self.merchant.id, self.day
+        locks = await read_locks(kernel.database, merchant_id)
+        if locks and locks[-1].id >= str(day):
+            raise Problem(409, "illegal_transition", f"{day} is closed already.")
+        if day >= day_of(kernel.clock(), time_zone(self.request)):
+            raise Problem(409, "illegal_transition", f"{day} has not ended.")
+        signature = self.signature()
+        # Not `take_turn`, which lasts: one request may make two reviews.
+        async with self.request.app.state.service.admission.turn(Heavy.REPORT, merchant_id):
+            report = await report_through(kernel, merchant_id, day)
+        since = locks[-1].open_from if locks else None
+        days = f"every day from {since} through {day}" if since else f"{day} and all before it"
+        effects = [Effect(f"Closes {day if since == str(day) else days}, for good.", "money")]
+        for each in (currency.equation for currency in report.currencies):
+            net, captured = (money(amount, each.currency) for amount in (each.net, each.captured))
+            effects.append(Effect(f"Fixes {each.currency} at {captured} captured and {net} net."))
+        effects += [Effect(f"Still to do: {sentence}", "warn") for sentence in report.to_do]
+        late = f"Whatever arrives for this time later is booked on {day + ONE_DAY}, or after."
+        return [*effects, Effect(late), *signature]
+
+    async def perform(self) -> str:
+        lock = await lock_period(self.kernel, self.context, self.day, self.name)
+        return f"The books are closed through {lock.id}."
+
+
+router = Router("/", route_handlers=[show_calendar, show_day])
