@@ -89,4 +89,5 @@ def sign_in(browser, demo):
 
     yield sign_in
     context.close()
-    assert [text for kind, text in complaints if kind == "error"] == []
+    # Chromium reports the status of the sign-in page that keeps a form.
+    assert [text for kind, text in complaints if kind == "error" and " 401 " not in text] == []

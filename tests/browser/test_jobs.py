@@ -56,10 +56,12 @@ def test_finance_refunds_once_and_closes_the_day(sign_in, demo):
     page.get_by_role("table").get_by_role("link").first.click()
     page.get_by_text("Refund…").click()
     page.get_by_label("Amount to refund").fill("20")
-    page.get_by_role("button", name="Refund", exact=True).dblclick()
+    press(page, "Review")
+    says(page, "Refunds $20.00 to cus_paid_twice's")
+    page.get_by_role("button", name="Confirm").dblclick()
     expect(page.get_by_role("status")).to_have_text("Refunded $20.00.")
     page.reload()
-    (payment_id,) = re.findall(r"pay_\w+", page.url)
+    payment_id = re.findall(r"pay_\w+", page.url)[0]
     (charge,) = demo.api.get("/sandbox/charges", params={"payment_id": payment_id}).json()["data"]
     assert charge["amount_refunded"] == 2000
 
@@ -104,12 +106,54 @@ def test_an_admin_captures_one_hold_and_cancels_another(sign_in):
     page.get_by_text("Capture…").click()
     page.get_by_label("Amount to capture").fill("600")
     page.keyboard.press("Enter")
+    press(page, "Confirm")
     expect(page.get_by_role("status")).to_have_text("Captured $600.00.")
     follow(page, "See their payments")
     page.get_by_role("row").filter(has_text="course").get_by_role("link").click()
-    page.get_by_text("Cancel…").click()
-    press(page, "Cancel this payment")
+    page.get_by_text("Cancel the payment…").click()
+    press(page, "Confirm")
     expect(page.get_by_role("status")).to_have_text("Canceled. No money was taken.")
+
+
+def test_an_admin_takes_a_return_across_an_ended_session(sign_in, demo):
+    def post(path, **body):
+        return demo.api.post(path, json=body, headers={"Idempotency-Key": path}).json()
+
+    post("/products", sku="kettle", price=4000, currency="USD")
+    order = post("/orders", customer_id="cus_kettle", lines=[{"sku": "kettle", "quantity": 2}])
+    here, agreed = f"/orders/{order['id']}", {"revision": 1, "total": 8000}
+    approval = post(f"{here}/approvals", customer_id="cus_kettle", **agreed)
+    post(f"{here}/checkout", approval_id=approval["id"])
+    page = sign_in()
+    search(page, order["id"])
+    follow(page, "Take a return…")
+    page.get_by_label("Units of kettle").fill("2")
+    press(page, "Review")
+    press(page, "Edit")
+    page.get_by_label("Units of kettle").fill("1")
+    page.context.clear_cookies()
+    press(page, "Review")
+    page.get_by_label("API key").fill(demo.key)
+    press(page, "Sign in")
+    press(page, "Continue")
+    says(page, "Refunds $40.00 to cus_kettle's")
+    press(page, "Confirm")
+    expect(page.get_by_role("status")).to_have_text("The return was taken. Refunded $40.00.")
+
+
+def test_a_new_merchant_takes_a_first_payment_without_code(sign_in):
+    page = sign_in("--merchant", "first")
+    follow(page, "Make a payment link…")
+    page.get_by_label("Customer", exact=True).fill("ada")
+    page.get_by_label("Amount").fill("12,50")
+    page.get_by_label("Currency").fill("eur")
+    press(page, "Make a payment link")
+    customer = page.context.new_page()
+    customer.goto(page.get_by_text("/pay/first/").inner_text())
+    customer.get_by_role("button", name="Pay").click()
+    expect(customer.get_by_role("button", name="Pay")).to_have_count(0)
+    page.reload()
+    says(page, "The customer used the link")
 
 
 def test_every_page_fits_a_phone_full_and_empty(sign_in, demo):
@@ -117,6 +161,7 @@ def test_every_page_fits_a_phone_full_and_empty(sign_in, demo):
         return f"{path}/{demo.api.get(path).json()['data'][0]['id']}"
 
     sections = ["", "/payments", "/cases", "/reconciliation", "/payouts", "/report?from="]
+    sections += ["/recovery", "/commerce/payment_links", "/commerce/payment_links/new"]
     objects = [*map(first, sections[1:5]), "/customer?id=cus_paid_twice", "/search?q=" + "x" * 200]
     for options, paths in (((), sections + objects), (("--merchant", "new"), sections)):
         page = sign_in(*options)

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import StrictUndefined
-from litestar import Response, get
+from litestar import Response
 from litestar.config.app import AppConfig
 from litestar.di import Provide
 from litestar.plugins import InitPlugin
 from litestar.plugins.jinja import JinjaTemplateEngine
-from litestar.response import Redirect
 from litestar.template import TemplateConfig
 from litestar.types import ExceptionHandler
 
@@ -42,6 +41,10 @@ MODULES = (
 ACTIONS: dict[str, type[Action]] = {
     action.__name__: action for module in MODULES for action in getattr(module, "ACTIONS", ())
 }
+FILTERS = (
+    *("money", "timestamp", "day", "span", "cadence", "plural"),
+    *("words", "sentence", "for_staff", "who", "method_name"),
+)
 NAVIGATION = {
     "Overview": "",
     "Payments": "/payments",
@@ -61,7 +64,6 @@ class ConsolePlugin(InitPlugin):
         related = {"find_related": Provide(lambda: records.find_related, sync_to_thread=False)}
         pages = [module.router for module in MODULES]
         app_config.route_handlers += console_routers(pages, ACTIONS, related, errors)
-        app_config.route_handlers.append(_show_root)
         for status in (404, 405):
             errors[status] = partial(_unrouted, errors.get(status, errors[Exception]))
         app_config.template_config = TemplateConfig(
@@ -72,14 +74,11 @@ class ConsolePlugin(InitPlugin):
         return app_config
 
 
-@get("/")
-async def _show_root() -> Redirect:
-    return see_other(link())
-
-
 def _unrouted(
     otherwise: "ExceptionHandler[Any]", request: ConsoleRequest, error: Exception
 ) -> Response[Any]:
+    if (request.method, request.scope["path"]) == ("GET", "/"):
+        return see_other(link())
     is_ours = f"{request.scope['path']}/".startswith(f"{ROOT}/")
     return NoSuchPage(b"") if is_ours else otherwise(request, error)
 
@@ -88,18 +87,7 @@ def _configure_templates(templates: JinjaTemplateEngine) -> None:
     jinja = templates.engine
     jinja.undefined, jinja.auto_reload = StrictUndefined, False
     jinja.trim_blocks = jinja.lstrip_blocks = True
-    for name in (
-        "money",
-        "timestamp",
-        "span",
-        "words",
-        "who",
-        "plural",
-        "sentence",
-        "method_name",
-        "cadence",
-        "day",
-    ):
+    for name in FILTERS:
         jinja.filters[name] = getattr(formats, name)
     jinja.globals.update(
         link=link,

@@ -1,33 +1,43 @@
-"""The console's page for the hold that follows a restore, where an admin begins and ends one."""
+"""The console's page for restores: the hold that follows one, and charges that payonce lacks."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from litestar import Router, get
 from litestar.response import Template
 from sqlalchemy import select
 
-from payonce.clock import to_datetime
+from payonce.clock import to_datetime, to_instant
 from payonce.db.paging import matching
 from payonce.db.schema import records
 from payonce.errors import Problem, invalid_request
 from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant, load_recovery
+from payonce.kernel.receipts import KeyRecord
+from payonce.providers.port import IncompleteListing
 from payonce.recovery import holding
+from payonce.recovery.importing import Import, Progress
 from payonce.recovery.kinds import recovery_view
 from payonce.web.console.confirming import Action, Field
 from payonce.web.console.effects import Effect
 from payonce.web.console.formats import plural, timestamp
-from payonce.web.console.handlers import MAX_ROWS, Injected
+from payonce.web.console.forms import Notice, read_period
+from payonce.web.console.handlers import MAX_ROWS, Injected, time_zone
 from payonce.web.console.records import timeline_of
 from payonce_model.billing.records import Subscription
 from payonce_model.core.recovery import RECOVERY_ID, SAYINGS, Recovery
+from payonce_model.core.time import SECOND
 from payonce_model.lifecycles.recovery import CATCHING_UP, NORMAL
 
+# A proxy would not wait much longer. An import keeps its place, so the next one goes on from there.
+IMPORT_SPAN = 20 * SECOND
+_GO_ON = "Import from the same day again to go on."
+
 _HEADLINES = {
-    ("recovery", "created"): ("A restore was noticed for the first time", "quiet"),
-    ("recovery", "catching_up"): ("The hold began", "bad"),
-    ("recovery", "held"): ("payonce caught up with the provider", "warn"),
+    ("recovery", "created"): ("The first hold began", "quiet"),
+    ("recovery", "catching_up"): ("payonce began to catch up with the provider", "bad"),
+    ("recovery", "held"): ("Renewals and wallet spending are on hold", "warn"),
     ("recovery", "normal"): ("The hold was ended", "good"),
 }
 
@@ -122,5 +132,53 @@ class EndHold(_OnRecovery):
         return "The hold has ended."
 
 
-ACTIONS = (BeginHold, EndHold)
+class _OutOfTime(Exception):
+    pass
+
+
+class ImportCharges(_OnRecovery):
+    path, title = "/recovery/import", "Import earlier charges"
+
+    async def fields(self) -> Sequence[Field]:
+        return [Field("from", f"First day, in {time_zone(self.request)}", "date")]
+
+    def _since(self) -> datetime:
+        first, _ = read_period(self.request, self.text("from"), "")
+        assert first
+        return first
+
+    async def preview(self) -> Sequence[Effect]:
+        since = timestamp(self._since().astimezone(UTC))
+        return [
+            Effect(f"Takes in every charge since {since} UTC that payonce lacks.", "money"),
+            Effect(
+                "Each becomes a payment, and is booked with its refunds and disputes, for good."
+            ),
+            Effect("Nobody is charged or refunded."),
+        ]
+
+    async def perform(self) -> str:
+        stop_at = self.kernel.clock() + IMPORT_SPAN
+
+        def stop_if_late(progress: Progress) -> None:
+            if self.kernel.clock() > stop_at:
+                raise _OutOfTime(progress)
+
+        try:
+            done = await Import(
+                self.kernel, self.merchant, to_instant(self._since()), stop_if_late
+            ).run()
+        except _OutOfTime as late:
+            so_far = plural(late.args[0].imported, "charge")
+            return f"Imported {so_far} so far, and there may be more. {_GO_ON}"
+        except IncompleteListing as error:
+            return f"The import stopped: {error}. What it took in stays. {_GO_ON}"
+        return f"Imported {done.imported:,} of {plural(done.listed, 'charge')}."
+
+    async def outcome(self, key: KeyRecord) -> Notice:
+        notice = await super().outcome(key)
+        return notice._replace(tone="warn") if notice.text.endswith(_GO_ON) else notice
+
+
+ACTIONS = (BeginHold, EndHold, ImportCharges)
 router = Router("/", route_handlers=[show_recovery])

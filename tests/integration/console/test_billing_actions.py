@@ -99,6 +99,15 @@ def test_an_unpaid_period_is_collected_from_another_saved_method(world):
     assert (renewals(world, plan, "state"), open_cases(world)) == (["paid"] * 3, [])
 
 
+def test_a_timeline_is_in_order_and_in_plain_words(world):
+    plan = missed(world)
+    said = signed_in(world).read(page_of(plan)).partition("Timeline")[2].partition("Details")[0]
+
+    steps = ("period 1 began", "is active", "was replaced", "period 3 began", "insufficient funds")
+    assert sorted(steps, key=said.rindex) == list(steps)
+    assert not re.search(r"\b(?!key_)[a-z]+_", said)
+
+
 def test_finance_waives_a_period_but_only_on_its_own_subscriptions_page(world):
     plan, other, person = missed(world), subscribe(world), signed_in(world, "finance")
     assert "Collect needs admin" in person.read(page_of(plan))

@@ -27,10 +27,9 @@ from payonce.kernel import receipts
 from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import CommandContext, Decision, Kernel
 from payonce.kernel.idempotency import Reply, answer, run_once
-from payonce.kernel.journal import AuditEntryView
 from payonce.kernel.receipts import KeyRecord
 from payonce.web.console.effects import Effect, effects_of
-from payonce.web.console.formats import words
+from payonce.web.console.formats import who, words
 from payonce.web.console.forms import (
     CONTROL_FIELDS,
     Form,
@@ -42,6 +41,7 @@ from payonce.web.console.forms import (
     typed_amount,
 )
 from payonce.web.console.handlers import PAGE_ROWS, ConsoleRequest, link, see_other
+from payonce.web.console.records import TimelineEntry, plain_reason
 from payonce.web.console.sessions import requires
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import currency_code
@@ -61,9 +61,9 @@ _CHANGES = (AuditType.CREATED, AuditType.TRANSITION, AuditType.UPDATED)
 class Field(NamedTuple):
     name: str
     label: str
-    kind: Literal["text", "amount", "count", "code", "prose", "select", "radio", "checkbox"] = (
-        "text"
-    )
+    kind: Literal[
+        "text", "amount", "count", "code", "date", "prose", "select", "radio", "checkbox"
+    ] = "text"
     default: str = ""
     hint: str = ""
     # Labels, by their values.
@@ -265,7 +265,9 @@ async def _receive(action: Action) -> Template | Redirect:
         if ours and key.fingerprint != ours.fingerprint:
             action.once = new_key()
             detail = "This form was sent before with other values, and that was done. Check first."
-            return await _show(action, Problem(422, "form_reused", detail), is_review=False)
+            return await _show(
+                action, Problem(422, "idempotency_key_reused", detail), is_review=False
+            )
     return await _lead_on(action)
 
 
@@ -313,13 +315,18 @@ async def _show(
     return Template("action.html", context=context, status_code=status)
 
 
-async def _changes(action: Action) -> list[AuditEntryView]:
+async def _changes(action: Action) -> list[TimelineEntry]:
     """What happened to the object since the person's page was made, oldest first."""
     opened = action.sent.get("opened", "")
     since = int(opened) if re.fullmatch(r"[0-9]{1,15}", opened) else 0
     trail = await action.kernel.journal(action.merchant.id).trail(action.id, Window(PAGE_ROWS))
     recent = [e for e in trail.data if e.type in _CHANGES and to_instant(e.created_at) >= since]
-    return recent[:CHANGES_SHOWN][::-1]
+    # One for each commit, which is its first entry.
+    firsts = {each.id.split("_")[1]: each for each in recent if plain_reason(each)}
+    return [
+        TimelineEntry(each.created_at, plain_reason(each), "plain", "", who(each.actor))
+        for each in list(firsts.values())[:CHANGES_SHOWN][::-1]
+    ]
 
 
 async def outcome_for(request: ConsoleRequest, kinds: Mapping[str, type[Action]]) -> Notice | None:

@@ -1,5 +1,6 @@
 """Amounts, times and codes as people read them, on a page or in a spreadsheet."""
 
+import re
 from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -59,6 +60,12 @@ def cadence(plan: Any) -> str:
 
 def span(length: timedelta) -> str:
     return format_timedelta(length, threshold=1.5, locale=LOCALE)
+
+
+def for_staff(summary: str) -> str:
+    """A case's summary, without what it tells programs."""
+    summary = re.sub(r", or by POST \S+?(?: or /\w+)?(?=\.(?: |$))", "", summary)
+    return summary.replace("`paid_elsewhere`", "paid elsewhere")
 
 
 def sentence(text: str) -> str:
