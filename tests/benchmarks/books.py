@@ -1,4 +1,4 @@
-"""Processor time of balances and of a day's report as the books grow, on SQLite.
+"""Processor time of balances, a day's report and the calendar as the books grow, on SQLite.
 
     python -m tests.benchmarks.books 10000 1000000
 
@@ -17,6 +17,7 @@ from payonce.payments.daily_sums import add_block
 from payonce_model.core.time import DAY
 from tests.support import shopping
 from tests.support.closing import FIRST, days, pull
+from tests.support.console import signed_in
 from tests.support.world import World
 
 A_DAY = 1000
@@ -75,6 +76,9 @@ def measure(count):
         order = shopping.check_out(world, shopping.order(world, shopping.product(world)))
         world.advance(1)
         pull(world)
+        person = signed_in(world)
+        cookie = f"payonce_session={person.client.cookies['payonce_session']}"
+        person.read("/calendar")
         world.get("/report")  # so that Python's own first-time work is in no figure
         world.stop()
         day = grow(world.service.database.path, order["payment_id"], count // A_DAY, A_DAY)
@@ -90,11 +94,12 @@ def measure(count):
             ("balances as of a day", "/ledger/balances", {"as_of": day}),
             ("a day's report", "/report", days(day)),
             ("a day's journal", "/books/journal.csv", days(day)),
+            ("the calendar", "/console/calendar", {"month": day[:7]}),
         ):
             world.stop()
             world.start()
             world.advance(1)
-            asked = world.begin("GET", path, params=query)
+            asked = world.begin("GET", path, params=query, headers={"Cookie": cookie})
             print(
                 f"  {name}: {milliseconds(lambda asked=asked: world.run(asked).raise_for_status())}"
             )

@@ -102,7 +102,7 @@ ADVICE = {
         "the clocks agree",
     ),
     CaseKind.SETTLEMENT_MISMATCH: Advice(
-        "A provider's line disagrees with our records. The summary says what each side has.",
+        "A provider's line disagrees with our records.",
         "Find out which side is right. Refund a second charge at the provider. If the provider "
         "knows more, sync the payment and reconcile the day again. If the file was wrong, "
         "withdraw its run. Otherwise resolve the case with what you found.",

@@ -72,8 +72,7 @@ class FetchLines(Action):
         return "Reconciliation"
 
     async def fields(self) -> Sequence[Field]:
-        hint = "As 2027-01-15."
-        return Field("from", "First day", hint=hint), Field("to", "Last day", hint=hint)
+        return Field("from", "First day", "date"), Field("to", "Last day", "date")
 
     async def perform(self) -> str:
         kernel, merchant = self.kernel, self.merchant

@@ -48,7 +48,7 @@ def test_a_day_is_fetched_proved_closed_and_exported_from_its_page(world, monkey
     assert f"Go to {FIRST}" in text_of(fetch(person))
     world.advance(11)
     assert cells(person)[FIRST] == "Open $50.00 Upload the statement"
-    assert steps(person)[:5] == ["Done", "To do", "Done", "Done", "Not yet"]
+    assert steps(person)[:5] == ["Done", "To do", "Not yet", "Done", "Not yet"]
 
     content = world.get("/sandbox/bank-statement.xml").content
     form = fields_of(person.get(DAY), "/reconciliation")

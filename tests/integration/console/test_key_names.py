@@ -26,7 +26,7 @@ def test_a_named_key_signs_in_the_console_whatever_name_is_sent(world):
 def test_a_key_without_a_name_is_asked_once_and_only_a_confirmed_action_names_it(world):
     person, (first, second) = signed_in(world, "finance"), cases(world, 2)
     review = person.review(first, "resolve", note="Known.", name="Zoë")
-    assert "is named Zoë." in text_of(review)
+    assert "Signed by Zoë: “Known.” Gives your key" in text_of(review)
     assert 'name="name"' in person.get(second).text
     person.send(review)
     assert 'name="name"' not in person.get(second).text

@@ -32,7 +32,7 @@ class SignedAction(Action):
         has_note = "note" in self.typed
         said = [Effect(f"Signed by {self.name}" + (f": “{self.note}”" if has_note else "."))]
         if not self.request.auth.name:
-            said.append(Effect(f"Your key, {self.request.auth.id}, is named {self.name}."))
+            said.append(Effect(f"Gives your key, {self.request.auth.id}, that name."))
         return said
 
     async def record(self, object_id: str, action: str) -> None:
