@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from enum import StrEnum
 from functools import partial
@@ -21,7 +21,7 @@ from payonce.errors import CannotRun
 from payonce.providers.stripe import account as stripe_account
 from payonce_model.books.journal import account_names
 from payonce_model.core.money import Money
-from payonce_model.core.policy import DEFAULT_AMOUNT_LIMITS, RiskRules
+from payonce_model.core.policy import DEFAULT_ACCOUNT, DEFAULT_AMOUNT_LIMITS, RiskRules
 from payonce_model.core.time import DAY, SECOND, Duration
 
 
@@ -31,9 +31,12 @@ class Mode(StrEnum):
 
 
 S = TypeVar("S", bound=Struct)
+T = TypeVar("T")
 
 DEFAULT_MERCHANT = "default"
 MERCHANT_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+
+ACCOUNT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}")
 
 _HOST_AND_PORT = re.compile(r"(?:([a-z0-9_.-]+)|\[([0-9a-f:.]+)\])(?::([0-9]{1,5}))?")
 _NAMED_KEY = re.compile(r"([A-Za-z0-9_.-]{1,64}) *= *([0-9A-Fa-f]{64})")
@@ -43,8 +46,8 @@ AllowedHosts: TypeAlias = frozenset[tuple[str, int | None]]
 Seconds = Annotated[float, Meta(ge=0.01, le=30 * DAY // SECOND)]
 
 
-class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
-    """A table under [merchants] in payonce.toml; for `default`, PAYONCE_ and the name."""
+class AccountSettings(Struct, forbid_unknown_fields=True, frozen=True):
+    """A table under [merchants.NAME.accounts] in payonce.toml."""
 
     named_provider: Literal["sandbox", "stripe"] | None = msgspec.field(
         default=None, name="provider"
@@ -57,21 +60,8 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     stripe_api_base: str = stripe_account.DEFAULT_BASE
     stripe_send_details: Literal["on", "off"] = "off"
     shared_account: Literal["on", "off"] = "off"
-    risk_amount_limits: str = ""
-    risk_max_attempts: Annotated[int, Meta(ge=0)] = 5
-    risk_window: Seconds = 600
-    display_name: Annotated[str, Meta(max_length=100)] = ""
-    rate_limit: Annotated[int, Meta(ge=0, le=10**6)] = 0
-    catalog_keys: str = ""
-    time_zone: str = "UTC"
-    daily_pull: Literal["on", "off"] | None = None
-    account_names: str = ""
 
     def __post_init__(self) -> None:
-        self.risk_rules()
-        self._check("catalog_keys", _names_by_key)
-        self._check("time_zone", _zone_named)
-        self._check("account_names", account_names)
         has_stripe = self.stripe_api_key or self.stripe_api_base != stripe_account.DEFAULT_BASE
         if has_stripe and self.named_provider is None:
             raise ValueError(
@@ -96,7 +86,7 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
 
     def __repr__(self) -> str:
         # Struct's own would put the secrets in any log or traceback that shows the settings.
-        return f"MerchantSettings(provider={self.provider!r}, …)"
+        return f"{type(self).__name__}(provider={self.provider!r}, …)"
 
     @property
     def provider(self) -> str:
@@ -119,6 +109,31 @@ class MerchantSettings(Struct, forbid_unknown_fields=True, frozen=True):
     @property
     def webhook_secrets(self) -> list[str]:
         return _items(self.webhook_secret)
+
+
+class MerchantSettings(AccountSettings, forbid_unknown_fields=True, frozen=True):
+    """A table under [merchants] in payonce.toml; for `default`, PAYONCE_ and the name.
+
+    It is also the settings of the merchant's account `default`.
+    """
+
+    preferred_account: str = DEFAULT_ACCOUNT
+    risk_amount_limits: str = ""
+    risk_max_attempts: Annotated[int, Meta(ge=0)] = 5
+    risk_window: Seconds = 600
+    display_name: Annotated[str, Meta(max_length=100)] = ""
+    rate_limit: Annotated[int, Meta(ge=0, le=10**6)] = 0
+    catalog_keys: str = ""
+    time_zone: str = "UTC"
+    daily_pull: Literal["on", "off"] | None = None
+    account_names: str = ""
+
+    def __post_init__(self) -> None:
+        self.risk_rules()
+        self._check("catalog_keys", _names_by_key)
+        self._check("time_zone", _zone_named)
+        self._check("account_names", account_names)
+        super().__post_init__()
 
     @property
     def catalog_key_names(self) -> dict[str, str]:
@@ -159,6 +174,19 @@ class Settings:
     public_url: str | None
     # It may hold a password.
     proxy_url: str | None = field(repr=False)
+    # By merchant and name: all but each merchant's `default`.
+    further_accounts: Mapping[str, Mapping[str, AccountSettings]] = field(default_factory=dict)
+
+    def accounts(self, merchant_id: str) -> dict[str, AccountSettings]:
+        further = self.further_accounts.get(merchant_id, {})
+        return {DEFAULT_ACCOUNT: self.merchant(merchant_id), **further}
+
+    def as_only_account(self, merchant_id: str, account: str) -> "Settings":
+        """As if the merchant had that account as its `default`, and no other."""
+        fields = msgspec.structs.asdict(self.accounts(merchant_id)[account])
+        fields["preferred_account"] = DEFAULT_ACCOUNT
+        alone = msgspec.structs.replace(self.merchant(merchant_id), **fields)
+        return replace(self, merchants={**self.merchants, merchant_id: alone}, further_accounts={})
 
     def pulls_daily(self, merchant_id: str) -> bool:
         """PAYONCE_DAILY_PULL holds for every merchant that does not say otherwise."""
@@ -169,8 +197,8 @@ class Settings:
         """One that is not configured is a test merchant with a sandbox of its own."""
         return self.merchants.get(merchant_id) or MerchantSettings()
 
-    def shares_account(self, merchant_id: str) -> bool:
-        return self.merchant(merchant_id).shared_account == "on"
+    def shares_account(self, merchant_id: str, account: str = DEFAULT_ACCOUNT) -> bool:
+        return self.accounts(merchant_id)[account].shared_account == "on"
 
     def time_zone_of(self, merchant_id: str) -> ZoneInfo:
         merchant = self.merchants.get(merchant_id)
@@ -182,8 +210,19 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
     deployment = _from_environment(environ, _Deployment)
     merchants = {DEFAULT_MERCHANT: _from_environment(environ, MerchantSettings)}
     path = Path(deployment.config or "payonce.toml")
-    if deployment.config or path.exists():
-        merchants |= _from_file(path)
+    further: dict[str, dict[str, AccountSettings]] = {}
+    for merchant_id, table in _tables_in(path) if deployment.config or path.exists() else ():
+        place = f"{path}, [merchants.{merchant_id}"
+        further[merchant_id] = _accounts(table.pop("accounts", {}), f"{place}.accounts")
+        if merchant_id != DEFAULT_MERCHANT:
+            merchants[merchant_id] = _converted(table, MerchantSettings, place)
+        elif table or not further[merchant_id]:
+            raise CannotRun(
+                f"{path}: the merchant `default` is set by PAYONCE_ variables, not here. Only its "
+                "further accounts are."
+            )
+    for merchant_id, merchant in merchants.items():
+        _check_together(merchant_id, merchant, further.get(merchant_id, {}))
     return Settings(
         parse_url(deployment.database_url),
         deployment.sandbox_url,
@@ -192,6 +231,7 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
         frozenset(map(_host_and_port, _items(deployment.endpoint_allowed_hosts))),
         deployment.public_url,
         deployment.proxy_url,
+        further,
     )
 
 
@@ -231,20 +271,58 @@ def _from_environment(environ: Mapping[str, str], kind: type[S]) -> S:
         raise CannotRun(f"PAYONCE_{place.rstrip('`').upper()}: {cause}") from None
 
 
-def _from_file(path: Path) -> dict[str, MerchantSettings]:
+def _tables_in(path: Path) -> list[tuple[str, dict[str, Any]]]:
     try:
         tables = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), _File).merchants
     except (OSError, ValueError, msgspec.ValidationError) as error:
         raise CannotRun(f"{path}: {error}") from None
-    if DEFAULT_MERCHANT in tables:
-        raise CannotRun(f"{path}: the merchant `default` is set by PAYONCE_ variables, not here.")
-    merchants = {}
-    for merchant_id, table in tables.items():
-        try:
-            merchants[check_merchant_id(merchant_id)] = msgspec.convert(table, MerchantSettings)
-        except msgspec.ValidationError as error:
-            raise CannotRun(f"{path}, [merchants.{merchant_id}]: {error}") from None
-    return merchants
+    return [(check_merchant_id(merchant_id), table) for merchant_id, table in tables.items()]
+
+
+def _converted(table: object, kind: type[T], place: str) -> T:
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        raise CannotRun(f"{place}]: {error}") from None
+
+
+def _accounts(tables: object, place: str) -> dict[str, AccountSettings]:
+    accounts = {}
+    for name, table in _converted(tables, dict[str, dict[str, Any]], place).items():
+        if name == DEFAULT_ACCOUNT:
+            raise CannotRun(f"{place}]: the account `default` has the merchant's own settings.")
+        if not ACCOUNT_NAME.fullmatch(name):
+            rule = "up to 32 letters, digits, hyphens and underscores"
+            raise CannotRun(f"{place}]: {name!r} cannot name an account: use {rule}.")
+        accounts[name] = _converted(table, AccountSettings, f"{place}.{name}")
+        if accounts[name].named_provider is None:
+            raise CannotRun(f"{place}.{name}]: name its `provider`.")
+    return accounts
+
+
+def _check_together(
+    merchant_id: str, merchant: MerchantSettings, further: Mapping[str, AccountSettings]
+) -> None:
+    accounts = {DEFAULT_ACCOUNT: merchant, **further}
+    if merchant.preferred_account not in accounts:
+        raise CannotRun(
+            f"The merchant {merchant_id} prefers the account {merchant.preferred_account!r}, and "
+            f"has only {', '.join(accounts)}."
+        )
+    names: dict[str, str] = {}
+    for name, account in accounts.items():
+        # Or a real customer's payment could fail over to a test account, and seem to be paid.
+        if account.mode is not merchant.mode:
+            raise CannotRun(
+                f"The merchant {merchant_id} is in {merchant.mode} mode, and its account {name} "
+                f"is in {account.mode} mode. Give that account to another merchant."
+            )
+        twin = names.setdefault(f"{account.provider} {account.credentials_digest}", name)
+        if twin != name and account.provider != "sandbox":
+            raise CannotRun(
+                f"The accounts {twin} and {name} of the merchant {merchant_id} have the same "
+                "credentials, so each would take the other's charges for strays."
+            )
 
 
 def _host_and_port(item: str) -> tuple[str, int | None]:

@@ -37,12 +37,13 @@ from payonce.providers.port import Provider
 from payonce.providers.sandbox import store
 from payonce.providers.sandbox.adapter import SandboxProvider
 from payonce.providers.sandbox.events import SIGNATURE_HEADER
+from payonce.providers.sandbox.holders import account_of, holder_of
 from payonce.providers.sandbox.migrations import check_books, migrate_books
 from payonce.providers.sandbox.remote import RemoteSandbox
 from payonce.providers.sandbox.simulator import Deliver, Sandbox, Simulator
 from payonce.recovery.signs import examine
 from payonce.recovery.watch import Watcher
-from payonce.settings import MerchantSettings, Settings
+from payonce.settings import AccountSettings, Settings
 from payonce.settlement.withdrawal import Unfinished
 from payonce.web.admission import Admission
 
@@ -93,9 +94,11 @@ async def open_service(
         if background or examines:
             await examine(kernel, settings.database_url)
 
-        async def deliver(merchant_id: str, body: bytes, signature: str) -> bool:
+        async def deliver(holder: str, body: bytes, signature: str) -> bool:
+            merchant_id, account = account_of(holder)
             merchant = await merchants.get(merchant_id)
             try:
+                merchant = merchant.at(account)
                 await receive_webhook(kernel, merchant, body, {SIGNATURE_HEADER: signature})
             except (Unavailable, Problem):
                 return False
@@ -146,7 +149,11 @@ async def open_service(
 
 
 def provider_for(
-    sandbox: Sandbox, proxy_url: str | None, merchant_id: str, settings: MerchantSettings
+    sandbox: Sandbox,
+    proxy_url: str | None,
+    merchant_id: str,
+    account_name: str,
+    settings: AccountSettings,
 ) -> Provider:
     if settings.provider == "stripe":
         # Imported here, so that only those who use Stripe wait for its SDK.
@@ -162,19 +169,25 @@ def provider_for(
             settings.stripe_publishable_key,
         )
         return StripeProvider(account, settings.call_timeout, settings.webhook_secrets)
-    return SandboxProvider(sandbox, merchant_id, settings.call_timeout, settings.webhook_secrets)
+    holder = holder_of(merchant_id, account_name)
+    return SandboxProvider(sandbox, holder, settings.call_timeout, settings.webhook_secrets)
 
 
 @asynccontextmanager
 async def open_simulator(
     settings: Settings, books_url: URL, deliver: Deliver | None, clock: Clock
 ) -> AsyncIterator[Simulator]:
+    def secrets_of(holder: str) -> list[str]:
+        merchant_id, name = account_of(holder)
+        account = settings.accounts(merchant_id).get(name)
+        return account.webhook_secrets if account else []
+
     books = await open_database(books_url, migrate_books)
     try:
         yield Simulator(
             store.SandboxStore(books, clock),
             clock,
-            lambda merchant_id: settings.merchant(merchant_id).webhook_secrets,
+            secrets_of,
             deliver if settings.sandbox_webhooks else None,
         )
     finally:

@@ -61,6 +61,8 @@ class Books:
     fenced: bool = False
     # The reply stored under each key, as it was then.
     replies: tuple[tuple[str, Observation], ...] = ()
+    # Ends each id, to tell this account's objects from another's. It has no underscore.
+    label: str = ""
 
     @property
     def listing(self) -> tuple[Observation, ...]:
@@ -313,7 +315,7 @@ def pay_failed_refund(books: Books, provider_refund_id: str) -> Books:
 
 
 def _next_id(prefix: str, books: Books, existing: tuple[Observation, ...]) -> str:
-    return f"{prefix}_{books.payment_id.removeprefix('pay_')}_{len(existing) + 1}"
+    return f"{prefix}_{books.payment_id.removeprefix('pay_')}_{len(existing) + 1}{books.label}"
 
 
 def _find(objects: tuple[Seen, ...], subject: str | None) -> Seen:

@@ -55,7 +55,7 @@ class Instance:
         def clock():
             return simulation.loop.now() + skew
 
-        def provider_for(merchant_id, merchant_settings):
+        def provider_for(merchant_id, account, merchant_settings):
             provider = self._provider(simulation, merchant_id, merchant_settings)
             return with_faults(replace(ports, provider=provider)).provider
 

@@ -100,7 +100,9 @@ class StripeNetwork(Network):
         """One for each instance. Its pacing is lifted, since no time passes between gates."""
         lifted = dict.fromkeys(("TEST_READS_PER_SECOND", "TEST_BUSY_RATE"), 10_000)
         with patch.multiple(transport, GuardedClient=partial(_Client, self), **lifted):
-            return _Watched(provider_for(None, None, merchant_id, settings), self._witness)
+            return _Watched(
+                provider_for(None, None, merchant_id, "default", settings), self._witness
+            )
 
     # Requests.
 

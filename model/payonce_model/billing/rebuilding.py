@@ -12,6 +12,7 @@ from payonce_model.billing.records import (
     Subscription,
 )
 from payonce_model.core.draft import Draft
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.refusals import illegal
 from payonce_model.lifecycles.renewal import DUE, UNPAID
 from payonce_model.payments.methods import SavedMethod, is_saved_id
@@ -105,13 +106,17 @@ def _with_method_of(draft: Draft, subscription: Subscription, used: PaymentParam
         replace(subscription, is_method_untried=False),
         subscription.payment_method,
     )
+    account = subscription.provider_account or DEFAULT_ACCOUNT
     if token and is_saved_id(token):
-        token = draft.read(SavedMethod, token).token
-    if used.payment_method in (None, token):
+        method = draft.read(SavedMethod, token)
+        token, account = method.token, method.provider_account
+    # A charge at another account was a failover, which replaces nothing.
+    if used.payment_method in (None, token) or account != draft.policy.account.name:
         return subscription
     return replace(
         subscription,
         payment_method=used.payment_method,
+        provider_account=None if account == DEFAULT_ACCOUNT else account,
         is_method_stalled=False,
         provider_customer_id=used.provider_customer_id or subscription.provider_customer_id,
     )

@@ -121,6 +121,8 @@ class Subscription(Record):
     anchor_at: Instant
     payment_method: str | None
     provider_customer_id: str | None = None
+    # Where those two mean something, if not at `default`. A saved method has an account of its own.
+    provider_account: str | None = None
     is_method_untried: bool = False
     # The latest to have begun, from 1. Period 0 is the wait for the anchor.
     period: int = 0

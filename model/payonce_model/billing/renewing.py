@@ -30,6 +30,7 @@ from payonce_model.core.calls import CaptureMode
 from payonce_model.core.cases import Case, CaseKind
 from payonce_model.core.draft import Draft, Work
 from payonce_model.core.money import Money
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.records import Record
 from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import DAY, HOUR, Duration
@@ -40,7 +41,7 @@ from payonce_model.orders.records import Order
 from payonce_model.payments.decide import decide, open_payment
 from payonce_model.payments.declines import advice_on
 from payonce_model.payments.inputs import Cancel
-from payonce_model.payments.methods import for_charging
+from payonce_model.payments.methods import at_other_accounts, for_charging
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Payment, PaymentParams
 
 # These need the customer, but the same method may work once they have acted.
@@ -304,13 +305,7 @@ def charge(
 ) -> Subscription:
     """The attempt and its payment are one commit. `given` says how a customer is paying."""
     number = renewal.attempts + 1
-    way = given or PaymentParams(
-        renewal.amount,
-        renewal.currency,
-        subscription.customer_id,
-        payment_method=subscription.payment_method,
-        provider_customer_id=subscription.provider_customer_id,
-    )
+    way = given or _own_way(draft, subscription, renewal)
     params = replace(
         way,
         reference=renewal.reference,
@@ -333,6 +328,18 @@ def charge(
     attempt = RenewalAttempt(payment.id, renewal.id, prompt, payment_method=method)
     save(draft, replace(subscription, attempt=attempt), reason)
     return follow(draft, renewal, payment)
+
+
+def _own_way(draft: Draft, subscription: Subscription, renewal: Renewal) -> PaymentParams:
+    own = PaymentParams(
+        renewal.amount,
+        renewal.currency,
+        subscription.customer_id,
+        payment_method=subscription.payment_method,
+        provider_customer_id=subscription.provider_customer_id,
+        provider_account=subscription.provider_account or DEFAULT_ACCOUNT,
+    )
+    return replace(own, fallbacks=at_other_accounts(draft, own, subscription.barred_methods))
 
 
 def follow(draft: Draft, renewal: Renewal, payment: Payment) -> Subscription:
@@ -370,6 +377,8 @@ def _conclude(
     if attempt.prompt is Prompt.CUSTOMER:
         # It says nothing of the subscription's own method, so the schedule stands.
         return save(draft, subscription, reason)
+    if pause is None and _was_fallback_declined(attempt, payment):
+        pause = max(DAY, advice_on(payment).wait)
     if pause is None:
         return _declined(draft, subscription, attempt.prompt, advice_on(payment).wait, reason)
     if payment.failure_reason in REFUSED_AMOUNTS and not _has_open_case(draft, renewal):
@@ -377,10 +386,16 @@ def _conclude(
     return save(draft, replace(subscription, retry_at=draft.now + pause), reason)
 
 
+def _was_fallback_declined(attempt: RenewalAttempt, payment: Payment) -> bool:
+    """The subscription's own method met an outage, and so has not been declined."""
+    return payment.params.saved_method_id not in (None, attempt.payment_method)
+
+
 def _heed_advice(
     subscription: Subscription, attempt: RenewalAttempt, payment: Payment
 ) -> Subscription:
-    method = attempt.payment_method
+    # After a failover, it is another of the customer's methods that was declined.
+    method = attempt.payment_method and (payment.params.saved_method_id or attempt.payment_method)
     if method is None or not advice_on(payment).needs_customer:
         return subscription
     if payment.failure_reason in CURABLE_DECLINES:

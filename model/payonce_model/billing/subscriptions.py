@@ -20,6 +20,7 @@ from payonce_model.billing.records import (
 from payonce_model.core import recovery
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.refusals import Invalid, ReferenceInUse, Refusal, RefusalCode, illegal
 from payonce_model.core.time import DAY, Instant
 from payonce_model.lifecycles.order import PAID
@@ -77,6 +78,7 @@ def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription
         anchor_at=anchor_at,
         payment_method=command.payment_method,
         provider_customer_id=command.provider_customer_id,
+        provider_account=_token_account(draft),
         period_ends_at=anchor_at,
         due_at=anchor_at,
         reviewed_at=draft.now,
@@ -102,6 +104,11 @@ def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription
     covered = renewing.move(draft, covered, "pay", f"{order.id} paid for period 1")
     # Its payment may be disputed already.
     return renewing.review(draft, covered, [1])
+
+
+def _token_account(draft: Draft) -> str | None:
+    name = draft.policy.account.name
+    return None if name == DEFAULT_ACCOUNT else name
 
 
 def _first_period_at(
@@ -179,6 +186,9 @@ def give_method(
         is_method_stalled=False,
         payment_method=payment_method,
         provider_customer_id=provider_customer_id or subscription.provider_customer_id,
+        provider_account=(
+            _token_account(draft) if provider_customer_id else subscription.provider_account
+        ),
         is_method_untried=True,
     )
     return renewing.save(draft, subscription, "its payment method was replaced")

@@ -1,4 +1,4 @@
-"""The provider's side: what it reports, what we ask of it, and the three ways it can answer."""
+"""The provider's side: what it reports, what we ask of it, and the ways it can answer."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import TypeAlias
 
 from payonce_model.core.money import Money
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.provenance import Provenance
 from payonce_model.core.time import Duration, Instant
 from payonce_model.lifecycles.dispute import DisputeState
@@ -98,6 +99,7 @@ class ChargeSeen(Observation):
     currency: str
     amount_captured: int | None = None
     amount_refunded: int = 0
+    # Why it was declined or canceled. Of a hold: why its capture was refused for good.
     failure_reason: str | None = None
     next_action: NextAction | None = None
     fee: Money | None = None
@@ -107,6 +109,8 @@ class ChargeSeen(Observation):
     # Not every report of one fact has these.
     method: MethodDetails | None = field(default=None, compare=False)
     advice: RetryAdvice | None = field(default=None, compare=False)
+    # The customer has done their part, and it goes no further until it is confirmed.
+    is_approved: bool = False
 
     @property
     def subject(self) -> str:
@@ -174,6 +178,28 @@ class Unrecognized:
 
 
 Report: TypeAlias = Observation | Unrecognized
+
+
+@dataclass(frozen=True, slots=True)
+class FailedForNow:
+    """A capture or a refund has failed, and the provider may yet put that right by itself."""
+
+    payment_id: str | None
+    charge_id: str
+    provider_refund_id: str | None  # None for the capture
+    reason: str
+    occurred_at: Instant | None = None
+
+    @property
+    def subject(self) -> str:
+        return self.provider_refund_id or self.charge_id
+
+    def __str__(self) -> str:
+        what = "refund" if self.provider_refund_id else "the capture of"
+        return f"{what} {self.subject} has failed ({self.reason})"
+
+
+Notice: TypeAlias = Report | FailedForNow
 
 
 class SetupStatus(StrEnum):
@@ -260,6 +286,8 @@ class Request:
     provenance: Provenance | None = None
     save_method: bool = False
     refund_reason: RefundReason | None = None
+    # On a confirm: what the customer's browser brought back, if the provider needs it.
+    action_result: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -267,6 +295,7 @@ class Send:
     request: Request
     attempt: int
     deadline_at: Instant
+    account: str = DEFAULT_ACCOUNT
 
     @property
     def payment_id(self) -> str:
@@ -288,6 +317,7 @@ class LookUp:
     write_offs: tuple[str, ...] = ()
     # If these have moved on by the time of the answer, it is too old to contradict them.
     states: tuple[str, ...] = ()
+    account: str = DEFAULT_ACCOUNT
 
 
 Call: TypeAlias = Send | LookUp
@@ -296,6 +326,13 @@ Call: TypeAlias = Send | LookUp
 @dataclass(frozen=True, slots=True)
 class Done:
     observations: tuple[Report, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Received:
+    """The provider has accepted a capture or a cancel, and will say later what came of it."""
+
+    reason: str = "the provider has received it"
 
 
 @dataclass(frozen=True, slots=True)
@@ -316,4 +353,4 @@ class Unknown:
     reason: str
 
 
-Answer: TypeAlias = Done | NotProcessed | Unknown
+Answer: TypeAlias = Done | Received | NotProcessed | Unknown

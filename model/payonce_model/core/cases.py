@@ -37,6 +37,8 @@ class CaseKind(StrEnum):
     UNCLAIMED_CHARGES = "unclaimed_charges"
     CANNOT_CATCH_UP = "cannot_catch_up"
     CLOCKS_DISAGREE = "clocks_disagree"
+    FAILED_FOR_NOW = "failed_for_now"
+    HOLD_STANDING = "hold_standing"
 
 
 # No payment's record knows of these, even where the case names a payment.

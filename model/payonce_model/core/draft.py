@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from payonce_model.core.calls import Call, Outcome, Report
+from payonce_model.core.calls import Call, Notice, Outcome
 from payonce_model.core.cases import SELF, Case, CaseKind, Resolution
 from payonce_model.core.ledger import ROUTES, Movement, Posting
 from payonce_model.core.money import Money
@@ -75,7 +75,7 @@ class Change(Generic[T]):
     # Whoever commits this Change, and nobody else, then makes this call.
     call: Call | None
     # What came of a webhook, and of each unverified observation that a look-up has decided.
-    outcomes: Mapping[Report, Outcome]
+    outcomes: Mapping[Notice, Outcome]
 
 
 class Work(Enum):
@@ -92,10 +92,12 @@ class Draft:
         self.loaded = loaded
         self.now = now
         self._policy = policy
-        # The service sets these three before the decision runs.
+        # The service sets these four before the decision runs.
         self.cause: Cause | None = None
         self.paused: frozenset[Work] = frozenset()
         self.first_version = 1
+        # The provider accounts that have stopped answering.
+        self.down: frozenset[str] = frozenset()
         self.records: dict[Key, Any] = {}
         self.increments: dict[str, Balance] = {}
         self.audit: list[AuditEntry] = []
@@ -104,7 +106,7 @@ class Draft:
         self.cases: list[Case] = []
         self.resolutions: list[Resolution] = []
         self.call: Call | None = None
-        self.outcomes: dict[Report, Outcome] = {}
+        self.outcomes: dict[Notice, Outcome] = {}
         # A commit holds one call, and so changes at most one payment.
         self.payment_id: str | None = None
 
@@ -300,7 +302,7 @@ class Draft:
         self.note(owner, AuditType.CASE_RESOLVED, f"{resolution.name}: {resolution.note}")
 
     def open_standing_case(self, kind: CaseKind, subject: str, summary: str) -> None:
-        """For a trouble that lasts, and has no owner. One case of its kind is open at a time."""
+        """For an account's lasting trouble. It has no owner, and one of a kind is open at once."""
         case_id, case = self._latest_standing_case(kind)
         if case is None:
             self.cases.append(Case(case_id, kind, subject, summary))
@@ -312,7 +314,8 @@ class Draft:
 
     def _latest_standing_case(self, kind: CaseKind) -> tuple[str, Case | None]:
         """Each takes its id from the last, so racing workers open one."""
-        case_id = derived_id("case", kind, "")
+        account = self._policy.account.name if self._policy else DEFAULT_ACCOUNT
+        case_id = derived_id("case", kind, "" if account == DEFAULT_ACCOUNT else account)
         while (case := self.get(Case, case_id)) and case.state is RESOLVED:
             case_id = derived_id("case", kind, case_id)
         return case_id, case

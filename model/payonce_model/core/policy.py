@@ -1,6 +1,6 @@
 """The numbers that decisions depend on, and why each has its value."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from zlib import crc32
 
@@ -27,6 +27,10 @@ JITTER_STEPS = 1024
 DEFAULT_ACCOUNT = "default"
 
 
+def _never(payment_method: str | None) -> bool:
+    return False
+
+
 @dataclass(frozen=True, slots=True)
 class Traits:
     """How a provider behaves, as declared by its adapter."""
@@ -34,6 +38,14 @@ class Traits:
     key_lifetime: Duration
     decline_is_final: bool
     two_step: bool
+    # Without look-ups, a verified webhook is the only evidence, and is believed at first sight.
+    can_look_up: bool = True
+    # Whether a confirmed cancel also bars a request that is still on its way.
+    has_fence: bool = True
+    # Without a fence: whether a method can be authorized first, and captured by a second call.
+    can_hold: Callable[[str | None], bool] = _never
+    # Whether its listings soon show all that we sent, so that they can mend a restore.
+    is_listed: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,9 +56,14 @@ class ProviderAccount:
     name: str = DEFAULT_ACCOUNT
     livemode: bool = False
 
+    def __str__(self) -> str:
+        return self.provider if self.name == DEFAULT_ACCOUNT else f"{self.name} ({self.provider})"
+
 
 @dataclass(frozen=True, slots=True)
 class Policy:
+    """A merchant's rules at one of its provider accounts."""
+
     traits: Traits
     # Covers the commit that precedes an attempt, the call, and the commit of its answer.
     attempt_span: Duration
@@ -65,9 +82,13 @@ class Policy:
     dispute_timeout: Duration = 120 * DAY
     # A fee usually follows its capture within the hour. Some accounts never show one.
     fee_timeout: Duration = 3 * DAY
+    # For word that was promised by webhook, and usually comes within minutes.
+    webhook_timeout: Duration = HOUR
     account: ProviderAccount = field(default_factory=ProviderAccount)
     install: Install = field(default_factory=Install)
     risk: RiskRules = field(default_factory=RiskRules)
+    # Its rules at each of its accounts, by name. Empty if it has only this one.
+    accounts: Mapping[str, "Policy"] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def for_timeout(
@@ -79,6 +100,9 @@ class Policy:
             first_look_up=max(call_timeout // 2, 1),
             action_timeout=action_timeout,
         )
+
+    def at(self, account: str) -> "Policy":
+        return self if account == self.account.name else self.accounts[account]
 
     @property
     def resend_window(self) -> Duration:

@@ -67,6 +67,8 @@ class Recovery(Record):
     # Its original may be running, so it does nothing that it was not asked to.
     is_elsewhere: bool = False
     first_version: int = 1
+    # While it is catching up: the provider accounts whose listings have been read.
+    caught_up: tuple[str, ...] = ()
     case_id: str | None = None
 
 
@@ -156,6 +158,7 @@ def _extend(draft: Draft, install: Install, sign: Sign) -> Recovery:
     fields: dict[str, Any] = {
         "first_version": _raise_versions(draft, install),
         "lost_until_at": draft.now,
+        "caught_up": (),
         "is_elsewhere": record.is_elsewhere or sign is Sign.ELSEWHERE,
     }
     if replace(record, **fields) == record:
@@ -186,16 +189,22 @@ def _begin(draft: Draft, install: Install, trigger: str, sign: Sign, since: Inst
         lost_until_at=draft.now,
         is_elsewhere=is_elsewhere,
         first_version=first_version,
+        caught_up=(),
         case_id=draft.open_case(record, CaseKind.DATABASE_RESTORED, summary),
     )
 
 
 def finish_catching_up(draft: Draft, noticed_at: Instant | None, reason: str) -> Recovery:
-    """Unless that is done, or a later restore has been noticed since the listings were begun."""
+    """At one account. Unless that is done, or a later restore has been noticed meanwhile."""
     record = draft.read(Recovery, RECOVERY_ID)
     if record.state is not CATCHING_UP or record.lost_until_at != noticed_at:
         return record
-    return draft.fire(record, "catch_up", reason)
+    caught_up = tuple(sorted({*record.caught_up, draft.policy.account.name}))
+    if set(draft.policy.accounts) <= set(caught_up):
+        return draft.fire(record, "catch_up", reason, caught_up=())
+    if caught_up == record.caught_up:
+        return record
+    return draft.revise(record, f"{draft.policy.account}: {reason}", caught_up=caught_up)
 
 
 def resume(draft: Draft) -> Recovery:

@@ -12,6 +12,7 @@ from payonce_model.core.calls import (
     NotProcessed,
     Observation,
     OperationKind,
+    Received,
     RefundSeen,
     Report,
     Send,
@@ -26,7 +27,9 @@ from payonce_model.payments import (
     fencing,
     operations,
     polling,
+    releases,
     retrying,
+    strays,
     suspense,
     unrecognized,
 )
@@ -35,7 +38,11 @@ from payonce_model.payments.records import Operation, Payment
 
 
 def receive(editor: PaymentEditor, call: Call, answer: Answer) -> None:
-    if isinstance(call, Send):
+    if not strays.is_current(editor.payment, call.account) or releases.is_release(call):
+        # No operation is waiting for it, so only what it says counts.
+        for seen in answer.observations if isinstance(answer, Done) else ():
+            evidence.hear_reply(editor, seen, call.account)
+    elif isinstance(call, Send):
         _after_send(editor, call, answer)
     elif isinstance(answer, Done):
         _after_listing(editor, call, answer.observations)
@@ -58,7 +65,7 @@ def _after_send(editor: PaymentEditor, call: Send, answer: Answer) -> None:
             # Whatever a confirm answers is its outcome, even a further challenge.
             operations.settle(editor, call.request.key)
         for seen in answer.observations:
-            evidence.hear_reply(editor, seen)
+            evidence.hear_reply(editor, seen, call.account)
     if _is_surprising_refusal(call, answer):
         polling.look_now(editor)
     operation = _awaiting(editor.payment, call)
@@ -67,6 +74,8 @@ def _after_send(editor: PaymentEditor, call: Send, answer: Answer) -> None:
     match answer:
         case NotProcessed():
             retrying.after_not_processed(editor, operation, answer)
+        case Received():
+            operations.await_outcome(editor, operation)
         case Unknown(reason):
             retrying.after_unknown(editor, operation, reason)
         case Done((Unrecognized(),)) if operation.kind in (
@@ -101,6 +110,8 @@ def _after_listing(editor: PaymentEditor, call: LookUp, reports: tuple[Report, .
         unverified = tuple(seen for seen in call.unverified if seen.subject in listed)
         call = replace(call, unverified=unverified, write_offs=())
     evidence.hear_listing(editor, listing, call)
+    if not strays.is_current(editor.payment, call.account):
+        return
     for subject in call.write_offs:
         operation = editor.payment.operation_by_key(subject)
         if operation and not any(_is_about(seen, operation) for seen in listing):
@@ -114,4 +125,6 @@ def _is_about(seen: Observation, operation: Operation) -> bool:
     """Whether the provider has something of this operation that we would not accept as it."""
     if operation.kind is OperationKind.REFUND:
         return getattr(seen, "refund_id", None) == operation.subject
+    if operation.kind is OperationKind.CAPTURE:
+        return seen.status is ChargeStatus.PENDING
     return operation.kind is OperationKind.CHARGE

@@ -18,7 +18,7 @@ from payonce_model.core.records import AuditType
 from payonce_model.core.time import Duration
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
-from payonce_model.payments import fencing, operations, polling
+from payonce_model.payments import failover, fencing, operations, polling, releases
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import Mismatch, Payment, Stop, other_amount
 
@@ -98,7 +98,7 @@ def is_checkable(payment: Payment, seen: ChargeSeen) -> bool:
 
 def denies_hold(payment: Payment, seen: Observation) -> bool:
     """If this were stale and believed, the provider would keep a hold that we call released."""
-    if payment.state is not PaymentState.AUTHORIZED:
+    if not payment.is_open or payment.charge_status is not ChargeStatus.AUTHORIZED:
         return False
     is_unasked_cancel = seen.status is ChargeStatus.CANCELED and payment.stop is None
     return seen.status is ChargeStatus.DECLINED or is_unasked_cancel
@@ -119,6 +119,8 @@ def apply(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
         return Outcome.NO_OP
     if not payment.is_open:
         return _ignore(editor, seen, because)
+    if not editor.policy.traits.has_fence and _predates_hold(payment, seen):
+        return _ignore(editor, seen, because)
     if is_dead(seen, editor.policy.traits):
         return _die(editor, seen, because)
     if seen.status is ChargeStatus.CREATED:
@@ -129,7 +131,46 @@ def apply(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
         # Nobody is there to answer the challenge.
         unanswered = replace(seen, failure_reason="authentication_required")
         return _declined_for_now(editor, unanswered, because)
-    return _waiting(editor, seen, because)
+    if seen.status is ChargeStatus.AUTHORIZED and not editor.policy.traits.has_fence:
+        return _held(editor, seen, because)
+    outcome = _waiting(editor, seen, because)
+    if seen.is_approved and editor.payment.state is PaymentState.REQUIRES_ACTION:
+        if not editor.payment.stop:
+            editor.fire("resume", because, next_action=None)
+            operations.start(editor, OperationKind.CONFIRM)
+        return Outcome.APPLIED
+    return outcome
+
+
+def _predates_hold(payment: Payment, seen: ChargeSeen) -> bool:
+    """A hold can only be captured or canceled, and a capture of it may be on its way."""
+    ends_hold = seen.status in (ChargeStatus.AUTHORIZED, ChargeStatus.CANCELED)
+    return payment.charge_status is ChargeStatus.AUTHORIZED and not ends_hold
+
+
+def _held(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
+    """At a provider without a fence, where even an automatic payment begins as a hold."""
+    payment = editor.payment
+    is_new, capture = payment.charge_status is not seen.status, OperationKind.CAPTURE
+    if seen.failure_reason and (refused := payment.operation(capture)):
+        operations.settle(editor, refused.key)
+        fencing.stop(editor, Stop("fail", seen.failure_reason))
+        return Outcome.APPLIED
+    if not is_new:
+        return Outcome.NO_OP
+    if payment.params.capture is CaptureMode.MANUAL:
+        _waiting(editor, seen, because)
+    else:
+        editor.update_attempt(status=seen.status)
+        editor.update(operations=(), fence_at=None)
+        failover.rule_out(editor)
+        if payment.state is PaymentState.REQUIRES_ACTION:
+            editor.fire("resume", because, next_action=None)
+        if not payment.stop:
+            operations.start(editor, capture)
+    if payment.stop:
+        fencing.stop(editor, payment.stop)
+    return Outcome.APPLIED
 
 
 def _keep_details(editor: PaymentEditor, seen: ChargeSeen) -> None:
@@ -165,6 +206,7 @@ def _captured(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
     if not payment.is_paid:
         amount = _amount_captured(payment, seen)
         editor.update_attempt(status=ChargeStatus.CAPTURED)
+        failover.rule_out(editor)
         editor.fire(
             "capture",
             because,
@@ -223,14 +265,17 @@ def _waiting(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
     if PAYMENT.stage(state) < PAYMENT.stage(payment.state) or predates_confirm:
         return _ignore(editor, seen, because)
     _settle_first_steps(editor)
+    if state is not PaymentState.PROCESSING:
+        failover.rule_out(editor)
     if confirm:
         operations.settle(editor, confirm.key)
     if seen.status is not payment.charge_status:
         fence_at = None if payment.stop else editor.now + _patience(editor, seen.status)
         editor.update_attempt(status=seen.status)
         editor.update(fence_at=fence_at)
-        if payment.stop and payment.charge_status is ChargeStatus.PENDING:
-            # It has left the bank, so a cancel that was refused is worth sending again.
+        has_left_bank = payment.charge_status is ChargeStatus.PENDING
+        if payment.stop and (has_left_bank or not editor.policy.traits.has_fence):
+            # A cancel that was refused is worth sending again. With no fence, the wait goes on.
             fencing.stop(editor, payment.stop)
         polling.look_soon(editor)
     if state is payment.state:
@@ -264,6 +309,7 @@ def disown(editor: PaymentEditor, seen: ChargeSeen, because: str) -> None:
     """The payment's own charge is confirmed to be for another amount, so it can never succeed."""
     if editor.payment.provider_charge_id is None:
         editor.update_attempt(charge_id=seen.charge_id)
+    failover.rule_out(editor)
     wrong = Stop("fail", "provider_amount_mismatch")
     given_back = seen.is_captured and seen.amount_refunded == seen.amount_captured
     if given_back or is_dead(seen, editor.policy.traits):
@@ -271,7 +317,10 @@ def disown(editor: PaymentEditor, seen: ChargeSeen, because: str) -> None:
         fencing.end(editor, wrong, because)
     elif seen.is_captured:
         # Too late for a fence. It stays open, holding its reference, until the money goes back.
+        editor.update_attempt(holds_first=False)
         editor.update(operations=(), fence_at=None, stop=editor.payment.stop or wrong)
     else:
+        if seen.status is ChargeStatus.AUTHORIZED and not editor.policy.traits.has_fence:
+            releases.start(editor, editor.payment.account.name, seen.subject, is_seen=True)
         _settle_first_steps(editor)
         fencing.stop(editor, wrong)

@@ -10,7 +10,7 @@ from payonce_model.core.refusals import Refusal, RefusalCode, illegal
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.refund import RETURNED
-from payonce_model.payments import debts, fencing, operations, polling, refunds
+from payonce_model.payments import debts, failover, failures, fencing, operations, polling, refunds
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.inputs import Reissue, RequestRefund
 from payonce_model.payments.records import CaseRef, Payment, Refund, RefundOrigin, Stop
@@ -24,14 +24,14 @@ def _cannot_be(payment: Payment, participle: str) -> Refusal:
     return illegal(detail)
 
 
-def confirm(editor: PaymentEditor) -> None:
+def confirm(editor: PaymentEditor, action_result: str | None) -> None:
     payment = editor.payment
     if payment.stop:
         raise _cannot_be(payment, "confirmed")
     if PAYMENT.allows("resume", payment.state):
         reason = "the customer is back from 3-D Secure"
         editor.fire("resume", reason, next_action=None, awaits_return=False)
-        operations.start(editor, OperationKind.CONFIRM)
+        operations.start(editor, OperationKind.CONFIRM, action_result=action_result)
     elif payment.awaits_return:
         # The webhook usually beats the browser, and the merchant did nothing wrong.
         editor.note(AuditType.REQUESTED, "confirm, after the provider had reported the result")
@@ -57,6 +57,7 @@ def cancel(editor: PaymentEditor, reason: str) -> None:
     if not PAYMENT.allows("cancel", editor.payment.state):
         raise _cannot_be(editor.payment, "canceled")
     editor.note(AuditType.REQUESTED, "cancel")
+    failover.rule_out(editor)
     fencing.stop(editor, Stop("cancel", reason))
 
 
@@ -77,6 +78,8 @@ def resolve(editor: PaymentEditor, resolution: Resolution) -> None:
         debts.record_paid_elsewhere(editor, case.subject)
     if case.kind is CaseKind.OVERDUE:
         _wait_again(editor, case)
+    if case.kind is CaseKind.FAILED_FOR_NOW:
+        failures.make_final(editor, case)
     polling.look_now(editor)
 
 
@@ -140,6 +143,8 @@ def _check_can_send(payment: Payment) -> None:
     if payment.amount_disputed:
         detail = "An open dispute holds this payment's money. Refund it once that is decided."
         raise Refusal(RefusalCode.PAYMENT_DISPUTED, detail)
+    if failures.is_capture_in_doubt(payment):
+        raise illegal("Its capture has failed for now, so there may be nothing to give back.")
     if len(payment.refunds) >= MAX_REFUNDS:
         raise Refusal(RefusalCode.TOO_MANY_REFUNDS, f"A payment has {MAX_REFUNDS} refunds at most.")
 

@@ -8,12 +8,13 @@ request, a webhook or the scheduler learns it.
 
 `operations.py` keeps calls safe to repeat, `answers.py` reads what came of one, and `evidence.py`
 weighs what the provider reports before `charges.py`, `refunds.py` or `disputes.py` applies it.
+`failover.py` takes a payment from one provider account to the next.
 """
 
 from dataclasses import dataclass, replace
 from typing import assert_never
 
-from payonce_model.core.calls import OperationKind, Report
+from payonce_model.core.calls import Done, Notice
 from payonce_model.core.cases import CaseKind, Resolution
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
@@ -25,13 +26,14 @@ from payonce_model.payments import (
     commands,
     debts,
     evidence,
+    failover,
     fencing,
     methods,
     operations,
     polling,
+    releases,
     retrying,
 )
-from payonce_model.payments.declines import METHOD_REMOVED
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.inputs import (
     Answered,
@@ -44,6 +46,7 @@ from payonce_model.payments.inputs import (
     RefundedElsewhere,
     Reissue,
     RequestRefund,
+    Restored,
     Sync,
     Tick,
 )
@@ -78,7 +81,8 @@ def create_payment(draft: Draft, id: str, params: PaymentParams) -> Payment:
     if params.reference and (holder := _holder_of(draft, params.reference)):
         detail = f"{holder.payment_id} has this reference, and has not failed or been canceled."
         raise ReferenceInUse(detail, payment_id=holder.payment_id)
-    methods.require_usable(draft, params.payment_method, params.customer_id)
+    for way in (params, *map(params.by, params.fallbacks)):
+        methods.require_usable(draft, way.payment_method, params.customer_id, way.provider_account)
     return open_payment(draft, id, params)
 
 
@@ -98,23 +102,20 @@ def open_payment(
 
     It may have failed already: on a risk rule, or because its saved method has been removed.
     """
-    chargeable = methods.for_charging(draft, params)
-    params = chargeable or params
+    params, trouble = failover.first_way(draft, params)
     rule, now = broken_rule(draft, id, params), draft.now
-    attempt = ChargeAttempt(draft.policy.account)
+    attempt = ChargeAttempt(draft.policy.at(methods.account_of(draft, params)).account)
+    params = replace(params, provider_account=None)  # its attempt says
     editor = PaymentEditor(draft, Payment(id, params, CREATED, now, now, (attempt,)))
     money = Money(params.amount, params.currency)
     editor.note(AuditType.CREATED, f"a payment of {money} was requested", to_state=CREATED)
     editor.announce("created")
-    if rule:
-        fencing.end(editor, Stop("fail", f"risk_declined:{rule}"), "the provider was not asked")
-    elif chargeable is None:
-        fencing.end(editor, Stop("fail", METHOD_REMOVED), "the provider was not asked")
+    if refusal := f"risk_declined:{rule}" if rule else trouble:
+        failover.rule_out(editor)
+        fencing.end(editor, Stop("fail", refusal), "the provider was not asked")
     else:
         editor.fire("submit", "the risk rules passed")
-        two_step = editor.policy.traits.two_step
-        first = OperationKind.CREATE if two_step else OperationKind.CHARGE
-        operations.start(editor, first, terms=terms)
+        failover.begin_attempt(editor, terms, draft.cause)
     return proceed(editor)
 
 
@@ -129,7 +130,7 @@ def decide(draft: Draft, id: str, input: Input) -> Payment:
     return proceed(editor)
 
 
-def payment_of(draft: Draft, seen: Report) -> Payment | None:
+def payment_of(draft: Draft, seen: Notice) -> Payment | None:
     """None if it is about no payment of this merchant's."""
     named = seen.payment_id
     if named is None and seen.charge_id and (owner := draft.get(ChargeOwner, seen.charge_id)):
@@ -137,13 +138,13 @@ def payment_of(draft: Draft, seen: Report) -> Payment | None:
     return draft.get(Payment, named) if named else None
 
 
-def apply_webhook(draft: Draft, seen: Report) -> Payment | None:
+def apply_webhook(draft: Draft, seen: Notice) -> Payment | None:
     payment = payment_of(draft, seen)
     return payment and decide(draft, payment.id, Notified(seen))
 
 
 def report_account_fault(draft: Draft, reason: str) -> None:
-    provider = draft.policy.account.provider
+    provider = str(draft.policy.account)
     summary = (
         f"Calls to {provider} fail because of this merchant's account, and no customer is at "
         f"fault: {reason}. Put that right, then resolve this case."
@@ -152,15 +153,19 @@ def report_account_fault(draft: Draft, reason: str) -> None:
 
 
 def _apply(editor: PaymentEditor, input: Input) -> None:
+    # A webhook or a listing is decided on under the policy of the account that it came from.
+    source = editor.draft.policy.account.name
     match input:
         case Answered(call, answer):
             answers.receive(editor, call, answer)
         case Notified(seen):
-            editor.draft.outcomes[seen] = evidence.hear_webhook(editor, seen)
+            editor.draft.outcomes[seen] = evidence.hear_webhook(editor, seen, source)
         case Listed(seen):
-            evidence.hear_listed(editor, seen)
-        case Confirm():
-            commands.confirm(editor)
+            evidence.hear_listed(editor, seen, source)
+        case Restored():
+            failover.after_restore(editor)
+        case Confirm(action_result):
+            commands.confirm(editor, action_result)
         case Capture(amount):
             commands.capture(editor, amount)
         case Cancel(reason):
@@ -205,10 +210,17 @@ def _take(editor: PaymentEditor, step: DueAction) -> None:
             retrying.after_unknown(editor, operation, "nobody answered for it by its deadline")
         case Action.ESCALATE_OPERATION if operation:
             retrying.escalate(editor, operation)
-        case Action.FENCE if payment.charge_status:
-            fencing.reach_deadline(editor, payment.charge_status)
+        case Action.FENCE:
+            fencing.reach_deadline(editor)
+        case Action.MOVE_ON:
+            failover.move_on(editor)
+        case Action.RELEASE:
+            releases.send(editor, step.subject)
+        case Action.LOOK_UP if editor.policy.traits.can_look_up:
+            editor.draft.call = polling.look_up(editor)
         case Action.LOOK_UP:
-            polling.look_up(editor)
+            # All that such a provider has to say, it has said by webhook.
+            answers.receive(editor, polling.look_up(editor), Done(()))
         case Action.ESCALATE_UNVERIFIED:
             evidence.escalate(editor, step.subject)
         case Action.ESCALATE_OVERDUE:

@@ -2,10 +2,20 @@
 
 from payonce_model.core.calls import RetryAdvice
 from payonce_model.core.time import DAY, HOUR
-from payonce_model.payments.records import Payment
+from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Payment
 
 METHOD_REMOVED = "payment_method_removed"
 
+# Something on the way to the customer's bank was broken, so another way there may work.
+TECHNICAL_REASONS = frozenset(
+    {
+        PROVIDER_UNAVAILABLE,
+        "acquirer_error",
+        "issuer_not_available",
+        "processing_error",
+        "reenter_transaction",
+    }
+)
 # Only the customer can cure these, with another method, new details or 3-D Secure.
 FINAL_REASONS = frozenset(
     {

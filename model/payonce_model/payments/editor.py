@@ -14,13 +14,14 @@ from payonce_model.core.money import Money
 from payonce_model.core.records import AuditType, derived_id, evolve
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
-from payonce_model.lifecycles.charge_attempt import CHARGE_ATTEMPT
-from payonce_model.payments.records import CaseRef, Dispute, Payment, Refund
+from payonce_model.lifecycles.charge_attempt import CHARGE_ATTEMPT, ENDED
+from payonce_model.payments.records import CaseRef, ChargeAttempt, Dispute, Payment, Refund
 
 Child = TypeVar("Child", bound=Refund | Dispute)
 
-# A payment has one charge attempt, which ends with it.
+# A payment's last attempt ends with it, if not before.
 _ATTEMPT_TRIGGERS = {"capture": "capture", "fail": "end", "cancel": "end"}
+_ENDED_ALREADY = {("fail", ENDED), ("cancel", ENDED)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,7 @@ class PaymentEditor:
         self.draft = draft
         self._one_event = one_event
         self.now = draft.now
-        self.policy = draft.policy
+        self.policy = draft.policy.at(payment.account.name)
         self.payment = self._announced = payment
         # While an observation is being applied: when the provider says that its money moved.
         self.occurred_at: Instant | None = None
@@ -53,14 +54,25 @@ class PaymentEditor:
         *earlier, last = self.payment.attempts
         self.update(attempts=(*earlier, evolve(last, **fields)))
 
+    def end_attempt(self, reason: str) -> None:
+        """The payment goes on. The guard sees the operations, which are then dropped."""
+        state = CHARGE_ATTEMPT.fire("end", self.payment.attempts[-1].state, self.payment)
+        self._replace_attempt(state=state, failure_reason=reason)
+        self.update(operations=())
+
+    def add_attempt(self, account: str) -> None:
+        assert self.payment.is_between_attempts
+        self.policy = self.policy.at(account)
+        self.update(attempts=(*self.payment.attempts, ChargeAttempt(self.policy.account)))
+
     def fire(self, trigger: str, reason: str, **fields: Any) -> None:
         """Change `fields` and take the edge that `trigger` names, if its guard then holds."""
         before = self.payment.state
         candidate = evolve(self.payment, **fields) if fields else self.payment
         after = PAYMENT.fire(trigger, before, candidate)
         self.payment = candidate
-        if trigger in _ATTEMPT_TRIGGERS:
-            attempt = candidate.attempts[-1]
+        attempt = candidate.attempts[-1]
+        if trigger in _ATTEMPT_TRIGGERS and (trigger, attempt.state) not in _ENDED_ALREADY:
             self._replace_attempt(
                 state=CHARGE_ATTEMPT.fire(_ATTEMPT_TRIGGERS[trigger], attempt.state, candidate)
             )
@@ -118,19 +130,26 @@ class PaymentEditor:
     ) -> None:
         self.draft.note(self.payment, type, reason, object_id, from_state, to_state)
 
-    def post(self, movement: Movement, money: Money, cause_id: str) -> None:
-        about = cause_id, self.payment.account.name, self.payment.id, self.occurred_at
+    def post(
+        self, movement: Movement, money: Money, cause_id: str, account: str | None = None
+    ) -> None:
+        about = cause_id, account or self.payment.account.name, self.payment.id, self.occurred_at
         self.draft.post(movement, money, *about)
 
     def open_case(
-        self, kind: CaseKind, subject: str, summary: str, amount: int | None = None
+        self,
+        kind: CaseKind,
+        subject: str,
+        summary: str,
+        amount: int | None = None,
+        failed_at: Instant | None = None,
     ) -> None:
         payment = self.payment
         if payment.case(kind, subject):
             return
         case_id = derived_id("case", payment.id, kind, subject, payment.cases_opened)
-        self.update(cases=(*payment.cases, CaseRef(case_id, kind, subject, amount=amount)))
-        self.update(cases_opened=payment.cases_opened + 1)
+        case = CaseRef(case_id, kind, subject, amount=amount, failed_at=failed_at)
+        self.update(cases=(*payment.cases, case), cases_opened=payment.cases_opened + 1)
         self.draft.cases.append(Case(case_id, kind, subject, summary, payment.id))
         self.note(AuditType.CASE_OPENED, f"{kind}: {summary}", case_id)
 
@@ -168,7 +187,7 @@ def _with(children: tuple[Child, ...], child: Child) -> tuple[Child, ...]:
 def _shown(payment: Payment) -> tuple[object, ...]:
     """What a merchant sees of a payment that can change while its state does not."""
     return (
-        payment.provider_charge_id,
+        [(each.state, each.charge_id) for each in payment.attempts],
         payment.settlement_id,
         payment.failure_reason,
         payment.next_action,

@@ -4,6 +4,9 @@ An observation that fits is applied, by the same code however it arrived. One th
 the record, and a webhook with anything in it that we cannot check, are kept as *unverified*. A
 look-up begun after that decides: the observation is dropped or applied, or it becomes a case and
 any money goes to suspense. Nothing surprising is believed at first sight.
+
+The exception is a provider that cannot be looked up. Its verified webhooks are all the evidence
+that there is, so they are believed, and only those that come before their charge's capture wait.
 """
 
 from collections.abc import Iterator
@@ -14,7 +17,9 @@ from payonce_model.core.calls import (
     ChargeSeen,
     ChargeStatus,
     DisputeSeen,
+    FailedForNow,
     LookUp,
+    Notice,
     Observation,
     Outcome,
     RefundSeen,
@@ -24,7 +29,17 @@ from payonce_model.core.calls import (
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.records import AuditType
 from payonce_model.lifecycles.refund import FAILED, RETURNED
-from payonce_model.payments import charges, disputes, polling, refunds, suspense, unrecognized
+from payonce_model.payments import (
+    charges,
+    disputes,
+    failures,
+    polling,
+    refunds,
+    releases,
+    strays,
+    suspense,
+    unrecognized,
+)
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import Mismatch, Payment, UnverifiedObservation
 
@@ -42,11 +57,19 @@ RULES: dict[type[Observation], Rules] = {
 }
 
 
-def hear_webhook(editor: PaymentEditor, seen: Report) -> Outcome:
+def hear_webhook(editor: PaymentEditor, seen: Notice, account: str) -> Outcome:
     editor.note(AuditType.WEBHOOK_RECEIVED, str(seen))
+    if isinstance(seen, FailedForNow):
+        return failures.hear(editor, seen)
     if isinstance(seen, Unrecognized):
         unrecognized.report(editor, seen)
         return Outcome.CONFLICT
+    if isinstance(seen, ChargeSeen) and not seen.amount:
+        seen = replace(seen, amount=editor.payment.amount)
+    if outcome := _hear_aside(editor, seen, account):
+        return outcome
+    if not editor.policy.traits.can_look_up:
+        return _believe(editor, seen)
     mismatch = _mismatch(editor, seen)
     if mismatch is None and _is_checkable(editor.payment, seen):
         return _apply(editor, seen, f"a webhook says that {seen}")
@@ -54,17 +77,46 @@ def hear_webhook(editor: PaymentEditor, seen: Report) -> Outcome:
     return _outcome_if_wrong(mismatch) or Outcome.NO_OP
 
 
-def hear_reply(editor: PaymentEditor, seen: Report) -> None:
+def _believe(editor: PaymentEditor, seen: Observation) -> Outcome:
+    if not _has_its_charge(editor.payment, seen):
+        _verify_later(editor, seen, None)
+        return Outcome.NO_OP
+    before, mismatch = editor.payment, _mismatch(editor, seen)
+    if _hear(editor, seen, f"a webhook says that {seen}", confirms=True):
+        return _outcome_if_wrong(mismatch) or Outcome.CONFLICT
+    for early in editor.payment.unverified:
+        if _has_its_charge(editor.payment, early.seen):
+            editor.update(unverified=tuple(e for e in editor.payment.unverified if e is not early))
+            editor.close_case(
+                CaseKind.UNVERIFIED_EVENT, early.seen.subject, "Its capture is known."
+            )
+            _hear(editor, early.seen, f"a webhook said that {early.seen}", confirms=True)
+    return Outcome.NO_OP if editor.payment == before else Outcome.APPLIED
+
+
+def _hear_aside(editor: PaymentEditor, seen: Observation, account: str) -> Outcome | None:
+    """None if it is for the rules of the payment's own attempt."""
+    if seen.payment_id not in (None, editor.payment.id):
+        return None
+    if isinstance(seen, ChargeSeen):
+        releases.hear(editor, seen, account)
+    return strays.hear(editor, seen, account) if strays.is_aside(editor, seen, account) else None
+
+
+def hear_reply(editor: PaymentEditor, seen: Report, account: str) -> None:
     if isinstance(seen, Unrecognized):
         unrecognized.report(editor, seen)
-    else:
-        _hear(editor, seen, f"the provider replied that {seen}", confirms=False)
+    elif not _hear_aside(editor, seen, account):
+        confirms = not editor.policy.traits.can_look_up
+        _hear(editor, seen, f"the provider replied that {seen}", confirms=confirms)
 
 
-def hear_listed(editor: PaymentEditor, seen: Report) -> None:
+def hear_listed(editor: PaymentEditor, seen: Report, account: str) -> None:
     """A refund or a dispute means little without the others, so a look-up fetches them all."""
     if isinstance(seen, Unrecognized):
         unrecognized.report(editor, seen)
+    elif _hear_aside(editor, seen, account):
+        pass
     elif isinstance(seen, ChargeSeen):
         _hear(editor, seen, f"the provider lists that {seen}", confirms=False)
     else:
@@ -94,7 +146,8 @@ def hear_listing(editor: PaymentEditor, listing: tuple[Observation, ...], call: 
     upheld = {
         seen.subject
         for seen in _in_causal_order(listing)
-        if _hear(editor, seen, f"a look-up shows that {seen}", confirms=seen.subject in subjects)
+        if not _hear_aside(editor, seen, call.account)
+        and _hear(editor, seen, f"a look-up shows that {seen}", confirms=seen.subject in subjects)
     }
     for seen, mismatch in first_mismatches.items():
         editor.close_case(CaseKind.UNVERIFIED_EVENT, seen.subject, "The provider has answered.")
@@ -119,6 +172,8 @@ def escalate(editor: PaymentEditor, subject: str) -> None:
         )
     )
     summary = f"The provider said that {seen}, and has answered no look-up since."
+    if not editor.policy.traits.can_look_up:
+        summary = f"The provider said that {seen}, and has not said that its charge was captured."
     editor.open_case(CaseKind.UNVERIFIED_EVENT, subject, summary)
 
 
@@ -234,4 +289,5 @@ def _apply(editor: PaymentEditor, seen: Observation, because: str) -> Outcome:
     editor.occurred_at = seen.occurred_at
     outcome = RULES[type(seen)].apply(editor, seen, because)
     editor.occurred_at = None
+    failures.notice_repair(editor, seen)
     return outcome

@@ -1,15 +1,15 @@
 """Everything that can happen to a payment: a command, word from the provider, or time passing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from payonce_model.core.calls import Answer, Call, RefundReason, Report
+from payonce_model.core.calls import Answer, Call, Notice, RefundReason, Report
 from payonce_model.core.cases import Resolution
 
 
 @dataclass(frozen=True, slots=True)
 class Confirm:
-    pass
+    action_result: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +59,7 @@ class Answered:
 class Notified:
     """A webhook whose signature has been verified."""
 
-    seen: Report
+    seen: Notice
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +70,11 @@ class Listed:
 
 
 @dataclass(frozen=True, slots=True)
+class Restored:
+    """The database has gone back, and what this payment did since may be lost."""
+
+
+@dataclass(frozen=True, slots=True)
 class Tick:
     pass
 
@@ -77,4 +82,4 @@ class Tick:
 Command: TypeAlias = (
     Confirm | Capture | Cancel | Sync | RequestRefund | Reissue | RefundedElsewhere | Resolution
 )
-Input: TypeAlias = Command | Answered | Notified | Listed | Tick
+Input: TypeAlias = Command | Answered | Notified | Listed | Restored | Tick

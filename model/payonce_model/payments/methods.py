@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 
 from payonce_model.core.calls import MethodDetails, NextAction, SetupSeen, SetupStatus
 from payonce_model.core.draft import Draft
+from payonce_model.core.policy import ProviderAccount
 from payonce_model.core.records import Record, derived_id
-from payonce_model.core.refusals import NotFound, illegal
+from payonce_model.core.refusals import Invalid, NotFound, illegal
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.saved_method import (
     ACTIVE,
@@ -24,6 +25,7 @@ from payonce_model.payments.records import (
     DIGEST_OF,
     METHOD_PREFIX,
     PROVIDER_UNAVAILABLE,
+    Fallback,
     Payment,
     PaymentParams,
 )
@@ -67,6 +69,13 @@ class SavedMethod(Record):
     failure_reason: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class ActiveMethods:
+    """The ids of one customer's, newest first."""
+
+    ids: tuple[str, ...]
+
+
 def is_saved_id(payment_method: str | None) -> bool:
     return (payment_method or "").startswith(f"{METHOD_PREFIX}_")
 
@@ -74,10 +83,12 @@ def is_saved_id(payment_method: str | None) -> bool:
 # The provider's customer.
 
 
-def provider_customer_key(draft: Draft, customer_id: str) -> str:
+def provider_customer_key(
+    draft: Draft, customer_id: str, account: ProviderAccount | None = None
+) -> str:
     """Its id here, and the key under which it is made, so that racing requests make one."""
     digest = draft.policy.install.digest("provider customer", customer_id)
-    account = draft.policy.account
+    account = account or draft.policy.account
     return derived_id("pcu", account.provider, account.name, account.livemode, digest)
 
 
@@ -109,36 +120,74 @@ def _provider_customer_id(draft: Draft, customer_id: str) -> str:
 def read_own(draft: Draft, method_id: str, customer_id: str) -> SavedMethod:
     """Another customer's method is missing, just as one that does not exist."""
     method = draft.read(SavedMethod, method_id)
-    wanted = customer_id, draft.policy.account.provider, draft.policy.account.name
-    if (method.customer_id, method.provider, method.provider_account) != wanted:
+    if method.customer_id != customer_id or not _is_at_an_account(draft, method):
         raise NotFound("payment method")
     return method
 
 
-def require_usable(draft: Draft, payment_method: str | None, customer_id: str) -> None:
+def _is_at_an_account(draft: Draft, method: SavedMethod) -> bool:
+    """An account that has taken no payment yet can be given to another provider."""
+    policies = (draft.policy, *draft.policy.accounts.values())
+    held_at = method.provider, method.provider_account
+    return any((each.account.provider, each.account.name) == held_at for each in policies)
+
+
+def require_usable(
+    draft: Draft, payment_method: str | None, customer_id: str, account: str | None = None
+) -> None:
     """For a request that names a method. A provider's own token passes."""
-    is_saved = payment_method and is_saved_id(payment_method)
-    if is_saved and read_own(draft, payment_method or "", customer_id).state is not ACTIVE:
+    if not payment_method or not is_saved_id(payment_method):
+        return
+    method = read_own(draft, payment_method, customer_id)
+    if method.state is not ACTIVE:
         raise NotFound("payment method")
+    if account not in (None, method.provider_account):
+        raise Invalid(f"{method.id} is saved at {method.provider_account}, and works only there.")
+
+
+def account_of(draft: Draft, params: PaymentParams) -> str:
+    if params.payment_method and is_saved_id(params.payment_method):
+        return read_own(draft, params.payment_method, params.customer_id).provider_account
+    return params.provider_account or draft.policy.account.name
 
 
 def for_charging(draft: Draft, params: PaymentParams) -> PaymentParams | None:
-    """Fills in the provider's ids. None if it names a saved method that is not active."""
+    """Fills in the provider's ids. None if its method has been removed, or cannot be saved."""
     if params.payment_method and is_saved_id(params.payment_method):
         method = read_own(draft, params.payment_method, params.customer_id)
         if method.state is not ACTIVE:
             return None
         return replace(
             params,
+            provider_account=method.provider_account,
             payment_method=method.token,
             provider_customer_id=method.provider_customer_id,
             saved_method_id=method.id,
             save_method=False,
         )
     if params.save_method and not params.provider_customer_id:
-        theirs = _provider_customer_id(draft, params.customer_id)
-        return replace(params, provider_customer_id=theirs)
+        # The service makes one at each of the payment's accounts that answers.
+        account = draft.policy.at(account_of(draft, params)).account
+        key = provider_customer_key(draft, params.customer_id, account)
+        theirs = draft.find(ProviderCustomer, key)
+        return replace(params, provider_customer_id=theirs.provider_customer_id) if theirs else None
     return params
+
+
+def at_other_accounts(
+    draft: Draft, params: PaymentParams, barred: tuple[str, ...]
+) -> tuple[Fallback, ...]:
+    """The customer's newest method at each other account, for a charge that nobody attends."""
+    if not draft.policy.accounts or not (active := draft.get(ActiveMethods, params.customer_id)):
+        return ()
+    draft.need(Record, active.ids)
+    own = account_of(draft, params)
+    ways: dict[str, Fallback] = {}
+    for method in (draft.get(Record, each) for each in active.ids if each not in barred):
+        assert isinstance(method, SavedMethod)
+        if method.provider_account != own and _is_at_an_account(draft, method):
+            ways.setdefault(method.provider_account, Fallback(method.provider_account, method.id))
+    return tuple(ways.values())
 
 
 # Saving.

@@ -7,16 +7,26 @@ it is sent. One unknown attempt makes the operation unknown until the provider s
 from dataclasses import replace
 from typing import Any
 
-from payonce_model.core.calls import OperationKind, Request, Send
+from payonce_model.core.calls import CaptureMode, OperationKind, Request, Send
 from payonce_model.core.provenance import Provenance
 from payonce_model.core.records import AuditType, evolve
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.provider_call import PROVIDER_CALL, Phase
 from payonce_model.payments.editor import PaymentEditor
-from payonce_model.payments.records import Operation, PaymentParams
+from payonce_model.payments.records import Operation, Payment, PaymentParams
 
-# Begins the last of a charge's terms, if it was made at a link.
+# These begin the terms that a charge adds to its owner's, in this order: the accounts that the
+# payment might go on to, and the link at which it was made.
+FALLBACKS_TERM = "fallbacks="
 LINK_TERM = "link="
+
+
+def begin_charge(editor: PaymentEditor) -> None:
+    """The first call of a charge attempt."""
+    traits = editor.policy.traits
+    if not traits.has_fence and traits.can_hold(editor.payment.params.payment_method):
+        editor.update_attempt(holds_first=True)
+    start(editor, OperationKind.CREATE if traits.two_step else OperationKind.CHARGE)
 
 
 def start(
@@ -26,9 +36,8 @@ def start(
     amount: int | None = None,
     refund_id: str | None = None,
     resend_until_at: Instant | None = None,
-    terms: tuple[str, ...] = (),
+    action_result: str | None = None,
 ) -> None:
-    """`terms` are the owner's, for the call that makes the charge."""
     key = refund_id or _issue_key(editor, kind)
     payment, params = editor.payment, editor.payment.params
     request = Request(
@@ -39,22 +48,21 @@ def start(
         params.currency,
         payment.provider_charge_id,
         refund_id,
-        params.capture,
+        CaptureMode.MANUAL if payment.attempts[-1].holds_first else params.capture,
         params.payment_method,
         params.return_url,
         params.off_session,
         params.provider_customer_id,
         save_method=params.save_method,
+        action_result=action_result,
     )
     if payment.provider_charge_id is None and kind is not OperationKind.CANCEL:
-        if params.link_id:
-            terms += (f"{LINK_TERM}{params.link_id}",)
         request = replace(
             request,
             reference=params.reference,
             description=params.description,
             metadata=params.metadata,
-            provenance=_provenance(editor, params, params.owner_id, terms),
+            provenance=_provenance(editor, params, params.owner_id, _terms(payment)),
         )
     elif kind in (OperationKind.CAPTURE, OperationKind.REFUND):
         refund = payment.refund(refund_id)
@@ -74,6 +82,14 @@ def start(
     editor.update(operations=(*payment.operations, operation))
 
 
+def _terms(payment: Payment) -> tuple[str, ...]:
+    params, terms = payment.params, payment.terms
+    if params.fallbacks:
+        accounts = ",".join(each.provider_account for each in params.fallbacks)
+        terms += (f"{FALLBACKS_TERM}{accounts}",)
+    return (*terms, f"{LINK_TERM}{params.link_id}") if params.link_id else terms
+
+
 def _provenance(
     editor: PaymentEditor,
     params: PaymentParams | None,
@@ -85,16 +101,18 @@ def _provenance(
     if params:
         customer = install.digest("customer", params.customer_id)
         reference = params.reference and install.digest("reference", params.reference)
-    digests = editor.draft.cause, customer, reference
+    cause = (params and editor.payment.cause) or editor.draft.cause
+    digests = cause, customer, reference
     return Provenance(install.id, install.site_id, *digests, parent_id, terms)
 
 
 def _issue_key(editor: PaymentEditor, kind: OperationKind) -> str:
     payment = editor.payment
+    key = payment.key_at(payment.account.name)
     if kind is OperationKind.CHARGE:
-        return payment.id
+        return key
     editor.update(keys_issued=payment.keys_issued + 1)
-    return f"{payment.id}:{kind}:{editor.payment.keys_issued}"
+    return f"{key}:{kind}:{editor.payment.keys_issued}"
 
 
 def amend(editor: PaymentEditor, operation: Operation, **fields: Any) -> Operation:
@@ -123,7 +141,7 @@ def attempt(editor: PaymentEditor, operation: Operation) -> None:
     _fire(editor, operation, "send", attempts=number, due_at=deadline_at)
     reason = f"{operation.kind}, attempt {number}, provider key {operation.key}"
     editor.note(AuditType.ATTEMPT_STARTED, reason, operation.subject)
-    editor.draft.call = Send(operation.request, number, deadline_at)
+    editor.draft.call = Send(operation.request, number, deadline_at, editor.payment.account.name)
 
 
 def may_resend(operation: Operation, now: Instant) -> bool:
@@ -147,6 +165,16 @@ def halt(editor: PaymentEditor, operation: Operation) -> None:
         settle(editor, operation.key)
     elif operation.phase is not Phase.SENT:
         park(editor, operation, case_at=None)
+
+
+def await_outcome(editor: PaymentEditor, operation: Operation) -> None:
+    """The provider has the request, so sending it again would only fetch the same receipt."""
+    policy = editor.policy
+    patience = policy.pending_timeout if policy.traits.can_look_up else policy.webhook_timeout
+    reason = f"{operation.kind}: the provider has received it, and will say what came of it"
+    editor.note(AuditType.ATTEMPT_UNKNOWN, reason, operation.subject)
+    operation = amend(editor, operation, unknown=True, resend_until_at=editor.now)
+    park(editor, operation, case_at=editor.now + patience)
 
 
 def revive_parked(editor: PaymentEditor) -> None:

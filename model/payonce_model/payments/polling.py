@@ -24,35 +24,43 @@ def look_now(editor: PaymentEditor) -> None:
 
 
 def await_fee(editor: PaymentEditor) -> None:
-    editor.update(fee_wanted_until_at=editor.now + editor.policy.fee_timeout)
-    look_soon(editor)
+    if editor.policy.traits.can_look_up:
+        editor.update(fee_wanted_until_at=editor.now + editor.policy.fee_timeout)
+        look_soon(editor)
 
 
 def keep_polling(editor: PaymentEditor) -> None:
     payment = editor.payment
-    if needs_polling(payment):
+    # Where nothing can be looked up, the timer serves only to revive or write off a call.
+    if needs_polling(payment) and (editor.policy.traits.can_look_up or payment.operations):
         if payment.look_up_at is None:
             look_soon(editor)
     elif payment.look_up_at is not None:
         editor.update(look_up_at=None, look_up_interval=0)
 
 
-def look_up(editor: PaymentEditor) -> None:
+def look_up(editor: PaymentEditor) -> LookUp:
     payment, policy = editor.payment, editor.policy
     interval = min(max(2 * payment.look_up_interval, policy.first_look_up), policy.slowest_look_up)
     editor.update(look_up_at=editor.now + interval, look_up_interval=interval)
     if payment.fee_wanted_until_at is not None and payment.fee_wanted_until_at <= editor.now:
         editor.update(fee_wanted_until_at=None)
-    unverified = tuple(each.seen for each in payment.unverified)
-    strays = (c.subject for c in payment.cases if c.kind is CaseKind.STRAY_CHARGE)
+    unverified = tuple(each.seen for each in payment.unverified if policy.traits.can_look_up)
+    elsewhere = {held.subject for held in payment.suspense if held.account}
+    strays = (
+        case.subject
+        for case in payment.cases
+        if case.kind is CaseKind.STRAY_CHARGE and case.subject not in elsewhere
+    )
     named = (payment.provider_charge_id, *(seen.charge_id for seen in unverified), *strays)
-    editor.draft.call = LookUp(
+    return LookUp(
         payment.id,
         tuple(dict.fromkeys(charge_id for charge_id in named if charge_id)),
         editor.now + policy.attempt_span,
         unverified,
         _write_offs(payment, editor.now),
         payment.states if unverified else (),
+        payment.account.name,
     )
 
 

@@ -7,7 +7,7 @@ from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
 from payonce_model.core.records import AuditType
 from payonce_model.lifecycles.payment import CREATED
-from payonce_model.payments import evidence, fencing
+from payonce_model.payments import evidence, failover, fencing
 from payonce_model.payments.decide import proceed
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import (
@@ -35,7 +35,18 @@ def params_of(listed: ListedCharge, customer_id: str) -> PaymentParams:
 
 
 def rebuild(draft: Draft, id: str, params: PaymentParams, listed: ListedCharge) -> Payment:
-    editor = _begin(draft, id, params, listed, None)
+    return _carry_on(_begin(draft, id, params, listed, None), listed)
+
+
+def rebuild_attempt(draft: Draft, id: str, listed: ListedCharge) -> Payment:
+    """For a payment that the database holds as it was before it failed over."""
+    editor = PaymentEditor(draft, draft.read(Payment, id))
+    failover.catch_up(editor, draft.policy.account.name)
+    evidence.hear_listed(editor, listed.seen, draft.policy.account.name)
+    return _carry_on(editor, listed)
+
+
+def _carry_on(editor: PaymentEditor, listed: ListedCharge) -> Payment:
     if editor.payment.is_open and listed.seen.status is ChargeStatus.CREATED:
         # Its second step may be on its way, and its customer has long stopped waiting.
         editor.update_attempt(status=ChargeStatus.CREATED)
@@ -64,7 +75,7 @@ def _begin(
     editor.note(AuditType.CREATED, f"{reason} from the provider's listing", to_state=CREATED)
     editor.announce("created")
     editor.fire("submit", "the provider has its charge")
-    evidence.hear_listed(editor, listed.seen)
+    evidence.hear_listed(editor, listed.seen, draft.policy.account.name)
     return editor
 
 

@@ -1,6 +1,6 @@
 """One payment and all that belongs to it: loaded, decided on and committed as a whole."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import ClassVar
 
@@ -17,7 +17,8 @@ from payonce_model.core.calls import (
 )
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.money import Money
-from payonce_model.core.policy import ProviderAccount
+from payonce_model.core.policy import DEFAULT_ACCOUNT, ProviderAccount
+from payonce_model.core.provenance import Cause
 from payonce_model.core.records import Stored, derived_id
 from payonce_model.core.time import Duration, Instant
 from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
@@ -158,6 +159,8 @@ class Suspense:
     returned: int = 0
     # False while it rests on a signed event alone, which no look-up has borne out.
     listed: bool = True
+    # Set if it is not at the payment's own account.
+    account: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,11 +173,38 @@ class CaseRef:
     resolved: bool = False
     # What its summary says is owed, where that is less than the whole of a returned refund.
     amount: int | None = None
+    # Of a failure that may yet be put right: when the provider says that it happened.
+    failed_at: Instant | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """A hold that will never be captured, and is being canceled for the customer's sake."""
+
+    account: str
+    charge_id: str
+    # None once it is over. It is kept, so that old news of the hold starts nothing.
+    due_at: Instant | None
+    give_up_at: Instant | None
+    attempts: int = 0
+    # False while the hold is only feared, because a request for it went unanswered.
+    is_seen: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Fallback:
+    """Another way to pay, for when the one before it meets an outage."""
+
+    provider_account: str
+    payment_method: str | None = None
+    provider_customer_id: str | None = None
+    # It may have been used in time that a restore lost, so it is not used now.
+    is_lost: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class PaymentParams:
-    """What the merchant asked for. It never changes."""
+    """What the merchant asked for. Only the way to pay changes, and only by a failover."""
 
     amount: int
     currency: str
@@ -195,6 +225,19 @@ class PaymentParams:
     saved_method_id: str | None = None
     # The link at which the customer made it. Opaque here.
     link_id: str | None = None
+    # None leaves it to the saved method, or else to the account that takes new payments.
+    provider_account: str | None = None
+    # Those that have not been tried, and may still be.
+    fallbacks: tuple[Fallback, ...] = ()
+
+    def by(self, way: Fallback) -> "PaymentParams":
+        return replace(
+            self,
+            provider_account=way.provider_account,
+            payment_method=way.payment_method,
+            provider_customer_id=way.provider_customer_id,
+            saved_method_id=None,
+        )
 
 
 @dataclass(frozen=True)
@@ -206,6 +249,10 @@ class ChargeAttempt:
     charge_id: str | None = None
     settlement_id: str | None = None
     status: ChargeStatus | None = None
+    # Its charge can only hold money, which stays the customer's until we capture it.
+    holds_first: bool = False
+    # Set if it ended while the payment went on.
+    failure_reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -250,6 +297,10 @@ class Payment(Stored):
     origin: PaymentOrigin | None = None  # None is `api`, and takes no room in the record
     method: MethodDetails | None = None
     advice: RetryAdvice | None = None
+    releases: tuple[Release, ...] = ()
+    # For the provenance of each charge, and kept only while another may be made.
+    terms: tuple[str, ...] = ()
+    cause: Cause | None = None
 
     @property
     def amount(self) -> int:
@@ -274,6 +325,19 @@ class Payment(Stored):
     @property
     def charge_status(self) -> ChargeStatus | None:
         return self.attempts[-1].status
+
+    @property
+    def is_between_attempts(self) -> bool:
+        """Its last attempt has ended, and it has yet to fail over or to end."""
+        return self.attempts[-1].state is AttemptState.ENDED and self.is_open
+
+    def key_at(self, account: str) -> str:
+        """What its provider keys begin with. Two accounts at one provider may share their keys."""
+        return self.id if account == DEFAULT_ACCOUNT else f"{self.id}:{account}"
+
+    def release(self, account: str, charge_id: str | None) -> Release | None:
+        wanted = account, charge_id
+        return next((r for r in self.releases if (r.account, r.charge_id) == wanted), None)
 
     @property
     def states(self) -> tuple[str, ...]:
@@ -306,10 +370,14 @@ class Payment(Stored):
     @property
     def may_move_money(self) -> bool:
         """Whether the provider holds a charge that could still pay, or may yet receive one."""
-        if self.charge_status is ChargeStatus.CANCELED:
+        attempt = self.attempts[-1]
+        if attempt.status is ChargeStatus.CANCELED:
             return False
+        if attempt.holds_first:
+            capture = self.operation(OperationKind.CAPTURE)
+            return self.is_paid or bool(capture and capture.may_take_effect)
         charge = self.operation(OperationKind.CHARGE)
-        return self.provider_charge_id is not None or bool(charge and charge.may_take_effect)
+        return bool(attempt.charge_id or attempt.status or (charge and charge.may_take_effect))
 
     @property
     def pending_action(self) -> OperationKind | None:

@@ -1,6 +1,6 @@
 """What follows an attempt that did not settle its operation."""
 
-from payonce_model.core.calls import ChargeStatus, NotProcessed, OperationKind
+from payonce_model.core.calls import CaptureMode, ChargeStatus, NotProcessed, OperationKind
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.records import AuditType
 from payonce_model.core.time import Duration
@@ -54,10 +54,17 @@ def abandon(editor: PaymentEditor, operation: Operation, reason: str) -> None:
     editor.note(AuditType.OPERATION_ABANDONED, f"{operation.kind}: {reason}", operation.subject)
     if refund := editor.payment.refund(operation.request.refund_id):
         refunds.fail(editor, refund, reason, "no attempt took effect")
-    elif operation.kind is OperationKind.CAPTURE:
+    operations.settle(editor, operation.key)
+    if operation.kind is not OperationKind.CAPTURE:
+        return
+    payment = editor.payment
+    if payment.params.capture is CaptureMode.AUTOMATIC or (
+        payment.stop and not editor.policy.traits.has_fence
+    ):
+        fencing.stop(editor, Stop("fail", reason))
+    else:
         # The payment is still `authorized`, which alone would not tell the merchant.
         editor.update(failure_reason=f"capture_failed:{reason}")
-    operations.settle(editor, operation.key)
 
 
 def escalate(editor: PaymentEditor, operation: Operation) -> None:
@@ -77,8 +84,8 @@ def write_off(editor: PaymentEditor, operation: Operation) -> None:
     """A complete listing, asked for after the key had expired, shows nothing of it."""
     evidence = "its key has expired and the provider lists nothing for it"
     if operation.kind in (OperationKind.REFUND, OperationKind.CAPTURE):
-        abandon(editor, operations.amend(editor, operation, unknown=False), "written_off")
+        abandon(editor, operations.amend(editor, operation, unknown=False), fencing.WRITTEN_OFF)
         editor.close_case(CaseKind.STUCK_OPERATION, operation.subject, evidence)
     elif operation.kind is OperationKind.CHARGE and editor.payment.provider_charge_id is None:
         editor.update_attempt(status=ChargeStatus.CANCELED)
-        fencing.end(editor, Stop("fail", "written_off"), evidence)
+        fencing.end(editor, Stop("fail", fencing.WRITTEN_OFF), evidence)

@@ -20,10 +20,12 @@ class Action(Enum):
     EXPIRE_ATTEMPT = auto()
     ESCALATE_OPERATION = auto()
     FENCE = auto()
+    MOVE_ON = auto()
     ESCALATE_OVERDUE = auto()
     ESCALATE_UNVERIFIED = auto()
     LOOK_UP = auto()
     SEND = auto()
+    RELEASE = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +39,9 @@ _WORK = {
     Action.ESCALATE_OVERDUE: Work.DEADLINES,
     Action.EXPIRE_ATTEMPT: Work.CALLS,
     Action.ESCALATE_OPERATION: Work.CALLS,
+    Action.MOVE_ON: Work.CALLS,
     Action.SEND: Work.CALLS,
+    Action.RELEASE: Work.CALLS,
 }
 # No look-up or attempt's deadline is ever this far off, unless a fast clock set it.
 FURTHEST = DAY
@@ -50,7 +54,9 @@ def agenda(payment: Payment) -> Iterator[tuple[Instant | None, Action, str]]:
             yield operation.due_at, Action.EXPIRE_ATTEMPT, operation.key
         elif operation.phase is Phase.PARKED:
             yield operation.due_at, Action.ESCALATE_OPERATION, operation.key
-    yield payment.fence_at, Action.FENCE, payment.id
+    if payment.fence_at is not None:
+        action = Action.MOVE_ON if payment.is_between_attempts else Action.FENCE
+        yield payment.fence_at, action, payment.id
     for child in payment.refunds + payment.disputes:
         yield child.overdue_at, Action.ESCALATE_OVERDUE, child.id
     for each in payment.unverified:
@@ -59,6 +65,8 @@ def agenda(payment: Payment) -> Iterator[tuple[Instant | None, Action, str]]:
     for operation in payment.operations:
         if operation.phase is Phase.WAITING:
             yield operation.due_at, Action.SEND, operation.key
+    for release in payment.releases:
+        yield release.due_at, Action.RELEASE, release.charge_id
 
 
 def next_step(
@@ -87,7 +95,7 @@ def needs_polling(payment: Payment) -> bool:
         or any(op.unknown or op.phase is Phase.PARKED for op in payment.operations)
         or any(r.state is RefundState.PENDING and r.provider_refund_id for r in payment.refunds)
         or any(d.state in (DisputeState.INQUIRY, DisputeState.OPEN) for d in payment.disputes)
-        or any(held.received != held.returned for held in payment.suspense)
+        or any(held.received != held.returned and not held.account for held in payment.suspense)
     )
 
 

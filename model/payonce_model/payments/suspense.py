@@ -13,7 +13,14 @@ def held_for(payment: Payment, subject: str) -> Suspense | None:
     return next((held for held in payment.suspense if held.subject == subject), None)
 
 
-def book(editor: PaymentEditor, seen: Observation, mismatch: Mismatch, *, listed: bool) -> None:
+def book(
+    editor: PaymentEditor,
+    seen: Observation,
+    mismatch: Mismatch,
+    *,
+    listed: bool,
+    account: str | None = None,
+) -> None:
     """Both totals only rise, so an old observation cannot undo a newer one."""
     before = held_for(editor.payment, seen.subject)
     if before and not before.listed and listed:
@@ -23,7 +30,7 @@ def book(editor: PaymentEditor, seen: Observation, mismatch: Mismatch, *, listed
         return
     if not mismatch.received and not mismatch.returned:
         return
-    before = before or Suspense(seen.subject, seen.currency, listed=listed)
+    before = before or Suspense(seen.subject, seen.currency, listed=listed, account=account)
     after = replace(
         before,
         received=max(before.received, mismatch.received),
@@ -42,5 +49,5 @@ def release(editor: PaymentEditor, subject: str) -> None:
 
 
 def _post(editor: PaymentEditor, held: Suspense, inward: int, outward: int) -> None:
-    editor.post(Movement.SUSPENSE_IN, Money(inward, held.currency), held.subject)
-    editor.post(Movement.SUSPENSE_OUT, Money(outward, held.currency), held.subject)
+    editor.post(Movement.SUSPENSE_IN, Money(inward, held.currency), held.subject, held.account)
+    editor.post(Movement.SUSPENSE_OUT, Money(outward, held.currency), held.subject, held.account)

@@ -39,11 +39,11 @@ from payonce_model.lifecycles.dispute import OVERTURNED, WON
 from payonce_model.lifecycles.refund import FAILED, RETURNED
 from payonce_model.orders import rebuilding as orders
 from payonce_model.orders.records import Order
-from payonce_model.payments import charges, rebuilding
+from payonce_model.payments import charges, rebuilding, strays
 from payonce_model.payments.decide import ChargeOwner, ReferenceHolder, decide, payment_of
 from payonce_model.payments.inputs import Listed
-from payonce_model.payments.operations import LINK_TERM
-from payonce_model.payments.records import DIGEST_OF, Payment, PaymentParams
+from payonce_model.payments.operations import FALLBACKS_TERM, LINK_TERM
+from payonce_model.payments.records import DIGEST_OF, Fallback, Payment, PaymentParams
 
 # Pairs of states for which some providers have one word.
 _SYNONYMS = ({FAILED, RETURNED}, {WON, OVERTURNED})
@@ -69,12 +69,34 @@ def look_at(draft: Draft, item: ListedCharge | Report, since: Instant) -> Findin
     payment = payment_of(draft, seen)
     if payment is None:
         return _missing(draft, item, since) if isinstance(item, ListedCharge) else Finding.FOREIGN
+    if not strays.is_current(payment, draft.policy.account.name):
+        return _at_another_account(draft, payment, item, since)
     if isinstance(item, ListedCharge):
         _check_steps(draft, payment, item, since)
     if not _is_news(draft, payment, item):
         return Finding.KNOWN
     decide(draft, payment.id, Listed(seen))
     return Finding.NEWS
+
+
+def _at_another_account(
+    draft: Draft, payment: Payment, item: ListedCharge | Report, since: Instant
+) -> Finding:
+    """It is what an earlier attempt left behind, or a later attempt that the database has lost."""
+    if not isinstance(item, ListedCharge):
+        return Finding.KNOWN
+    seen, account, provenance = item.seen, draft.policy.account.name, item.provenance
+    is_ahead = any(way.provider_account == account for way in payment.params.fallbacks)
+    if is_ahead and provenance and recovery.is_ours(draft, provenance):
+        if not recovery.notice_missing(draft, provenance, since):
+            return Finding.FOREIGN
+        rebuilding.rebuild_attempt(draft, payment.id, item)
+        return Finding.NEWS
+    is_hold = seen.status is ChargeStatus.AUTHORIZED and not payment.release(account, seen.subject)
+    if is_hold or (seen.is_captured and not payment.case(CaseKind.STRAY_CHARGE, seen.subject)):
+        decide(draft, payment.id, Listed(seen))
+        return Finding.NEWS
+    return Finding.KNOWN
 
 
 def _missing(draft: Draft, listed: ListedCharge, since: Instant) -> Finding:
@@ -148,16 +170,21 @@ def rebuild(
     assert provenance
     if draft.get(Payment, payment_id):
         return
-    link_id, provenance = _without_link(provenance)
+    link_id, provenance = _without_term(provenance, LINK_TERM)
+    accounts, provenance = _without_term(provenance, FALLBACKS_TERM)
+    names = [name for name in (accounts or "").split(",") if name in draft.policy.accounts]
     link = draft.find(PaymentLink, link_id) if link_id else None
     listed = replace(listed, provenance=provenance)
     if provenance.reference != draft.policy.install.digest("reference", listed.reference or ""):
         # It had none, or it was not sent, or somebody has edited it at the provider.
         digest = provenance.reference
         listed = replace(listed, reference=digest and f"{DIGEST_OF}{digest}")
-    is_dead = charges.is_dead(listed.seen, draft.policy.traits)
     owner = _owner(draft, provenance)
     holder = draft.get(ReferenceHolder, listed.reference) if listed.reference else None
+    if holder and draft.read(Payment, holder.payment_id).created_at > listed.created_at:
+        names = []  # it had ended at every account before that one began
+    # With fallbacks, the payment may have gone on to pay elsewhere.
+    is_dead = charges.is_dead(listed.seen, draft.policy.traits) and not names
     if may_wait and not is_dead:
         at_link = link and link.open_attempt_id
         for rival_id in (holder and holder.payment_id, _open_payment_of(owner), at_link):
@@ -165,7 +192,8 @@ def rebuild(
                 raise InTheWay(rival_id)
     unknown = link.customer_id if link else f"{DIGEST_OF}{provenance.customer}"
     params = rebuilding.params_of(listed, owner.customer_id if owner else customer_id or unknown)
-    params = replace(params, link_id=link_id)
+    fallbacks = tuple(Fallback(name, is_lost=True) for name in names)
+    params = replace(params, link_id=link_id, fallbacks=fallbacks)
     if link and link.purpose is Purpose.PAYMENT:
         params = replace(params, description=link.description, metadata=link.metadata)
     if holder and not is_dead:
@@ -183,12 +211,12 @@ def rebuild(
         recovery.rebuild_key(draft, listed.captured_by.cause, payment_id, payment_id)
 
 
-def _without_link(provenance: Provenance) -> tuple[str | None, Provenance]:
-    """A link adds its id to whatever terms the payment's owner gave."""
-    if not provenance.terms or not provenance.terms[-1].startswith(LINK_TERM):
+def _without_term(provenance: Provenance, opening: str) -> tuple[str | None, Provenance]:
+    """A charge adds terms of its own to whatever its payment's owner gave."""
+    if not provenance.terms or not provenance.terms[-1].startswith(opening):
         return None, provenance
-    link_id = provenance.terms[-1].removeprefix(LINK_TERM)
-    return link_id, replace(provenance, terms=provenance.terms[:-1])
+    value = provenance.terms[-1].removeprefix(opening)
+    return value, replace(provenance, terms=provenance.terms[:-1])
 
 
 def _owner(draft: Draft, provenance: Provenance) -> Order | Subscription | None:

@@ -79,7 +79,8 @@ class DailyPull:
 
     def _may_work_unattended(self, merchant_id: str, now: Instant) -> bool:
         """Not in a copy, nor by a wrong clock, nor while a restored database lacks payments."""
-        gate = self._merchants.gate_of(merchant_id)
+        merchant = self._merchants.if_known(merchant_id)
+        gate = merchant.gate if merchant else None
         return gate is None or (gate.is_open and not gate.paused(now, is_asked=False))
 
     def _is_due(self, row: Row, now: Instant) -> bool:

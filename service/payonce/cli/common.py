@@ -18,10 +18,23 @@ from payonce.fields import Time
 from payonce.kernel.binding import merchant_exists
 from payonce.logs import configure_logging
 from payonce.periods import bound_of, plain_date
-from payonce.settings import DEFAULT_MERCHANT, Settings, check_merchant_id, load_settings
+from payonce.settings import (
+    DEFAULT_MERCHANT,
+    AccountSettings,
+    Settings,
+    check_merchant_id,
+    load_settings,
+)
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 
 T = TypeVar("T")
 
+account_option = click.option(
+    "--account",
+    default=DEFAULT_ACCOUNT,
+    show_default=True,
+    help="Which of the merchant's provider accounts.",
+)
 merchant_option = click.option(
     "--merchant",
     "merchant_id",
@@ -78,3 +91,9 @@ def collect_less_garbage() -> None:
     """Imported objects live as long as the process, and our work makes few reference cycles."""
     gc.freeze()
     gc.set_threshold(100_000, 20, 20)
+
+
+def account_settings(settings: Settings, merchant_id: str, account: str) -> AccountSettings:
+    if account not in (accounts := settings.accounts(merchant_id)):
+        raise CannotRun(f"{merchant_id} has no account {account!r}, only {', '.join(accounts)}.")
+    return accounts[account]

@@ -2,7 +2,15 @@ from datetime import datetime
 
 import click
 
-from payonce.cli.common import current_settings, merchant_option, read_time, require_merchant, run
+from payonce.cli.common import (
+    account_option,
+    account_settings,
+    current_settings,
+    merchant_option,
+    read_time,
+    require_merchant,
+    run,
+)
 from payonce.clock import to_instant
 from payonce.errors import CannotRun
 from payonce.providers.port import IncompleteListing
@@ -21,14 +29,16 @@ from payonce_model.core.time import in_words
     help="The earliest charge.",
 )
 @merchant_option
-def importing(start: datetime, merchant_id: str) -> None:
+@account_option
+def importing(start: datetime, merchant_id: str, account: str) -> None:
     """Take in the account's earlier charges, with their refunds and disputes, once each."""
     settings = current_settings()
+    account_settings(settings, merchant_id, account)
 
     async def work() -> Progress:
         async with open_service(settings, background=False) as service:
             await require_merchant(service.database, merchant_id)
-            merchant = await service.merchants.get(merchant_id)
+            merchant = (await service.merchants.get(merchant_id)).at(account)
             return await Import(service.kernel, merchant, to_instant(start), _show).run()
 
     try:

@@ -4,7 +4,14 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from payonce.cli.common import current_settings, json_option, merchant_option, run
+from payonce.cli.common import (
+    account_option,
+    account_settings,
+    current_settings,
+    json_option,
+    merchant_option,
+    run,
+)
 from payonce.cli.provider_check import check_provider, passed
 from payonce.clock import system_clock
 from payonce.codec import to_text
@@ -15,6 +22,7 @@ from payonce.providers.sandbox.remote import RemoteSandbox
 from payonce.providers.sandbox.simulator import Sandbox
 from payonce.settings import Mode, Settings
 from payonce.wiring import open_simulator, provider_for, sandbox_client
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.time import SECOND
 
 SANDBOX_MERCHANT = "provider-check"
@@ -29,20 +37,25 @@ def provider() -> None:
 @click.option("--journey", is_flag=True, help="Also charge, refund and check out with test money.")
 @json_option
 @merchant_option
-def check(journey: bool, as_json: bool, merchant_id: str) -> None:
+@account_option
+def check(journey: bool, as_json: bool, merchant_id: str, account: str) -> None:
     """Check credentials, mode and capabilities. Exits 1 unless every step passes."""
     # It does not open the merchant's database, so there need not be one yet.
     settings = current_settings(creates_database=True)
     if merchant_id not in settings.merchants:
         click.echo(f"{merchant_id} is not configured, so its provider is the sandbox.", err=True)
-    merchant = settings.merchant(merchant_id)
+    merchant = account_settings(settings, merchant_id, account)
     if journey and merchant.mode is Mode.LIVE:
         raise CannotRun("--journey moves money, so it is refused with a live key. Use a test key.")
 
     async def work() -> list[Check]:
-        async with _open_provider(settings, merchant_id) as adapter:
+        async with _open_provider(settings, merchant_id, account) as adapter:
             return await check_provider(
-                settings, merchant_id, adapter, system_clock, journey=journey
+                settings.as_only_account(merchant_id, account),
+                merchant_id,
+                adapter,
+                system_clock,
+                journey=journey,
             )
 
     checks = run(work())
@@ -61,9 +74,11 @@ def check(journey: bool, as_json: bool, merchant_id: str) -> None:
 
 
 @asynccontextmanager
-async def _open_provider(settings: Settings, merchant_id: str) -> AsyncIterator[Provider]:
+async def _open_provider(
+    settings: Settings, merchant_id: str, account: str
+) -> AsyncIterator[Provider]:
     """A sandbox is checked under another merchant, to keep test charges out of the real books."""
-    merchant = settings.merchant(merchant_id)
+    merchant = settings.accounts(merchant_id)[account]
     async with AsyncExitStack() as stack:
         sandbox: Sandbox
         if settings.sandbox_url:
@@ -77,7 +92,7 @@ async def _open_provider(settings: Settings, merchant_id: str) -> AsyncIterator[
                 open_simulator(settings, books_url, None, system_clock)
             )
         name = SANDBOX_MERCHANT if merchant.provider == "sandbox" else merchant_id
-        adapter = provider_for(sandbox, settings.proxy_url, name, merchant)
+        adapter = provider_for(sandbox, settings.proxy_url, name, DEFAULT_ACCOUNT, merchant)
         if isinstance(adapter, Connected):
             stack.push_async_callback(adapter.close)
         yield adapter

@@ -68,14 +68,19 @@ async def _prepare(settings: Settings, address: str) -> str:
     """
     async with open_service(settings, background=False) as service:
         merchants = await service.merchants.all()
-        for mismatch in await asyncio.gather(*(each.account.mismatch() for each in merchants)):
+        accounts = service.merchants.known_accounts
+        for mismatch in await asyncio.gather(*(each.account.mismatch() for each in accounts)):
             if mismatch:
                 raise CannotRun(f"payonce cannot start: {mismatch}.")
         if not await list_keys(service.database):
             # Of instances that start together, only one can make the first key.
             with suppress(Conflict):
                 await _hand_over_first_key(service.database, settings, address)
-    return "; ".join(f"{m.id}: {m.provider_name}, {m.mode} mode" for m in merchants)
+    return "; ".join(
+        f"{m.id}: {', '.join(str(each.policy.account) for each in m.accounts.values())}, "
+        f"{m.mode} mode"
+        for m in merchants
+    )
 
 
 async def _hand_over_first_key(database: Database, settings: Settings, address: str) -> None:

@@ -57,12 +57,14 @@ def _index(name: str, *columns: str, where: str | None = None, unique: bool = Fa
 merchants = _table("merchants", (), _text("provider"), _text("mode"), _number("created_at"))
 
 # Which of the provider's accounts holds the merchant's money, and the credentials that showed it.
+# The provider of the account `default` is the merchant's own.
 provider_accounts = _table(
     "provider_accounts",
     ("name",),
     _text("name"),
     _text("provider_account_id", null=True),
-    _text("credentials_digest"),
+    _text("credentials_digest", null=True),
+    _text("provider", null=True),
 )
 
 # One row: what tells this install's objects at a provider from any others.

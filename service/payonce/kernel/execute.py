@@ -29,12 +29,13 @@ from payonce.clock import Clock, NewId
 from payonce.db.port import Conflict, Database, Unavailable, Write
 from payonce.errors import Problem, invalid_request, not_found
 from payonce.kernel.commit import writes_of
+from payonce.kernel.gate import Gate
 from payonce.kernel.journal import Journal
 from payonce.kernel.kinds import Kinds
 from payonce.kernel.merchants import Merchant
 from payonce.kernel.receipts import ReplayCounts
 from payonce.kernel.stores import Rows
-from payonce_model.core.calls import Answer, Call, NotProcessed, Send
+from payonce_model.core.calls import Answer, Call, NotProcessed, OperationKind, Send
 from payonce_model.core.draft import Change, Draft, Unloaded, Work
 from payonce_model.core.provenance import Cause
 from payonce_model.core.records import Record, Stored
@@ -61,6 +62,7 @@ POLL_INTERVAL = 50
 # After a restore, positions jump as versions do, so that no id of a lost row is given again.
 POSITIONS_A_VERSION = 1000
 _RECOVERY = Record, RECOVERY_ID
+_PAYING = OperationKind.CREATE, OperationKind.CHARGE
 
 log = structlog.get_logger()
 
@@ -98,6 +100,11 @@ class CommandContext:
         pass
 
 
+def _is_for_something(payment: Payment) -> bool:
+    params = payment.params
+    return bool(params.reference or params.owner_id or params.link_id)
+
+
 class ConflictRetry:
     """Each try has one winner, so a crowd that never paused would do work that grows with the
     square of its size. Random pauses spread it out, across workers too.
@@ -125,7 +132,7 @@ class Kernel:
     kinds: Kinds
     # Of a merchant, by its id.
     time_zone: Callable[[str], tzinfo] = lambda merchant_id: UTC
-    shares_account: Callable[[str], bool] = lambda merchant_id: False
+    shares_account: Callable[..., bool] = lambda merchant_id, account=None: False
     replays: ReplayCounts = field(default_factory=ReplayCounts)
 
     async def execute(
@@ -179,8 +186,7 @@ class Kernel:
             if is_retry := await retry.wait():
                 rows.clear()
             await context.before(is_retry=is_retry)
-            gate = context.merchant.gate if context.merchant and context.is_gated else None
-            if gate and not gate.is_open and await self._rests_on_provider(context, decision, rows):
+            if gate := await self._closed_gate(context, decision, rows):
                 await gate.wait()
                 continue
             change, receipts = await self._decide(context, decision, rows)
@@ -192,21 +198,40 @@ class Kernel:
                 if writes:
                     await self.database.write(writes)
                 if isinstance(recovery, Recovery) and context.merchant:
-                    context.merchant.gate.follow(recovery)
+                    context.merchant.follow(recovery)
                 context.committed(change)
                 return change
 
-    async def _rests_on_provider(
+    async def _closed_gate(
         self, context: CommandContext, decision: Decision[T], rows: Rows
-    ) -> bool:
-        """Whether catching up could change this decision. What is missing may yet be rebuilt."""
+    ) -> Gate | None:
+        """One behind which catching up could change this decision."""
+        if not (merchant := context.merchant) or not context.is_gated:
+            return None
+        accounts = merchant.accounts
+        if not (closed := [name for name, each in accounts.items() if not each.gate.is_open]):
+            return None
+        payments: list[Any]
         try:
             change, _ = await self._decide(context, decision, rows)
+            payments = [each for key, each in change.records.items() if key[0] is Payment]
+            payments += [rows.loaded.get((Payment, each.id)) for each in payments]
         except Refusal:
-            return any(family is Payment for family, _ in rows.loaded) or _RECOVERY in rows.loaded
+            payments = [each for key, each in rows.loaded.items() if key[0] is Payment]
+            if None in payments:
+                return accounts[closed[0]].gate
         except Problem as problem:
-            return problem.status == 404
-        return any(family is Payment for family, _ in change.records) or _RECOVERY in rows.loaded
+            # What is missing may yet be rebuilt.
+            return accounts[closed[0]].gate if problem.status == 404 else None
+        is_holding = merchant.gate.is_holding
+        named = {payment.account.name for payment in payments if payment}
+        if is_holding or not context.is_asked:
+            named.update(w.provider_account for p in payments if p for w in p.params.fallbacks)
+        # What a new payment pays for may have been paid, in the time lost, at any account.
+        is_claim = is_holding and None in payments and _is_for_something(payments[0])
+        if is_claim or _RECOVERY in rows.loaded:
+            named.update(closed)
+        return next((accounts[name].gate for name in closed if name in named), None)
 
     async def _decide(
         self, context: CommandContext, decision: Decision[T], rows: Rows
@@ -218,6 +243,8 @@ class Kernel:
             draft.cause, draft.paused = context.cause, context.paused(draft.now)
             if context.merchant:
                 draft.first_version = context.merchant.gate.recovery.first_version
+                if len(context.merchant.accounts) > 1:
+                    draft.down = context.merchant.accounts_down(draft.now)
             elif recovery := rows.loaded.get(_RECOVERY):
                 draft.first_version = recovery.first_version
             try:
@@ -244,9 +271,11 @@ class Kernel:
                 return draft.finish(result), receipts
 
     async def _call(self, context: CommandContext, call: Call) -> Answer:
-        merchant = context.merchant
-        assert merchant
+        assert context.merchant
+        merchant = context.merchant.at(call.account)
         answer = await merchant.call(call, call.deadline_at - self.clock())
+        if isinstance(call, Send) and call.request.kind in _PAYING:
+            merchant.outage.note(answer, self.clock())
         if isinstance(answer, NotProcessed) and answer.is_account_fault:
             reporting = partial(report_account_fault, reason=answer.reason)
             await self.execute(CommandContext(merchant, context.actor), reporting)

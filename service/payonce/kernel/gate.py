@@ -1,4 +1,4 @@
-"""What one worker knows of whether a merchant's database and its own clock can be trusted.
+"""What one worker knows of whether the database and its clock agree with one provider account.
 
 `recovery/watch.py` keeps it up to date. The kernel and the scheduler obey it.
 """
@@ -7,6 +7,7 @@ import asyncio
 
 from payonce.errors import Problem
 from payonce_model.core.draft import Work
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.recovery import Recovery
 from payonce_model.core.time import MINUTE, SECOND, Instant
 from payonce_model.lifecycles.recovery import CATCHING_UP, NORMAL
@@ -19,8 +20,11 @@ CLOCK_TOLERANCE = 5 * MINUTE
 class Gate:
     """While it is closed, nothing that moves money is sent, and no payment changes."""
 
-    def __init__(self, recovery: Recovery) -> None:
+    def __init__(
+        self, recovery: Recovery, account: str = DEFAULT_ACCOUNT, *, is_listed: bool = True
+    ) -> None:
         self.recovery = recovery
+        self._account, self._is_listed = account, is_listed
         # In a command nothing would open it again.
         self.is_watched = False
         # False from when the database is in doubt until the provider's newest objects have been
@@ -39,9 +43,18 @@ class Gate:
     def is_holding(self) -> bool:
         return self.recovery.state is not NORMAL
 
+    @property
+    def is_catching_up(self) -> bool:
+        return self.recovery.state is CATCHING_UP and self._account not in self.recovery.caught_up
+
+    @property
+    def is_barred(self) -> bool:
+        """By a restore. Where no listing can show what was lost, only a person lifts that."""
+        return self.is_catching_up or (self.is_holding and not self._is_listed)
+
     def follow(self, recovery: Recovery) -> None:
         self.recovery = recovery
-        if recovery.state is CATCHING_UP and self.is_watched:
+        if self.is_barred and self.is_watched:
             self.close()
 
     def open(self) -> None:
@@ -55,6 +68,11 @@ class Gate:
             await asyncio.wait_for(self._open.wait(), WAIT_SECONDS)
         except TimeoutError:
             detail = "payonce is catching up with the provider. Send this request again shortly."
+            if self.is_barred and not self.is_catching_up:
+                detail = (
+                    f"The database was restored, and the account {self._account} cannot list what "
+                    "was lost. Nothing is sent there until `payonce recovery resume`."
+                )
             raise Problem(503, "unavailable", detail) from None
 
     def note_provider_time(self, instant: Instant) -> None:

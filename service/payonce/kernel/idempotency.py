@@ -141,16 +141,21 @@ class RequestContext(CommandContext):
 
     def _begin(self, draft: Draft, shown: Any, payment: Payment | None) -> None:
         merchant, now = self._caller.merchant, draft.now
-        self._shown = shown
+        self._shown, span = shown, 0
         if payment:
             before = draft.loaded.get((Payment, payment.id))
+            merchant = merchant.at(payment.account.name)
             if before is None and shown.id != payment.id:
                 _check_card_part(merchant, payment.params)
+            elif before is None and payment.params.saved_method_id:
+                check_params(merchant, payment.params)
+            ways = payment.params.fallbacks
+            span = sum(merchant.at(way.provider_account).policy.request_span for way in ways)
             has_new_refund = before and len(payment.refunds) > len(before.refunds)
             self._awaited_id = payment.refunds[-1].id if has_new_refund else payment.id
         key = self._caller.idempotency_key or IdempotencyKey("", "", "")
         self._key = replace(
-            _record(key, self.reply.status, now, now + merchant.policy.request_span),
+            _record(key, self.reply.status, now, now + merchant.policy.request_span + span),
             payment_id=payment.id if payment else None,
             object_id=shown.id,
         )

@@ -18,6 +18,7 @@ from payonce.kernel.merchants import Merchant
 from payonce.providers.port import EventUnread, Rereading, WebhookEvent
 from payonce_model.core.calls import ChargeSeen, Observation, Outcome
 from payonce_model.core.draft import Change, Draft
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.time import DAY, HOUR, MINUTE, Instant
 from payonce_model.payments.decide import apply_webhook
 
@@ -44,6 +45,11 @@ class _Duplicate(Exception):
     pass
 
 
+def _prefix(merchant: Merchant) -> str:
+    """Two accounts may each have an event of one id."""
+    return "" if merchant.account_name == DEFAULT_ACCOUNT else f"{merchant.account_name}/"
+
+
 class WebhookContext(CommandContext):
     def __init__(self, kernel: Kernel, merchant: Merchant, event: WebhookEvent) -> None:
         super().__init__(merchant, f"webhook:{event.id}")
@@ -56,7 +62,8 @@ class WebhookContext(CommandContext):
     async def before(self, *, is_retry: bool) -> None:
         may_be_kept = self._event.seen and self._event.seen.payment_id is None
         if (is_retry or may_be_kept) and not self._is_recorded:
-            row = await read_row(self._kernel.database, inbox, self.merchant_id, self._event.id)
+            stored_id = _prefix(self._merchant) + self._event.id
+            row = await read_row(self._kernel.database, inbox, self.merchant_id, stored_id)
             if row is not None and row["due_at"] is None:
                 raise _Duplicate
             if row is not None and row["report"]:
@@ -85,17 +92,22 @@ async def receive_webhook(
     kernel: Kernel, merchant: Merchant, body: bytes, headers: Mapping[str, str]
 ) -> Outcome:
     try:
-        event = await merchant.provider.read_webhook(body, headers, kernel.clock())
+        read = await merchant.provider.read_webhook(body, headers, kernel.clock())
     except EventUnread as unread:
         await _keep_unread(kernel, merchant, unread.event_id, body.decode(), kernel.clock())
         raise
-    return await _apply(kernel, merchant, event)
+    events = [read] if isinstance(read, WebhookEvent) else read
+    # If one fails, the provider sends them all again, and the rest are duplicates.
+    outcomes = [await _apply(kernel, merchant, event) for event in events]
+    return outcomes[-1] if outcomes else Outcome.UNHANDLED_TYPE
 
 
 async def retry_kept(kernel: Kernel, merchant: Merchant, event_id: str) -> None:
     row = await read_row(kernel.database, inbox, merchant.id, event_id)
     if row is None or row["due_at"] is None:
         return
+    merchant = merchant.at(row["provider_account"])
+    event_id = event_id.removeprefix(_prefix(merchant))
     if row["report"]:
         event = WebhookEvent(event_id, decode(row["report"], Observation))  # type: ignore[type-abstract]
     else:
@@ -140,8 +152,8 @@ def _recording(
 ) -> Write:
     return _RECORD, dict.fromkeys(_KEPT) | kept | {
         "merchant_id": merchant.id,
-        "id": event_id,
-        "provider_account": merchant.policy.account.name,
+        "id": _prefix(merchant) + event_id,
+        "provider_account": merchant.account_name,
         "received_at": now,
         "provider_created_at": created_at,
     }

@@ -16,6 +16,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -80,8 +81,9 @@ class _StoredEntry(Struct, array_like=True):
 
 def snapshot(kind: Kind[Any], view: Struct) -> list[Any]:
     marked = kind.personal | FIXED if getattr(view, "customer_id", None) else kind.personal
+    implied = kind.implied
     return [
-        MARKER if value and name in marked else value
+        MARKER if value and (name in marked or (name in implied and len(value) == 1)) else value
         for name, value in zip(view.__struct_fields__, astuple(view), strict=True)
     ]
 
@@ -129,7 +131,11 @@ class StoredEvent:
     fields: dict[str, Raw]
 
     def get(self, name: str) -> Any:
-        return msgspec.json.decode(self.fields.get(name, b"null"))
+        return _value_in(self.fields, name)
+
+
+def _value_in(fields: dict[str, Raw], name: str) -> Any:
+    return msgspec.json.decode(fields.get(name, b"null"))
 
 
 def fields_of(kind: Kind[Any], values: Sequence[Raw]) -> dict[str, Raw]:
@@ -175,6 +181,9 @@ def events_in(row: Row, kinds: Kinds) -> list[StoredEvent]:
 
 def rendered(kind: Kind[Any], fields: dict[str, Raw], record: object) -> dict[str, Any]:
     """A snapshot's fields, with the personal ones as the record has them."""
+    for name, imply in kind.implied.items():
+        if fields.get(name) == _RAW_MARKER:
+            fields = fields | {name: Raw(encode([imply(partial(_value_in, fields))]))}
     if not (marked := marked_in(kind, fields)):
         return fields
     if kind.as_of:

@@ -55,6 +55,9 @@ class Kind(Generic[T]):
     # unless `as_of` gives the record with those of an earlier version.
     personal: frozenset[str] = PERSONAL
     as_of: Callable[[T, int], T] | None = None
+    # Lists that usually have one item, which the view's other fields imply. The journal leaves
+    # that item out, and each function makes it again from a getter of those fields.
+    implied: Mapping[str, Callable[[Callable[[str], Any]], object]] = field(default_factory=dict)
 
     @property
     def noun(self) -> str:

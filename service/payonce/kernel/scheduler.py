@@ -47,10 +47,12 @@ async def claim_due(
     now: Instant,
     limit: int,
     but_kinds: tuple[str, ...] = (),
+    but_accounts: tuple[str, ...] = (),
 ) -> list[str]:
     """The ids of the earliest. Each is due again after CLAIM_SPAN, unless it is written first."""
     values = {"merchant": merchant_id, "now": now, "until": now + CLAIM_SPAN, "limit": limit}
-    return sorted(row[0] for row in await database.change(_claiming(table, but_kinds), values))
+    claiming = _claiming(table, but_kinds, but_accounts)
+    return sorted(row[0] for row in await database.change(claiming, values))
 
 
 @cache
@@ -63,12 +65,13 @@ def _merchants_with_due(table: Table) -> Statement:
 
 
 @cache
-def _claiming(table: Table, but_kinds: tuple[str, ...]) -> Statement:
+def _claiming(table: Table, but_kinds: tuple[str, ...], but_accounts: tuple[str, ...]) -> Statement:
     ours = table.c.merchant_id == bindparam("merchant")
     earliest = (
         select(table.c.id)
         .where(ours, table.c.due_at <= bindparam("now"))
         .where(*(table.c.kind != noun for noun in but_kinds))
+        .where(*(table.c.provider_account != name for name in but_accounts))
         .order_by(table.c.due_at)
         .limit(bindparam("limit"))
         .with_for_update(skip_locked=True)
@@ -87,6 +90,7 @@ class DueWork(NamedTuple):
 
 async def _tick_payment(kernel: Kernel, merchant: Merchant, id: str) -> None:
     payment, now = await kernel.load(merchant.id, Payment, id), kernel.clock()
+    merchant = merchant.at(payment.account.name)
     due = next_step(payment, now, merchant.gate.paused(now, is_asked=False))
     # The adapter rations look-ups by itself.
     if due and due.action is not Action.LOOK_UP:
@@ -120,15 +124,18 @@ class Scheduler:
 
     async def _claim(self, merchant_id: str, now: Instant, room: int) -> list[str]:
         table = self._work.table
-        waiting: tuple[str, ...] = ()
-        # One that is not set up yet has no gate. Setting it up may fail, so its jobs do that.
-        if gate := self._merchants.gate_of(merchant_id):
-            if not gate.is_open:
+        kinds: tuple[str, ...] = ()
+        closed: tuple[str, ...] = ()
+        # Setting a merchant up may fail, so its jobs do that.
+        if merchant := self._merchants.if_known(merchant_id):
+            accounts = merchant.accounts
+            closed = tuple(name for name, each in accounts.items() if not each.gate.is_open)
+            if closed and (table is records or len(closed) == len(accounts)):
                 return []
             if table is records:
-                paused = gate.paused(now, is_asked=False)
-                waiting = self._kernel.kinds.waiting(paused, is_holding=gate.is_holding)
-        return await claim_due(self._kernel.database, table, merchant_id, now, room, waiting)
+                paused, is_holding = merchant.paused_anywhere(now), merchant.gate.is_holding
+                kinds = self._kernel.kinds.waiting(paused, is_holding=is_holding)
+        return await claim_due(self._kernel.database, table, merchant_id, now, room, kinds, closed)
 
     async def _run(self, merchant_id: str, due_id: str) -> None:
         await self._work.run(self._kernel, await self._merchants.get(merchant_id), due_id)

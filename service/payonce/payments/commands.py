@@ -2,10 +2,13 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from payonce.errors import invalid_request
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.idempotency import Caller, Reply, answer, check_params, earlier_reply
 from payonce.payments.methods import ensure_provider_customer
+from payonce.providers.vault import VaultUnavailable
 from payonce_model.core.calls import OperationKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
@@ -18,9 +21,7 @@ from payonce_model.payments.records import Payment, PaymentParams, Refund
 
 
 async def create_payment(kernel: Kernel, caller: Caller, params: PaymentParams) -> Reply:
-    check_params(caller.merchant, params)
-    how = params.off_session, params.save_method, params.provider_customer_id
-    await prepare_method(kernel, caller, params.customer_id, params.payment_method, *how)
+    await _prepare_ways(kernel, caller, params)
     payment_id = caller.new_id(kernel, "pay")
     reply = await answer(
         kernel, caller, partial(model.create_payment, id=payment_id, params=params), 201
@@ -30,6 +31,25 @@ async def create_payment(kernel: Kernel, caller: Caller, params: PaymentParams) 
         await kernel.execute(context, partial(restore_details, id=payment_id, params=params))
         return await earlier_reply(kernel, caller) or reply
     return reply
+
+
+async def _prepare_ways(kernel: Kernel, caller: Caller, params: PaymentParams) -> None:
+    """A way to pay whose account cannot be asked is left out, unless they all are."""
+    ways = [params, *map(params.by, params.fallbacks)]
+    callers = [replace(caller, merchant=caller.merchant.at(w.provider_account)) for w in ways]
+    for way, there in zip(ways, callers, strict=True):
+        # A saved method says which account it is at, so the decision's result is checked instead.
+        if way.provider_account or not is_saved_id(way.payment_method):
+            check_params(there.merchant, way)
+    failures = []
+    for way, there in zip(ways, callers, strict=True):
+        how = way.off_session, way.save_method, way.provider_customer_id
+        try:
+            await prepare_method(kernel, there, way.customer_id, way.payment_method, *how)
+        except VaultUnavailable as failure:
+            failures.append(failure)
+    if len(failures) == len(ways):
+        raise failures[0]
 
 
 async def prepare_method(
@@ -67,7 +87,8 @@ async def run_command(
         await kernel.execute(CommandContext(caller.merchant, caller.actor), syncing)
 
     def decision(draft: Draft) -> Payment | Refund:
-        before, limits = draft.read(Payment, payment_id), caller.merchant.limits
+        before = draft.read(Payment, payment_id)
+        limits = caller.merchant.at(before.account.name).limits
         if limits and isinstance(command, Capture | RequestRefund) and command.amount:
             kind = OperationKind.CAPTURE if isinstance(command, Capture) else OperationKind.REFUND
             limits.check_amount(kind, Money(command.amount, before.currency))

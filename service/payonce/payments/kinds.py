@@ -10,7 +10,7 @@ from payonce.db import schema
 from payonce.db.port import Statement, Write, inserting
 from payonce.kernel.kinds import Feature, Kind
 from payonce.kernel.stores import RecordStore, TableReader, Versioned, encode_record, reading
-from payonce.payments.schemas import dispute_view, payment_view, refund_view
+from payonce.payments.schemas import dispute_view, only_attempt, payment_view, refund_view
 from payonce_model.core.draft import Change
 from payonce_model.payments.decide import ChargeOwner, ReferenceHolder
 from payonce_model.payments.records import Dispute, Payment, Refund
@@ -61,13 +61,17 @@ def _upsert(table: Table) -> Statement:
 
 
 _PUT_PART = {Refund: _upsert(schema.refunds), Dispute: _upsert(schema.disputes)}
-# Apart, because it is rare, and would rewrite an index in every update.
-_SET_CUSTOMER = Statement(
+# Apart, because it is rare, and would rewrite indexes in every update.
+_SET_SELDOM_CHANGED = Statement(
     update(schema.payments)
     .where(schema.payments.c.merchant_id == bindparam("merchant"))
     .where(schema.payments.c.id == bindparam("this_id"))
-    .values(customer_id=bindparam("customer"))
+    .values(customer_id=bindparam("customer"), provider_account=bindparam("account"))
 )
+
+
+def _seldom_changed(payment: Payment) -> dict[str, str]:
+    return {"customer": payment.params.customer_id, "account": payment.account.name}
 
 
 class _PaymentStore(RecordStore[Payment]):
@@ -80,11 +84,8 @@ class _PaymentStore(RecordStore[Payment]):
         timers = {"due_at": due_at(value), "unknown_at": change.now if is_unknown else None}
         for statement, row in super().writes(merchant_id, value, loaded, change):
             yield statement, {**row, **timers}
-        if loaded and (customer := value.params.customer_id) != loaded.value.params.customer_id:
-            yield (
-                _SET_CUSTOMER,
-                {"merchant": merchant_id, "this_id": value.id, "customer": customer},
-            )
+        if loaded and (changed := _seldom_changed(value)) != _seldom_changed(loaded.value):
+            yield _SET_SELDOM_CHANGED, {"merchant": merchant_id, "this_id": value.id, **changed}
         for part in value.refunds + value.disputes:
             if any(event.object.id == part.id for event in change.events):
                 row = {"merchant_id": merchant_id, "payment_id": value.id, "created_at": change.now}
@@ -97,7 +98,7 @@ class _PaymentStore(RecordStore[Payment]):
 _EVENTS = ("updated", "imported")
 PAYMENTS = Feature(
     kinds=[
-        Kind(Payment, payment_view, _EVENTS),
+        Kind(Payment, payment_view, _EVENTS, implied={"attempts": only_attempt}),
         Kind(Refund, refund_view, _EVENTS, part_of=Payment),
         Kind(Dispute, dispute_view, _EVENTS, part_of=Payment),
     ],

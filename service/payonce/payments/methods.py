@@ -69,6 +69,7 @@ async def carry_on(
     kernel: Kernel, merchant: Merchant, actor: str, method: SavedMethod, *, is_back: bool = False
 ) -> SavedMethod:
     """Makes the call that the method is waiting for, if any. If that fails, it goes on waiting."""
+    merchant = merchant.at(method.provider_account)
     context, vault = CommandContext(merchant, actor), vault_of(merchant)
     if method.state is PENDING:
         request = SetupRequest(

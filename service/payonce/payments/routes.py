@@ -31,11 +31,12 @@ from payonce.web.request import ApiRequest
 from payonce.web.schemas import ListQuery, Strict, currency, instant
 from payonce_model.core.calls import CaptureMode, Outcome, RefundReason
 from payonce_model.core.ledger import Account
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.payments.inputs import Cancel, Capture, Confirm, Reissue, RequestRefund, Sync
-from payonce_model.payments.records import OWN_REFERENCES, Payment, PaymentParams
+from payonce_model.payments.records import OWN_REFERENCES, Fallback, Payment, PaymentParams
 
 # A mobile app is returned to by a scheme of its own.
 _RETURN_URL = re.compile(r"(?!javascript:)[a-z][a-z0-9+.-]*://\S+", re.IGNORECASE)
@@ -47,6 +48,12 @@ def _is_return_url(text: str) -> bool:
     except ValueError:
         return False
     return bool(_RETURN_URL.fullmatch(text))
+
+
+class NewFallback(Strict):
+    provider_account: Name
+    payment_method: Name | None = None
+    provider_customer_id: Name | None = None
 
 
 class NewPayment(Strict):
@@ -62,6 +69,8 @@ class NewPayment(Strict):
     save_method: bool = False
     off_session: bool = False
     provider_customer_id: Name | None = None
+    provider_account: Name | None = None
+    fallbacks: Annotated[list[NewFallback], Meta(max_length=5)] | None = None
 
     def __post_init__(self) -> None:
         # Before the fingerprint is taken, so that "usd" and "USD" are the same request.
@@ -72,6 +81,10 @@ class NewPayment(Strict):
             raise invalid_request(f"`{OWN_REFERENCES}` begins only our own - at `$.reference`")
         if self.return_url and not _is_return_url(self.return_url):
             raise invalid_request("Expected a URL such as https://shop.example - at `$.return_url`")
+
+
+class ConfirmRequest(Strict):
+    action_result: Annotated[str, Meta(min_length=1, max_length=20_000)] | None = None
 
 
 class CaptureRequest(Strict):
@@ -149,6 +162,7 @@ class PaymentController(ApiController):
         """Charge a customer. The answer is 201 whatever came of it: read `state`."""
         fields = asdict(data)
         fields["metadata"] = tuple(sorted((data.metadata or {}).items()))
+        fields["fallbacks"] = tuple(Fallback(**asdict(each)) for each in data.fallbacks or ())
         caller = replace(caller, sees_secret=True)
         return respond(await commands.create_payment(kernel, caller, PaymentParams(**fields)))
 
@@ -190,11 +204,15 @@ class PaymentController(ApiController):
         refusals=[ILLEGAL],
     )
     async def confirm_payment(
-        self, payment_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+        self,
+        payment_id: FromPath[str],
+        data: JSONBody[ConfirmRequest],
+        kernel: KernelDep,
+        caller: CallerDep,
     ) -> Response[PaymentView]:
         """Finish a payment once the customer is back from 3-D Secure."""
         caller = replace(caller, sees_secret=True)
-        return respond(await run_command(kernel, caller, payment_id, Confirm()))
+        return respond(await run_command(kernel, caller, payment_id, Confirm(data.action_result)))
 
     @post(
         "/payments/{payment_id:str}/capture",
@@ -336,11 +354,29 @@ class PaymentController(ApiController):
         """The same, for any merchant."""
         return await _receive(request, kernel, merchant_id)
 
+    @post(
+        "/webhooks/provider/{merchant_id:str}/{account:str}",
+        status_code=200,
+        raw_body="application/json",
+    )
+    async def receive_for_account(
+        self,
+        request: ApiRequest,
+        merchant_id: FromPath[str],
+        account: FromPath[str],
+        kernel: KernelDep,
+    ) -> Receipt:
+        """The same, for any of a merchant's provider accounts."""
+        return await _receive(request, kernel, merchant_id, account)
 
-async def _receive(request: ApiRequest, kernel: Kernel, merchant_id: str) -> Receipt:
+
+async def _receive(
+    request: ApiRequest, kernel: Kernel, merchant_id: str, account: str = DEFAULT_ACCOUNT
+) -> Receipt:
     service = request.app.state["service"]
     with service.admission.place(Traffic.ANONYMOUS):
         merchant = found(await service.merchants.find(merchant_id), "merchant")
+    merchant = found(merchant.accounts.get(account), "provider account")
     body = await request.body()
     with service.admission.place(Traffic.WEBHOOK, merchant.id):
         return Receipt(True, await receive_webhook(kernel, merchant, body, request.headers))

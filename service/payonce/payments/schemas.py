@@ -1,5 +1,6 @@
 """Objects as merchants see them, in responses and in events."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Literal
 
@@ -8,10 +9,18 @@ from msgspec import Struct
 from payonce.clock import to_datetime
 from payonce_model.core.calls import CaptureMode, NextAction, OperationKind, RefundReason
 from payonce_model.core.money import Money
+from payonce_model.lifecycles.charge_attempt import AttemptState
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.records import Dispute, Payment, PaymentOrigin, Refund, RefundOrigin
+from payonce_model.payments.records import (
+    ChargeAttempt,
+    Dispute,
+    Payment,
+    PaymentOrigin,
+    Refund,
+    RefundOrigin,
+)
 
 PendingAction = Literal["capture", "cancel"]
 _PENDING_ACTIONS: dict[OperationKind | None, PendingAction] = {
@@ -31,6 +40,14 @@ class MethodSummary(Struct):
     type: str
     brand: str | None
     last4: str | None
+
+
+class AttemptView(Struct):
+    provider: str
+    provider_account: str
+    state: AttemptState
+    provider_charge_id: str | None
+    failure_reason: str | None
 
 
 class PaymentView(Struct):
@@ -69,6 +86,7 @@ class PaymentView(Struct):
     method: MethodSummary | None
     saved_method_id: str | None
     payment_link_id: str | None
+    attempts: list[AttemptView]
 
 
 class RefundView(Struct):
@@ -140,7 +158,27 @@ def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
         method=MethodSummary(method.type, method.brand, method.last4) if method else None,
         saved_method_id=payment.saved_method_id,
         payment_link_id=params.link_id,
+        attempts=[_attempt_view(payment, attempt) for attempt in payment.attempts],
     )
+
+
+def _attempt_view(payment: Payment, attempt: ChargeAttempt) -> AttemptView:
+    """The last is shown to end with its payment, and for the same reason."""
+    state, reason, account = attempt.state, attempt.failure_reason, attempt.account
+    if attempt is payment.attempts[-1]:
+        state = AttemptState.OPEN if payment.is_open else state
+        reason = payment.failure_reason if payment.is_ended else None
+    return AttemptView(account.provider, account.name, state, attempt.charge_id, reason)
+
+
+def only_attempt(get: Callable[[str], Any]) -> AttemptView:
+    """Of a payment that has had no other, from the rest of its view."""
+    state = AttemptState.CAPTURED if get("amount_captured") else AttemptState.OPEN
+    if has_ended := get("state") in (PaymentState.FAILED, PaymentState.CANCELED):
+        state = AttemptState.ENDED
+    reason = get("failure_reason") if has_ended else None
+    where = get("provider"), get("provider_account")
+    return AttemptView(*where, state, get("provider_charge_id"), reason)
 
 
 def without_secret(action: NextAction | None) -> NextAction | None:

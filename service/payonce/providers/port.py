@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from payonce.errors import Problem
 from payonce_model.core.amount_limits import AmountLimits
-from payonce_model.core.calls import Answer, ListedCharge, OperationKind, Report, Request
+from payonce_model.core.calls import Answer, ListedCharge, Notice, OperationKind, Report, Request
 from payonce_model.core.money import Money
 from payonce_model.core.policy import Traits
 from payonce_model.core.time import Instant
@@ -76,7 +76,7 @@ class SettlementLine(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class WebhookEvent:
     id: str
-    seen: Report | None  # None for a type that we do not handle, and for a foreign event
+    seen: Notice | None  # None for a type that we do not handle, and for a foreign event
     is_foreign: bool = False  # of another mode, account or merchant
     created_at: Instant | None = None  # by the provider's clock
 
@@ -101,8 +101,8 @@ class Provider(Protocol):
 
     async def read_webhook(
         self, body: bytes, headers: Mapping[str, str], now: Instant
-    ) -> WebhookEvent:
-        """Verifies the signature before it parses anything. A bad one raises a Problem."""
+    ) -> WebhookEvent | Sequence[WebhookEvent]:
+        """Verifies the signature before it believes anything. A bad one raises a Problem."""
 
 
 @runtime_checkable

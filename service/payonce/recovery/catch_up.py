@@ -30,10 +30,9 @@ from payonce_model.core.draft import Work
 from payonce_model.core.recovery import finish_catching_up
 from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import MINUTE, SECOND, Instant
-from payonce_model.lifecycles.payment import AUTHORIZED
-from payonce_model.lifecycles.recovery import CATCHING_UP
+from payonce_model.lifecycles.payment import AUTHORIZED, PROCESSING, REQUIRES_ACTION
 from payonce_model.payments.decide import decide, payment_of
-from payonce_model.payments.inputs import Cancel
+from payonce_model.payments.inputs import Cancel, Restored
 from payonce_model.payments.records import Payment
 from payonce_model.recovery.catching_up import Finding, InTheWay, look_at, rebuild
 
@@ -90,7 +89,7 @@ class CatchUp:
             pages = 0
             async for page in self.pages(listing, self._recent()):
                 findings, pages = await self.take(page.items), pages + 1
-                if self._merchant.gate.recovery.state is CATCHING_UP:
+                if self._merchant.gate.is_catching_up:
                     return
                 is_whole = Finding.KNOWN in findings or pages >= FIRST_LOOK_PAGES
                 if is_whole and findings <= {Finding.KNOWN, Finding.FOREIGN}:
@@ -98,7 +97,7 @@ class CatchUp:
             await self.rebuild_lost()
 
     async def read_all(self) -> None:
-        is_restored = self._merchant.gate.recovery.state is CATCHING_UP
+        is_restored = self._merchant.gate.is_catching_up
         query = replace(self._recent(), with_fees=is_restored)
         # Charges come first, so that a lost payment is there for its refunds.
         for listing in Listing:
@@ -115,7 +114,8 @@ class CatchUp:
 
     async def pages(self, listing: Listing, query: ListQuery) -> AsyncIterator[ListedPage]:
         """Newest first. A listing that the key may not read is noted, and left out."""
-        while True:
+        provider = self._merchant.provider
+        while isinstance(provider, Lists) or provider.traits.is_listed:
             asked_at = self._kernel.clock()
             try:
                 page = await self._ask(methodcaller("list_page", listing, query))
@@ -177,7 +177,9 @@ class CatchUp:
     async def _read_holds(self) -> None:
         """A hold that is older than the listings may have been captured in the time lost."""
         query = select(payments.c.provider_charge_id).where(
-            payments.c.merchant_id == self._merchant.id, payments.c.state == AUTHORIZED.value
+            payments.c.merchant_id == self._merchant.id,
+            payments.c.state == AUTHORIZED.value,
+            payments.c.provider_account == self._merchant.account_name,
         )
         for (charge_id,) in await self._kernel.database.query(query):
             with suppress(ListingForbidden):
@@ -247,7 +249,24 @@ async def finish_restore(
     for listing in (Listing.CHARGES, Listing.REFUNDS):
         if refusal := first.refusals.get(listing):
             raise IncompleteListing(refusal)
+    await doubt_open_payments(kernel, merchant, keep_alive)
     reason = f"payments rebuilt from the provider: {first.rebuilt + second.rebuilt}"
     finishing = partial(finish_catching_up, noticed_at=noticed.lost_until_at, reason=reason)
     await kernel.execute(CatchUpContext(merchant), finishing)
     await load_recovery(kernel.database, merchant)
+
+
+async def doubt_open_payments(
+    kernel: Kernel, merchant: Merchant, keep_alive: Callable[[], Awaitable[None]] = _nothing
+) -> None:
+    """Those that may have gone further, at this account, than any listing will show."""
+    if merchant.policy.traits.is_listed:
+        return
+    query = select(payments.c.id).where(
+        payments.c.merchant_id == merchant.id,
+        payments.c.state.in_([state.value for state in (PROCESSING, REQUIRES_ACTION, AUTHORIZED)]),
+    )
+    for (payment_id,) in await kernel.database.query(query):
+        doubting = partial(decide, id=payment_id, input=Restored())
+        await kernel.execute(CatchUpContext(merchant), doubting)
+        await keep_alive()

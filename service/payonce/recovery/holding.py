@@ -11,10 +11,10 @@ from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.merchants import Merchant, load_recovery
 from payonce.providers.port import IncompleteListing
 from payonce.recovery import signs
-from payonce.recovery.catch_up import CatchUp, CatchUpContext, finish_restore
+from payonce.recovery.catch_up import CatchUp, CatchUpContext, doubt_open_payments, finish_restore
 from payonce_model.core import recovery
 from payonce_model.core.recovery import Recovery
-from payonce_model.lifecycles.recovery import CATCHING_UP, HELD
+from payonce_model.lifecycles.recovery import CATCHING_UP, NORMAL
 
 
 async def hold(kernel: Kernel, merchant: Merchant, actor: str) -> Recovery:
@@ -30,29 +30,44 @@ async def hold(kernel: Kernel, merchant: Merchant, actor: str) -> Recovery:
 
 async def resume(kernel: Kernel, merchant: Merchant, actor: str, *, force: bool) -> Recovery:
     """It catches up first, since no worker may be running. `force` goes on even if it cannot."""
-    if (record := await load_recovery(kernel.database, merchant)).state in (CATCHING_UP, HELD):
+    if (await load_recovery(kernel.database, merchant)).state is NORMAL:
+        return merchant.gate.recovery
+    accounts = merchant.accounts.values()
+    for account in accounts:
         try:
-            await _catch_up(kernel, merchant)
+            await _catch_up(kernel, account)
         except IncompleteListing as error:
             if not force:
-                detail = f"{merchant.id} could not catch up with its provider: {error}."
+                detail = f"{merchant.id} could not catch up with {account.policy.account}: {error}."
                 raise Problem(503, "unavailable", detail) from None
-        record = await load_recovery(kernel.database, merchant)
-    context = CatchUpContext(merchant, actor)
-    if record.state is CATCHING_UP:
-        reason = "a person went on without the provider's listings"
-        giving_up = partial(recovery.finish_catching_up, noticed_at=record.lost_until_at)
-        await kernel.execute(context, partial(giving_up, reason=reason))
-    if record.state in (CATCHING_UP, HELD):
-        await kernel.execute(context, recovery.resume)
+    record = await load_recovery(kernel.database, merchant)
+    for account in accounts:
+        if account.gate.is_catching_up:
+            await _go_on_unread(kernel, account, actor, record, force=force)
+    if (await load_recovery(kernel.database, merchant)).state is not NORMAL:
+        await kernel.execute(CatchUpContext(merchant, actor), recovery.resume)
     return await load_recovery(kernel.database, merchant)
 
 
-async def _catch_up(kernel: Kernel, merchant: Merchant) -> None:
-    catch_up = CatchUp(kernel, merchant, await signs.listed_until(kernel.database, merchant.id))
+async def _go_on_unread(
+    kernel: Kernel, account: Merchant, actor: str, record: Recovery, *, force: bool
+) -> None:
+    if not force:
+        # A later account's listing has shown a restore, so this one is read again.
+        await _catch_up(kernel, account)
+        return
+    await doubt_open_payments(kernel, account)
+    reason = "a person went on without the provider's listings"
+    giving_up = partial(recovery.finish_catching_up, noticed_at=record.lost_until_at, reason=reason)
+    await kernel.execute(CatchUpContext(account, actor), giving_up)
+
+
+async def _catch_up(kernel: Kernel, account: Merchant) -> None:
+    since = await signs.listed_until(kernel.database, account.id, account.account_name)
+    catch_up = CatchUp(kernel, account, since)
     await catch_up.read_all()
-    if merchant.gate.recovery.state is CATCHING_UP:
-        await finish_restore(kernel, merchant, catch_up)
+    if account.gate.is_catching_up:
+        await finish_restore(kernel, account, catch_up)
 
 
 async def status(kernel: Kernel, merchant: Merchant, shown: list[recovery.Sign]) -> Recovery:

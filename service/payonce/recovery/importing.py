@@ -43,7 +43,7 @@ class Import:
         self._context = CatchUpContext(merchant, "import")
         self._reader = CatchUp(kernel, merchant, since)
         # Its row holds how far back it has come and, in `due_at`, when it first began.
-        self._key = {"merchant_id": merchant.id, "id": f"import:{since}"}
+        self._key = {"merchant_id": merchant.id, "id": f"import:{merchant.account_name}:{since}"}
         self._progress = Progress()
         # The provider rations reads, and a look-up's time runs while it waits for its turn.
         self._look_ups = asyncio.Semaphore(2)

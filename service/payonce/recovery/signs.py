@@ -9,10 +9,11 @@ from sqlalchemy import URL, func, select, text, update
 from payonce.db.opening import is_sqlite, sqlite_path
 from payonce.db.port import Database, Statement, inserting
 from payonce.db.schema import catch_ups, installs, journal, merchants
-from payonce.kernel.binding import ACCOUNT, list_merchants
+from payonce.kernel.binding import list_merchants
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.install import install_row, load_install
 from payonce_model.core import recovery
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.recovery import Sign
 from payonce_model.core.time import Instant
 
@@ -39,7 +40,7 @@ async def examine(kernel: Kernel, url: URL) -> None:
     database, now = kernel.database, kernel.clock()
     row, signs = await install_row(database, now), await signs_in(database, url, now)
     # Before any commit, a hold's included, which would pass for the last one that was kept.
-    placed = select(catch_ups.c.merchant_id).where(catch_ups.c.id == ACCOUNT)
+    placed = select(catch_ups.c.merchant_id).where(catch_ups.c.id == DEFAULT_ACCOUNT)
     unplaced = select(merchants.c.merchant_id).where(merchants.c.merchant_id.not_in(placed))
     for (merchant_id,) in await database.query(unplaced):
         await store_first_position(database, merchant_id)
@@ -71,17 +72,22 @@ async def last_commit_at(database: Database, merchant_id: str) -> Instant:
     return int(instant)
 
 
-async def store_first_position(database: Database, merchant_id: str) -> None:
-    """A merchant that has never had a pass catches up from its last commit."""
-    since = await last_commit_at(database, merchant_id)
-    row = {"merchant_id": merchant_id, "id": ACCOUNT, "listed_until_at": since, "due_at": 0}
+async def store_first_position(
+    database: Database, merchant_id: str, account: str = DEFAULT_ACCOUNT
+) -> None:
+    """An account that has never had a pass starts where `default` is, or at the last commit."""
+    since = await listed_until(database, merchant_id, account)
+    row = {"merchant_id": merchant_id, "id": account, "listed_until_at": since, "due_at": 0}
     await database.write([(_NEW_POSITION, row)])
 
 
-async def listed_until(database: Database, merchant_id: str) -> Instant:
+async def listed_until(
+    database: Database, merchant_id: str, account: str = DEFAULT_ACCOUNT
+) -> Instant:
     """It is stored with the rest, so a restore takes it back to before all that was lost."""
-    query = select(catch_ups.c.listed_until_at).where(
-        catch_ups.c.merchant_id == merchant_id, catch_ups.c.id == ACCOUNT
+    query = select(catch_ups.c.id, catch_ups.c.listed_until_at).where(
+        catch_ups.c.merchant_id == merchant_id, catch_ups.c.id.in_([account, DEFAULT_ACCOUNT])
     )
-    rows = await database.query(query)
-    return int(rows[0][0]) if rows else await last_commit_at(database, merchant_id)
+    places = {row[0]: int(row[1]) for row in await database.query(query)}
+    place = places.get(account, places.get(DEFAULT_ACCOUNT))
+    return await last_commit_at(database, merchant_id) if place is None else place

@@ -1,4 +1,4 @@
-"""When a worker catches up with the provider, and when it opens each merchant's gate.
+"""When a worker catches up with the provider, and when it opens each provider account's gate.
 
 How it works. A gate closes when the worker starts, and whenever the database has been away. It
 opens after a *first look* at the provider's newest objects, which each worker takes for itself.
@@ -7,7 +7,8 @@ few minutes.
 
 Once there is a sign of a restore, the merchant's `Recovery` record says `catching_up`, and every
 worker keeps its gate closed. One makes a pass, waits until no request from before the restore can
-still be on its way, and makes another. The record is then `held`, and the gates open.
+still be on its way, and makes another. That account's gate then opens, and once all have been read
+the record is `held`.
 
 A safeguard must not become an outage. With no sign of a restore, a provider that cannot be read
 keeps the gate closed only for `PATIENCE_SECONDS`, and then becomes a case. Clients are served from
@@ -24,7 +25,6 @@ from payonce.background import TaskPool
 from payonce.db.opening import is_sqlite
 from payonce.db.port import TEXT, Row, Statement, Unavailable
 from payonce.db.schema import catch_ups, installs, journal, records
-from payonce.kernel.binding import ACCOUNT
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant, Merchants, load_recovery
 from payonce.providers.port import IncompleteListing, Listing
@@ -35,7 +35,6 @@ from payonce_model.core.cases import CaseKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.recovery import RECOVERY_ID, Sign
 from payonce_model.core.time import MINUTE, SECOND, Duration, Instant
-from payonce_model.lifecycles.recovery import CATCHING_UP
 
 CHECK_SECONDS = 1
 PATIENCE_SECONDS = 30
@@ -51,7 +50,10 @@ log = structlog.get_logger()
 
 _MERCHANT = bindparam("merchant", type_=TEXT)
 _NOW = bindparam("now", type_=BigInteger)
-_IS_OUR_LEASE = (catch_ups.c.merchant_id == _MERCHANT, catch_ups.c.id == ACCOUNT)
+_IS_OUR_LEASE = (
+    catch_ups.c.merchant_id == _MERCHANT,
+    catch_ups.c.id == bindparam("account", type_=TEXT),
+)
 _SET_LEASE = update(catch_ups).where(*_IS_OUR_LEASE).values(due_at=bindparam("until"))
 _KEEP_LEASE = Statement(_SET_LEASE)
 # Anything further off than a lease is only the wait for the next pass.
@@ -83,13 +85,17 @@ def _checking(server_started_at: ColumnElement[Any]) -> Statement:
 _CHECK_SQLITE, _CHECK_POSTGRES = _checking(null()), _checking(func.pg_postmaster_start_time())
 
 
+def _name(merchant: Merchant) -> str:
+    return f"{merchant.id}/{merchant.account_name}"
+
+
 class Watcher:
     """The poller. It must be made before anything is served, since it closes the gates."""
 
     def __init__(self, kernel: Kernel, merchants: Merchants, settings: Settings) -> None:
         self._kernel, self._merchants, self._settings = kernel, merchants, settings
         self.pool = TaskPool(1)
-        self._watches = {each.id: self._watch(each) for each in merchants.known}
+        self._watches = {_name(each): self._watch(each) for each in merchants.known_accounts}
         for watch in self._watches.values():
             watch.distrust()
         self._check_at = float("-inf")
@@ -102,10 +108,10 @@ class Watcher:
             return
         self._check_at = now + CHECK_SECONDS
         try:
-            for merchant in self._merchants.known:
-                if merchant.id not in self._watches:
-                    self._watches[merchant.id] = self._watch(merchant)
-                await self._watches[merchant.id].check()
+            for merchant in self._merchants.known_accounts:
+                if (name := _name(merchant)) not in self._watches:
+                    self._watches[name] = self._watch(merchant)
+                await self._watches[name].check()
         except Unavailable:
             for watch in self._watches.values():
                 watch.distrust()
@@ -119,6 +125,7 @@ class _Watch:
         self._kernel, self._merchant, self._pool = kernel, merchant, pool
         self._url, self._gate = settings.database_url, merchant.gate
         self._gate.is_watched = True
+        self._whose = {"merchant": merchant.id, "account": merchant.account_name}
         self._time = asyncio.get_running_loop().time
         self._last: Row | None = None
         # Counts the reasons for a first look, so that one which began earlier answers no later one.
@@ -137,7 +144,7 @@ class _Watch:
     async def check(self) -> None:
         kernel, last = self._kernel, self._last
         statement = _CHECK_SQLITE if is_sqlite(self._url) else _CHECK_POSTGRES
-        values = {"merchant": self._merchant.id, "position": (last and last["position"]) or 0}
+        values = {**self._whose, "position": (last and last["position"]) or 0}
         (row,) = await kernel.database.query(statement, values)
         is_gone = last and last["created_at"] != row["kept_created_at"]
         if is_gone or row["copied_at"] or (last and last["server"] != row["server"]):
@@ -149,7 +156,7 @@ class _Watch:
             await load_recovery(kernel.database, self._merchant)
         self._last = row
         self._set_gate()
-        if self._pool.room(self._merchant.id):
+        if self._pool.room(_name(self._merchant)):
             self._start_what_is_due(row["due_at"])
 
     def _set_gate(self) -> None:
@@ -157,7 +164,7 @@ class _Watch:
         # A hold is a sign of a restore, whoever began it.
         has_given_up = self._time() >= self._give_up_at and not self._gate.is_holding
         is_trusted = self._gate.is_checked or has_given_up
-        if is_trusted and self._gate.recovery.state is not CATCHING_UP:
+        if is_trusted and not self._gate.is_barred:
             self._gate.open()
         else:
             self._gate.close()
@@ -165,13 +172,13 @@ class _Watch:
     def _start_what_is_due(self, due_at: Instant | None) -> None:
         now = self._kernel.clock()
         if (
-            self._gate.recovery.state is CATCHING_UP
+            self._gate.is_catching_up
             or self._answered != self._doubts
             or self._is_pass_wanted
             or not now < (due_at or 0) <= now + PASS_INTERVAL
             or (self._gate.clock_error(now) and self._time() >= self._recheck_clock_at)
         ):
-            self._pool.start(self._merchant.id, "catching up", self._catch_up())
+            self._pool.start(_name(self._merchant), "catching up", self._catch_up())
 
     async def _catch_up(self) -> None:
         try:
@@ -182,9 +189,7 @@ class _Watch:
             if self._failing_since is None:
                 log.warning("catch_up_failed", merchant=self._merchant.id, cause=str(error))
             self._failing_since = self._failing_since or now
-            is_unchecked = (
-                self._answered != self._doubts or self._gate.recovery.state is CATCHING_UP
-            )
+            is_unchecked = self._answered != self._doubts or self._gate.is_catching_up
             if (is_unchecked and self._time() >= self._give_up_at) or (
                 now - self._failing_since >= OVERDUE
             ):
@@ -195,11 +200,9 @@ class _Watch:
     async def _look_if_needed(self) -> None:
         doubts, is_clock_wrong = self._doubts, self._gate.clock_error(self._kernel.clock())
         is_clock_due = is_clock_wrong and self._time() >= self._recheck_clock_at
-        if self._gate.recovery.state is not CATCHING_UP and (
-            self._answered != doubts or is_clock_due
-        ):
+        if not self._gate.is_catching_up and (self._answered != doubts or is_clock_due):
             self._recheck_clock_at = self._time() + CLOCK_RECHECK_SECONDS
-            since = await signs.listed_until(self._kernel.database, self._merchant.id)
+            since = await signs.listed_until(self._kernel.database, *self._whose.values())
             look = CatchUp(self._kernel, self._merchant, since)
             await look.look_at_newest()
             if look.refusals and self._gate.is_holding:
@@ -210,22 +213,22 @@ class _Watch:
 
     async def _pass_if_due(self) -> None:
         kernel, gate, now = self._kernel, self._gate, self._kernel.clock()
-        is_urgent = self._is_pass_wanted or gate.recovery.state is CATCHING_UP
+        is_urgent = self._is_pass_wanted or gate.is_catching_up
         self._is_pass_wanted = False
         if (since := await self._take_lease(now, LEASE if is_urgent else PASS_INTERVAL)) is None:
             return
-        noticed = gate.recovery
+        was_catching_up = gate.is_catching_up
         catch_up = CatchUp(kernel, self._merchant, since, self._keep_lease)
         try:
             await catch_up.read_all()
-            if noticed.state is CATCHING_UP:
+            if was_catching_up:
                 await finish_restore(kernel, self._merchant, catch_up, self._keep_lease)
                 self._answered = self._doubts
         except IncompleteListing:
-            is_waited_for = gate.recovery.state is CATCHING_UP
+            is_waited_for = gate.is_catching_up
             await self._set_lease(LEASE // 2 if is_waited_for else PASS_INTERVAL)
             raise
-        if gate.recovery.state is CATCHING_UP:
+        if gate.is_catching_up:
             # Noticed in this pass, so the whole of it is made again, behind the gate.
             await self._set_lease(0)
             return
@@ -237,9 +240,9 @@ class _Watch:
         await self._report_clock()
 
     async def _take_lease(self, now: Instant, at_most: Duration) -> Instant | None:
-        database, merchant_id = self._kernel.database, self._merchant.id
+        database = self._kernel.database
         if self._last is None or self._last["due_at"] is None:
-            await signs.store_first_position(database, merchant_id)
+            await signs.store_first_position(database, *self._whose.values())
         values = self._lease_of(LEASE) | {"now": now, "at_most": now + at_most}
         taken = await database.change(_TAKE_LEASE, values)
         return int(taken[0][0]) if taken else None
@@ -253,7 +256,7 @@ class _Watch:
 
     def _lease_of(self, span: Duration) -> dict[str, Any]:
         self._renew_at = self._time() + LEASE / SECOND / 3
-        return {"merchant": self._merchant.id, "until": self._kernel.clock() + span}
+        return {**self._whose, "until": self._kernel.clock() + span}
 
     async def _report_listings(self, trouble: str | None) -> None:
         if trouble and not self._reported.get(CaseKind.CANNOT_CATCH_UP):
@@ -279,7 +282,7 @@ class _Watch:
 
         def decision(draft: Draft) -> None:
             if summary:
-                draft.open_standing_case(kind, self._merchant.provider_name, summary)
+                draft.open_standing_case(kind, str(draft.policy.account), summary)
             else:
                 draft.close_standing_case(kind, "The trouble has passed.")
 

@@ -55,6 +55,10 @@ async def _provide_merchant_id(request: ApiRequest) -> str:
     return request.headers.get(MERCHANT_HEADER, DEFAULT_MERCHANT)
 
 
+async def _provide_holders(merchant_id: MerchantId) -> list[str]:
+    return [merchant_id]
+
+
 async def _provide_simulator(request: ApiRequest, merchant_id: MerchantId) -> Any:
     return request.app.state["simulator"]
 
@@ -73,6 +77,7 @@ async def _provide_once() -> Any:
 
 
 _DEPENDENCIES = {
+    "holders": Provide(_provide_holders),
     "merchant_id": Provide(_provide_merchant_id),
     "sandbox": Provide(_provide_simulator),
     "params": Provide(_provide_params),

@@ -14,8 +14,8 @@ from payonce_model.core.calls import (
     DisputeSeen,
     Done,
     LookUp,
+    Notice,
     NotProcessed,
-    Report,
     Send,
     Unknown,
     Unrecognized,
@@ -494,7 +494,7 @@ def _hearing(
     input: object, payment: Payment, was: Description, now: Description, change: Change[Payment]
 ) -> Iterator[object]:
     """What came of the provider's word."""
-    reports: tuple[Report, ...] = ()
+    reports: tuple[Notice, ...] = ()
     match input:
         case Answered(answer=Done(reports)):
             pass
@@ -551,6 +551,6 @@ def _deadlines(before: Payment, after: Payment, policy: Policy) -> Iterator[Dead
             yield Deadline(earlier_parts.get(part.id), part.overdue_at, timeouts[part.state])
 
 
-def _fees_in(reports: Iterable[Report]) -> FeeSet:
+def _fees_in(reports: Iterable[Notice]) -> FeeSet:
     costly = (seen for seen in reports if isinstance(seen, ChargeSeen | DisputeSeen))
     return frozenset((seen.subject, seen.fee.amount) for seen in costly if seen.fee)

@@ -143,7 +143,7 @@ def test_a_key_that_may_not_list_is_tried_once_a_day_and_quietly(world, monkeypa
 
 
 def test_it_waits_while_our_clock_and_the_providers_disagree(world, monkeypatch):
-    gate = world.service.merchants.gate_of("default")
+    gate = world.service.merchants.if_known("default").gate
     with monkeypatch.context() as patch:
         patch.setattr(gate, "clock_error", lambda now: 10**9)
         go_to(world, f"{SECOND}T09:00Z")

@@ -70,7 +70,12 @@ def test_only_health_and_provider_webhooks_are_open(world):
             if world.run(request).headers.get("WWW-Authenticate") != "Bearer":
                 opened.add(path)
 
-    assert opened == {"/health", "/webhooks/provider", "/webhooks/provider/{merchant_id}"}
+    assert opened == {
+        "/health",
+        "/webhooks/provider",
+        "/webhooks/provider/{merchant_id}",
+        "/webhooks/provider/{merchant_id}/{account}",
+    }
 
 
 def test_a_revoked_key_stops_at_once_even_for_a_replay(world):

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from payonce.fields import Amount
 from payonce.providers.sandbox.charges import TRAITS, VERDICTS, Behaviour, ChargeEditor
+from payonce.providers.sandbox.holders import account_in
 from payonce_model.core.calls import ChargeSeen, ChargeStatus, Observation, OperationKind
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
@@ -86,6 +87,7 @@ class SandboxObject(Struct):
 class SandboxChargeView(SandboxObject):
     amount_captured: int
     amount_refunded: int
+    provider_account: str
 
 
 class SandboxCalls(Struct):
@@ -107,6 +109,7 @@ def charge_view(charge: ChargeSeen) -> SandboxChargeView:
         charge.currency,
         captured,
         charge.amount_refunded,
+        account_in(charge.subject),
     )
 
 

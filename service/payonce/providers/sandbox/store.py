@@ -27,6 +27,7 @@ from payonce.codec import decode, to_text
 from payonce.db.port import TEXT, Database, Statement, inserting
 from payonce.providers.sandbox.balance import JournalEntry
 from payonce.providers.sandbox.charges import WEBHOOK_DELAY, SandboxCharge
+from payonce.providers.sandbox.holders import id_label
 from payonce_model.core.time import SECOND, Instant
 from payonce_spec.provider import Books
 
@@ -108,7 +109,7 @@ class StoredCharge(NamedTuple):
 
     @classmethod
     def new(cls, merchant_id: str, payment_id: str) -> Self:
-        return cls(merchant_id, 0, SandboxCharge(Books(payment_id)))
+        return cls(merchant_id, 0, SandboxCharge(Books(payment_id, label=id_label(merchant_id))))
 
 
 class SandboxStore:

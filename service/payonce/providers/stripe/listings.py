@@ -33,7 +33,7 @@ from payonce.providers.stripe.objects import (
 )
 from payonce.providers.stripe.provenance import CAPTURE, provenance_of
 from payonce.providers.stripe.transport import PAGE_SIZE, Transport, path_of
-from payonce_model.core.calls import CaptureMode, ChargeSeen, ListedCharge, Report
+from payonce_model.core.calls import CaptureMode, ChargeSeen, FailedForNow, ListedCharge, Report
 from payonce_model.core.time import SECOND
 
 COLLECTIONS = {
@@ -119,7 +119,8 @@ async def _read(
     account: Account, transport: Transport, listing: Listing, raw: bytes
 ) -> ListedCharge | Report | None:
     if listing is Listing.CHANGES:
-        return (await webhooks.read_event(raw, account, transport)).seen
+        seen = (await webhooks.read_event(raw, account, transport)).seen
+        return None if isinstance(seen, FailedForNow) else seen
     if decode(raw, Object).tag(MERCHANT_ID) not in (None, account.merchant_id):
         return None
     if listing is Listing.CHARGES:

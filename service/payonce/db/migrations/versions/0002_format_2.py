@@ -257,7 +257,8 @@ def _change_schema() -> None:
         _text("merchant_id"),
         _text("name"),
         _text("provider_account_id", null=True),
-        _text("credentials_digest"),
+        _text("credentials_digest", null=True),
+        _text("provider", null=True),
         sa.PrimaryKeyConstraint("merchant_id", "name", name="provider_accounts_key"),
         sqlite_with_rowid=False,
     )
