@@ -17,6 +17,7 @@ from payonce.clock import system_clock
 from payonce.collecting.page import PaymentPagePlugin
 from payonce.collecting.routes import CollectingController
 from payonce.console.plugin import ConsolePlugin
+from payonce.events.openapi import WEBHOOKS, EventSchemaPlugin
 from payonce.events.routes import EventController
 from payonce.logs import configure_logging
 from payonce.monitoring.latency import SHARED_FOLDER, Latency
@@ -53,13 +54,14 @@ CONTROLLERS = (
 
 
 def create_app(opening: Callable[[], AbstractAsyncContextManager[Service]]) -> Litestar:
+    tags = [tag for each in CONTROLLERS for tag in each.tags or ()]
     return assemble(
         CONTROLLERS,
         "service",
         opening,
         state=State({"latency": Latency(os.environ.get(SHARED_FOLDER)), "probe": WriteProbe()}),
-        openapi_config=openapi_config([tag for each in CONTROLLERS for tag in each.tags or ()]),
-        plugins=[StrictSchemaPlugin(), ConsolePlugin(), PaymentPagePlugin()],
+        openapi_config=openapi_config(tags, WEBHOOKS),
+        plugins=[EventSchemaPlugin(), StrictSchemaPlugin(), ConsolePlugin(), PaymentPagePlugin()],
     )
 
 

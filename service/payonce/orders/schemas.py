@@ -176,7 +176,7 @@ def wallet_entry_view(entry: WalletEntry, balance: Balance) -> WalletEntryView:
     return shaped(WalletEntryView, entry, wallet_id=entry.parent_id)
 
 
-class LineView(Struct):
+class OrderLineView(Struct):
     sku: str
     quantity: int
     unit_price: int
@@ -203,7 +203,7 @@ class OrderView(RecordView):
     customer_id: str
     revision: int
     currency: str
-    lines: list[LineView]
+    lines: list[OrderLineView]
     promotion_code: str | None
     subtotal: int
     discount: int
@@ -281,9 +281,9 @@ def order_view(order: Order, balance: Balance) -> OrderView:
     )
 
 
-def _line_view(line: Line) -> LineView:
+def _line_view(line: Line) -> OrderLineView:
     margin = None if line.unit_cost is None else line.total - line.quantity * line.unit_cost
-    return LineView(
+    return OrderLineView(
         line.sku, line.quantity, line.unit_price, line.discount, line.total, margin, line.returned
     )
 

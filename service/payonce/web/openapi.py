@@ -1,6 +1,7 @@
 """What we add to the OpenAPI document that Litestar generates, and the page that shows it."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -15,7 +16,7 @@ from litestar.openapi.plugins import JsonRenderPlugin, OpenAPIRenderPlugin
 from litestar.openapi.spec import Components, Operation, SecurityScheme, Tag
 from litestar.params import Body
 from litestar.typing import FieldDefinition
-from msgspec import Struct
+from msgspec import Struct, UnsetType
 
 from payonce.periods import BOUNDS
 from payonce.web.guards import role_of
@@ -24,6 +25,10 @@ from payonce.web.request import body_type, needs_body, query_type
 
 _SIGNATURE_CODES = [f"signature_{fault}" for fault in ("missing", "malformed", "stale", "mismatch")]
 _DAY = {"type": "string", "format": "date", "description": "That whole day, in your time zone."}
+_TIMES = (datetime, datetime | None, datetime | None | UnsetType, datetime | UnsetType)
+_SIGNED_EVENT = {"application/json": {"schema": {"type": "object"}}}
+# A file is recognised by its bytes, whatever its Content-Type says.
+_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
 class ProblemDetails(Struct):
@@ -35,6 +40,8 @@ class ProblemDetails(Struct):
     payment_id: str | None = None
     subscription_id: str | None = None
     state: str | None = None
+    line: int | None = None
+    column: str | None = None
 
 
 # Any route can answer 503. Its other errors have the same shape.
@@ -57,7 +64,11 @@ class ApiOperation(Operation):
             operation.setdefault("requestBody", {"content": {"application/json": no_fields}})
             operation["requestBody"]["required"] = needs_body(body)
         elif media_type := handler.opt.get("raw_body"):
-            operation["requestBody"] = {"required": True, "content": {media_type: {}}}
+            content = _SIGNED_EVENT if media_type == MediaType.JSON else _FILE
+            operation["requestBody"] = {"required": True, "content": content}
+        if xml := responses[success].get("content", {}).get("application/xml"):
+            # RFC 7303 makes these two names for one type. Some generators know only this one.
+            responses[success]["content"]["text/xml"] = xml
         errors = {
             str(status): problem | {"description": ", ".join(codes)}
             for status, codes in _error_codes(handler).items()
@@ -102,19 +113,22 @@ def _error_codes(handler: HTTPRouteHandler) -> dict[int, list[str] | None]:
     input_codes = {
         "invalid_request": is_post or query_type(handler),
         "malformed_json": body_type(handler) or handler.opt.get("raw_body") == MediaType.JSON,
+        "malformed_settlement": handler.opt.get("raw_body") not in (None, MediaType.JSON),
         "idempotency_key_required": handler.opt.get("needs_key"),
     }
     refusals = [*handler.opt.get("refusals", ())]
-    refusals += ["lost_in_restore"] if handler.opt.get("needs_key") else []
+    refusals += ["lost_in_restore", "recovery_hold"] if handler.opt.get("needs_key") else []
     return {
         400: [code for code, is_possible in input_codes.items() if is_possible],
         401: ["unauthorized"] if role else _SIGNATURE_CODES if is_post else None,
         403: ["forbidden"] if role else None,
         404: ["not_found"] if role or is_post else None,
+        408: ["request_timeout"] if is_post else None,
         409: [*refusals, "request_in_progress"] if key else None,
         413: ["request_too_large"] if is_post else None,
         422: ["idempotency_key_reused"] if key else None,
         429: ["rate_limited"] if role else None,
+        500: ["internal_error"],
         503: ["unavailable", "overloaded"],
     }
 
@@ -132,8 +146,11 @@ class StrictSchemaPlugin(StructSchemaPlugin):
             return schema_creator.for_field_definition(FieldDefinition.from_annotation(named))
         schema: Any = super().to_openapi_schema(field_definition, schema_creator)
         schema.additional_properties = shapes[name].get("additionalProperties")
-        fields = shapes[name]["properties"].items()
-        schema.properties |= {key: field for key, field in fields if "$ref" not in str(field)}
+        for field in msgspec.structs.fields(kind):
+            shape = shapes[name]["properties"][field.encode_name]
+            # msgspec would call a time a mere string, unless its type demands an offset.
+            if "$ref" not in str(shape) and field.type not in _TIMES:
+                schema.properties[field.encode_name] = shape
         return schema
 
 
@@ -151,12 +168,13 @@ async def _not_found_as_problem(response: Response[Any]) -> Response[Any]:
     return response
 
 
-def openapi_config(tags: Sequence[str]) -> OpenAPIConfig:
+def openapi_config(tags: Sequence[str], webhooks: dict[str, Any]) -> OpenAPIConfig:
     """Litestar builds the document when it is first asked for."""
     return OpenAPIConfig(
         title="payonce",
         version=version("payonce"),
         tags=[Tag(name) for name in tags],
+        webhooks=webhooks,
         components=Components(security_schemes={"apiKey": SecurityScheme("http", scheme="bearer")}),
         operation_id_creator=lambda handler, *_: handler.handler_name,
         render_plugins=[_ReferencePage(path="/"), JsonRenderPlugin(media_type=MediaType.JSON)],
