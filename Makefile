@@ -43,3 +43,4 @@ lint: install
 
 docs: install
 	$(BIN)/python -m payonce_spec.diagrams docs
+	$(BIN)/python -m tools.generate_client
