@@ -141,10 +141,12 @@ class Types:
         targets = schema["discriminator"]["mapping"].items()
         shapes = {each.partition(".")[0]: self.of({"$ref": ref}) for each, ref in targets}
         fields = self.resolve(schema["oneOf"][0])
-        untyped = fields["properties"] | {"type": {"type": "string"}, "data": {}}
+        untyped = fields["properties"] | {"type": {"const": "unknown"}, "data": {}}
         lines = [
             "class UnknownEvent(Object, frozen=True, kw_only=True):",
-            '"""About a kind of object that only a newer server has. Its `data` is a dict."""',
+            '"""About a kind of object that only a newer server has. Its `data` is a dict.\n',
+            "`type` holds what the server sent. Declared as `str`, it would keep mypy from telling",
+            'the other events apart by their types.\n    """',
             *self._fields(fields | {"properties": untyped}),
         ]
         self._define("UnknownEvent", "\n    ".join(lines))

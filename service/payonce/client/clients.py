@@ -1,4 +1,4 @@
-"""The two clients, and the methods that take more than one route: waiting, and following events."""
+"""The two clients, and their methods that poll: waiting for an outcome, and following events."""
 
 import time
 from collections.abc import Callable, Mapping

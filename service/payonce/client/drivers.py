@@ -180,7 +180,7 @@ class Awaiting(Driver):
                 proxy=self.proxy,
             ) as response:
                 return Response(response.status, response.headers, await response.read())
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError) as error:
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             return self._no_answer(error)
 
     @cached_property

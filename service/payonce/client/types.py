@@ -1334,10 +1334,14 @@ class RecoveryEvent(Object, frozen=True, kw_only=True):
 
 
 class UnknownEvent(Object, frozen=True, kw_only=True):
-    """About a kind of object that only a newer server has. Its `data` is a dict."""
+    """About a kind of object that only a newer server has. Its `data` is a dict.
+
+    `type` holds what the server sent. Declared as `str`, it would keep mypy from telling
+    the other events apart by their types.
+    """
 
     id: str
-    type: str
+    type: Literal["unknown"]
     created_at: datetime
     payment_id: str | None
     object_id: str
