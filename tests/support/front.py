@@ -1,14 +1,18 @@
 """A real HTTP server on loopback in front of a World. It can fail as a proxy or a network does."""
 
 import asyncio
+import inspect
 import json
 import threading
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
+
+from payonce.client import resources
 
 
 @dataclass
@@ -24,14 +28,16 @@ class Front:
     """Each of `faults` handles one request. It is given a function that asks the service, and
     returns a response, the bytes to send before hanging up, or None to hang up at once."""
 
-    def __init__(self, world):
+    def __init__(self, world, tls=None):
         self.world, self.seen, self.faults = world, [], deque()
         self.closing = threading.Event()
         self._thread = ThreadPoolExecutor(1)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.socket.listen(64)
         self._server.front = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.005]).start()
 
     def close(self):
@@ -125,3 +131,20 @@ def edited(edit):
         return httpx.Response(response.status_code, json=body)
 
     return fault
+
+
+def methods(client):
+    """Those of every group, each with its name."""
+    for group_name, member in vars(resources.Resources).items():
+        if isinstance(member, cached_property):
+            group = getattr(client, group_name)
+            for name in dir(group):
+                if not name.startswith("_"):
+                    yield f"{group_name}.{name}", getattr(group, name)
+
+
+def call_with(method, value_of):
+    """Gives it its required arguments."""
+    parameters = inspect.signature(method).parameters.values()
+    result = method(**{p.name: value_of(p.name) for p in parameters if p.default is p.empty})
+    return next(result, None) if inspect.isgenerator(result) else result

@@ -3,14 +3,17 @@
 import asyncio
 import io
 import os
+import ssl
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
 import pytest
+import trustme
 
-from payonce.client import AsyncClient, Client, StillPending, errors, types
-from tests.support.front import lost_reply
+from payonce.client import AsyncClient, Client, NoAnswer, StillPending, errors, types
+from tests.support.front import Front, lost_reply
 
 ORDER = {"amount": 1000, "currency": "USD", "customer_id": "cus_1"}
 
@@ -98,13 +101,13 @@ def test_text_and_times_reach_the_server_as_they_were_given(client, world):
 
 
 def test_an_id_cannot_lead_to_another_route(client, front, world):
-    id = world.pay()["id"]
+    real = world.pay()["id"]
 
-    for text in ("", ".", "..", f"{id}/events", "../refunds", None):
+    for text in ("", ".", "..", f"{real}/events", "../refunds", None):
         with pytest.raises(ValueError, match="`payment_id` is not an id"):
             client.payments.get(text)
     assert not front.seen
-    for text in (f"{id}?", f"{id}#", f"{id} ", f"{id}%2Fevents", "%2e%2e", "é\r\n"):
+    for text in (f"{real}?", f"{real}#", f"{real} ", f"{real}%2Fevents", "%2e%2e", "é\r\n"):
         with pytest.raises(errors.NotFound):
             client.payments.get(text)
 
@@ -158,6 +161,18 @@ def test_a_prefix_a_proxy_and_a_key_from_a_file_are_accepted(connect, front, wor
     proxied, prefixed = front.seen
     assert (proxied.target, prefixed.target) == (f"{front.url}/health", "/pay-api/health")
     assert proxied.headers["proxy-authorization"] == "Basic bWU6cEBzcw=="
+
+
+def test_a_certificate_is_checked_against_the_given_authority(connect, world):
+    authority, trusting = trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(trusting)
+    serving = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(serving)
+
+    with closing(Front(world, serving)) as secure:
+        assert connect(secure.url, ssl_context=trusting).health.get().status == "ok"
+        with pytest.raises(NoAnswer, match="CERTIFICATE_VERIFY_FAILED"):
+            connect(secure.url, retry_for=0).health.get()
 
 
 def test_a_connection_is_used_again_until_the_client_is_closed(client, front):

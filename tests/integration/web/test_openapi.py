@@ -38,6 +38,26 @@ def test_references_resolve_and_states_are_those_of_the_lifecycles(document):
         assert set(schemas[states.__name__]["enum"]) == set(states)
 
 
+def test_every_time_has_its_format_and_every_body_its_schema(document):
+    times = [
+        json.dumps(field)
+        for schema in document["components"]["schemas"].values()
+        for name, field in schema.get("properties", {}).items()
+        if name.endswith("_at")
+    ]
+    contents = [
+        content
+        for operations in document["paths"].values()
+        for operation in operations.values()
+        for body in (operation.get("requestBody"), *operation["responses"].values())
+        if body
+        for content in body["content"].values()
+    ]
+
+    assert {'"format": "date-time"' in field for field in times} == {True}
+    assert {bool(content.get("schema")) for content in contents} == {True}
+
+
 def test_a_payment_and_its_errors_are_as_described(world, document):
     responses = document["paths"]["/payments"]["post"]["responses"]
     problems = [
