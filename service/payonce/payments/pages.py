@@ -53,8 +53,9 @@ async def show_payment(
     trail, keys = newest.data[::-1], await queries.keys_of(*ours, payment.id)
     context = {
         "payment": payment_view(payment),
-        "params": payment.params,
-        "saved_method_id": payment.saved_method_id,
+        "fallbacks": payment.params.fallbacks if payment.is_open else (),
+        "releases": [each for each in payment.releases if each.due_at or each.give_up_at],
+        "has_accounts": len(merchant.accounts) > 1,
         "refunds": payment.refunds,
         "disputes": payment.disputes,
         "charges": await summarize_charges(kernel, merchant, payment.params.customer_id),

@@ -23,6 +23,8 @@ _HEADLINES = {
     AuditType.OPERATION_ABANDONED: ("payonce stopped trying", "bad"),
     AuditType.LOOK_UP_FAILED: ("The provider did not answer a look-up", "warn"),
     AuditType.FENCE_STARTED: ("payonce began to cancel it at the provider", "plain"),
+    AuditType.RELEASE_STARTED: ("payonce began to release a hold that it will not capture", "warn"),
+    AuditType.RELEASE_ENDED: ("That hold is gone", "good"),
     AuditType.DOUBT_RAISED: ("The provider's word needed checking", "warn"),
     AuditType.DOUBT_CLEARED: ("It was checked against the provider's own list", "plain"),
     AuditType.UPDATED: ("The payment was updated", "quiet"),
@@ -54,9 +56,18 @@ def timeline_entries(
     payment: Payment, trail: Sequence[AuditEntryView], keys: Sequence[UsedKey]
 ) -> list[TimelineEntry]:
     nouns = {part.id: type(part).__name__.lower() for part in payment.refunds + payment.disputes}
-    entries = []
+    # Counted from the end, since the oldest entries may be left out.
+    failovers = sum(each.type == AuditType.FAILED_OVER for each in trail)
+    accounts = iter([attempt.account for attempt in payment.attempts][-1 - failovers :])
+    entries, account = [], next(accounts)
     for each in trail:
         headline, tone = _headline(each, trail, nouns)
+        if each.type == AuditType.FAILED_OVER:
+            earlier, account = account, next(accounts, account)
+            headline, tone = f"It failed over from {earlier.name} to {account.name}", "warn"
+        # A cancel may be releasing a hold at an earlier account.
+        elif len(payment.attempts) > 1 and not each.reason.startswith(OperationKind.CANCEL):
+            headline = headline.replace("The provider ", f"The account {account.name} ")
         if each.type == AuditType.TRANSITION and (amount := _moved(each, payment)):
             headline += f" {money(amount, payment.currency)}"
         entries.append(
@@ -79,6 +90,8 @@ def _moved(entry: AuditEntryView, payment: Payment) -> int:
 def _detail(entry: AuditEntryView) -> str:
     if entry.type == AuditType.ATTEMPT_STARTED:
         return f"Its key at the provider is {entry.reason.rpartition(' ')[2]}"
+    if entry.type == AuditType.FAILED_OVER:
+        return "No money could move at the first any more, so only one of them can charge."
     if entry.type == AuditType.REQUESTED and " " not in entry.reason:
         return ""  # the headline has it all
     return plain_reason(entry)
@@ -97,12 +110,10 @@ def _headline(
             return f"A {entry.reason.split()[0].rstrip(',')} was requested", "plain"
         case AuditType.ATTEMPT_STARTED:
             operation, attempt, *_ = entry.reason.split(", ")
-            again = (
-                ""
-                if attempt == "attempt 1"
-                else f" again, in a way that cannot double it ({attempt})"
-            )
+            again = "" if attempt == "attempt 1" else " again, under the same key"
             return f"The provider was asked to {operation}{again}", "plain"
+        case AuditType.ATTEMPT_UNKNOWN if "has received it" in entry.reason:
+            return "The provider has the request, and will send its outcome", "plain"
         case AuditType.WEBHOOK_RECEIVED:
             return _webhook({other.type for other in trail if other.actor == entry.actor})
     return _HEADLINES.get(entry.type, (words(entry.type).capitalize(), "plain"))

@@ -58,6 +58,8 @@ async def show_recovery(kernel: Injected[Kernel], merchant: Injected[Merchant]) 
     context = {
         "hold": recovery_view(record),
         "cause": record.sign and SAYINGS[record.sign],
+        "accounts": merchant.accounts.values(),
+        "caught_up": record.caught_up,
         "waiting": waiting[:MAX_ROWS],
         "has_more": len(waiting) > MAX_ROWS,
         "timeline": await timeline_of(kernel, merchant, {RECOVERY_ID: Recovery.noun}, _HEADLINES),
@@ -85,7 +87,7 @@ class BeginHold(_OnRecovery):
         ]
 
     async def perform(self) -> str:
-        self.merchant.gate.follow(await holding.hold(self.kernel, self.merchant, self.caller.actor))
+        self.merchant.follow(await holding.hold(self.kernel, self.merchant, self.caller.actor))
         return "The hold has begun."
 
 
@@ -117,6 +119,14 @@ class EndHold(_OnRecovery):
                 f"over {MAX_ROWS} subscriptions" if due > MAX_ROWS else plural(due, "subscription")
             )
             effects.append(Effect(f"Whatever is due from {count} is charged at once.", "money"))
+        effects += [
+            Effect(
+                f"{each.policy.account} takes payments again, though it cannot list what was lost.",
+                "warn",
+            )
+            for each in self.merchant.accounts.values()
+            if not each.policy.traits.is_listed
+        ]
         if record.is_elsewhere:
             effects.append(Effect("This copy starts to work by itself. Stop the original.", "warn"))
         if "force" in self.typed:
@@ -140,7 +150,17 @@ class ImportCharges(_OnRecovery):
     path, title = "/recovery/import", "Import earlier charges"
 
     async def fields(self) -> Sequence[Field]:
-        return [Field("from", f"First day, in {time_zone(self.request)}", "date")]
+        fields = [Field("from", f"First day, in {time_zone(self.request)}", "date")]
+        if len(names := self.merchant.accounts) > 1:
+            choices, usual = {name: name for name in names}, self.merchant.account_name
+            fields.append(Field("account", "Provider account", "select", usual, choices=choices))
+        return fields
+
+    def _account(self) -> Merchant:
+        account = self.merchant.at(self.optional("account"))
+        if not account.policy.traits.is_listed:
+            raise invalid_request(f"{account.policy.account} cannot list its charges.")
+        return account
 
     def _since(self) -> datetime:
         first, _ = read_period(self.request, self.text("from"), "")
@@ -148,11 +168,11 @@ class ImportCharges(_OnRecovery):
         return first
 
     async def preview(self) -> Sequence[Effect]:
-        since = timestamp(self._since().astimezone(UTC))
+        since, account = timestamp(self._since().astimezone(UTC)), self._account().policy.account
         return [
-            Effect(f"Takes in every charge since {since} UTC that payonce lacks.", "money"),
+            Effect(f"Takes in what {account} has charged since {since} UTC.", "money"),
             Effect(
-                "Each becomes a payment, and is booked with its refunds and disputes, for good."
+                "Each charge that payonce lacks is booked for good, with its refunds and disputes."
             ),
             Effect("Nobody is charged or refunded."),
         ]
@@ -166,7 +186,7 @@ class ImportCharges(_OnRecovery):
 
         try:
             done = await Import(
-                self.kernel, self.merchant, to_instant(self._since()), stop_if_late
+                self.kernel, self._account(), to_instant(self._since()), stop_if_late
             ).run()
         except _OutOfTime as late:
             so_far = plural(late.args[0].imported, "charge")

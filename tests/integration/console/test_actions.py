@@ -4,10 +4,12 @@ import asyncio
 import csv
 import io
 import re
+from dataclasses import replace
 
 import pytest
 
 from payonce.settlement import matching
+from payonce_model.core.calls import Done
 from tests.support.console import bounced_refund, fields_of, form_in, signed_in, text_of
 
 
@@ -86,6 +88,21 @@ def test_sync_tells_news_from_none_and_from_silence(world, monkeypatch):
     world.advance(1)
     silence(world, monkeypatch, "look_up")
     assert "The provider did not answer. This is the payment as" in person.act(payment, "sync")
+
+
+def test_sync_tells_of_news_that_changes_no_state(world, monkeypatch):
+    provider = type(world.provider())
+    send = provider.send
+
+    async def without_the_fee(*arguments):
+        answer = await send(*arguments)
+        return Done(tuple(replace(each, fee=None) for each in answer.observations))
+
+    monkeypatch.setattr(provider, "send", without_the_fee)
+    payment = world.pay()
+    world.advance(0.1)
+    assert world.reload(payment)["fee"] is None
+    assert "The provider had news, shown in the details." in signed_in(world).act(payment, "sync")
 
 
 @pytest.mark.parametrize("amount", ["10.01", "1,0,0", "0.001", "0", "-1", "", "9" * 25])

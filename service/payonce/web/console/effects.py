@@ -61,6 +61,8 @@ def _of_payment(draft: Draft, before: Payment | None, after: Payment) -> Iterato
             yield Effect(f"The charge of {sum_of(after.amount)} fails at once: {why}.", "warn")
         else:
             yield Effect(f"Charges {sum_of(after.amount)} to {method}.", "money")
+            if others := ", ".join(way.provider_account for way in after.params.fallbacks):
+                yield Effect(f"If {after.account.name} is down, their method at {others} pays.")
         return
     for refund in after.refunds[len(before.refunds) :]:
         instead = ", in place of what came back" if refund.repays_first else ""
