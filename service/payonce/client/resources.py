@@ -58,6 +58,7 @@ from payonce.client.types import (
     MethodState,
     NewAdjustment,
     NewCatalogPrice,
+    NewFallback,
     NewLine,
     Order,
     OrderEvent,
@@ -928,6 +929,8 @@ class PaymentsApi(Group[D]):
         save_method: bool = OMIT,
         off_session: bool = OMIT,
         provider_customer_id: str | None = OMIT,
+        provider_account: str | None = OMIT,
+        fallbacks: Sequence[NewFallback] | None = OMIT,
         idempotency_key: str | None = None,
     ) -> Steps[Payment]:
         """Charge a customer. The answer is 201 whatever came of it: read `state`."""
@@ -951,7 +954,13 @@ class PaymentsApi(Group[D]):
         return self._send("POST /payments/{payment_id}/capture", Payment, locals())
 
     @call
-    def confirm(self, payment_id: str, *, idempotency_key: str | None = None) -> Steps[Payment]:
+    def confirm(
+        self,
+        payment_id: str,
+        *,
+        action_result: str | None = OMIT,
+        idempotency_key: str | None = None,
+    ) -> Steps[Payment]:
         """Finish a payment once the customer is back from 3-D Secure."""
         return self._send("POST /payments/{payment_id}/confirm", Payment, locals())
 
@@ -1426,28 +1435,33 @@ class SandboxApi(Group[D]):
         currency: str,
         fee: int = OMIT,
         install_id: str | None = OMIT,
+        provider_account: str | None = None,
         idempotency_key: str | None = None,
     ) -> Steps[SandboxLine]:
         """Put another program's charge, refund or chargeback on the account, or an adjustment."""
-        return self._send("POST /sandbox/activity", SandboxLine, locals())
+        return self._send("POST /sandbox/activity", SandboxLine, locals(), ["provider_account"])
 
     @call
-    def list_balances(self) -> Steps[Sequence[SandboxBalance]]:
+    def list_balances(
+        self, *, provider_account: str | None = None
+    ) -> Steps[Sequence[SandboxBalance]]:
         """What the provider holds for the merchant, in each currency."""
         return self._send("GET /sandbox/balance", list[SandboxBalance], locals())
 
     @call
-    def get_balance_history(self) -> Steps[str]:
+    def get_balance_history(self, *, provider_account: str | None = None) -> Steps[str]:
         """Every movement of the balance, with its payout, as Stripe's Dashboard would export it."""
         return self._send("GET /sandbox/balance-history.csv", str, locals())
 
     @call
-    def get_bank_statement(self) -> Steps[str]:
+    def get_bank_statement(self, *, provider_account: str | None = None) -> Steps[str]:
         """The merchant's bank statement, in camt.053, with every payout."""
         return self._send("GET /sandbox/bank-statement.xml", str, locals())
 
     @call
-    def list_calls(self, *, payment_id: str) -> Steps[Sequence[SandboxCalls]]:
+    def list_calls(
+        self, *, provider_account: str | None = None, payment_id: str
+    ) -> Steps[Sequence[SandboxCalls]]:
         """How many times the provider was called for a payment, under each key."""
         return self._send("GET /sandbox/calls", list[SandboxCalls], locals())
 
@@ -1456,10 +1470,11 @@ class SandboxApi(Group[D]):
         self,
         *,
         payment_id: str | None = None,
+        provider_account: str | None = None,
         limit: int | None = None,
         starting_after: str | None = None,
     ) -> Items[SandboxCharge]:
-        """The charges in the provider's own books."""
+        """The charges in the provider's own books, one sandbox account after another."""
         return self._list("GET /sandbox/charges", SandboxCharge, locals())
 
     @call
@@ -1514,10 +1529,11 @@ class SandboxApi(Group[D]):
         currency: str,
         settlement_currency: str,
         rate: str,
+        provider_account: str | None = None,
         idempotency_key: str | None = None,
     ) -> Steps[Conversion]:
         """From now on, settle one currency in another, at a rate."""
-        return self._send("POST /sandbox/conversions", Conversion, locals())
+        return self._send("POST /sandbox/conversions", Conversion, locals(), ["provider_account"])
 
     @call
     def decide_dispute(
@@ -1531,7 +1547,9 @@ class SandboxApi(Group[D]):
         return self._send("POST /sandbox/disputes/{dispute_id}/decide", SandboxObject, locals())
 
     @call
-    def list_payouts(self) -> Steps[Sequence[SandboxPayout]]:
+    def list_payouts(
+        self, *, provider_account: str | None = None
+    ) -> Steps[Sequence[SandboxPayout]]:
         """The payouts in the provider's own books."""
         return self._send("GET /sandbox/payouts", list[SandboxPayout], locals())
 
@@ -1543,17 +1561,29 @@ class SandboxApi(Group[D]):
         reserve: int = OMIT,
         quoted: bool = OMIT,
         debit: bool = OMIT,
+        provider_account: str | None = None,
         idempotency_key: str | None = None,
     ) -> Steps[Sequence[SandboxPayout]]:
         """Pay out, for each currency, all that has settled and has not been paid out."""
-        return self._send("POST /sandbox/payouts", list[SandboxPayout], locals())
+        return self._send(
+            "POST /sandbox/payouts", list[SandboxPayout], locals(), ["provider_account"]
+        )
 
     @call
     def return_payout(
-        self, payout_id: str, *, idempotency_key: str | None = None
+        self,
+        payout_id: str,
+        *,
+        provider_account: str | None = None,
+        idempotency_key: str | None = None,
     ) -> Steps[SandboxPayout]:
         """Have the merchant's bank send a payout back."""
-        return self._send("POST /sandbox/payouts/{payout_id}/return", SandboxPayout, locals())
+        return self._send(
+            "POST /sandbox/payouts/{payout_id}/return",
+            SandboxPayout,
+            locals(),
+            ["provider_account"],
+        )
 
     @call
     def return_refund(
@@ -1563,7 +1593,7 @@ class SandboxApi(Group[D]):
         return self._send("POST /sandbox/refunds/{refund_id}/return", SandboxObject, locals())
 
     @call
-    def get_settlement(self) -> Steps[str]:
+    def get_settlement(self, *, provider_account: str | None = None) -> Steps[str]:
         """Every captured charge, in the plain settlement format."""
         return self._send("GET /sandbox/settlement.csv", str, locals())
 

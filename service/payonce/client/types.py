@@ -203,6 +203,9 @@ AuditType: TypeAlias = Literal[
     "operation_abandoned",
     "look_up_failed",
     "fence_started",
+    "failed_over",
+    "release_started",
+    "release_ended",
     "webhook_received",
     "doubt_raised",
     "doubt_cleared",
@@ -312,6 +315,8 @@ CaseKind: TypeAlias = Literal[
     "unclaimed_charges",
     "cannot_catch_up",
     "clocks_disagree",
+    "failed_for_now",
+    "hold_standing",
 ]
 
 
@@ -472,6 +477,17 @@ class MethodSummary(Object, frozen=True, kw_only=True):
     last4: str | None
 
 
+AttemptState: TypeAlias = Literal["open", "captured", "ended"]
+
+
+class Attempt(Object, frozen=True, kw_only=True):
+    provider: str
+    provider_account: str
+    state: AttemptState
+    provider_charge_id: str | None
+    failure_reason: str | None
+
+
 class Payment(Object, frozen=True, kw_only=True):
     id: str
     state: PaymentState
@@ -508,6 +524,7 @@ class Payment(Object, frozen=True, kw_only=True):
     method: MethodSummary | None
     saved_method_id: str | None
     payment_link_id: str | None
+    attempts: list[Attempt]
 
 
 class PaymentEvent(Object, frozen=True, kw_only=True):
@@ -1519,6 +1536,12 @@ class NewAdjustment(TypedDict):
     sku: NotRequired[str | None]
 
 
+class NewFallback(TypedDict):
+    provider_account: str
+    payment_method: NotRequired[str | None]
+    provider_customer_id: NotRequired[str | None]
+
+
 Verdict: TypeAlias = Literal[
     "matched",
     "amount_mismatch",
@@ -1852,6 +1875,7 @@ class SandboxCharge(Object, frozen=True, kw_only=True):
     currency: str
     amount_captured: int
     amount_refunded: int
+    provider_account: str
 
 
 class SandboxObject(Object, frozen=True, kw_only=True):
