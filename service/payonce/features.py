@@ -5,6 +5,7 @@ from payonce.books.locks import BOOKS
 from payonce.clock import Clock, random_ids, system_clock
 from payonce.collecting.kinds import COLLECTING
 from payonce.db.port import Database
+from payonce.indexing import indexed
 from payonce.kernel.execute import Kernel
 from payonce.kernel.kinds import Kinds
 from payonce.orders.kinds import ORDERS
@@ -14,6 +15,7 @@ from payonce.settings import Settings
 from payonce.settlement.kinds import SETTLEMENT
 
 KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING, COLLECTING, RECOVERY, BOOKS])
+KINDS.stores |= indexed(KINDS.stores)
 
 
 def new_kernel(database: Database, settings: Settings, clock: Clock = system_clock) -> Kernel:

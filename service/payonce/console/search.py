@@ -1,6 +1,6 @@
 """The search box, which finds anything by one of its ids."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from litestar import Router, get
 from litestar.params import FromQuery
@@ -44,7 +44,7 @@ async def _customers(kernel: Kernel, merchant: Merchant, text: str) -> list[Hit]
 async def _payments(kernel: Kernel, merchant: Merchant, text: str) -> list[Hit]:
     hits = []
     for column, matched in _PAYMENT_NAMES.items():
-        wanted = {column: text}
+        wanted: dict[str, Any] = {column: text}
         key = wanted.pop("idempotency_key", None)
         found = await list_payments(
             kernel.database, merchant.id, Window(PAGE_ROWS), key, with_secret=False, **wanted

@@ -24,6 +24,7 @@ _ALL_NAMES = {
     *(str(index.name) for index in _INDEXES),
     "alembic_version",
     *("refuse_change", "first_open_date"),
+    *("search_changes", "change_search_terms"),
     # A new database passes through format 1.
     *("audit_entries", "record_entries", "events"),
     *("events_in_order", "events_by_payment", "events_by_object"),

@@ -57,7 +57,7 @@ async def read_page(
 ) -> Page[Item]:
     after = None
     if window.starting_after is not None:
-        after = await _position_of(database, table, merchant_id, window.starting_after)
+        after = await position_of(database, table, merchant_id, window.starting_after)
     rows = await read_rows(database, table, merchant_id, conditions, window, after)
     return Page([present(row) for row in rows[: window.limit]], len(rows) > window.limit)
 
@@ -75,16 +75,22 @@ async def read_rows(
     where = [*conditions, position <= await database.horizon(merchant_id)]
     if after is not None:
         where.append(position > after if window.oldest_first else position < after)
-    if window.created_from is not None:
-        where.append(table.c.created_at >= window.created_from)
-    if window.created_before is not None:
-        where.append(table.c.created_at < window.created_before)
+    where += within(table, window)
     return await database.query(
         select(table)
         .where(table.c.merchant_id == merchant_id, *where)
         .order_by(position if window.oldest_first else position.desc())
         .limit(window.limit + 1)
     )
+
+
+def within(table: Table, window: Window, *, by_index: bool = True) -> list[ColumnElement[bool]]:
+    time, conditions = table.c.created_at if by_index else table.c.created_at + 0, []
+    if window.created_from is not None:
+        conditions.append(time >= window.created_from)
+    if window.created_before is not None:
+        conditions.append(time < window.created_before)
+    return conditions
 
 
 async def read_row(database: Database, table: Table, merchant_id: str, id: str) -> Row | None:
@@ -97,7 +103,7 @@ def _by_id(table: Table) -> Statement:
     return Statement(select(table).where(*is_it))
 
 
-async def _position_of(database: Database, table: Table, merchant_id: str, cursor: str) -> Any:
+async def position_of(database: Database, table: Table, merchant_id: str, cursor: str) -> Any:
     if "id" in table.c:
         if row := await read_row(database, table, merchant_id, cursor):
             return row["position"]

@@ -162,7 +162,7 @@ payments = _table(
         name="payments_state_fits_amounts",
     ),
     _index("payments_in_order", "position"),
-    _index("payments_by_time", "created_at"),
+    _index("payments_by_time", "created_at", "position"),
     _index("payments_by_state", "state", "position"),
     _index("payments_by_customer", "customer_id", "position"),
     _index("payments_by_reference", "reference", "position", where="reference IS NOT NULL"),
@@ -347,6 +347,7 @@ cases = _table(
     _index("cases_in_order", "position"),
     _index("cases_by_state", "state", "position"),
     _index("cases_by_kind", "kind", "position"),
+    _index("cases_by_subject", "subject", "position"),
     _index("cases_by_payment", "payment_id", "position"),
     _index("cases_by_provider_id", "provider_id", "position", where=HAS_PROVIDER_ID),
     _index("cases_by_line", "subject", where=IS_OPEN_ABOUT_A_LINE),
@@ -556,6 +557,16 @@ records = _table(
     ),
     _index("records_due", "due_at", where="due_at IS NOT NULL"),
     wide=True,
+)
+
+# What payments and records are found by, with their positions. See `db/search.py`.
+search_terms = _table("search_terms", ("term", "position"), _text("term"), _number("position"))
+# A view that holds nothing. For a row that is inserted, a trigger adds and removes terms, given as
+# JSON lists. So one plain insert serves both databases, and PostgreSQL can group it with others.
+search_changes = Table(
+    "search_changes",
+    MetaData(),
+    *map(_text, ("merchant_id", "table_name", "id", "added", "removed")),
 )
 
 # The accounts that have a floor, a row for each pool. `payonce audit` sums their postings again.

@@ -18,6 +18,7 @@ from payonce.db.schema import (
     payments,
     refunds,
 )
+from payonce.db.search import Filter, any_of, search_page, words_of
 from payonce.kernel.commit import WAS_EXPLAINED
 from payonce.kernel.journal import entries_in
 from payonce.kernel.stores import decode_record
@@ -29,6 +30,7 @@ from payonce.payments.schemas import (
     payment_view,
     refund_view,
 )
+from payonce.payments.search import amount_terms
 from payonce_model.core.cases import OF_COMMERCE, OF_RECONCILIATION
 from payonce_model.core.money import Money
 from payonce_model.core.records import AuditType
@@ -44,6 +46,8 @@ async def list_payments(
     idempotency_key: str | None = None,
     *,
     with_secret: bool = False,
+    amount: int | None = None,
+    q: str | None = None,
     **wanted: object,
 ) -> Page[PaymentView]:
     conditions: Sequence[ColumnElement[bool]] = matching(payments, **wanted)
@@ -52,7 +56,20 @@ async def list_payments(
         used_it = matching(keys, merchant_id=merchant_id, key=idempotency_key)
         conditions = [*conditions, payments.c.id.in_(select(keys.c.payment_id).where(*used_it))]
     view = partial(_payment, with_secret=with_secret)
-    return await read_page(database, payments, merchant_id, conditions, window, view)
+    if amount is None and q is None:
+        return await read_page(database, payments, merchant_id, conditions, window, view)
+    filters = [Filter(payments, [each]) for each in conditions]
+    if amount is not None:
+        filters.append(any_of(amount_terms(amount)))
+    if q is not None:
+        filters += [any_of([word]) for word in set(words_of(q))] or [any_of([])]
+    return await search_page(database, payments, merchant_id, [(filters, window)], view)
+
+
+async def search_payments(
+    database: Database, merchant_id: str, readings: Sequence[tuple[Sequence[Filter], Window]]
+) -> Page[PaymentView]:
+    return await search_page(database, payments, merchant_id, readings, _payment)
 
 
 async def list_refunds(
@@ -79,7 +96,7 @@ async def find_dispute(database: Database, merchant_id: str, dispute_id: str) ->
     return None if row is None else _dispute(row)
 
 
-def _payment(row: Row, with_secret: bool) -> PaymentView:
+def _payment(row: Row, with_secret: bool = False) -> PaymentView:
     return payment_view(decode_record(row["record"], Payment), with_secret=with_secret)
 
 

@@ -78,6 +78,9 @@ class CaptureRequest(Strict):
     amount: Amount | None = None
 
 
+_WORDS = "Words of the reference, description or metadata, in any case. Every word must match."
+
+
 class PaymentQuery(ListQuery):
     customer_id: Name | None = None
     reference: Name | None = None
@@ -85,6 +88,8 @@ class PaymentQuery(ListQuery):
     provider_charge_id: Name | None = None
     settlement_id: Name | None = None
     idempotency_key: Name | None = None
+    amount: Amount | None = None
+    q: Annotated[Name, Meta(description=_WORDS)] | None = None
 
 
 class FullRefund(Strict):

@@ -6,7 +6,7 @@ last of two values. So the types that a handler gives its `data` and `params` ar
 
 import re
 from functools import cache
-from typing import Any
+from typing import Any, get_type_hints
 
 import msgspec
 from litestar import Request
@@ -118,5 +118,4 @@ def needs_body(kind: type[Struct]) -> bool:
 
 @cache
 def _integer_fields(kind: type[Struct]) -> set[str]:
-    fields = msgspec.structs.fields(kind)
-    return {field.encode_name for field in fields if type(field.default) is int}
+    return {name for name, hint in get_type_hints(kind).items() if hint in (int, int | None)}

@@ -12,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from payonce.db.migrations.batches import Batches, Values, log
 from payonce.db.migrations.books import add_tables_of_books
+from payonce.db.migrations.search_terms import add_search_index
 from payonce.db.migrations.settlement_lines import complete_lines
 from payonce.db.migrations.standing_debts import pursue_standing_debts
 
@@ -53,6 +54,7 @@ def upgrade() -> None:
     _change_settlement_schema()
     _complete_postings(batches)
     complete_lines(batches)
+    add_search_index(format_1, batches)
     if is_in_use and _is_postgresql():
         _refuse_earlier_sessions()
         op.execute("ANALYZE journal")
