@@ -9,7 +9,14 @@ from payonce.db import schema
 from payonce.db.port import Write
 from payonce.db.search import reindexing, words_of
 from payonce.kernel.stores import Store, Versioned
-from payonce.payments.search import AMOUNT, CARD, Searchable, amount_term, searchable_payment
+from payonce.payments.search import (
+    AMOUNT,
+    CARD,
+    PROVIDER_ID,
+    Searchable,
+    amount_term,
+    searchable_payment,
+)
 from payonce_model.billing.records import Subscription
 from payonce_model.collecting.records import PaymentLink
 from payonce_model.core.draft import Change
@@ -17,7 +24,7 @@ from payonce_model.core.money import EXPONENTS
 from payonce_model.core.records import Record
 from payonce_model.orders.records import Fulfilment, Order
 from payonce_model.orders.wallets import Wallet, WalletEntry
-from payonce_model.payments.methods import SavedMethod
+from payonce_model.payments.methods import ProviderCustomer, SavedMethod
 from payonce_model.payments.records import Payment
 
 # Begins the terms of every record but a payment, so that a search of payments never meets them.
@@ -43,6 +50,9 @@ def searchable_record(record: Record) -> Searchable:
             return Searchable(reference=record.reference)
         case SavedMethod(details=details) if details and details.last4:
             return Searchable(record.customer_id, labels=(CARD + details.last4,))
+        case ProviderCustomer():
+            labels = (PROVIDER_ID + record.provider_customer_id,)
+            return Searchable(record.customer_id, labels=labels)
         case Wallet() | SavedMethod():
             return Searchable(record.customer_id)
     return Searchable()

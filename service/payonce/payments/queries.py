@@ -1,6 +1,6 @@
 """Reading payments, refunds and disputes. Each query follows an index, for a bounded stretch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import partial
 
@@ -16,6 +16,7 @@ from payonce.db.schema import (
     idempotency_keys,
     journal,
     payments,
+    records,
     refunds,
 )
 from payonce.db.search import Filter, any_of, search_page, words_of
@@ -35,6 +36,7 @@ from payonce_model.core.cases import OF_COMMERCE, OF_RECONCILIATION
 from payonce_model.core.money import Money
 from payonce_model.core.records import AuditType
 from payonce_model.core.time import Instant
+from payonce_model.lifecycles.case import CaseState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.payments.records import Dispute, Payment, Refund, Suspense
 
@@ -94,6 +96,18 @@ async def list_disputes(
 async def find_dispute(database: Database, merchant_id: str, dispute_id: str) -> DisputeView | None:
     row = await read_row(database, disputes, merchant_id, dispute_id)
     return None if row is None else _dispute(row)
+
+
+def of_customers(ids: Iterable[str]) -> Filter:
+    return Filter(payments, [payments.c.customer_id == each for each in ids])
+
+
+async def has_customer(database: Database, merchant_id: str, ids: Sequence[str]) -> bool:
+    for table in (payments, records):
+        theirs = table.c.merchant_id == merchant_id, table.c.customer_id.in_(ids)
+        if await database.query(select(table.c.position).where(*theirs).limit(1)):
+            return True
+    return False
 
 
 def _payment(row: Row, with_secret: bool = False) -> PaymentView:
@@ -199,10 +213,21 @@ async def listed_charges(
     return [(row[0], Suspense(row[1] or row[0], row[2], row[3])) for row in rows]
 
 
-async def pending_refunds(database: Database, merchant_id: str, customer_id: str) -> list[Money]:
-    query = select(refunds.c.amount, refunds.c.currency, refunds.c.state)
+async def open_cases(database: Database, merchant_id: str, customer_id: str) -> list[str]:
+    """The ids of those about a customer's payments, newest first."""
+    query = select(*cases.c["position", "id", "state"])
+    rows = await database.query(query.where(_in_history(cases, merchant_id, customer_id)))
+    newest = sorted(rows, key=lambda row: -row[0])
+    return [row[1] for row in newest if row[2] == CaseState.OPEN]
+
+
+async def pending_refunds(
+    database: Database, merchant_id: str, customer_id: str
+) -> list[tuple[str, Money]]:
+    """By payment."""
+    query = select(*refunds.c["payment_id", "amount", "currency", "state"])
     rows = await database.query(query.where(_in_history(refunds, merchant_id, customer_id)))
-    return [Money(row[0], row[1]) for row in rows if row[2] == RefundState.PENDING]
+    return [(row[0], Money(row[1], row[2])) for row in rows if row[3] == RefundState.PENDING]
 
 
 def _in_history(table: Table, merchant_id: str, customer_id: str) -> ColumnElement[bool]:

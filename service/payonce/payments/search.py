@@ -16,7 +16,7 @@ from payonce.db.search import MAX_WORD, fold, words_of
 from payonce_model.core.money import EXPONENTS
 from payonce_model.payments.records import DIGEST_OF, OWN_REFERENCES, Payment
 
-NUMBER, CARD, AMOUNT, CAPTURED, CHARGE, CUSTOMER = "#*=+!@"
+NUMBER, CARD, AMOUNT, CAPTURED, PROVIDER_ID, CUSTOMER = "#*=+!@"
 ALL_EXPONENTS = sorted(set(EXPONENTS.values()))
 
 _NUMBERED = re.compile(r"(?:[^\W\d]+|0)0*([1-9][0-9]*)")
@@ -68,6 +68,6 @@ def searchable_payment(payment: Payment) -> Searchable:
         labels.append(amount_term(CAPTURED, payment.amount_captured, exponent))
     if payment.method and payment.method.last4:
         labels.append(CARD + payment.method.last4)
-    labels += [CHARGE + each.charge_id for each in payment.attempts[:-1] if each.charge_id]
+    labels += [PROVIDER_ID + each.charge_id for each in payment.attempts[:-1] if each.charge_id]
     texts = params.customer_id, params.reference, params.description, params.metadata
     return Searchable(*texts, tuple(labels))

@@ -46,7 +46,7 @@ def test_one_search_finds_a_payment_by_any_of_its_names(world):
     assert "This customer was charged once, for $10.00. $4.00 was refunded." in said
     assert "$4.00 of that came back from their bank, and is still owed to them." in said
     world.pay(reference="../a?b")
-    assert "2 results" in person.read("/search", q="../a?b")
+    assert "3 results" in person.read("/search", q="../a?b")
 
 
 def test_the_sentence_counts_every_page_and_says_when_it_stops(make_world, monkeypatch):
@@ -201,7 +201,10 @@ def test_no_page_reads_all_of_a_growing_table(world, monkeypatch):
         "/payments?state=failed",
         f"/payments/{made.payment['id']}",
         "/customer?id=c",
+        "/payments?q=c+10,00+today&state=succeeded&card=4242",
+        "/payments?from=2027-01-01&to=2027-01-20",
         "/search?q=x",
+        "/search?q=none+such",
         "/cases",
         "/cases?state=all&kind=overdue",
         f"/cases/{made.case['id']}",
@@ -218,8 +221,9 @@ def test_no_page_reads_all_of_a_growing_table(world, monkeypatch):
     with closing(connect(world.service.database.path)) as connection:
         for sql, values in asked:
             for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {sql}", values):
-                assert not re.match(r"SCAN (?!batch)|.*AUTOMATIC|.*\(merchant_id=\?\)", step), sql
-                if "(merchant_id=? AND position" in step:
+                walk = r"SCAN (?!batch|CONSTANT ROW|given)|.*AUTOMATIC|.*\(merchant_id=\?\)"
+                assert not re.match(walk, step), sql
+                if re.search(r"\(merchant_id=\? AND position[<>]", step):
                     # Walking in order is bounded only if every row that it meets is wanted.
                     filters = set(re.findall(r"\w+\.(\w+) (?:=|IN)", sql)) - {"merchant_id"}
                     assert not filters, (step, sql)

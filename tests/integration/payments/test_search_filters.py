@@ -83,6 +83,15 @@ def test_a_search_keeps_to_its_merchant_and_refuses_bad_values(make_world, tmp_p
 
 
 @pytest.mark.each_database
+def test_payments_that_share_a_commit_each_get_their_own_terms(world):
+    bodies = [world.payment_body(description=f"all n{number}") for number in range(12)]
+    answers = world.finish(*(world.begin("POST", "/payments", body) for body in bodies))
+
+    assert ids(world, q="n7 all") == [answers[7].json()["id"]]
+    assert stored_terms(world) == derived_terms(world)
+
+
+@pytest.mark.each_database
 def test_terms_that_a_record_no_longer_has_are_removed(world):
     payment = world.pay(description="old kept")
     change = search.reindexing("default", schema.payments, payment["id"], {"old"}, {"new"})
