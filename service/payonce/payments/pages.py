@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Any
 
 from litestar import Router, get, post
 from litestar.di import Provide
-from litestar.params import FromPath, QueryParameter, URLEncodedBody
+from litestar.params import FromPath, URLEncodedBody
 from litestar.response import Redirect, Template
 
 from payonce.db.paging import Window
@@ -18,8 +18,8 @@ from payonce.kernel.execute import Kernel
 from payonce.kernel.idempotency import Caller
 from payonce.kernel.merchants import Merchant
 from payonce.payments import ledger, queries
-from payonce.payments.charged import summarize_charges
 from payonce.payments.commands import run_command
+from payonce.payments.listing import list_payments
 from payonce.payments.schemas import payment_view
 from payonce.payments.timeline import outcome, timeline_entries
 from payonce.web.console.diagram import draw
@@ -92,7 +92,6 @@ class PaymentDetail:
             "refunds": payment.refunds,
             "disputes": payment.disputes,
             "notice": notice,
-            "charges": await summarize_charges(kernel, merchant, payment.params.customer_id),
             "timeline": Timeline(timeline_entries(payment, trail, keys), newest.has_more),
             "keys": [use.key for use in keys if use.scope == "POST /payments"],
             "diagram": draw(PAYMENT, await queries.steps_of(*ours, payment.id)),
@@ -156,18 +155,6 @@ async def _is_running(kernel: Kernel, caller: Caller) -> bool:
     assert sent is not None
     key = await receipts.find_key(kernel.database, caller.merchant.id, sent.key, sent.scope, now)
     return key is not None and key.body is None and now < key.deadline_at
-
-
-@get()
-async def list_payments(
-    kernel: Injected[Kernel],
-    merchant: Injected[Merchant],
-    window: Injected[Window],
-    state_: Annotated[PaymentState | None, QueryParameter(name="state")] = None,
-) -> Template:
-    found = await queries.list_payments(kernel.database, merchant.id, window, state=state_)
-    states = [each for each in PAYMENT.states if each not in PAYMENT.entries]
-    return Template("payments.html", context={"payments": found, "state": state_, "states": states})
 
 
 @get("/{payment_id:str}")
