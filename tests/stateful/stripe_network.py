@@ -17,7 +17,7 @@ import stripe
 from multidict import CIMultiDict
 
 from payonce.providers.stripe import transport
-from payonce.providers.stripe.classification import ConnectionLost
+from payonce.providers.transport import ConnectionLost
 from payonce.wiring import provider_for
 from payonce_model.core.calls import (
     ChargeSeen,

@@ -103,7 +103,7 @@ def proxy(stripe, tmp_path, monkeypatch):
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert(HOST).configure_cert(tls)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    monkeypatch.setattr("stripe.ca_bundle_path", str(tmp_path / "ca.pem"))
+    monkeypatch.setattr("certifi.where", lambda: str(tmp_path / "ca.pem"))
 
     def tunnel(handler):
         handler.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")

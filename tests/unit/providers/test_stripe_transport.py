@@ -10,7 +10,8 @@ import pytest
 
 from payonce.errors import CannotRun
 from payonce.providers.stripe.account import Account
-from payonce.providers.stripe.transport import GuardedClient, RateLimiter, Transport, WrongAddress
+from payonce.providers.stripe.transport import GuardedClient, Transport
+from payonce.providers.transport import RateLimiter, WrongAddress
 from payonce.settings import load_settings
 from tests.support.virtual_time import VirtualLoop
 
@@ -91,7 +92,7 @@ def test_no_address_of_the_sdk_is_left_at_its_default():
 @pytest.mark.parametrize("url", ["https://stripe.example/v1/refunds", f"{BASE}1/v1/refunds"])
 def test_a_request_for_another_address_does_not_leave(url):
     client = GuardedClient(BASE, 1000)
-    client._new_session = None  # so that it could not connect if the guard were gone
+    client._client._new_session = None  # so that it could not connect if the guard were gone
 
     with pytest.raises(WrongAddress):
         asyncio.run(client.request_async("get", url, {}))

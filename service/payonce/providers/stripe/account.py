@@ -2,9 +2,8 @@
 
 import re
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 
-from yarl import URL
+from payonce.providers import transport
 
 DEFAULT_BASE = "https://api.stripe.com"
 
@@ -29,11 +28,6 @@ class Account:
     def is_live(self) -> bool:
         return is_live_key(self.api_key)
 
-    @property
-    def proxy(self) -> str | None:
-        """None for a loopback address, which a proxy would take to mean its own machine."""
-        return None if _is_loopback(URL(self.api_base).host or "") else self.proxy_url
-
 
 def is_live_key(api_key: str) -> bool:
     if not (match := _KEY.fullmatch(api_key)):
@@ -51,21 +45,4 @@ def check_publishable_key(key: str, *, is_live: bool) -> None:
 
 
 def check_base(api_base: str) -> None:
-    """The message never quotes the address, in case a key was pasted there."""
-    try:
-        # The parser that will make the request, so that the two cannot read it differently.
-        url = URL(api_base)
-        is_bare = url.host and url.port != 0 and url.path == "/"
-    except ValueError:
-        is_bare = False
-    if not is_bare or re.search(r"[@?#\s]", api_base):
-        raise ValueError(f"expected only a scheme, a host and a port, as in {DEFAULT_BASE}")
-    if url.scheme != "https" and not (url.scheme == "http" and _is_loopback(url.host or "")):
-        raise ValueError("the key is sent there, so it must be https, or http on loopback")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    transport.check_base(api_base, DEFAULT_BASE)

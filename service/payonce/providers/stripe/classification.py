@@ -7,12 +7,12 @@ unknown.
 import re
 from enum import Enum, auto
 
-import aiohttp
 import msgspec
 import stripe
 
+from payonce.providers.transport import MAYBE_SENT, NOT_SENT, describe_failure, pause_after_limit
 from payonce_model.core.calls import ChargeStatus, NotProcessed, OperationKind, Request, Unknown
-from payonce_model.core.time import SECOND, Duration
+from payonce_model.core.time import Duration
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE
@@ -60,17 +60,6 @@ class Meaning(Enum):
     ASK_INTENT = auto()  # refused by the bank or for the intent's state, which the intent shows
 
 
-MAX_ANSWER_BYTES = 32 * 2**20
-
-
-class AnswerTooLarge(Exception):
-    pass
-
-
-class ConnectionLost(Exception):
-    """The request may have been sent."""
-
-
 # By exact class, so that a subclass that the SDK gains is unknown until it is listed.
 ERRORS: dict[type[Exception], tuple[Meaning, str]] = {
     stripe.CardError: (Meaning.ASK_INTENT, "the payment method was declined"),
@@ -81,25 +70,8 @@ ERRORS: dict[type[Exception], tuple[Meaning, str]] = {
     stripe.IdempotencyError: (Meaning.UNKNOWN, "the key was used with other parameters"),
     # 409, 424, every 5xx, a redirect, and any body that is not Stripe's.
     stripe.APIError: (Meaning.UNKNOWN, "Stripe gave no outcome"),
-    AnswerTooLarge: (
-        Meaning.UNKNOWN,
-        f"the answer is larger than {MAX_ANSWER_BYTES >> 20} MiB",
-    ),
-    ConnectionLost: (Meaning.UNKNOWN, "the connection was lost"),
-    # aiohttp raises these only while it connects, before any of the request is written.
-    aiohttp.ClientConnectorError: (Meaning.TRY_AGAIN, "no connection was made"),
-    aiohttp.ConnectionTimeoutError: (Meaning.TRY_AGAIN, "no connection was made in time"),
-    aiohttp.ClientConnectorDNSError: (Meaning.TRY_AGAIN, "the host's address was not found"),
-    aiohttp.ClientConnectorSSLError: (Meaning.TRY_AGAIN, "the TLS handshake failed"),
-    aiohttp.ClientConnectorCertificateError: (
-        Meaning.TRY_AGAIN,
-        "the certificate is not trusted",
-    ),
-    aiohttp.ClientProxyConnectionError: (
-        Meaning.TRY_AGAIN,
-        "no connection was made to the proxy",
-    ),
-    aiohttp.ClientHttpProxyError: (Meaning.TRY_AGAIN, "the proxy refused to connect"),
+    **{kind: (Meaning.UNKNOWN, text) for kind, text in MAYBE_SENT.items()},
+    **{kind: (Meaning.TRY_AGAIN, text) for kind, text in NOT_SENT.items()},
 }
 
 # These overrule the class of an InvalidRequestError.
@@ -161,10 +133,6 @@ UNKNOWN_IDS = ("resource_missing", "livemode_mismatch")
 # Stripe also refuses an account that is not activated with this message and no code.
 _NOT_ACTIVATED = "cannot currently make live charges"
 
-# Stripe counts requests by the second.
-RATE_LIMIT_PAUSE = SECOND + SECOND // 10
-LONGEST_PAUSE = 30 * SECOND
-
 _CODE = re.compile(r"[a-z_]{1,64}")
 _REQUEST_ID = re.compile(r"req_[A-Za-z0-9]{1,64}")
 
@@ -223,14 +191,12 @@ def retry_after(error: Exception) -> Duration:
     """0 unless it is a rate limit. A lock timeout is a 429 too, but concerns only one object."""
     if not isinstance(error, stripe.RateLimitError) or _code(error) == "lock_timeout":
         return 0
-    header = (error.headers or {}).get("retry-after", "")
-    asked = float(header) * SECOND if header.isdecimal() else 0
-    return round(min(max(asked, RATE_LIMIT_PAUSE), LONGEST_PAUSE))
+    return pause_after_limit(error.headers or {})
 
 
 def describe(error: Exception) -> str:
     """Never Stripe's own message, which can quote the key or a client secret."""
-    _, text = ERRORS.get(type(error), (None, f"the call raised {type(error).__name__}"))
+    _, text = ERRORS.get(type(error), (None, describe_failure(error)))
     if isinstance(error, msgspec.ValidationError):
         return f"the answer is not as expected: {error}"  # it names the field, and not its value
     if not isinstance(error, stripe.StripeError):

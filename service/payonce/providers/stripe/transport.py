@@ -1,38 +1,28 @@
 """Requests to Stripe: one try each, to one address, at one API version, under its rate limit."""
 
-import asyncio
 import logging
-import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-import aiohttp
 import stripe
 import stripe._util
-from yarl import URL
 
-from payonce.clock import to_instant
 from payonce.codec import decode
 from payonce.providers.port import IncompleteListing
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.classification import (
-    MAX_ANSWER_BYTES,
-    AnswerTooLarge,
-    ConnectionLost,
     retry_after,
 )
 from payonce.providers.stripe.objects import Item, ListPage, Object
+from payonce.providers.transport import ClosedClient, RateLimiter, origin_of, provider_time
 from payonce_model.core.time import SECOND, Duration, Instant
 
 T = TypeVar("T")
 
 API_VERSION = "2026-12-16.endive"
 PAGE_SIZE = 100
-# Short, because a call on a connection that the other side has just closed ends as unknown.
-IDLE_CONNECTION_SECONDS = 5
 
 # Stripe allows an account 100 requests a second, and a sandbox 25.
 LIVE_READS_PER_SECOND = 25
@@ -44,10 +34,6 @@ TEST_BUSY_RATE = 18
 BACKGROUND_PAUSES = 4
 
 
-class WrongAddress(Exception):
-    """The SDK asked for an address other than the configured one. Nothing was sent."""
-
-
 class GuardedClient(stripe.HTTPClient):
     """Replaces the SDK's client, which follows redirects and gives all network errors one class."""
 
@@ -55,98 +41,25 @@ class GuardedClient(stripe.HTTPClient):
 
     def __init__(self, api_base: str, timeout: Duration, proxy_url: str | None = None) -> None:
         super().__init__()
-        self._prefix = f"{api_base}/v1/"
-        self._seconds = timeout / SECOND
-        self._proxy_url = proxy_url
-        self._tls = ssl.create_default_context(cafile=stripe.ca_bundle_path)
-        self._session: aiohttp.ClientSession | None = None
+        self._client = ClosedClient(f"{api_base}/v1/", timeout, proxy_url)
 
     async def request_async(
         self, method: str, url: str, headers: Mapping[str, str], post_data: Any = None
     ) -> tuple[bytes, int, Mapping[str, str]]:
-        if not url.startswith(self._prefix):
-            raise WrongAddress
-        # A session can be made only inside the running event loop.
-        self._session = self._session or self._new_session()
-        async with self._session.request(
-            method, URL(url, encoded=True), headers=headers, data=post_data, allow_redirects=False
-        ) as response:
-            body = bytearray()
-            async for chunk in response.content.iter_any():
-                body += chunk
-                if len(body) > MAX_ANSWER_BYTES:
-                    raise AnswerTooLarge
-            return bytes(body), response.status, response.headers
+        return await self._client.request(method, url, headers, post_data)
 
     async def close_async(self) -> None:
-        if self._session:
-            await self._session.close()
-
-    def _new_session(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                ssl=self._tls, limit=0, keepalive_timeout=IDLE_CONNECTION_SECONDS
-            ),
-            # Giving up on a connection before the caller does keeps that a known outcome.
-            timeout=aiohttp.ClientTimeout(total=self._seconds, connect=self._seconds / 2),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            middlewares=[_without_retry],
-            proxy=self._proxy_url,
-            trust_env=False,
-        )
-
-
-async def _without_retry(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """aiohttp sends a GET again if its connection breaks, but not after an error of ours."""
-    try:
-        return await send(request)
-    except aiohttp.ClientConnectorError:
-        raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise ConnectionLost from error
-
-
-class RateLimiter:
-    """Lets a burst through at once, and spaces out the rest, first come first served."""
-
-    def __init__(self, per_second: int, burst_seconds: float = 1) -> None:
-        self._gap = 1 / per_second
-        self._burst_seconds = burst_seconds
-        self._next_at = self._resume_at = float("-inf")
-        self._queue = asyncio.Lock()
-
-    async def wait(self) -> None:
-        # A turn is spent only once it has come, so a caller that gives up delays nobody.
-        clock = asyncio.get_running_loop().time
-        async with self._queue:
-            due_at = max(self._next_at, self._resume_at)
-            while due_at > clock():
-                await asyncio.sleep(due_at - clock())
-                if self._resume_at <= due_at:
-                    break
-                due_at = self._resume_at
-            self.count()
-
-    def count(self) -> None:
-        """Takes a turn without waiting. Such turns delay a waiting caller by a second at most."""
-        now = asyncio.get_running_loop().time()
-        earliest = max(self._next_at, self._resume_at, now - self._burst_seconds)
-        self._next_at = min(earliest + self._gap, now + 1)
-
-    def back_off(self, seconds: float) -> None:
-        self._resume_at = max(self._resume_at, asyncio.get_running_loop().time() + seconds)
+        await self._client.close()
 
 
 class Transport:
     def __init__(self, account: Account, timeout: Duration) -> None:
         _silence_sdk()
-        base = str(URL(account.api_base).origin())
+        base = origin_of(account.api_base)
         self._merchant_id = account.merchant_id
         self._account_id: str | None = None
-        self._date: str | None = None
-        self._http = GuardedClient(base, timeout, account.proxy)
+        self._latest_headers: Mapping[str, str] = {}
+        self._http = GuardedClient(base, timeout, account.proxy_url)
         self._sdk = stripe.StripeClient(
             account.api_key,
             stripe_version=API_VERSION,
@@ -195,9 +108,7 @@ class Transport:
     @property
     def stripe_time(self) -> Instant | None:
         """From the Date header of the latest answer."""
-        with suppress(ValueError, TypeError):
-            return to_instant(parsedate_to_datetime(self._date or ""))
-        return None
+        return provider_time(self._latest_headers)
 
     async def account_id(self) -> str | None:
         """None if Stripe is away or the key may not ask. A key never changes its account."""
@@ -222,7 +133,7 @@ class Transport:
                 self._reads.back_off(pause / SECOND)
                 self.background.back_off(BACKGROUND_PAUSES * pause / SECOND)
             raise
-        self._date = response.headers.get("date")
+        self._latest_headers = response.headers
         return response
 
 
