@@ -1,0 +1,72 @@
+"""Ways for one call to go wrong. Each takes the double and the call, and gives the reply."""
+
+from tests.support.paypal_double.books import ApiError
+from tests.support.stripe_double.wire import HANG_UP, SILENCE, Reply
+
+
+def healthy(paypal, call):
+    return paypal.process(call)
+
+
+def refused(issue, status=422):
+    """Nothing happens, and the error has this issue."""
+    return lambda paypal, call: Reply(status, ApiError(issue, status).body)
+
+
+forbidden = refused("PERMISSION_DENIED", 403)
+rate_limited = refused(None, 429)
+server_error = refused(None, 500)
+
+
+def server_error_with_effect(paypal, call):
+    paypal.process(call)
+    return server_error(paypal, call)
+
+
+def bad_gateway(paypal, call):
+    return Reply(502, b"<h1>Bad Gateway</h1>", {"Content-Type": "text/html"})
+
+
+def dropped(paypal, call):
+    """It takes effect, and the connection closes."""
+    paypal.process(call)
+    return HANG_UP
+
+
+def silent(paypal, call):
+    """It takes effect, and the caller times out."""
+    paypal.process(call)
+    return SILENCE
+
+
+def lost(paypal, call):
+    """It never arrives, and the caller times out."""
+    return SILENCE
+
+
+def late(paypal, call):
+    """The caller times out, and it arrives at `catch_up()`."""
+    paypal.delayed.append(lambda: paypal.perform(call))
+    return SILENCE
+
+
+def slow(paypal, call):
+    """It holds its request id, so that a copy is refused, and ends at `catch_up()`."""
+
+    def finish():
+        paypal.in_progress.discard(call.key)
+        return paypal.perform(call)
+
+    paypal.in_progress.add(call.key)
+    paypal.delayed.append(finish)
+    return SILENCE
+
+
+def altered(**fields):
+    """It takes effect, and the reply has these fields instead."""
+
+    def fault(paypal, call):
+        reply = paypal.process(call)
+        return Reply(reply.status, reply.body | fields, reply.headers)
+
+    return fault
