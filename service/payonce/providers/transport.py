@@ -9,6 +9,7 @@ import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import cache
 from ipaddress import ip_address
 from typing import NamedTuple
 
@@ -69,8 +70,8 @@ class ClosedClient:
         self._prefix = prefix
         self._seconds = timeout / SECOND
         # A proxy would take a loopback address to mean its own machine.
-        self._proxy_url = None if _is_loopback(URL(prefix).host or "") else proxy_url
-        self._tls = ssl.create_default_context(cafile=certifi.where())
+        self._proxy_url = None if is_loopback(URL(prefix).host or "") else proxy_url
+        self._tls = _trusting(certifi.where())
         self._session: aiohttp.ClientSession | None = None
 
     async def request(
@@ -107,6 +108,12 @@ class ClosedClient:
             proxy=self._proxy_url,
             trust_env=False,
         )
+
+
+@cache
+def _trusting(file: str) -> ssl.SSLContext:
+    """Made once, because reading the trusted certificates is slow."""
+    return ssl.create_default_context(cafile=file)
 
 
 async def _without_retry(
@@ -186,11 +193,11 @@ def check_base(api_base: str, example: str) -> None:
         is_bare = False
     if not is_bare or re.search(r"[@?#\s]", api_base):
         raise ValueError(f"expected only a scheme, a host and a port, as in {example}")
-    if url.scheme != "https" and not (url.scheme == "http" and _is_loopback(url.host or "")):
+    if url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.host or "")):
         raise ValueError("the key is sent there, so it must be https, or http on loopback")
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:

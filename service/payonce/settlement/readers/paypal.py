@@ -1,6 +1,6 @@
 """PayPal's activity download, in its common languages, and its settlement report (STL).
 
-Both give a movement the same line id, so one that is in both counts once.
+Both give a movement the line id that PayPal's API does, so it counts once wherever it is listed.
 """
 
 import re
@@ -9,6 +9,21 @@ from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 from functools import lru_cache
 
+from payonce.providers.paypal.lines import (
+    CHARGEBACK,
+    FEE,
+    HOLD,
+    OTHER,
+    PAYMENT,
+    REFUND,
+    REVERSAL,
+    UNKNOWN,
+    WITHDRAWAL,
+    Kinds,
+    Names,
+    kinds_of,
+    line_of,
+)
 from payonce.providers.port import LineKind, SettlementLine
 from payonce.settlement.readers import cells
 from payonce.settlement.readers.cells import ANYWHERE, DoubtfulDate, NamedRow, Times, named_rows
@@ -17,7 +32,6 @@ from payonce.settlement.readers.statements import RunningBalance
 from payonce.settlement.readers.table import Layout, Row, Table, column_key, legible
 from payonce_model.core.money import EXPONENTS
 from payonce_model.core.time import Instant
-from payonce_model.settlement.matching import OF_PAYMENTS
 
 _CODE = "Transaction Event Code"
 # In German, French, Spanish, Italian, Dutch and Portuguese. The monthly statement has a
@@ -82,58 +96,36 @@ SETTLEMENT = Layout(
 )
 _IDS = ("Transaction ID", "Reference Txn ID", "Invoice Number", "Bank Reference ID")
 
-# Each is the kind of a row when its money comes in, and when it goes out. What the merchant buys
-# with PayPal, and gets back, belongs to none of their payments.
-_Kinds = tuple[LineKind, LineKind]
-_PAYMENT = LineKind.CAPTURE, LineKind.ADJUSTMENT
-_REFUND = LineKind.ADJUSTMENT, LineKind.REFUND
-_CHARGEBACK = LineKind.CHARGEBACK_REVERSAL, LineKind.CHARGEBACK
-_REVERSAL = LineKind.UNKNOWN, LineKind.CHARGEBACK
-_WITHDRAWAL = LineKind.PAYOUT_RETURN, LineKind.PAYOUT
-_FEE, _HOLD, _OTHER, _UNKNOWN = (
-    (kind, kind) for kind in (LineKind.FEE, LineKind.RESERVE, LineKind.ADJUSTMENT, LineKind.UNKNOWN)
-)
-# By event code, or by its group: the first three characters.
-_BY_CODE = {
-    "T00": _PAYMENT,
-    **dict.fromkeys(("T01", "T1108", "T1109"), _FEE),
-    **dict.fromkeys(("T02", "T03", "T05", "T07", "T08", "T1104"), _OTHER),
-    **dict.fromkeys(("T04", "T06", "T17", "T1101"), _WITHDRAWAL),
-    **dict.fromkeys(("T15", "T21", "T1105", "T1110", "T1111"), _HOLD),
-    "T1106": _REVERSAL,
-    "T1107": _REFUND,
-    **dict.fromkeys(("T1201", "T1202"), _CHARGEBACK),
-}
 # By words of the type; the first that fits counts. A dot stands for an accented letter.
 _BY_WORDS = (
-    (_OTHER, "conversi.n|conversione|convers.o|umrechnung|omrekening|omzetting"),
+    (OTHER, "conversi.n|conversione|convers.o|umrechnung|omrekening|omzetting"),
     (
-        _HOLD,
+        HOLD,
         r"\bhold\b|release|reserve|einbehalt|freigabe|zur.ckgehalten|retenue|suspension|blocage"
         r"|bloqu|r.serve|retenci.n|retenid|liberaci.n|reserva|blocc|trattenut|riserva|vastgehouden"
         r"|vrijgave|vrijgegeven|blokkering|reten..o|libera..o",
     ),
-    (_FEE, r"\bfees?\b|geb.hr|\bfrais\b|commission|comisi.n|tarif|kosten|\btaxa\b"),
+    (FEE, r"\bfees?\b|geb.hr|\bfrais\b|commission|comisi.n|tarif|kosten|\btaxa\b"),
     (
-        _WITHDRAWAL,
+        WITHDRAWAL,
         r"withdraw|auto-?sweep|transfer to bank|abbuchung(?!.*(zahlung|debitkarte))|retrait"
         r"|^virement (standard|bancaire|instantan|g.n.ral|.*utilisateur)|retirada|retiro|prelievo"
         r"|trasferimento .*(bancario|utente|generico)|opname|overschrijving naar bank|saque",
     ),
     (
-        _OTHER,
+        OTHER,
         r"deposit|funding|add funds|gutschrift|approvisionnement|d.p.t\b|dep.sito|versamento"
         r"|bonifico|ricarica|storting|bonus|cash ?back|debit card|debitkarte",
     ),
     (
-        _CHARGEBACK,
+        CHARGEBACK,
         "chargeback|r.ckbuchung|r.trofacturation|contracargo|devoluci.n de cargo|terugvordering",
     ),
-    (_REFUND, "refund|r.ckzahlung|erstattung|rembours|reembolso|rimborso|terugbetaling|restitutie"),
-    (_REVERSAL, "payment reversal|zahlungsr.ckruf|annulation de paiement|storno di pagamento"),
-    (_UNKNOWN, "revers|cancel|storn|annul|anulaci|terugboeking"),
+    (REFUND, "refund|r.ckzahlung|erstattung|rembours|reembolso|rimborso|terugbetaling|restitutie"),
+    (REVERSAL, "payment reversal|zahlungsr.ckruf|annulation de paiement|storno di pagamento"),
+    (UNKNOWN, "revers|cancel|storn|annul|anulaci|terugboeking"),
     (
-        _PAYMENT,
+        PAYMENT,
         r"payment|donation|zahlung|spende|paiement|\bdon\b|pago|pagamento|dona[cz]i|betaling|donatie",
     ),
 )
@@ -154,41 +146,16 @@ _ADVICE = (
 )
 
 
-def _kinds_of_code(code: str) -> _Kinds:
-    return _BY_CODE.get(code) or _BY_CODE.get(code[:3], _UNKNOWN)
-
-
 @lru_cache(maxsize=1000)
-def _kinds_of_type(word: str) -> _Kinds:
-    return next((kinds for kinds, words in _BY_WORDS if re.search(words, word.lower())), _UNKNOWN)
+def _kinds_of_type(word: str) -> Kinds:
+    return next((kinds for kinds, words in _BY_WORDS if re.search(words, word.lower())), UNKNOWN)
 
 
 def _line(
-    row: NamedRow, kinds: _Kinds, word: str, code: str, gross: int, fee: int
+    row: NamedRow, kinds: Kinds, word: str, code: str, gross: int, fee: int
 ) -> SettlementLine:
-    is_out = (gross or -fee) < 0
-    own, parent, kind = row.id("Transaction ID"), row.optional_id("Reference Txn ID"), kinds[is_out]
-    is_own = kind in OF_PAYMENTS
-    return SettlementLine(
-        row.number,
-        # A hold and its release, or the two sides of a conversion, can share a transaction's id.
-        f"{own}/{code}/{'out' if is_out else 'in'}" + ("/hold" if kinds is _HOLD else ""),
-        kind,
-        word,
-        code,
-        gross,
-        fee,
-        gross - fee,
-        abs(gross) if is_own else None,
-        code if is_own else None,
-        settlement_charge_id=own if kind is LineKind.CAPTURE else parent if is_own else None,
-        # A chargeback's row does not name its dispute.
-        source_id={LineKind.REFUND: own, LineKind.PAYOUT: own, LineKind.PAYOUT_RETURN: parent}.get(
-            kind
-        ),
-        reference=row.text("Invoice Number") if is_own else None,
-        bank_text=row.text("Bank Reference ID") if kind is LineKind.PAYOUT else None,
-    )
+    names = Names(row.id("Transaction ID"), row.optional_id("Reference Txn ID"), row.text)
+    return line_of(row.number, names, kinds, word, code, gross, fee)
 
 
 def read_activity(table: Table, zone: tzinfo | None) -> Reading:
@@ -216,7 +183,7 @@ def _activity(
             continue
         code, kinds = (
             row.currency("Currency"),
-            _kinds_of_code(event) if event else _kinds_of_type(word),
+            kinds_of(event) if event else _kinds_of_type(word),
         )
         gross, fee = row.amount("Gross", code), -row.amount_or_zero("Fee", code)
         line, net = _line(row, kinds, word, code, gross, fee), row.amount("Net", code)
@@ -285,7 +252,7 @@ def _settlement(table: Table, zone: tzinfo | None, notes: list[str]) -> Iterator
         if fee and row.texts["Fee Currency"] and row.currency("Fee Currency") != code:
             raise row.unexpected("Fee Currency", f"the transaction's currency, {code}")
         earliest, latest = times.read(row.texts["Date"], row.number, ANYWHERE)
-        line = _line(row, _kinds_of_code(event), event, code, gross, fee)
+        line = _line(row, kinds_of(event), event, code, gross, fee)
         nets[code] += line.net * 100 // 10 ** EXPONENTS[code]
         rows += 1
         yield line._replace(earliest_at=earliest, latest_at=latest)

@@ -1,0 +1,1 @@
+"""PayPal, through its REST APIs. Start at `adapter.py`."""
