@@ -49,6 +49,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.do_POST()
 
+    def do_DELETE(self):
+        self.do_POST()
+
     def date_time_string(self, timestamp=None):
         return super().date_time_string(self.server.now())
 

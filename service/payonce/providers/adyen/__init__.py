@@ -1,0 +1,1 @@
+"""The Adyen adapter; start at adapter.py."""
