@@ -1,17 +1,17 @@
 """The console's pages for payments."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from typing import Any
 
 from litestar import Router, get
-from litestar.params import FromPath, QueryParameter
+from litestar.params import FromPath
 from litestar.response import Template
 
 from payonce.db.paging import Window
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant
 from payonce.payments import actions, ledger, queries
-from payonce.payments.charged import summarize_charges
+from payonce.payments.listing import list_payments
 from payonce.payments.schemas import payment_view
 from payonce.payments.timeline import timeline_entries
 from payonce.web.console.diagram import draw
@@ -26,18 +26,6 @@ ACTIONS = actions.ACTIONS
 
 # Gives a payment's `owner`, `cases` and `payouts`, which belong to the features above this one.
 FindRelated = Callable[[Kernel, Merchant, Payment], Awaitable[dict[str, Any]]]
-
-
-@get()
-async def list_payments(
-    kernel: Injected[Kernel],
-    merchant: Injected[Merchant],
-    window: Injected[Window],
-    state_: Annotated[PaymentState | None, QueryParameter(name="state")] = None,
-) -> Template:
-    found = await queries.list_payments(kernel.database, merchant.id, window, state=state_)
-    states = [each for each in PAYMENT.states if each not in PAYMENT.entries]
-    return Template("payments.html", context={"payments": found, "state": state_, "states": states})
 
 
 @get("/{payment_id:str}")
@@ -58,7 +46,6 @@ async def show_payment(
         "has_accounts": len(merchant.accounts) > 1,
         "refunds": payment.refunds,
         "disputes": payment.disputes,
-        "charges": await summarize_charges(kernel, merchant, payment.params.customer_id),
         "timeline": Timeline(timeline_entries(payment, trail, keys), newest.has_more),
         "keys": [use.key for use in keys if use.scope == "POST /payments"],
         "diagram": draw(PAYMENT, await queries.steps_of(*ours, payment.id)),
