@@ -57,12 +57,14 @@ def _index(name: str, *columns: str, where: str | None = None, unique: bool = Fa
 merchants = _table("merchants", (), _text("provider"), _text("mode"), _number("created_at"))
 
 # Which of the provider's accounts holds the merchant's money, and the credentials that showed it.
+# The provider of the account `default` is the merchant's own.
 provider_accounts = _table(
     "provider_accounts",
     ("name",),
     _text("name"),
     _text("provider_account_id", null=True),
-    _text("credentials_digest"),
+    _text("credentials_digest", null=True),
+    _text("provider", null=True),
 )
 
 # One row: what tells this install's objects at a provider from any others.
@@ -163,7 +165,7 @@ payments = _table(
         name="payments_state_fits_amounts",
     ),
     _index("payments_in_order", "position"),
-    _index("payments_by_time", "created_at"),
+    _index("payments_by_time", "created_at", "position"),
     _index("payments_by_state", "state", "position"),
     _index("payments_by_customer", "customer_id", "position"),
     _index("payments_by_reference", "reference", "position", where="reference IS NOT NULL"),
@@ -348,6 +350,7 @@ cases = _table(
     _index("cases_in_order", "position"),
     _index("cases_by_state", "state", "position"),
     _index("cases_by_kind", "kind", "position"),
+    _index("cases_by_subject", "subject", "position"),
     _index("cases_by_payment", "payment_id", "position"),
     _index("cases_by_provider_id", "provider_id", "position", where=HAS_PROVIDER_ID),
     _index("cases_by_subject", "subject"),
@@ -557,6 +560,16 @@ records = _table(
     ),
     _index("records_due", "due_at", where="due_at IS NOT NULL"),
     wide=True,
+)
+
+# What payments and records are found by, with their positions. See `db/search.py`.
+search_terms = _table("search_terms", ("term", "position"), _text("term"), _number("position"))
+# A view that holds nothing. For a row that is inserted, a trigger adds and removes terms, given as
+# JSON lists. So one plain insert serves both databases, and PostgreSQL can group it with others.
+search_changes = Table(
+    "search_changes",
+    MetaData(),
+    *map(_text, ("merchant_id", "table_name", "id", "added", "removed")),
 )
 
 # The accounts that have a floor, a row for each pool. `payonce audit` sums their postings again.
