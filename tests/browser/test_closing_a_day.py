@@ -28,7 +28,9 @@ def demo(tmp_path_factory):
     world = TwoDaysAgo(f"sqlite:///{folder}/payonce.db")
     world.pay(5000)
     pay_out(world, quoted=False)
-    upload(world, itemized(world, line("novelty", 0)), to=f"{to_datetime(world.clock() + HOUR):%FT%TZ}")
+    upload(
+        world, itemized(world, line("novelty", 0)), to=f"{to_datetime(world.clock() + HOUR):%FT%TZ}"
+    )
     (statement := folder / "bank.xml").write_bytes(world.get("/sandbox/bank-statement.xml").content)
     day = to_datetime(world.clock()).date()
     world.close()

@@ -25,8 +25,12 @@ from payonce_model.core.draft import Draft
 
 MAX_AT_ONCE = 1000
 SUMMARIES_SHOWN = 5
-# A note does not end these: a debt gets a further case at once, and a hold is ended by resuming.
-NOT_IN_BULK = (*OWED_TO_CUSTOMER, CaseKind.RENEWAL_MISSED, CaseKind.DATABASE_RESTORED)
+# A debt would get a further case at once, and a hold is ended by resuming. Resolving a failure
+# makes it final, which changes what is owed.
+NOT_IN_BULK = (
+    *OWED_TO_CUSTOMER,
+    *(CaseKind.RENEWAL_MISSED, CaseKind.DATABASE_RESTORED, CaseKind.FAILED_FOR_NOW),
+)
 
 _NOTE = Field("note", "What you found, and what you did", "prose")
 _PAID = "We have paid the customer this amount another way, so never send it"
@@ -137,7 +141,9 @@ class ResolveCases(_Resolving):
         if not counts:
             raise invalid_request("No open case is chosen. Go back, and tick some.")
         if not self.chosen:
-            raise invalid_request("A note does not end these cases. Open each to see what to do.")
+            raise invalid_request(
+                "Each of these needs its own decision. Open it to see what to do."
+            )
         kinds = ", ".join(f"{count:,} {words(kind)}" for kind, count in taken.items())
         effects = [Effect(f"Resolves {plural(len(self.chosen), 'case')}: {kinds}.", "money")]
         effects += [Effect(each.summary) for each in self.chosen[:SUMMARIES_SHOWN]]
@@ -147,8 +153,8 @@ class ResolveCases(_Resolving):
             effects.append(Effect("A stray charge that the provider never listed leaves suspense."))
         for kind, count in counts.items():
             if left := count - taken[CaseKind(kind)]:
-                why = "a note does not end" if kind in NOT_IN_BULK else "are over the limit"
-                text = f"Leaves open {left:,} {words(kind)}, which {why}."
+                why = "each needs its own decision" if kind in NOT_IN_BULK else "over the limit"
+                text = f"Leaves open {left:,} {words(kind)}: {why}."
                 effects.append(Effect(text, "warn"))
         return [*effects, Effect("No money is sent, and they stay resolved."), *signature]
 

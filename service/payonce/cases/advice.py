@@ -57,6 +57,18 @@ ADVICE = {
         "Look at the object at the provider, and have payonce upgraded.",
         "a look-up shows a known status",
     ),
+    CaseKind.FAILED_FOR_NOW: Advice(
+        "The provider says that a capture or refund has failed, and may try it again by itself.",
+        "Ask the provider, and resolve the case only once it has given up. A refund is then owed "
+        "to the customer, and a capture was never paid.",
+        "the provider reports a later success, or a refund's final failure",
+    ),
+    CaseKind.HOLD_STANDING: Advice(
+        "A hold at the provider will never be captured, and payonce could not cancel it.",
+        "Cancel it at the provider, so that the customer has the use of their money. Then resolve "
+        "the case.",
+        "the provider reports that the hold has ended",
+    ),
     CaseKind.ORDER_REFUND_FAILED: Advice(
         "The card's part of a return or cancellation was not refunded.",
         "Retry the refund from its order. If you have paid the customer another way, say so when "

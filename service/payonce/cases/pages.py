@@ -89,21 +89,21 @@ async def export_cases(
 async def show_case(
     request: ConsoleRequest, kernel: Injected[Kernel], case_id: FromPath[str]
 ) -> Template:
-    ours = kernel.database, request.user.merchant.id
+    database, merchant_id = kernel.database, request.user.merchant.id
     case = await load_case(kernel, request.user, case_id)
     same = {"state": "open", "kind": case.kind, "subject": case.subject}
-    others = await select_cases(kernel, ours[1], read_filter(request.query_params))
+    others = await select_cases(kernel, merchant_id, read_filter(request.query_params))
     context = {
         "case": case,
         "advice": ADVICE[case.kind],
         "is_owed": case.kind in OWED_TO_CUSTOMER,
         "has_page": case.kind in (*OF_COMMERCE, CaseKind.PAYOUT_MISMATCH),
         "run_id": raised_by(case.kind, case.summary),
-        "further": (await queries.list_cases(*ours, Window(1), **same)).data,
+        "further": (await queries.list_cases(database, merchant_id, Window(1), **same)).data,
         "carried": carried_filter(request.query_params),
         "left": sum((await others.counts()).values()),
         "following": await others.next_after(case.id),
-        "actions": await actions_on(*ours, case.id),
+        "actions": await actions_on(database, merchant_id, case.id),
     }
     return Template("case.html", context=context)
 

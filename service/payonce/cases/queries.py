@@ -78,9 +78,11 @@ class Selection:
 
     async def counts(self) -> dict[str, int]:
         """By kind, the commonest first."""
-        query = select(cases.c.kind, func.count()).group_by(cases.c.kind)
-        query = query.where(cases.c.merchant_id == self.merchant_id, *self.conditions)
-        rows = await self.database.query(query.order_by(func.count().desc(), cases.c.kind))
+        # Grouping by the bare column, SQLite would walk every case in the order of its kind.
+        each = select(cases.c.kind.concat("").label("kind"))
+        kind = each.where(cases.c.merchant_id == self.merchant_id, *self.conditions).subquery().c[0]
+        query = select(kind, func.count()).group_by(kind).order_by(func.count().desc(), kind)
+        rows = await self.database.query(query)
         return {row[0]: row[1] for row in rows}
 
     async def next_after(self, case_id: str) -> CaseView | None:

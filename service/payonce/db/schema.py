@@ -353,7 +353,6 @@ cases = _table(
     _index("cases_by_subject", "subject", "position"),
     _index("cases_by_payment", "payment_id", "position"),
     _index("cases_by_provider_id", "provider_id", "position", where=HAS_PROVIDER_ID),
-    _index("cases_by_subject", "subject"),
     wide=True,
 )
 

@@ -96,7 +96,7 @@ def test_fifty_five_cases_are_resolved_with_one_note_and_a_debt_is_left_open(wor
     assert "56 open cases Resolve those ticked… Resolve 55 of them…" in person.read("/cases")
     review = review_bulk(person, all="yes")
     assert "Resolves 55 cases: 55 settlement mismatch." in text_of(review)
-    assert "Leaves open 1 refund returned, which a note does not end." in text_of(review)
+    assert "Leaves open 1 refund returned: each needs its own decision." in text_of(review)
     assert len(open_ids(world)) == 56
     for _ in range(2):
         assert "Resolved 55 cases." in text_of(person.send(review))
@@ -104,7 +104,7 @@ def test_fifty_five_cases_are_resolved_with_one_note_and_a_debt_is_left_open(wor
     assert [(case["resolved_by"], case["note"]) for case in resolved] == [("Zoë", "Known.")] * 55
     assert open_ids(world) == [debt["id"]]
     assert "Resolution sent: Console, key_" in person.read(f"/cases/{resolved[0]['id']}")
-    assert "A note does not end these" in text_of(review_bulk(person, all="yes"))
+    assert "Each of these needs its own" in text_of(review_bulk(person, all="yes"))
 
 
 @pytest.mark.each_database
@@ -136,6 +136,6 @@ def test_over_the_limit_the_oldest_are_resolved_and_the_rest_are_counted(world, 
     run_with_cases(world, 3)
     person, newest = signed_in(world, "finance"), open_ids(world)[0]
     review = review_bulk(person, all="yes")
-    assert "Leaves open 1 settlement mismatch, which are over the limit." in text_of(review)
+    assert "Leaves open 1 settlement mismatch: over the limit." in text_of(review)
     person.send(review)
     assert open_ids(world) == [newest]

@@ -326,7 +326,6 @@ def _change_settlement_schema() -> None:
     format_1._index(
         "settlement_lines_by_source", "settlement_lines", ["source_id"], has_only_a_source
     )
-    format_1._index("cases_by_subject", "cases", ["subject"])
     op.add_column("bank_entries", _text("runs", null=True))
     op.add_column("bank_entries", _text("texts", null=True))
     with op.batch_alter_table("payouts") as payouts:
