@@ -89,7 +89,7 @@ async def _add_captures(database: Database, merchant_id: str, days: dict[date, D
     groups = sums.accounting_date, sums.currency
     query = select(*groups, func.sum(sums.amount)).group_by(*groups)
     query = query.where(sums.movement == Movement.CAPTURE.value)
-    query = query.where(sums.accounting_date.between(str(min(days)), str(max(days))))
+    query = query.where(sums.accounting_date.in_([*map(str, days)]))
     for row in await database.query(query.order_by(func.sum(sums.postings).desc(), sums.currency)):
         days[date.fromisoformat(row[0])].captured[row[1]] = int(row[2])
 
@@ -123,7 +123,7 @@ async def _add_payouts(database: Database, merchant_id: str, days: dict[date, Da
     """The sums say between which positions a day's payouts were posted."""
     sums, bank = all_sums(merchant_id).c, Account.BANK.value
     spans = select(sums.accounting_date, sums.first_position, sums.last_position).where(
-        sums.accounting_date.between(str(min(days)), str(max(days))),
+        sums.accounting_date.in_([*map(str, days)]),
         (sums.source == bank) | (sums.destination == bank),
     )
     posted: dict[str, set[date]] = {}

@@ -16,6 +16,7 @@ from payonce.errors import Problem, found, invalid_request
 from payonce.kernel.execute import Kernel
 from payonce.periods import ONE_DAY, Period, day_of, plain_date
 from payonce.providers.port import Settling
+from payonce.settlement.run import DEFAULT_LAG_HOURS
 from payonce.web.admission import Heavy
 from payonce.web.console.effects import Effect
 from payonce.web.console.formats import money
@@ -36,12 +37,15 @@ async def show_calendar(
     request: ConsoleRequest, kernel: Injected[Kernel], month: FromQuery[str] = ""
 ) -> Template:
     """It opens on yesterday's month, since that is the day to close."""
-    yesterday = day_of(kernel.clock(), time_zone(request)) - ONE_DAY
-    if (first := _read_day(f"{month or str(yesterday)[:7]}-01")) is None:
+    merchant_id, today = request.user.merchant.id, day_of(kernel.clock(), time_zone(request))
+    if (first := _read_day(f"{month or str(today - ONE_DAY)[:7]}-01")) is None:
         raise invalid_request("Give the month like 2027-01.")
     await take_turn(request, Heavy.TOTALS)
+    shown = await read_month(kernel, merchant_id, first)
+    if not (month or shown.days):  # the merchant began today, on the first of a month
+        shown = await read_month(kernel, merchant_id, first := today.replace(day=1))
     context = {
-        "month": await read_month(kernel, request.user.merchant.id, first),
+        "month": shown,
         "first": first,
         "last": last_of_month(first),
         "weeks": Calendar().monthdatescalendar(first.year, first.month),
@@ -63,6 +67,7 @@ async def show_day(
         "one_day": ONE_DAY,
         "report": report,
         "tasks": tasks,
+        "lag_hours": DEFAULT_LAG_HOURS,
         "can_fetch": isinstance(merchant.provider, Settling),
     }
     return Template("day.html", context=context)

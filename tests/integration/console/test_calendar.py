@@ -110,6 +110,15 @@ def test_a_payouts_case_and_a_waiting_run_show_on_their_days(world):
     assert "Open the run" in person.read(f"/calendar/{SECOND}")
 
 
+def test_a_movement_that_the_fetched_lines_lack_is_left_to_do(world):
+    content, _ = itemized(world, capture(world.pay())), world.pay(700)
+    go_to(world, f"{SECOND}T09:00Z")
+    upload(world, content, **days(FIRST))
+    person = signed_in(world)
+    assert "1, for 7.00 USD. See their cases The provider may list it" in person.read(DAY)
+    assert steps(person)[::4] == ["To do", "Not yet"]
+
+
 def test_closing_says_what_is_left_of_every_day_it_takes_and_notices_a_change(world):
     world.pay()
     go_to(world, "2027-01-18T09:00Z")
