@@ -9,6 +9,7 @@ from litestar.exceptions import HTTPException
 from payonce.db.port import Unavailable
 from payonce.errors import Problem, invalid_request, too_large
 from payonce.kernel.idempotency import problem_body
+from payonce_model.core.refusals import Refusal
 
 log = structlog.get_logger()
 
@@ -38,6 +39,8 @@ def _as_problem(request: Request[Any, Any, Any], error: Exception) -> Problem:
     match error:
         case Problem():
             return error
+        case Refusal():
+            return Problem(409, error.code, error.detail, **error.about)
         case Unavailable():
             log.warning("database_unavailable", cause=str(error))
             detail = "The database is busy, full or away. Retry with the same Idempotency-Key."
