@@ -2,6 +2,7 @@
 stateful machines and the search catch."""
 
 import argparse
+import importlib
 import os
 import pickle
 import random
@@ -19,8 +20,9 @@ from tests.mutation.mutants import functions
 from tests.mutation.reach import probed
 from tests.mutation.runs import Recorder, worth_making
 
-# Processor seconds for one mutant, by what the runs took on the true code.
-SECONDS = {"payments": 8, "search": 6, "operating": 4}
+# Processor seconds for one mutant, by what the runs took on the true code. The machines that
+# catch the most for their cost come first.
+SECONDS = {"scripted": 8, "operating": 15, "payments": 8, "search": 6}
 SECONDS_ELSEWHERE = 1
 
 
@@ -29,15 +31,18 @@ def targets():
     return [each for each in found if not each.name.startswith("payments.rebuilding:")]
 
 
-def first_failure(runs, store, mutant=None):
-    """The first run that fails, with its error, or None. One that never ends has not failed."""
+def first_failure(runs, store, mutant=None, kept=None):
+    """The first run that fails, with its error, or None. One that never ends has not failed.
+
+    With `kept`, all of our modules but those are imported again after the edit.
+    """
     before = set(Path.cwd().rglob("*"))
     reader, writer = os.pipe()
     if (child := os.fork()) == 0:
         try:
             if mutant:
                 mutant.apply()
-            os.write(writer, pickle.dumps(_make(runs, store)))
+            os.write(writer, pickle.dumps(_make(runs, store, kept)))
             os._exit(0)
         finally:
             os._exit(os.EX_SOFTWARE)
@@ -57,14 +62,27 @@ def first_failure(runs, store, mutant=None):
     return failure and (runs[failure[0]], failure[1])
 
 
-def _make(runs, store):
-    for index, run in enumerate(runs):
-        signal.setitimer(signal.ITIMER_PROF, 3 + 5 * run.seconds)
-        try:
+def _make(runs, store, kept):
+    index = 0
+    try:
+        if kept:
+            runs, store = _imported_again((runs, store), kept)
+        for index, run in enumerate(runs):  # noqa: B007
+            signal.setitimer(signal.ITIMER_PROF, 3 + 5 * run.seconds)
             run.make(store)
-        except Exception as error:
-            return index, f"{type(error).__name__}: {str(error).partition(':')[0][:60]}"
+    except Exception as error:
+        return index, f"{type(error).__name__}: {str(error).partition(':')[0][:60]}"
     return None
+
+
+def _imported_again(value, kept):
+    pickled = pickle.dumps(value)
+    for name in sorted(sys.modules.keys() - kept, reverse=True):
+        if name.startswith(("payonce.", "tests.")):
+            parent, _, child = name.rpartition(".")
+            del sys.modules[name]
+            vars(sys.modules[parent]).pop(child, None)
+    return pickle.loads(pickled)
 
 
 class Measure:
@@ -74,6 +92,10 @@ class Measure:
         self.alive, self.executed, self.failures = list(mutants), set(), []
         self._functions, self._recordings = functions, recordings
         self._sound = set()
+        self._kept = frozenset(sys.modules)
+        with probed(functions) as reached:
+            importlib.import_module("payonce.server")
+        self._on_import = frozenset(reached)
 
     def pytest_collectreport(self, report):
         if report.failed:
@@ -82,7 +104,8 @@ class Measure:
     pytest_runtest_logreport = pytest_collectreport
 
     def pytest_collection_modifyitems(self, items):
-        items.sort(key=lambda item: -SECONDS.get(item.path.parent.name, 0))
+        places = {name: place for place, name in enumerate(SECONDS)}
+        items.sort(key=lambda item: places.get(item.path.parent.name, len(places)))
 
     def pytest_pyfunc_call(self, pyfuncitem):
         test, name = pyfuncitem.function, pyfuncitem.path.parent.name
@@ -93,8 +116,7 @@ class Measure:
                 test(store)
 
         self._judge(name, self._runs(name, record_machine), store)
-        # After the two machines that catch the most, and catch it more cheaply.
-        if name == "operating":
+        if name == "payments":
             self._judge("search", self._runs("search", Recorder.record_searches), None)
         return True
 
@@ -110,16 +132,20 @@ class Measure:
 
     def _judge(self, name, runs, store):
         print(f"{name}: {len(runs)} runs of {sum(r.seconds for r in runs):.0f} s", flush=True)
+        for run in runs:
+            run.statements |= self._on_import
         self.executed.update(*(run.statements for run in runs))
         # Here, so that no child pays for what a first run sets up.
         min(runs, key=lambda run: run.seconds).make(store)
         for mutant in list(self.alive):
             chosen = worth_making(runs, mutant.statement, SECONDS.get(name, SECONDS_ELSEWHERE))
-            if chosen and (failure := first_failure(chosen, store, mutant)):
+            is_imported = any(function == mutant.function.name for function, _ in self._on_import)
+            kept = self._kept if is_imported else None
+            if chosen and (failure := first_failure(chosen, store, mutant, kept)):
                 run, error = failure
-                if (name, runs.index(run)) not in self._sound:
-                    assert not first_failure([run], store), f"{run} fails without a mutant"
-                    self._sound.add((name, runs.index(run)))
+                if (trial := (name, runs.index(run), is_imported)) not in self._sound:
+                    assert not first_failure([run], store, None, kept), f"{run} fails by itself"
+                    self._sound.add(trial)
                 self.alive.remove(mutant)
                 print(f"{'caught':9} {mutant}\n{'':12}by {run}: {error}", flush=True)
 

@@ -5,7 +5,7 @@ sent together with the next.
 """
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
@@ -36,9 +36,9 @@ tabs = st.integers(0, 2)
 
 
 class Collecting(RuleBasedStateMachine):
-    def __init__(self, template, reached):
+    def __init__(self, template, reached=None):
         super().__init__()
-        self.world = Deployment(template, reached)
+        self.world = Deployment(template, defaultdict(set) if reached is None else reached)
         self.purpose = self.owner = None
         self.links, self.tabs, self._held = [], [], []
 
