@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 import structlog
 
+from payonce.db.sqlite import SqliteDatabase
 from tests.stateful.stores import PostgresStore, SqliteStore
 
 
@@ -16,6 +17,18 @@ def store(database_kind, tmp_path, monkeypatch, request):
     url = request.getfixturevalue("postgres").new_database()
     with closing(PostgresStore(url, request.getfixturevalue("real_time"))) as store:
         yield store
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting_for_the_disk(monkeypatch):
+    """A simulated crash loses no page cache, so that would only cost time."""
+    open_file = SqliteDatabase.__init__
+
+    def open_without_syncing(database, path):
+        open_file(database, path)
+        database._writer.pragma("synchronous", "OFF")
+
+    monkeypatch.setattr(SqliteDatabase, "__init__", open_without_syncing)
 
 
 @pytest.fixture(autouse=True)

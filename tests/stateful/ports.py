@@ -5,7 +5,7 @@ or moving the service's code therefore changes no fault.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 
 from sqlalchemy import BinaryExpression, Table, true
 from sqlalchemy.sql import visitors
@@ -101,7 +101,11 @@ def unconditional(statement, column):
 
 
 def action_of(query):
-    clause = _clause(query)
+    return _action_of(_clause(query))
+
+
+@lru_cache(maxsize=256)
+def _action_of(clause):
     verb = "insert" if clause.is_insert else "update" if clause.is_update else "delete"
     return f"{verb} {clause.table.name}"
 

@@ -37,10 +37,7 @@ class SqliteStore:
 
     def open(self):
         shutil.copy(self._template, self._path)
-        database = SqliteDatabase(self._path)
-        # A simulated crash loses no page cache, so waiting for the disk would only cost time.
-        database._writer.execute("PRAGMA synchronous = OFF")
-        return database
+        return SqliteDatabase(self._path)
 
 
 class PostgresStore:

@@ -11,6 +11,7 @@ from payonce_spec.invariants import (
     budgets,
     clients,
     decisions,
+    journal,
     links,
     locks,
     merchants,
@@ -30,7 +31,7 @@ from payonce_spec.invariants import (
 from payonce_spec.invariants.checking import Invariant, Violation, defined_in
 
 PAYMENT_INVARIANTS = defined_in(
-    money, progress, obligations, books, clients, responses, risk, merchants, outbox
+    money, progress, obligations, books, journal, clients, responses, risk, merchants, outbox
 )
 COMMERCE_INVARIANTS = defined_in(pools, orders)
 REPAYMENT_INVARIANTS = defined_in(repayments)

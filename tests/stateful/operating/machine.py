@@ -5,6 +5,7 @@ It keeps its own account of what the manual then promises. The other machines ra
 requests themselves; here each runs alone.
 """
 
+import re
 import sys
 from collections import defaultdict
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ from payonce.settings import load_settings
 from tests.stateful.operating.scenes import DAY, HOUR, SCENES
 from tests.stateful.operating.site import HOST, ZONE, Site
 from tests.stateful.ports import rows_of
-from tests.support import restoring
+from tests.support import restoring, shopping
 from tests.support.books import audit
 from tests.support.console import signed_in
 from tests.support.stripe_double import faults
@@ -91,8 +92,16 @@ class Operating(RuleBasedStateMachine):
                 self.site.expect("charges", len(self.paid) + self.left_alone, self.site.taken())
                 self.site.expect("the audit's findings", [], audit(self.site)[0])
                 self.site.expect_no_worker_failed()
+                self._check_personal_fields()
         finally:
             self.site.close()
+
+    def _check_personal_fields(self):
+        """Each is in its own record alone, so that erasing it there erases it everywhere."""
+        texts = [row["events"] for row in self.site.rows(schema.journal)]
+        texts += [row["body"] for row in self.site.rows(schema.idempotency_keys)]
+        telling = [text for text in texts if re.search(r'"(Tea|cart|ada)"', text or "")]
+        self.site.expect("copies of personal fields", [], telling)
 
     def _did(self, rule):
         self.site.count("rule", rule)
@@ -165,6 +174,23 @@ class Operating(RuleBasedStateMachine):
             site.expect("a secret is shown", False, intent["client_secret"] in response.text)
         site.advance(1)
         self._did("abandon_a_challenge")
+
+    @rule()
+    def issue_a_wallet(self):
+        """It is no payment, so its reply is stored in another way."""
+        body = {"kind": "gift_card", "currency": "USD", "amount": 500, "customer_id": "ada"}
+        self._ask("/wallets", body, 201, "/wallets")
+        self._did("issue_a_wallet")
+
+    @precondition(lambda machine: not machine.stripe)
+    @rule()
+    def check_out(self):
+        """It is answered with the order, and not with the payment that it makes."""
+        order = shopping.order(self.site, shopping.product(self.site))
+        _, path, body = shopping.checkout_request(self.site, order)
+        self._ask(path, body, 200, "/orders")
+        self.left_alone += 1
+        self._did("check_out")
 
     @rule()
     def register_endpoint(self):
@@ -387,7 +413,11 @@ class Operating(RuleBasedStateMachine):
 
     @rule(merchant=st.sampled_from(["default", "other"]))
     def sign_in(self, merchant="default"):
-        self.accesses.append(Access(merchant, signed_in(self.site, "support", merchant), self._now))
+        site, person = self.site, signed_in(self.site, "support", merchant)
+        self.accesses.append(Access(merchant, person, self._now))
+        site.expect("a key of 192 bits", True, bool(re.fullmatch(r"po_test_\w{48}", person.key)))
+        own = (r for r in site.rows(schema.console_sessions) if r["merchant_id"] == merchant)
+        site.expect("old sessions", [], [r for r in own if r["expires_at"] <= site.loop.now()])
         self.check_access()
         self._did("sign_in")
 
@@ -418,6 +448,7 @@ class Operating(RuleBasedStateMachine):
             is_in = access.person.get("/cases").url.path == "/console/cases"
             site.expect("a session", bool(is_fresh) and not access.is_revoked, is_in)
             site.count("session", is_in)
+        site.expect("an unknown key", 401, site.get("/payments", api_key="po_test_0").status_code)
         listed = site.run(list_keys(site.service.database, "other"))
         theirs = [access.is_revoked for access in self.accesses if access.merchant == "other"]
         site.expect("keys", sorted(theirs), sorted(bool(key.revoked_at) for key in listed))
@@ -537,6 +568,8 @@ class Operating(RuleBasedStateMachine):
         site.expect(
             "a rebuilt payment", ("succeeded", True), (lost["state"], lost["version"] > 10**6)
         )
+        entry_id = site.items(f"/payments/{lost['id']}/events")[0]["id"]
+        site.expect("an id that no lost entry had", True, int(entry_id.split("_")[1]) > 10**9)
         clash = site.post("/payments", self._payment_body(reference=self.paid[-1]["reference"]))
         site.expect("its reference", "reference_in_use", clash.json().get("code"))
         site.expect("open cases", ["database_restored"], self._open_cases())

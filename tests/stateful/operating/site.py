@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from random import Random
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from sqlalchemy import select
@@ -10,6 +11,7 @@ from payonce.events.deliveries import Result
 from payonce_spec.invariants import check
 from payonce_spec.invariants.merchants import Listing
 from payonce_spec.invariants.responses import Effect
+from tests.stateful.ports import Ports, with_faults
 from tests.support.stripe_double.double import StripeDouble
 from tests.support.stripe_world import wait_for_sockets
 from tests.support.world import World
@@ -49,6 +51,13 @@ class Site(World):
         super().__init__(template.new_url(), **common, **own)
         self.advance(1)
 
+    def start(self):
+        super().start()
+        database = self.service.database
+        real = SimpleNamespace(write=database.write, change=database.change)
+        faulty = with_faults(Ports(real, None, self.clock, None)).database
+        database.write, database.change = faulty.write, faulty.change
+
     def new_loop(self):
         loop = super().new_loop()
         if self.stripe:
@@ -57,6 +66,7 @@ class Site(World):
 
     def new_account(self):
         double = self._held.enter_context(StripeDouble())
+        double.server.kept_waiting = self._kept_waiting
         double.clock = lambda: self.loop.now() / 1000
         double.books.account["id"] = f"acct_{len(self._doubles)}"
         self._doubles.append(double)
@@ -73,6 +83,17 @@ class Site(World):
         self.start()
         self.advance(1)
 
+    def next_number(self):
+        return next(self._numbers)
+
+    def sleep_until(self, seconds):
+        """Since the epoch. No worker runs meanwhile."""
+        self.loop.seconds += seconds - self.loop.now() / 1000
+
+    def counting_turns(self):
+        provider = self.provider()
+        return patch.object(provider, "wait_for_turn", wraps=provider.wait_for_turn)
+
     def taken(self):
         """How many charges the provider has captured."""
         if self.stripe:
@@ -87,6 +108,9 @@ class Site(World):
 
     def expect(self, what, predicted, found):
         check(Effect(what, {what: predicted}, {what: found}), self._reached["premise"])
+
+    def expect_fields(self, shown, **predicted):
+        check(Effect(shown.get("id", "an answer"), predicted, shown), self._reached["premise"])
 
     def expect_list(self, what, listed, committed):
         check(Listing(what, tuple(listed), tuple(committed)), self._reached["premise"])

@@ -95,7 +95,7 @@ def check_agreement(simulation):
         witness = simulation.witness
         for ours in witness.payments():
             witness.check(Reckoning(ours, witness.standing(ours).theirs))
-        _check_what_is_stored(simulation)
+        check_what_is_stored(simulation)
         witness.raise_failure()
 
 
@@ -134,7 +134,7 @@ def _case_history(payment_id, cases, trail):
     )
 
 
-def _check_what_is_stored(simulation):
+def check_what_is_stored(simulation):
     witness = simulation.witness
     trails, postings, events = defaultdict(list), defaultdict(list), defaultdict(list)
     for row in _rows(simulation, schema.journal):

@@ -5,13 +5,15 @@ import json
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from datetime import datetime
 
+from payonce.clock import to_instant
 from payonce.codec import encode
 from payonce.features import KINDS
 from payonce.kernel.journal import events_in, rendered
 from payonce_model.payments.schedule import due_at
 from payonce_spec.describing import describe_cases, describe_ledger, describe_returned_refunds
-from payonce_spec.invariants import responses
+from payonce_spec.invariants import journal, responses
 from payonce_spec.invariants.books import Announcement, Entry, Feed, Posting, causes
 from payonce_spec.invariants.clients import ACCEPTED
 from payonce_spec.invariants.obligations import (
@@ -131,9 +133,10 @@ class Oracle(Witness):
                 prediction = self._check_command(request, before, prediction, events)
         for event in events:
             earlier = self.versions[event.data["id"]]
-            self.check(
-                responses.Event(event.type, event.data, earlier[-1].data if earlier else None)
-            )
+            previous = earlier[-1].data if earlier else None
+            self.check(responses.Event(event.type, event.data, previous))
+            times = (_instant(event.data[name]) for name in ("created_at", "updated_at"))
+            self.check(journal.Version(event.data, previous, event.at, *times))
             earlier.append(event)
             self.events.append(event)
             prediction = prediction.after_event(event.type, event.data)
@@ -143,6 +146,7 @@ class Oracle(Witness):
         prediction = replace(prediction, open_cases=self._open_cases(payment_id))
         history.append((self.tick(), self.ours(payment_id), prediction))
         self._check_payment(payment_id, writes)
+        self._check_journal(payment_id, before, events, writes)
 
     def _events_in(self, writes, payment_id):
         record, rows = self.records[payment_id], rows_of(writes, "insert journal")
@@ -172,7 +176,9 @@ class Oracle(Witness):
                 view["failure_reason"],
             )
             for view in self.views("payment")
-            if view["customer_id"] == body["customer_id"]
+            # The velocity rule neither counts nor stops a payment made without its customer.
+            if view["customer_id"] == body["customer_id"] and not body.get("off_session")
+            if not self.records[view["id"]].params.off_session
         )
         self.check(Screening(self.rules, body["amount"], new.data["failure_reason"], earlier))
         self.count("answer", new.data["failure_reason"])
@@ -231,6 +237,20 @@ class Oracle(Witness):
         for debt in describe_returned_refunds(record, prediction.open_cases):
             self.check(debt)
 
+    def _check_journal(self, payment_id, before, events, writes):
+        record = self.records[payment_id]
+        for part in (record, *record.refunds, *record.disputes):
+            shown = json.loads(encode(KINDS[part.noun].view_of(part)))
+            self.check(journal.Current(shown, self.view(part.id)))
+        for _, entry in payment_entries(writes):
+            if entry.type == "transition_ignored":
+                states = {part.state for _, part in before.objects if part.id == entry.object_id}
+                states |= {e.data["state"] for e in events if e.data["id"] == entry.object_id}
+                self.check(journal.Ignored(entry.from_state, frozenset(states)))
+        held = (e.cause_id for e in self.entries[payment_id] if e.movement.startswith("suspense"))
+        subjects = frozenset(case["subject"] for case in self.cases.values())
+        self.check(journal.Unexplained(frozenset(held), subjects))
+
     def _attempt_started(self, key, now, deadline_at):
         super()._attempt_started(key, now, deadline_at)
         self._attempts[key].append(now)
@@ -255,7 +275,7 @@ class Oracle(Witness):
                 noun = self.versions[row["subject"]][0].type.partition(".")[0]
                 self._check_expiry(noun, row["subject"])
         for row in rows_of(writes, "update cases"):
-            self.cases[row["case_id"]]["state"] = "resolved"
+            self.cases[row["case_id"]] |= {"state": "resolved", "note": row["note"]}
 
     def _open_cases(self, payment_id):
         return {
@@ -373,6 +393,10 @@ class Oracle(Witness):
 def without_secret(view):
     action = view.get("next_action")
     return view | {"next_action": action | {"client_secret": None}} if action else view
+
+
+def _instant(text):
+    return to_instant(datetime.fromisoformat(text))
 
 
 def _payments_concerned(writes):

@@ -79,6 +79,8 @@ class _WorkersLog:
 
 
 class TwoMerchants(Simulation):
+    oracle = Oracle
+
     def __init__(self, store, reached, *, providers, skew, gates_reads):
         self.loop = VirtualLoop()
         adopt_tasks(self.loop)
@@ -92,7 +94,7 @@ class TwoMerchants(Simulation):
         self.accounts, story = {}, []
         for (merchant_id, rules), provider in zip(RULES.items(), providers, strict=True):
             rules = replace(rules, skew=abs(skew))
-            oracle = Oracle(self.database, reached, merchant_id, rules, self.loop.now)
+            oracle = self.oracle(self.database, reached, merchant_id, rules, self.loop.now)
             oracle.story = story
             self.accounts[merchant_id] = self._open_account(oracle, provider)
         merchants = {name: account.settings for name, account in self.accounts.items()}
