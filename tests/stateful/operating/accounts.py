@@ -83,7 +83,10 @@ def the_provider_does_not_say(machine):
     _use(machine, stripe, is_new_key=True)
     for seconds, asked in ((25, 1), (5, 2), (30, 3), (30, 4), (30, 4)):
         site.jump(seconds)
-        site.post("/reconciliation/provider") if asked < 3 else machine.pay()
+        if asked < 3:
+            site.post("/reconciliation/provider")
+        else:
+            machine.pay()
         site.expect("questions about the account", asked, _asked(stripe))
 
 

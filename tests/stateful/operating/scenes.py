@@ -1,6 +1,6 @@
 """Scenes, each with the providers that it is played under."""
 
-from tests.stateful.operating import accounts, methods, upkeep
+from tests.stateful.operating import accounts, failover, methods, upkeep
 
 HOUR, DAY = 3600, 86400
 
@@ -95,6 +95,12 @@ AT_STRIPE = (
     upkeep.the_provider_has_limits,
 )
 IN_THE_SANDBOX = (
+    failover.a_used_account_must_stay,
+    failover.a_method_works_only_at_its_account,
+    failover.a_renewal_moves_on,
+    failover.a_failover_is_lost,
+    failover.one_account_cannot_be_read,
+    failover.a_further_accounts_key_is_checked,
     upkeep.a_writer_always_loses,
     upkeep.a_rival_commits_between_two_reads,
     upkeep.only_what_is_too_far_off_is_woken,

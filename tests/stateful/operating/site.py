@@ -60,8 +60,7 @@ class Site(World):
 
     def new_loop(self):
         loop = super().new_loop()
-        if self.stripe:
-            wait_for_sockets(loop, self._kept_waiting)
+        wait_for_sockets(loop, self._kept_waiting)
         return loop
 
     def new_account(self):

@@ -181,8 +181,7 @@ def a_hold_stops_only_renewals_and_wallets(machine):
     expiring = shopping.wallet(site, 500, expires_at=in_seconds(site, 100))
     order, wallet = shopping.order(site, shopping.product(site)), shopping.wallet(site, 5000)
     checkout = shopping.checkout_request(site, order, wallet)
-    with restoring.lost(site, marked=True, catches_up=False):
-        pass
+    restoring.restore(site, restoring.copy_of(site, marked=True), catches_up=False)
     began = site.loop.seconds
     invalid = site.post(
         "/orders", {"customer_id": "ada", "lines": [{"sku": "none", "quantity": 1}]}
@@ -205,8 +204,7 @@ def the_provider_cannot_be_read_after_a_restore(machine):
     site = machine.site
     held = site.post("/payments", site.payment_body(payment_method=PAYS, capture="manual")).json()
     machine.stripe.fail("intent.list", faults.bad_gateway, times=100)
-    with restoring.lost(site, marked=True, catches_up=False):
-        pass
+    restoring.restore(site, restoring.copy_of(site, marked=True), catches_up=False)
     began = site.loop.seconds
     refused = site.post("/payments", site.payment_body(payment_method=PAYS))
     waited = round(site.loop.seconds - began, 3)

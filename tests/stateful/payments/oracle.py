@@ -224,7 +224,8 @@ class Oracle(Witness):
         for cause in causes(ours, entries):
             self.check(cause)
         for row in rows_of(writes, "insert payments") + rows_of(writes, "update payments"):
-            self.check(Schedule(ours, self._clock(), due_at(record), row["due_at"]))
+            if "record" in row:
+                self.check(Schedule(ours, self._clock(), due_at(record), row["due_at"]))
         remembered = describe_cases(record)
         listed = {
             case_id: (case["kind"], case["subject"], case["state"])

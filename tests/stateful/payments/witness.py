@@ -124,7 +124,9 @@ class Witness:
             if entry.type == "attempt_started":
                 key = re.search(r"provider key (\S+)", entry.reason)[1]
                 operation = self.records[payment_id].operation_by_key(key)
-                self._attempt_started(key, to_instant(entry.created_at), operation.due_at)
+                now = to_instant(entry.created_at)
+                # The cancel that releases a hold is no operation, and its deadline is not stored.
+                self._attempt_started(key, now, operation.due_at if operation else now + 4000)
 
     def _attempt_started(self, key, now, deadline_at):
         self.check(Attempt(key, now, self._unanswered.get(key)))

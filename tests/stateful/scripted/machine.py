@@ -14,11 +14,11 @@ from payonce_model.lifecycles.refund import RefundState
 from payonce_spec import provider
 from tests.stateful.payments import ending
 from tests.stateful.payments.machine import pick, picks
-from tests.stateful.scripted import aftermath, calls, charges
+from tests.stateful.scripted import aftermath, calls, charges, failover, holding
 from tests.stateful.scripted.story import BOTH, DAY, MINUTE, SCENES, Story
 
 # Importing each registers its scenes.
-SCENE_MODULES = charges, calls, aftermath
+SCENE_MODULES = charges, calls, aftermath, failover, holding
 HAPPENINGS = (
     (provider.repeat_charge,),
     (provider.refund_directly, 30),

@@ -3,21 +3,29 @@
 import json
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from sqlalchemy import bindparam, select
 
 from payonce.db import schema
 from payonce.db.port import Statement
-from payonce_spec.invariants.responses import Effect
-from tests.stateful.network import TRAITS
+from payonce.kernel.execute import CommandContext
+from payonce.settings import AccountSettings
+from payonce_model.payments.decide import decide
+from payonce_model.payments.inputs import Restored
+from payonce_spec.invariants.clients import Ruling
+from payonce_spec.invariants.obligations import Expiry
+from payonce_spec.invariants.progress import Step
+from payonce_spec.invariants.responses import Answer, Effect
 from tests.stateful.payments.oracle import Oracle
-from tests.stateful.payments.two_merchants import TwoMerchants
+from tests.stateful.payments.two_merchants import TwoMerchants, WholeInstance
 from tests.stateful.payments.witness import payment_entries
 from tests.stateful.scripted.provider import ScriptedProvider, obscured
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 BOTH = ("one_step", "two_step")
-# By name: what is played, and under which sets of provider traits.
+ACCOUNTS = ("default", "second", "third")
+# By name: what is played, and under which traits. Those of further accounts follow a space.
 SCENES = {}
 
 _DUE = {
@@ -62,6 +70,16 @@ class _Oracle(Oracle):
         super().__init__(*arguments)
         self.was_lied_to = True
         self.trail, self.postings = [], []
+        self.has_one_fenced_account = True
+
+    def check(self, subject):
+        """Elsewhere only the scene predicts answers and deadlines, and a failover drops a charge."""
+        if not self.has_one_fenced_account:
+            if isinstance(subject, Answer | Ruling | Expiry):
+                return
+            if isinstance(subject, Step) and self.records[subject.after.id].params.fallbacks:
+                subject = Step(replace(subject.before, provider_charge_id=None), subject.after)
+        super().check(subject)
 
     def books_changed(self, payment_id):
         pass
@@ -72,6 +90,11 @@ class _Oracle(Oracle):
         await super().committed(task_name, writes)
 
 
+class _Instance(WholeInstance):
+    def _provider(self, simulation, merchant_id, settings):
+        return simulation.providers[settings.webhook_secret.removeprefix("whsec_")]
+
+
 class Story(TwoMerchants):
     """The provider's timeout is 2 s. A step's `sends` are the fates of its requests in turn, and
     the last is for all the rest."""
@@ -79,19 +102,43 @@ class Story(TwoMerchants):
     oracle = _Oracle
 
     def __init__(self, store, reached, traits):
-        super().__init__(store, reached, providers=(traits, traits), skew=0, gates_reads=False)
+        self._traits = dict(zip(ACCOUNTS, traits.split(), strict=False))
+        self.providers, self._calls = {}, []
+        super().__init__(store, reached, providers=BOTH, skew=0, gates_reads=False)
+        self.witness.has_one_fenced_account = traits in BOTH
         self.id = self.event_id = self.told = None
         self._stalls, self._stalled = False, []
         self._begin()
 
     def _open_account(self, oracle, provider):
         account = super()._open_account(oracle, provider)
-        oracle.network = ScriptedProvider(TRAITS[provider], self.gates, self.loop.now, oracle)
+        if oracle.merchant_id != ACCOUNTS[0]:
+            return account
+        for name, traits in self._traits.items():
+            ports = self._calls, self.gates, self.loop.now, oracle
+            self.providers[name] = ScriptedProvider(name, traits, *ports)
+        oracle.network = self.providers[ACCOUNTS[0]]
         return replace(account, network=oracle.network)
+
+    def _boot(self, name):
+        further = {each: AccountSettings(webhook_secret=each) for each in list(self._traits)[1:]}
+        settings = replace(self._settings, further_accounts={ACCOUNTS[0]: further})
+        return _Instance(name, self, 0, settings)
+
+    def at(self, account):
+        """It is the provider from now on. Payments still begin at the first."""
+        self.network = self.providers[account]
+        self.webhook_path = f"/webhooks/provider/default/{account}"
+        return self
 
     @property
     def is_two_step(self):
         return self.network.traits.two_step
+
+    @property
+    def requests(self):
+        """Those of the last step."""
+        return [call for _, call in self._calls if call]
 
     # The newest of each in the provider's books.
 
@@ -179,9 +226,13 @@ class Story(TwoMerchants):
 
     def hear(self, seen, sends="ok", look_ups="ok", *, again=False, **fields):
         """A webhook about `seen`, as the provider would tell it, but for `fields`."""
+        said = replace(seen, **fields) if fields else self.network.as_said(seen) or seen
+        return self.hear_together(said, sends, look_ups, again=again)
+
+    def hear_together(self, said, sends="ok", look_ups="ok", *, again=False):
+        """One webhook, which may hold a list of events."""
         self._begin()
         self.event_id = self.event_id if again else self.new_id("evt")
-        said = replace(seen, **fields) if fields else self.network.as_said(seen) or seen
         body = self.network.write_event(self.event_id, said)
         self.post_webhook("A", self.event_id, body, lambda told: setattr(self, "told", told))
         self._carry_out(sends, look_ups)
@@ -194,6 +245,19 @@ class Story(TwoMerchants):
             self._carry_out(sends, look_ups)
             self.poll("A")
             self._carry_out(sends, look_ups)
+        return self
+
+    def doubt_after_a_restore(self):
+        """As catching up does for an account that has no listings."""
+        self._begin()
+        instance = self.instances["A"]
+        context = CommandContext(instance.merchant.at(self.network.name), "catch-up")
+        doubting = partial(decide, id=self.id, input=Restored())
+        instance.start(
+            "catching up", instance.app.state["service"].kernel.execute(context, doubting)
+        )
+        self.settle()
+        self._carry_out("ok", "ok")
         return self
 
     def send_again(self, sent):
@@ -219,14 +283,14 @@ class Story(TwoMerchants):
         self.told = None
         self._before = self.id and {"state": self.view["state"], "cases": self._open_kinds}
         self._events_before = len(oracle.events)
-        self.network.calls, oracle.trail, oracle.postings = [], [], []
+        self._calls[:], oracle.trail, oracle.postings = [], [], []
 
     def _carry_out(self, sends, look_ups):
         fates = sends.split()
         for _ in range(200):
             waiting = self.gates.waiting
             gate = next((each for each in reversed(waiting) if each not in self._stalled), None)
-            if gate is None or (self._stalls and self.network.calls and gate.kind == "commit"):
+            if gate is None or (self._stalls and self._calls and gate.kind == "commit"):
                 return
             fate = look_ups if gate.kind == "look_up" else "ok"
             if gate.kind == "send":
@@ -267,8 +331,8 @@ class Story(TwoMerchants):
         self.settle()
 
     def _found(self):
-        oracle, calls = self.witness, self.network.calls
-        ours, requests = oracle.ours(self.id), [call for call in calls if call]
+        oracle, calls = self.witness, self._calls
+        ours, requests = oracle.ours(self.id), self.requests
         newest = {
             "refund": oracle.view(ours.refunds[-1].id) if ours.refunds else {},
             "dispute": oracle.view(ours.disputes[-1].id) if ours.disputes else {},
@@ -283,7 +347,15 @@ class Story(TwoMerchants):
             "shown": answer.get("state"),
             "detail": answer.get("detail"),
             "names": self.told and self.told.object_id,
-            "calls": " ".join(call.kind if call else "look_up" for call in calls),
+            "calls": " ".join(
+                f"{account}:{call.kind if call else 'look_up'}".removeprefix("default:")
+                for account, call in calls
+            ),
+            "posted_at": {posting["provider_account"] for posting in oracle.postings},
+            "tried": " ".join(
+                f"{each['provider_account']}:{each['failure_reason'] or each['state']}"
+                for each in self.view["attempts"]
+            ),
             "posted": " ".join(f"{p['movement']}:{p['amount']}" for p in oracle.postings),
             "ages": [(now - posting["occurred_at"]) / 1000 for posting in oracle.postings],
             "cases": self._open_kinds,

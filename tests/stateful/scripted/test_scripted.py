@@ -15,7 +15,7 @@ from tests.stateful.stores import SqliteStore
 MUST_BE_REACHED = {
     "case": {
         *("stuck_operation", "overdue", "refund_returned", "stray_charge", "amount_mismatch"),
-        *("contradiction", "unverified_event", "unknown_status"),
+        *("contradiction", "unverified_event", "unknown_status", "hold_standing", "failed_for_now"),
     },
     "answer": {
         *("applied", "no_op", "duplicate", "ignored_out_of_order", "amount_mismatch", "conflict"),
