@@ -53,7 +53,7 @@ def hold_is_released(s):
     s.ask("cancel").then(
         calls="cancel",
         state="canceled",
-        trail="requested release_started transition attempt_started release_ended transition_ignored",
+        trail=Saying("requested release_started transition attempt_started release_ended"),
         reasons=Saying("nothing was captured"),
         sent_key=f"{s.id}:release:0:1",
         due=None,

@@ -73,7 +73,7 @@ class _Oracle(Oracle):
         self.has_one_fenced_account = True
 
     def check(self, subject):
-        """Elsewhere only the scene predicts answers and deadlines, and a failover drops a charge."""
+        """Otherwise the scene alone predicts answers and deadlines. A failover drops a charge."""
         if not self.has_one_fenced_account:
             if isinstance(subject, Answer | Ruling | Expiry):
                 return

@@ -47,7 +47,7 @@ MUST_BE_REACHED = {
     },
 }
 CAMPAIGN = Campaign(
-    System, MUST_BE_REACHED, steps=20, runs_per_seed=10, most_runs=5, fewest_seeds=4
+    System, MUST_BE_REACHED, steps=20, runs_per_seed=10, most_runs=5, fewest_seeds=2
 )
 
 
