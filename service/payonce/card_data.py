@@ -40,7 +40,12 @@ _SCREENS = {
 
 def refuse_card_number(field: str, value: object) -> None:
     """A field's name says what it holds, in every request and form."""
-    if screen := _SCREENS.get(field):
+    if not value:
+        return
+    if field == "fallbacks" and isinstance(value, list):
+        for each in value:
+            refuse_card_number("payment_method", each.payment_method)
+    elif screen := _SCREENS.get(field):
         texts = (*value, *value.values()) if isinstance(value, dict) else (value,)
         if any(isinstance(text, str) and screen(text) for text in texts):
             raise invalid_request(f"This looks like a card number; never send one - at `$.{field}`")

@@ -27,13 +27,14 @@ def decode(raw: bytes | str, kind: type[T]) -> T:
     return value
 
 
-def decode_request(raw: bytes, kind: type[T]) -> T:
+def decode_request(raw: bytes, kind: type[T], *, refuses_repeats: bool = True) -> T:
     """`decode`, for bytes from outside: what is wrong with them becomes a 400."""
     raw = raw.removeprefix(BOM_UTF8)
     try:
         value = decode(raw, kind)
-        # Given two amounts, msgspec would silently take the last.
-        _REPEAT_FINDER.decode(raw.decode())
+        if refuses_repeats:
+            # Given two amounts, msgspec would silently take the last.
+            _REPEAT_FINDER.decode(raw.decode())
         return value
     except msgspec.ValidationError as error:
         raise invalid_request(explain(error)) from None

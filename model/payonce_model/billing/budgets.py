@@ -35,7 +35,7 @@ class Exhaustion(StrEnum):
     SETTLEMENT = "settlement"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Budget(Record):
     """It is due when it next resets."""
 
@@ -65,7 +65,7 @@ class Budget(Record):
         return Portion(self.period_id, self.currency, amount)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class BudgetPeriod(Record):
     """One that has ended. Only a closed budget's last can change, as late usage is reported."""
 

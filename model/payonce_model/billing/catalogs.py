@@ -56,7 +56,7 @@ class Trust:
     starter: Document | None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Catalog(Record):
     noun = "catalog"
     lifecycle = CATALOG
@@ -67,7 +67,7 @@ class Catalog(Record):
     approved_by: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Pricing(Record):
     """Names the current catalog. Rival uploads both write it, so the older cannot land last."""
 

@@ -106,7 +106,7 @@ class RenewalAttempt:
     payment_method: str | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Subscription(Record):
     """Its parent, if it has one, is the order that paid for its first period."""
 
@@ -251,7 +251,7 @@ class Subscription(Record):
         return min(filter(None, (*times, self.give_up_at, self.trial_notice_at)))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SubscriptionReference(Record):
     """Names the latest subscription with a reference. Of two signups that race, one writes it."""
 
@@ -269,7 +269,7 @@ def subscription_id_of(order_id: str) -> str:
     return derived_id("sub", order_id)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Renewal(Record):
     noun = "renewal"
     lifecycle = RENEWAL

@@ -24,7 +24,7 @@ class Estimate:
     lifetime: Duration
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Reservation(Record):
     """Its price is fixed when it is admitted."""
 

@@ -48,7 +48,7 @@ OFFER_LIFETIME = 30 * DAY
 _NUMBERS = range(1, MAX_ATTEMPTS + 1)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class NewLink:
     """It names an amount, an order, a renewal or a subscription, or only a customer."""
 

@@ -34,7 +34,7 @@ class ExpiryReason(StrEnum):
     NOT_PAYABLE = "not_payable"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class PaymentLink(Record):
     """Its parent, if it has one, is the order, renewal or subscription that it is for."""
 

@@ -15,7 +15,7 @@ only to cover what is taken from it.
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -26,7 +26,7 @@ from payonce_model.core.money import Money
 from payonce_model.core.policy import DEFAULT_ACCOUNT, Policy
 from payonce_model.core.pools import FLOWS, Balance, Bucket, Flow, Portion, account
 from payonce_model.core.provenance import Cause
-from payonce_model.core.records import AuditEntry, AuditType, Record, Stored, derived_id
+from payonce_model.core.records import AuditEntry, AuditType, Record, Stored, derived_id, evolve
 from payonce_model.core.refusals import NotFound, Refusal, illegal
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.case import CASE, RESOLVED
@@ -188,12 +188,12 @@ class Draft:
     def add(self, record: R, reason: str) -> R:
         assert record.lifecycle is None or record.state in record.lifecycle.entries
         self.note(record, AuditType.CREATED, reason, to_state=record.state)
-        return self._announce(replace(record, created_at=self.now), "created")
+        return self._announce(evolve(record, created_at=self.now), "created")
 
     def revise(self, record: R, reason: str, what: str = "updated", **fields: Any) -> R:
         assert "state" not in fields, "only a lifecycle changes a state"
         self.note(record, AuditType.UPDATED, reason)
-        return self._announce(replace(record, **fields), what)
+        return self._announce(evolve(record, **fields), what)
 
     def fire(self, record: R, trigger: str, reason: str, **fields: Any) -> R:
         """Change `fields` and take the edge that `trigger` names. Refuses if there is none."""
@@ -202,10 +202,10 @@ class Draft:
         if not record.lifecycle.allows(trigger, record.state):
             detail = f"This {record.noun} is {record.state}, and that does not allow `{trigger}`."
             raise illegal(detail)
-        candidate = replace(record, **fields)
+        candidate = evolve(record, **fields)
         after = record.lifecycle.fire(trigger, record.state, candidate)
         self.note(record, AuditType.TRANSITION, reason, from_state=record.state, to_state=after)
-        return self._announce(replace(candidate, state=after), after)
+        return self._announce(evolve(candidate, state=after), after)
 
     def note(
         self,
@@ -222,7 +222,7 @@ class Draft:
     def _announce(self, record: R, what: str) -> R:
         current = self.records.get((record.family(), record.id))
         assert record.version == (current.version if current else 0), "a stale copy was changed"
-        record = replace(record, version=self.version_after(record.version), updated_at=self.now)
+        record = evolve(record, version=self.version_after(record.version), updated_at=self.now)
         self.put(record)
         self.events.append(
             Event(f"{record.noun}.{what}", record, record.id, self.balance_of(record))

@@ -55,7 +55,7 @@ class Stored:
         return cls
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Record(Stored):
     """An id derived from a name, such as a SKU, is what keeps that name unique."""
 
@@ -96,7 +96,7 @@ T = TypeVar("T")
 def evolve(record: T, **fields: Any) -> T:
     """`dataclasses.replace` for a record without slots or checks, at a tenth of the cost.
 
-    A decision copies its payment a dozen times, and `replace` would be most of its work.
+    A decision copies its records a dozen times, and `replace` would be most of its work.
     """
     if not fields.keys() <= record.__dataclass_fields__.keys():  # type: ignore[attr-defined]
         raise TypeError(f"{type(record).__name__} lacks one of {sorted(fields)}")

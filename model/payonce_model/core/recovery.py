@@ -51,7 +51,7 @@ SAYINGS = {
 }
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Recovery(Record):
     """A merchant has one, from its first restore on."""
 

@@ -34,8 +34,8 @@ class IllegalTransition(Exception):
 
 
 @dataclass(slots=True)
-class _Carrier(Generic[State]):
-    state: State
+class _Carrier:
+    state: str
 
 
 class Lifecycle(Generic[State]):
@@ -51,11 +51,13 @@ class Lifecycle(Generic[State]):
         self.stages = stages
         self.entries = entries
         self.transitions = transitions
+        self._named: dict[str, State] = {state.value: state for state in type(entries[0])}
+        # `transitions` fires in two thirds of the time with plain strings as with an Enum.
         self._machine = Machine(
             model=None,
-            states=type(entries[0]),
-            initial=entries[0],
-            transitions=[dict(transition) for transition in transitions],
+            states=list(self._named),
+            initial=entries[0].value,
+            transitions=[_in_plain_strings(transition) for transition in transitions],
             auto_transitions=False,
             ignore_invalid_triggers=True,
         )
@@ -67,7 +69,7 @@ class Lifecycle(Generic[State]):
     @property
     def edges(self) -> list[Edge[State]]:
         """Read back from the machine, so that what is drawn is what runs."""
-        named = type(self.entries[0]).__members__
+        named = self._named
         return [
             Edge(trigger, named[source], named[str(step.dest)], _guard_of(step))
             for trigger, event in self._machine.events.items()
@@ -80,13 +82,19 @@ class Lifecycle(Generic[State]):
 
     def allows(self, trigger: str, state: State) -> bool:
         """Whether an edge leaves `state` on `trigger`, whatever its guard would say."""
-        return state.name in self._machine.events[trigger].transitions
+        return state in self._machine.events[trigger].transitions
 
     def fire(self, trigger: str, state: State, record: object) -> State:
-        carrier = _Carrier(state)
+        carrier = _Carrier(str(state))
         if not self._machine.events[trigger].trigger(carrier, record):
             raise IllegalTransition(f"a {self.name} that is {state} cannot {trigger}")
-        return carrier.state
+        return self._named[carrier.state]
+
+
+def _in_plain_strings(transition: Transition) -> dict[str, Any]:
+    source = transition["source"]
+    sources = [str(each) for each in (source if isinstance(source, list) else [source])]
+    return {**transition, "source": sources, "dest": str(transition["dest"])}
 
 
 def _guard_of(step: Any) -> Callable[[Any], bool] | None:

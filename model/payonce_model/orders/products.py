@@ -16,7 +16,7 @@ LONGEST_WINDOW = 365 * DAY
 MAX_STAGED = 100
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Price(Record):
     noun = "price"
     lifecycle = PRICE
@@ -40,7 +40,7 @@ class PastPrice:
     ended_at: Instant
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Product(Record):
     """It has a pool only if its stock is counted."""
 

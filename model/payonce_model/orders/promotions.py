@@ -16,7 +16,7 @@ USE = "use"
 UNCAPPED = MAX_AMOUNT
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Promotion(Record):
     noun = "promotion"
     lifecycle = PROMOTION

@@ -83,7 +83,7 @@ class Card:
     undecided: int = 0
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Order(Record):
     noun = "order"
     lifecycle = ORDER
@@ -167,7 +167,7 @@ class Order(Record):
         return max(0, self.due_to_card - self.card.covered) if self.card else 0
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Approval(Record):
     noun = "approval"
     lifecycle = APPROVAL
@@ -180,7 +180,7 @@ class Approval(Record):
     used_at: Instant | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Fulfilment(Record):
     noun = "fulfilment"
     lifecycle = FULFILMENT
@@ -202,7 +202,7 @@ def card_part(repayments: tuple[Repayment, ...]) -> int:
     return sum(repayment.amount for repayment in repayments if repayment.wallet_id is None)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Repaying(Record):
     """A return or a cancellation."""
 
@@ -223,7 +223,7 @@ class Repaying(Record):
         return card_part(self.repayments)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Return(Repaying):
     noun = "return"
     lifecycle = RETURN
@@ -233,7 +233,7 @@ class Return(Repaying):
     restock: bool
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Cancellation(Repaying):
     noun = "cancellation"
     lifecycle = CANCELLATION

@@ -29,7 +29,7 @@ class EntryType(StrEnum):
     SPEND = "spend"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Wallet(Record):
     """Anyone may spend from one that has no `customer_id`."""
 
@@ -45,7 +45,7 @@ class Wallet(Record):
         return Portion(self.id, self.currency, amount)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class WalletEntry(Record):
     """An earn, top-up or spend. It never changes."""
 

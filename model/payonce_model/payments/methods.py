@@ -34,7 +34,7 @@ from payonce_model.payments.records import (
 _SLOW_ACTION = "verify_with_microdeposits"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ProviderCustomer(Record):
     """Under whom one provider account keeps a customer's methods."""
 
@@ -45,7 +45,7 @@ class ProviderCustomer(Record):
     provider_customer_id: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SavedMethod(Record):
     """Its parent, if it has one, is the link at which it was given."""
 

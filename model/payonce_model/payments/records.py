@@ -448,6 +448,8 @@ class Payment(Stored):
     @property
     def debt(self) -> int:
         """What the customer must still be sent for refunds that came back."""
+        if not self.amount_refunded:
+            return 0
         return max(0, min(self.amount_outstanding, self.amount_kept))
 
     @property

@@ -6,7 +6,7 @@ from payonce_model.core.draft import Draft
 from payonce_model.core.records import Record
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SavedLayout(Record):
     """Its id is derived from its header, so a header has one layout."""
 

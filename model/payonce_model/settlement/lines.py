@@ -22,7 +22,7 @@ UNCHECKABLE = ("fee", "reserve", "payout", "payout_return")
 Share: TypeAlias = tuple[Account, str, int]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Version:
     kind: str
     type: str
@@ -54,7 +54,7 @@ class Version:
         return all(getattr(self, name) == getattr(other, name) for name in names)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class StoredLine(Version, Stored):
     """Its own figures are those of its current version. It is deleted when no run lists it."""
 

@@ -45,7 +45,7 @@ class Correction:
     made_at: Instant
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Payout(Record):
     noun = "payout"
     lifecycle = PAYOUT

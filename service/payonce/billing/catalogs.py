@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated
 
 from cryptography.exceptions import InvalidSignature
@@ -87,6 +88,8 @@ def signed(document: Document, key: Ed25519PrivateKey) -> Document:
     return replace(document, signature=key.sign(document.canonical).hex())
 
 
+# Every reservation asks, and checking a signature costs as much as the rest of its decision.
+@lru_cache(maxsize=32)
 def is_authentic(document: Document) -> bool:
     try:
         key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(document.public_key or ""))

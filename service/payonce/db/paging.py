@@ -1,12 +1,12 @@
 """Lists, a page at a time."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Table, bindparam, select
+from sqlalchemy import ColumnElement, Select, Table, bindparam, select
 
 from payonce.clock import to_datetime
 from payonce.db.port import Database, Row, Statement
@@ -54,11 +54,13 @@ async def read_page(
     conditions: Iterable[ColumnElement[bool]],
     window: Window,
     present: Callable[[Row], Item],
+    **wanted: object,
 ) -> Page[Item]:
+    """`wanted` holds columns' values, where None is any."""
     after = None
     if window.starting_after is not None:
         after = await position_of(database, table, merchant_id, window.starting_after)
-    rows = await read_rows(database, table, merchant_id, conditions, window, after)
+    rows = await read_rows(database, table, merchant_id, conditions, window, after, **wanted)
     return Page([present(row) for row in rows[: window.limit]], len(rows) > window.limit)
 
 
@@ -69,19 +71,43 @@ async def read_rows(
     conditions: Iterable[ColumnElement[bool]],
     window: Window,
     after: int | None,
+    **wanted: object,
 ) -> Sequence[Row]:
     """One more than the limit, if there are more. None can appear later between two of them."""
-    position = table.c.position
-    where = [*conditions, position <= await database.horizon(merchant_id)]
-    if after is not None:
-        where.append(position > after if window.oldest_first else position < after)
-    where += within(table, window)
-    return await database.query(
-        select(table)
-        .where(table.c.merchant_id == merchant_id, *where)
-        .order_by(position if window.oldest_first else position.desc())
-        .limit(window.limit + 1)
+    given = {**wanted, "after": after, "from": window.created_from, "to": window.created_before}
+    values = {name: value for name, value in given.items() if value is not None}
+    values |= {"merchant": merchant_id, "limit": window.limit + 1}
+    values["horizon"] = await database.horizon(merchant_id)
+    if conditions := list(conditions):
+        query = _page_query(table, values, oldest_first=window.oldest_first)
+        return await database.query(query.where(*conditions))
+    statement = _compiled(table, tuple(values), oldest_first=window.oldest_first)
+    return await database.query(statement, values)
+
+
+@cache
+def _compiled(table: Table, names: tuple[str, ...], *, oldest_first: bool) -> Statement:
+    """Compiling a query takes longer than reading its page."""
+    parameters = {name: bindparam(name) for name in names}
+    return Statement(_page_query(table, parameters, oldest_first=oldest_first))
+
+
+def _page_query(table: Table, values: Mapping[str, Any], *, oldest_first: bool) -> Select[Any]:
+    position, time = table.c.position, table.c.get("created_at")
+    tests: dict[str, Callable[[Any], Any]] = {
+        "merchant": lambda value: table.c.merchant_id == value,
+        "horizon": lambda value: position <= value,
+        "after": lambda value: position > value if oldest_first else position < value,
+        "from": lambda value: time >= value,
+        "to": lambda value: time < value,
+    }
+    where = (
+        tests[name](value) if name in tests else table.c[name] == value
+        for name, value in values.items()
+        if name != "limit"
     )
+    in_order = select(table).where(*where).order_by(position if oldest_first else position.desc())
+    return in_order.limit(values["limit"])
 
 
 def within(table: Table, window: Window, *, by_index: bool = True) -> list[ColumnElement[bool]]:

@@ -15,7 +15,6 @@ it. A crash at any point therefore leaves work that the scheduler finds due, and
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from functools import partial
@@ -35,6 +34,7 @@ from payonce.kernel.kinds import Kinds
 from payonce.kernel.merchants import Merchant
 from payonce.kernel.receipts import ReplayCounts
 from payonce.kernel.stores import Rows
+from payonce.kernel.turns import Queues, Turn
 from payonce_model.core.calls import Answer, Call, NotProcessed, OperationKind, Send
 from payonce_model.core.draft import Change, Draft, Unloaded, Work
 from payonce_model.core.provenance import Cause
@@ -134,6 +134,7 @@ class Kernel:
     time_zone: Callable[[str], tzinfo] = lambda merchant_id: UTC
     shares_account: Callable[..., bool] = lambda merchant_id, account=None: False
     replays: ReplayCounts = field(default_factory=ReplayCounts)
+    _queues: Queues = field(default_factory=dict)
 
     async def execute(
         self, context: CommandContext, decision: Decision[T], rows: Rows | None = None
@@ -181,7 +182,7 @@ class Kernel:
     async def _commit(
         self, context: CommandContext, decision: Decision[T], rows: Rows
     ) -> Change[T]:
-        retry = ConflictRetry()
+        retry, turn = ConflictRetry(), Turn(self._queues, context.merchant_id)
         while True:
             if is_retry := await retry.wait():
                 rows.clear()
@@ -189,18 +190,28 @@ class Kernel:
             if gate := await self._closed_gate(context, decision, rows):
                 await gate.wait()
                 continue
-            change, receipts = await self._decide(context, decision, rows)
-            time_zone = self.time_zone(context.merchant_id)
-            writes = [*receipts, *writes_of(change, context.actor, rows, self.kinds, time_zone)]
-            if isinstance(recovery := change.records.get(_RECOVERY), Recovery):
-                await self.database.skip_to(recovery.first_version * POSITIONS_A_VERSION)
-            with suppress(Conflict):
-                if writes:
-                    await self.database.write(writes)
-                if isinstance(recovery, Recovery) and context.merchant:
-                    context.merchant.follow(recovery)
-                context.committed(change)
-                return change
+            try:
+                change, receipts = await self._decide(context, decision, rows, turn)
+                turn.take(each for family, each in change.records if family is Record)
+                await self._write(context, change, receipts, rows)
+            except Conflict:
+                continue
+            finally:
+                turn.end()
+            context.committed(change)
+            return change
+
+    async def _write(
+        self, context: CommandContext, change: Change[Any], receipts: Sequence[Write], rows: Rows
+    ) -> None:
+        time_zone = self.time_zone(context.merchant_id)
+        writes = [*receipts, *writes_of(change, context.actor, rows, self.kinds, time_zone)]
+        if isinstance(recovery := change.records.get(_RECOVERY), Recovery):
+            await self.database.skip_to(recovery.first_version * POSITIONS_A_VERSION)
+        if writes:
+            await self.database.write(writes)
+        if isinstance(recovery, Recovery) and context.merchant:
+            context.merchant.follow(recovery)
 
     async def _closed_gate(
         self, context: CommandContext, decision: Decision[T], rows: Rows
@@ -234,7 +245,7 @@ class Kernel:
         return next((accounts[name].gate for name in closed if name in named), None)
 
     async def _decide(
-        self, context: CommandContext, decision: Decision[T], rows: Rows
+        self, context: CommandContext, decision: Decision[T], rows: Rows, turn: Turn | None = None
     ) -> tuple[Change[T], Sequence[Write]]:
         """Writes nothing. Each round loads more, or follows a commit that somebody else made."""
         policy = context.merchant.policy if context.merchant else None
@@ -255,6 +266,9 @@ class Kernel:
                 self.kinds.let_dependents_follow(draft)
                 receipts = context.receipts(draft, result)
             except Unloaded as wanted:
+                if turn and wanted.family is Record and await turn.wait_for(wanted.ids):
+                    # What it read before the wait may have been written with that record.
+                    rows.clear()
                 await rows.load(wanted.family, wanted.ids)
             except NotFound as error:
                 raise not_found(error.noun) from None

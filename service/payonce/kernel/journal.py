@@ -16,7 +16,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -80,12 +80,23 @@ class _StoredEntry(Struct, array_like=True):
 
 
 def snapshot(kind: Kind[Any], view: Struct) -> list[Any]:
-    marked = kind.personal | FIXED if getattr(view, "customer_id", None) else kind.personal
-    implied = kind.implied
-    return [
-        MARKER if value and (name in marked or (name in implied and len(value) == 1)) else value
-        for name, value in zip(view.__struct_fields__, astuple(view), strict=True)
-    ]
+    values = list(astuple(view))
+    is_owned = bool(getattr(view, "customer_id", None))
+    marked, implied = _places(type(view), kind.personal, is_owned, *kind.implied)
+    for place in marked:
+        values[place] = values[place] and MARKER
+    for place in implied:
+        if len(values[place]) == 1:
+            values[place] = MARKER
+    return values
+
+
+@cache
+def _places(
+    view: type[Struct], personal: frozenset[str], is_owned: bool, *implied: str
+) -> tuple[list[int], list[int]]:
+    names, marked = view.__struct_fields__, personal | FIXED if is_owned else personal
+    return [n for n, name in enumerate(names) if name in marked], list(map(names.index, implied))
 
 
 def journal_rows(change: Change[Any], actor: str, kinds: Kinds) -> Iterator[dict[str, Any]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from msgspec import Struct
@@ -83,11 +84,18 @@ class Kind(Generic[T]):
 
 def shaped(view: type[View], record: object, **given: Any) -> View:
     """A view whose fields are the record's own, but for those given."""
-    for name in view.__struct_fields__:
-        value = given[name] if name in given else getattr(record, name)
-        is_time = name.endswith("_at") and value is not None
-        given[name] = to_datetime(value) if is_time else value
-    return view(**given)
+    names, times = _layout(view)
+    values = [given[name] if name in given else getattr(record, name) for name in names]
+    for place in times:
+        if values[place] is not None:
+            values[place] = to_datetime(values[place])
+    return view(*values)
+
+
+@cache
+def _layout(view: type[Struct]) -> tuple[tuple[str, ...], list[int]]:
+    names = view.__struct_fields__
+    return names, [place for place, name in enumerate(names) if name.endswith("_at")]
 
 
 def owned_by(owner: type[R], follow: Callable[[Draft, R, Payment], object]) -> Follower:
@@ -119,11 +127,12 @@ class Kinds:
 
     def __init__(self, features: Iterable[Feature]) -> None:
         self._kinds: dict[str, Kind[Any]] = {}
-        self._followers: list[Follower] = []
+        self._followers_of: dict[type, list[Callable[[Draft, Any], object]]] = {}
         self.stores: dict[type, Store] = {}
         for feature in features:
             self._kinds |= {kind.noun: kind for kind in feature.kinds}
-            self._followers += feature.followers
+            for followed, follow in feature.followers:
+                self._followers_of.setdefault(followed, []).append(follow)
             self.stores |= feature.stores
         self.records: RecordStore[Record] = RecordStore(
             schema.records,
@@ -170,6 +179,5 @@ class Kinds:
             if event.subject_id not in told:
                 told.add(event.subject_id)
                 key = self[event.object.noun].family, event.subject_id
-                for kind, follow in self._followers:
-                    if isinstance(draft.records[key], kind):
-                        follow(draft, draft.records[key])
+                for follow in self._followers_of.get(type(draft.records[key]), ()):
+                    follow(draft, draft.records[key])

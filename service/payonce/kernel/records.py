@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from payonce.db.paging import Page, Window, matching, read_page, view_row
+from payonce.db.paging import Page, Window, read_page, view_row
 from payonce.db.port import Database, Row
 from payonce.db.schema import postings, records
 from payonce.kernel.execute import CommandContext, Kernel
@@ -59,8 +59,8 @@ async def show_page(
 async def list_records(
     kernel: Kernel, merchant_id: str, kind: type[Record], window: Window, **wanted: object
 ) -> Page[Record]:
-    conditions, read = matching(records, kind=kind.noun, **wanted), kernel.kinds.records.read
-    return await read_page(kernel.database, records, merchant_id, conditions, window, read)
+    read, wanted["kind"] = kernel.kinds.records.read, kind.noun
+    return await read_page(kernel.database, records, merchant_id, (), window, read, **wanted)
 
 
 async def list_transfers(

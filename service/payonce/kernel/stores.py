@@ -8,6 +8,7 @@ loaded, and changes nothing if that has moved on.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, asdict, dataclass, fields, is_dataclass
 from functools import cache
+from operator import attrgetter
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from msgspec import convert
@@ -49,23 +50,34 @@ class _Formatted:
 
 
 def _without_empty_fields(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return [_without_empty_fields(each) for each in value]
-    if not is_dataclass(value):
-        return value
+    if type(value) is tuple:
+        return [each if _is_plain[type(each)] else _without_empty_fields(each) for each in value]
+    names, values_of, empties = _layout(value.__class__)
     return {
-        name: _without_empty_fields(each)
-        for name, empty in _empty_defaults(value.__class__)
-        if (each := getattr(value, name)) != empty
+        name: each if _is_plain[type(each)] else _without_empty_fields(each)
+        for name, each, empty in zip(names, values_of(value), empties, strict=False)
+        if each is not empty and (each or each != empty)
     }
 
 
+class _PlainTypes(dict[type, bool]):
+    """Those whose values are encoded as they are."""
+
+    def __missing__(self, kind: type) -> bool:
+        self[kind] = kind is not tuple and not is_dataclass(kind)
+        return self[kind]
+
+
+_is_plain = _PlainTypes()
+
+
 @cache
-def _empty_defaults(kind: Any) -> tuple[tuple[str, object], ...]:
-    """Any other default is written out, so that changing it changes no stored record."""
-    return tuple(
-        (field.name, MISSING if field.default else field.default) for field in fields(kind)
-    )
+def _layout(kind: Any) -> tuple[tuple[str, ...], Callable[[Any], Any], tuple[object, ...]]:
+    """A default that is not empty is written out, so that changing it changes no stored record."""
+    names = tuple(field.name for field in fields(kind))
+    empties = tuple(MISSING if field.default else field.default for field in fields(kind))
+    # With one name, `attrgetter` would give no tuple.
+    return names, attrgetter(*names, names[0]), empties
 
 
 class Versioned(NamedTuple):

@@ -52,15 +52,15 @@ async def list_payments(
     q: str | None = None,
     **wanted: object,
 ) -> Page[PaymentView]:
-    conditions: Sequence[ColumnElement[bool]] = matching(payments, **wanted)
+    conditions: Sequence[ColumnElement[bool]] = ()
     if idempotency_key is not None:
         keys = idempotency_keys
         used_it = matching(keys, merchant_id=merchant_id, key=idempotency_key)
         conditions = [*conditions, payments.c.id.in_(select(keys.c.payment_id).where(*used_it))]
     view = partial(_payment, with_secret=with_secret)
     if amount is None and q is None:
-        return await read_page(database, payments, merchant_id, conditions, window, view)
-    filters = [Filter(payments, [each]) for each in conditions]
+        return await read_page(database, payments, merchant_id, conditions, window, view, **wanted)
+    filters = [Filter(payments, [each]) for each in (*conditions, *matching(payments, **wanted))]
     if amount is not None:
         filters.append(any_of(amount_terms(amount)))
     if q is not None:
@@ -77,8 +77,7 @@ async def search_payments(
 async def list_refunds(
     database: Database, merchant_id: str, window: Window, **wanted: object
 ) -> Page[RefundView]:
-    conditions = matching(refunds, **wanted)
-    return await read_page(database, refunds, merchant_id, conditions, window, _refund)
+    return await read_page(database, refunds, merchant_id, (), window, _refund, **wanted)
 
 
 async def find_refund(database: Database, merchant_id: str, refund_id: str) -> RefundView | None:
@@ -89,8 +88,7 @@ async def find_refund(database: Database, merchant_id: str, refund_id: str) -> R
 async def list_disputes(
     database: Database, merchant_id: str, window: Window, **wanted: object
 ) -> Page[DisputeView]:
-    conditions = matching(disputes, **wanted)
-    return await read_page(database, disputes, merchant_id, conditions, window, _dispute)
+    return await read_page(database, disputes, merchant_id, (), window, _dispute, **wanted)
 
 
 async def find_dispute(database: Database, merchant_id: str, dispute_id: str) -> DisputeView | None:

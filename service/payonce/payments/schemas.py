@@ -121,51 +121,53 @@ class DisputeView(Struct):
 
 
 def payment_view(payment: Payment, *, with_secret: bool = False) -> PaymentView:
-    params, method = payment.params, payment.method
+    """By position, since msgspec takes as long to match 36 keywords as all the rest takes."""
+    params, method, attempt = payment.params, payment.method, payment.attempts[-1]
+    action, account = payment.next_action, attempt.account
     return PaymentView(
-        id=payment.id,
-        state=payment.state,
-        amount=params.amount,
-        currency=params.currency,
-        customer_id=params.customer_id,
-        reference=params.reference,
-        description=params.description,
-        metadata=dict(params.metadata),
-        capture=params.capture,
-        provider_charge_id=payment.provider_charge_id,
-        settlement_id=payment.settlement_id,
-        failure_reason=payment.failure_reason,
-        next_action=payment.next_action if with_secret else without_secret(payment.next_action),
-        pending_action=_PENDING_ACTIONS.get(payment.pending_action),
-        amount_captured=payment.amount_captured,
-        amount_refunded=payment.amount_refunded,
-        amount_refundable=payment.amount_refundable,
-        amount_owed=payment.debt,
-        amount_paid_elsewhere=payment.amount_paid_elsewhere,
-        amount_disputed=payment.amount_disputed,
-        amount_charged_back=payment.amount_charged_back,
-        amount_cleared=payment.amount_cleared,
-        net=payment.net,
-        fee=payment.fee,
-        latest_refund=_summary(payment.refunds[-1]) if payment.refunds else None,
-        version=payment.version,
-        created_at=to_datetime(payment.created_at),
-        updated_at=to_datetime(payment.updated_at),
-        provider=payment.account.provider,
-        provider_account=payment.account.name,
-        livemode=payment.account.livemode,
-        origin=payment.origin or PaymentOrigin.API,
-        method=MethodSummary(method.type, method.brand, method.last4) if method else None,
-        saved_method_id=payment.saved_method_id,
-        payment_link_id=params.link_id,
-        attempts=[_attempt_view(payment, attempt) for attempt in payment.attempts],
+        payment.id,
+        payment.state,
+        params.amount,
+        params.currency,
+        params.customer_id,
+        params.reference,
+        params.description,
+        dict(params.metadata),
+        params.capture,
+        attempt.charge_id,
+        attempt.settlement_id,
+        payment.failure_reason,
+        action if with_secret or not action else without_secret(action),
+        _PENDING_ACTIONS.get(payment.pending_action),
+        payment.amount_captured,
+        payment.amount_refunded,
+        payment.amount_refundable,
+        payment.debt,
+        payment.amount_disputed,
+        payment.amount_charged_back,
+        payment.net,
+        payment.fee,
+        _summary(payment.refunds[-1]) if payment.refunds else None,
+        payment.version,
+        to_datetime(payment.created_at),
+        to_datetime(payment.updated_at),
+        account.provider,
+        account.name,
+        account.livemode,
+        payment.amount_paid_elsewhere,
+        payment.origin or PaymentOrigin.API,
+        payment.amount_cleared,
+        MethodSummary(method.type, method.brand, method.last4) if method else None,
+        payment.saved_method_id,
+        params.link_id,
+        [_attempt_view(payment, each) for each in payment.attempts],
     )
 
 
 def _attempt_view(payment: Payment, attempt: ChargeAttempt) -> AttemptView:
     """The last is shown to end with its payment, and for the same reason."""
     state, reason, account = attempt.state, attempt.failure_reason, attempt.account
-    if attempt is payment.attempts[-1]:
+    if attempt is payment.attempts[-1] and not payment.amount_captured:
         state = AttemptState.OPEN if payment.is_open else state
         reason = payment.failure_reason if payment.is_ended else None
     return AttemptView(account.provider, account.name, state, attempt.charge_id, reason)

@@ -24,6 +24,8 @@ class LoopbackServer(ThreadingHTTPServer):
 
     def __init__(self, answer, now=time.time):
         super().__init__(("127.0.0.1", 0), _Handler)
+        # Tests on a virtual clock need each connection to end with its answer.
+        self.keeps_alive = False
         self.answer, self.now = answer, now
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.kept_waiting = set()  # the addresses of clients that will get no answer
@@ -36,6 +38,10 @@ class LoopbackServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
+
+    @property
+    def protocol_version(self):
+        return "HTTP/1.1" if self.server.keeps_alive else "HTTP/1.0"
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

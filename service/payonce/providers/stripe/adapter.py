@@ -13,6 +13,7 @@ Each call is tried once, under the request's idempotency key. Its result is one 
 """
 
 import re
+from collections import OrderedDict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, assert_never
 
@@ -78,12 +79,17 @@ _STATUS_BEFORE = {
 }
 
 
+# Each payment's `charge.updated` follows within seconds, and would cost a read of its own.
+REMEMBERED_FEES = 2000
+
+
 class StripeProvider(StripeVault):
     traits = Traits(key_lifetime=DAY, decline_is_final=False, two_step=True)
     test_payment_method: str | None = "pm_card_visa"
 
     def __init__(self, account: Account, timeout: Duration, secrets: Sequence[str]) -> None:
         self._account = account
+        self._with_fee: OrderedDict[str, ChargeSeen] = OrderedDict()
         self._secrets = secrets
         self._transport = Transport(account, timeout)
 
@@ -93,9 +99,15 @@ class StripeProvider(StripeVault):
         except amounts.UnfitAmount as error:
             return NotProcessed(str(error), rejection="amount_not_supported")
         try:
-            return await self._send(request, amount)
+            answer = await self._send(request, amount)
         except Exception as error:
             return answer_to(error, request)
+        match answer:
+            case Done((ChargeSeen(charge_id=str(intent_id), fee=Money()) as seen,)):
+                self._with_fee[intent_id] = seen
+                if len(self._with_fee) > REMEMBERED_FEES:
+                    self._with_fee.popitem(last=False)
+        return answer
 
     async def look_up(self, payment_id: str, charge_ids: tuple[str, ...]) -> Answer:
         """Only `charge_ids` matter: an intent whose id we never learned was never confirmed."""
@@ -127,7 +139,7 @@ class StripeProvider(StripeVault):
         return await self.read_event(body)
 
     async def read_event(self, body: bytes) -> WebhookEvent:
-        return await webhooks.read_event(body, self._account, self._transport)
+        return await webhooks.read_event(body, self._account, self._transport, self._with_fee)
 
     def check_amount(self, kind: OperationKind, money: Money) -> None:
         try:

@@ -5,7 +5,8 @@ than ours, we take only the object's id. A thin event has only the id. In both c
 read afresh.
 """
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import msgspec
 import structlog
@@ -20,8 +21,10 @@ from payonce.providers.stripe.classification import DISPUTE_STATUSES, describe, 
 from payonce.providers.stripe.objects import MERCHANT_ID, Dispute, Id, Intent, Object, Refund
 from payonce.providers.stripe.observations import read_intent
 from payonce.providers.stripe.transport import API_VERSION, Transport, path_of
-from payonce_model.core.calls import Report
+from payonce_model.core.calls import ChargeSeen, Report
 from payonce_model.core.time import SECOND, Instant
+
+T = TypeVar("T")
 
 SIGNATURE_HEADER = "stripe-signature"
 
@@ -100,19 +103,22 @@ class _ThinEvent(_Event):
         return round(self.created.timestamp() * SECOND) if self.created else None
 
 
-async def read_event(body: bytes, account: Account, transport: Transport) -> WebhookEvent:
-    envelope = decode_request(body, _Envelope)
+async def read_event(
+    body: bytes, account: Account, transport: Transport, with_fee: Mapping[str, ChargeSeen] = {}
+) -> WebhookEvent:
+    """`with_fee` holds intents that were read with their fee, and so need not be read for it."""
+    envelope = _decode(body, _Envelope)
     event: _SnapshotEvent | _ThinEvent
     if envelope.type in SNAPSHOT_TYPES:
-        event = decode_request(body, _SnapshotEvent)
+        event = _decode(body, _SnapshotEvent)
     elif envelope.type in THIN_TYPES:
-        event = decode_request(body, _ThinEvent)
+        event = _decode(body, _ThinEvent)
     else:
         return WebhookEvent(envelope.id, None)
     seen = None
     if await _is_of_our_account(event, account, transport):
         try:
-            seen = await _observe(event, account.merchant_id, transport)
+            seen = await _observe(event, account.merchant_id, transport, with_fee)
         except Exception as error:
             if not is_missing(error):
                 cause = describe(error)
@@ -121,6 +127,11 @@ async def read_event(body: bytes, account: Account, transport: Transport) -> Web
                 detail = f"The event's object could not be read: {cause}."
                 raise EventUnread(event.id, detail) from None
     return WebhookEvent(event.id, seen, seen is None, event.created_at)
+
+
+def _decode(body: bytes, kind: type[T]) -> T:
+    """Stripe has signed it, and looking for repeated names would cost more than reading it."""
+    return decode_request(body, kind, refuses_repeats=False)
 
 
 async def _is_of_our_account(event: _Event, account: Account, transport: Transport) -> bool:
@@ -132,7 +143,10 @@ async def _is_of_our_account(event: _Event, account: Account, transport: Transpo
 
 
 async def _observe(
-    event: _SnapshotEvent | _ThinEvent, merchant_id: str, transport: Transport
+    event: _SnapshotEvent | _ThinEvent,
+    merchant_id: str,
+    transport: Transport,
+    with_fee: Mapping[str, ChargeSeen],
 ) -> Report | None:
     if isinstance(event, _ThinEvent):
         item = await _read(THIN_TYPES[event.type], event.related_object.id, transport)
@@ -151,6 +165,8 @@ async def _observe(
         return observations.of_refund(item, item.payment_intent)
     if isinstance(item, Dispute):
         return observations.of_dispute(item, item.payment_intent)
+    if item.payment_intent in with_fee:
+        return with_fee[item.payment_intent]
     return observations.of_intent(await read_intent(transport, item.payment_intent, urgent=False))
 
 

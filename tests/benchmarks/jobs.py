@@ -1,0 +1,188 @@
+"""The jobs that merchants give payonce, with inputs as they would send them."""
+
+import asyncio
+import json
+import random
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import aiohttp
+
+from tests.benchmarks.load import read
+from tests.support.stripe_double.double import StripeDouble
+
+CONNECTIONS = 16
+OWED_WEBHOOKS = "SELECT count(*) FROM sandbox_dossiers WHERE due_at IS NOT NULL"
+
+
+class Merchant:
+    """A merchant's application. It also carries its provider's webhooks."""
+
+    def __init__(self, server, provider):
+        self.server, self.provider = server, provider
+        self.random = random.Random()
+
+    async def __aenter__(self):
+        headers = {"Authorization": self.server.client.headers["Authorization"]}
+        self._session = aiohttp.ClientSession(self.server.url, headers=headers)
+        return self
+
+    async def __aexit__(self, *_):
+        await self._session.close()
+
+    async def send(self, method, path, body=None, headers=None):
+        async with self._session.request(method, path, data=body, headers=headers) as response:
+            answer = await response.read()
+            assert response.status < 300, answer
+            return answer
+
+    async def post(self, path, **body):
+        key = {"Idempotency-Key": str(uuid.uuid4())}
+        return json.loads(await self.send("POST", path, json.dumps(body), key))
+
+    async def repeat(self, work, items):
+        waiting, results = iter(items), []
+
+        async def connection():
+            for item in waiting:
+                results.append(await work(self, item))
+
+        await asyncio.gather(*(connection() for _ in range(CONNECTIONS)))
+        return results
+
+    async def until_idle(self):
+        while read(self.server, OWED_WEBHOOKS)[0][0]:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+
+    def customer(self):
+        return f"cus_{uuid.uuid4().hex[:14]}"
+
+    def amount(self):
+        """Whole units, since the sandbox reads a fault into an amount's last digits."""
+        return 100 * self.random.randrange(5, 500)
+
+
+async def nothing(merchant, count):
+    return [None] * count
+
+
+async def pay(merchant, _=None, **way):
+    fields = {"customer_id": merchant.customer(), "reference": f"order-{uuid.uuid4().hex[:10]}"}
+    paid = await merchant.post(
+        "/payments", amount=merchant.amount(), currency="USD", **fields, **way
+    )
+    assert paid["state"] == "succeeded", paid
+    return paid
+
+
+async def payments(merchant, count):
+    made = await merchant.repeat(pay, range(count))
+    await merchant.until_idle()
+    return made
+
+
+async def pay_at_stripe(merchant, _):
+    await pay(merchant, payment_method="pm_card_visa")
+    stripe = merchant.provider
+    for event in stripe.new_events():
+        await merchant.send("POST", "/webhooks/provider", *stripe.signed(event))
+        if event["type"] == "charge.succeeded":
+            # The double has the fee at once, and so does not announce it as Stripe would.
+            updated = event | {"id": f"{event['id']}u", "type": "charge.updated"}
+            await merchant.send("POST", "/webhooks/provider", *stripe.signed(updated))
+
+
+async def products(merchant, count):
+    async def add(merchant, number):
+        body = {"sku": f"sku-{number}", "price": merchant.amount(), "currency": "USD"}
+        return await merchant.post("/products", **body)
+
+    skus = [each["sku"] for each in await merchant.repeat(add, range(20))]
+    return [merchant.random.sample(skus, 2) for _ in range(count)]
+
+
+async def check_out(merchant, skus):
+    lines = [{"sku": sku, "quantity": 1} for sku in skus]
+    order = await merchant.post("/orders", customer_id=merchant.customer(), lines=lines)
+    agreed = {name: order[name] for name in ("customer_id", "revision", "total")}
+    approval = await merchant.post(f"/orders/{order['id']}/approvals", **agreed)
+    paid = await merchant.post(f"/orders/{order['id']}/checkout", approval_id=approval["id"])
+    assert paid["state"] == "paid", paid
+
+
+async def one_budget(merchant, count):
+    return [await merchant.post("/budgets", limit=10**9, currency="USD")] * count
+
+
+async def reserve_and_settle(merchant, budget):
+    path, most = f"/budgets/{budget['id']}/reservations", merchant.random.randrange(2, 50)
+    reservation = await merchant.post(path, sku="demo-call", quantity=most)
+    await merchant.post(f"/reservations/{reservation['id']}/settle", quantity=most // 2)
+
+
+async def refund(merchant, payment):
+    made = await merchant.post("/refunds", payment_id=payment["id"], amount=300)
+    assert made["state"] == "succeeded", made
+
+
+async def places_in_the_list(merchant, count):
+    ids = [each["id"] for each in await payments(merchant, 1000)][200:]
+    return merchant.random.choices(ids, k=count)
+
+
+async def read_page(merchant, after):
+    await merchant.send("GET", f"/payments?limit=100&starting_after={after}")
+
+
+async def read_payment(merchant, payment_id):
+    await merchant.send("GET", f"/payments/{payment_id}")
+
+
+async def subscribe(merchant, _):
+    plan = {"amount": merchant.amount(), "currency": "USD", "interval": "month"}
+    way = {"customer_id": merchant.customer(), "payment_method": "pm_sandbox_normal"}
+    assert (await merchant.post("/subscriptions", **plan, **way))["state"] == "active"
+
+
+async def read_events(merchant, _):
+    await merchant.send("GET", "/events?limit=100")
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    title: str
+    target: float | None
+    run: Callable
+    prepare: Callable = nothing
+    times: int = 400
+    provider: Callable | None = None
+    settings: dict = field(default_factory=dict)
+
+
+QUIET = {"sandbox_webhooks": "off"}
+JOBS = [
+    Job(
+        "stripe",
+        "A Stripe payment, with its four webhooks",
+        28,
+        pay_at_stripe,
+        provider=StripeDouble,
+    ),
+    Job("sandbox", "A sandbox payment, with its webhook", None, pay),
+    Job("quiet", "A sandbox payment, with webhooks off", None, pay, settings=QUIET),
+    Job("order", "An order, its approval and checkout", 22, check_out, products),
+    Job(
+        "budget",
+        "A reservation and its settlement, on one budget",
+        18,
+        reserve_and_settle,
+        one_budget,
+    ),
+    Job("refund", "A refund", 10, refund, payments),
+    Job("subscribe", "A subscription, with its first charge", None, subscribe),
+    Job("read", "Reading a payment", None, read_payment, places_in_the_list, times=2000),
+    Job("page", "A page of 100 payments", 14, read_page, places_in_the_list, times=200),
+    Job("events", "A page of 100 events", None, read_events, places_in_the_list, times=200),
+]
