@@ -1,4 +1,4 @@
-"""Installs payonce outside the checkout, and runs `demo`, `serve` and `verify` there.
+"""Installs payonce outside the checkout, and runs `demo`, `serve`, `verify` and the example shop.
 
 python -m tests.installed UV PYTHON [REQUIREMENT]
 
@@ -6,6 +6,7 @@ Without a requirement, such as a git URL, it builds a wheel and installs that.
 """
 
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -29,7 +30,7 @@ def check(folder, uv, python, source=None):
         run(uv, "build", "--quiet", "--wheel", "--out-dir", folder, CHECKOUT)
         source = next(folder.glob("*.whl")).as_uri()
     run(uv, "venv", "--quiet", "--python", python, "venv")
-    run(uv, "pip", "install", "--quiet", "--python", "venv", f"payonce[proofs] @ {source}")
+    run(uv, "pip", "install", "--quiet", "--python", "venv", f"payonce[proofs] @ {source}", "pytest")
     payonce = folder / "venv" / "bin" / "payonce"
     print(run(folder / "venv" / "bin" / "python", "--version"), end="")
 
@@ -43,6 +44,9 @@ def check(folder, uv, python, source=None):
             server.client.get(page).raise_for_status()
         assert server.stop() == 0
     print("The server took a payment and drew its pages.")
+    shutil.copytree(CHECKOUT / "docs" / "shop", folder / "shop")
+    tested = run(folder / "venv" / "bin" / "pytest", "--quiet", "shop")
+    print(f"The example shop, with the wheel's fixture: {tested.strip().splitlines()[-1]}")
     # `make test` runs the whole search. This shows that the wheel can search and prove.
     result = json.loads(run(payonce, "verify", "--faults", "0", "--json"))
     print({name: result[name] for name in ("states", "violations", "proofs", "proofs_confirmed")})

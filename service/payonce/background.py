@@ -1,7 +1,8 @@
 """Work that no request is waiting for."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Coroutine
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Protocol
 
@@ -34,12 +35,14 @@ class TaskPool:
     def __init__(self, group_limit: int) -> None:
         self._group_limit = group_limit
         self._groups: dict[str, set[asyncio.Task[bool]]] = {}
+        self.started = Counter[str]()
 
     def room(self, group: str) -> int:
         return self._group_limit - len(self._groups.get(group, ()))
 
     def start(self, group: str, name: str, job: Coroutine[Any, Any, object]) -> None:
         task = asyncio.create_task(_logged(job, name))
+        self.started[group] += 1
         running = self._groups.setdefault(group, set())
         running.add(task)
         task.add_done_callback(running.discard)
@@ -63,13 +66,18 @@ class Poller(Protocol):
 
 
 @asynccontextmanager
-async def repeating(poller: Poller, *, cancels_jobs: bool = False) -> AsyncIterator[None]:
+async def repeating(
+    poller: Poller,
+    *,
+    cancels_jobs: bool = False,
+    poll_once: Callable[[Poller], Awaitable[None]] = lambda poller: poller.run_once(),
+) -> AsyncIterator[None]:
     """Poll until the block ends, then let the jobs that have started finish, or cancel them."""
     stopping = asyncio.Event()
 
     async def poll() -> None:
         while not stopping.is_set():
-            succeeded = await _logged(poller.run_once(), type(poller).__name__)
+            succeeded = await _logged(poll_once(poller), type(poller).__name__)
             with suppress(TimeoutError):
                 await asyncio.wait_for(
                     stopping.wait(), POLL_SECONDS if succeeded else RETRY_SECONDS

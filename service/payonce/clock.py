@@ -7,7 +7,7 @@ from functools import lru_cache
 from random import Random
 from typing import TypeAlias
 
-from payonce_model.core.time import Instant
+from payonce_model.core.time import Duration, Instant
 
 Clock: TypeAlias = Callable[[], Instant]
 
@@ -18,6 +18,24 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 def system_clock() -> Instant:
     return time.time_ns() // 1_000_000
+
+
+class ShiftedClock:
+    """The real time, and however far `POST /sandbox/clock` has moved it."""
+
+    def __init__(self, real: Clock, offset: Duration = 0) -> None:
+        self.real, self.offset = real, offset
+
+    def __call__(self) -> Instant:
+        return self.real() + self.offset
+
+    def raise_offset(self, offset: Duration) -> None:
+        self.offset = max(self.offset, offset)
+
+
+def shiftable(clock: Clock) -> ShiftedClock:
+    """Its `real` time is for signatures, which the other side checks by a clock of its own."""
+    return clock if isinstance(clock, ShiftedClock) else ShiftedClock(clock)
 
 
 # Views of one change show the same few instants again and again.

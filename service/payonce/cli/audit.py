@@ -4,11 +4,11 @@ import click
 
 from payonce.audit.run import Summary, audit_database
 from payonce.cli.common import current_settings, inert, json_option, run
-from payonce.clock import system_clock
 from payonce.codec import to_text
 from payonce.kernel.audit import Finding
 from payonce.payments.ledger import Equation
 from payonce.settings import check_merchant_id
+from payonce.sandbox.clock import install_clock
 from payonce.wiring import open_store
 from payonce_model.core.money import Money
 
@@ -28,7 +28,8 @@ def audit(as_json: bool, merchant_id: str | None) -> None:
 
     async def work() -> list[Summary]:
         async with open_store(settings) as database:
-            return await audit_database(database, merchant_id, system_clock(), printer.finding)
+            clock = await install_clock(database)
+            return await audit_database(database, merchant_id, clock(), printer.finding)
 
     summaries = run(work())
     count = sum(summary.findings for summary in summaries)

@@ -18,6 +18,7 @@ from payonce.errors import CannotRun
 from payonce.features import new_kernel
 from payonce.fields import Name
 from payonce.kernel.execute import CommandContext
+from payonce.sandbox.clock import install_clock
 from payonce.wiring import open_store
 
 
@@ -45,7 +46,7 @@ def close(through: datetime, name: str | None, as_json: bool, merchant_id: str) 
             await require_merchant(database, merchant_id)
             context = CommandContext(merchant_id, "the command line")
             return await close_through(
-                new_kernel(database, settings), context, through.date(), name
+                new_kernel(database, settings, await install_clock(database)), context, through.date(), name
             )
 
     closing = run(work())

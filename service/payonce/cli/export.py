@@ -7,6 +7,7 @@ from payonce.books.export import Export, Format, Grouping, chosen_names
 from payonce.cli.common import current_settings, merchant_option, read_time, require_merchant, run
 from payonce.features import new_kernel
 from payonce.periods import Period
+from payonce.sandbox.clock import install_clock
 from payonce.wiring import open_store
 from payonce_model.books.journal import account_names
 
@@ -41,7 +42,7 @@ def export(
         async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
             journal = Export(merchant_id, period, format, by, names)
-            async for text in journal.text(new_kernel(database, settings)):
+            async for text in journal.text(new_kernel(database, settings, await install_clock(database))):
                 # As bytes, so that the file is UTF-8 whatever the terminal's encoding is.
                 click.echo(text.encode(), nl=False)
 

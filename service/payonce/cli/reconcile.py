@@ -32,6 +32,7 @@ from payonce.settlement.look_ups import looking_up
 from payonce.settlement.readers import Described
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.results import Discrepancy, Run, Watcher
+from payonce.sandbox.clock import install_clock
 from payonce.wiring import open_service, open_store
 from payonce_model.lifecycles.reconciliation_run import NEEDS_CONFIRMATION
 
@@ -93,7 +94,7 @@ def reconcile(
         async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
             if not pulls:
-                kernel = new_kernel(database, settings)
+                kernel = new_kernel(database, settings, await install_clock(database))
                 saved = await saved_layouts(kernel, merchant_id)
                 listings = await open_files(sources, zone, [*layouts, *saved])
                 return await runs.reconcile(kernel, merchant_id, listings, **options)

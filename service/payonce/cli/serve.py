@@ -13,6 +13,7 @@ from litestar import Litestar
 from payonce.cli.common import collect_less_garbage, current_settings, run
 from payonce.cli.keys import issue_key, refuse_unasked_sandbox
 from payonce.cli.servers import check_port, run_server, stop_with_supervisor
+from payonce.clock import shiftable, to_datetime
 from payonce.db.opening import is_sqlite, sqlite_path
 from payonce.db.port import Conflict, Database
 from payonce.errors import CannotRun
@@ -75,7 +76,9 @@ async def _prepare(settings: Settings, address: str) -> str:
             # Of instances that start together, only one can make the first key.
             with suppress(Conflict):
                 await _hand_over_first_key(service.database, settings, address)
-    return "; ".join(f"{m.id}: {m.provider_name}, {m.mode} mode" for m in merchants)
+        clock = shiftable(service.kernel.clock)
+    moved = [f"the clock is moved, to {to_datetime(clock()):%Y-%m-%d %H:%M} UTC"] if clock.offset else []
+    return "; ".join([*(f"{m.id}: {m.provider_name}, {m.mode} mode" for m in merchants), *moved])
 
 
 async def _hand_over_first_key(database: Database, settings: Settings, address: str) -> None:

@@ -44,6 +44,7 @@ def _copy(source: Path, target: Path, now: Instant) -> None:
         if (verdict := copy.pragma("quick_check", 1)) != "ok":
             raise CannotRun(f"{source} is damaged, so no backup was made: {verdict}")
         if copy.table_exists("main", "installs"):
+            now += copy.execute("SELECT coalesce(max(ahead), 0) FROM clocks").get
             # Whoever starts this copy then knows that it has gone back in time.
             copy.execute("UPDATE installs SET copied_at = coalesce(copied_at, ?)", (now,))
         # Free space can still hold secrets that an earlier release removed.
