@@ -30,7 +30,9 @@ def check(folder, uv, python, source=None):
         run(uv, "build", "--quiet", "--wheel", "--out-dir", folder, CHECKOUT)
         source = next(folder.glob("*.whl")).as_uri()
     run(uv, "venv", "--quiet", "--python", python, "venv")
-    run(uv, "pip", "install", "--quiet", "--python", "venv", f"payonce[proofs] @ {source}", "pytest")
+    run(
+        uv, "pip", "install", "--quiet", "--python", "venv", f"payonce[proofs] @ {source}", "pytest"
+    )
     payonce = folder / "venv" / "bin" / "payonce"
     print(run(folder / "venv" / "bin" / "python", "--version"), end="")
 

@@ -7,8 +7,8 @@ from payonce.cli.common import current_settings, inert, json_option, run
 from payonce.codec import to_text
 from payonce.kernel.audit import Finding
 from payonce.payments.ledger import Equation
-from payonce.settings import check_merchant_id
 from payonce.sandbox.clock import install_clock
+from payonce.settings import check_merchant_id
 from payonce.wiring import open_store
 from payonce_model.core.money import Money
 

@@ -46,7 +46,10 @@ def close(through: datetime, name: str | None, as_json: bool, merchant_id: str) 
             await require_merchant(database, merchant_id)
             context = CommandContext(merchant_id, "the command line")
             return await close_through(
-                new_kernel(database, settings, await install_clock(database)), context, through.date(), name
+                new_kernel(database, settings, await install_clock(database)),
+                context,
+                through.date(),
+                name,
             )
 
     closing = run(work())

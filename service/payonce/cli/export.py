@@ -42,7 +42,9 @@ def export(
         async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
             journal = Export(merchant_id, period, format, by, names)
-            async for text in journal.text(new_kernel(database, settings, await install_clock(database))):
+            async for text in journal.text(
+                new_kernel(database, settings, await install_clock(database))
+            ):
                 # As bytes, so that the file is UTF-8 whatever the terminal's encoding is.
                 click.echo(text.encode(), nl=False)
 

@@ -24,6 +24,7 @@ from payonce.clock import system_clock
 from payonce.codec import to_text
 from payonce.errors import CannotRun
 from payonce.features import new_kernel
+from payonce.sandbox.clock import install_clock
 from payonce.settings import Settings
 from payonce.settlement import run as runs
 from payonce.settlement.layouts import saved_layouts
@@ -32,7 +33,6 @@ from payonce.settlement.look_ups import looking_up
 from payonce.settlement.readers import Described
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.results import Discrepancy, Run, Watcher
-from payonce.sandbox.clock import install_clock
 from payonce.wiring import open_service, open_store
 from payonce_model.lifecycles.reconciliation_run import NEEDS_CONFIRMATION
 

@@ -77,7 +77,11 @@ async def _prepare(settings: Settings, address: str) -> str:
             with suppress(Conflict):
                 await _hand_over_first_key(service.database, settings, address)
         clock = shiftable(service.kernel.clock)
-    moved = [f"the clock is moved, to {to_datetime(clock()):%Y-%m-%d %H:%M} UTC"] if clock.offset else []
+    moved = (
+        [f"the clock is moved, to {to_datetime(clock()):%Y-%m-%d %H:%M} UTC"]
+        if clock.offset
+        else []
+    )
     return "; ".join([*(f"{m.id}: {m.provider_name}, {m.mode} mode" for m in merchants), *moved])
 
 

@@ -184,8 +184,12 @@ class SandboxClock:
             await merchant.gate.wait()
         await self.read()
         if not self._has_row:
-            await announce_moves(self._database, self._clock.real() + round(NOTICE_SECONDS * SECOND))
-        while not await self._database.change(_TAKE_LEASE, {"now": self._clock.real()}):
+            await announce_moves(
+                self._database, self._clock.real() + round(NOTICE_SECONDS * SECOND)
+            )
+        while True:
+            if await self._database.change(_TAKE_LEASE, {"now": self._clock.real()}):
+                break
             await asyncio.sleep(0.05)
         self._is_moving_here = True
         keeping = asyncio.create_task(self._keep_lease())
@@ -240,7 +244,7 @@ class SandboxClock:
             log.info("clock_moved", now=to_datetime(clock()), stops=stops)
 
     async def _do_what_is_due(self) -> Instant | None:
-        """Returns when more is. What a hold or a disabled endpoint keeps waiting goes on waiting."""
+        """Returns when more is. Work that a hold or a disabled endpoint keeps back stays due."""
         work, webhook_rounds = self._work, 0
         sent = work.dispatcher.pool.started
         while True:
@@ -253,8 +257,9 @@ class SandboxClock:
                 is_quiet = not timers.have_run and sent["sending"] == sent_before
                 if is_quiet or webhook_rounds >= WEBHOOK_ROUNDS:
                     break
-        ours = [await self._database.get(each, {"now": began_at}) for each in _NEXT_DUE]
-        return min(filter(None, [timers.next_at, *(row and row[0] for row in ours)]), default=None)
+        rows = [await self._database.get(each, {"now": began_at}) for each in _NEXT_DUE]
+        times = [timers.next_at, *(row[0] for row in rows if row)]
+        return min(filter(None, times), default=None)
 
     async def _do_chores(self) -> None:
         watcher = self._work.watcher

@@ -44,7 +44,9 @@ class ClockController(ApiController):
     tags = ("Sandbox",)
 
     @get("/sandbox/clock", guards=[support])
-    async def get_sandbox_clock(self, state: State, kernel: KernelDep, caller: CallerDep) -> ClockView:
+    async def get_sandbox_clock(
+        self, state: State, kernel: KernelDep, caller: CallerDep
+    ) -> ClockView:
         """The install's time, and how far that is ahead of the real one."""
         clock = _clock_of(state)
         return _view(kernel, clock, clock.offset)

@@ -74,7 +74,9 @@ def _was_running(charge: Charge, during: Renewal) -> bool:
     """A customer who cancels and signs up again has bought twice."""
     assert charge.renewal
     assert charge.subscription
-    return during.starts_at < min(filter(None, (charge.renewal.ends_at, charge.subscription.ended_at)))
+    return during.starts_at < min(
+        filter(None, (charge.renewal.ends_at, charge.subscription.ended_at))
+    )
 
 
 def _differ(one: str | None, other: str | None) -> bool:

@@ -11,18 +11,22 @@ from datetime import datetime, timedelta
 from math import ceil
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any
+from typing import Any, get_args
 
 import urllib3
 
 from payonce.client import ApiError, AsyncClient, Client
-from payonce.client.types import Payment, PaymentLink
+from payonce.client.types import Behaviour, Payment, PaymentLink
 from payonce.testing.double_charges import Charge, double_charges
 
 # Longer than any of the sandbox's delays, and than the look-up that follows a timeout.
 SETTLING_MINUTES = 5
 # A handler that answers each event by causing another would otherwise never be done.
 MOST_REORDERINGS = 25
+# A delivery is cleared away after 30 days, and could then not be sent again.
+LONGEST_HELD_SECONDS = 28 * 86400
+# Collecting garbage while it imports would take a sixth of its start.
+_PROGRAM = "import gc; gc.disable(); from payonce.testing.process import main; main()"
 _NOT_INHERITED = ("PAYONCE_", "_PAYONCE_", "LITESTAR_", "PROMETHEUS_")
 
 
@@ -34,6 +38,7 @@ class PayonceServer:
         self.client = Client(url, api_key)
         # The fixture's own, which a test cannot have patched.
         self._client = Client(url, api_key, timeout=3600, retry_for=0)
+        self._reorders = False
 
     def close(self) -> None:
         self.client.close()
@@ -50,7 +55,16 @@ class PayonceServer:
         span = timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
         if span < timedelta(0):
             raise ValueError("The clock cannot go back.")
-        clock = self._client.sandbox.advance_clock(advance_seconds=ceil(span.total_seconds()))
+        left = ceil(span.total_seconds())
+        if not self._reorders:
+            return self._client.sandbox.advance_clock(advance_seconds=left).now
+        now = self._advance_and_release(0)
+        for done in range(0, left, LONGEST_HELD_SECONDS):
+            now = self._advance_and_release(min(left - done, LONGEST_HELD_SECONDS))
+        return now
+
+    def _advance_and_release(self, seconds: int) -> datetime:
+        clock = self._client.sandbox.advance_clock(advance_seconds=seconds)
         for _ in range(MOST_REORDERINGS):
             if not (held_back := self._process.call("take_held_back")):
                 return clock.now
@@ -63,14 +77,20 @@ class PayonceServer:
                 self._client.sandbox.advance_clock(advance_seconds=0)
         raise RuntimeError("Your webhook handler causes another event for each that it gets.")
 
-    def pay_link(self, url: str, behaviour: str = "normal") -> PaymentLink:
+    def pay_link(self, url: str, behaviour: Behaviour = "normal") -> PaymentLink:
         """Sends a link's form as its customer would, with a card that behaves so."""
+        if behaviour not in get_args(Behaviour):
+            raise ValueError(f"{behaviour!r} is not one of: {', '.join(get_args(Behaviour))}.")
         link = next((each for each in self._client.payment_links.list() if each.url == url), None)
         if link is None:
             raise ValueError(f"This server has no payment link at {url}.")
-        form = {"attempt": str(link.attempts + 1), "step": "pay", "token": f"pm_sandbox_{behaviour}"}
+        form = {
+            "attempt": str(link.attempts + 1),
+            "step": "pay",
+            "token": f"pm_sandbox_{behaviour}",
+        }
         # PAYONCE_PUBLIC_URL may name another host.
-        page = f"{self.url}/pay/{url.rpartition('/')[2]}"
+        page = f"{self.url}/pay/{url.rpartition('/pay/')[2]}"
         with urllib3.PoolManager(retries=False) as browser:
             sent = browser.request("POST", page, fields=form, encode_multipart=False)
         if sent.status >= 400:
@@ -80,7 +100,7 @@ class PayonceServer:
     def lose_reply(self, path: str = "*", *, times: int = 1) -> None:
         """The next POST to `path` takes effect, and its connection drops before any answer.
 
-        `*` in the path stands for anything, as in `/payments/*/refunds`.
+        `*` in the path stands for anything, as in `/payments/*/refund`.
         """
         self._process.call("lose_reply", path, _positive(times))
 
@@ -89,7 +109,8 @@ class PayonceServer:
         self._process.call("repeat_deliveries", _positive(times))
 
     def reorder_deliveries(self) -> None:
-        """From now on, events wait for the end of the next `advance`, and arrive newest first."""
+        """From now on, events wait for an `advance`, and then arrive newest first."""
+        self._reorders = True
         self._process.call("reorder_deliveries")
 
     def assert_no_double_charge(
@@ -110,7 +131,7 @@ class PayonceServer:
                 )
 
     def _charges(self) -> list[Charge]:
-        """Oldest first. A payment is stored before its charge is sent, so charges are read first."""
+        """Oldest first. They are read before the payments, so that each has its payment."""
         client = self._client
         listed = list(client.sandbox.list_charges())[::-1]
         payments = {each.id: each for each in client.payments.list()}
@@ -163,7 +184,7 @@ class ServerProcess:
         with self._log.open("ab") as log:
             return subprocess.Popen(
                 # With -P, no file of the project's can pass for a module that the server imports.
-                [sys.executable, "-P", "-m", "payonce.testing.process", folder],
+                [sys.executable, "-P", "-c", _PROGRAM, folder],
                 env={k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

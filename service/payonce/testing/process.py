@@ -10,7 +10,6 @@ import gc
 import json
 import os
 import shutil
-import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
@@ -122,15 +121,16 @@ class Host:
             service.dispatcher.sender.send = self._faults.send  # type: ignore[method-assign]
             self._app.state.update(service=service, latency=Latency(None), probe=WriteProbe())
             key = await issue_key(service.database, settings, DEFAULT_MERCHANT, Role.ADMIN)
-            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            await self._listen(listener)
+            port = await self._listen()
             stack.push_async_callback(self._server.shutdown)
             self._running = stack.pop_all()
-        return {"url": f"http://127.0.0.1:{listener.getsockname()[1]}", "api_key": key}
+        return {"url": f"http://127.0.0.1:{port}", "api_key": key}
 
-    async def _listen(self, listener: socket.socket) -> None:
+    async def _listen(self) -> int:
         config = uvicorn.Config(
             self._serve,
+            host="127.0.0.1",
+            port=0,
             interface="asgi3",
             http=HttpProtocol,
             ws="none",
@@ -145,18 +145,20 @@ class Host:
         config.load()
         self._server = uvicorn.Server(config)
         self._server.lifespan = config.lifespan_class(config)
-        await self._server.startup([listener])
+        await self._server.startup()
+        return int(self._server.servers[0].sockets[0].getsockname()[1])
 
     async def _serve(self, scope: Any, receive: Receive, send: Send) -> None:
         if not self._faults.loses_reply_to(scope["method"], scope["path"]):
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
 
         async def discard(message: object) -> None:
             pass
 
         await self._app(scope, receive, discard)
         for connection in list(self._server.server_state.connections):
-            if connection.client == scope["client"]:
+            if isinstance(connection, HttpProtocol) and connection.client == scope["client"]:
                 connection.transport.abort()
         # Until uvicorn has noticed, it would take our silence for a fault and log that.
         while (await receive())["type"] != "http.disconnect":
@@ -183,11 +185,12 @@ class Host:
         return held_back
 
 
-async def main(folder: Path) -> None:
+async def _answer_calls(folder: Path) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     host = Host(folder)
     await host.prepare()
     collect_less_garbage()
+    gc.enable()
     while line := await asyncio.to_thread(sys.stdin.readline):
         name, *arguments = json.loads(line)
         try:
@@ -198,6 +201,6 @@ async def main(folder: Path) -> None:
     await host.stop()
 
 
-if __name__ == "__main__":
+def main() -> None:
     configure_logging()
-    asyncio.run(main(Path(sys.argv[1])))
+    asyncio.run(_answer_calls(Path(sys.argv[1])))

@@ -1,4 +1,4 @@
-"""POST /sandbox/clock: what falls due is done in order, and no real provider meets a moved clock."""
+"""POST /sandbox/clock: work is done in order, and no real provider meets a moved clock."""
 
 from contextlib import AsyncExitStack, contextmanager
 from datetime import datetime, timedelta
@@ -59,7 +59,9 @@ def second_worker(world):
     opening = open_service(world.settings, background=True, clock=world.clock)
     app.state["service"] = world.run(stack.enter_async_context(opening))
     headers = {"Authorization": f"Bearer {world.key}"}
-    yield httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://b", headers=headers)
+    yield httpx.AsyncClient(
+        transport=httpx.ASGITransport(app), base_url="http://b", headers=headers
+    )
     world.run(stack.aclose())
 
 
@@ -71,10 +73,16 @@ def test_a_year_is_billed_month_by_month_and_its_books_are_whole(make_world):
 
     assert moved["seconds_ahead"] == 365 * DAY
     periods = renewals(world, subscription)
-    assert [(each["period"], each["state"]) for each in periods] == [(n, "paid") for n in range(1, 13)]
+    assert [(each["period"], each["state"]) for each in periods] == [
+        (n, "paid") for n in range(1, 13)
+    ]
     for each in periods:
         payment = world.get(f"/payments/{each['payment_id']}").json()
-        assert timedelta(0) <= time(payment["created_at"]) - time(each["starts_at"]) < timedelta(seconds=1)
+        assert (
+            timedelta(0)
+            <= time(payment["created_at"]) - time(each["starts_at"])
+            < timedelta(seconds=1)
+        )
     (warning,) = world.items("/events", type="subscription.trial_ending")
     assert (time(periods[0]["starts_at"]) - time(warning["created_at"])).days in (2, 3)
     assert world.items("/cases") == []
@@ -236,7 +244,9 @@ def test_commands_go_by_the_moved_clock(world):
     assert str(next_month) in succeeds(url, "close", "--through", str(next_month))
 
     world.start()
-    assert time(world.get("/sandbox/clock").json()["now"]) == to_datetime(world.clock() + 365 * DAY * 1000)
+    assert time(world.get("/sandbox/clock").json()["now"]) == to_datetime(
+        world.clock() + 365 * DAY * 1000
+    )
 
 
 @pytest.mark.parametrize("span", [-1, 1.5, "60", None, 3661 * DAY])
@@ -260,7 +270,9 @@ def test_a_real_account_cannot_be_added_to_a_moved_clock(world, tmp_path, table)
     world.stop()
     world.environ["PAYONCE_CONFIG"] = with_stripe(tmp_path, table)
 
-    with pytest.raises(CannotRun, match=r"clock was moved 1 seconds ahead.*never be used with stripe"):
+    with pytest.raises(
+        CannotRun, match=r"clock was moved 1 seconds ahead.*never be used with stripe"
+    ):
         world.start()
 
     del world.environ["PAYONCE_CONFIG"]

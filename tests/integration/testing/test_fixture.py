@@ -43,7 +43,9 @@ def pay_with_retries(server, new_key):
     with httpx.Client(base_url=server.url, headers=headers, trust_env=False, verify=False) as api:
         for attempt in range(3):
             try:
-                return api.post("/payments", json=ORDER, headers={"Idempotency-Key": new_key(attempt)})
+                return api.post(
+                    "/payments", json=ORDER, headers={"Idempotency-Key": new_key(attempt)}
+                )
             except httpx.TransportError:
                 continue
     raise AssertionError("no attempt was answered")
@@ -70,16 +72,16 @@ def test_one_that_retries_under_the_same_key_passes(payonce_server):
 
 
 def test_a_lost_reply_took_effect_and_only_its_route_loses_one(payonce_server):
-    payonce_server.lose_reply("/payments/*/refunds")
+    payonce_server.lose_reply("/payments/*/refund")
     with Client(payonce_server.url, payonce_server.api_key, retry_for=0) as client:
         payment = client.payments.create(**ORDER)
         with pytest.raises(AssertionError, match="has not shown what a lost reply does"):
             payonce_server.assert_no_double_charge()
 
         with pytest.raises(OutcomeUnknown):
-            client.request("POST", f"/payments/{payment.id}/refunds", {"amount": 100})
+            client.payments.refund(payment.id)
 
-        assert client.payments.get(payment.id).amount_refunded == 100
+        assert client.payments.get(payment.id).amount_refunded == 2500
 
 
 def test_a_handler_that_charges_on_every_delivery_is_caught(payonce_server, receiver):
@@ -98,17 +100,19 @@ def test_a_handler_that_charges_on_every_delivery_is_caught(payonce_server, rece
         payonce_server.assert_no_double_charge()
 
 
-def test_reordered_events_arrive_newest_first_and_a_refused_one_is_retried(payonce_server, receiver):
+def test_reordered_events_arrive_newest_first_and_a_refused_one_is_retried(
+    payonce_server, receiver
+):
     receiver.handle = lambda event: 500 if len(receiver.events) == 1 else 200
     payonce_server.reorder_deliveries()
     payonce_server.client.subscriptions.create(**PLAN)
+    signup = [event.id for event in payonce_server.client.events.list()]
 
-    payonce_server.advance(days=40)
+    payonce_server.advance(days=50)
 
-    newest_first = [event.id for event in payonce_server.client.events.list()]
-    assert [event.id for event in receiver.events] == newest_first
-    payonce_server.advance(seconds=10)
-    assert [event.id for event in receiver.events] == [*newest_first, newest_first[0]]
+    renewal = [each.id for each in payonce_server.client.events.list() if each.id not in signup]
+    assert len(renewal) > 1
+    assert [event.id for event in receiver.events] == [*signup, signup[0], *renewal]
 
 
 def pay(**fields):
@@ -179,7 +183,9 @@ def test_a_test_may_say_what_an_order_is(payonce_server):
 def test_nothing_is_left_from_an_earlier_test(payonce_server, turn):
     assert list(payonce_server.client.payments.list()) == []
     assert payonce_server.advance() - datetime.now(UTC) < timedelta(minutes=1)
-    assert not payonce_server.client.payments.create(**ORDER, idempotency_key="k").last_response.replayed
+    assert not payonce_server.client.payments.create(
+        **ORDER, idempotency_key="k"
+    ).last_response.replayed
 
     payonce_server.advance(days=turn)
     payonce_server.lose_reply(times=100)

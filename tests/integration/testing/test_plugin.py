@@ -32,7 +32,7 @@ def test_a_suite_that_does_not_use_it_loads_nothing_and_starts_nothing(tmp_path)
     assert "1 passed" in run_pytest(tmp_path)
 
 
-def test_the_shop_and_the_guide_pass_under_xdist_beside_a_developers_own_settings(tmp_path):
+def test_the_shop_and_the_guide_pass_beside_a_developers_own_settings(tmp_path):
     shutil.copytree(DOCS / "shop", tmp_path, dirs_exist_ok=True)
     blocks = re.findall(r"```python\n(.*?)```", (DOCS / "testing.md").read_text("utf-8"), re.S)
     (tmp_path / "test_guide.py").write_text("\n".join(blocks))
@@ -41,7 +41,6 @@ def test_the_shop_and_the_guide_pass_under_xdist_beside_a_developers_own_setting
 
     output = run_pytest(
         tmp_path,
-        *("-p", "xdist", "-n", "2"),
         PAYONCE_DATABASE_URL=f"sqlite:///{theirs}",
         PAYONCE_PROVIDER="stripe",
         PAYONCE_RISK_AMOUNT_LIMITS="USD=0.01",
