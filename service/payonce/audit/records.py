@@ -7,6 +7,7 @@ from sqlalchemy import func
 from payonce.db.port import Row
 from payonce.db.schema import (
     balances,
+    clocks,
     endpoints,
     idempotency_keys,
     journal,
@@ -91,5 +92,6 @@ async def _orphans(scope: Scope) -> AsyncIterator[Finding]:
     key = idempotency_keys.c
     names_record = key.payment_id.is_(None) & key.object_id.is_not(None)
     is_real = names_a_row(key.object_id, records) | names_a_row(key.object_id, endpoints)
+    is_real |= key.object_id == clocks.name  # a move of the sandbox's clock
     async for row in scope.rows(idempotency_keys, names_record, ~is_real):
         yield Finding("keys_name_objects", row["key"], row["scope"], row["object_id"], "a record")

@@ -22,17 +22,20 @@ import structlog
 from sqlalchemy import BigInteger, Table, bindparam, func, select, update
 
 from payonce.background import Poller
-from payonce.clock import Clock, ShiftedClock, system_clock, to_datetime
+from payonce.clock import Clock, ShiftedClock, shiftable, system_clock, to_datetime
 from payonce.db.port import Database, Statement, Unavailable, Write, inserting
 from payonce.db.schema import clocks, deliveries, merchants, payments, records, webhook_events
 from payonce.errors import CannotRun, Problem, invalid_request
 from payonce.events.dispatcher import Dispatcher
 from payonce.kernel.binding import providers_in_use
+from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchants
 from payonce.providers.sandbox.simulator import Sandbox
 from payonce.recovery.watch import Watcher
 from payonce.settings import Settings
 from payonce_model.core.time import DAY, HOUR, SECOND, Duration, Instant
+from payonce_model.payments.records import Payment
+from payonce_model.payments.schedule import Action, agenda
 
 LONGEST_MOVE = 3660 * DAY
 FURTHEST_AHEAD = 10 * LONGEST_MOVE
@@ -40,14 +43,18 @@ LEASE = 10 * SECOND
 LOOK_EVERY_SECONDS = 0.25
 # The first move waits for this long, so that every worker has looked.
 NOTICE_SECONDS = 1.0
-# Less than the first daily pull goes back, so that no day is left out.
-CHORES_EVERY = 28 * DAY
+# A long move stops here for a first daily pull, which goes back only a month.
+FIRST_CHORES_AFTER = 28 * DAY
+# Look-ups that have slowed to this only repeat themselves, so they wait for some other stop.
+IDLE_LOOK_UP = HOUR
+PAYMENTS_READ = 100
 # Requests that arrive during a move keep setting timers, so it must not stop for each without end.
 # The longest stride is shorter than any subscription's period.
 EXACT_STOPS = 1000
 LONGEST_STRIDE = 12 * HOUR
 # At one stop, how often a webhook may lead to another.
 WEBHOOK_ROUNDS = 25
+NEVER: Instant = 2**62
 
 log = structlog.get_logger()
 
@@ -78,7 +85,14 @@ def _first_due_after(table: Table) -> Statement:
     return Statement(select(func.min(first.scalar_subquery())).select_from(merchants))
 
 
-_NEXT_DUE = [_first_due_after(each) for each in (payments, records, webhook_events, deliveries)]
+_NEXT_DUE = [_first_due_after(each) for each in (records, webhook_events, deliveries)]
+_NEXT_PAYMENTS = Statement(
+    select(payments.c.merchant_id, payments.c.id, payments.c.due_at)
+    .where(payments.c.merchant_id.in_(select(merchants.c.merchant_id)))
+    .where(payments.c.due_at.is_not(None), payments.c.due_at > _NOW)
+    .order_by(payments.c.due_at)
+    .limit(PAYMENTS_READ)
+)
 
 
 async def install_clock(database: Database, real: Clock = system_clock) -> ShiftedClock:
@@ -128,7 +142,7 @@ class Work:
     sandbox: Sandbox
     schedulers: Sequence[Poller]
     dispatcher: Dispatcher
-    # These catch up with any span in one go, so they do not run at every stop.
+    # These catch up with any span afterwards, so they do not run at every stop.
     chores: Sequence[Poller]
     watcher: Watcher
 
@@ -136,14 +150,14 @@ class Work:
 class SandboxClock:
     def __init__(
         self,
-        database: Database,
+        kernel: Kernel,
         settings: Settings,
         merchants: Merchants,
-        clock: ShiftedClock,
         work: Work,
     ) -> None:
-        self._database, self._settings, self._merchants = database, settings, merchants
-        self._clock, self._work = clock, work
+        self._kernel, self._database = kernel, kernel.database
+        self._settings, self._merchants = settings, merchants
+        self._clock, self._work = shiftable(kernel.clock), work
         self._has_row = self._is_moving_here = False
         self._goal: Duration = 0
         self._leased_until_at: Instant = 0
@@ -227,23 +241,23 @@ class SandboxClock:
         await self._database.write([*receipts, (_SET_GOAL, {"goal": goal})])
         clock, stops = self._clock, 0
         stride = min((goal - clock.offset) // EXACT_STOPS, LONGEST_STRIDE)
-        chores_at = clock() + CHORES_EVERY
+        chores_at: Instant | None = clock() + FIRST_CHORES_AFTER
         next_at = await self._do_what_is_due()
         while clock.offset < goal:
             stops += 1
-            step = min(next_at or chores_at, chores_at) - clock()
+            step = _earliest(next_at, chores_at) - clock()
             offset = min(clock.offset + max(step, stride if stops > EXACT_STOPS else 1), goal)
             await self._database.write([(_RAISE_OFFSET, {"to": offset})])
             clock.raise_offset(offset)
             await self._work.sandbox.set_clock(offset)
             next_at = await self._do_what_is_due()
-            if offset == goal or clock() >= chores_at:
+            if offset == goal or (chores_at and clock() >= chores_at):
                 await self._do_chores()
-                next_at, chores_at = await self._do_what_is_due(), clock() + CHORES_EVERY
+                next_at, chores_at = await self._do_what_is_due(), None
         if stops:
             log.info("clock_moved", now=to_datetime(clock()), stops=stops)
 
-    async def _do_what_is_due(self) -> Instant | None:
+    async def _do_what_is_due(self) -> Instant:
         """Returns when more is. Work that a hold or a disabled endpoint keeps back stays due."""
         work, webhook_rounds = self._work, 0
         sent = work.dispatcher.pool.started
@@ -259,7 +273,20 @@ class SandboxClock:
                     break
         rows = [await self._database.get(each, {"now": began_at}) for each in _NEXT_DUE]
         times = [timers.next_at, *(row[0] for row in rows if row)]
-        return min(filter(None, times), default=None)
+        return _earliest(*times, await self._next_for_payments(began_at))
+
+    async def _next_for_payments(self, after: Instant) -> Instant:
+        """An open dispute is looked up four times a day, which would be most of a year's stops."""
+        first, rows = NEVER, await self._database.query(_NEXT_PAYMENTS, {"now": after})
+        for merchant_id, payment_id, due_at in rows:
+            if due_at >= first:
+                return first
+            payment = await self._kernel.load(merchant_id, Payment, payment_id)
+            if payment.look_up_interval < IDLE_LOOK_UP or due_at != payment.look_up_at:
+                return _earliest(due_at)
+            others = (when for when, action, _ in agenda(payment) if action is not Action.LOOK_UP)
+            first = _earliest(first, *(when for when in others if when and when > after))
+        return _earliest(first, rows[-1]["due_at"]) if len(rows) == PAYMENTS_READ else first
 
     async def _do_chores(self) -> None:
         watcher = self._work.watcher
@@ -268,7 +295,12 @@ class SandboxClock:
         await watcher.check()
         await watcher.pool.drain()
         for chore in self._work.chores:
-            await _run(chore)
+            while await _run(chore):
+                pass
+
+
+def _earliest(*times: Instant | None) -> Instant:
+    return min(filter(None, times), default=NEVER)
 
 
 async def _run(poller: Poller) -> bool:

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from payonce.clock import to_datetime, to_instant
 from payonce.codec import encode
+from payonce.db.schema import clocks
 from payonce.kernel.execute import Kernel
 from payonce.kernel.idempotency import Reply, binding_key, earlier_reply
 from payonce.sandbox.clock import LONGEST_MOVE, SandboxClock, refusal
@@ -70,7 +71,7 @@ class ClockController(ApiController):
             view = _view(kernel, clock, goal)
             reply = Reply(200, encode(view))
             # Bound for good, and dated at the goal, or its own move would expire it.
-            await clock.move_to(goal, binding_key(caller, "clock", reply, to_instant(view.now)))
+            await clock.move_to(goal, binding_key(caller, clocks.name, reply, to_instant(view.now)))
             return respond(reply)
 
 

@@ -30,8 +30,9 @@ def books_of(url):
 
 
 def rows(url):
-    """Without the columns that format 2 adds."""
-    tables = {name: sorted(execute(url, f"SELECT * FROM {name}")) for name in store.metadata.tables}
+    """Without the table and the columns that format 2 adds."""
+    names = store.metadata.tables.keys() - {store.clocks.name}
+    tables = {name: sorted(execute(url, f"SELECT * FROM {name}")) for name in names}
     return {name: [row[:5] for row in found] for name, found in tables.items()}
 
 

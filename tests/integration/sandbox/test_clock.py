@@ -3,6 +3,7 @@
 from contextlib import AsyncExitStack, contextmanager
 from datetime import datetime, timedelta
 from itertools import pairwise
+from unittest.mock import AsyncMock
 
 import httpx
 import pytest
@@ -15,6 +16,7 @@ from payonce.wiring import open_service
 from tests.support import restoring
 from tests.support.command_line import succeeds
 from tests.support.receivers import StubNetwork, answering
+from tests.support.shopping import assert_audited
 
 DAY = 86400
 STRIPE = {"provider": "stripe", "stripe_api_key": "sk_test_1", "webhook_secret": "whsec_1"}
@@ -92,6 +94,7 @@ def test_a_year_is_billed_month_by_month_and_its_books_are_whole(make_world):
     first_day = time(periods[0]["starts_at"]).date()
     report = world.get("/report", **{"from": str(first_day), "to": str(last_day)}).json()
     assert report["to_do"] == []
+    assert_audited(world)
 
 
 def test_a_declined_renewal_is_retried_on_its_days_and_then_lapses(world):
@@ -119,6 +122,20 @@ def test_payments_in_flight_settle_and_deadlines_pass(make_world, webhooks):
     advance(world, 8 * DAY)
     assert states() == ["succeeded", "succeeded", "failed", "canceled"]
     assert world.charges(held)[0]["status"] == "canceled"
+
+
+def test_an_open_dispute_reaches_its_deadline_without_a_look_up_every_six_hours(world, monkeypatch):
+    payment = world.pay()
+    world.post(f"/sandbox/charges/{payment['provider_charge_id']}/dispute").raise_for_status()
+    simulator = world.provider().sandbox
+    monkeypatch.setattr(simulator, "look_up", look_up := AsyncMock(wraps=simulator.look_up))
+
+    advance(world, 365 * DAY)
+
+    (overdue,) = world.items("/cases", kind="overdue")
+    waited = time(overdue["created_at"]) - time(payment["created_at"])
+    assert timedelta(days=120) <= waited < timedelta(days=120, minutes=1)
+    assert 0 < look_up.await_count < 30
 
 
 def test_a_dispute_whose_webhook_is_lost_is_found_before_the_answer(quiet_world):
