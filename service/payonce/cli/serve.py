@@ -69,7 +69,8 @@ async def _prepare(settings: Settings, address: str) -> str:
     """
     async with open_service(settings, background=False) as service:
         merchants = await service.merchants.all()
-        for mismatch in await asyncio.gather(*(each.account.mismatch() for each in merchants)):
+        accounts = service.merchants.known_accounts
+        for mismatch in await asyncio.gather(*(each.account.mismatch() for each in accounts)):
             if mismatch:
                 raise CannotRun(f"payonce cannot start: {mismatch}.")
         if not await list_keys(service.database):
@@ -77,12 +78,14 @@ async def _prepare(settings: Settings, address: str) -> str:
             with suppress(Conflict):
                 await _hand_over_first_key(service.database, settings, address)
         clock = shiftable(service.kernel.clock)
-    moved = (
-        [f"the clock is moved, to {to_datetime(clock()):%Y-%m-%d %H:%M} UTC"]
-        if clock.offset
-        else []
-    )
-    return "; ".join([*(f"{m.id}: {m.provider_name}, {m.mode} mode" for m in merchants), *moved])
+    facts = [
+        f"{m.id}: {', '.join(str(each.policy.account) for each in m.accounts.values())}, "
+        f"{m.mode} mode"
+        for m in merchants
+    ]
+    if clock.offset:
+        facts.append(f"the clock is moved, to {to_datetime(clock()):%Y-%m-%d %H:%M} UTC")
+    return "; ".join(facts)
 
 
 async def _hand_over_first_key(database: Database, settings: Settings, address: str) -> None:
