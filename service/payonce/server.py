@@ -28,6 +28,7 @@ from payonce.orders.shop_routes import ShopController
 from payonce.payments.routes import PaymentController
 from payonce.providers.sandbox.simulator import Simulator
 from payonce.recovery.routes import RecoveryController
+from payonce.sandbox.clock_routes import ClockController, follow_clock
 from payonce.sandbox.routes import SandboxController
 from payonce.sandbox.server import post_webhook, sandbox_app
 from payonce.settings import Settings, load_settings
@@ -49,12 +50,13 @@ CONTROLLERS = (
     EventController,
     RecoveryController,
     SandboxController,
+    ClockController,
     HealthController,
 )
 
 
 def create_app(opening: Callable[[], AbstractAsyncContextManager[Service]]) -> Litestar:
-    tags = [tag for each in CONTROLLERS for tag in each.tags or ()]
+    tags = list(dict.fromkeys(tag for each in CONTROLLERS for tag in each.tags or ()))
     return assemble(
         CONTROLLERS,
         "service",
@@ -62,6 +64,7 @@ def create_app(opening: Callable[[], AbstractAsyncContextManager[Service]]) -> L
         state=State({"latency": Latency(os.environ.get(SHARED_FOLDER)), "probe": WriteProbe()}),
         openapi_config=openapi_config(tags, WEBHOOKS),
         plugins=[EventSchemaPlugin(), StrictSchemaPlugin(), ConsolePlugin(), PaymentPagePlugin()],
+        middleware=[follow_clock],
     )
 
 
@@ -81,6 +84,7 @@ def create_sandbox_app(settings: Settings, books_url: URL, webhook_url: str | No
                 open_simulator(settings, books_url, deliver, system_clock) as simulator,
                 repeating(simulator),
             ):
+                await simulator.set_clock(0)  # it goes on from where its books say
                 yield simulator
 
     return sandbox_app(opening)

@@ -1,8 +1,9 @@
 """Everything is put together here, once."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from sqlalchemy import URL, Connection
 
 from payonce.background import Poller, repeating
 from payonce.books.daily_pull import DailyPull
-from payonce.clock import Clock, system_clock
+from payonce.clock import Clock, shiftable, system_clock
 from payonce.db.migrate import migrate
 from payonce.db.opening import is_sqlite, open_database, sqlite_path
 from payonce.db.port import Database, Unavailable
@@ -43,6 +44,14 @@ from payonce.providers.sandbox.remote import RemoteSandbox
 from payonce.providers.sandbox.simulator import Deliver, Sandbox, Simulator
 from payonce.recovery.signs import examine
 from payonce.recovery.watch import Watcher
+from payonce.sandbox.clock import (
+    SandboxClock,
+    Work,
+    agree_with_sandbox,
+    has_only_sandboxes,
+    install_clock,
+    refuse_moved_clock,
+)
 from payonce.settings import AccountSettings, Settings
 from payonce.settlement.withdrawal import Unfinished
 from payonce.web.admission import Admission
@@ -62,6 +71,8 @@ class Service:
     # For the payment pages: where they are, and each merchant's name on them.
     public_url: str | None = None
     display_names: Mapping[str, str] = field(default_factory=dict)
+    # Only in a worker, and only if every account is a sandbox.
+    sandbox_clock: SandboxClock | None = None
 
     @property
     def database(self) -> Database:
@@ -78,6 +89,7 @@ async def open_store(settings: Settings) -> AsyncIterator[Database]:
 
     database = await open_database(settings.database_url, prepare)
     try:
+        await refuse_moved_clock(database, settings)
         yield database
     finally:
         await database.close()
@@ -90,9 +102,8 @@ async def open_service(
     """One that works in the background always examines its database for signs of a restore."""
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_store(settings))
+        clock = shifted = await install_clock(database, clock)
         kernel = new_kernel(database, settings, clock)
-        if background or examines:
-            await examine(kernel, settings.database_url)
 
         async def deliver(holder: str, body: bytes, signature: str) -> bool:
             merchant_id, account = account_of(holder)
@@ -113,24 +124,38 @@ async def open_service(
             sandbox = await stack.enter_async_context(
                 open_simulator(settings, books_url, deliver, clock)
             )
+        if is_sandbox := await has_only_sandboxes(database, settings):
+            # A sandbox in another process may be away. Each move of the clock asks it again.
+            with suppress(Problem, TimeoutError):
+                async with asyncio.timeout(1 if settings.sandbox_url else None):
+                    await agree_with_sandbox(database, shifted, sandbox)
+        if background or examines:
+            await examine(kernel, settings.database_url)
         adapters = partial(provider_for, sandbox, settings.proxy_url)
         merchants = Merchants(settings, database, clock, adapters)
         stack.push_async_callback(merchants.close)
         await merchants.all()  # so that a setting which the database contradicts stops the start
+        # Again, since another instance could move the clock until those merchants were stored.
+        await refuse_moved_clock(database, settings)
         guard = AddressGuard(settings.endpoint_allowed_hosts, settings.proxy_url)
         stack.callback(guard.close)
-        dispatcher = None
+        dispatcher = sandbox_clock = None
         if background:
             from payonce.events.sender import WebhookSender
 
-            dispatcher = Dispatcher(kernel, WebhookSender(guard, clock), merchants.is_elsewhere)
+            sender = WebhookSender(guard, shifted.real)
+            dispatcher = Dispatcher(kernel, sender, merchants.is_elsewhere)
             stack.push_async_callback(dispatcher.sender.close)
+            due = DUE_PAYMENTS, DUE_RECORDS, DUE_WEBHOOKS
+            schedulers = [Scheduler(kernel, merchants, each) for each in due]
+            methods, daily_pull = (
+                MethodKeeper(kernel, merchants),
+                DailyPull(kernel, merchants, settings),
+            )
             pollers: list[Poller] = [sandbox] if isinstance(sandbox, Simulator) else []
             pollers += (
-                Scheduler(kernel, merchants, DUE_PAYMENTS),
-                Scheduler(kernel, merchants, DUE_RECORDS),
-                Scheduler(kernel, merchants, DUE_WEBHOOKS),
-                MethodKeeper(kernel, merchants),
+                *schedulers,
+                methods,
                 dispatcher,
                 Housekeeping(kernel),
                 Unfinished(kernel),
@@ -139,13 +164,27 @@ async def open_service(
             # A pass can be long, and loses nothing by being cut short.
             watcher = Watcher(kernel, merchants, settings)
             await stack.enter_async_context(repeating(watcher, cancels_jobs=True))
+            repeat = partial(repeating)
+            if is_sandbox:
+                work = Work(sandbox, schedulers, dispatcher, [methods, daily_pull], watcher)
+                sandbox_clock = SandboxClock(kernel, settings, merchants, work)
+                await sandbox_clock.read()
+                repeat = partial(repeating, poll_once=sandbox_clock.poll)
             for poller in pollers:
-                await stack.enter_async_context(repeating(poller))
-            daily_pull = DailyPull(kernel, merchants, settings)
-            await stack.enter_async_context(repeating(daily_pull, cancels_jobs=True))
+                await stack.enter_async_context(repeat(poller))
+            await stack.enter_async_context(repeat(daily_pull, cancels_jobs=True))
             structlog.get_logger().info("worker_started", pid=os.getpid())
         names = {name: each.display_name for name, each in settings.merchants.items()}
-        yield Service(kernel, merchants, guard, dispatcher, Admission(), settings.public_url, names)
+        yield Service(
+            kernel,
+            merchants,
+            guard,
+            dispatcher,
+            Admission(),
+            settings.public_url,
+            names,
+            sandbox_clock,
+        )
 
 
 def provider_for(
@@ -182,6 +221,7 @@ async def open_simulator(
         account = settings.accounts(merchant_id).get(name)
         return account.webhook_secrets if account else []
 
+    clock = shiftable(clock)
     books = await open_database(books_url, migrate_books)
     try:
         yield Simulator(

@@ -107,6 +107,9 @@ class Watcher:
         if (now := asyncio.get_running_loop().time()) < self._check_at:
             return
         self._check_at = now + CHECK_SECONDS
+        await self.check()
+
+    async def check(self) -> None:
         try:
             for merchant in self._merchants.known_accounts:
                 if (name := _name(merchant)) not in self._watches:

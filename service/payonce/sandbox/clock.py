@@ -195,7 +195,8 @@ class SandboxClock:
         """Waits for any other move to end. `goal_after` and `move_to` belong inside it."""
         await self._require_only_sandboxes()
         for merchant in await self._merchants.all():
-            await merchant.gate.wait()
+            for account in merchant.accounts.values():
+                await account.gate.wait()
         await self.read()
         if not self._has_row:
             await announce_moves(

@@ -14,17 +14,20 @@ from litestar.response.base import ASGIResponse
 from litestar.types import Receive, Send
 
 from payonce.codec import encode
+from payonce.errors import invalid_request
 from payonce.providers.sandbox.charges import NoReply
 from payonce.providers.sandbox.events import SIGNATURE_HEADER
 from payonce.providers.sandbox.remote import (
     MERCHANT_HEADER,
     NOT_PROCESSED_HEADER,
     ChargeBody,
+    ClockBody,
     ListBody,
     LookUpBody,
     SendBody,
 )
 from payonce.providers.sandbox.simulator import Simulator
+from payonce.sandbox.clock import FURTHEST_AHEAD
 from payonce.sandbox.routes import MerchantId, SandboxController
 from payonce.settings import DEFAULT_MERCHANT
 from payonce.web.app import assemble
@@ -126,6 +129,16 @@ class ProviderController(SandboxController):
         self, data: JSONBody[ChargeBody], sandbox: SimulatorDep, merchant_id: MerchantId
     ) -> Any:
         return await sandbox.list_charge(merchant_id, data.charge_id)
+
+    @post("/provider/clock", status_code=200)
+    async def set_clock(self, data: JSONBody[ClockBody], sandbox: SimulatorDep) -> Any:
+        if data.offset > FURTHEST_AHEAD:
+            raise invalid_request("No clock can be so far ahead.")
+        return ClockBody(await sandbox.set_clock(data.offset))
+
+    @post("/provider/timers", status_code=200)
+    async def run_timers(self, sandbox: SimulatorDep) -> Any:
+        return await sandbox.run_timers()
 
     @get("/provider/secrets")
     async def secrets(self, sandbox: SimulatorDep, merchant_id: MerchantId) -> Any:

@@ -14,6 +14,7 @@ from payonce.server import create_app
 from payonce.settings import load_settings
 from payonce.wiring import open_service
 from tests.support import restoring
+from tests.support.accounts import config_with
 from tests.support.command_line import succeeds
 from tests.support.receivers import StubNetwork, answering
 from tests.support.shopping import assert_audited
@@ -136,6 +137,16 @@ def test_an_open_dispute_reaches_its_deadline_without_a_look_up_every_six_hours(
     waited = time(overdue["created_at"]) - time(payment["created_at"])
     assert timedelta(days=120) <= waited < timedelta(days=120, minutes=1)
     assert 0 < look_up.await_count < 30
+
+
+def test_every_sandbox_account_follows_it(make_world, tmp_path):
+    world = make_world(config=config_with(tmp_path, backup={}))
+    held = [world.pay(capture="manual", provider_account=name) for name in ("default", "backup")]
+
+    advance(world, 8 * DAY)
+
+    assert [world.reload(each)["state"] for each in held] == ["canceled"] * 2
+    assert [each["status"] for each in world.items("/sandbox/charges")] == ["canceled"] * 2
 
 
 def test_a_dispute_whose_webhook_is_lost_is_found_before_the_answer(quiet_world):
@@ -278,7 +289,7 @@ def test_only_an_admin_moves_it(world):
     assert world.post("/sandbox/clock", {"advance_seconds": 1}, api_key=finance).status_code == 403
 
 
-REAL_TABLES = ["merchants.shop"]
+REAL_TABLES = ["merchants.shop", "merchants.default.accounts.backup"]
 
 
 @pytest.mark.parametrize("table", REAL_TABLES)

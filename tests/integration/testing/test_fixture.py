@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from payonce.client import Client, OutcomeUnknown, verify_event
+from tests.support.accounts import config_with
 
 ORDER = {"amount": 2500, "currency": "USD", "customer_id": "ada"}
 PLAN = ORDER | {"interval": "month", "payment_method": "pm_sandbox_normal"}
@@ -168,6 +169,24 @@ def test_these_are_not(payonce_server, steps):
         step(payonce_server)
 
     payonce_server.assert_no_double_charge()
+
+
+def test_charges_at_all_accounts_are_counted_and_a_failover_is_one(
+    request, payonce_settings, tmp_path
+):
+    payonce_settings["PAYONCE_CONFIG"] = config_with(tmp_path, backup={})
+    server = request.getfixturevalue("payonce_server")
+    backup = {"provider_account": "backup", "payment_method": "pm_sandbox_normal"}
+    moved = server.client.payments.create(
+        **ORDER, payment_method="pm_sandbox_down", fallbacks=[backup]
+    )
+
+    server.assert_no_double_charge()
+    assert server.client.payments.get(moved.id).provider_account == "backup"
+
+    server.client.payments.create(**ORDER)
+    with pytest.raises(AssertionError, match="2 charges"):
+        server.assert_no_double_charge()
 
 
 def test_a_test_may_say_what_an_order_is(payonce_server):

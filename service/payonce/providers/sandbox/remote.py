@@ -29,7 +29,7 @@ from payonce.providers.sandbox.balance import (
 )
 from payonce.providers.sandbox.charges import NoReply
 from payonce_model.core.calls import ListedCharge, Observation, Request
-from payonce_model.core.time import Duration
+from payonce_model.core.time import Duration, Instant
 
 if TYPE_CHECKING:
     import aiohttp
@@ -56,6 +56,15 @@ class ListBody(Struct):
 
 class ChargeBody(Struct):
     charge_id: Name
+
+
+class ClockBody(Struct):
+    offset: Duration
+
+
+class Timers(Struct):
+    have_run: bool
+    next_at: Instant | None
 
 
 class SandboxPage(Struct):
@@ -143,6 +152,12 @@ class RemoteSandbox:
 
     async def bank_statement(self, merchant_id: str) -> str:
         return (await self._ask(merchant_id, "/sandbox/bank-statement.xml")).decode()
+
+    async def set_clock(self, offset: Duration) -> Duration:
+        return decode(await self._ask("", "/provider/clock", ClockBody(offset)), ClockBody).offset
+
+    async def run_timers(self) -> Timers:
+        return decode(await self._ask("", "/provider/timers", body={}), Timers)
 
     async def _ask(
         self, merchant_id: str, path: str, body: object = None, query: dict[str, Any] | None = None

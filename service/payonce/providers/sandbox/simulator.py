@@ -1,11 +1,12 @@
 """The sandbox in this process: it answers calls from its store, and sends its webhooks."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from typing import TypeAlias, TypeVar
 
 from payonce.background import TaskPool
-from payonce.clock import Clock
+from payonce.clock import Clock, shiftable
 from payonce.db.paging import Page
 from payonce.db.port import Conflict
 from payonce.errors import Problem, not_found
@@ -28,7 +29,7 @@ from payonce.providers.sandbox.balance import (
     SandboxPayout,
 )
 from payonce.providers.sandbox.charges import ChargeEditor, NoReply, SandboxCharge, Webhook
-from payonce.providers.sandbox.remote import RemoteSandbox, SandboxPage
+from payonce.providers.sandbox.remote import RemoteSandbox, SandboxPage, Timers
 from payonce.providers.sandbox.store import SandboxStore, StoredCharge
 from payonce_model.core.calls import (
     DisputeSeen,
@@ -59,10 +60,11 @@ class Simulator:
         deliver: Deliver | None,
     ) -> None:
         self._store = store
-        self._clock = clock
+        self._clock = shiftable(clock)
         self._configured_secrets = configured_secrets
         self._deliver = deliver
         self.pool = TaskPool(TIMERS_AT_ONCE)
+        self._claiming = asyncio.Lock()
 
     async def send(
         self, merchant_id: str, request: Request, timeout: Duration
@@ -209,16 +211,31 @@ class Simulator:
         found = [line async for charge in scan for line in balance.payment_lines(charge)]
         return balance.all_lines(found, journal)
 
+    async def set_clock(self, offset: Duration) -> Duration:
+        """It never goes back. Returns how far it is ahead."""
+        self._clock.raise_offset(await self._store.raise_clock_offset(offset))
+        return self._clock.offset
+
+    async def run_timers(self) -> Timers:
+        """Those that are due, to their end."""
+        before = self.pool.started.total()
+        await self.run_once()
+        await self.pool.drain()
+        return Timers(self.pool.started.total() > before, await self._store.first_due_at())
+
     async def run_once(self) -> None:
-        if room := self.pool.room("timers"):
-            for stored in await self._store.claim_due(room):
+        # So that `run_timers` finds in the pool whatever a poll has claimed.
+        async with self._claiming:
+            room = self.pool.room("timers")
+            for stored in await self._store.claim_due(room) if room else ():
                 self.pool.start("timers", stored.charge.books.payment_id, self._run_timers(stored))
 
     async def _run_timers(self, stored: StoredCharge) -> None:
         now, merchant_id, timers = self._clock(), stored.merchant_id, stored.charge.timers
         results = {}
         for body in [t.body for t in timers if isinstance(t, Webhook) and t.at <= now]:
-            signature = signatures.sign(body.encode(), await self.secrets(merchant_id), now)
+            secrets = await self.secrets(merchant_id)
+            signature = signatures.sign(body.encode(), secrets, self._clock.real())
             deliver = self._deliver
             results[body] = not deliver or await deliver(merchant_id, body.encode(), signature)
         payment_id = stored.charge.books.payment_id

@@ -16,6 +16,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     bindparam,
+    func,
     select,
     text,
     tuple_,
@@ -28,7 +29,7 @@ from payonce.db.port import TEXT, Database, Statement, inserting
 from payonce.providers.sandbox.balance import JournalEntry
 from payonce.providers.sandbox.charges import WEBHOOK_DELAY, SandboxCharge
 from payonce.providers.sandbox.holders import id_label
-from payonce_model.core.time import SECOND, Instant
+from payonce_model.core.time import SECOND, Duration, Instant
 from payonce_spec.provider import Books
 
 SCAN_ROWS = 500
@@ -73,6 +74,12 @@ journal_entries = Table(
     Column("number", BigInteger, primary_key=True),
     Column("record", TEXT, nullable=False),
 )
+clocks = Table(
+    "sandbox_clock",
+    metadata,
+    Column("slot", BigInteger, primary_key=True, autoincrement=False),
+    Column("ahead", BigInteger, nullable=False),
+)
 
 _THIS_ONE = (
     charges.c.merchant_id == bindparam("merchant"),
@@ -100,6 +107,16 @@ _LOAD_SECRET = Statement(
 )
 _INSERT_SECRET = Statement(inserting(webhook_secrets).on_conflict_do_nothing())
 _INSERT_ENTRY = Statement(inserting(journal_entries))
+_FIRST_DUE_AT = Statement(select(func.min(charges.c.due_at)).where(_HAS_TIMER))
+_LOAD_OFFSET = Statement(select(clocks.c.ahead))
+_NEW_OFFSET = inserting(clocks)
+_RAISE_OFFSET = Statement(
+    _NEW_OFFSET.on_conflict_do_update(
+        index_elements=clocks.primary_key,
+        set_={"ahead": _NEW_OFFSET.excluded.ahead},
+        where=clocks.c.ahead < _NEW_OFFSET.excluded.ahead,
+    )
+)
 
 
 class StoredCharge(NamedTuple):
@@ -194,6 +211,18 @@ class SandboxStore:
             claimed = [StoredCharge(row[0], row[1], decode(row[2], SandboxCharge)) for row in rows]
         due = [key for key, (due_at, _) in self._preclaimed.items() if due_at <= now]
         return claimed + [self._preclaimed.pop(key)[1] for key in due[: limit - len(claimed)]]
+
+    async def first_due_at(self) -> Instant | None:
+        row = await self._database.get(_FIRST_DUE_AT, {})
+        times = [row[0] if row else None, *(due_at for due_at, _ in self._preclaimed.values())]
+        return min(filter(None, times), default=None)
+
+    async def raise_clock_offset(self, offset: Duration) -> Duration:
+        """Returns the offset, which may have been higher already."""
+        row = await self._database.get(_LOAD_OFFSET, {})
+        if offset > (stored := row[0] if row else 0):
+            await self._database.write([(_RAISE_OFFSET, {"slot": 1, "ahead": offset})])
+        return max(offset, stored)
 
     async def journal(self, merchant_id: str) -> list[JournalEntry]:
         entry = journal_entries.c

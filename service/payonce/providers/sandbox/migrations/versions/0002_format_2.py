@@ -1,4 +1,4 @@
-"""The times by which the sandbox lists its objects.
+"""The times by which the sandbox lists its objects, and its clock.
 
 Older rows have the time 0, so they keep their order, which is by id.
 """
@@ -23,4 +23,9 @@ def upgrade() -> None:
         ["merchant_id", "revised_at", "payment_id"],
         sqlite_where=is_revised,
         postgresql_where=is_revised,
+    )
+    op.create_table(
+        "sandbox_clock",
+        sa.Column("slot", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("ahead", sa.BigInteger, nullable=False),
     )
