@@ -8,6 +8,16 @@ import sys
 from pathlib import Path
 
 DOCS = Path(__file__).parents[3] / "docs"
+# It runs first, so the tests after it show that a server which has died is replaced.
+KILLS_THE_SERVER = """
+import psutil
+
+def test_killing(payonce_server):
+    payonce_server.client.payments.create(amount=100, currency="USD", customer_id="c")
+    (child,) = psutil.Process().children()
+    child.kill()
+    payonce_server.lose_reply()
+"""
 
 
 def run_pytest(folder, *arguments, **variables):
@@ -36,6 +46,7 @@ def test_the_shop_and_the_guide_pass_beside_a_developers_own_settings(tmp_path):
     shutil.copytree(DOCS / "shop", tmp_path, dirs_exist_ok=True)
     blocks = re.findall(r"```python\n(.*?)```", (DOCS / "testing.md").read_text("utf-8"), re.S)
     (tmp_path / "test_guide.py").write_text("\n".join(blocks))
+    (tmp_path / "test_a_failure.py").write_text(KILLS_THE_SERVER)
     (tmp_path / "payonce.toml").write_text("[not even TOML")
     theirs = tmp_path / "theirs.db"
 
@@ -47,25 +58,7 @@ def test_the_shop_and_the_guide_pass_beside_a_developers_own_settings(tmp_path):
     )
 
     tests = sum(path.read_text().count("def test_") for path in tmp_path.glob("test_*.py"))
-    assert f"\n{tests} passed in " in output, output
-    assert not theirs.exists()
-
-
-def test_a_failure_shows_the_servers_log_and_a_server_that_dies_is_replaced(tmp_path):
-    (tmp_path / "test_it.py").write_text(
-        "import psutil, sys\n"
-        "def test_first(payonce_server):\n"
-        "    payonce_server.client.payments.create(amount=100, currency='USD', customer_id='c')\n"
-        "    (child,) = psutil.Process().children()\n"
-        "    child.kill()\n"
-        "    payonce_server.lose_reply()\n"
-        "def test_second(payonce_server):\n"
-        "    assert list(payonce_server.client.payments.list()) == []\n"
-        "    assert not {'litestar', 'sqlalchemy'} & set(sys.modules)\n"
-    )
-
-    output = run_pytest(tmp_path)
-
-    assert "1 failed, 1 passed in " in output, output
+    assert f"\n1 failed, {tests - 1} passed in " in output, output
     assert "payonce's server has stopped" in output
     assert '"route":"/payments"' in output.partition("Captured payonce log")[2]
+    assert not theirs.exists()
