@@ -188,6 +188,10 @@ class Settings:
         alone = msgspec.structs.replace(self.merchant(merchant_id), **fields)
         return replace(self, merchants={**self.merchants, merchant_id: alone}, further_accounts={})
 
+    @property
+    def providers(self) -> set[str]:
+        return {each.provider for name in self.merchants for each in self.accounts(name).values()}
+
     def pulls_daily(self, merchant_id: str) -> bool:
         """PAYONCE_DAILY_PULL holds for every merchant that does not say otherwise."""
         own, general = (self.merchant(each).daily_pull for each in (merchant_id, DEFAULT_MERCHANT))

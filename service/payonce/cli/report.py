@@ -15,6 +15,7 @@ from payonce.cli.common import (
 from payonce.errors import CannotRun
 from payonce.features import new_kernel
 from payonce.periods import Period
+from payonce.sandbox.clock import install_clock
 from payonce.wiring import open_store
 
 
@@ -36,7 +37,11 @@ def report(
         period = Period.between(start, end, settings.time_zone_of(merchant_id))
         async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
-            asked = new_kernel(database, settings), merchant_id, period
+            asked = (
+                new_kernel(database, settings, await install_clock(database)),
+                merchant_id,
+                period,
+            )
             if not as_json and not as_csv:
                 click.echo(as_text(made := await closing_report(*asked)))
                 return made

@@ -33,6 +33,7 @@ from payonce.client.types import (
     Catalog,
     CatalogEvent,
     CatalogState,
+    Clock,
     Closing,
     ClosingReport,
     Conversion,
@@ -907,6 +908,8 @@ class PaymentsApi(Group[D]):
         provider_charge_id: str | None = None,
         settlement_id: str | None = None,
         idempotency_key: str | None = None,
+        amount: int | None = None,
+        q: str | None = None,
         limit: int | None = None,
         starting_after: str | None = None,
     ) -> Items[Payment]:
@@ -1521,6 +1524,18 @@ class SandboxApi(Group[D]):
     ) -> Steps[SandboxObject]:
         """Choose how the next operation of a kind goes."""
         return self._send("POST /sandbox/charges/{charge_id}/script", SandboxObject, locals())
+
+    @call
+    def get_clock(self) -> Steps[Clock]:
+        """The install's time, and how far that is ahead of the real one."""
+        return self._send("GET /sandbox/clock", Clock, locals())
+
+    @call
+    def advance_clock(
+        self, *, advance_seconds: int, idempotency_key: str | None = None
+    ) -> Steps[Clock]:
+        """Move the install's clock forward, and answer once the work that fell due is done."""
+        return self._send("POST /sandbox/clock", Clock, locals())
 
     @call
     def convert(

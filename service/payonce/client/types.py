@@ -1891,6 +1891,11 @@ Behaviour: TypeAlias = Literal[
 ]
 
 
+class Clock(Object, frozen=True, kw_only=True):
+    now: datetime
+    seconds_ahead: int
+
+
 class Conversion(Object, frozen=True, kw_only=True):
     currency: str
     settlement_currency: str

@@ -84,6 +84,15 @@ installs = Table(
     CheckConstraint("slot = 1", name="installs_has_one_row"),
 )
 
+# One row, once a sandbox's clock is to be moved: how far it is ahead, and how far it is to go.
+clocks = Table(
+    "clocks",
+    metadata,
+    *map(_number, ("slot", "ahead", "goal", "leased_until_at")),
+    PrimaryKeyConstraint("slot", name="clocks_key"),
+    CheckConstraint("slot = 1", name="clocks_has_one_row"),
+)
+
 # How far each provider account's listings have been read, by the provider's clock.
 catch_ups = _table("catch_ups", ("id",), _text("id"), _number("listed_until_at"), _number("due_at"))
 
@@ -587,4 +596,4 @@ balances = _table(
 
 # The database refuses to update, delete or replace their rows.
 APPEND_ONLY = (journal, postings)
-OF_MERCHANTS = [table for table in metadata.sorted_tables if table is not installs]
+OF_MERCHANTS = [table for table in metadata.sorted_tables if "merchant_id" in table.c]

@@ -36,7 +36,8 @@ async def list_merchants(database: Database) -> list[str]:
 
 
 async def providers_in_use(database: Database) -> set[str]:
-    return {row[0] for row in await database.query(select(merchants.c.provider).distinct())}
+    named = select(merchants.c.provider).union(select(provider_accounts.c.provider))
+    return {row[0] for row in await database.query(named) if row[0]}
 
 
 # While the provider does not say whose the credentials are, it is asked again this often.

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from payonce.clock import shiftable
 from payonce.codec import decode, to_text
 from payonce.db.paging import read_row
 from payonce.db.port import Conflict, Statement, Write, inserting
@@ -92,7 +93,7 @@ async def receive_webhook(
     kernel: Kernel, merchant: Merchant, body: bytes, headers: Mapping[str, str]
 ) -> Outcome:
     try:
-        read = await merchant.provider.read_webhook(body, headers, kernel.clock())
+        read = await merchant.provider.read_webhook(body, headers, shiftable(kernel.clock).real())
     except EventUnread as unread:
         await _keep_unread(kernel, merchant, unread.event_id, body.decode(), kernel.clock())
         raise

@@ -276,6 +276,12 @@ def _change_schema() -> None:
         sa.PrimaryKeyConstraint("slot", name="installs_key"),
         sa.CheckConstraint("slot = 1", name="installs_has_one_row"),
     )
+    op.create_table(
+        "clocks",
+        *map(_number, ("slot", "ahead", "goal", "leased_until_at")),
+        sa.PrimaryKeyConstraint("slot", name="clocks_key"),
+        sa.CheckConstraint("slot = 1", name="clocks_has_one_row"),
+    )
     _create("catch_ups", _number("listed_until_at"), _number("due_at"))
     _create("period_locks", _number("revision"), _text("open_from"), _text("record"))
     if _is_postgresql():
