@@ -49,6 +49,7 @@ def serve(host: str, port: int, workers: int) -> None:
     providers = run(_prepare(settings, address))
     click.echo(
         f"payonce is starting on {address} ({providers}); its API reference is at {address}/schema"
+        f" and its console at {address}/console"
     )
     with shared_between_workers() if workers > 1 else nullcontext():
         run_server(f"{__name__}:worker_app", host, port, workers)

@@ -7,6 +7,7 @@ from litestar.response import Redirect
 
 from payonce.billing import pages as billing
 from payonce.cases.queries import list_cases
+from payonce.collecting import pages as collecting
 from payonce.console.account import summarize_charges
 from payonce.db.paging import Window
 from payonce.kernel.execute import Kernel
@@ -20,7 +21,8 @@ from payonce_model.payments.records import Payment
 
 # The kinds that have a page each, under /commerce. Any other is on its parent's or its customer's.
 RECORD_KINDS: dict[str, type[Record]] = {
-    kind.noun: kind for kind in (*orders.RECORD_KINDS, *billing.RECORD_KINDS)
+    kind.noun: kind
+    for kind in (*orders.RECORD_KINDS, *billing.RECORD_KINDS, *collecting.RECORD_KINDS)
 }
 
 

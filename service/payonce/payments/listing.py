@@ -69,8 +69,9 @@ _PIECE = re.compile(
     rf"(?P<before>(?:{_SYMBOL}|{_CODE}) ?)?(?P<number>{_NUMBER})"
     rf"(?P<after> ?(?:{_SYMBOL}|{_CODE})(?![0-9]))?,?(?!\S)|\S+"
 )
+# A run of mask characters is taken whole. Trying each way to split it would never end.
 _MASKED_CARD = re.compile(
-    r"(?<!\S)(?:(?:card|visa|mastercard|amex|ending|ends|in|with) |[*•·x.]{2,}[ -]?)+"
+    r"(?<!\S)(?:(?:card|visa|mastercard|amex|ending|ends|in|with) |[*•·x.]{2,}+[ -]?)+"
     r"([0-9]{4})(?!\S)"
 )
 

@@ -134,7 +134,8 @@ def test_every_kind_of_id_leads_somewhere(world):
 
     assert opened(person, "ch_Stray") == case["id"]
     assert opened(person, event["id"]) == opened(person, "txn_1") == payment["id"]
-    assert opened(person, method["id"]) == opened(person, method["provider_customer_id"]) == "ada"
+    assert opened(person, method["id"]) == method["id"]
+    assert opened(person, method["provider_customer_id"]) == "ada"
     assert opened(person, run["id"]) == run["id"]
     assert opened(person, link["id"]) in ("ada", link["id"])
     assert f"{mug['id']} Product" in person.read("/search", q=mug["id"])
@@ -144,3 +145,7 @@ def test_a_reference_that_is_also_an_amount_hides_neither(world):
     named, priced = world.pay(reference="25")["id"], world.pay(2500)["id"]
 
     assert listed(signed_in(world), q="25") == [named, priced]
+
+
+def test_a_long_run_of_mask_characters_finds_nothing(world):
+    assert "Nothing found" in signed_in(world).read("/search", q="x" * 200)
