@@ -1,16 +1,21 @@
 """Amounts, times and codes as people read them, on a page or in a spreadsheet."""
 
+import re
 from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import Any
 
 from babel.dates import format_timedelta
 from babel.numbers import format_currency
 from litestar.response import Stream
 
+from payonce.clock import to_datetime
 from payonce.spreadsheets import csv_lines
 from payonce_model.billing import nanos
+from payonce_model.core.calls import MethodDetails
 from payonce_model.core.money import EXPONENTS, Money
+from payonce_model.core.time import Instant
 
 LOCALE = "en"
 EXPORT_ROWS = 1000
@@ -42,8 +47,37 @@ def timestamp(time: datetime) -> str:
     return f"{time.day} {time:%b %Y, %H:%M:%S}"
 
 
+def day(at: Instant) -> str:
+    time = to_datetime(at)
+    return f"{time.day} {time:%b %Y}"
+
+
+def cadence(plan: Any) -> str:
+    """Of anything with an `interval` and an `interval_count`."""
+    count = plan.interval_count
+    return f"every {plural(count, plan.interval) if count > 1 else plan.interval}"
+
+
 def span(length: timedelta) -> str:
     return format_timedelta(length, threshold=1.5, locale=LOCALE)
+
+
+def for_staff(summary: str) -> str:
+    """A case's summary, without what it tells programs."""
+    summary = re.sub(r", or by POST \S+?(?: or /\w+)?(?=\.(?: |$))", "", summary)
+    return summary.replace("`paid_elsewhere`", "paid elsewhere")
+
+
+def sentence(text: str) -> str:
+    """Unless it begins with an id, which must keep its case."""
+    return text if "_" in text.partition(" ")[0] else text[:1].upper() + text[1:]
+
+
+def method_name(details: MethodDetails | None) -> str:
+    if details is None:
+        return "payment method"
+    name = words(details.brand).title() if details.brand else words(details.type)
+    return f"{name} ending in {details.last4}" if details.last4 else name
 
 
 def words(code: str) -> str:
