@@ -3,6 +3,7 @@
 import re
 
 from payonce.errors import invalid_request
+from payonce_model.payments.methods import is_browser_data
 
 _LONG_NUMBER = re.compile(r"(?<![^\W_])[0-9](?:[ .-]?[0-9]){11,18}(?![^\W_])")
 # Grouped as on a card or not at all, and not part of a longer id.
@@ -14,6 +15,8 @@ _ISSUED = re.compile(r"(?:4[0-9]|5[1-5]|2[2-7]|35|6[025])[0-9]{14}|3[47][0-9]{13
 
 def _has_long_number(text: str) -> bool:
     """For a field that should hold a token, where even a mistyped card number is refused."""
+    if is_browser_data(text):
+        return has_card_number(text)  # a browser's version can be as long as a card's number
     return _LONG_NUMBER.search(text) is not None
 
 

@@ -15,6 +15,10 @@ Amount = Annotated[int, Meta(ge=1, le=MAX_AMOUNT, description="In the currency's
 Total = Annotated[int, Meta(ge=0, le=MAX_AMOUNT)]
 Name = Annotated[str, Meta(min_length=1, max_length=255, pattern=_NO_CONTROLS)]
 Prose = Annotated[str, Meta(max_length=2000, pattern=_NO_CONTROLS_BUT_LINES)]
+# A token, or the encrypted fields that a provider's form gives.
+MAX_METHOD_LENGTH = 32_000
+Method = Annotated[str, Meta(min_length=1, max_length=MAX_METHOD_LENGTH, pattern=_NO_CONTROLS)]
+ActionResult = Annotated[str, Meta(min_length=1, max_length=20_000)]
 Url = Annotated[str, Meta(min_length=1, max_length=2048, pattern=_NO_CONTROLS)]
 CurrencyText = Annotated[
     str, Meta(max_length=3, pattern="^[A-Za-z]{3}$", description="ISO 4217, in any case.")

@@ -18,6 +18,7 @@ from sqlalchemy import URL
 
 from payonce.db.opening import DEFAULT_URL, parse_url
 from payonce.errors import CannotRun
+from payonce.providers.adyen import account as adyen_account
 from payonce.providers.stripe import account as stripe_account
 from payonce_model.books.journal import account_names
 from payonce_model.core.money import Money
@@ -49,12 +50,18 @@ Seconds = Annotated[float, Meta(ge=0.01, le=30 * DAY // SECOND)]
 class AccountSettings(Struct, forbid_unknown_fields=True, frozen=True):
     """A table under [merchants.NAME.accounts] in payonce.toml."""
 
-    named_provider: Literal["sandbox", "stripe"] | None = msgspec.field(
+    named_provider: Literal["sandbox", "stripe", "adyen"] | None = msgspec.field(
         default=None, name="provider"
     )
     provider_timeout: Annotated[float, Meta(ge=0.01, le=120)] | None = None
     action_timeout: Seconds = 3600
     webhook_secret: str = ""
+    adyen_api_key: str = ""
+    adyen_merchant_account: str = ""
+    adyen_api_base: str = adyen_account.DEFAULT_BASE
+    adyen_client_key: str = ""
+    adyen_webhook_login: str = ""
+    adyen_report_key: str = ""
     stripe_api_key: str = ""
     stripe_publishable_key: str = ""
     stripe_api_base: str = stripe_account.DEFAULT_BASE
@@ -62,6 +69,7 @@ class AccountSettings(Struct, forbid_unknown_fields=True, frozen=True):
     shared_account: Literal["on", "off"] = "off"
 
     def __post_init__(self) -> None:
+        self._check_adyen()
         has_stripe = self.stripe_api_key or self.stripe_api_base != stripe_account.DEFAULT_BASE
         if has_stripe and self.named_provider is None:
             raise ValueError(
@@ -77,6 +85,22 @@ class AccountSettings(Struct, forbid_unknown_fields=True, frozen=True):
         if self.provider != "sandbox" and not self.webhook_secrets:
             cause = f"{self.provider} needs the signing secret of its webhook endpoint"
             raise ValueError(f"{cause} - at `$.webhook_secret`")
+
+    def _check_adyen(self) -> None:
+        if (self.adyen_api_key or self.adyen_merchant_account) and self.named_provider is None:
+            raise ValueError(
+                "Adyen's settings are given, and no provider is. Set it to adyen, or to sandbox "
+                "if no payment is meant to reach Adyen - at `$.provider`"
+            )
+        if self.provider != "adyen":
+            return
+        self._check("adyen_api_key", adyen_account.check_api_key)
+        self._check("adyen_merchant_account", adyen_account.check_merchant_account)
+        self._check("adyen_api_base", adyen_account.check_base)
+        is_live = self.mode is Mode.LIVE
+        self._check("adyen_client_key", partial(adyen_account.check_client_key, is_live=is_live))
+        self._check("adyen_webhook_login", adyen_account.check_webhook_login)
+        self._check("webhook_secret", lambda text: adyen_account.check_hmac_keys(_items(text)))
 
     def _check(self, name: str, check: Callable[[str], object]) -> None:
         try:
@@ -95,10 +119,15 @@ class AccountSettings(Struct, forbid_unknown_fields=True, frozen=True):
     @property
     def credentials_digest(self) -> str:
         """It changes when the settings may have come to mean another account at the provider."""
+        if self.provider == "adyen":
+            # Any of a company's keys may reach one merchant account.
+            return sha256(f"{self.mode} {self.adyen_merchant_account}".encode()).hexdigest()
         return sha256(f"{self.stripe_api_base} {self.stripe_api_key}".encode()).hexdigest()
 
     @property
     def mode(self) -> Mode:
+        if self.provider == "adyen":
+            return Mode.LIVE if adyen_account.is_live_base(self.adyen_api_base) else Mode.TEST
         is_live = self.provider == "stripe" and stripe_account.is_live_key(self.stripe_api_key)
         return Mode.LIVE if is_live else Mode.TEST
 

@@ -155,6 +155,22 @@ def provider_for(
     account_name: str,
     settings: AccountSettings,
 ) -> Provider:
+    if settings.provider == "adyen":
+        from payonce.providers.adyen import account as adyen
+        from payonce.providers.adyen.adapter import AdyenProvider
+
+        at_adyen = adyen.Account(
+            merchant_id,
+            settings.adyen_merchant_account,
+            settings.adyen_api_key,
+            settings.webhook_secrets,
+            settings.adyen_api_base,
+            settings.adyen_client_key,
+            settings.adyen_webhook_login,
+            settings.adyen_report_key,
+            proxy_url,
+        )
+        return AdyenProvider(at_adyen, settings.call_timeout)
     if settings.provider == "stripe":
         # Imported here, so that only those who use Stripe wait for its SDK.
         from payonce.providers.stripe.account import Account

@@ -7,7 +7,7 @@ a redirect to the page, which shows the link as it stands, so a reload never rep
 import re
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
 from pathlib import Path
@@ -30,6 +30,7 @@ from payonce.clock import to_datetime
 from payonce.codec import decode
 from payonce.collecting import locales
 from payonce.errors import Problem, found, invalid_request, not_found
+from payonce.fields import MAX_METHOD_LENGTH
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.idempotency import Caller, answer
 from payonce.kernel.merchants import Merchant
@@ -53,7 +54,8 @@ ROOT = "/pay"
 # No merchant's id begins with an underscore.
 STATIC = f"{ROOT}/_"
 ACTOR = "customer"
-MAX_FORM_BYTES = 4096
+# A form writes a character as three at worst.
+MAX_FORM_BYTES = 3 * MAX_METHOD_LENGTH
 # For this long a page that is waiting reloads itself. After that the wait may be days.
 RELOADING_SPAN = MINUTE
 
@@ -143,7 +145,8 @@ async def show_page(
     visit = await _arrive(request, merchant_id, address)
     with visit.admitted():
         if "returned" in request.query_params:
-            await _check(visit)
+            name = form_for(visit.merchant, visit.link).result_parameter
+            await _check(visit, result=request.query_params.get(name) if name else None)
             # This also takes the provider's secrets out of the address bar.
             return visit.reload()
         return await _render(visit)
@@ -192,9 +195,10 @@ async def _pay(visit: _Visit, number: int, token: str) -> str | None:
     return None
 
 
-async def _check(visit: _Visit, *, is_back: bool = False) -> None:
-    if method := await visit.execute(links.check, link_id=visit.link.id):
-        await carry_on(visit.kernel, visit.merchant, ACTOR, method, is_back=is_back)
+async def _check(visit: _Visit, *, is_back: bool = False, result: str | None = None) -> None:
+    if method := await visit.execute(links.check, link_id=visit.link.id, action_result=result):
+        who = visit.kernel, visit.merchant, ACTOR
+        await carry_on(*who, method, is_back=is_back, action_result=result)
 
 
 async def _abandon(visit: _Visit, number: int, why: str) -> None:
@@ -240,6 +244,8 @@ async def _render(visit: _Visit) -> Template:
         step = "paused"
     if step in ("form", "challenge"):
         form = form_for(merchant, link)
+        if step == "form" and form.more_options:
+            form = replace(form, options={**form.options, **await form.more_options()})
     locale = locales.customers_locale(link.locale, request.headers.get("accept-language", ""))
     zone = kernel.time_zone(merchant.id)
     context = {

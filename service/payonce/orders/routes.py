@@ -8,7 +8,7 @@ from litestar.params import FromPath, JSONBody
 from msgspec import UNSET, Meta, UnsetType, field
 from msgspec.structs import asdict
 
-from payonce.fields import MetadataKey, MetadataValue, Name, Prose, Total, Url
+from payonce.fields import MetadataKey, MetadataValue, Method, Name, Prose, Total, Url
 from payonce.orders.schemas import (
     ApprovalView,
     CancellationView,
@@ -106,7 +106,7 @@ class NewApproval(Strict):
 class CheckoutRequest(Strict):
     approval_id: Name
     wallet_ids: Annotated[list[Name], Meta(max_length=20)] = field(default_factory=list)
-    payment_method: Name | None = None
+    payment_method: Method | None = None
     return_url: Url | None = None
     off_session: bool = False
     save_method: bool = False

@@ -66,21 +66,30 @@ async def ensure_provider_customer(
 
 
 async def carry_on(
-    kernel: Kernel, merchant: Merchant, actor: str, method: SavedMethod, *, is_back: bool = False
+    kernel: Kernel,
+    merchant: Merchant,
+    actor: str,
+    method: SavedMethod,
+    *,
+    is_back: bool = False,
+    action_result: str | None = None,
 ) -> SavedMethod:
     """Makes the call that the method is waiting for, if any. If that fails, it goes on waiting."""
     merchant = merchant.at(method.provider_account)
     context, vault = CommandContext(merchant, actor), vault_of(merchant)
     if method.state is PENDING:
         request = SetupRequest(
-            method.id, method.provider_customer_id, method.token, method.return_url
+            method.id, method.provider_customer_id, method.token, method.return_url, action_result
         )
         call = partial(vault.set_up, request)
-        if method.setup_id:
+        can_read = merchant.policy.traits.can_look_up
+        if method.setup_id and can_read:
             call = partial(vault.read_setup, method.setup_id, is_back=is_back)
         seen: SetupSeen | None = None
-        with suppress(VaultUnavailable):
-            seen = await _ask(merchant, call)
+        # Where a setup cannot be read, only what the browser brings back takes it further.
+        if can_read or action_result or not method.setup_id:
+            with suppress(VaultUnavailable):
+                seen = await _ask(merchant, call)
         return await kernel.execute(context, partial(methods.hear_setup, id=method.id, seen=seen))
     if method.state is REMOVING:
         with suppress(VaultUnavailable):

@@ -3,7 +3,7 @@
 None of these calls moves money. Each is tried once, and may be repeated under the same key.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
@@ -24,8 +24,10 @@ class VaultUnavailable(Problem):
 class SetupRequest:
     key: str
     provider_customer_id: str
-    token: str
+    token: str = field(repr=False)
     return_url: str | None = field(repr=False)
+    # What the browser brought back, for a provider whose setups cannot be read.
+    action_result: str | None = field(default=None, repr=False)
 
 
 @runtime_checkable
@@ -63,6 +65,13 @@ class BrowserForm:
     options: Mapping[str, object]
     # What the page's content security policy must allow, by directive.
     sources: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Each is an https address, or the name of one of the page's own files.
+    scripts: Sequence[str] = ()
+    stylesheets: Sequence[str] = ()
+    # The query parameter in which a browser brings back what the provider needs to go on.
+    result_parameter: str | None = None
+    # Those that the provider must be asked for. It never raises.
+    more_options: Callable[[], Awaitable[Mapping[str, object]]] | None = None
 
 
 @runtime_checkable

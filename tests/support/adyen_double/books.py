@@ -327,7 +327,9 @@ def _result(payment):
     """As Adyen's examples have it, a refusal states no amount."""
     result = {"pspReference": payment.psp, "merchantReference": payment.request["reference"]}
     brand, is_bank = payment.card.brand, payment.card.brand == "ideal"
-    data = {} if is_bank else {"cardSummary": "1142", "expiryDate": "3/2030", "paymentMethod": brand}
+    data = (
+        {} if is_bank else {"cardSummary": "1142", "expiryDate": "3/2030", "paymentMethod": brand}
+    )
     if payment.card.advice:
         data["merchantAdviceCode"] = payment.card.advice
     if code := payment.refusal:

@@ -98,7 +98,9 @@ class AdyenDouble:
         method |= {"type": "scheme", "holderName": "", "brand": card.brand}
         rest = {"origin": "https://shop.example", "clientStateDataIndicator": True}
         risk = {"clientData": secrets.token_urlsafe(300)}
-        return json.dumps({"riskData": risk, "paymentMethod": method, "browserInfo": BROWSER} | rest)
+        return json.dumps(
+            {"riskData": risk, "paymentMethod": method, "browserInfo": BROWSER} | rest
+        )
 
     def fail(self, name, *planned, times=1):
         """The next calls to this endpoint meet these faults, one each, in order."""

@@ -134,6 +134,13 @@ class AdyenProvider(AdyenVault):
                 "more, that has this method."
             )
 
+    async def account_id(self) -> str | None:
+        """Every call names it, so it is the account whatever the key."""
+        return self._account.merchant_account
+
+    async def has_charge(self, charge_id: str) -> bool | None:
+        return None
+
     async def inspect(self) -> list[Check]:
         account = self._account
         try:
@@ -200,7 +207,10 @@ class AdyenProvider(AdyenVault):
     async def _modify(self, request: Request, noun: str, **fields: object) -> _Modification:
         assert request.charge_id, "only a charge that Adyen has named is modified"
         reference = str(Reference(request.payment_id, refund_id=request.refund_id))
-        path, body = f"payments/{quote(request.charge_id, safe='')}/{noun}", fields | {"reference": reference}
+        path, body = (
+            f"payments/{quote(request.charge_id, safe='')}/{noun}",
+            fields | {"reference": reference},
+        )
         return await self._api.post(path, _Modification, request.key, body)
 
 

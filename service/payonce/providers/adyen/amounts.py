@@ -11,7 +11,7 @@ _DECIMALS = EXPONENTS | {"CLP": 2, "ISK": 2, "CVE": 0, "IDR": 0}
 
 class Amount(Struct):
     currency: Annotated[str, Meta(pattern=r"^[A-Z]{3}\Z")]
-    value: Annotated[int, Meta(ge=0, lt=2**63)]
+    value: Annotated[int, Meta(ge=0, le=10**18)]
 
 
 class UnfitAmount(ValueError):
@@ -38,5 +38,7 @@ def from_adyen(amount: Amount) -> Money:
         raise UnfitAmount(f"{currency} is not a currency with a minor unit.")
     minor_units, rest = divmod(amount.value * 10 ** EXPONENTS[currency], 10 ** _DECIMALS[currency])
     if rest:
-        raise UnfitAmount(f"Adyen's {amount.value} is not a whole number of {currency} minor units.")
+        raise UnfitAmount(
+            f"Adyen's {amount.value} is not a whole number of {currency} minor units."
+        )
     return Money(minor_units, currency)

@@ -89,7 +89,10 @@ class Api:
     async def _request(
         self, method: str, path: str, headers: dict[str, str], body: bytes | None
     ) -> bytes:
-        url, headers = self._account.checkout_url + path, headers | {"X-API-Key": self._account.api_key}
+        url, headers = (
+            self._account.checkout_url + path,
+            headers | {"X-API-Key": self._account.api_key},
+        )
         response = await self._client.request(method, url, headers, body)
         if not 200 <= response.status < 300:
             raise Refused(response)

@@ -283,5 +283,5 @@ def report_of(result: Result, request: Request) -> Report:
         failure_reason=reason,
         next_action=result.next_action if status is ChargeStatus.REQUIRES_ACTION else None,
         method=method,
-        advice=network_advice(method and method.brand, *codes) if reason else None,
+        advice=network_advice(method.brand if method else None, *codes) if reason else None,
     )

@@ -75,7 +75,9 @@ class AdyenVault:
             elif body:
                 result = await self._api.post("payments", Result, request.key, body)
             else:
-                return SetupSeen(None, SetupStatus.DECLINED, failure_reason="invalid_payment_method")
+                return SetupSeen(
+                    None, SetupStatus.DECLINED, failure_reason="invalid_payment_method"
+                )
         except Exception as error:
             answer = answer_to(error)
             if not (isinstance(answer, NotProcessed) and answer.rejection):
@@ -90,8 +92,9 @@ class AdyenVault:
         elif result.next_action and request.return_url:
             return SetupSeen(setup_id, SetupStatus.REQUIRES_ACTION, method, result.next_action)
         else:
-            reason = result.failure_reason or ("authentication_required" if result.action else None)
-        return SetupSeen(setup_id, SetupStatus.DECLINED, failure_reason=reason or "not_saved")
+            plain = "authentication_required" if result.action else "not_saved"
+            reason = result.failure_reason or plain
+        return SetupSeen(setup_id, SetupStatus.DECLINED, failure_reason=reason)
 
     async def read_setup(self, setup_id: str, *, is_back: bool) -> SetupSeen:
         raise VaultUnavailable("Adyen has no call that reads a payment")

@@ -19,6 +19,7 @@ from msgspec import Meta, Struct, field
 
 from payonce.clock import to_instant
 from payonce.errors import Problem
+from payonce.providers.adyen import SECOND_CHARGEBACK
 from payonce.providers.adyen.account import Account
 from payonce.providers.adyen.amounts import Amount, UnfitAmount, from_adyen
 from payonce.providers.adyen.payments import Reference
@@ -28,8 +29,8 @@ from payonce_model.core.calls import (
     ChargeStatus,
     DisputeSeen,
     FailedForNow,
+    Notice,
     RefundSeen,
-    Report,
     Unrecognized,
 )
 from payonce_model.core.money import Money
@@ -39,8 +40,6 @@ from payonce_model.lifecycles.refund import FAILED, RETURNED, SUCCEEDED
 from payonce_model.payments.records import METHOD_PREFIX
 
 MAX_ITEMS = 100
-# A second chargeback takes money that a reversal gave back, so it is a dispute of its own.
-SECOND_CHARGEBACK = "/second"
 
 _RELEASES = ("CANCELLATION", "TECHNICAL_CANCEL", "EXPIRE")
 _UNDOINGS = ("CAPTURE_FAILED", "REFUND_FAILED")
@@ -148,7 +147,7 @@ def _event(item: Item, account: Account, now: Instant, *, is_our_mode: bool) -> 
     return WebhookEvent(event_id, _report(item, at), created_at=at)
 
 
-def _report(item: Item, at: Instant | None) -> Report | None:
+def _report(item: Item, at: Instant | None) -> Notice | None:
     code, worked = item.event_code, item.success == "true"
     if (item.merchant_reference or "").startswith(f"{METHOD_PREFIX}_"):
         return None  # a card was checked, with no amount, to be saved

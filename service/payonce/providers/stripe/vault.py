@@ -144,8 +144,8 @@ class StripeVault:
             }
         if purchase.saves_method:
             elements["setupFutureUsage"] = "off_session"
-        options = {"script_url": SCRIPT_URL, "key": key, "elements": elements}
-        return BrowserForm("stripe", options, SOURCES)
+        options = {"key": key, "elements": elements}
+        return BrowserForm("stripe", options, SOURCES, scripts=(SCRIPT_URL, "stripe.js"))
 
     def is_browser_token(self, token: str) -> bool:
         return _BROWSER_TOKEN.fullmatch(token) is not None

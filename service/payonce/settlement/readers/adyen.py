@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import tzinfo
 from fractions import Fraction
 
+from payonce.providers.adyen import SECOND_CHARGEBACK
 from payonce.providers.port import LineKind, SettlementLine
 from payonce.settlement.readers.cells import NamedRow, Times, named_rows
 from payonce.settlement.readers.files import BEFORE_AMOUNT, Malformed, Reading, in_blocks
@@ -97,6 +98,9 @@ def _line(row: NamedRow, times: Times) -> SettlementLine:
     earliest, latest = times.read_in(row.texts["Creation Date"], row.number, row.texts["TimeZone"])
     names = f"{batch}/{word.lower()}/{payment or ''}/{modification or ''}"
     is_named = payment and modification and kind in OF_PAYMENTS
+    source = modification if payment else None
+    if source and column_key(word) == "secondchargeback":
+        source += SECOND_CHARGEBACK
     return SettlementLine(
         row.number,
         names if is_named else f"{names}{BEFORE_AMOUNT}{net}",
@@ -109,7 +113,7 @@ def _line(row: NamedRow, times: Times) -> SettlementLine:
         paid,
         paid_code,
         charge_id=payment,
-        source_id=modification if payment else None,
+        source_id=source,
         reference=row.text("Merchant Reference"),
         payout_id=batch,
         bank_text=modification if kind is LineKind.PAYOUT else None,
