@@ -38,7 +38,7 @@ from payonce_model.lifecycles.saved_method import ACTIVE, FAILED
 from payonce_model.payments import methods
 from payonce_model.payments.decide import decide
 from payonce_model.payments.declines import advice_on
-from payonce_model.payments.inputs import Cancel, Sync
+from payonce_model.payments.inputs import Cancel, Confirm, Sync
 from payonce_model.payments.methods import SavedMethod
 from payonce_model.payments.rebuilding import restore_details
 from payonce_model.payments.records import METHOD_PREFIX, Payment
@@ -177,7 +177,7 @@ def _begin(draft: Draft, link: PaymentLink, attempt_id: str) -> PaymentLink:
     return draft.revise(link, reason, "attempt_started", open_attempt_id=attempt_id, due_at=None)
 
 
-def check(draft: Draft, link_id: str) -> SavedMethod | None:
+def check(draft: Draft, link_id: str, action_result: str | None = None) -> SavedMethod | None:
     """The customer is back from their bank. Returns a method that the caller should ask about."""
     link = draft.read(PaymentLink, link_id)
     if not link.open_attempt_id or link.checks >= MAX_CHECKS:
@@ -185,7 +185,9 @@ def check(draft: Draft, link_id: str) -> SavedMethod | None:
     draft.put(replace(link, checks=link.checks + 1))
     if link.purpose is Purpose.SAVE_METHOD:
         return draft.read(SavedMethod, link.open_attempt_id)
-    decide(draft, link.open_attempt_id, Sync())
+    payment = draft.read(Payment, link.open_attempt_id)
+    is_awaited = action_result and payment.state is REQUIRES_ACTION and not payment.stop
+    decide(draft, payment.id, Confirm(action_result) if is_awaited else Sync())
     return None
 
 

@@ -155,6 +155,8 @@ class DisputeSeen(Observation):
     fee: Money | None = None  # all that the dispute has cost so far
     occurred_at: Instant | None = field(default=None, compare=False)
     evidence_due_at: Instant | None = field(default=None, compare=False)
+    # A loss that takes nothing by itself. After a win, the provider takes it by another dispute.
+    is_ruling: bool = False
 
     @property
     def subject(self) -> str:

@@ -80,9 +80,16 @@ def mismatch(editor: PaymentEditor, seen: ChargeSeen) -> Mismatch | None:
     if not _agrees_in_amount(payment, seen):
         asked = Money(payment.amount_captured or payment.amount, payment.currency)
         return other_amount(asked) if payment.is_paid else other_amount(asked, taken, given_back)
-    if payment.is_paid and is_dead(seen, editor.policy.traits):
+    if payment.is_paid and is_dead(seen, editor.policy.traits) and not _is_the_rest(editor, seen):
         return Mismatch(CaseKind.CONTRADICTION, f"the payment is {payment.state}")
     return None
+
+
+def _is_the_rest(editor: PaymentEditor, seen: ChargeSeen) -> bool:
+    """An event that says only "canceled" is, after a capture in part, about what was left."""
+    is_in_part = editor.payment.amount_captured < editor.payment.amount
+    is_bare = not editor.policy.traits.can_look_up
+    return is_in_part and is_bare and seen.status is ChargeStatus.CANCELED
 
 
 def is_checkable(payment: Payment, seen: ChargeSeen) -> bool:

@@ -6,7 +6,7 @@ from payonce_model.core.calls import OperationKind
 from payonce_model.core.cases import CaseKind, Resolution
 from payonce_model.core.money import Money
 from payonce_model.core.records import AuditType
-from payonce_model.core.refusals import Refusal, RefusalCode, illegal
+from payonce_model.core.refusals import Invalid, Refusal, RefusalCode, illegal
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.refund import RETURNED
@@ -29,6 +29,8 @@ def confirm(editor: PaymentEditor, action_result: str | None) -> None:
     if payment.stop:
         raise _cannot_be(payment, "confirmed")
     if PAYMENT.allows("resume", payment.state):
+        if not action_result and not editor.policy.traits.can_look_up:
+            raise Invalid("Its provider needs what the browser brought back - at `$.action_result`")
         reason = "the customer is back from 3-D Secure"
         editor.fire("resume", reason, next_action=None, awaits_return=False)
         operations.start(editor, OperationKind.CONFIRM, action_result=action_result)

@@ -192,6 +192,9 @@ def proceed(editor: PaymentEditor) -> Payment:
         step := next_step(editor.payment, editor.now, editor.draft.paused)
     ):
         _take(editor, step)
+    if methods.is_browser_data(editor.payment.params.payment_method):
+        # Only the charge's request needs it, and that leaves the record once it is answered.
+        editor.update(params=replace(editor.payment.params, payment_method=None))
     debts.review(editor)
     polling.keep_polling(editor)
     return editor.finish()

@@ -50,7 +50,7 @@ def mismatch(editor: PaymentEditor, seen: DisputeSeen) -> Mismatch | None:
     expected = Money(amount, payment.currency)
     if expected != Money(seen.amount, seen.currency) or seen.amount <= 0:
         return other_amount(expected, returned=taken)
-    if dispute and dispute.state is WON and seen.status is LOST:
+    if dispute and dispute.state is WON and seen.status is LOST and not seen.is_ruling:
         return Mismatch(CaseKind.CONTRADICTION, "it was won", returned=taken)
     return None
 

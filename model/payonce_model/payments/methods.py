@@ -80,6 +80,14 @@ def is_saved_id(payment_method: str | None) -> bool:
     return (payment_method or "").startswith(f"{METHOD_PREFIX}_")
 
 
+def is_browser_data(payment_method: str | None) -> bool:
+    """Not a token, but what a provider's form gives in JSON, such as encrypted card fields.
+
+    It is kept only until the provider has answered.
+    """
+    return (payment_method or "").startswith("{")
+
+
 # The provider's customer.
 
 
@@ -252,7 +260,9 @@ def hear_setup(draft: Draft, id: str, seen: SetupSeen | None) -> SavedMethod:
         return draft.fire(saved, "activate", "the provider saved it", setup_id=seen.id, **cleared)
     if seen and (seen.id, seen.next_action) != (method.setup_id, method.next_action):
         reason = f"its setup is {seen.status}"
-        method = draft.revise(method, reason, setup_id=seen.id, next_action=seen.next_action)
+        method = draft.revise(
+            _answered(method), reason, setup_id=seen.id, next_action=seen.next_action
+        )
     give_up_at, why = _deadline(draft, method)
     return fail(draft, method, why) if draft.now >= give_up_at else method
 
@@ -266,7 +276,12 @@ def _deadline(draft: Draft, method: SavedMethod) -> tuple[Instant, str]:
 
 
 def fail(draft: Draft, method: SavedMethod, why: str) -> SavedMethod:
-    return draft.fire(method, "fail", why, failure_reason=why, next_action=None, return_url=None)
+    failed = _answered(method)
+    return draft.fire(failed, "fail", why, failure_reason=why, next_action=None, return_url=None)
+
+
+def _answered(method: SavedMethod) -> SavedMethod:
+    return replace(method, token="") if is_browser_data(method.token) else method
 
 
 # Removing.
