@@ -99,6 +99,8 @@ class AccountSettings(Struct, forbid_unknown_fields=True, frozen=True):
         self._check("adyen_api_base", adyen_account.check_base)
         is_live = self.mode is Mode.LIVE
         self._check("adyen_client_key", partial(adyen_account.check_client_key, is_live=is_live))
+        if self.adyen_report_key:
+            self._check("adyen_report_key", adyen_account.check_api_key)
         self._check("adyen_webhook_login", adyen_account.check_webhook_login)
         self._check("webhook_secret", lambda text: adyen_account.check_hmac_keys(_items(text)))
 

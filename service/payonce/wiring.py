@@ -44,6 +44,7 @@ from payonce.providers.sandbox.simulator import Deliver, Sandbox, Simulator
 from payonce.recovery.signs import examine
 from payonce.recovery.watch import Watcher
 from payonce.settings import AccountSettings, Settings
+from payonce.settlement.announced import carry_on_kept
 from payonce.settlement.withdrawal import Unfinished
 from payonce.web.admission import Admission
 
@@ -129,7 +130,7 @@ async def open_service(
             pollers += (
                 Scheduler(kernel, merchants, DUE_PAYMENTS),
                 Scheduler(kernel, merchants, DUE_RECORDS),
-                Scheduler(kernel, merchants, DUE_WEBHOOKS),
+                Scheduler(kernel, merchants, DUE_WEBHOOKS._replace(run=carry_on_kept)),
                 MethodKeeper(kernel, merchants),
                 dispatcher,
                 Housekeeping(kernel),

@@ -79,6 +79,7 @@ class WebhookEvent:
     seen: Notice | None  # None for a type that we do not handle, and for a foreign event
     is_foreign: bool = False  # of another mode, account or merchant
     created_at: Instant | None = None  # by the provider's clock
+    report_name: str | None = None  # of a settlement report that `Reporting` can fetch
 
 
 class EventUnread(Problem):
@@ -209,6 +210,14 @@ class Settling(Protocol):
 
         It may raise IncompleteListing after some lines, so use none until it has ended.
         """
+
+
+@runtime_checkable
+class Reporting(Protocol):
+    """A provider whose webhooks announce its settlement files."""
+
+    async def fetch_report(self, name: str) -> bytes:
+        """May raise IncompleteListing."""
 
 
 @runtime_checkable

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tests.support.adyen_double import faults
+from tests.support.adyen_double.double import REPORT_KEY
 from tests.support.books import listed, refund, shown
 from tests.support.settlements import accept, counts, open_cases
 
@@ -29,11 +30,12 @@ def resolve(shop, kind):
 def test_a_refund_is_pending_until_its_webhook_whatever_reference_that_has(shop, adyen, named_by):
     adyen.books.names_modifications_by = named_by
     payment = shop.paid()
-    adyen.fail("refunds", faults.dropped)
+    adyen.fail("refunds", faults.dropped, times=4)
 
     assert refund(shop, payment, 300).json()["state"] == "pending"
     adyen.books.refund(payment["provider_charge_id"], {"currency": "USD", "value": 300})
     shop.deliver()
+    shop.advance(20)
 
     made = [("succeeded", "api"), ("succeeded", "provider")]
     assert listed(shop, "/refunds", payment, "state", "origin") == made
@@ -161,3 +163,37 @@ def test_webhooks_that_are_late_repeated_and_shuffled_leave_the_books_right(shop
     states = [shop.reload(each)["state"] for each in payments]
     assert states == ["refunded", "partially_refunded", "succeeded"]
     assert_books_agree(shop, ["refund_returned"])
+
+
+REPORTS = {"adyen_report_key": REPORT_KEY}
+
+
+@pytest.mark.parametrize("shop_settings", [REPORTS])
+def test_an_announced_report_is_fetched_by_its_signed_name_and_reconciled_once(shop, adyen):
+    shop.paid()
+    adyen.books.close_batch()
+    (item,) = adyen.new_items()
+    adyen.fail("report", faults.bad_gateway)
+
+    shop.deliver([item | {"reason": f"{adyen.server.url}/elsewhere"}])
+    for name in ("../secrets.csv", "payments_accounting_report_2027_01_01.csv"):
+        adyen.books.announce_report(name)
+    shop.deliver()
+    for _ in range(3):
+        shop.jump(100)
+
+    assert shop.deliver([item]) == ["duplicate"]
+    assert [counts(run)["matched"] for run in shop.items("/reconciliation")] == [1]
+    assert (shop.balances()["provider"], len(adyen.received("report"))) == (980, 2)
+
+
+@pytest.mark.parametrize("shop_settings", [{"adyen_report_key": "wrong"}])
+def test_a_report_that_cannot_be_fetched_becomes_a_case(shop, adyen):
+    shop.paid()
+    adyen.books.close_batch()
+    shop.deliver()
+
+    shop.jump(2 * 3600)
+
+    (case,) = shop.items("/cases")
+    assert "settlement_detail_report_batch_1.csv" in case["summary"]

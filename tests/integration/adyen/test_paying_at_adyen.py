@@ -100,6 +100,8 @@ def test_an_outage_fails_over_and_the_late_hold_is_released(adyen, tmp_path, mon
         assert payment["state"] == "succeeded"
         assert (adyen.books.taken(), adyen.books.held()) == ([], [])
 
+        adyen.recover()
+        shop.jump(3600)
         for code, attempts in ((9, 2), (20, 1)):
             refused = shop.pay(1000, adyen.drop_in(refusal=code), fallbacks=[way("normal")])
             assert len(refused["attempts"]) == attempts

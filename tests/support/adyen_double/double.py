@@ -18,6 +18,7 @@ from tests.support.provider_specs import Spec
 from tests.support.stripe_double.wire import LoopbackServer, Reply
 
 ALWAYS = 10_000
+REPORT_KEY = "AQEreports"
 KEY_LIFETIME = 7 * DAY
 CHECKOUT, WEBHOOKS = Spec("adyen-CheckoutService-v72.json"), Spec("adyen-Webhooks-v1.json")
 VERSION = "/v72"
@@ -58,7 +59,7 @@ class Call:
 class AdyenDouble:
     def __init__(self):
         self.clock = time.time  # in seconds; replace it to follow another
-        self.api_key, self.report_key = (f"AQE{secrets.token_urlsafe(40)}" for _ in range(2))
+        self.api_key = f"AQE{secrets.token_urlsafe(40)}"
         self.hmac_key, self.account = secrets.token_hex(32).upper(), "ShopECOM"
         self.books = Books(self.now, self.account, lambda: self.server.url)
         self.calls, self.complaints, self.delayed = [], [], []
@@ -131,7 +132,9 @@ class AdyenDouble:
         """A webhook's body."""
         wrapped = [{"NotificationRequestItem": self._sign(item, key)} for item in items]
         for item, wrapper in zip(items, wrapped, strict=True):
-            alone = {"live": live, "notificationItems": [wrapper]}
+            # This one's schema forbids the signature that its own example has.
+            checked = {"NotificationRequestItem": item} if item["eventCode"] == "OFFER_CLOSED" else wrapper
+            alone = {"live": live, "notificationItems": [checked]}
             self.complaints += WEBHOOKS.check_webhook(f"/{item['eventCode']}", alone)
         return json.dumps({"live": live, "notificationItems": wrapped}).encode()
 
@@ -172,7 +175,7 @@ class AdyenDouble:
         return Call(name, target, match.groups(), params, key, headers["X-API-Key"])
 
     def process(self, call):
-        if call.api_key != (self.report_key if call.name == "report" else self.api_key):
+        if call.api_key != (REPORT_KEY if call.name == "report" else self.api_key):
             return _refusal(ApiError(401, "000", "HTTP Status Response - Unauthorized", "security"))
         reply, first_used_at = self._keys.get(call.key, (None, None))
         if first_used_at is None or self.now() >= first_used_at + KEY_LIFETIME:

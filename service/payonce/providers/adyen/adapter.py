@@ -40,6 +40,7 @@ from payonce_model.core.money import Money
 from payonce_model.core.policy import Traits
 from payonce_model.core.time import DAY, Duration, Instant
 from payonce_model.lifecycles.refund import PENDING
+from payonce_model.payments.methods import ERASED
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE
 
 _NO_LOOK_UP = "Adyen has no call that reads or lists payments"
@@ -120,7 +121,7 @@ class AdyenProvider(AdyenVault):
 
     def check_payment_method(self, payment_method: str | None) -> None:
         text = payment_method or ""
-        if not payments.read_token(text) and not payments.read_browser_data(text):
+        if not (text == ERASED or payments.read_token(text) or payments.read_browser_data(text)):
             raise invalid_request(
                 "Adyen needs `payment_method`: a saved method's id, a storedPaymentMethodId, or "
                 "Drop-in's `state.data` as JSON text, for an encrypted card or one of "
@@ -133,6 +134,12 @@ class AdyenProvider(AdyenVault):
                 "Adyen needs `provider_customer_id`: the shopperReference, of 3 characters or "
                 "more, that has this method."
             )
+
+    async def fetch_report(self, name: str) -> bytes:
+        try:
+            return await self._api.report(name)
+        except Exception as error:
+            raise IncompleteListing(describe(error)) from None
 
     async def account_id(self) -> str | None:
         """Every call names it, so it is the account whatever the key."""

@@ -1,4 +1,4 @@
-"""Requests to Adyen's Checkout API, and whether one that failed may have had an effect."""
+"""Requests to Adyen, and whether one that failed may have had an effect."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,13 +19,14 @@ from payonce.providers.transport import (
     pause_after_limit,
 )
 from payonce_model.core.calls import NotProcessed, Unknown
-from payonce_model.core.time import Duration
+from payonce_model.core.time import MINUTE, Duration
 
 T = TypeVar("T")
 
 # These go into addresses and the audit trail.
 Id = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
 
+REPORT_TIMEOUT = 5 * MINUTE
 KEY_IN_USE = "704"
 NO_SUCH_TOKEN = "800"
 # The rejections that one payment's own card, token or redirect can cause. Any other would meet
@@ -67,6 +68,7 @@ class Api:
     def __init__(self, account: Account, timeout: Duration) -> None:
         self._account = account
         self._client = ClosedClient(account.checkout_url, timeout, account.proxy_url)
+        self._reports = ClosedClient(account.reports_url, REPORT_TIMEOUT, account.proxy_url)
 
     async def post(self, path: str, kind: type[T], key: str | None, body: Mapping[str, Any]) -> T:
         """The body names the merchant account, and has no field whose value is None."""
@@ -83,8 +85,13 @@ class Api:
         query = {"merchantAccount": self._account.merchant_account, "shopperReference": shopper}
         return await self._request(method, f"{path}?{urlencode(query)}", {}, None)
 
+    async def report(self, name: str) -> bytes:
+        url, headers = self._account.reports_url + name, {"X-API-Key": self._account.report_key}
+        return _body_of(await self._reports.request("GET", url, headers))
+
     async def close(self) -> None:
         await self._client.close()
+        await self._reports.close()
 
     async def _request(
         self, method: str, path: str, headers: dict[str, str], body: bytes | None
@@ -93,10 +100,13 @@ class Api:
             self._account.checkout_url + path,
             headers | {"X-API-Key": self._account.api_key},
         )
-        response = await self._client.request(method, url, headers, body)
-        if not 200 <= response.status < 300:
-            raise Refused(response)
-        return response.body
+        return _body_of(await self._client.request(method, url, headers, body))
+
+
+def _body_of(response: Response) -> bytes:
+    if not 200 <= response.status < 300:
+        raise Refused(response)
+    return response.body
 
 
 def answer_to(error: Exception) -> NotProcessed | Unknown:

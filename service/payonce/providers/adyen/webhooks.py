@@ -57,6 +57,7 @@ _DISPUTES = {
     "SECOND_CHARGEBACK": LOST,
     **dict.fromkeys(_RULINGS, LOST),
 }
+_SETTLEMENT_REPORT = re.compile(r"settlement_detail_report_batch_[0-9]+\.(?:csv|xlsx)")
 _REASON_CODE = re.compile(r"[A-Za-z0-9.]{1,10}")
 
 # The signed text joins its fields with colons. With one in none but the reference, no two items
@@ -142,6 +143,10 @@ def _event(item: Item, account: Account, now: Instant, *, is_our_mode: bool) -> 
     event_id = f"{item.event_code[:40]}_{sha256(identity).hexdigest()[:32]}"
     if not is_our_mode or item.merchant_account_code != account.merchant_account:
         return WebhookEvent(event_id, None, is_foreign=True)
+    is_report = item.event_code == "REPORT_AVAILABLE" and item.success == "true"
+    if is_report and account.report_key and _SETTLEMENT_REPORT.fullmatch(item.psp_reference):
+        # Its address is not signed, so only its name is used.
+        return WebhookEvent(event_id, None, report_name=item.psp_reference)
     at = _time(item.event_date)
     at = at and min(at, now)
     return WebhookEvent(event_id, _report(item, at), created_at=at)
