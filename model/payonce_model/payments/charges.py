@@ -325,7 +325,10 @@ def disown(editor: PaymentEditor, seen: ChargeSeen, because: str) -> None:
     elif seen.is_captured:
         # Too late for a fence. It stays open, holding its reference, until the money goes back.
         editor.update_attempt(holds_first=False)
-        editor.update(operations=(), fence_at=None, stop=editor.payment.stop or wrong)
+        # With no look-up to show that, a person is asked.
+        can_see = editor.policy.traits.can_look_up
+        ask_at = None if can_see else editor.now + editor.policy.webhook_timeout
+        editor.update(operations=(), fence_at=ask_at, stop=editor.payment.stop or wrong)
     else:
         if seen.status is ChargeStatus.AUTHORIZED and not editor.policy.traits.has_fence:
             releases.start(editor, editor.payment.account.name, seen.subject, is_seen=True)

@@ -194,7 +194,7 @@ def proceed(editor: PaymentEditor) -> Payment:
         _take(editor, step)
     if methods.is_browser_data(editor.payment.params.payment_method):
         # Only the charge's request needs it, and that leaves the record once it is answered.
-        editor.update(params=replace(editor.payment.params, payment_method=None))
+        editor.update(params=replace(editor.payment.params, payment_method=methods.ERASED))
     debts.review(editor)
     polling.keep_polling(editor)
     return editor.finish()

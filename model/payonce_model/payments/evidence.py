@@ -6,7 +6,8 @@ look-up begun after that decides: the observation is dropped or applied, or it b
 any money goes to suspense. Nothing surprising is believed at first sight.
 
 The exception is a provider that cannot be looked up. Its verified webhooks are all the evidence
-that there is, so they are believed, and only those that come before their charge's capture wait.
+that there is, so they are believed, and only those wait that come before their charge's capture,
+or before the answer to a refund that they may be about.
 """
 
 from collections.abc import Iterator
@@ -78,20 +79,28 @@ def hear_webhook(editor: PaymentEditor, seen: Notice, account: str) -> Outcome:
 
 
 def _believe(editor: PaymentEditor, seen: Observation) -> Outcome:
-    if not _has_its_charge(editor.payment, seen):
+    if _is_early(editor, seen):
         _verify_later(editor, seen, None)
         return Outcome.NO_OP
     before, mismatch = editor.payment, _mismatch(editor, seen)
     if _hear(editor, seen, f"a webhook says that {seen}", confirms=True):
         return _outcome_if_wrong(mismatch) or Outcome.CONFLICT
-    for early in editor.payment.unverified:
-        if _has_its_charge(editor.payment, early.seen):
-            editor.update(unverified=tuple(e for e in editor.payment.unverified if e is not early))
-            editor.close_case(
-                CaseKind.UNVERIFIED_EVENT, early.seen.subject, "Its capture is known."
-            )
-            _hear(editor, early.seen, f"a webhook said that {early.seen}", confirms=True)
+    _hear_early(editor)
     return Outcome.NO_OP if editor.payment == before else Outcome.APPLIED
+
+
+def _is_early(editor: PaymentEditor, seen: Observation) -> bool:
+    if not _has_its_charge(editor.payment, seen):
+        return True
+    return isinstance(seen, RefundSeen) and refunds.may_be_unanswered(editor, seen)
+
+
+def _hear_early(editor: PaymentEditor) -> None:
+    for early in editor.payment.unverified:
+        if not _is_early(editor, early.seen):
+            editor.update(unverified=tuple(e for e in editor.payment.unverified if e is not early))
+            editor.close_case(CaseKind.UNVERIFIED_EVENT, early.seen.subject, "It has been applied.")
+            _hear(editor, early.seen, f"a webhook said that {early.seen}", confirms=True)
 
 
 def _hear_aside(editor: PaymentEditor, seen: Observation, account: str) -> Outcome | None:
@@ -109,6 +118,8 @@ def hear_reply(editor: PaymentEditor, seen: Report, account: str) -> None:
     elif not _hear_aside(editor, seen, account):
         confirms = not editor.policy.traits.can_look_up
         _hear(editor, seen, f"the provider replied that {seen}", confirms=confirms)
+        if confirms:
+            _hear_early(editor)
 
 
 def hear_listed(editor: PaymentEditor, seen: Report, account: str) -> None:
@@ -173,6 +184,11 @@ def escalate(editor: PaymentEditor, subject: str) -> None:
     )
     summary = f"The provider said that {seen}, and has answered no look-up since."
     if not editor.policy.traits.can_look_up:
+        if _has_its_charge(editor.payment, seen):
+            # The refund that it waited for was never answered. Its money has moved all the same.
+            editor.update(unverified=tuple(e for e in editor.payment.unverified if e.seen != seen))
+            _hear(editor, seen, f"a webhook said that {seen}", confirms=True)
+            return
         summary = f"The provider said that {seen}, and has not said that its charge was captured."
     editor.open_case(CaseKind.UNVERIFIED_EVENT, subject, summary)
 

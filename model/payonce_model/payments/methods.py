@@ -32,6 +32,8 @@ from payonce_model.payments.records import (
 
 # The customer confirms two small deposits, which take days to arrive.
 _SLOW_ACTION = "verify_with_microdeposits"
+# Stands where a browser's data was.
+ERASED = "{erased}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,7 +87,7 @@ def is_browser_data(payment_method: str | None) -> bool:
 
     It is kept only until the provider has answered.
     """
-    return (payment_method or "").startswith("{")
+    return payment_method != ERASED and (payment_method or "").startswith("{")
 
 
 # The provider's customer.
@@ -281,7 +283,7 @@ def fail(draft: Draft, method: SavedMethod, why: str) -> SavedMethod:
 
 
 def _answered(method: SavedMethod) -> SavedMethod:
-    return replace(method, token="") if is_browser_data(method.token) else method
+    return replace(method, token=ERASED) if is_browser_data(method.token) else method
 
 
 # Removing.

@@ -32,6 +32,14 @@ def _find(payment: Payment, seen: RefundSeen) -> Refund | None:
     return ours if ours and ours.provider_refund_id is None else None
 
 
+def may_be_unanswered(editor: PaymentEditor, seen: RefundSeen) -> bool:
+    """It names no refund of ours, and may be one whose provider's id we have yet to learn."""
+    if seen.refund_id or _find(editor.payment, seen):
+        return False
+    sent = (each for each in editor.payment.operations if each.may_take_effect)
+    return any(each.request.refund_id and each.request.amount == seen.amount for each in sent)
+
+
 def mismatch(editor: PaymentEditor, seen: RefundSeen) -> Mismatch | None:
     payment = editor.payment
     refund = _find(payment, seen)
