@@ -286,6 +286,8 @@ class Request:
     provenance: Provenance | None = None
     save_method: bool = False
     refund_reason: RefundReason | None = None
+    # On a refund: the capture, for a provider that refunds that and not the charge.
+    settlement_id: str | None = None
     # On a confirm: what the customer's browser brought back, if the provider needs it.
     action_result: str | None = field(default=None, repr=False)
 

@@ -6,6 +6,7 @@ from payonce_model.core.calls import (
     CaptureMode,
     ChargeSeen,
     ChargeStatus,
+    MethodDetails,
     Observation,
     OperationKind,
     Outcome,
@@ -177,12 +178,23 @@ def _keep_details(editor: PaymentEditor, seen: ChargeSeen) -> None:
     """The method that paid stands in place of one that was declined before it."""
     payment = editor.payment
     is_final = seen.is_captured and not payment.is_paid
+    if (
+        seen.method
+        and payment.method
+        and _without_token(seen.method) == _without_token(payment.method)
+    ):
+        # A provider may give the token with the hold alone, or only after the capture.
+        is_final = bool(seen.method.token) and (is_final or not payment.method.token)
     if seen.method and (payment.method is None or is_final):
         # Its token and expiry serve only to save it.
         shown = replace(seen.method, exp_month=None, exp_year=None, token=None)
         editor.update(method=seen.method if payment.params.save_method else shown)
     if seen.advice and payment.is_open:
         editor.update(advice=seen.advice)
+
+
+def _without_token(method: MethodDetails) -> MethodDetails:
+    return replace(method, token=None)
 
 
 def _is_before_refunds(payment: Payment, seen: ChargeSeen) -> bool:

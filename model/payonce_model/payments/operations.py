@@ -71,6 +71,7 @@ def start(
             request,
             provenance=_provenance(editor, None, replaced_id, ()),
             refund_reason=refund.reason if refund else None,
+            settlement_id=payment.settlement_id,
         )
     if resend_until_at is None:
         resend_until_at = editor.now + editor.policy.resend_window

@@ -22,6 +22,9 @@ def after_not_processed(editor: PaymentEditor, operation: Operation, answer: Not
     reason = f"{operation.kind}: {answer.reason}"
     editor.note(AuditType.ATTEMPT_NOT_PROCESSED, reason, operation.subject)
     if answer.rejection:
+        if operation.kind is OperationKind.CONFIRM and answer.rejection == PROVIDER_UNAVAILABLE:
+            # An approved charge would be confirmed again at each look-up, and refused each time.
+            editor.update(stop=editor.payment.stop or Stop("fail", answer.rejection))
         give_up(editor, operation, answer.rejection)
     else:
         _retry_or_give_up(editor, operation, extra_pause=answer.retry_after)

@@ -140,6 +140,11 @@ def _is_news(draft: Draft, payment: Payment, item: ListedCharge | Report) -> boo
         seen = item.seen
         if payment.is_open and charges.is_ours(payment, seen):
             return seen.status is not payment.charge_status
+        if seen.status is ChargeStatus.AUTHORIZED and not draft.policy.traits.has_fence:
+            # A request that came late has held money, and its webhook may be lost.
+            release = payment.release(draft.policy.account.name, seen.subject)
+            is_late = payment.is_ended or not charges.is_ours(payment, seen)
+            return is_late and not (release and release.is_seen)
         is_expected = payment.is_paid and charges.is_ours(payment, seen)
         is_reported = payment.case(CaseKind.STRAY_CHARGE, seen.subject)
         return seen.is_captured and not is_expected and not is_reported
