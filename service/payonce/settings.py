@@ -18,6 +18,7 @@ from sqlalchemy import URL
 
 from payonce.db.opening import DEFAULT_URL, parse_url
 from payonce.errors import CannotRun
+from payonce.providers.paypal import account as paypal_account
 from payonce.providers.stripe import account as stripe_account
 from payonce_model.books.journal import account_names
 from payonce_model.core.money import Money
@@ -49,7 +50,7 @@ Seconds = Annotated[float, Meta(ge=0.01, le=30 * DAY // SECOND)]
 class AccountSettings(Struct, forbid_unknown_fields=True, frozen=True):
     """A table under [merchants.NAME.accounts] in payonce.toml."""
 
-    named_provider: Literal["sandbox", "stripe"] | None = msgspec.field(
+    named_provider: Literal["sandbox", "stripe", "paypal"] | None = msgspec.field(
         default=None, name="provider"
     )
     provider_timeout: Annotated[float, Meta(ge=0.01, le=120)] | None = None
@@ -60,6 +61,10 @@ class AccountSettings(Struct, forbid_unknown_fields=True, frozen=True):
     stripe_api_base: str = stripe_account.DEFAULT_BASE
     stripe_send_details: Literal["on", "off"] = "off"
     shared_account: Literal["on", "off"] = "off"
+    paypal_client_id: str = ""
+    paypal_client_secret: str = ""
+    paypal_webhook_id: str = ""
+    paypal_api_base: str = paypal_account.DEFAULT_BASE
 
     def __post_init__(self) -> None:
         has_stripe = self.stripe_api_key or self.stripe_api_base != stripe_account.DEFAULT_BASE
@@ -74,9 +79,22 @@ class AccountSettings(Struct, forbid_unknown_fields=True, frozen=True):
             is_live = self.mode is Mode.LIVE
             checking = partial(stripe_account.check_publishable_key, is_live=is_live)
             self._check("stripe_publishable_key", checking)
-        if self.provider != "sandbox" and not self.webhook_secrets:
+        self._check_paypal()
+        if self.provider not in ("sandbox", "paypal") and not self.webhook_secrets:
             cause = f"{self.provider} needs the signing secret of its webhook endpoint"
             raise ValueError(f"{cause} - at `$.webhook_secret`")
+
+    def _check_paypal(self) -> None:
+        if self.provider == "paypal":
+            self._check("paypal_client_id", paypal_account.check_credential)
+            self._check("paypal_client_secret", paypal_account.check_credential)
+            self._check("paypal_webhook_id", paypal_account.check_webhook_id)
+            self._check("paypal_api_base", paypal_account.check_base)
+        elif (self.paypal_client_id or self.paypal_client_secret) and self.named_provider is None:
+            raise ValueError(
+                "PayPal's settings are given, and no provider is. Set it to paypal, or to sandbox "
+                "if no payment is meant to reach PayPal - at `$.provider`"
+            )
 
     def _check(self, name: str, check: Callable[[str], object]) -> None:
         try:
@@ -95,10 +113,14 @@ class AccountSettings(Struct, forbid_unknown_fields=True, frozen=True):
     @property
     def credentials_digest(self) -> str:
         """It changes when the settings may have come to mean another account at the provider."""
+        if self.provider == "paypal":
+            return sha256(f"{self.paypal_api_base} {self.paypal_client_id}".encode()).hexdigest()
         return sha256(f"{self.stripe_api_base} {self.stripe_api_key}".encode()).hexdigest()
 
     @property
     def mode(self) -> Mode:
+        if self.provider == "paypal":
+            return Mode.LIVE if paypal_account.is_live(self.paypal_api_base) else Mode.TEST
         is_live = self.provider == "stripe" and stripe_account.is_live_key(self.stripe_api_key)
         return Mode.LIVE if is_live else Mode.TEST
 

@@ -169,6 +169,13 @@ def provider_for(
             settings.stripe_publishable_key,
         )
         return StripeProvider(account, settings.call_timeout, settings.webhook_secrets)
+    if settings.provider == "paypal":
+        from payonce.providers.paypal import account as paypal
+        from payonce.providers.paypal.adapter import PayPalProvider
+
+        app = settings.paypal_client_id, settings.paypal_client_secret, settings.paypal_webhook_id
+        at_paypal = paypal.Account(merchant_id, *app, settings.paypal_api_base, proxy_url)
+        return PayPalProvider(at_paypal, settings.call_timeout)
     holder = holder_of(merchant_id, account_name)
     return SandboxProvider(sandbox, holder, settings.call_timeout, settings.webhook_secrets)
 

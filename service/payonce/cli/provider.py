@@ -35,10 +35,13 @@ def provider() -> None:
 
 @provider.command()
 @click.option("--journey", is_flag=True, help="Also charge, refund and check out with test money.")
+@click.option("--payment-method", help="What the journey charges, in place of a test card.")
 @json_option
 @merchant_option
 @account_option
-def check(journey: bool, as_json: bool, merchant_id: str, account: str) -> None:
+def check(
+    journey: bool, payment_method: str | None, as_json: bool, merchant_id: str, account: str
+) -> None:
     """Check credentials, mode and capabilities. Exits 1 unless every step passes."""
     # It does not open the merchant's database, so there need not be one yet.
     settings = current_settings(creates_database=True)
@@ -56,6 +59,7 @@ def check(journey: bool, as_json: bool, merchant_id: str, account: str) -> None:
                 adapter,
                 system_clock,
                 journey=journey,
+                payment_method=payment_method,
             )
 
     checks = run(work())

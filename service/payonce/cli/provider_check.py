@@ -8,18 +8,30 @@ observe nothing.
 import asyncio
 from collections.abc import Awaitable
 from dataclasses import replace
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from payonce.clock import Clock, random_ids
 from payonce.db.opening import parse_url
+from payonce.errors import Problem
 from payonce.features import new_kernel
 from payonce.kernel.execute import CommandContext
 from payonce.kernel.merchants import Merchants
-from payonce.providers.port import Check, IncompleteListing, Inspectable, Provider, Result
+from payonce.providers.port import Check, IncompleteListing, Inspectable, Limited, Provider, Result
 from payonce.settings import Settings
 from payonce.wiring import open_store
-from payonce_model.core.calls import Answer, ChargeSeen, Done, OperationKind, RefundSeen, Request
+from payonce_model.core.calls import (
+    Answer,
+    CaptureMode,
+    ChargeSeen,
+    ChargeStatus,
+    Done,
+    OperationKind,
+    Received,
+    RefundSeen,
+    Request,
+)
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
 from payonce_model.core.pools import Balance
@@ -38,7 +50,13 @@ NO_CHARGE = "not run, since the charge did not succeed"
 
 
 async def check_provider(
-    settings: Settings, merchant_id: str, provider: Provider, clock: Clock, *, journey: bool
+    settings: Settings,
+    merchant_id: str,
+    provider: Provider,
+    clock: Clock,
+    *,
+    journey: bool,
+    payment_method: str | None = None,
 ) -> list[Check]:
     if not isinstance(provider, Inspectable):
         return [Check("inspect", Result.UNSUPPORTED, "the adapter offers nothing to inspect")]
@@ -49,11 +67,17 @@ async def check_provider(
     if any(check.name in ("credentials", "mode") and not passed(check) for check in checks):
         reason = "not run, since the credentials and the mode must pass first"
         return [*checks, Check("journey", Result.UNSUPPORTED, reason)]
+    method = payment_method or provider.test_payment_method
+    if isinstance(provider, Limited):
+        try:
+            provider.check_payment_method(method)
+        except Problem as problem:
+            reason = f"not run, since it needs --payment-method. {problem.detail}"
+            return [*checks, Check("journey", Result.UNSUPPORTED, reason)]
     timeout = settings.merchant(merchant_id).call_timeout
-    checks += await _Journey(provider, provider, timeout, clock).run()
+    checks += await _Journey(provider, provider, method, timeout, clock).run()
     if not any(check.name == "charge" and passed(check) for check in checks):
         return [*checks, Check("stock", Result.UNSUPPORTED, NO_CHARGE)]
-    method = provider.test_payment_method
     return [*checks, await _check_stock(settings, merchant_id, provider, method, clock)]
 
 
@@ -71,24 +95,33 @@ class _Unobserved(Exception):
 
 class _Journey:
     def __init__(
-        self, provider: Provider, books: Inspectable, timeout: Duration, clock: Clock
+        self,
+        provider: Provider,
+        books: Inspectable,
+        method: str | None,
+        timeout: Duration,
+        clock: Clock,
     ) -> None:
         self._provider = provider
         self._books = books
+        self._method = method
         self._timeout = timeout
         self._started_at = clock()
         self._payment_id, self._refund_id = map(random_ids(clock), ("pay", "ref"))
         self._charge: ChargeSeen | None = None
 
     async def run(self) -> list[Check]:
-        return [
-            await _checked("count_before", self._count(0)),
-            await _checked("charge", self._first_charge()),
-            await _checked("repeat_charge", self._repeat_charge()),
-            await _checked("count_after", self._count(1)),
-            await _checked("refund", self._refund_twice()),
-            await _checked("equation", self._equation()),
-        ]
+        steps = {
+            "count_before": partial(self._count, 0),
+            "charge": self._first_charge,
+            "repeat_charge": self._repeat_charge,
+            "count_after": partial(self._count, 1),
+            "refund": self._refund_twice,
+            "equation": self._equation,
+        }
+        if not self._provider.traits.is_listed:
+            del steps["count_before"], steps["count_after"]
+        return [await _checked(name, step()) for name, step in steps.items()]
 
     async def _count(self, expected: int) -> str:
         if expected:
@@ -155,7 +188,13 @@ class _Journey:
         if self._provider.traits.two_step:
             created = await self._send(self._request(OperationKind.CREATE), ChargeSeen)
             charge_id = created.charge_id
-        return await self._send(self._request(OperationKind.CHARGE, charge_id), ChargeSeen)
+        charge = self._request(OperationKind.CHARGE, charge_id)
+        if self._provider.traits.has_fence:
+            return await self._send(charge, ChargeSeen)
+        seen = await self._send(replace(charge, capture=CaptureMode.MANUAL), ChargeSeen)
+        if seen.status is not ChargeStatus.AUTHORIZED:
+            return seen
+        return await self._send(self._request(OperationKind.CAPTURE, seen.charge_id), ChargeSeen)
 
     def _request(self, kind: OperationKind, charge_id: str | None = None) -> Request:
         return Request(
@@ -165,11 +204,13 @@ class _Journey:
             CHARGED.amount,
             CHARGED.currency,
             charge_id,
-            payment_method=self._books.test_payment_method,
+            payment_method=self._method,
         )
 
     async def _send(self, request: Request, kind: type[Seen]) -> Seen:
         answer = await self._within_timeout(self._provider.send(request))
+        if isinstance(answer, Received):
+            raise _Unobserved(f"the {request.kind} was received, and a webhook gives its outcome")
         if not isinstance(answer, Done):
             raise _Inconsistent(f"the {request.kind} did not go through: {answer.reason}")
         seen = answer.observations[0]

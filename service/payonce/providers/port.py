@@ -128,6 +128,13 @@ class Limited(Protocol):
 
 
 @runtime_checkable
+class Redirecting(Protocol):
+    """A provider with methods that cannot pay without sending the customer away and back."""
+
+    def needs_return_url(self, payment_method: str | None) -> bool: ...
+
+
+@runtime_checkable
 class Identified(Protocol):
     """A provider whose credentials belong to one of many accounts."""
 
@@ -209,6 +216,14 @@ class Settling(Protocol):
 
         It may raise IncompleteListing after some lines, so use none until it has ended.
         """
+
+
+@runtime_checkable
+class Trailing(Protocol):
+    """A provider that lists a settlement line only hours after its money moved."""
+
+    async def listed_until(self) -> Instant:
+        """It has listed all that happened before this. May raise IncompleteListing."""
 
 
 @runtime_checkable

@@ -154,13 +154,15 @@ class Books:
         rows = [
             {"transaction_info": row}
             for row in self.rows
-            if start <= _time_of(row) <= min(end, refreshed) and (wants_all or _moves_balance(row))
+            if start <= _time_of(row) <= min(end, refreshed)
+            and (wants_all or _moves_balance(row))
+            and query.get("transaction_type") in (None, row["transaction_event_code"])
         ]
         if len(rows) > self.most_search_rows:
             raise ApiError(None, 400, name="RESULTSET_TOO_LARGE")
         page, size = int(query.get("page", 1)), self.page_size(query, 100, 500)
-        return {
-            "transaction_details": rows[(page - 1) * size : page * size],
+        listed = rows[(page - 1) * size : page * size]
+        return ({"transaction_details": listed} if listed else {}) | {
             "account_number": self.account_id,
             "start_date": stamp(start),
             "end_date": stamp(min(end, refreshed)),
@@ -176,7 +178,7 @@ class Books:
         return {
             "balances": [
                 {"currency": currency, "total_balance": money(total, currency)}
-                for currency, total in self.balance(at).items()
+                for currency, total in ({"USD": 0} | dict(self.balance(at))).items()
             ],
             "account_id": self.account_id,
             "as_of_time": stamp(at),

@@ -42,6 +42,8 @@ ORDERS, PAYMENTS, DISPUTES, REPORTING, WEBHOOKS = (
         "notifications_webhooks_v1",
     )
 )
+# Errors that PayPal documents, and that the files leave out of some calls.
+_UNDESCRIBED = re.compile("INSTRUMENT_DECLINED|RESULTSET_TOO_LARGE")
 _RESOURCES = {
     "checkout-order": (ORDERS, "order"),
     "authorization": (PAYMENTS, "authorization-2"),
@@ -147,7 +149,7 @@ class PayPalDouble:
             self.complaints += WEBHOOKS.check_schema("event", event)
             if described := _RESOURCES.get(event["resource_type"]):
                 self.complaints += described[0].check_schema(described[1], event["resource"])
-        assert not self.complaints, "\n".join(self.complaints)
+        assert not self.complaints, "\n".join(dict.fromkeys(self.complaints))
 
     @property
     def settings(self):
@@ -243,7 +245,7 @@ class PayPalDouble:
         if call.key and is_kept and not is_replay:
             self._results[call.name, call.key] = result, self.now() + route.key_lifetime
         reply = self._reply(call, result, is_replay=is_replay)
-        if route.spec:
+        if route.spec and not (reply.status >= 400 and _UNDESCRIBED.search(str(reply.body))):
             said = route.request.split()[0], call.path, reply.status, reply.body or None
             self.complaints += [f"{call.name}: {c}" for c in route.spec.check_response(*said)]
         return reply

@@ -33,12 +33,6 @@ def dropped(paypal, call):
     return HANG_UP
 
 
-def silent(paypal, call):
-    """It takes effect, and the caller times out."""
-    paypal.process(call)
-    return SILENCE
-
-
 def lost(paypal, call):
     """It never arrives, and the caller times out."""
     return SILENCE

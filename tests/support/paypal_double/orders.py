@@ -407,7 +407,7 @@ class Orders:
     def _count_refunds(self, capture):
         refunded = self.refunded(capture)
         is_whole = refunded >= value_of(capture["amount"])
-        capture["status"] = PAID[bool(refunded) + is_whole]
+        self._set(capture, PAID[bool(refunded) + is_whole])
 
 
 def _payer():

@@ -29,7 +29,6 @@ from payonce.providers.paypal import (
 from payonce.providers.paypal.account import Account
 from payonce.providers.paypal.amounts import Amount
 from payonce.providers.paypal.classification import (
-    DECLINES,
     DUPLICATE,
     Inconsistent,
     answer_to,
@@ -78,7 +77,6 @@ from payonce_model.core.time import HOUR, Duration, Instant
 from payonce_model.payments.methods import is_saved_id
 
 _VAULT_ID = re.compile(r"[0-9A-Za-z_-]{1,255}")
-_NOT_APPROVED = "ORDER_NOT_APPROVED"
 
 
 def _can_hold(payment_method: str | None) -> bool:
@@ -155,6 +153,9 @@ class PayPalProvider(PayPalVault):
                 "to approve, or a saved method's id, or the id of a token in PayPal's vault."
             )
 
+    def needs_return_url(self, payment_method: str | None) -> bool:
+        return payment_method == WALLET
+
     def check_customer(self, provider_customer_id: str | None) -> None:
         """A token in the vault is charged without its customer."""
 
@@ -211,7 +212,7 @@ class PayPalProvider(PayPalVault):
                 assert_never(request.kind)
 
     async def _create(self, request: Request, amount: Amount) -> Answer:
-        if request.payment_method == WALLET and not request.return_url:
+        if self.needs_return_url(request.payment_method) and not request.return_url:
             return NotProcessed(
                 "PayPal must have somewhere to send the payer back to", NO_RETURN_URL
             )
@@ -227,9 +228,7 @@ class PayPalProvider(PayPalVault):
             # No order was made, so there is nothing to report but what was asked.
             asked = request.amount, request.currency
             seen = ChargeSeen(request.payment_id, None, ChargeStatus.DECLINED, *asked)
-            if answer := _declined(error, seen):
-                return answer
-            raise
+            return _refused(error, seen)
 
     async def _authorize(self, request: Request) -> Answer:
         path = path_of(ORDERS, request.charge_id, "authorize")
@@ -239,18 +238,12 @@ class PayPalProvider(PayPalVault):
             if not is_refusal(error) or is_missing(error):
                 raise
             seen = await self._read_after(request.charge_id)
-            is_waiting = (
-                isinstance(seen, ChargeSeen) and seen.status is ChargeStatus.REQUIRES_ACTION
-            )
-            if not isinstance(seen, ChargeSeen) or not is_waiting or error.issue == _NOT_APPROVED:
+            if not isinstance(seen, ChargeSeen) or not seen.is_approved:
                 return Done((seen,))
-            if error.issue == "ORDER_ALREADY_AUTHORIZED":
-                return Unknown("the order is authorized, and does not show it yet")
-            # Whatever the reason, asking again would be refused again.
-            ended = replace(seen, status=ChargeStatus.DECLINED, is_approved=False, next_action=None)
-            if declined := _declined(error, ended):
-                return declined
-            raise
+            if error.issue in ("ORDER_ALREADY_AUTHORIZED", "ORDER_NOT_APPROVED"):
+                return Unknown("the order does not show what PayPal says of it")
+            ended = replace(seen, status=ChargeStatus.DECLINED, is_approved=False)
+            return _refused(error, ended)
         return self._done(decode(answer, Order))
 
     async def _capture(self, request: Request, amount: Amount) -> Answer:
@@ -312,7 +305,9 @@ class PayPalProvider(PayPalVault):
         answer = await self._transport.post(
             path_of(CAPTURES, capture_id, "refund"), request.key, body
         )
+        # It is the answer to our own key, so it is ours even if it does not repeat our id.
         refund = decode(answer, Transaction)
+        refund.invoice_id = request.refund_id
         return Done((observations.of_refund(refund, request.charge_id, request.payment_id),))
 
     async def _read_before(self, order_id: str | None) -> Order:
@@ -346,13 +341,14 @@ def _wallet(request: Request) -> dict[str, Any]:
     }
 
 
-def _declined(error: PayPalError, seen: ChargeSeen) -> Done | None:
-    """None if the refusal is not about this payer or this payment."""
-    if not is_refusal(error):
-        return None
-    if error.issue == DUPLICATE:
-        saying = f"another order has paid under the invoice id {seen.payment_id}"
-        subject = seen.payment_id or ""
-        return Done((Unrecognized(seen.payment_id, seen.charge_id or subject, subject, saying),))
-    reason = DECLINES.get(error.issue or "")
-    return Done((replace(seen, failure_reason=reason),)) if reason else None
+def _refused(error: PayPalError, declined: ChargeSeen) -> Answer:
+    """For a call that would have held money."""
+    if is_refusal(error) and error.issue == DUPLICATE:
+        subject = declined.payment_id or declined.subject
+        saying = f"another order has paid under the invoice id {subject}"
+        charge_id = declined.charge_id or subject
+        return Done((Unrecognized(declined.payment_id, charge_id, subject, saying),))
+    answer = answer_to(error, is_charge=True)
+    if isinstance(answer, NotProcessed) and answer.rejection and not answer.is_account_fault:
+        return Done((replace(declined, failure_reason=answer.rejection),))
+    return answer

@@ -27,11 +27,10 @@ from payonce.providers.paypal.transport import (
 )
 from payonce.providers.port import LineKind, ListedPage, Listing, ListQuery
 from payonce_model.core.calls import CaptureMode, ChargeSeen, ChargeStatus, ListedCharge, Report
-from payonce_model.core.time import DAY, HOUR, SECOND, Instant
+from payonce_model.core.time import HOUR, SECOND, Instant
 
 EVENTS = "v1/notifications/webhooks-events"
 RECENT = settlement.LAG + HOUR
-DISPUTE_REACH = 179 * DAY
 # Each object takes a few reads, and a whole page has one call's time.
 PAGE_SIZE = 20
 READS_AT_ONCE = 5
@@ -54,7 +53,7 @@ async def list_page(transport: Transport, kind: Listing, query: ListQuery) -> Li
         now = await transport.now()
         if kind in (Listing.DISPUTES, Listing.CHANGES):
             return await _disputes(transport, kind, query, now)
-        since = max(query.since, now - settlement.REACH)
+        since = max(query.since // SECOND * SECOND, now - settlement.REACH)
         if query.starting_after:
             place = decode(query.starting_after, _Place)
         else:
@@ -144,7 +143,10 @@ def _listed(order: Order | None, transport: Transport) -> _Item:
     if not isinstance(seen, ChargeSeen):
         return seen
     # Every order is a hold at first. Whether one was meant to stay so is left to a person.
-    is_manual = seen.status is ChargeStatus.AUTHORIZED or seen.amount_captured not in (None, seen.amount)
+    is_manual = seen.status is ChargeStatus.AUTHORIZED or seen.amount_captured not in (
+        None,
+        seen.amount,
+    )
     vaulted = (source.attributes.vault for source in order.payment_source.values())
     # Somebody else's order saved its wallet for them, and not for us.
     customer = next((v.customer.merchant_customer_id for v in vaulted if ours.provenance), None)
@@ -166,7 +168,10 @@ async def _disputes(
     transport: Transport, kind: Listing, query: ListQuery, now: Instant
 ) -> ListedPage:
     bound = "start_time" if kind is Listing.DISPUTES else "update_time_after"
-    first = {bound: timestamp(max(query.since, now - DISPUTE_REACH), ".000"), "page_size": 10}
+    first = {
+        bound: timestamp(max(query.since, now - observations.DISPUTE_REACH), ".000"),
+        "page_size": 10,
+    }
     page = await transport.get(DISPUTES, DisputePage, query.starting_after or first)
     if page.next_query and page.next_query == query.starting_after:
         raise Inconsistent("its pages repeat")

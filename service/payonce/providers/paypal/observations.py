@@ -30,6 +30,7 @@ from payonce_model.core.calls import (
     Unrecognized,
 )
 from payonce_model.core.money import Money
+from payonce_model.core.time import DAY, Instant
 from payonce_model.lifecycles.dispute import INQUIRY, LOST, OPEN, WON, DisputeState
 from payonce_model.lifecycles.refund import FAILED, PENDING, SUCCEEDED
 
@@ -73,6 +74,8 @@ OUTCOMES = {
     "NONE": False,
 }
 DISPUTES_AT_ONCE = 50
+# PayPal lists a dispute for 180 days after its last change.
+DISPUTE_REACH = 179 * DAY
 
 
 def redirect_to(url: str | None) -> NextAction | None:
@@ -215,8 +218,13 @@ async def history(transport: Transport, order: Order) -> list[Report]:
     captures = paid_captures(order)
     disputes = [each for capture in captures for each in await _disputes_of(transport, capture)]
     refunds = list(order.payments.refunds)
-    if not (refunds or disputes) and any(each.status != "COMPLETED" for each in captures):
+    forgotten_at = await transport.now() - DISPUTE_REACH
+    changed = (each for each in captures if not _is_before(forgotten_at, each))
+    if not (refunds or disputes) and any(each.status != "COMPLETED" for each in changed):
         raise Inconsistent(f"order {order.id} has been refunded, and lists no refund")
+    if charge.payment_id:
+        # An old one may be the reversal of a dispute that is no longer listed. Both were booked.
+        refunds = [r for r in refunds if tags.of_refund(r)[0] or not _is_before(forgotten_at, r)]
     unclaimed = [each for each in refunds if each.status == "COMPLETED"]
     reports: list[Report] = []
     for dispute in sorted(disputes, key=lambda each: instant(each.create_time) or 0):
@@ -235,6 +243,10 @@ async def history(transport: Transport, order: Order) -> list[Report]:
         *(of_refund(refund, order.id, charge.payment_id) for refund in refunds),
         *reports,
     ]
+
+
+def _is_before(at: Instant, transaction: Transaction) -> bool:
+    return (instant(transaction.update_time or transaction.create_time) or at) < at
 
 
 async def _disputes_of(transport: Transport, capture: Transaction) -> list[Dispute]:

@@ -48,7 +48,8 @@ async def listed_until(transport: Transport) -> Instant:
     now = await transport.now()
     with listing("transactions"):
         try:
-            page = await _page(transport, now - DAY, now, {"page_size": 1})
+            # Only the time is wanted. A rare type keeps a busy day from being too large to list.
+            page = await _page(transport, now - DAY, now, {"transaction_type": "T9900"})
         except PayPalError as error:
             # So it answers for a period that begins after all that it has.
             if not is_missing(error):

@@ -1,7 +1,7 @@
 """What payonce writes on an order and on a refund, and how it is read back.
 
-PayPal has no metadata. An order's words, with semicolons between them, begin in its `custom_id`, which
-its captures and reports repeat, and go on in its `reference_id`. A payer sees neither.
+PayPal has no metadata. An order's words begin in its `custom_id`, which its captures and reports
+repeat, and go on in its `reference_id`. A payer sees neither.
 """
 
 import re
@@ -9,16 +9,17 @@ from dataclasses import dataclass, replace
 from hashlib import blake2s
 
 from payonce.providers.paypal.objects import PurchaseUnit, Transaction
-from payonce_model.core.calls import CaptureMode, Request
+from payonce_model.core.calls import Request
 from payonce_model.core.provenance import Cause, Provenance
 from payonce_model.payments.operations import FALLBACKS_TERM, LINK_TERM
 
 MAX_CUSTOM_ID, MAX_REFERENCE_ID = 127, 256
 ANOTHER_MERCHANT = "another merchant"
 
-_NONE = "-"
-_START = re.compile(r"(pay_\w+);([0-9a-f]{8});?(.*)", re.ASCII | re.DOTALL)
-_REFUND_ID = re.compile(r"ref_[0-9a-f]{26,27}")
+# Every field that repeats these words allows a full stop, and no word has one.
+_NONE, _BETWEEN = "-", "."
+_START = re.compile(r"(pay_\w+)\.([0-9a-f]{8})\.?(.*)", re.ASCII | re.DOTALL)
+_REFUND_ID = re.compile(r"ref_[0-9a-f]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +32,12 @@ class Tags:
 
 def for_order(request: Request, merchant_id: str) -> dict[str, str | None]:
     start = request.payment_id, _digest(merchant_id)
-    text = ";".join(start)
+    text = _BETWEEN.join(start)
     if origin := request.provenance:
-        # Without its owner's terms, a restore rebuilds the payment and leaves its owner to a person.
+        # Without its owner's terms, a restore leaves the payment's owner to a person.
         own = tuple(term for term in origin.terms if term.startswith((FALLBACKS_TERM, LINK_TERM)))
         for terms in (origin.terms, own, ()):
-            text = ";".join((*start, *_words(replace(origin, terms=terms))))
+            text = _BETWEEN.join((*start, *_words(replace(origin, terms=terms))))
             if len(text) <= MAX_CUSTOM_ID + MAX_REFERENCE_ID:
                 break
     return {
@@ -59,7 +60,7 @@ def of_text(text: str | None, merchant_id: str) -> Tags:
     if not (match := _START.fullmatch(text or "")):
         return Tags()
     payment_id, merchant, rest = match.groups()
-    words = rest.split(";")
+    words = rest.split(_BETWEEN)
     provenance = None
     if len(words) >= 7:
         key, request, customer, reference, parent_id = map(_given, words[2:7])
@@ -77,14 +78,17 @@ def of_text(text: str | None, merchant_id: str) -> Tags:
 def for_refund(request: Request) -> dict[str, str | None]:
     """A refund has no customer or reference, and without them its words fit."""
     words = _words(request.provenance) if request.provenance else []
-    return {"invoice_id": request.refund_id, "custom_id": ",".join(words[:4] + words[6:7]) or None}
+    return {
+        "invoice_id": request.refund_id,
+        "custom_id": _BETWEEN.join(words[:4] + words[6:7]) or None,
+    }
 
 
 def of_refund(refund: Transaction) -> tuple[str | None, Provenance | None]:
     """Our id for it, and its provenance. Somebody else's refund may repeat its capture's tags."""
     if not _REFUND_ID.fullmatch(refund.invoice_id or ""):
         return None, None
-    words = (refund.custom_id or "").split(",")
+    words = (refund.custom_id or "").split(_BETWEEN)
     if len(words) != 5:
         return refund.invoice_id, None
     key, request, parent_id = map(_given, words[2:])
