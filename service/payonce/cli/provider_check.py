@@ -78,6 +78,8 @@ async def check_provider(
     checks += await _Journey(provider, provider, method, timeout, clock).run()
     if not any(check.name == "charge" and passed(check) for check in checks):
         return [*checks, Check("stock", Result.UNSUPPORTED, NO_CHARGE)]
+    if not provider.traits.can_look_up:
+        return checks  # only a webhook would finish the checkout, and none comes here
     return [*checks, await _check_stock(settings, merchant_id, provider, method, clock)]
 
 
@@ -121,6 +123,8 @@ class _Journey:
         }
         if not self._provider.traits.is_listed:
             del steps["count_before"], steps["count_after"]
+        if not self._provider.traits.can_look_up:
+            del steps["equation"]
         return [await _checked(name, step()) for name, step in steps.items()]
 
     async def _count(self, expected: int) -> str:
@@ -133,13 +137,13 @@ class _Journey:
 
     async def _first_charge(self) -> str:
         seen = await self._send_charge()
-        _require(_has_taken_the_amount(seen), f"we asked for {CHARGED}, and {seen}")
+        _require(self._has_the_amount(seen), f"we asked for {CHARGED}, and {seen}")
         self._charge = seen
         return str(seen)
 
     async def _repeat_charge(self) -> str:
         first, again = self._paid(), await self._send_charge()
-        is_same = again.charge_id == first.charge_id and _has_taken_the_amount(again)
+        is_same = again.charge_id == first.charge_id and self._has_the_amount(again)
         _require(is_same, f"at first {first}; under the same key, {again}")
         return "the same key gave the same charge, in the same state"
 
@@ -194,7 +198,18 @@ class _Journey:
         seen = await self._send(replace(charge, capture=CaptureMode.MANUAL), ChargeSeen)
         if seen.status is not ChargeStatus.AUTHORIZED:
             return seen
-        return await self._send(self._request(OperationKind.CAPTURE, seen.charge_id), ChargeSeen)
+        capture = self._request(OperationKind.CAPTURE, seen.charge_id)
+        if self._provider.traits.can_look_up:
+            return await self._send(capture, ChargeSeen)
+        answer = await self._within_timeout(self._provider.send(capture))
+        _require(isinstance(answer, Received), f"{seen}, and its capture was not received")
+        return seen
+
+    def _has_the_amount(self, seen: ChargeSeen) -> bool:
+        """Where only a webhook tells of a capture, the hold is all that can be observed."""
+        if seen.status is ChargeStatus.AUTHORIZED and not self._provider.traits.can_look_up:
+            return Money(seen.amount, seen.currency) == CHARGED
+        return seen.is_captured and Money(seen.amount_captured or 0, seen.currency) == CHARGED
 
     def _request(self, kind: OperationKind, charge_id: str | None = None) -> Request:
         return Request(
@@ -224,10 +239,6 @@ class _Journey:
         except Exception as error:
             # Only the type is shown: an exception's text may quote a secret.
             raise _Unobserved(f"there was no answer: {type(error).__name__}") from None
-
-
-def _has_taken_the_amount(seen: ChargeSeen) -> bool:
-    return seen.is_captured and Money(seen.amount_captured or 0, seen.currency) == CHARGED
 
 
 def _require(holds: bool, otherwise: str) -> None:

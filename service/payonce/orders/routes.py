@@ -40,6 +40,7 @@ from payonce_model.orders.records import (
     Return,
     Units,
 )
+from payonce_model.payments.methods import is_browser_data
 
 
 class NewLine(Strict):
@@ -240,6 +241,9 @@ class OrderController(ApiController):
         """Pay from the wallets, then by card. It is 200 whatever came of it: read `state`."""
         tenders = tuple(data.wallet_ids), data.payment_method, data.return_url
         how = data.off_session, data.save_method
+        if (limits := caller.merchant.limits) and is_browser_data(data.payment_method):
+            # The card's part is checked after the decision, by when this has left the payment.
+            limits.check_payment_method(data.payment_method)
         if any(how):
             order = await kernel.load(caller.merchant.id, Order, order_id)
             await prepare_method(kernel, caller, order.customer_id, data.payment_method, *how)

@@ -15,7 +15,7 @@ from payonce_model.core.money import Money
 from payonce_model.core.refusals import Refusal
 from payonce_model.payments import decide as model
 from payonce_model.payments.inputs import Capture, Command, Reissue, RequestRefund, Sync
-from payonce_model.payments.methods import is_browser_data, is_saved_id
+from payonce_model.payments.methods import is_saved_id
 from payonce_model.payments.rebuilding import restore_details
 from payonce_model.payments.records import Payment, PaymentParams, Refund
 
@@ -67,9 +67,6 @@ async def prepare_method(
         if theirs:
             raise invalid_request("A saved method has its own - at `$.provider_customer_id`")
         return
-    if merchant.limits and is_browser_data(payment_method):
-        # A checkout's card is checked after its decision, by when this has left the payment.
-        merchant.limits.check_payment_method(payment_method)
     if off_session and save_method:
         raise invalid_request("Only a customer who is present can agree to `save_method`.")
     if merchant.limits and (theirs or off_session):

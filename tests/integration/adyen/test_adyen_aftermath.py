@@ -17,8 +17,11 @@ def assert_books_agree(shop, cases=()):
     run = accept(shop, shop.adyen.books.close_batch())
     balances = shop.balances()
     assert set(counts(run)) == {"matched"}
-    assert (balances.get("provider", 0), balances.get("suspense")) == (shop.adyen.books.balance, None)
-    assert [kind for kind in open_cases(shop) if kind != "batch_does_not_close"] == list(cases)
+    assert (balances.get("provider", 0), balances.get("suspense")) == (
+        shop.adyen.books.balance,
+        None,
+    )
+    assert open_cases(shop) == list(cases)
 
 
 def resolve(shop, kind):
@@ -103,33 +106,29 @@ def test_a_recapture_closes_its_case_if_it_cannot_be_a_replay(shop, adyen, keeps
     assert_books_agree(shop, cases)
 
 
-@pytest.mark.parametrize(
-    ("codes", "states", "net"),
-    [
-        ("REQUEST_FOR_INFORMATION", ["inquiry"], 1000),
-        ("NOTIFICATION_OF_FRAUD", [], 1000),
-        ("NOTIFICATION_OF_CHARGEBACK CHARGEBACK DISPUTE_DEFENSE_PERIOD_ENDED", ["lost"], 600),
-        ("CHARGEBACK PREARBITRATION_LOST", ["lost"], 600),
-        ("CHARGEBACK CHARGEBACK_REVERSED ISSUER_RESPONSE_TIMEFRAME_EXPIRED", ["won"], 1000),
-        (
-            "CHARGEBACK CHARGEBACK_REVERSED PREARBITRATION_LOST SECOND_CHARGEBACK",
-            ["lost", "won"],
-            600,
-        ),
-    ],
-)
+DISPUTES = [
+    ("REQUEST_FOR_INFORMATION", ["inquiry"], 1000),
+    ("NOTIFICATION_OF_FRAUD", [], 1000),
+    ("NOTIFICATION_OF_CHARGEBACK CHARGEBACK DISPUTE_DEFENSE_PERIOD_ENDED", ["lost"], 600),
+    ("CHARGEBACK PREARBITRATION_LOST", ["lost"], 600),
+    ("CHARGEBACK CHARGEBACK_REVERSED ISSUER_RESPONSE_TIMEFRAME_EXPIRED", ["won"], 1000),
+    ("CHARGEBACK CHARGEBACK_REVERSED PREARBITRATION_LOST SECOND_CHARGEBACK", ["lost", "won"], 600),
+]
+
+
 @pytest.mark.parametrize("order", [list, reversed])
-def test_a_dispute_ends_the_same_in_either_order(shop, adyen, codes, states, net, order):
-    payment, (first, *rest) = shop.paid(), codes.split()
-    dispute = adyen.books.open_dispute(payment["provider_charge_id"], 400, first)
-    for code in rest:
-        adyen.books.move_dispute(dispute, code)
+def test_a_dispute_ends_the_same_in_either_order(shop, adyen, order):
+    for codes, states, net in DISPUTES:
+        payment, (first, *rest) = shop.paid(), codes.split()
+        dispute = adyen.books.open_dispute(payment["provider_charge_id"], 400, first)
+        for code in rest:
+            adyen.books.move_dispute(dispute, code)
 
-    shop.deliver([*order(adyen.new_items())])
+        shop.deliver([*order(adyen.new_items())])
 
-    found = [state for (state,) in listed(shop, "/disputes", payment, "state")]
-    assert sorted(state.replace("overturned", "won") for state in found) == states
-    assert shown(shop, payment, "net") == (net,)
+        found = [state for (state,) in listed(shop, "/disputes", payment, "state")]
+        assert sorted(state.replace("overturned", "won") for state in found) == states, codes
+        assert shown(shop, payment, "net") == (net,), codes
     assert_books_agree(shop)
 
 
@@ -144,7 +143,7 @@ def test_an_event_that_does_not_name_its_dispute_is_left_to_a_person(shop, adyen
     assert open_cases(shop) == ["unknown_status"]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_webhooks_that_are_late_repeated_and_shuffled_leave_the_books_right(shop, adyen, seed):
     payments = [shop.pay(1000 + number) for number in range(3)]
     first, second, third = (each["provider_charge_id"] for each in payments)

@@ -33,7 +33,9 @@ def save(shop, card):
 def test_a_customer_is_declined_then_passes_3d_secure_and_pays_once(shop, adyen):
     link = new_link(shop)
     tab, other = Tab(shop, link), Tab(shop, link)
-    assert "script-src 'self' https://*.adyen.com" in tab.response.headers["content-security-policy"]
+    assert (
+        "script-src 'self' https://*.adyen.com" in tab.response.headers["content-security-policy"]
+    )
     assert adyen.api_key not in tab.response.text
 
     assert tab.pay(adyen.drop_in(refusal=12)).says("not enough money")

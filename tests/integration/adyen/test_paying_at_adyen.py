@@ -11,6 +11,7 @@ from tests.support.adyen_world import RETURN_URL, AdyenWorld
 from tests.support.books import DAY, shown
 from tests.support.restoring import copy_of, lost, resume
 from tests.support.settlements import open_cases
+from tests.support.shopping import checkout_request, now, order, product
 
 IDEAL = json.dumps({"paymentMethod": {"type": "ideal"}})
 
@@ -32,15 +33,17 @@ def test_a_card_is_held_then_captured_and_paid_only_on_adyens_word(shop, adyen):
     assert (adyen.books.taken(), shop.balances()["provider"]) == ([1000], 1000)
 
 
-@pytest.mark.parametrize(
-    ("code", "reason"),
-    [(12, "insufficient_funds"), (20, "fraudulent"), (4, "acquirer_error"), (2, "declined")],
-)
-def test_a_refusal_fails_the_payment_with_its_reason(shop, adyen, code, reason):
-    payment = shop.paid(payment_method=adyen.drop_in(refusal=code))
+def test_a_refusal_fails_the_payment_with_its_reason(shop, adyen):
+    for code, reason in [
+        (12, "insufficient_funds"),
+        (20, "fraudulent"),
+        (4, "acquirer_error"),
+        (2, "declined"),
+    ]:
+        payment = shop.paid(payment_method=adyen.drop_in(refusal=code))
 
-    assert (payment["state"], payment["failure_reason"]) == ("failed", reason)
-    assert [call.name for call in adyen.calls] == ["payments"]
+        assert (payment["state"], payment["failure_reason"]) == ("failed", reason)
+        assert {call.name for call in adyen.calls} == {"payments"}
 
 
 @pytest.mark.parametrize("endpoint", ["payments", "captures"])
@@ -227,31 +230,42 @@ def test_a_bank_redirect_is_never_sent_as_a_hold(shop, adyen):
     assert adyen.calls == []
 
 
-@pytest.mark.parametrize(
-    ("currency", "amount", "sent"),
-    [("ISK", 1500, 150_000), ("CLP", 900, 90_000), ("IDR", 50_000_00, 50_000), ("KWD", 1234, 1234)],
-)
-def test_amounts_are_written_in_adyens_own_units(shop, adyen, currency, amount, sent):
-    payment = shop.paid(amount, currency=currency)
+def test_amounts_are_written_in_adyens_own_units(shop, adyen):
+    for currency, amount, sent in [
+        ("ISK", 1500, 150_000),
+        ("CLP", 900, 90_000),
+        ("IDR", 50_000_00, 50_000),
+        ("KWD", 1234, 1234),
+    ]:
+        payment = shop.paid(amount, currency=currency)
 
-    assert (payment["amount_captured"], adyen.books.taken()) == (amount, [sent])
+        assert (payment["amount_captured"], adyen.books.taken()[-1]) == (amount, sent)
 
 
-@pytest.mark.parametrize(
-    ("fields", "word"),
-    [
+def test_what_adyen_cannot_take_is_refused_before_anything_is_stored(shop, adyen):
+    for fields, word in [
         ({"currency": "IDR", "amount": 1050}, "multiples of 1.00 IDR"),
         ({"payment_method": None}, "Adyen needs"),
         ({"payment_method": '{"paymentMethod": {"type": "klarna"}}'}, "Adyen needs"),
         ({"payment_method": '{"paymentMethod": {"number": "4111111145551142"}}'}, "card number"),
         ({"payment_method": "TOKEN", "off_session": True}, "shopperReference"),
-    ],
-)
-def test_what_adyen_cannot_take_is_refused_before_anything_is_stored(shop, adyen, fields, word):
-    response = shop.post("/payments", shop.payment_body(payment_method=adyen.drop_in()) | fields)
+    ]:
+        response = shop.post(
+            "/payments", shop.payment_body(payment_method=adyen.drop_in()) | fields
+        )
 
-    assert (response.status_code, word in response.text) == (400, True)
-    assert (shop.items("/payments"), adyen.calls) == ([], [])
+        assert (response.status_code, word in response.text) == (400, True)
+        assert (shop.items("/payments"), adyen.calls) == ([], [])
+
+
+def test_a_checkout_pays_with_drop_ins_data_and_refuses_other_json(shop, adyen):
+    _, path, body = checkout_request(shop, order(shop, product(shop)))
+
+    assert shop.post(path, body | {"payment_method": "{}"}).status_code == 400
+    bought = shop.post(path, body | {"payment_method": adyen.drop_in()}).json()
+    shop.deliver()
+
+    assert (now(shop, bought, "state"), adyen.books.taken()) == ("paid", [1000])
 
 
 def test_a_browser_cannot_choose_the_amount_or_somebody_elses_token(shop, adyen):
@@ -319,3 +333,21 @@ def test_a_request_that_a_restore_lost_finds_its_charge_when_it_is_made_again(sh
 
     assert shown(shop, payment, "state") == ("succeeded",)
     assert (adyen.books.taken(), len(adyen.books.payments)) == ([1000], 1)
+
+
+def test_a_payment_whose_end_a_restore_lost_is_not_sent_again_and_a_webhook_ends_it(shop, adyen):
+    payment, url = challenged(shop)
+    with lost(shop, marked=True):
+        shop.act(payment, "confirm", {"action_result": adyen.books.authenticate(url)})
+        shop.deliver()
+    resume(shop, force=True)
+    shop.jump(2 * 3600)
+    assert (shown(shop, payment, "state") != ("failed",), open_cases(shop)) == (
+        True,
+        ["stuck_operation"],
+    )
+
+    shop.deliver(adyen.books.items[:])
+
+    assert shown(shop, payment, "state") == ("succeeded",)
+    assert [call.name for call in adyen.calls] == ["payments", "details", "captures"]

@@ -133,7 +133,11 @@ class AdyenDouble:
         wrapped = [{"NotificationRequestItem": self._sign(item, key)} for item in items]
         for item, wrapper in zip(items, wrapped, strict=True):
             # This one's schema forbids the signature that its own example has.
-            checked = {"NotificationRequestItem": item} if item["eventCode"] == "OFFER_CLOSED" else wrapper
+            checked = (
+                {"NotificationRequestItem": item}
+                if item["eventCode"] == "OFFER_CLOSED"
+                else wrapper
+            )
             alone = {"live": live, "notificationItems": [checked]}
             self.complaints += WEBHOOKS.check_webhook(f"/{item['eventCode']}", alone)
         return json.dumps({"live": live, "notificationItems": wrapped}).encode()

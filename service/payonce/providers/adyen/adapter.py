@@ -159,13 +159,11 @@ class AdyenProvider(AdyenVault):
         cards = Check("cards", Result.PASSED, "the merchant account takes cards")
         if not any(method.get("type") == CARD for method in methods):
             cards = Check("cards", Result.ERROR, "the merchant account takes no cards")
-        unseen = "only a webhook can show that its HMAC key is right: send Adyen's test webhook"
         return [
             Check("credentials", Result.PASSED, accepted),
             Check("mode", Result.PASSED, mode),
             cards,
             await _checked("read_tokens", self._tokens("payonce-check"), "the key can list tokens"),
-            Check("webhooks", Result.UNSUPPORTED, unseen),
         ]
 
     async def count_charges(self, payment_id: str, since: Instant) -> int:

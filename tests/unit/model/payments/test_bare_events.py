@@ -47,7 +47,11 @@ def test_a_confirm_needs_the_browsers_result():
 
 @pytest.mark.parametrize(
     ("captured", "status", "cases"),
-    [(999, "canceled", []), (1000, "canceled", ["contradiction"]), (999, "declined", ["contradiction"])],
+    [
+        (999, "canceled", []),
+        (1000, "canceled", ["contradiction"]),
+        (999, "declined", ["contradiction"]),
+    ],
 )
 def test_only_the_rest_of_a_hold_can_lapse_after_its_capture(captured, status, cases):
     story = paid(captured)
