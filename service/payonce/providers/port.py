@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -162,6 +163,14 @@ class Connected(Protocol):
 
 class IncompleteListing(Exception):
     """The provider did not give all of a list. The message holds no secret."""
+
+
+class NotListedYet(Problem):
+    """A `Trailing` provider was asked for a period that it has not listed to its end."""
+
+    def __init__(self, listed_until: datetime) -> None:
+        detail = f"The provider has listed only until {listed_until:%Y-%m-%d %H:%M} UTC."
+        super().__init__(503, "unavailable", f"{detail} Ask again later.")
 
 
 class ListingForbidden(Exception):

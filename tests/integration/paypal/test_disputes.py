@@ -19,7 +19,7 @@ def disputes(shop, payment):
 
 @pytest.mark.parametrize("shows_money", [True, False])
 def test_the_books_follow_the_money_while_a_case_is_open_and_after(shop, paypal, shows_money):
-    paypal.disputes.shows_money_movements = shows_money
+    paypal.disputes.shows_money_movements = paypal.orders.suspends_disputed = shows_money
     kinds, while_open, outcomes, at_last = zip(
         ("chargeback", "open", BUYER, "lost"),
         ("chargeback", "open", SELLER, "won"),
@@ -117,6 +117,18 @@ def test_a_case_that_the_seller_ends_with_a_refund_loses_nothing_more(
 
     assert disputes(shop, payment) == ["won"]
     assert shop.reload(payment)["state"] == "refunded"
+    assert shop.agrees_with_paypal()
+
+
+def test_a_later_refund_of_the_same_amount_is_not_taken_for_a_reversal(shop, paypal, payment):
+    order_id = payment["provider_charge_id"]
+    dispute_id = paypal.disputes.open(order_id, "20.00")
+    shop.jump(DAY)
+    paypal.disputes.decide(dispute_id, BUYER)
+    paypal.orders.refund_on_website(order_id, "20.00")
+
+    assert disputes(shop, payment) == ["lost"]
+    assert listed(shop, "/refunds", payment, "amount") == [(2000,)]
     assert shop.agrees_with_paypal()
 
 

@@ -74,6 +74,19 @@ def test_a_pull_claims_only_the_time_that_paypal_has_listed(shop, paypal):
     assert [each["difference"] for each in shop.get("/report").json()["provider_balances"]] == [0]
 
 
+@pytest.mark.parametrize("shop_settings", [{"daily_pull": "on"}])
+def test_the_daily_pull_waits_until_paypal_has_listed_the_whole_day(shop):
+    shop.pay()
+
+    shop.jump(DAY - shop.loop.now() // 1000 % DAY + 1.5 * HOUR)
+    assert shop.items("/reconciliation") == []
+    assert "has listed only" not in shop.get("/report").text
+    shop.jump(2 * HOUR)
+
+    (run,) = shop.items("/reconciliation")
+    assert run["summary"]["matched"] == 1
+
+
 def test_a_search_that_loses_a_page_imports_nothing(shop, paypal):
     shop.pay(), shop.pay()
     shop.jump(4 * HOUR)
@@ -94,10 +107,13 @@ def test_an_import_takes_in_earlier_sales_with_their_refunds_and_disputes(shop, 
     refunded = paypal.orders.sell_elsewhere("10.00", invoice_id="old-1")
     paypal.orders.refund_on_website(refunded, "4.00")
     shop.jump(40 * DAY)
-    paypal.disputes.open(paypal.orders.sell_elsewhere("20.00"))
+    disputed = paypal.orders.sell_elsewhere("20.00")
+    shop.jump(60)
+    paypal.disputes.open(disputed)
     shop.jump(DAY)
     paypal.orders.sell_elsewhere("30.00")
     assert shop.items("/payments") == []
+    paypal.books.most_search_rows = 2
 
     assert [run_import(shop, since).imported for _ in range(2)] == [3, 0]
 

@@ -397,3 +397,29 @@ def test_the_double_holds_both_sides_to_paypals_openapi_files(shop, paypal, monk
     assert {"order.create: request", "order.create: 201 response"} <= sides
     paypal.complaints.clear()
     paypal.books.events.clear()
+
+
+@pytest.fixture
+def with_a_second_account(tmp_path):
+    (tmp_path / "payonce.toml").write_text(
+        "[merchants.default.accounts.spare]\nprovider = 'sandbox'"
+    )
+
+
+def test_a_payment_fails_over_only_while_paypal_can_capture_nothing(
+    with_a_second_account, shop, paypal
+):
+    def paid(endpoint):
+        paypal.recover()
+        paypal.fail(endpoint, faults.late, times=ALWAYS)
+        body = wallet_body(shop) | {"fallbacks": [{"provider_account": "spare"}]}
+        payment = shop.post("/payments", body).json()
+        shop.advance(20)
+        paypal.catch_up()
+        shop.deliver()
+        shop.advance(2)
+        return *shown(shop, payment, "state", "provider"), len(shop.charges(payment))
+
+    assert paid("hold.capture") == ("succeeded", "paypal", 0)
+    assert paid("order.create") == ("succeeded", "sandbox", 1)
+    assert (len(paypal.orders.orders), shop.taken(), paypal.orders.holds()) == (2, [1000], [])

@@ -206,10 +206,10 @@ class Books:
 
     def page(self, items, id_field, call, token_name, size):
         if token := call.query.get(token_name):
-            items = items[[item[id_field] for item in items].index(token) + 1 :]
+            items = items[[item[id_field].encode().hex() for item in items].index(token) + 1 :]
         if len(items) <= size:
             return items, []
-        query = urlencode(call.query | {token_name: items[size - 1][id_field]})
+        query = urlencode(call.query | {token_name: items[size - 1][id_field].encode().hex()})
         return items[:size], [link("next", f"{call.path}?{query}")]
 
 

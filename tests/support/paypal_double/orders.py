@@ -51,6 +51,8 @@ class Orders:
         # Objects that their order does not list, as if it were behind.
         self.unlisted = set()
         self.blocks_duplicate_invoices = True
+        # Whether a capture goes back to PENDING while a chargeback is open.
+        self.suspends_disputed = False
         self.refund_status = "COMPLETED"
 
     # What a payer, PayPal or the merchant's staff do.
@@ -133,20 +135,12 @@ class Orders:
 
     def show(self, order_id):
         order, path = self._order(order_id), f"/v2/checkout/orders/{order_id}"
-        payments = {
-            name: [
-                {field: value for field, value in each.items() if field not in _OWN_FIELDS}
-                for each in listed
-            ]
-            for name in ("authorizations", "captures", "refunds")
-            if (
-                listed := [
-                    each
-                    for each in self.of(order_id, getattr(self, name))
-                    if each["id"] not in self.unlisted
-                ]
-            )
-        }
+        payments = {}
+        for name in ("authorizations", "captures", "refunds"):
+            for each in self.of(order_id, getattr(self, name)):
+                if each["id"] not in self.unlisted:
+                    listed = {k: v for k, v in self._shown(each).items() if k not in _OWN_FIELDS}
+                    payments.setdefault(name, []).append(listed)
         links = [link("self", path)]
         rel = {"CREATED": "approve", "PAYER_ACTION_REQUIRED": "payer-action"}.get(order["status"])
         if rel:
@@ -225,7 +219,7 @@ class Orders:
         return lambda: hold
 
     def read_capture(self, call, capture_id):
-        return found(self.captures, capture_id)
+        return self._shown(found(self.captures, capture_id))
 
     def refund(self, call, capture_id):
         capture, body = found(self.captures, capture_id), call.body or {}
@@ -255,6 +249,11 @@ class Orders:
         return found(self.refunds, refund_id)
 
     # Inside.
+
+    def _shown(self, item):
+        is_suspended = self.suspends_disputed and item["id"] in self.disputed
+        pending = {"status": "PENDING", "status_details": {"reason": "CHARGEBACK"}}
+        return item | pending if is_suspended else item
 
     def _create(self, body):
         (unit,) = body["purchase_units"]

@@ -259,7 +259,8 @@ class PayPalProvider(PayPalVault):
                 return await self._explain(error, order, "AUTHORIZATION_ALREADY_CAPTURED")
             order.payments.captures = [*order.payments.captures, capture]
         is_pending = any(each.status == "PENDING" for each in order.payments.captures)
-        return Received() if is_pending else self._done(order)
+        is_paid = bool(observations.paid_captures(order))
+        return Received() if is_pending and not is_paid else self._done(order)
 
     async def _void(self, request: Request) -> Answer:
         order = await self._read_before(request.charge_id)

@@ -45,7 +45,7 @@ class _Place(Struct):
     events: str | None = None  # the query of their next page
     # What the last search found and no page has given yet, newest first.
     names: list[str] = []
-    span: int = HOUR
+    span: int = settlement.LONGEST_SPAN
 
 
 async def list_page(transport: Transport, kind: Listing, query: ListQuery) -> ListedPage:
@@ -108,13 +108,14 @@ async def _next_transactions(
         if await settlement.listed_until(transport) < place.until:
             raise Inconsistent("Transaction Search is further behind than PayPal allows")
         start = max(since, place.until - place.span)
-        found = settlement.rows(transport, start, place.until, with_holds=True)
-        rows = sorted([row async for row in found], key=lambda row: -row.at)
+        try:
+            rows = await settlement.rows(transport, start, place.until, with_holds=True)
+        except settlement.Crowded:
+            place.span = (place.until - start) // 2
+            return []
+        rows.sort(key=lambda row: -row.at)
         place.names = list(filter(None, (_name_of(row, kind) for row in rows)))
-        # The span follows how busy the account is, so that one search stays short.
-        is_quiet = len(rows) < settlement.PAGE_SIZE
-        span = min(2 * place.span, settlement.LONGEST_SPAN) if is_quiet else place.span // 2
-        place.until, place.span = start, max(span, SECOND)
+        place.until, place.span = start, min(2 * place.span, settlement.LONGEST_SPAN)
     names, place.names = place.names[:PAGE_SIZE], place.names[PAGE_SIZE:]
     return names
 
@@ -150,9 +151,12 @@ def _listed(order: Order | None, transport: Transport) -> _Item:
     vaulted = (source.attributes.vault for source in order.payment_source.values())
     # Somebody else's order saved its wallet for them, and not for us.
     customer = next((v.customer.merchant_customer_id for v in vaulted if ours.provenance), None)
+    # An import that is cut short goes on from this time, so it is that of the order's last row.
+    dated = order.payments.authorizations + order.payments.captures
+    times = (order.create_time, *(each.create_time for each in dated))
     return ListedCharge(
         seen,
-        instant(order.create_time) or seen.occurred_at or 0,
+        max(instant(time) or 0 for time in times),
         CaptureMode.MANUAL if is_manual else CaptureMode.AUTOMATIC,
         ours.provenance,
         reference=None if ours.payment_id else unit.invoice_id,

@@ -149,7 +149,7 @@ class _Outcome(Struct):
     amount_refunded: Amount | None = None
 
 
-class _Movement(Struct):
+class Movement(Struct):
     affected_party: str | None = None
     type: str | None = None
     reason: str | None = None
@@ -166,8 +166,9 @@ class Dispute(Struct):
     dispute_life_cycle_stage: Word = "INQUIRY"
     dispute_channel: Word | None = None
     dispute_outcome: _Outcome = field(default_factory=_Outcome)
-    money_movements: list[_Movement] = []
+    money_movements: list[Movement] = []
     create_time: str | None = None
+    update_time: str | None = None
     seller_response_due_date: str | None = None
 
     @property

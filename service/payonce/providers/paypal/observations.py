@@ -8,10 +8,18 @@ PayPal can show one loss twice, as a dispute and as a refund. `history` reports 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import inf
 
 from payonce.providers.paypal import tags
 from payonce.providers.paypal.classification import Inconsistent, decline_of
-from payonce.providers.paypal.objects import Dispute, DisputePage, Order, Transaction, instant
+from payonce.providers.paypal.objects import (
+    Dispute,
+    DisputePage,
+    Movement,
+    Order,
+    Transaction,
+    instant,
+)
 from payonce.providers.paypal.transport import (
     CAPTURES,
     DISPUTES,
@@ -30,13 +38,16 @@ from payonce_model.core.calls import (
     Unrecognized,
 )
 from payonce_model.core.money import Money
-from payonce_model.core.time import DAY, Instant
+from payonce_model.core.time import DAY, HOUR, Instant
 from payonce_model.lifecycles.dispute import INQUIRY, LOST, OPEN, WON, DisputeState
 from payonce_model.lifecycles.refund import FAILED, PENDING, SUCCEEDED
 
 # A capture's statuses.
-PAID = ("COMPLETED", "PARTIALLY_REFUNDED", "REFUNDED")
+GIVEN_BACK = ("PARTIALLY_REFUNDED", "REFUNDED", "REVERSED")
+PAID = ("COMPLETED", *GIVEN_BACK)
 UNPAID = ("DECLINED", "FAILED")
+# For these reasons a capture that has paid goes back to PENDING.
+AFTER_PAYING = ("BUYER_COMPLAINT", "CHARGEBACK", "REFUNDED")
 # Of an order's authorizations, the one whose status comes first here speaks for it.
 AUTHORIZATION_STATUSES = {
     "CREATED": ChargeStatus.AUTHORIZED,
@@ -74,6 +85,8 @@ OUTCOMES = {
     "NONE": False,
 }
 DISPUTES_AT_ONCE = 50
+# How far apart PayPal may date a reversal and the debit that it stands for.
+SAME_MOVEMENT = HOUR
 # PayPal lists a dispute for 180 days after its last change.
 DISPUTE_REACH = 179 * DAY
 
@@ -85,7 +98,12 @@ def redirect_to(url: str | None) -> NextAction | None:
 
 
 def paid_captures(order: Order) -> list[Transaction]:
-    return [each for each in order.payments.captures if each.status in PAID]
+    return [
+        each
+        for each in order.payments.captures
+        if each.status in PAID
+        or (each.status == "PENDING" and each.status_details.reason in AFTER_PAYING)
+    ]
 
 
 def of_order(order: Order, merchant_id: str) -> ChargeSeen | Unrecognized:
@@ -220,7 +238,7 @@ async def history(transport: Transport, order: Order) -> list[Report]:
     refunds = list(order.payments.refunds)
     forgotten_at = await transport.now() - DISPUTE_REACH
     changed = (each for each in captures if not _is_before(forgotten_at, each))
-    if not (refunds or disputes) and any(each.status != "COMPLETED" for each in changed):
+    if not (refunds or disputes) and any(each.status in GIVEN_BACK for each in changed):
         raise Inconsistent(f"order {order.id} has been refunded, and lists no refund")
     if charge.payment_id:
         # An old one may be the reversal of a dispute that is no longer listed. Both were booked.
@@ -229,12 +247,15 @@ async def history(transport: Transport, order: Order) -> list[Report]:
     reports: list[Report] = []
     for dispute in sorted(disputes, key=lambda each: instant(each.create_time) or 0):
         seen = _of_dispute(dispute, order.id, charge.payment_id)
-        twin = _refund_for(dispute, seen, unclaimed) if isinstance(seen, DisputeSeen) else None
-        if twin and isinstance(seen, DisputeSeen):
-            unclaimed.remove(twin)
-            if _is_reversal(twin, dispute):
-                refunds.remove(twin)
-            elif _is_settled_by_refund(dispute):
+        if isinstance(seen, DisputeSeen):
+            twins = _refunds_like(dispute, seen, unclaimed)
+            if reversal := next(
+                (each for each in twins if _is_reversal(each, dispute, seen)), None
+            ):
+                unclaimed.remove(reversal)
+                refunds.remove(reversal)
+            elif twins and seen.status is LOST and _is_settled_by_refund(dispute):
+                unclaimed.remove(twins[0])
                 seen = replace(seen, status=WON)
         reports.append(seen)
     paid_back = _total([each for each in refunds if each.status == "COMPLETED"])
@@ -298,12 +319,17 @@ def _state_of(dispute: Dispute) -> DisputeState | None:
     return LOST if seller_pays and is_debited is not False else WON
 
 
+def _settlements(dispute: Dispute) -> list[Movement]:
+    ours = "SELLER", "DISPUTE_SETTLEMENT"
+    return [each for each in dispute.money_movements if (each.affected_party, each.reason) == ours]
+
+
 def _is_debited(dispute: Dispute) -> bool | None:
     """None if no movement of the disputed money is listed."""
     debits = [
         abs(each.amount.money.amount) * (1 if each.type == "DEBIT" else -1)
-        for each in dispute.money_movements
-        if each.amount and (each.affected_party, each.reason) == ("SELLER", "DISPUTE_SETTLEMENT")
+        for each in _settlements(dispute)
+        if each.amount
     ]
     return sum(debits) > 0 if debits else None
 
@@ -312,24 +338,32 @@ def _is_escalated(dispute: Dispute) -> bool:
     return dispute.dispute_life_cycle_stage != "INQUIRY"
 
 
-def _refund_for(
+def _refunds_like(
     dispute: Dispute, seen: DisputeSeen, refunds: list[Transaction]
-) -> Transaction | None:
-    """One that may be the same money: of the dispute's amount, and made since it began."""
-    began_at = instant(dispute.create_time) or 0
-    for refund in refunds:
-        is_later = (instant(refund.create_time) or began_at) >= began_at
-        if is_later and refund.amount.money == Money(seen.amount, seen.currency):
-            return None if seen.status is WON and _is_debited(dispute) is None else refund
-    return None
+) -> list[Transaction]:
+    """Those that may be the same money: of the dispute's amount, and made while it lasted."""
+    began_at, changed_at = instant(dispute.create_time) or 0, instant(dispute.update_time)
+    ended_at = changed_at + SAME_MOVEMENT if changed_at and dispute.status == "RESOLVED" else inf
+    return [
+        each
+        for each in refunds
+        if each.amount.money == Money(seen.amount, seen.currency)
+        and began_at <= (instant(each.create_time) or began_at) <= ended_at
+    ]
 
 
-def _is_reversal(refund: Transaction, dispute: Dispute) -> bool:
+def _is_reversal(refund: Transaction, dispute: Dispute, seen: DisputeSeen) -> bool:
     """Whether PayPal made this refund to take the dispute's money."""
-    return _is_escalated(dispute) and tags.of_refund(refund)[0] is None
+    if tags.of_refund(refund)[0] or not _is_escalated(dispute):
+        return False
+    debits = (each for each in _settlements(dispute) if each.type == "DEBIT")
+    times = [at for each in debits if (at := instant(each.initiated_time))]
+    if times and (made_at := instant(refund.create_time)):
+        return any(abs(made_at - at) <= SAME_MOVEMENT for at in times)
+    return seen.status is not WON
 
 
 def _is_settled_by_refund(dispute: Dispute) -> bool:
-    """The seller gave the money back, so the case ended for the buyer and took nothing more."""
-    is_ours = dispute.dispute_channel == "INTERNAL" and not _is_debited(dispute)
-    return dispute.status == "RESOLVED" and (is_ours or not _is_escalated(dispute))
+    """Whether a refund by the seller can be what ended it for the buyer."""
+    is_paypals = dispute.dispute_channel == "INTERNAL" and not _is_debited(dispute)
+    return is_paypals or not _is_escalated(dispute)

@@ -21,6 +21,12 @@ LAG = 3 * HOUR
 REACH = (3 * 365 - 1) * DAY
 LONGEST_SPAN = 30 * DAY
 PAGE_SIZE = 500
+# So that one search can be read within one call's time.
+MOST_ROWS = 3 * PAGE_SIZE
+
+
+class Crowded(Exception):
+    """The period has too many rows for one search."""
 
 
 class _Detail(Struct):
@@ -78,40 +84,45 @@ async def settlement_lines(
     with listing("transactions"):
         oldest = await transport.now() - REACH
     start, end = max(start or 0, oldest), min(end, await listed_until(transport) + SECOND)
-    for first in range(start, end, LONGEST_SPAN):
+    span = LONGEST_SPAN
+    while start < end:
         with listing("transactions"):
-            async for row in rows(transport, first, min(first + LONGEST_SPAN, end)):
-                if line := _line(row, transport.account.merchant_id):
-                    yield line
+            try:
+                found = await rows(transport, start, min(start + span, end))
+            except Crowded:
+                span = min(span, end - start) // 2
+                continue
+        for row in found:
+            if line := _line(row, transport.account.merchant_id):
+                yield line
+        start, span = start + span, min(2 * span, LONGEST_SPAN)
 
 
 async def rows(
     transport: Transport, start: Instant, end: Instant, *, with_holds: bool = False
-) -> AsyncIterator[Row]:
+) -> list[Row]:
     """All from `start` up to `end`, in no order. They may be a `LONGEST_SPAN` apart at most."""
     query = {"page_size": PAGE_SIZE, "balance_affecting_records_only": "N" if with_holds else "Y"}
+    can_narrow = end - start > SECOND
     try:
         first = await _page(transport, start, end, query)
     except PayPalError as error:
-        if "RESULTSET_TOO_LARGE" not in (error.name, error.issue) or end - start <= SECOND:
-            raise
-        middle = (start + end) // 2
-        for half in ((start, middle), (middle, end)):
-            async for row in rows(transport, *half, with_holds=with_holds):
-                yield row
-        return
+        if can_narrow and "RESULTSET_TOO_LARGE" in (error.name, error.issue):
+            raise Crowded from None
+        raise
+    if can_narrow and first.total_items > MOST_ROWS:
+        raise Crowded
     found = first.transaction_details
     for number in range(2, first.total_pages + 1):
         page = await _page(transport, start, end, query | {"page": number})
-        found = found + page.transaction_details
+        found += page.transaction_details
         if page.total_items != first.total_items:
             raise Inconsistent("they changed while they were being read")
     if len(found) != first.total_items:
         raise Inconsistent(f"it counts {first.total_items:,}, and lists {len(found):,}")
     # PayPal includes both ends, in whole seconds.
-    for detail in found:
-        if start <= detail.transaction_info.at < end:
-            yield detail.transaction_info
+    listed = (detail.transaction_info for detail in found)
+    return [row for row in listed if start <= row.at < end]
 
 
 async def _page(

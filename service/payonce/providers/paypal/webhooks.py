@@ -189,7 +189,7 @@ async def refund_named(transport: Transport, refund_id: str | None) -> Report | 
 async def dispute_named(transport: Transport, dispute_id: str | None) -> Report | None:
     dispute = await transport.find(path_of(DISPUTES, dispute_id), Dispute) if dispute_id else None
     order = dispute and await observations.order_of_capture(transport, dispute.capture_id)
-    if order is None:
+    if order is None or not observations.paid_captures(order):
         return None
     for seen in await observations.history(transport, order):
         if seen.subject == dispute_id:
