@@ -342,12 +342,11 @@ def test_a_payment_whose_end_a_restore_lost_is_not_sent_again_and_a_webhook_ends
         shop.deliver()
     resume(shop, force=True)
     shop.jump(2 * 3600)
-    assert (shown(shop, payment, "state") != ("failed",), open_cases(shop)) == (
-        True,
-        ["stuck_operation"],
-    )
+    assert shown(shop, payment, "state") != ("failed",)
+    assert open_cases(shop) == ["stuck_operation"]
 
     shop.deliver(adyen.books.items[:])
 
     assert shown(shop, payment, "state") == ("succeeded",)
-    assert [call.name for call in adyen.calls] == ["payments", "details", "captures"]
+    assert [len(adyen.received(name)) for name in ("payments", "details", "captures")] == [1] * 3
+    assert adyen.books.taken() == [1000]
