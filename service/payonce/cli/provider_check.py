@@ -6,7 +6,7 @@ observe nothing.
 """
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from tempfile import TemporaryDirectory
@@ -111,7 +111,7 @@ class _Journey:
         self._charge: ChargeSeen | None = None
 
     async def run(self) -> list[Check]:
-        steps = {
+        steps: dict[str, Callable[[], Awaitable[str]]] = {
             "count_before": partial(self._count, 0),
             "charge": self._first_charge,
             "repeat_charge": self._repeat_charge,

@@ -128,11 +128,13 @@ def test_an_import_takes_in_earlier_sales_with_their_refunds_and_disputes(shop, 
 
 @pytest.mark.parametrize("hours_later", [0, 30])
 def test_a_restore_rebuilds_payments_and_refunds_and_repeats_none(shop, paypal, hours_later):
-    kept = shop.pay(700)
+    kept, captured = shop.pay(700), shop.pay(800, capture="manual")
+    capture = f"/payments/{captured['id']}/capture"
     body = shop.payment_body(payment_method=paypal.vault.store()["id"], reference="order-1")
     with lost(shop, after_seconds=hours_later * HOUR):
         payment = shop.post("/payments", body, key="pay").json()
         made = refund(shop, kept, 200, key="refund").json()
+        shop.post(capture, key="capture")
         held = shop.pay(900, capture="manual")
     assert recovery_of(shop)["state"] == "held"
     resume(shop)
@@ -142,7 +144,9 @@ def test_a_restore_rebuilds_payments_and_refunds_and_repeats_none(shop, paypal, 
     assert refund(shop, kept, 200, key="refund").json()["id"] == made["id"]
     assert listed(shop, "/refunds", kept, "state") == [("succeeded",)]
     assert shown(shop, held, "state", "capture") == ("authorized", "manual")
-    assert shop.taken() == [700, 1000]
+    assert shop.post(capture, key="capture").status_code == 409
+    assert shown(shop, captured, "state") == ("succeeded",)
+    assert shop.taken() == [700, 1000, 800]
     assert shop.agrees_with_paypal()
 
 

@@ -1,6 +1,6 @@
 """Transaction Search: settlement lines and balances, as far as PayPal has listed them."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 
 from msgspec import Struct
@@ -126,14 +126,16 @@ async def rows(
 
 
 async def _page(
-    transport: Transport, start: Instant, end: Instant, query: dict[str, object]
+    transport: Transport, start: Instant, end: Instant, query: Mapping[str, object]
 ) -> _Page:
     period = {"start_date": timestamp(start), "end_date": timestamp(end)}
-    return await transport.get(SEARCH, _Page, period | query)
+    return await transport.get(SEARCH, _Page, {**period, **query})
 
 
 def _line(row: Row, merchant_id: str) -> SettlementLine | None:
     code, amount = row.transaction_event_code, row.transaction_amount
+    gross: Money | None
+    fee: Money | None
     try:
         gross = amount.money
         fee = row.fee_amount.money if row.fee_amount else Money(0, gross.currency)

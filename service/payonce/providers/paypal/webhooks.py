@@ -162,7 +162,7 @@ async def _observe(event: Event, transport: Transport) -> Report | None:
         )
     elif object_id := id_in(resource, "id"):
         order = await observations.order_of(transport, path_of(OF_CHARGES[kind], object_id))
-    return order and observations.of_order(order, transport.account.merchant_id)
+    return observations.of_order(order, transport.account.merchant_id) if order else None
 
 
 def id_in(resource: Any, name: str) -> str | None:
@@ -175,7 +175,7 @@ def id_in(resource: Any, name: str) -> str | None:
 
 async def refund_named(transport: Transport, refund_id: str | None) -> Report | None:
     refund = await transport.find(path_of(REFUNDS, refund_id), Transaction) if refund_id else None
-    order = refund and await observations.order_of_capture(transport, refund.capture_id)
+    order = await observations.order_of_capture(transport, refund.capture_id if refund else None)
     if refund is None or order is None:
         return None
     if all(each.id != refund.id for each in order.payments.refunds):
@@ -188,7 +188,7 @@ async def refund_named(transport: Transport, refund_id: str | None) -> Report | 
 
 async def dispute_named(transport: Transport, dispute_id: str | None) -> Report | None:
     dispute = await transport.find(path_of(DISPUTES, dispute_id), Dispute) if dispute_id else None
-    order = dispute and await observations.order_of_capture(transport, dispute.capture_id)
+    order = await observations.order_of_capture(transport, dispute.capture_id if dispute else None)
     if order is None or not observations.paid_captures(order):
         return None
     for seen in await observations.history(transport, order):
