@@ -36,7 +36,7 @@ _SLOW_ACTION = "verify_with_microdeposits"
 ERASED = "{erased}"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ProviderCustomer(Record):
     """Under whom one provider account keeps a customer's methods."""
 
@@ -47,7 +47,7 @@ class ProviderCustomer(Record):
     provider_customer_id: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SavedMethod(Record):
     """Its parent, if it has one, is the link at which it was given."""
 

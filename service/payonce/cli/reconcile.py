@@ -24,6 +24,7 @@ from payonce.clock import system_clock
 from payonce.codec import to_text
 from payonce.errors import CannotRun
 from payonce.features import new_kernel
+from payonce.sandbox.clock import install_clock
 from payonce.settings import Settings
 from payonce.settlement import run as runs
 from payonce.settlement.layouts import saved_layouts
@@ -93,7 +94,7 @@ def reconcile(
         async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
             if not pulls:
-                kernel = new_kernel(database, settings)
+                kernel = new_kernel(database, settings, await install_clock(database))
                 saved = await saved_layouts(kernel, merchant_id)
                 listings = await open_files(sources, zone, [*layouts, *saved])
                 return await runs.reconcile(kernel, merchant_id, listings, **options)

@@ -5,8 +5,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from payonce.errors import invalid_request
-from payonce.kernel.execute import CommandContext, Kernel
+from payonce.kernel.execute import CommandContext, Decision, Kernel
 from payonce.kernel.idempotency import Caller, Reply, answer, check_params, earlier_reply
+from payonce.kernel.merchants import Merchant
 from payonce.payments.methods import ensure_provider_customer
 from payonce.providers.vault import VaultUnavailable
 from payonce_model.core.calls import OperationKind
@@ -15,7 +16,7 @@ from payonce_model.core.money import Money
 from payonce_model.core.refusals import Refusal
 from payonce_model.payments import decide as model
 from payonce_model.payments.inputs import Capture, Command, Reissue, RequestRefund, Sync
-from payonce_model.payments.methods import is_browser_data, is_saved_id
+from payonce_model.payments.methods import is_saved_id
 from payonce_model.payments.rebuilding import restore_details
 from payonce_model.payments.records import Payment, PaymentParams, Refund
 
@@ -67,9 +68,6 @@ async def prepare_method(
         if theirs:
             raise invalid_request("A saved method has its own - at `$.provider_customer_id`")
         return
-    if merchant.limits and is_browser_data(payment_method):
-        # A checkout's card is checked after its decision, by when this has left the payment.
-        merchant.limits.check_payment_method(payment_method)
     if off_session and save_method:
         raise invalid_request("Only a customer who is present can agree to `save_method`.")
     if merchant.limits and (theirs or off_session):
@@ -88,10 +86,16 @@ async def run_command(
         # Somebody may have paid the debt in the provider's dashboard.
         syncing = partial(model.decide, id=payment_id, input=Sync())
         await kernel.execute(CommandContext(caller.merchant, caller.actor), syncing)
+    decision = decision_on(caller.merchant, payment_id, command, shows_refund=shows_refund)
+    return await answer(kernel, caller, decision, 201 if shows_refund else 200)
 
+
+def decision_on(
+    merchant: Merchant, payment_id: str, command: Command, *, shows_refund: bool
+) -> Decision[Payment | Refund]:
     def decision(draft: Draft) -> Payment | Refund:
         before = draft.read(Payment, payment_id)
-        limits = caller.merchant.at(before.account.name).limits
+        limits = merchant.at(before.account.name).limits
         if limits and isinstance(command, Capture | RequestRefund) and command.amount:
             kind = OperationKind.CAPTURE if isinstance(command, Capture) else OperationKind.REFUND
             limits.check_amount(kind, Money(command.amount, before.currency))
@@ -102,4 +106,4 @@ async def run_command(
             raise
         return payment.refunds[-1] if shows_refund else payment
 
-    return await answer(kernel, caller, decision, 201 if shows_refund else 200)
+    return decision
