@@ -14,13 +14,23 @@ from payonce.collecting.page import form_for, url_of
 from payonce.collecting.schemas import PaymentLinkView, PaymentMethodView, link_view, method_view
 from payonce.db.paging import Page
 from payonce.errors import invalid_request
-from payonce.fields import Amount, CurrencyText, MetadataKey, MetadataValue, Name, Prose, Time, Url
+from payonce.fields import (
+    Amount,
+    CurrencyText,
+    MetadataKey,
+    MetadataValue,
+    Method,
+    Name,
+    Prose,
+    Time,
+    Url,
+)
 from payonce.kernel import records
 from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import CommandContext, Decision, Kernel
 from payonce.kernel.idempotency import Caller, Reply, answer
 from payonce.payments.methods import carry_on, ensure_provider_customer
-from payonce.payments.routes import NewPayment
+from payonce.payments.routes import ConfirmRequest, NewPayment
 from payonce.web.controller import ApiController, CallerDep, KernelDep, Query, respond
 from payonce.web.guards import admin, support
 from payonce.web.problems import ILLEGAL
@@ -101,7 +111,7 @@ class LinkQuery(ListQuery):
 
 class NewPaymentMethod(Strict):
     customer_id: Name
-    payment_method: Name
+    payment_method: Method
     return_url: Url | None = None
 
     def __post_init__(self) -> None:
@@ -217,10 +227,14 @@ class CollectingController(ApiController):
 
     @post("/payment-methods/{method_id:str}/confirm", guards=[admin], status_code=200)
     async def confirm_payment_method(
-        self, method_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+        self,
+        method_id: FromPath[str],
+        data: JSONBody[ConfirmRequest],
+        kernel: KernelDep,
+        caller: CallerDep,
     ) -> PaymentMethodView:
         """Finish saving a method once the customer is back from 3-D Secure."""
-        return await _carried_on(kernel, caller, method_id, is_back=True)
+        return await _carried_on(kernel, caller, method_id, is_back=True, result=data.action_result)
 
     @delete("/payment-methods/{method_id:str}", guards=[admin], status_code=200)
     async def delete_payment_method(
@@ -250,8 +264,9 @@ def _with_secret(method: SavedMethod) -> PaymentMethodView:
 
 
 async def _carried_on(
-    kernel: Kernel, caller: Caller, method_id: str, *, is_back: bool
+    kernel: Kernel, caller: Caller, method_id: str, *, is_back: bool, result: str | None = None
 ) -> PaymentMethodView:
     merchant = caller.merchant
     method = await kernel.load(merchant.id, SavedMethod, method_id)
-    return _with_secret(await carry_on(kernel, merchant, caller.actor, method, is_back=is_back))
+    who = kernel, merchant, caller.actor
+    return _with_secret(await carry_on(*who, method, is_back=is_back, action_result=result))

@@ -2,6 +2,7 @@
 
 A verified event that cannot be applied yet is kept, and tried again at doubling intervals: one
 whose object the provider would not let us read, and one about a charge that we do not know yet.
+One that announces a settlement report is kept too, for `settlement/announced.py`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -59,10 +60,14 @@ class WebhookContext(CommandContext):
         self.outcome = Outcome.UNKNOWN_PAYMENT if is_known_type else Outcome.UNHANDLED_TYPE
         self._is_recorded = False
         self._received_at = kernel.clock()
+        seen, traits = event.seen, merchant.policy.traits
+        # One that names a payment of ours finds it, unless a restore has lost the payment. Its
+        # request may be made again, and with no look-up this event is all that will be said of it.
+        self._may_be_kept = seen is not None and not (seen.payment_id and traits.can_look_up)
+        self._lifetime = traits.key_lifetime if seen and seen.payment_id else UNMATCHED_LIFETIME
 
     async def before(self, *, is_retry: bool) -> None:
-        may_be_kept = self._event.seen and self._event.seen.payment_id is None
-        if (is_retry or may_be_kept) and not self._is_recorded:
+        if (is_retry or self._may_be_kept) and not self._is_recorded:
             stored_id = _prefix(self._merchant) + self._event.id
             row = await read_row(self._kernel.database, inbox, self.merchant_id, stored_id)
             if row is not None and row["due_at"] is None:
@@ -75,10 +80,11 @@ class WebhookContext(CommandContext):
         if self._is_recorded:
             return ()
         event, seen, kept = self._event, self._event.seen, {}
-        # One that names a payment of ours would have found it.
-        if result is None and isinstance(seen, Observation) and seen.payment_id is None:
+        if event.report_name:
+            self.outcome, kept = Outcome.APPLIED, {"body": event.report_name, "due_at": draft.now}
+        elif result is None and isinstance(seen, Observation) and self._may_be_kept:
             bare = replace(seen, next_action=None) if isinstance(seen, ChargeSeen) else seen
-            kept = _keeping(self._received_at, draft.now, UNMATCHED_LIFETIME, report=to_text(bare))
+            kept = _keeping(self._received_at, draft.now, self._lifetime, report=to_text(bare))
         created_at = event.created_at if result else None
         return [_recording(self._merchant, event.id, draft.now, created_at, kept)]
 

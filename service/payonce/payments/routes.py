@@ -12,7 +12,18 @@ from msgspec.structs import asdict, replace
 
 from payonce.db.paging import Page
 from payonce.errors import found, invalid_request
-from payonce.fields import Amount, CurrencyText, MetadataKey, MetadataValue, Name, Prose, Time, Url
+from payonce.fields import (
+    ActionResult,
+    Amount,
+    CurrencyText,
+    MetadataKey,
+    MetadataValue,
+    Method,
+    Name,
+    Prose,
+    Time,
+    Url,
+)
 from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import Kernel
 from payonce.kernel.inbox import receive_webhook
@@ -52,7 +63,7 @@ def _is_return_url(text: str) -> bool:
 
 class NewFallback(Strict):
     provider_account: Name
-    payment_method: Name | None = None
+    payment_method: Method | None = None
     provider_customer_id: Name | None = None
 
 
@@ -63,7 +74,7 @@ class NewPayment(Strict):
     reference: Name | None = None
     description: Prose | None = None
     metadata: Annotated[dict[MetadataKey, MetadataValue], Meta(max_length=50)] | None = None
-    payment_method: Name | None = None
+    payment_method: Method | None = None
     return_url: Url | None = None
     capture: CaptureMode = CaptureMode.AUTOMATIC
     save_method: bool = False
@@ -84,7 +95,7 @@ class NewPayment(Strict):
 
 
 class ConfirmRequest(Strict):
-    action_result: Annotated[str, Meta(min_length=1, max_length=20_000)] | None = None
+    action_result: ActionResult | None = None
 
 
 class CaptureRequest(Strict):
