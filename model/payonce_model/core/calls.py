@@ -155,6 +155,8 @@ class DisputeSeen(Observation):
     fee: Money | None = None  # all that the dispute has cost so far
     occurred_at: Instant | None = field(default=None, compare=False)
     evidence_due_at: Instant | None = field(default=None, compare=False)
+    # A loss that takes nothing by itself. After a win, the provider takes it by another dispute.
+    is_ruling: bool = False
 
     @property
     def subject(self) -> str:
@@ -286,6 +288,8 @@ class Request:
     provenance: Provenance | None = None
     save_method: bool = False
     refund_reason: RefundReason | None = None
+    # On a refund: the capture, for a provider that refunds that and not the charge.
+    settlement_id: str | None = None
     # On a confirm: what the customer's browser brought back, if the provider needs it.
     action_result: str | None = field(default=None, repr=False)
 

@@ -6,6 +6,7 @@ from payonce_model.core.calls import (
     CaptureMode,
     ChargeSeen,
     ChargeStatus,
+    MethodDetails,
     Observation,
     OperationKind,
     Outcome,
@@ -80,9 +81,16 @@ def mismatch(editor: PaymentEditor, seen: ChargeSeen) -> Mismatch | None:
     if not _agrees_in_amount(payment, seen):
         asked = Money(payment.amount_captured or payment.amount, payment.currency)
         return other_amount(asked) if payment.is_paid else other_amount(asked, taken, given_back)
-    if payment.is_paid and is_dead(seen, editor.policy.traits):
+    if payment.is_paid and is_dead(seen, editor.policy.traits) and not _is_the_rest(editor, seen):
         return Mismatch(CaseKind.CONTRADICTION, f"the payment is {payment.state}")
     return None
+
+
+def _is_the_rest(editor: PaymentEditor, seen: ChargeSeen) -> bool:
+    """An event that says only "canceled" is, after a capture in part, about what was left."""
+    is_in_part = editor.payment.amount_captured < editor.payment.amount
+    is_bare = not editor.policy.traits.can_look_up
+    return is_in_part and is_bare and seen.status is ChargeStatus.CANCELED
 
 
 def is_checkable(payment: Payment, seen: ChargeSeen) -> bool:
@@ -177,12 +185,23 @@ def _keep_details(editor: PaymentEditor, seen: ChargeSeen) -> None:
     """The method that paid stands in place of one that was declined before it."""
     payment = editor.payment
     is_final = seen.is_captured and not payment.is_paid
+    if (
+        seen.method
+        and payment.method
+        and _without_token(seen.method) == _without_token(payment.method)
+    ):
+        # A provider may give the token with the hold alone, or only after the capture.
+        is_final = bool(seen.method.token) and (is_final or not payment.method.token)
     if seen.method and (payment.method is None or is_final):
         # Its token and expiry serve only to save it.
         shown = replace(seen.method, exp_month=None, exp_year=None, token=None)
         editor.update(method=seen.method if payment.params.save_method else shown)
     if seen.advice and payment.is_open:
         editor.update(advice=seen.advice)
+
+
+def _without_token(method: MethodDetails) -> MethodDetails:
+    return replace(method, token=None)
 
 
 def _is_before_refunds(payment: Payment, seen: ChargeSeen) -> bool:
@@ -318,7 +337,10 @@ def disown(editor: PaymentEditor, seen: ChargeSeen, because: str) -> None:
     elif seen.is_captured:
         # Too late for a fence. It stays open, holding its reference, until the money goes back.
         editor.update_attempt(holds_first=False)
-        editor.update(operations=(), fence_at=None, stop=editor.payment.stop or wrong)
+        # With no look-up to show that, a person is asked.
+        can_see = editor.policy.traits.can_look_up
+        ask_at = None if can_see else editor.now + editor.policy.webhook_timeout
+        editor.update(operations=(), fence_at=ask_at, stop=editor.payment.stop or wrong)
     else:
         if seen.status is ChargeStatus.AUTHORIZED and not editor.policy.traits.has_fence:
             releases.start(editor, editor.payment.account.name, seen.subject, is_seen=True)

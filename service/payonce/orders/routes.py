@@ -8,7 +8,7 @@ from litestar.params import FromPath, JSONBody
 from msgspec import UNSET, Meta, UnsetType, field
 from msgspec.structs import asdict
 
-from payonce.fields import MetadataKey, MetadataValue, Name, Prose, Total, Url
+from payonce.fields import MetadataKey, MetadataValue, Method, Name, Prose, Total, Url
 from payonce.orders.schemas import (
     ApprovalView,
     CancellationView,
@@ -40,6 +40,7 @@ from payonce_model.orders.records import (
     Return,
     Units,
 )
+from payonce_model.payments.methods import is_browser_data
 
 
 class NewLine(Strict):
@@ -106,7 +107,7 @@ class NewApproval(Strict):
 class CheckoutRequest(Strict):
     approval_id: Name
     wallet_ids: Annotated[list[Name], Meta(max_length=20)] = field(default_factory=list)
-    payment_method: Name | None = None
+    payment_method: Method | None = None
     return_url: Url | None = None
     off_session: bool = False
     save_method: bool = False
@@ -240,6 +241,9 @@ class OrderController(ApiController):
         """Pay from the wallets, then by card. It is 200 whatever came of it: read `state`."""
         tenders = tuple(data.wallet_ids), data.payment_method, data.return_url
         how = data.off_session, data.save_method
+        if (limits := caller.merchant.limits) and is_browser_data(data.payment_method):
+            # The card's part is checked after the decision, by when this has left the payment.
+            limits.check_payment_method(data.payment_method)
         if any(how):
             order = await kernel.load(caller.merchant.id, Order, order_id)
             await prepare_method(kernel, caller, order.customer_id, data.payment_method, *how)

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -79,6 +80,7 @@ class WebhookEvent:
     seen: Notice | None  # None for a type that we do not handle, and for a foreign event
     is_foreign: bool = False  # of another mode, account or merchant
     created_at: Instant | None = None  # by the provider's clock
+    report_name: str | None = None  # of a settlement report that `Reporting` can fetch
 
 
 class EventUnread(Problem):
@@ -128,6 +130,13 @@ class Limited(Protocol):
 
 
 @runtime_checkable
+class Redirecting(Protocol):
+    """A provider with methods that cannot pay without sending the customer away and back."""
+
+    def needs_return_url(self, payment_method: str | None) -> bool: ...
+
+
+@runtime_checkable
 class Identified(Protocol):
     """A provider whose credentials belong to one of many accounts."""
 
@@ -155,6 +164,14 @@ class Connected(Protocol):
 
 class IncompleteListing(Exception):
     """The provider did not give all of a list. The message holds no secret."""
+
+
+class NotListedYet(Problem):
+    """A `Trailing` provider was asked for a period that it has not listed to its end."""
+
+    def __init__(self, listed_until: datetime) -> None:
+        detail = f"The provider has listed only until {listed_until:%Y-%m-%d %H:%M} UTC."
+        super().__init__(503, "unavailable", f"{detail} Ask again later.")
 
 
 class ListingForbidden(Exception):
@@ -209,6 +226,22 @@ class Settling(Protocol):
 
         It may raise IncompleteListing after some lines, so use none until it has ended.
         """
+
+
+@runtime_checkable
+class Reporting(Protocol):
+    """A provider whose webhooks announce its settlement files."""
+
+    async def fetch_report(self, name: str) -> bytes:
+        """May raise IncompleteListing."""
+
+
+@runtime_checkable
+class Trailing(Protocol):
+    """A provider that lists a settlement line only hours after its money moved."""
+
+    async def listed_until(self) -> Instant:
+        """It has listed all that happened before this. May raise IncompleteListing."""
 
 
 @runtime_checkable
