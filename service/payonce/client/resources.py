@@ -876,7 +876,11 @@ class PaymentMethodsApi(Group[D]):
 
     @call
     def confirm(
-        self, method_id: str, *, idempotency_key: str | None = None
+        self,
+        method_id: str,
+        *,
+        action_result: str | None = OMIT,
+        idempotency_key: str | None = None,
     ) -> Steps[PaymentMethod]:
         """Finish saving a method once the customer is back from 3-D Secure."""
         return self._send("POST /payment-methods/{method_id}/confirm", PaymentMethod, locals())

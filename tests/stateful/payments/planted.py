@@ -365,7 +365,7 @@ PLANTED = [
         "everything_settles",
         (
             "payonce_model.payments.schedule:agenda",
-            "yield payment.fence_at, Action.FENCE, payment.id",
+            "yield payment.fence_at, action, payment.id",
             "pass",
         ),
         scene="challenged",
