@@ -21,7 +21,7 @@ from payonce.errors import Problem
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchants
 from payonce.periods import ONE_DAY, day_of, start_of
-from payonce.providers.port import ListingForbidden, Settling
+from payonce.providers.port import ListingForbidden, NotListedYet, Settling
 from payonce.settings import Settings
 from payonce.settlement.look_ups import looking_up
 from payonce.settlement.run import DEFAULT_LAG_HOURS, reconcile_with_provider
@@ -150,6 +150,8 @@ class DailyPull:
 
     def _after_failure(self, row: Row, error: Exception) -> dict[str, object]:
         merchant_id, failures = row[0], row["failures"] or 0
+        if isinstance(error, NotListedYet):
+            return {"due_at": self._kernel.clock() + SLOWEST_RETRY}
         wait = min(FIRST_RETRY << min(failures, 10), SLOWEST_RETRY)
         detail = error.detail if isinstance(error, Problem) else "It stopped. See the log."
         if isinstance(error.__cause__, ListingForbidden):

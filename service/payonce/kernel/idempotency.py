@@ -15,12 +15,13 @@ from msgspec.structs import replace
 
 from payonce.codec import encode, to_text
 from payonce.db.port import Conflict, Write
-from payonce.errors import Problem
+from payonce.errors import Problem, invalid_request
 from payonce.kernel import receipts, records
 from payonce.kernel.execute import CommandContext, ConflictRetry, Decision, Kernel
 from payonce.kernel.journal import snapshot
 from payonce.kernel.merchants import Merchant
 from payonce.kernel.receipts import KeyRecord
+from payonce.providers.port import Redirecting
 from payonce_model.core.calls import NextAction, OperationKind
 from payonce_model.core.draft import Change, Draft
 from payonce_model.core.money import Money
@@ -211,6 +212,12 @@ def check_params(merchant: Merchant, params: PaymentParams) -> None:
     if merchant.limits:
         merchant.limits.check_amount(OperationKind.CHARGE, Money(params.amount, params.currency))
         merchant.limits.check_payment_method(params.payment_method)
+    if (
+        not params.return_url
+        and isinstance(merchant.limits, Redirecting)
+        and merchant.limits.needs_return_url(params.payment_method)
+    ):
+        raise invalid_request("This payment method needs a `return_url`.")
 
 
 def _check_card_part(merchant: Merchant, params: PaymentParams) -> None:

@@ -30,9 +30,11 @@ from payonce.kernel.execute import CommandContext, ConflictRetry, Kernel
 from payonce.providers.port import (
     IncompleteListing,
     ListingForbidden,
+    NotListedYet,
     Provider,
     SettlementLine,
     Settling,
+    Trailing,
 )
 from payonce.settlement import (
     batches,
@@ -280,6 +282,16 @@ async def _list_payouts(run: Run, proven: AsyncIterator[proofs.PayoutDetail]) ->
     return found
 
 
+async def _listed_end(provider: Trailing, start: datetime | None, end: datetime | None) -> datetime:
+    try:
+        listed = to_datetime(await provider.listed_until())
+    except (IncompleteListing, ListingForbidden) as error:
+        raise Problem(503, "unavailable", f"{error} Nothing was imported.") from error
+    if (end or start or listed) > listed:
+        raise NotListedYet(listed)
+    return end or listed
+
+
 async def reconcile_with_provider(
     kernel: Kernel,
     merchant_id: str,
@@ -293,6 +305,8 @@ async def reconcile_with_provider(
     if not isinstance(provider, Settling):
         raise invalid_request("This provider's API lists no settlement lines. Use its files.")
     now = to_datetime(kernel.clock())
+    if isinstance(provider, Trailing) and (end or now) <= now:
+        end = await _listed_end(provider, start, end)
     end = end or now
     # The closing report takes the period as completely listed.
     if end > now:
