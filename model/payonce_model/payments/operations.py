@@ -86,7 +86,7 @@ def start(
 def _terms(payment: Payment) -> tuple[str, ...]:
     params, terms = payment.params, payment.terms
     if params.fallbacks:
-        accounts = ",".join(each.provider_account for each in params.fallbacks)
+        accounts = "+".join(each.provider_account for each in params.fallbacks)
         terms += (f"{FALLBACKS_TERM}{accounts}",)
     return (*terms, f"{LINK_TERM}{params.link_id}") if params.link_id else terms
 

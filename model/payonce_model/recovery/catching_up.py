@@ -177,7 +177,7 @@ def rebuild(
         return
     link_id, provenance = _without_term(provenance, LINK_TERM)
     accounts, provenance = _without_term(provenance, FALLBACKS_TERM)
-    names = [name for name in (accounts or "").split(",") if name in draft.policy.accounts]
+    names = [name for name in (accounts or "").split("+") if name in draft.policy.accounts]
     link = draft.find(PaymentLink, link_id) if link_id else None
     listed = replace(listed, provenance=provenance)
     if provenance.reference != draft.policy.install.digest("reference", listed.reference or ""):
