@@ -48,7 +48,7 @@ def outage_moves_a_payment_on(s):
         due=None,
     )
     second = s.requests[-1].provenance
-    wanted = {"terms": (("fallbacks=second,third",), ("fallbacks=third",)), "cause": first.cause}
+    wanted = {"terms": (("fallbacks=second+third",), ("fallbacks=third",)), "cause": first.cause}
     s.expect(
         "what a restore needs",
         wanted,
