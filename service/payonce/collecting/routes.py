@@ -236,7 +236,7 @@ class CollectingController(ApiController):
         """Finish saving a method once the customer is back from 3-D Secure."""
         return await _carried_on(kernel, caller, method_id, is_back=True, result=data.action_result)
 
-    @delete("/payment-methods/{method_id:str}", guards=[admin], status_code=200)
+    @delete("/payment-methods/{method_id:str}", guards=[admin], status_code=200, refusals=[ILLEGAL])
     async def delete_payment_method(
         self, method_id: FromPath[str], kernel: KernelDep, caller: CallerDep
     ) -> PaymentMethodView:
