@@ -120,6 +120,15 @@ class ChargeSeen(Observation):
     def is_captured(self) -> bool:
         return self.status in (ChargeStatus.CAPTURED, ChargeStatus.REFUNDED)
 
+    @property
+    def taken(self) -> int:
+        """What it says came in. Not every report has every amount."""
+        return (self.amount_captured or self.amount) if self.is_captured else 0
+
+    @property
+    def given_back(self) -> int:
+        return self.taken if self.status is ChargeStatus.REFUNDED else self.amount_refunded
+
 
 @dataclass(frozen=True)
 class RefundSeen(Observation):

@@ -68,8 +68,7 @@ def _agrees_in_amount(payment: Payment, seen: ChargeSeen) -> bool:
 
 def mismatch(editor: PaymentEditor, seen: ChargeSeen) -> Mismatch | None:
     payment = editor.payment
-    taken = (seen.amount_captured or seen.amount) if seen.is_captured else 0
-    given_back = taken if seen.status is ChargeStatus.REFUNDED else seen.amount_refunded
+    taken, given_back = seen.taken, seen.given_back
     if not is_ours(payment, seen):
         if seen.status in IDLE:
             return None
@@ -330,7 +329,7 @@ def disown(editor: PaymentEditor, seen: ChargeSeen, because: str) -> None:
         editor.update_attempt(charge_id=seen.charge_id)
     failover.rule_out(editor)
     wrong = Stop("fail", "provider_amount_mismatch")
-    given_back = seen.is_captured and seen.amount_refunded == seen.amount_captured
+    given_back = seen.is_captured and seen.given_back == seen.taken
     if given_back or is_dead(seen, editor.policy.traits):
         editor.update_attempt(status=ChargeStatus.CANCELED)
         fencing.end(editor, wrong, because)

@@ -186,6 +186,9 @@ class AccountCheck:
         if ours and theirs:
             in_use = select(_has_business(self._merchant_id, self._name))
             is_ours = ours == theirs or not (await self._database.query(in_use))[0][0]
+            # The key may have been changed while unused, at a time when the provider did not say.
+            if not is_ours and (charge_id := await self._first_charge_id()):
+                is_ours = bool(await provider.has_charge(charge_id))
         elif charge_id := await self._first_charge_id():
             # The account was never named, or this key may not ask. Its charges identify it too.
             if (has_charge := await provider.has_charge(charge_id)) is None:

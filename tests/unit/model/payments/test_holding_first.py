@@ -222,3 +222,18 @@ def test_after_a_restore_an_open_payment_is_neither_resent_nor_failed():
 
     assert (kinds(story), story.payment.state) == (["charge"], "processing")
     assert story.open_cases == ["stuck_operation"]
+
+
+@pytest.mark.parametrize(
+    ("seen", "state", "held"),
+    [
+        (charge("captured", amount=900, amount_captured=0), "processing", 900),
+        (charge("refunded", amount=900), "failed", 0),
+    ],
+)
+def test_a_charge_of_another_amount_ends_its_payment_once_nothing_is_in_suspense(seen, state, held):
+    story = capturing()
+
+    story.notify(seen)
+
+    assert (story.payment.state, story.balance("suspense")) == (state, held)
