@@ -13,6 +13,7 @@ from litestar import Litestar
 from payonce.cli.common import collect_less_garbage, current_settings, run
 from payonce.cli.keys import issue_key, refuse_unasked_sandbox
 from payonce.cli.servers import check_port, run_server, stop_with_supervisor
+from payonce.clock import shiftable, to_datetime
 from payonce.db.opening import is_sqlite, sqlite_path
 from payonce.db.port import Conflict, Database
 from payonce.errors import CannotRun
@@ -49,6 +50,7 @@ def serve(host: str, port: int, workers: int) -> None:
     providers = run(_prepare(settings, address))
     click.echo(
         f"payonce is starting on {address} ({providers}); its API reference is at {address}/schema"
+        f" and its console at {address}/console"
     )
     with shared_between_workers() if workers > 1 else nullcontext():
         run_server(f"{__name__}:worker_app", host, port, workers)
@@ -76,11 +78,15 @@ async def _prepare(settings: Settings, address: str) -> str:
             # Of instances that start together, only one can make the first key.
             with suppress(Conflict):
                 await _hand_over_first_key(service.database, settings, address)
-    return "; ".join(
+        clock = shiftable(service.kernel.clock)
+    facts = [
         f"{m.id}: {', '.join(str(each.policy.account) for each in m.accounts.values())}, "
         f"{m.mode} mode"
         for m in merchants
-    )
+    ]
+    if clock.offset:
+        facts.append(f"the clock is moved, to {to_datetime(clock()):%Y-%m-%d %H:%M} UTC")
+    return "; ".join(facts)
 
 
 async def _hand_over_first_key(database: Database, settings: Settings, address: str) -> None:

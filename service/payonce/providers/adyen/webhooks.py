@@ -19,6 +19,7 @@ from msgspec import Meta, Struct, field
 
 from payonce.clock import to_instant
 from payonce.errors import Problem
+from payonce.providers.adyen import SECOND_CHARGEBACK
 from payonce.providers.adyen.account import Account
 from payonce.providers.adyen.amounts import Amount, UnfitAmount, from_adyen
 from payonce.providers.adyen.payments import Reference
@@ -28,8 +29,8 @@ from payonce_model.core.calls import (
     ChargeStatus,
     DisputeSeen,
     FailedForNow,
+    Notice,
     RefundSeen,
-    Report,
     Unrecognized,
 )
 from payonce_model.core.money import Money
@@ -39,8 +40,6 @@ from payonce_model.lifecycles.refund import FAILED, RETURNED, SUCCEEDED
 from payonce_model.payments.records import METHOD_PREFIX
 
 MAX_ITEMS = 100
-# A second chargeback takes money that a reversal gave back, so it is a dispute of its own.
-SECOND_CHARGEBACK = "/second"
 
 _RELEASES = ("CANCELLATION", "TECHNICAL_CANCEL", "EXPIRE")
 _UNDOINGS = ("CAPTURE_FAILED", "REFUND_FAILED")
@@ -58,6 +57,7 @@ _DISPUTES = {
     "SECOND_CHARGEBACK": LOST,
     **dict.fromkeys(_RULINGS, LOST),
 }
+_SETTLEMENT_REPORT = re.compile(r"settlement_detail_report_batch_[0-9]+\.(?:csv|xlsx)")
 _REASON_CODE = re.compile(r"[A-Za-z0-9.]{1,10}")
 
 # The signed text joins its fields with colons. With one in none but the reference, no two items
@@ -143,12 +143,16 @@ def _event(item: Item, account: Account, now: Instant, *, is_our_mode: bool) -> 
     event_id = f"{item.event_code[:40]}_{sha256(identity).hexdigest()[:32]}"
     if not is_our_mode or item.merchant_account_code != account.merchant_account:
         return WebhookEvent(event_id, None, is_foreign=True)
+    is_report = item.event_code == "REPORT_AVAILABLE" and item.success == "true"
+    if is_report and account.report_key and _SETTLEMENT_REPORT.fullmatch(item.psp_reference):
+        # Its address is not signed, so only its name is used.
+        return WebhookEvent(event_id, None, report_name=item.psp_reference)
     at = _time(item.event_date)
     at = at and min(at, now)
     return WebhookEvent(event_id, _report(item, at), created_at=at)
 
 
-def _report(item: Item, at: Instant | None) -> Report | None:
+def _report(item: Item, at: Instant | None) -> Notice | None:
     code, worked = item.event_code, item.success == "true"
     if (item.merchant_reference or "").startswith(f"{METHOD_PREFIX}_"):
         return None  # a card was checked, with no amount, to be saved
