@@ -49,7 +49,7 @@ async def start_run(
     await asyncio.wait([saved, task], return_when=asyncio.FIRST_COMPLETED)
     run_id = (saved if saved.done() else task).result().id
     assert run_id is not None
-    # The request outlives its response: that keeps its files open, and makes a shutdown wait.
+    # The request outlives its response, which keeps its turn and makes a shutdown wait.
     request.state.held.push_async_callback(_wait_for, task)
     await record_action(request, form, run_id, action)
     return run_id

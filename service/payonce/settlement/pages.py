@@ -7,6 +7,7 @@ from hashlib import file_digest
 from typing import Annotated, Any, BinaryIO, cast
 
 from litestar import Response, Router, get, post
+from litestar.background_tasks import BackgroundTask
 from litestar.datastructures import UploadFile
 from litestar.params import FromPath, FromQuery, MultipartBody, QueryParameter
 from litestar.response import Redirect, Stream, Template
@@ -127,7 +128,10 @@ async def _start_once(request: ConsoleRequest, kernel: Kernel, form: UploadForm)
         return Reply(200, (await actions.start_run(request, form, "Started", work)).encode())
 
     reply = await run_once(kernel, caller_once(request, form, digests, start, end), begin)
-    return see_other(link(f"/reconciliation/{reply.body.decode()}"))
+    response = see_other(link(f"/reconciliation/{reply.body.decode()}"))
+    # Litestar closes the files after the background task, so that must be what waits for the run.
+    response.background = BackgroundTask(request.state.held.aclose)
+    return response
 
 
 def _digest(content: Any) -> str:

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from payonce.settlement import matching
+from payonce.settlement import run as running
 from tests.support.closing import FIRST, days, rows_of
 from tests.support.console import fields_of, signed_in, text_of
 from tests.support.settlements import capture, itemized, line, payout, statement, upload
@@ -96,3 +97,16 @@ def test_a_refused_upload_keeps_its_days(world):
     form = fields_of(person.get("/reconciliation"), "/reconciliation") | days(FIRST)
     refused = person.post("/reconciliation", form, files={"files": ("", b"")})
     assert (refused.status_code, refused.text.count(f'value="{FIRST}"')) == (400, 2)
+
+
+def test_an_upload_is_still_read_after_its_request_has_been_answered(world, monkeypatch):
+    async def later(*arguments):
+        await asyncio.sleep(5)
+        return await load(*arguments)
+
+    load = running.load
+    monkeypatch.setattr(running, "load", later)
+    person, content = signed_in(world, "finance"), itemized(world, capture(world.pay()))
+    form = fields_of(person.get("/reconciliation"), "/reconciliation")
+    answer = person.post("/reconciliation", form, files={"files": ("day.csv", content)})
+    assert "These files agree with the books." in text_of(answer)
