@@ -44,3 +44,4 @@ lint: install
 docs: install
 	$(BIN)/python -m payonce_spec.diagrams docs
 	$(BIN)/python -m tools.generate_client
+	$(BIN)/python -m tests.support.case_table

@@ -328,6 +328,8 @@ class CasesApi(Group[D]):
         state: CaseState | None = None,
         kind: CaseKind | None = None,
         payment_id: str | None = None,
+        run_id: str | None = None,
+        day: date | None = None,
         limit: int | None = None,
         starting_after: str | None = None,
     ) -> Items[Case]:
@@ -344,14 +346,13 @@ class CasesApi(Group[D]):
         self,
         case_id: str,
         *,
-        name: str,
         note: str,
+        name: str | None = OMIT,
         paid_elsewhere: bool = OMIT,
         idempotency_key: str | None = None,
     ) -> Steps[Case]:
-        """Close a case with your name and a note. This moves no money and frees no reservation.
-        A debt that still stands gets a further case, unless it is a refund
-        `paid_elsewhere`."""
+        """Close a case with a note. This moves no money and frees no reservation. A debt that
+        still stands gets a further case, unless it is a refund `paid_elsewhere`."""
         return self._send("POST /cases/{case_id}/resolve", Case, locals())
 
 
@@ -1030,7 +1031,12 @@ class PayoutsApi(Group[D]):
 
     @call
     def confirm(
-        self, payout_id: str, *, bank_entry_id: str, name: str, idempotency_key: str | None = None
+        self,
+        payout_id: str,
+        *,
+        bank_entry_id: str,
+        name: str | None = OMIT,
+        idempotency_key: str | None = None,
     ) -> Steps[PayoutDetail]:
         """Confirm, in your name, that a bank entry of the same amount is this payout."""
         return self._send("POST /payouts/{payout_id}/confirm", PayoutDetail, locals())

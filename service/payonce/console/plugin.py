@@ -49,10 +49,10 @@ NAVIGATION = {
     "Overview": "",
     "Payments": "/payments",
     "Commerce": "/commerce",
+    "Calendar": "/calendar",
     "Cases": "/cases",
     "Reconciliation": "/reconciliation",
     "Payouts": "/payouts",
-    "Report": "/report",
 }
 
 

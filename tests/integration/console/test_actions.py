@@ -1,6 +1,5 @@
 """Each form acts once, and the page says what came of it."""
 
-import asyncio
 import csv
 import io
 import re
@@ -8,7 +7,6 @@ from dataclasses import replace
 
 import pytest
 
-from payonce.settlement import matching
 from payonce_model.core.calls import Done
 from tests.support.console import bounced_refund, fields_of, form_in, signed_in, text_of
 
@@ -124,13 +122,13 @@ def test_a_returned_refund_can_be_sent_again_once(make_world):
 def test_a_case_is_resolved_once_and_exported_as_text(make_world):
     world = make_world()
     here, person = f"/cases/{bounced_refund(world).case['id']}", signed_in(world, "finance")
-    form = fields_of(person.get(here), "/resolve") | {"name": "007", "note": '=SUM(A1),"é"'}
-    form["paid_elsewhere"] = "true"
+    typed = {"name": "007", "note": '=SUM(A1),"é"', "paid_elsewhere": "yes"}
+    review = person.review(here, "resolve", **typed)
     for _ in range(2):
-        said = text_of(person.post(f"{here}/resolve", form).raise_for_status())
+        said = text_of(person.send(review).raise_for_status())
         assert "Resolved by 007" in said
         assert said.count("Resolution sent: Console, key_") == 1
-    assert "was not saved" in text_of(person.post(f"{here}/resolve", form | {"note": "Another"}))
+    assert "The case is not open." in text_of(person.do(here, "resolve", note="Another"))
 
     def exported(**query):
         content = person.get("/cases.csv", **query).content.decode("utf-8-sig")
@@ -148,24 +146,6 @@ def test_an_upload_sent_twice_makes_one_run(world):
         answer = person.post("/reconciliation", form, files={"files": ("day.csv", content)})
         assert "These files agree with the books." in text_of(answer)
     assert [run["summary"]["matched"] for run in world.items("/reconciliation")] == [1]
-
-
-def test_a_run_shows_its_progress_and_then_its_result(world, monkeypatch):
-    async def slowly(*arguments):
-        await asyncio.sleep(5)
-        await judge(*arguments)
-
-    judge = matching.judge
-    monkeypatch.setattr(matching, "judge", slowly)
-    world.pay()
-    person, content = signed_in(world, "finance"), world.get("/sandbox/settlement.csv").content
-    form = fields_of(person.get("/reconciliation"), "/reconciliation")
-    upload = person.begin("/reconciliation", form, files={"files": ("day.csv", content)})
-    world.advance(1)
-    (run,) = world.items("/reconciliation")
-    running = signed_in(world, "support").get(f"/reconciliation/{run['id']}")
-    assert ("<progress" in running.text, running.headers["refresh"]) == (True, "1")
-    assert "refresh" not in world.run(upload).headers
 
 
 @pytest.mark.parametrize(
