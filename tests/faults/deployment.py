@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from payonce.demo.server import ServerProcess, wait_until
 from payonce.demo.shop import Shop
+from tests.support.accounts import config_with
 from tests.support.postgres import Cluster, run_sql
 
 PROVIDER_TIMEOUT = "1"
@@ -53,9 +54,15 @@ class Deployment:
 FAULTS = (Deployment.kill, Deployment.crash_database, Deployment.cut_connections, Deployment.pause)
 
 
+def add_second_account(folder, timeout=PROVIDER_TIMEOUT):
+    """Every process that runs in the folder reads its settings."""
+    config_with(folder, backup={"webhook_secret": SECRET, "provider_timeout": float(timeout)})
+
+
 @contextmanager
 def deployed(folder, endpoint_port):
     with ExitStack() as stack:
+        add_second_account(folder)
         cluster = stack.enter_context(closing(Cluster(durable=True)))
         sandbox = stack.enter_context(ServerProcess(folder, "sandbox", webhook_secret=SECRET))
         settings = {

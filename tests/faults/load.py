@@ -14,6 +14,9 @@ RETRY_SECONDS = 0.25
 # The sandbox's behaviours, but for 3-D Secure, which waits for a customer.
 ENDINGS = (0, 2, 0, 4, 0, 5, 0, 6, 0, 7, 0, 8, 0, 9, 0, 0, 0, 0, 0)
 REFUND_EVERY = 5
+# The rest have no second account to go to.
+FALLBACK_EVERY = 2
+FALLBACK_METHODS = ("normal", "normal", "silent", "late", "down", "dropped", "flaky")
 
 
 class Load:
@@ -47,6 +50,9 @@ class Load:
     async def _purchase(self, number):
         amount = 1000 + 100 * (number % 50) + ENDINGS[number % len(ENDINGS)]
         fields = {"amount": amount, "currency": "USD", "customer_id": f"cus_{number}"}
+        if number % FALLBACK_EVERY == 0:
+            method = f"pm_sandbox_{FALLBACK_METHODS[number % len(FALLBACK_METHODS)]}"
+            fields["fallbacks"] = [{"provider_account": "backup", "payment_method": method}]
         payment = await self._ask_both("/payments", f"pay-{number}", fields, self.payments)
         if payment.get("state") == "succeeded" and number % REFUND_EVERY == 0:
             # Each is more than half, so there is room for only one.

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from payonce.demo.server import wait_until
 from payonce.demo.shop import Shop
-from tests.faults.deployment import SECRET
+from tests.faults.deployment import SECRET, add_second_account
 from tests.faults.load import Load
 from tests.faults.verdict import (
     PAID,
@@ -95,6 +95,7 @@ class Deployment:
 @contextmanager
 def deployed(folder, name):
     with ExitStack() as stack:
+        add_second_account(folder, PROVIDER_TIMEOUT)
         database = DATABASES[name](folder, stack)
         sandbox = stack.enter_context(ForkedServer(folder, "sandbox", webhook_secret=SECRET))
         settings = {

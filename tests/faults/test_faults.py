@@ -15,6 +15,7 @@ def test_two_instances_keep_every_guarantee_through_every_kind_of_fault(tmp_path
 
     assert findings == []
     assert len(counts["faults"]) == len(FAULTS)
+    assert counts["at each account"].keys() == {"default", "backup"}
     assert {"succeeded", "failed", "partially_refunded"} <= counts["payments"].keys()
     assert {"no answer", "unavailable", "refund_exceeds_payment"} <= counts["answers"].keys()
 

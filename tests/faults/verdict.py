@@ -89,7 +89,7 @@ def judge(deployment, load, endpoint):
     backlog = dict(deployment.sql(UNFINISHED)[0])
     findings = [*load.findings, *settle(deployment)]
     settling_seconds = round(time.monotonic() - began)
-    payments = listed(shop, "/payments", "state", "amount", "amount_refunded")
+    payments = listed(shop, "/payments", "state", "amount", "amount_refunded", "provider_account")
     refunds = listed(shop, "/refunds", "state", "amount", "payment_id")
     charges = listed(shop, "/sandbox/charges", "payment_id", "amount_captured", "amount_refunded")
     events = listed(shop, "/events")
@@ -108,6 +108,7 @@ def judge(deployment, load, endpoint):
     ]
     counts = {
         "payments": dict(Counter(payment["state"] for payment in payments.values())),
+        "at each account": dict(Counter(each["provider_account"] for each in payments.values())),
         "refunds": dict(Counter(refund["state"] for refund in refunds.values())),
         "events": len(events),
         "answers": dict(load.outcomes),

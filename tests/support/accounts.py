@@ -1,5 +1,7 @@
 """A World whose merchant has further provider accounts."""
 
+import json
+
 from tests.support.world import WEBHOOK_SECRET
 
 
@@ -10,7 +12,7 @@ def config_with(folder, **accounts):
         given = {"provider": "sandbox", "webhook_secret": WEBHOOK_SECRET, **settings}
         lines += [
             f"[merchants.default.accounts.{name}]",
-            *(f'{k} = "{v}"' for k, v in given.items()),
+            *(f"{k} = {json.dumps(v)}" for k, v in given.items()),
         ]
     path = folder / "payonce.toml"
     path.write_text("\n".join(lines) + "\n")
