@@ -81,3 +81,8 @@ class Resolution:
     # The merchant has paid the case's debt some other way, such as by a bank transfer.
     paid_elsewhere: bool = False
     is_automatic: bool = False
+
+    @property
+    def for_trail(self) -> str:
+        """A trail cannot be erased, so it only names the case that holds a person's note."""
+        return f"{self.name}: {self.note}" if self.is_automatic else self.case_id

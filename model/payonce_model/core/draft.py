@@ -299,7 +299,7 @@ class Draft:
     def receive(self, owner: Stored, resolution: Resolution) -> None:
         """A person has resolved one of this record's cases."""
         self.resolutions.append(resolution)
-        self.note(owner, AuditType.CASE_RESOLVED, f"{resolution.name}: {resolution.note}")
+        self.note(owner, AuditType.CASE_RESOLVED, resolution.for_trail)
 
     def open_standing_case(self, kind: CaseKind, subject: str, summary: str) -> None:
         """For an account's lasting trouble. It has no owner, and one of a kind is open at once."""

@@ -247,8 +247,10 @@ async def earlier_reply(
     named = merchant_id, key.key, key.scope
     if (record := await receipts.find_key(kernel.database, *named, now, cause.key)) is None:
         return None
-    is_rebuilt = record.scope == receipts.REBUILT
-    if record.fingerprint != (cause.request if is_rebuilt else key.fingerprint):
+    is_digest = record.scope == receipts.REBUILT
+    # An erased key is a digest too, but it keeps its reply.
+    is_rebuilt = is_digest and not record.status_code
+    if record.fingerprint != (cause.request if is_digest else key.fingerprint):
         detail = "This Idempotency-Key was used with another body. A new request needs a new key."
         raise Problem(422, "idempotency_key_reused", detail)
     kernel.replays.note(merchant_id, record.key, record.scope, now)

@@ -29,7 +29,7 @@ from payonce.codec import decode, encode, to_text
 from payonce.db.bulk import Given
 from payonce.db.paging import Page, Window, no_such_cursor, read_row, read_rows
 from payonce.db.port import Database, Row, Statement
-from payonce.db.schema import journal, records
+from payonce.db.schema import cases, journal, records
 from payonce.kernel.kinds import Kind, Kinds
 from payonce_model.core.draft import Change
 from payonce_model.core.records import AuditType
@@ -40,7 +40,7 @@ Item = TypeVar("Item")
 
 # These never change. Where the record must be read anyway, leaving them out saves room.
 FIXED = frozenset({"id", "currency", "reference", "capture", "created_at"})
-# No marked field is ever a number.
+# No marked field is ever 0.
 MARKER = 0
 _RAW_MARKER = Raw(b"0")
 _EVENT_ID = re.compile(r"evt_[0-9a-f]{11}([0-9a-f]{12})[0-9a-f]{4}")
@@ -230,7 +230,14 @@ class Journal:
                 raise no_such_cursor()
             cursor = int(match[1]), int(match[2] or 0)
         conditions = [journal.c.subject_id == subject_id, journal.c.entries.is_not(None)]
-        return await self._page(conditions, window, cursor, entries_in, lambda entry: True)
+        page = await self._page(conditions, window, cursor, entries_in, lambda entry: True)
+        for entry in page.data:
+            # In place of a person's note, which can be erased, it holds the id of their case.
+            if entry.type is AuditType.CASE_RESOLVED and (
+                case := await read_row(self.database, cases, self.merchant_id, entry.reason)
+            ):
+                entry.reason = f"{case['resolved_by']}: {case['note']}"
+        return page
 
     async def events(
         self, window: Window, type: str | None, subject_id: str | None, object_id: str | None

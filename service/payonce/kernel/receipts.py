@@ -15,7 +15,8 @@ from payonce_model.core.recovery import RebuiltKey
 from payonce_model.core.time import Instant
 
 REPLAYS_A_WRITE = 200
-# The scope of a key that was rebuilt after a restore. Its row holds digests, which cover the route.
+# The scope of a key that was rebuilt after a restore, or erased. Its row holds digests, which cover
+# the route.
 REBUILT = ""
 
 

@@ -229,6 +229,6 @@ class Rows:
         if len(self.loaded) > 1:
             for (family, each), before in revised.items():
                 now = await self.stores[family].load(self.database, self.merchant_id, [each])
-                if now[each].revision != before.revision:
+                if each not in now or now[each].revision != before.revision:
                     return False
         return True
