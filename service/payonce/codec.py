@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from payonce.errors import Problem, invalid_request
+from payonce.fields import Name
 from payonce_model.core.calls import ChargeSeen, DisputeSeen, Observation, RefundSeen
 
 T = TypeVar("T")
@@ -41,6 +42,15 @@ def decode_request(raw: bytes, kind: type[T]) -> T:
         raise Problem(400, "malformed_json", f"The body is not JSON: {error}") from None
     except RecursionError:
         raise Problem(400, "malformed_json", "The body is nested too deeply.") from None
+
+
+def is_name(text: str) -> bool:
+    """Whether a request's body could have given it as an id or a reference."""
+    try:
+        encode(msgspec.convert(text, Name))
+    except (msgspec.ValidationError, UnicodeEncodeError):
+        return False
+    return True
 
 
 def _refuse_repeats(fields: list[tuple[str, object]]) -> None:

@@ -5,6 +5,7 @@ from payonce.books.locks import BOOKS
 from payonce.clock import Clock, random_ids, system_clock
 from payonce.collecting.kinds import COLLECTING
 from payonce.db.port import Database
+from payonce.erasure.kinds import ERASURE
 from payonce.indexing import indexed
 from payonce.kernel.execute import Kernel
 from payonce.kernel.kinds import Kinds
@@ -14,7 +15,7 @@ from payonce.recovery.kinds import RECOVERY
 from payonce.settings import Settings
 from payonce.settlement.kinds import SETTLEMENT
 
-KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING, COLLECTING, RECOVERY, BOOKS])
+KINDS = Kinds([PAYMENTS, SETTLEMENT, ORDERS, BILLING, COLLECTING, RECOVERY, BOOKS, ERASURE])
 KINDS.stores |= indexed(KINDS.stores)
 
 

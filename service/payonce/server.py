@@ -17,6 +17,7 @@ from payonce.clock import system_clock
 from payonce.collecting.page import PaymentPagePlugin
 from payonce.collecting.routes import CollectingController
 from payonce.console.plugin import ConsolePlugin
+from payonce.erasure.routes import ErasureController
 from payonce.events.openapi import WEBHOOKS, EventSchemaPlugin
 from payonce.events.routes import EventController
 from payonce.logs import configure_logging
@@ -47,6 +48,7 @@ CONTROLLERS = (
     BillingController,
     CaseController,
     EventController,
+    ErasureController,
     RecoveryController,
     SandboxController,
     HealthController,

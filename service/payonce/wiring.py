@@ -17,6 +17,7 @@ from payonce.clock import Clock, system_clock
 from payonce.db.migrate import migrate
 from payonce.db.opening import is_sqlite, open_database, sqlite_path
 from payonce.db.port import Database, Unavailable
+from payonce.erasure.erasing import ErasureKeeper
 from payonce.errors import Problem
 from payonce.events.dispatcher import Dispatcher
 from payonce.events.guard import AddressGuard
@@ -131,6 +132,7 @@ async def open_service(
                 Scheduler(kernel, merchants, DUE_RECORDS),
                 Scheduler(kernel, merchants, DUE_WEBHOOKS),
                 MethodKeeper(kernel, merchants),
+                ErasureKeeper(kernel, merchants),
                 dispatcher,
                 Housekeeping(kernel),
                 Unfinished(kernel),

@@ -114,9 +114,7 @@ def _with_method_of(draft: Draft, subscription: Subscription, used: PaymentParam
     if used.payment_method in (None, token) or account != draft.policy.account.name:
         return subscription
     return replace(
-        subscription,
-        payment_method=used.payment_method,
+        subscription.with_method(used.payment_method, used.provider_customer_id),
         provider_account=None if account == DEFAULT_ACCOUNT else account,
         is_method_stalled=False,
-        provider_customer_id=used.provider_customer_id or subscription.provider_customer_id,
     )

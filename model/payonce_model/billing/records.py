@@ -1,7 +1,7 @@
 """A subscription, and the renewal that each of its periods has."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TypeAlias
 
@@ -175,6 +175,26 @@ class Subscription(Record):
     credit_withheld: int = 0
     # The provider's, as of the last change of plan.
     limits: AmountLimits = field(default_factory=AmountLimits)
+    # Each method and provider's customer that was replaced, after the last version that had it.
+    earlier_methods: tuple[tuple[int, str | None, str | None], ...] = ()
+
+    def with_method(self, method: str | None, theirs: str | None) -> "Subscription":
+        """Without a new provider's customer, it keeps its own."""
+        had = self.payment_method, self.provider_customer_id
+        theirs = theirs or self.provider_customer_id
+        if had == (method, theirs):
+            return self
+        earlier = (*self.earlier_methods, (self.version, *had))
+        return replace(
+            self, payment_method=method, provider_customer_id=theirs, earlier_methods=earlier
+        )
+
+    def as_of(self, version: int) -> "Subscription":
+        """With the method that it had at that version."""
+        for last, method, theirs in self.earlier_methods:
+            if version <= last:
+                return replace(self, payment_method=method, provider_customer_id=theirs)
+        return self
 
     @property
     def counts_from_at(self) -> Instant:

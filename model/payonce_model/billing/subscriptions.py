@@ -139,7 +139,8 @@ def _take_reference(draft: Draft, reference: str, subscription_id: str) -> None:
     elif not holder.ended_at or (holder.attempt and not holder.attempt.prompt.is_collection):
         detail = f"{holder.id} has this reference, and can still charge its customer."
         raise ReferenceInUse(detail, subscription_id=holder.id)
-    draft.revise(held, reason, subscription_id=subscription_id)
+    # It has only the digest if its last holder was erased.
+    draft.revise(held, reason, reference=reference, subscription_id=subscription_id)
 
 
 def check_amount(draft: Draft, plan: Plan) -> None:
@@ -182,10 +183,8 @@ def give_method(
     if payment_method in subscription.barred_methods:
         raise illegal("This method was declined in a way that forbids trying it again.")
     subscription = replace(
-        subscription,
+        subscription.with_method(payment_method, provider_customer_id),
         is_method_stalled=False,
-        payment_method=payment_method,
-        provider_customer_id=provider_customer_id or subscription.provider_customer_id,
         provider_account=(
             _token_account(draft) if provider_customer_id else subscription.provider_account
         ),

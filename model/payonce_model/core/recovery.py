@@ -29,6 +29,7 @@ TO_CHECK = (
     "API keys that were revoked, and endpoints that were removed",
     "orders that were shipped, returned or canceled",
     "debts that were paid some other way",
+    "customers who were erased (once the hold has ended)",
 )
 
 

@@ -36,6 +36,7 @@ class RefusalCode(StrEnum):
     CATALOG_OUTDATED = "catalog_outdated"
     RECOVERY_HOLD = "recovery_hold"
     LOST_IN_RESTORE = "lost_in_restore"
+    CUSTOMER_NOT_ERASABLE = "customer_not_erasable"
 
 
 class Refusal(Exception):

@@ -177,7 +177,7 @@ def _keep_details(editor: PaymentEditor, seen: ChargeSeen) -> None:
     """The method that paid stands in place of one that was declined before it."""
     payment = editor.payment
     is_final = seen.is_captured and not payment.is_paid
-    if seen.method and (payment.method is None or is_final):
+    if seen.method and (payment.method is None or is_final) and not payment.is_erased:
         # Its token and expiry serve only to save it.
         shown = replace(seen.method, exp_month=None, exp_year=None, token=None)
         editor.update(method=seen.method if payment.params.save_method else shown)

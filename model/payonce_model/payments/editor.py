@@ -83,6 +83,8 @@ class PaymentEditor:
         if self._one_event:
             self.payment = evolve(self.payment, **fields)
             return
+        if (had := self._announced.method) and had != self.payment.method:
+            self.update(earlier_methods=(*self.payment.earlier_methods, (self.payment.version, had)))
         version = self.draft.version_after(self.payment.version)
         self.payment = evolve(self.payment, version=version, updated_at=self.now, **fields)
         self._announced = self.payment
@@ -162,9 +164,7 @@ class PaymentEditor:
 
     def record(self, resolution: Resolution) -> None:
         self.draft.resolutions.append(resolution)
-        self.note(
-            AuditType.CASE_RESOLVED, f"{resolution.name}: {resolution.note}", resolution.case_id
-        )
+        self.note(AuditType.CASE_RESOLVED, resolution.for_trail, resolution.case_id)
 
     def finish(self) -> Payment:
         if what := self._one_event:

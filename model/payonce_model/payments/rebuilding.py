@@ -82,9 +82,9 @@ def _begin(
 def restore_details(draft: Draft, id: str, params: PaymentParams) -> None:
     """The request that made a rebuilt payment has come again, with what the provider never had."""
     editor = PaymentEditor(draft, draft.read(Payment, id))
-    known = editor.payment.params
+    known, is_erased = editor.payment.params, editor.payment.is_erased
     details = params.customer_id, params.description, params.metadata
-    if details != (known.customer_id, known.description, known.metadata):
+    if details != (known.customer_id, known.description, known.metadata) and not is_erased:
         restored = replace(
             known,
             customer_id=params.customer_id,

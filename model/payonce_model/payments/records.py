@@ -33,6 +33,8 @@ PROVIDER_UNAVAILABLE = "provider_unavailable"
 OWN_REFERENCES = "payonce:"
 # Begins what stands for a customer's id or a reference, where we have only its digest.
 DIGEST_OF = f"{OWN_REFERENCES}digest:"
+# Begins what stands for the id of a customer who was erased.
+TOMBSTONE = f"{OWN_REFERENCES}erased:"
 # Begins a saved method's id, and no provider's own token.
 METHOD_PREFIX = "mth"
 
@@ -301,6 +303,17 @@ class Payment(Stored):
     # For the provenance of each charge, and kept only while another may be made.
     terms: tuple[str, ...] = ()
     cause: Cause | None = None
+    # Each `method` that was replaced, with the last version that had it. Older events show it.
+    earlier_methods: tuple[tuple[int, MethodDetails], ...] = ()
+
+    def as_of(self, version: int) -> "Payment":
+        """With the method that it had at that version."""
+        had = next((method for last, method in self.earlier_methods if version <= last), None)
+        return replace(self, method=had) if had else self
+
+    @property
+    def is_erased(self) -> bool:
+        return self.params.customer_id.startswith(TOMBSTONE)
 
     @property
     def amount(self) -> int:

@@ -40,7 +40,7 @@ from payonce_model.lifecycles.refund import FAILED, RETURNED
 from payonce_model.orders import rebuilding as orders
 from payonce_model.orders.records import Order
 from payonce_model.payments import charges, rebuilding, strays
-from payonce_model.payments.decide import ChargeOwner, ReferenceHolder, decide, payment_of
+from payonce_model.payments.decide import ChargeOwner, decide, holder_of, payment_of
 from payonce_model.payments.inputs import Listed
 from payonce_model.payments.operations import FALLBACKS_TERM, LINK_TERM
 from payonce_model.payments.records import DIGEST_OF, Fallback, Payment, PaymentParams
@@ -180,7 +180,7 @@ def rebuild(
         digest = provenance.reference
         listed = replace(listed, reference=digest and f"{DIGEST_OF}{digest}")
     owner = _owner(draft, provenance)
-    holder = draft.get(ReferenceHolder, listed.reference) if listed.reference else None
+    holder = holder_of(draft, listed.reference) if listed.reference else None
     if holder and draft.read(Payment, holder.payment_id).created_at > listed.created_at:
         names = []  # it had ended at every account before that one began
     # With fallbacks, the payment may have gone on to pay elsewhere.
@@ -338,7 +338,7 @@ def import_charge(draft: Draft, listed: ListedCharge, since: tuple[Report, ...])
         return False
     payment_id = seen.payment_id or derived_id("pay", draft.policy.account.name, seen.subject)
     params = rebuilding.params_of(listed, listed.provider_customer_id or "imported")
-    if params.reference and draft.get(ReferenceHolder, params.reference):
+    if params.reference and holder_of(draft, params.reference):
         params = replace(params, reference=None)
     rebuilding.adopt(draft, payment_id, params, listed, since)
     return True

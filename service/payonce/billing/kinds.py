@@ -4,7 +4,7 @@ from functools import partial
 
 from payonce.billing import schemas
 from payonce.billing.calendar import period_around, period_end
-from payonce.kernel.kinds import Feature, Kind, owned_by
+from payonce.kernel.kinds import PERSONAL, Feature, Kind, owned_by
 from payonce_model.billing import budgets, catalogs, renewing, reservations, resolving
 from payonce_model.billing.records import Renewal, Subscription, SubscriptionReference
 from payonce_model.orders.records import Order
@@ -17,8 +17,10 @@ BILLING = Feature(
             events=("changed", "needs_customer", "trial_ending", "updated"),
             tick=partial(renewing.on_time, calendar=period_end),
             waits_in_hold=True,
+            personal=PERSONAL | {"payment_method", "provider_customer_id"},
+            as_of=Subscription.as_of,
         ),
-        Kind(SubscriptionReference, schemas.reference_view),
+        Kind(SubscriptionReference, schemas.reference_view, personal=PERSONAL | {"reference"}),
         Kind(Renewal, schemas.renewal_view, ("attempt_failed", "updated"), resolving.tick_renewal),
         Kind(
             budgets.Budget,

@@ -19,6 +19,7 @@ COMMANDS = (
     "catalog",
     "close",
     "demo",
+    "erase",
     "export",
     "import",
     "inspect",

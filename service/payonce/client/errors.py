@@ -128,6 +128,10 @@ class RecoveryHold(ApiError):
     """The database was restored, and no money moves until it has caught up."""
 
 
+class CustomerNotErasable(ApiError):
+    """Money is in flight or owed, or the like. `obstacles` names each object, and why."""
+
+
 class LostInRestore(ApiError):
     """This key made `payment_id` before a restore, and what that was for is lost."""
 

@@ -70,6 +70,9 @@ class Database(Protocol):
     async def skip_to(self, position: int) -> None:
         """Later rows get positions above this one."""
 
+    async def empty_log(self) -> bool:
+        """Of the old rows that it holds, where that is ours to do. False if it is in use."""
+
     def snapshot(self) -> AbstractAsyncContextManager[Snapshot]:
         """The database as of one instant, for reading more than fits in memory."""
 

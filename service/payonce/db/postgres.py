@@ -182,6 +182,10 @@ class PostgresDatabase:
             )
         return position
 
+    async def empty_log(self) -> bool:
+        """The server recycles its own, by its operator's settings."""
+        return True
+
     async def skip_to(self, position: int) -> None:
         # The lock keeps a second worker from setting it back once rows have drawn from it.
         async with self._connection() as connection, connection.transaction():

@@ -123,6 +123,7 @@ console_actions = _table(
 )
 
 HOLDS_REFERENCE = "reference IS NOT NULL AND state <> 'failed' AND state <> 'canceled'"
+NAMES_A_RECORD = "payment_id IS NULL AND object_id IS NOT NULL"
 HAS_PROVIDER_ID = "provider_id IS NOT NULL"
 IS_OPEN_ABOUT_A_LINE = "state = 'open' AND kind = 'settlement_mismatch'"
 
@@ -375,6 +376,7 @@ idempotency_keys = _table(
     _text("rendering", null=True),
     _index("idempotency_keys_with_body", "created_at", where="body IS NOT NULL"),
     _index("idempotency_keys_by_payment", "payment_id", where="payment_id IS NOT NULL"),
+    _index("idempotency_keys_by_record", "object_id", where=NAMES_A_RECORD),
     wide=True,
 )
 

@@ -44,6 +44,7 @@ CACHED_STATEMENTS = 256
 WRITER_CACHE_KIB = 16 << 10
 # A page that many commits rewrite is copied into the main file once for each checkpoint.
 CHECKPOINT_PAGES = 16_000
+CHECKPOINT_SECONDS = 0.25
 
 _DIALECT = sqlite.dialect()
 _DUPLICATES = (apsw.SQLITE_CONSTRAINT_PRIMARYKEY, apsw.SQLITE_CONSTRAINT_UNIQUE)
@@ -120,6 +121,16 @@ class SqliteDatabase:
             self._position = max(self._position, position)
 
         await self._jobs.join(None, skip)
+
+    async def empty_log(self) -> bool:
+        def checkpoint() -> bool:
+            # Writers wait while it waits for readers, so it soon gives up.
+            with _translated(), closing(connect(self.path, CHECKPOINT_SECONDS)) as connection:
+                connection.pragma("fullfsync", "ON")
+                is_busy, *_ = connection.pragma("wal_checkpoint", "TRUNCATE")
+                return not is_busy
+
+        return await asyncio.to_thread(checkpoint)
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator["_Snapshot"]:

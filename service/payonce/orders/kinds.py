@@ -17,7 +17,7 @@ ORDERS = Feature(
             ticks_when_read=True,
         ),
         Kind(wallets.Wallet, schemas.wallet_view, tick=wallets.current, ticks_when_read=True),
-        Kind(wallets.WalletEntry, schemas.wallet_entry_view, events=()),
+        Kind(wallets.WalletEntry, schemas.wallet_entry_view, events=(), personal=PERSONAL | {"reference"}),
         Kind(
             Order,
             schemas.order_view,
@@ -28,7 +28,7 @@ ORDERS = Feature(
         ),
         Kind(Approval, schemas.approval_view, events=()),
         Kind(Fulfilment, schemas.fulfilment_view, events=(), personal=PERSONAL | {"tracking"}),
-        Kind(Cancellation, schemas.cancellation_view),
+        Kind(Cancellation, schemas.cancellation_view, personal=PERSONAL | {"reason"}),
         Kind(Return, schemas.return_view),
     ],
     followers=[owned_by(Order, following.follow)],

@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, Table, bindparam, case, func, text, update
 
 from payonce.db import schema
 from payonce.db.port import Statement, Write, inserting
-from payonce.kernel.kinds import Feature, Kind
+from payonce.kernel.kinds import PERSONAL, Feature, Kind
 from payonce.kernel.stores import RecordStore, TableReader, Versioned, encode_record, reading
 from payonce.payments.schemas import dispute_view, only_attempt, payment_view, refund_view
 from payonce_model.core.draft import Change
@@ -66,12 +66,16 @@ _SET_SELDOM_CHANGED = Statement(
     update(schema.payments)
     .where(schema.payments.c.merchant_id == bindparam("merchant"))
     .where(schema.payments.c.id == bindparam("this_id"))
-    .values(customer_id=bindparam("customer"), provider_account=bindparam("account"))
+    .values({name: bindparam(name) for name in ("customer_id", "reference", "provider_account")})
 )
 
 
-def _seldom_changed(payment: Payment) -> dict[str, str]:
-    return {"customer": payment.params.customer_id, "account": payment.account.name}
+def _seldom_changed(payment: Payment) -> dict[str, str | None]:
+    return {
+        "customer_id": payment.params.customer_id,
+        "reference": payment.params.reference,
+        "provider_account": payment.account.name,
+    }
 
 
 class _PaymentStore(RecordStore[Payment]):
@@ -98,7 +102,7 @@ class _PaymentStore(RecordStore[Payment]):
 _EVENTS = ("updated", "imported")
 PAYMENTS = Feature(
     kinds=[
-        Kind(Payment, payment_view, _EVENTS, implied={"attempts": only_attempt}),
+        Kind(Payment, payment_view, _EVENTS, personal=PERSONAL | {"method"}, as_of=Payment.as_of, implied={"attempts": only_attempt}),
         Kind(Refund, refund_view, _EVENTS, part_of=Payment),
         Kind(Dispute, dispute_view, _EVENTS, part_of=Payment),
     ],

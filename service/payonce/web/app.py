@@ -1,10 +1,12 @@
 """What the service's app and the sandbox's app have in common."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
+from urllib.parse import quote
 
 from litestar import Litestar, Request, Response
 from litestar.datastructures import MutableScopeHeaders
@@ -16,6 +18,9 @@ from payonce.web.admission import AT_ONCE
 
 # Heavy work at its limit could fill Python's default of five or six, and hold up every query.
 THREADS = sum(AT_ONCE.values()) + 8
+# The server has decoded the path, and a customer's id may hold a slash. So that it is routed as one
+# segment, it is encoded again, and its handler decodes it.
+_OF_A_CUSTOMER = re.compile(r"/customers/(.+)/erase/?", re.DOTALL)
 
 
 def assemble(
@@ -60,6 +65,8 @@ def _around_router(app: Litestar, router: ASGIApp) -> ASGIApp:
         if scope.get("method") == "HEAD":
             # A copy, since the server reads its own to leave the body out.
             scope = scope | {"method": "GET"}
+        if match := _OF_A_CUSTOMER.fullmatch(scope["path"]):
+            scope["path"] = f"/customers/{quote(match[1], safe='', errors='replace')}/erase"
 
         def send_with_headers(message: Message) -> Awaitable[None]:
             if message["type"] == "http.response.start":

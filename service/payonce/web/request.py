@@ -7,6 +7,7 @@ last of two values. So the types that a handler gives its `data` and `params` ar
 import re
 from functools import cache
 from typing import Any, get_type_hints
+from urllib.parse import unquote
 
 import msgspec
 from litestar import Request
@@ -17,6 +18,7 @@ from msgspec import Struct
 from payonce.card_data import refuse_card_number
 from payonce.codec import decode_request, explain
 from payonce.errors import Problem, invalid_request, not_found
+from payonce.codec import is_name
 from payonce.kernel.api_keys import Role
 from payonce.kernel.idempotency import Caller
 from payonce.periods import BOUNDS, bound_of, plain_date
@@ -49,7 +51,8 @@ class ApiRequest(Request[Caller, Role, State]):
         if self.method == "POST" and "user" in self.scope:
             self.idempotency_key = self._read_key()
         for name, value in self.path_params.items():
-            if not _VISIBLE.fullmatch(value):
+            is_text = name == "customer_id"
+            if not (is_name(unquote(value)) if is_text else _VISIBLE.fullmatch(value)):
                 raise not_found(name.removesuffix("_id"))
 
     async def json(self) -> Any:

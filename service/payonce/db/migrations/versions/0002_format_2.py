@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.exc import DBAPIError
 
+from payonce.db.migrations import personal_data
 from payonce.db.migrations.batches import Batches, Values, log
 from payonce.db.migrations.books import add_tables_of_books
 from payonce.db.migrations.search_terms import add_search_index
@@ -48,6 +49,7 @@ def upgrade() -> None:
     pursue_standing_debts(batches)
     _remove_secrets_from_replies(batches)
     _convert_records(batches)
+    personal_data.keep_earlier_methods(batches)
     _move_history_to_journal(batches)
     add_tables_of_books(format_1)
     _change_schema()
@@ -189,9 +191,6 @@ def _to_text(value: object) -> str:
 
 # History.
 
-# Format 1 set each of these once, so the subject's record has the value that an event had.
-_PERSONAL = ("customer_id", "description", "metadata", "tracking")
-_EMPTY = (msgspec.Raw(b"null"), msgspec.Raw(b'""'), msgspec.Raw(b"{}"))
 _read_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -218,8 +217,9 @@ def _move_history_to_journal(batches: Batches) -> None:
     )
     # Each table is dropped once it is copied, so that SQLite can use its pages for the next.
     for table, subject in (("audit_entries", "payment_id"), ("record_entries", "object_id")):
+        reason = personal_data.reason_in(table, subject)
         entries = as_json.format(
-            f"type, reason, to_state, from_state, nullif(object_id, {subject})"
+            f"type, {reason}, to_state, from_state, nullif(object_id, {subject})"
         )
         copy = (
             f"{insert}, entries, event_count)"
@@ -244,9 +244,7 @@ def _move_history_to_journal(batches: Batches) -> None:
 
 def _event(row: sa.Row[Any]) -> Values:
     fields: Values = _read_fields(row.data)
-    for name in _PERSONAL:
-        if name in fields and fields[name] not in _EMPTY:
-            fields[name] = 0
+    personal_data.mark(row.type, fields)
     return row._asdict() | {"events": _to_text([[row.type, *fields.values()]])}
 
 
@@ -290,6 +288,8 @@ def _change_schema() -> None:
     # A format 1 worker then fails to read a key, where it would replay a snapshot as a reply.
     op.execute("ALTER TABLE idempotency_keys RENAME COLUMN status TO status_code")
     op.add_column("idempotency_keys", _text("rendering", null=True))
+    names_a_record = "payment_id IS NULL AND object_id IS NOT NULL"
+    format_1._index("idempotency_keys_by_record", "idempotency_keys", ["object_id"], names_a_record)
     for table in ("payments", "postings", "webhook_events", "settlement_lines", "payouts"):
         account = sa.Column(
             "provider_account",

@@ -1,0 +1,1 @@
+"""Erasing a customer's personal data. docs/erasure.md says what goes and what stays."""
