@@ -120,6 +120,15 @@ class ChargeSeen(Observation):
     def is_captured(self) -> bool:
         return self.status in (ChargeStatus.CAPTURED, ChargeStatus.REFUNDED)
 
+    @property
+    def taken(self) -> int:
+        """What it says came in. Not every report has every amount."""
+        return (self.amount_captured or self.amount) if self.is_captured else 0
+
+    @property
+    def given_back(self) -> int:
+        return self.taken if self.status is ChargeStatus.REFUNDED else self.amount_refunded
+
 
 @dataclass(frozen=True)
 class RefundSeen(Observation):
@@ -155,6 +164,8 @@ class DisputeSeen(Observation):
     fee: Money | None = None  # all that the dispute has cost so far
     occurred_at: Instant | None = field(default=None, compare=False)
     evidence_due_at: Instant | None = field(default=None, compare=False)
+    # A loss that takes nothing by itself. After a win, the provider takes it by another dispute.
+    is_ruling: bool = False
 
     @property
     def subject(self) -> str:
@@ -286,6 +297,8 @@ class Request:
     provenance: Provenance | None = None
     save_method: bool = False
     refund_reason: RefundReason | None = None
+    # On a refund: the capture, for a provider that refunds that and not the charge.
+    settlement_id: str | None = None
     # On a confirm: what the customer's browser brought back, if the provider needs it.
     action_result: str | None = field(default=None, repr=False)
 

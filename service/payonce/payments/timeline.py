@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
 from payonce.clock import to_instant
 from payonce.kernel.journal import AuditEntryView
 from payonce.kernel.receipts import KeyRecord
 from payonce.payments.queries import UsedKey
 from payonce.web.console.formats import money, times, who, words
 from payonce.web.console.forms import Notice
-from payonce.web.console.records import CASE_HEADLINES, TimelineEntry, state_headline
+from payonce.web.console.records import CASE_HEADLINES, TimelineEntry, plain_reason, state_headline
 from payonce_model.core.calls import OperationKind
 from payonce_model.core.records import AuditType
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.records import Payment, Refund
+from payonce_model.payments.records import Payment
 
 _KEEPS_ASKING = "payonce keeps asking, so do not send it again."
 _HEADLINES = {
@@ -25,8 +23,11 @@ _HEADLINES = {
     AuditType.OPERATION_ABANDONED: ("payonce stopped trying", "bad"),
     AuditType.LOOK_UP_FAILED: ("The provider did not answer a look-up", "warn"),
     AuditType.FENCE_STARTED: ("payonce began to cancel it at the provider", "plain"),
+    AuditType.RELEASE_STARTED: ("payonce began to release a hold that it will not capture", "warn"),
+    AuditType.RELEASE_ENDED: ("That hold is gone", "good"),
     AuditType.DOUBT_RAISED: ("The provider's word needed checking", "warn"),
     AuditType.DOUBT_CLEARED: ("It was checked against the provider's own list", "plain"),
+    AuditType.UPDATED: ("The payment was updated", "quiet"),
     **CASE_HEADLINES,
 }
 _STATE_HEADLINES = {
@@ -40,7 +41,7 @@ _STATE_HEADLINES = {
     ("payment", "failed"): ("The payment failed", "bad"),
     ("payment", "canceled"): ("The payment was canceled", "plain"),
     ("refund", "created"): ("A refund was started", "plain"),
-    ("refund", "succeeded"): ("The refund was paid", "good"),
+    ("refund", "succeeded"): ("The customer was refunded", "good"),
     ("refund", "failed"): ("The refund failed", "bad"),
     ("refund", "returned"): ("The customer's bank sent the refund back", "bad"),
     ("dispute", "created"): ("The customer's bank questioned the payment", "warn"),
@@ -55,14 +56,45 @@ def timeline_entries(
     payment: Payment, trail: Sequence[AuditEntryView], keys: Sequence[UsedKey]
 ) -> list[TimelineEntry]:
     nouns = {part.id: type(part).__name__.lower() for part in payment.refunds + payment.disputes}
-    entries = [
-        TimelineEntry(each.created_at, *_headline(each, trail, nouns), each.reason, who(each.actor))
-        for each in trail
-    ]
+    # Counted from the end, since the oldest entries may be left out.
+    failovers = sum(each.type == AuditType.FAILED_OVER for each in trail)
+    accounts = iter([attempt.account for attempt in payment.attempts][-1 - failovers :])
+    entries, account = [], next(accounts)
+    for each in trail:
+        headline, tone = _headline(each, trail, nouns)
+        if each.type == AuditType.FAILED_OVER:
+            earlier, account = account, next(accounts, account)
+            headline, tone = f"It failed over from {earlier.name} to {account.name}", "warn"
+        # A cancel may be releasing a hold at an earlier account.
+        elif len(payment.attempts) > 1 and not each.reason.startswith(OperationKind.CANCEL):
+            headline = headline.replace("The provider ", f"The account {account.name} ")
+        if each.type == AuditType.TRANSITION and (amount := _moved(each, payment)):
+            headline += f" {money(amount, payment.currency)}"
+        entries.append(
+            TimelineEntry(each.created_at, headline, tone, _detail(each), who(each.actor))
+        )
     for replay in _replays(keys):
         # The trail keeps its own order, which the clocks of two instances may not.
         entries.insert(sum(entry.at <= replay.at for entry in entries), replay)
     return entries
+
+
+def _moved(entry: AuditEntryView, payment: Payment) -> int:
+    """What the customer was charged or refunded, if this entry says that they were."""
+    if entry.to_state != "succeeded":
+        return 0
+    refund = payment.refund(entry.object_id)
+    return refund.amount if refund else payment.amount_captured
+
+
+def _detail(entry: AuditEntryView) -> str:
+    if entry.type == AuditType.ATTEMPT_STARTED:
+        return f"Its key at the provider is {entry.reason.rpartition(' ')[2]}"
+    if entry.type == AuditType.FAILED_OVER:
+        return "No money could move at the first any more, so only one of them can charge."
+    if entry.type == AuditType.REQUESTED and " " not in entry.reason:
+        return ""  # the headline has it all
+    return plain_reason(entry)
 
 
 def _headline(
@@ -78,8 +110,10 @@ def _headline(
             return f"A {entry.reason.split()[0].rstrip(',')} was requested", "plain"
         case AuditType.ATTEMPT_STARTED:
             operation, attempt, *_ = entry.reason.split(", ")
-            again = "" if attempt == "attempt 1" else f" again, under the same key ({attempt})"
+            again = "" if attempt == "attempt 1" else " again, under the same key"
             return f"The provider was asked to {operation}{again}", "plain"
+        case AuditType.ATTEMPT_UNKNOWN if "has received it" in entry.reason:
+            return "The provider has the request, and will send its outcome", "plain"
         case AuditType.WEBHOOK_RECEIVED:
             return _webhook({other.type for other in trail if other.actor == entry.actor})
     return _HEADLINES.get(entry.type, (words(entry.type).capitalize(), "plain"))
@@ -103,19 +137,9 @@ def _replays(keys: Sequence[UsedKey]) -> Iterator[TimelineEntry]:
             yield TimelineEntry(use.last_replayed_at, headline, "good", detail, "Replay")
 
 
-def outcome(verb: str, key: KeyRecord, payment: Payment, trail: Sequence[AuditEntryView]) -> Notice:
-    """Read back from the database, so that no link can make the page claim something untrue."""
-    if key.status_code >= 400 and key.body:
-        return Notice("bad", f"Nothing was done. {msgspec.json.decode(key.body)['detail']}")
-    if refund := payment.refund(key.object_id):
-        return _of_refund(refund)
-    if verb == "sync":
-        since = [entry for entry in trail if to_instant(entry.created_at) >= key.created_at]
-        return _of_sync(payment, since, is_answered=key.body is not None)
-    return _of_capture(payment) if verb == "capture" else _of_cancel(payment)
-
-
-def _of_refund(refund: Refund) -> Notice:
+def refund_outcome(payment: Payment, refund_id: str | None) -> Notice:
+    refund = payment.refund(refund_id)
+    assert refund
     amount = money(refund.amount, refund.currency)
     match refund.state:
         case RefundState.SUCCEEDED:
@@ -131,18 +155,33 @@ def _of_refund(refund: Refund) -> Notice:
     return Notice("warn", f"{cause} {_KEEPS_ASKING}")
 
 
-def _of_sync(payment: Payment, since: Sequence[AuditEntryView], *, is_answered: bool) -> Notice:
+def sync_outcome(payment: Payment, key: KeyRecord, trail: Sequence[AuditEntryView]) -> Notice:
+    since = [entry for entry in trail if to_instant(entry.created_at) >= key.created_at]
     happened, state = {entry.type for entry in since}, words(payment.state)
     if AuditType.CASE_OPENED in happened:
         return Notice("bad", "The provider said something that needs a person: see the case below.")
     if happened & {AuditType.TRANSITION, AuditType.CREATED}:
         return Notice("good", f"The provider had news, shown in the timeline. State: {state}.")
-    if AuditType.LOOK_UP_FAILED in happened or not is_answered:
+    if payment.updated_at >= key.created_at > payment.created_at:
+        return Notice("good", f"The provider had news, shown in the details. State: {state}.")
+    if AuditType.LOOK_UP_FAILED in happened or key.body is None:
         return Notice("warn", "The provider did not answer. This is the payment as we know it.")
     return Notice("good", f"The provider answered, and nothing has changed. State: {state}.")
 
 
-def _of_capture(payment: Payment) -> Notice:
+def charge_outcome(payment: Payment) -> Notice:
+    amount = money(payment.amount, payment.currency)
+    if payment.is_paid:
+        return Notice("good", f"Charged {amount}.")
+    if payment.state is PaymentState.CANCELED:
+        return Notice("good", f"The charge of {amount} was canceled. No money was taken.")
+    if payment.is_ended:
+        reason = words(payment.failure_reason or "no reason was given")
+        return Notice("bad", f"The charge of {amount} failed: {reason}. No money was taken.")
+    return Notice("warn", f"The charge of {amount} has no outcome yet. {_KEEPS_ASKING}")
+
+
+def capture_outcome(payment: Payment) -> Notice:
     if payment.is_paid:
         return Notice("good", f"Captured {money(payment.amount_captured, payment.currency)}.")
     if payment.operation(OperationKind.CAPTURE):
@@ -152,7 +191,7 @@ def _of_capture(payment: Payment) -> Notice:
     return Notice("bad", f"The capture failed: {reason}. No money was taken.")
 
 
-def _of_cancel(payment: Payment) -> Notice:
+def cancel_outcome(payment: Payment) -> Notice:
     if payment.is_paid:
         return Notice("bad", "It was too late to cancel: the customer has been charged.")
     if payment.state is PaymentState.CANCELED:
