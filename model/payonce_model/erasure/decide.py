@@ -125,7 +125,7 @@ def _load(draft: Draft, batch: Sequence[Belonging]) -> list[Payment | Record]:
 def _load_related(draft: Draft, records: Sequence[Payment | Record]) -> None:
     """All at once, since the decision starts again for each read that is not loaded."""
     for family in (Payment, Record):
-        draft.need(family, {id for r in records for kind, id in _origins(r) if kind is family})
+        draft.need(family, {each for r in records for kind, each in _origins(r) if kind is family})
     of_plans = (each.reference for each in records if isinstance(each, Subscription))
     draft.need(Record, {reference_id_of(each) for each in of_plans if each})
     of_payments = (each.params.reference for each in records if isinstance(each, Payment))
@@ -141,7 +141,8 @@ def _customer_of(record: Payment | Record | None) -> str | None:
 def _origins(record: Payment | Record) -> list[tuple[type, str]]:
     if isinstance(record, Payment):
         params = record.params
-        return [(Record, id) for id in (params.owner_id, params.link_id, params.saved_method_id) if id]
+        named = params.owner_id, params.link_id, params.saved_method_id
+        return [(Record, each) for each in named if each]
     if isinstance(record, SavedMethod) and record.payment_id:
         return [(Payment, record.payment_id)]
     return [(Record, record.parent_id)] if record.parent_id else []

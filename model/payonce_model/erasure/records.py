@@ -8,7 +8,7 @@ from payonce_model.core.time import Instant
 from payonce_model.payments.records import TOMBSTONE
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Erasure(Record):
     """Its `customer_id` says whose records are left, so that it can go on after a crash.
 

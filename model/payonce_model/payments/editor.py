@@ -84,7 +84,9 @@ class PaymentEditor:
             self.payment = evolve(self.payment, **fields)
             return
         if (had := self._announced.method) and had != self.payment.method:
-            self.update(earlier_methods=(*self.payment.earlier_methods, (self.payment.version, had)))
+            self.update(
+                earlier_methods=(*self.payment.earlier_methods, (self.payment.version, had))
+            )
         version = self.draft.version_after(self.payment.version)
         self.payment = evolve(self.payment, version=version, updated_at=self.now, **fields)
         self._announced = self.payment

@@ -8,11 +8,10 @@ from payonce.cli.common import (
     require_merchant,
     run,
 )
-from payonce.codec import to_text
+from payonce.codec import is_name, to_text
 from payonce.erasure.erasing import erase_customer
 from payonce.erasure.kinds import erasure_view
 from payonce.errors import Problem
-from payonce.codec import is_name
 from payonce.kernel.idempotency import problem_body
 from payonce.wiring import open_service
 from payonce_model.erasure.records import Erasure

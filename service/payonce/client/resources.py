@@ -44,6 +44,8 @@ from payonce.client.types import (
     DisputeState,
     Endpoint,
     EntryType,
+    Erasure,
+    ErasureEvent,
     Event,
     EventType,
     Fulfilment,
@@ -389,6 +391,13 @@ class CatalogsApi(Group[D]):
         return self._send("GET /catalogs/{catalog_id}", Catalog, locals())
 
 
+class CustomersApi(Group[D]):
+    @call
+    def erase(self, customer_id: str, *, idempotency_key: str | None = None) -> Steps[Erasure]:
+        """Remove a customer's personal data for good, and detach their saved methods."""
+        return self._send("POST /customers/{customer_id}/erase", Erasure, locals())
+
+
 class DeliveriesApi(Group[D]):
     @listing
     def list(
@@ -531,6 +540,7 @@ class EventsApi(Group[D]):
         | PaymentMethodEvent
         | ProviderCustomerEvent
         | RecoveryEvent
+        | ErasureEvent
     ]:
         """Read an event."""
         return self._send(
@@ -561,7 +571,8 @@ class EventsApi(Group[D]):
             | PaymentLinkEvent
             | PaymentMethodEvent
             | ProviderCustomerEvent
-            | RecoveryEvent,
+            | RecoveryEvent
+            | ErasureEvent,
             locals(),
         )
 
@@ -1853,6 +1864,10 @@ class Resources(Group[D]):
     @cached_property
     def catalogs(self) -> CatalogsApi[D]:
         return CatalogsApi(self._driver)
+
+    @cached_property
+    def customers(self) -> CustomersApi[D]:
+        return CustomersApi(self._driver)
 
     @cached_property
     def deliveries(self) -> DeliveriesApi[D]:

@@ -130,6 +130,9 @@ EventType: TypeAlias = Literal[
     "recovery.catching_up",
     "recovery.held",
     "recovery.updated",
+    "erasure.created",
+    "erasure.completed",
+    "erasure.updated",
 ]
 
 
@@ -365,6 +368,16 @@ class NewCatalogPrice(TypedDict):
     sku: str
     currency: str
     unit_price: str
+
+
+class Erasure(Object, frozen=True, kw_only=True):
+    id: str
+    version: int
+    created_at: datetime
+    updated_at: datetime
+    customer_id: str
+    waiting_for: list[str]
+    completed_at: datetime | None
 
 
 DeliveryState: TypeAlias = Literal["pending", "succeeded", "failed"]
@@ -1350,6 +1363,16 @@ class RecoveryEvent(Object, frozen=True, kw_only=True):
     data: Recovery
 
 
+class ErasureEvent(Object, frozen=True, kw_only=True):
+    id: str
+    type: Literal["erasure.completed", "erasure.created", "erasure.updated"]
+    created_at: datetime
+    payment_id: str | None
+    object_id: str
+    version: int
+    data: Erasure
+
+
 class UnknownEvent(Object, frozen=True, kw_only=True):
     """About a kind of object that only a newer server has. Its `data` is a dict.
 
@@ -1394,6 +1417,7 @@ EVENTS: dict[str, type[Object]] = {
     "payment_method": PaymentMethodEvent,
     "provider_customer": ProviderCustomerEvent,
     "recovery": RecoveryEvent,
+    "erasure": ErasureEvent,
 }
 Event: TypeAlias = (
     PaymentEvent
@@ -1423,6 +1447,7 @@ Event: TypeAlias = (
     | PaymentMethodEvent
     | ProviderCustomerEvent
     | RecoveryEvent
+    | ErasureEvent
     | UnknownEvent
 )
 

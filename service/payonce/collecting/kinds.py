@@ -47,7 +47,12 @@ COLLECTING = Feature(
             schemas.method_view,
             personal=PERSONAL | {"brand", "last4", "exp_month", "exp_year", "provider_customer_id"},
         ),
-        Kind(ProviderCustomer, schemas.provider_customer_view, events=(), personal=PERSONAL | {"provider_customer_id"}),
+        Kind(
+            ProviderCustomer,
+            schemas.provider_customer_view,
+            events=(),
+            personal=PERSONAL | {"provider_customer_id"},
+        ),
     ],
     stores={ActiveMethods: _ActiveMethodsReader()},
     # They come after an order's and a renewal's, which have then followed the same payment.

@@ -21,7 +21,7 @@ from payonce_model.collecting.records import PaymentLink
 from payonce_model.core.records import Record
 from payonce_model.orders.wallets import Wallet
 from payonce_model.payments.methods import SavedMethod
-from payonce_model.payments.records import DIGEST_OF
+from payonce_model.payments.records import DIGEST_OF, TOMBSTONE
 
 ROWS_OF_A_KIND = 10
 # These have their tables in the page's own template.
@@ -76,6 +76,7 @@ async def show_customer(
     context = {
         "customer_id": customer,
         "is_digest": customer.startswith(DIGEST_OF),
+        "is_erased": customer.startswith(TOMBSTONE),
         "payments": await _payments_of(*theirs, window),
         "charges": await account.summarize_charges(*theirs),
         "owed_to": await account.owed_to(*theirs),

@@ -44,7 +44,7 @@ CACHED_STATEMENTS = 256
 WRITER_CACHE_KIB = 16 << 10
 # A page that many commits rewrite is copied into the main file once for each checkpoint.
 CHECKPOINT_PAGES = 16_000
-CHECKPOINT_SECONDS = 0.25
+CHECKPOINT_SECONDS, CHECKPOINT_TRIES = 0.05, 5
 
 _DIALECT = sqlite.dialect()
 _DUPLICATES = (apsw.SQLITE_CONSTRAINT_PRIMARYKEY, apsw.SQLITE_CONSTRAINT_UNIQUE)
@@ -130,7 +130,11 @@ class SqliteDatabase:
                 is_busy, *_ = connection.pragma("wal_checkpoint", "TRUNCATE")
                 return not is_busy
 
-        return await asyncio.to_thread(checkpoint)
+        for _ in range(CHECKPOINT_TRIES):
+            if await asyncio.to_thread(checkpoint):
+                return True
+            await asyncio.sleep(BUSY_POLL_SECONDS)
+        return False
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator["_Snapshot"]:

@@ -15,6 +15,7 @@ from payonce.erasure.traces import erase_traces, forget_attempts
 from payonce.errors import Problem, found
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.merchants import Merchant, Merchants
+from payonce.kernel.stores import decode_record
 from payonce.payments import methods
 from payonce.payments.charged import customer_ids
 from payonce_model.core.records import Record
@@ -80,9 +81,9 @@ async def _latest(
     """With the id of the next."""
     latest, number = None, 0
     while True:
-        id = erasure_id(merchant.policy.install, customer_id, number)
-        if not isinstance(record := await kernel.find(merchant.id, Record, id), Erasure):
-            return latest, id
+        next_id = erasure_id(merchant.policy.install, customer_id, number)
+        if not isinstance(record := await kernel.find(merchant.id, Record, next_id), Erasure):
+            return latest, next_id
         latest, number = record, number + 1
 
 
@@ -102,8 +103,8 @@ async def carry_on(kernel: Kernel, merchant: Merchant, actor: str, erasure: Eras
     saved = [each for each in erased if each.noun == SavedMethod.noun]
     attached = [each.id for each in saved if not await _detach(kernel, merchant, actor, each.id)]
     await _rewrite(kernel, context, erasure, saved)
-    left = {"records": waiting[:MAX_LISTED], "methods": attached[:MAX_LISTED]}
-    erasure = await kernel.execute(context, partial(decide.conclude, id=erasure.id, **left))
+    left = erasure.id, waiting[:MAX_LISTED], attached[:MAX_LISTED]
+    erasure = await kernel.execute(context, lambda draft: decide.conclude(draft, *left))
     await kernel.database.empty_log()
     return erasure
 
@@ -115,7 +116,7 @@ async def _rewrite(
         await kernel.execute(context, partial(decide.rewrite, erasure=erasure, batch=batch))
         for batch in in_batches(belongings)
     ]
-    return any(s.has_changed for s in steps), [id for s in steps for id in s.waiting_for]
+    return any(s.has_changed for s in steps), [w for s in steps for w in s.waiting_for]
 
 
 async def _detach(kernel: Kernel, merchant: Merchant, actor: str, method_id: str) -> bool:
@@ -161,6 +162,6 @@ class ErasureKeeper:
     async def _finish(self, merchant_id: str) -> None:
         kernel, merchant = self._kernel, await self._merchants.get(merchant_id)
         ours = matching(records, merchant_id=merchant_id, kind=Erasure.noun)
-        query = select(records.c.id).where(*ours, records.c.customer_id.is_not(None))
-        for (id,) in await kernel.database.query(query):
-            await carry_on(kernel, merchant, "recovery", await kernel.load(merchant_id, Erasure, id))
+        query = select(records).where(*ours, records.c.customer_id.is_not(None))
+        for row in await kernel.database.query(query):
+            await carry_on(kernel, merchant, "recovery", decode_record(row["record"], Erasure))

@@ -17,7 +17,12 @@ ORDERS = Feature(
             ticks_when_read=True,
         ),
         Kind(wallets.Wallet, schemas.wallet_view, tick=wallets.current, ticks_when_read=True),
-        Kind(wallets.WalletEntry, schemas.wallet_entry_view, events=(), personal=PERSONAL | {"reference"}),
+        Kind(
+            wallets.WalletEntry,
+            schemas.wallet_entry_view,
+            events=(),
+            personal=PERSONAL | {"reference"},
+        ),
         Kind(
             Order,
             schemas.order_view,

@@ -102,7 +102,14 @@ class _PaymentStore(RecordStore[Payment]):
 _EVENTS = ("updated", "imported")
 PAYMENTS = Feature(
     kinds=[
-        Kind(Payment, payment_view, _EVENTS, personal=PERSONAL | {"method"}, as_of=Payment.as_of, implied={"attempts": only_attempt}),
+        Kind(
+            Payment,
+            payment_view,
+            _EVENTS,
+            personal=PERSONAL | {"method"},
+            as_of=Payment.as_of,
+            implied={"attempts": only_attempt},
+        ),
         Kind(Refund, refund_view, _EVENTS, part_of=Payment),
         Kind(Dispute, dispute_view, _EVENTS, part_of=Payment),
     ],

@@ -14,7 +14,9 @@ from payonce.background import TaskPool
 from payonce.db.paging import Window
 from payonce.errors import invalid_request
 from payonce.kernel.execute import CommandContext, Kernel
+from payonce.kernel.idempotency import Caller
 from payonce.kernel.merchants import Merchant, Merchants
+from payonce.kernel.receipts import find_key
 from payonce.kernel.records import list_records
 from payonce.providers.vault import SetupRequest, Vault, VaultUnavailable
 from payonce_model.core.calls import SetupSeen
@@ -49,6 +51,15 @@ async def _ask(merchant: Merchant, call: Callable[[], Awaitable[T]]) -> T:
             return await call()
     except TimeoutError:
         raise VaultUnavailable("it did not answer in time") from None
+
+
+async def prepare_to_save(kernel: Kernel, caller: Caller, customer_id: str) -> None:
+    """Not for a request that is only repeated: its customer may have been erased since."""
+    if (key := caller.idempotency_key) and (cause := caller.cause):
+        named = caller.merchant.id, key.key, key.scope
+        if await find_key(kernel.database, *named, kernel.clock(), cause.key):
+            return
+    await ensure_provider_customer(kernel, caller.merchant, caller.actor, customer_id)
 
 
 async def ensure_provider_customer(

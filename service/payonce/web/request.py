@@ -16,9 +16,8 @@ from litestar.handlers import HTTPRouteHandler
 from msgspec import Struct
 
 from payonce.card_data import refuse_card_number
-from payonce.codec import decode_request, explain
+from payonce.codec import decode_request, explain, is_name
 from payonce.errors import Problem, invalid_request, not_found
-from payonce.codec import is_name
 from payonce.kernel.api_keys import Role
 from payonce.kernel.idempotency import Caller
 from payonce.periods import BOUNDS, bound_of, plain_date

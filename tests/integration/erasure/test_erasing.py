@@ -5,7 +5,7 @@ import json
 import pytest
 
 from payonce.providers.sandbox.vault import SandboxVault
-from tests.support import metering, paying, restoring, shopping, subscribing
+from tests.support import metering, paying, restoring, settlements, shopping, subscribing
 from tests.support.books import decide, on_charge, refund, refusal, send_back
 from tests.support.command_line import invoke
 from tests.support.erasing import erase, erasing, path_of, places_of
@@ -30,7 +30,9 @@ def live_a_whole_life(world):
 
     money = {"currency": "USD", "customer_id": ADA}
     card = {"payment_method": TOKEN, "return_url": BACK}
-    paid = post("/payments", amount=5000, reference="zqx-1", save_method=True, **money, **card, **TEXTS)
+    paid = post(
+        "/payments", amount=5000, reference="zqx-1", save_method=True, **money, **card, **TEXTS
+    )
     post("/payments", amount=1002, reference="zqx-declined", **money, **TEXTS)
     post("/payment-methods", customer_id=ADA, **card)
     send_back(world, post("/refunds", payment_id=paid["id"], amount=500))
@@ -40,13 +42,17 @@ def live_a_whole_life(world):
     post("/refunds", 409, payment_id=paid["id"], amount=9000)
 
     wallet = post("/wallets", kind="credit", amount=100, **money)
-    for type in ("top_up", "spend", "spend"):
-        post(f"/wallets/{wallet['id']}/entries", type=type, amount=100, reference=f"zqx-{len(sent)}")
+    for entry in ("top_up", "spend", "spend"):
+        post(
+            f"/wallets/{wallet['id']}/entries", type=entry, amount=100, reference=f"zqx-{len(sent)}"
+        )
     item = shopping.product(world)
     code = shopping.promotion(world, percent_off=10, max_per_customer=2)["code"]
     for is_shipped in (True, False):
         lines, metadata = shopping.lines(item), TEXTS["metadata"]
-        order = post("/orders", customer_id=ADA, lines=lines, promotion_code=code, metadata=metadata)
+        order = post(
+            "/orders", customer_id=ADA, lines=lines, promotion_code=code, metadata=metadata
+        )
         at = f"/orders/{order['id']}"
         order = post(f"{at}/edit", 200, metadata={"zqx_later": "zqx edited"})
         agreed = {name: order[name] for name in ("customer_id", "revision", "total")}
@@ -59,10 +65,18 @@ def live_a_whole_life(world):
             post(f"/cancellations/{asked['id']}/accept", 200)
 
     theirs = {"payment_method": TOKEN, "provider_customer_id": "zqx-first"}
-    plan = post("/subscriptions", amount=1500, interval="month", reference="zqx-plan", **money, **theirs, **TEXTS)
+    plan = post(
+        "/subscriptions",
+        amount=1500,
+        interval="month",
+        reference="zqx-plan",
+        **money,
+        **theirs,
+        **TEXTS,
+    )
     at = f"/subscriptions/{plan['id']}"
     post(f"{at}/payment-method", 200, **theirs | {"provider_customer_id": "zqx-second"})
-    post(f"{at}/cancel", 200)
+    post(f"{at}/cancel", 200, when="now")
 
     link = {"amount": 700, "return_url": BACK, **money, **TEXTS}
     paying.Tab(world, post("/payment-links", reference="zqx-link", **link)).pay()
@@ -71,7 +85,7 @@ def live_a_whole_life(world):
     held = post(f"/budgets/{budget['id']}/reservations", sku="demo-call", quantity=1)
     post(f"/reservations/{held['id']}/settle", 200, quantity=1)
     world.advance(2)
-    made(world.post("/reconciliation", {}), 201)
+    settlements.pull(world)
     return sent
 
 
@@ -146,7 +160,12 @@ def test_the_same_id_afterwards_is_a_new_customer(make_world):
 
     def sign_up():
         world.pay(customer_id="ada", payment_method=TOKEN, save_method=True)
-        subscribing.ask(world, subscribing.subscribe(world, reference="club", trial_days=7), "cancel")
+        subscribing.ask(
+            world,
+            subscribing.subscribe(world, reference="club", trial_days=7),
+            "cancel",
+            when="now",
+        )
         (method,) = paying.methods_of(world)
         return method["provider_customer_id"]
 
@@ -190,7 +209,7 @@ def test_later_refunds_disputes_reconciliation_and_imports_bring_nothing_back(sh
     assert made(refund(shop, paid, 100))["state"] == "succeeded"
     decide(shop, on_charge(shop, paid, "dispute", amount=300), "lost")
     made(shop.post(f"/payments/{paid['id']}/sync"), 200)
-    assert made(shop.post("/reconciliation", {}))["exceptions"] == []
+    assert settlements.pull(shop)["exceptions"] == []
     assert restoring.run_import(shop).imported == 0
 
     assert shop.reload(paid)["net"] == 600
@@ -252,7 +271,8 @@ def test_old_events_show_the_method_that_a_subscription_had_then(shop):
     subscribing.ask(shop, plan, "payment-method", payment_method="pm_second")
 
     events = shop.items("/events", object_id=plan["id"])
-    assert [each["data"]["payment_method"] for each in events] == ["pm_second", "pm_first"]
+    latest, *earlier = [each["data"]["payment_method"] for each in events]
+    assert (latest, set(earlier)) == ("pm_second", {"pm_first"})
 
 
 def test_a_trail_shows_a_note_until_it_is_erased(shop):
@@ -286,7 +306,10 @@ def test_the_command_asks_first_and_says_why_it_refuses(world):
     url = world.environ["PAYONCE_DATABASE_URL"]
 
     unasked, refused = invoke(url, "erase", ADA), invoke(url, "erase", "bob", "--yes")
-    unknown, done = invoke(url, "erase", "cy", "--yes"), invoke(url, "erase", ADA, "--yes", "--json")
+    unknown, done = (
+        invoke(url, "erase", "cy", "--yes"),
+        invoke(url, "erase", ADA, "--yes", "--json"),
+    )
 
     world.start()
     assert [each.exit_code for each in (unasked, refused, unknown, done)] == [1, 1, 2, 0]

@@ -94,7 +94,9 @@ def test_a_dispute_that_beats_the_first_commit_refuses_it(shop):
     shop.advance(1)
     resume()
 
-    assert made(shop.run(request), 409)["obstacles"] == [{"id": paid["id"], "reason": "dispute_open"}]
+    assert made(shop.run(request), 409)["obstacles"] == [
+        {"id": paid["id"], "reason": "dispute_open"}
+    ]
     assert shop.reload(paid)["customer_id"] == ADA
 
 

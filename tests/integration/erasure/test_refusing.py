@@ -59,7 +59,8 @@ def test_every_obstacle_is_named_at_once(shop):
 
 def test_an_unpaid_period_refuses_it_until_it_is_waived(shop):
     plan = subscribing.after_a_trial(shop, subscribing.DECLINES)
-    subscribing.ask(shop, plan, "cancel")
+    for days in (1, 2, 4):
+        shop.jump(days * 86400)
     (renewal_id,) = subscribing.renewals(shop, plan, "id")
     assert obstacles(shop) == {renewal_id: "owed_by_customer"}
 

@@ -48,7 +48,7 @@ def test_a_debt_that_still_stands_gets_a_further_case(owing):
     resolved = resolve(market, owner_id)
 
     assert list(market.open_cases) == [market[owner_id].case_id] != [resolved]
-    assert market.draft.audit[0].reason == "finance: checked"
+    assert market.draft.audit[0].reason == market.draft.resolutions[0].case_id
     assert refusal(resolve, market, owner_id, resolved) == "illegal_transition"
 
 
