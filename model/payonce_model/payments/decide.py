@@ -78,7 +78,7 @@ class ChargeOwner:
 
 def create_payment(draft: Draft, id: str, params: PaymentParams) -> Payment:
     """On a merchant's request. Of two that race for a reference, the database lets one commit."""
-    if params.reference and (holder := _holder_of(draft, params.reference)):
+    if params.reference and (holder := holder_of(draft, params.reference)):
         detail = f"{holder.payment_id} has this reference, and has not failed or been canceled."
         raise ReferenceInUse(detail, payment_id=holder.payment_id)
     for way in (params, *map(params.by, params.fallbacks)):
@@ -86,13 +86,17 @@ def create_payment(draft: Draft, id: str, params: PaymentParams) -> Payment:
     return open_payment(draft, id, params)
 
 
-def _holder_of(draft: Draft, reference: str) -> ReferenceHolder | None:
+def holder_of(draft: Draft, reference: str) -> ReferenceHolder | None:
+    """A payment that was erased, or rebuilt after a restore, has only the digest.
+
+    That is read second, so that an erasure between the two reads hides nothing.
+    """
     holder = draft.get(ReferenceHolder, reference)
-    if holder or draft.first_version == 1:
-        return holder
-    # There has been a restore, and a payment that was rebuilt may have only the digest.
-    digest = draft.policy.install.digest("reference", reference)
-    return draft.get(ReferenceHolder, f"{DIGEST_OF}{digest}")
+    return holder or draft.get(ReferenceHolder, digest_of(draft, reference))
+
+
+def digest_of(draft: Draft, reference: str) -> str:
+    return DIGEST_OF + draft.policy.install.digest("reference", reference)
 
 
 def open_payment(

@@ -99,7 +99,11 @@ def provider_customer_key(
     """Its id here, and the key under which it is made, so that racing requests make one."""
     digest = draft.policy.install.digest("provider customer", customer_id)
     account = account or draft.policy.account
-    return derived_id("pcu", account.provider, account.name, account.livemode, digest)
+    key = derived_id("pcu", account.provider, account.name, account.livemode, digest)
+    # One that names anybody else was erased, and this is a new customer with the same id.
+    while (found := draft.get(Record, key)) and found.customer_id != customer_id:
+        key = derived_id("pcu", key)
+    return key
 
 
 def find_provider_customer(draft: Draft, customer_id: str) -> ProviderCustomer | None:

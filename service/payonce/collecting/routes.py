@@ -29,7 +29,7 @@ from payonce.kernel import records
 from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import CommandContext, Decision, Kernel
 from payonce.kernel.idempotency import Caller, Reply, answer
-from payonce.payments.methods import carry_on, ensure_provider_customer
+from payonce.payments.methods import carry_on, prepare_to_save
 from payonce.payments.routes import ConfirmRequest, NewPayment
 from payonce.web.controller import ApiController, CallerDep, KernelDep, Query, respond
 from payonce.web.guards import admin, support
@@ -196,7 +196,7 @@ class CollectingController(ApiController):
         """Save a method without a payment. The answer is 201 whatever came of it: read `state`."""
         if caller.merchant.limits:
             caller.merchant.limits.check_payment_method(data.payment_method)
-        await ensure_provider_customer(kernel, caller.merchant, caller.actor, data.customer_id)
+        await prepare_to_save(kernel, caller, data.customer_id)
         method_id = caller.new_id(kernel, METHOD_PREFIX)
         given = data.customer_id, data.payment_method, data.return_url
         reply = await answer(

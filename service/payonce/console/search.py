@@ -13,6 +13,7 @@ from payonce.console.records import address_of
 from payonce.db import schema
 from payonce.db.paging import Page, Window, read_row
 from payonce.db.search import any_of, search_page, words_of
+from payonce.erasure.actions import EraseCustomer
 from payonce.indexing import RECORD, searchable_record
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant
@@ -264,3 +265,4 @@ async def search(
 
 
 router = Router("/", route_handlers=[search, show_customer])
+ACTIONS = (EraseCustomer,)

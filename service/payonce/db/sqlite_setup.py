@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import apsw
+import structlog
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
@@ -25,6 +26,7 @@ ROWS_PER_VALUE = {"merchant_id": ASSUMED_ROWS, "state": ASSUMED_ROWS // 10, "pos
 # Only a file that has been moved to PostgreSQL has this table.
 MOVED_TABLE = "moved_to"
 POSITIONS = "CREATE TABLE positions (latest INTEGER NOT NULL)"
+_FIND_POSITIONS = "SELECT sql FROM sqlite_master WHERE name = 'positions'"
 FORMAT_1_POSITIONS = "CREATE TABLE positions (last INTEGER NOT NULL)"
 PROGRESS_STEPS = 1_000_000
 
@@ -62,7 +64,7 @@ def bring_up_to_date(
     refuse_if_moved(raw, path)
     raw.pragma("secure_delete", "ON")
     schema_version = raw.pragma("schema_version")
-    definition = raw.execute("SELECT sql FROM sqlite_master WHERE name = 'positions'").get
+    definition = raw.execute(_FIND_POSITIONS).get
     if definition == FORMAT_1_POSITIONS:
         # Each of format 1's commits begins by reading this column, so none can succeed any more.
         raw.execute("ALTER TABLE positions RENAME COLUMN last TO latest")
@@ -79,14 +81,26 @@ def bring_up_to_date(
 def _prepare(path: Path, prepare: Callable[[Connection], None], wait_seconds: float) -> None:
     with _transaction(path, wait_seconds, writes=True) as (raw, connection):
         raw.set_progress_handler(partial(_show_progress, path), PROGRESS_STEPS)
+        was_format_1 = raw.execute(_FIND_POSITIONS).get == FORMAT_1_POSITIONS
         has_changed = bring_up_to_date(path, raw, connection, prepare)
         raw.execute("COMMIT")
+        if was_format_1:
+            _clear_unused_space(raw)
         if has_changed and raw.pragma("journal_mode") == "wal":
             # The log is as large as all that a migration wrote. Whoever needs it may keep it.
             raw.set_busy_timeout(0)
             raw.pragma("wal_checkpoint", "TRUNCATE")
         # Last, because it changes the file and cannot be rolled back if the file is refused.
         _use_wal(raw, wait_seconds)
+
+
+def _clear_unused_space(raw: apsw.Connection) -> None:
+    """Format 1 left old copies of rows there, which no erasure would reach."""
+    try:
+        raw.execute("VACUUM")
+    except (apsw.FullError, apsw.BusyError, apsw.IOError) as error:
+        # The migration is committed, and the database is sound without this.
+        structlog.get_logger().warning("vacuum_failed", cause=str(error))
 
 
 def _show_progress(path: Path) -> bool:

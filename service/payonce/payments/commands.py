@@ -8,7 +8,7 @@ from payonce.errors import invalid_request
 from payonce.kernel.execute import CommandContext, Decision, Kernel
 from payonce.kernel.idempotency import Caller, Reply, answer, check_params, earlier_reply
 from payonce.kernel.merchants import Merchant
-from payonce.payments.methods import ensure_provider_customer
+from payonce.payments.methods import prepare_to_save
 from payonce.providers.vault import VaultUnavailable
 from payonce_model.core.calls import OperationKind
 from payonce_model.core.draft import Draft
@@ -73,7 +73,7 @@ async def prepare_method(
     if merchant.limits and (theirs or off_session):
         merchant.limits.check_customer(theirs)
     if save_method and not theirs:
-        await ensure_provider_customer(kernel, merchant, caller.actor, customer_id)
+        await prepare_to_save(kernel, caller, customer_id)
 
 
 async def run_command(
