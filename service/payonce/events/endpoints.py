@@ -145,7 +145,7 @@ async def taken_slots(database: Database, merchant_id: str) -> set[int]:
 async def fire(
     database: Database, merchant_id: str, endpoint_id: str, trigger: str
 ) -> EndpointView | None:
-    """None if there is no such endpoint, or it was already deleted."""
+    """None if there is no such endpoint. A deleted one is found only by a repeated delete."""
     if trigger == "delete":
         return await _delete(database, merchant_id, endpoint_id)
     await database.write([(_SWITCH[trigger], {"merchant": merchant_id, "this_id": endpoint_id})])
@@ -154,9 +154,9 @@ async def fire(
 
 async def _delete(database: Database, merchant_id: str, endpoint_id: str) -> EndpointView | None:
     """One commit takes the secret from both of the places that hold it."""
-    endpoint = await find_endpoint(database, merchant_id, endpoint_id)
-    if endpoint is None:
-        return None
+    endpoint = await find_endpoint(database, merchant_id, endpoint_id, even_deleted=True)
+    if endpoint is None or endpoint.state == "deleted":
+        return endpoint
     this = {"merchant": merchant_id, "this_id": endpoint_id}
     its_reply = this | {"registered_at": to_instant(endpoint.created_at)}
     writes: list[Write] = [(_DELETE, this)]

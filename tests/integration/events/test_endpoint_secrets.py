@@ -38,7 +38,7 @@ def test_deleting_an_endpoint_takes_its_secret_out_of_its_stored_reply(world):
     assert (replay.status_code, replay.headers["Idempotent-Replayed"]) == (201, "true")
     assert replay.text == first.text.replace(f',"secret":"{secret}"', "")
     assert world.post("/endpoints", BODY, key="kept").content == kept.content
-    assert delete(world, first.json()).status_code == 404
+    assert delete(world, first.json()).json()["state"] == "deleted"
 
 
 def test_one_commit_deletes_the_endpoint_and_its_secret(world, monkeypatch):

@@ -96,13 +96,14 @@ class Receivers:
     def switch(self, via, endpoint, verb):
         path = f"/endpoints/{endpoint.id}"
         request = ("DELETE", path) if verb == "delete" else ("POST", f"{path}/{verb}")
-        if shown := self._ask(via, *request, "not_found" if endpoint.is_deleted else None):
+        refusal = "not_found" if endpoint.is_deleted and verb != "delete" else None
+        if shown := self._ask(via, *request, refusal):
             endpoint.oracle.check(Effect(path, {"state": f"{verb}d"}, shown))
             endpoint.oracle.count("endpoint", verb)
             endpoint.is_disabled = verb != "enable"
             if verb == "enable":
                 endpoint.is_gone = endpoint.is_switched_off = False
-            if verb == "delete":
+            if verb == "delete" and not endpoint.is_deleted:
                 endpoint.last_event = len(endpoint.oracle.events)
 
     def resend(self, via, endpoint, index):
