@@ -5,8 +5,10 @@ a database and a sign-in. To run it, see ../testing.md.
 """
 
 import os
+from collections.abc import Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from html import escape
 from typing import Annotated
 from uuid import UUID, uuid4
@@ -29,6 +31,8 @@ class Shop:
     url: str
     payonce: AsyncClient
     webhook_secret: str = ""
+    # A test that advances payonce's clock moves this one to match.
+    now: Callable[[], datetime] = lambda: datetime.now(UTC)
     customers_by_order: dict[str, str] = field(default_factory=dict)
     shipped: list[str] = field(default_factory=list)
     subscriptions: dict[str, Subscription] = field(default_factory=dict)
@@ -98,7 +102,7 @@ async def join(data: URLEncodedBody[Purchase], state: State) -> Redirect:
             trial_days=14,
             # The key covers one form. This covers a second tab.
             reference=f"club:{data.customer}",
-            idempotency_key=str(data.id),
+            idempotency_key=f"{data.id}:{data.customer}",
         )
         subscription_id = subscription.id
     except ReferenceInUse as refusal:
@@ -106,7 +110,7 @@ async def join(data: URLEncodedBody[Purchase], state: State) -> Redirect:
     link = await shop.payonce.payment_links.create(
         subscription_id=subscription_id,
         return_url=f"{shop.url}/members/{data.customer}",
-        idempotency_key=f"{data.id}:card",
+        idempotency_key=f"{data.id}:{subscription_id}",
     )
     return Redirect(link.url, status_code=303)
 
@@ -114,9 +118,10 @@ async def join(data: URLEncodedBody[Purchase], state: State) -> Redirect:
 @get("/members/{customer:str}", media_type=MediaType.HTML)
 async def show_member(customer: FromPath[str], state: State) -> str:
     membership = state.shop.membership_of(customer)
-    if membership is None or membership.access_until_at is None:
+    until = membership and membership.access_until_at
+    if until is None or until <= state.shop.now():
         return page(f"{escape(customer)} is not a member.")
-    return page(f"{escape(customer)} is a member until {membership.access_until_at:%d %B %Y}.")
+    return page(f"{escape(customer)} is a member until {until:%d %B %Y}.")
 
 
 @post("/webhooks", status_code=204)

@@ -45,10 +45,10 @@ def test_a_member_who_joins_in_two_tabs_pays_once_a_month(payonce_server, shop, 
         payonce_server.pay_link(browser.post("/members", data=new_form()).headers["location"])
 
     now = payonce_server.advance(days=14 + 70)
+    shop.now = lambda: now
 
     payonce_server.assert_no_double_charge()
     assert [each.amount_captured for each in payonce_server.client.payments.list()] == [1500] * 3
-    assert shop.membership_of("ada").access_until_at > now
     assert "is a member until" in browser.get("/members/ada").text
 
 
@@ -56,6 +56,14 @@ def test_a_member_who_never_gives_a_card_lapses(payonce_server, shop, browser):
     browser.post("/members", data=new_form())
 
     now = payonce_server.advance(days=30)
+    shop.now = lambda: now
 
     assert shop.membership_of("ada").state == "lapsed"
-    assert shop.membership_of("ada").access_until_at < now
+    assert "is not a member" in browser.get("/members/ada").text
+
+
+def test_a_customer_may_go_back_and_join_under_another_name(browser):
+    form = new_form()
+    browser.post("/members", data=form)
+
+    assert browser.post("/members", data=form | {"customer": "bob"}).status_code == 303

@@ -171,7 +171,7 @@ def send(request: Request, kind: Any, retry_for: float) -> Steps[Any]:
         may_have_acted |= request.method != "GET" and not isinstance(error, _NOTHING_DONE)
         now = time.monotonic()
         deadline = now + retry_for if deadline is None else deadline
-        asked = getattr(error, "retry_after", None) or 0
+        asked = asked_pause(error)
         if now + asked >= deadline:
             if request.method == "GET":
                 raise error
@@ -188,6 +188,10 @@ def is_transient(error: PayonceError) -> bool:
     if error.status == 409:
         return error.code in (None, errors.RequestInProgress.code) or error.retry_after is not None
     return error.status in (408, 429) or error.status >= 500
+
+
+def asked_pause(error: PayonceError | None) -> float:
+    return getattr(error, "retry_after", None) or 0
 
 
 def _holds_for_every_attempt(error: PayonceError) -> bool:
@@ -221,10 +225,10 @@ def _result(request: Request, response: Response | NoAnswer, kind: Any) -> Any:
             idempotency_key=request.idempotency_key,
             retry_after=_retry_after(response.headers.get("retry-after", "")),
         )
-    if kind is str:
-        return response.body.decode()
+    if kind is str and (text := _file_in(response)) is not None:
+        return text
     fields = _object_in(response.body)
-    if fields is None or not _is_shaped_like(fields, kind):
+    if kind is str or fields is None or not _is_shaped_like(fields, kind):
         raise NoAnswer(f"A {response.status} came with a body that is not payonce's answer.")
     result = read(fields, kind)
     if isinstance(result, Object):
@@ -232,6 +236,16 @@ def _result(request: Request, response: Response | NoAnswer, kind: Any) -> Any:
         info = ResponseInfo(response.status, request_id, request.idempotency_key, replayed)
         result.__dict__["last_response"] = info
     return result
+
+
+def _file_in(response: Response) -> str | None:
+    """A gateway's sign-in page must not be saved as the journal."""
+    if response.headers.get("content-type", "").startswith(("text/html", "application/json")):
+        return None
+    try:
+        return response.body.decode()
+    except UnicodeDecodeError:
+        return None
 
 
 def _object_in(body: bytes) -> dict[str, Any] | None:

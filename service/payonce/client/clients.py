@@ -8,7 +8,21 @@ from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
 
 from payonce.client import resources
-from payonce.client.calls import Item, Items, Page, Pause, Steps, is_transient, log, pauses, read
+from payonce.client.calls import (
+    Item,
+    Items,
+    Page,
+    Pause,
+    Request,
+    Steps,
+    asked_pause,
+    build,
+    is_transient,
+    log,
+    pauses,
+    read,
+    send,
+)
 from payonce.client.drivers import Awaiting, Blocking
 from payonce.client.errors import ApiError, NoAnswer, StillPending
 from payonce.client.groups import D, call, listing
@@ -27,9 +41,11 @@ class Payments(resources.PaymentsApi[D]):
         Raises StillPending after `timeout` seconds. A bank debit can be processing for days.
         """
         return _poll(
-            lambda: self._send("GET /payments/{payment_id}", Payment, {"payment_id": payment_id}),
+            build("GET /payments/{payment_id}", {"payment_id": payment_id}),
+            Payment,
             lambda payment: payment.state == "processing" or payment.pending_action is not None,
             timeout,
+            self._driver.retry_for,
         )
 
 
@@ -38,19 +54,34 @@ class Refunds(resources.RefundsApi[D]):
     def wait(self, refund_id: str, *, timeout: float = WAIT_SECONDS) -> Steps[Refund]:
         """Read a refund until it is not pending. Raises StillPending after `timeout` seconds."""
         return _poll(
-            lambda: self._send("GET /refunds/{refund_id}", Refund, {"refund_id": refund_id}),
+            build("GET /refunds/{refund_id}", {"refund_id": refund_id}),
+            Refund,
             lambda refund: refund.state == "pending",
             timeout,
+            self._driver.retry_for,
         )
 
 
-def _poll(get: Callable[[], Steps[T]], is_pending: Callable[[T], bool], timeout: float) -> Steps[T]:
+def _poll(
+    get: Request, kind: type[T], is_pending: Callable[[T], bool], timeout: float, retry_for: float
+) -> Steps[T]:
+    """Once it has seen the object pending, an outage is only more waiting. An error raised then
+    could be taken for the payment's failure."""
     deadline, backoff = time.monotonic() + timeout, pauses(0.1, 2)
-    while is_pending(latest := (yield from get())):
-        if (left := deadline - time.monotonic()) <= 0:
-            message = f"{latest.id} has no outcome after {timeout:g} s. Its money may yet move."
-            raise StillPending(message, latest)
-        yield Pause(min(next(backoff), left))
+    latest: T = yield from send(get, kind, min(retry_for, timeout))
+    failure = None
+    while is_pending(latest):
+        asked, left = asked_pause(failure), deadline - time.monotonic()
+        if left <= asked:
+            message = f"{latest.id} has no outcome within {timeout:g} s. Its money may yet move."
+            raise StillPending(message, latest) from failure
+        yield Pause(min(asked + next(backoff), left))
+        try:
+            latest, failure = (yield from send(get, kind, 0)), None
+        except (ApiError, NoAnswer) as error:
+            if not is_transient(error):
+                raise
+            failure = error
     return latest
 
 
@@ -85,7 +116,7 @@ class Events(resources.EventsApi[D]):
                     raise
                 log.warning("The event feed cannot be read, and will be tried again: %s", error)
                 page = Page([])
-                yield Pause(getattr(error, "retry_after", None) or 0)
+                yield Pause(asked_pause(error))
 
 
 class _Client(resources.Resources[D]):
@@ -136,8 +167,10 @@ class _Client(resources.Resources[D]):
 
         `fields` is the body of a POST, and otherwise the query.
         """
-        if not path.startswith("/"):
-            raise ValueError("`path` begins with a slash.")
+        if method not in ("GET", "POST", "DELETE"):
+            raise ValueError("`method` is GET, POST or DELETE.")
+        if not path.startswith("/") or "?" in path:
+            raise ValueError("`path` begins with a slash, and its query goes in `fields`.")
         key = {} if idempotency_key is None else {"idempotency_key": idempotency_key}
         return self._send(f"{method} {quote(path, safe='/%')}", dict, {**(fields or {}), **key})
 

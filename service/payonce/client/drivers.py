@@ -5,6 +5,7 @@ cause, because some of them hold the request's headers, and so the API key.
 """
 
 import asyncio
+import math
 import os
 import re
 import ssl
@@ -52,8 +53,12 @@ class Driver:
         self.api_key = (self.api_key or "").strip()
         if not re.fullmatch(r"[!-~]+", self.api_key):
             raise ValueError("`api_key` is empty, or holds a character that no key does.")
-        if (self.timeout is not None and not self.timeout > 0) or not self.retry_for >= 0:
-            raise ValueError("`timeout` is above 0 seconds, and `retry_for` is 0 or more.")
+        if self.timeout is not None and not 0 < self.timeout < math.inf:
+            raise ValueError("`timeout` is a finite number of seconds, above 0.")
+        if not self.retry_for >= 0:
+            raise ValueError("`retry_for` is 0 seconds or more.")
+        if self.proxy and not re.match(r"https?://[^/]", self.proxy):
+            raise ValueError("`proxy` is like http://proxy.example:3128.")
 
     def _headers(self, request: Request) -> dict[str, str]:
         headers = {"Authorization": f"Bearer {self.api_key}", "User-Agent": "payonce-python"}

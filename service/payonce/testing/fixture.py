@@ -102,6 +102,8 @@ class PayonceServer:
 
         `*` in the path stands for anything, as in `/payments/*/refund`.
         """
+        if not path.startswith(("/", "*")):
+            raise ValueError(f"`path` is like /payments, and is {path!r}.")
         self._process.call("lose_reply", path, _positive(times))
 
     def repeat_deliveries(self, times: int = 2) -> None:

@@ -257,6 +257,8 @@ def test_bad_arguments_are_refused(payonce_server):
         payonce_server.advance(seconds=-0.5)
     with pytest.raises(ValueError, match="whole number"):
         payonce_server.repeat_deliveries(0)
+    with pytest.raises(ValueError, match="like /payments"):
+        payonce_server.lose_reply(f"{payonce_server.url}/payments")
     with pytest.raises(ValueError, match="no payment link"):
         payonce_server.pay_link(f"{payonce_server.url}/pay/nothing")
     with pytest.raises(ValueError, match="declines"):
