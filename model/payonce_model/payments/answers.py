@@ -116,6 +116,8 @@ def _after_listing(editor: PaymentEditor, call: LookUp, reports: tuple[Report, .
         operation = editor.payment.operation_by_key(subject)
         if operation and not any(_is_about(seen, operation) for seen in listing):
             retrying.write_off(editor, operation)
+        elif operation and operation.kind is OperationKind.CAPTURE:
+            retrying.wait_again(editor, operation)
         elif (held := suspense.held_for(editor.payment, subject)) and not held.listed:
             suspense.release(editor, subject)
     operations.revive_parked(editor)

@@ -158,7 +158,7 @@ def _held(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
         return Outcome.APPLIED
     if not is_new:
         return Outcome.NO_OP
-    if payment.params.capture is CaptureMode.MANUAL:
+    if payment.params.capture is CaptureMode.MANUAL and not payment.stop:
         _waiting(editor, seen, because)
     else:
         editor.update_attempt(status=seen.status)
@@ -206,7 +206,7 @@ def _captured(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
     if not payment.is_paid:
         amount = _amount_captured(payment, seen)
         editor.update_attempt(status=ChargeStatus.CAPTURED)
-        failover.rule_out(editor)
+        failover.forget_fallbacks(editor)
         editor.fire(
             "capture",
             because,
@@ -229,6 +229,7 @@ def _captured(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
 def _die(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
     editor.update_attempt(status=ChargeStatus.CANCELED)
     if seen.status is ChargeStatus.DECLINED:
+        failover.heed_decline(editor, seen)
         fencing.end(editor, Stop("fail", seen.failure_reason or "declined"), because)
     else:
         fencing.end(editor, Stop("cancel", seen.failure_reason or "canceled_at_provider"), because)
@@ -251,6 +252,7 @@ def _declined_for_now(editor: PaymentEditor, seen: ChargeSeen, because: str) -> 
     if editor.payment.state is PaymentState.AUTHORIZED:
         return _ignore(editor, seen, because)
     was_stopped = editor.payment.stop is not None
+    failover.heed_decline(editor, seen)
     _settle_first_steps(editor)
     fencing.stop(editor, Stop("fail", seen.failure_reason or "declined"))
     return Outcome.NO_OP if was_stopped else Outcome.APPLIED
@@ -267,6 +269,9 @@ def _waiting(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
     _settle_first_steps(editor)
     if state is not PaymentState.PROCESSING:
         failover.rule_out(editor)
+        if editor.policy.traits.has_fence:
+            # A failover would have canceled this charge first.
+            failover.forget_fallbacks(editor)
     if confirm:
         operations.settle(editor, confirm.key)
     if seen.status is not payment.charge_status:

@@ -111,7 +111,7 @@ def open_payment(
     editor.note(AuditType.CREATED, f"a payment of {money} was requested", to_state=CREATED)
     editor.announce("created")
     if refusal := f"risk_declined:{rule}" if rule else trouble:
-        failover.rule_out(editor)
+        failover.forget_fallbacks(editor)
         fencing.end(editor, Stop("fail", refusal), "the provider was not asked")
     else:
         editor.fire("submit", "the risk rules passed")

@@ -32,6 +32,7 @@ from payonce_model.lifecycles.refund import FAILED, RETURNED
 from payonce_model.payments import (
     charges,
     disputes,
+    failover,
     failures,
     polling,
     refunds,
@@ -100,6 +101,7 @@ def _hear_aside(editor: PaymentEditor, seen: Observation, account: str) -> Outco
         return None
     if isinstance(seen, ChargeSeen):
         releases.hear(editor, seen, account)
+        failover.follow_capture(editor, seen, account)
     return strays.hear(editor, seen, account) if strays.is_aside(editor, seen, account) else None
 
 

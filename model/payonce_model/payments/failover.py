@@ -5,15 +5,17 @@ payment would: when no money can move, which the guard of its lifecycle checks. 
 leaves the payment *between attempts*, and `move_on` begins the next one or ends the payment.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
-from payonce_model.core.calls import ChargeStatus, RetryAdvice
+from payonce_model.core.calls import ChargeSeen, ChargeStatus, RetryAdvice
+from payonce_model.core.cases import CaseKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.provenance import Cause
 from payonce_model.core.records import AuditType
 from payonce_model.core.refusals import Invalid
-from payonce_model.lifecycles.payment import AUTHORIZED
-from payonce_model.payments import fencing, methods, operations
+from payonce_model.lifecycles.payment import AUTHORIZED, REQUIRES_ACTION
+from payonce_model.payments import fencing, methods, operations, releases
 from payonce_model.payments.declines import METHOD_REMOVED, TECHNICAL_REASONS, advice_on
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Fallback, PaymentParams, Stop
@@ -55,9 +57,27 @@ def begin_attempt(editor: PaymentEditor, terms: tuple[str, ...], cause: Cause | 
 
 
 def rule_out(editor: PaymentEditor) -> None:
-    """The bank or the customer has had a say, or the merchant wants no more."""
+    """The bank or the customer has had a say, or the merchant wants no more.
+
+    That cannot undo a failover that a restore has lost, so such a fallback is kept.
+    """
+    _keep_only(editor, tuple(way for way in editor.payment.params.fallbacks if way.is_lost))
+
+
+def heed_decline(editor: PaymentEditor, seen: ChargeSeen) -> None:
+    """It counts even if we had given up on that attempt for another reason."""
+    if seen.failure_reason not in TECHNICAL_REASONS:
+        rule_out(editor)
+
+
+def forget_fallbacks(editor: PaymentEditor) -> None:
+    """None will be used, and none can have been."""
+    _keep_only(editor, ())
+
+
+def _keep_only(editor: PaymentEditor, ways: tuple[Fallback, ...]) -> None:
     if (params := editor.payment.params).fallbacks:
-        editor.update(params=replace(params, fallbacks=()), terms=(), cause=None)
+        editor.update(params=replace(params, fallbacks=ways), terms=(), cause=None)
 
 
 def move_on(editor: PaymentEditor) -> None:
@@ -68,18 +88,26 @@ def move_on(editor: PaymentEditor) -> None:
     # A customer who has left would be surprised by a charge.
     is_in_time = editor.now < payment.created_at + editor.policy.longest_resend
     is_technical = stop.reason in TECHNICAL_REASONS and advice_on(payment) == RetryAdvice()
-    may_go_on = is_technical and (is_in_time or payment.params.off_session)
+    # A signed webhook says that money has moved, and no look-up has yet said otherwise.
+    heard = (each.seen for each in payment.unverified)
+    is_in_doubt = any(not isinstance(seen, ChargeSeen) or seen.is_captured for seen in heard)
+    may_go_on = is_technical and (is_in_time or payment.params.off_session) and not is_in_doubt
     if may_go_on and (params := _next_way(editor.draft, payment.params)):
         _switch(editor, params, stop.reason)
         begin_attempt(editor, payment.terms, payment.cause)
     else:
-        rule_out(editor)
+        forget_fallbacks(editor)
         fencing.end(editor, stop, "no money can move, and no other account is to be tried")
 
 
 def _switch(editor: PaymentEditor, params: PaymentParams, why: str) -> None:
     assert params.provider_account
     earlier = editor.payment.account
+    # Look-ups go to the next account from here on, so nothing will bear these out.
+    for seen in (each.seen for each in editor.payment.unverified):
+        editor.close_case(CaseKind.UNVERIFIED_EVENT, seen.subject, "Its attempt has ended.")
+        if seen.status is ChargeStatus.AUTHORIZED:
+            releases.start(editor, earlier.name, seen.subject, is_seen=True)
     editor.add_attempt(params.provider_account)
     editor.update(
         params=replace(params, provider_account=None),
@@ -90,9 +118,12 @@ def _switch(editor: PaymentEditor, params: PaymentParams, why: str) -> None:
         look_up_interval=0,
         method=None,
         advice=None,
+        unverified=(),
     )
     reason = f"{earlier} can take no money ({why}), so {editor.payment.account} is tried"
     editor.note(AuditType.FAILED_OVER, reason)
+    if editor.payment.state is REQUIRES_ACTION:
+        editor.fire("resume", reason, next_action=None, awaits_return=False)
 
 
 # After a restore, when the database may not know how far a payment got.
@@ -101,25 +132,33 @@ def _switch(editor: PaymentEditor, params: PaymentParams, why: str) -> None:
 def after_restore(editor: PaymentEditor) -> None:
     """For an account without listings. What it cannot show is held for a person, never resent."""
     payment, account = editor.payment, editor.draft.policy.account.name
-    if not payment.is_open:
+    ways = payment.params.fallbacks
+    named = payment.account.name, *(way.provider_account for way in ways)
+    if not payment.is_open or account not in named:
         return
-    lost = tuple(
-        replace(way, is_lost=True) if way.provider_account == account else way
-        for way in payment.params.fallbacks
-    )
-    editor.update(params=replace(payment.params, fallbacks=lost))
-    if account == payment.account.name and not payment.is_between_attempts:
+    _keep_only(editor, tuple(replace(way, is_lost=True) for way in ways))
+    if payment.is_between_attempts:
+        return
+    if editor.policy.traits.is_listed:
+        # It may have failed over and paid, so this attempt must go no further.
+        _stop_as_lost(editor)
+    else:
         _hold_for_a_person(editor)
+
+
+def _stop_as_lost(editor: PaymentEditor) -> None:
+    for operation in editor.payment.operations:
+        operations.amend(editor, operation, unknown=True)
+    if editor.payment.state is not AUTHORIZED:
+        fencing.stop(editor, Stop("fail", LOST_IN_RESTORE))
 
 
 def _hold_for_a_person(editor: PaymentEditor) -> None:
     # A capture may have been sent, so never capturing is no fence any more.
-    editor.update_attempt(holds_first=False)
-    for operation in editor.payment.operations:
-        operations.amend(editor, operation, unknown=True)
-    if editor.payment.state is not AUTHORIZED:
-        editor.update_attempt(status=editor.payment.charge_status or ChargeStatus.PENDING)
-        fencing.stop(editor, Stop("fail", LOST_IN_RESTORE))
+    status = editor.payment.charge_status or ChargeStatus.PENDING
+    editor.update_attempt(holds_first=False, status=status)
+    _stop_as_lost(editor)
+    if editor.payment.stop:
         editor.update(fence_at=editor.now)
 
 
@@ -134,12 +173,25 @@ def _hold_if_lost(editor: PaymentEditor) -> bool:
     return False
 
 
-def catch_up(editor: PaymentEditor, account: str) -> None:
-    """We have charged at a fallback, so the attempt before it had ended by then."""
+def catch_up(editor: PaymentEditor, account: str, later: Collection[str]) -> None:
+    """We have charged at a fallback, so the attempt before it had ended by then.
+
+    `later` are the accounts that were still untried. The others can have no later attempt.
+    """
     if not editor.payment.is_between_attempts:
         editor.update_attempt(status=ChargeStatus.CANCELED)
         fencing.end(editor, Stop("fail", PROVIDER_UNAVAILABLE), "a later attempt was made")
-    _take_up(editor, account, "as the provider's listing shows")
+    _take_up(editor, account, "as the provider's records show")
+    ways = editor.payment.params.fallbacks
+    _keep_only(editor, tuple(way for way in ways if way.provider_account in later))
+
+
+def follow_capture(editor: PaymentEditor, seen: ChargeSeen, account: str) -> None:
+    """Word of a capture at a fallback that may have been used shows where the payment went."""
+    ways = editor.payment.params.fallbacks
+    if seen.is_captured and any(way.is_lost and way.provider_account == account for way in ways):
+        catch_up(editor, account, ())
+        _hold_for_a_person(editor)
 
 
 def _take_up(editor: PaymentEditor, account: str, why: str) -> None:

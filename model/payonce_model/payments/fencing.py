@@ -78,7 +78,8 @@ def reach_deadline(editor: PaymentEditor) -> None:
     if not editor.policy.traits.has_fence:
         summary = (
             "The provider has not said how this charge ended, and cannot be made to cancel it. "
-            "Look for it there. If it took money, have the provider send its webhook again."
+            "Look for it there. If it took money, have the provider send its webhook again. "
+            "Resolve this case only if it took none, and can take none."
         )
     editor.open_case(CaseKind.STUCK_OPERATION, editor.payment.id, summary)
 
@@ -87,8 +88,9 @@ def end(editor: PaymentEditor, wanted: Stop, evidence: str) -> None:
     """No money can move. With a fallback, only the attempt ends, and `failover.py` goes on."""
     wanted = editor.payment.stop or wanted
     if editor.payment.params.fallbacks:
-        editor.end_attempt(wanted.reason)
-        editor.update(stop=wanted, fence_at=editor.now, unverified=())
+        if not editor.payment.is_between_attempts:
+            editor.end_attempt(wanted.reason)
+        editor.update(stop=wanted, fence_at=editor.now)
         editor.close_case(CaseKind.STUCK_OPERATION, editor.payment.id, f"It ended: {evidence}.")
         return
     # A payment that reached `authorized` did not fail: its hold was released.

@@ -38,10 +38,10 @@ def rebuild(draft: Draft, id: str, params: PaymentParams, listed: ListedCharge) 
     return _carry_on(_begin(draft, id, params, listed, None), listed)
 
 
-def rebuild_attempt(draft: Draft, id: str, listed: ListedCharge) -> Payment:
+def rebuild_attempt(draft: Draft, id: str, listed: ListedCharge, later: list[str]) -> Payment:
     """For a payment that the database holds as it was before it failed over."""
     editor = PaymentEditor(draft, draft.read(Payment, id))
-    failover.catch_up(editor, draft.policy.account.name)
+    failover.catch_up(editor, draft.policy.account.name, later)
     evidence.hear_listed(editor, listed.seen, draft.policy.account.name)
     return _carry_on(editor, listed)
 

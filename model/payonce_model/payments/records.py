@@ -298,6 +298,9 @@ class Payment(Stored):
     method: MethodDetails | None = None
     advice: RetryAdvice | None = None
     releases: tuple[Release, ...] = ()
+    # Where a failure may not be final: when the capture and each refund last succeeded, by the
+    # provider's id and clock.
+    successes: tuple[tuple[str, Instant], ...] = ()
     # For the provenance of each charge, and kept only while another may be made.
     terms: tuple[str, ...] = ()
     cause: Cause | None = None

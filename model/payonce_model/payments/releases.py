@@ -50,7 +50,7 @@ def send(editor: PaymentEditor, charge_id: str) -> None:
     payment = editor.payment
     due = (each for each in payment.releases if each.due_at is not None)
     release = min((each for each in due if each.charge_id == charge_id), key=_due_at)
-    if release.give_up_at is not None and release.give_up_at <= editor.now:
+    if release.attempts and release.give_up_at is not None and release.give_up_at <= editor.now:
         _give_up(editor, release)
         return
     policy, number = editor.policy.at(release.account), release.attempts + 1
@@ -69,6 +69,10 @@ def send(editor: PaymentEditor, charge_id: str) -> None:
 
 def hear(editor: PaymentEditor, seen: ChargeSeen, account: str) -> None:
     release = editor.payment.release(account, seen.charge_id)
+    is_bare = not editor.policy.at(account).traits.can_look_up
+    if release is None and seen.status is ChargeStatus.CANCELED and is_bare:
+        # Word of the hold may yet come, and such a provider would not say twice that it has gone.
+        _keep(editor, Release(account, seen.subject, None, None, is_seen=True))
     if release is None or not (seen.is_captured or seen.status in _GONE):
         return
     # A hold that was granted cannot be declined, so that is older news.
@@ -85,8 +89,8 @@ def _give_up(editor: PaymentEditor, release: Release) -> None:
     _keep(editor, replace(release, due_at=None, give_up_at=None))
     if release.is_seen:
         summary = (
-            f"The hold {release.charge_id} at {editor.policy.at(release.account).account} will "
-            f"never be captured, and {release.attempts} requests have not canceled it. Cancel it "
+            f"The hold {release.charge_id} at {editor.policy.at(release.account).account} is "
+            f"not wanted, and {release.attempts} requests have not canceled it. Cancel it "
             "there, so that the customer has the use of their money."
         )
         editor.open_case(CaseKind.HOLD_STANDING, release.charge_id, summary)

@@ -4,7 +4,7 @@ from payonce_model.core.calls import CaptureMode, ChargeStatus, NotProcessed, Op
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.records import AuditType
 from payonce_model.core.time import Duration
-from payonce_model.payments import fencing, operations, polling, refunds
+from payonce_model.payments import failover, fencing, operations, polling, refunds
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Operation, Stop
 
@@ -72,12 +72,20 @@ def escalate(editor: PaymentEditor, operation: Operation) -> None:
         f"The {operation.kind} under provider key {operation.key} has no known outcome "
         f"after {operation.attempts} attempts."
     )
+    if not editor.policy.traits.has_fence:
+        summary += " Look for it at the provider. Resolve this case only if it took no effect."
     editor.open_case(CaseKind.STUCK_OPERATION, operation.subject, summary)
     operations.park(editor, operation, case_at=None)
     if operation.kind is OperationKind.CANCEL:
         # Cancelling twice is harmless, and the old key may only replay a stored error.
         operations.settle(editor, operation.key)
         operations.start(editor, OperationKind.CANCEL)
+
+
+def wait_again(editor: PaymentEditor, capture: Operation) -> None:
+    """Its case is resolved, and the provider still has it. The next deadline opens another."""
+    editor.close_case(CaseKind.STUCK_OPERATION, capture.subject, "The provider has the capture.")
+    operations.park(editor, capture, case_at=editor.now + editor.policy.pending_timeout)
 
 
 def write_off(editor: PaymentEditor, operation: Operation) -> None:
@@ -87,5 +95,7 @@ def write_off(editor: PaymentEditor, operation: Operation) -> None:
         abandon(editor, operations.amend(editor, operation, unknown=False), fencing.WRITTEN_OFF)
         editor.close_case(CaseKind.STUCK_OPERATION, operation.subject, evidence)
     elif operation.kind is OperationKind.CHARGE and editor.payment.provider_charge_id is None:
+        # If the person is wrong, another account would charge the customer again.
+        failover.rule_out(editor)
         editor.update_attempt(status=ChargeStatus.CANCELED)
         fencing.end(editor, Stop("fail", fencing.WRITTEN_OFF), evidence)

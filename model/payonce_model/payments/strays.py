@@ -29,6 +29,8 @@ def is_aside(editor: PaymentEditor, seen: Observation, account: str) -> bool:
 def hear(editor: PaymentEditor, seen: Observation, account: str) -> Outcome:
     if isinstance(seen, ChargeSeen) and seen.is_captured:
         return _captured(editor, seen, account)
+    if isinstance(seen, ChargeSeen) and seen.status is ChargeStatus.DECLINED:
+        failover.heed_decline(editor, seen)
     if seen.status is ChargeStatus.AUTHORIZED and seen.charge_id:
         # Old news of a hold that has gone costs one cancel, which is harmless.
         is_news = releases.start(editor, account, seen.subject, is_seen=True)

@@ -90,7 +90,8 @@ def _at_another_account(
     if is_ahead and provenance and recovery.is_ours(draft, provenance):
         if not recovery.notice_missing(draft, provenance, since):
             return Finding.FOREIGN
-        rebuilding.rebuild_attempt(draft, payment.id, item)
+        _, later, _ = _own_terms(draft, provenance)
+        rebuilding.rebuild_attempt(draft, payment.id, item, later)
         return Finding.NEWS
     is_hold = seen.status is ChargeStatus.AUTHORIZED and not payment.release(account, seen.subject)
     if is_hold or (seen.is_captured and not payment.case(CaseKind.STRAY_CHARGE, seen.subject)):
@@ -170,9 +171,7 @@ def rebuild(
     assert provenance
     if draft.get(Payment, payment_id):
         return
-    link_id, provenance = _without_term(provenance, LINK_TERM)
-    accounts, provenance = _without_term(provenance, FALLBACKS_TERM)
-    names = [name for name in (accounts or "").split(",") if name in draft.policy.accounts]
+    link_id, names, provenance = _own_terms(draft, provenance)
     link = draft.find(PaymentLink, link_id) if link_id else None
     listed = replace(listed, provenance=provenance)
     if provenance.reference != draft.policy.install.digest("reference", listed.reference or ""):
@@ -211,8 +210,15 @@ def rebuild(
         recovery.rebuild_key(draft, listed.captured_by.cause, payment_id, payment_id)
 
 
+def _own_terms(draft: Draft, provenance: Provenance) -> tuple[str | None, list[str], Provenance]:
+    """A charge's link and untried accounts, and its provenance as its payment's owner gave it."""
+    link_id, provenance = _without_term(provenance, LINK_TERM)
+    accounts, provenance = _without_term(provenance, FALLBACKS_TERM)
+    names = [name for name in (accounts or "").split(",") if name in draft.policy.accounts]
+    return link_id, names, provenance
+
+
 def _without_term(provenance: Provenance, opening: str) -> tuple[str | None, Provenance]:
-    """A charge adds terms of its own to whatever its payment's owner gave."""
     if not provenance.terms or not provenance.terms[-1].startswith(opening):
         return None, provenance
     value = provenance.terms[-1].removeprefix(opening)

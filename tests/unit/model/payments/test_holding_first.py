@@ -9,38 +9,15 @@ from payonce_model.core.calls import (
     FailedForNow,
     NextAction,
     NotProcessed,
-    Received,
     Unknown,
 )
 from payonce_model.core.time import DAY, HOUR
 from payonce_model.payments.inputs import Cancel, Capture, RequestRefund, Restored
-from tests.support.changes import POLICY
 from tests.support.story import Story, charge, dispute, refund
+from tests.support.two_accounts import BLIND, BY_ID, CAPTURED, HELD, capturing, kinds, paid
 
-NO_FENCE = replace(
-    POLICY.traits, has_fence=False, can_hold=lambda method: method != "ideal", is_listed=False
-)
-BY_ID = replace(POLICY, traits=NO_FENCE)
-BLIND = replace(POLICY, traits=replace(NO_FENCE, can_look_up=False))
 MANUAL = CaptureMode.MANUAL
-HELD, CAPTURED = charge("authorized"), charge("captured", amount_captured=1000, occurred_at=10)
 either = pytest.mark.parametrize("policy", [BY_ID, BLIND], ids=["by_id", "blind"])
-
-
-def kinds(story):
-    return [request.kind for request in story.sent]
-
-
-def capturing(policy=BLIND):
-    story = Story(HELD, policy=policy)
-    story.meet(Received())
-    return story
-
-
-def paid():
-    story = capturing()
-    story.notify(CAPTURED)
-    return story
 
 
 @either
@@ -222,3 +199,16 @@ def test_after_a_restore_an_open_payment_is_neither_resent_nor_failed():
 
     assert (kinds(story), story.payment.state) == (["charge"], "processing")
     assert story.open_cases == ["stuck_operation"]
+
+
+def test_a_pending_capture_whose_case_is_resolved_gets_another():
+    story, pending = capturing(BY_ID), charge("pending")
+    story.run(15 * DAY, pending)
+
+    story.resolve()
+    story.run(13 * DAY, pending)
+    assert story.open_cases == []
+    story.run(2 * DAY, pending)
+
+    assert (story.payment.state, story.open_cases) == ("processing", ["stuck_operation"])
+    assert "Resolve this case only if" in story.all("cases")[-1].summary
