@@ -158,18 +158,22 @@ def _held(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
         return Outcome.APPLIED
     if not is_new:
         return Outcome.NO_OP
-    if payment.params.capture is CaptureMode.MANUAL and not payment.stop:
+    failover.rule_out(editor)
+    stop = payment.stop
+    if editor.payment.params.fallbacks:
+        # This hold may have come late, and the fallback may have paid in time that a restore lost.
+        stop = Stop("fail", failover.LOST_IN_RESTORE)
+    if payment.params.capture is CaptureMode.MANUAL and not stop:
         _waiting(editor, seen, because)
     else:
         editor.update_attempt(status=seen.status)
         editor.update(operations=(), fence_at=None)
-        failover.rule_out(editor)
         if payment.state is PaymentState.REQUIRES_ACTION:
             editor.fire("resume", because, next_action=None)
-        if not payment.stop:
+        if stop:
+            fencing.stop(editor, stop)
+        else:
             operations.start(editor, capture)
-    if payment.stop:
-        fencing.stop(editor, payment.stop)
     return Outcome.APPLIED
 
 

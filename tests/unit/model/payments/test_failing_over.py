@@ -20,7 +20,7 @@ from payonce_model.core.refusals import Invalid
 from payonce_model.core.time import DAY, HOUR, MINUTE
 from payonce_model.payments import decide as model
 from payonce_model.payments.inputs import Answered, Cancel, Restored, Tick
-from payonce_model.payments.rebuilding import rebuild_attempt
+from payonce_model.payments.rebuilding import rebuild, rebuild_attempt
 from payonce_model.payments.records import Fallback, Payment, PaymentParams
 from payonce_model.payments.risk import Customer
 from tests.support.changes import NOW, POLICY
@@ -327,6 +327,18 @@ def test_a_late_hold_does_not_show_that_there_was_no_failover(capture):
 
     assert (story.payment.state, story.route) == ("processing", MOVED)
     assert [kind for _, kind in story.calls] == ["charge", "cancel"]
+
+
+@pytest.mark.parametrize("capture", CaptureMode)
+def test_a_rebuilt_hold_is_never_captured_if_its_fallback_may_have_paid(capture):
+    lost = (Fallback("second", is_lost=True),)
+    params = PaymentParams(1000, "USD", "c", capture=capture, fallbacks=lost)
+    draft = Draft({}, NOW, together(BY_ID, BLIND))
+
+    payment = rebuild(draft, "pay_1", params, ListedCharge(HELD, NOW))
+
+    assert (payment.state, payment.stop.reason) == ("processing", "lost_in_restore")
+    assert draft.call.request.kind == "cancel"
 
 
 def test_a_challenge_shows_that_there_was_no_failover_only_where_there_is_a_fence():
