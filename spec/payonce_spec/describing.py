@@ -15,7 +15,7 @@ from payonce_spec.invariants.pools import PriceHistory, PricePeriod
 from payonce_spec.invariants.records import Charge, Ours, Part, TheirPart, Theirs
 from payonce_spec.invariants.repayments import Debt, ReturnedRefund
 from payonce_spec.invariants.subscriptions import Billed, FirstOrder, Period, Proceeds, Try
-from payonce_spec.provider import Books, can_still_pay
+from payonce_spec.provider import Books, can_take_money
 
 
 def describe_payment(payment: Payment) -> Ours:
@@ -65,10 +65,14 @@ def describe_cases(payment: Payment) -> dict[str, tuple[str, str, str]]:
     }
 
 
+def describe_overdue(payment: Payment) -> frozenset[str]:
+    return frozenset(c.subject for c in payment.cases if c.kind == "overdue" and not c.resolved)
+
+
 def describe_books(books: Books, traits: Traits) -> Theirs:
     return Theirs(
         tuple(
-            Charge(c.subject, c.amount_captured or 0, can_still_pay(c, traits))
+            Charge(c.subject, c.amount_captured or 0, can_take_money(books, c, traits))
             for c in books.charges
         ),
         tuple(TheirPart(r.subject, r.status.value, r.amount, r.refund_id) for r in books.refunds),

@@ -3,6 +3,9 @@
 The sandbox, the stateful machines and the exhaustive search all run this one provider. It is
 honest and unhelpful: a request under a key that it does not remember is a new request, so a
 client that loses its key is charged twice. Faults belong to whoever carries its messages.
+
+Its traits make it one of three kinds. With a fence it is like Stripe. Without one it is like PayPal
+or, if it cannot be looked up either, like Adyen.
 """
 
 from dataclasses import dataclass
@@ -47,6 +50,14 @@ class Verdict(StrEnum):
     DEFER = "defer"
 
 
+class Failure(StrEnum):
+    """What has become of a capture or a refund that failed after it was reported as made."""
+
+    FOR_NOW = "for_now"
+    REPAIRED = "repaired"
+    FINAL = "final"
+
+
 class Impossible(Exception):
     """The books are in no state for what was asked to happen to them."""
 
@@ -63,6 +74,11 @@ class Books:
     replies: tuple[tuple[str, Observation], ...] = ()
     # Ends each id, to tell this account's objects from another's. It has no underscore.
     label: str = ""
+    # Without a fence, by charge: each capture that is accepted and undecided, with its amount.
+    capturing: tuple[tuple[str, int], ...] = ()
+    refused_captures: tuple[str, ...] = ()
+    # By the id of the charge or refund.
+    failures: tuple[tuple[str, Failure], ...] = ()
 
     @property
     def listing(self) -> tuple[Observation, ...]:
@@ -73,7 +89,8 @@ class Books:
 
     def refundable(self, charge_id: str) -> int:
         disputes = [d for d in self.disputes if d.charge_id == charge_id]
-        if any(dispute.status is DisputeState.OPEN for dispute in disputes):
+        is_unpaid = dict(self.failures).get(charge_id) in (Failure.FOR_NOW, Failure.FINAL)
+        if is_unpaid or any(dispute.status is DisputeState.OPEN for dispute in disputes):
             return 0
         lost = sum(d.amount for d in disputes if d.status is DisputeState.LOST)
         promised = _refunded(self, charge_id, RefundState.PENDING, RefundState.SUCCEEDED)
@@ -100,7 +117,9 @@ def receive(
     for key, reply in books.replies:
         if key == request.key:
             return books, reply
-    books, reply = _carry_out(evolve(books, capture=request.capture), request, verdict, traits)
+    if traits.has_fence or request.kind is OperationKind.CHARGE:
+        books = evolve(books, capture=request.capture)
+    books, reply = _carry_out(books, request, verdict, traits)
     replies = sorted((*books.replies, (request.key, reply)), key=lambda stored: stored[0])
     return evolve(books, replies=tuple(replies)), reply
 
@@ -112,6 +131,11 @@ def _carry_out(
     if kind is OperationKind.REFUND:
         charge_id = books.charge(request.charge_id).subject
         return _refund(books, charge_id, request.amount, request.refund_id, verdict)
+    if not traits.has_fence and kind is not OperationKind.CHARGE:
+        # A challenge may come with no id. What the browser brings back then names its charge.
+        charge = books.charge(request.charge_id) if request.charge_id else books.charges[0]
+        books = _modify(books, charge, request, verdict, traits)
+        return books, books.charge(charge.subject)
     if kind is OperationKind.CANCEL:
         return _cancel(books, request, traits)
     if request.charge_id is not None:
@@ -131,6 +155,42 @@ def _carry_out(
     ):
         charge = _judged(books, charge, verdict)
     return _put(books, charge), charge
+
+
+def _modify(
+    books: Books, charge: ChargeSeen, request: Request, verdict: Verdict, traits: Traits
+) -> Books:
+    """Without a fence. A cancel ends a hold, and does nothing to a charge that is not one yet."""
+    is_hold = charge.status is ChargeStatus.AUTHORIZED
+    is_capturing = charge.subject in dict(books.capturing)
+    match request.kind:
+        case OperationKind.CONFIRM if charge.status is ChargeStatus.REQUIRES_ACTION:
+            # PayPal refuses an order that its payer has not approved.
+            if charge.is_approved or not traits.can_look_up:
+                return _put(books, _judged(books, charge, verdict))
+        case OperationKind.CAPTURE if is_hold and not is_capturing:
+            books = evolve(books, capturing=(*books.capturing, (charge.subject, request.amount)))
+            is_slow = verdict is Verdict.DEFER
+            return books if is_slow else conclude_capture(books, charge.subject, verdict)
+        case OperationKind.CAPTURE:
+            return _refuse_capture(books, charge.subject)
+        # Adyen works on what it has received in no promised order. PayPal never drops a capture.
+        case OperationKind.CANCEL if is_hold and not (is_capturing and traits.can_look_up):
+            if is_capturing:
+                books = conclude_capture(books, charge.subject, Verdict.DECLINE)
+            return _put(books, _now(charge, ChargeStatus.CANCELED))
+    return books
+
+
+def _refuse_capture(books: Books, charge_id: str) -> Books:
+    return evolve(books, refused_captures=tuple(sorted({*books.refused_captures, charge_id})))
+
+
+def can_take_money(books: Books, charge: ChargeSeen, traits: Traits) -> bool:
+    """Without a fence, what can only become a hold takes nothing until we capture it."""
+    if not traits.has_fence and books.capture is CaptureMode.MANUAL:
+        return charge.subject in dict(books.capturing)
+    return can_still_pay(charge, traits)
 
 
 def _can_be_tried(charge: ChargeSeen, traits: Traits) -> bool:
@@ -166,9 +226,8 @@ def _captured(charge: ChargeSeen, amount: int) -> ChargeSeen:
 
 
 def _now(charge: ChargeSeen, status: ChargeStatus, **fields: Any) -> ChargeSeen:
-    return evolve(
-        charge, **{"status": status, "failure_reason": None, "next_action": None} | fields
-    )
+    cleared = {"failure_reason": None, "next_action": None, "is_approved": False}
+    return evolve(charge, status=status, **cleared | fields)
 
 
 def _cancel(books: Books, request: Request, traits: Traits) -> tuple[Books, Observation]:
@@ -223,9 +282,43 @@ def conclude_charge(books: Books, charge_id: str, verdict: Verdict, traits: Trai
     return _put(books, _judged(books, charge, verdict))
 
 
+def approve(books: Books, charge_id: str, traits: Traits) -> Books:
+    """As at PayPal: the payer agrees, and nothing follows until the charge is confirmed."""
+    charge = books.charge(charge_id)
+    is_asked = charge.status is ChargeStatus.REQUIRES_ACTION and not charge.is_approved
+    if traits.has_fence or not traits.can_look_up or not is_asked:
+        raise Impossible(f"The {charge}.")
+    return _put(books, evolve(charge, is_approved=True))
+
+
+def conclude_capture(books: Books, charge_id: str, verdict: Verdict) -> Books:
+    """A capture that is refused leaves its hold standing."""
+    capturing = dict(books.capturing)
+    if charge_id not in capturing:
+        raise Impossible(f"No capture of {charge_id} is undecided.")
+    amount = capturing.pop(charge_id)
+    books = evolve(books, capturing=tuple(capturing.items()))
+    if verdict is Verdict.DECLINE:
+        return _refuse_capture(books, charge_id)
+    return _put(books, _captured(books.charge(charge_id), amount))
+
+
+def move_failure(books: Books, subject: str, failure: Failure) -> Books:
+    """As at Adyen: a capture or refund fails days later, and is then repaired or given up."""
+    seen = next(each for each in books.listing if each.subject == subject)
+    failures = dict(books.failures)
+    needed = None if failure is Failure.FOR_NOW else Failure.FOR_NOW
+    is_made = seen.status in (ChargeStatus.CAPTURED, RefundState.SUCCEEDED)
+    if not is_made or failures.get(subject) is not needed:
+        raise Impossible(f"The {seen}.")
+    if failure is Failure.FINAL and isinstance(seen, RefundSeen):
+        books = move_refund(books, subject, RefundState.RETURNED)
+    return evolve(books, failures=tuple(sorted((failures | {subject: failure}).items())))
+
+
 def lapse(books: Books, charge_id: str) -> Books:
     charge = books.charge(charge_id)
-    if charge.status is not ChargeStatus.AUTHORIZED:
+    if charge.status is not ChargeStatus.AUTHORIZED or charge_id in dict(books.capturing):
         raise Impossible(f"The {charge}.")
     return _put(books, _now(charge, ChargeStatus.CANCELED, failure_reason="authorization_expired"))
 

@@ -107,7 +107,7 @@ def _prove() -> list[ProofResult]:
 
 
 def _searches_as_text(reports: Sequence[Report]) -> str:
-    row = "{:<23}{:<10}{:>7}{:>8}{:>12}{:>13}  {}".format
+    row = "{:<23}{:<22}{:>7}{:>8}{:>12}{:>13}  {}".format
     lines = [row("Scenario", "Provider", "Workers", "Faults", "States", "Transitions", "Result")]
     for report in reports:
         bounds = (report.bounds.workers, report.bounds.faults)

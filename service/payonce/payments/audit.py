@@ -17,7 +17,12 @@ from payonce_model.core.records import AuditType
 from payonce_model.payments.editor import Child
 from payonce_model.payments.records import Dispute, Payment, Refund
 from payonce_model.payments.schedule import due_at
-from payonce_spec.describing import describe_cases, describe_ledger, describe_payment
+from payonce_spec.describing import (
+    describe_cases,
+    describe_ledger,
+    describe_overdue,
+    describe_payment,
+)
 from payonce_spec.invariants import broken_by
 from payonce_spec.invariants.books import (
     Announcement,
@@ -81,11 +86,12 @@ async def check(scope: Scope) -> AsyncIterator[Finding]:
             payment = decode_record(row["record"], Payment)
             ours = describe_payment(payment)
             entries, events = scope.history(family[schema.journal])
+            overdue = describe_overdue(payment)
             scope.implied.update(implied_by(payment))
             for findings in (
                 violations(ours.id, ours, _amounts(ours)),
                 _columns(payment, row),
-                _schedule(Schedule(ours, scope.now, due_at(payment), row["due_at"])),
+                _schedule(Schedule(ours, scope.now, due_at(payment), row["due_at"], overdue)),
                 compare(payment, family[schema.postings]),
                 _copies(payment.refunds, family[schema.refunds], Refund),
                 _copies(payment.disputes, family[schema.disputes], Dispute),

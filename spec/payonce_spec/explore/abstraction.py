@@ -27,6 +27,13 @@ TRAITS = {
     "one_step": Traits(KEY_LIFETIME, decline_is_final=True, two_step=False),
     "two_step": Traits(KEY_LIFETIME, decline_is_final=False, two_step=True),
 }
+# Every method can hold, but for this one.
+TRANSFER = "transfer"
+_NO_FENCE = replace(
+    TRAITS["one_step"], has_fence=False, can_hold=lambda way: way != TRANSFER, is_listed=False
+)
+# PayPal's and Adyen's.
+UNFENCED = {"no_fence": _NO_FENCE, "no_look_up": replace(_NO_FENCE, can_look_up=False)}
 
 # A cancel that is never understood takes a new key for ever. From here, two numbers take turns.
 _LAST_KEY = 6
@@ -46,6 +53,7 @@ def small_policy(traits: Traits) -> Policy:
         pending_timeout=2 * TICK,
         dispute_timeout=2 * TICK,
         fee_timeout=2 * TICK,
+        webhook_timeout=2 * TICK,
         risk=RiskRules({}, max_attempts=None),
     )
 
@@ -65,7 +73,7 @@ def rebased(payment: Payment, elapsed: Duration = 0) -> Payment:
         return payment
     parts = {
         name: tuple(_aged(part, elapsed) for part in getattr(payment, name))
-        for name in ("refunds", "disputes", "operations", "unverified")
+        for name in ("refunds", "disputes", "operations", "unverified", "releases")
     }
     return evolve(payment, **parts, **_timers(payment, elapsed))
 

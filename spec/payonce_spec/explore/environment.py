@@ -9,22 +9,27 @@ part is worked out once, and most moves only look up and combine.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any, NamedTuple, TypeAlias
 
-from payonce_model.core.calls import Call, NotProcessed, OperationKind, Send, Unknown
-from payonce_model.core.policy import Traits
+from payonce_model.core.calls import Call, CaptureMode, NotProcessed, OperationKind, Send, Unknown
+from payonce_model.core.cases import CaseKind
+from payonce_model.core.policy import DEFAULT_ACCOUNT, Policy, ProviderAccount
 from payonce_model.core.provenance import Install
 from payonce_model.core.time import Duration
 from payonce_model.payments.inputs import Answered, Notified
 from payonce_spec.explore.abstraction import (
     KEY_LIFETIME,
     TICK,
+    TRAITS,
+    UNFENCED,
     Numbered,
     Numbering,
     memoized,
     small_policy,
 )
 from payonce_spec.explore.events import (
+    BACKUP,
     BackUp,
     Event,
     FalseWebhook,
@@ -33,13 +38,14 @@ from payonce_spec.explore.events import (
     Pay,
     QuirksEnd,
     Restore,
+    Webhook,
 )
 from payonce_spec.explore.merchant import Database, Decision, Merchant
 from payonce_spec.explore.oracle import Breach, Oracle
 from payonce_spec.explore.remote import Effect, Provider, Remote
 from payonce_spec.explore.restoring import CatchUp
 from payonce_spec.explore.scenarios import Scenario
-from payonce_spec.provider import Verdict
+from payonce_spec.provider import Failure, Verdict, can_take_money
 
 WORKERS = 2
 FOR_EVER = -1
@@ -71,9 +77,11 @@ class Prospects(NamedTuple):
     events: tuple[Numbered[Any], ...]
     faults: int
     # Delivery removes nothing, so each can come in any order, again, or never.
-    webhooks: frozenset[Numbered[Notified]] = frozenset()
+    webhooks: frozenset[Numbered[Webhook]] = frozenset()
     # Until it is restored. Its deadlines run on like the database's.
     backup: Numbered[Database] | None = None
+    # Those that nothing else would tell, and that have yet to come. Their first delivery is free.
+    promised: frozenset[Numbered[Webhook]] = frozenset()
 
 
 class World(NamedTuple):
@@ -94,20 +102,20 @@ class Move:
 
 
 class Environment:
-    def __init__(self, scenario: Scenario, traits: Traits, *, assumptions_hold: bool) -> None:
+    def __init__(self, scenario: Scenario, traits: str, *, assumptions_hold: bool) -> None:
         self._scenario = scenario
         self._verdicts = scenario.verdicts
-        self._traits = traits
         self._assumptions_hold = assumptions_hold
         self.number = Numbering()
-        policy = replace(small_policy(traits), **scenario.policy)
         self._has_restore = Restore() in scenario.events
-        if self._has_restore:
-            policy = replace(policy, install=Install("install", "site"))
-        self._policy = policy
+        self._policy = policy = _policy_for(scenario, traits)
         self.oracle = Oracle(scenario, policy, self.number)
         self.merchant = Merchant(policy, self.oracle, self.number)
-        self.provider = Provider(traits, self.number)
+        self.provider = Provider(policy, self.number)
+
+    def judge(self, world: World) -> Breach | None:
+        promised = world.prospects.value.promised
+        return self.oracle.judge_standing(world.database.value.payments, world.remote, promised)
 
     # Runs without a fault, which a search begins with and ends with.
 
@@ -144,12 +152,15 @@ class Environment:
 
     def _finish_calls(self, world: World) -> Iterator[Move]:
         for _ in range(2 * _MOST_CALLS):
-            if not world.traffic.value.tasks:
+            if world.traffic.value.tasks:
+                task, freed = self._releases(world.traffic)[0]
+                moves = self._work(world._replace(traffic=freed), task, (Verdict.APPROVE,))
+            else:
+                moves = self._deliveries(world)
+            if not (move := next(iter(moves), None)):
                 return
-            task, freed = self._releases(world.traffic)[0]
-            for move in self._work(world._replace(traffic=freed), task, (Verdict.APPROVE,)):
-                yield move
-                world = move.world
+            yield move
+            world = move.world
         yield _stopped("the calls go on without end", None, world, NEVER_IDLE)
 
     def _numbered(self, event: Event | Notified) -> Numbered[Any]:
@@ -176,7 +187,10 @@ class Environment:
             if agenda.due:
                 yield from self._decide(world, "recovery finds work due", agenda.due, True)
             if agenda.resolutions:
-                yield from self._decide(world, "a person resolves {}", agenda.resolutions)
+                justified = (each for each in agenda.resolutions if self._may_resolve(world, each))
+                yield from self._decide(world, "a person resolves {}", justified)
+            if prospects.value.promised:
+                yield from self._deliveries(world)
             if faulted:
                 told = World(database, remote, traffic, faulted)
                 yield from self._decide(told, _WEBHOOK, sorted(prospects.value.webhooks))
@@ -203,6 +217,32 @@ class Environment:
                     kept = self.provider.keep_keys(remote, self._keys(held, decision.keys))
                 after = World(decision.database, kept, held, prospects)
                 yield Move(text, each, after, is_routine, decision)
+
+    def _deliveries(self, world: World) -> Iterator[Move]:
+        for webhook, left in self._promises(world.prospects):
+            yield from self._decide(world._replace(prospects=left), _WEBHOOK, (webhook,))
+
+    def _may_resolve(self, world: World, asked: Numbered[For]) -> bool:
+        """Where no look-up can check a person's word, they give it only if it is true."""
+        record = world.database.value.payment(asked.value.payment_id)
+        assert record
+        payment = record.value
+        traits = self._policy.at(payment.account.name).traits
+        is_checked = traits.has_fence or (traits.can_look_up and payment.provider_charge_id)
+        if is_checked or self._scenario.is_careless:
+            return True
+        case = next(c for c in payment.cases if c.case_id == asked.value.input.case_id)
+        books = world.remote.value.of(payment.id, payment.account.name)
+        if case.kind is CaseKind.FAILED_FOR_NOW:
+            is_final = (case.subject, Failure.FINAL) in books.failures
+            return is_final and not world.prospects.value.promised
+        if case.kind is not CaseKind.STUCK_OPERATION:
+            return True
+        if case.subject == payment.id:
+            may_pay = any(c.is_captured or can_take_money(books, c, traits) for c in books.charges)
+        else:
+            may_pay = any(each.refund_id == case.subject for each in books.refunds)
+        return not may_pay and world.traffic.value == Traffic()
 
     def _work(self, world: World, task: Task, verdicts: tuple[Verdict, ...]) -> Iterable[Move]:
         if isinstance(task.value, Answered):
@@ -236,19 +276,29 @@ class Environment:
         _, remote, _, prospects = world
         backup, spent = prospects.value.backup, self._with_backup(prospects, None)
         assert backup
+        accounts = self._policy.accounts or {DEFAULT_ACCOUNT: self._policy}
+        listed = [name for name, each in accounts.items() if each.traits.is_listed]
+        is_known = backup.value.payments or any(map(remote.value.listed_charges, listed))
+        if len(listed) < len(accounts) and not is_known:
+            return  # Nothing would know of the payment. Only `recovery resume` guards against that.
         forgotten = self.provider.keep_keys(remote, frozenset())
         for when, books, elapsed in (
             ("at once", remote, TICK),
             ("once the provider has forgotten its keys", forgotten, KEY_LIFETIME),
         ):
-            decision = self._caught_up(self.merchant.later(backup, elapsed), books)
-            after = World(decision.database, books, self.number(Traffic()), spent)
-            text = f"the backup is restored {when}, and payonce catches up"
-            yield Move(text, None, after, decision=decision)
+            for order in permutations(accounts):
+                decision = self._caught_up(self.merchant.later(backup, elapsed), books, order)
+                after = World(decision.database, books, self.number(Traffic()), spent)
+                text = f"the backup is restored {when}, and payonce catches up"
+                text += f" with {', then '.join(order)}" * (len(order) > 1)
+                yield Move(text, None, after, decision=decision)
 
     @memoized
-    def _caught_up(self, backup: Numbered[Database], remote: Numbered[Remote]) -> Decision:
-        catch_up = CatchUp(backup.value, remote.value, self._policy, self.number)
+    def _caught_up(
+        self, backup: Numbered[Database], remote: Numbered[Remote], order: tuple[str, ...]
+    ) -> Decision:
+        accounts = [self._policy.at(name) for name in order]
+        catch_up = CatchUp(backup.value, remote.value, accounts, self.number)
         subjects = catch_up.run()
         payments = catch_up.database.payments
         return Decision(
@@ -285,7 +335,7 @@ class Environment:
         if answer:
             traffic = self._holding(traffic, answer)
         if effect.webhooks:
-            prospects = self._announcing(prospects, effect.webhooks)
+            prospects = self._announcing(prospects, effect.webhooks, effect.promised)
         return World(database, effect.remote, traffic, prospects)
 
     def _later(self, world: World, elapsed: Duration) -> World:
@@ -351,7 +401,12 @@ class Environment:
 
     def _is_assumed(self, send: Send) -> bool:
         """Whether this request neither outlives its key nor arrives after it was refused."""
-        needs_them = send.request.kind is OperationKind.REFUND or not self._traits.two_step
+        request, traits = send.request, self._policy.at(send.account).traits
+        if request.kind is OperationKind.REFUND or traits.has_fence:
+            needs_them = request.kind is OperationKind.REFUND or not traits.two_step
+        else:
+            only_holds = request.capture is CaptureMode.MANUAL and request.kind != "capture"
+            needs_them = not only_holds and request.kind is not OperationKind.CANCEL
         return needs_them and self._assumptions_hold
 
     @memoized
@@ -388,11 +443,22 @@ class Environment:
     @memoized
     def _after_a_fault(self, prospects: Numbered[Prospects]) -> Numbered[Prospects] | None:
         """A webhook costs one too, so after the last it does not matter which there are."""
-        events, faults, webhooks, backup = prospects.value
-        if not faults:
+        was = prospects.value
+        if not was.faults:
             return None
-        webhooks = webhooks if faults > 1 else frozenset()
-        return self.number(Prospects(events, faults - 1, webhooks, backup))
+        webhooks = was.webhooks if was.faults > 1 else frozenset()
+        return self.number(was._replace(faults=was.faults - 1, webhooks=webhooks))
+
+    @memoized
+    def _promises(
+        self, prospects: Numbered[Prospects]
+    ) -> list[tuple[Numbered[Webhook], Numbered[Prospects]]]:
+        """Each webhook that has yet to come, with the prospects that are left without it."""
+        was = prospects.value
+        return [
+            (each, self.number(was._replace(promised=was.promised - {each})))
+            for each in sorted(was.promised)
+        ]
 
     @memoized
     def _with_backup(
@@ -402,15 +468,32 @@ class Environment:
 
     @memoized
     def _announcing(
-        self, prospects: Numbered[Prospects], news: frozenset[Numbered[Notified]]
+        self,
+        prospects: Numbered[Prospects],
+        news: frozenset[Numbered[Webhook]],
+        promised: frozenset[Numbered[Webhook]],
     ) -> Numbered[Prospects]:
-        events, faults, webhooks, backup = prospects.value
-        if not faults:
-            return prospects
-        return self.number(Prospects(events, faults, webhooks | news, backup))
+        was = prospects.value
+        webhooks = was.webhooks | news if was.faults else was.webhooks
+        return self.number(was._replace(webhooks=webhooks, promised=was.promised | promised))
 
 
 _WEBHOOK = "a webhook says that {}"
+
+
+def _policy_for(scenario: Scenario, traits: str) -> Policy:
+    """`traits` names those of the first account and, after a plus sign, those of the second."""
+    accounts: dict[str, Policy] = {}
+    install = Install("install", "site") if Restore() in scenario.events else Install()
+    for name, its in zip((DEFAULT_ACCOUNT, BACKUP), traits.split("+"), strict=False):
+        accounts[name] = replace(
+            small_policy((TRAITS | UNFENCED)[its]),
+            account=ProviderAccount(name=name),
+            install=install,
+            accounts=accounts if "+" in traits else {},
+            **scenario.policy,
+        )
+    return accounts[DEFAULT_ACCOUNT]
 
 
 def _stopped(text: str, subject: Numbered[Any] | None, world: World, breach: Breach) -> Move:

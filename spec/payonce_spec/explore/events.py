@@ -8,14 +8,19 @@ from payonce_model.core.calls import ChargeSeen, ChargeStatus, DisputeSeen, Obse
 from payonce_model.core.policy import Traits
 from payonce_model.lifecycles.dispute import DisputeState
 from payonce_model.lifecycles.refund import RefundState
-from payonce_model.payments.inputs import Command, Tick
-from payonce_model.payments.records import PaymentParams
+from payonce_model.payments.inputs import Command, Notified, Tick
+from payonce_model.payments.records import Fallback, PaymentParams
 from payonce_spec import provider
-from payonce_spec.provider import Books, Verdict
+from payonce_spec.provider import Books, Failure, Verdict
 
 PAYMENT_ID = "pay_1"
 AMOUNT = 100
 UNLISTED_CHARGE = "ch_unlisted"
+# What the browser brings back from a challenge.
+RESULT = "result"
+# The second account, where there is one.
+BACKUP = "backup"
+FALLBACKS = (Fallback(BACKUP, "card"),)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +35,13 @@ class For:
 
     payment_id: str
     input: Command | Tick
+
+
+@dataclass(frozen=True, slots=True)
+class Webhook(Notified):
+    account: str
+    # An observation leaves its date out of comparisons, and a repair differs in nothing else.
+    dated: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +63,8 @@ class Quirks:
     merged_statuses: tuple[tuple[str, str], ...] = ()
     # It makes each charge for this amount, whatever was asked.
     charges_instead: int | None = None
+    # It gives this reason for every decline.
+    declines_with: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +94,7 @@ Event: TypeAlias = Command | For | Pay | Happening | QuirksEnd | FalseWebhook | 
 
 
 def pay(id: str = PAYMENT_ID, amount: int = AMOUNT, **params: Any) -> Pay:
-    return Pay(id, PaymentParams(amount, "USD", "cus_1", payment_method="card", **params))
+    return Pay(id, PaymentParams(amount, "USD", "cus_1", **{"payment_method": "card"} | params))
 
 
 def false_webhook(kind: type[Observation], **wrong: Any) -> FalseWebhook:
@@ -104,6 +118,25 @@ def bank_says(verdict: Verdict) -> Happening:
         ChargeSeen,
         lambda books, charge, traits: provider.conclude_charge(books, charge, verdict, traits),
     )
+
+
+def customer_approves() -> Happening:
+    return Happening("the customer approves", ChargeSeen, provider.approve)
+
+
+def capture_is(verdict: Verdict) -> Happening:
+    text = f"the provider decides to {verdict} the capture"
+    return _to_any(ChargeSeen, text, provider.conclude_capture, verdict)
+
+
+def failure_of(kind: type[Observation], failure: Failure) -> Happening:
+    what = "capture" if kind is ChargeSeen else "refund"
+    how = {
+        Failure.FOR_NOW: f"a {what} fails for now",
+        Failure.REPAIRED: f"the provider repairs a {what}",
+        Failure.FINAL: f"the provider gives up on a {what}",
+    }
+    return _to_any(kind, how[failure], provider.move_failure, failure)
 
 
 def hold_lapses() -> Happening:

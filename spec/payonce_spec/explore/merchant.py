@@ -17,7 +17,7 @@ from payonce_model.payments.records import Payment
 from payonce_model.payments.risk import Customer
 from payonce_model.payments.schedule import due_at
 from payonce_spec.explore.abstraction import NOW, Numbered, Numbering, memoized, rebased
-from payonce_spec.explore.events import For, Pay
+from payonce_spec.explore.events import For, Pay, Webhook
 from payonce_spec.explore.oracle import Breach, Oracle
 
 # No scenario comes near these. A model that passes one would keep the search from ending.
@@ -106,8 +106,9 @@ class Merchant:
     def _run(self, database: Database, input: object) -> Change[Any]:
         """As the kernel does it: again, whenever it reads something that is not loaded."""
         loaded: dict[Key, Any] = {(Payment, p.value.id): p.value for p in database.payments}
+        policy = self._policy.at(input.account) if isinstance(input, Webhook) else self._policy
         while True:
-            draft = Draft(loaded, NOW, self._policy)
+            draft = Draft(loaded, NOW, policy)
             if key := self._key_of(input):
                 draft.cause = Cause(key, "its body")
             try:
@@ -226,12 +227,13 @@ def _remarks(change: Change[Payment]) -> tuple[str, ...]:
     moves = (entry for entry in change.audit if entry.type is AuditType.TRANSITION)
     return (
         *(f"{entry.object_id} is now {entry.to_state}" for entry in moves),
+        *(entry.reason for entry in change.audit if entry.type is AuditType.FAILED_OVER),
         *(f"a case opens: {case.kind}" for case in change.cases),
     )
 
 
 def _is_overgrown(payment: Payment) -> bool:
     lists = payment.refunds, payment.disputes, payment.operations, payment.unverified, payment.cases
-    return sum(map(len, lists)) > _MOST_PARTS or any(
+    return sum(map(len, (*lists, payment.releases))) > _MOST_PARTS or any(
         operation.attempts > _MOST_ATTEMPTS for operation in payment.operations
     )

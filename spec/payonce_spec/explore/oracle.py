@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from payonce_model.core.calls import (
+    CaptureMode,
     ChargeSeen,
     DisputeSeen,
     Done,
@@ -39,11 +40,13 @@ from payonce_model.payments.inputs import (
 from payonce_model.payments.records import Payment
 from payonce_model.payments.schedule import due_at
 from payonce_spec.describing import describe_books, describe_ledger, describe_returned_refunds
+from payonce_spec.explore import accounts
 from payonce_spec.explore.abstraction import NOW, Numbered, Numbering, memoized
-from payonce_spec.explore.events import UNLISTED_CHARGE, Pay
-from payonce_spec.explore.remote import Remote
+from payonce_spec.explore.events import UNLISTED_CHARGE, Pay, Webhook
+from payonce_spec.explore.remote import Remote, account_of
 from payonce_spec.explore.scenarios import Scenario
 from payonce_spec.invariants import broken_by, predictions
+from payonce_spec.invariants.attempts import PassingFailure
 from payonce_spec.invariants.books import (
     Announcement,
     Entry,
@@ -103,6 +106,8 @@ class Description(NamedTuple):
     debts: tuple[object, ...]
     # The refunds that pay off a debt first.
     repaying_ids: frozenset[str]
+    attempts: int
+    can_look_up: bool
 
 
 class Written(NamedTuple):
@@ -123,6 +128,8 @@ class Oracle:
         self._scenario = scenario
         self._policy = policy
         self._number = number
+        # With one account that has a fence, the other invariants say all that those would.
+        self._judges_accounts = bool(policy.accounts) or not policy.traits.has_fence
 
     def _first_breach(self, subjects: Iterable[object]) -> Breach | None:
         for subject in subjects:
@@ -134,6 +141,7 @@ class Oracle:
     @memoized
     def describe(self, record: Numbered[Payment]) -> Numbered[Description]:
         payment = record.value
+        can_look_up = self._policy.at(payment.account.name).traits.can_look_up
         ledger = describe_ledger(payment, ())
         cases = [case for case in payment.cases if not case.resolved]
         case_ids = tuple(case.case_id for case in cases)
@@ -142,7 +150,8 @@ class Oracle:
             ledger.ours,
             tuple((case.kind.value, case.subject) for case in cases),
             has_next_step=due_at(payment) is not None,
-            has_look_up=payment.look_up_at is not None,
+            # Where there can be none, the invariants about look-ups ask for nothing.
+            has_look_up=payment.look_up_at is not None or not can_look_up,
             has_unknown_call=any(operation.unknown for operation in payment.operations),
             has_next_action=payment.next_action is not None,
             with_reason=frozenset(refund.id for refund in payment.refunds if refund.failure_reason)
@@ -158,8 +167,9 @@ class Oracle:
         booked = frozenset((str(about), fee.amount) for about, fee in fees if fee)
         debts = tuple(describe_returned_refunds(payment, case_ids)) if payment.refunds else ()
         ids = frozenset(refund.id for refund in repaying)
+        account = len(payment.attempts), can_look_up
         return self._number(
-            Description(held, ledger, booked, case_ids, bool(payment.cases), debts, ids)
+            Description(held, ledger, booked, case_ids, bool(payment.cases), debts, ids, *account)
         )
 
     # The answer to a request.
@@ -201,11 +211,15 @@ class Oracle:
             calls: list[tuple[str, int | None]] = [
                 (op.kind.value, op.request.amount) for op in result.value.operations
             ]
-            calls += [("look_up", None)] if isinstance(answer.call, LookUp) else []
+            is_blind = not self.describe(result).value.can_look_up
+            calls += [("look_up", None)] if isinstance(answer.call, LookUp) or is_blind else []
             is_direct = bool(payment.params.owner_id) and not getattr(command, "is_by_owner", True)
             subjects.append(Accepted(name, amount, before, after, tuple(calls), is_direct))
         paid = before.unpromised - after.unpromised
+        is_in_doubt = ("failed_for_now", payment.provider_charge_id) in before.open_cases
         match command:
+            case RequestRefund() | Reissue() if is_in_doubt:
+                subjects.append(PassingFailure(False, has_open_case=True, is_freed=code is None))
             case Reissue(_, refund_id):
                 subjects.append(
                     Repayment(before, True, _unreplaced(payment, refund_id), code, paid)
@@ -261,8 +275,10 @@ class Oracle:
         )
         breach = self._judge_commit(before, after, written) or self._judge_record(after)
         subjects: list[object] = []
+        if self._judges_accounts:
+            subjects += accounts.of_commit(input, record.value if record else None, change)
         if isinstance(change.call, Send):
-            subjects += _sending(input, record, change, change.call)
+            subjects += _sending(input, record, change, change.call, self._policy)
         if record and before:
             subjects += _hearing(input, record.value, before.value, after.value, change)
             subjects += _setbacks(input, record.value, payment, self._policy)
@@ -273,7 +289,9 @@ class Oracle:
     def _judge_record(self, description: Numbered[Description]) -> Breach | None:
         held = description.value.held
         next_at = NOW if held.has_next_step else None
-        schedule = Schedule(held.ours, NOW, next_at, next_at)
+        overdue = frozenset(about for kind, about in held.open_cases if kind == CaseKind.OVERDUE)
+        left = frozenset() if description.value.can_look_up else overdue
+        schedule = Schedule(held.ours, NOW, next_at, next_at, left)
         return self._first_breach((held, schedule, *description.value.debts))
 
     @memoized
@@ -291,7 +309,7 @@ class Oracle:
         )
         kinds = frozenset(kind for _, kind in written.cases_opened)
         subjects = [
-            *([Step(was.held.ours, ours), Payback(was.held.ours, ours)] if was else []),
+            *([Step(_to_go_on(was, now), ours), Payback(was.held.ours, ours)] if was else []),
             ours,
             *_bookings(was, now, written.entries),
             Alarms(kinds, was_lied_to=self._scenario.has_falsehoods),
@@ -302,7 +320,7 @@ class Oracle:
             opened = tuple(case_id for case_id, _ in written.cases_opened)
             cases = was.open_case_ids, opened, written.cases_closed, now.open_case_ids
             subjects += [Commit(was.held, now.held, announced, *cases), _debt_step(was, now)]
-            if ours.is_paid and not was.held.ours.is_paid:
+            if ours.is_paid and not was.held.ours.is_paid and now.can_look_up:
                 subjects.append(Capturing(bool(now.fees), now.held.has_next_step))
         return self._first_breach(subjects)
 
@@ -316,15 +334,38 @@ class Oracle:
 
     @memoized
     def judge_standing(
-        self, payments: tuple[Numbered[Payment], ...], remote: Numbered[Remote]
+        self,
+        payments: tuple[Numbered[Payment], ...],
+        remote: Numbered[Remote],
+        promised: frozenset[Numbered[Webhook]],
     ) -> Breach | None:
+        untold = {each.value.seen.subject for each in promised}
+        for each in payments if self._judges_accounts else ():
+            subjects = accounts.of_state(each.value, remote.value, untold, self._policy)
+            if breach := self._judge_once(tuple(subjects)):
+                return breach
         return self._judge_standing(
             tuple((self.describe(each), self._theirs(remote, each.value.id)) for each in payments)
         )
 
     @memoized
+    def _judge_once(self, subjects: tuple[object, ...]) -> Breach | None:
+        return self._first_breach(subjects)
+
+    @memoized
     def _theirs(self, remote: Numbered[Remote], payment_id: str) -> Numbered[Theirs]:
-        return self._number(describe_books(remote.value.of(payment_id), self._policy.traits))
+        """At all the accounts together."""
+        each = [
+            describe_books(books, self._policy.at(account_of(books)).traits)
+            for books in remote.value.everywhere(payment_id)
+        ]
+        return self._number(
+            Theirs(
+                tuple(charge for theirs in each for charge in theirs.charges),
+                tuple(refund for theirs in each for refund in theirs.refunds),
+                tuple(dispute for theirs in each for dispute in theirs.disputes),
+            )
+        )
 
     @memoized
     def _judge_standing(
@@ -362,18 +403,22 @@ class Oracle:
     ) -> Breach | None:
         """`was_misled` if a webhook has said that `UNLISTED_CHARGE` took money."""
         payment, now = record.value, self.describe(record).value
-        reports = [remote.value.report(seen) for seen in remote.value.of(payment.id).listing]
-        if payment.operations or not remote.value.is_readable:
+        books = remote.value.of(payment.id, payment.account.name)
+        reports = [remote.value.report(seen, books) for seen in books.listing]
+        # Only a person can learn that a failure has become final.
+        is_in_doubt = CaseKind.FAILED_FOR_NOW in dict(now.held.open_cases)
+        if payment.operations or is_in_doubt or not remote.value.is_readable:
             return None
         theirs = self._theirs(remote, payment.id).value
         own = (seen for seen in reports if seen.charge_id == payment.provider_charge_id)
         in_suspense = sum(held.received - held.returned for held in payment.suspense if held.listed)
         subjects: list[object] = [
             Reckoning(now.held.ours, theirs),
-            Fees(dict(now.fees), dict(_fees_in(own)) if payment.is_paid else {}),
             UpToDate(now.held.ours, theirs, in_suspense, now.has_had_case),
         ]
-        if is_synced:
+        if now.can_look_up:
+            subjects.append(Fees(dict(now.fees), dict(_fees_in(own)) if payment.is_paid else {}))
+        if is_synced and now.can_look_up:
             told = frozenset([UNLISTED_CHARGE] if was_misled else [])
             booked = told.intersection(held.subject for held in payment.suspense)
             has_case = any(case.subject in told for case in payment.cases)
@@ -414,6 +459,12 @@ def _unsent(payment: Payment, case_id: str) -> int | None:
         return 0
     reissues = (r for r in payment.refunds if r.reissue_of == case.subject and r.state == "pending")
     return (case.amount or payment.child(case.subject).amount) - sum(r.amount for r in reissues)
+
+
+def _to_go_on(was: Description, now: Description) -> Ours:
+    """A new attempt begins with no charge."""
+    ours = was.held.ours
+    return replace(ours, provider_charge_id=None) if now.attempts > was.attempts else ours
 
 
 def _at_versions(ours: Ours, versions: dict[str, int]) -> Ours:
@@ -473,12 +524,23 @@ def _debt_step(was: Description, now: Description) -> DebtStep:
 
 
 def _sending(
-    input: object, record: Numbered[Payment] | None, change: Change[Payment], send: Send
+    input: object,
+    record: Numbered[Payment] | None,
+    change: Change[Payment],
+    send: Send,
+    policy: Policy,
 ) -> Iterator[object]:
-    key = send.request.key
+    key, traits = send.request.key, policy.at(send.account).traits
+    if send.request.kind == "cancel" and not traits.has_fence:
+        release = change.result.release(send.account, send.request.charge_id)
+        yield Sending(key, NOW, release and release.due_at)
+        return
     stored = change.result.operation_by_key(key)
     yield Sending(key, NOW, stored.due_at if stored and stored.phase == "sent" else None)
     request, params = send.request, change.result.params
+    if not traits.has_fence and traits.can_hold(params.payment_method):
+        is_first = request.kind == "charge"
+        params = replace(params, capture=CaptureMode.MANUAL if is_first else request.capture)
     names = ["currency", "capture", "payment_method", "off_session"]
     if request.charge_id is None and request.kind != "cancel":
         names += ["amount", "reference"]
@@ -500,7 +562,10 @@ def _hearing(
             pass
         case Notified(seen):
             reports = (seen,)
-            yield Heard(change.outcomes[seen], change.result != payment, bool(change.postings))
+            # A stray that no look-up of this payment can check goes to suspense at first sight.
+            is_checked = was.can_look_up and was.attempts == 1
+            moved = any(is_checked or "suspense" not in each.movement for each in change.postings)
+            yield Heard(change.outcomes[seen], change.result != payment, moved)
             # Once a payment has ended, any capture is a stray, whatever its amount.
             if seen.subject == payment.provider_charge_id and not payment.is_ended:
                 is_wrong = isinstance(seen, ChargeSeen) and seen.amount != payment.amount
@@ -522,8 +587,12 @@ def _setbacks(input: object, before: Payment, after: Payment, policy: Policy) ->
         case Answered(Send(request, attempt), NotProcessed() | Unknown() as answer):
             was, now = before.operation_by_key(request.key), after.operation_by_key(request.key)
             # A deadline that has passed is acted on in the same commit, and stops the call.
-            if was and (was.phase, was.attempts) == ("sent", attempt) and before.fence_at != NOW:
-                is_final = isinstance(answer, NotProcessed) and answer.rejection is not None
+            # So is a look-up that makes no call, and it gives the call another attempt.
+            is_final = isinstance(answer, NotProcessed) and answer.rejection is not None
+            is_blind = not policy.at(before.account.name).traits.can_look_up
+            is_revived = is_blind and (is_final or before.look_up_at == NOW)
+            is_overtaken = before.fence_at == NOW or is_revived
+            if was and (was.phase, was.attempts) == ("sent", attempt) and not is_overtaken:
                 has_room = attempt < policy.max_attempts and was.resend_until_at > NOW
                 yield Setback(
                     may_retry=has_room and not is_final,
@@ -541,7 +610,9 @@ def _deadlines(before: Payment, after: Payment, policy: Policy) -> Iterator[Dead
         "inquiry": policy.dispute_timeout,
         "open": policy.dispute_timeout,
     }
-    if after.charge_status in timeouts and after.is_open and not after.stop:
+    # An automatic payment's hold does not wait: its capture is under way.
+    is_passing = after.charge_status == "authorized" and after.params.capture == "automatic"
+    if after.charge_status in timeouts and after.is_open and not after.stop and not is_passing:
         earlier = before.fence_at if before.charge_status is after.charge_status else None
         yield Deadline(earlier, after.fence_at, timeouts[after.charge_status])
     earlier_parts = {part.id: part.overdue_at for part in before.refunds + before.disputes}

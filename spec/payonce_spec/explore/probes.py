@@ -19,7 +19,7 @@ from payonce_model.payments.inputs import (
 )
 from payonce_model.payments.records import Payment
 from payonce_spec.explore.environment import Environment, Move, World
-from payonce_spec.explore.events import UNLISTED_CHARGE, FalseWebhook, For
+from payonce_spec.explore.events import RESULT, UNLISTED_CHARGE, FalseWebhook, For
 from payonce_spec.explore.oracle import Breach
 
 
@@ -31,7 +31,7 @@ def every_command(environment: Environment, world: World) -> Iterator[Move]:
 
 def _commands(payment: Payment) -> Iterator[Command]:
     """With amounts at each limit and just past it."""
-    yield from (Confirm(), Cancel(), Sync(), Capture(), RequestRefund("ref_9"))
+    yield from (Confirm(RESULT), Cancel(), Sync(), Capture(), RequestRefund("ref_9"))
     yield from (Capture(payment.amount), Capture(payment.amount + 1))
     left = payment.amount_refundable
     for amount in sorted({1, left, left + 1} - {0}):

@@ -23,9 +23,11 @@ from payonce_model.payments.inputs import (
     RequestRefund,
     Sync,
 )
-from payonce_spec.explore.abstraction import TICK, TRAITS
+from payonce_spec.explore.abstraction import TICK, TRAITS, TRANSFER, UNFENCED
 from payonce_spec.explore.events import (
     AMOUNT,
+    FALLBACKS,
+    RESULT,
     BackUp,
     Event,
     FalseWebhook,
@@ -34,13 +36,16 @@ from payonce_spec.explore.events import (
     QuirksEnd,
     Restore,
     bank_says,
+    capture_is,
     charged_twice,
+    customer_approves,
     dashboard_refund,
     dispute_becomes,
     dispute_fee_rises,
     dispute_is_won_with_its_fee,
     dispute_opens,
     failed_refund_is_paid,
+    failure_of,
     false_webhook,
     hold_lapses,
     inquiry_opens,
@@ -49,7 +54,7 @@ from payonce_spec.explore.events import (
     refunded_twice,
     webhook_of_unlisted_charge,
 )
-from payonce_spec.provider import Verdict
+from payonce_spec.provider import Failure, Verdict
 
 APPROVE, DECLINE, CHALLENGE, DEFER = Verdict
 
@@ -73,12 +78,16 @@ class Scenario:
     excused: tuple[str, ...] = ()
     # Set where every chargeback comes after the refunds, or before them: the debt is then exact.
     chargebacks_pay_debts: bool | None = None
+    # The traits to run under, if not those with a fence. A plus sign joins two accounts' traits.
+    under: tuple[str, ...] = ()
+    # A person may resolve a case without checking, even where nothing else can check.
+    is_careless: bool = False
 
     @property
     def traits(self) -> tuple[str, ...]:
         """Traits matter only until the capture. After it, both would count the same states."""
         is_paid = self.after is not None and self.first.params.capture is CaptureMode.AUTOMATIC
-        return ("two_step",) if is_paid else tuple(TRAITS)
+        return self.under or (("two_step",) if is_paid else tuple(TRAITS))
 
     @property
     def has_falsehoods(self) -> bool:
@@ -87,6 +96,20 @@ class Scenario:
 
 HOLD = pay(capture=CaptureMode.MANUAL)
 UPGRADE = QuirksEnd("payonce is upgraded, and knows every status")
+WITHOUT_FENCE = tuple(UNFENCED)
+WITH_FALLBACK = pay(fallbacks=FALLBACKS)
+# With one attempt at a call, one fault is an outage.
+ONE_TRY = {"max_attempts": 1}
+# What matters most is the account that is left. Each kind is left once, and turned to once.
+PAIRS = ("one_step+two_step", "two_step+no_fence", "no_fence+no_look_up", "no_look_up+one_step")
+TECHNICAL = Quirks(declines_with="processing_error")
+# A webhook that came in the time lost does not come again, and no listing repeats it.
+LOST_WEBHOOKS = (
+    "no_hold_is_left_standing",
+    "a_hold_that_has_gone_is_left_alone",
+    "money_is_explained_or_in_suspense",
+    "nothing_is_dropped",
+)
 
 SCENARIOS = (
     Scenario(
@@ -293,6 +316,144 @@ SCENARIOS = (
         (BackUp(), Restore(), RequestRefund("ref_1", 40), RequestRefund("ref_1", 40)),
         after=(),
         faults=1,
+    ),
+    Scenario(
+        "held_charge",
+        "With no fence, a charge and its capture are approved or refused, and race a cancel",
+        (Cancel(),),
+        verdicts=(APPROVE, DECLINE),
+        under=WITHOUT_FENCE,
+        faults=1,
+    ),
+    Scenario(
+        "held_challenge",
+        "With no fence, a charge needs 3-D Secure or approval, and races a confirm and a cancel",
+        (Confirm(RESULT), Cancel(), customer_approves(), bank_says(APPROVE)),
+        verdicts=(APPROVE, CHALLENGE),
+        under=WITHOUT_FENCE,
+        faults=0,
+    ),
+    Scenario(
+        "slow_capture",
+        "A partial capture is only received, and races a cancel and a lapsing hold",
+        (Capture(60), Cancel(), hold_lapses(), capture_is(APPROVE), capture_is(DECLINE)),
+        verdicts=(DEFER,),
+        first=HOLD,
+        after=(),
+        under=WITHOUT_FENCE,
+        faults=0,
+    ),
+    Scenario(
+        "cannot_hold",
+        "With no fence, a method that cannot hold pays at once or later, and races a cancel",
+        (Cancel(), bank_says(APPROVE), bank_says(DECLINE)),
+        verdicts=tuple(Verdict),
+        first=pay(payment_method=TRANSFER),
+        under=WITHOUT_FENCE,
+        faults=1,
+    ),
+    Scenario(
+        "early_refund",
+        "Webhooks of a refund and a dispute come in any order, even before that of the capture",
+        (dashboard_refund(40), RequestRefund("ref_1", 60), dispute_opens(40)),
+        under=("no_look_up",),
+        faults=0,
+    ),
+    Scenario(
+        "capture_fails_for_now",
+        "A capture fails after it was reported, is repaired or given up, and races a refund",
+        (*(failure_of(ChargeSeen, each) for each in Failure), RequestRefund("ref_1")),
+        under=("no_look_up",),
+        faults=0,
+    ),
+    Scenario(
+        "refund_fails_for_now",
+        "A refund fails after it was reported, is repaired or given up, and races its reissue",
+        (
+            RequestRefund("ref_1", 60),
+            *(failure_of(RefundSeen, each) for each in Failure),
+            Reissue("ref_2", "ref_1"),
+        ),
+        after=(),
+        under=("no_look_up",),
+        faults=0,
+    ),
+    Scenario(
+        "failover",
+        "A payment with a fallback meets an outage or a decline, and races a cancel",
+        (Cancel(),),
+        verdicts=(APPROVE, DECLINE),
+        first=WITH_FALLBACK,
+        policy=ONE_TRY,
+        under=PAIRS,
+        faults=1,
+    ),
+    Scenario(
+        "slow_failover",
+        "A payment with a fallback meets an outage, and then its charge or its capture waits",
+        (bank_says(APPROVE),),
+        verdicts=(CHALLENGE, DEFER),
+        first=WITH_FALLBACK,
+        policy=ONE_TRY,
+        under=PAIRS,
+        faults=1,
+    ),
+    Scenario(
+        "technical_refusal",
+        "A payment is refused for a technical reason, paid at its fallback, and refunded",
+        (RequestRefund("ref_1"),),
+        verdicts=(APPROVE, DECLINE),
+        first=WITH_FALLBACK,
+        quirks=TECHNICAL,
+        under=PAIRS,
+        faults=0,
+    ),
+    Scenario(
+        "careless_write_off",
+        "A person writes off a charge that cannot hold without checking, and it has a fallback",
+        (bank_says(APPROVE),),
+        verdicts=(APPROVE, DEFER),
+        first=pay(payment_method=TRANSFER, fallbacks=FALLBACKS),
+        policy=ONE_TRY,
+        under=("no_fence+one_step", "no_look_up+one_step"),
+        is_careless=True,
+        excused=(
+            "ended_means_no_money_moved",
+            "ended_means_ended_at_every_account",
+            "nothing_is_dropped",
+        ),
+        faults=1,
+    ),
+    Scenario(
+        "lost_failover",
+        "A restore loses a failover, or its whole payment, which is then canceled or sent again",
+        (BackUp(), Restore(), WITH_FALLBACK, Cancel()),
+        first=WITH_FALLBACK,
+        policy=ONE_TRY,
+        under=("one_step+two_step", "two_step+one_step"),
+        faults=1,
+    ),
+    Scenario(
+        "lost_and_unlisted",
+        "A restore loses a failover to or from an account that has no listings",
+        (BackUp(), Restore()),
+        first=WITH_FALLBACK,
+        policy=ONE_TRY,
+        under=("two_step+no_look_up", "no_look_up+one_step"),
+        excused=LOST_WEBHOOKS,
+        faults=1,
+    ),
+    Scenario(
+        "lost_at_both",
+        "A restore loses a technical refusal and its failover, and neither account has listings",
+        (BackUp(), Restore()),
+        verdicts=(APPROVE, DECLINE),
+        first=WITH_FALLBACK,
+        quirks=TECHNICAL,
+        policy=ONE_TRY,
+        under=("no_fence+no_look_up",),
+        excused=LOST_WEBHOOKS,
+        faults=0,
     ),
     Scenario(
         "unknown_charge",

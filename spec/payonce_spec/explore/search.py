@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from payonce_spec.explore import probes
-from payonce_spec.explore.abstraction import TRAITS
 from payonce_spec.explore.environment import NEVER_IDLE, WORKERS, Environment, Move, World
 from payonce_spec.explore.oracle import Breach
 from payonce_spec.explore.scenarios import SCENARIOS, Scenario
@@ -61,7 +60,7 @@ def search(scenario: Scenario, traits: str, *, assumptions_hold: bool = True) ->
 
 
 def _search(scenario: Scenario, traits: str, assumptions_hold: bool) -> Report:
-    environment = Environment(scenario, TRAITS[traits], assumptions_hold=assumptions_hold)
+    environment = Environment(scenario, traits, assumptions_hold=assumptions_hold)
     walk = _Walk(environment)
     violation = walk.find_unsafe() or walk.find_stuck() or walk.find_by_probing()
     return Report(
@@ -90,7 +89,7 @@ class _Walk:
         if found := self._find_along([], self._opening):
             return found
         parents, sources = self.parents, self._routine_sources
-        judge_standing = self._oracle.judge_standing
+        judge = self._environment.judge
         queue = list(parents)
         for world in queue:
             for move in self._environment.moves(world):
@@ -100,7 +99,7 @@ class _Walk:
                 if after not in parents:
                     parents[after] = world
                     queue.append(after)
-                    breach = breach or judge_standing(after.database.value.payments, after.remote)
+                    breach = breach or judge(after)
                 if breach:
                     return _counter_example(breach, [*self._path_to(world), move])
                 if move.is_routine:
@@ -134,7 +133,10 @@ class _Walk:
             for move in probes.every_command(environment, world):
                 if breach := self._breach(move):
                     return _counter_example(breach, [*self._path_to(world), move])
-        for world in self._unlike(self._at_rest(), lambda w: (w.remote, w.prospects.value.events)):
+        for world in self._unlike(
+            self._at_rest(),
+            lambda w: (w.remote, w.prospects.value.events, w.prospects.value.promised),
+        ):
             for path, breach in probes.catching_up(environment, world):
                 if any(map(self._breach, path)):
                     return self._find_along(self._path_to(world), path)
@@ -165,7 +167,7 @@ class _Walk:
     def _breach(self, move: Move) -> Breach | None:
         if move.decision and move.decision.breach:
             return move.decision.breach
-        return self._oracle.judge_standing(move.world.database.value.payments, move.world.remote)
+        return self._environment.judge(move.world)
 
     def _path_to(self, world: World) -> list[Move]:
         path = []

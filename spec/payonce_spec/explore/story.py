@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from payonce_model.core.calls import Done, LookUp, NotProcessed, Send
+from payonce_model.core.calls import Done, LookUp, NotProcessed, Received, Send
 from payonce_model.core.cases import Resolution
 from payonce_model.payments.inputs import Answered, Notified
 from payonce_spec import provider
 from payonce_spec.explore.environment import Move
 from payonce_spec.explore.events import PAYMENT_ID, For, Happening, Pay, QuirksEnd
+from payonce_spec.explore.remote import account_of
 
 
 def tell(moves: Sequence[Move]) -> tuple[str, ...]:
@@ -16,7 +17,11 @@ def tell(moves: Sequence[Move]) -> tuple[str, ...]:
     for previous, move in zip((moves[0], *moves), moves, strict=False):
         clauses = [move.text.format(move.subject and _phrase(move.subject.value))]
         before, after = previous.world.remote.value, move.world.remote.value
-        news = (seen for b in after.books for seen in provider.news(before.of(b.payment_id), b))
+        news = (
+            seen
+            for b in after.books
+            for seen in provider.news(before.of(b.payment_id, account_of(b)), b)
+        )
         clauses += [f"at the provider, {seen}" for seen in news]
         if decision := move.decision:
             clauses += decision.remarks
@@ -36,7 +41,9 @@ def _phrase(subject: object) -> str:
             said = ", ".join(map(str, observations)) or "nothing is there"
             return f'the answer "{said}" to {_phrase(call)}'
         case Answered(call, answer):
-            said = "not processed" if isinstance(answer, NotProcessed) else "unknown"
+            said = {NotProcessed: "not processed", Received: "received"}.get(
+                type(answer), "unknown"
+            )
             return f'the answer "{said}" to {_phrase(call)}'
         case Notified(seen):
             return str(seen)

@@ -30,6 +30,8 @@ class Schedule:
     # When its record says that its next step is, and when its row tells the worker that it is.
     planned_at: int | None
     due_at: int | None
+    # Where nothing can be looked up, what is overdue is left to a person. These are its ids.
+    overdue: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +76,7 @@ class KeptEvent:
     given_up_after: int | None
 
 
-@invariant(Schedule, when=lambda s: s.planned_at is not None or s.ours.unfinished)
+@invariant(Schedule, when=lambda s: s.planned_at is not None or s.ours.unfinished - s.overdue)
 def work_is_due(schedule: Schedule) -> bool:
     """Whatever is unfinished has a next step, and the worker will find it."""
     if schedule.planned_at is None or schedule.due_at is None:

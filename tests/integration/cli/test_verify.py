@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from payonce.cli import main
 from payonce.demo.server import PAYONCE, environment
 from payonce_spec.explore import search
-from payonce_spec.invariants import books, decisions, money, risk
+from payonce_spec.invariants import attempts, books, decisions, money, risk
 from payonce_spec.invariants.checking import defined_in
 from payonce_spec.invariants.stages import PAYMENT_MOVES
 from payonce_spec.proofs import runner
@@ -22,6 +22,13 @@ MUST_REACH = {
     "authorize": "processing>authorized requires_action>authorized",
     "risk": "created>failed",
     "capture": "authorized>succeeded authorized>canceled",
+    "held_charge": "processing>succeeded processing>failed processing>canceled",
+    "held_challenge": "requires_action>processing requires_action>canceled processing>succeeded",
+    "slow_capture": "authorized>succeeded authorized>canceled",
+    "cannot_hold": "processing>succeeded processing>failed",
+    "refund_fails_for_now": "succeeded>returned",
+    "failover": "processing>succeeded processing>failed processing>canceled",
+    "technical_refusal": "processing>failed succeeded>refunded",
     "refunds": "succeeded>refunded partially_refunded>refunded pending>failed",
     "slow_refund": "pending>succeeded pending>failed succeeded>returned",
     "returned_refund": "succeeded>returned pending>failed",
@@ -60,8 +67,8 @@ def test_verify_searches_a_million_states_and_confirms_every_proof(tmp_path):
         for dest in dests
     }
     assert {name for each in searches for name in each["premises"]} >= {
-        invariant.name for invariant in defined_in(books, decisions, money, risk)
-    }
+        invariant.name for invariant in defined_in(attempts, books, decisions, money, risk)
+    } - {attempts.an_account_that_is_down_is_tried_last.name}  # only the service knows of outages
     assert [proof for proof in result["proof_results"] if not proof["confirmed"]] == []
     assert result["proofs_confirmed"] == result["proofs"] == len(runner.CONTRACTS)
     assert finished.returncode == 0

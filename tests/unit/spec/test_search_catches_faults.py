@@ -102,6 +102,86 @@ OWN_FAULTS = [
     ("lost_refund", 0, "one_refund_per_request",
      "refunds:_rebuilt", "if not (provenance and", "if not (False and"),
 ]
+
+# Faults in failover and at providers without a fence: a name, the scenario, its traits, how many
+# faults it is allowed, the invariant, and the edit.
+ACCOUNT_FAULTS = [
+    ("fail_over_on_a_timeout", "failover", "one_step+two_step", 1,
+     "an_earlier_attempt_takes_no_money",
+     "records:Payment.may_move_money", "charge and charge.may_take_effect",
+     "charge and charge.may_take_effect and not self.params.fallbacks"),
+    ("fail_over_on_a_hard_decline", "failover", "no_fence+no_look_up", 0,
+     "failover_is_for_breakdowns",
+     "charges:_die", "failover.heed_decline(editor, seen)",
+     "seen = replace(seen, failure_reason='processing_error')"),
+    ("fail_over_on_a_decline_heard_late", "failover", "one_step+two_step", 1,
+     "failover_is_for_breakdowns",
+     "charges:_die", "failover.heed_decline(editor, seen)", "pass"),
+    ("fail_over_after_a_cancel", "failover", "two_step+no_fence", 0,
+     "failover_is_for_breakdowns",
+     "commands:cancel", "failover.rule_out(editor)", "pass"),
+    ("fail_over_after_a_capture_was_sent", "failover", "no_look_up+one_step", 1,
+     "an_earlier_attempt_takes_no_money",
+     "retrying:give_up", "elif kind in (OperationKind.CREATE, OperationKind.CHARGE) or",
+     "elif kind is OperationKind.CAPTURE:\n"
+     "    from payonce_spec.explore.events import FALLBACKS\n"
+     "    editor.update(operations=(), params=type(editor.payment.params)("
+     "100, 'USD', 'cus_1', fallbacks=FALLBACKS))\n"
+     "    fencing.stop(editor, Stop('fail', reason))\n"
+     "elif kind in (OperationKind.CREATE, OperationKind.CHARGE) or"),
+    ("fail_over_after_a_write_off", "careless_write_off", "no_fence+one_step", 1,
+     "an_earlier_attempt_takes_no_money",
+     "retrying:write_off", "failover.rule_out(editor)", "pass"),
+    ("late_hold_is_captured", "failover", "no_look_up+one_step", 1,
+     "an_earlier_attempt_takes_no_money",
+     "releases:send", "OperationKind.CANCEL",
+     "OperationKind.CAPTURE if len(payment.attempts) > 1 else OperationKind.CANCEL"),
+    ("late_hold_is_never_released", "held_charge", "no_look_up", 0, "no_hold_is_left_standing",
+     "strays:hear", "releases.start(editor, account, seen.subject, is_seen=True)", "False"),
+    ("own_hold_is_never_released", "slow_capture", "no_fence", 0, "no_hold_is_left_standing",
+     "fencing:stop", "releases.start_for_own_charge(editor)", "pass"),
+    ("hold_is_released_at_the_next_account", "slow_failover", "no_fence+no_look_up", 1,
+     "a_charge_stays_with_its_account",
+     "releases:send", "attempt_span, release.account)", "attempt_span, payment.account.name)"),
+    ("charge_does_not_hold_first", "held_challenge", "no_fence", 0,
+     "ended_means_ended_at_every_account",
+     "operations:start", "CaptureMode.MANUAL if", "CaptureMode.AUTOMATIC if"),
+    ("received_capture_is_forgotten", "slow_capture", "no_look_up", 0,
+     "ended_means_ended_at_every_account",
+     "operations:await_outcome", "unknown=True", "unknown=False"),
+    ("every_method_is_thought_to_hold", "cannot_hold", "no_look_up", 0,
+     "ended_means_ended_at_every_account",
+     "records:Payment.may_move_money", "if attempt.holds_first:", "if not self.is_paid:"),
+    ("postings_name_the_first_account", "technical_refusal", "one_step+two_step", 0,
+     "a_charge_stays_with_its_account",
+     "editor:PaymentEditor.post", "payment.account.name", "payment.attempts[0].account.name"),
+    ("refund_goes_to_the_first_account", "technical_refusal", "one_step+two_step", 0,
+     "a_charge_stays_with_its_account",
+     "operations:attempt", "editor.payment.account.name)",
+     "editor.payment.attempts[0 if operation.request.refund_id else -1].account.name)"),
+    ("early_refund_is_dropped", "early_refund", "no_look_up", 0, "nothing_is_dropped",
+     "evidence:_believe", "_hear(editor, early.seen,", "dict(_="),
+    ("failed_capture_can_be_refunded", "capture_fails_for_now", "no_look_up", 0,
+     "a_failure_that_is_not_final_stays_reserved",
+     "commands:_check_can_send", "failures.is_capture_in_doubt(payment)", "False"),
+    ("failure_is_taken_as_final", "refund_fails_for_now", "no_look_up", 0,
+     "refund_outcomes_are_true",
+     "failures:hear", "return Outcome.CONFLICT",
+     "make_final(editor, editor.payment.cases[-1])\nreturn Outcome.APPLIED"),
+    ("failure_outlives_its_repair", "refund_fails_for_now", "no_look_up", 0,
+     "a_repair_closes_its_case",
+     "failures:hear", "> failed_at:", "> failed_at + 9:"),
+    ("lost_failover_is_not_taken_up", "lost_failover", "one_step+two_step", 1,
+     "every_account_agrees_with_the_provider",
+     "rebuilding:rebuild_attempt", "failover.catch_up(editor, draft.policy.account.name, later)",
+     "return editor.finish()"),
+    ("first_account_goes_on_after_a_restore", "lost_and_unlisted", "two_step+no_look_up", 1,
+     "one_charge_per_payment",
+     "failover:after_restore", "_stop_as_lost(editor)", "pass"),
+    ("lost_fallback_is_forgotten", "lost_at_both", "no_fence+no_look_up", 0,
+     "ended_means_ended_at_every_account",
+     "failover:move_on", "_hold_if_lost(editor)", "False"),
+]
 # fmt: on
 
 
@@ -110,7 +190,9 @@ def test_every_fault_in_the_model_is_accounted_for():
 
 
 def test_every_scenario_has_a_fault_to_catch():
-    assert {row[1] for row in CAUGHT} | {row[0] for row in OWN_FAULTS} == set(NAMED)
+    caught_in = {row[1] for row in CAUGHT + ACCOUNT_FAULTS} | {row[0] for row in OWN_FAULTS}
+
+    assert caught_in == set(NAMED)
 
 
 @pytest.mark.parametrize(("name", "scenario", "traits", "faults", "invariant"), CAUGHT)
@@ -128,6 +210,18 @@ def test_a_scenario_catches_the_fault_that_it_is_there_for(row):
 
     with edited(f"payonce_model.payments.{function}", old, new):
         assert_caught(NAMED[scenario], NAMED[scenario].traits[0], faults, invariant)
+
+
+@pytest.mark.parametrize("row", ACCOUNT_FAULTS, ids=lambda row: row[0])
+def test_the_search_over_accounts_catches(row):
+    _, name, traits, faults, invariant, function, old, new = row
+    # These would catch several of them sooner, before they cost any money.
+    early = "written_before_sent", "a_call_is_retried_within_its_limits"
+    early += ("a_call_carries_what_was_asked",)
+    lenient = replace(NAMED[name], excused=NAMED[name].excused + early)
+
+    with edited(f"payonce_model.payments.{function}", old, new):
+        assert_caught(lenient, traits, faults, invariant)
 
 
 def assert_caught(scenario, traits, faults, invariant):
