@@ -6,6 +6,7 @@ from payonce_model.core.calls import (
     CaptureMode,
     ChargeSeen,
     ChargeStatus,
+    MethodDetails,
     Observation,
     OperationKind,
     Outcome,
@@ -67,8 +68,7 @@ def _agrees_in_amount(payment: Payment, seen: ChargeSeen) -> bool:
 
 def mismatch(editor: PaymentEditor, seen: ChargeSeen) -> Mismatch | None:
     payment = editor.payment
-    taken = (seen.amount_captured or seen.amount) if seen.is_captured else 0
-    given_back = taken if seen.status is ChargeStatus.REFUNDED else seen.amount_refunded
+    taken, given_back = seen.taken, seen.given_back
     if not is_ours(payment, seen):
         if seen.status in IDLE:
             return None
@@ -80,9 +80,16 @@ def mismatch(editor: PaymentEditor, seen: ChargeSeen) -> Mismatch | None:
     if not _agrees_in_amount(payment, seen):
         asked = Money(payment.amount_captured or payment.amount, payment.currency)
         return other_amount(asked) if payment.is_paid else other_amount(asked, taken, given_back)
-    if payment.is_paid and is_dead(seen, editor.policy.traits):
+    if payment.is_paid and is_dead(seen, editor.policy.traits) and not _is_the_rest(editor, seen):
         return Mismatch(CaseKind.CONTRADICTION, f"the payment is {payment.state}")
     return None
+
+
+def _is_the_rest(editor: PaymentEditor, seen: ChargeSeen) -> bool:
+    """An event that says only "canceled" is, after a capture in part, about what was left."""
+    is_in_part = editor.payment.amount_captured < editor.payment.amount
+    is_bare = not editor.policy.traits.can_look_up
+    return is_in_part and is_bare and seen.status is ChargeStatus.CANCELED
 
 
 def is_checkable(payment: Payment, seen: ChargeSeen) -> bool:
@@ -181,12 +188,23 @@ def _keep_details(editor: PaymentEditor, seen: ChargeSeen) -> None:
     """The method that paid stands in place of one that was declined before it."""
     payment = editor.payment
     is_final = seen.is_captured and not payment.is_paid
+    if (
+        seen.method
+        and payment.method
+        and _without_token(seen.method) == _without_token(payment.method)
+    ):
+        # A provider may give the token with the hold alone, or only after the capture.
+        is_final = bool(seen.method.token) and (is_final or not payment.method.token)
     if seen.method and (payment.method is None or is_final):
         # Its token and expiry serve only to save it.
         shown = replace(seen.method, exp_month=None, exp_year=None, token=None)
         editor.update(method=seen.method if payment.params.save_method else shown)
     if seen.advice and payment.is_open:
         editor.update(advice=seen.advice)
+
+
+def _without_token(method: MethodDetails) -> MethodDetails:
+    return replace(method, token=None)
 
 
 def _is_before_refunds(payment: Payment, seen: ChargeSeen) -> bool:
@@ -320,14 +338,17 @@ def disown(editor: PaymentEditor, seen: ChargeSeen, because: str) -> None:
         editor.update_attempt(charge_id=seen.charge_id)
     failover.rule_out(editor)
     wrong = Stop("fail", "provider_amount_mismatch")
-    given_back = seen.is_captured and seen.amount_refunded == seen.amount_captured
+    given_back = seen.is_captured and seen.given_back == seen.taken
     if given_back or is_dead(seen, editor.policy.traits):
         editor.update_attempt(status=ChargeStatus.CANCELED)
         fencing.end(editor, wrong, because)
     elif seen.is_captured:
         # Too late for a fence. It stays open, holding its reference, until the money goes back.
         editor.update_attempt(holds_first=False)
-        editor.update(operations=(), fence_at=None, stop=editor.payment.stop or wrong)
+        # With no look-up to show that, a person is asked.
+        can_see = editor.policy.traits.can_look_up
+        ask_at = None if can_see else editor.now + editor.policy.webhook_timeout
+        editor.update(operations=(), fence_at=ask_at, stop=editor.payment.stop or wrong)
     else:
         if seen.status is ChargeStatus.AUTHORIZED and not editor.policy.traits.has_fence:
             releases.start(editor, editor.payment.account.name, seen.subject, is_seen=True)

@@ -14,13 +14,23 @@ from payonce.collecting.page import form_for, url_of
 from payonce.collecting.schemas import PaymentLinkView, PaymentMethodView, link_view, method_view
 from payonce.db.paging import Page
 from payonce.errors import invalid_request
-from payonce.fields import Amount, CurrencyText, MetadataKey, MetadataValue, Name, Prose, Time, Url
+from payonce.fields import (
+    Amount,
+    CurrencyText,
+    MetadataKey,
+    MetadataValue,
+    Method,
+    Name,
+    Prose,
+    Time,
+    Url,
+)
 from payonce.kernel import records
 from payonce.kernel.api_keys import Role
-from payonce.kernel.execute import CommandContext, Kernel
+from payonce.kernel.execute import CommandContext, Decision, Kernel
 from payonce.kernel.idempotency import Caller, Reply, answer
 from payonce.payments.methods import carry_on, ensure_provider_customer
-from payonce.payments.routes import NewPayment
+from payonce.payments.routes import ConfirmRequest, NewPayment
 from payonce.web.controller import ApiController, CallerDep, KernelDep, Query, respond
 from payonce.web.guards import admin, support
 from payonce.web.problems import ILLEGAL
@@ -32,6 +42,7 @@ from payonce_model.collecting.records import PaymentLink
 from payonce_model.core.calls import CaptureMode, OperationKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
+from payonce_model.core.time import Instant
 from payonce_model.lifecycles.payment_link import LinkState
 from payonce_model.lifecycles.saved_method import ACTIVE, MethodState
 from payonce_model.payments import methods
@@ -100,7 +111,7 @@ class LinkQuery(ListQuery):
 
 class NewPaymentMethod(Strict):
     customer_id: Name
-    payment_method: Name
+    payment_method: Method
     return_url: Url | None = None
 
     def __post_init__(self) -> None:
@@ -112,6 +123,25 @@ class NewPaymentMethod(Strict):
 class MethodQuery(ListQuery):
     customer_id: Name | None = None
     state: MethodState = ACTIVE
+
+
+def link_decision(
+    kernel: Kernel, caller: Caller, wanted: NewPaymentLink, expires_at: Instant | None
+) -> Decision[PaymentLink]:
+    fields = asdict(wanted)
+    fields["expires_at"] = expires_at
+    fields["metadata"] = tuple(sorted((wanted.metadata or {}).items()))
+    new = links.NewLink(seed=caller.new_id(kernel, "seed"), **fields)
+
+    def create(draft: Draft) -> PaymentLink:
+        # So that the merchant hears of what is wrong, and not the customer.
+        link, limits = links.create(draft, new), caller.merchant.limits
+        if limits and link.amount and link.currency:
+            limits.check_amount(OperationKind.CHARGE, Money(link.amount, link.currency))
+        form_for(caller.merchant, link)
+        return link
+
+    return create
 
 
 class CollectingController(ApiController):
@@ -126,19 +156,7 @@ class CollectingController(ApiController):
         caller: CallerDep,
     ) -> Response[PaymentLinkView]:
         """Make a URL at which a customer pays once, or saves a method."""
-        fields = asdict(data)
-        fields["expires_at"] = instant(data.expires_at)
-        fields["metadata"] = tuple(sorted((data.metadata or {}).items()))
-        new = links.NewLink(seed=caller.new_id(kernel, "seed"), **fields)
-
-        def create(draft: Draft) -> PaymentLink:
-            # So that the merchant hears of what is wrong, and not the customer.
-            link, limits = links.create(draft, new), caller.merchant.limits
-            if limits and link.amount and link.currency:
-                limits.check_amount(OperationKind.CHARGE, Money(link.amount, link.currency))
-            form_for(caller.merchant, link)
-            return link
-
+        create = link_decision(kernel, caller, data, instant(data.expires_at))
         return await _with_url(request, kernel, await answer(kernel, caller, create, 201))
 
     @get("/payment-links", guards=[support])
@@ -209,12 +227,16 @@ class CollectingController(ApiController):
 
     @post("/payment-methods/{method_id:str}/confirm", guards=[admin], status_code=200)
     async def confirm_payment_method(
-        self, method_id: FromPath[str], kernel: KernelDep, caller: CallerDep
+        self,
+        method_id: FromPath[str],
+        data: JSONBody[ConfirmRequest],
+        kernel: KernelDep,
+        caller: CallerDep,
     ) -> PaymentMethodView:
         """Finish saving a method once the customer is back from 3-D Secure."""
-        return await _carried_on(kernel, caller, method_id, is_back=True)
+        return await _carried_on(kernel, caller, method_id, is_back=True, result=data.action_result)
 
-    @delete("/payment-methods/{method_id:str}", guards=[admin], status_code=200)
+    @delete("/payment-methods/{method_id:str}", guards=[admin], status_code=200, refusals=[ILLEGAL])
     async def delete_payment_method(
         self, method_id: FromPath[str], kernel: KernelDep, caller: CallerDep
     ) -> PaymentMethodView:
@@ -242,8 +264,9 @@ def _with_secret(method: SavedMethod) -> PaymentMethodView:
 
 
 async def _carried_on(
-    kernel: Kernel, caller: Caller, method_id: str, *, is_back: bool
+    kernel: Kernel, caller: Caller, method_id: str, *, is_back: bool, result: str | None = None
 ) -> PaymentMethodView:
     merchant = caller.merchant
     method = await kernel.load(merchant.id, SavedMethod, method_id)
-    return _with_secret(await carry_on(kernel, merchant, caller.actor, method, is_back=is_back))
+    who = kernel, merchant, caller.actor
+    return _with_secret(await carry_on(*who, method, is_back=is_back, action_result=result))

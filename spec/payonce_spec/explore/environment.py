@@ -13,7 +13,7 @@ from itertools import permutations
 from typing import Any, NamedTuple, TypeAlias
 
 from payonce_model.core.calls import Call, CaptureMode, NotProcessed, OperationKind, Send, Unknown
-from payonce_model.core.cases import CaseKind
+from payonce_model.core.cases import CaseKind, Resolution
 from payonce_model.core.policy import DEFAULT_ACCOUNT, Policy, ProviderAccount
 from payonce_model.core.provenance import Install
 from payonce_model.core.time import Duration
@@ -225,13 +225,15 @@ class Environment:
     def _may_resolve(self, world: World, asked: Numbered[For]) -> bool:
         """Where no look-up can check a person's word, they give it only if it is true."""
         record = world.database.value.payment(asked.value.payment_id)
+        resolution = asked.value.input
         assert record
+        assert isinstance(resolution, Resolution)
         payment = record.value
         traits = self._policy.at(payment.account.name).traits
         is_checked = traits.has_fence or (traits.can_look_up and payment.provider_charge_id)
         if is_checked or self._scenario.is_careless:
             return True
-        case = next(c for c in payment.cases if c.case_id == asked.value.input.case_id)
+        case = next(c for c in payment.cases if c.case_id == resolution.case_id)
         books = world.remote.value.of(payment.id, payment.account.name)
         if case.kind is CaseKind.FAILED_FOR_NOW:
             is_final = (case.subject, Failure.FINAL) in books.failures
@@ -405,7 +407,8 @@ class Environment:
         if request.kind is OperationKind.REFUND or traits.has_fence:
             needs_them = request.kind is OperationKind.REFUND or not traits.two_step
         else:
-            only_holds = request.capture is CaptureMode.MANUAL and request.kind != "capture"
+            is_capture = request.kind is OperationKind.CAPTURE
+            only_holds = request.capture is CaptureMode.MANUAL and not is_capture
             needs_them = not only_holds and request.kind is not OperationKind.CANCEL
         return needs_them and self._assumptions_hold
 

@@ -94,7 +94,8 @@ Event: TypeAlias = Command | For | Pay | Happening | QuirksEnd | FalseWebhook | 
 
 
 def pay(id: str = PAYMENT_ID, amount: int = AMOUNT, **params: Any) -> Pay:
-    return Pay(id, PaymentParams(amount, "USD", "cus_1", **{"payment_method": "card"} | params))
+    params.setdefault("payment_method", "card")
+    return Pay(id, PaymentParams(amount, "USD", "cus_1", **params))
 
 
 def false_webhook(kind: type[Observation], **wrong: Any) -> FalseWebhook:

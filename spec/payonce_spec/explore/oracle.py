@@ -533,7 +533,7 @@ def _sending(
     key, traits = send.request.key, policy.at(send.account).traits
     if send.request.kind == "cancel" and not traits.has_fence:
         release = change.result.release(send.account, send.request.charge_id)
-        yield Sending(key, NOW, release and release.due_at)
+        yield Sending(key, NOW, release.due_at if release else None)
         return
     stored = change.result.operation_by_key(key)
     yield Sending(key, NOW, stored.due_at if stored and stored.phase == "sent" else None)

@@ -7,10 +7,12 @@ can observe, and pass them to `check`.
 
 from payonce_spec.invariants import (
     answers,
+    attempts,
     books,
     budgets,
     clients,
     decisions,
+    journal,
     links,
     locks,
     merchants,
@@ -30,7 +32,7 @@ from payonce_spec.invariants import (
 from payonce_spec.invariants.checking import Invariant, Violation, defined_in
 
 PAYMENT_INVARIANTS = defined_in(
-    money, progress, obligations, books, clients, responses, risk, merchants, outbox
+    money, progress, obligations, books, journal, clients, responses, risk, merchants, outbox
 )
 COMMERCE_INVARIANTS = defined_in(pools, orders)
 REPAYMENT_INVARIANTS = defined_in(repayments)
@@ -38,6 +40,7 @@ INVARIANTS = (
     PAYMENT_INVARIANTS
     + COMMERCE_INVARIANTS
     + REPAYMENT_INVARIANTS
+    + defined_in(attempts)
     + defined_in(decisions, links, subscriptions, budgets, settlement, locks, answers, system)
 )
 

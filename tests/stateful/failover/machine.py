@@ -9,11 +9,12 @@ from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import AsyncMock, patch
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
+from payonce.providers.port import ListedPage
 from payonce.providers.sandbox import adapter, charges
 from payonce_spec.invariants.attempts import (
     AcrossAccounts,
@@ -67,7 +68,11 @@ class FailingOver(RuleBasedStateMachine):
         self.has_fence = has_fence
         if not has_fence:
             self._stack.enter_context(patch.object(charges, "TRAITS", NO_FENCE))
-            self._stack.enter_context(patch.object(adapter.SandboxProvider, "traits", NO_FENCE))
+            unlisted = {
+                "traits": NO_FENCE,
+                "list_page": AsyncMock(return_value=ListedPage([], None)),
+            }
+            self._stack.enter_context(patch.multiple(adapter.SandboxProvider, **unlisted))
         self.world = TwoAccounts(self._template, self._reached)
         self._stack.callback(self.world.close)
         self.world.say(f"the provider has {'a' if has_fence else 'no'} fence")

@@ -95,7 +95,7 @@ def test_each_charge_says_what_caused_it_and_which_accounts_are_left():
     story.meet(OUTAGE), story.meet(OUTAGE)
 
     assert [(each.provenance.cause, each.provenance.terms) for each in story.sent] == [
-        (cause, ("own", "fallbacks=second,third")),
+        (cause, ("own", "fallbacks=second+third")),
         (cause, ("own", "fallbacks=third")),
         (cause, ("own",)),
     ]

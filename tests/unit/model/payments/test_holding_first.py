@@ -212,3 +212,18 @@ def test_a_pending_capture_whose_case_is_resolved_gets_another():
 
     assert (story.payment.state, story.open_cases) == ("processing", ["stuck_operation"])
     assert "Resolve this case only if" in story.all("cases")[-1].summary
+
+
+@pytest.mark.parametrize(
+    ("seen", "state", "held"),
+    [
+        (charge("captured", amount=900, amount_captured=0), "processing", 900),
+        (charge("refunded", amount=900), "failed", 0),
+    ],
+)
+def test_a_charge_of_another_amount_ends_its_payment_once_nothing_is_in_suspense(seen, state, held):
+    story = capturing()
+
+    story.notify(seen)
+
+    assert (story.payment.state, story.balance("suspense")) == (state, held)
