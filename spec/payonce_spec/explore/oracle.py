@@ -211,8 +211,10 @@ class Oracle:
             calls: list[tuple[str, int | None]] = [
                 (op.kind.value, op.request.amount) for op in result.value.operations
             ]
-            is_blind = not self.describe(result).value.can_look_up
-            calls += [("look_up", None)] if isinstance(answer.call, LookUp) or is_blind else []
+            # A failover that was due comes first, and leaves nothing to look up.
+            has_moved = len(result.value.attempts) > len(payment.attempts)
+            is_excused = has_moved or not self.describe(result).value.can_look_up
+            calls += [("look_up", None)] if isinstance(answer.call, LookUp) or is_excused else []
             is_direct = bool(payment.params.owner_id) and not getattr(command, "is_by_owner", True)
             subjects.append(Accepted(name, amount, before, after, tuple(calls), is_direct))
         paid = before.unpromised - after.unpromised

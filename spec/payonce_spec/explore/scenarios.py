@@ -102,7 +102,6 @@ WITH_FALLBACK = pay(fallbacks=FALLBACKS)
 ONE_TRY = {"max_attempts": 1}
 # What matters most is the account that is left. Each kind is left once, and turned to once.
 PAIRS = ("one_step+two_step", "two_step+no_fence", "no_fence+no_look_up", "no_look_up+one_step")
-TECHNICAL = Quirks(declines_with="processing_error")
 # A webhook that came in the time lost does not come again, and no listing repeats it.
 LOST_WEBHOOKS = (
     "no_hold_is_left_standing",
@@ -404,7 +403,7 @@ SCENARIOS = (
         (RequestRefund("ref_1"),),
         verdicts=(APPROVE, DECLINE),
         first=WITH_FALLBACK,
-        quirks=TECHNICAL,
+        quirks=Quirks(declines_with="processing_error"),
         under=PAIRS,
         faults=0,
     ),
@@ -445,11 +444,9 @@ SCENARIOS = (
     ),
     Scenario(
         "lost_at_both",
-        "A restore loses a technical refusal and its failover, and neither account has listings",
+        "A restore loses a charge, its capture or a failover, and neither account has listings",
         (BackUp(), Restore()),
-        verdicts=(APPROVE, DECLINE),
         first=WITH_FALLBACK,
-        quirks=TECHNICAL,
         policy=ONE_TRY,
         under=("no_fence+no_look_up",),
         excused=LOST_WEBHOOKS,

@@ -44,10 +44,14 @@ def refund_seen(provider_id, our_id, status):
     return RefundSeen("pay_1", "ch_1_1", provider_id, our_id, status, 60, "USD")
 
 
+# Those that have traits of their own and no faults are large, and `payonce verify` runs just that.
+QUICK = [(s, traits) for s, traits in scope(faults=0) if not s.under or NAMED[s.name].faults]
+
+
 @pytest.mark.parametrize(
-    ("scenario", "traits"), list(scope(faults=0)), ids=lambda value: getattr(value, "name", value)
+    ("scenario", "traits"), QUICK, ids=lambda value: getattr(value, "name", value)
 )
-def test_every_scenario_holds_without_faults(scenario, traits):
+def test_a_scenario_holds_without_faults(scenario, traits):
     report = search(scenario, traits)
 
     assert report.violation is None, str(report.violation)

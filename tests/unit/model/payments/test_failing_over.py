@@ -19,7 +19,7 @@ from payonce_model.core.provenance import Cause
 from payonce_model.core.refusals import Invalid
 from payonce_model.core.time import DAY, HOUR, MINUTE
 from payonce_model.payments import decide as model
-from payonce_model.payments.inputs import Answered, Cancel, Restored, Tick
+from payonce_model.payments.inputs import Answered, Cancel, Notified, Restored, Tick
 from payonce_model.payments.rebuilding import rebuild, rebuild_attempt
 from payonce_model.payments.records import Fallback, Payment, PaymentParams
 from payonce_model.payments.risk import Customer
@@ -144,6 +144,14 @@ def test_what_the_bank_has_refused_is_not_tried_elsewhere(refusal):
 
     assert (story.payment.state, story.route) == ("failed", STAYED)
     assert story.payment.params.fallbacks == ()
+
+
+def test_a_charge_that_was_canceled_at_the_provider_is_not_tried_elsewhere():
+    story = WithFallbacks(POLICY, POLICY)
+
+    story.answer(charge("canceled"))
+
+    assert (story.payment.state, story.route) == ("canceled", STAYED)
 
 
 def test_a_decline_counts_even_if_only_the_fence_reveals_it():
@@ -298,6 +306,24 @@ def test_a_capture_at_a_lost_fallback_pays_the_payment():
     assert story.route == [("default", "ended"), ("second", "captured")]
     assert (story.cases, story.payment.params.fallbacks) == ([], ())
     assert [each.provider_account for each in story.all("postings")] == ["second"]
+
+
+def test_a_capture_is_taken_up_only_at_the_fallback_that_may_have_been_used():
+    not_restored, not_named = WithFallbacks(POLICY, BLIND), WithFallbacks(POLICY, BLIND, BLIND)
+    not_named.changes = [opened("second")]
+    take_paused(not_named, Restored(), "second")
+
+    assert not_restored.notify_at("second", CAPTURED) == "conflict"
+    assert not_named.notify_at("third", CAPTURED) == "conflict"
+
+
+def test_word_between_attempts_is_not_for_the_attempt_that_has_ended():
+    story = WithFallbacks(BLIND, POLICY)
+    take_paused(story, Answered(story.change.call, OUTAGE))
+
+    take_paused(story, Notified(HELD))
+
+    assert (story.payment.charge_status, len(story.payment.releases)) == (None, 1)
 
 
 def test_a_capture_that_no_look_up_bears_out_is_left_to_a_person():

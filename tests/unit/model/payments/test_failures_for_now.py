@@ -127,6 +127,15 @@ def test_the_failure_of_something_else_does_not_stop_a_capture(other):
     assert (story.payment.state, story.payment.pending_action) == ("processing", "capture")
 
 
+def test_a_repair_of_a_capture_after_its_case_was_resolved_lets_it_fail_again():
+    story = paid()
+    story.notify(failed(20)), story.resolve()
+
+    story.notify(replace(CAPTURED, occurred_at=30)), story.notify(failed(40))
+
+    assert story.open_cases == ["failed_for_now"]
+
+
 def test_a_paid_payment_stays_paid_and_can_be_refunded_once_its_case_is_resolved():
     story = paid()
     story.notify(failed(20))

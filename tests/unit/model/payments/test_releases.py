@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.core.calls import CaptureMode, NextAction, Received, Unknown
+from payonce_model.core.calls import CaptureMode, NextAction, NotProcessed, Received, Unknown
 from payonce_model.core.time import DAY, HOUR
 from payonce_model.payments.inputs import Cancel, Tick
 from payonce_model.payments.records import Release
@@ -83,6 +83,26 @@ def test_it_becomes_a_case_when_the_hold_should_have_lapsed():
     story.wait()
 
     assert (story.open_cases, due_at(story.payment)) == (["hold_standing"], None)
+    assert story.payment.releases[0].give_up_at is None
+
+
+def test_it_is_given_up_at_the_very_end_of_its_time():
+    story = releasing()
+
+    story.now += 7 * DAY
+    story.take(Tick())
+
+    assert story.cases == ["hold_standing"]
+
+
+def test_two_accounts_may_have_one_id_for_their_holds():
+    story = WithFallbacks(BLIND, BLIND)
+    story.meet(OUTAGE), story.meet(OUTAGE)
+
+    story.notify(HELD), story.notify_at("second", HELD)
+    story.wait(), story.wait()
+
+    assert [account for account, kind in story.calls if kind == "cancel"] == ["default", "second"] * 2
 
 
 def test_a_hold_is_tried_once_before_it_is_a_case():
@@ -115,6 +135,32 @@ def test_a_hold_that_is_only_feared_is_given_up_without_a_case():
 
     assert (story.payment.state, kinds(story)[1], story.cases) == ("canceled", "cancel", [])
     assert due_at(story.payment) is None
+
+
+@pytest.mark.parametrize(("news", "outcome"), [(GONE, "no_op"), (DECLINED, "applied")])
+def test_word_of_a_feared_hold_is_old_only_if_it_was_canceled(news, outcome):
+    story = fearing()
+    assert "any hold of pi_1" in str(story.change.audit)
+    story.answer(news)
+
+    assert story.notify(HELD) == outcome
+
+
+def test_a_confirm_that_never_left_leaves_no_hold_to_fear():
+    story = Story(charge("requires_action", is_approved=True), policy=BY_ID)
+    story.meet(NotProcessed("429", retry_after=HOUR))
+
+    story.take(Cancel())
+
+    assert story.payment.releases == ()
+
+
+def test_where_a_cancel_is_answered_no_lapsed_hold_is_remembered():
+    story = Story(HELD, policy=BY_ID, capture=CaptureMode.MANUAL)
+
+    story.look_up(GONE)
+
+    assert (story.payment.state, story.payment.releases) == ("canceled", ())
 
 
 def test_a_feared_hold_that_appears_is_released_at_once_under_a_new_key():

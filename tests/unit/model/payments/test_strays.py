@@ -8,7 +8,7 @@ from payonce_model.core.calls import Done
 from payonce_model.payments.inputs import Answered
 from tests.support.changes import POLICY
 from tests.support.story import Story, charge, refund
-from tests.support.two_accounts import BLIND, CAPTURED, HELD, OUTAGE, WithFallbacks, capturing
+from tests.support.two_accounts import BLIND, BY_ID, CAPTURED, HELD, OUTAGE, WithFallbacks, capturing
 
 
 def moved_on():
@@ -71,6 +71,7 @@ def test_other_word_from_there_is_noted_and_a_decline_is_heeded(seen, outcome, f
     assert story.notify(seen) == outcome
 
     assert (story.trail[-1], story.change.call) == ("transition_ignored", None)
+    assert story.change.audit[-1].from_state == "processing"
     assert (story.route[-1], len(story.payment.params.fallbacks)) == (("second", "open"), fallbacks)
 
 
@@ -83,6 +84,15 @@ def test_a_second_hold_at_the_payments_own_account_is_released_and_not_captured(
         ("capture", "pi_1"),
         ("cancel", "pi_2"),
     ]
+
+
+def test_a_capture_after_the_end_is_checked_where_it_can_be_looked_up():
+    story = Story(policy=BY_ID)
+    story.meet(OUTAGE)
+
+    story.notify(CAPTURED)
+
+    assert (story.cases, len(story.payment.unverified)) == ([], 1)
 
 
 def test_with_a_fence_a_hold_after_the_end_is_checked_by_a_look_up():
