@@ -102,7 +102,10 @@ def test_two_accounts_may_have_one_id_for_their_holds():
     story.notify(HELD), story.notify_at("second", HELD)
     story.wait(), story.wait()
 
-    assert [account for account, kind in story.calls if kind == "cancel"] == ["default", "second"] * 2
+    assert [account for account, kind in story.calls if kind == "cancel"] == [
+        "default",
+        "second",
+    ] * 2
 
 
 def test_a_hold_is_tried_once_before_it_is_a_case():

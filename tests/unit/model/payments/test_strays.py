@@ -8,7 +8,15 @@ from payonce_model.core.calls import Done
 from payonce_model.payments.inputs import Answered
 from tests.support.changes import POLICY
 from tests.support.story import Story, charge, refund
-from tests.support.two_accounts import BLIND, BY_ID, CAPTURED, HELD, OUTAGE, WithFallbacks, capturing
+from tests.support.two_accounts import (
+    BLIND,
+    BY_ID,
+    CAPTURED,
+    HELD,
+    OUTAGE,
+    WithFallbacks,
+    capturing,
+)
 
 
 def moved_on():
