@@ -44,6 +44,8 @@ from payonce.client.types import (
     DisputeState,
     Endpoint,
     EntryType,
+    Erasure,
+    ErasureEvent,
     Event,
     EventType,
     Fulfilment,
@@ -328,6 +330,8 @@ class CasesApi(Group[D]):
         state: CaseState | None = None,
         kind: CaseKind | None = None,
         payment_id: str | None = None,
+        run_id: str | None = None,
+        day: date | None = None,
         limit: int | None = None,
         starting_after: str | None = None,
     ) -> Items[Case]:
@@ -344,14 +348,13 @@ class CasesApi(Group[D]):
         self,
         case_id: str,
         *,
-        name: str,
         note: str,
+        name: str | None = OMIT,
         paid_elsewhere: bool = OMIT,
         idempotency_key: str | None = None,
     ) -> Steps[Case]:
-        """Close a case with your name and a note. This moves no money and frees no reservation.
-        A debt that still stands gets a further case, unless it is a refund
-        `paid_elsewhere`."""
+        """Close a case with a note. This moves no money and frees no reservation. A debt that
+        still stands gets a further case, unless it is a refund `paid_elsewhere`."""
         return self._send("POST /cases/{case_id}/resolve", Case, locals())
 
 
@@ -387,6 +390,13 @@ class CatalogsApi(Group[D]):
     def get(self, catalog_id: str) -> Steps[Catalog]:
         """Read one catalog."""
         return self._send("GET /catalogs/{catalog_id}", Catalog, locals())
+
+
+class CustomersApi(Group[D]):
+    @call
+    def erase(self, customer_id: str, *, idempotency_key: str | None = None) -> Steps[Erasure]:
+        """Remove a customer's personal data for good, and detach their saved methods."""
+        return self._send("POST /customers/{customer_id}/erase", Erasure, locals())
 
 
 class DeliveriesApi(Group[D]):
@@ -531,6 +541,7 @@ class EventsApi(Group[D]):
         | PaymentMethodEvent
         | ProviderCustomerEvent
         | RecoveryEvent
+        | ErasureEvent
     ]:
         """Read an event."""
         return self._send(
@@ -561,7 +572,8 @@ class EventsApi(Group[D]):
             | PaymentLinkEvent
             | PaymentMethodEvent
             | ProviderCustomerEvent
-            | RecoveryEvent,
+            | RecoveryEvent
+            | ErasureEvent,
             locals(),
         )
 
@@ -1030,7 +1042,12 @@ class PayoutsApi(Group[D]):
 
     @call
     def confirm(
-        self, payout_id: str, *, bank_entry_id: str, name: str, idempotency_key: str | None = None
+        self,
+        payout_id: str,
+        *,
+        bank_entry_id: str,
+        name: str | None = OMIT,
+        idempotency_key: str | None = None,
     ) -> Steps[PayoutDetail]:
         """Confirm, in your name, that a bank entry of the same amount is this payout."""
         return self._send("POST /payouts/{payout_id}/confirm", PayoutDetail, locals())
@@ -1853,6 +1870,10 @@ class Resources(Group[D]):
     @cached_property
     def catalogs(self) -> CatalogsApi[D]:
         return CatalogsApi(self._driver)
+
+    @cached_property
+    def customers(self) -> CustomersApi[D]:
+        return CustomersApi(self._driver)
 
     @cached_property
     def deliveries(self) -> DeliveriesApi[D]:
