@@ -165,18 +165,22 @@ def _held(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
         return Outcome.APPLIED
     if not is_new:
         return Outcome.NO_OP
-    if payment.params.capture is CaptureMode.MANUAL:
+    failover.rule_out(editor)
+    stop = payment.stop
+    if editor.payment.params.fallbacks:
+        # This hold may have come late, and the fallback may have paid in time that a restore lost.
+        stop = Stop("fail", failover.LOST_IN_RESTORE)
+    if payment.params.capture is CaptureMode.MANUAL and not stop:
         _waiting(editor, seen, because)
     else:
         editor.update_attempt(status=seen.status)
         editor.update(operations=(), fence_at=None)
-        failover.rule_out(editor)
         if payment.state is PaymentState.REQUIRES_ACTION:
             editor.fire("resume", because, next_action=None)
-        if not payment.stop:
+        if stop:
+            fencing.stop(editor, stop)
+        else:
             operations.start(editor, capture)
-    if payment.stop:
-        fencing.stop(editor, payment.stop)
     return Outcome.APPLIED
 
 
@@ -224,7 +228,7 @@ def _captured(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
     if not payment.is_paid:
         amount = _amount_captured(payment, seen)
         editor.update_attempt(status=ChargeStatus.CAPTURED)
-        failover.rule_out(editor)
+        failover.forget_fallbacks(editor)
         editor.fire(
             "capture",
             because,
@@ -247,6 +251,7 @@ def _captured(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
 def _die(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
     editor.update_attempt(status=ChargeStatus.CANCELED)
     if seen.status is ChargeStatus.DECLINED:
+        failover.heed_decline(editor, seen)
         fencing.end(editor, Stop("fail", seen.failure_reason or "declined"), because)
     else:
         fencing.end(editor, Stop("cancel", seen.failure_reason or "canceled_at_provider"), because)
@@ -269,6 +274,7 @@ def _declined_for_now(editor: PaymentEditor, seen: ChargeSeen, because: str) -> 
     if editor.payment.state is PaymentState.AUTHORIZED:
         return _ignore(editor, seen, because)
     was_stopped = editor.payment.stop is not None
+    failover.heed_decline(editor, seen)
     _settle_first_steps(editor)
     fencing.stop(editor, Stop("fail", seen.failure_reason or "declined"))
     return Outcome.NO_OP if was_stopped else Outcome.APPLIED
@@ -285,6 +291,9 @@ def _waiting(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
     _settle_first_steps(editor)
     if state is not PaymentState.PROCESSING:
         failover.rule_out(editor)
+        if editor.policy.traits.has_fence:
+            # A failover would have canceled this charge first.
+            failover.forget_fallbacks(editor)
     if confirm:
         operations.settle(editor, confirm.key)
     if seen.status is not payment.charge_status:

@@ -7,6 +7,7 @@ can observe, and pass them to `check`.
 
 from payonce_spec.invariants import (
     answers,
+    attempts,
     books,
     budgets,
     clients,
@@ -39,6 +40,7 @@ INVARIANTS = (
     PAYMENT_INVARIANTS
     + COMMERCE_INVARIANTS
     + REPAYMENT_INVARIANTS
+    + defined_in(attempts)
     + defined_in(decisions, links, subscriptions, budgets, settlement, locks, answers, system)
 )
 
