@@ -53,6 +53,7 @@ from payonce.sandbox.clock import (
     refuse_moved_clock,
 )
 from payonce.settings import AccountSettings, Settings
+from payonce.settlement.announced import carry_on_kept
 from payonce.settlement.withdrawal import Unfinished
 from payonce.web.admission import Admission
 
@@ -146,7 +147,7 @@ async def open_service(
             sender = WebhookSender(guard, shifted.real)
             dispatcher = Dispatcher(kernel, sender, merchants.is_elsewhere)
             stack.push_async_callback(dispatcher.sender.close)
-            due = DUE_PAYMENTS, DUE_RECORDS, DUE_WEBHOOKS
+            due = DUE_PAYMENTS, DUE_RECORDS, DUE_WEBHOOKS._replace(run=carry_on_kept)
             schedulers = [Scheduler(kernel, merchants, each) for each in due]
             methods, daily_pull = (
                 MethodKeeper(kernel, merchants),
@@ -194,6 +195,22 @@ def provider_for(
     account_name: str,
     settings: AccountSettings,
 ) -> Provider:
+    if settings.provider == "adyen":
+        from payonce.providers.adyen import account as adyen
+        from payonce.providers.adyen.adapter import AdyenProvider
+
+        at_adyen = adyen.Account(
+            merchant_id,
+            settings.adyen_merchant_account,
+            settings.adyen_api_key,
+            settings.webhook_secrets,
+            settings.adyen_api_base,
+            settings.adyen_client_key,
+            settings.adyen_webhook_login,
+            settings.adyen_report_key,
+            proxy_url,
+        )
+        return AdyenProvider(at_adyen, settings.call_timeout)
     if settings.provider == "stripe":
         # Imported here, so that only those who use Stripe wait for its SDK.
         from payonce.providers.stripe.account import Account
@@ -208,6 +225,13 @@ def provider_for(
             settings.stripe_publishable_key,
         )
         return StripeProvider(account, settings.call_timeout, settings.webhook_secrets)
+    if settings.provider == "paypal":
+        from payonce.providers.paypal import account as paypal
+        from payonce.providers.paypal.adapter import PayPalProvider
+
+        app = settings.paypal_client_id, settings.paypal_client_secret, settings.paypal_webhook_id
+        at_paypal = paypal.Account(merchant_id, *app, settings.paypal_api_base, proxy_url)
+        return PayPalProvider(at_paypal, settings.call_timeout)
     holder = holder_of(merchant_id, account_name)
     return SandboxProvider(sandbox, holder, settings.call_timeout, settings.webhook_secrets)
 

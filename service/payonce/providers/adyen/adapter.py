@@ -40,6 +40,7 @@ from payonce_model.core.money import Money
 from payonce_model.core.policy import Traits
 from payonce_model.core.time import DAY, Duration, Instant
 from payonce_model.lifecycles.refund import PENDING
+from payonce_model.payments.methods import ERASED
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE
 
 _NO_LOOK_UP = "Adyen has no call that reads or lists payments"
@@ -120,7 +121,7 @@ class AdyenProvider(AdyenVault):
 
     def check_payment_method(self, payment_method: str | None) -> None:
         text = payment_method or ""
-        if not payments.read_token(text) and not payments.read_browser_data(text):
+        if not (text == ERASED or payments.read_token(text) or payments.read_browser_data(text)):
             raise invalid_request(
                 "Adyen needs `payment_method`: a saved method's id, a storedPaymentMethodId, or "
                 "Drop-in's `state.data` as JSON text, for an encrypted card or one of "
@@ -134,6 +135,19 @@ class AdyenProvider(AdyenVault):
                 "more, that has this method."
             )
 
+    async def fetch_report(self, name: str) -> bytes:
+        try:
+            return await self._api.report(name)
+        except Exception as error:
+            raise IncompleteListing(describe(error)) from None
+
+    async def account_id(self) -> str | None:
+        """Every call names it, so it is the account whatever the key."""
+        return self._account.merchant_account
+
+    async def has_charge(self, charge_id: str) -> bool | None:
+        return None
+
     async def inspect(self) -> list[Check]:
         account = self._account
         try:
@@ -145,13 +159,11 @@ class AdyenProvider(AdyenVault):
         cards = Check("cards", Result.PASSED, "the merchant account takes cards")
         if not any(method.get("type") == CARD for method in methods):
             cards = Check("cards", Result.ERROR, "the merchant account takes no cards")
-        unseen = "only a webhook can show that its HMAC key is right: send Adyen's test webhook"
         return [
             Check("credentials", Result.PASSED, accepted),
             Check("mode", Result.PASSED, mode),
             cards,
             await _checked("read_tokens", self._tokens("payonce-check"), "the key can list tokens"),
-            Check("webhooks", Result.UNSUPPORTED, unseen),
         ]
 
     async def count_charges(self, payment_id: str, since: Instant) -> int:
@@ -200,7 +212,10 @@ class AdyenProvider(AdyenVault):
     async def _modify(self, request: Request, noun: str, **fields: object) -> _Modification:
         assert request.charge_id, "only a charge that Adyen has named is modified"
         reference = str(Reference(request.payment_id, refund_id=request.refund_id))
-        path, body = f"payments/{quote(request.charge_id, safe='')}/{noun}", fields | {"reference": reference}
+        path, body = (
+            f"payments/{quote(request.charge_id, safe='')}/{noun}",
+            fields | {"reference": reference},
+        )
         return await self._api.post(path, _Modification, request.key, body)
 
 
