@@ -255,7 +255,8 @@ class Settings:
         return self.merchants.get(merchant_id) or MerchantSettings()
 
     def shares_account(self, merchant_id: str, account: str = DEFAULT_ACCOUNT) -> bool:
-        return self.accounts(merchant_id)[account].shared_account == "on"
+        own = self.accounts(merchant_id).get(account)
+        return own is not None and own.shared_account == "on"
 
     def time_zone_of(self, merchant_id: str) -> ZoneInfo:
         merchant = self.merchants.get(merchant_id)

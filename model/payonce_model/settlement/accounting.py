@@ -6,7 +6,8 @@ should have posted by now, and posts the difference from what it has. A correcti
 a payment that explains a line are therefore all the same step, and repeating it posts nothing.
 
 The lines about one charge or payout are decided together. A run and the payment's own commit both
-guard that `ProviderObject`, so of two that race, the loser decides again.
+guard that `ProviderObject`, so of two that race, the loser decides again. A provider's id is a key
+here only as `at_account` gives it, so the lines of two accounts never meet.
 """
 
 from collections import Counter
@@ -33,6 +34,7 @@ from payonce_model.settlement.matching import (
     Line,
     OurRecord,
     Verdict,
+    at_account,
     case_id,
 )
 from payonce_model.settlement.payouts import Payout
@@ -106,8 +108,7 @@ def account_for(draft: Draft, line_ids: Collection[str]) -> None:
     known = [owner for owner in owners.values() if owner]
     _lines_under(draft, [*provider_ids, *(each for o in known for each in o.provider_ids)])
     draft.need(Booked, [owner.payment_id for owner in known])
-    of_payouts = [line for line in lines if line.kind in OF_PAYOUTS]
-    names = [(line.merchant_id, seen_in(line).provider_payout_id) for line in of_payouts]
+    names = [_payout_names(line) for line in lines if line.kind in OF_PAYOUTS]
     draft.need(Payout, [payouts.payout_id(*each) for each in names])
 
     for each in (*provider_ids, *(owner.provider_ids[0] for owner in known)):
@@ -157,15 +158,15 @@ def follow_payment(draft: Draft, payment: Payment) -> None:
     ]
     if not new or not payment.provider_charge_id or _has_just_moved(draft, payment, new):
         return
-    records = matching.records_of(payment)
+    records, account = matching.records_of(payment), payment.account.name
     lines = _lines_under(draft, matching.provider_ids(records))
     # A run guards the charge if it knows whose line it has, and otherwise the line's own id.
-    draft.read(ProviderObject, payment.provider_charge_id)
+    draft.read(ProviderObject, at_account(account, payment.provider_charge_id))
     moved = {each.cause_id for each in new if each.movement in LINE_FOR}
     for record in records:
         own_id = record.settlement_id if record.kind == "payment" else record.source_id
         if record.id in moved and own_id:
-            draft.read(ProviderObject, own_id)
+            draft.read(ProviderObject, at_account(account, own_id))
     if lines:
         before = _booked(draft, payment.id)
         _account(draft, lines, Booked(records, (*before.postings, *new)))
@@ -240,10 +241,10 @@ def _account_of(line: StoredLine, booked: Booked, *, is_ours: bool) -> Account:
         return Account.SUSPENSE
     if line.kind in _ACCOUNTS and line.type != RELEASE:
         return _ACCOUNTS[line.kind]
-    if not booked.records:
-        return Account.SUSPENSE if is_ours else Account.EXTERNAL  # a release follows its capture
+    if not booked.records and line.type == RELEASE:
+        return Account.SUSPENSE if is_ours else Account.EXTERNAL  # it follows its capture
     # In one currency, only two lines that cancel out leave anything: a failure, or a release.
-    is_converted = line.currency != booked.records[0].currency
+    is_converted = any(line.currency != each.currency for each in booked.records[:1])
     return Account.CONVERSION if is_converted else Account.IN_TRANSIT
 
 
@@ -357,7 +358,7 @@ def _follow_payout(
     first = next((line for line in lines if line.kind in OF_PAYOUTS), None)
     if first is None:
         return None, standing
-    names = first.merchant_id, seen_in(first).provider_payout_id
+    names = _payout_names(first)
     told = {line.id: seen_in(line) for line in standing if line.kind in OF_PAYOUTS}
     payouts.withdraw_unless_listed(draft, payouts.current_id(draft, *names), told.values())
     payout_id, payout, listed = payouts.current_id(draft, *names), None, set()
@@ -374,7 +375,15 @@ def _follow_payout(
     return payout, list(judged.values())
 
 
+def _payout_names(line: StoredLine) -> tuple[str, str]:
+    return line.merchant_id, at_account(line.provider_account, seen_in(line).provider_payout_id)
+
+
 def seen_in(line: StoredLine) -> payouts.PayoutSeen:
+    return replace(_told_by(line), provider_account=line.provider_account)
+
+
+def _told_by(line: StoredLine) -> payouts.PayoutSeen:
     payout_id, batch = line.source_id or line.id, line.batch
     if line.kind == "payout_return":
         money = Money(line.gross, line.currency)

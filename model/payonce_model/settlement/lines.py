@@ -13,7 +13,7 @@ from payonce_model.core.money import Money
 from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.records import Stored
 from payonce_model.core.time import Instant
-from payonce_model.settlement.matching import OUTGOING, Verdict
+from payonce_model.settlement.matching import OUTGOING, Verdict, at_account
 
 # Nothing of ours can say which of two versions is right, so a file does not replace the first.
 UNCHECKABLE = ("fee", "reserve", "payout", "payout_return")
@@ -61,7 +61,7 @@ class StoredLine(Version, Stored):
     noun = "settlement_line"
 
     merchant_id: str
-    id: str
+    id: str  # as `at_account` gives it
     provider_account: str = DEFAULT_ACCOUNT
     charge_id: str | None = None
     source_id: str | None = None
@@ -79,8 +79,9 @@ class StoredLine(Version, Stored):
 
     @property
     def provider_id(self) -> str | None:
-        """Of the charge, refund, dispute or payout that it is about."""
-        return self.charge_id or self.source_id
+        """Of the charge, refund, dispute or payout that it is about, as `at_account` gives it."""
+        named = self.charge_id or self.source_id
+        return at_account(self.provider_account, named) if named else None
 
 
 class Restatement(Enum):

@@ -1,6 +1,7 @@
 """How a provider's line is matched to a record of ours, and the verdict on it.
 
-Only ids match a line to a record. Amounts are compared afterwards, and never match anything.
+Only ids match a line to a record. Amounts are compared afterwards, and never match anything. The
+lines and the records are all of one provider account.
 
 A run has up to millions of lines, so the service applies these rules in SQL. A property test
 gives the same lines and records to that SQL and to `match`, and requires the same answers.
@@ -12,6 +13,7 @@ from enum import StrEnum
 from typing import Literal, TypeAlias
 
 from payonce_model.core.money import Money
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.records import derived_id
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.payment import PaymentState
@@ -93,6 +95,7 @@ class OurRecord:
     state: str | None = None
     refunded_at: Instant | None = None  # when the whole payment had been given back
     asked: int | None = None  # of a payment whose charge is known to be pending, or has ended
+    account: str = DEFAULT_ACCOUNT
 
 
 # A kind of line, and the record that it is about. A provider lists each movement once.
@@ -106,7 +109,7 @@ def records_of(payment: Payment) -> tuple[OurRecord, ...]:
     is_pending = payment.state is PaymentState.PROCESSING and is_known
     asked = payment.amount if is_pending or payment.is_ended else None
     money = payment.currency, payment.amount_captured
-    return (
+    records = (
         OurRecord("payment", payment.id, *money, *ids, state=payment.state, asked=asked),
         *(
             OurRecord("refund", r.id, r.currency, r.amount, *ids, r.provider_refund_id, r.state)
@@ -117,12 +120,18 @@ def records_of(payment: Payment) -> tuple[OurRecord, ...]:
             for d in payment.disputes
         ),
     )
+    return tuple(replace(each, account=payment.account.name) for each in records)
+
+
+def at_account(account: str, provider_id: str) -> str:
+    """Two accounts may use one id. No account's name has a colon, so these never meet."""
+    return provider_id if account == DEFAULT_ACCOUNT else f"{account}:{provider_id}"
 
 
 def provider_ids(records: Sequence[OurRecord]) -> tuple[str, ...]:
     """Those under which a payment's lines may be stored. Its charge's comes first."""
-    ids = (each for r in records for each in (r.charge_id, r.settlement_id, r.source_id))
-    return tuple(dict.fromkeys(filter(None, ids)))
+    ids = ((r.account, e) for r in records for e in (r.charge_id, r.settlement_id, r.source_id))
+    return tuple(dict.fromkeys(at_account(account, each) for account, each in ids if each))
 
 
 def case_id(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from payonce_model.core.draft import Draft
 from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.records import Record, Stored, derived_id
 from payonce_model.core.refusals import illegal
 from payonce_model.core.time import Instant
@@ -24,6 +25,7 @@ class PayoutSeen:
     bank_text: str | None = None
     paid_at: Instant | None = None
     returned_at: Instant | None = None
+    provider_account: str = DEFAULT_ACCOUNT
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +61,7 @@ class Payout(Record):
     credit: Credit | None = None
     returned_at: Instant | None = None
     corrections: tuple[Correction, ...] = ()
+    provider_account: str = DEFAULT_ACCOUNT
 
     @classmethod
     def family(cls) -> type:
@@ -69,6 +72,7 @@ class Payout(Record):
 
 
 def payout_id(merchant_id: str, provider_payout_id: str) -> str:
+    """The provider's id is as `at_account` gives it."""
     return derived_id("pout", merchant_id, provider_payout_id)
 
 
@@ -84,6 +88,7 @@ def observe(draft: Draft, id: str, seen: PayoutSeen) -> Payout:
     """Old news changes nothing. A return that comes first is applied along the legal path."""
     if (payout := draft.find(Payout, id)) is None:
         new = Payout(id=id, provider_payout_id=seen.provider_payout_id, money=seen.money)
+        new = replace(new, provider_account=seen.provider_account)
         payout = draft.add(_described(new, seen), "a settlement line lists it")
         _post(draft, payout, seen.paid_at or seen.returned_at, is_back=False)
     elif payout.money != seen.money:
@@ -117,7 +122,7 @@ def _post(draft: Draft, payout: Payout, at: Instant | None, *, is_back: bool) ->
     else:
         movement = Movement.BANK_DEBIT_RETURNED if is_back else Movement.BANK_DEBIT
     money = Money(abs(payout.money.amount), payout.money.currency)
-    draft.post(movement, money, payout.id, occurred_at=at)
+    draft.post(movement, money, payout.id, payout.provider_account, occurred_at=at)
 
 
 def match_to_bank(draft: Draft, id: str, credit: Credit) -> Payout:

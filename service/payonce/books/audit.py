@@ -5,10 +5,12 @@ from collections.abc import AsyncIterator
 from sqlalchemy import func
 
 from payonce.books.locks import STORE
-from payonce.db.schema import period_locks, postings
+from payonce.db.schema import balance_checks, period_locks, postings
 from payonce.kernel.audit import UNREADABLE, Finding, Scope, unreadable
 from payonce.settlement.balances import latest_comparison
 from payonce_spec.invariants.locks import a_locked_period_never_changes
+
+STATED_BALANCE = "provider_states_our_balance"
 
 
 async def check_locks(scope: Scope) -> AsyncIterator[Finding]:
@@ -32,13 +34,15 @@ async def check_locks(scope: Scope) -> AsyncIterator[Finding]:
 
 async def check_balances(scope: Scope) -> AsyncIterator[Finding]:
     """`settlement/audit.py` holds the ledger to the lines, and this to the stated balance."""
-    try:
-        comparison = await latest_comparison(scope.snapshot, scope.merchant_id)
-    except UNREADABLE as error:
-        yield unreadable(scope.merchant_id, error, "its balance at the provider")
-        return
-    for each in comparison.checks_until(None) if comparison else ():
-        if each.is_faulty:
-            about = f"its {each.currency} on {each.compared_at:%Y-%m-%d}"
-            figures = each.stated - each.difference, each.stated
-            yield Finding("provider_states_our_balance", each.provider_account, about, *figures)
+    checked = scope.select(balance_checks, balance_checks.c.provider_account).distinct()
+    for account in sorted([row[0] async for row in scope.snapshot.stream(checked)]):
+        try:
+            comparison = await latest_comparison(scope.snapshot, scope.merchant_id, account)
+        except UNREADABLE as error:
+            yield unreadable(scope.merchant_id, error, f"its balance at the account {account}")
+            continue
+        for each in comparison.checks_until(None) if comparison else ():
+            if each.is_faulty:
+                about = f"its {each.currency} on {each.compared_at:%Y-%m-%d}"
+                figures = each.stated - each.difference, each.stated
+                yield Finding(STATED_BALANCE, account, about, *figures)

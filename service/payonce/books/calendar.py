@@ -7,11 +7,12 @@ its lines, so a day that waits for nothing here can still have something left to
 
 from calendar import monthrange
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, tzinfo
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 
 from payonce.books import to_do
 from payonce.books.locks import lock_over, read_locks
@@ -23,6 +24,7 @@ from payonce.db.schema import cases, payouts, postings
 from payonce.kernel.execute import Kernel
 from payonce.payments.daily_sums import all_sums
 from payonce.periods import ONE_DAY, Period, day_of, start_of
+from payonce.settlement.accounts import concerns, require_account
 from payonce.settlement.payout_queries import payout_view, payouts_where
 from payonce.settlement.payouts import bank_proof_of
 from payonce_model.core.ledger import Account, Movement
@@ -42,6 +44,8 @@ class Day:
     captured: dict[str, int] = field(default_factory=dict)
     needs: set[Need] = field(default_factory=set)
     open_cases: int = 0
+    # The provider accounts whose lines no run covers.
+    unlisted: list[str] = field(default_factory=list)
 
 
 class Month(NamedTuple):
@@ -56,8 +60,12 @@ def last_of_month(day: date) -> date:
     return day.replace(day=monthrange(day.year, day.month)[1])
 
 
-async def read_month(kernel: Kernel, merchant_id: str, first: date) -> Month:
+async def read_month(
+    kernel: Kernel, merchant_id: str, first: date, account: str | None = None
+) -> Month:
+    """Of one provider account, or of all. Locks are the merchant's."""
     database, zone = kernel.database, kernel.time_zone(merchant_id)
+    accounts = await require_account(database, merchant_id, account)
     today, locks = day_of(kernel.clock(), zone), await read_locks(database, merchant_id)
     began_on = await _first_day(database, merchant_id, zone)
     dates = (first + ONE_DAY * number for number in range(last_of_month(first).day))
@@ -67,10 +75,10 @@ async def read_month(kernel: Kernel, merchant_id: str, first: date) -> Month:
         if began_on <= each <= today
     }
     if days:
-        await _add_captures(database, merchant_id, days)
-        await _add_runs(database, merchant_id, days, zone)
-        await _add_cases(database, merchant_id, days, zone)
-        await _add_payouts(database, merchant_id, days)
+        await _add_captures(database, merchant_id, days, account)
+        await _add_runs(database, merchant_id, days, zone, [account] if account else accounts)
+        await _add_cases(database, merchant_id, days, zone, concerns(account, accounts))
+        await _add_payouts(database, merchant_id, days, account)
     through = date.fromisoformat(locks[-1].id) if locks else None
     return Month(days, today, through, max(began_on, through + ONE_DAY) if through else began_on)
 
@@ -84,42 +92,60 @@ async def _first_day(database: Database, merchant_id: str, zone: tzinfo) -> date
     return min(joined_on, date.fromisoformat(posted_on)) if posted_on else joined_on
 
 
-async def _add_captures(database: Database, merchant_id: str, days: dict[date, Day]) -> None:
+async def _add_captures(
+    database: Database, merchant_id: str, days: dict[date, Day], account: str | None
+) -> None:
     sums = all_sums(merchant_id).c
     groups = sums.accounting_date, sums.currency
     query = select(*groups, func.sum(sums.amount)).group_by(*groups)
     query = query.where(sums.movement == Movement.CAPTURE.value)
+    query = query.where(sums.provider_account == account) if account else query
     query = query.where(sums.accounting_date.between(str(min(days)), str(max(days))))
     for row in await database.query(query.order_by(func.sum(sums.postings).desc(), sums.currency)):
         days[date.fromisoformat(row[0])].captured[row[1]] = int(row[2])
 
 
 async def _add_runs(
-    database: Database, merchant_id: str, days: dict[date, Day], zone: tzinfo
+    database: Database,
+    merchant_id: str,
+    days: dict[date, Day],
+    zone: tzinfo,
+    accounts: Sequence[str],
 ) -> None:
     month = Period.of_days(min(days), max(days), zone)
     async with database.snapshot() as snapshot:
         finished = await to_do.runs_meeting(snapshot, merchant_id, month, FINISHED)
         waiting = await to_do.runs_meeting(snapshot, merchant_id, month, NEEDS_CONFIRMATION)
+        first_days = await to_do.first_days(snapshot, merchant_id, accounts, zone)
+    waiting = [run for run in waiting if run.provider_account in accounts]
     for day in days.values():
         start, end = start_of(day.date, zone), start_of(day.date + ONE_DAY, zone)
-        if day.has_ended and not day.is_closed and to_do.covered_until(finished, start) < end:
+        if day.has_ended and not day.is_closed:
+            in_use = (account for account, first in first_days.items() if first <= day.date)
+            day.unlisted = [a for a in in_use if to_do.covered_until(finished, a, start) < end]
+        if day.unlisted:
             day.needs.add(Need.LISTING)
         if not day.is_closed and any(to_do.meets(run, start, end) for run in waiting):
             day.needs.add(Need.RUN_CONFIRMATION)
 
 
 async def _add_cases(
-    database: Database, merchant_id: str, days: dict[date, Day], zone: tzinfo
+    database: Database,
+    merchant_id: str,
+    days: dict[date, Day],
+    zone: tzinfo,
+    is_own: Sequence[ColumnElement[bool]],
 ) -> None:
-    is_open = matching(cases, merchant_id=merchant_id, state="open")
+    is_open = *matching(cases, merchant_id=merchant_id, state="open"), *is_own
     each = select((CASE_AT // _QUARTER).label("at")).where(*is_open, ~IS_ABOUT_A_PAYOUT).subquery()
     for row in await database.query(select(each.c.at, func.count()).group_by(each.c.at)):
         if day := days.get(day_of(row[0] * _QUARTER, zone)):
             day.open_cases += row[1]
 
 
-async def _add_payouts(database: Database, merchant_id: str, days: dict[date, Day]) -> None:
+async def _add_payouts(
+    database: Database, merchant_id: str, days: dict[date, Day], account: str | None
+) -> None:
     """The sums say between which positions a day's payouts were posted."""
     sums, bank = all_sums(merchant_id).c, Account.BANK.value
     spans = select(sums.accounting_date, sums.first_position, sums.last_position).where(
@@ -129,7 +155,9 @@ async def _add_payouts(database: Database, merchant_id: str, days: dict[date, Da
     posted: dict[str, set[date]] = {}
     for day, first, last in await database.query(spans):
         query = select(postings.c.cause_id).where(
-            *matching(postings, merchant_id=merchant_id, accounting_date=day),
+            *matching(
+                postings, merchant_id=merchant_id, accounting_date=day, provider_account=account
+            ),
             postings.c.position.between(first, last),
             (postings.c.source == bank) | (postings.c.destination == bank),
         )

@@ -8,13 +8,14 @@ lapses and the same period is pulled again, which is safe because a run is.
 import asyncio
 from contextlib import suppress
 from datetime import tzinfo
+from typing import NamedTuple
 
 import structlog
 from sqlalchemy import select, update
 
 from payonce.background import TaskPool
 from payonce.clock import to_datetime
-from payonce.db.port import Row, Statement, Unavailable, inserting
+from payonce.db.port import Statement, Unavailable, inserting
 from payonce.db.schema import daily_pulls as pulls
 from payonce.db.schema import merchants as merchant_rows
 from payonce.errors import Problem
@@ -23,9 +24,7 @@ from payonce.kernel.merchants import Merchants
 from payonce.periods import ONE_DAY, day_of, start_of
 from payonce.providers.port import ListingForbidden, NotListedYet, Settling
 from payonce.settings import Settings
-from payonce.settlement.look_ups import looking_up
 from payonce.settlement.run import DEFAULT_LAG_HOURS, reconcile_with_provider
-from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.time import DAY, HOUR, MINUTE, SECOND, Instant
 
 # After midnight, so that the provider has listed the day's last minutes.
@@ -42,13 +41,25 @@ FIRST_RETRY, SLOWEST_RETRY = MINUTE, HOUR
 PULLS_AT_ONCE = 2
 
 _ADD = Statement(inserting(pulls).on_conflict_do_nothing())
-_MERCHANTS = Statement(
-    select(merchant_rows.c.merchant_id, merchant_rows.c.created_at, *list(pulls.c)[2:])
-    .outerjoin_from(merchant_rows, pulls, merchant_rows.c.merchant_id == pulls.c.merchant_id)
-    .order_by(pulls.c.due_at)
-)
+_MERCHANTS = Statement(select(merchant_rows.c.merchant_id, merchant_rows.c.created_at))
+_PULLS = Statement(select(pulls))
 
 log = structlog.get_logger()
+
+
+class _Account(NamedTuple):
+    """With its row, whose figures are None before its first pull."""
+
+    merchant_id: str
+    name: str
+    joined_at: Instant
+    pulled_until_at: Instant | None = None
+    due_at: Instant | None = None
+    failures: int = 0
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.merchant_id, self.name
 
 
 def _next_due(pulled_until: Instant, zone: tzinfo) -> Instant:
@@ -59,7 +70,7 @@ class DailyPull:
     def __init__(self, kernel: Kernel, merchants: Merchants, settings: Settings) -> None:
         self._kernel, self._merchants, self._settings = kernel, merchants, settings
         self._look_at: Instant = 0
-        self._pulling: set[str] = set()
+        self._pulling: set[tuple[str, str]] = set()
         self.pool = TaskPool(PULLS_AT_ONCE)
 
     async def run_once(self) -> None:
@@ -68,88 +79,97 @@ class DailyPull:
         if now < self._look_at <= now + LOOK_EVERY:
             return
         self._look_at = now + LOOK_EVERY
-        for row in await self._kernel.database.query(_MERCHANTS):
+        for row in await self._accounts():
             if not self.pool.room("") or not self._is_due(row, now):
                 continue
-            if not self._may_work_unattended(row[0], now):
+            if not self._may_work_unattended(row, now):
                 self._look_at = now + SECOND
             elif await self._claim(row, now):
-                self._pulling.add(row[0])
+                self._pulling.add(row.key)
                 self.pool.start("", "daily_pull", self._work(row))
 
-    def _may_work_unattended(self, merchant_id: str, now: Instant) -> bool:
+    async def _accounts(self) -> list[_Account]:
+        """The one that has waited longest comes first."""
+        database, figures = self._kernel.database, _Account._fields[3:]
+        rows = {
+            (r[0], r["id"]): [r[name] for name in figures] for r in await database.query(_PULLS)
+        }
+        found = [
+            _Account(merchant_id, name, joined_at, *rows.get((merchant_id, name), ()))
+            for merchant_id, joined_at in await database.query(_MERCHANTS)
+            for name in self._settings.accounts(merchant_id)
+        ]
+        return sorted(found, key=lambda each: each.due_at or 0)
+
+    def _may_work_unattended(self, row: _Account, now: Instant) -> bool:
         """Not in a copy, nor by a wrong clock, nor while a restored database lacks payments."""
-        merchant = self._merchants.if_known(merchant_id)
-        gate = merchant.gate if merchant else None
+        merchant = self._merchants.if_known(row.merchant_id)
+        gate = merchant.at(row.name).gate if merchant else None
         return gate is None or (gate.is_open and not gate.paused(now, is_asked=False))
 
-    def _is_due(self, row: Row, now: Instant) -> bool:
-        merchant_id, due_at = row[0], row["due_at"]
-        if not self._settings.pulls_daily(merchant_id) or merchant_id in self._pulling:
+    def _is_due(self, row: _Account, now: Instant) -> bool:
+        merchant_id, due_at = row.merchant_id, row.due_at
+        if not self._settings.pulls_daily(merchant_id) or row.key in self._pulling:
             return False
         if due_at is None:
-            return _next_due(row["created_at"], self._kernel.time_zone(merchant_id)) <= now
+            return _next_due(row.joined_at, self._kernel.time_zone(merchant_id)) <= now
         return not now < due_at <= now + 2 * DAY
 
-    async def _claim(self, row: Row, now: Instant) -> bool:
-        if row["due_at"] is None:
+    async def _claim(self, row: _Account, now: Instant) -> bool:
+        if row.due_at is None:
             new = {"pulled_until_at": None, "due_at": 0, "failures": 0, "error": None}
-            key = {"merchant_id": row[0], "id": DEFAULT_ACCOUNT}
+            key = {"merchant_id": row.merchant_id, "id": row.name}
             await self._kernel.database.write([(_ADD, key | new)])
-        return await self._set(row[0], row["due_at"] or 0, due_at=now + CLAIM_SPAN)
+        return await self._set(row, row.due_at or 0, due_at=now + CLAIM_SPAN)
 
-    async def _set(self, merchant_id: str, if_due_at: Instant | None, **values: object) -> bool:
-        change = update(pulls).where(pulls.c.merchant_id == merchant_id).values(values)
+    async def _set(self, row: _Account, if_due_at: Instant | None, **values: object) -> bool:
+        change = update(pulls).where(pulls.c.merchant_id == row.merchant_id, pulls.c.id == row.name)
+        change = change.values(values)
         if if_due_at is not None:
             change = change.where(pulls.c.due_at == if_due_at)
         return bool(await self._kernel.database.change(change.returning(pulls.c.id)))
 
-    async def _work(self, row: Row) -> None:
-        claiming = asyncio.create_task(self._keep_claim(row[0]))
+    async def _work(self, row: _Account) -> None:
+        claiming = asyncio.create_task(self._keep_claim(row))
         try:
             outcome = await self._pull(row)
         except Exception as error:
             outcome = self._after_failure(row, error)
         finally:
             claiming.cancel()
-            self._pulling.remove(row[0])
-        await self._set(row[0], None, **outcome)
-        # Another step, or another merchant, may be waiting.
+            self._pulling.remove(row.key)
+        await self._set(row, None, **outcome)
+        # Another step, or another account, may be waiting.
         self._look_at = 0
 
-    async def _keep_claim(self, merchant_id: str) -> None:
+    async def _keep_claim(self, row: _Account) -> None:
         while True:
             await asyncio.sleep(CLAIM_SPAN / SECOND / 4)
             with suppress(Unavailable):
-                await self._set(merchant_id, None, due_at=self._kernel.clock() + CLAIM_SPAN)
+                await self._set(row, None, due_at=self._kernel.clock() + CLAIM_SPAN)
 
-    async def _pull(self, row: Row) -> dict[str, object]:
+    async def _pull(self, row: _Account) -> dict[str, object]:
         """Returns the row's new values."""
-        kernel, merchant = self._kernel, await self._merchants.get(row[0])
+        kernel, merchant = self._kernel, (await self._merchants.get(row.merchant_id)).at(row.name)
         zone = kernel.time_zone(merchant.id)
 
         def midnight_before(at: Instant) -> Instant:
             return start_of(day_of(at, zone), zone)
 
         end = midnight_before(kernel.clock() - DELAY)
-        done = row["pulled_until_at"]
+        done = row.pulled_until_at
         start = end - FIRST_PULL if done is None else min(done, end) - OVERLAP
-        start = midnight_before(max(start, min(row["created_at"], end - 1)))
+        start = midnight_before(max(start, min(row.joined_at, end - 1)))
         end = min(end, midnight_before(start + LONGEST_PULL))
         if isinstance(merchant.provider, Settling):
             await reconcile_with_provider(
-                kernel,
-                merchant.id,
-                await merchant.checked_provider(),
-                start=to_datetime(start),
-                end=to_datetime(end),
-                look_up=looking_up(kernel, merchant),
+                kernel, merchant, start=to_datetime(start), end=to_datetime(end)
             )
         due_at = _next_due(end, zone)
         return {"pulled_until_at": end, "due_at": due_at, "failures": 0, "error": None}
 
-    def _after_failure(self, row: Row, error: Exception) -> dict[str, object]:
-        merchant_id, failures = row[0], row["failures"] or 0
+    def _after_failure(self, row: _Account, error: Exception) -> dict[str, object]:
+        about, failures = {"merchant": row.merchant_id, "account": row.name}, row.failures
         if isinstance(error, NotListedYet):
             return {"due_at": self._kernel.clock() + SLOWEST_RETRY}
         wait = min(FIRST_RETRY << min(failures, 10), SLOWEST_RETRY)
@@ -158,7 +178,7 @@ class DailyPull:
             # Nothing is wrong with a merchant who keeps the key narrow and uploads files.
             wait = DAY
         elif not isinstance(error, Problem):
-            log.error("daily_pull_failed", merchant=merchant_id, exc_info=error)
+            log.error("daily_pull_failed", **about, exc_info=error)
         elif not failures:
-            log.warning("daily_pull_failed", merchant=merchant_id, cause=detail)
+            log.warning("daily_pull_failed", **about, cause=detail)
         return {"due_at": self._kernel.clock() + wait, "failures": failures + 1, "error": detail}

@@ -15,7 +15,7 @@ from payonce.books.report import report_and_tasks
 from payonce.errors import Problem, found, invalid_request
 from payonce.kernel.execute import Kernel
 from payonce.periods import ONE_DAY, Period, day_of, plain_date
-from payonce.providers.port import Settling
+from payonce.settlement.run import pullable
 from payonce.web.admission import Heavy
 from payonce.web.console.effects import Effect
 from payonce.web.console.formats import money
@@ -33,7 +33,10 @@ def _read_day(text: str) -> date | None:
 
 @get("/calendar")
 async def show_calendar(
-    request: ConsoleRequest, kernel: Injected[Kernel], month: FromQuery[str] = ""
+    request: ConsoleRequest,
+    kernel: Injected[Kernel],
+    month: FromQuery[str] = "",
+    provider_account: FromQuery[str] = "",
 ) -> Template:
     """It opens on yesterday's month, since that is the day to close."""
     yesterday = day_of(kernel.clock(), time_zone(request)) - ONE_DAY
@@ -41,7 +44,10 @@ async def show_calendar(
         raise invalid_request("Give the month like 2027-01.")
     await take_turn(request, Heavy.TOTALS)
     context = {
-        "month": await read_month(kernel, request.user.merchant.id, first),
+        "month": await read_month(
+            kernel, request.user.merchant.id, first, provider_account or None
+        ),
+        "account": provider_account or None,
         "first": first,
         "last": last_of_month(first),
         "weeks": Calendar().monthdatescalendar(first.year, first.month),
@@ -52,18 +58,23 @@ async def show_calendar(
 
 @get("/calendar/{day:str}")
 async def show_day(
-    request: ConsoleRequest, kernel: Injected[Kernel], day: FromPath[str]
+    request: ConsoleRequest,
+    kernel: Injected[Kernel],
+    day: FromPath[str],
+    provider_account: FromQuery[str] = "",
 ) -> Template:
     shown, merchant, zone = found(_read_day(day), "day"), request.user.merchant, time_zone(request)
     await take_turn(request, Heavy.REPORT)
-    report, tasks = await report_and_tasks(kernel, merchant.id, Period.of_days(shown, shown, zone))
+    period, account = Period.of_days(shown, shown, zone), provider_account or None
+    report, tasks = await report_and_tasks(kernel, merchant.id, period, None, account)
     context = {
         "day": shown,
         "today": day_of(kernel.clock(), zone),
         "one_day": ONE_DAY,
         "report": report,
         "tasks": tasks,
-        "can_fetch": isinstance(merchant.provider, Settling),
+        "account": account,
+        "fetchable": [each.account_name for each in pullable(merchant)],
     }
     return Template("day.html", context=context)
 

@@ -13,6 +13,7 @@ from sqlalchemy import select
 
 from payonce.books.locks import read_locks
 from payonce.clock import to_datetime
+from payonce.db.paging import matching
 from payonce.db.port import Row
 from payonce.db.schema import payments, postings
 from payonce.errors import invalid_request
@@ -63,13 +64,16 @@ class Export:
     format: Format
     by: Grouping
     names: Mapping[str, str]
+    # None for all, with the wallets, which are at no provider.
+    provider_account: str | None = None
 
     @property
     def file_name(self) -> str:
-        return f"journal-{self.period.in_a_file_name}.{self.format}"
+        account = f"{self.provider_account}-" if self.provider_account else ""
+        return f"journal-{account}{self.period.in_a_file_name}.{self.format}"
 
     async def text(self, kernel: Kernel) -> AsyncIterator[str]:
-        pages = _pages(kernel, self.merchant_id, self.period)
+        pages = _pages(kernel, self.merchant_id, self.period, self.provider_account)
         writer = _Csv(self) if self.format == "csv" else _Beancount(self)
         yield writer.heading()
         async for page in _by_day(pages) if self.by == "day" else pages:
@@ -90,7 +94,9 @@ def major(amount: int, currency: str) -> str:
 # Reading.
 
 
-async def _pages(kernel: Kernel, merchant_id: str, period: Period) -> AsyncIterator[list[Entry]]:
+async def _pages(
+    kernel: Kernel, merchant_id: str, period: Period, account: str | None
+) -> AsyncIterator[list[Entry]]:
     """By day, and then as written. Postings never change, so no transaction need stay open."""
     database, position = kernel.database, postings.c.position
     locks = await read_locks(database, merchant_id)
@@ -99,7 +105,8 @@ async def _pages(kernel: Kernel, merchant_id: str, period: Period) -> AsyncItera
     query = (
         select(postings, *payments.c["reference", "provider_charge_id"])
         .outerjoin_from(postings, payments, is_payment_of(postings))
-        .where(postings.c.merchant_id == merchant_id, *is_in(period))
+        .where(*matching(postings, merchant_id=merchant_id, provider_account=account))
+        .where(*is_in(period))
         .where(~IS_POOLED | postings.c.source.startswith("wal_", autoescape=True))
         .order_by(position)
         .limit(PAGE_POSTINGS)
@@ -200,7 +207,8 @@ class _Beancount:
         self._opened: set[str] = set()
 
     def heading(self) -> str:
-        title = f"The journal of {self._export.merchant_id}, {self._export.period}"
+        at = f" at {account}" if (account := self._export.provider_account) else ""
+        title = f"The journal of {self._export.merchant_id}{at}, {self._export.period}"
         return f'option "title" {_quoted(title)}\n'
 
     def entries(self, page: Sequence[Entry]) -> str:

@@ -14,6 +14,7 @@ from sqlalchemy import (
     ColumnElement,
     Select,
     Subquery,
+    Table,
     case,
     exists,
     func,
@@ -37,6 +38,7 @@ from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.stores import decode_record
 from payonce.payments import ledger
 from payonce.periods import Period, day_of
+from payonce.settlement.accounts import concerns
 from payonce.settlement.balances import BalanceCheck, Books, latest_comparison
 from payonce.settlement.queries import DUE, IS_ITS_PAYMENT, LINE_FOR, is_payment_of, within
 from payonce.settlement.results import Count
@@ -92,16 +94,28 @@ class Currencies(dict[str, CurrencyReport]):
 
 @dataclass(frozen=True, slots=True)
 class Figures:
-    """Over one merchant's rows as of one instant. `moved` is the period's postings."""
+    """Over one merchant's rows as of one instant. `moved` is the period's postings.
+
+    With `account`, they are those of that provider account alone. `accounts` names them all.
+    """
 
     snapshot: Snapshot
     merchant_id: str
     period: Period
     moved: Subquery
+    accounts: Sequence[str]
+    account: str | None
+
+    @property
+    def covered(self) -> Sequence[str]:
+        return [self.account] if self.account else self.accounts
+
+    def _ours(self, table: Table) -> list[ColumnElement[bool]]:
+        return matching(table, merchant_id=self.merchant_id, provider_account=self.account)
 
     def _payment_ids(self) -> Select[Any]:
         """Of those that moved money in the period, or were made in it."""
-        made = select(payments.c.id).where(payments.c.merchant_id == self.merchant_id)
+        made = select(payments.c.id).where(*self._ours(payments))
         made = made.where(
             *within(payments.c.created_at, self.period.start, self.period.end)
         ).correlate(None)
@@ -140,7 +154,7 @@ class Figures:
 
     async def add_law(self, reports: Currencies) -> bool:
         """Returns whether it must wait for a run."""
-        books = Books(self.snapshot, self.merchant_id)
+        books = Books(self.snapshot, self.merchant_id, self.account)
         if await books.has_lines_to_post():
             return True
         for (account, code), amount in (await books.unexplained_in(self._payment_ids())).items():
@@ -149,8 +163,11 @@ class Figures:
         return False
 
     async def provider_balances(self) -> list[BalanceCheck]:
+        return [check for each in self.covered for check in await self._balances_at(each)]
+
+    async def _balances_at(self, account: str) -> list[BalanceCheck]:
         """A difference that arose after the period's books were found to agree is not its own."""
-        ours, end = (self.snapshot, self.merchant_id), self.period.end
+        ours, end = (self.snapshot, self.merchant_id, account), self.period.end
         found = None
         if end is not None:
             has_agreed = balance_checks.c.agrees == 1, balance_checks.c.created_at >= end
@@ -190,7 +207,7 @@ class Figures:
         return unlisted
 
     async def add_line_totals(self, reports: Currencies) -> None:
-        own = [lines.c.merchant_id == self.merchant_id]
+        own = self._ours(lines)
         if self.period.start is not None or self.period.end is not None:
             listing = select(lines.c.id).where(*self._lists_it()).correlate(self.moved, payments)
             # An itemized line, if there is one.
@@ -207,6 +224,7 @@ class Figures:
 
         is_paid_out = exists().where(
             payouts.c.merchant_id == self.merchant_id,
+            payouts.c.provider_account == lines.c.provider_account,
             payouts.c.batch == lines.c.batch,
             payouts.c.currency == lines.c.currency,
         )
@@ -214,6 +232,7 @@ class Figures:
         other = lines.alias()
         is_itemized_too = exists().where(
             other.c.merchant_id == self.merchant_id,
+            other.c.provider_account == lines.c.provider_account,
             other.c.charge_id == lines.c.charge_id,
             other.c.is_itemized == 1,
         )
@@ -222,7 +241,7 @@ class Figures:
         async for report, total in totals(*nets, *own, ~is_paid_out, counts):
             report.lines_without_payout = total
         is_unposted = lines.c.posting == DUE, lines.c.kind.in_(("adjustment", "unknown"))
-        async for report, total in totals(*nets, own[0], *is_unposted):
+        async for report, total in totals(*nets, *self._ours(lines), *is_unposted):
             report.lines_not_posted = total
         differences = self._fee_differences().c
         async for report, total in totals(*differences, differences.amount != 0):
@@ -257,7 +276,7 @@ class Figures:
             for at in payments.c["due_at", "unknown_since_at"]
         )
         query = select(payments.c.record).where(
-            payments.c.merchant_id == self.merchant_id,
+            *self._ours(payments),
             payments.c.id.in_(union_all(*unfinished)),
             payments.c.record.contains('"operations":[{', autoescape=True),
         )
@@ -279,19 +298,21 @@ class Figures:
             line.c.id == best.scalar_subquery()
         )
         captures = (
-            self._of_payments(*payments.c["id", "record"], moved.amount, moved.currency)
+            self._of_payments(
+                *payments.c["id", "record", "provider_account"], moved.amount, moved.currency
+            )
             .outerjoin(line, is_its_line)
             .add_columns(*line.c["batch", "fee", "net"], line.c.currency.label("settled_in"))
             .where(moved.movement == Movement.CAPTURE.value)
             .where(payments.c.record.contains('"owner_id":"', autoescape=True))
             .order_by(moved.position)
         )
-        paid_in: dict[tuple[str | None, str], tuple[str | None, str | None]] = {}
+        paid_in: dict[tuple[str, str | None, str], tuple[str | None, str | None]] = {}
         async for row in self.snapshot.stream(captures):
             if not (owner_id := decode_record(row["record"], _Owned).params.owner_id):
                 continue
             report, code = reports[row["currency"]], row["settled_in"]
-            if (batch := (row["batch"], code)) not in paid_in:
+            if (batch := (row["provider_account"], row["batch"], code)) not in paid_in:
                 paid_in[batch] = await self._payout_of(*batch)
             settled = code and Settled(code, row["net"] + row["fee"], row["fee"], row["net"])
             sale = Sale(owner_id, row["id"], row["amount"], *paid_in[batch], settled)
@@ -304,8 +325,11 @@ class Figures:
             if on_sale:
                 on_sale(report.currency, sale)
 
-    async def _payout_of(self, batch: str | None, currency: str) -> tuple[str | None, str | None]:
+    async def _payout_of(
+        self, account: str, batch: str | None, currency: str
+    ) -> tuple[str | None, str | None]:
         wanted = matching(payouts, merchant_id=self.merchant_id, batch=batch, currency=currency)
+        wanted.append(payouts.c.provider_account == account)
         found = await self._payouts_where(*wanted) if batch else []
         return (found[-1].id, found[-1].provider_payout_id) if found else (None, None)
 
@@ -354,5 +378,6 @@ class Figures:
     async def open_cases(self) -> list[OpenCases]:
         query = select(cases.c.kind, func.count(), func.min(cases.c.created_at))
         query = query.where(*matching(cases, merchant_id=self.merchant_id, state="open"))
+        query = query.where(*concerns(self.account, self.accounts))
         rows = self.snapshot.stream(query.group_by("kind").order_by("kind"))
         return [OpenCases(row[0], row[1], to_datetime(row[2])) async for row in rows]

@@ -37,7 +37,11 @@ def _period(request: ConsoleRequest, start: str | None, end: str) -> Period:
 
 @get("/report", keep_blank_query=True)
 async def show_report(
-    request: ConsoleRequest, kernel: Injected[Kernel], from_: From = None, to: FromQuery[str] = ""
+    request: ConsoleRequest,
+    kernel: Injected[Kernel],
+    from_: From = None,
+    to: FromQuery[str] = "",
+    provider_account: FromQuery[str] = "",
 ) -> Template:
     """It opens on yesterday. A blank `from` is all time."""
     if from_ is None:
@@ -47,6 +51,7 @@ async def show_report(
     context: dict[str, Any] = {
         "report": None,
         "asked": {"from": from_, "to": to},
+        "account": provider_account,
         "first": plain_date(from_),
         "last": plain_date(to),
         "latest_lock": lock_view(locks[-1]) if locks else None,
@@ -57,22 +62,31 @@ async def show_report(
         context["notice"] = Notice("bad", problem.detail)
         return Template("report.html", context=context, status_code=problem.status)
     await take_turn(request, Heavy.REPORT)
-    report, tasks = await report_and_tasks(kernel, merchant_id, period)
+    report, tasks = await report_and_tasks(
+        kernel, merchant_id, period, None, provider_account or None
+    )
     is_whole = (period.last_day or date.max) < today and not period.ends_within_a_day
     context |= {"report": report, "tasks": tasks, "headline": headline(report)}
     context |= {"first": period.first_day, "last": period.last_day}
-    context["can_close"] = is_whole and not report.lock
+    context["can_close"] = is_whole and not report.lock and not provider_account
     return Template("report.html", context=context)
 
 
 @get("/report.csv")
 async def export_report(
-    request: ConsoleRequest, kernel: Injected[Kernel], from_: From = None, to: FromQuery[str] = ""
+    request: ConsoleRequest,
+    kernel: Injected[Kernel],
+    from_: From = None,
+    to: FromQuery[str] = "",
+    provider_account: FromQuery[str] = "",
 ) -> Stream:
     period = _period(request, from_, to)
     await take_turn(request, Heavy.REPORT)
-    report = await WholeReport.of(kernel, request.user.merchant.id, period)
-    headers = saved_as(f"closing-report-{period.in_a_file_name}.csv")
+    report = await WholeReport.of(
+        kernel, request.user.merchant.id, period, provider_account or None
+    )
+    parts = "closing-report", provider_account, period.in_a_file_name
+    headers = saved_as("-".join(filter(None, parts)) + ".csv")
     return Stream(_for_excel(report.as_csv()), media_type="text/csv", headers=headers)
 
 
@@ -85,9 +99,12 @@ async def export_journal(
     format: FromQuery[Format] = "csv",
     by: FromQuery[Grouping] = "posting",
     accounts: FromQuery[str] = "",
+    provider_account: FromQuery[str] = "",
 ) -> Stream:
     merchant, period = request.user.merchant, _period(request, from_, to)
-    export = Export(merchant.id, period, format, by, chosen_names(merchant.account_names, accounts))
+    names = chosen_names(merchant.account_names, accounts)
+    account = merchant.at(provider_account).account_name if provider_account else None
+    export = Export(merchant.id, period, format, by, names, account)
     await take_turn(request, Heavy.EXPORT)
     text = _for_excel(export.text(kernel)) if format == "csv" else export.text(kernel)
     return Stream(text, media_type=MEDIA_TYPES[format], headers=saved_as(export.file_name))

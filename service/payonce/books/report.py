@@ -19,29 +19,45 @@ from payonce.codec import to_text
 from payonce.kernel.execute import Kernel
 from payonce.payments.daily_sums import postings_in, spans_of
 from payonce.periods import Period
+from payonce.settlement.accounts import concerns, require_account
 from payonce.settlement.payouts import prove
 from payonce.settlement.results import Run
 from payonce_model.lifecycles.reconciliation_run import FINISHED, NEEDS_CONFIRMATION
 
 
 async def closing_report(
-    kernel: Kernel, merchant_id: str, period: Period, on_sale: OnSale | None = None
+    kernel: Kernel,
+    merchant_id: str,
+    period: Period,
+    on_sale: OnSale | None = None,
+    account: str | None = None,
 ) -> ClosingReport:
-    return (await report_and_tasks(kernel, merchant_id, period, on_sale))[0]
+    return (await report_and_tasks(kernel, merchant_id, period, on_sale, account))[0]
 
 
 async def report_and_tasks(
-    kernel: Kernel, merchant_id: str, period: Period, on_sale: OnSale | None = None
+    kernel: Kernel,
+    merchant_id: str,
+    period: Period,
+    on_sale: OnSale | None = None,
+    account: str | None = None,
 ) -> tuple[ClosingReport, list[Task]]:
-    """There is a task for each sentence of the report's `to_do`."""
+    """There is a task for each sentence of the report's `to_do`.
+
+    It is of one provider account, or of all. Then it is closed only if each account's is.
+    """
     database, now = kernel.database, kernel.clock()
+    accounts = await require_account(database, merchant_id, account)
     locks = await read_locks(database, merchant_id)
     # A lock holds once the commits that began before it have ended.
     await database.horizon(merchant_id)
     async with database.snapshot() as snapshot:
         ours = snapshot, merchant_id, period
         spans = [row async for row in snapshot.stream(spans_of(merchant_id, period))]
-        figures = Figures(*ours, postings_in(merchant_id, period, spans))
+        moved = postings_in(merchant_id, period, spans)
+        if account:
+            moved = select(moved).where(moved.c.provider_account == account).subquery()
+        figures = Figures(*ours, moved, accounts, account)
         reports = await figures.equations()
         unlisted = await figures.add_joins(reports)
         await figures.add_line_totals(reports)
@@ -50,13 +66,13 @@ async def report_and_tasks(
         await figures.add_late(reports, locks)
         is_posting = await figures.add_law(reports)
         listed, balances = await figures.payouts(locks), await figures.provider_balances()
-        finished, open_cases = await to_do.runs_meeting(*ours, FINISHED), await figures.open_cases()
-        unconfirmed = await to_do.runs_meeting(*ours, NEEDS_CONFIRMATION)
+        open_cases = await figures.open_cases()
+        finished = await to_do.runs_meeting(*ours, FINISHED, account)
+        unconfirmed = await to_do.runs_meeting(*ours, NEEDS_CONFIRMATION, account)
         own = select(func.count()).where(*keeps_open(merchant_id, period, figures.moved))
-        own_cases = await to_do.first_value(snapshot, own)
-        first_day = date.fromisoformat(spans[0][0]) if spans else None
+        own_cases = await to_do.first_value(snapshot, own.where(*concerns(account, accounts)))
         tasks = [
-            *await to_do.listings_to_get(figures, finished, first_day, now),
+            *await to_do.listings_to_get(figures, finished, now),
             *to_do.unlisted_to_do(unlisted),
             *to_do.waiting_to_do(unknown, own_cases, unconfirmed, is_posting=is_posting),
         ]
@@ -66,7 +82,7 @@ async def report_and_tasks(
     for each in currencies:
         each.unproven = list(to_do.unproven_in(each))
         tasks += to_do.currency_to_do(each)
-    tasks += to_do.balances_to_do(balances)
+    tasks += to_do.balances_to_do(balances, accounts)
     lock = lock_over(locks, period.last_day or date.max)
     start, end = (None if at is None else to_datetime(at) for at in (period.start, period.end))
     report = ClosingReport(
@@ -75,12 +91,13 @@ async def report_and_tasks(
         currencies,
         _listings(finished),
         open_cases,
-        to_do.gaps(finished, period),
+        [*to_do.gaps(finished, figures)],
         str(period),
         "open" if tasks and not lock else "closed",
         [task.sentence for task in tasks],
         lock_view(lock) if lock else None,
         balances,
+        account,
     )
     return report, tasks
 
@@ -88,8 +105,20 @@ async def report_and_tasks(
 def _listings(finished: Sequence[Run]) -> list[ListingRead]:
     """Newest first. A file that was read again on one day, for one period, stands once."""
     latest = {
-        (run.created_at.date(), run.start, run.end, to_text(file)): ListingRead(
-            run.id, file.name, file.format, file.rows, file.is_complete, run.created_at
+        (
+            run.created_at.date(),
+            run.start,
+            run.end,
+            run.provider_account,
+            to_text(file),
+        ): ListingRead(
+            run.id,
+            file.name,
+            file.format,
+            file.rows,
+            file.is_complete,
+            run.created_at,
+            None if file.is_statement else run.provider_account,
         )
         for run in finished
         for file in run.files

@@ -22,6 +22,7 @@ from payonce.kernel.execute import Kernel
 from payonce.periods import Period
 from payonce.settlement.proofs import PayoutDetail
 from payonce_model.core.money import Money
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 
 LISTINGS_SHOWN = 10
 CHUNK_BYTES, CHUNK_ROWS = 1 << 16, 500
@@ -45,8 +46,9 @@ def describe_payout(payout: PayoutDetail) -> list[str]:
     verdict = "reconciled" if payout.is_reconciled else "not reconciled"
     unexplained = f"; {gap} unexplained" if lines.unexplained else ""
     entries = ", ".join(f"{entry.booked_on} ({entry.id})" for entry in bank.entries)
+    at = "" if payout.provider_account == DEFAULT_ACCOUNT else f" of {payout.provider_account}"
     return [
-        f"Payout {payout.provider_payout_id}, {amount}, {payout.state}: {verdict}",
+        f"Payout {payout.provider_payout_id}{at}, {amount}, {payout.state}: {verdict}",
         f"  lines     {lines.status:<10} {lines.lines} come to {total}{unexplained}",
         f"  payments  {payments.status:<10} {payments.matched} of {payments.lines} matched",
         f"  bank      {bank.status:<10} {entries}".rstrip(),
@@ -100,7 +102,9 @@ class WholeReport:
     _sales: defaultdict[str, IO[bytes]]
 
     @classmethod
-    async def of(cls, kernel: Kernel, merchant_id: str, period: Period) -> "WholeReport":
+    async def of(
+        cls, kernel: Kernel, merchant_id: str, period: Period, account: str | None = None
+    ) -> "WholeReport":
         files: defaultdict[str, IO[bytes]] = defaultdict(partial(SpooledTemporaryFile, CHUNK_BYTES))
 
         def keep(currency: str, sale: Sale) -> None:
@@ -109,7 +113,7 @@ class WholeReport:
             except OSError as error:
                 raise Unavailable(f"in the temporary directory: {error}") from error
 
-        return cls(await closing_report(kernel, merchant_id, period, keep), files)
+        return cls(await closing_report(kernel, merchant_id, period, keep, account), files)
 
     async def as_json(self) -> AsyncIterator[str]:
         bare = [replace(each, sales=[], sales_omitted=0) for each in self.report.currencies]
@@ -160,6 +164,8 @@ class WholeReport:
 
 def _answer(report: ClosingReport) -> Iterator[tuple[str, str]]:
     yield "period", f"Period: {report.period}"
+    if report.provider_account:
+        yield "account", f"Provider account: {report.provider_account}"
     yield "status", headline(report)
     if report.lock:
         yield "lock", describe_lock(report.lock)

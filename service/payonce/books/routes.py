@@ -34,7 +34,11 @@ class CloseRequest(Strict):
     name: Name | None = None
 
 
-class JournalQuery(schemas.Period):
+class ReportQuery(schemas.Period):
+    provider_account: Name | None = None
+
+
+class JournalQuery(ReportQuery):
     by: Grouping = "posting"
     accounts: Annotated[str, Meta(max_length=4000, description="As sales=4000,bank=1200")] = ""
 
@@ -44,7 +48,7 @@ class BooksController(ApiController):
 
     @get("/report", guards=[support])
     async def get_report(
-        self, params: Query[schemas.Period], kernel: KernelDep, caller: CallerDep, turn: Turn
+        self, params: Query[ReportQuery], kernel: KernelDep, caller: CallerDep, turn: Turn
     ) -> Response[ClosingReport]:
         """The closing report: a period's figures, whether it is closed, and what is left to do."""
         report = await _report(kernel, caller, turn, params)
@@ -52,7 +56,7 @@ class BooksController(ApiController):
 
     @get("/report.csv", guards=[support], media_type="text/csv")
     async def get_report_as_csv(
-        self, params: Query[schemas.Period], kernel: KernelDep, caller: CallerDep, turn: Turn
+        self, params: Query[ReportQuery], kernel: KernelDep, caller: CallerDep, turn: Turn
     ) -> Response[str]:
         """The closing report, for a spreadsheet."""
         report = await _report(kernel, caller, turn, params)
@@ -104,19 +108,19 @@ def _period(kernel: Kernel, caller: Caller, params: schemas.Period) -> Period:
     return Period.between(params.start, params.end, kernel.time_zone(caller.merchant.id))
 
 
-async def _report(
-    kernel: Kernel, caller: Caller, turn: Turn, params: schemas.Period
-) -> WholeReport:
+async def _report(kernel: Kernel, caller: Caller, turn: Turn, params: ReportQuery) -> WholeReport:
     period = _period(kernel, caller, params)
     async with turn(Heavy.REPORT):
-        return await WholeReport.of(kernel, caller.merchant.id, period)
+        return await WholeReport.of(kernel, caller.merchant.id, period, params.provider_account)
 
 
 def _journal(
     kernel: Kernel, caller: Caller, turn: Turn, params: JournalQuery, format: Format
 ) -> Response[Any]:
     names = chosen_names(caller.merchant.account_names, params.accounts)
-    export = Export(caller.merchant.id, _period(kernel, caller, params), format, params.by, names)
+    account = params.provider_account and caller.merchant.at(params.provider_account).account_name
+    period = _period(kernel, caller, params)
+    export = Export(caller.merchant.id, period, format, params.by, names, account)
 
     async def chunks() -> AsyncIterator[str]:
         pages = export.text(kernel)

@@ -81,6 +81,8 @@ class ListingRead(Struct):
     rows: int
     is_complete: bool
     read_at: datetime
+    # None for a bank statement.
+    provider_account: str | None = None
 
 
 class OpenCases(Struct):
@@ -103,6 +105,8 @@ class ClosingReport(Struct):
     to_do: list[str]
     lock: LockView | None
     provider_balances: list[BalanceCheck]
+    # None for a report of all the merchant's accounts.
+    provider_account: str | None = None
 
     @property
     def has_faults(self) -> bool:

@@ -1,6 +1,6 @@
 """What is left to do before a period is closed, and what payonce could not observe of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import date, tzinfo
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
@@ -22,13 +22,16 @@ from payonce.db.schema import (
     merchants,
 )
 from payonce.db.schema import reconciliation_runs as runs
+from payonce.payments.daily_sums import all_sums
 from payonce.periods import Period, day_of, local_time, start_of
 from payonce.settlement.balances import BalanceCheck, Span, reach
+from payonce.settlement.history import serving
 from payonce.settlement.payout_queries import PayoutView
 from payonce.settlement.proofs import BankStatus
 from payonce.settlement.queries import within
 from payonce.settlement.results import Count, Run
 from payonce_model.core.money import Money
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.payout import PAID, WITHDRAWN
 
@@ -50,7 +53,7 @@ class Task(NamedTuple):
 
     need: Need
     sentence: str
-    # The run or payout that it is about.
+    # The run, payout or provider account that it is about.
     subject_id: str | None = None
 
 
@@ -58,12 +61,12 @@ class Task(NamedTuple):
 
 
 async def runs_meeting(
-    snapshot: Snapshot, merchant_id: str, period: Period, state: str
+    snapshot: Snapshot, merchant_id: str, period: Period, state: str, account: str | None = None
 ) -> list[Run]:
     """A run without an end covers nothing after itself."""
     query = (
         select(runs.c.record)
-        .where(*matching(runs, merchant_id=merchant_id, state=str(state)))
+        .where(*matching(runs, merchant_id=merchant_id, state=str(state)), *serving(account))
         .where(*within(func.coalesce(runs.c.end_at - 1, runs.c.created_at), period.start, None))
         .where(*within(func.coalesce(runs.c.start_at, 0), None, period.end))
         .order_by(runs.c.position)
@@ -76,8 +79,26 @@ async def joined_on(snapshot: Snapshot, merchant_id: str, zone: tzinfo) -> date:
     return day_of(await first_value(snapshot, query), zone)
 
 
-def covered_until(finished: Sequence[Run], start: Instant) -> Instant:
-    return reach((_span(run) for run in finished if any(f.covers_period for f in run.files)), start)
+async def first_days(
+    snapshot: Snapshot, merchant_id: str, accounts: Collection[str], zone: tzinfo
+) -> dict[str, date]:
+    """From which each account's lines must be listed.
+
+    For `default` that is the day on which the merchant joined, or an earlier one that has postings.
+    A further account counts from its first posting, so adding one reopens no day.
+    """
+    sums = all_sums(merchant_id).c
+    query = select(sums.provider_account, func.min(sums.accounting_date))
+    rows = snapshot.stream(query.group_by(sums.provider_account))
+    days = {row[0]: date.fromisoformat(row[1]) async for row in rows}
+    joined = await joined_on(snapshot, merchant_id, zone)
+    days[DEFAULT_ACCOUNT] = min(joined, days.get(DEFAULT_ACCOUNT, joined))
+    return {each: days[each] for each in accounts if each in days}
+
+
+def covered_until(finished: Sequence[Run], account: str, start: Instant) -> Instant:
+    own = (run for run in finished if run.provider_account == account)
+    return reach((_span(run) for run in own if any(f.covers_period for f in run.files)), start)
 
 
 def meets(run: Run, start: Instant, end: Instant) -> bool:
@@ -85,9 +106,7 @@ def meets(run: Run, start: Instant, end: Instant) -> bool:
     return first < end and start < last
 
 
-async def listings_to_get(
-    figures: Figures, finished: Sequence[Run], first_day: date | None, now: Instant
-) -> list[Task]:
+async def listings_to_get(figures: Figures, finished: Sequence[Run], now: Instant) -> list[Task]:
     """A period with no end is answered for as far as its last posting."""
     snapshot, merchant_id, period = figures.snapshot, figures.merchant_id, figures.period
     start, end, zone = period.start or 0, period.end, period.zone
@@ -95,17 +114,26 @@ async def listings_to_get(
         return [Task(Need.TIME, f"Wait for the period to end, at {local_time(end, zone)}.")]
     if end is None:
         end = await first_value(snapshot, select(func.max(figures.moved.c.occurred_at))) or start
-    # Nothing need be listed from before the merchant's first day.
-    began_on = min(await joined_on(snapshot, merchant_id, zone), first_day or date.max)
-    if start < (began_at := start_of(began_on, zone)) < end:
-        start = began_at
-    if (reached := covered_until(finished, start)) >= end:
-        return []
-    why = select(daily_pulls.c.error).where(daily_pulls.c.merchant_id == merchant_id)
-    error = await first_value(snapshot, why)
-    since = local_time(reached, zone) if reached else "the beginning"
-    sentence = f"Reconcile the provider's lines: no run covers the time from {since}."
-    return [Task(Need.LISTING, sentence + (f" The daily pull failed: {error}" if error else ""))]
+    tasks = []
+    for account, day in (await first_days(snapshot, merchant_id, figures.covered, zone)).items():
+        began_at = start_of(day, zone)
+        if began_at >= end and account != DEFAULT_ACCOUNT:
+            continue
+        first = began_at if start < began_at < end else start
+        if (reached := covered_until(finished, account, first)) >= end:
+            continue
+        pull = matching(daily_pulls, merchant_id=merchant_id, id=account)
+        error = await first_value(snapshot, select(daily_pulls.c.error).where(*pull))
+        since = local_time(reached, zone) if reached else "the beginning"
+        whose = _lines_of(account, figures.accounts)
+        sentence = f"Reconcile {whose}: no run covers the time from {since}."
+        sentence += f" The daily pull failed: {error}" if error else ""
+        tasks.append(Task(Need.LISTING, sentence, account))
+    return tasks
+
+
+def _lines_of(account: str, accounts: Collection[str]) -> str:
+    return f"the lines of the account {account}" if len(accounts) > 1 else "the provider's lines"
 
 
 async def first_value(snapshot: Snapshot, query: Select[Any]) -> Any:
@@ -168,7 +196,7 @@ def currency_to_do(report: CurrencyReport) -> Iterator[Task]:
         )
 
 
-def balances_to_do(checks: Sequence[BalanceCheck]) -> Iterator[Task]:
+def balances_to_do(checks: Sequence[BalanceCheck], accounts: Collection[str]) -> Iterator[Task]:
     for check in filter(lambda each: each.is_faulty, checks):
         stated, ours = (Money(check.stated - n, check.currency) for n in (0, check.difference))
         yield Task(
@@ -176,12 +204,14 @@ def balances_to_do(checks: Sequence[BalanceCheck]) -> Iterator[Task]:
             f"Explain the balance of provider account {check.provider_account}: on "
             f"{check.compared_at:%Y-%m-%d} the provider stated {stated}, and the books come to "
             f"{ours}. Pull the period again, then run payonce audit.",
+            check.provider_account,
         )
-    if any(each.is_out_of_date for each in checks):
+    for account in dict.fromkeys(each.provider_account for each in checks if each.is_out_of_date):
         yield Task(
             Need.LISTING,
-            "Pull the provider's lines again: a run has changed the books since they were "
-            "compared with its balance.",
+            f"Pull {_lines_of(account, accounts)} again: a run has changed the books since they "
+            "were compared with its balance.",
+            account,
         )
 
 
@@ -209,11 +239,17 @@ def unproven_in(report: CurrencyReport) -> Iterator[str]:
         yield f"Money in suspense: {Money(suspense, report.currency)}."
 
 
-def gaps(finished: Sequence[Run], period: Period) -> list[str]:
+def gaps(finished: Sequence[Run], figures: Figures) -> Iterator[str]:
     """Only complete listings, end to end, can show that the provider holds nothing else."""
-    complete = (run for run in finished if any(file.is_complete for file in run.files))
-    reached = reach(map(_span, complete), period.start or 0)
-    if period.end is not None and reached >= period.end:
-        return []
-    since = f"from {to_datetime(reached):%Y-%m-%dT%H:%M:%SZ}" if reached else "from the beginning"
-    return [f"No complete listing covers the time {since}: the provider may hold other lines."]
+    period = figures.period
+    complete = [run for run in finished if any(file.is_complete for file in run.files)]
+    for account in figures.covered:
+        own = (_span(run) for run in complete if run.provider_account == account)
+        if (reached := reach(own, period.start or 0)) >= (period.end or reached + 1):
+            continue
+        since = f"{to_datetime(reached):%Y-%m-%dT%H:%M:%SZ}" if reached else "the beginning"
+        of = f" of the account {account}" if len(figures.accounts) > 1 else ""
+        yield (
+            f"No complete listing{of} covers the time from {since}: the provider may hold other "
+            "lines."
+        )

@@ -34,7 +34,7 @@ NOT_IN_BULK = (
 
 _NOTE = Field("note", "What you found, and what you did", "prose")
 _PAID = "We have paid the customer this amount another way, so never send it"
-_FILTERED_BY = ("kind", "run_id", "day")
+_FILTERED_BY = ("kind", "run_id", "day", "provider_account")
 
 
 def carried_filter(given: Mapping[str, str]) -> dict[str, str]:

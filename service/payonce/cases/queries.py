@@ -19,6 +19,7 @@ from payonce.kernel.execute import Kernel
 from payonce.payments.daily_sums import postings_in, spans_of
 from payonce.periods import Period
 from payonce.settlement import history
+from payonce.settlement.accounts import concerns, require_account
 from payonce_model.core.cases import CaseKind
 from payonce_model.lifecycles.case import CaseState
 
@@ -59,6 +60,8 @@ class CaseFilter(NamedTuple):
     run_id: Name | None = None
     # The merchant's day that the case belongs to, as the closing report has it.
     day: date | None = None
+    # With the cases that are about no account's money.
+    provider_account: Name | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +98,8 @@ class Selection:
 async def select_cases(kernel: Kernel, merchant_id: str, chosen: CaseFilter) -> Selection:
     database = kernel.database
     conditions = matching(cases, state=chosen.state, kind=chosen.kind, payment_id=chosen.payment_id)
+    if account := chosen.provider_account:
+        conditions += concerns(account, await require_account(database, merchant_id, account))
     if chosen.run_id:
         run = await history.read_run(database, merchant_id, chosen.run_id, kernel.clock())
         listed = to_text([each.case_id for each in run.exceptions if each.case_id])

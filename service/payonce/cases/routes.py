@@ -29,6 +29,7 @@ class CaseQuery(ListQuery):
     payment_id: Name | None = None
     run_id: Name | None = None
     day: date | None = None
+    provider_account: Name | None = None
 
 
 class CaseResolution(Strict):

@@ -8,7 +8,7 @@ from payonce.codec import to_text
 from payonce.kernel.audit import Finding
 from payonce.payments.ledger import Equation
 from payonce.sandbox.clock import install_clock
-from payonce.settings import check_merchant_id
+from payonce.settings import DEFAULT_MERCHANT, check_merchant_id
 from payonce.wiring import open_store
 from payonce_model.core.money import Money
 
@@ -21,15 +21,18 @@ from payonce_model.core.money import Money
     callback=lambda context, option, value: None if value is None else check_merchant_id(value),
     help="Whose data to check.  [default: every merchant's]",
 )
-def audit(as_json: bool, merchant_id: str | None) -> None:
+@click.option("--account", help="Which of the merchant's provider accounts.  [default: all]")
+def audit(as_json: bool, account: str | None, merchant_id: str | None) -> None:
     """Check every invariant on the database, and close its books. Exits 1 on a finding."""
     settings = current_settings()
+    if account:
+        merchant_id = merchant_id or DEFAULT_MERCHANT
     printer = _JsonPrinter() if as_json else _TextPrinter()
 
     async def work() -> list[Summary]:
         async with open_store(settings) as database:
             clock = await install_clock(database)
-            return await audit_database(database, merchant_id, clock(), printer.finding)
+            return await audit_database(database, merchant_id, clock(), printer.finding, account)
 
     summaries = run(work())
     count = sum(summary.findings for summary in summaries)

@@ -8,6 +8,7 @@ from payonce.cli.common import current_settings, merchant_option, read_time, req
 from payonce.features import new_kernel
 from payonce.periods import Period
 from payonce.sandbox.clock import install_clock
+from payonce.settlement.accounts import require_account
 from payonce.wiring import open_store
 from payonce_model.books.journal import account_names
 
@@ -24,6 +25,7 @@ from payonce_model.books.journal import account_names
     help="An entry for each posting, or each day's sums.",
 )
 @click.option("--accounts", default="", metavar="NAMES", help="Your names, as sales=4000,bank=1200")
+@click.option("--account", help="Which provider account.  [default: all]")
 @merchant_option
 def export(
     format: Format,
@@ -31,6 +33,7 @@ def export(
     end: datetime | None,
     by: Grouping,
     accounts: str,
+    account: str | None,
     merchant_id: str,
 ) -> None:
     """Print the journal, for an accountant."""
@@ -41,7 +44,8 @@ def export(
         names = chosen_names(account_names(settings.merchant(merchant_id).account_names), accounts)
         async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
-            journal = Export(merchant_id, period, format, by, names)
+            await require_account(database, merchant_id, account)
+            journal = Export(merchant_id, period, format, by, names, account)
             async for text in journal.text(
                 new_kernel(database, settings, await install_clock(database))
             ):

@@ -22,14 +22,15 @@ from payonce.cli.common import (
 from payonce.cli.inspect import layout_option
 from payonce.clock import system_clock
 from payonce.codec import to_text
-from payonce.errors import CannotRun
+from payonce.errors import CannotRun, Problem
 from payonce.features import new_kernel
 from payonce.sandbox.clock import install_clock
 from payonce.settings import Settings
 from payonce.settlement import run as runs
+from payonce.settlement.accounts import require_account
 from payonce.settlement.layouts import saved_layouts
 from payonce.settlement.loading import open_files
-from payonce.settlement.look_ups import looking_up
+from payonce.settlement.look_ups import Disagreements, looking_up
 from payonce.settlement.readers import Described
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.results import Discrepancy, Run, Watcher
@@ -44,6 +45,10 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.command()
 @click.argument("files", nargs=-1, type=_FILE)
 @click.option("--provider", "pulls", is_flag=True, help="Pull the lines from the provider's API.")
+@click.option(
+    "--account",
+    help="Which provider account.  [default: the one that FILES are of; with --provider, each]",
+)
 @click.option("--from", "start", metavar="TIME", callback=read_time, help="When the period begins.")
 @click.option("--to", "end", metavar="TIME", callback=read_time, help="When the files were cut.")
 @click.option(
@@ -61,6 +66,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 def reconcile(
     files: Sequence[Path],
     pulls: bool,
+    account: str | None,
     start: datetime | None,
     end: datetime | None,
     lag_hours: int,
@@ -73,6 +79,8 @@ def reconcile(
     """Reconcile settlement FILES and bank statements. Exits 1 if a person is needed."""
     if pulls == bool(files) or (pulls and books):
         raise CannotRun("Give FILES, or else --provider without FILES and --books.")
+    if books and account:
+        raise CannotRun("The books have no provider accounts: leave out --account.")
     if books and (start or end):
         raise CannotRun(
             "The books have no dates: export the period, and leave out --from and --to."
@@ -81,47 +89,72 @@ def reconcile(
     settings = None if books else current_settings()
     zone = settings.time_zone_of(merchant_id) if settings else None
 
-    async def work(stack: ExitStack) -> Run:
+    async def work(stack: ExitStack) -> list[Run | Problem]:
         sources = [_open(path, stack) for path in files]
         watch = stack.enter_context(_showing_progress())
         if books:
             listings, source = await open_files(sources, zone, layouts), _open(books, stack)
-            return await runs.reconcile_with_books(source, listings, system_clock(), watch)
+            return [await runs.reconcile_with_books(source, listings, system_clock(), watch)]
         assert settings
         options: dict[str, Any] = {"start": start, "end": end, "lag_hours": lag_hours}
         options |= {"watch": watch, "accepted_by": "payonce reconcile --accept" if accept else None}
-        options["look_up"] = partial(_look_up, settings, merchant_id)
         async with open_store(settings) as database:
             await require_merchant(database, merchant_id)
-            if not pulls:
-                kernel = new_kernel(database, settings, await install_clock(database))
-                saved = await saved_layouts(kernel, merchant_id)
-                listings = await open_files(sources, zone, [*layouts, *saved])
-                return await runs.reconcile(kernel, merchant_id, listings, **options)
-            async with open_service(settings, background=False) as service:
-                provider = await (await service.merchants.get(merchant_id)).checked_provider()
-                return await runs.reconcile_with_provider(
-                    service.kernel, merchant_id, provider, **options
-                )
+            if pulls:
+                return await _pull(settings, merchant_id, account, options)
+            kernel = new_kernel(database, settings, await install_clock(database))
+            saved = await saved_layouts(kernel, merchant_id)
+            listings = await open_files(sources, zone, [*layouts, *saved])
+            options["look_up"] = partial(_look_up, settings, merchant_id)
+            options["provider_account"] = account
+            return [await runs.reconcile(kernel, merchant_id, listings, **options)]
 
     collect_less_garbage()
     try:
         with ExitStack() as stack:
-            result = run(work(stack))
+            outcomes = run(work(stack))
     except OSError as error:
         raise CannotRun(str(error)) from error
-    click.echo(to_text(result) if as_json else _as_text(result))
-    if result.exception_count or result.state is NEEDS_CONFIRMATION:
+    results = [each for each in outcomes if isinstance(each, Run)]
+    is_named = len(outcomes) > 1 or (settings and len(settings.accounts(merchant_id)) > 1)
+    for number, result in enumerate(results):
+        if is_named and result.provider_account and not as_json:
+            click.echo("\n" * bool(number) + f"Account {result.provider_account}\n")
+        click.echo(to_text(result) if as_json else _as_text(result))
+    if failures := [each.detail for each in outcomes if isinstance(each, Problem)]:
+        raise CannotRun(" ".join(failures))
+    if any(each.exception_count or each.state is NEEDS_CONFIRMATION for each in results):
         raise SystemExit(1)
 
 
-async def _look_up(settings: Settings, merchant_id: str, payment_ids: Sequence[str]) -> None:
+async def _pull(
+    settings: Settings, merchant_id: str, account: str | None, options: dict[str, Any]
+) -> list[Run | Problem]:
+    """One account's outage does not keep the others from being pulled."""
+    outcomes: list[Run | Problem] = []
+    async with open_service(settings, background=False) as service:
+        merchant = await service.merchants.get(merchant_id)
+        await require_account(service.kernel.database, merchant_id, account)
+        chosen = runs.pullable(merchant, account) or [merchant]
+        for each in chosen:
+            try:
+                outcomes.append(await runs.reconcile_with_provider(service.kernel, each, **options))
+            except Problem as problem:
+                if len(chosen) == 1:
+                    raise
+                detail = f"The account {each.account_name}: {problem.detail}"
+                outcomes.append(Problem(problem.status, problem.code, detail))
+    return outcomes
+
+
+async def _look_up(settings: Settings, merchant_id: str, found: Disagreements) -> bool:
     """Files can be reconciled without the provider's settings, so their lack stops nothing."""
     try:
         async with open_service(settings, background=False, examines=True) as service:
-            await looking_up(service.kernel, await service.merchants.get(merchant_id))(payment_ids)
+            return await looking_up(service.kernel, await service.merchants.get(merchant_id))(found)
     except CannotRun as error:
         click.echo(f"No payment was looked up. {error}", err=True)
+        return False
 
 
 @contextmanager

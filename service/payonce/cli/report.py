@@ -25,9 +25,15 @@ from payonce.wiring import open_store
 @click.option("--to", "end", metavar="DAY", callback=read_time, help="Last day, or a time.")
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("--account", help="Which provider account.  [default: all]")
 @merchant_option
 def report(
-    start: datetime | None, end: datetime | None, as_json: bool, as_csv: bool, merchant_id: str
+    start: datetime | None,
+    end: datetime | None,
+    as_json: bool,
+    as_csv: bool,
+    account: str | None,
+    merchant_id: str,
 ) -> None:
     """Print the closing report. Exits 1 if something is wrong, and not if it is only unproven."""
     if as_json and as_csv:
@@ -44,9 +50,9 @@ def report(
                 period,
             )
             if not as_json and not as_csv:
-                click.echo(as_text(made := await closing_report(*asked)))
+                click.echo(as_text(made := await closing_report(*asked, account=account)))
                 return made
-            whole = await WholeReport.of(*asked)
+            whole = await WholeReport.of(*asked, account)
         async for text in whole.as_json() if as_json else whole.as_csv():
             click.echo(text.encode(), nl=False)
         click.echo(nl=as_json)

@@ -105,6 +105,7 @@ def _configure_templates(templates: JinjaTemplateEngine) -> None:
     templates.register_template_callable("clock", _clock)
     templates.register_template_callable("age", _age)
     templates.register_template_callable("time_zone", _time_zone)
+    templates.register_template_callable("provider_accounts", _provider_accounts)
 
 
 def _may(context: Mapping[str, Any], role: str) -> bool:
@@ -119,6 +120,12 @@ def _clock(context: Mapping[str, Any]) -> int:
 
 def _age(context: Mapping[str, Any], since: datetime) -> str:
     return formats.span(to_datetime(_clock(context)) - since)
+
+
+def _provider_accounts(context: Mapping[str, Any]) -> list[str]:
+    """Empty if there is only one, which no page need name."""
+    names = [*context["request"].user.merchant.accounts]
+    return names if len(names) > 1 else []
 
 
 def _time_zone(context: Mapping[str, Any]) -> tzinfo:

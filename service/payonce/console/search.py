@@ -32,6 +32,7 @@ from payonce.web.console.formats import money, words
 from payonce.web.console.handlers import PAGE_ROWS, Injected, link, see_other
 from payonce_model.core.records import Record
 from payonce_model.orders.records import Order
+from payonce_model.settlement.matching import at_account
 from payonce_model.settlement.payouts import payout_id
 
 ROWS_OF_A_KIND = 20
@@ -116,7 +117,7 @@ async def _cases(
 
 
 async def _payouts(kernel: Kernel, merchant: Merchant, text: str) -> list[Hit]:
-    ids = (text, payout_id(merchant.id, text))
+    ids = (text, *(payout_id(merchant.id, at_account(name, text)) for name in merchant.accounts))
     found = [await find_payout(kernel.database, merchant.id, each) for each in ids]
     return [
         Hit("Payout", each.provider_payout_id, str(each.money), link(f"/payouts/{each.id}"))
@@ -149,8 +150,12 @@ async def _by_related_id(kernel: Kernel, merchant: Merchant, text: str) -> list[
     """Of what has no page: a stray charge, a settlement line, an event or its delivery."""
     if hits := await _cases(kernel, merchant, text, ["subject"]):
         return hits
-    if line := await read_row(kernel.database, schema.settlement_lines, merchant.id, text):
-        return await _by_id(kernel, merchant, filter(None, [line["charge_id"] or line["batch"]]))
+    ids = (at_account(name, text) for name in merchant.accounts)
+    ours = kernel.database, schema.settlement_lines, merchant.id
+    rows = [await read_row(*ours, each) for each in ids]
+    if lines := [row for row in rows if row]:
+        named = dict.fromkeys(line["charge_id"] or line["batch"] for line in lines)
+        return await _by_id(kernel, merchant, filter(None, named))
     delivery = await read_row(kernel.database, schema.deliveries, merchant.id, text)
     event_id = delivery["event_id"] if delivery else text
     events = await kernel.journal(merchant.id).find_events([event_id])

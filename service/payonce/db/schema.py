@@ -411,6 +411,7 @@ rate_windows = _table("rate_windows", (), _number("second"), _number("spent"))
 settlement_lines = _table(
     "settlement_lines",
     ("id",),
+    # The provider's. At any account but `default`, the account's name and a colon come first.
     _text("id"),
     _text("kind"),
     _text("type"),
@@ -467,7 +468,7 @@ fee_differences = _table(
 )
 
 # Whoever posts for the lines of a charge, refund, dispute or payout adds its next number. Only
-# one writer can. A run that stores lines does the same, under an empty `charge_id`.
+# one writer can. A run that stores lines does the same, under an empty id. Ids are as a line's.
 fee_turns = _table("fee_turns", ("charge_id", "number"), _text("charge_id"), _number("number"))
 
 # A credit is positive. A debit can take a payout back.
@@ -522,6 +523,7 @@ reconciliation_runs = _table(
     _number("end_at", null=True),
     _number("created_at"),
     _text("record"),
+    _account(null=True),  # a run of bank statements has none
     _index("reconciliation_runs_in_order", "position"),
     wide=True,
 )

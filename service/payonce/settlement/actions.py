@@ -72,18 +72,21 @@ class FetchLines(Action):
         return "Reconciliation"
 
     async def fields(self) -> Sequence[Field]:
-        return Field("from", "First day", "date"), Field("to", "Last day", "date")
+        days = [Field("from", "First day", "date"), Field("to", "Last day", "date")]
+        names = {each.account_name: each.account_name for each in run.pullable(self.merchant)}
+        account = Field("provider_account", "Provider account", "select", choices=names)
+        return [*days, account] if len(names) > 1 else days
 
     async def perform(self) -> str:
-        kernel, merchant = self.kernel, self.merchant
+        kernel = self.kernel
+        merchant = run.one_to_pull(self.merchant, self.optional("provider_account"))
         start, end = read_period(self.request, self.text("from"), self.text("to"))
         # Today is fetched as far as it has gone.
         until = end and min(end, to_datetime(kernel.clock()))
-        provider, look_up = await merchant.checked_provider(), looking_up(kernel, merchant)
 
         async def work(watch: Watcher) -> Run:
             return await run.reconcile_with_provider(
-                kernel, merchant.id, provider, start=start, end=until, watch=watch, look_up=look_up
+                kernel, merchant, start=start, end=until, watch=watch
             )
 
         return await start_run(self.request, Form(self.once), "Started", work)
@@ -141,7 +144,8 @@ class ConfirmRun(_OnRun):
         ]
 
     async def perform(self) -> str:
-        await self.start("Confirmed", partial(run.confirm, self.kernel, self.merchant.id, self.id))
+        ours, look_up = (self.kernel, self.merchant.id), looking_up(self.kernel, self.merchant)
+        await self.start("Confirmed", partial(run.confirm, *ours, self.id, look_up=look_up))
         return "The run is confirmed."
 
 

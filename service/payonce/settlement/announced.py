@@ -18,6 +18,7 @@ from payonce.kernel.merchants import Merchant
 from payonce.providers.port import IncompleteListing, Reporting
 from payonce.settlement.layouts import saved_layouts
 from payonce.settlement.loading import open_files
+from payonce.settlement.look_ups import looking_up
 from payonce.settlement.readers.files import Source
 from payonce.settlement.run import reconcile
 from payonce_model.core.time import HOUR, MINUTE, Instant
@@ -44,7 +45,8 @@ async def carry_on_kept(kernel: Kernel, merchant: Merchant, event_id: str) -> No
         source = Source(name, BytesIO(await at_account.provider.fetch_report(name)))
         layouts = await saved_layouts(kernel, merchant.id)
         files = await open_files([source], kernel.time_zone(merchant.id), layouts)
-        await reconcile(kernel, merchant.id, files)
+        account, look_up = at_account.account_name, looking_up(kernel, merchant)
+        await reconcile(kernel, merchant.id, files, provider_account=account, look_up=look_up)
     except (IncompleteListing, Problem) as error:
         age = now - row["received_at"]
         if age >= CASE_AFTER:

@@ -33,11 +33,12 @@ from payonce.kernel.audit import (
 from payonce.kernel.journal import StoredEvent
 from payonce.kernel.stores import decode_record
 from payonce.payments.audit import announcements, described
+from payonce.payments.daily_sums import IS_POOLED
 from payonce.settlement.fees import IS_ITS_DIFFERENCE
 from payonce.settlement.line_stores import line_in
 from payonce.settlement.payout_queries import columns_of
-from payonce.settlement.queries import DUE, IS_ITS_PAYMENT, of_payment
-from payonce_model.core.ledger import ROUTES, Account
+from payonce.settlement.queries import DUE, IS_ITS_PAYMENT, is_payment_of, of_payment
+from payonce_model.core.ledger import ROUTES, Account, Movement
 from payonce_model.settlement.matching import OF_PAYOUTS
 from payonce_model.settlement.payouts import Payout
 from payonce_spec.invariants.settlement import (
@@ -98,7 +99,10 @@ def _in_order(rows: Sequence[Row]) -> list[Row]:
 _OF_PAYOUT = postings.c.movement.in_(_OF_PAYOUTS)
 _OF_LINE = postings.c.payment_id.is_(None) & ~_OF_PAYOUT & ~postings.c.source.contains(":")
 # The lines of one charge or payout come together, and so does all that is compared with them.
-_KEY = func.coalesce(lines.c.charge_id, lines.c.source_id, lines.c.id).label("key")
+_NAME = func.coalesce(lines.c.charge_id, lines.c.source_id, lines.c.id)
+_KEY = (lines.c.provider_account + ":" + _NAME).label("key")
+_OF_CHARGE = (payments.c.provider_account + ":" + payments.c.provider_charge_id).label("key")
+_IN_SUSPENSE = postings.c.movement.in_([Movement.SUSPENSE_IN.value, Movement.SUSPENSE_OUT.value])
 
 
 async def check_lines(scope: Scope) -> AsyncIterator[Finding]:
@@ -151,7 +155,7 @@ async def _listed(scope: Scope) -> AsyncIterator[tuple[Sequence[Row], list[Liste
         (lines.c.merchant_id == postings.c.merchant_id) & (lines.c.id == postings.c.cause_id),
     )
     is_listed = exists().where(IS_ITS_PAYMENT, itemized)
-    booked = scope.select(payments, payments.c.provider_charge_id.label("key"), postings)
+    booked = scope.select(payments, _OF_CHARGE, postings)
     booked = booked.join_from(payments, postings, of_payment()).where(is_listed)
     own_of, booked_of = (
         Groups(scope.snapshot.stream(query.order_by("key", postings.c.position + 0)), "key")
@@ -186,11 +190,12 @@ def _line(row: Row, posted: Sequence[Row], booked: Sequence[Row], paid: Sequence
 
 
 async def _postings_of_payouts(scope: Scope) -> dict[str, list[Row]]:
-    """By the provider's id, for those that stand."""
+    """By their lines' key, for those that stand."""
     names = {}
     async for row in scope.rows(payouts, payouts.c.state != "withdrawn"):
         with suppress(*UNREADABLE):  # `check_payouts` reports it
-            names[row["id"]] = decode_record(row["record"], Payout).provider_payout_id
+            name = decode_record(row["record"], Payout).provider_payout_id
+            names[row["id"]] = f"{row['provider_account']}:{name}"
     found = defaultdict(list)
     for row in _in_order([row async for row in scope.rows(postings, _OF_PAYOUT)]):
         found[names.get(row["cause_id"], "")].append(row)
@@ -202,7 +207,10 @@ def _is_known() -> ColumnElement[bool]:
 
     def has(column: Column[str], name: Column[str], *conditions: Any) -> ColumnElement[bool]:
         same = column.table.c.merchant_id == lines.c.merchant_id, column == name
-        return exists().where(*same, *conditions)
+        if column.table is not payments:
+            conditions = is_payment_of(column.table), *conditions
+        is_there = payments.c.provider_account == lines.c.provider_account
+        return exists().where(*same, is_there, *conditions)
 
     is_paid = lines.c.kind == "capture", payments.c.amount_captured > 0
     is_known = or_(
@@ -217,6 +225,24 @@ def _is_known() -> ColumnElement[bool]:
 
 
 _IS_KNOWN = _is_known()
+
+
+async def check_accounts(scope: Scope) -> AsyncIterator[Finding]:
+    """Each posting is at the provider account of its payment, line or payout.
+
+    A payment's money in suspense is wherever the stray charge was.
+    """
+    for table, link, which in (
+        (payments, postings.c.payment_id, ~_IN_SUSPENSE & ~IS_POOLED),
+        (lines, postings.c.cause_id, _OF_LINE),
+        (payouts, postings.c.cause_id, _OF_PAYOUT),
+    ):
+        at, expected = postings.c.provider_account, table.c.provider_account
+        is_its = (table.c.merchant_id == postings.c.merchant_id) & (table.c.id == link)
+        query = scope.select(postings, link, postings.c.position, at, expected.label("expected"))
+        query = query.join_from(postings, table, is_its).where(which, at.is_distinct_from(expected))
+        async for row in scope.snapshot.stream(query):
+            yield Finding("posted_at_its_account", row[0], f"pst_{row[1]}", row[2], row[3])
 
 
 async def _grouped(scope: Scope, query: Select[Any], by: str) -> AsyncIterator[list[Row]]:

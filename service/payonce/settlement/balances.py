@@ -18,7 +18,18 @@ from typing import Any, NamedTuple, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, FromClause, Select, case, exists, func, select, union
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Select,
+    and_,
+    case,
+    exists,
+    func,
+    select,
+    tuple_,
+    union,
+)
 
 from payonce.clock import to_datetime
 from payonce.codec import decode, to_text
@@ -48,10 +59,9 @@ from payonce.settlement.queries import (
 from payonce.settlement.results import FileRead
 from payonce_model.core.ledger import Account, Movement
 from payonce_model.core.money import Money
-from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.time import DAY, HOUR, MINUTE, Instant
 from payonce_model.lifecycles.reconciliation_run import FINISHED
-from payonce_model.settlement.matching import OF_PAYOUTS
+from payonce_model.settlement.matching import OF_PAYOUTS, at_account
 
 # The provider's balance includes the lines since the last pull, so those are listed too.
 LONGEST_UNPULLED, MOST_UNPULLED = 35 * DAY, 200_000
@@ -141,6 +151,7 @@ class Comparison(Struct):
 
 
 class Pull(NamedTuple):
+    account: str
     run_mark: str
     start: Instant
     end: Instant
@@ -158,9 +169,12 @@ def reach(spans: Iterable[Span], start: Instant) -> Instant:
     return start
 
 
-async def completely_listed(snapshot: Snapshot, merchant_id: str, since: Instant) -> list[Span]:
+async def completely_listed(
+    snapshot: Snapshot, merchant_id: str, account: str, since: Instant
+) -> list[Span]:
     query = select(*runs.c["start_at", "end_at", "record"]).where(
-        *matching(runs, merchant_id=merchant_id, state=FINISHED.value), runs.c.end_at > since
+        *matching(runs, merchant_id=merchant_id, provider_account=account, state=FINISHED.value),
+        runs.c.end_at > since,
     )
     return [
         (row[0] or 0, row[1])
@@ -170,24 +184,25 @@ async def completely_listed(snapshot: Snapshot, merchant_id: str, since: Instant
 
 
 async def latest_comparison(
-    snapshot: Snapshot, merchant_id: str, *conditions: ColumnElement[bool]
+    snapshot: Snapshot, merchant_id: str, account: str, *conditions: ColumnElement[bool]
 ) -> Comparison | None:
-    ours = matching(balance_checks, merchant_id=merchant_id, provider_account=DEFAULT_ACCOUNT)
+    ours = matching(balance_checks, merchant_id=merchant_id, provider_account=account)
     query = select(balance_checks.c.record).where(*ours, *conditions)
     rows = snapshot.stream(query.order_by(balance_checks.c.created_at.desc()).limit(1))
     return next(iter([decode(row[0], Comparison) async for row in rows]), None)
 
 
 class Books:
-    """One merchant's ledger and lines, as of one instant."""
+    """One merchant's ledger and lines as of one instant, at one provider account or at all."""
 
-    def __init__(self, snapshot: Snapshot, merchant_id: str) -> None:
-        self._snapshot, self._merchant_id = snapshot, merchant_id
-        self._is_itemized = lines.c.merchant_id == merchant_id, lines.c.is_itemized == 1
+    def __init__(self, snapshot: Snapshot, merchant_id: str, account: str | None) -> None:
+        self._snapshot, self._merchant_id, self._account = snapshot, merchant_id, account
+        self._is_ours = matching(lines, merchant_id=merchant_id, provider_account=account)
+        self._is_itemized = *self._is_ours, lines.c.is_itemized == 1
 
     async def has_lines_to_post(self) -> bool:
         """While a run is posting, or after one has crashed, the law need not hold."""
-        due = select(lines.c.id).where(*matching(lines, merchant_id=self._merchant_id, posting=DUE))
+        due = select(lines.c.id).where(*self._is_ours, lines.c.posting == DUE)
         return bool([row async for row in self._snapshot.stream(due.limit(1))])
 
     async def ledger(self) -> Amounts:
@@ -205,7 +220,7 @@ class Books:
     async def listed_around(self, since_at: Instant, pulled_at: Instant, end: Instant) -> Listed:
         part = case((since_at > _AT, 0), (pulled_at > _AT, 1), else_=2).label("part")
         each = select(part, *lines.c["currency", "net"]).where(*self._is_itemized, end > _AT)
-        own = each.where(lines.c.provider_account == DEFAULT_ACCOUNT).subquery().c
+        own = each.subquery().c
         query = select(own.part, own.currency, func.sum(own.net)).group_by(own.part, own.currency)
         parts: list[dict[str, int]] = [{}, {}, {}]
         async for row in self._snapshot.stream(query):
@@ -228,10 +243,15 @@ class Books:
         chosen = select(payment_ids.cte().c[0])
         amounts = await self._into_provider(postings_of(self._merchant_id, chosen).subquery())
         is_chosen = payments.c.merchant_id == self._merchant_id, payments.c.id.in_(chosen)
-        ids = (
-            select(c).where(*is_chosen) for c in payments.c["provider_charge_id", "settlement_id"]
+        charges = (
+            select(payments.c.provider_account, charge).where(*is_chosen)
+            for charge in payments.c["provider_charge_id", "settlement_id"]
         )
-        is_theirs = lines.c.id.in_(lines_under(self._merchant_id, union(*ids)))
+        named = union(*charges).cte()
+        is_theirs = and_(
+            lines.c.id.in_(lines_under(self._merchant_id, select(named.c[1]))),
+            tuple_(*lines.c["provider_account", "charge_id"]).in_(select(named)),
+        )
         groups = lines.c["provider_account", "currency", "posted"]
         query = select(*groups, func.sum(lines.c.net), func.count()).group_by(*groups)
         async for row in self._snapshot.stream(query.where(*self._is_itemized, is_theirs)):
@@ -244,6 +264,8 @@ class Books:
         signed = case((moved.c.destination == _PROVIDER, moved.c.amount), else_=-moved.c.amount)
         groups = moved.c["provider_account", "currency"]
         query = select(*groups, func.sum(signed)).where(_moves_provider(moved))
+        if self._account:
+            query = query.where(moved.c.provider_account == self._account)
         return await self._amounts(query.group_by(*groups))
 
     async def _amounts(self, query: Select[Any]) -> Amounts:
@@ -285,11 +307,11 @@ async def compare_with_provider(
     """If the provider does not say, the last comparison stands."""
     if not isinstance(provider, StatingBalance):
         return
-    database, now = kernel.database, kernel.clock()
+    database, now, account = kernel.database, kernel.clock(), pull.account
     since_at, reached_at = pull.start, pull.end
     async with database.snapshot() as snapshot:
-        if earlier := await latest_comparison(snapshot, merchant_id):
-            spans = await completely_listed(snapshot, merchant_id, earlier.since_at)
+        if earlier := await latest_comparison(snapshot, merchant_id, account):
+            spans = await completely_listed(snapshot, merchant_id, account, earlier.since_at)
             if reach(spans, earlier.since_at) < now - LONGEST_UNPULLED:
                 earlier = None
             else:
@@ -301,44 +323,44 @@ async def compare_with_provider(
         balances, recent = await _read_balances(provider, max(since_at, reached_at - HOUR), now)
         stated = Counter({money.currency: money.amount for money in balances})
         async with database.snapshot() as snapshot:
-            books = Books(snapshot, merchant_id)
+            books = Books(snapshot, merchant_id, account)
             if await books.has_lines_to_post():
                 return
             not_pulled, from_files = await _beyond_pull(snapshot, merchant_id, recent, pull)
             held_then = Counter(earlier.held_then if earlier else stated)
             if earlier is None:
                 is_pulled = lines.c.runs.contains(runs_to_text([pull.run_mark]), autoescape=True)
-                pulled = _of_account(await books.listed(is_pulled, since_at <= _AT))
+                pulled = _by_currency(await books.listed(is_pulled, since_at <= _AT))
                 for amounts in (pulled, from_files, not_pulled):
                     held_then.subtract(amounts)
             end_at = await books.lines_end_at(now)
             listed = await books.listed_around(since_at, reached_at, end_at)
-            checks = await _compare(books, stated, held_then, not_pulled, listed, now)
+            checks = await _compare(books, account, stated, held_then, not_pulled, listed, now)
         found = Comparison(
             since_at, dict(held_then), checks, reached_at, now, end_at, listed, listed
         )
-        await _save(database, merchant_id, found)
+        await _save(database, merchant_id, account, found)
 
 
-async def review_comparisons(database: Database, merchant_id: str) -> None:
+async def review_comparisons(database: Database, merchant_id: str, account: str) -> None:
     """After lines have changed. Goes back until it finds a comparison that they do not touch."""
     older: list[ColumnElement[bool]] = []
     while True:
         async with database.snapshot() as snapshot:
-            if (found := await latest_comparison(snapshot, merchant_id, *older)) is None:
+            if (found := await latest_comparison(snapshot, merchant_id, account, *older)) is None:
                 return
             times = found.since_at, found.pulled_until_at, found.lines_end_at
-            listed = await Books(snapshot, merchant_id).listed_around(*times)
+            listed = await Books(snapshot, merchant_id, account).listed_around(*times)
         if listed == found.listed_now:
             return
-        await _save(database, merchant_id, replace(found, listed_now=listed))
+        await _save(database, merchant_id, account, replace(found, listed_now=listed))
         older = [balance_checks.c.created_at < found.compared_at]
 
 
-async def _save(database: Database, merchant_id: str, found: Comparison) -> None:
+async def _save(database: Database, merchant_id: str, account: str, found: Comparison) -> None:
     differs = any(check.difference for check in found.checks)
     agrees = not (differs or found.is_out_of_date(found.pulled_until_at))
-    key = {"merchant_id": merchant_id, "provider_account": DEFAULT_ACCOUNT}
+    key = {"merchant_id": merchant_id, "provider_account": account}
     row = {"created_at": found.compared_at, "agrees": int(agrees), "record": to_text(found)}
     await database.write([(_SAVE, key | row)])
 
@@ -379,6 +401,7 @@ async def _beyond_pull(
     snapshot: Snapshot, merchant_id: str, recent: _Recent, pull: Pull
 ) -> tuple[Counter[str], Counter[str]]:
     """The provider's nets of the lines that no run has stored, and of those that another has."""
+    recent = {at_account(pull.account, line_id): each for line_id, each in recent.items()}
     ids, left = list(recent), dict(recent)
     wanted: list[ColumnElement[bool]] = [
         lines.c.id.in_(ids[n : n + IDS_AT_ONCE]) for n in range(0, len(ids), IDS_AT_ONCE)
@@ -389,7 +412,8 @@ async def _beyond_pull(
         is_named = lines.c.source_id.in_([source for _, source in of_payouts])
         wanted.append(is_named & lines.c.charge_id.is_(None) & lines.c.source_id.is_not(None))
     query = select(*lines.c["id", "kind", "source_id", "runs"], _AT)
-    query = query.where(lines.c.merchant_id == merchant_id, lines.c.is_itemized == 1)
+    ours = matching(lines, merchant_id=merchant_id, provider_account=pull.account)
+    query = query.where(*ours, lines.c.is_itemized == 1)
     not_stored: Counter[str] = Counter()
     of_others: Counter[str] = Counter()
     for is_wanted in wanted:
@@ -402,24 +426,26 @@ async def _beyond_pull(
     return not_stored, of_others
 
 
-def _of_account(amounts: Amounts) -> Counter[str]:
-    return Counter({code: n for (name, code), n in amounts.items() if name == DEFAULT_ACCOUNT})
+def _by_currency(amounts: Amounts) -> Counter[str]:
+    """For those of one account."""
+    return Counter({code: n for (_, code), n in amounts.items()})
 
 
 async def _compare(
     books: Books,
+    account: str,
     stated: Counter[str],
     held_then: Counter[str],
     not_pulled: Counter[str],
     listed: Listed,
     now: Instant,
 ) -> list[BalanceCheck]:
-    ledger, not_listed = _of_account(await books.ledger()), _of_account(await books.not_listed())
+    ledger, not_listed = _by_currency(await books.ledger()), _by_currency(await books.not_listed())
     checks = []
     for code in sorted({*stated, *ledger, *held_then}):
         # Older files may have been reconciled since, and the ledger then holds that part itself.
         opening = held_then[code] - listed.before_listings.get(code, 0)
         difference = stated[code] - (opening + ledger[code] - not_listed[code] + not_pulled[code])
         figures = opening, ledger[code], not_listed[code], not_pulled[code], stated[code]
-        checks.append(BalanceCheck(DEFAULT_ACCOUNT, code, to_datetime(now), *figures, difference))
+        checks.append(BalanceCheck(account, code, to_datetime(now), *figures, difference))
     return checks

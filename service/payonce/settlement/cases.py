@@ -12,6 +12,7 @@ from payonce.db.schema import cases
 from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.settlement import history
+from payonce.settlement.matching import FAILED_OVER
 from payonce.settlement.missing import is_listed_now
 from payonce.settlement.posting import RECONCILIATION
 from payonce.settlement.results import EXCEPTIONS_AT_ONCE, Discrepancy, MovementView, Run
@@ -19,6 +20,7 @@ from payonce.settlement.worksheet import Worksheet
 from payonce_model.core.cases import EXPLAINED, OF_RECONCILIATION, WITHDRAWN, Case, CaseKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.settlement.matching import CAPTURES, SOUND, Verdict, case_id
 
 _NOUNS = {
@@ -55,6 +57,10 @@ _SECOND_CHARGE = (
     "The customer may have paid twice. The provider lists {listed} for {payment}, "
     "which already has charge {our_id}."
 )
+_AFTER_FAILOVER = (
+    "The customer may have paid twice. The provider lists {listed} for {payment}, "
+    "which has failed over from this account to another."
+)
 _POSTED_OTHERWISE = "The provider lists {listed}, which differs from what it listed before."
 _BACKWARDS = " The money went the wrong way."
 _NOTHING = MovementView(None, None, 0, "", "")
@@ -62,6 +68,8 @@ _NOTHING = MovementView(None, None, 0, "", "")
 
 def summary(found: Discrepancy, run: Run) -> str:
     place = f"at line {found.line} of {found.file or 'the upload'}, " if found.line else ""
+    if run.provider_account not in (None, DEFAULT_ACCOUNT):
+        place += f"for the account {run.provider_account}, "
     return f"{_sentence(found).format(**_facts(found))} Found {place}in {run.id}."
 
 
@@ -73,6 +81,8 @@ def raised_by(kind: CaseKind, text: str) -> str | None:
 
 def _sentence(found: Discrepancy) -> str:
     ours, theirs, sentence = found.ours, found.theirs, _SENTENCES[found.kind]
+    if ours and ours.status == FAILED_OVER and found.line_kind in CAPTURES:
+        return _AFTER_FAILOVER
     if found.kind is Verdict.AMOUNT_MISMATCH:
         if ours is None:
             return _POSTED_OTHERWISE
@@ -206,8 +216,11 @@ async def cases_about(database: Database, merchant_id: str, subjects: Collection
     return sorted(await database.query(query), key=lambda row: row["position"])
 
 
-async def open_subjects(database: Database, merchant_id: str, kind: CaseKind) -> set[str]:
-    return {row["subject"] async for rows in _open(database, merchant_id, kind) for row in rows}
+async def open_subjects(
+    database: Database, merchant_id: str, kind: CaseKind, *conditions: ColumnElement[bool]
+) -> set[str]:
+    batches = _open(database, merchant_id, kind, *conditions)
+    return {row["subject"] async for rows in batches for row in rows}
 
 
 async def _close(

@@ -12,8 +12,9 @@ from payonce.codec import decode, to_text
 from payonce.db.bulk import Columns, Given
 from payonce.db.paging import matching, view_row
 from payonce.db.port import Database, Statement, inserting
-from payonce.db.schema import bank_entries, held_rows, provider_accounts, settlement_lines
-from payonce.settlement import history, posting, proofs
+from payonce.db.schema import bank_entries, held_rows, settlement_lines
+from payonce.settlement import accounts, history, posting, proofs
+from payonce.settlement.matching import ask_about
 from payonce.settlement.payout_queries import BankEntryView
 from payonce.settlement.results import FileRead
 from payonce.settlement.worksheet import IS_OF_PAYMENT, Worksheet
@@ -40,7 +41,7 @@ _GIVEN, _stored = select(Given().text(0)), settlement_lines.c
 
 def _any_stored(*conditions: ColumnElement[bool]) -> Statement:
     query = select(_stored.id).where(_stored.merchant_id == bindparam("merchant"), *conditions)
-    return Statement(query.limit(1))
+    return Statement(query.where(_stored.provider_account == bindparam("account")).limit(1))
 
 
 _BY_ID = _any_stored(_stored.id.in_(_GIVEN))
@@ -62,20 +63,21 @@ async def doubts(
 ) -> list[str]:
     """A sentence for each reason to think that a file is not the merchant's."""
     ours, found, untied = (sheet, database, merchant_id), [], {}
+    of_merchant = await accounts.accounts_of(database, merchant_id)
+    at = f" at the account {sheet.account}" if len(of_merchant) > 1 else ""
     for index, first, last, has_payments in await sheet.query(_MATCHING_NOTHING):
         file, ids = files[index], f"SELECT id FROM lines WHERE line BETWEEN {first} AND {last}"
         # A listing from the API came with the merchant's own credentials.
         if file.is_complete or await _is_on_record(*ours, ids, _BY_ID):
             continue
         if has_payments:
-            found.append(f"Nothing in {file.title} matches a payment of yours.")
+            found.append(f"Nothing in {file.title} matches a payment of yours{at}.")
         elif not await _has_known_payout(*ours, first, last):
             untied[index] = first, last
     if not untied and not any(file.accounts for file in files):
         return found
-    earlier = await history.standing_files(database, merchant_id)
-    known = await _bound_accounts(database, merchant_id)
-    known.update(each for file in earlier for each in file.accounts)
+    earlier = await history.standing_files(database, merchant_id, sheet.account)
+    known = of_merchant[sheet.account].known_as(earlier)
     with_lines = await sheet.query("SELECT file FROM files WHERE first <= last")
     beside = [index for (index,) in with_lines if index not in untied]
     trusted = [*earlier, *(files[n] for n in beside)]
@@ -113,7 +115,7 @@ async def _is_on_record(
     """Whether a stored line has one of the ids that this query of the worksheet gives."""
     async for batch in sheet.batches(ids):
         for query in asked:
-            if await database.query(query, Given.values(batch) | {"merchant": merchant_id}):
+            if await ask_about(sheet, database, merchant_id, query, batch):
                 return True
     return False
 
@@ -135,13 +137,6 @@ async def _has_known_payout(
         return False
     rows = await database.query(_ENTRIES_FOR, Given.values([[*texts]]) | {"merchant": merchant_id})
     return any(proofs.quotes(view_row(row, BankEntryView), texts[row["amount"]]) for row in rows)
-
-
-async def _bound_accounts(database: Database, merchant_id: str) -> set[str]:
-    """Those that the provider's API names."""
-    query = select(provider_accounts.c.provider_account_id)
-    bound = await database.query(query.where(provider_accounts.c.merchant_id == merchant_id))
-    return {row[0] for row in bound if row[0]}
 
 
 async def hold(sheet: Worksheet, database: Database, merchant_id: str, run_id: str) -> None:

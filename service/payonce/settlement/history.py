@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, bindparam, delete, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 
 from payonce.clock import Clock, to_datetime, to_instant
 from payonce.codec import decode, to_text
@@ -35,7 +35,7 @@ _REWRITE = Statement(
     update(runs)
     .where(runs.c.merchant_id == bindparam("merchant"), runs.c.id == bindparam("this_id"))
     .where((runs.c.state == bindparam("before")) | (runs.c.state == bindparam("or_before")))
-    .values({name: bindparam(name) for name in ("state", "record")}),
+    .values({name: bindparam(name) for name in ("state", "record", "provider_account")}),
     must_change_row=True,
 )
 _ADD_PAGE = Statement(inserting(pages))
@@ -56,6 +56,7 @@ async def add(database: Database, merchant_id: str, run: Run) -> None:
         "end_at": run.cut_at,
         "created_at": to_instant(run.created_at),
         "record": to_text(run),
+        "provider_account": run.provider_account,
     }
     await database.write([(_ADD, values)])
 
@@ -67,7 +68,8 @@ async def save(
     run.updated_at = to_datetime(clock())
     values = {"merchant": merchant_id, "this_id": run.id, "before": over[0], "or_before": over[-1]}
     record = to_text(replace(run, exceptions=[]))
-    await database.write([(_REWRITE, values | {"state": run.state, "record": record})])
+    row = {"state": run.state, "record": record, "provider_account": run.provider_account}
+    await database.write([(_REWRITE, values | row)])
 
 
 async def advance(
@@ -152,7 +154,7 @@ async def read_run(database: Database, merchant_id: str, run_id: str, now: Insta
 
 
 async def list_runs(
-    database: Database, merchant_id: str, window: Window, now: Instant
+    database: Database, merchant_id: str, window: Window, now: Instant, account: str | None = None
 ) -> Page[Run]:
     """Each without its exceptions, which `exceptions_omitted` counts."""
 
@@ -160,7 +162,12 @@ async def list_runs(
         run = _run(row, now)
         return replace(run, exceptions_omitted=run.exception_count)
 
-    return await read_page(database, runs, merchant_id, (), window, brief)
+    return await read_page(database, runs, merchant_id, serving(account), window, brief)
+
+
+def serving(account: str | None) -> list[ColumnElement[bool]]:
+    """Selects that account's runs, and those of bank statements. None selects all."""
+    return [] if account is None else [func.coalesce(runs.c.provider_account, account) == account]
 
 
 async def runs_in(
@@ -172,8 +179,8 @@ async def runs_in(
     return [_run(row, now) for row in rows]
 
 
-async def standing_files(database: Database, merchant_id: str) -> list[FileRead]:
-    query = select(runs.c.record).where(*_standing(merchant_id))
+async def standing_files(database: Database, merchant_id: str, account: str) -> list[FileRead]:
+    query = select(runs.c.record).where(*_standing(merchant_id), runs.c.provider_account == account)
     return [file for row in await database.query(query) for file in decode(row[0], _Files).files]
 
 

@@ -1,4 +1,4 @@
-"""Making up for what a file leaves out: whose balance it is of, and the ids of some movements."""
+"""Making up for what a file leaves out: the ids of some movements."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,13 +7,13 @@ from typing import Any
 from sqlalchemy import Column, Table, Text, bindparam, select
 
 from payonce.codec import to_text
-from payonce.db.bulk import Given, columns_of
+from payonce.db.bulk import Given
 from payonce.db.port import Database, Statement
-from payonce.db.schema import disputes, merchants, payments, refunds, settlement_lines
+from payonce.db.schema import disputes, payments, refunds, settlement_lines
+from payonce.settlement.matching import ask_about
 from payonce.settlement.queries import is_payment_of
 from payonce.settlement.readers import plain, stripe_exports
-from payonce.settlement.readers.files import BUILT_IN, STAND_IN, Reading
-from payonce.settlement.readers.table import column_key
+from payonce.settlement.readers.files import STAND_IN
 from payonce.settlement.results import FileRead
 from payonce.settlement.worksheet import CHARGE, Worksheet
 from payonce_model.settlement.matching import CHARGEBACKS, REFUNDS
@@ -24,30 +24,7 @@ _GIVEN, _MERCHANT, _stored = (
     settlement_lines.c,
 )
 
-# The sandbox, or an adapter of the merchant's own, may write its lines in these providers' formats.
-_BORROWED = ("stripe", "adyen")
-
-
-async def set_other_provider_apart(
-    sheet: Worksheet,
-    database: Database,
-    merchant_id: str,
-    reading: Reading,
-    file: FileRead,
-    first_line: int,
-) -> None:
-    """The lines of another provider are no part of the merchant's balance, and must not post."""
-    query = select(merchants.c.provider).where(merchants.c.merchant_id == merchant_id)
-    own = column_key("".join(row[0] for row in await database.query(query)))
-    if reading.provider in (None, own) or (reading.provider in _BORROWED and own not in BUILT_IN):
-        return
-    file.is_of_other_provider = True
-    file.advice += (
-        "payonce has no account of yours at this provider, so the file is compared and posts "
-        "nothing. To check it against your own list of payments, use `payonce reconcile --books`.",
-    )
-    # Under their own ids, they would hide the same lines from an account that is added later.
-    await sheet.query("UPDATE lines SET id = 'other/' || id WHERE line >= ?", first_line)
+_ACCOUNT = bindparam("account", type_=Text)
 
 
 async def expect_separate_refunds(sheet: Worksheet, files: Sequence[FileRead]) -> None:
@@ -66,6 +43,7 @@ async def expect_separate_refunds(sheet: Worksheet, files: Sequence[FileRead]) -
 _STORED_PAYOUTS = Statement(
     select(*_stored["source_id", "kind", "id", "currency", "fee", "net"]).where(
         _stored.merchant_id == _MERCHANT,
+        _stored.provider_account == _ACCOUNT,
         _stored.charge_id.is_(None),
         _stored.source_id.is_not(None),
         _stored.source_id.in_(_GIVEN),
@@ -81,14 +59,14 @@ _PAYOUT_IDS = "SELECT DISTINCT source_id FROM lines WHERE line IN payout_lines"
 # The id that came first stays. The list has no fees, so it takes those of the balance's line.
 _JOIN_PAYOUTS = f"""
 INSERT OR IGNORE INTO known_payouts SELECT source_id, kind, id, currency, fee, net FROM lines
-WHERE line IN payout_lines ORDER BY id GLOB '{STAND_IN}*', fee = 0, line;
+WHERE line IN payout_lines ORDER BY id GLOB '{{prefix}}{STAND_IN}*', fee = 0, line;
 UPDATE lines SET fee = known.fee, net = known.net FROM known_payouts known
 WHERE line IN payout_lines AND file IN (SELECT value FROM json_each(?))
     AND (lines.source_id, lines.kind) = (known.source_id, known.kind)
     AND (lines.gross, lines.currency) = (known.net + known.fee, known.currency);
 UPDATE lines SET id = known.id FROM known_payouts known
 WHERE line IN payout_lines AND (lines.source_id, lines.kind) = (known.source_id, known.kind)
-    AND (lines.id GLOB '{STAND_IN}*' OR known.id GLOB '{STAND_IN}*');
+    AND (lines.id GLOB '{{prefix}}{STAND_IN}*' OR known.id GLOB '{{prefix}}{STAND_IN}*');
 -- Of two copies only one will stay, and the list alone has the text for the bank.
 UPDATE lines SET bank_text = told.text FROM (
     SELECT id, max(bank_text) AS text FROM lines WHERE line IN payout_lines GROUP BY id
@@ -102,13 +80,10 @@ async def identify_payouts(
     if stored_in:
         database, merchant_id = stored_in
         async for ids in sheet.batches(_PAYOUT_IDS):
-            rows = await database.query(
-                _STORED_PAYOUTS, Given.values(ids) | {"merchant": merchant_id}
-            )
-            if rows:
-                await sheet.add("known_payouts", columns_of([tuple(row) for row in rows]))
+            rows = await ask_about(sheet, database, merchant_id, _STORED_PAYOUTS, ids)
+            await sheet.add_rows("known_payouts", rows)
     lists = [n for n, file in enumerate(files) if file.format == stripe_exports.PAYOUTS.format]
-    await sheet.query(_JOIN_PAYOUTS, to_text(lists))
+    await sheet.query(_JOIN_PAYOUTS.format(prefix=sheet.id_prefix), to_text(lists))
 
 
 # Some files name only the charge on the line of a refund or a chargeback.
@@ -126,6 +101,7 @@ def _parts(table: Table, key: Column[Any]) -> Statement:
     """The refunds or disputes of the given charges, each beside any line that it has already."""
     is_its_line = (
         (_stored.merchant_id == payments.c.merchant_id)
+        & (_stored.provider_account == payments.c.provider_account)
         & (_stored.charge_id == payments.c.provider_charge_id)
         & (_stored.source_id == table.c.provider_id)
     )
@@ -137,6 +113,7 @@ def _parts(table: Table, key: Column[Any]) -> Statement:
         .where(
             payments.c.merchant_id == _MERCHANT, key.in_(_GIVEN), table.c.provider_id.is_not(None)
         )
+        .where(payments.c.provider_account == _ACCOUNT)
         .order_by(table.c.state == "failed", table.c.position + 0)
     )
 
@@ -151,7 +128,7 @@ async def identify_reversals(sheet: Worksheet, database: Database, merchant_id: 
     """Such a line is about its charge's refund or dispute of that amount, if no other line is."""
     for kinds, queries in _PARTS.items():
         async for batch in sheet.batches(_UNNAMED.format(kinds)):
-            values = Given.values(batch[:1]) | {"merchant": merchant_id}
+            values = Given.values(batch[:1]) | {"merchant": merchant_id, "account": sheet.account}
             rows = [tuple(row) for query in queries for row in await database.query(query, values)]
             candidates: defaultdict[tuple[Any, ...], list[str]] = defaultdict(list)
             for row in rows:

@@ -52,7 +52,13 @@ from payonce_model.core.draft import Change
 from payonce_model.core.ledger import Account, Posting
 from payonce_model.settlement.accounting import Booked, Owner, ProviderObject
 from payonce_model.settlement.lines import Share, StoredLine, Version
-from payonce_model.settlement.matching import CHARGEBACKS, OurRecord, Verdict, provider_ids
+from payonce_model.settlement.matching import (
+    CHARGEBACKS,
+    OurRecord,
+    Verdict,
+    at_account,
+    provider_ids,
+)
 from payonce_model.settlement.payouts import ListedEntry
 
 _MERCHANT = bindparam("merchant_id", type_=Text)
@@ -69,6 +75,11 @@ async def _ask(
     if not ids:
         return ()
     return await database.query(query, Given.values([ids]) | {"merchant_id": merchant_id})
+
+
+def _bare(ids: Sequence[str]) -> list[str]:
+    """The provider's own ids that these, which `at_account` gave, may stand for."""
+    return [*ids, *(each.partition(":")[2] for each in ids if ":" in each)]
 
 
 class _ReadOnly:
@@ -187,8 +198,10 @@ _TURNS = Statement(
 )
 _LINES_UNDER = Statement(
     union_all(
-        select(*lines.c["charge_id", "id", "is_itemized"]).where(_among(lines.c.charge_id)),
-        select(*lines.c["source_id", "id", "is_itemized"]).where(
+        select(*lines.c["provider_account", "charge_id", "id", "is_itemized"]).where(
+            _among(lines.c.charge_id)
+        ),
+        select(*lines.c["provider_account", "source_id", "id", "is_itemized"]).where(
             _among(lines.c.source_id), lines.c.charge_id.is_(None)
         ),
     )
@@ -204,8 +217,9 @@ class ProviderObjectStore(_ReadOnly):
         # The turns come first, so that whatever changes under later readings is a Conflict.
         turns = {row[0]: row[1] for row in await _ask(database, _TURNS, merchant_id, ids)}
         under: defaultdict[str, list[str]] = defaultdict(list)
-        for each, line_id, is_itemized in await _ask(database, _LINES_UNDER, merchant_id, ids):
-            under[each] += [line_id] if is_itemized else []
+        rows = await _ask(database, _LINES_UNDER, merchant_id, _bare(ids))
+        for account, each, line_id, is_itemized in rows:
+            under[at_account(account, each)] += [line_id] if is_itemized else []
         return {
             each: Versioned(ProviderObject(each, tuple(sorted(under[each]))), turns.get(each, 0))
             for each in ids
@@ -241,8 +255,9 @@ def _records_in(table: Table, kind: str) -> "Select[*tuple[Any, ...]]":
     start = literal(kind, Text), table.c.id, table.c.currency
     if table is payments:
         own = select(*start, table.c.amount_captured, *ids, null(), table.c.state, null(), ASKED)
-        return own.where(_among(payments.c.id))
+        return own.add_columns(payments.c.provider_account).where(_among(payments.c.id))
     own = select(*start, table.c.amount, *ids, *table.c["provider_id", "state"], null(), null())
+    own = own.add_columns(payments.c.provider_account)
     return own.join_from(table, payments, is_payment_of(table)).where(_among(table.c.payment_id))
 
 
@@ -289,11 +304,13 @@ class OwnerStore(_ReadOnly):
     async def load(
         self, database: Database, merchant_id: str, ids: Sequence[str]
     ) -> Mapping[str, Versioned]:
-        owners = {row[0]: row[1] for row in await _ask(database, _OWNERS, merchant_id, ids)}
-        records = await _records(database, merchant_id, list({*owners.values()}))
+        rows = await _ask(database, _OWNERS, merchant_id, _bare(ids))
+        records = await _records(database, merchant_id, list({row[1] for row in rows}))
+        owners = {at_account(records[own][0].account, named): own for named, own in rows}
         return {
-            each: Versioned(Owner(payment_id, provider_ids(records[payment_id])))
-            for each, payment_id in owners.items()
+            each: Versioned(Owner(owners[each], provider_ids(records[owners[each]])))
+            for each in ids
+            if each in owners
         }
 
 

@@ -7,7 +7,7 @@ from datetime import tzinfo
 from typing import NamedTuple
 
 from payonce.db.port import Database
-from payonce.settlement import identifying
+from payonce.settlement import accounts, identifying
 from payonce.settlement.batches import identify_corrections
 from payonce.settlement.entries import count_once
 from payonce.settlement.readers import Described, open_reading
@@ -52,10 +52,11 @@ UPDATE lines SET payout_id = (SELECT batch FROM repeats WHERE repeats.line = lin
 WHERE line IN (SELECT line FROM repeats) AND payout_id IS NULL
 """
 
+# Its parameter is the length of the lines' `id_prefix`.
 _NORMALIZE = f"""
 -- A payout carries its own line, and never its own return.
 UPDATE lines SET
-    source_id = iif(kind = 'payout', coalesce(source_id, id), source_id),
+    source_id = iif(kind = 'payout', coalesce(source_id, substr(id, ? + 1)), source_id),
     payout_id = iif(kind = 'payout', coalesce(payout_id, source_id), nullif(payout_id, source_id)),
     kind = iif(net + fee <> 0 AND (kind = 'payout' OR source_id NOT NULL), kind, 'unknown')
 WHERE line IN (SELECT line FROM itemized WHERE kind IN ('payout', 'payout_return'));
@@ -69,8 +70,8 @@ UPDATE lines SET amount = coalesce(lines.amount, gross) - held.amount FROM (
     WHERE kind = 'capture'
 ) held WHERE lines.line = held.line
 """
-_ACCOUNTS = """SELECT DISTINCT account FROM files CROSS JOIN lines ON line BETWEEN first AND last
-    WHERE files.file = ? AND is_itemized AND account NOT NULL LIMIT 100"""
+_ACCOUNTS = """SELECT DISTINCT account FROM lines
+    WHERE line BETWEEN ? AND ? AND account NOT NULL LIMIT 100"""
 
 
 async def open_files(
@@ -90,8 +91,12 @@ async def load(
     listings: Sequence[Listing],
     on_progress: OnProgress,
     stored_in: tuple[Database, str] | None = None,
+    account: str | None = None,
 ) -> list[FileRead]:
-    """`stored_in` is the database and the merchant that have the lines of earlier runs."""
+    """`stored_in` is the database and the merchant that have the lines of earlier runs.
+
+    The worksheet's account becomes the one given, or else the one that the files are of.
+    """
     files: list[FileRead] = []
     for file, (name, reading, is_complete) in enumerate(listings):
         files.append(FileRead(name, reading.format, 0, is_complete))
@@ -104,17 +109,28 @@ async def load(
                 await on_progress(Progress("reading", sum(each.rows for each in files), None))
             _refuse_unless_balanced(reading)
         files[-1].advice = tuple(reading.remarks)
-        if stored_in:
-            await identifying.set_other_provider_apart(sheet, *stored_in, reading, files[-1], first)
-        is_itemized = reading.is_itemized and not files[-1].is_of_other_provider
-        about = file, is_itemized, first, await sheet.count("lines")
-        await sheet.query("INSERT INTO files VALUES (?, ?, ?, ?)", *about)
-        files[-1].accounts = (*[row[0] for row in await sheet.query(_ACCOUNTS, file)],)
+        span = first, await sheet.count("lines")
+        await sheet.query("INSERT INTO files VALUES (?, ?, ?, ?)", file, reading.is_itemized, *span)
+        if reading.is_itemized:
+            files[-1].accounts = (*[row[0] for row in await sheet.query(_ACCOUNTS, *span)],)
+    if stored_in:
+        providers = [each.reading.provider for each in listings]
+        sheet.account = await accounts.choose(sheet, *stored_in, files, providers, account)
+        await _make_ids_unique(sheet, files)
     await identify_corrections(sheet, files, stored_in)
     await identifying.identify_payouts(sheet, files, stored_in)
-    await sheet.query(f"{_MERGE_OVERLAPS};{_NORMALIZE}")
+    await sheet.query(f"{_MERGE_OVERLAPS};{_NORMALIZE}", len(sheet.id_prefix))
     await count_once(sheet, stored_in)
     return files
+
+
+async def _make_ids_unique(sheet: Worksheet, files: Sequence[FileRead]) -> None:
+    for index in (index for index, file in enumerate(files) if file.is_of_other_provider):
+        # Under their own ids, they would hide the same lines from an account that is added later.
+        await sheet.query("UPDATE lines SET id = 'other/' || id WHERE file = ?", index)
+        await sheet.query("UPDATE files SET is_itemized = false WHERE file = ?", index)
+    if sheet.id_prefix:
+        await sheet.query("UPDATE lines SET id = ? || id", sheet.id_prefix)
 
 
 async def load_books(sheet: Worksheet, books: Source) -> None:

@@ -8,12 +8,13 @@ from collections.abc import AsyncIterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, bindparam, case, exists, or_, select
+from sqlalchemy import Column, Text, bindparam, case, exists, or_, select
 
 from payonce.codec import to_text
-from payonce.db.bulk import Columns, Given, columns_of, gathered, gathering, numbered
+from payonce.db.bulk import Columns, Given, gathered, gathering, numbered
 from payonce.db.port import Database, Row, Statement
-from payonce.db.schema import disputes, installs, payments, refunds, settlement_lines
+from payonce.db.schema import cases, disputes, installs, payments, refunds, settlement_lines
+from payonce.kernel.stores import decode_record
 from payonce.settlement.queries import ASKED, is_payment_of, last_posted_at
 from payonce.settlement.results import (
     EXCEPTIONS_AT_ONCE,
@@ -27,13 +28,16 @@ from payonce.settlement.worksheet import (
     CHARGE,
     IS_CAPTURE,
     IS_OF_PAYMENT,
+    NAMED_PAYMENT,
     NAMES_OUR_CHARGE,
     NO_EXCEPTIONS,
     Worksheet,
 )
+from payonce_model.core.cases import CaseKind
 from payonce_model.core.ledger import Movement
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.payment import PaymentState
+from payonce_model.payments.records import Payment
 from payonce_model.settlement.matching import (
     CHARGEBACKS,
     OF_CHARGES,
@@ -53,6 +57,9 @@ _CURRENCY = "coalesce(l.amount_currency, l.currency)"
 _REFERENCE = "coalesce(l.reference, l.payment_id)"
 _SHARED_REFERENCES = """(SELECT reference FROM books
     WHERE reference NOT NULL GROUP BY 1 HAVING count(*) > 1)"""
+_ACCOUNT = bindparam("account", type_=Text)
+# In place of a payment's state, at an account that it has left.
+FAILED_OVER = "failed_over"
 _FOUND = "line, payment_id, charge_id, settlement_id, state, currency, amount"
 
 
@@ -69,7 +76,9 @@ def _look_up(key: Column[Any]) -> Statement:
     else:
         found = found.join(payments, is_payment_of(table))
         cells = tuple(table.c["state", "currency", "amount", "id"])
-    query = gathering(*ids, *cells).select_from(found)
+    query = (
+        gathering(*ids, *cells).select_from(found).where(payments.c.provider_account == _ACCOUNT)
+    )
     return Statement(query.where(table.c.merchant_id == bindparam("merchant")))
 
 
@@ -197,6 +206,7 @@ _MARK_BEYOND_PAYMENT = f"""INSERT INTO exceptions (line, kind) SELECT line, 'amo
 
 # These compare a batch of the worksheet's lines, as `given`, with those of earlier runs.
 _given, _stored = Given(), settlement_lines.c
+_IS_OUR_LINE = _stored.merchant_id == bindparam("merchant"), _stored.provider_account == _ACCOUNT
 _AGREEING_LINES = f"""SELECT line, id, l.kind, m.charge_id, part_id
     FROM itemized l CROSS JOIN matches m USING (line) WHERE {_AGREES}"""
 _ANY_STORED = Statement(
@@ -206,7 +216,7 @@ _UNDER_ANOTHER_ID = Statement(
     select(_given.number(0), _stored.verdict)
     .join_from(_given.table, settlement_lines, _stored.charge_id == _given.text(3))
     .where(
-        _stored.merchant_id == bindparam("merchant"),
+        *_IS_OUR_LINE,
         _stored.id != _given.text(1),
         _stored.kind == _given.text(2),
         _stored.part_id.is_not_distinct_from(_given.text(4)),
@@ -218,7 +228,7 @@ _UNPAID_LINES = f"""SELECT line, m.payment_id, m.charge_id, part_id,
     CASE l.kind {" ".join(f"WHEN '{kind}' THEN '{back}'" for kind, back in UNDONE_BY.items())} END
     FROM itemized l CROSS JOIN matches m USING (line) WHERE m.amount = 0 OR m.state = 'failed'"""
 _IS_UNDONE = exists().where(
-    _stored.merchant_id == bindparam("merchant"),
+    *_IS_OUR_LINE,
     _stored.charge_id == _given.text(2),
     _stored.part_id.is_not_distinct_from(_given.text(3)),
     _stored.kind == _given.text(4),
@@ -229,11 +239,34 @@ _AS_ASKED = Statement(
     .join_from(_given.table, payments, payments.c.id == _given.text(1))
     .where(payments.c.merchant_id == bindparam("merchant"), _given.by_key())
 )
-_NOTE_UNPAID = f"""UPDATE matches AS m SET asked = unpaid.asked, is_undone = unpaid.is_undone
+_NOTE_UNPAID = f"""UPDATE matches AS m
+    SET asked = coalesce(m.asked, unpaid.asked), is_undone = unpaid.is_undone
     OR coalesce(part_id, payment_id) IN (
         SELECT coalesce(part_id, m.payment_id) FROM itemized l CROSS JOIN matches m USING (line)
         WHERE l.kind IN {(*UNDONE_BY.values(),)})
     FROM unpaid WHERE unpaid.line = m.line"""
+
+# A line may be of an earlier attempt. Its tags name the payment, or a webhook has told of it.
+_OF_NO_PAYMENT = f"""SELECT line, coalesce({NAMED_PAYMENT}, ''), coalesce({CHARGE}, '') FROM lines l
+    WHERE kind IN {OF_CHARGES} AND {_IS_UNMATCHED}"""
+_TOLD_OF = (
+    select(cases.c.payment_id)
+    .where(cases.c.merchant_id == bindparam("merchant"), cases.c.subject == _given.text(2))
+    .where(cases.c.kind.concat("") == CaseKind.STRAY_CHARGE.value)
+    .correlate_except(cases)
+    .limit(1)
+)
+_MOVED_ON = [
+    Statement(
+        select(_given.number(0), payments.c.record)
+        .join_from(_given.table, payments, payments.c.id == named)
+        .where(payments.c.merchant_id == bindparam("merchant"), _given.by_key())
+        .where(payments.c.provider_account != _ACCOUNT)
+    )
+    for named in (_given.text(1), _TOLD_OF.scalar_subquery())
+]
+
+_STRAYS = Statement(select(_given.number(0)).where(_TOLD_OF.exists()))
 
 # Whose a line is, where it matches nothing. The parameters are our install's and merchant's ids.
 _IS_STRAY = f"{IS_OF_PAYMENT} AND {_IS_UNMATCHED}"
@@ -251,7 +284,7 @@ _WAS_FOREIGN = Statement(
         or_(
             *(
                 exists()
-                .where(_stored.merchant_id == bindparam("merchant"), is_its)
+                .where(*_IS_OUR_LINE, is_its)
                 .where(_stored.verdict == "external")
                 .correlate_except(settlement_lines)
                 for is_its in (_stored.id == _given.text(1), _stored.charge_id == _given.text(2))
@@ -282,22 +315,42 @@ async def find_records(
     for search in _SEARCHES:
         into = f"matches ({_FOUND}, {'refunded_at' if search.kinds is OF_CHARGES else 'part_id'})"
         async for batch in sheet.batches(_unmatched(search, search.kinds)):
-            done += await sheet.add(into, await _search(database, merchant_id, search, batch))
+            done += await sheet.add(
+                into, await _search(sheet, database, merchant_id, search, batch)
+            )
             await on_progress(Progress("matching", done, total))
         if done == total:
             break
     else:
+        await _find_earlier_attempts(sheet, database, merchant_id)
         await _find_owners(sheet, database, merchant_id, is_shared=is_shared)
     await sheet.query("CREATE TABLE unpaid (line INTEGER PRIMARY KEY, asked, is_undone)")
     async for batch in sheet.batches(_UNPAID_LINES):
-        rows = await ask_about(database, merchant_id, _AS_ASKED, batch)
-        await sheet.add("unpaid", columns_of([tuple(row) for row in rows]))
+        rows = await ask_about(sheet, database, merchant_id, _AS_ASKED, batch)
+        await sheet.add_rows("unpaid", rows)
     await sheet.query(_NOTE_UNPAID)
 
 
 def _unmatched(search: _Search, kinds: tuple[str, ...]) -> str:
     return f"""SELECT line, {search.line_id}, charge_id FROM lines l
         WHERE {_IS_UNMATCHED} AND {search.line_id} NOT NULL AND kind IN {kinds}"""
+
+
+async def _find_earlier_attempts(sheet: Worksheet, database: Database, merchant_id: str) -> None:
+    """Each stands as a payment that has failed: a charge that took money there is an exception."""
+    async for batch in sheet.batches(_OF_NO_PAYMENT):
+        for query in _MOVED_ON:
+            found = []
+            for line, record in await ask_about(sheet, database, merchant_id, query, batch):
+                payment = decode_record(record, Payment)
+                money = FAILED_OVER, payment.currency, 0, payment.amount
+                found += [
+                    (line, payment.id, each.charge_id, each.settlement_id, *money)
+                    for each in payment.attempts
+                    if each.account.name == sheet.account
+                ]
+            await sheet.add_rows(f"matches ({_FOUND}, asked)", found)
+            await sheet.add_rows("ownership", [(each[0], True) for each in found])
 
 
 async def _find_owners(
@@ -309,18 +362,27 @@ async def _find_owners(
     # A refund or a dispute of one of our charges is ours, though we have not heard of it.
     for search in (each for each in _SEARCHES[1:] if each.kinds is OF_CHARGES):
         async for batch in sheet.batches(_unmatched(search, REFUNDS + CHARGEBACKS)):
-            await note((await _search(database, merchant_id, search, batch))[0], is_ours=True)
+            await note(
+                (await _search(sheet, database, merchant_id, search, batch))[0], is_ours=True
+            )
+    # So is a stray charge, whose payment has put its money in suspense.
+    async for batch in sheet.batches(_OF_NO_PAYMENT):
+        rows = await ask_about(sheet, database, merchant_id, _STRAYS, batch)
+        await note([row[0] for row in rows], is_ours=True)
     install_id = next((row[0] for row in await database.query(select(installs.c.id))), None)
     await sheet.query(_OWN, install_id, merchant_id)
     await sheet.query(_FOREIGN, install_id, merchant_id, is_shared)
     async for batch in sheet.batches(_UNDECIDED):
-        rows = await ask_about(database, merchant_id, _WAS_FOREIGN, batch)
+        rows = await ask_about(sheet, database, merchant_id, _WAS_FOREIGN, batch)
         await note([row[0] for row in rows], is_ours=False)
 
 
-async def _search(database: Database, merchant_id: str, search: _Search, batch: Columns) -> Columns:
+async def _search(
+    sheet: Worksheet, database: Database, merchant_id: str, search: _Search, batch: Columns
+) -> Columns:
     lines, ids, charges = batch
-    (row,) = await database.query(search.look_up, {"merchant": merchant_id, "ids": to_text(ids)})
+    values = {"merchant": merchant_id, "account": sheet.account, "ids": to_text(ids)}
+    (row,) = await database.query(search.look_up, values)
     places, *ours = gathered(row)
     found = [[lines[place] for place in places], *ours]
     if not search.needs_same_charge:
@@ -348,7 +410,7 @@ async def judge_against_stored(sheet: Worksheet, database: Database, merchant_id
     if not await database.query(_ANY_STORED, {"merchant": merchant_id}):
         return
     async for batch in sheet.batches(_AGREEING_LINES):
-        rows = await ask_about(database, merchant_id, _UNDER_ANOTHER_ID, batch)
+        rows = await ask_about(sheet, database, merchant_id, _UNDER_ANOTHER_ID, batch)
         await mark(sheet, [row[0] for row in rows if row[1] == "matched"], Verdict.DUPLICATE)
         # A line that disagreed has stood for this movement so far, and must give way.
         await sheet.add("due", [[row[0] for row in rows]])
@@ -361,9 +423,10 @@ async def judge_against_books(sheet: Worksheet) -> None:
 
 
 async def ask_about(
-    database: Database, merchant_id: str, query: Statement, batch: Columns
+    sheet: Worksheet, database: Database, merchant_id: str, query: Statement, batch: Columns
 ) -> Sequence[Row]:
-    return await database.query(query, Given.values(batch) | {"merchant": merchant_id})
+    ours = {"merchant": merchant_id, "account": sheet.account}
+    return await database.query(query, Given.values(batch) | ours)
 
 
 async def mark(sheet: Worksheet, lines: Sequence[int], verdict: Verdict) -> None:

@@ -12,6 +12,7 @@ from payonce.db.port import Database, Row
 from payonce.db.schema import cases, payments, postings
 from payonce.db.schema import reconciliation_runs as runs
 from payonce.db.schema import settlement_lines as lines
+from payonce.settlement.accounts import accounts_of
 from payonce.settlement.queries import LINE_FOR, is_payment_of, last_posted_at, within
 from payonce.settlement.results import EXCEPTIONS_AT_ONCE, Discrepancy, FileRead, MovementView, Run
 from payonce.settlement.worksheet import IS_CAPTURE, Worksheet
@@ -40,14 +41,16 @@ async def in_database(
     """Gives those that the provider has had time to list. The rest are counted on the run."""
     if not lists_payments(run.files):
         return
-    lag = run.lag_hours * HOUR
-    since, gaps = await _times_to_search(database, merchant_id, run)
+    lag, account = run.lag_hours * HOUR, sheet.account
+    since, gaps = await _times_to_search(database, merchant_id, account, run)
+    is_alone = len(await accounts_of(database, merchant_id)) == 1
     start = min([since, *(first for first, _ in gaps)]) if run.start else None
-    searches = [(_unlisted_captures(merchant_id, start, run.cut_at), run.cut_at)]
+    captures = _unlisted_captures(merchant_id, account, start, run.cut_at, is_alone=is_alone)
+    searches = [(captures, run.cut_at)]
     ((itemized, last_at),) = await sheet.query("SELECT count(*), max(earliest_at) FROM itemized")
     # Without `to`, the files were cut no earlier than their last line.
     if itemized and (last := run.cut_at or last_at):
-        searches.append((_unlisted_reversals(merchant_id, start, last), last))
+        searches.append((_unlisted_reversals(merchant_id, account, start, last), last))
     due: list[Discrepancy] = []
     seen = 0
     for query, cut_at in searches:
@@ -84,7 +87,7 @@ def lists_payments(files: list[FileRead]) -> bool:
 
 
 async def _times_to_search(
-    database: Database, merchant_id: str, run: Run
+    database: Database, merchant_id: str, account: str, run: Run
 ) -> tuple[Instant, list[tuple[Instant, Instant]]]:
     """A run searches from the first time given, and also in the earlier periods given.
 
@@ -95,7 +98,8 @@ async def _times_to_search(
     since = start = to_instant(run.start)
     gaps: list[tuple[Instant, Instant]] = []
     query = select(*runs.c["start_at", "end_at", "record"]).where(
-        *matching(runs, merchant_id=merchant_id, state=FINISHED.value), runs.c.end_at.is_not(None)
+        *matching(runs, merchant_id=merchant_id, provider_account=account, state=FINISHED.value),
+        runs.c.end_at.is_not(None),
     )
     for row in await database.query(query.order_by(runs.c.position)):
         earlier, began, ended = (
@@ -119,7 +123,8 @@ def _missing(row: Row) -> Discrepancy:
 
 def _has_line(column: str, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
     same = lines.c.merchant_id == payments.c.merchant_id, lines.c.charge_id == payments.c[column]
-    return exists().where(*same, *conditions).correlate_except(lines)
+    is_there = lines.c.provider_account == payments.c.provider_account
+    return exists().where(*same, is_there, *conditions).correlate_except(lines)
 
 
 # Both kinds of capture, in one probe of the index.
@@ -132,7 +137,7 @@ _LINE_SUBJECT = lines.c.kind + ":" + lines.c.part_id
 
 
 def _unlisted_captures(
-    merchant_id: str, start: Instant | None, end: Instant | None
+    merchant_id: str, account: str, start: Instant | None, end: Instant | None, *, is_alone: bool
 ) -> ClauseElement:
     when = last_posted_at(Movement.CAPTURE)
     # Two indexes in one order, merged, rule out most payments without reading them.
@@ -141,18 +146,23 @@ def _unlisted_captures(
     listed = select(lines.c.charge_id).where(
         lines.c.merchant_id == merchant_id, lines.c.charge_id.is_not(None), _OF_CAPTURE
     )
+    if not is_alone:
+        listed = listed.where(lines.c.provider_account == account)  # the index lacks it
     unlisted = ours.correlate(None).except_(listed).order_by(charge.name)
     query = select(
         payments.c.id.label("subject"),
         *payments.c["id", "provider_charge_id", "amount_captured", "currency", "state"],
         when.label("at"),
     ).where(payments.c.merchant_id == merchant_id, payments.c.amount_captured > 0, ~_IS_LISTED)
-    query = query.where(charge.in_(unlisted), *within(when, start, end))
+    query = query.where(charge.in_(unlisted), payments.c.provider_account == account)
+    query = query.where(*within(when, start, end))
     # With `+ 0`, SQLite sorts these few rows, and does not walk the whole index of positions.
     return query.order_by(payments.c.position + 0)
 
 
-def _unlisted_reversals(merchant_id: str, start: Instant | None, end: Instant) -> ClauseElement:
+def _unlisted_reversals(
+    merchant_id: str, account: str, start: Instant | None, end: Instant
+) -> ClauseElement:
     """Refunds and chargebacks, and the returns of their money."""
     kind = case(LINE_FOR, value=postings.c.movement)
     subject = kind + ":" + postings.c.cause_id
@@ -167,7 +177,7 @@ def _unlisted_reversals(merchant_id: str, start: Instant | None, end: Instant) -
         )
         .join_from(postings, payments, is_payment_of(postings))
         .where(postings.c.merchant_id == merchant_id, postings.c.movement.in_(LINE_FOR), ~listed)
-        .where(*within(postings.c.created_at, start, end))
+        .where(postings.c.provider_account == account, *within(postings.c.created_at, start, end))
         .subquery()
     )
     ids, words = own.c["subject", "id", "provider_charge_id"], own.c["currency", "kind"]

@@ -22,7 +22,6 @@ from payonce.kernel.execute import Kernel
 from payonce.kernel.idempotency import Reply, run_once
 from payonce.kernel.merchants import Merchant
 from payonce.periods import Period, day_of, plain_date
-from payonce.providers.port import Settling
 from payonce.settlement import actions, history, layout_pages, payouts
 from payonce.settlement.cases import cases_about
 from payonce.settlement.layouts import saved_layouts
@@ -32,7 +31,7 @@ from payonce.settlement.payout_queries import LINES_PER_PAGE, lines_in
 from payonce.settlement.payouts import read_payout
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.results import Discrepancy, Run, Watcher
-from payonce.settlement.run import reconcile
+from payonce.settlement.run import pullable, reconcile
 from payonce.spreadsheets import Verbatim
 from payonce.web.admission import Heavy
 from payonce.web.console.actions import actions_on
@@ -71,6 +70,7 @@ class UploadForm(Form):
     files: list[UploadFile] = field(default_factory=list)
     start: str = field(default="", name="from")
     end: str = field(default="", name="to")
+    provider_account: str = ""
 
 
 @get("/reconciliation")
@@ -85,7 +85,8 @@ async def _runs_context(kernel: Kernel, merchant: Merchant, window: Window) -> d
     return {
         "runs": runs,
         "file_limit": MAX_FILE_BYTES >> 20,
-        "can_fetch": isinstance(merchant.provider, Settling),
+        "fetchable": [each.account_name for each in pullable(merchant)],
+        "account": None,
         "days": (None, None),
     }
 
@@ -104,6 +105,7 @@ async def upload(
         context = await _runs_context(kernel, request.user.merchant, Window(PAGE_ROWS))
         context["notice"] = Notice("bad", problem.detail)
         context["days"] = plain_date(data.start), plain_date(data.end)
+        context["account"] = data.provider_account
         return Template("runs.html", context=context, status_code=problem.status)
 
 
@@ -113,20 +115,27 @@ async def _start_once(request: ConsoleRequest, kernel: Kernel, form: UploadForm)
         raise invalid_request("Choose at least one file.")
     sources = [Source(each.filename, cast(BinaryIO, each.file)) for each in form.files]
     digests = [await asyncio.to_thread(_digest, source.content) for source in sources]
-    merchant_id = request.user.merchant.id
+    merchant_id, account = request.user.merchant.id, form.provider_account or None
 
     async def work(watch: Watcher) -> Run:
         layouts = await saved_layouts(kernel, merchant_id)
         listings = await open_files(sources, kernel.time_zone(merchant_id), layouts)
         look_up = looking_up(kernel, request.user.merchant)
         return await reconcile(
-            kernel, merchant_id, listings, start=start, end=end, watch=watch, look_up=look_up
+            kernel,
+            merchant_id,
+            listings,
+            provider_account=account,
+            start=start,
+            end=end,
+            watch=watch,
+            look_up=look_up,
         )
 
     async def begin() -> Reply:
         return Reply(200, (await actions.start_run(request, form, "Started", work)).encode())
 
-    reply = await run_once(kernel, caller_once(request, form, digests, start, end), begin)
+    reply = await run_once(kernel, caller_once(request, form, digests, start, end, account), begin)
     return see_other(link(f"/reconciliation/{reply.body.decode()}"))
 
 

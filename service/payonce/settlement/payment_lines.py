@@ -41,6 +41,7 @@ async def lines_of(database: Database, merchant_id: str, payment: Payment) -> li
     """Oldest first."""
     ids = [each for each in (payment.provider_charge_id, payment.settlement_id) if each]
     query = select(lines).where(lines.c.merchant_id == merchant_id, lines.c.charge_id.in_(ids))
+    query = query.where(lines.c.provider_account == payment.account.name)
     found = [line_in(row) for row in await database.query(query) if row["is_itemized"]]
     return [_view(line) for line in sorted(found, key=lambda e: (e.occurred_at or 0, e.id))]
 

@@ -37,6 +37,7 @@ class PayoutView(Struct):
     version: int
     created_at: datetime
     updated_at: datetime
+    provider_account: str = DEFAULT_ACCOUNT
 
 
 class Tally(NamedTuple):
@@ -63,13 +64,14 @@ def payout_view(payout: Payout, balance: object = None) -> PayoutView:
         version=payout.version,
         created_at=to_datetime(payout.created_at),
         updated_at=to_datetime(payout.updated_at),
+        provider_account=payout.provider_account,
     )
 
 
 def columns_of(payout: Payout) -> dict[str, object]:
     return {
         "created_at": payout.created_at,
-        "provider_account": DEFAULT_ACCOUNT,
+        "provider_account": payout.provider_account,
         "state": payout.state,
         "amount": payout.money.amount,
         "currency": payout.money.currency,
@@ -100,12 +102,13 @@ async def payouts_of(database: Database, merchant_id: str, payment: Payment) -> 
     query = query.where(
         lines.c.merchant_id == merchant_id, lines.c.charge_id.in_(ids), lines.c.kind.in_(CAPTURES)
     )
+    at = {"provider_account": payment.account.name}
     return [
         payout_view(payout)
-        for row in await database.query(query)
+        for row in await database.query(query.where(*matching(lines, **at)))
         if row[0]
         for payout in await payouts_where(
-            database, merchant_id, *matching(payouts, batch=row[0], currency=row[1])
+            database, merchant_id, *matching(payouts, batch=row[0], currency=row[1], **at)
         )
     ]
 
@@ -131,7 +134,7 @@ async def tallies(database: Database, merchant_id: str, payout: Payout) -> list[
         return []
     query = select(lines.c.kind, lines.c.verdict, func.count(), func.sum(lines.c.net)).where(
         *matching(lines, merchant_id=merchant_id, batch=payout.batch),
-        lines.c.currency == payout.money.currency,
+        *matching(lines, provider_account=payout.provider_account, currency=payout.money.currency),
     )
     rows = await database.query(query.group_by(lines.c.kind, lines.c.verdict))
     return [Tally(row[0], row[1], row[2], int(row[3])) for row in rows]
@@ -144,6 +147,7 @@ async def lines_in(
     if payout.batch is None:
         return
     own = matching(lines, merchant_id=merchant_id, batch=payout.batch, currency=payout.currency)
+    own += matching(lines, provider_account=payout.provider_account)
     payment_id = select(payments.c.id).where(IS_ITS_PAYMENT).limit(1).scalar_subquery()
     query = select(lines, payment_id.label("payment_id")).where(*own, *conditions)
     query, last = query.order_by(lines.c.id).limit(LINES_PER_PAGE), ""

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from payonce.codec import to_text
 from payonce.db import schema
 from payonce.db.paging import Page, Window
 from payonce.db.port import Database
@@ -103,7 +104,11 @@ async def review(sheet: Worksheet, kernel: Kernel, merchant_id: str) -> AsyncIte
     # A new credit can make good a reversal, whichever entry the payout has.
     in_doubt = await open_subjects(database, merchant_id, CaseKind.PAYOUT_MISMATCH)
     for payout in on_record:
-        is_named = bool({payout.batch, payout.provider_payout_id} & named)
+        is_its_name = bool({payout.batch, payout.provider_payout_id} & named)
+        # Another account's payout of the same id may explain an entry that seemed to be this one's.
+        is_named = is_its_name and (
+            payout.provider_account == sheet.account or payout.id in in_doubt
+        )
         may_be_shown = payout.credit.entry_id in entry_ids if payout.credit else bool(entry_ids)
         texts = proofs.references(payout, has_own_text=True)
         is_quoted = any(text.encode() in written for text in texts)
@@ -168,9 +173,24 @@ async def bank_proof_of(database: Database, merchant_id: str, payout: Payout) ->
     )
     free = await free_entries(database, merchant_id, payout.money.amount, texts, since)
     free = [each for each in free if not payout.has_rejected(each.id)]
+    if namesakes := await _namesakes(database, merchant_id, payout):
+        # Only the amount tells their entries apart. If that is the same too, a person must.
+        theirs = {(abs(each.money.amount), each.money.currency) for each in namesakes}
+        if (abs(payout.money.amount), payout.money.currency) in theirs:
+            texts = [each for each in texts if each != payout.provider_payout_id.lower()]
+        else:
+            free = [each for each in free if (abs(each.amount), each.currency) not in theirs]
     if entry:
         return proofs.standing_proof(payout, entry, texts, free)
     return proofs.bank_proof(payout, texts, free)
+
+
+async def _namesakes(database: Database, merchant_id: str, payout: Payout) -> list[Payout]:
+    """Those of other accounts to which their providers gave the same id."""
+    is_elsewhere = schema.payouts.c.provider_account != payout.provider_account
+    named = f'"provider_payout_id":{to_text(payout.provider_payout_id)}'
+    has_id = schema.payouts.c.record.contains(named, autoescape=True)
+    return await payouts_where(database, merchant_id, is_elsewhere, has_id)
 
 
 async def _credit(

@@ -75,7 +75,7 @@ async def compare_with_stored(sheet: Worksheet, database: Database, merchant_id:
     A line that lacks the customer's amount takes it from an earlier file.
     """
     async for batch in sheet.batches(_WITH_CAPTURES):
-        rows = await ask_about(database, merchant_id, _NOTABLE, batch)
+        rows = await ask_about(sheet, database, merchant_id, _NOTABLE, batch)
         for into, chosen in (
             ("restated", [(row[0],) for row in rows if row[1]]),
             ("due", [(row[0],) for row in rows if row[2]]),
@@ -142,7 +142,7 @@ async def keep(
     await sheet.query(_MARK_DUE)
     done, total, now = 0, await sheet.count("lines"), kernel.clock()
     async for lines in sheet.batches(_LINES):
-        await store_lines(kernel.database, turns, lines, run_mark, now)
+        await store_lines(kernel.database, turns, sheet.account, lines, run_mark, now)
         await on_progress(Progress("storing", done := done + len(lines[0]), total))
     # An entry for a batch of transfers can have megabytes of text, so each of those goes alone.
     for length, most in ((f"<= {_LONG_TEXT}", None), (f"> {_LONG_TEXT}", 1)):
@@ -162,6 +162,7 @@ async def restate(
 
 
 def _is_known(*columns: Any, as_id: Any) -> Any:
+    """At any account. The model tells them apart."""
     return or_(
         *(
             exists().where(column.table.c.merchant_id == _stored.merchant_id, column == as_id)
@@ -205,7 +206,7 @@ async def read_back(sheet: Worksheet, database: Database, merchant_id: str) -> d
     """Marks the lines that contradict others on record. Gives the fee differences, by currency."""
     differences: dict[str, Count] = {}
     async for batch in sheet.batches(_AGREEING_AND_DUE):
-        rows = await ask_about(database, merchant_id, _AS_POSTED, batch)
+        rows = await ask_about(sheet, database, merchant_id, _AS_POSTED, batch)
         for line, is_restated, kind, verdict, currency, difference in rows:
             if is_restated and kind in UNCHECKABLE:
                 await mark(sheet, [line], Verdict.AMOUNT_MISMATCH)

@@ -71,11 +71,11 @@ class CorrectionView(Struct):
     at: datetime
 
 
-class ListedPayout(PayoutView):
+class ListedPayout(PayoutView, kw_only=True):
     bank_status: BankStatus
 
 
-class PayoutDetail(PayoutView):
+class PayoutDetail(PayoutView, kw_only=True):
     proofs: Proofs
     is_reconciled: bool
     corrections: list[CorrectionView] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """The stored settlement lines, and the phrases that queries about them share."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 from datetime import datetime
 from typing import Any
@@ -14,6 +15,7 @@ from payonce.errors import invalid_request
 from payonce_model.core.ledger import Movement
 from payonce_model.core.time import Instant
 from payonce_model.settlement import accounting
+from payonce_model.settlement.matching import at_account
 
 # The progress of a line that may have postings of its own.
 DUE, DONE, UNEXPLAINED = "due", "done", "unexplained"
@@ -30,8 +32,10 @@ ASKED = case(
         payments.c.amount,
     )
 )
-IS_ITS_PAYMENT = (payments.c.merchant_id == lines.c.merchant_id) & (
-    payments.c.provider_charge_id == lines.c.charge_id
+IS_ITS_PAYMENT = and_(
+    payments.c.merchant_id == lines.c.merchant_id,
+    payments.c.provider_charge_id == lines.c.charge_id,
+    payments.c.provider_account == lines.c.provider_account,
 )
 
 
@@ -96,16 +100,21 @@ class Turns:
     """A run judges its lines against those on record, so it must notice when another adds some."""
 
     def __init__(self, merchant_id: str) -> None:
-        self.merchant_id, self.last = merchant_id, 0
+        self.merchant_id = merchant_id
+        # By provider account.
+        self.last: Counter[str] = Counter()
 
-    async def read(self, database: Database) -> None:
-        own = fee_turns.c.merchant_id == self.merchant_id, fee_turns.c.charge_id == ""
-        ((last,),) = await database.query(select(func.max(fee_turns.c.number)).where(*own))
-        self.last = last or 0
+    async def read(self, database: Database, accounts: Iterable[str]) -> None:
+        query = select(func.max(fee_turns.c.number))
+        query = query.where(fee_turns.c.merchant_id == self.merchant_id)
+        for each in accounts:
+            own = query.where(fee_turns.c.charge_id == at_account(each, ""))
+            self.last[each] = (await database.query(own))[0][0] or 0
 
 
 def _upsert() -> Statement:
-    insert = inserting_given(lines, "merchant_id", "created_at", "runs", "versions", "posted")
+    shared = "merchant_id", "provider_account", "created_at", "runs", "versions", "posted"
+    insert = inserting_given(lines, *shared)
     new, old = insert.excluded, lines.c
     # A format that leaves an id out does not erase it.
     changes: dict[str, Any] = {
@@ -135,13 +144,16 @@ _UPSERT = _upsert()
 
 
 async def store_lines(
-    database: Database, turns: Turns, given: Columns, run_mark: str, now: Instant
+    database: Database, turns: Turns, account: str, given: Columns, run_mark: str, now: Instant
 ) -> None:
+    shared: dict[str, object]
     shared = {"merchant_id": turns.merchant_id, "created_at": now, "runs": runs_to_text([run_mark])}
+    shared |= {"provider_account": account, "versions": None, "posted": None}
     for values in Given.in_writes(given):
-        storing = _UPSERT, values | shared | {"versions": None, "posted": None}
-        await database.write([taking_turn(turns.merchant_id, "", turns.last), storing])
-        turns.last += 1
+        storing = _UPSERT, values | shared
+        turn = taking_turn(turns.merchant_id, at_account(account, ""), turns.last[account])
+        await database.write([turn, storing])
+        turns.last[account] += 1
 
 
 async def line_ids(

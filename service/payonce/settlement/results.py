@@ -10,8 +10,9 @@ from payonce.clock import to_instant
 from payonce.codec import encode
 from payonce.settlement.inspection import OpenBatch
 from payonce.settlement.proofs import PayoutDetail
-from payonce.settlement.readers.files import WITHOUT_PAYMENTS
+from payonce.settlement.readers.files import STATEMENTS, WITHOUT_PAYMENTS
 from payonce_model.core.money import Money
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.reconciliation_run import RUN, RUNNING, RunState
 from payonce_model.settlement.matching import Verdict
@@ -71,6 +72,19 @@ class FileRead(Struct):
     is_of_other_provider: bool = False
     # The provider's lines that may be of the run's period. One that two files share counts in one.
     lines_in_period: int | None = None
+
+    def set_apart(self) -> None:
+        """The lines of another provider are no part of the merchant's balance."""
+        self.is_of_other_provider, self.accounts = True, ()
+        self.advice += (
+            "payonce has no account of yours at this provider, so the file is compared and posts "
+            "nothing. To check it against your own list of payments, use "
+            "`payonce reconcile --books`.",
+        )
+
+    @property
+    def is_statement(self) -> bool:
+        return self.format in STATEMENTS
 
     @property
     def lists_payments(self) -> bool:
@@ -139,6 +153,8 @@ class Run(Struct):
     doubts: list[str] = field(default_factory=list)
     confirmation: Signature | None = None
     withdrawal: Signature | None = None
+    # None for bank statements, which serve every account, and until the files have shown which.
+    provider_account: str | None = DEFAULT_ACCOUNT
 
     def fire(self, trigger: str) -> None:
         self.state = RUN.fire(trigger, self.state, self)

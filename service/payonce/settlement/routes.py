@@ -51,11 +51,17 @@ from payonce_model.payments.records import Payment
 
 class RunQuery(Period):
     lag_hours: Annotated[int, Meta(ge=0, le=run.MAX_LAG_HOURS)] = run.DEFAULT_LAG_HOURS
+    provider_account: Name | None = None
+
+
+class RunListQuery(ListQuery):
+    provider_account: Name | None = None
 
 
 class PayoutQuery(ListQuery):
     state: PayoutState | None = None
     payment_id: Name | None = None
+    provider_account: Name | None = None
 
 
 class BankConfirmation(Strict):
@@ -127,25 +133,24 @@ class SettlementController(ApiController):
     async def reconcile_from_provider(
         self, params: Query[RunQuery], kernel: KernelDep, caller: CallerDep, turn: Turn, once: Once
     ) -> Response[Run]:
-        """Reconcile a period's lines from the provider's API. An incomplete listing is a 503."""
+        """Reconcile a period's lines from one account's API. An incomplete listing is a 503."""
 
         async def work() -> Run:
             async with turn(Heavy.RECONCILIATION):
-                provider = await caller.merchant.checked_provider()
-                options = _run_options(kernel, caller, params)
+                at = run.one_to_pull(caller.merchant, params.provider_account)
                 return await reconcile_with_provider(
-                    kernel, caller.merchant.id, provider, **options
+                    kernel, at, **_run_options(kernel, caller, params)
                 )
 
         return await once(work)
 
     @get("/reconciliation", guards=[support])
     async def list_runs(
-        self, params: Query[ListQuery], kernel: KernelDep, caller: CallerDep
+        self, params: Query[RunListQuery], kernel: KernelDep, caller: CallerDep
     ) -> Page[Run]:
         """List runs, newest first, with their progress and without their exceptions."""
-        window = params.window()
-        return await history.list_runs(kernel.database, caller.merchant.id, window, kernel.clock())
+        ours, account = (kernel.database, caller.merchant.id), params.provider_account
+        return await history.list_runs(*ours, params.window(), kernel.clock(), account)
 
     @get("/reconciliation/{run_id:str}", guards=[support])
     async def get_run(self, run_id: FromPath[str], kernel: KernelDep, caller: CallerDep) -> Run:
@@ -173,7 +178,10 @@ class SettlementController(ApiController):
             async with turn(Heavy.RECONCILIATION):
                 await _record_on_run(kernel, caller, run_id, "Confirmation sent")
                 signature = await data.signed(kernel, caller)
-                return await run.confirm(kernel, caller.merchant.id, run_id, signature)
+                look_up = looking_up(kernel, caller.merchant)
+                return await run.confirm(
+                    kernel, caller.merchant.id, run_id, signature, look_up=look_up
+                )
 
         return await once(work)
 

@@ -2,6 +2,7 @@
 
 1. `readers` turn each file into lines, and `loading` puts them all in the run's `worksheet`, a
    temporary SQLite file. A broken file stops the run here, before anything is stored.
+   `accounts` finds the one provider account that the lines are of.
 2. `matching` finds our record of each line by its ids, and gives the line a verdict. If a file may
    be somebody else's, the run stops here until a person gives `confirmation`.
 3. `cases` raises a case for each verdict that is an exception.
@@ -27,16 +28,17 @@ from payonce.codec import decode, encode, to_text
 from payonce.db.port import Conflict, Database, Unavailable
 from payonce.errors import Problem, invalid_request
 from payonce.kernel.execute import CommandContext, ConflictRetry, Kernel
+from payonce.kernel.merchants import Merchant
 from payonce.providers.port import (
     IncompleteListing,
     ListingForbidden,
     NotListedYet,
-    Provider,
     SettlementLine,
     Settling,
     Trailing,
 )
 from payonce.settlement import (
+    accounts,
     batches,
     cases,
     confirmation,
@@ -51,13 +53,14 @@ from payonce.settlement import (
 from payonce.settlement.balances import Pull, compare_with_provider, review_comparisons
 from payonce.settlement.entries import count_once
 from payonce.settlement.loading import Listing, load, load_books
-from payonce.settlement.look_ups import LookUp, disagreeing_payments
+from payonce.settlement.look_ups import Disagreements, LookUp, find_disagreements, looking_up
 from payonce.settlement.payout_queries import BankEntryView, Tally
 from payonce.settlement.queries import Turns, refuse_backwards
 from payonce.settlement.readers.files import Reading, Source, in_blocks
 from payonce.settlement.results import Discrepancy, OnProgress, Progress, Run, Signature, Watcher
 from payonce.settlement.worksheet import IS_STORED, Worksheet, open_worksheet
 from payonce_model.core.draft import Draft
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.reconciliation_run import WORKING
@@ -85,6 +88,7 @@ async def reconcile(
     merchant_id: str,
     listings: Sequence[Listing],
     *,
+    provider_account: str | None = None,
     start: datetime | None = None,
     end: datetime | None = None,
     lag_hours: int = DEFAULT_LAG_HOURS,
@@ -96,22 +100,26 @@ async def reconcile(
     """`on_start` gets the run's id first. `watch` gets the run once it is saved, and as it goes.
 
     With `accepted_by`, a file that would wait for confirmation is confirmed in that name.
+    Without `provider_account`, the files must show which it is.
     """
     refuse_backwards(start, end)
+    await accounts.require_account(kernel.database, merchant_id, provider_account)
     began, run_id = to_datetime(kernel.clock()), kernel.new_id("run")
     run, ours = Run(run_id, start, end, lag_hours, began, began), (kernel.database, merchant_id)
+    run.provider_account = provider_account
     if on_start:
         await on_start(run_id)
     await history.add(*ours, run)
     async with _working(kernel, merchant_id, run, watch) as work:
-        run.files = await load(work.sheet, listings, work.on_progress, ours)
+        run.files = await load(work.sheet, listings, work.on_progress, ours, provider_account)
+        is_of_bank = all(file.is_statement for file in run.files)
+        run.provider_account = None if is_of_bank else work.sheet.account
         await _count_in_period(work.sheet, run)
         await work.judge()
-        if look_up and (payment_ids := await disagreeing_payments(*work.ours)):
-            await look_up(payment_ids)
-            await matching.forget_verdicts(work.sheet)
-            await work.judge()
-        run.doubts = await confirmation.doubts(work.sheet, *ours, run.files)
+        run.doubts = await confirmation.doubts(*work.ours, run.files)
+        is_trusted = bool(accepted_by) or not run.doubts
+        if await work.update_payments(look_up, is_trusted=is_trusted) and run.doubts:
+            run.doubts = await confirmation.doubts(*work.ours, run.files)
         if run.doubts and accepted_by:
             run.confirmation = Signature(accepted_by, None, began)
         await (work.hold() if run.doubts and not accepted_by else work.post())
@@ -124,21 +132,24 @@ async def confirm(
     run_id: str,
     signature: Signature,
     watch: Watcher = lambda run: None,
+    look_up: LookUp | None = None,
 ) -> Run:
     """Judges a waiting run's lines afresh, and posts them."""
     ours = kernel.database, merchant_id
     held = await history.read_run(*ours, run_id, kernel.clock())
     period = held.start, held.end, held.lag_hours, held.created_at, held.updated_at
     run = Run(run_id, *period, held.state, files=held.files, doubts=held.doubts)
-    run.confirmation = signature
+    run.confirmation, run.provider_account = signature, held.provider_account
     await history.advance(*ours, run, "confirm", kernel.clock)
     async with _working(kernel, merchant_id, run, watch) as work:
+        work.sheet.account = run.provider_account or DEFAULT_ACCOUNT
         await history.discard_exceptions(*ours, run_id)
         await confirmation.resume(work.sheet, *ours, run_id)
         await batches.identify_corrections(work.sheet, run.files, ours, are_merged=True)
         await identifying.identify_payouts(work.sheet, run.files, ours)
         await count_once(work.sheet, ours)
         await work.judge()
+        await work.update_payments(look_up, is_trusted=True)
         await work.post()
         await confirmation.discard(*ours, run_id)
     return run
@@ -152,7 +163,7 @@ async def _working(
     ours, turns = (kernel.database, merchant_id), Turns(merchant_id)
     watch(run)
     try:
-        await turns.read(kernel.database)
+        await turns.read(kernel.database, await accounts.accounts_of(*ours))
         with open_worksheet() as sheet, history.heartbeat(*ours, run, kernel.clock):
             on_progress = history.reporting(*ours, run, kernel.clock, watch)
             yield _Work(kernel, merchant_id, run, sheet, turns, on_progress)
@@ -184,12 +195,21 @@ class _Work:
         return self.sheet, self.kernel.database, self.merchant_id
 
     async def judge(self) -> None:
-        is_shared = self.kernel.shares_account(self.merchant_id)
+        is_shared = self.kernel.shares_account(self.merchant_id, self.sheet.account)
         await identifying.identify_reversals(*self.ours)
         await matching.find_records(*self.ours, self.on_progress, is_shared=is_shared)
         await identifying.expect_separate_refunds(self.sheet, self.run.files)
         await posting.compare_with_stored(*self.ours)
         await matching.judge(*self.ours, self.run.cut_at)
+
+    async def update_payments(self, look_up: LookUp | None, *, is_trusted: bool) -> bool:
+        """Those that the lines disagree with. If any may have changed, judges the lines again."""
+        if not (look_up and await find_disagreements(*self.ours)):
+            return False
+        if has_changed := await look_up(Disagreements(self.sheet, is_trusted)):
+            await matching.forget_verdicts(self.sheet)
+            await self.judge()
+        return has_changed
 
     async def hold(self) -> None:
         """Lists what posting would find, so that a person can see whose the files are."""
@@ -210,16 +230,18 @@ class _Work:
             kernel, context, lambda done: self.on_progress(Progress("closing", done, None))
         )
         if await sheet.count("lines"):
-            await review_comparisons(kernel.database, merchant_id)
+            await review_comparisons(kernel.database, merchant_id, sheet.account)
         run.fee_differences = await posting.read_back(*self.ours)
         await self._raise_cases(matching.new_exceptions(sheet, run))
         await matching.count_agreeing(sheet, run)
 
         found = await _list_payouts(run, payouts.review(sheet, kernel, merchant_id))
         own = await batches.in_files(sheet, run)
-        stored = [await batches.on_record(kernel.database, merchant_id, each.id) for each in own]
-        found += batches.review(run, stored)
-        reviewed = {payout.id for payout in run.payouts} | {batch.id for batch in stored}
+        at = kernel.database, merchant_id, sheet.account
+        stored = [await batches.on_record(*at, each.id) for each in own]
+        found += batches.review(run, sheet.account, stored)
+        reviewed = {payout.id for payout in run.payouts}
+        reviewed |= {sheet.id_prefix + batch.id for batch in stored}
         await cases.review_payouts(kernel, merchant_id, run, reviewed, found)
         await _count_compared(sheet, run)
 
@@ -234,7 +256,7 @@ class _Work:
         while True:
             if await retry.wait():
                 # Another run has stored lines since these were judged against the record.
-                await self.turns.read(kernel.database)
+                await self.turns.read(kernel.database, [sheet.account])
                 await batches.identify_corrections(sheet, run.files, self.ours[1:], are_merged=True)
                 await posting.compare_with_stored(*self.ours)
                 await matching.judge_against_stored(*self.ours)
@@ -292,16 +314,32 @@ async def _listed_end(provider: Trailing, start: datetime | None, end: datetime 
     return end or listed
 
 
+def pullable(merchant: Merchant, account: str | None = None) -> list[Merchant]:
+    """The merchant at the account that is named, or else at each whose API lists its lines."""
+    if account is not None:
+        return [merchant.at(account)]
+    return [each for each in merchant.accounts.values() if isinstance(each.provider, Settling)]
+
+
+def one_to_pull(merchant: Merchant, account: str | None) -> Merchant:
+    if len(found := pullable(merchant, account)) > 1:
+        names = ", ".join(each.account_name for each in found)
+        raise invalid_request(f"A run is of one account. Give `provider_account`: one of {names}.")
+    return found[0] if found else merchant
+
+
 async def reconcile_with_provider(
     kernel: Kernel,
-    merchant_id: str,
-    provider: Provider,
+    merchant: Merchant,
     *,
     start: datetime | None = None,
     end: datetime | None = None,
     **options: Any,
 ) -> Run:
-    """Pulls the whole listing from the provider's API, and only then begins the run."""
+    """Pulls the account's whole listing from the provider's API, and only then begins the run."""
+    merchant_id, account = merchant.id, merchant.account_name
+    provider = await merchant.checked_provider()
+    options |= {"provider_account": account, "look_up": looking_up(kernel, merchant)}
     if not isinstance(provider, Settling):
         raise invalid_request("This provider's API lists no settlement lines. Use its files.")
     now = to_datetime(kernel.clock())
@@ -327,7 +365,7 @@ async def reconcile_with_provider(
         run = await reconcile(kernel, merchant_id, [listing], start=start, end=end, **options)
     assert run.id
     mark = await history.mark_of(kernel.database, merchant_id, run.id)
-    pull = Pull(mark, to_instant(start) if start else 0, to_instant(end))
+    pull = Pull(account, mark, to_instant(start) if start else 0, to_instant(end))
     await compare_with_provider(kernel, merchant_id, provider, pull)
     return run
 
@@ -335,7 +373,7 @@ async def reconcile_with_provider(
 async def reconcile_with_books(
     books: Source, listings: Sequence[Listing], now: Instant, watch: Watcher
 ) -> Run:
-    run = Run(None, None, None, 0, to_datetime(now), to_datetime(now))
+    run = Run(None, None, None, 0, to_datetime(now), to_datetime(now), provider_account=None)
 
     async def on_progress(progress: Progress | None) -> None:
         run.progress = progress
@@ -349,7 +387,9 @@ async def reconcile_with_books(
         await matching.count_agreeing(sheet, run)
         await _count_compared(sheet, run)
         await _list_exceptions(run, matching.new_exceptions(sheet, run))
-        for each in of_payouts + batches.review(run, await batches.in_files(sheet, run)):
+        for each in of_payouts + batches.review(
+            run, sheet.account, await batches.in_files(sheet, run)
+        ):
             run.add(each)
         async for each in missing.in_books(sheet, books.name):
             run.add(each)

@@ -31,15 +31,18 @@ from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.binding import list_merchants
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.settlement import batches, cases, confirmation, history, payouts, proofs
+from payonce.settlement.accounts import accounts_of, concerns
 from payonce.settlement.balances import review_comparisons
 from payonce.settlement.payout_queries import BankEntryView, payouts_where, text_from
 from payonce.settlement.posting import LINES_PER_COMMIT, RECONCILIATION, post_due
 from payonce.settlement.queries import DUE, UNEXPLAINED, line_ids, runs_from, runs_to_text
 from payonce.settlement.results import Count, OnProgress, Progress, Run, Signature, Watcher
 from payonce_model.core.cases import WITHDRAWN, CaseKind
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.time import MINUTE, Instant
 from payonce_model.lifecycles.reconciliation_run import WITHDRAWING, WORKING
 from payonce_model.settlement import accounting
+from payonce_model.settlement.matching import at_account
 from payonce_model.settlement.payouts import forget_entry
 
 LOOK_EVERY = 10 * MINUTE
@@ -135,7 +138,7 @@ async def _finish(kernel: Kernel, context: CommandContext, run: Run, watch: Watc
         reworded = await _remove_texts(kernel, context, mark)
         await _remove_entries(kernel, context, mark)
         await post_due(kernel, context, lambda done: on_progress(Progress("closing", done, None)))
-        await review_comparisons(*ours)
+        await review_comparisons(*ours, run.provider_account or DEFAULT_ACCOUNT)
         await cases.close_withdrawn(kernel, context, run)
         await _review_payouts(kernel, context, run, reworded)
         await confirmation.discard(*ours, run.id)
@@ -207,6 +210,8 @@ async def _review_payouts(
 ) -> None:
     """Those that the run touched, or that have a case: some are gone, and others lack its lines."""
     ours = kernel.database, context.merchant_id
+    account = run.provider_account or DEFAULT_ACCOUNT
+    is_own = concerns(account, await accounts_of(*ours))
     subjects = await cases.open_subjects(*ours, CaseKind.PAYOUT_MISMATCH)
     touched = {payout.provider_payout_id for payout in run.payouts} | reworded
     proven = [
@@ -217,8 +222,14 @@ async def _review_payouts(
     found = [each for payout in proven for each in payouts.discrepancies(payout)]
     # What the run itself found stands on its record, so these are added to a copy.
     copy = Run(run.id, None, None, 0, run.created_at, run.updated_at, payouts=proven)
-    found += batches.review(copy, [await batches.on_record(*ours, each) for each in subjects])
-    await cases.review_payouts(kernel, context.merchant_id, copy, subjects, found, WITHDRAWN)
+    copy.provider_account = run.provider_account
+    # Of the batches, only those of its own account can have changed.
+    own = await cases.open_subjects(*ours, CaseKind.PAYOUT_MISMATCH, *is_own)
+    ids = (each.removeprefix(at_account(account, "")) for each in own)
+    stored = [await batches.on_record(*ours, account, each) for each in ids]
+    found += batches.review(copy, account, stored)
+    reviewed = own | {payout.id for payout in proven}
+    await cases.review_payouts(kernel, context.merchant_id, copy, reviewed, found, WITHDRAWN)
 
 
 class Unfinished:

@@ -6,19 +6,20 @@ work on the file runs in a thread. The end of this module names the phrases that
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, count, islice
 from typing import Any, TypeVar
 
 import apsw
 
-from payonce.db.bulk import Columns, fold, gathered, in_slices
+from payonce.db.bulk import Columns, columns_of, fold, gathered, in_slices
 from payonce.db.port import Unavailable
 from payonce.providers.port import SettlementLine
 from payonce.settlement.readers.books import BookRow
 from payonce.settlement.readers.files import BankEntry, Block
-from payonce_model.settlement.matching import CAPTURES, OF_PAYMENTS
+from payonce_model.core.policy import DEFAULT_ACCOUNT
+from payonce_model.settlement.matching import CAPTURES, OF_PAYMENTS, at_account
 
 T = TypeVar("T")
 
@@ -53,6 +54,8 @@ CREATE TABLE known (line INTEGER PRIMARY KEY, amount, currency);
 CREATE TABLE due (line INTEGER PRIMARY KEY);
 -- Each verdict but `matched`, including those in NO_EXCEPTIONS.
 CREATE TABLE exceptions (line INTEGER PRIMARY KEY, kind, is_reported DEFAULT false);
+-- Lines that say more than their payments have heard.
+CREATE TABLE disagreeing (line INTEGER PRIMARY KEY, payment_id);
 -- The movements of a balance. The plain format has only captures, with no fee, payout or time.
 CREATE VIEW itemized AS
 SELECT lines.* FROM files CROSS JOIN lines ON line BETWEEN first AND last WHERE is_itemized;
@@ -66,8 +69,15 @@ class Worksheet:
         # A script stops at each row that a statement gives, until that row is fetched.
         self._connection.execute(_SCHEMA).fetchall()
         self._numbers = count()
+        # The provider account that all its lines are of.
+        self.account = DEFAULT_ACCOUNT
         # A cancelled run leaves its thread working, and closing must wait for it.
         self._in_use = threading.Lock()
+
+    @property
+    def id_prefix(self) -> str:
+        """What each line's id begins with, here as in the database."""
+        return at_account(self.account, "")
 
     async def query(self, sql: str, *values: Any) -> list[Any]:
         """Runs one statement, or several with semicolons between them."""
@@ -80,6 +90,9 @@ class Worksheet:
     async def add(self, into: str, columns: Columns) -> int:
         """`into` is a table with its columns. A row whose key is taken is left out."""
         return await self._run(lambda: self._insert(into, columns))
+
+    async def add_rows(self, into: str, rows: Sequence[Any]) -> int:
+        return await self.add(into, columns_of([*map(tuple, rows)])) if rows else 0
 
     async def add_blocks(self, file: int, blocks: Iterator[Block]) -> int:
         """Reads and adds the next few blocks. Gives their number of rows, which is 0 at the end."""
@@ -150,6 +163,8 @@ IS_STORED = """l.line NOT IN (SELECT line FROM repeats WHERE NOT is_stored)
 OUTDATED = "outdated"
 NO_EXCEPTIONS = ("external", "pending", OUTDATED)
 CHARGE = "coalesce(l.charge_id, l.settlement_charge_id)"
+# Adyen's files have no tags. Our reference there begins with the payment's id.
+NAMED_PAYMENT = "coalesce(l.payment_id, substr(l.reference, 1, instr(l.reference || '.', '.') - 1))"
 # True also of a line that names no charge.
 NAMES_OUR_CHARGE = f"""({CHARGE} IS NULL OR coalesce(
     l.charge_id = m.charge_id OR {CHARGE} = m.settlement_id

@@ -181,7 +181,7 @@ async def store(database, merchant_id, records, earlier):
     for position, (table, values) in enumerate(rows_of(records, earlier)):
         blank = {each.name: each.type.python_type() for each in table.c if not each.nullable}
         blank |= {"position": position} if "position" in blank else {}
-        row = blank | values | {"merchant_id": merchant_id}
+        row = blank | values | {"merchant_id": merchant_id, "provider_account": "default"}
         writes.append((inserting(table), dict.fromkeys(table.c.keys()) | row))
     await database.write(writes)
 

@@ -25,6 +25,7 @@ from tests.stateful.payments.witness import MERCHANT, payment_entries, payments_
 
 # In the id of each line that the sandbox made without us, and of each that it never made.
 STRANGER, FORGED = "other", "forged"
+BACKUP = "backup"
 _TABLES = ("payouts", "postings", "journal", "cases", "bank_entries", "settlement_lines")
 _TABLES += ("fee_differences", "payments", "refunds", "disputes", "reconciliation_runs")
 _SELECTS = {name: Statement(getattr(schema, name).select()) for name in _TABLES}
@@ -139,7 +140,11 @@ class Auditor:
                 for subject in (ListedMovement(listed), *listed):
                     self.judge(subject)
         for cause_id, rows in by_cause.items():
-            if rows and cause_id.startswith("txn_") and cause_id not in lines:
+            if (
+                rows
+                and cause_id.removeprefix(f"{BACKUP}:").startswith("txn_")
+                and cause_id not in lines
+            ):
                 self.judge(Withdrawn(_described(rows)))
 
     def _check_payouts(self, by_cause, statement=""):
@@ -168,14 +173,11 @@ class Auditor:
 
     def check_closed(self, statement):
         """Once the provider's whole listing and the bank's statement are in."""
-        day, by_cause, ours = self._day, defaultdict(list), Counter()
+        day, by_cause = self._day, defaultdict(list)
         posted = sorted(self.rows("postings"), key=lambda row: row["position"])
         for row in posted:
             by_cause[row["cause_id"]].append(row)
         payout_ids = self._check_payouts(by_cause, statement)
-        for row in day.ask("GET", "/ledger/balances")["data"]:
-            account = "customers" if row["account"] in _OF_CUSTOMERS else row["account"]
-            ours[account, row["currency"]] += row["balance"]
         lines = day.run(day.sandbox.lines(MERCHANT))
         true = {
             payout_ids.get(line.source_id) if line.kind == "payout_return" else line.id
@@ -189,7 +191,16 @@ class Auditor:
             if row["state"] == "open" and row["kind"] in _CASES_OF_RECONCILIATION
         }
         theirs = _accounts_of(lines, day.run(day.network.balances()))
-        self.judge(ClosedDay(ours, theirs, frozenset(still_open), frozenset(true)))
+        self.judge(ClosedDay(self._held("default"), theirs, frozenset(still_open), frozenset(true)))
+        theirs = _accounts_of(day.backups_lines(), day.run(day.backup.balances()))
+        self.judge(ClosedDay(self._held(BACKUP), theirs, frozenset(), frozenset()))
+
+    def _held(self, provider_account):
+        ours, path = Counter(), f"/ledger/balances?provider_account={provider_account}"
+        for row in self._day.ask("GET", path)["data"]:
+            account = "customers" if row["account"] in _OF_CUSTOMERS else row["account"]
+            ours[account, row["currency"]] += row["balance"]
+        return ours
 
 
 def _accounts_of(lines, stated):

@@ -7,26 +7,30 @@ from dataclasses import replace
 from payonce.providers.sandbox import exports
 from payonce.providers.sandbox import store as sandbox_store
 from payonce.providers.sandbox.adapter import SandboxProvider
+from payonce.providers.sandbox.holders import holder_of
 from payonce.providers.sandbox.simulator import Simulator
+from payonce.settings import AccountSettings, MerchantSettings, load_settings
 from payonce_model.core.calls import Done
 from payonce_model.core.time import SECOND
 from tests.stateful.gates import Gates
+from tests.stateful.instances import SETTINGS as USUAL
 from tests.stateful.instances import Instance, adopt_tasks
 from tests.stateful.payments.simulation import DATABASE_FAULTS
 from tests.stateful.payments.witness import MERCHANT
-from tests.stateful.settlement.auditor import Auditor
+from tests.stateful.settlement.auditor import BACKUP, STRANGER, Auditor
 from tests.support.virtual_time import VirtualLoop
 
 TRADE = "trade"
+SETTINGS = replace(load_settings(USUAL), further_accounts={MERCHANT: {BACKUP: AccountSettings()}})
 MOST_GATES = 500
 
 
 class Network(SandboxProvider):
     """It can leave the fee off a charge, as Stripe does until it has made the charge's line."""
 
-    def __init__(self, sandbox):
-        super().__init__(sandbox, MERCHANT, 2 * SECOND, [])
-        self.withholds_fees = False
+    def __init__(self, sandbox, holder):
+        super().__init__(sandbox, holder, 2 * SECOND, [])
+        self.holder, self.withholds_fees = holder, False
 
     async def send(self, request):
         return self._told(await super().send(request))
@@ -40,6 +44,14 @@ class Network(SandboxProvider):
         return Done(
             tuple(replace(s, fee=None) if hasattr(s, "fee") else s for s in answer.observations)
         )
+
+
+class WithBackup(Instance):
+    def __init__(self, name, day):
+        super().__init__(name, day, 0, SETTINGS)
+
+    def _provider(self, day, merchant_id, settings):
+        return day.network if isinstance(settings, MerchantSettings) else day.backup
 
 
 class Day:
@@ -56,12 +68,13 @@ class Day:
             lambda _: [],
             None,
         )
-        self.network = Network(self.sandbox)
+        self.network = Network(self.sandbox, MERCHANT)
+        self.backup = Network(self.sandbox, holder_of(MERCHANT, BACKUP))
         self.gates = Gates()
         self.witness = Auditor(self, reached)
         self._numbers = Counter()
-        self._requests = []
-        self.instances = {name: Instance(name, self, 0) for name in "AB"}
+        self._requests, self._borrowed = [], {}
+        self.instances = {name: WithBackup(name, self) for name in "AB"}
 
     def close(self):
         for instance in self.instances.values():
@@ -84,6 +97,14 @@ class Day:
         if kind == "statement":
             return self.run(self.sandbox.bank_statement(MERCHANT))
         return exports.balance_history(self.run(self.sandbox.lines(MERCHANT)))
+
+    def backups_lines(self):
+        """Under the ids of the first account's lines, as far as those go."""
+        first, own = (self.run(self.sandbox.lines(at.holder)) for at in (self.network, self.backup))
+        namesakes = (line for line in first if STRANGER not in line.id)
+        for line, namesake in zip(own, namesakes, strict=False):
+            self._borrowed.setdefault(line.id, namesake.id)
+        return [line._replace(id=self._borrowed.setdefault(line.id, line.id)) for line in own]
 
     def ask(self, method, path, name=TRADE, **body):
         """One request to its end, while all others stay where they are."""
@@ -121,7 +142,7 @@ class Day:
         self.loop.run_ready()
         if len(self.gates.waiting) < before:
             self.witness.count("fault", "crash_at_a_commit")
-        self.instances[name] = Instance(name, self, 0)
+        self.instances[name] = WithBackup(name, self)
 
     def hear_answers(self):
         ended = [request for request in self._requests if request[0].done()]

@@ -15,13 +15,13 @@ from sqlalchemy import insert
 
 from payonce.clock import to_datetime
 from payonce.db.schema import period_locks
-from payonce.providers.sandbox import actions
+from payonce.providers.sandbox import actions, exports
 from payonce.providers.sandbox.balance import Conversion, OtherActivity, PayoutTerms
 from payonce_model.core.calls import OperationKind, Request
 from payonce_spec.invariants.settlement import Reconciling
 from tests.stateful.payments.machine import instances, pick, picks
 from tests.stateful.payments.witness import MERCHANT
-from tests.stateful.settlement.auditor import FORGED, STRANGER
+from tests.stateful.settlement.auditor import BACKUP, FORGED, STRANGER
 from tests.stateful.settlement.day import Day
 
 # One amount for all, so that an amount can tell nothing apart.
@@ -74,6 +74,11 @@ SCENES = {
         [m.confirm("A", payout, entry, None) for payout in (0, 1) for entry in (0, 1)],
         m.unmatch("A", 0, None),
     ),
+    "two_accounts": lambda m: (
+        m.trade_at_the_backup("EUR", "refund"),
+        m._import_all(),
+        m.import_the_backups("B", False, None),
+    ),
     "lock": lambda m: (m.lock(), m._import_all()),
 }
 
@@ -88,12 +93,15 @@ class ClosingTheDay(RuleBasedStateMachine):
         self.auditor = self.day.witness
         self.files = {"history": [], "statement": []}
         self.standing = []  # the provider's ids of payouts that have not bounced
+        self.has_backup = False  # whether the second account has any line
         self.unheard = []  # payments that have not heard of a refund
         self.withdrawn = set()  # runs whose withdrawal has been asked for
 
     @initialize(aftermath=aftermaths, terms=terms, scene=st.sampled_from([*SCENES]))
     def begin(self, aftermath, terms, scene):
         self.day.run(self.day.sandbox.convert(MERCHANT, Conversion("EUR", "USD", "1.0837")))
+        conversion = Conversion("EUR", "USD", "1.0791")
+        self.day.run(self.day.sandbox.convert(self.day.backup.holder, conversion))
         self._trade("USD", aftermath)
         self._pay_out(terms)
         SCENES[self.scene or scene](self)
@@ -141,6 +149,22 @@ class ClosingTheDay(RuleBasedStateMachine):
             else:
                 self._import(via, self.history)
             self._go_on(via, how_far)
+
+    @rule(currency=currencies, aftermath=aftermaths)
+    def trade_at_the_backup(self, currency, aftermath):
+        self._note("trade_at_the_backup", currency, aftermath)
+        self._trade(currency, aftermath, BACKUP)
+
+    @precondition(lambda self: self.has_backup)
+    @rule(via=instances, is_named=st.booleans(), reach=reaches)
+    def import_the_backups(self, via, is_named, reach):
+        """The second account's download, whose lines have the ids of the first's."""
+        self._note("import_the_backups", is_named)
+        lines = self.day.backups_lines()
+        hear = partial(self._hear_run, {f"{BACKUP}:{line.id}" for line in lines})
+        path = "/reconciliation" + f"?provider_account={BACKUP}" * is_named
+        self.day.begin(via, "import", path, exports.balance_history(lines), hear)
+        self._go_on(via, reach)
 
     @rule()
     def charge_a_stranger(self):
@@ -296,7 +320,8 @@ class ClosingTheDay(RuleBasedStateMachine):
     def pull(self, via, reach):
         self._note("pull")
         self.day.loop.seconds += 1  # a period does not include its end
-        self.day.begin(via, "pull", "/reconciliation/provider", "", partial(self._hear_run, set()))
+        path = "/reconciliation/provider?provider_account=default"
+        self.day.begin(via, "pull", path, "", partial(self._hear_run, set()))
         self._go_on(via, reach)
 
     @precondition(lambda self: self.auditor.rows("payouts") and self.auditor.rows("bank_entries"))
@@ -345,15 +370,15 @@ class ClosingTheDay(RuleBasedStateMachine):
         elif fate == "crash":
             self.day.crash(via)
 
-    def _trade(self, currency, aftermath):
+    def _trade(self, currency, aftermath, account="default"):
         day = self.day
-        customer = day.new_id("cus")
-        payment = day.ask(
-            "POST", "/payments", amount=AMOUNT, currency=currency, customer_id=customer
-        )
+        at = day.backup if account == BACKUP else day.network
+        self.has_backup |= account == BACKUP
+        whose = {"customer_id": day.new_id("cus"), "provider_account": account}
+        payment = day.ask("POST", "/payments", amount=AMOUNT, currency=currency, **whose)
 
         def play(subject, happening):
-            played = day.run(day.sandbox.perform(MERCHANT, subject, happening))
+            played = day.run(day.sandbox.perform(at.holder, subject, happening))
             day.ask("POST", f"/payments/{payment['id']}/sync")
             return played.id
 
@@ -382,7 +407,8 @@ class ClosingTheDay(RuleBasedStateMachine):
 
     def _import(self, via, file):
         line_ids = set(re.findall(r"^txn_\w+", file, re.MULTILINE))
-        self.day.begin(via, "import", "/reconciliation", file, partial(self._hear_run, line_ids))
+        path = "/reconciliation?provider_account=default"
+        self.day.begin(via, "import", path, file, partial(self._hear_run, line_ids))
 
     def _hear_run(self, line_ids, status, run):
         assert (status, run.get("state")) in ((200, "finished"), (200, "needs_confirmation")), run
@@ -407,6 +433,8 @@ class ClosingTheDay(RuleBasedStateMachine):
             self._ask_of_run("A", run_id, "withdraw")
             self.day.finish_all()
         self.pull("A", None)
+        if self.has_backup:
+            self.import_the_backups("A", True, None)
         self._import("A", self.files["statement"][-1])
         self.day.finish_all()
         self.the_records_agree()

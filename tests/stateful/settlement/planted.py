@@ -221,6 +221,18 @@ FAULTS = [
         ("payonce_model.settlement.lines:without_run", "runs=others(line.runs)", "runs=()"),
     ),
     (
+        "two_accounts",
+        "accounts_share_their_line_ids",
+        "a_standing_run_keeps_its_lines",
+        ("payonce_model.settlement.matching:at_account", "account == DEFAULT_ACCOUNT", "True"),
+    ),
+    (
+        "two_accounts",
+        "line_is_posted_at_the_first_account",
+        "balances_equal_the_providers",
+        (ACCOUNTING + "_post", "line.provider_account", "DEFAULT_ACCOUNT"),
+    ),
+    (
         "lock",
         "line_is_dated_when_it_is_read",
         "a_line_is_posted_when_its_money_moved",

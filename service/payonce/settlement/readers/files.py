@@ -18,10 +18,9 @@ BEFORE_AMOUNT = "/net="
 BUILT_IN = ("stripe", "adyen", "paypal")
 # Stripe's list of payouts may lack the ids of their lines. The id that we make then begins so.
 STAND_IN = "listed/"
+STATEMENTS = frozenset({"camt052", "camt053", "camt054", "mt940", "bai2", "bank_csv"})
 # A file of one of these formats says nothing of which payments a provider has.
-WITHOUT_PAYMENTS = frozenset(
-    {"camt052", "camt053", "camt054", "mt940", "bai2", "bank_csv", "stripe_payouts"}
-)
+WITHOUT_PAYMENTS = STATEMENTS | {"stripe_payouts"}
 
 
 class Source(NamedTuple):

@@ -297,11 +297,14 @@ def _change_schema() -> None:
     op.execute("ALTER TABLE idempotency_keys RENAME COLUMN status TO status_code")
     op.add_column("idempotency_keys", _text("rendering", null=True))
     op.add_column("api_keys", _text("name", null=True))
-    for table in ("payments", "postings", "webhook_events", "settlement_lines", "payouts"):
+    for table in (
+        *("payments", "postings", "webhook_events"),
+        *("settlement_lines", "payouts", "reconciliation_runs"),
+    ):
         account = sa.Column(
             "provider_account",
             _text("").type,
-            nullable=table == "postings",
+            nullable=table in ("postings", "reconciliation_runs"),
             server_default="default",
         )
         op.add_column(table, account)
