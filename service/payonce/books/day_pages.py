@@ -15,7 +15,7 @@ from payonce.books.report import report_and_tasks
 from payonce.errors import Problem, found, invalid_request
 from payonce.kernel.execute import Kernel
 from payonce.periods import ONE_DAY, Period, day_of, plain_date
-from payonce.settlement.run import pullable
+from payonce.settlement.run import DEFAULT_LAG_HOURS, pullable
 from payonce.web.admission import Heavy
 from payonce.web.console.effects import Effect
 from payonce.web.console.formats import money
@@ -39,15 +39,17 @@ async def show_calendar(
     provider_account: FromQuery[str] = "",
 ) -> Template:
     """It opens on yesterday's month, since that is the day to close."""
-    yesterday = day_of(kernel.clock(), time_zone(request)) - ONE_DAY
-    if (first := _read_day(f"{month or str(yesterday)[:7]}-01")) is None:
+    merchant_id, today = request.user.merchant.id, day_of(kernel.clock(), time_zone(request))
+    if (first := _read_day(f"{month or str(today - ONE_DAY)[:7]}-01")) is None:
         raise invalid_request("Give the month like 2027-01.")
     await take_turn(request, Heavy.TOTALS)
+    account = provider_account or None
+    shown = await read_month(kernel, merchant_id, first, account)
+    if not (month or shown.days):  # the merchant began today, on the first of a month
+        shown = await read_month(kernel, merchant_id, first := today.replace(day=1), account)
     context = {
-        "month": await read_month(
-            kernel, request.user.merchant.id, first, provider_account or None
-        ),
-        "account": provider_account or None,
+        "month": shown,
+        "account": account,
         "first": first,
         "last": last_of_month(first),
         "weeks": Calendar().monthdatescalendar(first.year, first.month),
@@ -73,6 +75,7 @@ async def show_day(
         "one_day": ONE_DAY,
         "report": report,
         "tasks": tasks,
+        "lag_hours": DEFAULT_LAG_HOURS,
         "account": account,
         "fetchable": [each.account_name for each in pullable(merchant)],
     }

@@ -269,9 +269,10 @@ def test_money_taken_at_an_earlier_attempt_is_a_case_and_is_booked_there_once(bo
 
 
 def test_a_debit_that_failed_at_an_earlier_attempt_is_no_exception(both):
-    payment = both.pay(payment_method="pm_sandbox_processing_error", fallbacks=[way("normal")])
-    payment |= {"provider_charge_id": payment["attempts"][0]["provider_charge_id"]}
-    back = line("payment_failure_refund", -1000, charge=payment["provider_charge_id"])
+    payment = both.pay(payment_method="pm_sandbox_pending", fallbacks=[way("normal")])
+    both.webhook("charge.failed", payment, failure_reason="processing_error")
+    assert both.reload(payment)["provider_account"] == "backup"
+    back = line("charge_failure", -1000, charge=payment["provider_charge_id"])
 
     run = upload(both, tagged(both, payment, capture(payment), back), **DEFAULT)
 
