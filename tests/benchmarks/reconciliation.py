@@ -2,7 +2,8 @@
 
     python tests/benchmarks/reconciliation.py 100000 1000000
 
-One row in a thousand has a wrong amount. It exits 1 if the largest size misses a target.
+One row in a thousand has a wrong currency, about which the provider is not asked.
+It exits 1 if the largest size misses a target.
 With `--itemized` the file is Stripe's balance report, for which no target is set.
 """
 
@@ -36,10 +37,14 @@ def payments(count):
         yield f"ch_{noise[:24]}", f"pay_{number:011x}{noise[24:40]}", 100 + number % 9000, number
 
 
+def currency_of(number):
+    return "USD" if number % WRONG_EVERY else "EUR"
+
+
 def plain(movements):
     yield "charge_id,payment_id,amount,currency,status\n"
-    for charge, payment, amount, _ in movements:
-        yield f"{charge},{payment},{amount},USD,captured\n"
+    for charge, payment, amount, number in movements:
+        yield f"{charge},{payment},{amount},{currency_of(number)},captured\n"
 
 
 def itemized(movements):
@@ -48,8 +53,8 @@ def itemized(movements):
     yield "payment_intent_id,automatic_payout_id,payment_metadata[payonce_payment_id]\n"
     for charge, payment, amount, number in movements:
         money, at = f"{amount // 100}.{amount % 100:02}", time.gmtime(1_800_000_000 + number)
-        yield f"txn_{charge[:2:-1]},charge,usd,{money},0.00,{money},{time.strftime('%F %T', at)},"
-        yield f"{charge},po_{number // 86400},{payment}\n"
+        yield f"txn_{charge[:2:-1]},charge,{currency_of(number).lower()},{money},0.00,{money},"
+        yield f"{time.strftime('%F %T', at)},{charge},po_{number // 86400},{payment}\n"
 
 
 def prepare(folder, count, layout=plain):
@@ -58,9 +63,8 @@ def prepare(folder, count, layout=plain):
         database.execute("PRAGMA cache_size = -30000")
         database.executemany(INSERT, payments(count))
         database.execute("UPDATE positions SET latest = ?", (count,))
-    told = ((*ids, amount + (n % WRONG_EVERY == 0), n) for *ids, amount, n in payments(count))
     with (folder / "day.csv").open("w") as file:
-        file.writelines(layout(told))
+        file.writelines(layout(payments(count)))
 
 
 def payonce(folder, *arguments):

@@ -149,7 +149,7 @@ def _spell(function: type[FunctionElement[Any]], dialect: str, sql: str) -> None
     compiles(function, dialect)(spelt)
 
 
-_spell(_Elements, "sqlite", "json_each({})")
+_spell(_Elements, "sqlite", "jsonb_each({})")
 _spell(_Elements, "postgresql", "jsonb_array_elements(CAST({} AS jsonb))")
 _spell(_Numbered, "sqlite", "json_each({})")
 _spell(

@@ -9,17 +9,18 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from sqlalchemy import bindparam, select
 
 from payonce.db.bulk import Given
 from payonce.db.port import Database, Statement
 from payonce.db.schema import payments
-from payonce.kernel.execute import CommandContext, Decision, Kernel
+from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.merchants import Merchant
 from payonce.settlement.matching import ask_about
 from payonce.settlement.worksheet import CHARGE, NAMED_PAYMENT, Worksheet
+from payonce_model.core.draft import Change
 from payonce_model.core.money import Money
 from payonce_model.core.time import MINUTE
 from payonce_model.lifecycles.recovery import CATCHING_UP
@@ -78,7 +79,7 @@ class Disagreements:
                 yield payment_id, LineSeen(kind, Money(amount, code), *rest)
 
 
-# Returns whether a payment may have changed.
+# Returns whether a payment has changed.
 LookUp: TypeAlias = Callable[[Disagreements], Awaitable[bool]]
 
 
@@ -111,30 +112,37 @@ def _may_decide(merchant: Merchant) -> bool:
     return merchant.gate.is_open and merchant.gate.recovery.state is not CATCHING_UP
 
 
-async def _execute(kernel: Kernel, merchant: Merchant, decision: Decision[object]) -> None:
-    await kernel.execute(CommandContext(merchant, "reconciliation"), decision)
+class _Context(CommandContext):
+    """A million lines are judged again only if it may change a verdict."""
+
+    def __init__(self, merchant: Merchant) -> None:
+        super().__init__(merchant, "reconciliation")
+        self.has_news = False
+
+    def committed(self, change: Change[Any]) -> None:
+        self.has_news |= bool(change.events or change.postings or change.cases)
 
 
 async def _believe(kernel: Kernel, merchant: Merchant, found: Disagreements) -> bool:
-    has_heard = False
+    context = _Context(merchant)
     async for payment_id, told in found.movements():
         if not _may_decide(merchant):
             break
-        await _execute(kernel, merchant, partial(hear_line, payment_id=payment_id, told=told))
-        has_heard = True
-    return has_heard
+        await kernel.execute(context, partial(hear_line, payment_id=payment_id, told=told))
+    return context.has_news
 
 
 async def _ask(kernel: Kernel, merchant: Merchant, payment_ids: Sequence[str]) -> bool:
     waiting, give_up_at = iter(payment_ids), kernel.clock() + TIME_ALLOWED
+    contexts = [_Context(merchant) for _ in range(AT_ONCE)]
 
-    async def work() -> None:
+    async def work(context: _Context) -> None:
         for payment_id in waiting:
             if not _may_decide(merchant) or kernel.clock() >= give_up_at:
                 return
-            await _execute(kernel, merchant, partial(decide, id=payment_id, input=Sync()))
+            await kernel.execute(context, partial(decide, id=payment_id, input=Sync()))
 
-    for error in await asyncio.gather(*(work() for _ in range(AT_ONCE)), return_exceptions=True):
+    for error in await asyncio.gather(*map(work, contexts), return_exceptions=True):
         if error:
             raise error
-    return bool(payment_ids)
+    return any(each.has_news for each in contexts)

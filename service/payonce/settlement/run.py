@@ -203,7 +203,7 @@ class _Work:
         await matching.judge(*self.ours, self.run.cut_at)
 
     async def update_payments(self, look_up: LookUp | None, *, is_trusted: bool) -> bool:
-        """Those that the lines disagree with. If any may have changed, judges the lines again."""
+        """Those that the lines disagree with. If any has changed, judges the lines again."""
         if not (look_up and await find_disagreements(*self.ours)):
             return False
         if has_changed := await look_up(Disagreements(self.sheet, is_trusted)):

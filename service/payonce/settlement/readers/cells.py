@@ -5,11 +5,13 @@ things is refused, unless another cell of its file shows which is meant.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
+from itertools import repeat
 from string import ascii_uppercase
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from unicodedata import normalize
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -84,6 +86,25 @@ def currency(cell: str, line: int, column: str) -> str:
     if code in EXPONENTS and cell.isascii():
         return code
     raise unexpected(cell, line, column, "an ISO 4217 code")
+
+
+def all_ids(
+    read: Callable[[str, int, str], str | None], texts: list[str], lines: list[int], column: str
+) -> list[Any]:
+    """A column at once, which is much quicker than a cell at a time."""
+    # An id that begins with a digit may have been saved as a number.
+    is_short, begins_with_letter = max(map(len, texts)) <= MAX_ID_CHARACTERS, min(texts)[:1] > "9"
+    if is_short and begins_with_letter and "".join(texts).isprintable():
+        return texts
+    return list(map(read, texts, lines, repeat(column)))
+
+
+def all_words(
+    read: Callable[[str, int, str], str], texts: list[str], lines: list[int], column: str
+) -> list[str]:
+    """For a column with few different cells, each of which is read once."""
+    known = {text: read(text, lines[texts.index(text)], column) for text in dict.fromkeys(texts)}
+    return [known[text] for text in texts]
 
 
 def minor_units(cell: str, line: int, column: str) -> int:
@@ -172,6 +193,14 @@ class Amounts:
             raise unexpected(cell, line, column, _AN_AMOUNT)
         units = _in_minor_units(whole, fraction, currency, cell, line, column)
         return units if signed.lastgroup == "positive" else -units
+
+    def read_all(
+        self, cells: list[str], currencies: list[str], lines: list[int], column: str
+    ) -> list[int]:
+        mark, has_cents = self._mark, all(EXPONENTS[each] == 2 for each in {*currencies})
+        if mark and has_cents and all(map(_CENTS[mark].fullmatch, cells)):
+            return list(map(int, " ".join(cells).replace(mark, "").split()))
+        return list(map(self.read, cells, currencies, lines, repeat(column)))
 
     def _split(self, digits: str, exponent: int, line: int, column: str) -> tuple[str, str] | None:
         if doubtful := doubtful_mark(digits):
@@ -286,6 +315,9 @@ def _zone_names() -> frozenset[str]:
     return frozenset(available_timezones())
 
 
+_TO_THE_SECOND = re.compile("2[0-9]{3}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}:[0-9]{2}")
+
+
 class Times:
     """Reads one column of one file. Any clear date in it says whether day or month comes first."""
 
@@ -325,6 +357,16 @@ class Times:
             return min(readings), max(readings)
         local = (moment - _EPOCH) // _MILLISECOND
         return local - offsets[0], local - offsets[1] + slack
+
+    def read_all(
+        self, cells: list[str], lines: list[int], offsets: Offsets
+    ) -> Sequence[Sequence[Instant | None]]:
+        """The column of earliest instants, and that of the latest."""
+        if offsets == IN_UTC and all(map(_TO_THE_SECOND.fullmatch, cells)):
+            with suppress(ValueError):  # `read` says which cell is no time
+                moments = map(datetime.fromisoformat, cells)
+                return [[(each - _EPOCH) // _MILLISECOND for each in moments]] * 2
+        return list(zip(*map(self.read, cells, lines, repeat(offsets)), strict=True))
 
     def _moment(self, cell: str, line: int) -> tuple[datetime, Duration]:
         try:

@@ -4,14 +4,13 @@ It is checked a column at a time, for speed. Each quick check passes only what `
 and a column that fails it is read cell by cell.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import tzinfo
 from itertools import repeat, starmap
-from typing import Any
 
 from payonce.providers.port import LineKind, SettlementLine
 from payonce.settlement.readers import cells
-from payonce.settlement.readers.files import MAX_ID_CHARACTERS, Block, Reading
+from payonce.settlement.readers.files import Block, Reading
 from payonce.settlement.readers.table import Layout, Table
 
 LAYOUT = Layout(
@@ -29,11 +28,11 @@ def read(table: Table, zone: tzinfo | None) -> Reading:
 
 def _lines(numbers: list[int], texts: list[list[str]]) -> Block:
     charge_ids, payment_ids, units, codes, statuses = texts
-    charge_ids = _ids(cells.identifier, charge_ids, numbers, "charge_id")
-    payment_ids = _ids(cells.optional_identifier, payment_ids, numbers, "payment_id")
+    charge_ids = cells.all_ids(cells.identifier, charge_ids, numbers, "charge_id")
+    payment_ids = cells.all_ids(cells.optional_identifier, payment_ids, numbers, "payment_id")
     amounts = _amounts(units, numbers, "amount")
-    codes = _words(cells.currency, codes, numbers, "currency")
-    statuses = _words(_status, statuses, numbers, "status")
+    codes = cells.all_words(cells.currency, codes, numbers, "currency")
+    statuses = cells.all_words(_status, statuses, numbers, "status")
     nets = [
         amount if status == "captured" else 0
         for amount, status in zip(amounts, statuses, strict=True)
@@ -61,26 +60,8 @@ def _status(cell: str, line: int, column: str) -> str:
     return cell.lower()
 
 
-def _ids(
-    read: Callable[[str, int, str], str | None], texts: list[str], lines: list[int], column: str
-) -> list[Any]:
-    # An id that begins with a digit may have been saved as a number.
-    is_short, begins_with_letter = max(map(len, texts)) <= MAX_ID_CHARACTERS, min(texts)[:1] > "9"
-    if is_short and begins_with_letter and "".join(texts).isprintable():
-        return texts
-    return list(map(read, texts, lines, repeat(column)))
-
-
 def _amounts(texts: list[str], lines: list[int], column: str) -> list[int]:
     digits, is_short = "".join(texts), max(map(len, texts)) <= cells.MAX_DIGITS
     if is_short and all(texts) and digits.isdigit() and digits.isascii():
         return list(map(int, texts))
     return list(map(cells.minor_units, texts, lines, repeat(column)))
-
-
-def _words(
-    read: Callable[[str, int, str], str], texts: list[str], lines: list[int], column: str
-) -> list[str]:
-    """For a column with few different cells, each of which is read once."""
-    known = {text: read(text, lines[texts.index(text)], column) for text in dict.fromkeys(texts)}
-    return [known[text] for text in texts]

@@ -4,9 +4,11 @@ The two have the same columns under different names, and different words for a r
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import tzinfo
 from functools import cache
+from operator import eq, sub
+from typing import Any
 
 from payonce.providers.port import LineKind, SettlementLine
 from payonce.providers.stripe.objects import KINDS, PAYMENT_ID
@@ -15,11 +17,12 @@ from payonce.settlement.readers.cells import (
     IN_UTC,
     Amounts,
     Times,
+    all_ids,
+    all_words,
     currency,
     identifier,
-    optional_identifier,
 )
-from payonce.settlement.readers.files import MAX_ID_CHARACTERS, Reading, in_blocks
+from payonce.settlement.readers.files import MAX_ID_CHARACTERS, Block, Reading
 from payonce.settlement.readers.table import Layout, Table
 from payonce_model.settlement.matching import OF_PAYMENTS
 
@@ -103,23 +106,21 @@ def read_report(table: Table, zone: tzinfo | None) -> Reading:
         )
         absent += [] if has(_OUR_ID) else [_OUR_ID]
         advice = f"{purpose}, export the report again with {', '.join(absent)}."
-    blocks = in_blocks(_lines(table, KINDS, zone))
+    blocks = _blocks(table, KINDS, zone)
     return Reading(REPORT.format, blocks, can_be_matched, advice, provider="stripe")
 
 
 def read_dashboard(table: Table, zone: tzinfo | None) -> Reading:
     shows_payouts = table.header.has("transfer")
     advice = None if shows_payouts else "To check payouts, export again with the Transfer column."
-    blocks = in_blocks(_lines(table, _DASHBOARD_KINDS, zone))
+    blocks = _blocks(table, _DASHBOARD_KINDS, zone)
     return Reading(
         DASHBOARD.format, blocks, advice=advice, shows_payouts=shows_payouts, provider="stripe"
     )
 
 
-def _lines(
-    table: Table, kinds: Mapping[str, LineKind], zone: tzinfo | None
-) -> Iterator[SettlementLine]:
-    """One flat loop, because it runs a million times a file."""
+def _blocks(table: Table, kinds: Mapping[str, LineKind], zone: tzinfo | None) -> Iterator[Block]:
+    """A column at a time, because a file can have a million rows."""
     # A report may have both `created` and `created_utc`. Only the second states its zone.
     created_column = "created_utc" if table.header.has("created_utc") else "created"
     columns = [created_column if name == "created" else name for name in _COLUMNS]
@@ -131,55 +132,75 @@ def _lines(
     has_old_payouts = cache(
         lambda: table.search(["automatic_payout_id"], lambda cell: cell.startswith("tr_") or None)
     )
-    for number, cells in table.select(*columns):
-        row_id, word, code, gross_cell, fee_cell, net_cell, created, paid, paid_code = cells[:9]
-        payout, intent, charge, source, ours = ids = cells[9:14]
-        joined = "".join(ids)
-        if len(joined) > MAX_ID_CHARACTERS or not joined.isprintable():
-            for column, cell in zip(_COLUMNS[9:14], ids, strict=True):
-                optional_identifier(cell, number, title[column])
-        code = currency(code, number, title["currency"])
-        gross = amounts.read(gross_cell, code, number, title["gross"])
-        fee = amounts.read(fee_cell, code, number, title["fee"])
-        net = amounts.read(net_cell, code, number, title["net"])
-        if (kind := kinds.get(word)) is None:
-            identifier(word, number, title["reporting_category"])
-            # Where other rows name a transfer as their payout, one that names none is a payout.
-            is_alone = not payout and word.lower() in _TRANSFERS and has_old_payouts()
-            kind = kind_of(word, source, gross, cells[14], source if is_alone else payout, kinds)
-        amount = amount_currency = None
-        if paid:
-            amount_currency = currency(paid_code, number, title["customer_facing_currency"])
-            amount = abs(
-                amounts.read(paid, amount_currency, number, title["customer_facing_amount"])
-            )
-        elif kind in OF_PAYMENTS and states_conversion:
-            amount, amount_currency = abs(gross), code
-        if source.startswith(CHARGES):
-            charge, source = charge or source, ""
-        earliest, latest = times.read(created, number, offsets)
-        yield SettlementLine(
-            number,
-            identifier(row_id, number, title["balance_transaction_id"]),
-            kind,
-            word.lower(),
-            code,
-            gross,
-            fee,
-            net,
-            amount,
-            amount_currency,
-            intent or None,
-            charge or None,
-            source or None,
-            ours or None,
-            None,
-            payout or None,
-            None,
-            earliest,
-            latest,
-            gross - fee == net,
+
+    def kind_of_row(
+        number: int, word: str, source: str, gross: int, text: str, payout: str
+    ) -> LineKind:
+        identifier(word, number, title["reporting_category"])
+        # Where other rows name a transfer as their payout, one that names none is a payout.
+        is_alone = not payout and word.lower() in _TRANSFERS and has_old_payouts()
+        return kind_of(word, source, gross, text, source if is_alone else payout, kinds)
+
+    def paid_in(
+        number: int, cell: str, code: str, kind: LineKind, gross: int, own_code: str
+    ) -> tuple[int | None, str | None]:
+        if not cell:
+            return (abs(gross), own_code) if kind in OF_PAYMENTS else (None, None)
+        code = currency(code, number, title["customer_facing_currency"])
+        return abs(amounts.read(cell, code, number, title["customer_facing_amount"])), code
+
+    for numbers, texts in table.columns(*columns):
+        cells = dict(zip(_COLUMNS, texts, strict=True))
+        ids, words, codes, *_, created, paid, paid_codes = texts[:9]
+        payouts, intents, charges, sources, ours = (
+            _provider_ids(cells[name], numbers, title[name]) for name in _COLUMNS[9:14]
         )
+        codes = all_words(currency, codes, numbers, title["currency"])
+        gross, fee, net = (
+            amounts.read_all(cells[name], codes, numbers, title[name])
+            for name in ("gross", "fee", "net")
+        )
+        line_kinds: list[Any] = list(map(kinds.get, words))
+        if None in line_kinds:
+            rows = zip(numbers, words, texts[12], gross, texts[14], texts[9], strict=True)
+            line_kinds = [kinds.get(row[1]) or kind_of_row(*row) for row in rows]
+        customers: Sequence[Sequence[Any]] = [[None] * len(numbers)] * 2
+        if states_conversion:
+            each_paid = map(paid_in, numbers, paid, paid_codes, line_kinds, gross, codes)
+            customers = list(zip(*each_paid, strict=True))
+        for place, source in enumerate(sources if any(sources) else ()):
+            if source and source.startswith(CHARGES):
+                charges[place], sources[place] = charges[place] or source, None
+        earliest, latest = times.read_all(created, numbers, offsets)
+        block: dict[str, Sequence[Any]] = {
+            "number": numbers,
+            "id": all_ids(identifier, ids, numbers, title["balance_transaction_id"]),
+            "kind": line_kinds,
+            "type": list(map(str.lower, words)),
+            "currency": codes,
+            "gross": gross,
+            "fee": fee,
+            "net": net,
+            "amount": customers[0],
+            "amount_currency": customers[1],
+            "charge_id": intents,
+            "settlement_charge_id": charges,
+            "source_id": sources,
+            "payment_id": ours,
+            "payout_id": payouts,
+            "earliest_at": earliest,
+            "latest_at": latest,
+            "adds_up": list(map(eq, map(sub, gross, fee), net)),
+        }
+        yield Block(SettlementLine, block)
+
+
+def _provider_ids(texts: list[str], lines: list[int], column: str) -> list[str | None]:
+    if max(map(len, texts)) > MAX_ID_CHARACTERS or not "".join(texts).isprintable():
+        for text, line in zip(texts, lines, strict=True):
+            if len(text) > MAX_ID_CHARACTERS or not text.isprintable():
+                identifier(text, line, column)
+    return [text or None for text in texts]
 
 
 def kind_of(
