@@ -18,6 +18,7 @@ from payonce.clock import Clock, shiftable, system_clock
 from payonce.db.migrate import migrate
 from payonce.db.opening import is_sqlite, open_database, sqlite_path
 from payonce.db.port import Database, Unavailable
+from payonce.erasure.erasing import ErasureKeeper
 from payonce.errors import Problem
 from payonce.events.dispatcher import Dispatcher
 from payonce.events.guard import AddressGuard
@@ -157,6 +158,7 @@ async def open_service(
             pollers += (
                 *schedulers,
                 methods,
+                ErasureKeeper(kernel, merchants),
                 dispatcher,
                 Housekeeping(kernel),
                 Unfinished(kernel),

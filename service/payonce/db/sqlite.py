@@ -44,6 +44,7 @@ CACHED_STATEMENTS = 256
 WRITER_CACHE_KIB = 16 << 10
 # A page that many commits rewrite is copied into the main file once for each checkpoint.
 CHECKPOINT_PAGES = 16_000
+CHECKPOINT_SECONDS, CHECKPOINT_TRIES = 0.05, 5
 
 _DIALECT = sqlite.dialect()
 _DUPLICATES = (apsw.SQLITE_CONSTRAINT_PRIMARYKEY, apsw.SQLITE_CONSTRAINT_UNIQUE)
@@ -120,6 +121,20 @@ class SqliteDatabase:
             self._position = max(self._position, position)
 
         await self._jobs.join(None, skip)
+
+    async def empty_log(self) -> bool:
+        def checkpoint() -> bool:
+            # Writers wait while it waits for readers, so it soon gives up.
+            with _translated(), closing(connect(self.path, CHECKPOINT_SECONDS)) as connection:
+                connection.pragma("fullfsync", "ON")
+                is_busy, *_ = connection.pragma("wal_checkpoint", "TRUNCATE")
+                return not is_busy
+
+        for _ in range(CHECKPOINT_TRIES):
+            if await asyncio.to_thread(checkpoint):
+                return True
+            await asyncio.sleep(BUSY_POLL_SECONDS)
+        return False
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator["_Snapshot"]:
