@@ -109,8 +109,8 @@ class Types:
 
     def _named(self, key: str, is_sent: bool) -> str:
         # An older event lacks some of its view's fields. The client reads those as None.
-        key = key.removesuffix("Snapshot")
-        schema, name = self.schemas[key], TYPE_NAMES.get(key, key.removesuffix("View"))
+        given, key = self.schemas[key], key.removesuffix("Snapshot")
+        schema, name = self.schemas.get(key, given), TYPE_NAMES.get(key, key.removesuffix("View"))
         if "enum" in schema:
             return self._define(name, f"{name}: TypeAlias = Literal{schema['enum']}")
         if key == "EventView":

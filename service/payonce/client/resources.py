@@ -140,6 +140,7 @@ class BooksApi(Group[D]):
         *,
         from_: datetime | date | None = None,
         to: datetime | date | None = None,
+        provider_account: str | None = None,
         by: Literal["day", "posting"] | None = None,
         accounts: str | None = None,
     ) -> Steps[str]:
@@ -152,6 +153,7 @@ class BooksApi(Group[D]):
         *,
         from_: datetime | date | None = None,
         to: datetime | date | None = None,
+        provider_account: str | None = None,
         by: Literal["day", "posting"] | None = None,
         accounts: str | None = None,
     ) -> Steps[str]:
@@ -332,6 +334,7 @@ class CasesApi(Group[D]):
         payment_id: str | None = None,
         run_id: str | None = None,
         day: date | None = None,
+        provider_account: str | None = None,
         limit: int | None = None,
         starting_after: str | None = None,
     ) -> Items[Case]:
@@ -1029,6 +1032,7 @@ class PayoutsApi(Group[D]):
         to: datetime | date | None = None,
         state: PayoutState | None = None,
         payment_id: str | None = None,
+        provider_account: str | None = None,
         limit: int | None = None,
         starting_after: str | None = None,
     ) -> Items[ListedPayout]:
@@ -1227,6 +1231,7 @@ class ReconciliationApi(Group[D]):
         *,
         from_: datetime | date | None = None,
         to: datetime | date | None = None,
+        provider_account: str | None = None,
         limit: int | None = None,
         starting_after: str | None = None,
     ) -> Items[ReconciliationRun]:
@@ -1241,6 +1246,7 @@ class ReconciliationApi(Group[D]):
         from_: datetime | date | None = None,
         to: datetime | date | None = None,
         lag_hours: int | None = None,
+        provider_account: str | None = None,
         idempotency_key: str | None = None,
     ) -> Steps[ReconciliationRun]:
         """Reconcile a settlement file or bank statement. A bad one is `malformed_settlement`."""
@@ -1248,7 +1254,7 @@ class ReconciliationApi(Group[D]):
             "POST /reconciliation",
             ReconciliationRun,
             locals(),
-            ["from", "to", "lag_hours"],
+            ["from", "to", "lag_hours", "provider_account"],
             is_slow=True,
         )
 
@@ -1259,14 +1265,15 @@ class ReconciliationApi(Group[D]):
         from_: datetime | date | None = None,
         to: datetime | date | None = None,
         lag_hours: int | None = None,
+        provider_account: str | None = None,
         idempotency_key: str | None = None,
     ) -> Steps[ReconciliationRun]:
-        """Reconcile a period's lines from the provider's API. An incomplete listing is a 503."""
+        """Reconcile a period's lines from one account's API. An incomplete listing is a 503."""
         return self._send(
             "POST /reconciliation/provider",
             ReconciliationRun,
             locals(),
-            ["from", "to", "lag_hours"],
+            ["from", "to", "lag_hours", "provider_account"],
             is_slow=True,
         )
 
@@ -1396,14 +1403,22 @@ class RenewalsApi(Group[D]):
 class ReportApi(Group[D]):
     @call
     def get(
-        self, *, from_: datetime | date | None = None, to: datetime | date | None = None
+        self,
+        *,
+        from_: datetime | date | None = None,
+        to: datetime | date | None = None,
+        provider_account: str | None = None,
     ) -> Steps[ClosingReport]:
         """The closing report: a period's figures, whether it is closed, and what is left to do."""
         return self._send("GET /report", ClosingReport, locals(), is_slow=True)
 
     @call
     def get_csv(
-        self, *, from_: datetime | date | None = None, to: datetime | date | None = None
+        self,
+        *,
+        from_: datetime | date | None = None,
+        to: datetime | date | None = None,
+        provider_account: str | None = None,
     ) -> Steps[str]:
         """The closing report, for a spreadsheet."""
         return self._send("GET /report.csv", str, locals(), is_slow=True)

@@ -641,6 +641,7 @@ class Payout(Object, frozen=True, kw_only=True):
     version: int
     created_at: datetime
     updated_at: datetime
+    provider_account: str
 
 
 class PayoutEvent(Object, frozen=True, kw_only=True):
@@ -1618,6 +1619,7 @@ class ListedPayout(Object, frozen=True, kw_only=True):
     version: int
     created_at: datetime
     updated_at: datetime
+    provider_account: str = "default"
     bank_status: Literal["confirmed", "failed", "proven", "suggested", "unproven"]
 
 
@@ -1675,6 +1677,7 @@ class PayoutDetail(Object, frozen=True, kw_only=True):
     version: int
     created_at: datetime
     updated_at: datetime
+    provider_account: str = "default"
     proofs: Proofs
     is_reconciled: bool
     corrections: list[Correction]
@@ -1779,6 +1782,7 @@ class ReconciliationRun(Object, frozen=True, kw_only=True):
     doubts: list[str] = field(default_factory=list)
     confirmation: Signature | None = None
     withdrawal: Signature | None = None
+    provider_account: str | None = "default"
 
 
 class Join(Object, frozen=True, kw_only=True):
@@ -1837,6 +1841,7 @@ class ListingRead(Object, frozen=True, kw_only=True):
     rows: int
     is_complete: bool
     read_at: datetime
+    provider_account: str | None = None
 
 
 class OpenCases(Object, frozen=True, kw_only=True):
@@ -1870,6 +1875,7 @@ class ClosingReport(Object, frozen=True, kw_only=True):
     to_do: list[str]
     lock: Lock | None
     provider_balances: list[BalanceCheck]
+    provider_account: str | None = None
 
 
 class SandboxLine(Object, frozen=True, kw_only=True):

@@ -13,7 +13,6 @@ from payonce.clock import to_datetime
 from payonce.db.sqlite import connect
 from payonce.settlement import run, worksheet
 from payonce.settlement.loading import Listing, open_files
-from payonce.settlement.readers import files
 from payonce.settlement.readers.files import Source
 from tests.support.books import DAY, decide, on_charge, refund, refusal
 from tests.support.settlements import (
@@ -166,7 +165,7 @@ def test_what_a_person_resolved_is_not_raised_again(world):
 
 
 def test_a_listing_that_breaks_off_imports_nothing(world, monkeypatch):
-    monkeypatch.setattr(files, "BLOCK_ROWS", 1)
+    monkeypatch.setattr("payonce.settlement.readers.table.BLOCK_ROWS", 1)
     monkeypatch.setattr(worksheet, "BLOCKS_AT_ONCE", 1)
     content = itemized(world, *(line("fee", -100) for _ in range(5)))
     (listing,) = world.run(open_files([Source("api", io.BytesIO(content))]))

@@ -230,7 +230,7 @@ FAULTS = [
         "two_accounts",
         "line_is_posted_at_the_first_account",
         "balances_equal_the_providers",
-        (ACCOUNTING + "_post", "line.provider_account", "DEFAULT_ACCOUNT"),
+        (ACCOUNTING + "_post", "line.provider_account", "'default'"),
     ),
     (
         "lock",
