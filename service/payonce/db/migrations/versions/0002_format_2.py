@@ -297,11 +297,14 @@ def _change_schema() -> None:
     op.add_column("api_keys", _text("name", null=True))
     names_a_record = "payment_id IS NULL AND object_id IS NOT NULL"
     format_1._index("idempotency_keys_by_record", "idempotency_keys", ["object_id"], names_a_record)
-    for table in ("payments", "postings", "webhook_events", "settlement_lines", "payouts"):
+    for table in (
+        *("payments", "postings", "webhook_events"),
+        *("settlement_lines", "payouts", "reconciliation_runs"),
+    ):
         account = sa.Column(
             "provider_account",
             _text("").type,
-            nullable=table == "postings",
+            nullable=table in ("postings", "reconciliation_runs"),
             server_default="default",
         )
         op.add_column(table, account)
