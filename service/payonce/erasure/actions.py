@@ -24,6 +24,7 @@ class EraseCustomer(Action):
     # The id is a field, so that the key's scope does not hold it.
     path = "/customer/erase"
     role, title = Role.ADMIN, "Erase"
+    template = "erase.html"
 
     def __init__(self, request: ConsoleRequest, id: str, sent: Mapping[str, str]) -> None:
         super().__init__(request, id, sent)

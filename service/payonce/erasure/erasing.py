@@ -10,7 +10,7 @@ from payonce.background import TaskPool
 from payonce.db.paging import matching
 from payonce.db.schema import merchants as merchant_rows
 from payonce.db.schema import records
-from payonce.erasure.belongings import belongings_of, in_batches
+from payonce.erasure.belongings import BATCH, belongings_of, in_batches
 from payonce.erasure.traces import erase_traces, forget_attempts
 from payonce.errors import Problem, found
 from payonce.kernel.execute import CommandContext, Kernel
@@ -18,6 +18,7 @@ from payonce.kernel.merchants import Merchant, Merchants
 from payonce.kernel.stores import decode_record
 from payonce.payments import methods
 from payonce.payments.charged import customer_ids
+from payonce.providers.port import Forgetting
 from payonce_model.core.records import Record
 from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import MINUTE, Instant
@@ -27,6 +28,7 @@ from payonce_model.erasure.obstacles import Obstacle
 from payonce_model.erasure.records import Erasure, erasure_id
 from payonce_model.lifecycles.saved_method import REMOVING
 from payonce_model.payments.methods import SavedMethod
+from payonce_model.payments.records import Payment
 
 MAX_LISTED = 100
 SWEEP_EVERY = MINUTE
@@ -103,7 +105,8 @@ async def carry_on(kernel: Kernel, merchant: Merchant, actor: str, erasure: Eras
     saved = [each for each in erased if each.noun == SavedMethod.noun]
     attached = [each.id for each in saved if not await _detach(kernel, merchant, actor, each.id)]
     await _rewrite(kernel, context, erasure, saved)
-    left = erasure.id, waiting[:MAX_LISTED], attached[:MAX_LISTED]
+    remembered = await _forget(merchant, [each.id for each in erased if each.family is Payment])
+    left = erasure.id, waiting[:MAX_LISTED], (attached + remembered)[:MAX_LISTED]
     erasure = await kernel.execute(context, lambda draft: decide.conclude(draft, *left))
     await kernel.database.empty_log()
     return erasure
@@ -124,6 +127,19 @@ async def _detach(kernel: Kernel, merchant: Merchant, actor: str, method_id: str
     if method.state is REMOVING:
         method = await methods.carry_on(kernel, merchant, actor, method)
     return method.state is not REMOVING
+
+
+async def _forget(merchant: Merchant, payment_ids: list[str]) -> list[str]:
+    """At every account, since any may have had an attempt. Returns those that are left."""
+    providers = [each.provider for each in merchant.accounts.values()]
+    for first in range(0, len(payment_ids), BATCH):
+        try:
+            for provider in providers:
+                if isinstance(provider, Forgetting):
+                    await provider.forget(payment_ids[first : first + BATCH])
+        except Problem:
+            return payment_ids[first:]
+    return []
 
 
 # For each merchant: how many erasures it has, and how many of them are not complete.

@@ -1,20 +1,24 @@
-"""What is kept of a customer outside their records: idempotency keys, replies and case notes.
+"""What is kept of a customer outside their records: keys, replies, case notes and webhooks.
 
 All of it is found by the ids of records that are erased already, so any step can be done again.
 """
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlalchemy import bindparam, delete, or_, select, text, update
 
+from payonce.codec import decode, to_text
 from payonce.db.port import Database, Row, Statement, Write, inserting
-from payonce.db.schema import cases, customers
+from payonce.db.schema import cases, customers, payments
 from payonce.db.schema import idempotency_keys as keys
+from payonce.db.schema import webhook_events as inbox
 from payonce.erasure.belongings import BATCH
 from payonce.kernel.idempotency import Caller, IdempotencyKey
 from payonce.kernel.merchants import Merchant
 from payonce.kernel.receipts import REBUILT
+from payonce_model.core.calls import ChargeSeen, Observation
 from payonce_model.core.cases import SELF
 
 ERASED_NOTE = "(erased)"
@@ -43,6 +47,7 @@ async def erase_traces(database: Database, merchant: Merchant, ids: Sequence[str
         await _hide_bound_keys(database, merchant, some)
         named |= await _erase_notes(database, merchant.id, some)
     await _clear_unbound_keys(database, merchant, named)
+    await _clear_kept_webhooks(database, merchant.id, named)
 
 
 async def forget_attempts(database: Database, merchant_id: str, ids: Sequence[str]) -> None:
@@ -97,6 +102,22 @@ def _hiding(merchant: Merchant, row: Row) -> list[Write]:
 
 def _values(row: Row) -> dict[str, object]:
     return {each.name: row[each.name] for each in keys.c}
+
+
+async def _clear_kept_webhooks(database: Database, merchant_id: str, ids: set[str]) -> None:
+    """One that came before its charge was known waits with the card's details. It still applies."""
+    kept = inbox.c.merchant_id == merchant_id, inbox.c.due_at.is_not(None)
+    query = select(inbox.c.id, inbox.c.report).where(*kept, inbox.c.report.is_not(None))
+    paid = select(payments.c.id).where(payments.c.merchant_id == merchant_id)
+    for event_id, report in await database.query(query):
+        seen = decode(report, Observation)  # type: ignore[type-abstract]
+        if not isinstance(seen, ChargeSeen) or seen.method is None:
+            continue
+        rows = await database.query(paid.where(payments.c.provider_charge_id == seen.subject))
+        if ids.intersection([seen.payment_id, *(row[0] for row in rows)]):
+            unchanged = *kept, inbox.c.id == event_id, inbox.c.report == report
+            bare = to_text(replace(seen, method=None))
+            await database.change(update(inbox).where(*unchanged).values(report=bare))
 
 
 async def _erase_notes(database: Database, merchant_id: str, ids: Sequence[str]) -> set[str]:

@@ -23,7 +23,7 @@ from payonce.web.controller import ApiController, CallerDep, Decide, KernelDep, 
 from payonce.web.guards import admin, support
 from payonce.web.problems import ILLEGAL
 from payonce.web.records import children, listing, postings, showing, trail
-from payonce.web.schemas import ListQuery, Strict, currency, instant
+from payonce.web.schemas import ListQuery, Strict, check_customer_id, currency, instant
 from payonce_model.core.money import MAX_AMOUNT
 from payonce_model.core.time import DAY
 from payonce_model.lifecycles.price import PriceState
@@ -125,6 +125,7 @@ class NewWallet(Strict):
 
     def __post_init__(self) -> None:
         self.currency = currency(self.currency)
+        check_customer_id(self.customer_id)
 
 
 class NewWalletEntry(Strict):

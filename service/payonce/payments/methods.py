@@ -13,16 +13,16 @@ from typing import TypeVar
 from payonce.background import TaskPool
 from payonce.db.paging import Window
 from payonce.errors import invalid_request
-from payonce.kernel.execute import CommandContext, Kernel
-from payonce.kernel.idempotency import Caller
+from payonce.kernel.execute import CommandContext, Decision, Kernel
+from payonce.kernel.idempotency import Caller, Reply, answer
 from payonce.kernel.merchants import Merchant, Merchants
 from payonce.kernel.receipts import find_key
 from payonce.kernel.records import list_records
 from payonce.providers.vault import SetupRequest, Vault, VaultUnavailable
-from payonce_model.core.calls import SetupSeen
+from payonce_model.core.calls import SetupSeen, SetupStatus
 from payonce_model.core.draft import Draft
 from payonce_model.core.time import HOUR, MINUTE, SECOND, Instant
-from payonce_model.lifecycles.saved_method import PENDING, REMOVING
+from payonce_model.lifecycles.saved_method import FAILED, PENDING, REMOVING
 from payonce_model.payments import methods
 from payonce_model.payments.methods import SavedMethod
 
@@ -60,6 +60,17 @@ async def prepare_to_save(kernel: Kernel, caller: Caller, customer_id: str) -> N
         if await find_key(kernel.database, *named, kernel.clock(), cause.key):
             return
     await ensure_provider_customer(kernel, caller.merchant, caller.actor, customer_id)
+
+
+async def begin_saving(
+    kernel: Kernel, caller: Caller, customer_id: str, decision: Decision[SavedMethod]
+) -> Reply:
+    """If an erasure comes between the two steps, they are taken again, for a new customer."""
+    for _ in range(TRIES):
+        await prepare_to_save(kernel, caller, customer_id)
+        if (reply := await answer(kernel, caller, decision, 201)).status != 409:
+            break
+    return reply
 
 
 async def ensure_provider_customer(
@@ -101,7 +112,14 @@ async def carry_on(
         if can_read or action_result or not method.setup_id:
             with suppress(VaultUnavailable):
                 seen = await _ask(merchant, call)
-        return await kernel.execute(context, partial(methods.hear_setup, id=method.id, seen=seen))
+        method = await kernel.execute(context, partial(methods.hear_setup, id=method.id, seen=seen))
+        is_saved = seen and seen.status is SetupStatus.SUCCEEDED
+        # It was removed or erased while the provider was saving it.
+        if method.state is FAILED and is_saved and seen and seen.method and seen.method.token:
+            with suppress(VaultUnavailable):
+                detaching = partial(vault.detach, f"{method.id}:detach", seen.method.token)
+                await _ask(merchant, detaching)
+        return method
     if method.state is REMOVING:
         with suppress(VaultUnavailable):
             await _ask(merchant, partial(vault.detach, f"{method.id}:detach", method.token))

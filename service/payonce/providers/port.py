@@ -84,11 +84,14 @@ class WebhookEvent:
 
 
 class EventUnread(Problem):
-    """A webhook's signature is valid, but the object that it names could not be fetched."""
+    """A webhook's signature is valid, but the object that it names could not be fetched.
 
-    def __init__(self, event_id: str, detail: str) -> None:
+    `to_keep` is the event without its object's contents, which may hold personal data.
+    """
+
+    def __init__(self, event_id: str, detail: str, to_keep: bytes) -> None:
         super().__init__(503, "unavailable", detail)
-        self.event_id = event_id
+        self.event_id, self.to_keep = event_id, to_keep
 
 
 class Provider(Protocol):
@@ -153,6 +156,14 @@ class Paced(Protocol):
 
     async def wait_for_turn(self) -> None:
         """Waits until background work can make a few calls without crowding out customers'."""
+
+
+@runtime_checkable
+class Forgetting(Protocol):
+    """A provider that can remove what it was told of a customer."""
+
+    async def forget(self, payment_ids: Sequence[str]) -> None:
+        """Keeps their money. Raises a Problem if it must be asked again."""
 
 
 @runtime_checkable

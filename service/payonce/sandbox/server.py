@@ -22,6 +22,7 @@ from payonce.providers.sandbox.remote import (
     NOT_PROCESSED_HEADER,
     ChargeBody,
     ClockBody,
+    ForgetBody,
     ListBody,
     LookUpBody,
     SendBody,
@@ -129,6 +130,12 @@ class ProviderController(SandboxController):
         self, data: JSONBody[ChargeBody], sandbox: SimulatorDep, merchant_id: MerchantId
     ) -> Any:
         return await sandbox.list_charge(merchant_id, data.charge_id)
+
+    @post("/provider/forget", status_code=204)
+    async def forget(
+        self, data: JSONBody[ForgetBody], sandbox: SimulatorDep, merchant_id: MerchantId
+    ) -> None:
+        await sandbox.forget(merchant_id, data.payment_ids)
 
     @post("/provider/clock", status_code=200)
     async def set_clock(self, data: JSONBody[ClockBody], sandbox: SimulatorDep) -> Any:

@@ -12,6 +12,7 @@ from payonce.errors import invalid_request
 from payonce.fields import Name, Time
 from payonce_model.core.money import currency_code
 from payonce_model.core.time import Instant
+from payonce_model.payments.records import OWN_REFERENCES
 
 
 class Strict(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
@@ -45,6 +46,12 @@ class ListQuery(Paging):
     def filters(self) -> dict[str, Any]:
         own = set(self.__struct_fields__) - set(ListQuery.__struct_fields__)
         return {name: getattr(self, name) for name in sorted(own)}
+
+
+def check_customer_id(customer_id: str | None) -> None:
+    """For what is new. Under a tombstone it would pass for erased, with its personal data."""
+    if customer_id and customer_id.startswith(OWN_REFERENCES):
+        raise invalid_request(f"`{OWN_REFERENCES}` begins only our own - at `$.customer_id`")
 
 
 def instant(time: Time | None) -> Instant | None:

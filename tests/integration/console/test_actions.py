@@ -127,7 +127,7 @@ def test_a_case_is_resolved_once_and_exported_as_text(make_world):
     for _ in range(2):
         said = text_of(person.send(review).raise_for_status())
         assert "Resolved by 007" in said
-        assert said.count("Resolution sent: Console, key_") == 1
+        assert said.count("Resolution sent: Console, 007") == 1
     assert "The case is not open." in text_of(person.do(here, "resolve", note="Another"))
 
     def exported(**query):

@@ -103,7 +103,7 @@ def test_fifty_five_cases_are_resolved_with_one_note_and_a_debt_is_left_open(wor
     resolved = world.items("/cases", state="resolved")
     assert [(case["resolved_by"], case["note"]) for case in resolved] == [("Zoë", "Known.")] * 55
     assert open_ids(world) == [debt["id"]]
-    assert "Resolution sent: Console, key_" in person.read(f"/cases/{resolved[0]['id']}")
+    assert "Resolution sent: Console, Zoë" in person.read(f"/cases/{resolved[0]['id']}")
     assert "Each of these needs its own" in text_of(review_bulk(person, all="yes"))
 
 

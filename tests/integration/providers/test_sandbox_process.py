@@ -56,6 +56,15 @@ def test_what_is_played_at_the_provider_arrives_by_webhook(pair):
     assert shop.post("/sandbox/charges/ch_none/lapse").status_code == 404
 
 
+def test_it_forgets_a_customer_who_is_erased(pair):
+    shop, sandbox = pair
+    shop.post("/payments", amount=1000, currency="USD", customer_id="ada", reference="zqx-1")
+
+    assert shop.post("/customers/ada/erase").json()["completed_at"]
+    held = [file.read_bytes() for file in sandbox.folder.glob("*.db*")]
+    assert {b"zqx" in each for each in held} == {False}
+
+
 def test_its_books_survive_a_kill(pair):
     shop, sandbox = pair
     payment = shop.payment(7000)

@@ -70,7 +70,7 @@ class ScriptedProvider(Network):
     async def read_event(self, body):
         event_id = body.decode()
         if not self.can_be_read:
-            raise EventUnread(event_id, "its object cannot be read")
+            raise EventUnread(event_id, "its object cannot be read", body)
         said = self._webhooks[event_id]
         if isinstance(said, list):
             return [WebhookEvent(f"{event_id}_{n}", seen) for n, seen in enumerate(said)]

@@ -67,6 +67,9 @@ class SandboxProvider(SandboxVault):
     async def list_charge(self, charge_id: str) -> ListedPage:
         return await _listed(self.sandbox.list_charge(self._merchant_id, charge_id))
 
+    async def forget(self, payment_ids: Sequence[str]) -> None:
+        await self.sandbox.forget(self._merchant_id, payment_ids)
+
     async def inspect(self) -> list[Check]:
         try:
             await self.sandbox.charges(self._merchant_id, None, 1, None)

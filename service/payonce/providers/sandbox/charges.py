@@ -16,11 +16,12 @@ For each call, simulator.py loads the `SandboxCharge`, runs its overdue timers, 
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, StrEnum, auto
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from payonce.providers.sandbox.events import write_event
+from payonce.providers.sandbox.events import without_method, write_event
 from payonce_model.core.calls import (
     ChargeSeen,
     ChargeStatus,
@@ -79,6 +80,14 @@ VERDICTS = {
     Behaviour.DECLINE: Verdict.DECLINE,
     Behaviour.CHALLENGE: Verdict.CHALLENGE,
     Behaviour.PENDING: Verdict.DEFER,
+}
+
+# What a request says of its customer, once that is forgotten.
+_NOBODYS: dict[str, Any] = {
+    **dict.fromkeys(("reference", "description", "return_url", "action_result")),
+    **dict.fromkeys(("payment_method", "provider_customer_id")),
+    "metadata": (),
+    "save_method": False,
 }
 
 
@@ -248,6 +257,17 @@ class ChargeEditor:
             timer.at = self.now + (SECOND << timer.tries) // 2
             if results[timer.body] or timer.tries >= WEBHOOK_TRIES:
                 timers.remove(timer)
+
+    def forget_customer(self) -> None:
+        """Keeps the money, and the digests by which a restored database knows the charge."""
+        charge = self.charge
+        charge.payment_method = None
+        charge.tags = {of: Tags(t.provenance, t.captured_by) for of, t in charge.tags.items()}
+        for timer in charge.timers:
+            if isinstance(timer, Webhook):
+                timer.body = without_method(timer.body)
+            elif isinstance(timer, LateRequest):
+                timer.request = replace(timer.request, **_NOBODYS)
 
     def _key_use(self, request: Request) -> ProviderKeyUse:
         charge = self.charge

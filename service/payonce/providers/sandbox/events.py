@@ -6,7 +6,7 @@ from typing import Any
 import structlog
 from msgspec import Struct, ValidationError, convert, structs
 
-from payonce.codec import decode_request, encode, explain
+from payonce.codec import decode, decode_request, encode, explain
 from payonce.fields import Name, Total
 from payonce.providers.port import WebhookEvent
 from payonce_model.core.calls import (
@@ -70,6 +70,12 @@ def write_event(event_id: str, seen: Observation, now: Instant) -> bytes:
     event_type = _TYPE_FOR[type(seen), seen.status]
     body = {"id": event_id, "type": event_type, "created": now // SECOND, "data": _Data(**fields)}
     return encode(body)
+
+
+def without_method(body: str) -> str:
+    event = decode(body, dict[str, Any])
+    event["data"].pop("method", None)
+    return encode(event).decode()
 
 
 def read_event(body: bytes) -> WebhookEvent:

@@ -58,6 +58,10 @@ class ChargeBody(Struct):
     charge_id: Name
 
 
+class ForgetBody(Struct):
+    payment_ids: tuple[Name, ...]
+
+
 class ClockBody(Struct):
     offset: Duration
 
@@ -106,6 +110,9 @@ class RemoteSandbox:
     async def list_charge(self, merchant_id: str, charge_id: str) -> SandboxPage:
         raw = await self._ask(merchant_id, "/provider/charge", ChargeBody(charge_id))
         return decode(raw, SandboxPage)
+
+    async def forget(self, merchant_id: str, payment_ids: Sequence[str]) -> None:
+        await self._ask(merchant_id, "/provider/forget", ForgetBody(tuple(payment_ids)))
 
     async def secrets(self, merchant_id: str) -> Sequence[str]:
         return decode(await self._ask(merchant_id, "/provider/secrets"), list[str])

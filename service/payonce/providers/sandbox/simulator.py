@@ -108,6 +108,13 @@ class Simulator:
             (await self._current(merchant_id, payment_id_of(charge_id))).listed_charges()
         )
 
+    async def forget(self, merchant_id: str, payment_ids: Sequence[str]) -> None:
+        for stored in await self._store.find_all(merchant_id, payment_ids):
+            payment_id = stored.charge.books.payment_id
+            await self._edit(merchant_id, payment_id, ChargeEditor.forget_customer, stored)
+        if not await self._store.empty_log():
+            raise Problem(503, "unavailable", "The sandbox's books are being read.")
+
     async def secrets(self, merchant_id: str) -> Sequence[str]:
         return self._configured_secrets(merchant_id) or [await self._store.secret(merchant_id)]
 

@@ -6,7 +6,7 @@ is due. That spares a write for each payment.
 """
 
 import secrets
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from typing import NamedTuple, Self
 
 from sqlalchemy import (
@@ -166,6 +166,16 @@ class SandboxStore:
         if claimed_for:
             saved = stored._replace(revision=loaded + 1)
             self._preclaimed[merchant_id, payment_id] = claimed_for, saved
+
+    async def find_all(self, merchant_id: str, payment_ids: Sequence[str]) -> list[StoredCharge]:
+        theirs = charges.c.merchant_id == merchant_id, charges.c.payment_id.in_(payment_ids)
+        rows = await self._database.query(
+            select(charges.c.revision, charges.c.record).where(*theirs)
+        )
+        return [StoredCharge(merchant_id, row[0], decode(row[1], SandboxCharge)) for row in rows]
+
+    async def empty_log(self) -> bool:
+        return await self._database.empty_log()
 
     async def scan(
         self, merchant_id: str, start: str | None = None, *, only: bool = False

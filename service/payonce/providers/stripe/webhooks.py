@@ -125,8 +125,16 @@ async def read_event(
                 structlog.get_logger().warning("webhook_unread", id=event.id, cause=cause)
                 # Stripe sends it again for three days.
                 detail = f"The event's object could not be read: {cause}."
-                raise EventUnread(event.id, detail) from None
+                raise EventUnread(event.id, detail, _with_only_ids(event)) from None
     return WebhookEvent(event.id, seen, seen is None, event.created_at)
+
+
+def _with_only_ids(event: _SnapshotEvent | _ThinEvent) -> bytes:
+    """With no `api_version`, its object will be read from Stripe."""
+    if isinstance(event, _SnapshotEvent):
+        named = {name: event.data.object.get(name) for name in ("id", "payment_intent")}
+        event = msgspec.structs.replace(event, data=_Data(named), api_version=None)
+    return msgspec.json.encode(event)
 
 
 def _decode(body: bytes, kind: type[T]) -> T:

@@ -74,6 +74,10 @@ class Field(NamedTuple):
 class _Outdated(Exception):
     """The object, or what the action would do to it, is not as the person saw it."""
 
+    def __init__(self, effects: Sequence[Effect] | None = None) -> None:
+        # The new review, where it has been made already. That can take a whole report.
+        self.effects = effects
+
 
 class Action:
     """One request about one action. Override `decision`, or else `preview` and `perform`."""
@@ -89,6 +93,7 @@ class Action:
     # Its amounts move by the second, so only the rest of its review must stay the same.
     is_prorated: bool = False
     done: ClassVar[str] = "Done."
+    template: ClassVar[str] = "action.html"
 
     def __init__(self, request: ConsoleRequest, id: str, sent: Mapping[str, str]) -> None:
         self.request, self.id, self.sent = request, id, dict(sent)
@@ -207,8 +212,9 @@ class Action:
 
     async def commit(self) -> None:
         async def work() -> Reply:
-            if self.asks and self.digest(await self.preview()) != self.sent.get("agreed"):
-                raise _Outdated
+            if self.asks and self.digest(now := await self.preview()) != self.sent.get("agreed"):
+                # A review of a record must follow the reading of its version.
+                raise _Outdated(None if self.subject else now)
             return Reply(200, (await self.perform()).encode())
 
         await run_once(self.kernel, self.caller, work)
@@ -261,7 +267,8 @@ async def _receive(action: Action) -> Template | Redirect:
         if key is None:
             problem = error if isinstance(error, Problem) else None
             is_review = action.asks and not problem
-            return await _show(action, problem, is_review=is_review, was_outdated=not problem)
+            outdated = error if isinstance(error, _Outdated) else None
+            return await _show(action, problem, is_review=is_review, outdated=outdated)
         if ours and key.fingerprint != ours.fingerprint:
             action.once = new_key()
             detail = "This form was sent before with other values, and that was done. Check first."
@@ -285,14 +292,18 @@ async def _lead_on(action: Action) -> Redirect:
 
 
 async def _show(
-    action: Action, problem: Problem | None = None, *, is_review: bool, was_outdated: bool = False
+    action: Action,
+    problem: Problem | None = None,
+    *,
+    is_review: bool,
+    outdated: _Outdated | None = None,
 ) -> Template:
     # Before the review, so that a change between the two makes the confirmation fail.
     kernel, now, subject = action.kernel, action.kernel.clock(), action.subject
     record: Any = subject and await kernel.load(action.merchant.id, subject, action.id)
     is_changed = bool(record) and action.is_outdated(record)
-    fields, effects = await action.fields(), None
-    if is_review:
+    fields, effects = await action.fields(), outdated.effects if outdated else None
+    if is_review and effects is None:
         try:
             effects = await action.preview()
         except Problem as error:
@@ -308,11 +319,11 @@ async def _show(
         "agreed": effects is not None and action.digest(effects),
         "carried": carried,
         "problem": problem,
-        "was_outdated": was_outdated,
+        "was_outdated": bool(outdated),
         "changes": await _changes(action) if is_changed else None,
     }
-    status = problem.status if problem else 409 if was_outdated else 200
-    return Template("action.html", context=context, status_code=status)
+    status = problem.status if problem else 409 if outdated else 200
+    return Template(action.template, context=context, status_code=status)
 
 
 async def _changes(action: Action) -> list[TimelineEntry]:
@@ -321,10 +332,11 @@ async def _changes(action: Action) -> list[TimelineEntry]:
     since = int(opened) if re.fullmatch(r"[0-9]{1,15}", opened) else 0
     trail = await action.kernel.journal(action.merchant.id).trail(action.id, Window(PAGE_ROWS))
     recent = [e for e in trail.data if e.type in _CHANGES and to_instant(e.created_at) >= since]
+    names = action.request.state.key_names
     # One for each commit, which is its first entry.
     firsts = {each.id.split("_")[1]: each for each in recent if plain_reason(each)}
     return [
-        TimelineEntry(each.created_at, plain_reason(each), "plain", "", who(each.actor))
+        TimelineEntry(each.created_at, plain_reason(each), "plain", "", who(each.actor, names))
         for each in list(firsts.values())[:CHANGES_SHOWN][::-1]
     ]
 

@@ -23,7 +23,7 @@ from payonce.kernel.idempotency import Caller, IdempotencyKey
 from payonce.periods import Bound, bound_of, plain_date
 from payonce.web.console import actions
 from payonce.web.console.handlers import ConsoleRequest, time_zone
-from payonce_model.core.money import MAX_AMOUNT, Money, doubtful_mark
+from payonce_model.core.money import EXPONENTS, MAX_AMOUNT, Money, doubtful_mark
 
 MAX_FORM_BYTES = 64 << 10
 MAX_PARTS = 1000
@@ -66,6 +66,7 @@ def checked(name: str, typed: str, kind: Any = Name) -> str:
 
 def typed_amount(text: str, currency: str) -> int:
     """In minor units. Either mark may stand before the decimals, and another between thousands."""
+    grouped = None
     if is_doubtful := bool(doubtful_mark(text)):
         digits = text
     elif grouped := _GROUPED.fullmatch(text):
@@ -76,6 +77,11 @@ def typed_amount(text: str, currency: str) -> int:
         amount = Money.from_major(digits, currency, is_typed=is_doubtful).amount
     except ValueError as error:
         raise invalid_request(f"{error}.") from None
+    # Even zeros: 10,00 yen or 1,0000 dollars is a slip in a larger amount.
+    decimals = grouped["fraction"] if grouped else digits.partition(".")[2]
+    places = EXPONENTS[currency]
+    if len(decimals or "") > (max(places, 3) if places else 0):
+        raise invalid_request(f"{text} has more decimals than {currency}, which has {places}.")
     if not 0 < amount <= MAX_AMOUNT:
         most = Money(MAX_AMOUNT, currency)
         raise invalid_request(f"The amount must be above zero, and {most} at most.")

@@ -14,7 +14,7 @@ from payonce.kernel import records
 from payonce.kernel.execute import Kernel
 from payonce.kernel.journal import AuditEntryView
 from payonce.kernel.merchants import Merchant
-from payonce.web.console.formats import sentence, who, words
+from payonce.web.console.formats import sentence, words
 from payonce.web.console.forms import checked
 from payonce.web.console.handlers import MAX_ROWS, Injected, QueryName
 from payonce_model.core.records import AuditType, Record
@@ -136,6 +136,6 @@ async def timeline_of(
             continue
         about = _PAYMENT_ID.search(entry.reason)
         entries.append(
-            TimelineEntry(entry.created_at, *said, detail, who(entry.actor), about and about[0])
+            TimelineEntry(entry.created_at, *said, detail, entry.actor, about and about[0])
         )
     return Timeline(entries, len(trail) > MAX_ROWS)

@@ -23,6 +23,7 @@ from litestar.types import ASGIApp, ExceptionHandlersMap, Message, Receive, Scop
 
 from payonce.db.port import Unavailable
 from payonce.errors import Problem, not_found
+from payonce.kernel.api_keys import list_keys
 from payonce.logs import log_request
 from payonce.web.admission import Traffic
 from payonce.web.console import confirming, forms, handlers, records, sessions
@@ -156,7 +157,11 @@ async def _printable_ids(connection: sessions.Connection, _: object) -> None:
 
 async def _prepare(request: ConsoleRequest) -> None:
     _drop_blank_filters(request)
-    if request.method == "GET" and "user" in request.scope:
+    if "user" not in request.scope:
+        return
+    keys = await list_keys(request.app.state.service.database, request.user.merchant.id)
+    request.state.key_names = {key.id: key.name for key in keys if key.name}
+    if request.method == "GET":
         actions = request.route_handler.opt["actions"]
         request.state.outcome = await confirming.outcome_for(request, actions)
 
