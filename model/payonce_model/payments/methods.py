@@ -11,7 +11,7 @@ from payonce_model.core.calls import MethodDetails, NextAction, SetupSeen, Setup
 from payonce_model.core.draft import Draft
 from payonce_model.core.policy import ProviderAccount
 from payonce_model.core.records import Record, derived_id
-from payonce_model.core.refusals import Invalid, NotFound, illegal
+from payonce_model.core.refusals import Invalid, NotFound, PassingRefusal, RefusalCode, illegal
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.saved_method import (
     ACTIVE,
@@ -123,8 +123,10 @@ def keep_provider_customer(draft: Draft, customer_id: str, theirs: str) -> Provi
 
 
 def _provider_customer_id(draft: Draft, customer_id: str) -> str:
-    found = find_provider_customer(draft, customer_id)
-    assert found, "the service makes it before it asks for a method to be saved"
+    # The service makes it just before, so only an erasure can have taken it away.
+    if not (found := find_provider_customer(draft, customer_id)):
+        detail = "The customer was erased just now, so nothing was saved. Send it again."
+        raise PassingRefusal(RefusalCode.ILLEGAL_TRANSITION, detail)
     return found.provider_customer_id
 
 

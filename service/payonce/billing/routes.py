@@ -32,7 +32,14 @@ from payonce.web.controller import ApiController, CallerDep, Decide, KernelDep
 from payonce.web.guards import admin, finance
 from payonce.web.problems import ILLEGAL
 from payonce.web.records import children, listing, postings, showing, trail
-from payonce.web.schemas import ListQuery, Strict, check_time_zone, currency, instant
+from payonce.web.schemas import (
+    ListQuery,
+    Strict,
+    check_customer_id,
+    check_time_zone,
+    currency,
+    instant,
+)
 from payonce_model.billing import budgets, catalogs, changing, reservations, subscriptions
 from payonce_model.billing.budgets import Budget, BudgetPeriod, Reset
 from payonce_model.billing.catalogs import Catalog
@@ -144,6 +151,7 @@ class NewBudget(Strict):
     def __post_init__(self) -> None:
         self.currency = currency(self.currency)
         check_time_zone(self.time_zone)
+        check_customer_id(self.customer_id)
 
 
 class NewReservation(Strict):

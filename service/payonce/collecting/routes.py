@@ -29,7 +29,7 @@ from payonce.kernel import records
 from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import CommandContext, Decision, Kernel
 from payonce.kernel.idempotency import Caller, Reply, answer
-from payonce.payments.methods import carry_on, prepare_to_save
+from payonce.payments.methods import begin_saving, carry_on
 from payonce.payments.routes import ConfirmRequest, NewPayment
 from payonce.web.controller import ApiController, CallerDep, KernelDep, Query, respond
 from payonce.web.guards import admin, support
@@ -196,12 +196,13 @@ class CollectingController(ApiController):
         """Save a method without a payment. The answer is 201 whatever came of it: read `state`."""
         if caller.merchant.limits:
             caller.merchant.limits.check_payment_method(data.payment_method)
-        await prepare_to_save(kernel, caller, data.customer_id)
         method_id = caller.new_id(kernel, METHOD_PREFIX)
         given = data.customer_id, data.payment_method, data.return_url
-        reply = await answer(
-            kernel, caller, lambda d: methods.begin_setup(d, method_id, *given), 201
+        reply = await begin_saving(
+            kernel, caller, data.customer_id, lambda d: methods.begin_setup(d, method_id, *given)
         )
+        if reply.status >= 400:
+            return respond(reply)
         # A repeat finishes what the first began, and so shows the method as it is now.
         method = await _carried_on(kernel, caller, method_id, is_back=False)
         return respond(replace(reply, body=encode(method)))

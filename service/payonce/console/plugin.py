@@ -7,7 +7,7 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-from jinja2 import StrictUndefined
+from jinja2 import StrictUndefined, pass_context
 from litestar import Response
 from litestar.config.app import AppConfig
 from litestar.di import Provide
@@ -43,7 +43,7 @@ ACTIONS: dict[str, type[Action]] = {
 }
 FILTERS = (
     *("money", "timestamp", "day", "span", "cadence", "plural"),
-    *("words", "sentence", "for_staff", "who", "method_name"),
+    *("words", "sentence", "for_staff", "method_name"),
 )
 NAVIGATION = {
     "Overview": "",
@@ -89,6 +89,7 @@ def _configure_templates(templates: JinjaTemplateEngine) -> None:
     jinja.trim_blocks = jinja.lstrip_blocks = True
     for name in FILTERS:
         jinja.filters[name] = getattr(formats, name)
+    jinja.filters["who"] = _who
     jinja.globals.update(
         link=link,
         instant=to_datetime,
@@ -105,6 +106,11 @@ def _configure_templates(templates: JinjaTemplateEngine) -> None:
     templates.register_template_callable("clock", _clock)
     templates.register_template_callable("age", _age)
     templates.register_template_callable("time_zone", _time_zone)
+
+
+@pass_context
+def _who(context: Mapping[str, Any], actor: str) -> str:
+    return formats.who(actor, context["request"].state.key_names)
 
 
 def _may(context: Mapping[str, Any], role: str) -> bool:

@@ -101,7 +101,8 @@ async def receive_webhook(
     try:
         read = await merchant.provider.read_webhook(body, headers, shiftable(kernel.clock).real())
     except EventUnread as unread:
-        await _keep_unread(kernel, merchant, unread.event_id, body.decode(), kernel.clock())
+        kept = unread.to_keep.decode()
+        await _keep_unread(kernel, merchant, unread.event_id, kept, kernel.clock())
         raise
     events = [read] if isinstance(read, WebhookEvent) else read
     # If one fails, the provider sends them all again, and the rest are duplicates.

@@ -22,7 +22,7 @@ from payonce.web.controller import ApiController, CallerDep, Decide, KernelDep
 from payonce.web.guards import admin, finance
 from payonce.web.problems import ILLEGAL
 from payonce.web.records import children, listing, showing, trail
-from payonce.web.schemas import ListQuery, Strict
+from payonce.web.schemas import ListQuery, Strict, check_customer_id
 from payonce_model.core.draft import Draft
 from payonce_model.lifecycles.cancellation import CancellationState
 from payonce_model.lifecycles.fulfilment import FulfilmentState
@@ -84,6 +84,7 @@ class NewOrder(Strict):
 
     def __post_init__(self) -> None:
         refuse_repeats([line.sku for line in self.lines], "lines")
+        check_customer_id(self.customer_id)
         if self.customer_id.isspace():
             raise ValueError("`customer_id` needs more than spaces")
 

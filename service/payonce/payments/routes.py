@@ -39,7 +39,7 @@ from payonce.web.controller import ApiController, CallerDep, KernelDep, Query, T
 from payonce.web.guards import admin, finance, support
 from payonce.web.problems import ILLEGAL
 from payonce.web.request import ApiRequest
-from payonce.web.schemas import ListQuery, Strict, currency, instant
+from payonce.web.schemas import ListQuery, Strict, check_customer_id, currency, instant
 from payonce_model.core.calls import CaptureMode, Outcome, RefundReason
 from payonce_model.core.ledger import Account
 from payonce_model.core.policy import DEFAULT_ACCOUNT
@@ -86,6 +86,7 @@ class NewPayment(Strict):
     def __post_init__(self) -> None:
         # Before the fingerprint is taken, so that "usd" and "USD" are the same request.
         self.currency = currency(self.currency)
+        check_customer_id(self.customer_id)
         if self.customer_id.isspace():
             raise invalid_request("Expected more than spaces - at `$.customer_id`")
         if self.reference and self.reference.startswith(OWN_REFERENCES):

@@ -6,7 +6,7 @@ from payonce.clock import to_instant
 from payonce.kernel.journal import AuditEntryView
 from payonce.kernel.receipts import KeyRecord
 from payonce.payments.queries import UsedKey
-from payonce.web.console.formats import money, times, who, words
+from payonce.web.console.formats import money, times, words
 from payonce.web.console.forms import Notice
 from payonce.web.console.records import CASE_HEADLINES, TimelineEntry, plain_reason, state_headline
 from payonce_model.core.calls import OperationKind
@@ -70,9 +70,7 @@ def timeline_entries(
             headline = headline.replace("The provider ", f"The account {account.name} ")
         if each.type == AuditType.TRANSITION and (amount := _moved(each, payment)):
             headline += f" {money(amount, payment.currency)}"
-        entries.append(
-            TimelineEntry(each.created_at, headline, tone, _detail(each), who(each.actor))
-        )
+        entries.append(TimelineEntry(each.created_at, headline, tone, _detail(each), each.actor))
     for replay in _replays(keys):
         # The trail keeps its own order, which the clocks of two instances may not.
         entries.insert(sum(entry.at <= replay.at for entry in entries), replay)

@@ -145,6 +145,8 @@ async def _bound_accounts(database: Database, merchant_id: str) -> set[str]:
 
 
 async def hold(sheet: Worksheet, database: Database, merchant_id: str, run_id: str) -> None:
+    # The merchant's references may name customers, and only a run against a books file reads them.
+    await sheet.query("UPDATE lines SET reference = NULL WHERE reference NOT GLOB 'pay_*'")
     number = 0
     for table in _TABLES:
         names = ", ".join(row[1] for row in await sheet.query(f"PRAGMA table_info({table})"))

@@ -141,8 +141,20 @@ async def read_event(body: bytes, transport: Transport) -> WebhookEvent:
     except Exception as error:
         cause = describe(error)
         structlog.get_logger().warning("webhook_unread", id=event.id, cause=cause)
-        raise EventUnread(event.id, f"The event's object could not be read: {cause}.") from None
+        detail = f"The event's object could not be read: {cause}."
+        raise EventUnread(event.id, detail, _with_only_ids(event)) from None
     return WebhookEvent(event.id, seen, seen is None, created_at)
+
+
+def _with_only_ids(event: Event) -> bytes:
+    """All that `_observe` reads of its resource."""
+    resource = event.resource
+    ids: list[str] = ["id", "dispute_id", "links"]
+    named = {name: resource[name] for name in ids if name in resource}
+    metadata = {"order_id": id_in(resource.get("metadata"), "order_id")}
+    return msgspec.json.encode(
+        msgspec.structs.replace(event, resource=dict(named, metadata=metadata))
+    )
 
 
 async def _observe(event: Event, transport: Transport) -> Report | None:

@@ -84,11 +84,11 @@ def words(code: str) -> str:
     return code.replace("_", " ")
 
 
-def who(actor: str) -> str:
+def who(actor: str, key_names: dict[str, str]) -> str:
     kind, _, name = actor.partition(":")
     if kind in _ACTORS:
-        return _ACTORS[kind].format(name).strip()
-    return f"API, {actor}" if actor.startswith("key_") else actor
+        return _ACTORS[kind].format(key_names.get(name, name)).strip()
+    return f"API, {key_names.get(actor, actor)}" if actor.startswith("key_") else actor
 
 
 def plural(number: int, noun: str) -> str:
