@@ -166,6 +166,8 @@ class DisputeSeen(Observation):
     evidence_due_at: Instant | None = field(default=None, compare=False)
     # A loss that takes nothing by itself. After a win, the provider takes it by another dispute.
     is_ruling: bool = False
+    # The provider's id of a refund that is this same money, where it shows a loss both ways.
+    reversal_id: str | None = None
 
     @property
     def subject(self) -> str:
@@ -301,6 +303,8 @@ class Request:
     settlement_id: str | None = None
     # On a confirm: what the customer's browser brought back, if the provider needs it.
     action_result: str | None = field(default=None, repr=False)
+    # The merchant asked for a hold. Without a fence, `capture` is manual even if they did not.
+    is_manual: bool = False
 
 
 @dataclass(frozen=True, slots=True)

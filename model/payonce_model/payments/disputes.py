@@ -8,6 +8,7 @@ from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
 from payonce_model.core.records import AuditType, derived_id
 from payonce_model.lifecycles.dispute import INQUIRY, LOST, OPEN, OVERTURNED, WON, DisputeState
+from payonce_model.lifecycles.refund import SUCCEEDED
 from payonce_model.payments import polling
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import Dispute, Mismatch, Payment, other_amount
@@ -38,8 +39,17 @@ def _find(payment: Payment, seen: DisputeSeen) -> Dispute | None:
     return next((d for d in payment.disputes if d.provider_dispute_id == seen.subject), None)
 
 
+def _without_reversal(payment: Payment, seen: DisputeSeen) -> DisputeSeen:
+    """If its money was booked as a refund before the dispute was known, it takes no more."""
+    paid = (each.provider_refund_id for each in payment.refunds if each.state is SUCCEEDED)
+    if seen.reversal_id is None or seen.reversal_id not in paid:
+        return seen
+    return replace(seen, status={OPEN: INQUIRY, LOST: WON}.get(seen.status, seen.status))
+
+
 def mismatch(editor: PaymentEditor, seen: DisputeSeen) -> Mismatch | None:
     payment = editor.payment
+    seen = _without_reversal(payment, seen)
     dispute = _find(payment, seen)
     booked = dispute is not None and dispute.state in (OPEN, LOST)
     taken = seen.amount if seen.status in (OPEN, LOST) and not booked else 0
@@ -56,6 +66,7 @@ def mismatch(editor: PaymentEditor, seen: DisputeSeen) -> Mismatch | None:
 
 
 def is_checkable(payment: Payment, seen: DisputeSeen) -> bool:
+    seen = _without_reversal(payment, seen)
     dispute = _find(payment, seen)
     # After a loss, "won" is an overturn or else old news, and only the provider knows which.
     if dispute is None or (dispute.state, seen.status) == (LOST, WON):
@@ -64,6 +75,7 @@ def is_checkable(payment: Payment, seen: DisputeSeen) -> bool:
 
 
 def apply(editor: PaymentEditor, seen: DisputeSeen, because: str) -> Outcome:
+    seen = _without_reversal(editor.payment, seen)
     known = _find(editor.payment, seen)
     dispute = known or _begin(editor, seen, because)
     moves = (dispute.state, seen.status) in TOWARDS

@@ -62,6 +62,7 @@ def start(
             reference=params.reference,
             description=params.description,
             metadata=params.metadata,
+            is_manual=params.capture is CaptureMode.MANUAL,
             provenance=_provenance(editor, params, params.owner_id, _terms(payment)),
         )
     elif kind in (OperationKind.CAPTURE, OperationKind.REFUND):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from payonce_model.core.calls import ChargeStatus, ListedCharge, Report
+from payonce_model.core.calls import CaptureMode, ChargeStatus, ListedCharge, Report
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
 from payonce_model.core.records import AuditType
@@ -75,6 +75,9 @@ def _begin(
     editor.note(AuditType.CREATED, f"{reason} from the provider's listing", to_state=CREATED)
     editor.announce("created")
     editor.fire("submit", "the provider has its charge")
+    if listed.seen.status is ChargeStatus.AUTHORIZED and params.capture is CaptureMode.AUTOMATIC:
+        # It may have come after its payment had failed, so it is released and never captured.
+        editor.update(stop=Stop("fail", PROVIDER_UNAVAILABLE))
     evidence.hear_listed(editor, listed.seen, draft.policy.account.name)
     return editor
 
