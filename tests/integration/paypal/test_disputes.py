@@ -102,7 +102,59 @@ def test_a_reversal_that_never_gets_a_dispute_is_booked_or_is_a_case(
     assert found == (([5000], []) if is_a_refund_too else ([], ["unknown_status"]))
 
 
-@pytest.mark.parametrize(("kind", "by"), [("inquiry", "us"), ("inquiry", "staff"), ("claim", "us")])
+@pytest.mark.parametrize("shows_money", [True, False])
+def test_a_look_up_between_a_reversal_and_its_dispute_books_no_refund(
+    shop, paypal, payment, shows_money
+):
+    paypal.disputes.shows_money_movements = shows_money
+    paypal.disputes.lists_reversals_as_refunds = True
+    dispute_id = paypal.disputes.open(payment["provider_charge_id"], kind="claim")
+    paypal.disputes.unlisted.add(dispute_id)
+    paypal.disputes.decide(dispute_id, BUYER)
+
+    shop.post(f"/payments/{payment['id']}/sync")
+    paypal.disputes.unlisted.clear()
+
+    assert (disputes(shop, payment), shop.items("/refunds")) == (["lost"], [])
+    assert shop.agrees_with_paypal()
+
+
+@pytest.mark.parametrize("value", ["50.00", "20.00"])
+def test_a_reversal_that_was_booked_as_a_refund_is_not_booked_again_as_a_loss(
+    shop, paypal, payment, value
+):
+    paypal.disputes.lists_reversals_as_refunds = True
+    dispute_id = paypal.disputes.open(payment["provider_charge_id"], value, kind="claim")
+    paypal.disputes.unlisted.add(dispute_id)
+    paypal.disputes.decide(dispute_id, BUYER)
+    shop.jump(3601)
+    refunded = shop.act(payment, "sync")["amount_refunded"]
+
+    paypal.disputes.unlisted.clear()
+
+    assert (disputes(shop, payment), refunded) == (["won"], 100 * float(value))
+    assert shop.balances()["provider"] == 100 * paypal.books.balance()["USD"]
+    assert shop.cases() == []
+    shop.reconcile()
+    assert shop.balances()["provider"] == 100 * paypal.books.balance()["USD"]
+
+
+def test_a_claim_that_staff_refunded_stays_so_once_its_event_is_no_longer_listed(
+    shop, paypal, payment
+):
+    dispute_id = paypal.disputes.open(payment["provider_charge_id"], kind="claim")
+    paypal.orders.refund_on_website(payment["provider_charge_id"], "50.00")
+    paypal.disputes.decide(dispute_id, BUYER, was_refunded=True)
+    assert disputes(shop, payment) == ["won"]
+    paypal.books.events.clear()
+
+    assert shop.act(payment, "sync")["amount_refunded"] == 5000
+    assert disputes(shop, payment) == ["won"]
+    assert shop.agrees_with_paypal()
+
+
+@pytest.mark.parametrize("by", ["us", "staff"])
+@pytest.mark.parametrize("kind", ["inquiry", "claim"])
 def test_a_case_that_the_seller_ends_with_a_refund_loses_nothing_more(
     shop, paypal, payment, kind, by
 ):

@@ -86,7 +86,8 @@ def test_a_well_signed_event_that_lies_changes_nothing(shop, paypal):
         ]
     )
 
-    assert outcomes == ["unknown_payment"] * 4
+    # The first names a true order, which is read and shows nothing new.
+    assert outcomes == ["no_op", *["unknown_payment"] * 3]
     assert (shop.reload(payment)["state"], shop.balances(), shop.cases()) == ("authorized", {}, [])
 
 

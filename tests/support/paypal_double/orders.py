@@ -318,6 +318,7 @@ class Orders:
             expiration_time=stamp(self._books.now() + HOLD_LIFETIME),
             supplementary_data={"related_ids": {"order_id": order_id}},
         )
+        hold["links"].append(link("up", f"/v2/checkout/orders/{order_id}"))
         if funding.processor_response:
             hold["processor_response"] = funding.processor_response
         if status == "PENDING":
@@ -349,6 +350,8 @@ class Orders:
             final_capture=is_final,
             supplementary_data={"related_ids": related},
         )
+        up = f"payments/authorizations/{hold_id}" if hold_id else f"checkout/orders/{order_id}"
+        capture["links"].append(link("up", f"/v2/{up}"))
         if status == "PENDING":
             capture["status_details"] = {"reason": "ECHECK"}
             self._books.announce("PAYMENT.CAPTURE.PENDING", "capture", capture)

@@ -13,7 +13,9 @@ import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, assert_never
+from typing import Any, TypeVar, assert_never
+
+import msgspec
 
 from payonce.codec import decode
 from payonce.errors import invalid_request
@@ -35,12 +37,13 @@ from payonce.providers.paypal.classification import (
     describe,
     is_refusal,
 )
-from payonce.providers.paypal.objects import Order, Transaction
+from payonce.providers.paypal.objects import Named, Order, Transaction
 from payonce.providers.paypal.observations import STANDING, UNPAID, read_order
 from payonce.providers.paypal.transport import (
     AUTHORIZATIONS,
     CAPTURES,
     ORDERS,
+    REFUNDS,
     NotSent,
     PayPalError,
     Transport,
@@ -75,6 +78,8 @@ from payonce_model.core.money import Money
 from payonce_model.core.policy import Traits
 from payonce_model.core.time import HOUR, Duration, Instant
 from payonce_model.payments.methods import is_saved_id
+
+T = TypeVar("T")
 
 _VAULT_ID = re.compile(r"[0-9A-Za-z_-]{1,255}")
 
@@ -223,12 +228,13 @@ class PayPalProvider(PayPalVault):
             "payment_source": {"paypal": _wallet(request)},
         }
         try:
-            return self._done(decode(await self._transport.post(ORDERS, request.key, body), Order))
+            answer = await self._transport.post(ORDERS, request.key, body)
         except PayPalError as error:
             # No order was made, so there is nothing to report but what was asked.
             asked = request.amount, request.currency
             seen = ChargeSeen(request.payment_id, None, ChargeStatus.DECLINED, *asked)
             return _refused(error, seen)
+        return self._done(await self._whole(answer, ORDERS, Order))
 
     async def _authorize(self, request: Request) -> Answer:
         path = path_of(ORDERS, request.charge_id, "authorize")
@@ -244,7 +250,7 @@ class PayPalProvider(PayPalVault):
                 return Unknown("the order does not show what PayPal says of it")
             ended = replace(seen, status=ChargeStatus.DECLINED, is_approved=False)
             return _refused(error, ended)
-        return self._done(decode(answer, Order))
+        return self._done(await self._whole(answer, ORDERS, Order))
 
     async def _capture(self, request: Request, amount: Amount) -> Answer:
         order = await self._read_before(request.charge_id)
@@ -254,9 +260,10 @@ class PayPalProvider(PayPalVault):
             # Without `final_capture`, the same hold could be captured again.
             body = {"amount": amount, "final_capture": True}
             try:
-                capture = decode(await self._transport.post(path, request.key, body), Transaction)
+                answer = await self._transport.post(path, request.key, body)
             except PayPalError as error:
                 return await self._explain(error, order, "AUTHORIZATION_ALREADY_CAPTURED")
+            capture = await self._whole(answer, CAPTURES, Transaction)
             order.payments.captures = [*order.payments.captures, capture]
         is_pending = any(each.status == "PENDING" for each in order.payments.captures)
         is_paid = bool(observations.paid_captures(order))
@@ -307,9 +314,19 @@ class PayPalProvider(PayPalVault):
             path_of(CAPTURES, capture_id, "refund"), request.key, body
         )
         # It is the answer to our own key, so it is ours even if it does not repeat our id.
-        refund = decode(answer, Transaction)
+        refund = await self._whole(answer, REFUNDS, Transaction)
         refund.invoice_id = request.refund_id
         return Done((observations.of_refund(refund, request.charge_id, request.payment_id),))
+
+    async def _whole(self, answer: bytes, collection: str, kind: type[T]) -> T:
+        """`Prefer` is only a wish, and all that an answer must have is an id and a status."""
+        with suppress(msgspec.ValidationError):
+            return decode(answer, kind)
+        try:
+            return await self._transport.get(path_of(collection, decode(answer, Named).id), kind)
+        except Exception as error:
+            # The call itself has had its effect, so this must not pass for its refusal.
+            raise Inconsistent(f"what was made could not be read: {describe(error)}") from None
 
     async def _read_before(self, order_id: str | None) -> Order:
         try:

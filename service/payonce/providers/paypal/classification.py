@@ -137,6 +137,8 @@ def listing(noun: str) -> Iterator[None]:
         yield
     except Exception as error:
         cause = error.cause if isinstance(error, NotSent) else error
-        is_forbidden = isinstance(cause, PayPalError) and cause.status in (401, 403)
+        # A list that is not found is as closed to this app as one that is forbidden.
+        closed = (401, 403) if isinstance(error, NotSent) else (401, 403, 404)
+        is_forbidden = isinstance(cause, PayPalError) and cause.status in closed
         kind = ListingForbidden if is_forbidden else IncompleteListing
         raise kind(f"PayPal's {noun} could not all be read: {describe(error)}.") from None

@@ -5,11 +5,11 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from payonce.providers.paypal import listings, settlement, webhooks
+from payonce.providers.paypal import observations, settlement, webhooks
 from payonce.providers.paypal.account import is_live
 from payonce.providers.paypal.classification import describe
 from payonce.providers.paypal.objects import DisputePage, EventPage
-from payonce.providers.paypal.transport import DISPUTES, Transport, path_of
+from payonce.providers.paypal.transport import DISPUTES, EVENTS, Transport, path_of
 from payonce.providers.port import Check, Result
 
 # PayPal's documentation does not list all the others, so an account may not offer them.
@@ -17,8 +17,8 @@ NEEDED_EVENTS = (
     webhooks.APPROVED,
     "PAYMENT.AUTHORIZATION.CREATED",
     "PAYMENT.CAPTURE.COMPLETED",
-    webhooks.REFUNDED,
-    webhooks.REVERSED,
+    observations.REFUNDED,
+    observations.REVERSED,
     *webhooks.OF_DISPUTES,
 )
 
@@ -90,5 +90,5 @@ async def _transactions(transport: Transport) -> tuple[bool, str]:
 
 
 async def _events(transport: Transport) -> tuple[bool, str]:
-    await transport.get(listings.EVENTS, EventPage, {"page_size": 1})
+    await transport.get(EVENTS, EventPage, {"page_size": 1})
     return True, "the app can list its webhook's events"

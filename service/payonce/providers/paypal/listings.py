@@ -21,15 +21,15 @@ from payonce.providers.paypal.transport import (
     AUTHORIZATIONS,
     CAPTURES,
     DISPUTES,
+    EVENTS,
     Transport,
     path_of,
     timestamp,
 )
 from payonce.providers.port import LineKind, ListedPage, Listing, ListQuery
-from payonce_model.core.calls import CaptureMode, ChargeSeen, ChargeStatus, ListedCharge, Report
+from payonce_model.core.calls import CaptureMode, ChargeSeen, ListedCharge, Report
 from payonce_model.core.time import HOUR, SECOND, Instant
 
-EVENTS = "v1/notifications/webhooks-events"
 RECENT = settlement.LAG + HOUR
 # Each object takes a few reads, and a whole page has one call's time.
 PAGE_SIZE = 20
@@ -80,7 +80,7 @@ async def list_charge(transport: Transport, order_id: str) -> ListedPage:
 def _events_query(kind: Listing, since: Instant, until: Instant | None) -> str:
     query = f"page_size={PAGE_SIZE}&start_time={timestamp(since)}"
     query += "" if until is None else f"&end_time={timestamp(until)}"
-    return query + (f"&event_type={webhooks.REFUNDED}" if kind is Listing.REFUNDS else "")
+    return query + (f"&event_type={observations.REFUNDED}" if kind is Listing.REFUNDS else "")
 
 
 async def _next_events(transport: Transport, kind: Listing, place: _Place) -> list[str]:
@@ -92,12 +92,11 @@ async def _next_events(transport: Transport, kind: Listing, place: _Place) -> li
     for event in page.events:
         object_id = webhooks.id_in(event.resource, "id")
         collection = webhooks.OF_CHARGES.get(event.event_type)
-        if object_id and kind is Listing.REFUNDS and event.event_type == webhooks.REFUNDED:
+        if object_id and kind is Listing.REFUNDS and event.event_type == observations.REFUNDED:
             names.append(object_id)
         elif object_id and kind is Listing.CHARGES and collection:
             # Unlike a webhook, this came from the API, so the order that it names can be believed.
-            related = event.resource.get("supplementary_data", {}).get("related_ids")
-            names.append(webhooks.id_in(related, "order_id") or path_of(collection, object_id))
+            names.append(webhooks.order_named_in(event.resource) or path_of(collection, object_id))
     return names
 
 
@@ -143,11 +142,8 @@ def _listed(order: Order | None, transport: Transport) -> _Item:
     seen, ours = observations.of_order(order, merchant_id), tags.of_order(unit, merchant_id)
     if not isinstance(seen, ChargeSeen):
         return seen
-    # Every order is a hold at first. Whether one was meant to stay so is left to a person.
-    is_manual = seen.status is ChargeStatus.AUTHORIZED or seen.amount_captured not in (
-        None,
-        seen.amount,
-    )
+    is_in_part = seen.amount_captured not in (None, seen.amount)
+    is_manual = ours.is_manual or is_in_part
     vaulted = (source.attributes.vault for source in order.payment_source.values())
     # Somebody else's order saved its wallet for them, and not for us.
     customer = next((v.customer.merchant_customer_id for v in vaulted if ours.provenance), None)

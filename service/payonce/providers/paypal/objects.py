@@ -31,6 +31,11 @@ class Linked(Struct, kw_only=True):
     def link(self, *rels: str) -> str | None:
         return next((link.href for link in self.links if link.rel in rels), None)
 
+    def parent_in(self, collection: str) -> str | None:
+        """The id that its `up` link names, if that is in this collection."""
+        start, _, parent_id = URL(self.link("up") or "").path.rpartition("/")
+        return parent_id if start.endswith(collection) else None
+
     @property
     def next_query(self) -> str | None:
         """Only the query of the next page is used, so that no answer chooses where we send."""
@@ -76,12 +81,12 @@ class Transaction(Linked, kw_only=True):
     @property
     def order_id(self) -> str | None:
         """Not on a refund, nor on what was made through PayPal's older APIs."""
-        return self.supplementary_data.related_ids.order_id
+        return self.supplementary_data.related_ids.order_id or self.parent_in("/orders")
 
     @property
     def capture_id(self) -> str | None:
         """Of a refund."""
-        return URL(href).name if (href := self.link("up")) else None
+        return self.parent_in("/captures")
 
 
 class Payments(Struct):

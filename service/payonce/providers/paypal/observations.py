@@ -15,17 +15,22 @@ from payonce.providers.paypal.classification import Inconsistent, decline_of
 from payonce.providers.paypal.objects import (
     Dispute,
     DisputePage,
+    EventPage,
     Movement,
     Order,
     Transaction,
     instant,
 )
 from payonce.providers.paypal.transport import (
+    AUTHORIZATIONS,
     CAPTURES,
     DISPUTES,
+    EVENTS,
     ORDERS,
+    PayPalError,
     Transport,
     path_of,
+    timestamp,
 )
 from payonce_model.core.calls import (
     ChargeSeen,
@@ -38,7 +43,7 @@ from payonce_model.core.calls import (
     Unrecognized,
 )
 from payonce_model.core.money import Money
-from payonce_model.core.time import DAY, HOUR, Instant
+from payonce_model.core.time import DAY, HOUR, MINUTE, SECOND, Instant
 from payonce_model.lifecycles.dispute import INQUIRY, LOST, OPEN, WON, DisputeState
 from payonce_model.lifecycles.refund import FAILED, PENDING, SUCCEEDED
 
@@ -84,7 +89,10 @@ OUTCOMES = {
     "DENIED": False,
     "NONE": False,
 }
-DISPUTES_AT_ONCE = 50
+REFUNDED, REVERSED = "PAYMENT.CAPTURE.REFUNDED", "PAYMENT.CAPTURE.REVERSED"
+DISPUTES_AT_ONCE, EVENTS_AT_ONCE = 50, 300
+# How long a reversal waits for its dispute to be listed.
+DISPUTE_DELAY = HOUR
 # How far apart PayPal may date a reversal and the debit that it stands for.
 SAME_MOVEMENT = HOUR
 # PayPal lists a dispute for 180 days after its last change.
@@ -212,6 +220,10 @@ async def read_order(transport: Transport, order_id: str | None) -> Order:
 async def order_of(transport: Transport, path: str) -> Order | None:
     """Of an authorization or a capture. None if PayPal gives no order that one payment could be."""
     transaction = await transport.find(path, Transaction)
+    # A capture need not name its order, and then its authorization does.
+    hold_id = transaction and not transaction.order_id and transaction.parent_in(AUTHORIZATIONS)
+    if hold_id:
+        transaction = await transport.find(path_of(AUTHORIZATIONS, hold_id), Transaction)
     return await find_order(transport, transaction.order_id) if transaction else None
 
 
@@ -236,7 +248,8 @@ async def history(transport: Transport, order: Order) -> list[Report]:
     captures = paid_captures(order)
     disputes = [each for capture in captures for each in await _disputes_of(transport, capture)]
     refunds = list(order.payments.refunds)
-    forgotten_at = await transport.now() - DISPUTE_REACH
+    now = await transport.now()
+    forgotten_at = now - DISPUTE_REACH
     changed = (each for each in captures if not _is_before(forgotten_at, each))
     if not (refunds or disputes) and any(each.status in GIVEN_BACK for each in changed):
         raise Inconsistent(f"order {order.id} has been refunded, and lists no refund")
@@ -249,15 +262,18 @@ async def history(transport: Transport, order: Order) -> list[Report]:
         seen = _of_dispute(dispute, order.id, charge.payment_id)
         if isinstance(seen, DisputeSeen):
             twins = _refunds_like(dispute, seen, unclaimed)
-            if reversal := next(
-                (each for each in twins if _is_reversal(each, dispute, seen)), None
-            ):
+            if reversal := await _reversal_among(transport, twins, dispute, seen):
                 unclaimed.remove(reversal)
                 refunds.remove(reversal)
+                seen = replace(seen, reversal_id=reversal.id)
             elif twins and seen.status is LOST and _is_settled_by_refund(dispute):
                 unclaimed.remove(twins[0])
                 seen = replace(seen, status=WON)
         reports.append(seen)
+    for refund in unclaimed:
+        is_new = not tags.of_refund(refund)[0] and not _is_before(now - DISPUTE_DELAY, refund)
+        if is_new and await _was_announced(transport, refund, REVERSED):
+            raise Inconsistent(f"no dispute explains the reversal {refund.id} yet")
     paid_back = _total([each for each in refunds if each.status == "COMPLETED"])
     return [
         replace(charge, amount_refunded=paid_back),
@@ -350,6 +366,36 @@ def _refunds_like(
         if each.amount.money == Money(seen.amount, seen.currency)
         and began_at <= (instant(each.create_time) or began_at) <= ended_at
     ]
+
+
+async def _reversal_among(
+    transport: Transport, twins: list[Transaction], dispute: Dispute, seen: DisputeSeen
+) -> Transaction | None:
+    """With no debit to go by, only its event tells a refund on the website from a reversal."""
+    may_be_sellers = _is_debited(dispute) is None and _is_settled_by_refund(dispute)
+    for refund in (each for each in twins if _is_reversal(each, dispute, seen)):
+        if not (may_be_sellers and await _was_announced(transport, refund, REFUNDED)):
+            return refund
+    return None
+
+
+async def _was_announced(transport: Transport, refund: Transaction, event_type: str) -> bool:
+    """False proves nothing: the list of events is short-lived, and may be behind or closed."""
+    if (made_at := instant(refund.create_time)) is None:
+        return False
+    query = {
+        "event_type": event_type,
+        "start_time": timestamp(made_at - MINUTE),
+        "end_time": timestamp(min(made_at + SAME_MOVEMENT, await transport.now() + SECOND)),
+        "page_size": EVENTS_AT_ONCE,
+    }
+    try:
+        page = await transport.get(EVENTS, EventPage, query)
+    except PayPalError as error:
+        if not 400 <= error.status < 500 or error.retry_after:
+            raise
+        return False
+    return any((e.event_type, e.resource.get("id")) == (event_type, refund.id) for e in page.events)
 
 
 def _is_reversal(refund: Transaction, dispute: Dispute, seen: DisputeSeen) -> bool:

@@ -18,7 +18,9 @@ ANOTHER_MERCHANT = "another merchant"
 
 # Every field that repeats these words allows a full stop, and no word has one.
 _NONE, _BETWEEN = "-", "."
-_START = re.compile(r"(pay_\w+)\.([0-9a-f]{8})\.?(.*)", re.ASCII | re.DOTALL)
+# Every order is a hold at first. This ends the merchant's word on one that is meant to stay so.
+_MANUAL = "m"
+_START = re.compile(rf"(pay_\w+)\.([0-9a-f]{{8}})({_MANUAL}?)\.?(.*)", re.ASCII | re.DOTALL)
 _REFUND_ID = re.compile(r"ref_[0-9a-f]+")
 
 
@@ -28,10 +30,11 @@ class Tags:
     merchant_id: str | None = None
     install_id: str | None = None
     provenance: Provenance | None = None
+    is_manual: bool = False
 
 
 def for_order(request: Request, merchant_id: str) -> dict[str, str | None]:
-    start = request.payment_id, _digest(merchant_id)
+    start = request.payment_id, _digest(merchant_id) + _MANUAL * request.is_manual
     text = _BETWEEN.join(start)
     if origin := request.provenance:
         # Without its owner's terms, a restore leaves the payment's owner to a person.
@@ -59,7 +62,7 @@ def of_text(text: str | None, merchant_id: str) -> Tags:
     """Of a `custom_id` alone, the provenance may be cut short."""
     if not (match := _START.fullmatch(text or "")):
         return Tags()
-    payment_id, merchant, rest = match.groups()
+    payment_id, merchant, manual, rest = match.groups()
     words = rest.split(_BETWEEN)
     provenance = None
     if len(words) >= 7:
@@ -72,6 +75,7 @@ def of_text(text: str | None, merchant_id: str) -> Tags:
         merchant_id if merchant == _digest(merchant_id) else ANOTHER_MERCHANT,
         words[0] or None,
         provenance,
+        bool(manual),
     )
 
 

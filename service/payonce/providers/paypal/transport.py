@@ -31,6 +31,7 @@ AUTHORIZATIONS = "v2/payments/authorizations"
 CAPTURES = "v2/payments/captures"
 REFUNDS = "v2/payments/refunds"
 DISPUTES = "v1/customer/disputes"
+EVENTS = "v1/notifications/webhooks-events"
 
 # A token is given up when this much of its life has passed.
 TOKEN_USE = 0.9

@@ -9,6 +9,7 @@ import re
 import zlib
 from base64 import b64decode
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -18,7 +19,6 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 from cryptography.hazmat.primitives.hashes import SHA256
-from yarl import URL
 
 from payonce.clock import to_datetime
 from payonce.codec import decode_request
@@ -26,6 +26,7 @@ from payonce.errors import Problem
 from payonce.providers.paypal import observations
 from payonce.providers.paypal.classification import Inconsistent, describe
 from payonce.providers.paypal.objects import Dispute, Event, Id, Linked, Order, Transaction, instant
+from payonce.providers.paypal.observations import DISPUTE_DELAY, REFUNDED, REVERSED
 from payonce.providers.paypal.transport import (
     AUTHORIZATIONS,
     CAPTURES,
@@ -38,12 +39,11 @@ from payonce.providers.paypal.transport import (
 from payonce.providers.port import EventUnread, WebhookEvent
 from payonce.providers.transport import origin_of
 from payonce_model.core.calls import DisputeSeen, Report, Unrecognized
-from payonce_model.core.time import HOUR, Instant
+from payonce_model.core.time import Instant
 from payonce_model.lifecycles.dispute import LOST, OPEN
 
 APPROVED = "CHECKOUT.ORDER.APPROVED"
 VAULTED = "VAULT.PAYMENT-TOKEN.CREATED"
-REFUNDED, REVERSED = "PAYMENT.CAPTURE.REFUNDED", "PAYMENT.CAPTURE.REVERSED"
 # Each with the collection that holds its object.
 OF_CHARGES = {
     "PAYMENT.AUTHORIZATION.CREATED": AUTHORIZATIONS,
@@ -57,8 +57,6 @@ OF_REFUNDS = (REFUNDED, REVERSED, "PAYMENT.REFUND.PENDING", "PAYMENT.REFUND.FAIL
 OF_DISPUTES = tuple(f"CUSTOMER.DISPUTE.{what}" for what in ("CREATED", "UPDATED", "RESOLVED"))
 EVENT_TYPES = (APPROVED, VAULTED, *OF_CHARGES, *OF_REFUNDS, *OF_DISPUTES)
 
-# How long a reversal waits for its dispute to be listed.
-DISPUTE_DELAY = HOUR
 # Anybody can name a certificate, so after one that could not be had, none is asked for so soon.
 CERTIFICATE_PAUSE_SECONDS = 5
 MOST_CERTIFICATES = 16
@@ -162,6 +160,8 @@ async def _observe(event: Event, transport: Transport) -> Report | None:
         )
     elif object_id := id_in(resource, "id"):
         order = await observations.order_of(transport, path_of(OF_CHARGES[kind], object_id))
+        # The object may not name its order where the event does. That order is read like any other.
+        order = order or await observations.find_order(transport, order_named_in(resource))
     return observations.of_order(order, transport.account.merchant_id) if order else None
 
 
@@ -171,6 +171,12 @@ def id_in(resource: Any, name: str) -> str | None:
     except (KeyError, TypeError, msgspec.ValidationError):
         return None
     return found
+
+
+def order_named_in(resource: Mapping[str, Any]) -> str | None:
+    with suppress(KeyError, TypeError):
+        return id_in(resource["supplementary_data"]["related_ids"], "order_id")
+    return None
 
 
 async def refund_named(transport: Transport, refund_id: str | None) -> Report | None:
@@ -200,9 +206,8 @@ async def dispute_named(transport: Transport, dispute_id: str | None) -> Report 
 async def _of_reversal(event: Event, transport: Transport) -> Report | None:
     """Its object looks like a refund. The money is its dispute's, so that is what is reported."""
     links = msgspec.convert(event.resource, Linked)
-    parent = links.link("up") or ""
     # It may also be the capture itself.
-    capture_id = URL(parent).name if "/captures/" in parent else id_in(event.resource, "id")
+    capture_id = links.parent_in(CAPTURES) or id_in(event.resource, "id")
     if (order := await observations.order_of_capture(transport, capture_id)) is None:
         return None
     is_new = await transport.now() < (instant(event.create_time) or 0) + DISPUTE_DELAY
