@@ -11,13 +11,15 @@ _WRITTEN_AS_CARD = re.compile(
     r"(?<![\w-])[0-9]{4}([ -]?)(?:[0-9]{4}\1[0-9]{4}\1[0-9]{4}|[0-9]{6}\1[0-9]{5})(?![\w-])"
 )
 _ISSUED = re.compile(r"(?:4[0-9]|5[1-5]|2[2-7]|35|6[025])[0-9]{14}|3[47][0-9]{13}")
+# Adyen's older tokens are 16 digits, and begin as no network's cards do.
+_NUMERIC_TOKEN = re.compile(r"(?!8[126]|9[78])[1789][0-9]{15}")
 
 
 def _has_long_number(text: str) -> bool:
     """For a field that should hold a token, where even a mistyped card number is refused."""
     if is_browser_data(text):
         return has_card_number(text)  # a browser's version can be as long as a card's number
-    return _LONG_NUMBER.search(text) is not None
+    return any(not _NUMERIC_TOKEN.fullmatch(number) for number in _LONG_NUMBER.findall(text))
 
 
 def has_card_number(text: str) -> bool:

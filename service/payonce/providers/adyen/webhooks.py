@@ -172,7 +172,8 @@ def _report(item: Item, at: Instant | None) -> Notice | None:
         )
 
     def unrecognized(saying: str) -> Unrecognized:
-        return Unrecognized(named.payment_id, charge_id, own, f"{code} {own} {saying}")
+        """A dispute's events share their id, and each that moves money needs its own case."""
+        return Unrecognized(named.payment_id, charge_id, f"{own}/{code}", f"{code} {own} {saying}")
 
     try:
         match code:
