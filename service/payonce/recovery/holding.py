@@ -22,6 +22,9 @@ async def hold(kernel: Kernel, merchant: Merchant, actor: str) -> Recovery:
     since = await signs.last_commit_at(database, merchant.id)
     holding = partial(recovery.hold, install=merchant.policy.install, since=since)
     record = await kernel.execute(CommandContext(merchant.id, actor), holding)
+    # Where no listing shows the restore, nothing else would stop open payments from going on.
+    for account in merchant.accounts.values():
+        await doubt_open_payments(kernel, account)
     # A running worker then makes a pass at once.
     is_ours = catch_ups.c.merchant_id == merchant.id
     await database.change(update(catch_ups).where(is_ours).values(due_at=0))
