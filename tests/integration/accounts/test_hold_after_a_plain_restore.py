@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.accounts import config_with, route_of
+from tests.support.accounts import config_with
 from tests.support.adyen_double.double import AdyenDouble
 from tests.support.books import audit
 from tests.support.paypal_double import faults
