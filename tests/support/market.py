@@ -5,6 +5,7 @@ from dataclasses import astuple, replace
 import pytest
 
 from payonce_model.billing import renewing
+from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.calls import Done
 from payonce_model.core.cases import Case
 from payonce_model.core.draft import Draft, Unloaded
@@ -31,6 +32,7 @@ class Market:
     def __init__(self):
         self.now, self.stored, self.open_cases = NOW, {}, {}
         self.draft = self.change = None
+        self.policy = POLICY
         self.rounds = 0  # how often a decision was begun
 
     def __getitem__(self, id):
@@ -55,11 +57,15 @@ class Market:
     def cases(self):
         return list(self.open_cases.values())
 
+    def limit(self, **limits):
+        """From now on the provider takes only such amounts."""
+        self.policy = replace(self.policy, limits_of=lambda currency: AmountLimits(**limits))
+
     def do(self, decision, *arguments, **options):
         loaded = {}
         while True:
             self.rounds += 1
-            draft = Draft(loaded, self.now, POLICY)
+            draft = Draft(loaded, self.now, self.policy)
             try:
                 result = decision(draft, *arguments, **options)
             except Unloaded as unloaded:

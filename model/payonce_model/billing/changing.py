@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from payonce_model.billing import periods, renewing, reversals
 from payonce_model.billing.records import Calendar, Interval, Plan, RenewalKind, Subscription
 from payonce_model.billing.subscriptions import check_amount
-from payonce_model.core.amount_limits import LimitsOf
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
 from payonce_model.core.refusals import Invalid, illegal
@@ -30,9 +29,7 @@ class PlanChange:
         return replace(plan, amount=amount, interval=interval, interval_count=count)
 
 
-def change(
-    draft: Draft, command: PlanChange, calendar: Calendar, limits_of: LimitsOf
-) -> Subscription:
+def change(draft: Draft, command: PlanChange, calendar: Calendar) -> Subscription:
     subscription = _present(draft, command.subscription_id, calendar)
     plan = command.applied_to(subscription.plan)
     check_amount(draft, plan)
@@ -40,7 +37,8 @@ def change(
         raise illegal("This subscription is to be canceled. Resume it first.")
     if plan == subscription.plan:
         return renewing.save(draft, replace(subscription, next_plan=None), "it keeps its plan")
-    subscription = replace(subscription, limits=limits_of(plan.currency), is_changed=True)
+    limits = draft.policy.at(subscription.account).limits_of(plan.currency)
+    subscription = replace(subscription, limits=limits, is_changed=True)
     price = f"{Money(plan.amount, plan.currency)} every {plan.interval_count} {plan.interval}"
     if command.at_period_end:
         reason = f"its plan is to be {price}"

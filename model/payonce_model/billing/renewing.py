@@ -30,7 +30,6 @@ from payonce_model.core.calls import CaptureMode
 from payonce_model.core.cases import Case, CaseKind
 from payonce_model.core.draft import Draft, Work
 from payonce_model.core.money import Money
-from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.records import Record
 from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import DAY, HOUR, Duration
@@ -338,9 +337,12 @@ def _own_way(draft: Draft, subscription: Subscription, renewal: Renewal) -> Paym
         subscription.customer_id,
         payment_method=subscription.payment_method,
         provider_customer_id=subscription.provider_customer_id,
-        provider_account=subscription.provider_account or DEFAULT_ACCOUNT,
+        provider_account=subscription.account,
     )
-    return replace(own, fallbacks=at_other_accounts(draft, own, subscription.barred_methods))
+    others = at_other_accounts(draft, own, subscription.barred_methods)
+    money = Money(own.amount, own.currency)
+    able = (way for way in others if draft.policy.at(way.provider_account).can_charge(money))
+    return replace(own, fallbacks=tuple(able))
 
 
 def follow(draft: Draft, renewal: Renewal, payment: Payment) -> Subscription:

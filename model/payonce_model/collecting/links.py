@@ -4,6 +4,7 @@ How it charges once. A link has at most one open attempt, and the commit that op
 writes that on the link. Each form names the attempt that it would be. So a second tab, a double
 click and a form from before a decline all find that attempt made, and change nothing. A link for an
 order or a renewal pays through that record's own decision, which allows one payment at a time too.
+Each attempt is at the provider account whose form was sent, and the rule holds across them all.
 """
 
 from contextlib import suppress
@@ -23,7 +24,6 @@ from payonce_model.collecting.records import (
     address_of,
     link_id_at,
 )
-from payonce_model.core.amount_limits import LimitsOf, no_limits
 from payonce_model.core.calls import CaptureMode
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.draft import Draft, Work
@@ -37,7 +37,7 @@ from payonce_model.lifecycles.renewal import PAID, WAIVED
 from payonce_model.lifecycles.saved_method import ACTIVE, FAILED
 from payonce_model.payments import methods
 from payonce_model.payments.decide import decide
-from payonce_model.payments.declines import advice_on
+from payonce_model.payments.declines import TECHNICAL_REASONS, advice_on
 from payonce_model.payments.inputs import Cancel, Confirm, Sync
 from payonce_model.payments.methods import SavedMethod
 from payonce_model.payments.rebuilding import restore_details
@@ -148,9 +148,7 @@ def follow_renewal(draft: Draft, renewal: Renewal) -> None:
 # What the customer does.
 
 
-def submit(
-    draft: Draft, link_id: str, form: Submission, calendar: Calendar, limits: LimitsOf = no_limits
-) -> PaymentLink:
+def submit(draft: Draft, link_id: str, form: Submission, calendar: Calendar) -> PaymentLink:
     """A form that is out of date changes nothing, and its tab is shown the link as it stands."""
     link = read(draft, link_id)
     if link.state is not OPEN or link.open_attempt_id or form.number != link.attempts + 1:
@@ -167,7 +165,7 @@ def submit(
         )
         return _begin(draft, begun, method_id)
     payment_id = link.attempt_id("pay", form.number)
-    payment = owners.pay(draft, link, payment_id, form.token, form.return_url, calendar, limits)
+    payment = owners.pay(draft, link, payment_id, form.token, form.return_url, calendar)
     link = _begin(draft, replace(begun, payment_id=payment.id), payment.id)
     return _follow(draft, link, payment)
 
@@ -205,6 +203,13 @@ def abandon(draft: Draft, link_id: str, number: int, why: str) -> PaymentLink:
     return link
 
 
+def note_outage(draft: Draft, link_id: str) -> None:
+    """This account could not be reached, before any attempt began."""
+    link = draft.read(PaymentLink, link_id)
+    if (noted := _with_failed(link, draft.policy.account.name)) != link:
+        draft.put(noted)
+
+
 # Following an attempt.
 
 
@@ -218,7 +223,7 @@ def _follow(draft: Draft, link: PaymentLink, payment: Payment) -> PaymentLink:
         paid = replace(link, payment_id=payment.id, saved_method_id=payment.saved_method_id)
         return _complete(draft, paid, f"{payment.id} is {payment.state}")
     if payment.is_ended and payment.id == link.open_attempt_id:
-        return _fail(draft, link, payment.failure_reason)
+        return _fail(draft, link, payment.failure_reason, payment.account.name)
     return link
 
 
@@ -233,7 +238,7 @@ def follow_method(draft: Draft, method: SavedMethod) -> None:
         elif link.saved_method_id is None:
             draft.revise(link, f"{method.id} was saved", saved_method_id=method.id)
     elif link and method.state is FAILED and method.id == link.open_attempt_id:
-        _fail(draft, link, method.failure_reason)
+        _fail(draft, link, method.failure_reason, method.provider_account)
 
 
 def _complete(draft: Draft, link: PaymentLink, reason: str) -> PaymentLink:
@@ -241,11 +246,18 @@ def _complete(draft: Draft, link: PaymentLink, reason: str) -> PaymentLink:
     return draft.fire(link, "find_paid" if link.state is EXPIRED else "complete", reason, **cleared)
 
 
-def _fail(draft: Draft, link: PaymentLink, why: str | None) -> PaymentLink:
+def _fail(draft: Draft, link: PaymentLink, why: str | None, account: str) -> PaymentLink:
+    if why in TECHNICAL_REASONS:
+        link = _with_failed(link, account)
     reason = f"{link.open_attempt_id} ended: {why}"
     due_at = link.expires_at if link.state is OPEN else None
     ended = replace(link, open_attempt_id=None, failure_reason=why, due_at=due_at)
     return review(draft, draft.revise(ended, reason, "attempt_failed"))
+
+
+def _with_failed(link: PaymentLink, account: str) -> PaymentLink:
+    earlier = (each for each in link.failed_accounts if each != account)
+    return replace(link, failed_accounts=(*earlier, account))
 
 
 # Ending one.

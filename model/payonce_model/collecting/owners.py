@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from payonce_model.billing import periods, subscriptions
 from payonce_model.billing.records import Calendar, Renewal, Subscription
 from payonce_model.collecting.records import PaymentLink, Purpose
-from payonce_model.core.amount_limits import LimitsOf
 from payonce_model.core.draft import Draft
+from payonce_model.core.money import Money
 from payonce_model.core.records import Record
 from payonce_model.core.refusals import Invalid, illegal
 from payonce_model.lifecycles.order import OPEN
@@ -98,6 +98,13 @@ def is_payable(draft: Draft, link: PaymentLink) -> bool:
     return True
 
 
+def price_of(draft: Draft, link: PaymentLink) -> Money | None:
+    """What the method that is given here has to pay, at once or at each renewal."""
+    owner = _owner(draft, link)
+    amount = owner.plan.amount if isinstance(owner, Subscription) else link.amount
+    return Money(amount, link.currency) if amount and link.currency else None
+
+
 def is_being_paid(draft: Draft, link: PaymentLink) -> bool:
     """By a checkout, a renewal's own retry, or another link."""
     match _owner(draft, link):
@@ -177,12 +184,11 @@ def pay(
     token: str,
     return_url: str,
     calendar: Calendar,
-    limits: LimitsOf,
 ) -> Payment:
     """Refuses while the owner has another payment that is open."""
     params = replace(params_of(link), payment_method=token, return_url=return_url)
     if link.purpose is Purpose.ORDER:
-        return _check_out(draft, link, payment_id, params, limits)
+        return _check_out(draft, link, payment_id, params)
     if link.purpose is Purpose.RENEWAL:
         assert link.parent_id
         # A renewal numbers its own payments, so that its retries and its links share one count.
@@ -190,9 +196,7 @@ def pay(
     return create_payment(draft, payment_id, params)
 
 
-def _check_out(
-    draft: Draft, link: PaymentLink, payment_id: str, params: PaymentParams, limits: LimitsOf
-) -> Payment:
+def _check_out(draft: Draft, link: PaymentLink, payment_id: str, params: PaymentParams) -> Payment:
     """By paying, the customer approves the revision and the total that the page shows."""
     assert link.parent_id
     assert link.order_revision
@@ -208,5 +212,5 @@ def _check_out(
         save_method=link.save_method,
         link_id=link.id,
     )
-    check_out(draft, command, limits)
+    check_out(draft, command)
     return draft.read(Payment, payment_id)

@@ -66,6 +66,8 @@ class PaymentLink(Record):
     attempts: int = 0
     # The one payment, or method being saved, that has no outcome yet. It blocks every other.
     open_attempt_id: str | None = None
+    # Those that have met an outage or a technical refusal here, the latest last.
+    failed_accounts: tuple[str, ...] = ()
     # The rest are of the latest attempt.
     attempted_at: Instant | None = None
     checks: int = 0

@@ -1,7 +1,8 @@
 """The amounts that a provider takes. Its adapter declares them, and orders fit within them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import lcm
 from typing import TypeAlias
 
 
@@ -22,3 +23,9 @@ LimitsOf: TypeAlias = Callable[[str], AmountLimits]
 
 def no_limits(currency: str) -> AmountLimits:
     return AmountLimits()
+
+
+def strictest(limits: Sequence[AmountLimits]) -> AmountLimits:
+    """For a payment that may be taken at any of several accounts."""
+    minimum = max(each.minimum_charge for each in limits)
+    return AmountLimits(minimum, lcm(*(each.step for each in limits)))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from zlib import crc32
 
+from payonce_model.core.amount_limits import LimitsOf, no_limits
+from payonce_model.core.money import Money
 from payonce_model.core.provenance import Install
 from payonce_model.core.time import DAY, HOUR, MINUTE, SECOND, Duration
 
@@ -29,6 +31,10 @@ DEFAULT_ACCOUNT = "default"
 
 def _never(payment_method: str | None) -> bool:
     return False
+
+
+def _any_amount(money: Money) -> bool:
+    return True
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +93,9 @@ class Policy:
     account: ProviderAccount = field(default_factory=ProviderAccount)
     install: Install = field(default_factory=Install)
     risk: RiskRules = field(default_factory=RiskRules)
+    # What its provider takes, as the adapter declares.
+    limits_of: LimitsOf = no_limits
+    can_charge: Callable[[Money], bool] = _any_amount
     # Its rules at each of its accounts, by name. Empty if it has only this one.
     accounts: Mapping[str, "Policy"] = field(default_factory=dict, repr=False, compare=False)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from payonce_model.core.amount_limits import AmountLimits, LimitsOf, no_limits
+from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.draft import Draft
 from payonce_model.core.pools import Flow, Portion
 from payonce_model.core.refusals import Invalid, Refusal, RefusalCode, illegal
@@ -23,6 +23,7 @@ from payonce_model.orders.records import (
 )
 from payonce_model.payments.decide import decide
 from payonce_model.payments.inputs import Cancel
+from payonce_model.payments.records import Payment
 
 
 def ship(draft: Draft, order_id: str, tracking: str | None) -> Fulfilment:
@@ -57,14 +58,15 @@ def _fulfilment(draft: Draft, order: Order) -> Fulfilment:
     return draft.read(Fulfilment, order.fulfilment_id)
 
 
+def _refund_limits(draft: Draft, order: Order) -> AmountLimits:
+    """A refund goes to the account that took the money."""
+    payment = draft.get(Payment, order.card.payment_id) if order.card else None
+    policy = draft.policy.at(payment.account.name) if payment else draft.policy
+    return policy.limits_of(order.currency)
+
+
 def take_back(
-    draft: Draft,
-    order_id: str,
-    id: str,
-    lines: Sequence[Units],
-    *,
-    restock: bool,
-    limits_of: LimitsOf = no_limits,
+    draft: Draft, order_id: str, id: str, lines: Sequence[Units], *, restock: bool
 ) -> Return:
     order = draft.read(Order, order_id)
     if not ORDER.allows("return_all", order.state):
@@ -78,7 +80,7 @@ def take_back(
             detail = f"{kept[units.sku]} of {units.sku} can still be returned."
             raise Refusal(RefusalCode.RETURN_EXCEEDS_ORDER, detail)
     order = _return_units(draft, order, {u.sku: u.quantity for u in lines}, restock=restock)
-    order, repayments = tenders.repay(draft, order, limits_of(order.currency))
+    order, repayments = tenders.repay(draft, order, _refund_limits(draft, order))
     taken_back = Return(
         id=id,
         parent_id=order.id,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from payonce_model.core import recovery
-from payonce_model.core.amount_limits import LimitsOf, no_limits
+from payonce_model.core.amount_limits import AmountLimits, strictest
 from payonce_model.core.draft import Draft
 from payonce_model.core.pools import Balance, Flow, Portion
 from payonce_model.core.records import derived_id
@@ -14,8 +14,8 @@ from payonce_model.orders import following, pricing, promotions, repaying, tende
 from payonce_model.orders.products import ITEM, Product, out_of_stock
 from payonce_model.orders.records import Approval, Line, Order, Tender
 from payonce_model.payments.decide import open_payment
-from payonce_model.payments.methods import require_usable
-from payonce_model.payments.records import Payment, PaymentParams
+from payonce_model.payments.methods import account_of, require_usable_ways
+from payonce_model.payments.records import Fallback, Payment, PaymentParams
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,9 +30,11 @@ class Checkout:
     off_session: bool = False
     save_method: bool = False
     link_id: str | None = None
+    provider_account: str | None = None
+    fallbacks: tuple[Fallback, ...] = ()
 
 
-def check_out(draft: Draft, command: Checkout, limits_of: LimitsOf = no_limits) -> Order:
+def check_out(draft: Draft, command: Checkout) -> Order:
     order = draft.read(Order, command.order_id)
     approval = draft.read(Approval, command.approval_id)
     if approval.parent_id != order.id:
@@ -43,19 +45,26 @@ def check_out(draft: Draft, command: Checkout, limits_of: LimitsOf = no_limits) 
         )
     pricing.require_open(order, "checked out")
     pricing.require_no_cancellation(draft, order)
-    require_usable(draft, command.payment_method, order.customer_id)
+    whole = _params(order, order.total, command)
+    require_usable_ways(draft, whole)
     recovery.require_not_paid_before(draft, order.id)
     if command.wallet_ids:
         recovery.require_no_hold(draft)
     held = hold_goods(draft, order, approval, pricing.approved_lines(draft, order, approval))
     offers = _offers(draft, order, command.wallet_ids)
-    held = hold_tenders(draft, held, tenders.divide(order.total, offers, limits_of(order.currency)))
+    held = hold_tenders(draft, held, tenders.divide(order.total, offers, _limits(draft, whole)))
     if not held.card_amount:
         return start(draft, held, None)
     drawn = (f"{each.wallet_id}={each.amount}" for each in held.tenders if each.wallet_id)
     terms = approval.id, contents_of(order), *drawn
-    params = _params(order, held.card_amount, command)
+    params = replace(whole, amount=held.card_amount)
     return start(draft, held, open_payment(draft, command.payment_id, params, terms))
+
+
+def _limits(draft: Draft, params: PaymentParams) -> AmountLimits:
+    """The card's part is fixed before it is known which account will take it."""
+    accounts = account_of(draft, params), *(way.provider_account for way in params.fallbacks)
+    return strictest([draft.policy.at(each).limits_of(params.currency) for each in accounts])
 
 
 def contents_of(order: Order) -> str:
@@ -129,4 +138,6 @@ def _params(order: Order, amount: int, command: Checkout) -> PaymentParams:
         off_session=command.off_session,
         save_method=command.save_method,
         link_id=command.link_id,
+        provider_account=command.provider_account,
+        fallbacks=command.fallbacks,
     )

@@ -81,8 +81,7 @@ def create_payment(draft: Draft, id: str, params: PaymentParams) -> Payment:
     if params.reference and (holder := _holder_of(draft, params.reference)):
         detail = f"{holder.payment_id} has this reference, and has not failed or been canceled."
         raise ReferenceInUse(detail, payment_id=holder.payment_id)
-    for way in (params, *map(params.by, params.fallbacks)):
-        methods.require_usable(draft, way.payment_method, params.customer_id, way.provider_account)
+    methods.require_usable_ways(draft, params)
     return open_payment(draft, id, params)
 
 

@@ -155,6 +155,11 @@ def require_usable(
         raise Invalid(f"{method.id} is saved at {method.provider_account}, and works only there.")
 
 
+def require_usable_ways(draft: Draft, params: PaymentParams) -> None:
+    for way in (params, *map(params.by, params.fallbacks)):
+        require_usable(draft, way.payment_method, params.customer_id, way.provider_account)
+
+
 def account_of(draft: Draft, params: PaymentParams) -> str:
     if params.payment_method and is_saved_id(params.payment_method):
         return read_own(draft, params.payment_method, params.customer_id).provider_account

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Literal
 
+from payonce.billing import commands
 from payonce.billing.calendar import period_around, period_end
 from payonce.billing.routes import IntervalCount
 from payonce.db.paging import Window
@@ -20,7 +21,6 @@ from payonce.web.console.handlers import PAGE_ROWS
 from payonce_model.billing import budgets, changing, periods, subscriptions
 from payonce_model.billing.budgets import Budget
 from payonce_model.billing.records import Interval, Plan, Renewal, Subscription
-from payonce_model.core.calls import OperationKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
 from payonce_model.core.records import Record
@@ -155,11 +155,9 @@ class ChangePlan(OnSubscription):
     async def decision(self) -> Decision[Any]:
         currency, merchant = (await self.subscription()).plan.currency, self.merchant
         amount, self.is_prorated = self.amount("amount", currency), self.text("when", When) == "now"
-        if merchant.limits:
-            merchant.limits.check_amount(OperationKind.CHARGE, Money(amount, currency))
         every = Interval(self.text("interval", Interval)), self.number("every", IntervalCount)
         command = changing.PlanChange(self.id, not self.is_prorated, amount, *every)
-        return lambda draft: changing.change(draft, command, period_end, merchant.amount_limits)
+        return partial(commands.change_plan, merchant=merchant, command=command)
 
     def describe(self, draft: Draft, result: Any) -> Sequence[Effect]:
         effects = list(super().describe(draft, result))
@@ -191,7 +189,7 @@ class ReplaceMethod(OnSubscription):
 
         def replace(draft: Draft) -> Subscription:
             draft.read(SavedMethod, method_id)  # so that no provider's token passes unchecked
-            return subscriptions.replace_method(draft, self.id, method_id, None, period_end)
+            return commands.replace_method(draft, self.merchant, self.id, method_id)
 
         return replace
 

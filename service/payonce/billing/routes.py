@@ -7,6 +7,7 @@ from litestar.params import FromPath, JSONBody
 from msgspec import Meta
 from msgspec.structs import asdict
 
+from payonce.billing import commands
 from payonce.billing.calendar import period_around, period_end
 from payonce.billing.catalogs import CatalogFile, trust_of
 from payonce.billing.schemas import (
@@ -39,15 +40,13 @@ from payonce_model.billing.catalogs import Catalog
 from payonce_model.billing.records import RETRY_DAYS, Interval, Plan, Renewal, Subscription
 from payonce_model.billing.reservations import Estimate, Reservation
 from payonce_model.billing.subscriptions import Subscribe
-from payonce_model.core.calls import OperationKind
-from payonce_model.core.money import MAX_AMOUNT, Money
+from payonce_model.core.money import MAX_AMOUNT
 from payonce_model.core.time import DAY, SECOND
 from payonce_model.lifecycles.budget import BudgetState
 from payonce_model.lifecycles.catalog import CatalogState
 from payonce_model.lifecycles.renewal import RenewalState
 from payonce_model.lifecycles.reservation import ReservationState
 from payonce_model.lifecycles.subscription import SubscriptionState
-from payonce_model.payments.methods import is_saved_id
 
 IntervalCount = Annotated[int, Meta(ge=1, le=366)]
 # Eight retries, a day apart at least, are within what Visa and Mastercard allow.
@@ -71,6 +70,7 @@ class NewSubscription(Strict):
     paid_through_at: Time | None = None
     retry_days: RetryDays = RETRY_DAYS
     metadata: Annotated[dict[MetadataKey, MetadataValue], Meta(max_length=50)] | None = None
+    provider_account: Name | None = None
 
     def __post_init__(self) -> None:
         # They go on to payments, so they pass the same checks as one.
@@ -105,6 +105,7 @@ class ChangeSubscription(Strict):
 class NewMethod(Strict):
     payment_method: Name
     provider_customer_id: Name | None = None
+    provider_account: Name | None = None
 
 
 class CancelSubscription(Strict):
@@ -166,11 +167,6 @@ class ReservationQuery(ListQuery):
     state: ReservationState | None = None
 
 
-def _is_token(payment_method: str | None) -> bool:
-    """A provider's own token needs its customer there. A saved method knows that already."""
-    return payment_method is not None and not is_saved_id(payment_method)
-
-
 class BillingController(ApiController):
     tags = ("Billing",)
 
@@ -184,13 +180,6 @@ class BillingController(ApiController):
         self, data: JSONBody[NewSubscription], kernel: KernelDep, caller: CallerDep, decide: Decide
     ) -> Response[SubscriptionView]:
         """Start a subscription. Its first period is charged as it begins, unless an order paid."""
-        # Now, since its first charge may be months away.
-        if limits := caller.merchant.limits:
-            limits.check_amount(OperationKind.CHARGE, Money(data.amount, data.currency))
-            if data.payment_method:
-                limits.check_payment_method(data.payment_method)
-            if data.provider_customer_id or _is_token(data.payment_method):
-                limits.check_customer(data.provider_customer_id)
         cadence = data.interval, data.interval_count, data.time_zone
         command = Subscribe(
             caller.new_id(kernel, "sub"),
@@ -205,8 +194,9 @@ class BillingController(ApiController):
             instant(data.paid_through_at),
             data.retry_days,
             tuple(sorted((data.metadata or {}).items())),
+            data.provider_account,
         )
-        return await decide(subscriptions.create, command, period_end)
+        return await decide(commands.create, caller.merchant, command)
 
     list_subscriptions = listing(
         "/subscriptions", Subscription, SubscriptionView, SubscriptionQuery
@@ -227,19 +217,12 @@ class BillingController(ApiController):
         self,
         subscription_id: FromPath[str],
         data: JSONBody[NewMethod],
-        kernel: KernelDep,
         caller: CallerDep,
         decide: Decide,
     ) -> Response[SubscriptionView]:
         """Replace the saved payment method. A period that is due is charged to it at once."""
-        method, customer = data.payment_method, data.provider_customer_id
-        if limits := caller.merchant.limits:
-            limits.check_payment_method(method)
-            if customer or _is_token(method):
-                known = await kernel.load(caller.merchant.id, Subscription, subscription_id)
-                limits.check_customer(customer or known.provider_customer_id)
         return await decide(
-            subscriptions.replace_method, subscription_id, method, customer, period_end
+            commands.replace_method, caller.merchant, subscription_id, **asdict(data)
         )
 
     @post(
@@ -266,18 +249,13 @@ class BillingController(ApiController):
         self,
         subscription_id: FromPath[str],
         data: JSONBody[ChangeSubscription],
-        kernel: KernelDep,
         caller: CallerDep,
         decide: Decide,
     ) -> Response[SubscriptionView]:
         """Change the price or the interval, and keep the billing day. `now` is prorated."""
-        merchant = caller.merchant
-        if merchant.limits and data.amount:
-            plan = (await kernel.load(merchant.id, Subscription, subscription_id)).plan
-            merchant.limits.check_amount(OperationKind.CHARGE, Money(data.amount, plan.currency))
         wanted = data.amount, data.interval, data.interval_count
         command = changing.PlanChange(subscription_id, data.when == "period_end", *wanted)
-        return await decide(changing.change, command, period_end, merchant.amount_limits)
+        return await decide(commands.change_plan, caller.merchant, command)
 
     @post(
         "/subscriptions/{subscription_id:str}/pause",

@@ -29,6 +29,7 @@ from payonce.billing.calendar import period_end
 from payonce.clock import to_datetime
 from payonce.codec import decode
 from payonce.collecting import locales
+from payonce.collecting.offers import Offer, choices_among, form_for, offers_for
 from payonce.errors import Problem, found, invalid_request, not_found
 from payonce.fields import MAX_METHOD_LENGTH
 from payonce.kernel.execute import CommandContext, Kernel
@@ -38,17 +39,19 @@ from payonce.logs import log_request
 from payonce.payments.methods import carry_on, ensure_provider_customer
 from payonce.providers.sandbox.actions import Authenticate
 from payonce.providers.sandbox.adapter import SandboxProvider
-from payonce.providers.vault import BrowserForm, Collects, Purchase
+from payonce.providers.sandbox.holders import holder_of
+from payonce.providers.vault import BrowserForm
 from payonce.settings import MERCHANT_ID
 from payonce.web import problems
 from payonce.web.admission import Traffic
 from payonce_model.collecting import links, owners
 from payonce_model.collecting.records import PaymentLink, Purpose, address_of, link_id_at
-from payonce_model.core.money import Money
 from payonce_model.core.time import MINUTE, SECOND
 from payonce_model.lifecycles.payment_link import OPEN
+from payonce_model.lifecycles.saved_method import PENDING
+from payonce_model.payments.declines import TECHNICAL_REASONS
 from payonce_model.payments.methods import SavedMethod
-from payonce_model.payments.records import Payment
+from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Payment
 
 ROOT = "/pay"
 # No merchant's id begins with an underscore.
@@ -86,24 +89,14 @@ def url_of(request: AnyRequest, merchant: Merchant, link: PaymentLink) -> str:
     return f"{base.rstrip('/')}{ROOT}/{merchant.id}/{address}"
 
 
-def form_for(merchant: Merchant, link: PaymentLink) -> BrowserForm:
-    money = Money(link.amount, link.currency) if link.amount and link.currency else None
-    purchase = Purchase(money, link.currency, link.capture, link.save_method)
-    return _collector(merchant).browser_form(purchase)
-
-
-def _collector(merchant: Merchant) -> Collects:
-    if not isinstance(merchant.provider, Collects):
-        raise invalid_request(f"{merchant.provider_name} has no form for a payment page.")
-    return merchant.provider
-
-
 class _CustomerContext(CommandContext):
     is_asked = True
 
 
 @dataclass(frozen=True, slots=True)
 class _Visit:
+    """Its merchant is at the preferred account, until `at` gives another."""
+
     request: AnyRequest
     kernel: Kernel
     merchant: Merchant
@@ -112,6 +105,18 @@ class _Visit:
     @property
     def url(self) -> str:
         return url_of(self.request, self.merchant, self.link)
+
+    def at(self, account: str) -> "_Visit":
+        return replace(self, merchant=self.merchant.at(account))
+
+    async def attempt(self, id: str) -> Payment | SavedMethod:
+        if self.link.purpose is Purpose.SAVE_METHOD:
+            return await self.kernel.load(self.merchant.id, SavedMethod, id)
+        return await self.kernel.load(self.merchant.id, Payment, id)
+
+    async def offers(self) -> list[Offer]:
+        found: list[Offer] = await self.execute(offers_for, preferred=self.merchant, link=self.link)
+        return found
 
     def execute(self, decision: Any, **arguments: Any) -> Awaitable[Any]:
         context = _CustomerContext(self.merchant, ACTOR)
@@ -125,6 +130,10 @@ class _Visit:
     def admitted(self) -> Iterator[None]:
         with self.request.app.state.service.admission.place(Traffic.CUSTOMER, self.merchant.id):
             yield
+
+
+def _account_of(attempt: Payment | SavedMethod) -> str:
+    return attempt.account.name if isinstance(attempt, Payment) else attempt.provider_account
 
 
 async def _arrive(request: AnyRequest, merchant_id: str, address: str) -> _Visit:
@@ -145,8 +154,10 @@ async def show_page(
     visit = await _arrive(request, merchant_id, address)
     with visit.admitted():
         if "returned" in request.query_params:
-            name = form_for(visit.merchant, visit.link).result_parameter
-            await _check(visit, result=request.query_params.get(name) if name else None)
+            if attempt_id := visit.link.open_attempt_id:
+                there = visit.at(_account_of(await visit.attempt(attempt_id)))
+                name = form_for(there.merchant, visit.link).result_parameter
+                await _check(there, result=request.query_params.get(name) if name else None)
             # This also takes the provider's secrets out of the address bar.
             return visit.reload()
         return await _render(visit)
@@ -164,7 +175,7 @@ async def take_form(
     with visit.admitted():
         match form.get("step"):
             case "pay":
-                refusal = await _pay(visit, number, form.get("token", ""))
+                refusal = await _pay(visit, number, form.get("token", ""), form.get("way"))
             case "abandon":
                 await _abandon(visit, number, "canceled_by_customer")
             case "pass" | "fail" as verdict:
@@ -176,29 +187,40 @@ async def take_form(
     return visit.reload(refusal)
 
 
-async def _pay(visit: _Visit, number: int, token: str) -> str | None:
-    """Returns the code of a refusal."""
-    kernel, merchant, link = visit.kernel, visit.merchant, visit.link
-    if not _collector(merchant).is_browser_token(token):
+async def _pay(visit: _Visit, number: int, token: str, way: str | None) -> str | None:
+    """Returns the code of a refusal. A token works only at the account whose form gave it."""
+    offers = await visit.offers()
+    chosen = next((each for each in offers if way in (None, each.id) and each.accepts(token)), None)
+    if chosen is None:
         return "no_method"
+    visit = visit.at(chosen.merchant.account_name)
+    kernel, merchant, link = visit.kernel, visit.merchant, visit.link
     if link.save_method and link.state is OPEN:
-        await ensure_provider_customer(kernel, merchant, ACTOR, link.customer_id)
+        try:
+            await ensure_provider_customer(kernel, merchant, ACTOR, link.customer_id)
+        except Problem:
+            await visit.execute(links.note_outage, link_id=link.id)
+            return PROVIDER_UNAVAILABLE
     form = links.Submission(number, token, f"{visit.url}?returned=1")
-    submitting = partial(
-        links.submit, link_id=link.id, form=form, calendar=period_end, limits=merchant.amount_limits
-    )
+    submitting = partial(links.submit, link_id=link.id, form=form, calendar=period_end)
     reply = await answer(kernel, Caller(merchant, ACTOR), submitting)
     if reply.status >= 400:
         return str(decode(reply.body, dict[str, Any])["code"])
     if link.purpose is Purpose.SAVE_METHOD:
-        await _check(visit)
+        method = await _check(visit)
+        if method and method.state is PENDING and not method.setup_id and len(offers) > 1:
+            # A setup moves no money, so there is no need to wait until the provider answers.
+            await _abandon(visit, number, PROVIDER_UNAVAILABLE)
     return None
 
 
-async def _check(visit: _Visit, *, is_back: bool = False, result: str | None = None) -> None:
+async def _check(
+    visit: _Visit, *, is_back: bool = False, result: str | None = None
+) -> SavedMethod | None:
     if method := await visit.execute(links.check, link_id=visit.link.id, action_result=result):
         who = visit.kernel, visit.merchant, ACTOR
-        await carry_on(*who, method, is_back=is_back, action_result=result)
+        return await carry_on(*who, method, is_back=is_back, action_result=result)
+    return None
 
 
 async def _abandon(visit: _Visit, number: int, why: str) -> None:
@@ -207,16 +229,20 @@ async def _abandon(visit: _Visit, number: int, why: str) -> None:
 
 async def _play_bank(visit: _Visit, number: int, *, passed: bool) -> None:
     """The sandbox's 3-D Secure, which this page stands in for."""
-    link, provider = visit.link, visit.merchant.provider
-    if not isinstance(provider, SandboxProvider):
+    link = visit.link
+    if not any(each.is_sandbox for each in visit.merchant.accounts.values()):
         raise not_found("link")
     if not link.open_attempt_id or number != link.attempts:
         return
-    if link.purpose is not Purpose.SAVE_METHOD:
-        payment = await visit.kernel.load(visit.merchant.id, Payment, link.open_attempt_id)
-        if charge_id := payment.provider_charge_id:
+    attempt = await visit.attempt(link.open_attempt_id)
+    visit = visit.at(account := _account_of(attempt))
+    if not isinstance(provider := visit.merchant.provider, SandboxProvider):
+        raise not_found("link")
+    if isinstance(attempt, Payment):
+        if charge_id := attempt.provider_charge_id:
+            holder = holder_of(visit.merchant.id, account)
             with suppress(Problem):  # another tab has answered
-                await provider.sandbox.perform(visit.merchant.id, charge_id, Authenticate(passed))
+                await provider.sandbox.perform(holder, charge_id, Authenticate(passed))
     elif not passed:
         await _abandon(visit, number, "authentication_failed")
     await _check(visit, is_back=True)
@@ -225,15 +251,13 @@ async def _play_bank(visit: _Visit, number: int, *, passed: bool) -> None:
 async def _render(visit: _Visit) -> Template:
     request, kernel, merchant = visit.request, visit.kernel, visit.merchant
     link: PaymentLink = await visit.execute(links.read, id=visit.link.id)
-    attempt: Payment | SavedMethod | None = None
-    if link.payment_id:
-        attempt = await kernel.load(merchant.id, Payment, link.payment_id)
-    elif method_id := link.open_attempt_id or link.saved_method_id:
-        attempt = await kernel.load(merchant.id, SavedMethod, method_id)
+    visit = replace(visit, link=link)
+    attempt_id = link.payment_id or link.open_attempt_id or link.saved_method_id
+    attempt = await visit.attempt(attempt_id) if attempt_id else None
     now = kernel.clock()
     is_stopping = isinstance(attempt, Payment) and attempt.stop
     action = attempt.next_action if attempt and not is_stopping else None
-    step, form = "form", None
+    step, form, chosen, choices = "form", None, None, []
     if link.state is not OPEN:
         step = link.state
     elif link.open_attempt_id:
@@ -242,9 +266,12 @@ async def _render(visit: _Visit) -> Template:
         step = "busy"
     elif now < link.next_attempt_at:
         step = "paused"
-    if step in ("form", "challenge"):
-        form = form_for(merchant, link)
-        if step == "form" and form.more_options:
+    if step == "challenge" and attempt:
+        form = form_for(merchant.at(_account_of(attempt)), link)
+    elif step == "form":
+        choices, way = choices_among(await visit.offers()), request.query_params.get("way")
+        chosen = next((each for each in choices if each.id == way), choices[0])
+        if (form := chosen.form).more_options:
             form = replace(form, options={**form.options, **await form.more_options()})
     locale = locales.customers_locale(link.locale, request.headers.get("accept-language", ""))
     zone = kernel.time_zone(merchant.id)
@@ -261,6 +288,14 @@ async def _render(visit: _Visit) -> Template:
         "is_paid": step == "expired" and await visit.execute(owners.is_paid, link=link),
         "step": step,
         "form": form,
+        "choices": choices,
+        "chosen": chosen,
+        "is_technical": link.failure_reason in TECHNICAL_REASONS,
+        "is_rerouted": bool(
+            chosen
+            and link.failed_accounts
+            and chosen.merchant.account_name not in link.failed_accounts
+        ),
         "action": action,
         "payment": attempt if isinstance(attempt, Payment) else None,
         "method": attempt and (attempt.method if isinstance(attempt, Payment) else attempt.details),

@@ -10,7 +10,8 @@ from msgspec.structs import asdict, replace
 
 from payonce.codec import decode, encode
 from payonce.collecting.locales import locale_named
-from payonce.collecting.page import form_for, url_of
+from payonce.collecting.offers import offers_for
+from payonce.collecting.page import url_of
 from payonce.collecting.schemas import PaymentLinkView, PaymentMethodView, link_view, method_view
 from payonce.db.paging import Page
 from payonce.errors import invalid_request
@@ -39,9 +40,8 @@ from payonce.web.request import ApiRequest
 from payonce.web.schemas import ListQuery, Strict, currency, instant
 from payonce_model.collecting import links
 from payonce_model.collecting.records import PaymentLink
-from payonce_model.core.calls import CaptureMode, OperationKind
+from payonce_model.core.calls import CaptureMode
 from payonce_model.core.draft import Draft
-from payonce_model.core.money import Money
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.payment_link import LinkState
 from payonce_model.lifecycles.saved_method import ACTIVE, MethodState
@@ -113,6 +113,7 @@ class NewPaymentMethod(Strict):
     customer_id: Name
     payment_method: Method
     return_url: Url | None = None
+    provider_account: Name | None = None
 
     def __post_init__(self) -> None:
         NewPayment(1, "USD", self.customer_id, return_url=self.return_url)
@@ -134,11 +135,9 @@ def link_decision(
     new = links.NewLink(seed=caller.new_id(kernel, "seed"), **fields)
 
     def create(draft: Draft) -> PaymentLink:
+        link = links.create(draft, new)
         # So that the merchant hears of what is wrong, and not the customer.
-        link, limits = links.create(draft, new), caller.merchant.limits
-        if limits and link.amount and link.currency:
-            limits.check_amount(OperationKind.CHARGE, Money(link.amount, link.currency))
-        form_for(caller.merchant, link)
+        offers_for(draft, caller.merchant, link)
         return link
 
     return create
@@ -194,6 +193,7 @@ class CollectingController(ApiController):
         self, data: JSONBody[NewPaymentMethod], kernel: KernelDep, caller: CallerDep
     ) -> Response[PaymentMethodView]:
         """Save a method without a payment. The answer is 201 whatever came of it: read `state`."""
+        caller = replace(caller, merchant=caller.merchant.at(data.provider_account))
         if caller.merchant.limits:
             caller.merchant.limits.check_payment_method(data.payment_method)
         await ensure_provider_customer(kernel, caller.merchant, caller.actor, data.customer_id)

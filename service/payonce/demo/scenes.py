@@ -12,7 +12,7 @@ import httpx
 from payonce.clock import system_clock
 from payonce.demo.results import ANY, Line, Results
 from payonce.demo.server import PAYONCE, environment, wait_until
-from payonce.demo.shop import RECOVERY_SECONDS, Shop
+from payonce.demo.shop import BACKUP, RECOVERY_SECONDS, SECOND_ACCOUNT, Shop
 from payonce.providers.sandbox.events import SIGNATURE_HEADER, write_event
 from payonce.providers.signatures import sign
 from payonce_model.core.calls import ChargeSeen, ChargeStatus
@@ -159,6 +159,29 @@ def _retry(shop: Shop, payment: Any, key: str) -> tuple[str, int]:
     which = "same" if reply.json().get("id") == payment["id"] else "another"
     answer = reply.json()["code"] if reply.is_error else f"{which} payment"
     return f"{reply.status_code} {answer}", shop.charges(payment["id"])
+
+
+def failover(shop: Shop) -> Results:
+    shop.server.kill()
+    (shop.server.folder / "payonce.toml").write_text(SECOND_ACCOUNT)
+    shop.server.start()
+
+    def line(label: str, first: str, second: str, expected: tuple[str, str, int]) -> Line:
+        fallback = {"provider_account": BACKUP, "payment_method": f"pm_sandbox_{second}"}
+        made = shop.pay(5000, payment_method=f"pm_sandbox_{first}", fallbacks=[fallback])
+        payment = shop.wait_for_outcome(made.raise_for_status().json()["id"])
+        tried = ", ".join("AB"[each["provider_account"] == BACKUP] for each in payment["attempts"])
+        return Line(label, (tried, payment["state"], shop.charges(payment["id"])), expected)
+
+    lines = [
+        line("A charges, and its answer is lost", "dropped", "normal", ("A", "succeeded", 1)),
+        line("A declines", "decline", "normal", ("A", "failed", 0)),
+        line("A is down", "down", "normal", ("A, B", "succeeded", 1)),
+        line("A is down, and B's answer is lost", "down", "dropped", ("A, B", "succeeded", 1)),
+        line("A is known to be down", "down", "normal", ("B", "succeeded", 1)),
+    ]
+    headings = ("Of the providers A and B", "Tried", "In the end", "Charges at both")
+    return Results("An outage moves a payment on, and a lost answer never does", headings, lines)
 
 
 def restore(shop: Shop) -> Results:
@@ -339,6 +362,7 @@ SCENES: tuple[Callable[[Shop], Results], ...] = (
     ledger_totals,
     payout,
     closing_report,
+    failover,  # it adds a second provider account
     restore,  # it leaves a hold, and its case
 )
 

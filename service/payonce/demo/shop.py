@@ -9,6 +9,9 @@ from payonce.demo.server import ServerProcess, wait_until
 
 # A payment that a crash interrupted must have its outcome within this.
 RECOVERY_SECONDS = 20.0
+BACKUP = "backup"
+# In payonce.toml.
+SECOND_ACCOUNT = f'[merchants.default.accounts.{BACKUP}]\nprovider = "sandbox"\n'
 
 
 class Shop:
@@ -22,10 +25,11 @@ class Shop:
     def post(self, path: str, key: str | None = None, **body: object) -> httpx.Response:
         return self.client.post(path, json=body, headers={"Idempotency-Key": key or uuid4().hex})
 
-    def pay(self, amount: int, key: str | None = None) -> httpx.Response:
+    def pay(self, amount: int, key: str | None = None, **fields: object) -> httpx.Response:
         """Each key has its own customer, so that the velocity rule never applies."""
         key = key or uuid4().hex
-        return self.post("/payments", key, amount=amount, currency="USD", customer_id=f"cus_{key}")
+        fields |= {"amount": amount, "currency": "USD", "customer_id": f"cus_{key}"}
+        return self.post("/payments", key, **fields)
 
     def pay_until_answered(self, amount: int, key: str) -> httpx.Response:
         """As the API asks of a client: the same key again, for as long as it is told to wait."""

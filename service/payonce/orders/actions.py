@@ -100,7 +100,6 @@ class TakeReturn(OnOrder):
             id=self.new_id("ret"),
             lines=lines,
             restock="restock" in self.typed,
-            limits_of=self.merchant.amount_limits,
         )
 
 

@@ -9,6 +9,7 @@ from msgspec import UNSET, Meta, UnsetType, field
 from msgspec.structs import asdict
 
 from payonce.fields import MetadataKey, MetadataValue, Method, Name, Prose, Total, Url
+from payonce.kernel.idempotency import check_params
 from payonce.orders.schemas import (
     ApprovalView,
     CancellationView,
@@ -16,8 +17,8 @@ from payonce.orders.schemas import (
     OrderView,
     ReturnView,
 )
-from payonce.payments.commands import prepare_method
-from payonce.payments.routes import NewPayment
+from payonce.payments.commands import prepare_ways
+from payonce.payments.routes import Fallbacks, NewPayment, fallbacks_in
 from payonce.web.controller import ApiController, CallerDep, Decide, KernelDep
 from payonce.web.guards import admin, finance
 from payonce.web.problems import ILLEGAL
@@ -41,6 +42,7 @@ from payonce_model.orders.records import (
     Units,
 )
 from payonce_model.payments.methods import is_browser_data
+from payonce_model.payments.records import Payment, PaymentParams
 
 
 class NewLine(Strict):
@@ -111,6 +113,8 @@ class CheckoutRequest(Strict):
     return_url: Url | None = None
     off_session: bool = False
     save_method: bool = False
+    provider_account: Name | None = None
+    fallbacks: Fallbacks | None = None
 
     def __post_init__(self) -> None:
         refuse_repeats(self.wallet_ids, "wallet_ids")
@@ -239,16 +243,29 @@ class OrderController(ApiController):
         decide: Decide,
     ) -> Response[OrderView]:
         """Pay from the wallets, then by card. It is 200 whatever came of it: read `state`."""
-        tenders = tuple(data.wallet_ids), data.payment_method, data.return_url
-        how = data.off_session, data.save_method
-        if (limits := caller.merchant.limits) and is_browser_data(data.payment_method):
+        merchant, wallet_ids, how = caller.merchant, tuple(data.wallet_ids), asdict(data)
+        how["fallbacks"] = fallbacks_in(data.fallbacks)
+        del how["approval_id"], how["wallet_ids"]
+        limits = merchant.at(data.provider_account).limits
+        if limits and is_browser_data(data.payment_method):
             # The card's part is checked after the decision, by when this has left the payment.
             limits.check_payment_method(data.payment_method)
-        if any(how):
-            order = await kernel.load(caller.merchant.id, Order, order_id)
-            await prepare_method(kernel, caller, order.customer_id, data.payment_method, *how)
-        command = Checkout(order_id, data.approval_id, caller.new_id(kernel, "pay"), *tenders, *how)
-        return await decide(check_out, command, caller.merchant.amount_limits)
+        if data.off_session or data.save_method or data.fallbacks:
+            order = await kernel.load(merchant.id, Order, order_id)
+            whole = PaymentParams(order.total, order.currency, order.customer_id, **how)
+            await prepare_ways(kernel, caller, whole)
+        payment_id = caller.new_id(kernel, "pay")
+        command = Checkout(order_id, data.approval_id, payment_id, wallet_ids, **how)
+
+        def decision(draft: Draft) -> Order:
+            order = check_out(draft, command)
+            if command.fallbacks and order.card and order.card.payment_id == payment_id:
+                params = draft.read(Payment, payment_id).params
+                for way in params.fallbacks:
+                    check_params(merchant.at(way.provider_account), params.by(way))
+            return order
+
+        return await decide(decision)
 
     @post("/orders/{order_id:str}/ship", guards=[admin], status_code=200, refusals=[ILLEGAL])
     async def ship_order(
@@ -283,10 +300,7 @@ class OrderController(ApiController):
     ) -> Response[ReturnView]:
         """Take units back, and repay what they cost to the tenders that paid."""
         new_id, lines = caller.new_id(kernel, "ret"), units_in(data.lines)
-        limits = caller.merchant.amount_limits
-        return await decide(
-            aftersales.take_back, order_id, new_id, lines, restock=data.restock, limits_of=limits
-        )
+        return await decide(aftersales.take_back, order_id, new_id, lines, restock=data.restock)
 
     list_returns = listing("/returns", Return, ReturnView, ReturnQuery)
     get_return = showing("/returns/{return_id:str}", Return, ReturnView)

@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from msgspec.structs import replace
-
 from payonce.errors import invalid_request
 from payonce.kernel.execute import CommandContext, Decision, Kernel
 from payonce.kernel.idempotency import Caller, Reply, answer, check_params, earlier_reply
@@ -22,7 +20,11 @@ from payonce_model.payments.records import Payment, PaymentParams, Refund
 
 
 async def create_payment(kernel: Kernel, caller: Caller, params: PaymentParams) -> Reply:
-    await _prepare_ways(kernel, caller, params)
+    for way in (params, *map(params.by, params.fallbacks)):
+        # A saved method says which account it is at, so the decision's result is checked instead.
+        if way.provider_account or not is_saved_id(way.payment_method):
+            check_params(caller.merchant.at(way.provider_account), way)
+    await prepare_ways(kernel, caller, params)
     payment_id = caller.new_id(kernel, "pay")
     reply = await answer(
         kernel, caller, partial(model.create_payment, id=payment_id, params=params), 201
@@ -34,46 +36,33 @@ async def create_payment(kernel: Kernel, caller: Caller, params: PaymentParams) 
     return reply
 
 
-async def _prepare_ways(kernel: Kernel, caller: Caller, params: PaymentParams) -> None:
+async def prepare_ways(kernel: Kernel, caller: Caller, params: PaymentParams) -> None:
     """A way to pay whose account cannot be asked is left out, unless they all are."""
     ways = [params, *map(params.by, params.fallbacks)]
-    callers = [replace(caller, merchant=caller.merchant.at(w.provider_account)) for w in ways]
-    for way, there in zip(ways, callers, strict=True):
-        # A saved method says which account it is at, so the decision's result is checked instead.
-        if way.provider_account or not is_saved_id(way.payment_method):
-            check_params(there.merchant, way)
+    accounts = [caller.merchant.at(way.provider_account) for way in ways]
     failures = []
-    for way, there in zip(ways, callers, strict=True):
-        how = way.off_session, way.save_method, way.provider_customer_id
+    for way, there in zip(ways, accounts, strict=True):
         try:
-            await prepare_method(kernel, there, way.customer_id, way.payment_method, *how)
+            await _prepare(kernel, there, caller.actor, way)
         except VaultUnavailable as failure:
             failures.append(failure)
     if len(failures) == len(ways):
         raise failures[0]
 
 
-async def prepare_method(
-    kernel: Kernel,
-    caller: Caller,
-    customer_id: str,
-    payment_method: str | None,
-    off_session: bool,
-    save_method: bool,
-    provider_customer_id: str | None = None,
-) -> None:
+async def _prepare(kernel: Kernel, merchant: Merchant, actor: str, way: PaymentParams) -> None:
     """Checks how a request would pay, and makes the provider's customer if it saves a method."""
-    merchant, theirs = caller.merchant, provider_customer_id
-    if is_saved_id(payment_method):
+    theirs = way.provider_customer_id
+    if is_saved_id(way.payment_method):
         if theirs:
             raise invalid_request("A saved method has its own - at `$.provider_customer_id`")
         return
-    if off_session and save_method:
+    if way.off_session and way.save_method:
         raise invalid_request("Only a customer who is present can agree to `save_method`.")
-    if merchant.limits and (theirs or off_session):
+    if merchant.limits and (theirs or way.off_session):
         merchant.limits.check_customer(theirs)
-    if save_method and not theirs:
-        await ensure_provider_customer(kernel, merchant, caller.actor, customer_id)
+    if way.save_method and not theirs:
+        await ensure_provider_customer(kernel, merchant, actor, way.customer_id)
 
 
 async def run_command(

@@ -67,6 +67,13 @@ class NewFallback(Strict):
     provider_customer_id: Name | None = None
 
 
+Fallbacks = Annotated[list[NewFallback], Meta(max_length=5)]
+
+
+def fallbacks_in(given: list[NewFallback] | None) -> tuple[Fallback, ...]:
+    return tuple(Fallback(**asdict(each)) for each in given or ())
+
+
 class NewPayment(Strict):
     amount: Amount
     currency: CurrencyText
@@ -81,7 +88,7 @@ class NewPayment(Strict):
     off_session: bool = False
     provider_customer_id: Name | None = None
     provider_account: Name | None = None
-    fallbacks: Annotated[list[NewFallback], Meta(max_length=5)] | None = None
+    fallbacks: Fallbacks | None = None
 
     def __post_init__(self) -> None:
         # Before the fingerprint is taken, so that "usd" and "USD" are the same request.
@@ -114,6 +121,7 @@ class PaymentQuery(ListQuery):
     idempotency_key: Name | None = None
     amount: Amount | None = None
     q: Annotated[Name, Meta(description=_WORDS)] | None = None
+    provider_account: Name | None = None
 
 
 class FullRefund(Strict):
@@ -178,7 +186,7 @@ class PaymentController(ApiController):
         """Charge a customer. The answer is 201 whatever came of it: read `state`."""
         fields = asdict(data)
         fields["metadata"] = tuple(sorted((data.metadata or {}).items()))
-        fields["fallbacks"] = tuple(Fallback(**asdict(each)) for each in data.fallbacks or ())
+        fields["fallbacks"] = fallbacks_in(data.fallbacks)
         caller = replace(caller, sees_secret=True)
         return respond(await commands.create_payment(kernel, caller, PaymentParams(**fields)))
 

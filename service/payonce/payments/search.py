@@ -5,18 +5,20 @@ ada           a word of its reference, description or metadata
 *4242         its card's last digits
 =1250, +400   its amount, and what was captured if that is less
 !ch_1         the charge of an earlier attempt
+>eu>us        a failover, from one provider account to another
 @ada\\nAda     its customer's id without its case, and then as it is, if the two differ
 """
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from payonce.db.search import MAX_WORD, fold, words_of
 from payonce_model.core.money import EXPONENTS
 from payonce_model.payments.records import DIGEST_OF, OWN_REFERENCES, Payment
 
-NUMBER, CARD, AMOUNT, CAPTURED, PROVIDER_ID, CUSTOMER = "#*=+!@"
+NUMBER, CARD, AMOUNT, CAPTURED, PROVIDER_ID, CUSTOMER, FAILOVER = "#*=+!@>"
 ALL_EXPONENTS = sorted(set(EXPONENTS.values()))
 
 _NUMBERED = re.compile(r"(?:[^\W\d]+|0)0*([1-9][0-9]*)")
@@ -69,5 +71,7 @@ def searchable_payment(payment: Payment) -> Searchable:
     if payment.method and payment.method.last4:
         labels.append(CARD + payment.method.last4)
     labels += [PROVIDER_ID + each.charge_id for each in payment.attempts[:-1] if each.charge_id]
+    accounts = (FAILOVER + each.account.name for each in payment.attempts)
+    labels += map("".join, pairwise(accounts))
     texts = params.customer_id, params.reference, params.description, params.metadata
     return Searchable(*texts, tuple(labels))

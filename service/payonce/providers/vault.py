@@ -72,6 +72,8 @@ class BrowserForm:
     result_parameter: str | None = None
     # Those that the provider must be asked for. It never raises.
     more_options: Callable[[], Awaitable[Mapping[str, object]]] | None = None
+    # What a customer calls this way to pay. Of forms with one label, the page offers one at a time.
+    label: str = "Card"
 
 
 @runtime_checkable

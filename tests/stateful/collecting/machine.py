@@ -1,7 +1,7 @@
 """Customers' tabs at payment links, racing each other, a checkout and a renewal's own retry.
 
 It runs on the whole service, through HTTP alone. A rule's request may be held back, and is then
-sent together with the next.
+sent together with the next. The merchant has two provider accounts.
 """
 
 import sys
@@ -16,10 +16,11 @@ from tests.stateful.campaign import Broken
 from tests.stateful.system.deployment import CALM, COMMIT_FAULTS, Course, Deployment
 from tests.support import shopping, subscribing
 from tests.support.books import audit
-from tests.support.paying import Tab, link_for, new_link
+from tests.support.paying import Tab, link_for, new_link, way_at
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 PURPOSES = ("payment", "order", "renewal", "save_method")
+ACCOUNTS = ("default", "backup")
 FAULTS = (*COMMIT_FAULTS, "overlap")
 BEHAVIOURS = ("decline", "challenge", "normal", "pending", "silent", "dropped", "late", "down")
 # Past each deadline in turn: an attempt, the resend window, 3-D Secure, and the link's own.
@@ -89,6 +90,13 @@ class Collecting(RuleBasedStateMachine):
         self._send(f"tab {tab} pays by {card}", page, "pay", f"pm_sandbox_{card}", course=course)
         if is_alone:
             self.world.check(Form(link["id"], shown, before, self._read(link)["attempts"]))
+
+    @rule(tab=tabs, account=st.sampled_from(ACCOUNTS[::-1]))
+    def take_the_form_of(self, tab, account):
+        """As a tab has that was loaded while the other account was down."""
+        self.world.count("rule", "take_the_form_of")
+        self.world.say(f"tab {tab} has the form of {account}")
+        self.tabs[tab].way = way_at(self.world, account)
 
     @rule(tab=tabs)
     def reload(self, tab):
@@ -192,6 +200,13 @@ class Collecting(RuleBasedStateMachine):
             world.check(Link(*named, made, methods))
             world.count("ending", (self.purpose, link["state"]))
             world.count("expiry", link["expiry_reason"])
+            if link["state"] == "completed":
+                (winner,) = (
+                    each
+                    for each in payments + saved
+                    if each["id"] == (link["payment_id"] or link["saved_method_id"])
+                )
+                world.count("account", (self.purpose, winner["provider_account"]))
         if owner:
             paid = [payment for payment in payments if payment["state"] == "succeeded"]
             world.check(Payable(owner["id"], owner["state"] == "paid", charges.total(), len(paid)))

@@ -11,6 +11,16 @@ PLANTED = {
         "link_ignores_its_open_attempt", "a_link_charges_once", IGNORES_ITS_ATTEMPT
     ): scenes.second_tab_during_a_challenge,
     plant(
+        "link_has_an_attempt_at_each_account",
+        "a_link_charges_once",
+        (
+            LINKS + "submit",
+            " or link.open_attempt_id",
+            " or (link.open_attempt_id"
+            " and draft.read(Payment, link.open_attempt_id).account == draft.policy.account)",
+        ),
+    ): scenes.other_accounts_form_during_a_challenge,
+    plant(
         "completed_link_takes_another_form",
         "a_link_charges_once",
         (LINKS + "submit", "link.state is not OPEN", "link.state is EXPIRED"),

@@ -87,6 +87,36 @@ def each_commit_fails(machine):
         machine.pay(0, "decline", Course(fault, 1, 5))
 
 
+def other_accounts_form_during_a_challenge(machine):
+    machine.begin("payment")
+    machine.take_the_form_of(0, "backup")
+    machine.pay(0, "challenge", CALM)
+    machine.tabs[1].next_attempt += 1
+    machine.pay(1, "normal", CALM)
+    machine.answer_the_bank(1, "pass", CALM)
+
+
+def an_order_is_paid_after_an_outage(machine, purpose="order"):
+    machine.begin(purpose)
+    machine.pay(0, "down", Course(seconds=3))
+    machine.reload(0)
+    machine.pay(0, "dropped", Course(seconds=0))
+    machine.pay(2, "normal", Course(seconds=3))
+
+
+def a_renewal_is_paid_after_an_outage(machine):
+    an_order_is_paid_after_an_outage(machine, "renewal")
+
+
+def two_accounts_race_to_save(machine):
+    machine.begin("save_method")
+    machine.take_the_form_of(0, "backup")
+    machine.pay(0, "challenge", CALM)
+    machine.tabs[1].next_attempt += 1
+    machine.pay(1, "normal", HELD)
+    machine.answer_the_bank(0, "pass", CALM)
+
+
 SCENES = (
     second_tab_during_a_challenge,
     old_form_after_a_decline,
@@ -99,4 +129,8 @@ SCENES = (
     link_during_a_renewals_retry,
     retry_falls_due_as_a_link_pays,
     each_commit_fails,
+    other_accounts_form_during_a_challenge,
+    an_order_is_paid_after_an_outage,
+    a_renewal_is_paid_after_an_outage,
+    two_accounts_race_to_save,
 )

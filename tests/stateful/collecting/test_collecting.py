@@ -7,16 +7,18 @@ import pytest
 from payonce_spec.invariants import Violation, links
 from payonce_spec.invariants.checking import defined_in
 from tests.stateful.campaign import Campaign, documented_faults
-from tests.stateful.collecting.machine import FAULTS, PURPOSES, Collecting
+from tests.stateful.collecting.machine import ACCOUNTS, FAULTS, PURPOSES, Collecting
 from tests.stateful.collecting.planted import PLANTED
 from tests.stateful.collecting.scenes import SCENES
 from tests.stateful.system.deployment import POLL_SECONDS, Template
+from tests.support.accounts import config_with
 
 MUST_BE_REACHED = {
     "fault": {*FAULTS},
     "premise": {each.name for each in defined_in(links)},
     "ending": {(purpose, state) for purpose in PURPOSES for state in ("completed", "expired")},
     "expiry": {"timed_out", "requested", "too_many_attempts", "not_payable"},
+    "account": {(purpose, account) for purpose in PURPOSES for account in ACCOUNTS},
     # Whether the link won its race.
     "winner": {(owner, won) for owner in ("order", "renewal") for won in (True, False)},
 }
@@ -27,7 +29,7 @@ CAMPAIGN = Campaign(Collecting, MUST_BE_REACHED, steps=12, runs_per_seed=10, mos
 def template(tmp_path_factory):
     folder = tmp_path_factory.mktemp("collecting")
     with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
+        patch.chdir(config_with(folder, backup={}).parent)
         patch.setattr("payonce.background.POLL_SECONDS", POLL_SECONDS)
         yield Template(folder)
 

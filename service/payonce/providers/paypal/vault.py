@@ -88,7 +88,7 @@ class PayPalVault:
 
     def browser_form(self, purchase: Purchase) -> BrowserForm:
         """A button and a link. The page loads nothing from PayPal."""
-        return BrowserForm("paypal", {"token": WALLET})
+        return BrowserForm("paypal", {"token": WALLET}, label="PayPal")
 
     def is_browser_token(self, token: str) -> bool:
         return token == WALLET

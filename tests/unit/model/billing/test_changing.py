@@ -4,7 +4,6 @@ import pytest
 
 from payonce_model.billing import changing, periods
 from payonce_model.billing.records import Interval, Renewal
-from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.time import DAY, HOUR
 from tests.support.changes import NOW
 from tests.support.club import PERIOD, Club, calendar
@@ -15,7 +14,8 @@ ILLEGAL = "illegal_transition"
 
 def change(club, amount=None, count=None, *, later=False, limits=(1, 1)):
     command = changing.PlanChange("sub", later, amount, count and Interval.DAY, count)
-    return club.do(changing.change, command, calendar, lambda _: AmountLimits(*limits))
+    club.limit(minimum_charge=limits[0], step=limits[1])
+    return club.do(changing.change, command, calendar)
 
 
 def ten_days_in():

@@ -34,9 +34,9 @@ def test_a_wallet_pays_less_so_that_the_card_pays_what_the_provider_takes(offer,
 )
 def test_the_cards_share_of_a_return_is_one_that_the_provider_can_refund(wallet, step, shares):
     sale, repaid = Sale(wallet), []
-    options = {"restock": True, "limits_of": lambda currency: AmountLimits(step=step)}
+    sale.limit(step=step)
     for number in range(4):
-        taken = sale.do(aftersales.take_back, "ord", f"ret_{number}", units(mug=1), **options)
+        taken = sale.do(aftersales.take_back, "ord", f"ret_{number}", units(mug=1), restock=True)
         repaid.append((taken.amount - taken.to_card, taken.to_card))
 
     assert repaid == shares
@@ -49,8 +49,8 @@ def test_two_wallets_share_what_the_card_cannot_be_refunded():
     stall.order(mug=4)
     stall.checkout("small", "large")
     stall.charge()
-    options = {"restock": True, "limits_of": lambda currency: AmountLimits(step=200)}
-    taken = stall.do(aftersales.take_back, "ord", "ret", units(mug=1), **options)
+    stall.limit(step=200)
+    taken = stall.do(aftersales.take_back, "ord", "ret", units(mug=1), restock=True)
 
     assert [each.amount for each in taken.repayments] == [37, 263, 200]
 

@@ -1,0 +1,53 @@
+"""The metrics of each of a merchant's provider accounts."""
+
+from collections.abc import Callable
+from itertools import permutations
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from sqlalchemy import func, select
+
+from payonce.db.port import Database
+from payonce.db.schema import search_terms
+from payonce.kernel.merchants import Merchant
+from payonce.payments.search import FAILOVER
+from payonce_model.core.time import SECOND, Instant
+
+
+async def count_failovers(database: Database, merchant_id: str) -> dict[tuple[str, ...], int]:
+    """By the account left and the account tried. It reads one index entry for each failover."""
+    term = search_terms.c.term
+    is_failover = (term > FAILOVER) & (term < chr(ord(FAILOVER) + 1))
+    query = select(term, func.count()).where(search_terms.c.merchant_id == merchant_id, is_failover)
+    rows = await database.query(query.group_by(term))
+    return {tuple(row[0].split(FAILOVER)[1:]): row[1] for row in rows}
+
+
+async def account_metrics(database: Database, merchant: Merchant, now: Instant) -> list[Metric]:
+    """The gauges are what the worker that answers knows."""
+
+    def gauge(name: str, value: Callable[[Merchant], float], help_text: str) -> Metric:
+        labels = ["merchant", "provider_account"]
+        family = GaugeMetricFamily(f"payonce_{name}", help_text, labels=labels)
+        for account, each in merchant.accounts.items():
+            family.add_metric([merchant.id, account], value(each))
+        return family
+
+    failovers = CounterMetricFamily(
+        "payonce_failovers",
+        "Moves of a payment to another account.",
+        labels=["merchant", "from_account", "to_account"],
+    )
+    # Each series starts at zero, or Prometheus would miss its first increase.
+    counts = dict.fromkeys(map(tuple, permutations(merchant.accounts, 2)), 0)
+    for route, count in (counts | await count_failovers(database, merchant.id)).items():
+        failovers.add_metric([merchant.id, *route], count)
+    return [
+        failovers,
+        gauge("account_down", lambda each: each.outage.is_on(now), "1 while it is tried last."),
+        gauge("account_gate_closed", lambda each: not each.gate.is_open, "1 while it is held."),
+        gauge(
+            "clock_error_seconds",
+            lambda each: each.gate.clock_error(now) / SECOND,
+            "0 if tolerable.",
+        ),
+    ]
