@@ -12,7 +12,7 @@ import httpx
 from payonce.clock import system_clock
 from payonce.demo.results import ANY, Line, Results
 from payonce.demo.server import PAYONCE, environment, wait_until
-from payonce.demo.shop import BACKUP, RECOVERY_SECONDS, SECOND_ACCOUNT, Shop
+from payonce.demo.shop import EU, RECOVERY_SECONDS, SECOND_ACCOUNT, Shop
 from payonce.providers.sandbox.events import SIGNATURE_HEADER, write_event
 from payonce.providers.signatures import sign
 from payonce_model.core.calls import ChargeSeen, ChargeStatus
@@ -167,10 +167,10 @@ def failover(shop: Shop) -> Results:
     shop.server.start()
 
     def line(label: str, first: str, second: str, expected: tuple[str, str, int]) -> Line:
-        fallback = {"provider_account": BACKUP, "payment_method": f"pm_sandbox_{second}"}
+        fallback = {"provider_account": EU, "payment_method": f"pm_sandbox_{second}"}
         made = shop.pay(5000, payment_method=f"pm_sandbox_{first}", fallbacks=[fallback])
         payment = shop.wait_for_outcome(made.raise_for_status().json()["id"])
-        tried = ", ".join("AB"[each["provider_account"] == BACKUP] for each in payment["attempts"])
+        tried = ", ".join("AB"[each["provider_account"] == EU] for each in payment["attempts"])
         return Line(label, (tried, payment["state"], shop.charges(payment["id"])), expected)
 
     lines = [

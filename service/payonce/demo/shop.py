@@ -9,9 +9,9 @@ from payonce.demo.server import ServerProcess, wait_until
 
 # A payment that a crash interrupted must have its outcome within this.
 RECOVERY_SECONDS = 20.0
-BACKUP = "backup"
+EU = "eu"
 # In payonce.toml.
-SECOND_ACCOUNT = f'[merchants.default.accounts.{BACKUP}]\nprovider = "sandbox"\n'
+SECOND_ACCOUNT = f'[merchants.default.accounts.{EU}]\nprovider = "sandbox"\n'
 
 
 class Shop:

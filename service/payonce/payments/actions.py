@@ -7,6 +7,7 @@ from typing import Any
 from payonce.db.paging import Window
 from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import CommandContext, Decision
+from payonce.kernel.journal import AuditEntryView
 from payonce.kernel.receipts import KeyRecord
 from payonce.payments import timeline
 from payonce.payments.commands import decision_on
@@ -35,6 +36,10 @@ class _OnPayment(RecordAction):
         amount = money(payment.amount_captured or payment.amount, payment.currency)
         return f"Payment {payment.id} · {amount} · {payment.params.customer_id}"
 
+    async def trail(self) -> Sequence[AuditEntryView]:
+        """Newest first."""
+        return (await self.kernel.journal(self.merchant.id).trail(self.id, Window(MAX_ROWS))).data
+
     async def command(self) -> Command:
         raise NotImplementedError
 
@@ -60,8 +65,9 @@ class SyncPayment(_OnPayment):
         return Sync()
 
     async def outcome(self, key: KeyRecord) -> Notice:
-        trail = await self.kernel.journal(self.merchant.id).trail(self.id, Window(MAX_ROWS))
-        return timeline.sync_outcome(await self.payment(), key, trail.data)
+        payment, trail = await self.payment(), await self.trail()
+        traits = self.merchant.at(payment.account.name).policy.traits
+        return timeline.sync_outcome(payment, key, trail, can_look_up=traits.can_look_up)
 
 
 class RefundPayment(_OnPayment):
@@ -126,7 +132,8 @@ class CapturePayment(_OnPayment):
         return Capture(self.amount("amount", (await self.payment()).currency))
 
     async def outcome(self, key: KeyRecord) -> Notice:
-        return timeline.capture_outcome(await self.payment())
+        is_unanswered = timeline.is_unanswered(key, await self.trail())
+        return timeline.capture_outcome(await self.payment(), is_unanswered=is_unanswered)
 
 
 class CancelPayment(_OnPayment):
@@ -137,7 +144,8 @@ class CancelPayment(_OnPayment):
         return Cancel()
 
     async def outcome(self, key: KeyRecord) -> Notice:
-        return timeline.cancel_outcome(await self.payment())
+        is_unanswered = timeline.is_unanswered(key, await self.trail())
+        return timeline.cancel_outcome(await self.payment(), is_unanswered=is_unanswered)
 
 
 ACTIONS = (SyncPayment, RefundPayment, ReissueRefund, CapturePayment, CancelPayment)

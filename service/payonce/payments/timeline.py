@@ -16,6 +16,8 @@ from payonce_model.lifecycles.refund import RefundState
 from payonce_model.payments.records import Payment
 
 _KEEPS_ASKING = "payonce keeps asking, so do not send it again."
+_WILL_REPORT = "Do not send it again. Reload in a while to see how it ended."
+_RECEIVED = "has received it"
 _HEADLINES = {
     AuditType.TRANSITION_IGNORED: ("Old news from the provider was ignored", "quiet"),
     AuditType.ATTEMPT_NOT_PROCESSED: ("The provider did not process it; no money moved", "warn"),
@@ -30,6 +32,7 @@ _HEADLINES = {
     AuditType.UPDATED: ("The payment was updated", "quiet"),
     **CASE_HEADLINES,
 }
+_CALLING = AuditType.ATTEMPT_STARTED, AuditType.ATTEMPT_NOT_PROCESSED, AuditType.ATTEMPT_UNKNOWN
 _STATE_HEADLINES = {
     ("payment", "created"): ("The payment was requested", "plain"),
     ("payment", "processing"): ("The payment is being processed", "plain"),
@@ -112,7 +115,7 @@ def _headline(
             operation, attempt, *_ = entry.reason.split(", ")
             again = "" if attempt == "attempt 1" else " again, under the same key"
             return f"The provider was asked to {operation}{again}", "plain"
-        case AuditType.ATTEMPT_UNKNOWN if "has received it" in entry.reason:
+        case AuditType.ATTEMPT_UNKNOWN if _RECEIVED in entry.reason:
             return "The provider has the request, and will send its outcome", "plain"
         case AuditType.WEBHOOK_RECEIVED:
             return _webhook({other.type for other in trail if other.actor == entry.actor})
@@ -155,13 +158,29 @@ def refund_outcome(payment: Payment, refund_id: str | None) -> Notice:
     return Notice("warn", f"{cause} {_KEEPS_ASKING}")
 
 
-def sync_outcome(payment: Payment, key: KeyRecord, trail: Sequence[AuditEntryView]) -> Notice:
-    since = [entry for entry in trail if to_instant(entry.created_at) >= key.created_at]
-    happened, state = {entry.type for entry in since}, words(payment.state)
+def _since(key: KeyRecord, trail: Sequence[AuditEntryView]) -> list[AuditEntryView]:
+    return [entry for entry in trail if to_instant(entry.created_at) >= key.created_at]
+
+
+def is_unanswered(key: KeyRecord, trail: Sequence[AuditEntryView]) -> bool:
+    """Whether a form's last call had no answer. A receipt is one. The trail is newest first."""
+    for entry in _since(key, trail):
+        if entry.type in _CALLING:
+            return _RECEIVED not in entry.reason
+    return False
+
+
+def sync_outcome(
+    payment: Payment, key: KeyRecord, trail: Sequence[AuditEntryView], *, can_look_up: bool
+) -> Notice:
+    happened, state = {entry.type for entry in _since(key, trail)}, words(payment.state)
     if AuditType.CASE_OPENED in happened:
         return Notice("bad", "The provider said something that needs a person: see the case below.")
     if happened & {AuditType.TRANSITION, AuditType.CREATED}:
         return Notice("good", f"The provider had news, shown in the timeline. State: {state}.")
+    if not can_look_up:
+        cause = "This provider reports only by webhook, and all that it has sent is shown."
+        return Notice("good", f"{cause} State: {state}.")
     if payment.updated_at >= key.created_at > payment.created_at:
         return Notice("good", f"The provider had news, shown in the details. State: {state}.")
     if AuditType.LOOK_UP_FAILED in happened or key.body is None:
@@ -178,12 +197,15 @@ def charge_outcome(payment: Payment) -> Notice:
     if payment.is_ended:
         reason = words(payment.failure_reason or "no reason was given")
         return Notice("bad", f"The charge of {amount} failed: {reason}. No money was taken.")
-    return Notice("warn", f"The charge of {amount} has no outcome yet. {_KEEPS_ASKING}")
+    return Notice("warn", f"The charge of {amount} has no outcome yet. {_WILL_REPORT}")
 
 
-def capture_outcome(payment: Payment) -> Notice:
+def capture_outcome(payment: Payment, *, is_unanswered: bool) -> Notice:
     if payment.is_paid:
         return Notice("good", f"Captured {money(payment.amount_captured, payment.currency)}.")
+    if payment.operation(OperationKind.CAPTURE) and not is_unanswered:
+        cause = "The provider has the request to capture, and will report its outcome."
+        return Notice("warn", f"{cause} {_WILL_REPORT}")
     if payment.operation(OperationKind.CAPTURE):
         cause = "The provider did not answer, so the money may or may not have been captured."
         return Notice("warn", f"{cause} {_KEEPS_ASKING}")
@@ -191,13 +213,16 @@ def capture_outcome(payment: Payment) -> Notice:
     return Notice("bad", f"The capture failed: {reason}. No money was taken.")
 
 
-def cancel_outcome(payment: Payment) -> Notice:
+def cancel_outcome(payment: Payment, *, is_unanswered: bool) -> Notice:
     if payment.is_paid:
         return Notice("bad", "It was too late to cancel: the customer has been charged.")
     if payment.state is PaymentState.CANCELED:
         return Notice("good", "Canceled. No money was taken.")
     if payment.is_ended:
         return Notice("good", "The payment had already failed. No money was taken.")
+    if not (is_unanswered and payment.operation(OperationKind.CANCEL)):
+        cause = "It is not canceled until the provider reports that it took no money."
+        return Notice("warn", f"{cause} {_WILL_REPORT}")
     return Notice(
         "warn", f"The provider did not answer, so it is not canceled yet. {_KEEPS_ASKING}"
     )
