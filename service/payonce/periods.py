@@ -38,14 +38,14 @@ def start_of(day: date, zone: tzinfo) -> Instant:
 
 
 def day_of(instant: Instant, zone: tzinfo) -> date:
-    return _in_zone(instant, zone).date()
+    return in_zone(instant, zone).date()
 
 
 def local_time(instant: Instant, zone: tzinfo) -> str:
-    return _in_zone(instant, zone).replace(tzinfo=None).isoformat(" ", "seconds")
+    return in_zone(instant, zone).replace(tzinfo=None).isoformat(" ", "seconds")
 
 
-def _in_zone(instant: Instant, zone: tzinfo) -> datetime:
+def in_zone(instant: Instant, zone: tzinfo) -> datetime:
     within = min(max(instant, start_of(FIRST_DAY, UTC)), start_of(LAST_DAY, UTC))
     return to_datetime(within).astimezone(zone)
 

@@ -1,6 +1,7 @@
 """What staff can do to a subscription, a renewal or a budget in the console."""
 
 from collections.abc import Iterator, Sequence
+from datetime import tzinfo
 from functools import partial
 from typing import Any, Literal
 
@@ -15,7 +16,7 @@ from payonce.kernel.records import list_records
 from payonce.payments.timeline import charge_outcome
 from payonce.web.console.confirming import Field, RecordAction
 from payonce.web.console.effects import Effect, effects_of
-from payonce.web.console.formats import cadence, day, method_name, money
+from payonce.web.console.formats import cadence, day_in, method_name, money
 from payonce.web.console.forms import Notice
 from payonce.web.console.handlers import PAGE_ROWS
 from payonce_model.billing import budgets, changing, periods, subscriptions
@@ -37,7 +38,8 @@ def _price(plan: Plan) -> str:
     return f"{money(plan.amount, plan.currency)} {cadence(plan)}"
 
 
-def _changes(before: Subscription, after: Subscription) -> Iterator[Effect]:
+def _changes(before: Subscription, after: Subscription, zone: tzinfo) -> Iterator[Effect]:
+    day = partial(day_in, zone)
     if after.ended_at and not before.ended_at:
         yield Effect("Ends the subscription now, for good. Nothing is refunded.", "money")
         if after.paid_through_at and after.paid_through_at > after.ended_at:
@@ -61,7 +63,7 @@ def _changes(before: Subscription, after: Subscription) -> Iterator[Effect]:
         yield Effect(f"{amount} is then {verb} later renewals.", "money")
 
 
-def _what_follows(draft: Draft, after: Subscription) -> Iterator[Effect]:
+def _what_follows(draft: Draft, after: Subscription, zone: tzinfo) -> Iterator[Effect]:
     if after.unpaid_periods and after.ended_at:
         yield Effect("Its unpaid periods stay owed, until they are collected or waived.", "warn")
     if after.ended_at or after.paused_at:
@@ -71,7 +73,7 @@ def _what_follows(draft: Draft, after: Subscription) -> Iterator[Effect]:
         yield Effect(f"{money(due.amount, due.currency)} is still due for period {due.period}.")
     if not after.cancel_at or after.cancel_at > after.period_ends_at:
         amount = periods.amount_due(after, (after.next_plan or after.plan).amount)
-        when = day(after.period_ends_at)
+        when = day_in(zone, after.period_ends_at)
         yield Effect(f"The next renewal is {money(amount, after.plan.currency)}, on {when}.")
 
 
@@ -95,8 +97,9 @@ class OnSubscription(RecordAction):
             for each in draft.finish(None).records.values()
             if isinstance(each, Renewal) and each.state is WAIVED
         ]
-        effects = *_changes(before, after), *forgiven, *effects_of(draft)
-        return [*effects, *_what_follows(draft, after)]
+        zone = self.kernel.time_zone(self.merchant.id)
+        effects = *_changes(before, after, zone), *forgiven, *effects_of(draft)
+        return [*effects, *_what_follows(draft, after, zone)]
 
     async def outcome(self, key: KeyRecord) -> Notice:
         if key.payment_id:
@@ -176,6 +179,7 @@ class ReplaceMethod(OnSubscription):
         found = await list_records(
             self.kernel, self.merchant.id, SavedMethod, Window(PAGE_ROWS), **theirs
         )
+        day = partial(day_in, self.kernel.time_zone(self.merchant.id))
         choices = {
             each.id: f"{method_name(each.details)}, saved on {day(each.created_at)}"
             for each in found.data

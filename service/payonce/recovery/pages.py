@@ -21,7 +21,7 @@ from payonce.recovery.importing import Import, Progress
 from payonce.recovery.kinds import recovery_view
 from payonce.web.console.confirming import Action, Field
 from payonce.web.console.effects import Effect
-from payonce.web.console.formats import plural, timestamp
+from payonce.web.console.formats import plural, time_in
 from payonce.web.console.forms import Notice, read_period
 from payonce.web.console.handlers import MAX_ROWS, Injected, time_zone
 from payonce.web.console.records import timeline_of
@@ -107,12 +107,13 @@ class EndHold(_OnRecovery):
             raise Problem(409, "illegal_transition", "There is no hold to end.")
         if "checked" not in self.typed:
             raise invalid_request("First do again whatever was lost, and tick the box.")
+        zone = self.kernel.time_zone(self.merchant.id)
         first, last = (
-            timestamp(to_datetime(t)) for t in (record.lost_from_at, record.lost_until_at)
+            time_in(zone, to_datetime(t)) for t in (record.lost_from_at, record.lost_until_at)
         )
         effects = [
             Effect("Renewals and wallet spending go on.", "money"),
-            Effect(f"Whatever is still missing from {first} to {last} UTC stays missing."),
+            Effect(f"Whatever is still missing from {first} to {last} stays missing."),
         ]
         if due := len(await _waiting(self.kernel, self.merchant.id)):
             count = (
@@ -168,9 +169,10 @@ class ImportCharges(_OnRecovery):
         return first
 
     async def preview(self) -> Sequence[Effect]:
-        since, account = timestamp(self._since().astimezone(UTC)), self._account().policy.account
+        since = time_in(self.kernel.time_zone(self.merchant.id), self._since())
+        account = self._account().policy.account
         return [
-            Effect(f"Takes in what {account} has charged since {since} UTC.", "money"),
+            Effect(f"Takes in what {account} has charged since {since}.", "money"),
             Effect(
                 "Each charge that payonce lacks is booked for good, with its refunds and disputes."
             ),

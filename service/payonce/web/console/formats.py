@@ -1,17 +1,20 @@
 """Amounts, times and codes as people read them, on a page or in a spreadsheet."""
 
 import re
-from collections.abc import AsyncIterator, Iterable, Sequence
-from datetime import datetime, timedelta
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from datetime import datetime, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any
 
 from babel.dates import format_timedelta
 from babel.numbers import format_currency
+from jinja2 import pass_context
 from litestar.response import Stream
 
-from payonce.clock import to_datetime
+from payonce.clock import to_instant
+from payonce.periods import in_zone
 from payonce.spreadsheets import csv_lines
+from payonce.web.console.handlers import time_zone
 from payonce_model.billing import nanos
 from payonce_model.core.calls import MethodDetails
 from payonce_model.core.money import EXPONENTS, Money
@@ -43,13 +46,26 @@ def exact(minor_units: str, currency: str) -> str:
     return f"{nanos.to_major(minor_units, currency)} {currency}"
 
 
-def timestamp(time: datetime) -> str:
-    return f"{time.day} {time:%b %Y, %H:%M:%S}"
-
-
-def day(at: Instant) -> str:
-    time = to_datetime(at)
+def day_in(zone: tzinfo, at: Instant) -> str:
+    time = in_zone(at, zone)
     return f"{time.day} {time:%b %Y}"
+
+
+def time_in(zone: tzinfo, at: datetime) -> str:
+    """It names its zone, which also tells apart the two hours when the clocks go back."""
+    time = in_zone(to_instant(at), zone)
+    name = f"{time:%Z}"
+    return f"{time.day} {time:%b %Y, %H:%M:%S} {name if name.isalpha() else f'UTC{name}'}"
+
+
+@pass_context
+def day(context: Mapping[str, Any], at: Instant) -> str:
+    return day_in(time_zone(context["request"]), at)
+
+
+@pass_context
+def timestamp(context: Mapping[str, Any], at: datetime) -> str:
+    return time_in(time_zone(context["request"]), at)
 
 
 def cadence(plan: Any) -> str:
