@@ -191,7 +191,7 @@ def _keep_details(editor: PaymentEditor, seen: ChargeSeen) -> None:
     ):
         # A provider may give the token with the hold alone, or only after the capture.
         is_final = bool(seen.method.token) and (is_final or not payment.method.token)
-    if seen.method and (payment.method is None or is_final):
+    if seen.method and (payment.method is None or is_final) and not payment.is_erased:
         # Its token and expiry serve only to save it.
         shown = replace(seen.method, exp_month=None, exp_year=None, token=None)
         editor.update(method=seen.method if payment.params.save_method else shown)

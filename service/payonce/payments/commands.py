@@ -2,11 +2,13 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from payonce.errors import invalid_request
 from payonce.kernel.execute import CommandContext, Decision, Kernel
 from payonce.kernel.idempotency import Caller, Reply, answer, check_params, earlier_reply
 from payonce.kernel.merchants import Merchant
-from payonce.payments.methods import ensure_provider_customer
+from payonce.payments.methods import prepare_to_save
 from payonce.providers.vault import VaultUnavailable
 from payonce_model.core.calls import OperationKind
 from payonce_model.core.draft import Draft
@@ -43,16 +45,16 @@ async def prepare_ways(kernel: Kernel, caller: Caller, params: PaymentParams) ->
     failures = []
     for way, there in zip(ways, accounts, strict=True):
         try:
-            await _prepare(kernel, there, caller.actor, way)
+            await _prepare(kernel, replace(caller, merchant=there), way)
         except VaultUnavailable as failure:
             failures.append(failure)
     if len(failures) == len(ways):
         raise failures[0]
 
 
-async def _prepare(kernel: Kernel, merchant: Merchant, actor: str, way: PaymentParams) -> None:
+async def _prepare(kernel: Kernel, caller: Caller, way: PaymentParams) -> None:
     """Checks how a request would pay, and makes the provider's customer if it saves a method."""
-    theirs = way.provider_customer_id
+    merchant, theirs = caller.merchant, way.provider_customer_id
     if is_saved_id(way.payment_method):
         if theirs:
             raise invalid_request("A saved method has its own - at `$.provider_customer_id`")
@@ -62,7 +64,7 @@ async def _prepare(kernel: Kernel, merchant: Merchant, actor: str, way: PaymentP
     if merchant.limits and (theirs or way.off_session):
         merchant.limits.check_customer(theirs)
     if way.save_method and not theirs:
-        await ensure_provider_customer(kernel, merchant, actor, way.customer_id)
+        await prepare_to_save(kernel, caller, way.customer_id)
 
 
 async def run_command(
