@@ -37,7 +37,7 @@ def change(draft: Draft, command: PlanChange, calendar: Calendar) -> Subscriptio
         raise illegal("This subscription is to be canceled. Resume it first.")
     if plan == subscription.plan:
         return renewing.save(draft, replace(subscription, next_plan=None), "it keeps its plan")
-    limits = draft.policy.at(subscription.account).limits_of(plan.currency)
+    limits = draft.policy.at(subscription.provider_account).limits_of(plan.currency)
     subscription = replace(subscription, limits=limits, is_changed=True)
     price = f"{Money(plan.amount, plan.currency)} every {plan.interval_count} {plan.interval}"
     if command.at_period_end:

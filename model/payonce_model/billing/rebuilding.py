@@ -12,7 +12,6 @@ from payonce_model.billing.records import (
     Subscription,
 )
 from payonce_model.core.draft import Draft
-from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.refusals import illegal
 from payonce_model.lifecycles.renewal import DUE, UNPAID
 from payonce_model.payments.methods import SavedMethod, is_saved_id
@@ -106,7 +105,7 @@ def _with_method_of(draft: Draft, subscription: Subscription, used: PaymentParam
         replace(subscription, is_method_untried=False),
         subscription.payment_method,
     )
-    account = subscription.provider_account or DEFAULT_ACCOUNT
+    account = subscription.provider_account
     if token and is_saved_id(token):
         method = draft.read(SavedMethod, token)
         token, account = method.token, method.provider_account
@@ -114,7 +113,6 @@ def _with_method_of(draft: Draft, subscription: Subscription, used: PaymentParam
     if used.payment_method in (None, token) or account != draft.policy.account.name:
         return subscription
     return replace(
-        subscription.with_method(used.payment_method, used.provider_customer_id),
-        provider_account=None if account == DEFAULT_ACCOUNT else account,
+        subscription.with_method(used.payment_method, used.provider_customer_id, account),
         is_method_stalled=False,
     )

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import TypeAlias
 
 from payonce_model.core.amount_limits import AmountLimits
+from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.records import Record, derived_id
 from payonce_model.core.time import DAY, MINUTE, Instant
 from payonce_model.lifecycles.renewal import DUE, PAID, RENEWAL, RenewalState
@@ -121,8 +122,8 @@ class Subscription(Record):
     anchor_at: Instant
     payment_method: str | None
     provider_customer_id: str | None = None
-    # Where those two mean something, if not at `default`. A saved method has an account of its own.
-    provider_account: str | None = None
+    # Where those two mean something.
+    provider_account: str = DEFAULT_ACCOUNT
     is_method_untried: bool = False
     # The latest to have begun, from 1. Period 0 is the wait for the anchor.
     period: int = 0
@@ -173,20 +174,25 @@ class Subscription(Record):
     credit: int = 0
     # What prorations would have added to the credit, had the money for their time been kept.
     credit_withheld: int = 0
-    # The provider's, as of the last change of plan.
+    # Its account's, as of the last change of plan or of account.
     limits: AmountLimits = field(default_factory=AmountLimits)
     # Each method and provider's customer that was replaced, after the last version that had it.
     earlier_methods: tuple[tuple[int, str | None, str | None], ...] = ()
 
-    def with_method(self, method: str | None, theirs: str | None) -> "Subscription":
-        """Without a new provider's customer, it keeps its own."""
+    def with_method(
+        self, method: str | None, theirs: str | None, account: str | None = None
+    ) -> "Subscription":
+        """Without a new provider's customer it keeps its own, but not at another account."""
         had = self.payment_method, self.provider_customer_id
-        theirs = theirs or self.provider_customer_id
+        account = account or self.provider_account
+        if account == self.provider_account:
+            theirs = theirs or self.provider_customer_id
+        moved = replace(self, provider_account=account)
         if had == (method, theirs):
-            return self
+            return moved
         earlier = (*self.earlier_methods, (self.version, *had))
         return replace(
-            self, payment_method=method, provider_customer_id=theirs, earlier_methods=earlier
+            moved, payment_method=method, provider_customer_id=theirs, earlier_methods=earlier
         )
 
     def as_of(self, version: int) -> "Subscription":

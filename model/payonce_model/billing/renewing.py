@@ -337,7 +337,7 @@ def _own_way(draft: Draft, subscription: Subscription, renewal: Renewal) -> Paym
         subscription.customer_id,
         payment_method=subscription.payment_method,
         provider_customer_id=subscription.provider_customer_id,
-        provider_account=subscription.account,
+        provider_account=subscription.provider_account,
     )
     others = at_other_accounts(draft, own, subscription.barred_methods)
     money = Money(own.amount, own.currency)

@@ -20,7 +20,6 @@ from payonce_model.billing.records import (
 from payonce_model.core import recovery
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
-from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.refusals import Invalid, ReferenceInUse, Refusal, RefusalCode, illegal
 from payonce_model.core.time import DAY, Instant
 from payonce_model.lifecycles.order import PAID
@@ -48,11 +47,14 @@ class Subscribe:
     paid_through_at: Instant | None = None
     retry_days: tuple[int, ...] = RETRY_DAYS
     metadata: tuple[tuple[str, str], ...] = ()
+    provider_account: str | None = None
 
 
 def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription:
     check_amount(draft, command.plan)
-    methods.require_usable(draft, command.payment_method, command.customer_id)
+    account = _account_of(
+        draft, command.payment_method, command.customer_id, command.provider_account
+    )
     order = _first_order(draft, command.order_id, command.customer_id) if command.order_id else None
     anchor_at = _first_period_at(draft, command, order, calendar)
     counts_from_at = anchor_at if command.anchor_at is None else command.anchor_at
@@ -78,7 +80,7 @@ def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription
         anchor_at=anchor_at,
         payment_method=command.payment_method,
         provider_customer_id=command.provider_customer_id,
-        provider_account=_token_account(draft),
+        provider_account=account or draft.policy.account.name,
         period_ends_at=anchor_at,
         due_at=anchor_at,
         reviewed_at=draft.now,
@@ -106,9 +108,14 @@ def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription
     return renewing.review(draft, covered, [1])
 
 
-def _token_account(draft: Draft) -> str | None:
-    name = draft.policy.account.name
-    return None if name == DEFAULT_ACCOUNT else name
+def _account_of(
+    draft: Draft, payment_method: str | None, customer_id: str, named: str | None
+) -> str | None:
+    """A saved method's own, or else the one that the request names."""
+    methods.require_usable(draft, payment_method, customer_id, named)
+    if payment_method and methods.is_saved_id(payment_method):
+        return methods.read_own(draft, payment_method, customer_id).provider_account
+    return named
 
 
 def _first_period_at(
@@ -167,27 +174,36 @@ def _first_order(draft: Draft, order_id: str, customer_id: str) -> Order:
 
 
 def replace_method(
-    draft: Draft, id: str, payment_method: str, provider_customer_id: str | None, calendar: Calendar
+    draft: Draft,
+    id: str,
+    payment_method: str,
+    provider_customer_id: str | None,
+    calendar: Calendar,
+    provider_account: str | None = None,
 ) -> Subscription:
     """Also once it has ended, so that what it left unpaid can be collected."""
-    subscription = give_method(draft, id, payment_method, provider_customer_id)
+    subscription = give_method(draft, id, payment_method, provider_customer_id, provider_account)
     return renewing.on_time(draft, subscription, calendar)
 
 
 def give_method(
-    draft: Draft, id: str, payment_method: str, provider_customer_id: str | None = None
+    draft: Draft,
+    id: str,
+    payment_method: str,
+    provider_customer_id: str | None = None,
+    provider_account: str | None = None,
 ) -> Subscription:
     """It charges nothing in this commit. If a period is due, so is the subscription."""
     subscription = draft.read(Subscription, id)
-    methods.require_usable(draft, payment_method, subscription.customer_id)
+    account = _account_of(draft, payment_method, subscription.customer_id, provider_account)
     if payment_method in subscription.barred_methods:
         raise illegal("This method was declined in a way that forbids trying it again.")
+    if account and account != subscription.provider_account and subscription.is_changed:
+        limits = draft.policy.at(account).limits_of(subscription.plan.currency)
+        subscription = replace(subscription, limits=limits)
     subscription = replace(
-        subscription.with_method(payment_method, provider_customer_id),
+        subscription.with_method(payment_method, provider_customer_id, account),
         is_method_stalled=False,
-        provider_account=(
-            _token_account(draft) if provider_customer_id else subscription.provider_account
-        ),
         is_method_untried=True,
     )
     return renewing.save(draft, subscription, "its payment method was replaced")

@@ -32,10 +32,10 @@ def replace_method(
     """A token that comes with neither a customer nor an account is for the subscription's own."""
     known, account = draft.read(Subscription, id), provider_account
     if account is None and not is_saved_id(payment_method):
-        account = merchant.account_name if provider_customer_id else known.account
+        account = merchant.account_name if provider_customer_id else known.provider_account
     there = _holding(draft, merchant.at(account), known.customer_id, payment_method)
     theirs = provider_customer_id
-    if there.account_name != known.account:
+    if there.account_name != known.provider_account:
         for plan in filter(None, (known.plan, known.next_plan)):
             _check_amount(there, Money(plan.amount, plan.currency))
     elif not is_saved_id(payment_method):
@@ -49,7 +49,7 @@ def replace_method(
 def change_plan(draft: Draft, merchant: Merchant, command: changing.PlanChange) -> Subscription:
     if command.amount:
         known = draft.read(Subscription, command.subscription_id)
-        _check_amount(merchant.at(known.account), Money(command.amount, known.plan.currency))
+        _check_amount(merchant.at(known.provider_account), Money(command.amount, known.plan.currency))
     return changing.change(draft, command, period_end)
 
 

@@ -118,7 +118,6 @@ def subscription_view(subscription: Subscription, balance: Balance) -> Subscript
         lapse_at=subscription.lapse_at or subscription.give_up_at,
         next_plan=later and NextPlanView(later.amount, later.interval, later.interval_count),
         metadata=dict(subscription.metadata),
-        provider_account=subscription.account,
         **asdict(subscription.plan),
     )
 

@@ -178,6 +178,7 @@ payments = _table(
     _index("payments_by_time", "created_at", "position"),
     _index("payments_by_state", "state", "position"),
     _index("payments_by_customer", "customer_id", "position"),
+    _index("payments_by_account", "provider_account", "position"),
     _index("payments_by_reference", "reference", "position", where="reference IS NOT NULL"),
     _index("payments_holding_reference", "reference", where=HOLDS_REFERENCE, unique=True),
     _index("payments_by_charge", "provider_charge_id", where="provider_charge_id IS NOT NULL"),
