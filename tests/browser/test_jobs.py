@@ -51,7 +51,7 @@ def test_support_answers_was_i_charged_twice(sign_in):
 
 
 def test_finance_refunds_once_and_closes_the_day(sign_in, demo):
-    page = sign_in("--role", "finance")
+    page = sign_in("--role", "finance", "--name", "Finance")
     search(page, "cus_paid_twice")
     page.get_by_role("table").get_by_role("link").first.click()
     page.get_by_text("Refund…").click()
@@ -65,21 +65,49 @@ def test_finance_refunds_once_and_closes_the_day(sign_in, demo):
     (charge,) = demo.api.get("/sandbox/charges", params={"payment_id": payment_id}).json()["data"]
     assert charge["amount_refunded"] == 2000
 
-    follow(page, "Reconciliation")
-    page.get_by_label("Settlement files").set_input_files(demo.files)
-    press(page, "Reconcile")
-    says(page, "These files agree with the books.")
-    says(page, "Started: Console, key_")
-    search(page, payment_id)
-    page.locator("a[href*='/payouts/']").click()
-    says(page, "A bank entry quotes its reference")
+    def confirm():
+        says(page, "This is what will happen")
+        press(page, "Confirm")
+        expect(page.get_by_role("status")).to_be_visible()
 
     follow(page, "Calendar")
-    follow(page, "The month's report")
-    press(page, "Make the report")
-    says(page, "Refund returned")
-    says(page, "left to do")
-    assert "left to do" in downloaded(page, page.get_by_role("button", name="Export CSV"))
+    page.get_by_role("link", name="First open day").click()
+    says(page, "Fetch the provider's lines")
+    last_day = page.url
+    for account in ("default", "eu"):
+        press(page, f"Fetch from {account}")
+        says(page, "Started: Console, ")
+        expect(page.get_by_role("heading", level=1)).to_contain_text("finished")
+        page.goto(last_day)
+    page.get_by_label("The bank's statement").set_input_files(demo.files)
+    press(page, "Upload the statement")
+    says(page, "suggested")
+    page.goto(last_day)
+    follow(page, "Check the entry")
+    follow(page, "Confirm this match…")
+    confirm()
+
+    page.goto(last_day)
+    follow(page, "Open the cases")
+    follow(page, "Refund returned")
+    follow(page, "Open the payment")
+    page.get_by_role("link", name="again…").click()
+    confirm()
+    page.goto(last_day)
+    follow(page, "Open the cases")
+    page.get_by_role("checkbox").check()
+    press(page, "Resolve those ticked…")
+    page.get_by_label("What you found").fill("Taken by phone, at the provider.")
+    press(page, "Review")
+    confirm()
+
+    page.goto(last_day)
+    says(page, "Nothing else is left to do.")
+    follow(page, "Close the day…")
+    confirm()
+    follow(page, "The whole report")
+    says(page, "Closed: nothing is left to do.")
+    assert "capture" in downloaded(page, page.get_by_role("button", name="Export CSV"))
     assert run_payonce(demo.folder, "audit").returncode == 0
 
 

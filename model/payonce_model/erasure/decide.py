@@ -51,7 +51,7 @@ class NotErasable(PassingRefusal):
         named = [str(each) for each in obstacles[:NAMED_IN_WORDS]]
         if more := len(obstacles) - len(named):
             named.append(f"and {more} more")
-        detail = f"This customer cannot be erased yet: {'; '.join(named)}. Nothing was erased."
+        detail = f"This customer cannot be erased yet: {'; '.join(named)}."
         super().__init__(RefusalCode.CUSTOMER_NOT_ERASABLE, detail)
         self.obstacles = obstacles
 

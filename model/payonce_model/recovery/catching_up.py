@@ -107,9 +107,9 @@ def _missing(draft: Draft, listed: ListedCharge, since: Instant) -> Finding:
         )
     if listed.seen.payment_id and provenance is None and listed.seen.is_captured:
         summary = (
-            f"The provider has {listed.seen}, made by payonce 0.1.0, and this database lacks it. "
-            "There may be more. If this database was restored, or they should be here, take them "
-            "in with `payonce import`."
+            f"The provider says that {listed.seen}. It was made by payonce 0.1.0, and this "
+            "database lacks it. There may be more. If this database was restored, or they should "
+            "be here, take them in with `payonce import`."
         )
         case_id = derived_id("case", CaseKind.UNCLAIMED_CHARGES)
         recovery.open_once(

@@ -58,6 +58,7 @@ _GOODS = {
 }
 _PRODUCTS = {"beans-1kg": 3200, "grinder": 8900, "filters": 850, "cups": 4200}
 _SHIPPING = Adjustment(AdjustmentKind.SHIPPING, 600)
+_NAME = "Demo"
 _PROMOTION = "WELCOME"
 _PAYS = "pm_sandbox_normal"
 # Each account settles in one currency.
@@ -68,10 +69,8 @@ _CONVERSIONS = {
 # The sandbox reads an amount's last two digits: these are declined, retried, slow and dropped.
 _ENDINGS = (0,) * 20 + (2, 2, 4, 6, 8)
 _CURRENCIES = ("USD",) * 6 + ("EUR",) * 3 + ("JPY",)
-# A charge that payonce never asked for. The sandbox sends no webhook for this payment method.
-_BY_PHONE = Request(
-    OperationKind.CHARGE, "phone", "pay_by_phone", 4900, "USD", payment_method="pm_sandbox_dropped"
-)
+# A charge that payonce never asked for, which is the last day's case.
+_BY_PHONE = balance.OtherActivity("capture", 4900, "USD")
 _TICK = SECOND // 2
 
 
@@ -95,7 +94,7 @@ async def fill_week(folder: Path) -> Week:
     clock = _Clock(start)
     async with open_service(load_settings(environ), background=False, clock=clock) as service:
         database, merchant = service.database, await service.merchants.get(DEFAULT_MERCHANT)
-        secret = await create_key(database, merchant.id, merchant.mode, Role.ADMIN, start, name="Demo")
+        secret = await create_key(database, merchant.id, merchant.mode, Role.ADMIN, start, name=_NAME)
         (key,) = await list_keys(database)
         shop = _Shop(service, clock, Caller(merchant, key.id))
         await shop.open()
@@ -104,7 +103,7 @@ async def fill_week(folder: Path) -> Week:
             await shop.trade(day, midnight, sales)
             clock.skip_to(midnight + 21 * HOUR)
             if is_last:
-                await shop.sandbox.send(DEFAULT_MERCHANT, _BY_PHONE, 0)
+                await shop.sandbox.carry(DEFAULT_MERCHANT, _BY_PHONE)
             files = await shop.pay_out(folder, quoted=not is_last)
             if not is_last:
                 await shop.close_day(midnight, files)
@@ -188,7 +187,7 @@ class _Simulation:
         with ExitStack() as stack:
             sources = [Source(path.name, stack.enter_context(path.open("rb"))) for path in statements]
             await reconcile(self.kernel, merchant.id, await open_files(sources), start=start, end=end)
-        await lock_period(self.kernel, CommandContext(merchant, self.caller.actor), start.date(), None)
+        await lock_period(self.kernel, CommandContext(merchant, self.caller.actor), start.date(), _NAME)
 
 
 class _Shop(_Simulation):

@@ -242,19 +242,19 @@ async def list_payments(
     q: Annotated[str, QueryParameter(max_length=MAX_TEXT)] = "",
     amount: QueryName = None,
     card: QueryName = None,
-    account: QueryName = None,
+    provider_account: QueryName = None,
     start: Annotated[str | None, QueryParameter(name="from")] = None,
     end: Annotated[str | None, QueryParameter(name="to")] = None,
 ) -> Template:
     asked = {"q": q.strip(), "amount": amount, "card": card, "from": start, "to": end}
-    asked |= {"state": state_, "account": account}
+    asked |= {"state": state_, "provider_account": provider_account}
     finder, problem = TextSearch(kernel, merchant, printable(q)), None
     found: Page[PaymentView] = Page([], False)
     is_completed = False
     try:
         filters = list(_filters(state_, amount, card))
-        if account:
-            is_there = schema.payments.c.provider_account == account
+        if provider_account:
+            is_there = schema.payments.c.provider_account == provider_account
             filters.append(Filter(schema.payments, [is_there]))
         first, last = _day("first", start), _day("last", end)
         if first and last and first > last:
@@ -269,7 +269,7 @@ async def list_payments(
             found = await finder.payments(await finder.completed(), window, filters)
     states = [each for each in PAYMENT.states if each not in PAYMENT.entries]
     context = {"payments": found, "asked": asked, "states": states, "problem": problem}
-    context |= {"is_completed": is_completed, "accounts": list(merchant.accounts)}
+    context["is_completed"] = is_completed
     return Template("payments.html", context=context, status_code=400 if problem else 200)
 
 
