@@ -49,7 +49,9 @@ def replace_method(
 def change_plan(draft: Draft, merchant: Merchant, command: changing.PlanChange) -> Subscription:
     if command.amount:
         known = draft.read(Subscription, command.subscription_id)
-        _check_amount(merchant.at(known.provider_account), Money(command.amount, known.plan.currency))
+        _check_amount(
+            merchant.at(known.provider_account), Money(command.amount, known.plan.currency)
+        )
     return changing.change(draft, command, period_end)
 
 

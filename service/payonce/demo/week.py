@@ -36,7 +36,7 @@ from payonce.settlement.run import reconcile, reconcile_with_provider
 from payonce.wiring import Service, open_service
 from payonce_model.billing import changing, subscriptions
 from payonce_model.billing.records import Interval, Plan
-from payonce_model.core.calls import CaptureMode, OperationKind, Request
+from payonce_model.core.calls import CaptureMode
 from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.time import DAY, HOUR, MINUTE, SECOND, Duration, Instant
 from payonce_model.orders import aftersales, pricing, products, promotions, wallets
@@ -94,7 +94,9 @@ async def fill_week(folder: Path) -> Week:
     clock = _Clock(start)
     async with open_service(load_settings(environ), background=False, clock=clock) as service:
         database, merchant = service.database, await service.merchants.get(DEFAULT_MERCHANT)
-        secret = await create_key(database, merchant.id, merchant.mode, Role.ADMIN, start, name=_NAME)
+        secret = await create_key(
+            database, merchant.id, merchant.mode, Role.ADMIN, start, name=_NAME
+        )
         (key,) = await list_keys(database)
         shop = _Shop(service, clock, Caller(merchant, key.id))
         await shop.open()
@@ -133,13 +135,14 @@ class _Simulation:
         self.kernel, self.clock, self.caller = service.kernel, clock, caller
         self.sandbox = provider.sandbox
         due = DUE_PAYMENTS, DUE_RECORDS
-        self._schedulers = [Scheduler(service.kernel, service.merchants, each) for each in due]
+        self._workers: list[Simulator | Scheduler] = [self.sandbox]
+        self._workers += (Scheduler(service.kernel, service.merchants, each) for each in due)
 
     async def wait(self, length: Duration = _TICK) -> None:
         """Let webhooks arrive, and whatever is due be done."""
         for _ in range(length // _TICK):
             self.clock.skip_to(self.clock() + _TICK)
-            for worker in (self.sandbox, *self._schedulers):
+            for worker in self._workers:
                 await worker.run_once()
                 await worker.pool.drain()
         await self.kernel.replays.flush(self.kernel.database)
@@ -185,9 +188,15 @@ class _Simulation:
         for account in merchant.accounts.values():
             await reconcile_with_provider(self.kernel, account, start=start, end=end)
         with ExitStack() as stack:
-            sources = [Source(path.name, stack.enter_context(path.open("rb"))) for path in statements]
-            await reconcile(self.kernel, merchant.id, await open_files(sources), start=start, end=end)
-        await lock_period(self.kernel, CommandContext(merchant, self.caller.actor), start.date(), _NAME)
+            sources = [
+                Source(path.name, stack.enter_context(path.open("rb"))) for path in statements
+            ]
+            await reconcile(
+                self.kernel, merchant.id, await open_files(sources), start=start, end=end
+            )
+        await lock_period(
+            self.kernel, CommandContext(merchant, self.caller.actor), start.date(), _NAME
+        )
 
 
 class _Shop(_Simulation):
@@ -207,7 +216,10 @@ class _Shop(_Simulation):
             terms = {"price": price, "currency": "USD", "stock": 40, "cost": price // 2}
             await self.decide(products.create, sku=sku, **terms)
         welcome = promotions.Promotion(
-            id=promotions.promotion_id_of(_PROMOTION), code=_PROMOTION, amount_off=500, currency="USD"
+            id=promotions.promotion_id_of(_PROMOTION),
+            code=_PROMOTION,
+            amount_off=500,
+            currency="USD",
         )
         await self.decide(promotions.create, welcome)
 
@@ -278,7 +290,9 @@ class _Shop(_Simulation):
         for goods, price in list(_GOODS.items())[:2]:
             params = PaymentParams(price, "USD", self._customer(), description=goods)
             fallbacks = (Fallback(EU, _PAYS),)
-            await self._order(replace(params, payment_method="pm_sandbox_down", fallbacks=fallbacks))
+            await self._order(
+                replace(params, payment_method="pm_sandbox_down", fallbacks=fallbacks)
+            )
             await self.wait()
 
     # Orders.
@@ -291,7 +305,9 @@ class _Shop(_Simulation):
         order = await self.decide(pricing.create, *buying)
         agreed = order.customer_id, order.revision, order.total
         approval = await self.decide(pricing.approve, order.id, new_id("appr"), *agreed)
-        await self.decide(check_out, Checkout(order.id, approval.id, new_id("pay"), wallet_ids, _PAYS))
+        await self.decide(
+            check_out, Checkout(order.id, approval.id, new_id("pay"), wallet_ids, _PAYS)
+        )
         await self.wait()
         self._unshipped.append(order.id)
 

@@ -1,7 +1,7 @@
 """The console's page for restores: the hold that follows one, and charges that payonce lacks."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 
 from litestar import Router, get
 from litestar.response import Template

@@ -3,6 +3,7 @@
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.accounts import way
+from tests.support.console import signed_in
 
 DOWN = "pm_sandbox_down"
 
@@ -56,3 +57,5 @@ def test_payments_are_listed_by_the_account_that_they_ended_at(both):
         for more in ({}, {"amount": 1100}):
             found = both.items("/payments", provider_account=account, **more)
             assert [each["id"] for each in found] == [payment["id"]]
+    shown = signed_in(both).read("/payments", provider_account="backup")
+    assert (moved["id"] in shown, stayed["id"] in shown) == (True, False)

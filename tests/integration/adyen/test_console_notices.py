@@ -21,7 +21,9 @@ def test_a_capture_whose_answer_is_lost_still_says_so(shop, adyen):
     payment = shop.paid(capture="manual")
     adyen.fail("captures", faults.dropped, times=9)
 
-    assert "The provider did not answer, so the money may" in signed_in(shop).act(payment, "capture")
+    assert "The provider did not answer, so the money may" in signed_in(shop).act(
+        payment, "capture"
+    )
 
 
 def test_a_bank_transfer_is_not_canceled_until_adyen_says_how_it_ended(shop, adyen):

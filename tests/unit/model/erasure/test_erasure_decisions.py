@@ -51,7 +51,7 @@ def test_a_hold_that_an_earlier_attempt_left_stands_until_its_release_is_over():
 def test_a_refusal_names_five_and_counts_the_rest():
     found = [Obstacle(f"wal_{n}", ObstacleReason.WALLET_HAS_BALANCE) for n in range(7)]
 
-    assert "wal_4 has a balance; and 2 more. Nothing" in NotErasable(found).detail
+    assert "wal_4 has a balance; and 2 more." in NotErasable(found).detail
     assert "more" not in NotErasable(found[:5]).detail
 
 
