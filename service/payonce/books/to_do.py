@@ -111,7 +111,9 @@ async def listings_to_get(figures: Figures, finished: Sequence[Run], now: Instan
     snapshot, merchant_id, period = figures.snapshot, figures.merchant_id, figures.period
     start, end, zone = period.start or 0, period.end, period.zone
     if end is not None and now < end:
-        return [Task(Need.TIME, f"Wait for the period to end, at {local_time(end, zone)}.")]
+        return [
+            Task(Need.TIME, f"Wait for the period to end, at {local_time(end, zone)} ({zone}).")
+        ]
     if end is None:
         end = await first_value(snapshot, select(func.max(figures.moved.c.occurred_at))) or start
     tasks = []
@@ -124,7 +126,7 @@ async def listings_to_get(figures: Figures, finished: Sequence[Run], now: Instan
             continue
         pull = matching(daily_pulls, merchant_id=merchant_id, id=account)
         error = await first_value(snapshot, select(daily_pulls.c.error).where(*pull))
-        since = local_time(reached, zone) if reached else "the beginning"
+        since = f"{local_time(reached, zone)} ({zone})" if reached else "the beginning"
         whose = _lines_of(account, figures.accounts)
         sentence = f"Reconcile {whose}: no run covers the time from {since}."
         sentence += f" The daily pull failed: {error}" if error else ""

@@ -19,6 +19,8 @@ from payonce.errors import CannotRun
 
 # Short enough to watch, and long enough that a busy machine is not taken for a silent provider.
 SETTINGS = {"provider_timeout": "1.5"}
+# The visitor fetches the last day's lines.
+STAYING_SETTINGS = {"display_name": "Demo Coffee", "daily_pull": "off"}
 
 LINK = {
     "amount": 3200,
@@ -28,12 +30,13 @@ LINK = {
 }
 
 STAYING = """\
-The console is running, with a week of a small shop's payments:
+The console is running, with a week of a small shop's trade:
 
   {url}/console
   Key: {key}
 
-Search for {retried} or {paid_twice}. To close the last day, upload these under Reconciliation:
+Search for {retried} or {paid_twice}. Then close {day}, under Calendar.
+It will ask for the bank's statements, which are:
 
   {files}
 
@@ -90,7 +93,7 @@ def _stay(port: int | None) -> None:
     with (
         suppress(KeyboardInterrupt),
         TemporaryDirectory(prefix="payonce-demo-") as folder,
-        ServerProcess(Path(folder), port=port, display_name="Demo Coffee") as server,
+        ServerProcess(Path(folder), port=port, **STAYING_SETTINGS) as server,
     ):
         click.echo("Playing a week through the real kernel and sandbox…")
         made = run(week.fill_week(Path(folder)))
@@ -106,6 +109,8 @@ def _stay(port: int | None) -> None:
             "link": link.raise_for_status().json()["url"],
             "customer": str(LINK["customer_id"]),
         }
-        click.echo(STAYING.format(url=server.url, key=made.key, files=files, **names))
+        click.echo(
+            STAYING.format(url=server.url, key=made.key, day=made.last_day, files=files, **names)
+        )
         server.process.wait()
         raise CannotRun(f"The server stopped. It printed:\n{server.output[-2000:]}")

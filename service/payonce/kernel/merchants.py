@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import structlog
 
@@ -25,9 +26,9 @@ from payonce.kernel.stores import decode_record
 from payonce.providers.port import Connected, Limited, Paced, Provider
 from payonce.settings import AccountSettings, Mode, Settings
 from payonce_model.books.journal import account_names
-from payonce_model.core.amount_limits import LimitsOf, no_limits
-from payonce_model.core.calls import Answer, Call, NotProcessed, Send, Unknown
+from payonce_model.core.calls import Answer, Call, NotProcessed, OperationKind, Send, Unknown
 from payonce_model.core.draft import Work
+from payonce_model.core.money import Money
 from payonce_model.core.policy import Policy, ProviderAccount
 from payonce_model.core.recovery import RECOVERY_ID, Recovery
 from payonce_model.core.time import SECOND, Duration, Instant
@@ -90,10 +91,6 @@ class Merchant:
     def is_sandbox(self) -> bool:
         return self.provider_name == "sandbox"
 
-    @property
-    def amount_limits(self) -> LimitsOf:
-        return self.limits.amount_limits if self.limits else no_limits
-
     async def call(self, call: Call, time_left: Duration) -> Answer:
         """One try. Nothing leaves after its deadline, by when it has been counted as unknown."""
         if time_left <= 0:
@@ -123,6 +120,14 @@ class Merchant:
         if mismatch := await self.account.mismatch():
             raise Problem(503, "unavailable", f"Nothing was done: {mismatch}.")
         return self.provider
+
+
+def _can_charge(provider: Limited, money: Money) -> bool:
+    try:
+        provider.check_amount(OperationKind.CHARGE, money)
+    except Problem:
+        return False
+    return True
 
 
 async def load_recovery(database: Database, merchant: Merchant) -> Recovery:
@@ -169,6 +174,12 @@ class Merchants:
                 risk=settings.risk_rules(),
                 accounts=policies if len(configured) > 1 else {},
             )
+            if isinstance(provider, Limited):
+                policies[name] = replace(
+                    policies[name],
+                    limits_of=provider.amount_limits,
+                    can_charge=partial(_can_charge, provider),
+                )
             accounts[name] = Merchant(
                 merchant_id,
                 settings.mode,

@@ -24,6 +24,7 @@ from payonce.db.schema import (
 from payonce.kernel.binding import probe_for_writing
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant, load_recovery
+from payonce.monitoring.accounts import account_metrics
 from payonce.monitoring.latency import Latency
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.time import MINUTE, SECOND, Duration, Instant
@@ -216,7 +217,7 @@ async def render_metrics(kernel: Kernel, latency: Latency, merchant: Merchant) -
         gauge("outbox_age_seconds", age(backlog.oldest_at), "Of the oldest of those."),
         by_state,
         gauge("recovery_lost_seconds", lost / SECOND, "The span that a restore may have lost."),
-        gauge("clock_error_seconds", merchant.gate.clock_error(now) / SECOND, "0 if tolerable."),
+        *await account_metrics(database, merchant, now),
         latency.histogram(merchant_id),
     ]
     return generate_latest(_Fixed(metrics)).decode()
