@@ -77,6 +77,7 @@ class SubscriptionView(RecordView):
     next_plan: NextPlanView | None
     credit: int
     metadata: dict[str, str]
+    provider_account: str
 
 
 class ReferenceView(RecordView):

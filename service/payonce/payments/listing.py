@@ -242,16 +242,20 @@ async def list_payments(
     q: Annotated[str, QueryParameter(max_length=MAX_TEXT)] = "",
     amount: QueryName = None,
     card: QueryName = None,
+    provider_account: QueryName = None,
     start: Annotated[str | None, QueryParameter(name="from")] = None,
     end: Annotated[str | None, QueryParameter(name="to")] = None,
 ) -> Template:
     asked = {"q": q.strip(), "amount": amount, "card": card, "from": start, "to": end}
-    asked["state"] = state_
+    asked |= {"state": state_, "provider_account": provider_account}
     finder, problem = TextSearch(kernel, merchant, printable(q)), None
     found: Page[PaymentView] = Page([], False)
     is_completed = False
     try:
         filters = list(_filters(state_, amount, card))
+        if provider_account:
+            is_there = schema.payments.c.provider_account == provider_account
+            filters.append(Filter(schema.payments, [is_there]))
         first, last = _day("first", start), _day("last", end)
         if first and last and first > last:
             raise invalid_request("The first day is after the last.")
