@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Protocol
 
@@ -30,17 +30,17 @@ async def _logged(work: Awaitable[object], name: str) -> bool:
 
 
 class TaskPool:
-    """Running jobs in named groups, each with its own limit, so a slow group delays no other."""
+    """Running jobs in groups, each with its own limit, so a slow group delays no other."""
 
     def __init__(self, group_limit: int) -> None:
         self._group_limit = group_limit
-        self._groups: dict[str, set[asyncio.Task[bool]]] = {}
-        self.started = Counter[str]()
+        self._groups: dict[Hashable, set[asyncio.Task[bool]]] = {}
+        self.started = Counter[Hashable]()
 
-    def room(self, group: str) -> int:
+    def room(self, group: Hashable) -> int:
         return self._group_limit - len(self._groups.get(group, ()))
 
-    def start(self, group: str, name: str, job: Coroutine[Any, Any, object]) -> None:
+    def start(self, group: Hashable, name: str, job: Coroutine[Any, Any, object]) -> None:
         task = asyncio.create_task(_logged(job, name))
         self.started[group] += 1
         running = self._groups.setdefault(group, set())

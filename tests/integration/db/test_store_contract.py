@@ -16,7 +16,7 @@ from payonce.db.schema import APPEND_ONLY
 from payonce.errors import CannotRun
 from payonce.kernel import receipts
 from payonce.kernel.receipts import KeyRecord
-from payonce.kernel.scheduler import claim_due
+from payonce.kernel.scheduler import Queue, claim_due
 from payonce.payments.queries import list_payments
 from payonce_model.core.cases import Case, CaseKind, Resolution
 from payonce_model.core.draft import Draft
@@ -123,7 +123,8 @@ def test_workers_claim_different_payments(database, run):
         run(database.write(rows_of(creating(f"pay_{number}"))))
 
     async def claim_together(now):
-        claims = (claim_due(database, schema.payments, "m", now, 5) for _ in range(6))
+        queue = Queue("m", provider_account="default")
+        claims = (claim_due(database, schema.payments, queue, now, 5) for _ in range(6))
         return [payment_id for claimed in await asyncio.gather(*claims) for payment_id in claimed]
 
     assert run(claim_together(NOW)) == []
