@@ -21,7 +21,7 @@ from payonce.kernel.execute import Kernel
 from payonce.kernel.records import list_records
 from payonce.monitoring.metrics import webhook_lag
 from payonce.payments import ledger, queries
-from payonce.payments.daily_sums import all_sums
+from payonce.payments.daily_sums import all_sums, totals
 from payonce.payments.queries import endpoint_failure, processing_since
 from payonce.periods import ONE_DAY, day_of
 from payonce.web.admission import Heavy
@@ -62,7 +62,7 @@ class Day(NamedTuple):
 
 
 async def _busiest_currency(database: Database, merchant_id: str) -> str | None:
-    sums = all_sums(merchant_id).c
+    sums = totals(merchant_id).c
     query = select(sums.currency).where(sums.currency != "").group_by(sums.currency)
     rows = await database.query(query.order_by(func.sum(sums.postings).desc(), sums.currency))
     return rows[0][0] if rows else None

@@ -182,6 +182,7 @@ payments = _table(
     _index("payments_by_settlement", "settlement_id", where="settlement_id IS NOT NULL"),
     _index("payments_unknown", "unknown_since_at", where="unknown_since_at IS NOT NULL"),
     _index("payments_due", "due_at", where="due_at IS NOT NULL"),
+    _index("payments_queued", "provider_account", "due_at", where="due_at IS NOT NULL"),
     wide=True,
 )
 
@@ -270,6 +271,23 @@ daily_sums = _table(
     _number("block"),
     *map(_text, ("accounting_date", *_ROUTE)),
     *map(_number, ("amount", "postings", "first_position", "last_position")),
+    *map(_number, ("first_created_at", "last_created_at")),
+    _index("daily_sums_by_day", "accounting_date"),
+)
+running_sums = _table(
+    "running_sums",
+    ("block", *_ROUTE),
+    _number("block"),
+    *map(_text, _ROUTE),
+    *map(_number, ("amount", "postings")),
+)
+
+# Where in each listed table the rows of a time or a label lie. See `db/blocks.py`.
+block_summaries = _table(
+    "block_summaries",
+    ("table_name", "label", "block"),
+    *map(_text, ("table_name", "label")),
+    *map(_number, ("block", "first_position", "last_position")),
     *map(_number, ("first_created_at", "last_created_at")),
 )
 
@@ -400,6 +418,7 @@ webhook_events = _table(
     _text("report", null=True),
     _number("due_at", null=True),
     _index("webhook_events_due", "due_at", where="due_at IS NOT NULL"),
+    _index("webhook_events_queued", "provider_account", "due_at", where="due_at IS NOT NULL"),
     _index("webhook_events_by_time", "received_at"),
 )
 
@@ -508,6 +527,7 @@ payouts = _table(
     CheckConstraint("amount <> 0", name="payouts_move_something"),
     _index("payouts_in_order", "position"),
     _index("payouts_by_batch", "batch", where="batch IS NOT NULL"),
+    _index("payouts_by_text", "bank_text", "position", where="bank_text IS NOT NULL"),
     _index("payouts_by_entry", "bank_entry_id", where="bank_entry_id IS NOT NULL", unique=True),
     wide=True,
 )
@@ -560,6 +580,8 @@ records = _table(
     _number("created_at"),
     _number("due_at", null=True),
     _text("record"),
+    # Set by the scheduler, while the record waits its turn to call this account.
+    Column("provider_account", TEXT, nullable=False, server_default=""),
     _index("records_in_order", "kind", "position"),
     _index("records_by_state", "kind", "state", "position", where="state IS NOT NULL"),
     _index("records_by_parent", "parent_id", "kind", "position", where="parent_id IS NOT NULL"),
@@ -567,6 +589,7 @@ records = _table(
         "records_by_customer", "customer_id", "kind", "position", where="customer_id IS NOT NULL"
     ),
     _index("records_due", "due_at", where="due_at IS NOT NULL"),
+    _index("records_queued", "kind", "provider_account", "due_at", where="due_at IS NOT NULL"),
     wide=True,
 )
 

@@ -26,6 +26,7 @@ Item = TypeVar("Item")
 MAX_WORD = 64
 # How many positions one round of a search reads of each term.
 FIRST_BATCH, LARGEST_BATCH = 128, 16_384
+MAX_KINDS = 1000
 
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _LAST_CHARACTER = "\U0010ffff"
@@ -173,10 +174,17 @@ class _Search:
     async def _rows(self, positions: Sequence[int], window: Window) -> list[Row]:
         table, period = self._table, within(self._table, window, by_index=False)
         rows: list[Row] = []
+        ours = [table.c.merchant_id == self._merchant_id]
+        if positions and "kind" in table.c:
+            # Its index of positions begins with the kind.
+            kinds = await completions(
+                self._database, self._merchant_id, table.c.kind, "", MAX_KINDS
+            )
+            ours.append(table.c.kind.in_(kinds))
         step = max(window.limit + 1, 4 * FIRST_BATCH if period else 0)
         for start in range(0, len(positions), step):
             are_next = table.c.position.in_(positions[start : start + step])
-            query = select(table).where(table.c.merchant_id == self._merchant_id, are_next, *period)
+            query = select(table).where(*ours, are_next, *period)
             newest = query.order_by((table.c.position + 0).desc()).limit(window.limit + 1)
             rows += await self._database.query(newest)
             if len(rows) > window.limit:

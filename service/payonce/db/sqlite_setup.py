@@ -21,7 +21,11 @@ from payonce.errors import CannotRun
 # Unless it is told otherwise, SQLite takes the first column of an index to be selective. Ours is
 # the merchant, so it would read all of a merchant's rows in order sooner than use a second column.
 ASSUMED_ROWS = 1_000_000
-ROWS_PER_VALUE = {"merchant_id": ASSUMED_ROWS, "state": ASSUMED_ROWS // 10, "position": 1}
+ROWS_PER_VALUE = {
+    "merchant_id": ASSUMED_ROWS,
+    **dict.fromkeys(("state", "kind"), ASSUMED_ROWS // 10),
+    "position": 1,
+}
 # Only a file that has been moved to PostgreSQL has this table.
 MOVED_TABLE = "moved_to"
 POSITIONS = "CREATE TABLE positions (latest INTEGER NOT NULL)"

@@ -1,11 +1,13 @@
 """The event feed, which is read from the journal: by page for merchants, in order for endpoints."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
 from payonce.codec import decode
+from payonce.db.blocks import labels_for
 from payonce.db.paging import Page, Window, matching, read_row
 from payonce.db.port import Database, Statement
 from payonce.db.schema import disputes, endpoints, journal, refunds
@@ -52,6 +54,7 @@ async def list_events(
 ) -> Page[EventView]:
     feed = Journal(database, KINDS, merchant_id)
     subject_id = payment_id or (object_id and await _subject_of(database, merchant_id, object_id))
+    window = replace(window, labels=labels_for(type=type or None))
     page = await feed.events(window, type, subject_id, object_id)
     views = [decode(body, EventView) for body in await feed.bodies(page.data)]
     return Page([view for view in views if payment_id in (None, view.payment_id)], page.has_more)

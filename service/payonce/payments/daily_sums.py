@@ -4,10 +4,13 @@ Postings never change, so neither does a sum of them. Once a merchant has a full
 that are not summed, a worker adds a row for each day and route in it. Readers take those rows, and
 sum the postings after the last block by themselves. Taking a payment writes nothing here.
 
+Each block also has *running sums*, of every posting up to its end. A balance reads only the last.
+
 A row also has the positions between which its postings lie. That finds a day's postings without an
 index, which every payment would have to pay for.
 """
 
+from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 from itertools import pairwise
 from typing import Any
@@ -27,17 +30,17 @@ from sqlalchemy import (
 
 from payonce.background import TaskPool
 from payonce.db.bulk import Given, columns_of, inserting_given
-from payonce.db.port import Database, Row, Statement
+from payonce.db.port import Database, Row, Snapshot, Statement
 from payonce.db.schema import daily_sums as stored
-from payonce.db.schema import postings
-from payonce.kernel.audit import Finding, Scope
+from payonce.db.schema import postings, running_sums
 from payonce.kernel.binding import list_merchants
 from payonce.kernel.execute import Kernel
+from payonce.kernel.summaries import summarize
 from payonce.periods import Period
 from payonce_model.core.time import SECOND, Instant
 
 # A reader sums up to this many, in a few milliseconds.
-BLOCK_POSTINGS = 4096
+BLOCK_POSTINGS = 2048
 SUM_EVERY = 10 * SECOND
 MAX_POSITION = 2**63 - 1
 # A period's postings are read as at most this many ranges of positions.
@@ -49,7 +52,11 @@ IS_POOLED = postings.c.source.contains(":")
 
 _ROUTE = ("provider_account", "currency", "movement", "source", "destination")
 _COLUMNS = list(stored.c)[1:]
-_ADD = Statement(inserting_given(stored, "merchant_id").on_conflict_do_nothing())
+_TOTAL = (*_ROUTE, "amount", "postings")
+_ADD = [
+    Statement(inserting_given(table, "merchant_id").on_conflict_do_nothing())
+    for table in (stored, running_sums)
+]
 
 
 def _summing(
@@ -91,25 +98,62 @@ def all_sums(merchant_id: str) -> Subquery:
     return union_all(summed, rest).subquery("sums")
 
 
-async def sums_as_of(database: Database, merchant_id: str, as_of: Instant) -> Subquery:
-    """Of the postings written up to and including `as_of`. A block that it cuts is summed anew."""
-    last_block = (await database.query(_last_block(merchant_id)))[0][0]
-    ours = stored.c.merchant_id == merchant_id, stored.c.block <= last_block, stored.c.source != ""
-    blocks = select(stored.c.block, func.min(stored.c.first_position), stored.c.block.label("last"))
+def totals(merchant_id: str) -> Subquery:
+    """Of all the merchant's postings, without their days. A route can have several rows."""
+    last = _last_block(merchant_id).scalar_subquery()
+    return _totals(merchant_id, last, _summing(merchant_id, last, MAX_POSITION))
+
+
+async def totals_as_of(database: Database, merchant_id: str, as_of: Instant) -> Subquery:
+    """Of the postings written up to and including `as_of`. Blocks that it cuts are summed anew."""
+    ours, block = stored.c.merchant_id == merchant_id, stored.c.block
+
+    async def last_block(*where: ColumnElement[bool]) -> int:
+        rows = await database.query(
+            select(block).where(ours, *where).order_by(block.desc()).limit(1)
+        )
+        return int(rows[0][0]) if rows else 0
+
+    last = await last_block()
+    # Blocks up to `before` are wholly earlier, and those after `until` wholly later.
+    later = select(block).where(ours, stored.c.last_created_at > as_of).order_by(block).limit(1)
+    first_later = min([last + 1, *(row[0] for row in await database.query(later))])
+    before = await last_block(block < first_later)
+    until = await last_block(block <= last, stored.c.first_created_at <= as_of)
+    between = ours, block > before, block <= until, stored.c.source != ""
+    spans = select(block, func.min(stored.c.first_position), block.label("last")).where(*between)
     is_cut = (
         func.min(stored.c.first_created_at) <= as_of,
         func.max(stored.c.last_created_at) > as_of,
     )
-    cut = _ranges(
-        await database.query(blocks.where(*ours).group_by(stored.c.block).having(*is_cut))
-    )
-    whole = select(*_COLUMNS).where(*ours, stored.c.last_created_at <= as_of)
-    whole = whole.where(*(~stored.c.block.between(*each) for each in cut))
+    cut = _ranges(await database.query(spans.group_by(block).having(*is_cut)))
+    whole = select(*_COLUMNS).where(*between, stored.c.last_created_at <= as_of)
+    whole = whole.where(*(~block.between(*each) for each in cut))
     anew = (
-        _summing(merchant_id, first - 1, last, postings.c.created_at <= as_of)
-        for first, last in (*cut, (last_block + 1, MAX_POSITION))
+        _summing(merchant_id, max(first - 1, before), end, postings.c.created_at <= as_of)
+        for first, end in (*cut, (last + 1, MAX_POSITION))
     )
-    return union_all(whole, *anew).subquery("sums")
+    return _totals(merchant_id, before, whole, *anew)
+
+
+def _totals(merchant_id: str, block: Any, *later: "Select[*tuple[Any, ...]]") -> Subquery:
+    rest = (select(*each.subquery().c[_TOTAL]) for each in later)
+    return union_all(_running(merchant_id, block), *rest).subquery("sums")
+
+
+def _running(merchant_id: str, block: Any) -> "Select[*tuple[Any, ...]]":
+    ours = running_sums.c.merchant_id == merchant_id, running_sums.c.block == block
+    return select(*running_sums.c[_TOTAL]).where(*ours)
+
+
+def _carried_on(before: Iterable[Row], sums: Iterable[Row]) -> list[tuple[Any, ...]]:
+    """The running sums after one more block."""
+    amounts, counts = Counter[tuple[str, ...]](), Counter[tuple[str, ...]]()
+    for row in (*before, *sums):
+        route = tuple(row[name] for name in _ROUTE)
+        amounts[route] += row["amount"]
+        counts[route] += row["postings"]
+    return [(*route, amounts[route], counts[route]) for route in sorted(counts)]
 
 
 # Finding a period's postings.
@@ -177,14 +221,21 @@ async def add_block(database: Database, merchant_id: str) -> bool:
     # Above the horizon, a commit that is still open could yet put a posting among these.
     horizon = await database.horizon(merchant_id)
     for row in await database.query(end.where(postings.c.position <= horizon)):
-        sums = [tuple(each) for each in await database.query(_summing(merchant_id, after, row[0]))]
-        values = Given.values(columns_of(sums)) | {"merchant_id": merchant_id}
-        await database.write([(_ADD, values)])
+        sums = await database.query(_summing(merchant_id, after, row[0]))
+        running = _carried_on(await database.query(_running(merchant_id, after)), sums)
+        new = [tuple(each) for each in sums], [(row[0], *each) for each in running]
+        values = (Given.values(columns_of(rows)) | {"merchant_id": merchant_id} for rows in new)
+        await database.write(list(zip(_ADD, values, strict=True)))
     return True
 
 
+async def add_blocks(database: Database, merchant_id: str) -> bool:
+    """Of the sums, and of the lists' summaries. Returns whether there may be more."""
+    return await add_block(database, merchant_id) | await summarize(database, merchant_id)
+
+
 class Summing:
-    """Keeps every merchant's sums up to date, a few blocks at a time."""
+    """Keeps every merchant's sums and summaries up to date, a few blocks at a time."""
 
     BLOCKS_AT_ONCE = 10
 
@@ -200,24 +251,25 @@ class Summing:
         if not self._behind and not now < self._due_at <= now + SUM_EVERY:
             self._behind, self._due_at = await list_merchants(database), now + SUM_EVERY
         for _ in range(self.BLOCKS_AT_ONCE):
-            if self._behind and not await add_block(database, self._behind[-1]):
+            if self._behind and not await add_blocks(database, self._behind[-1]):
                 self._behind.pop()
 
 
-async def check(scope: Scope) -> AsyncIterator[Finding]:
-    """Sums every block again."""
-    stream, after = scope.snapshot.stream, 0
-    blocks = scope.select(stored, stored.c.block).distinct().order_by(stored.c.block)
-    for block in [row[0] async for row in stream(blocks)]:
-        found, expected = [
-            {tuple(row) async for row in stream(query)}
+async def summed_again(
+    snapshot: Snapshot, merchant_id: str
+) -> AsyncIterator[tuple[int, set[object], set[object]]]:
+    """Each block, with its stored rows and those that its postings give."""
+    ours, after = select(*_COLUMNS).where(stored.c.merchant_id == merchant_id), 0
+    blocks = ours.with_only_columns(stored.c.block).distinct().order_by(stored.c.block)
+    for block in [row[0] async for row in snapshot.stream(blocks)]:
+        daily, running, before, anew = [
+            [row async for row in snapshot.stream(query)]
             for query in (
-                scope.select(stored, *_COLUMNS).where(stored.c.block == block),
-                _summing(scope.merchant_id, after, block),
+                ours.where(stored.c.block == block),
+                _running(merchant_id, block),
+                _running(merchant_id, after),
+                _summing(merchant_id, after, block),
             )
         ]
-        if found != expected:
-            about = f"the sums of the postings up to pst_{block}"
-            sides = (sorted(map(str, rows)) for rows in (found - expected, expected - found))
-            yield Finding("sums_match", scope.merchant_id, about, *sides)
+        yield block, {*map(tuple, daily + running)}, {*map(tuple, anew), *_carried_on(before, anew)}
         after = block

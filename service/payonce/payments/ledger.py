@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import date, datetime
 from typing import Any, TypeAlias
 
 from msgspec import Struct
 from sqlalchemy import FromClause, Select, func, or_, select
 
+from payonce.db.blocks import labels_for
 from payonce.db.paging import Page, Window, matching, read_page, view_row
 from payonce.db.port import Database, Row
 from payonce.db.schema import postings
-from payonce.payments.daily_sums import IS_POOLED, all_sums, sums_as_of
+from payonce.payments import daily_sums
+from payonce.payments.daily_sums import IS_POOLED
 from payonce_model.core.ledger import Account, Movement
 from payonce_model.core.time import Instant
 
@@ -65,6 +68,8 @@ async def list_postings(
     conditions = [~IS_POOLED, *matching(postings, **wanted)]
     if account is not None:
         conditions.append(or_(postings.c.source == account, postings.c.destination == account))
+    where = {name: wanted.get(name) for name in ("currency", "provider_account")}
+    window = replace(window, labels=labels_for(account=account, **where))
     return await read_page(database, postings, merchant_id, conditions, window, _view)
 
 
@@ -80,9 +85,9 @@ async def read_balances(
         made = [] if as_of is None else [postings.c.created_at <= as_of]
         moved = postings_of(merchant_id, [payment_id]).where(*made).subquery()
     elif as_of is None:
-        moved = all_sums(merchant_id)
+        moved = daily_sums.totals(merchant_id)
     else:
-        moved = await sums_as_of(database, merchant_id, as_of)
+        moved = await daily_sums.totals_as_of(database, merchant_id, as_of)
     query = by_route(moved).where(*(moved.c[k] == v for k, v in wanted.items() if v is not None))
     totals = totals_of(await database.query(query))
     return [Balance(Account(name), code, total) for (code, name), total in sorted(totals.items())]

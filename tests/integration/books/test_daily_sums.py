@@ -8,6 +8,7 @@ from sqlalchemy import delete, func, select, update
 
 from payonce.db import sqlite
 from payonce.db.schema import daily_sums as stored
+from payonce.db.schema import running_sums
 from payonce.payments import daily_sums
 from tests.benchmarks.books import grow
 from tests.support import shopping
@@ -87,6 +88,8 @@ def test_workers_that_race_count_each_posting_once(world, monkeypatch):
     "damage",
     [
         update(stored).values(amount=stored.c.amount + 1),
+        update(running_sums).values(amount=running_sums.c.amount + 1),
+        delete(running_sums).where(running_sums.c.movement == "fee"),
         update(stored).values(first_position=stored.c.first_position + 1),
         delete(stored).where(stored.c.movement == "fee"),
         delete(stored).where(stored.c.block == select(func.min(stored.c.block)).scalar_subquery()),

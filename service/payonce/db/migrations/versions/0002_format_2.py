@@ -52,6 +52,7 @@ def upgrade() -> None:
     add_tables_of_books(format_1)
     _change_schema()
     _change_settlement_schema()
+    _add_queues_and_summaries()
     _complete_postings(batches)
     complete_lines(batches)
     add_search_index(format_1, batches)
@@ -345,6 +346,37 @@ def _change_settlement_schema() -> None:
         _number("number"),
         _text("record"),
         sa.PrimaryKeyConstraint("merchant_id", "run_id", "number", name="held_rows_key"),
+    )
+
+
+def _add_queues_and_summaries() -> None:
+    account = sa.Column("provider_account", _text("").type, nullable=False, server_default="")
+    op.add_column("records", account)
+    for table, *kind in (["payments"], ["webhook_events"], ["records", "kind"]):
+        columns = [*kind, "provider_account", "due_at"]
+        format_1._index(f"{table}_queued", table, columns, "due_at IS NOT NULL")
+    format_1._index(
+        "payouts_by_text", "payouts", ["bank_text", "position"], "bank_text IS NOT NULL"
+    )
+    format_1._index("daily_sums_by_day", "daily_sums", ["accounting_date"])
+    route = "provider_account", "currency", "movement", "source", "destination"
+    op.create_table(
+        "running_sums",
+        _text("merchant_id"),
+        _number("block"),
+        *map(_text, route),
+        *map(_number, ("amount", "postings")),
+        sa.PrimaryKeyConstraint("merchant_id", "block", *route, name="running_sums_key"),
+        sqlite_with_rowid=False,
+    )
+    key = "merchant_id", "table_name", "label"
+    op.create_table(
+        "block_summaries",
+        *map(_text, key),
+        *map(_number, ("block", "first_position", "last_position")),
+        *map(_number, ("first_created_at", "last_created_at")),
+        sa.PrimaryKeyConstraint(*key, "block", name="block_summaries_key"),
+        sqlite_with_rowid=False,
     )
 
 
