@@ -94,7 +94,8 @@ def make_world(database_kind, new_database_url, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     if database_kind == "postgresql":
         real_time = request.getfixturevalue("real_time")
-        monkeypatch.setattr("payonce.wiring.open_database", real_time.open_database)
+        for module in ("storage", "wiring"):
+            monkeypatch.setattr(f"payonce.{module}.open_database", real_time.open_database)
     worlds = []
 
     def make(**environ):

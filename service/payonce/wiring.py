@@ -6,17 +6,15 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import structlog
-from sqlalchemy import URL, Connection
+from sqlalchemy import URL
 
 from payonce.background import Poller, repeating
 from payonce.books.daily_pull import DailyPull
 from payonce.clock import Clock, shiftable, system_clock
-from payonce.db.migrate import migrate
-from payonce.db.opening import is_sqlite, open_database, sqlite_path
+from payonce.db.opening import open_database
 from payonce.db.port import Database, Unavailable
 from payonce.errors import Problem
 from payonce.events.dispatcher import Dispatcher
@@ -28,9 +26,9 @@ from payonce.kernel.merchants import Merchants
 from payonce.kernel.scheduler import (
     DUE_PAYMENTS,
     DUE_RECORDS,
-    DUE_WEBHOOKS,
     Housekeeping,
     Scheduler,
+    due_webhooks,
 )
 from payonce.payments.daily_sums import Summing
 from payonce.payments.methods import MethodKeeper
@@ -39,7 +37,7 @@ from payonce.providers.sandbox import store
 from payonce.providers.sandbox.adapter import SandboxProvider
 from payonce.providers.sandbox.events import SIGNATURE_HEADER
 from payonce.providers.sandbox.holders import account_of, holder_of
-from payonce.providers.sandbox.migrations import check_books, migrate_books
+from payonce.providers.sandbox.migrations import migrate_books
 from payonce.providers.sandbox.remote import RemoteSandbox
 from payonce.providers.sandbox.simulator import Deliver, Sandbox, Simulator
 from payonce.recovery.signs import examine
@@ -55,6 +53,7 @@ from payonce.sandbox.clock import (
 from payonce.settings import AccountSettings, Settings
 from payonce.settlement.announced import carry_on_kept
 from payonce.settlement.withdrawal import Unfinished
+from payonce.storage import open_store, sandbox_books_url
 from payonce.web.admission import Admission
 
 # aiohttp is slow to import, so only a command that makes calls imports it.
@@ -78,22 +77,6 @@ class Service:
     @property
     def database(self) -> Database:
         return self.kernel.database
-
-
-@asynccontextmanager
-async def open_store(settings: Settings) -> AsyncIterator[Database]:
-    def prepare(connection: Connection) -> None:
-        if not is_sqlite(settings.database_url) and not settings.sandbox_url:
-            # The sandbox's books go here too, and a refusal must come before any change.
-            check_books(connection)
-        migrate(connection)
-
-    database = await open_database(settings.database_url, prepare)
-    try:
-        await refuse_moved_clock(database, settings)
-        yield database
-    finally:
-        await database.close()
 
 
 @asynccontextmanager
@@ -147,7 +130,7 @@ async def open_service(
             sender = WebhookSender(guard, shifted.real)
             dispatcher = Dispatcher(kernel, sender, merchants.is_elsewhere)
             stack.push_async_callback(dispatcher.sender.close)
-            due = DUE_PAYMENTS, DUE_RECORDS, DUE_WEBHOOKS._replace(run=carry_on_kept)
+            due = DUE_PAYMENTS, DUE_RECORDS, due_webhooks(carry_on_kept)
             schedulers = [Scheduler(kernel, merchants, each) for each in due]
             methods, daily_pull = (
                 MethodKeeper(kernel, merchants),
@@ -256,23 +239,6 @@ async def open_simulator(
         )
     finally:
         await books.close()
-
-
-def sandbox_books_url(database_url: URL) -> URL:
-    """Beside an SQLite file; in PostgreSQL, in tables of its own that every instance shares."""
-    if not is_sqlite(database_url):
-        return database_url
-    return database_url.set(database=str(sandbox_books_path(sqlite_path(database_url))))
-
-
-def sandbox_books_path(database: Path) -> Path:
-    return database.with_stem(f"{database.stem}-sandbox")
-
-
-def own_sandbox_books(settings: Settings) -> Path | None:
-    """Those of an SQLite install's in-process sandbox. A separate sandbox looks after its own."""
-    path = sandbox_books_path(sqlite_path(settings.database_url))
-    return path if path.exists() and not settings.sandbox_url else None
 
 
 def sandbox_client(base_url: str | None = None, seconds: float = 300) -> "aiohttp.ClientSession":

@@ -18,7 +18,7 @@ from payonce.db.paging import Window
 from payonce.db.sqlite import connect
 from payonce.payments.queries import list_payments
 from payonce.settings import load_settings
-from payonce.wiring import open_store
+from payonce.storage import open_store
 from payonce_model.core.time import DAY, MINUTE
 from tests.support.changes import NOW, creating, rows_of
 from tests.support.postgres import run_sql, shared_server

@@ -11,7 +11,8 @@ from sqlalchemy import make_url
 
 from payonce.clock import system_clock
 from payonce.settings import load_settings
-from payonce.wiring import open_simulator, open_store, sandbox_books_path, sandbox_books_url
+from payonce.storage import open_store, sandbox_books_path, sandbox_books_url
+from payonce.wiring import open_simulator
 
 
 def migrate_empty(database_url):

@@ -7,7 +7,7 @@ from payonce.clock import system_clock
 from payonce.db.backup import back_up
 from payonce.db.opening import is_sqlite, sqlite_path
 from payonce.errors import CannotRun
-from payonce.wiring import own_sandbox_books, sandbox_books_path
+from payonce.storage import own_sandbox_books, sandbox_books_path
 
 
 @click.command()

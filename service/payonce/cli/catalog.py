@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from payonce.billing.catalogs import CatalogFile, file_of, public_key_of, signed
-from payonce.cli.common import inert
+from payonce.cli.printing import inert
 from payonce.codec import decode_request, encode
 from payonce.errors import CannotRun, Problem
 from payonce.settings import check_merchant_id

@@ -19,7 +19,7 @@ from payonce.features import new_kernel
 from payonce.fields import Name
 from payonce.kernel.execute import CommandContext
 from payonce.sandbox.clock import install_clock
-from payonce.wiring import open_store
+from payonce.storage import open_store
 
 
 @click.command()

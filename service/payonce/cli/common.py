@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
+from payonce.cli.printing import inert as inert
+from payonce.cli.printing import json_option as json_option
 from payonce.db.migrate import require_data
 from payonce.db.opening import check_database
 from payonce.db.port import Database, Unavailable
@@ -44,7 +46,6 @@ merchant_option = click.option(
     callback=lambda context, option, value: check_merchant_id(value),
     help="Whose data to use.",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def read_time(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
@@ -80,11 +81,6 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 async def require_merchant(database: Database, merchant_id: str) -> None:
     if not await merchant_exists(database, merchant_id):
         raise CannotRun(f"The database has no merchant {merchant_id}. See --merchant.")
-
-
-def inert(text: str) -> str:
-    """Escapes control characters, so that a file or a damaged row cannot control the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def collect_less_garbage() -> None:

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import click
 import msgspec
 
-from payonce.cli.common import inert, json_option
+from payonce.cli.printing import inert, json_option
 from payonce.errors import CannotRun
 from payonce.settlement.inspection import Inspection, inspect_reading
 from payonce.settlement.readers import Described, open_reading

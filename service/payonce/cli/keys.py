@@ -10,7 +10,7 @@ from payonce.kernel import api_keys
 from payonce.kernel.api_keys import ApiKey, Role, create_key, find_key, revoke_key
 from payonce.kernel.binding import bind_merchant, providers_in_use
 from payonce.settings import Settings, how_to_name_provider
-from payonce.wiring import open_store
+from payonce.storage import open_store
 
 
 @click.group()

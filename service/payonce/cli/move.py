@@ -8,7 +8,7 @@ from payonce.db.opening import is_sqlite, parse_url, sqlite_path
 from payonce.errors import CannotRun
 from payonce.providers.sandbox import store
 from payonce.providers.sandbox.migrations import migrate_books
-from payonce.wiring import own_sandbox_books
+from payonce.storage import own_sandbox_books
 
 MOVED = """
 Moved {rows} rows; each table's count and digest match. {books}

@@ -20,7 +20,7 @@ from payonce.kernel.execute import CommandContext
 from payonce.kernel.merchants import Merchants
 from payonce.providers.port import Check, IncompleteListing, Inspectable, Limited, Provider, Result
 from payonce.settings import Settings
-from payonce.wiring import open_store
+from payonce.storage import open_store
 from payonce_model.core.calls import (
     Answer,
     CaptureMode,

@@ -5,7 +5,8 @@ from payonce.cli.servers import check_port, run_server
 from payonce.clock import system_clock
 from payonce.db.opening import DEFAULT_URL, is_sqlite, parse_url
 from payonce.server import create_sandbox_app
-from payonce.wiring import open_simulator, sandbox_books_url
+from payonce.storage import sandbox_books_url
+from payonce.wiring import open_simulator
 
 
 def _http_url(context: click.Context, option: click.Parameter, value: str | None) -> str | None:

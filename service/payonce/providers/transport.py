@@ -4,13 +4,11 @@ Nothing here retries, follows a redirect, keeps a cookie or reads a proxy from t
 """
 
 import asyncio
-import re
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import cache
-from ipaddress import ip_address
 from typing import NamedTuple
 
 import aiohttp
@@ -18,6 +16,7 @@ import certifi
 from yarl import URL
 
 from payonce.clock import to_instant
+from payonce.providers.addresses import is_loopback
 from payonce_model.core.time import SECOND, Duration, Instant
 
 MAX_ANSWER_BYTES = 32 * 2**20
@@ -136,6 +135,7 @@ class RateLimiter:
         self._burst_seconds = burst_seconds
         self._next_at = self._resume_at = float("-inf")
         self._queue = asyncio.Lock()
+        self._unused_turns = 0
 
     async def wait(self) -> None:
         # A turn is spent only once it has come, so a caller that gives up delays nobody.
@@ -147,10 +147,18 @@ class RateLimiter:
                 if self._resume_at <= due_at:
                     break
                 due_at = self._resume_at
-            self.count()
+            self._take_turn()
+            self._unused_turns += 1
 
     def count(self) -> None:
-        """Takes a turn without waiting. Such turns delay a waiting caller by a second at most."""
+        """Of a request. If nobody waited for its turn, it takes one at once."""
+        if self._unused_turns:
+            self._unused_turns -= 1
+        else:
+            self._take_turn()
+
+    def _take_turn(self) -> None:
+        """Turns that were not waited for delay a waiting caller by a second at most."""
         now = asyncio.get_running_loop().time()
         earliest = max(self._next_at, self._resume_at, now - self._burst_seconds)
         self._next_at = min(earliest + self._gap, now + 1)
@@ -176,29 +184,3 @@ def provider_time(headers: Mapping[str, str]) -> Instant | None:
     with suppress(ValueError, TypeError):
         return to_instant(parsedate_to_datetime(headers.get("date", "")))
     return None
-
-
-def origin_of(api_base: str) -> str:
-    """The scheme, host and port, with no slash at the end."""
-    return str(URL(api_base).origin())
-
-
-def check_base(api_base: str, example: str) -> None:
-    """The message never quotes the address, in case a key was pasted there."""
-    try:
-        # The parser that will make the request, so that the two cannot read it differently.
-        url = URL(api_base)
-        is_bare = url.host and url.port != 0 and url.path == "/"
-    except ValueError:
-        is_bare = False
-    if not is_bare or re.search(r"[@?#\s]", api_base):
-        raise ValueError(f"expected only a scheme, a host and a port, as in {example}")
-    if url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.host or "")):
-        raise ValueError("the key is sent there, so it must be https, or http on loopback")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

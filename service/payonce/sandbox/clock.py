@@ -12,11 +12,14 @@ Until the first move there is no row, and workers only look for one now and then
 they read it before each request and each poll, so none answers by an earlier time than another has.
 """
 
+from __future__ import annotations
+
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import structlog
 from sqlalchemy import BigInteger, Table, bindparam, func, select, update
@@ -26,16 +29,19 @@ from payonce.clock import Clock, ShiftedClock, shiftable, system_clock, to_datet
 from payonce.db.port import Database, Statement, Unavailable, Write, inserting
 from payonce.db.schema import clocks, deliveries, merchants, payments, records, webhook_events
 from payonce.errors import CannotRun, Problem, invalid_request
-from payonce.events.dispatcher import Dispatcher
 from payonce.kernel.binding import providers_in_use
-from payonce.kernel.execute import Kernel
-from payonce.kernel.merchants import Merchants
-from payonce.providers.sandbox.simulator import Sandbox
-from payonce.recovery.watch import Watcher
 from payonce.settings import Settings
 from payonce_model.core.time import DAY, HOUR, SECOND, Duration, Instant
 from payonce_model.payments.records import Payment
 from payonce_model.payments.schedule import Action, agenda
+
+# Every command reads the clock, and only a worker has these.
+if TYPE_CHECKING:
+    from payonce.events.dispatcher import Dispatcher
+    from payonce.kernel.execute import Kernel
+    from payonce.kernel.merchants import Merchants
+    from payonce.providers.sandbox.simulator import Sandbox
+    from payonce.recovery.watch import Watcher
 
 LONGEST_MOVE = 3660 * DAY
 FURTHEST_AHEAD = 10 * LONGEST_MOVE

@@ -33,9 +33,10 @@ from payonce.monitoring.metrics import WriteProbe
 from payonce.sandbox.clock import announce_moves
 from payonce.server import create_app
 from payonce.settings import DEFAULT_MERCHANT, Settings, load_settings
+from payonce.storage import open_store, sandbox_books_url
 from payonce.web.app import THREADS
 from payonce.web.protocol import HttpProtocol
-from payonce.wiring import open_service, open_simulator, open_store, sandbox_books_url
+from payonce.wiring import open_service, open_simulator
 
 DEFAULTS = {
     "PAYONCE_CONFIG": os.devnull,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from yarl import URL
 
-from payonce.providers import transport
+from payonce.providers import addresses
 
 VERSION = "v72"
 DEFAULT_BASE = "https://checkout-test.adyen.com"
@@ -37,13 +37,13 @@ class Account:
     def checkout_url(self) -> str:
         given = _PATH.search(self.api_base)
         usual = f"/checkout/{VERSION}" if self.is_live else f"/{VERSION}"
-        return f"{transport.origin_of(self.api_base)}{given[0] if given else usual}/"
+        return f"{addresses.origin_of(self.api_base)}{given[0] if given else usual}/"
 
     @property
     def reports_url(self) -> str:
         origin = f"https://ca-{'live' if self.is_live else 'test'}.adyen.com"
-        if transport.is_loopback(_host(self.api_base)):
-            origin = transport.origin_of(self.api_base)
+        if addresses.is_loopback(_host(self.api_base)):
+            origin = addresses.origin_of(self.api_base)
         return f"{origin}/reports/download/MerchantAccount/{self.merchant_account}/"
 
     @property
@@ -56,7 +56,7 @@ class Account:
 def is_live_base(api_base: str) -> bool:
     """A key does not show its mode. An unknown host counts as live, so that no test pays there."""
     host = _host(api_base)
-    return host != _host(DEFAULT_BASE) and not transport.is_loopback(host)
+    return host != _host(DEFAULT_BASE) and not addresses.is_loopback(host)
 
 
 def _host(api_base: str) -> str:
@@ -67,7 +67,7 @@ def _host(api_base: str) -> str:
 
 
 def check_base(api_base: str) -> None:
-    transport.check_base(_PATH.sub("", api_base), DEFAULT_BASE)
+    addresses.check_base(_PATH.sub("", api_base), DEFAULT_BASE)
 
 
 def check_api_key(key: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from yarl import URL
 
-from payonce.providers import transport
+from payonce.providers import addresses
 
 # Credentials do not show their mode, so only a setting that names the live host moves real money.
 DEFAULT_BASE = "https://api-m.sandbox.paypal.com"
@@ -24,11 +24,11 @@ class Account:
 def is_live(api_base: str) -> bool:
     """An unknown host counts as live, since it may pass requests on to PayPal."""
     host = URL(api_base).host or ""
-    return not (host.endswith(".sandbox.paypal.com") or transport.is_loopback(host))
+    return not (host.endswith(".sandbox.paypal.com") or addresses.is_loopback(host))
 
 
 def check_base(api_base: str) -> None:
-    transport.check_base(api_base, DEFAULT_BASE)
+    addresses.check_base(api_base, DEFAULT_BASE)
 
 
 def check_credential(value: str) -> None:

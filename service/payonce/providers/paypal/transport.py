@@ -14,11 +14,11 @@ from msgspec import Struct
 
 from payonce.clock import to_datetime
 from payonce.codec import decode, encode
+from payonce.providers.addresses import origin_of
 from payonce.providers.paypal.account import Account
 from payonce.providers.transport import (
     ClosedClient,
     Response,
-    origin_of,
     pause_after_limit,
     provider_time,
 )

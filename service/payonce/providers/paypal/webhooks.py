@@ -23,6 +23,7 @@ from yarl import URL
 from payonce.clock import to_datetime
 from payonce.codec import decode_request
 from payonce.errors import Problem
+from payonce.providers.addresses import origin_of
 from payonce.providers.paypal import observations
 from payonce.providers.paypal.classification import Inconsistent, describe
 from payonce.providers.paypal.objects import Dispute, Event, Id, Linked, Order, Transaction, instant
@@ -36,7 +37,6 @@ from payonce.providers.paypal.transport import (
     path_of,
 )
 from payonce.providers.port import EventUnread, WebhookEvent
-from payonce.providers.transport import origin_of
 from payonce_model.core.calls import DisputeSeen, Report, Unrecognized
 from payonce_model.core.time import HOUR, Instant
 from payonce_model.lifecycles.dispute import LOST, OPEN

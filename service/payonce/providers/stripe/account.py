@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from payonce.providers import transport
+from payonce.providers import addresses
 
 DEFAULT_BASE = "https://api.stripe.com"
 
@@ -45,4 +45,4 @@ def check_publishable_key(key: str, *, is_live: bool) -> None:
 
 
 def check_base(api_base: str) -> None:
-    transport.check_base(api_base, DEFAULT_BASE)
+    addresses.check_base(api_base, DEFAULT_BASE)

@@ -10,13 +10,14 @@ import stripe
 import stripe._util
 
 from payonce.codec import decode
+from payonce.providers.addresses import origin_of
 from payonce.providers.port import IncompleteListing
 from payonce.providers.stripe.account import Account
 from payonce.providers.stripe.classification import (
     retry_after,
 )
 from payonce.providers.stripe.objects import Item, ListPage, Object
-from payonce.providers.transport import ClosedClient, RateLimiter, origin_of, provider_time
+from payonce.providers.transport import ClosedClient, RateLimiter, provider_time
 from payonce_model.core.time import SECOND, Duration, Instant
 
 T = TypeVar("T")
