@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCH := $(BIN)/python -m tests.benchmarks
 
 .PHONY: install demo serve test test-wheel mutate bench lint docs
 
@@ -33,7 +34,19 @@ mutate: install
 	$(BIN)/python -m tests.mutation
 
 bench: install
-	$(BIN)/python -m tests.benchmarks.serving
+	$(BENCH).serving
+	$(BENCH).costs
+	$(BENCH).client
+	$(BENCH).start_up
+	$(BENCH).backlog
+	$(BENCH).scale sqlite
+	$(BENCH).scale postgresql
+	$(BENCH).search sqlite 10000 1000000
+	$(BENCH).search postgresql 10000 1000000
+	$(BENCH).books 10000 1000000
+	$(BENCH).migration 100000
+	$(BENCH).reconciliation
+	$(BENCH).reconciliation --itemized
 
 lint: install
 	$(BIN)/ruff check .

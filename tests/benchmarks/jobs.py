@@ -8,8 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import aiohttp
+import httpx
 
+from payonce.client import AsyncClient
 from tests.benchmarks.load import read
+from tests.support.console import fields_of, form_in, text_of
 from tests.support.stripe_double.double import StripeDouble
 
 CONNECTIONS = 16
@@ -26,10 +29,17 @@ class Merchant:
     async def __aenter__(self):
         headers = {"Authorization": self.server.client.headers["Authorization"]}
         self._session = aiohttp.ClientSession(self.server.url, headers=headers)
+        self.key = headers["Authorization"].removeprefix("Bearer ")
+        self.client = AsyncClient(self.server.url, self.key)
+        self.browser = httpx.AsyncClient(
+            base_url=f"{self.server.url}/console", follow_redirects=True, trust_env=False
+        )
         return self
 
     async def __aexit__(self, *_):
         await self._session.close()
+        await self.client.close()
+        await self.browser.aclose()
 
     async def send(self, method, path, body=None, headers=None):
         async with self._session.request(method, path, data=body, headers=headers) as response:
@@ -40,6 +50,13 @@ class Merchant:
     async def post(self, path, **body):
         key = {"Idempotency-Key": str(uuid.uuid4())}
         return json.loads(await self.send("POST", path, json.dumps(body), key))
+
+    async def open(self, path, **query):
+        return (await self.browser.get(path, params=query)).raise_for_status()
+
+    async def submit(self, shown, **typed):
+        path, fields = form_in(shown)
+        return (await self.browser.post(path, data=fields | typed)).raise_for_status()
 
     async def repeat(self, work, items):
         waiting, results = iter(items), []
@@ -149,6 +166,42 @@ async def read_events(merchant, _):
     await merchant.send("GET", "/events?limit=100")
 
 
+async def pay_by_client(merchant, _):
+    paid = await merchant.client.payments.create(
+        amount=merchant.amount(), currency="USD", customer_id=merchant.customer()
+    )
+    assert paid.state == "succeeded", paid
+
+
+async def list_by_client(merchant, _):
+    assert len([each async for each in merchant.client.payments.list()]) == 1000
+
+
+async def signed_in(merchant, count):
+    """Gives payments to work on."""
+    form = fields_of(await merchant.open("/sign-in"), "/sign-in")
+    await merchant.browser.post("/sign-in", data=form | {"key": merchant.key})
+    return await payments(merchant, count)
+
+
+async def find_in_console(merchant, payment):
+    shown = await merchant.open("/search", q=payment["reference"])
+    assert shown.url.path.endswith(payment["id"]), shown.url
+
+
+async def refund_in_console(merchant, payment):
+    form = await merchant.open(f"/payments/{payment['id']}/refund")
+    done = await merchant.submit(await merchant.submit(form, amount="3.00"))
+    assert "partially refunded" in text_of(done).lower(), text_of(done)
+
+
+def console_page(path):
+    async def show(merchant, _):
+        assert (await merchant.open(path)).url.path.rstrip("/") == f"/console{path}"
+
+    return show
+
+
 @dataclass(frozen=True)
 class Job:
     name: str
@@ -185,4 +238,10 @@ JOBS = [
     Job("read", "Reading a payment", None, read_payment, places_in_the_list, times=2000),
     Job("page", "A page of 100 payments", 14, read_page, places_in_the_list, times=200),
     Job("events", "A page of 100 events", None, read_events, places_in_the_list, times=200),
+    Job("client", "Client: a sandbox payment, with its webhook", None, pay_by_client),
+    Job("paging", "Client: all of 1,000 payments", None, list_by_client, places_in_the_list, 32),
+    Job("overview", "Console: the first page", None, console_page(""), signed_in, 100),
+    Job("list", "Console: the list of payments", None, console_page("/payments"), signed_in, 100),
+    Job("find", "Console: finding and opening a payment", None, find_in_console, signed_in, 100),
+    Job("confirm", "Console: a refund, with its review", None, refund_in_console, signed_in, 100),
 ]
