@@ -16,6 +16,7 @@ from payonce.books.daily_pull import DailyPull
 from payonce.clock import Clock, shiftable, system_clock
 from payonce.db.opening import open_database
 from payonce.db.port import Database, Unavailable
+from payonce.erasure.erasing import ErasureKeeper
 from payonce.errors import Problem
 from payonce.events.dispatcher import Dispatcher
 from payonce.events.guard import AddressGuard
@@ -140,6 +141,7 @@ async def open_service(
             pollers += (
                 *schedulers,
                 methods,
+                ErasureKeeper(kernel, merchants),
                 dispatcher,
                 Housekeeping(kernel),
                 Unfinished(kernel),

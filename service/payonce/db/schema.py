@@ -106,6 +106,7 @@ api_keys = _table(
     _text("role"),
     _number("created_at"),
     _number("revoked_at", null=True),
+    _text("name", null=True),
     # The one index without the merchant: a key is how we learn who the merchant is.
     Index("api_keys_by_digest", "digest", unique=True),
 )
@@ -132,6 +133,7 @@ console_actions = _table(
 )
 
 HOLDS_REFERENCE = "reference IS NOT NULL AND state <> 'failed' AND state <> 'canceled'"
+NAMES_A_RECORD = "payment_id IS NULL AND object_id IS NOT NULL"
 HAS_PROVIDER_ID = "provider_id IS NOT NULL"
 IS_OPEN_ABOUT_A_LINE = "state = 'open' AND kind = 'settlement_mismatch'"
 
@@ -379,7 +381,6 @@ cases = _table(
     _index("cases_by_subject", "subject", "position"),
     _index("cases_by_payment", "payment_id", "position"),
     _index("cases_by_provider_id", "provider_id", "position", where=HAS_PROVIDER_ID),
-    _index("cases_by_line", "subject", where=IS_OPEN_ABOUT_A_LINE),
     wide=True,
 )
 
@@ -402,6 +403,7 @@ idempotency_keys = _table(
     _text("rendering", null=True),
     _index("idempotency_keys_with_body", "created_at", where="body IS NOT NULL"),
     _index("idempotency_keys_by_payment", "payment_id", where="payment_id IS NOT NULL"),
+    _index("idempotency_keys_by_record", "object_id", where=NAMES_A_RECORD),
     wide=True,
 )
 
