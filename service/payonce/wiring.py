@@ -12,11 +12,9 @@ import structlog
 from sqlalchemy import URL
 
 from payonce.background import Poller, repeating
-from payonce.books.daily_pull import DailyPull
 from payonce.clock import Clock, shiftable, system_clock
 from payonce.db.opening import open_database
 from payonce.db.port import Database, Unavailable
-from payonce.erasure.erasing import ErasureKeeper
 from payonce.errors import Problem
 from payonce.events.dispatcher import Dispatcher
 from payonce.events.guard import AddressGuard
@@ -52,8 +50,6 @@ from payonce.sandbox.clock import (
     refuse_moved_clock,
 )
 from payonce.settings import AccountSettings, Settings
-from payonce.settlement.announced import carry_on_kept
-from payonce.settlement.withdrawal import Unfinished
 from payonce.storage import open_store, sandbox_books_url
 from payonce.web.admission import Admission
 
@@ -126,7 +122,12 @@ async def open_service(
         stack.callback(guard.close)
         dispatcher = sandbox_clock = None
         if background:
+            # Imported here, so that no command waits for what only a worker does.
+            from payonce.books.daily_pull import DailyPull
+            from payonce.erasure.erasing import ErasureKeeper
             from payonce.events.sender import WebhookSender
+            from payonce.settlement.announced import carry_on_kept
+            from payonce.settlement.withdrawal import Unfinished
 
             sender = WebhookSender(guard, shifted.real)
             dispatcher = Dispatcher(kernel, sender, merchants.is_elsewhere)

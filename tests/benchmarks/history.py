@@ -7,12 +7,15 @@ day's, so it would not pass an audit.
 import re
 from contextlib import closing
 from datetime import date, timedelta
+from functools import partial
 from unittest.mock import patch
 
 from payonce.db import schema
+from payonce.db.blocks import summarize_block
 from payonce.db.sqlite import connect
 from payonce.events.deliveries import Result
-from payonce.payments.daily_sums import add_blocks
+from payonce.kernel import summaries
+from payonce.payments.daily_sums import add_block
 from payonce.wiring import open_service
 from payonce_model.core.time import DAY
 from tests.support import books, shopping, subscribing
@@ -84,8 +87,10 @@ class History:
         world.loop.seconds += (days - self.days) * DAY / 1000
         self.days = days
         self._analyze()
-        while world.run(add_blocks(database, "default")):
-            pass
+        summarizing = (partial(summarize_block, summarized=each) for each in summaries.SUMMARIZED)
+        for add in (add_block, *summarizing):
+            while world.run(add(database, merchant_id="default")):
+                pass
         self._analyze("daily_sums", "running_sums", "block_summaries")
 
     def _analyze(self, *tables):

@@ -51,6 +51,7 @@ VALUES = {
     "q": ["heirloom"],
     "idempotency_key": ["key-2"],
     "as_of": [FIRST],
+    "day": ["EARLY"],
 }
 NEED_A_PERIOD = re.compile(r"/report|/books/journal")
 
@@ -92,6 +93,8 @@ class Reads:
         return self._oldest[path]
 
     def _id(self, name):
+        if name == "day":
+            return "EARLY"
         path = self._filled(LISTED_AT.get(name, f"/{name.removesuffix('_id')}s"))
         is_listed = path and self._world.get(path, limit=1).is_success
         return self._first_in(path).get("id") if is_listed else None
@@ -149,6 +152,7 @@ class Reads:
         queries = {
             "/search": ["q=heirloom", "q=10.00", "q=nothing"],
             "/customer": [f"id={customer}"],
+            "/customer/erase": [f"id={customer}"],
             "/payments": ["", "state=canceled", "amount=10.00", "from=EARLY&to=EARLY"],
             "/cases": ["", "state=resolved"],
         }

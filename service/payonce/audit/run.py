@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import select, union
 
-from payonce.audit import links, records
+from payonce.audit import links, records, sums
 from payonce.billing.audit import check_budgets, check_subscriptions
 from payonce.books.audit import check_balances, check_locks
 from payonce.cases import audit as case_audit
@@ -19,7 +19,7 @@ from payonce.errors import CannotRun
 from payonce.features import KINDS
 from payonce.kernel.audit import Finding, Scope, differences
 from payonce.orders import audit as order_audit
-from payonce.payments import audit, daily_sums, ledger
+from payonce.payments import audit, ledger
 from payonce.settlement.audit import check_lines, check_payouts
 from payonce_model.core.time import Instant
 
@@ -33,7 +33,7 @@ CHECKS: tuple[Callable[[Scope], AsyncIterator[Finding]], ...] = (
     case_audit.check,
     check_budgets,
     links.check,
-    daily_sums.check,
+    sums.check,
     check_locks,
     check_balances,
 )

@@ -9,7 +9,7 @@ from payonce.kernel.audit import Finding
 from payonce.payments.ledger import Equation
 from payonce.sandbox.clock import install_clock
 from payonce.settings import check_merchant_id
-from payonce.wiring import open_store
+from payonce.storage import open_store
 from payonce_model.core.money import Money
 
 

@@ -8,7 +8,7 @@ from payonce.cli.common import current_settings, merchant_option, read_time, req
 from payonce.features import new_kernel
 from payonce.periods import Period
 from payonce.sandbox.clock import install_clock
-from payonce.wiring import open_store
+from payonce.storage import open_store
 from payonce_model.books.journal import account_names
 
 

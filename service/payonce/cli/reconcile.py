@@ -33,7 +33,8 @@ from payonce.settlement.look_ups import looking_up
 from payonce.settlement.readers import Described
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.results import Discrepancy, Run, Watcher
-from payonce.wiring import open_service, open_store
+from payonce.storage import open_store
+from payonce.wiring import open_service
 from payonce_model.lifecycles.reconciliation_run import NEEDS_CONFIRMATION
 
 MAX_PRINTED = 100

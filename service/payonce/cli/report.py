@@ -17,7 +17,7 @@ from payonce.errors import CannotRun
 from payonce.features import new_kernel
 from payonce.periods import Period
 from payonce.sandbox.clock import install_clock
-from payonce.wiring import open_store
+from payonce.storage import open_store
 
 
 @click.command()

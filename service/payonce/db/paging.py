@@ -9,19 +9,15 @@ from msgspec import Struct
 from sqlalchemy import (
     BinaryExpression,
     ColumnElement,
-    FromClause,
     Select,
-    Subquery,
     Table,
     bindparam,
-    exists,
     select,
 )
 
 from payonce.clock import to_datetime
-from payonce.db.blocks import ANY, last_block
+from payonce.db.blocks import Sought, ranges_of
 from payonce.db.port import Database, Row, Statement
-from payonce.db.schema import block_summaries
 from payonce.errors import Problem, invalid_request
 from payonce_model.core.time import Instant
 
@@ -60,7 +56,7 @@ def view_row(row: Row, view: type[View], id_prefix: str | None = None, **given: 
     return view(**given)
 
 
-def matching(table: FromClause, **wanted: object) -> list[ColumnElement[bool]]:
+def matching(table: Table, **wanted: object) -> list[ColumnElement[bool]]:
     return [table.c[name] == value for name, value in wanted.items() if value is not None]
 
 
@@ -93,40 +89,34 @@ async def read_rows(
     **wanted: object,
 ) -> Sequence[Row]:
     """One more than the limit, if there are more. None can appear later between two of them."""
-    given = {**wanted, "from": window.created_from, "to": window.created_before}
-    shared = {name: value for name, value in given.items() if value is not None}
+    start, end = window.created_from, window.created_before
+    period = {"from": start, "to": end}
+    given = {name: value for name, value in (wanted | period).items() if value is not None}
     conditions, rows = list(conditions), list[Row]()
-    asked = {*shared, *(each.left.key for each in conditions if isinstance(each, BinaryExpression))}
-    summarized = 0
-    if (window.labels or asked & {"from", "to"}) and not asked & _NARROW:
-        summarized = await last_block(database, table, merchant_id)
-    for part in _parts(window, after, summarized, await database.horizon(merchant_id)):
-        values = shared | part | {"merchant": merchant_id, "limit": window.limit + 1 - len(rows)}
-        if conditions:
-            query = _page_query(table, values, oldest_first=window.oldest_first)
-            rows += await database.query(query.where(*conditions))
-        else:
-            statement = _compiled(table, tuple(values), oldest_first=window.oldest_first)
-            rows += await database.query(statement, values)
-        if len(rows) > window.limit:
-            break
-    return rows
-
-
-def _parts(
-    window: Window, after: int | None, summarized: int, horizon: int
-) -> list[dict[str, object]]:
-    """The positions to read, in order: up to `summarized` by their blocks, and then plainly."""
-    first, last = 0, horizon
+    asked = {*given, *(each.left.key for each in conditions if isinstance(each, BinaryExpression))}
+    first, last = 0, await database.horizon(merchant_id)
     if after is not None:
         first, last = (after + 1, last) if window.oldest_first else (0, min(after - 1, last))
-    parts: list[dict[str, object]] = []
-    if first <= summarized and summarized:
-        labels = {f"label_{n}": label for n, label in enumerate(window.labels or [ANY])}
-        parts.append({"first": first, "last": min(last, summarized), **labels})
-    if last > summarized:
-        parts.append({"first": max(first, summarized + 1), "last": last})
-    return parts if window.oldest_first else parts[::-1]
+
+    async def read(first: int, last: int) -> bool:
+        values = given | {"merchant": merchant_id, "first": first, "last": last}
+        values["limit"] = window.limit + 1 - len(rows)
+        if conditions:
+            query = _page_query(table, values, oldest_first=window.oldest_first)
+            rows.extend(await database.query(query.where(*conditions)))
+        else:
+            statement = _compiled(table, tuple(values), oldest_first=window.oldest_first)
+            rows.extend(await database.query(statement, values))
+        return len(rows) > window.limit
+
+    if asked & _NARROW or not (window.labels or asked & period.keys()):
+        await read(first, last)
+        return rows
+    sought = Sought(table, merchant_id, window.labels, start, end, window.oldest_first)
+    async for each in ranges_of(database, sought, first, last):
+        if await read(*each):
+            break
+    return rows
 
 
 @cache
@@ -138,45 +128,15 @@ def _compiled(table: Table, names: tuple[str, ...], *, oldest_first: bool) -> St
 
 def _page_query(table: Table, values: Mapping[str, Any], *, oldest_first: bool) -> Select[Any]:
     wanted = {name: value for name, value in values.items() if name in table.c}
-    query = select(table).where(*matching(table, merchant_id=values["merchant"], **wanted))
-    position: ColumnElement[int] = table.c.position
-    order = [position]
-    if labels := [value for name, value in values.items() if name.startswith("label_")]:
-        blocks = _blocks_with(table, labels, values).c
-        query = query.where(position.between(blocks.first_position, blocks.last_position))
-        # With `+ 0`, an index is searched by the block's bounds and not by the page's.
-        order, position = [blocks.block, position], position + 0
-    # The same keeps it from an index by time, after which the whole period would need sorting.
-    time = table.c.created_at + 0
-    query = query.where(
-        position.between(values["first"], values["last"]), *_overlapping(time, time, values)
+    # With `+ 0` it is not read by an index of times, after which a whole period would need sorting.
+    position, time = table.c.position, table.c.created_at + 0
+    query = select(table).where(
+        *matching(table, merchant_id=values["merchant"], **wanted),
+        position.between(values["first"], values["last"]),
+        *([time >= values["from"]] if "from" in values else []),
+        *([time < values["to"]] if "to" in values else []),
     )
-    in_order = query.order_by(*(each if oldest_first else each.desc() for each in order))
-    return in_order.limit(values["limit"])
-
-
-def _blocks_with(table: Table, labels: Sequence[Any], values: Mapping[str, Any]) -> Subquery:
-    """The summaries of the first label, in the blocks that may have rows for this page."""
-    ours = {"merchant_id": values["merchant"], "table_name": table.name}
-    summary, other = block_summaries.c, block_summaries.alias("other")
-    query = select(*summary["block", "first_position", "last_position"]).where(
-        *matching(block_summaries, **ours, label=labels[0]),
-        summary.block >= values["first"],
-        summary.first_position <= values["last"],
-        *_overlapping(summary.first_created_at, summary.last_created_at, values),
-        *(
-            exists().where(*matching(other, **ours, label=label, block=summary.block))
-            for label in labels[1:]
-        ),
-    )
-    return query.subquery("blocks")
-
-
-def _overlapping(earliest: Any, latest: Any, values: Mapping[str, Any]) -> list[Any]:
-    return [
-        *([latest >= values["from"]] if "from" in values else []),
-        *([earliest < values["to"]] if "to" in values else []),
-    ]
+    return query.order_by(position if oldest_first else position.desc()).limit(values["limit"])
 
 
 def within(table: Table, window: Window, *, by_index: bool = True) -> list[ColumnElement[bool]]:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from msgspec import Struct
+from sqlalchemy import literal_column
 
 from payonce.clock import to_datetime
 from payonce.db import schema
@@ -142,6 +143,8 @@ class Kinds:
                 | {name: getattr(record, name) for name in ("created_at", *_CHANGING)}
             ),
             _CHANGING,
+            # The scheduler's note of which account it waits for holds only until it changes.
+            provider_account=literal_column("''"),
         )
         self.stores |= {Record: self.records, Balance: BALANCES, Case: CASES}
         self._ranks = {family: rank for rank, family in enumerate(self.stores)}

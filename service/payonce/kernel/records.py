@@ -1,11 +1,12 @@
 """Reading records to show them, and telling one that its time has come."""
 
 from datetime import datetime
+from operator import itemgetter
 from typing import TypeVar
 
 from msgspec import Struct
 
-from payonce.db.paging import Page, Window, read_page, view_row
+from payonce.db.paging import Page, Window, position_of, read_page, read_rows, view_row
 from payonce.db.port import Database, Row
 from payonce.db.schema import postings, records
 from payonce.kernel.execute import CommandContext, Kernel
@@ -69,9 +70,16 @@ async def list_transfers(
     def view(row: Row) -> TransferView:
         return view_row(row, TransferView, "pst")
 
-    accounts = [account(pool_id, bucket) for bucket in Bucket]
-    conditions = [postings.c.payment_id.is_(None), postings.c.source.in_(accounts)]
-    return await read_page(database, postings, merchant_id, conditions, window, view)
+    # An account at a time: for them all, a database would read every pool's postings, or sort.
+    after = None
+    if window.starting_after is not None:
+        after = await position_of(database, postings, merchant_id, window.starting_after)
+    rows: list[Row] = []
+    for bucket in Bucket:
+        own = postings.c.payment_id.is_(None), postings.c.source == account(pool_id, bucket)
+        rows += await read_rows(database, postings, merchant_id, own, window, after)
+    rows.sort(key=itemgetter("position"), reverse=not window.oldest_first)
+    return Page([view(row) for row in rows[: window.limit]], len(rows) > window.limit)
 
 
 async def _up_to_date(kernel: Kernel, merchant: Merchant, record: R) -> R:

@@ -142,13 +142,17 @@ async def outbox_backlog(database: Database, merchant_id: str) -> Waiting:
     pending = select(func.count(), func.min(deliveries.c.created_at)).where(
         *matching(deliveries, merchant_id=merchant_id, state="pending")
     )
+    enabled = matching(endpoints, merchant_id=merchant_id, state="enabled")
+    # Given only the join, PostgreSQL would read the whole journal.
+    ((seen,),) = await database.query(select(func.min(endpoints.c.feed_position)).where(*enabled))
     unseen = select(func.sum(journal.c.event_count), func.min(journal.c.created_at)).where(
         journal.c.event_count > 0,
-        *matching(endpoints, merchant_id=merchant_id, state="enabled"),
+        *enabled,
         journal.c.merchant_id == merchant_id,
-        journal.c.position > endpoints.c.feed_position,
+        journal.c.position > (seen or 0),
+        journal.c.position + 0 > endpoints.c.feed_position,
     )
-    rows = await database.query(pending.union_all(unseen))
+    rows = await database.query(pending if seen is None else pending.union_all(unseen))
     return Waiting(
         sum(int(row[0] or 0) for row in rows), min((r[1] for r in rows if r[1]), default=None)
     )

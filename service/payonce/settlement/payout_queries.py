@@ -228,6 +228,8 @@ async def free_entries(
         is_later = entry.booked_on >= since
         quoting = free.where(or_(*quotes))
         is_reversal = entry.amount < 0 if amount > 0 else entry.amount > 0
-        rows += await database.query(quoting.where(entry.amount != amount, ~is_reversal, is_later))
+        # As a product, so that they are found by their days and not among all credits.
+        is_other = entry.amount != amount, entry.amount * (1 if amount > 0 else -1) >= 0
+        rows += await database.query(quoting.where(*is_other, is_later))
         rows += await database.query(quoting.where(is_reversal))
     return [view_row(row, BankEntryView) for row in rows]

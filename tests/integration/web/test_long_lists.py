@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from payonce.db import sqlite
+from payonce.db import blocks, sqlite
 from payonce.kernel import summaries
 from tests.benchmarks.history import REAL_DAY, SETTINGS, History
 from tests.support import shopping
@@ -48,6 +48,8 @@ def test_each_page_is_the_same_before_and_after_its_rows_are_summarized(world, m
 
     before = listed()
     use_blocks_of(3, monkeypatch)
+    monkeypatch.setattr(blocks, "FIRST_BATCH", 1)
+    monkeypatch.setattr(blocks, "NEAR_POSITIONS", 2)
     while world.run(summaries.summarize(world.service.database, "default")):
         pass
 
