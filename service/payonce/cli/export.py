@@ -9,7 +9,7 @@ from payonce.features import new_kernel
 from payonce.periods import Period
 from payonce.sandbox.clock import install_clock
 from payonce.settlement.accounts import require_account
-from payonce.wiring import open_store
+from payonce.storage import open_store
 from payonce_model.books.journal import account_names
 
 

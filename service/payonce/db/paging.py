@@ -6,14 +6,25 @@ from functools import cache
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Select, Table, bindparam, select
+from sqlalchemy import (
+    BinaryExpression,
+    ColumnElement,
+    Select,
+    Table,
+    bindparam,
+    select,
+)
 
 from payonce.clock import to_datetime
+from payonce.db.blocks import Sought, ranges_of
 from payonce.db.port import Database, Row, Statement
 from payonce.errors import Problem, invalid_request
 from payonce_model.core.time import Instant
 
 Item = TypeVar("Item")
+
+# Few rows share a value of one of these, and each has an index.
+_NARROW = {"customer_id", "payment_id", "subject_id", "event_id", "reference"}
 
 
 class Page(Struct, Generic[Item]):
@@ -31,6 +42,8 @@ class Window:
     created_from: Instant | None = None
     created_before: Instant | None = None
     oldest_first: bool = False
+    # Every wanted row has these, so blocks without them are passed over. The rarest goes first.
+    labels: tuple[str, ...] = ()
 
 
 def view_row(row: Row, view: type[View], id_prefix: str | None = None, **given: Any) -> View:
@@ -54,6 +67,7 @@ async def read_page(
     conditions: Iterable[ColumnElement[bool]],
     window: Window,
     present: Callable[[Row], Item],
+    /,
     **wanted: object,
 ) -> Page[Item]:
     """`wanted` holds columns' values, where None is any."""
@@ -71,43 +85,58 @@ async def read_rows(
     conditions: Iterable[ColumnElement[bool]],
     window: Window,
     after: int | None,
+    /,
     **wanted: object,
 ) -> Sequence[Row]:
     """One more than the limit, if there are more. None can appear later between two of them."""
-    given = {**wanted, "after": after, "from": window.created_from, "to": window.created_before}
-    values = {name: value for name, value in given.items() if value is not None}
-    values |= {"merchant": merchant_id, "limit": window.limit + 1}
-    values["horizon"] = await database.horizon(merchant_id)
-    if conditions := list(conditions):
-        query = _page_query(table, values, oldest_first=window.oldest_first)
-        return await database.query(query.where(*conditions))
-    statement = _compiled(table, tuple(values), oldest_first=window.oldest_first)
-    return await database.query(statement, values)
+    start, end = window.created_from, window.created_before
+    period = {"from": start, "to": end}
+    given = {name: value for name, value in (wanted | period).items() if value is not None}
+    conditions, rows = list(conditions), list[Row]()
+    asked = {*given, *(each.left.key for each in conditions if isinstance(each, BinaryExpression))}
+    first, last = 0, await database.horizon(merchant_id)
+    if after is not None:
+        first, last = (after + 1, last) if window.oldest_first else (0, min(after - 1, last))
+
+    async def read(first: int, last: int) -> bool:
+        values = given | {"merchant": merchant_id, "first": first, "last": last}
+        values["limit"] = window.limit + 1 - len(rows)
+        if conditions:
+            query = _page_query(table, values, oldest_first=window.oldest_first)
+            rows.extend(await database.query(query.where(*conditions)))
+        else:
+            statement = _compiled(table, tuple(values), oldest_first=window.oldest_first)
+            rows.extend(await database.query(statement, values))
+        return len(rows) > window.limit
+
+    if asked & _NARROW or not (window.labels or asked & period.keys()):
+        await read(first, last)
+        return rows
+    sought = Sought(table, merchant_id, window.labels, start, end, window.oldest_first)
+    async for each in ranges_of(database, sought, first, last):
+        if await read(*each):
+            break
+    return rows
 
 
 @cache
 def _compiled(table: Table, names: tuple[str, ...], *, oldest_first: bool) -> Statement:
     """Compiling a query takes longer than reading its page."""
-    parameters: dict[str, Any] = {name: bindparam(name) for name in names}
+    parameters = {name: bindparam(name) for name in names}
     return Statement(_page_query(table, parameters, oldest_first=oldest_first))
 
 
 def _page_query(table: Table, values: Mapping[str, Any], *, oldest_first: bool) -> Select[Any]:
-    position, time = table.c.position, table.c.get("created_at")
-    tests: dict[str, Callable[[Any], Any]] = {
-        "merchant": lambda value: table.c.merchant_id == value,
-        "horizon": lambda value: position <= value,
-        "after": lambda value: position > value if oldest_first else position < value,
-        "from": lambda value: time >= value,
-        "to": lambda value: time < value,
-    }
-    where = (
-        tests[name](value) if name in tests else table.c[name] == value
-        for name, value in values.items()
-        if name != "limit"
+    wanted = {name: value for name, value in values.items() if name in table.c}
+    # With `+ 0` it is not read by an index of times, after which a whole period would need sorting.
+    position, time = table.c.position, table.c.created_at + 0
+    query = select(table).where(
+        *matching(table, merchant_id=values["merchant"], **wanted),
+        position.between(values["first"], values["last"]),
+        *([time >= values["from"]] if "from" in values else []),
+        *([time < values["to"]] if "to" in values else []),
     )
-    in_order = select(table).where(*where).order_by(position if oldest_first else position.desc())
-    return in_order.limit(values["limit"])
+    return query.order_by(position if oldest_first else position.desc()).limit(values["limit"])
 
 
 def within(table: Table, window: Window, *, by_index: bool = True) -> list[ColumnElement[bool]]:
