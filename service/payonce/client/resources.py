@@ -725,6 +725,8 @@ class OrdersApi(Group[D]):
         return_url: str | None = OMIT,
         off_session: bool = OMIT,
         save_method: bool = OMIT,
+        provider_account: str | None = OMIT,
+        fallbacks: Sequence[NewFallback] | None = OMIT,
         idempotency_key: str | None = None,
     ) -> Steps[Order]:
         """Pay from the wallets, then by card. It is 200 whatever came of it: read `state`."""
@@ -874,6 +876,7 @@ class PaymentMethodsApi(Group[D]):
         customer_id: str,
         payment_method: str,
         return_url: str | None = OMIT,
+        provider_account: str | None = OMIT,
         idempotency_key: str | None = None,
     ) -> Steps[PaymentMethod]:
         """Save a method without a payment. The answer is 201 whatever came of it: read `state`."""
@@ -929,6 +932,7 @@ class PaymentsApi(Group[D]):
         idempotency_key: str | None = None,
         amount: int | None = None,
         q: str | None = None,
+        provider_account: str | None = None,
         limit: int | None = None,
         starting_after: str | None = None,
     ) -> Items[Payment]:
@@ -1684,6 +1688,7 @@ class SubscriptionsApi(Group[D]):
         paid_through_at: datetime | None = OMIT,
         retry_days: Sequence[int] = OMIT,
         metadata: dict[str, str] | None = OMIT,
+        provider_account: str | None = OMIT,
         idempotency_key: str | None = None,
     ) -> Steps[Subscription]:
         """Start a subscription. Its first period is charged as it begins, unless an order paid."""
@@ -1746,6 +1751,7 @@ class SubscriptionsApi(Group[D]):
         *,
         payment_method: str,
         provider_customer_id: str | None = OMIT,
+        provider_account: str | None = OMIT,
         idempotency_key: str | None = None,
     ) -> Steps[Subscription]:
         """Replace the saved payment method. A period that is due is charged to it at once."""

@@ -1068,6 +1068,7 @@ class Subscription(Object, frozen=True, kw_only=True):
     next_plan: NextPlan | None
     credit: int
     metadata: dict[str, str]
+    provider_account: str
 
 
 class SubscriptionEvent(Object, frozen=True, kw_only=True):

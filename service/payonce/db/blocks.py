@@ -13,7 +13,17 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, FromClause, Table, bindparam, exists, func, select
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    FromClause,
+    String,
+    Table,
+    bindparam,
+    exists,
+    func,
+    select,
+)
 
 from payonce.db.port import Database, Statement, inserting
 from payonce.db.schema import block_summaries as summaries
@@ -26,7 +36,7 @@ FIRST_BATCH = 8
 NEAR_POSITIONS = 500
 _LARGEST = 2**63 - 1
 
-_MERCHANT = bindparam("merchant")
+_MERCHANT = bindparam("merchant", type_=String)
 _ADD = Statement(inserting(summaries).on_conflict_do_nothing())
 _LAST_BLOCK = Statement(
     select(summaries.c.block)
@@ -116,7 +126,7 @@ def _finding(labels: int, oldest_first: bool) -> Statement:
         ours = table.c.merchant_id == _MERCHANT, table.c.table_name == bindparam("table")
         return [*ours, table.c.label == bindparam(f"label_{number}")]
 
-    own, other, first = summaries.c, summaries.alias("other"), bindparam("first")
+    own, other, first = summaries.c, summaries.alias("other"), bindparam("first", type_=BigInteger)
     query = select(own.first_position, own.last_position).where(
         *labelled(summaries, 0),
         *(

@@ -122,7 +122,7 @@ async def read_rows(
 @cache
 def _compiled(table: Table, names: tuple[str, ...], *, oldest_first: bool) -> Statement:
     """Compiling a query takes longer than reading its page."""
-    parameters = {name: bindparam(name) for name in names}
+    parameters: dict[str, Any] = {name: bindparam(name) for name in names}
     return Statement(_page_query(table, parameters, oldest_first=oldest_first))
 
 
