@@ -1,6 +1,10 @@
 """What the service tells its callers when it cannot do as asked."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
+
+from payonce_model.core.refusals import Refusal
 
 T = TypeVar("T")
 
@@ -28,6 +32,19 @@ def found(value: T | None, noun: str) -> T:
 
 def invalid_request(detail: str) -> Problem:
     return Problem(400, "invalid_request", detail)
+
+
+def illegal_transition(detail: str) -> Problem:
+    return Problem(409, "illegal_transition", detail)
+
+
+@contextmanager
+def refusals_as_problems() -> Iterator[None]:
+    """For work that a route, the console and a command share. They all report a Problem."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise Problem(409, refusal.code, refusal.detail) from None
 
 
 class CannotRun(Exception):

@@ -12,7 +12,7 @@ from payonce.books.calendar import last_of_month, read_month
 from payonce.books.closing import report_through
 from payonce.books.locks import lock_period, read_locks
 from payonce.books.report import report_and_tasks
-from payonce.errors import Problem, found, invalid_request
+from payonce.errors import found, illegal_transition, invalid_request
 from payonce.kernel.execute import Kernel
 from payonce.periods import ONE_DAY, Period, day_of, plain_date
 from payonce.settlement.run import DEFAULT_LAG_HOURS, pullable
@@ -96,9 +96,9 @@ class CloseDay(SignedAction):
         kernel, merchant_id, day = self.kernel, self.merchant.id, self.day
         locks = await read_locks(kernel.database, merchant_id)
         if locks and locks[-1].id >= str(day):
-            raise Problem(409, "illegal_transition", f"{day} is closed already.")
+            raise illegal_transition(f"{day} is closed already.")
         if day >= day_of(kernel.clock(), time_zone(self.request)):
-            raise Problem(409, "illegal_transition", f"{day} has not ended.")
+            raise illegal_transition(f"{day} has not ended.")
         signature = self.signature()
         # Not `take_turn`, which lasts: one request may make two reviews.
         async with self.request.app.state.service.admission.turn(Heavy.REPORT, merchant_id):

@@ -10,14 +10,13 @@ from sqlalchemy import select
 from payonce.clock import to_datetime, to_instant
 from payonce.db.port import Database
 from payonce.db.schema import period_locks
-from payonce.errors import Problem
+from payonce.errors import refusals_as_problems
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.kinds import Feature
 from payonce.kernel.stores import RecordStore, reading
 from payonce.periods import LAST_DAY, ONE_DAY, bound_of
 from payonce_model.books import locks as model
 from payonce_model.books.locks import Day, PeriodLock
-from payonce_model.core.refusals import Refusal
 
 STORE = RecordStore(period_locks, reading(PeriodLock), lambda lock: {"open_from": lock.open_from})
 BOOKS = Feature(stores={PeriodLock: STORE})
@@ -57,10 +56,8 @@ async def lock_period(
     day = Day(str(through), str(min(through, LAST_DAY) + ONE_DAY), ends_at)
     latest = next(reversed(await read_locks(database, merchant_id)), None)
     locking = partial(model.lock, through=day, latest=latest, actor=context.actor, name=name)
-    try:
+    with refusals_as_problems():
         lock = await kernel.execute(context, locking)
-    except Refusal as refusal:
-        raise Problem(409, refusal.code, refusal.detail) from None
     # A commit that began before the lock may still be dating its postings within the period.
     position = await database.horizon(merchant_id)
     await kernel.execute(context, partial(model.note_last_position, id=lock.id, position=position))

@@ -3,7 +3,7 @@
 from functools import partial
 
 from payonce.cases.queries import CaseView, find_case
-from payonce.errors import Problem, found
+from payonce.errors import found, refusals_as_problems
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.idempotency import Caller
 from payonce_model.billing import resolving
@@ -15,7 +15,7 @@ from payonce_model.core.cases import (
     Resolution,
 )
 from payonce_model.core.draft import Draft
-from payonce_model.core.refusals import Invalid, Refusal, illegal
+from payonce_model.core.refusals import Invalid, illegal
 from payonce_model.payments.decide import decide
 
 OWED_TO_CUSTOMER = (CaseKind.ORDER_REFUND_FAILED, CaseKind.REFUND_RETURNED)
@@ -23,10 +23,8 @@ OWED_TO_CUSTOMER = (CaseKind.ORDER_REFUND_FAILED, CaseKind.REFUND_RETURNED)
 
 async def resolve_case(kernel: Kernel, caller: Caller, resolution: Resolution) -> CaseView:
     context = CommandContext(caller.merchant, caller.actor)
-    try:
+    with refusals_as_problems():
         await kernel.execute(context, partial(resolve, resolution=resolution))
-    except Refusal as refusal:
-        raise Problem(409, refusal.code, refusal.detail) from None
     return await load_case(kernel, caller, resolution.case_id)
 
 

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from payonce.clock import to_datetime, to_instant
 from payonce.db.paging import matching
 from payonce.db.schema import records
-from payonce.errors import Problem, invalid_request
+from payonce.errors import Problem, illegal_transition, invalid_request
 from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant, load_recovery
@@ -104,7 +104,7 @@ class EndHold(_OnRecovery):
     async def preview(self) -> Sequence[Effect]:
         record = await self.record()
         if record.state is NORMAL or not (record.lost_from_at and record.lost_until_at):
-            raise Problem(409, "illegal_transition", "There is no hold to end.")
+            raise illegal_transition("There is no hold to end.")
         if "checked" not in self.typed:
             raise invalid_request("First do again whatever was lost, and tick the box.")
         zone = self.kernel.time_zone(self.merchant.id)

@@ -8,7 +8,7 @@ from typing import Any
 import structlog
 
 from payonce.clock import to_datetime
-from payonce.errors import Problem, found
+from payonce.errors import Problem, found, illegal_transition
 from payonce.kernel.api_keys import Role
 from payonce.kernel.receipts import KeyRecord
 from payonce.settlement import history, payouts, run, withdrawal
@@ -108,7 +108,7 @@ class _OnRun(SignedAction):
         stored = await self.read_run()
         if not RUN.allows(trigger, stored.state):
             detail = f"This run is {words(stored.state)}, so there is nothing to {trigger}."
-            raise Problem(409, "illegal_transition", detail)
+            raise illegal_transition(detail)
         return stored
 
     async def about(self) -> str:
@@ -203,7 +203,7 @@ class ConfirmEntry(_OnPayout):
 
     async def preview(self) -> Sequence[Effect]:
         if (await self.payout()).bank_entry_id:
-            raise Problem(409, "illegal_transition", "This payout has its bank entry already.")
+            raise illegal_transition("This payout has its bank entry already.")
         entry = await self.describe_entry(self.text("entry"))
         return [Effect(f"Ties this payout to {entry}.", "money"), *self.signature()]
 
@@ -222,7 +222,7 @@ class UntieEntry(_OnPayout):
 
     async def preview(self) -> Sequence[Effect]:
         if (entry_id := (await self.payout()).bank_entry_id) is None:
-            raise Problem(409, "illegal_transition", "This payout has no bank entry.")
+            raise illegal_transition("This payout has no bank entry.")
         return [
             Effect(f"Unties this payout from {await self.describe_entry(entry_id)}.", "money"),
             Effect("The entry is free for another payout, and is never suggested for this one."),

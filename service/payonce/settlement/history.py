@@ -14,7 +14,7 @@ from payonce.db.paging import Page, Window, matching, read_page, read_row
 from payonce.db.port import Conflict, Database, Row, Statement, Unavailable, inserting
 from payonce.db.schema import reconciliation_pages as pages
 from payonce.db.schema import reconciliation_runs as runs
-from payonce.errors import Problem, found
+from payonce.errors import found, illegal_transition
 from payonce.settlement.results import Discrepancy, FileRead, OnProgress, Progress, Run, Watcher
 from payonce_model.core.time import SECOND, Instant
 from payonce_model.lifecycles.reconciliation_run import (
@@ -78,16 +78,14 @@ async def advance(
     """A step that a person asks for. Of two who ask at once, the second is refused."""
     if not RUN.allows(trigger, run.state):
         detail = f"This run is {run.state}, and that does not allow `{trigger}`."
-        raise Problem(409, "illegal_transition", detail)
+        raise illegal_transition(detail)
     # A run that was interrupted could not say so.
     before = WORKING if run.state is INTERRUPTED else [run.state]
     run.fire(trigger)
     try:
         await save(database, merchant_id, run, clock, before)
     except Conflict:
-        raise Problem(
-            409, "illegal_transition", "Somebody else has just changed this run."
-        ) from None
+        raise illegal_transition("Somebody else has just changed this run.") from None
 
 
 def reporting(

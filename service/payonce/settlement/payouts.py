@@ -11,7 +11,7 @@ from payonce.codec import to_text
 from payonce.db import schema
 from payonce.db.paging import Page, Window
 from payonce.db.port import Database
-from payonce.errors import Problem, found
+from payonce.errors import found, refusals_as_problems
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.settlement import payout_queries, proofs
 from payonce.settlement.cases import open_subjects
@@ -53,10 +53,8 @@ async def confirm_credit(
     database, merchant_id = kernel.database, context.merchant_id
     await _load(database, merchant_id, payout_id)
     entry = found(await find_entry(database, merchant_id, entry_id), "bank entry")
-    try:
+    with refusals_as_problems():
         await _credit(kernel, context, payout_id, entry, name)
-    except Refusal as refusal:
-        raise Problem(409, refusal.code, refusal.detail) from None
     return await read_payout(database, merchant_id, payout_id)
 
 
@@ -64,10 +62,8 @@ async def unmatch_credit(
     kernel: Kernel, context: CommandContext, payout_id: str, name: str, note: str | None
 ) -> PayoutDetail:
     """The entry is free for another payout, and this one takes any other that proves it."""
-    try:
+    with refusals_as_problems():
         payout = await kernel.execute(context, partial(unmatch, id=payout_id, name=name, note=note))
-    except Refusal as refusal:
-        raise Problem(409, refusal.code, refusal.detail) from None
     return await tie_to_bank(kernel, context, payout)
 
 

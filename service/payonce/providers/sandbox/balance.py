@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from payonce.errors import Problem, not_found
+from payonce.errors import illegal_transition, not_found
 from payonce.fields import CurrencyText, Name, Total
 from payonce.providers.port import LineKind, SettlementLine
 from payonce.providers.sandbox.charges import SandboxCharge
@@ -217,7 +217,7 @@ def return_payout(journal: Sequence[JournalEntry], payout_id: str, now: Instant)
     if payout is None:
         raise not_found("payout in the sandbox's books")
     if payout.status == "returned":
-        raise Problem(409, "illegal_transition", "The payout has been returned already.")
+        raise illegal_transition("The payout has been returned already.")
     return JournalEntry(
         [_line(LineKind.PAYOUT_RETURN, payout_id, payout.currency, payout.amount, now)]
     )

@@ -9,7 +9,7 @@ from payonce.background import TaskPool
 from payonce.clock import Clock, shiftable
 from payonce.db.paging import Page
 from payonce.db.port import Conflict
-from payonce.errors import Problem, not_found
+from payonce.errors import Problem, illegal_transition, not_found
 from payonce.providers import signatures
 from payonce.providers.port import Listing, ListQuery, SettlementLine
 from payonce.providers.sandbox import actions, balance, exports
@@ -159,7 +159,7 @@ class Simulator:
         try:
             return await self._edit(merchant_id, payment_id_of(object_id), work)
         except Impossible as error:
-            raise Problem(409, "illegal_transition", str(error)) from None
+            raise illegal_transition(str(error)) from None
 
     async def lines(self, merchant_id: str) -> list[SettlementLine]:
         return await self._lines(merchant_id, await self._store.journal(merchant_id))

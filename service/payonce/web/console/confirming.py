@@ -21,7 +21,7 @@ from litestar.response import Redirect, Template
 
 from payonce.clock import to_instant
 from payonce.db.paging import Window
-from payonce.errors import Problem, invalid_request
+from payonce.errors import Problem, invalid_request, refusals_as_problems
 from payonce.fields import Name
 from payonce.kernel import receipts
 from payonce.kernel.api_keys import Role
@@ -193,13 +193,11 @@ class Action:
         trial = copy(draft)
         written = {name: copy(v) for name, v in vars(draft).items() if isinstance(v, list | dict)}
         vars(trial).update(written, loaded=draft.loaded)
-        try:
+        with refusals_as_problems():
             if isinstance(result := decision(trial), Refusal):
                 raise result
             self.kernel.kinds.let_dependents_follow(trial)
             return self.describe(trial, result)
-        except Refusal as refusal:
-            raise Problem(409, refusal.code, refusal.detail) from None
 
     def digest(self, effects: Sequence[Effect]) -> str:
         said = "\n".join(effect.text for effect in effects)
