@@ -24,5 +24,11 @@ CurrencyText = Annotated[
     str, Meta(max_length=3, pattern="^[A-Za-z]{3}$", description="ISO 4217, in any case.")
 ]
 Time = Annotated[datetime, Meta(tz=True, description="RFC 3339, with an offset.")]
-MetadataKey = Annotated[str, Meta(min_length=1, max_length=40, pattern=_NO_CONTROLS)]
-MetadataValue = Annotated[str, Meta(max_length=500, pattern=_NO_CONTROLS_BUT_LINES)]
+_MetadataKey = Annotated[str, Meta(min_length=1, max_length=40, pattern=_NO_CONTROLS)]
+_MetadataValue = Annotated[str, Meta(max_length=500, pattern=_NO_CONTROLS_BUT_LINES)]
+Metadata = Annotated[dict[_MetadataKey, _MetadataValue], Meta(max_length=50)]
+
+
+def metadata_pairs(given: Metadata | None) -> tuple[tuple[str, str], ...]:
+    """As the model keeps it."""
+    return tuple(sorted((given or {}).items()))

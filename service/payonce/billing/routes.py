@@ -18,16 +18,7 @@ from payonce.billing.schemas import (
     ReservationView,
     SubscriptionView,
 )
-from payonce.fields import (
-    Amount,
-    CurrencyText,
-    MetadataKey,
-    MetadataValue,
-    Name,
-    Prose,
-    Time,
-    Total,
-)
+from payonce.fields import Amount, CurrencyText, Metadata, Name, Prose, Time, Total, metadata_pairs
 from payonce.payments.routes import NewPayment
 from payonce.web.controller import ApiController, CallerDep, Decide, KernelDep
 from payonce.web.guards import admin, finance
@@ -76,7 +67,7 @@ class NewSubscription(Strict):
     trial_days: Annotated[int, Meta(ge=0, le=730)] | None = None
     paid_through_at: Time | None = None
     retry_days: RetryDays = RETRY_DAYS
-    metadata: Annotated[dict[MetadataKey, MetadataValue], Meta(max_length=50)] | None = None
+    metadata: Metadata | None = None
     provider_account: Name | None = None
 
     def __post_init__(self) -> None:
@@ -201,7 +192,7 @@ class BillingController(ApiController):
             data.trial_days,
             instant(data.paid_through_at),
             data.retry_days,
-            tuple(sorted((data.metadata or {}).items())),
+            metadata_pairs(data.metadata),
             data.provider_account,
         )
         return await decide(commands.create, caller.merchant, command)

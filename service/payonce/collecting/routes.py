@@ -1,11 +1,10 @@
 """The routes of payment links and saved methods."""
 
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 from litestar import Response, delete, get, post
 from litestar.params import FromPath, JSONBody
-from msgspec import Meta
 from msgspec.structs import asdict, replace
 
 from payonce.codec import decode, encode
@@ -18,13 +17,13 @@ from payonce.errors import invalid_request
 from payonce.fields import (
     Amount,
     CurrencyText,
-    MetadataKey,
-    MetadataValue,
+    Metadata,
     Method,
     Name,
     Prose,
     Time,
     Url,
+    metadata_pairs,
 )
 from payonce.kernel import records
 from payonce.kernel.api_keys import Role
@@ -61,7 +60,7 @@ class NewPaymentLink(Strict):
     subscription_id: Name | None = None
     reference: Name | None = None
     description: Prose | None = None
-    metadata: Annotated[dict[MetadataKey, MetadataValue], Meta(max_length=50)] | None = None
+    metadata: Metadata | None = None
     capture: CaptureMode = CaptureMode.AUTOMATIC
     save_method: bool | None = None
     return_url: Url | None = None
@@ -131,7 +130,7 @@ def link_decision(
 ) -> Decision[PaymentLink]:
     fields = asdict(wanted)
     fields["expires_at"] = expires_at
-    fields["metadata"] = tuple(sorted((wanted.metadata or {}).items()))
+    fields["metadata"] = metadata_pairs(wanted.metadata)
     new = links.NewLink(seed=caller.new_id(kernel, "seed"), **fields)
 
     def create(draft: Draft) -> PaymentLink:

@@ -8,7 +8,7 @@ from litestar.params import FromPath, JSONBody
 from msgspec import UNSET, Meta, UnsetType, field
 from msgspec.structs import asdict
 
-from payonce.fields import MetadataKey, MetadataValue, Method, Name, Prose, Total, Url
+from payonce.fields import Metadata, Method, Name, Prose, Total, Url, metadata_pairs
 from payonce.kernel.idempotency import check_params
 from payonce.orders.schemas import (
     ApprovalView,
@@ -65,7 +65,6 @@ class NewAdjustment(Strict):
 
 # Room for tax and shipping on every line.
 Adjustments = Annotated[list[NewAdjustment], Meta(max_length=500)]
-Metadata = Annotated[dict[MetadataKey, MetadataValue], Meta(max_length=50)]
 
 
 def adjustments_in(given: list[NewAdjustment] | None) -> tuple[Adjustment, ...]:
@@ -169,7 +168,7 @@ class OrderController(ApiController):
     ) -> Response[OrderView]:
         """Price an order. It holds nothing until checkout."""
         order_id, wanted = caller.new_id(kernel, "ord"), units_in(data.lines)
-        extras = adjustments_in(data.adjustments), tuple(sorted((data.metadata or {}).items()))
+        extras = adjustments_in(data.adjustments), metadata_pairs(data.metadata)
         return await decide(
             pricing.create, order_id, data.customer_id, wanted, data.promotion_code, *extras
         )
@@ -195,7 +194,7 @@ class OrderController(ApiController):
             if data.adjustments is not None:
                 order = replace(order, adjustments=adjustments_in(data.adjustments))
             if data.metadata is not None:
-                order = pricing.with_metadata(order, tuple(sorted(data.metadata.items())))
+                order = pricing.with_metadata(order, metadata_pairs(data.metadata))
             return pricing.edit(draft, order, units_in(data.lines or []), code)
 
         return await decide(edit)

@@ -16,13 +16,13 @@ from payonce.fields import (
     ActionResult,
     Amount,
     CurrencyText,
-    MetadataKey,
-    MetadataValue,
+    Metadata,
     Method,
     Name,
     Prose,
     Time,
     Url,
+    metadata_pairs,
 )
 from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import Kernel
@@ -80,7 +80,7 @@ class NewPayment(Strict):
     customer_id: Name
     reference: Name | None = None
     description: Prose | None = None
-    metadata: Annotated[dict[MetadataKey, MetadataValue], Meta(max_length=50)] | None = None
+    metadata: Metadata | None = None
     payment_method: Method | None = None
     return_url: Url | None = None
     capture: CaptureMode = CaptureMode.AUTOMATIC
@@ -186,7 +186,7 @@ class PaymentController(ApiController):
     ) -> Response[PaymentView]:
         """Charge a customer. The answer is 201 whatever came of it: read `state`."""
         fields = asdict(data)
-        fields["metadata"] = tuple(sorted((data.metadata or {}).items()))
+        fields["metadata"] = metadata_pairs(data.metadata)
         fields["fallbacks"] = fallbacks_in(data.fallbacks)
         caller = replace(caller, sees_secret=True)
         return respond(await commands.create_payment(kernel, caller, PaymentParams(**fields)))
