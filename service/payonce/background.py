@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import structlog
 
 from payonce.db.port import Unavailable
+from payonce_model.core.time import Duration, Instant
 
 POLL_SECONDS = 0.1
 # After a failure, so that a database outage is one log line a second and not ten.
@@ -56,6 +57,21 @@ class TaskPool:
         # In a loop, since a job may start others.
         while jobs := [job for group in self._groups.values() for job in group if not job.done()]:
             await asyncio.wait(jobs)
+
+
+class Timer:
+    """For what a poller does less often than it is polled. It is due until it is first set."""
+
+    def __init__(self, interval: Duration, set_at: Instant | None = None) -> None:
+        self._interval = interval
+        self.due_at: Instant = 0 if set_at is None else set_at + interval
+
+    def is_due(self, now: Instant) -> bool:
+        # A time further off than the interval was set by a clock that has since gone back.
+        return not now < self.due_at <= now + self._interval
+
+    def set(self, now: Instant) -> None:
+        self.due_at = now + self._interval
 
 
 class Poller(Protocol):

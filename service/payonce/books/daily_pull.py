@@ -13,7 +13,7 @@ from typing import NamedTuple
 import structlog
 from sqlalchemy import select, update
 
-from payonce.background import TaskPool
+from payonce.background import TaskPool, Timer
 from payonce.clock import to_datetime
 from payonce.db.port import Statement, Unavailable, inserting
 from payonce.db.schema import daily_pulls as pulls
@@ -69,21 +69,20 @@ def _next_due(pulled_until: Instant, zone: tzinfo) -> Instant:
 class DailyPull:
     def __init__(self, kernel: Kernel, merchants: Merchants, settings: Settings) -> None:
         self._kernel, self._merchants, self._settings = kernel, merchants, settings
-        self._look_at: Instant = 0
+        self._timer = Timer(LOOK_EVERY)
         self._pulling: set[tuple[str, str]] = set()
         self.pool = TaskPool(PULLS_AT_ONCE)
 
     async def run_once(self) -> None:
         now = self._kernel.clock()
-        # A time further off than its interval was set by a clock that has since gone back.
-        if now < self._look_at <= now + LOOK_EVERY:
+        if not self._timer.is_due(now):
             return
-        self._look_at = now + LOOK_EVERY
+        self._timer.set(now)
         for row in await self._accounts():
             if not self.pool.room("") or not self._is_due(row, now):
                 continue
             if not self._may_work_unattended(row, now):
-                self._look_at = now + SECOND
+                self._timer.due_at = now + SECOND
             elif await self._claim(row, now):
                 self._pulling.add(row.key)
                 self.pool.start("", "daily_pull", self._work(row))
@@ -140,7 +139,7 @@ class DailyPull:
             self._pulling.remove(row.key)
         await self._set(row, None, **outcome)
         # Another step, or another account, may be waiting.
-        self._look_at = 0
+        self._timer.due_at = 0
 
     async def _keep_claim(self, row: _Account) -> None:
         while True:

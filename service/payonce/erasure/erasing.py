@@ -6,7 +6,7 @@ from functools import partial
 
 from sqlalchemy import func, select
 
-from payonce.background import TaskPool
+from payonce.background import TaskPool, Timer
 from payonce.db.paging import matching
 from payonce.db.schema import merchants as merchant_rows
 from payonce.db.schema import records
@@ -21,7 +21,7 @@ from payonce.payments.charged import customer_ids
 from payonce.providers.port import Forgetting
 from payonce_model.core.records import Record
 from payonce_model.core.refusals import Refusal
-from payonce_model.core.time import MINUTE, Instant
+from payonce_model.core.time import MINUTE
 from payonce_model.erasure import decide
 from payonce_model.erasure.decide import Belonging, NotErasable
 from payonce_model.erasure.obstacles import Obstacle
@@ -156,16 +156,17 @@ class ErasureKeeper:
 
     def __init__(self, kernel: Kernel, merchants: Merchants) -> None:
         self._kernel, self._merchants = kernel, merchants
-        self._sweep_at: Instant = kernel.clock() + SWEEP_EVERY
+        self._timer = Timer(SWEEP_EVERY, kernel.clock())
         # How many were complete when this worker last emptied the log.
         self._completed = 0
         self.pool = TaskPool(1)
 
     async def run_once(self) -> None:
         database, now = self._kernel.database, self._kernel.clock()
-        if now < self._sweep_at <= now + SWEEP_EVERY:
+        if not self._timer.is_due(now):
             return
-        self._sweep_at, completed = now + SWEEP_EVERY, 0
+        self._timer.set(now)
+        completed = 0
         for merchant_id, count, unfinished in await database.query(_COUNTS):
             completed += count - unfinished
             is_here = not self._merchants.is_elsewhere(merchant_id)

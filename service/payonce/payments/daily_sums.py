@@ -28,7 +28,7 @@ from sqlalchemy import (
     union_all,
 )
 
-from payonce.background import TaskPool
+from payonce.background import TaskPool, Timer
 from payonce.db.bulk import Given, columns_of, inserting_given
 from payonce.db.port import Database, Row, Snapshot, Statement
 from payonce.db.schema import daily_sums as stored
@@ -241,15 +241,15 @@ class Summing:
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
-        self._due_at: Instant = 0
+        self._timer = Timer(SUM_EVERY)
         self._behind: list[str] = []
         self.pool = TaskPool(0)  # it starts no jobs
 
     async def run_once(self) -> None:
         database, now = self._kernel.database, self._kernel.clock()
-        # A time further off than its interval was set by a clock that has since gone back.
-        if not self._behind and not now < self._due_at <= now + SUM_EVERY:
-            self._behind, self._due_at = await list_merchants(database), now + SUM_EVERY
+        if not self._behind and self._timer.is_due(now):
+            self._behind = await list_merchants(database)
+            self._timer.set(now)
         for _ in range(self.BLOCKS_AT_ONCE):
             if self._behind and not await add_blocks(database, self._behind[-1]):
                 self._behind.pop()

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from payonce.background import TaskPool
+from payonce.background import TaskPool, Timer
 from payonce.db.paging import Window
 from payonce.errors import invalid_request
 from payonce.kernel.execute import CommandContext, Decision, Kernel
@@ -132,16 +132,17 @@ class MethodKeeper:
 
     def __init__(self, kernel: Kernel, merchants: Merchants) -> None:
         self._kernel, self._merchants = kernel, merchants
-        self._sweep_at: Instant = kernel.clock() + SWEEP_EVERY
+        self._timer = Timer(SWEEP_EVERY, kernel.clock())
         self._swept_at: Instant = 0
         self.pool = TaskPool(1)
 
     async def run_once(self) -> None:
         now = self._kernel.clock()
-        if now < self._sweep_at <= now + SWEEP_EVERY:
+        if not self._timer.is_due(now):
             return
         is_new_hour = now // HOUR != self._swept_at // HOUR
-        self._swept_at, self._sweep_at = now, now + SWEEP_EVERY
+        self._swept_at = now
+        self._timer.set(now)
         for merchant in self._merchants.known:
             if self.pool.room(merchant.id) and not self._merchants.is_elsewhere(merchant.id):
                 # What has waited for hours is a bank's slow check, and providers ration reads.

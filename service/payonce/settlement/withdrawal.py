@@ -21,7 +21,7 @@ from sqlalchemy import (
     update,
 )
 
-from payonce.background import TaskPool
+from payonce.background import TaskPool, Timer
 from payonce.db.bulk import ROWS_PER_WRITE, Given
 from payonce.db.paging import matching, view_row
 from payonce.db.port import Conflict, Database, Statement
@@ -39,7 +39,7 @@ from payonce.settlement.queries import DUE, UNEXPLAINED, line_ids, runs_from, ru
 from payonce.settlement.results import Count, OnProgress, Progress, Run, Signature, Watcher
 from payonce_model.core.cases import WITHDRAWN, CaseKind
 from payonce_model.core.policy import DEFAULT_ACCOUNT
-from payonce_model.core.time import MINUTE, Instant
+from payonce_model.core.time import MINUTE
 from payonce_model.lifecycles.reconciliation_run import WITHDRAWING, WORKING
 from payonce_model.settlement import accounting
 from payonce_model.settlement.matching import at_account
@@ -237,14 +237,14 @@ class Unfinished:
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
-        self._due_at: Instant = 0
+        self._timer = Timer(LOOK_EVERY)
         self.pool = TaskPool(1)
 
     async def run_once(self) -> None:
         now = self._kernel.clock()
-        if self.pool.room("books") and not now < self._due_at <= now + LOOK_EVERY:
+        if self.pool.room("books") and self._timer.is_due(now):
             merchant_ids = await list_merchants(self._kernel.database)
-            self._due_at = now + LOOK_EVERY
+            self._timer.set(now)
             self.pool.start("books", "unfinished_lines", self._finish_all(merchant_ids))
 
     async def _finish_all(self, merchant_ids: list[str]) -> None:
