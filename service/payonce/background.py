@@ -2,14 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Protocol
 
 import structlog
 
 from payonce.db.port import Unavailable
-from payonce_model.core.time import Duration, Instant
+from payonce_model.core.time import SECOND, Duration, Instant
 
 POLL_SECONDS = 0.1
 # After a failure, so that a database outage is one log line a second and not ten.
@@ -108,3 +108,20 @@ async def repeating(
         if cancels_jobs:
             poller.pool.cancel()
         await poller.pool.drain()
+
+
+@contextmanager
+def renewing(interval: Duration, renew: Callable[[], Awaitable[object]]) -> Iterator[None]:
+    """Keeps a lease alive until the block ends. After a failed renewal, the next is tried."""
+
+    async def keep() -> None:
+        while True:
+            await asyncio.sleep(interval / SECOND)
+            with suppress(Unavailable):
+                await renew()
+
+    keeping = asyncio.create_task(keep())
+    try:
+        yield
+    finally:
+        keeping.cancel()

@@ -5,17 +5,16 @@ claims the row by making it due later, and keeps doing so while it works. After 
 lapses and the same period is pulled again, which is safe because a run is.
 """
 
-import asyncio
-from contextlib import suppress
 from datetime import tzinfo
+from functools import partial
 from typing import NamedTuple
 
 import structlog
 from sqlalchemy import select, update
 
-from payonce.background import TaskPool, Timer
+from payonce.background import TaskPool, Timer, renewing
 from payonce.clock import to_datetime
-from payonce.db.port import Statement, Unavailable, inserting
+from payonce.db.port import Statement, inserting
 from payonce.db.schema import daily_pulls as pulls
 from payonce.db.schema import merchants as merchant_rows
 from payonce.errors import Problem
@@ -129,23 +128,19 @@ class DailyPull:
         return bool(await self._kernel.database.change(change.returning(pulls.c.id)))
 
     async def _work(self, row: _Account) -> None:
-        claiming = asyncio.create_task(self._keep_claim(row))
         try:
-            outcome = await self._pull(row)
+            with renewing(CLAIM_SPAN // 4, partial(self._renew_claim, row)):
+                outcome = await self._pull(row)
         except Exception as error:
             outcome = self._after_failure(row, error)
         finally:
-            claiming.cancel()
             self._pulling.remove(row.key)
         await self._set(row, None, **outcome)
         # Another step, or another account, may be waiting.
         self._timer.due_at = 0
 
-    async def _keep_claim(self, row: _Account) -> None:
-        while True:
-            await asyncio.sleep(CLAIM_SPAN / SECOND / 4)
-            with suppress(Unavailable):
-                await self._set(row, None, due_at=self._kernel.clock() + CLAIM_SPAN)
+    async def _renew_claim(self, row: _Account) -> None:
+        await self._set(row, None, due_at=self._kernel.clock() + CLAIM_SPAN)
 
     async def _pull(self, row: _Account) -> dict[str, object]:
         """Returns the row's new values."""

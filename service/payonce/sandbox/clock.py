@@ -24,7 +24,7 @@ from typing import TYPE_CHECKING
 import structlog
 from sqlalchemy import BigInteger, Table, bindparam, func, select, update
 
-from payonce.background import Poller
+from payonce.background import Poller, renewing
 from payonce.clock import Clock, ShiftedClock, shiftable, system_clock, to_datetime
 from payonce.db.port import Database, Statement, Unavailable, Write, inserting
 from payonce.db.schema import clocks, deliveries, merchants, payments, records, webhook_events
@@ -213,17 +213,16 @@ class SandboxClock:
                 break
             await asyncio.sleep(0.05)
         self._is_moving_here = True
-        keeping = asyncio.create_task(self._keep_lease())
         try:
-            await self._require_only_sandboxes()
-            await self.read()
-            await agree_with_sandbox(self._database, self._clock, self._work.sandbox)
-            for poller, lock in list(self._polling.items()):
-                async with lock:
-                    await poller.pool.drain()
-            yield
+            with renewing(LEASE // 4, self._renew_lease):
+                await self._require_only_sandboxes()
+                await self.read()
+                await agree_with_sandbox(self._database, self._clock, self._work.sandbox)
+                for poller, lock in list(self._polling.items()):
+                    async with lock:
+                        await poller.pool.drain()
+                yield
         finally:
-            keeping.cancel()
             self._is_moving_here = False
             await self._database.change(_END_LEASE)
 
@@ -231,11 +230,8 @@ class SandboxClock:
         if not await has_only_sandboxes(self._database, self._settings):
             raise refusal()
 
-    async def _keep_lease(self) -> None:
-        while True:
-            await asyncio.sleep(LEASE / SECOND / 4)
-            with suppress(Unavailable):
-                await self._database.change(_KEEP_LEASE, {"now": self._clock.real()})
+    async def _renew_lease(self) -> None:
+        await self._database.change(_KEEP_LEASE, {"now": self._clock.real()})
 
     def goal_after(self, span: Duration) -> Duration:
         goal = max(self._goal, self.offset) + span

@@ -1,17 +1,17 @@
 """Saving a run as it goes, and reading it again."""
 
-import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractContextManager, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 
+from payonce.background import renewing
 from payonce.clock import Clock, to_datetime, to_instant
 from payonce.codec import decode, to_text
 from payonce.db.paging import Page, Window, matching, read_page, read_row
-from payonce.db.port import Conflict, Database, Row, Statement, Unavailable, inserting
+from payonce.db.port import Conflict, Database, Row, Statement, inserting
 from payonce.db.schema import reconciliation_pages as pages
 from payonce.db.schema import reconciliation_runs as runs
 from payonce.errors import found, illegal_transition
@@ -100,21 +100,16 @@ def reporting(
     return on_progress
 
 
-@contextmanager
-def heartbeat(database: Database, merchant_id: str, run: Run, clock: Clock) -> Iterator[None]:
+def heartbeat(
+    database: Database, merchant_id: str, run: Run, clock: Clock
+) -> AbstractContextManager[None]:
     """Shows that the run is alive during a step that reports no progress, such as a look-up."""
 
     async def beat() -> None:
-        while True:
-            await asyncio.sleep(HEARTBEAT_EVERY / SECOND)
-            with suppress(Unavailable, Conflict):
-                await save(database, merchant_id, run, clock, WORKING)
+        with suppress(Conflict):
+            await save(database, merchant_id, run, clock, WORKING)
 
-    beating = asyncio.create_task(beat())
-    try:
-        yield
-    finally:
-        beating.cancel()
+    return renewing(HEARTBEAT_EVERY, beat)
 
 
 async def discard_exceptions(database: Database, merchant_id: str, run_id: str) -> None:
