@@ -1,7 +1,6 @@
 from datetime import datetime
 
 import click
-import msgspec
 
 from payonce.books.closing import Closing, close_through
 from payonce.books.report_formats import describe_lock
@@ -10,16 +9,12 @@ from payonce.cli.common import (
     inert,
     json_option,
     merchant_option,
-    require_merchant,
+    open_kernel,
     run,
 )
-from payonce.codec import to_text
+from payonce.codec import is_name, to_text
 from payonce.errors import CannotRun
-from payonce.features import new_kernel
-from payonce.fields import Name
 from payonce.kernel.execute import CommandContext
-from payonce.sandbox.clock import install_clock
-from payonce.storage import open_store
 
 
 @click.command()
@@ -35,22 +30,14 @@ from payonce.storage import open_store
 @merchant_option
 def close(through: datetime, name: str | None, as_json: bool, merchant_id: str) -> None:
     """Lock the books through a day that has ended, for good."""
-    try:
-        msgspec.convert(name, Name | None)
-    except msgspec.ValidationError:
-        raise CannotRun("--name takes one line of 1 to 255 characters.") from None
+    if name is not None and not is_name(name):
+        raise CannotRun("--name takes one line of 1 to 255 characters.")
     settings = current_settings()
 
     async def work() -> Closing:
-        async with open_store(settings) as database:
-            await require_merchant(database, merchant_id)
+        async with open_kernel(settings, merchant_id) as kernel:
             context = CommandContext(merchant_id, "the command line")
-            return await close_through(
-                new_kernel(database, settings, await install_clock(database)),
-                context,
-                through.date(),
-                name,
-            )
+            return await close_through(kernel, context, through.date(), name)
 
     closing = run(work())
     lines = [describe_lock(closing), *(f"To do: {sentence}" for sentence in closing.to_do)]

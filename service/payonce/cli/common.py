@@ -3,9 +3,10 @@
 import asyncio
 import gc
 import os
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 import msgspec
@@ -20,6 +21,7 @@ from payonce.fields import Time
 from payonce.kernel.binding import merchant_exists
 from payonce.logs import configure_logging
 from payonce.periods import bound_of, plain_date
+from payonce.sandbox.clock import install_clock
 from payonce.settings import (
     DEFAULT_MERCHANT,
     AccountSettings,
@@ -27,9 +29,16 @@ from payonce.settings import (
     check_merchant_id,
     load_settings,
 )
+from payonce.storage import open_store
 from payonce_model.core.policy import DEFAULT_ACCOUNT
 
+if TYPE_CHECKING:
+    from payonce.kernel.execute import Kernel
+
 T = TypeVar("T")
+
+# Who the audit trail says has acted.
+ACTOR = "command-line"
 
 account_option = click.option(
     "--account",
@@ -37,6 +46,7 @@ account_option = click.option(
     show_default=True,
     help="Which of the merchant's provider accounts.",
 )
+any_account_option = click.option("--account", help="Which provider account.  [default: all]")
 merchant_option = click.option(
     "--merchant",
     "merchant_id",
@@ -60,6 +70,14 @@ def read_time(context: click.Context, option: click.Parameter, text: str | None)
         raise click.BadParameter(example) from None
 
 
+from_option = click.option(
+    "--from", "start", metavar="DAY", callback=read_time, help="First day, or a time."
+)
+to_option = click.option(
+    "--to", "end", metavar="DAY", callback=read_time, help="Last day, or a time."
+)
+
+
 def current_settings(*, creates_database: bool = False) -> Settings:
     """A command that needs existing data must not make a database, or report on an empty one."""
     configure_logging()
@@ -81,6 +99,17 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 async def require_merchant(database: Database, merchant_id: str) -> None:
     if not await merchant_exists(database, merchant_id):
         raise CannotRun(f"The database has no merchant {merchant_id}. See --merchant.")
+
+
+@asynccontextmanager
+async def open_kernel(settings: Settings, merchant_id: str) -> AsyncIterator["Kernel"]:
+    """For a command about one merchant that calls no provider."""
+    # Imported here, so that `keys` does not wait for every feature.
+    from payonce.features import new_kernel
+
+    async with open_store(settings) as database:
+        await require_merchant(database, merchant_id)
+        yield new_kernel(database, settings, await install_clock(database))
 
 
 def collect_less_garbage() -> None:

@@ -1,6 +1,7 @@
 import click
 
 from payonce.cli.common import (
+    ACTOR,
     current_settings,
     inert,
     json_option,
@@ -15,8 +16,6 @@ from payonce.errors import Problem
 from payonce.kernel.idempotency import problem_body
 from payonce.wiring import open_service
 from payonce_model.erasure.records import Erasure
-
-ACTOR = "command-line"
 
 
 @click.command()

@@ -1,14 +1,13 @@
 import click
-import msgspec
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from payonce.cli.common import current_settings, merchant_option, run
 from payonce.clock import system_clock, to_datetime
+from payonce.codec import is_name
 from payonce.db.port import Database
 from payonce.errors import CannotRun
-from payonce.fields import Name
 from payonce.kernel import api_keys
 from payonce.kernel.api_keys import ApiKey, Role, create_key, find_key, revoke_key
 from payonce.kernel.binding import bind_merchant, providers_in_use
@@ -49,10 +48,9 @@ async def refuse_unasked_sandbox(database: Database, settings: Settings, merchan
 
 
 def _checked_name(_context: object, _parameter: object, typed: str | None) -> str | None:
-    try:
-        return None if typed is None else str(msgspec.convert(typed.strip(), Name))
-    except msgspec.ValidationError:
-        raise click.BadParameter("a name is one line of 1 to 255 characters.") from None
+    if typed is not None and not is_name(typed.strip()):
+        raise click.BadParameter("a name is one line of 1 to 255 characters.")
+    return typed and typed.strip()
 
 
 async def _require_key(database: Database, merchant_id: str, id_or_secret: str) -> ApiKey:

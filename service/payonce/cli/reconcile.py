@@ -15,16 +15,14 @@ from payonce.cli.common import (
     current_settings,
     json_option,
     merchant_option,
+    open_kernel,
     read_time,
-    require_merchant,
     run,
 )
 from payonce.cli.inspect import layout_option
 from payonce.clock import system_clock
 from payonce.codec import to_text
 from payonce.errors import CannotRun, Problem
-from payonce.features import new_kernel
-from payonce.sandbox.clock import install_clock
 from payonce.settings import Settings
 from payonce.settlement import run as runs
 from payonce.settlement.accounts import require_account
@@ -34,7 +32,6 @@ from payonce.settlement.look_ups import Disagreements, looking_up
 from payonce.settlement.readers import Described
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.results import Discrepancy, Run, Watcher
-from payonce.storage import open_store
 from payonce.wiring import open_service
 from payonce_model.lifecycles.reconciliation_run import NEEDS_CONFIRMATION
 
@@ -99,11 +96,9 @@ def reconcile(
         assert settings
         options: dict[str, Any] = {"start": start, "end": end, "lag_hours": lag_hours}
         options |= {"watch": watch, "accepted_by": "payonce reconcile --accept" if accept else None}
-        async with open_store(settings) as database:
-            await require_merchant(database, merchant_id)
+        async with open_kernel(settings, merchant_id) as kernel:
             if pulls:
                 return await _pull(settings, merchant_id, account, options)
-            kernel = new_kernel(database, settings, await install_clock(database))
             saved = await saved_layouts(kernel, merchant_id)
             listings = await open_files(sources, zone, [*layouts, *saved])
             options["look_up"] = partial(_look_up, settings, merchant_id)

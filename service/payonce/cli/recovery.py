@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 
 import click
 
-from payonce.cli.common import current_settings, json_option, require_merchant, run
+from payonce.cli.common import ACTOR, current_settings, json_option, require_merchant, run
 from payonce.codec import to_text
 from payonce.errors import CannotRun, Problem
 from payonce.kernel.binding import list_merchants
@@ -16,8 +16,6 @@ from payonce.wiring import open_service
 from payonce_model.core.recovery import SAYINGS, TO_CHECK, Recovery
 from payonce_model.core.time import in_words
 from payonce_model.lifecycles.recovery import CATCHING_UP, HELD, NORMAL
-
-ACTOR = "command-line"
 
 merchant_option = click.option("--merchant", "merchant_id", help="Only this one. [default: all]")
 

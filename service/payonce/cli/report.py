@@ -6,26 +6,25 @@ from payonce.books.report import closing_report
 from payonce.books.report_formats import WholeReport, as_text
 from payonce.books.schemas import ClosingReport
 from payonce.cli.common import (
+    any_account_option,
     current_settings,
+    from_option,
     json_option,
     merchant_option,
-    read_time,
-    require_merchant,
+    open_kernel,
     run,
+    to_option,
 )
 from payonce.errors import CannotRun
-from payonce.features import new_kernel
 from payonce.periods import Period
-from payonce.sandbox.clock import install_clock
-from payonce.storage import open_store
 
 
 @click.command()
-@click.option("--from", "start", metavar="DAY", callback=read_time, help="First day, or a time.")
-@click.option("--to", "end", metavar="DAY", callback=read_time, help="Last day, or a time.")
+@from_option
+@to_option
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-@click.option("--account", help="Which provider account.  [default: all]")
+@any_account_option
 @merchant_option
 def report(
     start: datetime | None,
@@ -42,13 +41,8 @@ def report(
 
     async def work() -> ClosingReport:
         period = Period.between(start, end, settings.time_zone_of(merchant_id))
-        async with open_store(settings) as database:
-            await require_merchant(database, merchant_id)
-            asked = (
-                new_kernel(database, settings, await install_clock(database)),
-                merchant_id,
-                period,
-            )
+        async with open_kernel(settings, merchant_id) as kernel:
+            asked = kernel, merchant_id, period
             if not as_json and not as_csv:
                 click.echo(as_text(made := await closing_report(*asked, account=account)))
                 return made
