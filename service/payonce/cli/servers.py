@@ -15,6 +15,13 @@ from payonce.errors import CannotRun
 
 # The most that macOS allows.
 OPEN_FILES = 10_240
+UVICORN_OPTIONS: dict[str, Any] = {
+    "ws": "none",
+    "access_log": False,
+    "log_config": None,
+    "log_level": "warning",
+    "server_header": False,
+}
 
 
 def check_port(host: str, port: int) -> str:
@@ -53,15 +60,11 @@ def run_server(factory: str | Callable[[], Any], host: str, port: int, workers: 
         workers=workers,
         # By name, so that a new worker answers its supervisor while it is still importing.
         http="payonce.web.protocol:HttpProtocol",
-        ws="none",
         lifespan="on",
-        access_log=False,
-        log_config=None,
-        log_level="warning",
-        server_header=False,
         # A client that never finishes sending must not hold up a deployment. Whatever is cut
         # short is in the database, and is recovered as after a crash.
         timeout_graceful_shutdown=40,
+        **UVICORN_OPTIONS,
     )
 
 

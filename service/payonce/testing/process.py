@@ -22,6 +22,7 @@ from litestar.types import Receive, Send
 
 from payonce.cli.common import collect_less_garbage
 from payonce.cli.keys import issue_key
+from payonce.cli.servers import UVICORN_OPTIONS
 from payonce.clock import system_clock
 from payonce.errors import CannotRun
 from payonce.events.deliveries import Result
@@ -134,13 +135,9 @@ class Host:
             port=0,
             interface="asgi3",
             http=HttpProtocol,
-            ws="none",
             lifespan="off",
-            access_log=False,
-            log_config=None,
-            log_level="warning",
-            server_header=False,
             timeout_graceful_shutdown=1,
+            **UVICORN_OPTIONS,
         )
         # What `Server.serve` does, less its signal handlers and its polling for a reason to stop.
         config.load()
