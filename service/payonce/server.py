@@ -21,8 +21,8 @@ from payonce.erasure.routes import ErasureController
 from payonce.events.openapi import WEBHOOKS, EventSchemaPlugin
 from payonce.events.routes import EventController
 from payonce.logs import configure_logging
+from payonce.monitoring.health import WriteProbe
 from payonce.monitoring.latency import SHARED_FOLDER, Latency
-from payonce.monitoring.metrics import WriteProbe
 from payonce.monitoring.routes import HealthController
 from payonce.orders.routes import OrderController
 from payonce.orders.shop_routes import ShopController

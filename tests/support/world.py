@@ -13,8 +13,8 @@ import httpx
 
 from payonce.cli.keys import issue_key
 from payonce.kernel.api_keys import Role
+from payonce.monitoring.health import WriteProbe
 from payonce.monitoring.latency import Latency
-from payonce.monitoring.metrics import WriteProbe
 from payonce.server import create_app
 from payonce.settings import load_settings
 from payonce.wiring import open_service

@@ -1,7 +1,9 @@
-"""Prometheus metrics for one merchant, read from the database when they are asked for."""
+"""Prometheus metrics for one merchant.
 
-import asyncio
-import secrets
+All but latency and the accounts' gauges are read from the database when they are asked for, so
+they are the same from every worker and instance.
+"""
+
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,17 +13,15 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
 from payonce.db.paging import matching
-from payonce.db.port import Database, Statement, Unavailable, inserting
+from payonce.db.port import Database
 from payonce.db.schema import (
     cases,
-    console_sessions,
     deliveries,
     endpoints,
     journal,
     payments,
     webhook_events,
 )
-from payonce.kernel.binding import probe_for_writing
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant, load_recovery
 from payonce.monitoring.accounts import account_metrics
@@ -29,20 +29,6 @@ from payonce.monitoring.latency import Latency
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.time import MINUTE, SECOND, Duration, Instant
 from payonce_model.lifecycles.recovery import RecoveryState
-
-# Inside the time that a load balancer usually gives its check.
-PROBE_TIMEOUT_SECONDS = 2
-# Anybody may ask for a check, so one write answers for this long.
-PROBE_INTERVAL_SECONDS = 1
-# More than a payment's commit. A smaller write can fit in the room that a failed payment leaves.
-PROBE_BYTES = 192 << 10
-
-_NEW_SESSION = inserting(console_sessions)
-_PROBE = Statement(
-    _NEW_SESSION.on_conflict_do_update(
-        index_elements=[console_sessions.c.digest], set_={"key_id": _NEW_SESSION.excluded.key_id}
-    )
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,42 +44,6 @@ class Lag:
 class Waiting:
     count: int
     oldest_at: Instant | None
-
-
-class WriteProbe:
-    """Commits a real write, because a full disk still grants the lock and takes an empty commit.
-
-    It rewrites one expired console session that no cookie can name, so it takes no more room.
-    """
-
-    def __init__(self) -> None:
-        self._lock = asyncio.Lock()
-        self._next_at = float("-inf")
-        self._has_written = False
-
-    async def check(self, database: Database, merchant_id: str) -> None:
-        try:
-            async with asyncio.timeout(PROBE_TIMEOUT_SECONDS):
-                # This costs no flush, and tells at once if the database is away or locked.
-                await probe_for_writing(database)
-                async with self._lock:
-                    await self._write_if_due(database, merchant_id)
-        except TimeoutError:
-            raise Unavailable("the health check timed out") from None
-        if not self._has_written:
-            raise Unavailable("the health check's last write failed")
-
-    async def _write_if_due(self, database: Database, merchant_id: str) -> None:
-        # The event loop's clock, unlike the time of day, never jumps.
-        now = asyncio.get_running_loop().time()
-        if now < self._next_at:
-            return
-        self._next_at, self._has_written = now + PROBE_INTERVAL_SECONDS, False
-        # Random, or a database would compress it, or skip the pages that stay the same.
-        filler = secrets.token_hex(PROBE_BYTES // 2)
-        row = {"merchant_id": merchant_id, "digest": "health", "key_id": filler, "expires_at": 0}
-        await database.change(_PROBE, row)
-        self._has_written = True
 
 
 async def webhook_lag(database: Database, merchant_id: str, since: Instant) -> Lag:
@@ -157,12 +107,6 @@ async def outbox_backlog(database: Database, merchant_id: str) -> Waiting:
     return Waiting(
         sum(int(row[0] or 0) for row in rows), min((r[1] for r in rows if r[1]), default=None)
     )
-
-
-# Prometheus metrics for one merchant.
-#
-# All but latency are read from the database when they are asked for, so they are the same from
-# every worker and instance. Latency is added up over this instance's workers.
 
 
 LAG_WINDOW = 5 * MINUTE

@@ -29,8 +29,8 @@ from payonce.events.deliveries import Result
 from payonce.events.sender import WebhookSender
 from payonce.kernel.api_keys import Role
 from payonce.logs import configure_logging
+from payonce.monitoring.health import WriteProbe
 from payonce.monitoring.latency import Latency
-from payonce.monitoring.metrics import WriteProbe
 from payonce.sandbox.clock import announce_moves
 from payonce.server import create_app
 from payonce.settings import DEFAULT_MERCHANT, Settings, load_settings
