@@ -16,13 +16,14 @@ from payonce.db.paging import Window
 from payonce.db.port import Database
 from payonce.errors import found
 from payonce.events import endpoints
+from payonce.events.deliveries import endpoint_failure
 from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import Kernel
 from payonce.kernel.records import list_records
 from payonce.monitoring.metrics import webhook_lag
 from payonce.payments import ledger, queries
 from payonce.payments.daily_sums import all_sums, totals
-from payonce.payments.queries import endpoint_failure, processing_since
+from payonce.payments.queries import processing_since
 from payonce.periods import ONE_DAY, day_of
 from payonce.web.admission import Heavy
 from payonce.web.console.confirming import Action

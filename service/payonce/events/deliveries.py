@@ -10,17 +10,32 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Update, bindparam, exists, func, insert, null, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Update,
+    bindparam,
+    exists,
+    func,
+    insert,
+    null,
+    select,
+    update,
+)
 
 from payonce.clock import to_datetime
 from payonce.codec import to_text
 from payonce.db.bulk import Given
 from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
 from payonce.db.port import Database, Row, Statement, Write
-from payonce.db.schema import deliveries, endpoints
+from payonce.db.schema import (
+    deliveries,
+    endpoints,
+)
 from payonce.events.endpoints import BusyEndpoint
 from payonce_model.core.time import Duration, Instant
 from payonce_model.lifecycles.delivery import DELIVERY, PENDING, DeliveryState
+
+RECENT_DELIVERIES = 100
 
 DeliveryError = Literal[
     "bad_status",
@@ -188,3 +203,24 @@ async def list_deliveries(
 def _view(row: Row) -> DeliveryView:
     due_at = None if row["due_at"] is None else to_datetime(row["due_at"])
     return view_row(row, DeliveryView, next_attempt_at=due_at)
+
+
+class Failure(Struct):
+    undelivered: int
+    last_error: str
+    last_status: int | None
+    last_attempt_at: datetime
+
+
+async def endpoint_failure(
+    database: Database, merchant_id: str, endpoint_id: str
+) -> Failure | None:
+    """None unless the last attempt that ended, among its recent deliveries, failed."""
+    sent = matching(deliveries, merchant_id=merchant_id, endpoint_id=endpoint_id)
+    query = select(deliveries).where(*sent).order_by(deliveries.c.position.desc())
+    rows = await database.query(query.limit(RECENT_DELIVERIES))
+    ended = [row for row in rows if row["last_error"] or row["state"] == "succeeded"]
+    last = max(ended, key=lambda row: row["last_attempt_at"] or 0, default=None)
+    if last is None or last["state"] == "succeeded":
+        return None
+    return view_row(last, Failure, undelivered=sum(row["state"] != "succeeded" for row in rows))

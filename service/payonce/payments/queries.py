@@ -11,7 +11,6 @@ from payonce.db.paging import Page, Window, matching, read_page, read_row, view_
 from payonce.db.port import Database, Row
 from payonce.db.schema import (
     cases,
-    deliveries,
     disputes,
     idempotency_keys,
     journal,
@@ -120,12 +119,11 @@ def _dispute(row: Row) -> DisputeView:
     return dispute_view(decode_record(row["record"], Dispute))
 
 
-# What people ask of the database. Each query follows an index and reads a bounded stretch.
+# For the console's pages.
 
 
 MAX_COUNTED = 1000
 MAX_HISTORY = 10_000
-RECENT_DELIVERIES = 100
 
 
 class PaymentLine(Struct):
@@ -156,13 +154,6 @@ class UsedKey(Struct):
     replays: int
     last_replayed_at: datetime | None
     created_at: datetime
-
-
-class Failure(Struct):
-    undelivered: int
-    last_error: str
-    last_status: int | None
-    last_attempt_at: datetime
 
 
 _LINE = [payments.c[name] for name in PaymentLine.__struct_fields__]
@@ -263,17 +254,3 @@ async def steps_of(database: Database, merchant_id: str, payment_id: str) -> lis
         for entry in entries_in(row)
         if entry.type is AuditType.TRANSITION and entry.object_id == payment_id
     ]
-
-
-async def endpoint_failure(
-    database: Database, merchant_id: str, endpoint_id: str
-) -> Failure | None:
-    """None unless the last attempt that ended, among its recent deliveries, failed."""
-    sent = matching(deliveries, merchant_id=merchant_id, endpoint_id=endpoint_id)
-    query = select(deliveries).where(*sent).order_by(deliveries.c.position.desc())
-    rows = await database.query(query.limit(RECENT_DELIVERIES))
-    ended = [row for row in rows if row["last_error"] or row["state"] == "succeeded"]
-    last = max(ended, key=lambda row: row["last_attempt_at"] or 0, default=None)
-    if last is None or last["state"] == "succeeded":
-        return None
-    return view_row(last, Failure, undelivered=sum(row["state"] != "succeeded" for row in rows))
