@@ -17,7 +17,10 @@ from payonce.erasure.actions import EraseCustomer
 from payonce.indexing import RECORD, searchable_record
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant
-from payonce.payments.listing import (
+from payonce.payments.queries import list_disputes, list_payments, list_refunds, search_payments
+from payonce.payments.schemas import PaymentView
+from payonce.payments.search import PROVIDER_ID
+from payonce.payments.text_search import (
     MAX_COMPLETIONS,
     MAX_TEXT,
     MIN_BEGINNING,
@@ -25,9 +28,6 @@ from payonce.payments.listing import (
     TextSearch,
     printable,
 )
-from payonce.payments.queries import list_disputes, list_payments, list_refunds, search_payments
-from payonce.payments.schemas import PaymentView
-from payonce.payments.search import PROVIDER_ID
 from payonce.settlement.payout_queries import find_payout
 from payonce.web.console.formats import money, words
 from payonce.web.console.handlers import PAGE_ROWS, Injected, link, see_other

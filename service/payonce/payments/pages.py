@@ -1,21 +1,32 @@
 """The console's pages for payments."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from datetime import date
+from typing import Annotated, Any
 
 from litestar import Router, get
-from litestar.params import FromPath
+from litestar.params import FromPath, QueryParameter
 from litestar.response import Template
 
-from payonce.db.paging import Window
+from payonce.db import schema
+from payonce.db.paging import Page, Window
+from payonce.db.search import Filter
+from payonce.errors import Problem, invalid_request
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant
 from payonce.payments import actions, ledger, queries
-from payonce.payments.listing import list_payments
-from payonce.payments.schemas import payment_view
+from payonce.payments.schemas import PaymentView, payment_view
+from payonce.payments.text_search import (
+    MAX_TEXT,
+    Reading,
+    TextSearch,
+    field_filters,
+    printable,
+)
 from payonce.payments.timeline import timeline_entries
+from payonce.periods import plain_date
 from payonce.web.console.diagram import draw
-from payonce.web.console.handlers import MAX_ROWS, Injected
+from payonce.web.console.handlers import MAX_ROWS, Injected, QueryName
 from payonce.web.console.records import Timeline
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
@@ -66,6 +77,52 @@ def _offers(payment: Payment) -> dict[str, object]:
         "reissuable": {} if is_disputed else unsent,
         "debt": payment.debt,
     }
+
+
+def _day(label: str, text: str | None) -> date | None:
+    if text and not plain_date(text):
+        raise invalid_request(f"Write the {label} day like 2027-01-31.")
+    return plain_date(text or "")
+
+
+@get()
+async def list_payments(
+    kernel: Injected[Kernel],
+    merchant: Injected[Merchant],
+    window: Injected[Window],
+    state_: Annotated[PaymentState | None, QueryParameter(name="state")] = None,
+    q: Annotated[str, QueryParameter(max_length=MAX_TEXT)] = "",
+    amount: QueryName = None,
+    card: QueryName = None,
+    provider_account: QueryName = None,
+    start: Annotated[str | None, QueryParameter(name="from")] = None,
+    end: Annotated[str | None, QueryParameter(name="to")] = None,
+) -> Template:
+    asked = {"q": q.strip(), "amount": amount, "card": card, "from": start, "to": end}
+    asked |= {"state": state_, "provider_account": provider_account}
+    finder, problem = TextSearch(kernel, merchant, printable(q)), None
+    found: Page[PaymentView] = Page([], False)
+    is_completed = False
+    try:
+        filters = list(field_filters(state_, amount, card))
+        if provider_account:
+            is_there = schema.payments.c.provider_account == provider_account
+            filters.append(Filter(schema.payments, [is_there]))
+        first, last = _day("first", start), _day("last", end)
+        if first and last and first > last:
+            raise invalid_request("The first day is after the last.")
+    except Problem as error:
+        problem = error.detail
+    else:
+        window = finder.narrowed(window, first, last)
+        readings = await finder.readings() if q.strip() else [Reading([])]
+        found = await finder.payments(readings, window, filters)
+        if is_completed := not found.data:
+            found = await finder.payments(await finder.completed(), window, filters)
+    states = [each for each in PAYMENT.states if each not in PAYMENT.entries]
+    context = {"payments": found, "asked": asked, "states": states, "problem": problem}
+    context["is_completed"] = is_completed
+    return Template("payments.html", context=context, status_code=400 if problem else 200)
 
 
 router = Router("/payments", route_handlers=[list_payments, show_payment])

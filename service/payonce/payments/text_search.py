@@ -1,4 +1,4 @@
-"""The console's list of payments, and how it reads what a customer has told support.
+"""Finding payments by what a customer has told support.
 
 A text can mean several things: 4242 is an amount, a card or a part of a reference, and 3/4/2027 is
 either of two days. Each meaning is one *reading*, and a payment is found by any of them.
@@ -11,27 +11,22 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from fractions import Fraction
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-from litestar import get
-from litestar.params import QueryParameter
-from litestar.response import Template
 from sqlalchemy import Column
 
 from payonce.clock import to_instant
 from payonce.db import schema
 from payonce.db.paging import Page, Window
 from payonce.db.search import Filter, any_of, completions, fold, words_of
-from payonce.errors import Problem, invalid_request
+from payonce.errors import invalid_request
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant
 from payonce.payments import queries, search
 from payonce.payments.charged import customer_ids
 from payonce.payments.schemas import PaymentView
-from payonce.periods import ONE_DAY, bound_of, day_of, plain_date, start_of
-from payonce.web.console.handlers import Injected, QueryName
+from payonce.periods import ONE_DAY, bound_of, day_of, start_of
 from payonce_model.core.money import EXPONENTS
-from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
 
 MAX_TEXT = 300
@@ -213,13 +208,9 @@ class TextSearch:
         )
 
 
-def _day(label: str, text: str | None) -> date | None:
-    if text and not plain_date(text):
-        raise invalid_request(f"Write the {label} day like 2027-01-31.")
-    return plain_date(text or "")
-
-
-def _filters(state: PaymentState | None, amount: str | None, card: str | None) -> Iterator[Filter]:
+def field_filters(
+    state: PaymentState | None, amount: str | None, card: str | None
+) -> Iterator[Filter]:
     if state:
         yield Filter(schema.payments, [schema.payments.c.state == state])
     if amount:
@@ -231,46 +222,6 @@ def _filters(state: PaymentState | None, amount: str | None, card: str | None) -
         if len(digits := re.sub("[^0-9]", "", card)) != 4:
             raise invalid_request("Give only the last four digits of the card.")
         yield any_of([search.CARD + digits])
-
-
-@get()
-async def list_payments(
-    kernel: Injected[Kernel],
-    merchant: Injected[Merchant],
-    window: Injected[Window],
-    state_: Annotated[PaymentState | None, QueryParameter(name="state")] = None,
-    q: Annotated[str, QueryParameter(max_length=MAX_TEXT)] = "",
-    amount: QueryName = None,
-    card: QueryName = None,
-    provider_account: QueryName = None,
-    start: Annotated[str | None, QueryParameter(name="from")] = None,
-    end: Annotated[str | None, QueryParameter(name="to")] = None,
-) -> Template:
-    asked = {"q": q.strip(), "amount": amount, "card": card, "from": start, "to": end}
-    asked |= {"state": state_, "provider_account": provider_account}
-    finder, problem = TextSearch(kernel, merchant, printable(q)), None
-    found: Page[PaymentView] = Page([], False)
-    is_completed = False
-    try:
-        filters = list(_filters(state_, amount, card))
-        if provider_account:
-            is_there = schema.payments.c.provider_account == provider_account
-            filters.append(Filter(schema.payments, [is_there]))
-        first, last = _day("first", start), _day("last", end)
-        if first and last and first > last:
-            raise invalid_request("The first day is after the last.")
-    except Problem as error:
-        problem = error.detail
-    else:
-        window = finder.narrowed(window, first, last)
-        readings = await finder.readings() if q.strip() else [Reading([])]
-        found = await finder.payments(readings, window, filters)
-        if is_completed := not found.data:
-            found = await finder.payments(await finder.completed(), window, filters)
-    states = [each for each in PAYMENT.states if each not in PAYMENT.entries]
-    context = {"payments": found, "asked": asked, "states": states, "problem": problem}
-    context["is_completed"] = is_completed
-    return Template("payments.html", context=context, status_code=400 if problem else 200)
 
 
 def printable(text: str) -> str:
