@@ -14,7 +14,7 @@ from payonce.billing.routes import BillingController
 from payonce.books.routes import BooksController
 from payonce.cases.routes import CaseController
 from payonce.clock import system_clock
-from payonce.collecting.page import PaymentPagePlugin
+from payonce.collecting.payment_page import PaymentPagePlugin
 from payonce.collecting.routes import CollectingController
 from payonce.console.plugin import ConsolePlugin
 from payonce.erasure.routes import ErasureController

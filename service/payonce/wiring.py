@@ -127,7 +127,7 @@ async def open_service(
             from payonce.erasure.erasing import ErasureKeeper
             from payonce.events.sender import WebhookSender
             from payonce.settlement.announced import carry_on_kept
-            from payonce.settlement.withdrawal import Unfinished
+            from payonce.settlement.withdrawal import RunKeeper
 
             sender = WebhookSender(guard, shifted.real)
             dispatcher = Dispatcher(kernel, sender, merchants.is_elsewhere)
@@ -145,7 +145,7 @@ async def open_service(
                 ErasureKeeper(kernel, merchants),
                 dispatcher,
                 Housekeeping(kernel),
-                Unfinished(kernel),
+                RunKeeper(kernel),
                 Summing(kernel),
             )
             # A pass can be long, and loses nothing by being cut short.

@@ -152,8 +152,8 @@ class Figures:
             reports[code].closes = booked == shown.get(code, [0] * len(_COMPARED))
         return reports
 
-    async def add_law(self, reports: Currencies) -> bool:
-        """Returns whether it must wait for a run."""
+    async def add_beyond_lines(self, reports: Currencies) -> bool:
+        """Returns whether a run has lines still to post, in which case it adds nothing."""
         books = Books(self.snapshot, self.merchant_id, self.account)
         if await books.has_lines_to_post():
             return True

@@ -64,7 +64,7 @@ async def report_and_tasks(
         unknown = await figures.add_unknown_outcomes(reports)
         await figures.add_sales(reports, on_sale)
         await figures.add_late(reports, locks)
-        is_posting = await figures.add_law(reports)
+        is_posting = await figures.add_beyond_lines(reports)
         listed, balances = await figures.payouts(locks), await figures.provider_balances()
         open_cases = await figures.open_cases()
         finished = await to_do.runs_meeting(*ours, FINISHED, account)

@@ -7,7 +7,7 @@ from litestar.params import FromPath
 from litestar.response import Template
 
 from payonce.collecting import actions
-from payonce.collecting.page import url_of
+from payonce.collecting.payment_page import url_of
 from payonce.collecting.schemas import link_view, method_view
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.kernel.merchants import Merchant

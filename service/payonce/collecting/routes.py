@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from payonce.codec import decode, encode
 from payonce.collecting.locales import locale_named
 from payonce.collecting.offers import offers_for
-from payonce.collecting.page import url_of
+from payonce.collecting.payment_page import url_of
 from payonce.collecting.schemas import PaymentLinkView, PaymentMethodView, link_view, method_view
 from payonce.db.paging import Page
 from payonce.errors import invalid_request

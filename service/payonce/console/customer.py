@@ -5,7 +5,7 @@ from litestar.response import Template
 from msgspec import Struct
 
 from payonce.cases.queries import find_case
-from payonce.console import account
+from payonce.console import customer_money
 from payonce.console.records import RECORD_KINDS
 from payonce.db.paging import Page, Window
 from payonce.errors import not_found
@@ -66,7 +66,7 @@ async def show_customer(
     if not await is_known(*theirs):
         raise not_found("customer")
     wallets = await records.show_page(
-        kernel, merchant, Wallet, Window(account.MAX_WALLETS), customer_id=customer
+        kernel, merchant, Wallet, Window(customer_money.MAX_WALLETS), customer_id=customer
     )
     case_ids = [
         case_id
@@ -78,10 +78,10 @@ async def show_customer(
         "is_digest": customer.startswith(DIGEST_OF),
         "is_erased": customer.startswith(TOMBSTONE),
         "payments": await _payments_of(*theirs, window),
-        "charges": await account.summarize_charges(*theirs),
-        "owed_to": await account.owed_to(*theirs),
-        "owed_by": await account.owed_by(*theirs),
-        "credit": await account.credit_of(*theirs),
+        "charges": await customer_money.summarize_charges(*theirs),
+        "owed_to": await customer_money.owed_to(*theirs),
+        "owed_by": await customer_money.owed_by(*theirs),
+        "credit": await customer_money.credit_of(*theirs),
         "in_wallets": total_of(wallets.data, "available"),
         "cases": [await find_case(*ours, each) for each in case_ids[:ROWS_OF_A_KIND]],
         "case_count": len(case_ids),

@@ -8,7 +8,7 @@ from litestar.response import Redirect
 from payonce.billing import pages as billing
 from payonce.cases.queries import list_cases
 from payonce.collecting import pages as collecting
-from payonce.console.account import summarize_charges
+from payonce.console.customer_money import summarize_charges
 from payonce.db.paging import Window
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant

@@ -50,7 +50,7 @@ class CallQuery(AccountQuery, kw_only=True):
 
 
 SandboxDep: TypeAlias = Provided[Sandbox]
-MerchantId: TypeAlias = Provided[str]
+Holder: TypeAlias = Provided[str]
 Holders: TypeAlias = Provided[list[str]]
 
 
@@ -78,7 +78,7 @@ async def _provide_holders(request: ApiRequest) -> list[str]:
     return [holder_of(merchant.id, name) for name in accounts if named in (None, name)]
 
 
-async def _provide_merchant_id(holders: Holders) -> str:
+async def _provide_holder(holders: Holders) -> str:
     return holders[0]
 
 
@@ -96,10 +96,10 @@ def _play(body: type[SandboxAction]) -> HTTPRouteHandler:
         id: Annotated[str, PathParameter(name=f"{body.noun}_id")],
         data: JSONBody[body],  # type: ignore[valid-type]
         sandbox: SandboxDep,
-        merchant_id: MerchantId,
+        holder: Holder,
         once: Once,
     ) -> Response[SandboxObject]:
-        return await once(sandbox.perform, merchant_id, id, data)
+        return await once(sandbox.perform, holder, id, data)
 
     return play
 
@@ -108,7 +108,7 @@ class SandboxController(ApiController):
     tags = ("Sandbox",)
     dependencies = DEPENDENCIES | {
         "holders": Provide(_provide_holders),
-        "merchant_id": Provide(_provide_merchant_id),
+        "holder": Provide(_provide_holder),
         "sandbox": Provide(_provide_sandbox),
     }
 
@@ -138,31 +138,31 @@ class SandboxController(ApiController):
 
     @get("/sandbox/settlement.csv", guards=[support], media_type="text/csv")
     async def get_sandbox_settlement(
-        self, params: Query[AccountQuery], sandbox: SandboxDep, merchant_id: MerchantId
+        self, params: Query[AccountQuery], sandbox: SandboxDep, holder: Holder
     ) -> str:
         """Every captured charge, in the plain settlement format."""
-        return await sandbox.settlement(merchant_id)
+        return await sandbox.settlement(holder)
 
     @get("/sandbox/balance-history.csv", guards=[support], media_type="text/csv")
     async def get_sandbox_balance_history(
-        self, params: Query[AccountQuery], sandbox: SandboxDep, merchant_id: MerchantId
+        self, params: Query[AccountQuery], sandbox: SandboxDep, holder: Holder
     ) -> str:
         """Every movement of the balance, with its payout, as Stripe's Dashboard would export it."""
-        return exports.balance_history(await sandbox.lines(merchant_id))
+        return exports.balance_history(await sandbox.lines(holder))
 
     @get("/sandbox/bank-statement.xml", guards=[support], media_type="application/xml")
     async def get_sandbox_bank_statement(
-        self, params: Query[AccountQuery], sandbox: SandboxDep, merchant_id: MerchantId
+        self, params: Query[AccountQuery], sandbox: SandboxDep, holder: Holder
     ) -> str:
         """The merchant's bank statement, in camt.053, with every payout."""
-        return await sandbox.bank_statement(merchant_id)
+        return await sandbox.bank_statement(holder)
 
     @get("/sandbox/payouts", guards=[support])
     async def list_sandbox_payouts(
-        self, params: Query[AccountQuery], sandbox: SandboxDep, merchant_id: MerchantId
+        self, params: Query[AccountQuery], sandbox: SandboxDep, holder: Holder
     ) -> Page[SandboxPayout]:
         """The payouts in the provider's own books."""
-        return await sandbox.payouts(merchant_id)
+        return await sandbox.payouts(holder)
 
     @post("/sandbox/payouts", guards=[admin], status_code=200)
     async def sandbox_pay_out(
@@ -170,11 +170,11 @@ class SandboxController(ApiController):
         params: Query[AccountQuery],
         data: JSONBody[PayoutTerms],
         sandbox: SandboxDep,
-        merchant_id: MerchantId,
+        holder: Holder,
         once: Once,
     ) -> Response[Page[SandboxPayout]]:
         """Pay out, for each currency, all that has settled and has not been paid out."""
-        return await once(sandbox.pay_out, merchant_id, data)
+        return await once(sandbox.pay_out, holder, data)
 
     @post(
         "/sandbox/payouts/{payout_id:str}/return",
@@ -187,18 +187,18 @@ class SandboxController(ApiController):
         params: Query[AccountQuery],
         payout_id: FromPath[str],
         sandbox: SandboxDep,
-        merchant_id: MerchantId,
+        holder: Holder,
         once: Once,
     ) -> Response[SandboxPayout]:
         """Have the merchant's bank send a payout back."""
-        return await once(sandbox.return_payout, merchant_id, payout_id)
+        return await once(sandbox.return_payout, holder, payout_id)
 
     @get("/sandbox/balance", guards=[support])
     async def get_sandbox_balance(
-        self, params: Query[AccountQuery], sandbox: SandboxDep, merchant_id: MerchantId
+        self, params: Query[AccountQuery], sandbox: SandboxDep, holder: Holder
     ) -> Page[SandboxBalance]:
         """What the provider holds for the merchant, in each currency."""
-        totals = balance.totals(await sandbox.lines(merchant_id))
+        totals = balance.totals(await sandbox.lines(holder))
         return Page([SandboxBalance(each.amount, each.currency) for each in totals], False)
 
     @post("/sandbox/conversions", guards=[admin], status_code=200)
@@ -207,11 +207,11 @@ class SandboxController(ApiController):
         params: Query[AccountQuery],
         data: JSONBody[Conversion],
         sandbox: SandboxDep,
-        merchant_id: MerchantId,
+        holder: Holder,
         once: Once,
     ) -> Response[Conversion]:
         """From now on, settle one currency in another, at a rate."""
-        return await once(sandbox.convert, merchant_id, data)
+        return await once(sandbox.convert, holder, data)
 
     @post("/sandbox/activity", guards=[admin], status_code=200)
     async def sandbox_carry(
@@ -219,11 +219,11 @@ class SandboxController(ApiController):
         params: Query[AccountQuery],
         data: JSONBody[OtherActivity],
         sandbox: SandboxDep,
-        merchant_id: MerchantId,
+        holder: Holder,
         once: Once,
     ) -> Response[SandboxLine]:
         """Put another program's charge, refund or chargeback on the account, or an adjustment."""
-        return await once(sandbox.carry, merchant_id, data)
+        return await once(sandbox.carry, holder, data)
 
     authenticate = _play(actions.Authenticate)
     lapse = _play(actions.LapseHold)

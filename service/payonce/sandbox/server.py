@@ -29,7 +29,7 @@ from payonce.providers.sandbox.remote import (
 )
 from payonce.providers.sandbox.simulator import Simulator
 from payonce.sandbox.clock import FURTHEST_AHEAD
-from payonce.sandbox.routes import MerchantId, SandboxController
+from payonce.sandbox.routes import Holder, SandboxController
 from payonce.settings import DEFAULT_MERCHANT
 from payonce.web.app import assemble
 from payonce.web.controller import Provided
@@ -55,15 +55,15 @@ def _is_not_a_hang_up(record: logging.LogRecord) -> bool:
     return "without completing response" not in record.getMessage()
 
 
-async def _provide_merchant_id(request: ApiRequest) -> str:
+async def _provide_holder(request: ApiRequest) -> str:
     return request.headers.get(MERCHANT_HEADER, DEFAULT_MERCHANT)
 
 
-async def _provide_holders(merchant_id: MerchantId) -> list[str]:
-    return [merchant_id]
+async def _provide_holders(holder: Holder) -> list[str]:
+    return [holder]
 
 
-async def _provide_simulator(request: ApiRequest, merchant_id: MerchantId) -> Any:
+async def _provide_simulator(request: ApiRequest, holder: Holder) -> Any:
     return request.app.state["simulator"]
 
 
@@ -82,7 +82,7 @@ async def _provide_once() -> Any:
 
 _DEPENDENCIES = {
     "holders": Provide(_provide_holders),
-    "merchant_id": Provide(_provide_merchant_id),
+    "holder": Provide(_provide_holder),
     "sandbox": Provide(_provide_simulator),
     "params": Provide(_provide_params),
     "once": Provide(_provide_once),
@@ -102,9 +102,9 @@ class ProviderController(SandboxController):
 
     @post("/provider/send", status_code=200)
     async def send(
-        self, data: JSONBody[SendBody], sandbox: SimulatorDep, merchant_id: MerchantId
+        self, data: JSONBody[SendBody], sandbox: SimulatorDep, holder: Holder
     ) -> ASGIResponse:
-        reply = await sandbox.send(merchant_id, data.request, data.timeout)
+        reply = await sandbox.send(holder, data.request, data.timeout)
         if reply is NoReply.UNAVAILABLE:
             return ASGIResponse(status_code=503, headers={NOT_PROCESSED_HEADER: "true"})
         if reply is NoReply.SILENCE:
@@ -115,27 +115,27 @@ class ProviderController(SandboxController):
 
     @post("/provider/look-up", status_code=200)
     async def look_up(
-        self, data: JSONBody[LookUpBody], sandbox: SimulatorDep, merchant_id: MerchantId
+        self, data: JSONBody[LookUpBody], sandbox: SimulatorDep, holder: Holder
     ) -> Any:
-        return await sandbox.look_up(merchant_id, data.payment_id, data.charge_ids)
+        return await sandbox.look_up(holder, data.payment_id, data.charge_ids)
 
     @post("/provider/list", status_code=200)
     async def list_page(
-        self, data: JSONBody[ListBody], sandbox: SimulatorDep, merchant_id: MerchantId
+        self, data: JSONBody[ListBody], sandbox: SimulatorDep, holder: Holder
     ) -> Any:
-        return await sandbox.list_page(merchant_id, data.listing, data.query)
+        return await sandbox.list_page(holder, data.listing, data.query)
 
     @post("/provider/charge", status_code=200)
     async def list_charge(
-        self, data: JSONBody[ChargeBody], sandbox: SimulatorDep, merchant_id: MerchantId
+        self, data: JSONBody[ChargeBody], sandbox: SimulatorDep, holder: Holder
     ) -> Any:
-        return await sandbox.list_charge(merchant_id, data.charge_id)
+        return await sandbox.list_charge(holder, data.charge_id)
 
     @post("/provider/forget", status_code=204)
     async def forget(
-        self, data: JSONBody[ForgetBody], sandbox: SimulatorDep, merchant_id: MerchantId
+        self, data: JSONBody[ForgetBody], sandbox: SimulatorDep, holder: Holder
     ) -> None:
-        await sandbox.forget(merchant_id, data.payment_ids)
+        await sandbox.forget(holder, data.payment_ids)
 
     @post("/provider/clock", status_code=200)
     async def set_clock(self, data: JSONBody[ClockBody], sandbox: SimulatorDep) -> Any:
@@ -148,12 +148,12 @@ class ProviderController(SandboxController):
         return await sandbox.run_timers()
 
     @get("/provider/secrets")
-    async def secrets(self, sandbox: SimulatorDep, merchant_id: MerchantId) -> Any:
-        return await sandbox.secrets(merchant_id)
+    async def secrets(self, sandbox: SimulatorDep, holder: Holder) -> Any:
+        return await sandbox.secrets(holder)
 
     @get("/provider/lines")
-    async def lines(self, sandbox: SimulatorDep, merchant_id: MerchantId) -> Any:
-        return await sandbox.lines(merchant_id)
+    async def lines(self, sandbox: SimulatorDep, holder: Holder) -> Any:
+        return await sandbox.lines(holder)
 
     @get("/health")
     async def health(self) -> dict[str, str]:
@@ -167,13 +167,13 @@ def sandbox_app(opening: Callable[[], AbstractAsyncContextManager[Simulator]]) -
 
 
 async def post_webhook(
-    client: "aiohttp.ClientSession", url: str, merchant_id: str, body: bytes, signature: str
+    client: "aiohttp.ClientSession", url: str, holder: str, body: bytes, signature: str
 ) -> bool:
     import aiohttp  # here, so that `payonce --help` does not wait for it
 
     try:
         async with client.post(
-            url if merchant_id == DEFAULT_MERCHANT else f"{url}/{merchant_id}",
+            url if holder == DEFAULT_MERCHANT else f"{url}/{holder}",
             data=body,
             headers={SIGNATURE_HEADER: signature},
             timeout=aiohttp.ClientTimeout(total=WEBHOOK_TIMEOUT_SECONDS),

@@ -232,7 +232,7 @@ async def _review_payouts(
     await cases.review_payouts(kernel, context.merchant_id, copy, reviewed, found, WITHDRAWN)
 
 
-class Unfinished:
+class RunKeeper:
     """Finishes withdrawals, and posts the lines that a crash or an upgrade has left due."""
 
     def __init__(self, kernel: Kernel) -> None:

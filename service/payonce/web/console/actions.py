@@ -14,7 +14,7 @@ MAX_LISTED = 100
 _RECORD = Statement(inserting(actions).on_conflict_do_nothing())
 
 
-class Action(Struct):
+class RecordedAction(Struct):
     action: str
     actor: str
     created_at: datetime
@@ -24,7 +24,7 @@ async def record_action(database: Database, merchant_id: str, **columns: object)
     await database.write([(_RECORD, {"merchant_id": merchant_id, **columns})])
 
 
-async def actions_on(database: Database, merchant_id: str, object_id: str) -> list[Action]:
+async def actions_on(database: Database, merchant_id: str, object_id: str) -> list[RecordedAction]:
     query = select(actions).where(*matching(actions, merchant_id=merchant_id, object_id=object_id))
     rows = await database.query(query.order_by(actions.c.created_at).limit(MAX_LISTED))
-    return [view_row(row, Action) for row in rows]
+    return [view_row(row, RecordedAction) for row in rows]
