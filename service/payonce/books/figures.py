@@ -55,8 +55,6 @@ SALES_KEPT = 50
 
 _COMPARED = ("captured", "refunded", "charged_back", "disputed", "owed")
 _MATCHES_ITS_PAYMENT = IS_ITS_PAYMENT, lines.c.verdict == "matched"
-_LINE_FOR = {str(movement): kind for movement, kind in LINE_FOR.items()}
-_LINE_FOR[Movement.CAPTURE.value] = "capture"
 
 
 OnSale = Callable[[str, Sale], None]
@@ -123,7 +121,7 @@ class Figures:
 
     def _lists_it(self) -> list[ColumnElement[bool]]:
         """Of a line, and a posting that is joined to its payment."""
-        movement, kind = self.moved.c.movement, case(_LINE_FOR, value=self.moved.c.movement)
+        movement, kind = self.moved.c.movement, case(LINE_FOR, value=self.moved.c.movement)
         return [
             *_MATCHES_ITS_PAYMENT,
             ((movement == Movement.CAPTURE.value) & lines.c.kind.in_(CAPTURES))
@@ -188,11 +186,11 @@ class Figures:
         outcome = case(
             (exists().where(*self._lists_it()), "verified"), (is_accepted, "accepted"), else_="open"
         )
-        kind = case(_LINE_FOR, value=moved.movement)
+        kind = case(LINE_FOR, value=moved.movement)
         each = (
             self._of_payments(moved.currency, kind.label("kind"), outcome.label("outcome"))
             .add_columns(moved.amount)
-            .where(moved.movement.in_(_LINE_FOR))
+            .where(moved.movement.in_(LINE_FOR))
             .subquery()
         )
         groups = each.c["currency", "kind", "outcome"]

@@ -1,7 +1,5 @@
 """Which day a case belongs to: that of the money that it is about, or else of its opening."""
 
-from typing import Any
-
 from sqlalchemy import ColumnElement, Subquery, and_, case, func, or_, select
 
 from payonce.books.figures import causes_in
@@ -9,24 +7,19 @@ from payonce.db.paging import matching
 from payonce.db.schema import cases, payments, payouts, postings
 from payonce.db.schema import settlement_lines as lines
 from payonce.periods import Period
-from payonce.settlement.queries import LINE_FOR, of_payment, within
+from payonce.settlement.queries import REVERSAL_LINE_FOR, named_by_case, of_payment, within
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.ledger import Movement
 
-
-def _looked_up(column: Any, id: Any) -> Any:
-    is_it = column.table.c.merchant_id == cases.c.merchant_id, column.table.c.id == id
-    return select(column).where(*is_it).correlate(cases).scalar_subquery()
-
-
 _LINE_AT = func.coalesce(
-    _looked_up(lines.c.occurred_at, cases.c.subject),
-    _looked_up(payments.c.created_at, cases.c.payment_id),
+    named_by_case(lines.c.occurred_at, cases.c.subject),
+    named_by_case(payments.c.created_at, cases.c.payment_id),
 )
 # A missing capture's subject is its payment. Any other is a kind of line, and our id.
 _IS_THE_MISSING = or_(
     (postings.c.movement == Movement.CAPTURE.value) & (cases.c.subject == cases.c.payment_id),
-    cases.c.subject == case(LINE_FOR, value=postings.c.movement) + ":" + postings.c.cause_id,
+    cases.c.subject
+    == case(REVERSAL_LINE_FOR, value=postings.c.movement) + ":" + postings.c.cause_id,
 )
 _MISSING_AT = (
     select(func.min(postings.c.occurred_at))
@@ -35,7 +28,7 @@ _MISSING_AT = (
     .scalar_subquery()
 )
 
-IS_ABOUT_A_PAYOUT = _looked_up(payouts.c.id, cases.c.subject).is_not(None)
+IS_ABOUT_A_PAYOUT = named_by_case(payouts.c.id, cases.c.subject).is_not(None)
 # Of any other case. A payout's belongs to the days of the payout's postings.
 CASE_AT = func.coalesce(
     case(

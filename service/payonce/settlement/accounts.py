@@ -5,7 +5,7 @@ Bank entries are the merchant's, and serve every account.
 """
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Text, bindparam, case, func, literal, select
 
@@ -14,6 +14,7 @@ from payonce.db.port import Database, Statement
 from payonce.db.schema import cases, merchants, payments, payouts, provider_accounts
 from payonce.errors import invalid_request
 from payonce.settlement import history
+from payonce.settlement.queries import named_by_case
 from payonce.settlement.readers.files import BUILT_IN
 from payonce.settlement.readers.table import column_key
 from payonce.settlement.results import FileRead
@@ -158,11 +159,6 @@ async def _by_charges(
 
 def account_of_case(names: Collection[str]) -> ColumnElement[str | None]:
     """Null for one that is about no account's money. `names` are all of the merchant's."""
-
-    def of(table: Any, id: Any) -> Any:
-        is_it = table.c.merchant_id == cases.c.merchant_id, table.c.id == id
-        return select(table.c.provider_account).where(*is_it).correlate(cases).scalar_subquery()
-
     # The id of a line or a batch begins with its account.
     beginnings = [
         (func.substr(cases.c.subject, 1, len(start)) == start, name)
@@ -173,9 +169,15 @@ def account_of_case(names: Collection[str]) -> ColumnElement[str | None]:
     by_subject = case(*beginnings, else_=default) if beginnings else default
     of_reconciliation = {
         CaseKind.SETTLEMENT_MISMATCH.value: by_subject,
-        CaseKind.PAYOUT_MISMATCH.value: func.coalesce(of(payouts, cases.c.subject), by_subject),
+        CaseKind.PAYOUT_MISMATCH.value: func.coalesce(
+            named_by_case(payouts.c.provider_account, cases.c.subject), by_subject
+        ),
     }
-    return case(of_reconciliation, value=cases.c.kind, else_=of(payments, cases.c.payment_id))
+    return case(
+        of_reconciliation,
+        value=cases.c.kind,
+        else_=named_by_case(payments.c.provider_account, cases.c.payment_id),
+    )
 
 
 def concerns(account: str | None, names: Collection[str]) -> list[ColumnElement[bool]]:

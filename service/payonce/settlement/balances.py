@@ -56,8 +56,8 @@ from payonce.settlement.queries import (
     runs_from,
     runs_to_text,
 )
-from payonce.settlement.results import FileRead
-from payonce_model.core.ledger import Account, Movement
+from payonce.settlement.results import RunFiles
+from payonce_model.core.ledger import Account
 from payonce_model.core.money import Money
 from payonce_model.core.time import DAY, HOUR, MINUTE, Instant
 from payonce_model.lifecycles.reconciliation_run import FINISHED
@@ -157,10 +157,6 @@ class Pull(NamedTuple):
     end: Instant
 
 
-class _RunFiles(Struct):
-    files: list[FileRead]
-
-
 def reach(spans: Iterable[Span], start: Instant) -> Instant:
     """How far they cover the time from `start`, end to end."""
     for first, last in sorted(spans):
@@ -179,7 +175,7 @@ async def completely_listed(
     return [
         (row[0] or 0, row[1])
         async for row in snapshot.stream(query)
-        if any(file.is_complete for file in decode(row[2], _RunFiles).files)
+        if any(file.is_complete for file in decode(row[2], RunFiles).files)
     ]
 
 
@@ -285,14 +281,13 @@ def _moves_provider(moved: FromClause) -> ColumnElement[bool]:
 
 def _with_unlisted(moved: FromClause) -> Select[Any]:
     """The payments that have one of these postings, for which no line agrees."""
-    kinds = {Movement.CAPTURE.value: "capture", **{str(k): v for k, v in LINE_FOR.items()}}
     is_listed = exists().where(
         IS_ITS_PAYMENT,
         lines.c.is_itemized == 1,
         lines.c.verdict == "matched",
         func.coalesce(lines.c.part_id, payments.c.id) == moved.c.cause_id,
         # A fee is on the line of the capture or dispute that caused it.
-        lines.c.kind == case(kinds, value=moved.c.movement, else_=lines.c.kind),
+        lines.c.kind == case(LINE_FOR, value=moved.c.movement, else_=lines.c.kind),
     )
     query = select(moved.c.payment_id).join_from(moved, payments, is_payment_of(moved))
     return query.where(_moves_provider(moved), ~is_listed)

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractContextManager, suppress
 
-from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 
@@ -15,7 +14,15 @@ from payonce.db.port import Conflict, Database, Row, Statement, inserting
 from payonce.db.schema import reconciliation_pages as pages
 from payonce.db.schema import reconciliation_runs as runs
 from payonce.errors import found, illegal_transition
-from payonce.settlement.results import Discrepancy, FileRead, OnProgress, Progress, Run, Watcher
+from payonce.settlement.results import (
+    Discrepancy,
+    FileRead,
+    OnProgress,
+    Progress,
+    Run,
+    RunFiles,
+    Watcher,
+)
 from payonce_model.core.time import SECOND, Instant
 from payonce_model.lifecycles.reconciliation_run import (
     FINISHED,
@@ -39,12 +46,6 @@ _REWRITE = Statement(
     must_change_row=True,
 )
 _ADD_PAGE = Statement(inserting(pages))
-
-
-class _Files(Struct):
-    """The little that is needed of a stored run, which can be large."""
-
-    files: list[FileRead]
 
 
 async def add(database: Database, merchant_id: str, run: Run) -> None:
@@ -174,7 +175,7 @@ async def runs_in(
 
 async def standing_files(database: Database, merchant_id: str, account: str) -> list[FileRead]:
     query = select(runs.c.record).where(*_standing(merchant_id), runs.c.provider_account == account)
-    return [file for row in await database.query(query) for file in decode(row[0], _Files).files]
+    return [file for row in await database.query(query) for file in decode(row[0], RunFiles).files]
 
 
 async def standing_case_ids(database: Database, merchant_id: str) -> AsyncIterator[str | None]:

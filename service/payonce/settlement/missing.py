@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 
-from msgspec import Struct
 from sqlalchemy import ClauseElement, ColumnElement, and_, case, exists, func, or_, select
 
 from payonce.clock import to_instant
@@ -13,8 +12,15 @@ from payonce.db.schema import cases, payments, postings
 from payonce.db.schema import reconciliation_runs as runs
 from payonce.db.schema import settlement_lines as lines
 from payonce.settlement.accounts import accounts_of
-from payonce.settlement.queries import LINE_FOR, is_payment_of, last_posted_at, within
-from payonce.settlement.results import EXCEPTIONS_AT_ONCE, Discrepancy, FileRead, MovementView, Run
+from payonce.settlement.queries import REVERSAL_LINE_FOR, is_payment_of, last_posted_at, within
+from payonce.settlement.results import (
+    EXCEPTIONS_AT_ONCE,
+    Discrepancy,
+    FileRead,
+    MovementView,
+    Run,
+    RunFiles,
+)
 from payonce.settlement.worksheet import IS_CAPTURE, Worksheet
 from payonce_model.core.ledger import Movement
 from payonce_model.core.time import HOUR, Instant
@@ -26,13 +32,6 @@ _UNLISTED_BOOK_ROWS = f"""
     SELECT number, reference, provider_id, amount, currency,
         provider_id IN (SELECT b.provider_id FROM books b WHERE b.line IN listed)
     FROM books WHERE line NOT IN listed ORDER BY line"""
-
-
-class _RunFiles(Struct):
-    """The little that is needed of a stored run, which can be large."""
-
-    lag_hours: int
-    files: list[FileRead]
 
 
 async def in_database(
@@ -103,7 +102,7 @@ async def _times_to_search(
     )
     for row in await database.query(query.order_by(runs.c.position)):
         earlier, began, ended = (
-            decode(row["record"], _RunFiles),
+            decode(row["record"], RunFiles),
             row["start_at"] or 0,
             row["end_at"],
         )
@@ -164,7 +163,7 @@ def _unlisted_reversals(
     merchant_id: str, account: str, start: Instant | None, end: Instant
 ) -> ClauseElement:
     """Refunds and chargebacks, and the returns of their money."""
-    kind = case(LINE_FOR, value=postings.c.movement)
+    kind = case(REVERSAL_LINE_FOR, value=postings.c.movement)
     subject = kind + ":" + postings.c.cause_id
     # One refund is two postings when it also pays off what was owed.
     listed = _has_line("provider_charge_id", subject == _LINE_SUBJECT)
@@ -176,7 +175,11 @@ def _unlisted_reversals(
             kind.label("kind"),
         )
         .join_from(postings, payments, is_payment_of(postings))
-        .where(postings.c.merchant_id == merchant_id, postings.c.movement.in_(LINE_FOR), ~listed)
+        .where(
+            postings.c.merchant_id == merchant_id,
+            postings.c.movement.in_(REVERSAL_LINE_FOR),
+            ~listed,
+        )
         .where(postings.c.provider_account == account, *within(postings.c.created_at, start, end))
         .subquery()
     )

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, FromClause, and_, case, func, or_, select
 
 from payonce.db.bulk import Columns, Given, inserting_given
 from payonce.db.port import TEXT, Database, Statement, Write, inserting
-from payonce.db.schema import fee_turns, payments, postings
+from payonce.db.schema import cases, fee_turns, payments, postings
 from payonce.db.schema import settlement_lines as lines
 from payonce.errors import invalid_request
 from payonce_model.core.ledger import Movement
@@ -19,10 +19,9 @@ from payonce_model.settlement.matching import at_account
 
 # The progress of a line that may have postings of its own.
 DUE, DONE, UNEXPLAINED = "due", "done", "unexplained"
-# The kind of line that the provider must show for each posting that follows a capture.
-LINE_FOR = {
-    str(movement): kind for movement, kind in accounting.LINE_FOR.items() if kind != "capture"
-}
+# The kind of line that the provider must show for a posting of each movement.
+LINE_FOR = {str(movement): kind for movement, kind in accounting.LINE_FOR.items()}
+REVERSAL_LINE_FOR = {movement: kind for movement, kind in LINE_FOR.items() if kind != "capture"}
 # As in the model's OurRecord.
 ASKED = case(
     (
@@ -165,3 +164,9 @@ async def line_ids(
     while ids := [row[0] for row in await database.query(query.where(lines.c.id > last))]:
         yield ids
         last = ids[-1]
+
+
+def named_by_case(column: Any, id: Any) -> Any:
+    """A column of the row with this id, which is a column of `cases`."""
+    is_it = column.table.c.merchant_id == cases.c.merchant_id, column.table.c.id == id
+    return select(column).where(*is_it).correlate(cases).scalar_subquery()

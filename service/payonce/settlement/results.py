@@ -215,3 +215,10 @@ class Run(Struct):
 
 
 Watcher = Callable[[Run], None]
+
+
+class RunFiles(Struct):
+    """The little that is needed of a stored run, which can be large."""
+
+    lag_hours: int
+    files: list[FileRead]
