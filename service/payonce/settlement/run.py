@@ -50,7 +50,6 @@ from payonce.settlement import (
     posting,
     proofs,
 )
-from payonce.settlement.balances import Pull, compare_with_provider, review_comparisons
 from payonce.settlement.entries import count_once
 from payonce.settlement.loading import Listing, load, load_books
 from payonce.settlement.look_ups import Disagreements, LookUp, find_disagreements, looking_up
@@ -58,6 +57,7 @@ from payonce.settlement.payout_queries import BankEntryView, Tally
 from payonce.settlement.queries import Turns, refuse_backwards
 from payonce.settlement.readers.files import Reading, Source, in_blocks
 from payonce.settlement.results import Discrepancy, OnProgress, Progress, Run, Signature, Watcher
+from payonce.settlement.stated_balance import Pull, compare_with_provider, review_comparisons
 from payonce.settlement.worksheet import IS_STORED, Worksheet, open_worksheet
 from payonce_model.core.draft import Draft
 from payonce_model.core.policy import DEFAULT_ACCOUNT

@@ -32,11 +32,11 @@ from payonce.kernel.binding import list_merchants
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.settlement import batches, cases, confirmation, history, payouts, proofs
 from payonce.settlement.accounts import accounts_of, concerns
-from payonce.settlement.balances import review_comparisons
 from payonce.settlement.payout_queries import BankEntryView, payouts_where, text_from
 from payonce.settlement.posting import LINES_PER_COMMIT, RECONCILIATION, post_due
 from payonce.settlement.queries import DUE, UNEXPLAINED, line_ids, runs_from, runs_to_text
 from payonce.settlement.results import Count, OnProgress, Progress, Run, Signature, Watcher
+from payonce.settlement.stated_balance import review_comparisons
 from payonce_model.core.cases import WITHDRAWN, CaseKind
 from payonce_model.core.policy import DEFAULT_ACCOUNT
 from payonce_model.core.time import MINUTE
