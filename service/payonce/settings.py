@@ -75,29 +75,15 @@ class AccountSettings(Struct, forbid_unknown_fields=True, frozen=True):
 
     def __post_init__(self) -> None:
         self._check_adyen()
-        has_stripe = self.stripe_api_key or self.stripe_api_base != stripe_account.DEFAULT_BASE
-        if has_stripe and self.named_provider is None:
-            raise ValueError(
-                "Stripe's settings are given, and no provider is. Set it to stripe, or to sandbox "
-                "if no payment is meant to reach Stripe - at `$.provider`"
-            )
-        if self.provider == "stripe":
-            self._check("stripe_api_key", stripe_account.is_live_key)
-            self._check("stripe_api_base", stripe_account.check_base)
-            is_live = self.mode is Mode.LIVE
-            checking = partial(stripe_account.check_publishable_key, is_live=is_live)
-            self._check("stripe_publishable_key", checking)
+        self._check_stripe()
         self._check_paypal()
         if self.provider not in ("sandbox", "paypal") and not self.webhook_secrets:
             cause = f"{self.provider} needs the signing secret of its webhook endpoint"
             raise ValueError(f"{cause} - at `$.webhook_secret`")
 
     def _check_adyen(self) -> None:
-        if (self.adyen_api_key or self.adyen_merchant_account) and self.named_provider is None:
-            raise ValueError(
-                "Adyen's settings are given, and no provider is. Set it to adyen, or to sandbox "
-                "if no payment is meant to reach Adyen - at `$.provider`"
-            )
+        if self.adyen_api_key or self.adyen_merchant_account:
+            self._require_named_provider("Adyen")
         if self.provider != "adyen":
             return
         self._check("adyen_api_key", adyen_account.check_api_key)
@@ -110,16 +96,30 @@ class AccountSettings(Struct, forbid_unknown_fields=True, frozen=True):
         self._check("adyen_webhook_login", adyen_account.check_webhook_login)
         self._check("webhook_secret", lambda text: adyen_account.check_hmac_keys(_items(text)))
 
+    def _check_stripe(self) -> None:
+        if self.stripe_api_key or self.stripe_api_base != stripe_account.DEFAULT_BASE:
+            self._require_named_provider("Stripe")
+        if self.provider == "stripe":
+            self._check("stripe_api_key", stripe_account.is_live_key)
+            self._check("stripe_api_base", stripe_account.check_base)
+            is_live = self.mode is Mode.LIVE
+            checking = partial(stripe_account.check_publishable_key, is_live=is_live)
+            self._check("stripe_publishable_key", checking)
+
     def _check_paypal(self) -> None:
         if self.provider == "paypal":
             self._check("paypal_client_id", paypal_account.check_credential)
             self._check("paypal_client_secret", paypal_account.check_credential)
             self._check("paypal_webhook_id", paypal_account.check_webhook_id)
             self._check("paypal_api_base", paypal_account.check_base)
-        elif (self.paypal_client_id or self.paypal_client_secret) and self.named_provider is None:
+        elif self.paypal_client_id or self.paypal_client_secret:
+            self._require_named_provider("PayPal")
+
+    def _require_named_provider(self, title: str) -> None:
+        if self.named_provider is None:
             raise ValueError(
-                "PayPal's settings are given, and no provider is. Set it to paypal, or to sandbox "
-                "if no payment is meant to reach PayPal - at `$.provider`"
+                f"{title}'s settings are given, and no provider is. Set it to {title.lower()}, or "
+                f"to sandbox if no payment is meant to reach {title} - at `$.provider`"
             )
 
     def _check(self, name: str, check: Callable[[str], object]) -> None:
