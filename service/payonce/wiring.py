@@ -122,45 +122,9 @@ async def open_service(
         stack.callback(guard.close)
         dispatcher = sandbox_clock = None
         if background:
-            # Imported here, so that no command waits for what only a worker does.
-            from payonce.books.daily_pull import DailyPull
-            from payonce.erasure.erasing import ErasureKeeper
-            from payonce.events.sender import WebhookSender
-            from payonce.settlement.announced import carry_on_kept
-            from payonce.settlement.withdrawal import RunKeeper
-
-            sender = WebhookSender(guard, shifted.real)
-            dispatcher = Dispatcher(kernel, sender, merchants.is_elsewhere)
-            stack.push_async_callback(dispatcher.sender.close)
-            due = DUE_PAYMENTS, DUE_RECORDS, due_webhooks(carry_on_kept)
-            schedulers = [Scheduler(kernel, merchants, each) for each in due]
-            methods, daily_pull = (
-                MethodKeeper(kernel, merchants),
-                DailyPull(kernel, merchants, settings),
+            dispatcher, sandbox_clock = await _start_workers(
+                stack, settings, kernel, merchants, guard, sandbox, is_sandbox=is_sandbox
             )
-            pollers: list[Poller] = [sandbox] if isinstance(sandbox, Simulator) else []
-            pollers += (
-                *schedulers,
-                methods,
-                ErasureKeeper(kernel, merchants),
-                dispatcher,
-                Housekeeping(kernel),
-                RunKeeper(kernel),
-                Summing(kernel),
-            )
-            # A pass can be long, and loses nothing by being cut short.
-            watcher = Watcher(kernel, merchants, settings)
-            await stack.enter_async_context(repeating(watcher, cancels_jobs=True))
-            repeat = partial(repeating)
-            if is_sandbox:
-                work = Work(sandbox, schedulers, dispatcher, [methods, daily_pull], watcher)
-                sandbox_clock = SandboxClock(kernel, settings, merchants, work)
-                await sandbox_clock.read()
-                repeat = partial(repeating, poll_once=sandbox_clock.poll)
-            for poller in pollers:
-                await stack.enter_async_context(repeat(poller))
-            await stack.enter_async_context(repeat(daily_pull, cancels_jobs=True))
-            structlog.get_logger().info("worker_started", pid=os.getpid())
         names = {name: each.display_name for name, each in settings.merchants.items()}
         yield Service(
             kernel,
@@ -172,6 +136,57 @@ async def open_service(
             names,
             sandbox_clock,
         )
+
+
+async def _start_workers(
+    stack: AsyncExitStack,
+    settings: Settings,
+    kernel: Kernel,
+    merchants: Merchants,
+    guard: AddressGuard,
+    sandbox: Sandbox,
+    *,
+    is_sandbox: bool,
+) -> tuple[Dispatcher, SandboxClock | None]:
+    # Imported here, so that no command waits for what only a worker does.
+    from payonce.books.daily_pull import DailyPull
+    from payonce.erasure.erasing import ErasureKeeper
+    from payonce.events.sender import WebhookSender
+    from payonce.settlement.announced import carry_on_kept
+    from payonce.settlement.withdrawal import RunKeeper
+
+    sender = WebhookSender(guard, shiftable(kernel.clock).real)
+    dispatcher = Dispatcher(kernel, sender, merchants.is_elsewhere)
+    stack.push_async_callback(dispatcher.sender.close)
+    due = DUE_PAYMENTS, DUE_RECORDS, due_webhooks(carry_on_kept)
+    schedulers = [Scheduler(kernel, merchants, each) for each in due]
+    methods = MethodKeeper(kernel, merchants)
+    daily_pull = DailyPull(kernel, merchants, settings)
+    pollers: list[Poller] = [sandbox] if isinstance(sandbox, Simulator) else []
+    pollers += (
+        *schedulers,
+        methods,
+        ErasureKeeper(kernel, merchants),
+        dispatcher,
+        Housekeeping(kernel),
+        RunKeeper(kernel),
+        Summing(kernel),
+    )
+    # A pass can be long, and loses nothing by being cut short.
+    watcher = Watcher(kernel, merchants, settings)
+    await stack.enter_async_context(repeating(watcher, cancels_jobs=True))
+    repeat = partial(repeating)
+    sandbox_clock = None
+    if is_sandbox:
+        work = Work(sandbox, schedulers, dispatcher, [methods, daily_pull], watcher)
+        sandbox_clock = SandboxClock(kernel, settings, merchants, work)
+        await sandbox_clock.read()
+        repeat = partial(repeating, poll_once=sandbox_clock.poll)
+    for poller in pollers:
+        await stack.enter_async_context(repeat(poller))
+    await stack.enter_async_context(repeat(daily_pull, cancels_jobs=True))
+    structlog.get_logger().info("worker_started", pid=os.getpid())
+    return dispatcher, sandbox_clock
 
 
 def provider_for(
