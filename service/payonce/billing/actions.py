@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from payonce.billing import commands
 from payonce.billing.calendar import period_around, period_end
-from payonce.billing.routes import IntervalCount
+from payonce.billing.routes import IntervalCount, When
 from payonce.db.paging import Window
 from payonce.kernel.api_keys import Role
 from payonce.kernel.execute import Decision
@@ -30,8 +30,6 @@ from payonce_model.lifecycles.renewal import WAIVED
 from payonce_model.lifecycles.saved_method import ACTIVE
 from payonce_model.payments.methods import SavedMethod
 from payonce_model.payments.records import Payment
-
-When = Literal["now", "period_end"]
 
 
 def _price(plan: Plan) -> str:

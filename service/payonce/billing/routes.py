@@ -46,6 +46,7 @@ from payonce_model.lifecycles.renewal import RenewalState
 from payonce_model.lifecycles.reservation import ReservationState
 from payonce_model.lifecycles.subscription import SubscriptionState
 
+When = Literal["now", "period_end"]
 IntervalCount = Annotated[int, Meta(ge=1, le=366)]
 # Eight retries, a day apart at least, are within what Visa and Mastercard allow.
 RetryDays = Annotated[tuple[Annotated[int, Meta(ge=1, le=30)], ...], Meta(max_length=8)]
@@ -90,7 +91,7 @@ class NewSubscription(Strict):
 
 
 class ChangeSubscription(Strict):
-    when: Literal["now", "period_end"]
+    when: When
     amount: Amount | None = None
     interval: Interval | None = None
     interval_count: IntervalCount | None = None
@@ -107,7 +108,7 @@ class NewMethod(Strict):
 
 
 class CancelSubscription(Strict):
-    when: Literal["now", "period_end"]
+    when: When
 
 
 class SubscriptionQuery(ListQuery):

@@ -1,6 +1,5 @@
 """The console's page for the closing report, and the exports of the books."""
 
-from collections.abc import AsyncIterator
 from datetime import date
 from typing import Annotated, Any
 
@@ -17,7 +16,7 @@ from payonce.errors import Problem
 from payonce.kernel.execute import Kernel
 from payonce.periods import ONE_DAY, Period, day_of, plain_date
 from payonce.web.admission import Heavy
-from payonce.web.console.formats import saved_as
+from payonce.web.console.formats import for_excel, saved_as
 from payonce.web.console.forms import Notice, read_period
 from payonce.web.console.handlers import (
     ConsoleRequest,
@@ -87,7 +86,7 @@ async def export_report(
     )
     parts = "closing-report", provider_account, period.in_a_file_name
     headers = saved_as("-".join(filter(None, parts)) + ".csv")
-    return Stream(_for_excel(report.as_csv()), media_type="text/csv", headers=headers)
+    return Stream(for_excel(report.as_csv()), media_type="text/csv", headers=headers)
 
 
 @get("/report/journal")
@@ -106,15 +105,8 @@ async def export_journal(
     account = merchant.at(provider_account).account_name if provider_account else None
     export = Export(merchant.id, period, format, by, names, account)
     await take_turn(request, Heavy.EXPORT)
-    text = _for_excel(export.text(kernel)) if format == "csv" else export.text(kernel)
+    text = for_excel(export.text(kernel)) if format == "csv" else export.text(kernel)
     return Stream(text, media_type=MEDIA_TYPES[format], headers=saved_as(export.file_name))
-
-
-async def _for_excel(chunks: AsyncIterator[str]) -> AsyncIterator[str]:
-    """Without the mark, Excel does not take the file for UTF-8."""
-    yield "\N{BYTE ORDER MARK}"
-    async for chunk in chunks:
-        yield chunk
 
 
 router = Router("/", route_handlers=[day_pages.router, show_report, export_report, export_journal])

@@ -8,7 +8,13 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from payonce.cases.queries import CaseFilter, CaseView, Selection, list_cases, select_cases
+from payonce.cases.queries import (
+    CaseFilter,
+    CaseView,
+    Selection,
+    further_cases,
+    select_cases,
+)
 from payonce.cases.resolve import OWED_TO_CUSTOMER, load_case, resolve, resolve_case
 from payonce.db.paging import Window
 from payonce.db.schema import cases
@@ -102,9 +108,8 @@ class ResolveCase(_Resolving):
         selection, case = await self.still_open(), await self.case()
         await self.record(self.id, "Resolution sent")
         await super().perform()
-        same = {"state": "open", "kind": case.kind, "subject": case.subject}
-        further = await list_cases(self.kernel.database, self.merchant.id, Window(1), **same)
-        if further.data and case.kind not in OF_RECONCILIATION:
+        further = await further_cases(self.kernel.database, self.merchant.id, case)
+        if further and case.kind not in OF_RECONCILIATION:
             return f"{self.page} Resolved."
         if following := await selection.next_after(self.id):
             there = self.with_filter(f"/cases/{following.id}")

@@ -91,7 +91,6 @@ async def show_case(
 ) -> Template:
     database, merchant_id = kernel.database, request.user.merchant.id
     case = await load_case(kernel, request.user, case_id)
-    same = {"state": "open", "kind": case.kind, "subject": case.subject}
     others = await select_cases(kernel, merchant_id, read_filter(request.query_params))
     context = {
         "case": case,
@@ -99,7 +98,7 @@ async def show_case(
         "is_owed": case.kind in OWED_TO_CUSTOMER,
         "has_page": case.kind in (*OF_COMMERCE, CaseKind.PAYOUT_MISMATCH),
         "run_id": raised_by(case.kind, case.summary),
-        "further": (await queries.list_cases(database, merchant_id, Window(1), **same)).data,
+        "further": await queries.further_cases(database, merchant_id, case),
         "carried": carried_filter(request.query_params),
         "left": sum((await others.counts()).values()),
         "following": await others.next_after(case.id),

@@ -48,6 +48,12 @@ async def list_cases(
     return await read_page(database, cases, merchant_id, matching(cases, **wanted), window, _view)
 
 
+async def further_cases(database: Database, merchant_id: str, case: CaseView) -> Sequence[CaseView]:
+    """The newest open one about the same thing, as a debt that still stands gets."""
+    same = {"state": "open", "kind": case.kind, "subject": case.subject}
+    return (await list_cases(database, merchant_id, Window(1), **same)).data
+
+
 def _view(row: Row) -> CaseView:
     return view_row(row, CaseView)
 

@@ -29,7 +29,7 @@ from payonce.recovery import pages as recovery
 from payonce.settlement import pages as settlement
 from payonce.web.console import formats, forms, sessions
 from payonce.web.console.confirming import Action
-from payonce.web.console.handlers import ROOT, ConsoleRequest, link, see_other, time_zone
+from payonce.web.console.handlers import ROOT, ConsoleRequest, kernel_of, link, see_other, time_zone
 from payonce.web.console.router import NoSuchPage, console_routers
 
 # Each has a `router`, and a folder of templates beside it. Some have `ACTIONS` too.
@@ -120,8 +120,7 @@ def _may(context: Mapping[str, Any], role: str) -> bool:
 
 
 def _clock(context: Mapping[str, Any]) -> int:
-    now: int = context["request"].app.state.service.kernel.clock()
-    return now
+    return kernel_of(context["request"]).clock()
 
 
 def _age(context: Mapping[str, Any], since: datetime) -> str:

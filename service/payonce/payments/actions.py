@@ -1,16 +1,15 @@
 """What staff can do to a payment in the console."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from payonce.db.paging import Window
 from payonce.kernel.api_keys import Role
-from payonce.kernel.execute import CommandContext, Decision
+from payonce.kernel.execute import Decision
 from payonce.kernel.journal import AuditEntryView
 from payonce.kernel.receipts import KeyRecord
 from payonce.payments import timeline
-from payonce.payments.commands import decision_on
+from payonce.payments.commands import decision_on, sync_before_reissue
 from payonce.web.console.confirming import Field, RecordAction
 from payonce.web.console.formats import money, words
 from payonce.web.console.forms import Notice
@@ -20,7 +19,6 @@ from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
 from payonce_model.core.refusals import illegal
 from payonce_model.payments import debts
-from payonce_model.payments.decide import decide
 from payonce_model.payments.inputs import Cancel, Capture, Command, Reissue, RequestRefund, Sync
 from payonce_model.payments.records import Payment
 
@@ -114,9 +112,7 @@ class ReissueRefund(_OnPayment):
 
     async def commit(self) -> None:
         if not await self.used_key():
-            # Somebody may have paid the debt in the provider's dashboard.
-            context = CommandContext(self.merchant, self.caller.actor)
-            await self.kernel.execute(context, partial(decide, id=self.id, input=Sync()))
+            await sync_before_reissue(self.kernel, self.caller, self.id)
         await super().commit()
 
 

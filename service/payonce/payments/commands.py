@@ -74,11 +74,15 @@ async def run_command(
     if isinstance(command, Reissue):
         if reply := await earlier_reply(kernel, caller):
             return reply
-        # Somebody may have paid the debt in the provider's dashboard.
-        syncing = partial(model.decide, id=payment_id, input=Sync())
-        await kernel.execute(CommandContext(caller.merchant, caller.actor), syncing)
+        await sync_before_reissue(kernel, caller, payment_id)
     decision = decision_on(caller.merchant, payment_id, command, shows_refund=shows_refund)
     return await answer(kernel, caller, decision, 201 if shows_refund else 200)
+
+
+async def sync_before_reissue(kernel: Kernel, caller: Caller, payment_id: str) -> None:
+    """Somebody may have paid the debt in the provider's dashboard."""
+    syncing = partial(model.decide, id=payment_id, input=Sync())
+    await kernel.execute(CommandContext(caller.merchant, caller.actor), syncing)
 
 
 def decision_on(

@@ -31,6 +31,7 @@ from payonce.settlement.readers import Described, open_reading
 from payonce.settlement.readers.files import MAX_FILE_BYTES, MAX_ID_CHARACTERS, Malformed
 from payonce.settlement.readers.layouts import BANK_TYPES, PROVIDER_TYPES, Columns, CustomLayout
 from payonce.settlement.readers.table import DELIMITERS, MAX_HEADER_LINE, NoHeader, column_key
+from payonce.web.console.formats import saved_as
 from payonce.web.console.forms import Form, Notice, checked, record_action
 from payonce.web.console.handlers import ConsoleRequest, Injected, link, see_other
 from payonce.web.console.sessions import requires
@@ -160,8 +161,7 @@ async def download_layout(
     kernel: Injected[Kernel], merchant: Injected[Merchant], layout_id: FromPath[str]
 ) -> Response[str]:
     layout = await kernel.load(merchant.id, SavedLayout, layout_id)
-    headers = {"Content-Disposition": 'attachment; filename="layout.toml"'}
-    return Response(layout.definition, media_type="text/plain", headers=headers)
+    return Response(layout.definition, media_type="text/plain", headers=saved_as("layout.toml"))
 
 
 @post(

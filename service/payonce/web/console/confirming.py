@@ -25,7 +25,7 @@ from payonce.errors import Problem, invalid_request, refusals_as_problems
 from payonce.fields import Name
 from payonce.kernel import receipts
 from payonce.kernel.api_keys import Role
-from payonce.kernel.execute import CommandContext, Decision, Kernel
+from payonce.kernel.execute import CommandContext, Decision
 from payonce.kernel.idempotency import Reply, answer, run_once
 from payonce.kernel.receipts import KeyRecord
 from payonce.web.console.effects import Effect, effects_of
@@ -40,7 +40,7 @@ from payonce.web.console.forms import (
     new_key,
     typed_amount,
 )
-from payonce.web.console.handlers import PAGE_ROWS, ConsoleRequest, link, see_other
+from payonce.web.console.handlers import PAGE_ROWS, ConsoleRequest, kernel_of, link, see_other
 from payonce.web.console.records import TimelineEntry, plain_reason
 from payonce.web.console.sessions import requires
 from payonce_model.core.draft import Draft
@@ -97,7 +97,7 @@ class Action:
 
     def __init__(self, request: ConsoleRequest, id: str, sent: Mapping[str, str]) -> None:
         self.request, self.id, self.sent = request, id, dict(sent)
-        self.kernel: Kernel = request.app.state.service.kernel
+        self.kernel = kernel_of(request)
         self.merchant = request.user.merchant
         self.typed = {name: text for name, text in sent.items() if name not in CONTROL_FIELDS}
         self.once = sent.get("once", "").strip() or new_key()

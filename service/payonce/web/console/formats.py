@@ -118,13 +118,19 @@ def times(number: int) -> str:
 def download(
     name: str, header: Sequence[str], batches: AsyncIterator[Iterable[Sequence[object]]]
 ) -> Stream:
-    async def chunks() -> AsyncIterator[bytes]:
-        # Without the mark, Excel does not take the file for UTF-8.
-        yield csv_lines([header]).encode("utf-8-sig")
+    async def chunks() -> AsyncIterator[str]:
+        yield csv_lines([header])
         async for rows in batches:
-            yield csv_lines(rows).encode()
+            yield csv_lines(rows)
 
-    return Stream(chunks(), media_type="text/csv", headers=saved_as(f"{name}.csv"))
+    return Stream(for_excel(chunks()), media_type="text/csv", headers=saved_as(f"{name}.csv"))
+
+
+async def for_excel(chunks: AsyncIterator[str]) -> AsyncIterator[str]:
+    """Without the mark, Excel does not take the file for UTF-8."""
+    yield "\N{BYTE ORDER MARK}"
+    async for chunk in chunks:
+        yield chunk
 
 
 def saved_as(file_name: str) -> dict[str, str]:

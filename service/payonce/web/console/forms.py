@@ -22,7 +22,7 @@ from payonce.fields import Name
 from payonce.kernel.idempotency import Caller, IdempotencyKey
 from payonce.periods import Bound, bound_of, plain_date
 from payonce.web.console import actions
-from payonce.web.console.handlers import ConsoleRequest, time_zone
+from payonce.web.console.handlers import ConsoleRequest, kernel_of, time_zone
 from payonce_model.core.money import EXPONENTS, MAX_AMOUNT, Money, doubtful_mark
 
 MAX_FORM_BYTES = 64 << 10
@@ -125,7 +125,7 @@ def caller_once(request: ConsoleRequest, form: Form, *content: object) -> Caller
 
 async def record_action(request: ConsoleRequest, form: Form, object_id: str, action: str) -> None:
     """Call it before the work, so that a crash cannot leave a change without its author."""
-    kernel = request.app.state.service.kernel
+    kernel = kernel_of(request)
     await actions.record_action(
         kernel.database,
         request.user.merchant.id,

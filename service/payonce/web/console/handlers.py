@@ -36,9 +36,13 @@ QueryName: TypeAlias = Annotated[
 ]
 
 
-async def provide_kernel(request: ConsoleRequest) -> Kernel:
+def kernel_of(request: ConsoleRequest) -> Kernel:
     kernel: Kernel = request.app.state.service.kernel
     return kernel
+
+
+async def provide_kernel(request: ConsoleRequest) -> Kernel:
+    return kernel_of(request)
 
 
 async def provide_merchant(request: ConsoleRequest) -> Merchant:
@@ -50,8 +54,7 @@ async def provide_window(after: QueryName = None) -> Window:
 
 
 def time_zone(request: ConsoleRequest) -> tzinfo:
-    kernel: Kernel = request.app.state.service.kernel
-    return kernel.time_zone(request.user.merchant.id)
+    return kernel_of(request).time_zone(request.user.merchant.id)
 
 
 async def take_turn(request: ConsoleRequest, kind: Heavy) -> None:
