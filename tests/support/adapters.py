@@ -24,6 +24,7 @@ from payonce_model.core.time import MINUTE
 from tests.support import stripe_world
 from tests.support.adyen_double import faults as adyen_faults
 from tests.support.adyen_double.double import AdyenDouble
+from tests.support.loopback import LoopbackServer, Reply
 from tests.support.paypal_double import faults as paypal_faults
 from tests.support.paypal_double import orders
 from tests.support.paypal_double.books import value_of
@@ -31,7 +32,6 @@ from tests.support.paypal_double.double import PayPalDouble
 from tests.support.processes import ForkedServer
 from tests.support.stripe_double import faults
 from tests.support.stripe_double.double import StripeDouble
-from tests.support.stripe_double.wire import LoopbackServer, Reply
 
 SECRET = "whsec_conformance"
 TIMEOUT = 30_000

@@ -1,26 +1,16 @@
 """The whole service on a virtual clock, with the Adyen double behind real sockets."""
 
-from tests.support.stripe_world import wait_for_sockets
-from tests.support.world import World
+from tests.support.provider_world import ProviderWorld
 
 RETURN_URL = "https://shop.example/back"
 
 
-class AdyenWorld(World):
-    """Webhooks arrive only when `deliver` is called."""
-
+class AdyenWorld(ProviderWorld):
     webhook_path = "/webhooks/provider"
 
     def __init__(self, database_url, adyen, **environ):
         self.adyen = adyen
-        super().__init__(database_url, **{**adyen.settings, "provider_timeout": 2, **environ})
-        self.advance(0.01)
-
-    def new_loop(self):
-        loop = super().new_loop()
-        self.adyen.clock = lambda: loop.now() / 1000
-        wait_for_sockets(loop, self.adyen.server.kept_waiting)
-        return loop
+        super().__init__(database_url, adyen, **environ)
 
     def pay(self, amount=1000, payment_method=None, **fields):
         method = payment_method or self.adyen.drop_in()
@@ -30,11 +20,6 @@ class AdyenWorld(World):
         payment = self.pay(amount, **fields)
         self.deliver()
         return self.reload(payment)
-
-    def act(self, payment, verb, body=None):
-        response = self.post(f"/payments/{payment['id']}/{verb}", body)
-        assert response.status_code == 200, response.text
-        return response.json()
 
     def send_webhook(self, body, **headers):
         return self.post(self.webhook_path, body, key=None, api_key=None, headers=headers)

@@ -2,28 +2,18 @@
 
 from tests.support.paypal_double.books import HOUR, stamp, value_of
 from tests.support.paypal_double.orders import PAID, PAYS
-from tests.support.stripe_world import wait_for_sockets
-from tests.support.world import World
+from tests.support.provider_world import ProviderWorld
 
 RETURN_URL = "https://shop.example/back"
 
 
-class PayPalWorld(World):
-    """Webhooks arrive only when `deliver` is called."""
-
+class PayPalWorld(ProviderWorld):
     def __init__(self, database_url, paypal, **environ):
         self.paypal = paypal
-        super().__init__(database_url, **{**paypal.settings, "provider_timeout": 2, **environ})
+        super().__init__(database_url, paypal, **environ)
         # The catching up that it starts with is no part of any test.
-        self.advance(0.01)
         paypal.calls.clear()
         self._opened_at = stamp(paypal.now() - 1)
-
-    def new_loop(self):
-        loop = super().new_loop()
-        self.paypal.clock = lambda: loop.now() / 1000
-        wait_for_sockets(loop, self.paypal.server.kept_waiting)
-        return loop
 
     def pay(self, amount=1000, funding=PAYS, **fields):
         """With a wallet that is in PayPal's vault already."""
@@ -36,11 +26,6 @@ class PayPalWorld(World):
 
     def approve(self, payment, funding=PAYS):
         return self.paypal.orders.approve(self.order_id(payment), funding)
-
-    def act(self, payment, verb, body=None):
-        response = self.post(f"/payments/{payment['id']}/{verb}", body)
-        assert response.status_code == 200, response.text
-        return response.json()
 
     def order_id(self, payment):
         return self.reload(payment)["provider_charge_id"]

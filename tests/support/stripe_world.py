@@ -1,11 +1,6 @@
 """The whole service on a virtual clock, with the Stripe double behind real sockets."""
 
-import select
-import socket
-import time
-
-from payonce.demo.server import TIMEOUT_SECONDS
-from tests.support.world import World
+from tests.support.provider_world import ProviderWorld
 
 PAYS = "pm_card_visa"
 DECLINES = "pm_card_visa_chargeDeclinedInsufficientFunds"
@@ -14,54 +9,15 @@ PENDS = "pm_usBankAccount_processing"
 REDIRECTS = "pm_paypal"
 
 
-def wait_for_sockets(loop, kept_waiting):
-    """Stops the loop's clock while an answer is on its way, but not for one that never will be."""
-    selector, own_pipe = loop._selector, loop._ssock.fileno()
-    let_time_pass = selector.select
-
-    def is_expecting(descriptor):
-        with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as duplicate:
-            return duplicate.getsockname() not in kept_waiting
-
-    def wait(timeout=None):
-        give_up_at = time.monotonic() + TIMEOUT_SECONDS
-        while descriptors := set(selector.get_map()) - {own_pipe}:
-            readers, writers = descriptors & selector._readers, descriptors & selector._writers
-            is_waiting = timeout != 0 and any(map(is_expecting, descriptors))
-            readable, writable, _ = select.select(readers, writers, [], 0.002 * is_waiting)
-            if ready := {*readable, *writable}:
-                return [(key, key.events) for key in map(selector.get_key, ready)]
-            if not is_waiting:
-                break
-            assert time.monotonic() < give_up_at, "a socket is waiting for nobody"
-        return let_time_pass(timeout)
-
-    selector.select = wait
-
-
-class StripeWorld(World):
-    """Webhooks arrive only when `deliver` is called."""
-
+class StripeWorld(ProviderWorld):
     def __init__(self, database_url, stripe, **environ):
         self.stripe = stripe
-        super().__init__(database_url, **{**stripe.settings, "provider_timeout": 2, **environ})
+        super().__init__(database_url, stripe, **environ)
         # The catching up that it starts with is no part of any test.
-        self.advance(0.01)
         stripe.calls.clear()
-
-    def new_loop(self):
-        loop = super().new_loop()
-        self.stripe.clock = lambda: loop.now() / 1000
-        wait_for_sockets(loop, self.stripe.server.kept_waiting)
-        return loop
 
     def pay(self, amount=1000, payment_method=PAYS, **fields):
         return super().pay(amount, payment_method=payment_method, **fields)
-
-    def act(self, payment, verb, body=None):
-        response = self.post(f"/payments/{payment['id']}/{verb}", body)
-        assert response.status_code == 200, response.text
-        return response.json()
 
     def intent(self, payment):
         """The double's own object."""

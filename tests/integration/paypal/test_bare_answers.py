@@ -3,9 +3,9 @@
 import pytest
 
 from tests.support.books import listed, refund, shown
+from tests.support.loopback import Reply
 from tests.support.paypal_double import faults
 from tests.support.paypal_double.double import ALWAYS
-from tests.support.stripe_double.wire import Reply
 
 
 def keeping(is_kept):

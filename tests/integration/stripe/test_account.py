@@ -5,11 +5,11 @@ from operator import itemgetter
 import pytest
 
 from tests.support.books import refund
+from tests.support.loopback import Reply
 from tests.support.processes import run_payonce, serving
 from tests.support.stripe_double import faults
 from tests.support.stripe_double.books import ApiError
 from tests.support.stripe_double.double import ALWAYS, StripeDouble
-from tests.support.stripe_double.wire import Reply
 from tests.support.stripe_world import PAYS
 
 

@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 
 from tests.support.books import DAY, listed, movements, refund, shown
+from tests.support.loopback import LoopbackServer, Reply
 from tests.support.stripe_double import faults
 from tests.support.stripe_double.double import ALWAYS
-from tests.support.stripe_double.wire import LoopbackServer, Reply
 from tests.support.stripe_world import CHALLENGES, DECLINES, PAYS, PENDS
 
 RETURN_URL = "https://shop.invalid/back"

@@ -7,11 +7,11 @@ import pytest
 from click.testing import CliRunner
 
 from payonce.cli import main
+from tests.support.loopback import Reply
 from tests.support.processes import run_payonce
 from tests.support.stripe_double import faults
 from tests.support.stripe_double.books import ApiError
 from tests.support.stripe_double.double import ALWAYS, StripeDouble
-from tests.support.stripe_double.wire import Reply
 
 
 @pytest.fixture(autouse=True)

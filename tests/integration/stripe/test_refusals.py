@@ -6,10 +6,10 @@ import pytest
 
 from payonce_model.core.calls import NotProcessed, OperationKind, Request, Unknown
 from tests.support.books import DAY, shown
+from tests.support.loopback import Reply
 from tests.support.stripe_double import faults
 from tests.support.stripe_double.books import ApiError
 from tests.support.stripe_double.double import ALWAYS
-from tests.support.stripe_double.wire import Reply
 from tests.support.stripe_world import DECLINES, PAYS, PENDS
 from tests.support.subscribing import renewals, standing, subscribe
 

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 from tests.support.books import DAY
+from tests.support.loopback import Reply
 from tests.support.stripe_double.books import ApiError
 from tests.support.stripe_double.double import ALWAYS
-from tests.support.stripe_double.wire import Reply
 from tests.support.stripe_world import PAYS
 
 

@@ -12,8 +12,8 @@ from payonce_spec.invariants import check
 from payonce_spec.invariants.merchants import Listing
 from payonce_spec.invariants.responses import Effect
 from tests.stateful.ports import Ports, with_faults
+from tests.support.provider_world import wait_for_sockets
 from tests.support.stripe_double.double import StripeDouble
-from tests.support.stripe_world import wait_for_sockets
 from tests.support.world import World
 
 HOST, ZONE = "127.0.0.1", "Pacific/Honolulu"

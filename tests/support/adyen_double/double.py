@@ -5,17 +5,14 @@ import hmac
 import json
 import re
 import secrets
-import threading
-import time
 import traceback
-from collections import defaultdict, deque
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
-from tests.support.adyen_double import faults
 from tests.support.adyen_double.books import DAY, ApiError, Books, Card
+from tests.support.loopback import Reply
+from tests.support.provider_double import ProviderDouble
 from tests.support.provider_specs import Spec
-from tests.support.stripe_double.wire import LoopbackServer, Reply
 
 ALWAYS = 10_000
 REPORT_KEY = "AQEreports"
@@ -56,25 +53,13 @@ class Call:
     api_key: str | None
 
 
-class AdyenDouble:
+class AdyenDouble(ProviderDouble):
     def __init__(self):
-        self.clock = time.time  # in seconds; replace it to follow another
+        super().__init__(ROUTES)
         self.api_key = f"AQE{secrets.token_urlsafe(40)}"
         self.hmac_key, self.account = secrets.token_hex(32).upper(), "ShopECOM"
         self.books = Books(self.now, self.account, lambda: self.server.url)
-        self.calls, self.complaints, self.delayed = [], [], []
         self._cards, self._keys = {_TEST_CARD: Card()}, {}
-        self._planned = defaultdict(deque)
-        self._lock = threading.Lock()
-        self._items_taken = 0
-
-    def __enter__(self):
-        self.server = LoopbackServer(self._answer, self.now)
-        return self
-
-    def __exit__(self, *exception):
-        self.server.close()
-        assert not self.complaints, "\n".join(self.complaints)
 
     @property
     def settings(self):
@@ -88,9 +73,6 @@ class AdyenDouble:
             "webhook_secret": self.hmac_key,
         }
 
-    def now(self):
-        return int(self.clock())
-
     def drop_in(self, **behaviour):
         """The `state.data` that Drop-in gives for a card, as JSON."""
         names = ("CardNumber", "ExpiryMonth", "ExpiryYear", "SecurityCode")
@@ -103,30 +85,9 @@ class AdyenDouble:
             {"riskData": risk, "paymentMethod": method, "browserInfo": BROWSER} | rest
         )
 
-    def fail(self, name, *planned, times=1):
-        """The next calls to this endpoint meet these faults, one each, in order."""
-        assert name in ROUTES
-        self._planned[name].extend(planned * times)
-
-    def recover(self):
-        self._planned.clear()
-
-    def catch_up(self):
-        """Lets late and slow requests take effect."""
-        with self._lock:
-            delayed, self.delayed = self.delayed, []
-            for finish in delayed:
-                finish()
-
-    def received(self, name):
-        assert name in ROUTES
-        return [call for call in self.calls if call.name == name]
-
     def new_items(self):
         """The notification items since this was last asked, oldest first."""
-        items = self.books.items[self._items_taken :]
-        self._items_taken += len(items)
-        return items
+        return self._new_among(self.books.items)
 
     def signed(self, *items, key=None, live="false"):
         """A webhook's body."""
@@ -154,12 +115,11 @@ class AdyenDouble:
     # A request.
 
     def _answer(self, method, target, headers, body):
-        with self._lock:
+        with self.lock:
             try:
                 call = self._read(method, target, headers, json.loads(body) if body else None)
                 self.calls.append(call)
-                planned = self._planned[call.name]
-                return (planned.popleft() if planned else faults.healthy)(self, call)
+                return self._as_planned(call)
             except Exception:
                 self.complaints.append(f"{method} {target}: {traceback.format_exc()}")
                 return Reply(400, ApiError(400, "702", "Structure is not valid").body)

@@ -5,12 +5,9 @@ import copy
 import json
 import re
 import secrets
-import threading
-import time
 import traceback
 import uuid
 import zlib
-from collections import defaultdict, deque
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -21,13 +18,13 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
-from tests.support.paypal_double import faults
+from tests.support.loopback import Reply
 from tests.support.paypal_double.books import DAY, HOUR, ApiError, Books, found, new_id, stamp
 from tests.support.paypal_double.disputes import Disputes
 from tests.support.paypal_double.orders import Orders
 from tests.support.paypal_double.vault import Vault
+from tests.support.provider_double import ProviderDouble
 from tests.support.provider_specs import Spec
-from tests.support.stripe_double.wire import LoopbackServer, Reply
 
 ALWAYS = 10_000
 TOKEN_LIFETIME = 9 * HOUR
@@ -120,9 +117,9 @@ def _signer():
     return key, builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
 
-class PayPalDouble:
+class PayPalDouble(ProviderDouble):
     def __init__(self):
-        self.clock = time.time  # in seconds; replace it to follow another
+        super().__init__(ROUTES)
         self.client_id, self.client_secret = secrets.token_urlsafe(60), secrets.token_urlsafe(60)
         self.webhook_id, self.certificate_id = new_id(), f"CERT-{secrets.token_hex(4)}-a5cafa77"
         self.event_types = ["*"]
@@ -130,26 +127,16 @@ class PayPalDouble:
         self.vault = Vault(self.books)
         self.orders = Orders(self.books, self.vault)
         self.disputes = Disputes(self.books, self.orders)
-        self.calls, self.complaints, self.delayed = [], [], []
         self.in_progress = set()
         self.replays_errors = False
         self.tokens = {}  # each with the time at which it expires
         self._results = {}
-        self._planned = defaultdict(deque)
-        self._lock = threading.Lock()
-        self._events_taken = 0
 
-    def __enter__(self):
-        self.server = LoopbackServer(self._answer, self.now)
-        return self
-
-    def __exit__(self, *exception):
-        self.server.close()
+    def _check_at_end(self):
         for event in self.books.events:
             self.complaints += WEBHOOKS.check_schema("event", event)
             if described := _RESOURCES.get(event["resource_type"]):
                 self.complaints += described[0].check_schema(described[1], event["resource"])
-        assert not self.complaints, "\n".join(dict.fromkeys(self.complaints))
 
     @property
     def settings(self):
@@ -162,32 +149,8 @@ class PayPalDouble:
             "paypal_api_base": self.server.url,
         }
 
-    def now(self):
-        return int(self.clock())
-
-    def fail(self, name, *planned, times=1):
-        """The next calls to this endpoint meet these faults, one each, in order."""
-        assert name in ROUTES, f"no endpoint is called {name}"
-        self._planned[name].extend(planned * times)
-
-    def recover(self):
-        self._planned.clear()
-
-    def catch_up(self):
-        """Lets late and slow requests take effect, and returns the replies that nobody heard."""
-        with self._lock:
-            delayed, self.delayed = self.delayed, []
-            return [finish() for finish in delayed]
-
-    def received(self, name):
-        assert name in ROUTES, f"no endpoint is called {name}"
-        return [call for call in self.calls if call.name == name]
-
     def new_events(self):
-        """Those since this was last asked, oldest first."""
-        events = self.books.events[self._events_taken :]
-        self._events_taken += len(events)
-        return events
+        return self._new_among(self.books.events)
 
     def signed(self, event, *, webhook_id=None):
         """The body and headers of a webhook."""
@@ -268,12 +231,11 @@ class PayPalDouble:
         return Reply(200 if is_ok else 201, body)
 
     def _answer(self, method, target, headers, body):
-        with self._lock:
+        with self.lock:
             try:
                 call = self._read_call(method, target, headers, body)
                 self.calls.append(call)
-                planned = self._planned[call.name]
-                return (planned.popleft() if planned else faults.healthy)(self, call)
+                return self._as_planned(call)
             except Exception:
                 self.complaints.append(f"{method} {target}: {traceback.format_exc()}")
                 return Reply(400, ApiError(None, 400).body)

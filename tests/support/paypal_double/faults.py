@@ -1,11 +1,8 @@
 """Ways for one call to go wrong. Each takes the double and the call, and gives the reply."""
 
+from tests.support.loopback import SILENCE, Reply
 from tests.support.paypal_double.books import ApiError
-from tests.support.stripe_double.wire import HANG_UP, SILENCE, Reply
-
-
-def healthy(paypal, call):
-    return paypal.process(call)
+from tests.support.provider_double import altered, bad_gateway, dropped, healthy, lost  # noqa: F401
 
 
 def refused(issue, status=422):
@@ -21,21 +18,6 @@ server_error = refused(None, 500)
 def server_error_with_effect(paypal, call):
     paypal.process(call)
     return server_error(paypal, call)
-
-
-def bad_gateway(paypal, call):
-    return Reply(502, b"<h1>Bad Gateway</h1>", {"Content-Type": "text/html"})
-
-
-def dropped(paypal, call):
-    """It takes effect, and the connection closes."""
-    paypal.process(call)
-    return HANG_UP
-
-
-def lost(paypal, call):
-    """It never arrives, and the caller times out."""
-    return SILENCE
 
 
 def late(paypal, call):
@@ -54,13 +36,3 @@ def slow(paypal, call):
     paypal.in_progress.add(call.key)
     paypal.delayed.append(finish)
     return SILENCE
-
-
-def altered(**fields):
-    """It takes effect, and the reply has these fields instead."""
-
-    def fault(paypal, call):
-        reply = paypal.process(call)
-        return Reply(reply.status, reply.body | fields, reply.headers)
-
-    return fault

@@ -3,13 +3,13 @@
 import hmac
 import json
 import secrets
-import threading
-import time
 import traceback
-from collections import Counter, defaultdict, deque
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from tests.support.loopback import Reply
+from tests.support.provider_double import ProviderDouble
 from tests.support.stripe_double import faults
 from tests.support.stripe_double.aftermath import Disputes, Payouts, Refunds
 from tests.support.stripe_double.books import API_VERSION, ApiError, Books
@@ -17,7 +17,6 @@ from tests.support.stripe_double.intents import Intents
 from tests.support.stripe_double.keys import Keys
 from tests.support.stripe_double.params import Mismatch, read_form
 from tests.support.stripe_double.routes import ROUTES, Route, find_route
-from tests.support.stripe_double.wire import LoopbackServer, Reply
 
 ALWAYS = 10_000
 
@@ -31,10 +30,14 @@ class Call:
     key: str | None
     api_key: str
 
+    @property
+    def name(self):
+        return self.route.name
 
-class StripeDouble:
+
+class StripeDouble(ProviderDouble):
     def __init__(self, *, livemode=False):
-        self.clock = time.time  # in seconds; replace it to follow another
+        super().__init__(route.name for route in ROUTES)
         self.api_key = f"sk_{'live' if livemode else 'test'}_{secrets.token_hex(16)}"
         self.webhook_secret = f"whsec_{secrets.token_hex(16)}"
         self.books = Books(self.now, livemode)
@@ -42,20 +45,8 @@ class StripeDouble:
         self.intents, self.refunds = Intents(self.books), Refunds(self.books)
         self.methods = self.intents.saved
         self.disputes, self.payouts = Disputes(self.books), Payouts(self.books)
-        self.calls, self.complaints, self.delayed = [], [], []
         self.requests_per_second = None  # those beyond it in one second of the clock get a 429
         self._requests_by_second = Counter()
-        self._planned = defaultdict(deque)
-        self._lock = threading.Lock()
-        self._events_taken = 0
-
-    def __enter__(self):
-        self.server = LoopbackServer(self._answer, self.now)
-        return self
-
-    def __exit__(self, *exception):
-        self.server.close()
-        assert not self.complaints, "\n".join(self.complaints)
 
     @property
     def settings(self):
@@ -67,31 +58,8 @@ class StripeDouble:
             "webhook_secret": self.webhook_secret,
         }
 
-    def now(self):
-        return int(self.clock())
-
-    def fail(self, name, *planned, times=1):
-        """The next calls to this endpoint meet these faults, one each, in order."""
-        self._planned[_checked(name)].extend(planned * times)
-
-    def recover(self):
-        self._planned.clear()
-
-    def catch_up(self):
-        """Lets late and slow requests take effect, and returns the replies that nobody heard."""
-        with self._lock:
-            delayed, self.delayed = self.delayed, []
-            return [finish() for finish in delayed]
-
-    def received(self, name):
-        _checked(name)
-        return [call for call in self.calls if call.route.name == name]
-
     def new_events(self):
-        """Those since this was last asked, oldest first."""
-        events = self.books.events[self._events_taken :]
-        self._events_taken += len(events)
-        return events
+        return self._new_among(self.books.events)
 
     def thin(self, event):
         """A snapshot event as a destination for thin events receives it."""
@@ -142,14 +110,13 @@ class StripeDouble:
             raise Mismatch(error.body["error"]["message"]) from None
 
     def _answer(self, method, target, headers, body):
-        with self._lock:
+        with self.lock:
             try:
                 call = _read_call(method, target, headers, body)
                 self.calls.append(call)
                 if self._is_over_the_limit():
                     return faults.rate_limited(self, call)
-                planned = self._planned[call.route.name]
-                return (planned.popleft() if planned else faults.healthy)(self, call)
+                return self._as_planned(call)
             except Mismatch as mismatch:
                 self.complaints.append(f"{method} {target}: {mismatch}")
             except Exception:
@@ -162,11 +129,6 @@ class StripeDouble:
         second = self.now()
         self._requests_by_second[second] += 1
         return self._requests_by_second[second] > self.requests_per_second
-
-
-def _checked(name):
-    assert name in {route.name for route in ROUTES}, f"no endpoint is called {name}"
-    return name
 
 
 def _read_call(method, target, headers, body):

@@ -1,16 +1,13 @@
 """Ways for one call to go wrong. Each takes the double and the call, and gives the reply."""
 
+from tests.support.loopback import SILENCE, Reply
+from tests.support.provider_double import altered, bad_gateway, dropped, healthy, lost  # noqa: F401
 from tests.support.stripe_double.books import ApiError
-from tests.support.stripe_double.wire import HANG_UP, SILENCE, Reply
 
 
 def _server_error():
     error = ApiError("An unknown error occurred.", status=500, kind="api_error")
     return Reply(500, error.body, {"Stripe-Should-Retry": "false"})
-
-
-def healthy(stripe, call):
-    return stripe.process(call)
 
 
 def rate_limited(stripe, call):
@@ -34,10 +31,6 @@ def unauthorized(stripe, call):
     return Reply(401, ApiError(f"Invalid API Key provided: {call.api_key}").body)
 
 
-def bad_gateway(stripe, call):
-    return Reply(502, b"<h1>Bad Gateway</h1>", {"Content-Type": "text/html"})
-
-
 def stored_500_with_effect(stripe, call):
     stripe.process(call)
     return stripe.keys.store(call, _server_error())
@@ -47,20 +40,9 @@ def stored_500_without_effect(stripe, call):
     return stripe.keys.store(call, _server_error())
 
 
-def dropped(stripe, call):
-    """It takes effect, and the connection closes."""
-    stripe.process(call)
-    return HANG_UP
-
-
 def silent(stripe, call):
     """It takes effect, and the caller times out."""
     stripe.process(call)
-    return SILENCE
-
-
-def lost(stripe, call):
-    """It never arrives, and the caller times out."""
     return SILENCE
 
 
@@ -84,13 +66,3 @@ def key_ignored(stripe, call):
 
 def redirected(url, status=307):
     return lambda stripe, call: Reply(status, b"", {"Location": url + call.target})
-
-
-def altered(**fields):
-    """It takes effect, and the reply has these fields instead."""
-
-    def fault(stripe, call):
-        reply = stripe.process(call)
-        return Reply(reply.status, reply.body | fields, reply.headers)
-
-    return fault

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from tests.support.loopback import Reply
 from tests.support.stripe_double.books import DAY, ApiError
-from tests.support.stripe_double.wire import Reply
 
 
 @dataclass(frozen=True)
