@@ -27,13 +27,7 @@ from payonce.books.schemas import CurrencyReport, Join, Late, OpenCases, Sale, S
 from payonce.clock import to_datetime
 from payonce.db.paging import matching
 from payonce.db.port import Snapshot
-from payonce.db.schema import (
-    balance_checks,
-    cases,
-    fee_differences,
-    payments,
-    payouts,
-)
+from payonce.db.schema import balance_checks, cases, fee_differences, payments, payouts
 from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.stores import decode_record
 from payonce.payments import ledger

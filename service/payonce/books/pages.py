@@ -18,12 +18,7 @@ from payonce.periods import ONE_DAY, Period, day_of, plain_date
 from payonce.web.admission import Heavy
 from payonce.web.console.formats import for_excel, saved_as
 from payonce.web.console.forms import Notice, read_period
-from payonce.web.console.handlers import (
-    ConsoleRequest,
-    Injected,
-    take_turn,
-    time_zone,
-)
+from payonce.web.console.handlers import ConsoleRequest, Injected, take_turn, time_zone
 
 From = Annotated[str | None, QueryParameter(name="from")]
 

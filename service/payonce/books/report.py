@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from datetime import date
 
-from sqlalchemy import (
-    func,
-    select,
-)
+from sqlalchemy import func, select
 
 from payonce.books import to_do
 from payonce.books.figures import Figures, OnSale

@@ -8,13 +8,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from payonce.cases.queries import (
-    CaseFilter,
-    CaseView,
-    Selection,
-    further_cases,
-    select_cases,
-)
+from payonce.cases.queries import CaseFilter, CaseView, Selection, further_cases, select_cases
 from payonce.cases.resolve import OWED_TO_CUSTOMER, load_case, resolve, resolve_case
 from payonce.db.paging import Window
 from payonce.db.schema import cases

@@ -10,27 +10,14 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import (
-    ColumnElement,
-    Update,
-    bindparam,
-    exists,
-    func,
-    insert,
-    null,
-    select,
-    update,
-)
+from sqlalchemy import ColumnElement, Update, bindparam, exists, func, insert, null, select, update
 
 from payonce.clock import to_datetime
 from payonce.codec import to_text
 from payonce.db.bulk import Given
 from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
 from payonce.db.port import Database, Row, Statement, Write
-from payonce.db.schema import (
-    deliveries,
-    endpoints,
-)
+from payonce.db.schema import deliveries, endpoints
 from payonce.events.endpoints import BusyEndpoint
 from payonce_model.core.time import Duration, Instant
 from payonce_model.lifecycles.delivery import DELIVERY, PENDING, DeliveryState

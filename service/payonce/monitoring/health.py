@@ -4,9 +4,7 @@ import asyncio
 import secrets
 
 from payonce.db.port import Database, Statement, Unavailable, inserting
-from payonce.db.schema import (
-    console_sessions,
-)
+from payonce.db.schema import console_sessions
 from payonce.kernel.binding import probe_for_writing
 
 # Inside the time that a load balancer usually gives its check.

@@ -14,14 +14,7 @@ from sqlalchemy import func, select
 
 from payonce.db.paging import matching
 from payonce.db.port import Database
-from payonce.db.schema import (
-    cases,
-    deliveries,
-    endpoints,
-    journal,
-    payments,
-    webhook_events,
-)
+from payonce.db.schema import cases, deliveries, endpoints, journal, payments, webhook_events
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant, load_recovery
 from payonce.monitoring.accounts import account_metrics

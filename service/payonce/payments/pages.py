@@ -16,13 +16,7 @@ from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant
 from payonce.payments import actions, ledger, queries
 from payonce.payments.schemas import PaymentView, payment_view
-from payonce.payments.text_search import (
-    MAX_TEXT,
-    Reading,
-    TextSearch,
-    field_filters,
-    printable,
-)
+from payonce.payments.text_search import MAX_TEXT, Reading, TextSearch, field_filters, printable
 from payonce.payments.timeline import timeline_entries
 from payonce.periods import plain_date
 from payonce.web.console.diagram import draw

@@ -9,15 +9,7 @@ from sqlalchemy import ColumnElement, Table, func, select
 
 from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
 from payonce.db.port import Database, Row
-from payonce.db.schema import (
-    cases,
-    disputes,
-    idempotency_keys,
-    journal,
-    payments,
-    records,
-    refunds,
-)
+from payonce.db.schema import cases, disputes, idempotency_keys, journal, payments, records, refunds
 from payonce.db.search import Filter, any_of, search_page, words_of
 from payonce.kernel.commit import WAS_EXPLAINED
 from payonce.kernel.journal import entries_in

@@ -37,12 +37,7 @@ from payonce.db.schema import balance_checks, payments, postings
 from payonce.db.schema import settlement_lines as lines
 from payonce.payments.daily_sums import all_sums
 from payonce.payments.ledger import postings_of
-from payonce.settlement.queries import (
-    DUE,
-    IS_ITS_PAYMENT,
-    LINE_FOR,
-    is_payment_of,
-)
+from payonce.settlement.queries import DUE, IS_ITS_PAYMENT, LINE_FOR, is_payment_of
 from payonce_model.core.ledger import Account
 from payonce_model.core.time import Instant
 

@@ -9,10 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 from msgspec.structs import replace
-from sqlalchemy import (
-    ColumnElement,
-    select,
-)
+from sqlalchemy import ColumnElement, select
 
 from payonce.clock import to_datetime
 from payonce.codec import decode, to_text
@@ -40,10 +37,7 @@ from payonce.settlement.balances import (
     latest_comparison,
     reach,
 )
-from payonce.settlement.queries import (
-    runs_from,
-    runs_to_text,
-)
+from payonce.settlement.queries import runs_from, runs_to_text
 from payonce.settlement.results import RunFiles
 from payonce_model.core.money import Money
 from payonce_model.core.time import DAY, HOUR, MINUTE, Instant

@@ -31,13 +31,7 @@ from payonce.providers.sandbox.balance import (
 from payonce.providers.sandbox.charges import ChargeEditor, NoReply, SandboxCharge, Webhook
 from payonce.providers.sandbox.remote import RemoteSandbox, SandboxPage, Timers
 from payonce.providers.sandbox.store import SandboxStore, StoredCharge
-from payonce_model.core.calls import (
-    DisputeSeen,
-    Observation,
-    OperationKind,
-    RefundSeen,
-    Request,
-)
+from payonce_model.core.calls import DisputeSeen, Observation, OperationKind, RefundSeen, Request
 from payonce_model.core.time import Duration
 from payonce_spec.provider import Impossible, payment_id_of
 
