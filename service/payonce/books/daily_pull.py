@@ -23,7 +23,8 @@ from payonce.kernel.merchants import Merchants
 from payonce.periods import ONE_DAY, day_of, start_of
 from payonce.providers.port import ListingForbidden, NotListedYet, Settling
 from payonce.settings import Settings
-from payonce.settlement.run import DEFAULT_LAG_HOURS, reconcile_with_provider
+from payonce.settlement.pulling import reconcile_with_provider
+from payonce.settlement.run import DEFAULT_LAG_HOURS
 from payonce_model.core.time import DAY, HOUR, MINUTE, SECOND, Instant
 
 # After midnight, so that the provider has listed the day's last minutes.

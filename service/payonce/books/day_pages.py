@@ -15,7 +15,8 @@ from payonce.books.report import report_and_tasks
 from payonce.errors import found, illegal_transition, invalid_request
 from payonce.kernel.execute import Kernel
 from payonce.periods import ONE_DAY, Period, day_of, plain_date
-from payonce.settlement.run import DEFAULT_LAG_HOURS, pullable
+from payonce.settlement.pulling import pullable
+from payonce.settlement.run import DEFAULT_LAG_HOURS
 from payonce.web.admission import Heavy
 from payonce.web.console.effects import Effect
 from payonce.web.console.formats import money

@@ -29,6 +29,7 @@ from payonce.settlement.accounts import require_account
 from payonce.settlement.layouts import saved_layouts
 from payonce.settlement.loading import open_files
 from payonce.settlement.look_ups import Disagreements, looking_up
+from payonce.settlement.pulling import pullable, reconcile_with_provider
 from payonce.settlement.readers import Described
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.results import Discrepancy, Run, Watcher
@@ -131,10 +132,10 @@ async def _pull(
     async with open_service(settings, background=False) as service:
         merchant = await service.merchants.get(merchant_id)
         await require_account(service.kernel.database, merchant_id, account)
-        chosen = runs.pullable(merchant, account) or [merchant]
+        chosen = pullable(merchant, account) or [merchant]
         for each in chosen:
             try:
-                outcomes.append(await runs.reconcile_with_provider(service.kernel, each, **options))
+                outcomes.append(await reconcile_with_provider(service.kernel, each, **options))
             except Problem as problem:
                 if len(chosen) == 1:
                     raise

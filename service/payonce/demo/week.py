@@ -31,8 +31,9 @@ from payonce.providers.sandbox.holders import account_in, holder_of
 from payonce.providers.sandbox.simulator import Simulator
 from payonce.settings import DEFAULT_MERCHANT, load_settings
 from payonce.settlement.loading import open_files
+from payonce.settlement.pulling import reconcile_with_provider
 from payonce.settlement.readers.files import Source
-from payonce.settlement.run import reconcile, reconcile_with_provider
+from payonce.settlement.run import reconcile
 from payonce.wiring import Service, open_service
 from payonce_model.billing import changing, subscriptions
 from payonce_model.billing.records import Interval, Plan

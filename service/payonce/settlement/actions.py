@@ -15,6 +15,7 @@ from payonce.settlement import history, payouts, run, withdrawal
 from payonce.settlement.look_ups import looking_up
 from payonce.settlement.payout_queries import BankEntryView, find_entry
 from payonce.settlement.proofs import PayoutDetail
+from payonce.settlement.pulling import one_to_pull, pullable, reconcile_with_provider
 from payonce.settlement.results import Run, Signature, Watcher
 from payonce.web.admission import Heavy
 from payonce.web.console.confirming import Action, Field
@@ -73,19 +74,19 @@ class FetchLines(Action):
 
     async def fields(self) -> Sequence[Field]:
         days = [Field("from", "First day", "date"), Field("to", "Last day", "date")]
-        names = {each.account_name: each.account_name for each in run.pullable(self.merchant)}
+        names = {each.account_name: each.account_name for each in pullable(self.merchant)}
         account = Field("provider_account", "Provider account", "select", choices=names)
         return [*days, account] if len(names) > 1 else days
 
     async def perform(self) -> str:
         kernel = self.kernel
-        merchant = run.one_to_pull(self.merchant, self.optional("provider_account"))
+        merchant = one_to_pull(self.merchant, self.optional("provider_account"))
         start, end = read_period(self.request, self.text("from"), self.text("to"))
         # Today is fetched as far as it has gone.
         until = end and min(end, to_datetime(kernel.clock()))
 
         async def work(watch: Watcher) -> Run:
-            return await run.reconcile_with_provider(
+            return await reconcile_with_provider(
                 kernel, merchant, start=start, end=until, watch=watch
             )
 

@@ -30,9 +30,10 @@ from payonce.settlement.loading import open_files
 from payonce.settlement.look_ups import looking_up
 from payonce.settlement.payout_queries import LINES_PER_PAGE, lines_in
 from payonce.settlement.payouts import read_payout
+from payonce.settlement.pulling import pullable
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.results import Discrepancy, Run, Watcher
-from payonce.settlement.run import pullable, reconcile
+from payonce.settlement.run import reconcile
 from payonce.spreadsheets import Verbatim
 from payonce.web.admission import Heavy
 from payonce.web.console.actions import actions_on

@@ -27,9 +27,9 @@ from payonce.settlement.look_ups import looking_up
 from payonce.settlement.payment_lines import LineView, lines_of
 from payonce.settlement.payouts import confirm_credit, read_payout
 from payonce.settlement.proofs import ListedPayout, PayoutDetail
+from payonce.settlement.pulling import one_to_pull, reconcile_with_provider
 from payonce.settlement.readers.files import MAX_FILE_BYTES, Source
 from payonce.settlement.results import Run, Signature
-from payonce.settlement.run import reconcile_with_provider
 from payonce.web.admission import Heavy
 from payonce.web.controller import (
     ApiController,
@@ -137,7 +137,7 @@ class SettlementController(ApiController):
 
         async def work() -> Run:
             async with turn(Heavy.RECONCILIATION):
-                at = run.one_to_pull(caller.merchant, params.provider_account)
+                at = one_to_pull(caller.merchant, params.provider_account)
                 return await reconcile_with_provider(
                     kernel, at, **_run_options(kernel, caller, params)
                 )

@@ -5,7 +5,8 @@
    `accounts` finds the one provider account that the lines are of.
 2. `matching` finds our record of each line by its ids, and gives the line a verdict. If a file may
    be somebody else's, the run stops here until a person gives `confirmation`.
-3. `cases` raises a case for each verdict that is an exception.
+3. `look_ups` updates the payments that lines disagree with, and those lines are judged again.
+   `cases` raises a case for each verdict that is still an exception.
 4. `posting` stores the lines, and has the model post whatever of each line's net its payment has
    not: fees, reserves, payouts, conversions, other people's money and money in suspense.
 5. `payouts` and `batches` check that each payout's lines add up, and that the bank credited it.
@@ -20,23 +21,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from tempfile import TemporaryFile
-from typing import Any
 
 from payonce.clock import to_datetime, to_instant
-from payonce.codec import decode, encode, to_text
+from payonce.codec import to_text
 from payonce.db.port import Conflict, Database, Unavailable
-from payonce.errors import Problem, invalid_request
+from payonce.errors import Problem
 from payonce.kernel.execute import CommandContext, ConflictRetry, Kernel
-from payonce.kernel.merchants import Merchant
-from payonce.providers.port import (
-    IncompleteListing,
-    ListingForbidden,
-    NotListedYet,
-    SettlementLine,
-    Settling,
-    Trailing,
-)
 from payonce.settlement import (
     accounts,
     batches,
@@ -52,12 +42,12 @@ from payonce.settlement import (
 )
 from payonce.settlement.entries import count_once
 from payonce.settlement.loading import Listing, load, load_books
-from payonce.settlement.look_ups import Disagreements, LookUp, find_disagreements, looking_up
+from payonce.settlement.look_ups import Disagreements, LookUp, find_disagreements
 from payonce.settlement.payout_queries import BankEntryView, Tally
 from payonce.settlement.queries import Turns, refuse_backwards
-from payonce.settlement.readers.files import Reading, Source, in_blocks
+from payonce.settlement.readers.files import Source
 from payonce.settlement.results import Discrepancy, OnProgress, Progress, Run, Signature, Watcher
-from payonce.settlement.stated_balance import Pull, compare_with_provider, review_comparisons
+from payonce.settlement.stated_balance import review_comparisons
 from payonce.settlement.worksheet import IS_STORED, Worksheet, open_worksheet
 from payonce_model.core.draft import Draft
 from payonce_model.core.policy import DEFAULT_ACCOUNT
@@ -302,72 +292,6 @@ async def _list_payouts(run: Run, proven: AsyncIterator[proofs.PayoutDetail]) ->
         found += payouts.discrepancies(payout)
         run.payouts.append(proofs.brief(payout))
     return found
-
-
-async def _listed_end(provider: Trailing, start: datetime | None, end: datetime | None) -> datetime:
-    try:
-        listed = to_datetime(await provider.listed_until())
-    except (IncompleteListing, ListingForbidden) as error:
-        raise Problem(503, "unavailable", f"{error} Nothing was imported.") from error
-    if (end or start or listed) > listed:
-        raise NotListedYet(listed)
-    return end or listed
-
-
-def pullable(merchant: Merchant, account: str | None = None) -> list[Merchant]:
-    """The merchant at the account that is named, or else at each whose API lists its lines."""
-    if account is not None:
-        return [merchant.at(account)]
-    return [each for each in merchant.accounts.values() if isinstance(each.provider, Settling)]
-
-
-def one_to_pull(merchant: Merchant, account: str | None) -> Merchant:
-    if len(found := pullable(merchant, account)) > 1:
-        names = ", ".join(each.account_name for each in found)
-        raise invalid_request(f"A run is of one account. Give `provider_account`: one of {names}.")
-    return found[0] if found else merchant
-
-
-async def reconcile_with_provider(
-    kernel: Kernel,
-    merchant: Merchant,
-    *,
-    start: datetime | None = None,
-    end: datetime | None = None,
-    **options: Any,
-) -> Run:
-    """Pulls the account's whole listing from the provider's API, and only then begins the run."""
-    merchant_id, account = merchant.id, merchant.account_name
-    provider = await merchant.checked_provider()
-    options |= {"provider_account": account, "look_up": looking_up(kernel, merchant)}
-    if not isinstance(provider, Settling):
-        raise invalid_request("This provider's API lists no settlement lines. Use its files.")
-    now = to_datetime(kernel.clock())
-    if isinstance(provider, Trailing) and (end or now) <= now:
-        end = await _listed_end(provider, start, end)
-    end = end or now
-    # The closing report takes the period as completely listed.
-    if end > now:
-        raise invalid_request("`to` is in the future, which the provider cannot list yet.")
-    refuse_backwards(start, end)
-    lines = provider.settlement_lines(to_instant(start) if start else None, to_instant(end))
-    with TemporaryFile() as spool:
-        number = 0
-        try:
-            async for line in lines:
-                number += 1
-                spool.write(encode(line._replace(number=number)) + b"\n")
-        except (IncompleteListing, ListingForbidden) as error:
-            raise Problem(503, "unavailable", f"{error} Nothing was imported.") from error
-        spool.seek(0)
-        reading = Reading("provider_api", in_blocks(decode(row, SettlementLine) for row in spool))
-        listing = Listing("the provider's listing", reading, is_complete=True)
-        run = await reconcile(kernel, merchant_id, [listing], start=start, end=end, **options)
-    assert run.id
-    mark = await history.mark_of(kernel.database, merchant_id, run.id)
-    pull = Pull(account, mark, to_instant(start) if start else 0, to_instant(end))
-    await compare_with_provider(kernel, merchant_id, provider, pull)
-    return run
 
 
 async def reconcile_with_books(
