@@ -50,6 +50,11 @@ def in_zone(instant: Instant, zone: tzinfo) -> datetime:
     return to_datetime(within).astimezone(zone)
 
 
+def refuse_backwards(start: datetime | None, end: datetime | None) -> None:
+    if start and end and start >= end:
+        raise invalid_request("`from` must be earlier than `to`.")
+
+
 @dataclass(frozen=True, slots=True)
 class Period:
     """It includes its start and not its end. Without either, it has no limit on that side."""
@@ -60,8 +65,7 @@ class Period:
 
     @classmethod
     def between(cls, start: datetime | None, end: datetime | None, zone: tzinfo) -> "Period":
-        if start and end and start >= end:
-            raise invalid_request("`from` must be earlier than `to`.")
+        refuse_backwards(start, end)
         first, last = (to_instant(time) if time else None for time in (start, end))
         return cls(first, last, zone)
 

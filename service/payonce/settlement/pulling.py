@@ -9,6 +9,7 @@ from payonce.codec import decode, encode
 from payonce.errors import Problem, invalid_request
 from payonce.kernel.execute import Kernel
 from payonce.kernel.merchants import Merchant
+from payonce.periods import refuse_backwards
 from payonce.providers.port import (
     IncompleteListing,
     ListingForbidden,
@@ -20,7 +21,6 @@ from payonce.providers.port import (
 from payonce.settlement import history
 from payonce.settlement.loading import Listing
 from payonce.settlement.look_ups import looking_up
-from payonce.settlement.queries import refuse_backwards
 from payonce.settlement.readers.files import Reading, in_blocks
 from payonce.settlement.results import Run
 from payonce.settlement.run import reconcile

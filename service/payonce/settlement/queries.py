@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, FromClause, and_, case, func, or_, select
@@ -11,7 +10,6 @@ from payonce.db.bulk import Columns, Given, inserting_given
 from payonce.db.port import TEXT, Database, Statement, Write, inserting
 from payonce.db.schema import cases, fee_turns, payments, postings
 from payonce.db.schema import settlement_lines as lines
-from payonce.errors import invalid_request
 from payonce_model.core.ledger import Movement
 from payonce_model.core.time import Instant
 from payonce_model.settlement import accounting
@@ -62,11 +60,6 @@ def last_posted_at(movement: Movement) -> ColumnElement[Any]:
 
 def within(when: Any, start: Instant | None, end: Instant | None) -> list[ColumnElement[bool]]:
     return [*([] if start is None else [when >= start]), *([] if end is None else [when < end])]
-
-
-def refuse_backwards(start: datetime | None, end: datetime | None) -> None:
-    if start and end and start >= end:
-        raise invalid_request("`from` must be earlier than `to`.")
 
 
 # The runs that list a line or a bank entry, each by its `history.mark_of`.

@@ -27,6 +27,7 @@ from payonce.codec import to_text
 from payonce.db.port import Conflict, Database, Unavailable
 from payonce.errors import Problem
 from payonce.kernel.execute import CommandContext, ConflictRetry, Kernel
+from payonce.periods import refuse_backwards
 from payonce.settlement import (
     accounts,
     batches,
@@ -44,7 +45,7 @@ from payonce.settlement.entries import count_once
 from payonce.settlement.loading import Listing, load, load_books
 from payonce.settlement.look_ups import Disagreements, LookUp, find_disagreements
 from payonce.settlement.payout_queries import BankEntryView, Tally
-from payonce.settlement.queries import Turns, refuse_backwards
+from payonce.settlement.queries import Turns
 from payonce.settlement.readers.files import Source
 from payonce.settlement.results import Discrepancy, OnProgress, Progress, Run, Signature, Watcher
 from payonce.settlement.stated_balance import review_comparisons
