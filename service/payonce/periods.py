@@ -45,6 +45,17 @@ def local_time(instant: Instant, zone: tzinfo) -> str:
     return in_zone(instant, zone).replace(tzinfo=None).isoformat(" ", "seconds")
 
 
+def local_minute(at: datetime, zone: tzinfo) -> str:
+    local = in_zone(to_instant(at), zone)
+    return f"{local:%Y-%m-%d %H:%M} {zone_name(local)}"
+
+
+def zone_name(local: datetime) -> str:
+    """As `CET` or `UTC+04`, which also tells apart the two hours when the clocks go back."""
+    name = f"{local:%Z}"
+    return name if name.isalpha() else f"UTC{name}"
+
+
 def in_zone(instant: Instant, zone: tzinfo) -> datetime:
     within = min(max(instant, start_of(FIRST_DAY, UTC)), start_of(LAST_DAY, UTC))
     return to_datetime(within).astimezone(zone)

@@ -43,6 +43,6 @@ async def check_balances(scope: Scope) -> AsyncIterator[Finding]:
             continue
         for each in comparison.checks_until(None) if comparison else ():
             if each.is_faulty:
-                about = f"its {each.currency} on {each.compared_at:%Y-%m-%d}"
+                about = f"its {each.currency} at {each.compared_at:%Y-%m-%d %H:%M} UTC"
                 figures = each.stated - each.difference, each.stated
                 yield Finding(STATED_BALANCE, account, about, *figures)

@@ -100,7 +100,7 @@ class CloseDay(SignedAction):
         if day >= day_of(kernel.clock(), time_zone(self.request)):
             raise Problem(409, "illegal_transition", f"{day} has not ended.")
         signature = self.signature()
-        # Not `take_turn`, which lasts: one request may make two reviews.
+        # Not `take_turn`, which would last while the lock is being written.
         async with self.request.app.state.service.admission.turn(Heavy.REPORT, merchant_id):
             report = await report_through(kernel, merchant_id, day)
         since = locks[-1].open_from if locks else None
@@ -108,7 +108,7 @@ class CloseDay(SignedAction):
         effects = [Effect(f"Closes {day if since == str(day) else days}, for good.", "money")]
         for each in (currency.equation for currency in report.currencies):
             net, captured = (money(amount, each.currency) for amount in (each.net, each.captured))
-            effects.append(Effect(f"Fixes {each.currency} at {captured} captured and {net} net."))
+            effects.append(Effect(f"Locks {each.currency} at {captured} captured and {net} net."))
         effects += [Effect(f"Still to do: {sentence}", "warn") for sentence in report.to_do]
         late = f"Whatever arrives for this time later is booked on {day + ONE_DAY}, or after."
         return [*effects, Effect(late), *signature]

@@ -82,7 +82,7 @@ async def report_and_tasks(
     for each in currencies:
         each.unproven = list(to_do.unproven_in(each))
         tasks += to_do.currency_to_do(each)
-    tasks += to_do.balances_to_do(balances, accounts)
+    tasks += to_do.balances_to_do(balances, accounts, period.zone)
     lock = lock_over(locks, period.last_day or date.max)
     start, end = (None if at is None else to_datetime(at) for at in (period.start, period.end))
     report = ClosingReport(

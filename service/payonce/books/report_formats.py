@@ -5,6 +5,7 @@ import io
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import tzinfo
 from functools import partial
 from itertools import chain, islice
 from tempfile import SpooledTemporaryFile
@@ -19,7 +20,7 @@ from payonce.books.schemas import ClosingReport, CurrencyReport, Sale
 from payonce.codec import decode, encode, to_text
 from payonce.db.port import Unavailable
 from payonce.kernel.execute import Kernel
-from payonce.periods import Period
+from payonce.periods import Period, local_minute
 from payonce.settlement.proofs import PayoutDetail
 from payonce_model.core.money import Money
 from payonce_model.core.policy import DEFAULT_ACCOUNT
@@ -61,17 +62,17 @@ def headline(report: ClosingReport) -> str:
     return f"{report.status.capitalize()}: {left} left to do."
 
 
-def describe_lock(lock: LockView) -> str:
+def describe_lock(lock: LockView, zone: tzinfo) -> str:
     who = (
         f"{lock.name}, through {lock.actor}" if lock.name not in (None, lock.actor) else lock.actor
     )
-    return f"Locked through {lock.through} by {who}, at {lock.created_at:%Y-%m-%d %H:%M} UTC."
+    return f"Locked through {lock.through} by {who}, at {local_minute(lock.created_at, zone)}."
 
 
-def as_text(report: ClosingReport) -> str:
-    blocks = [[text for _, text in _answer(report)]]
+def as_text(report: ClosingReport, zone: tzinfo) -> str:
+    blocks = [[text for _, text in _answer(report, zone)]]
     blocks += [list(_currency_as_text(each)) for each in report.currencies]
-    blocks.append([f"{section}: {name}" for section, name in _notes(report)])
+    blocks.append([f"{section}: {name}" for section, name in _notes(report, zone)])
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
 
 
@@ -99,6 +100,7 @@ class WholeReport:
     """A report with all its sales, which wait in a temporary file for each currency."""
 
     report: ClosingReport
+    _zone: tzinfo
     _sales: defaultdict[str, IO[bytes]]
 
     @classmethod
@@ -113,7 +115,8 @@ class WholeReport:
             except OSError as error:
                 raise Unavailable(f"in the temporary directory: {error}") from error
 
-        return cls(await closing_report(kernel, merchant_id, period, keep, account), files)
+        report = await closing_report(kernel, merchant_id, period, keep, account)
+        return cls(report, period.zone, files)
 
     async def as_json(self) -> AsyncIterator[str]:
         bare = [replace(each, sales=[], sales_omitted=0) for each in self.report.currencies]
@@ -143,7 +146,8 @@ class WholeReport:
                 yield lines
 
     def _rows(self) -> Iterator[_Row]:
-        yield from (("", section, text, None, "") for section, text in _answer(self.report))
+        answer = _answer(self.report, self._zone)
+        yield from (("", section, text, None, "") for section, text in answer)
         for each in self.report.currencies:
             code = each.currency
             yield code, "equation", _verdict(each), None, ""
@@ -159,16 +163,17 @@ class WholeReport:
                     gross = major(settled.gross, settled.currency)
                     yield settled.currency, "settled", text, None, gross
             yield from ((code, "unproven", sentence, None, "") for sentence in each.unproven)
-        yield from (("", name.lower(), text, None, "") for name, text in _notes(self.report))
+        notes = _notes(self.report, self._zone)
+        yield from (("", name.lower(), text, None, "") for name, text in notes)
 
 
-def _answer(report: ClosingReport) -> Iterator[tuple[str, str]]:
+def _answer(report: ClosingReport, zone: tzinfo) -> Iterator[tuple[str, str]]:
     yield "period", f"Period: {report.period}"
     if report.provider_account:
         yield "account", f"Provider account: {report.provider_account}"
     yield "status", headline(report)
     if report.lock:
-        yield "lock", describe_lock(report.lock)
+        yield "lock", describe_lock(report.lock, zone)
     yield from (("to do", f"To do: {sentence}") for sentence in report.to_do)
 
 
@@ -200,7 +205,7 @@ def _figures(report: CurrencyReport) -> Iterator[_Figure]:
         yield "late", f"{late.movement} of {late.belongs_to}", late.count, late.amount
 
 
-def _notes(report: ClosingReport) -> Iterator[tuple[str, str]]:
+def _notes(report: ClosingReport, zone: tzinfo) -> Iterator[tuple[str, str]]:
     for check in report.provider_balances:
         stated, opening, difference = (
             Money(each, check.currency) for each in (check.stated, check.opening, check.difference)
@@ -208,21 +213,20 @@ def _notes(report: ClosingReport) -> Iterator[tuple[str, str]]:
         verdict = f"the books differ by {difference}" if check.difference else "the books agree"
         if check.is_out_of_date:
             verdict = "the comparison is out of date"
-        when = f"{check.compared_at:%Y-%m-%d %H:%M} UTC"
+        when = local_minute(check.compared_at, zone)
         text = f"account {check.provider_account} held {stated} at {when}, and {verdict}"
         yield "Balance", text + (f", given an opening {opening}" if check.opening else "")
     for each in report.listings[:LISTINGS_SHOWN]:
         extent = "complete" if each.is_complete else "not known to be complete"
         rows = "1 row" if each.rows == 1 else f"{each.rows} rows"
         what = f"{each.format} from {each.name or 'an upload'}, {rows}"
-        yield "Listing", f"read {each.read_at:%Y-%m-%d %H:%M} UTC, {what}, {extent}"
+        yield "Listing", f"read {local_minute(each.read_at, zone)}, {what}, {extent}"
     if earlier := report.listings[LISTINGS_SHOWN:]:
-        yield (
-            "Listing",
-            f"{len(earlier)} more, back to {earlier[-1].read_at:%Y-%m-%d}; see the JSON",
-        )
+        first = earlier[-1].read_at.astimezone(zone).date()
+        yield "Listing", f"{len(earlier)} more, back to {first}; see the JSON"
     for cases in report.open_cases:
-        yield "Open cases", f"{cases.kind}: {cases.count}, since {cases.oldest_at:%Y-%m-%d}"
+        since = cases.oldest_at.astimezone(zone).date()
+        yield "Open cases", f"{cases.kind}: {cases.count}, since {since}"
     yield from (("Unproven", sentence) for sentence in report.unproven)
 
 

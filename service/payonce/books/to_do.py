@@ -13,7 +13,7 @@ from sqlalchemy import (
 
 from payonce.books.figures import Figures
 from payonce.books.schemas import CurrencyReport
-from payonce.clock import to_datetime, to_instant
+from payonce.clock import to_instant
 from payonce.codec import decode
 from payonce.db.paging import matching
 from payonce.db.port import Snapshot
@@ -23,7 +23,7 @@ from payonce.db.schema import (
 )
 from payonce.db.schema import reconciliation_runs as runs
 from payonce.payments.daily_sums import all_sums
-from payonce.periods import Period, day_of, local_time, start_of
+from payonce.periods import Period, day_of, in_zone, local_time, start_of
 from payonce.settlement.balances import BalanceCheck, Span, reach
 from payonce.settlement.history import serving
 from payonce.settlement.payout_queries import PayoutView
@@ -167,7 +167,8 @@ def waiting_to_do(
         what = f"Provider calls whose outcome is unknown: {unknown_outcomes:,}"
         yield Task(Need.OUTCOME, f"{what}. Wait, or see the cases.")
     if open_cases:
-        yield Task(Need.RESOLUTION, f"Open cases: {open_cases:,}. Resolve them.")
+        cases = "1 open case" if open_cases == 1 else f"{open_cases:,} open cases"
+        yield Task(Need.RESOLUTION, f"Resolve {cases}.")
     for run in unconfirmed:
         sentence = f"Confirm or withdraw {run.id}: its files may be somebody else's."
         yield Task(Need.RUN_CONFIRMATION, sentence, run.id)
@@ -198,14 +199,14 @@ def currency_to_do(report: CurrencyReport) -> Iterator[Task]:
         )
 
 
-def balances_to_do(checks: Sequence[BalanceCheck], accounts: Collection[str]) -> Iterator[Task]:
+def balances_to_do(checks: Sequence[BalanceCheck], accounts: Collection[str], zone: tzinfo) -> Iterator[Task]:
     for check in filter(lambda each: each.is_faulty, checks):
         stated, ours = (Money(check.stated - n, check.currency) for n in (0, check.difference))
         yield Task(
             Need.LISTING,
             f"Explain the balance of provider account {check.provider_account}: on "
-            f"{check.compared_at:%Y-%m-%d} the provider stated {stated}, and the books come to "
-            f"{ours}. Pull the period again, then run payonce audit.",
+            f"{check.compared_at.astimezone(zone).date()} the provider stated {stated}, and the "
+            f"books come to {ours}. Pull the period again, then run payonce audit.",
             check.provider_account,
         )
     for account in dict.fromkeys(each.provider_account for each in checks if each.is_out_of_date):
@@ -249,7 +250,8 @@ def gaps(finished: Sequence[Run], figures: Figures) -> Iterator[str]:
         own = (_span(run) for run in complete if run.provider_account == account)
         if (reached := reach(own, period.start or 0)) >= (period.end or reached + 1):
             continue
-        since = f"{to_datetime(reached):%Y-%m-%dT%H:%M:%SZ}" if reached else "the beginning"
+        local = in_zone(reached, period.zone).isoformat(timespec="seconds")
+        since = local.replace("+00:00", "Z") if reached else "the beginning"
         of = f" of the account {account}" if len(figures.accounts) > 1 else ""
         yield (
             f"No complete listing{of} covers the time from {since}: the provider may hold other "

@@ -13,7 +13,7 @@ from payonce.storage import own_sandbox_books, sandbox_books_path
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path) -> None:
-    """Copy the SQLite database, as of one instant, to a new FILE. payonce may be running."""
+    """Copy the SQLite database to a new FILE. It is of one instant, and payonce may be running."""
     settings = current_settings()
     if not is_sqlite(settings.database_url):
         raise CannotRun("This is for SQLite. Back up PostgreSQL with its own tools, as pg_dump.")

@@ -53,5 +53,6 @@ def close(through: datetime, name: str | None, as_json: bool, merchant_id: str) 
             )
 
     closing = run(work())
-    lines = [describe_lock(closing), *(f"To do: {sentence}" for sentence in closing.to_do)]
+    locked = describe_lock(closing, settings.time_zone_of(merchant_id))
+    lines = [locked, *(f"To do: {sentence}" for sentence in closing.to_do)]
     click.echo(to_text(closing) if as_json else "\n".join(map(inert, lines)))

@@ -52,7 +52,7 @@ Ctrl-C stops the server and removes its files.
 @click.option("--stay", is_flag=True, help="Instead, serve a filled console until Ctrl-C.")
 @click.option("--port", type=click.IntRange(1, 65535), help="With --stay. By default, a free one.")
 def demo(stay: bool, port: int | None) -> None:
-    """Play every failure against a real server on a scratch database, and check each result."""
+    """Play every failure, and check each result. It runs a real server on a scratch database."""
     if port and not stay:
         raise click.UsageError("--port goes with --stay.")
     # So that it cleans up as it does on Ctrl-C.

@@ -31,7 +31,7 @@ from payonce_model.core.time import in_words
 @merchant_option
 @account_option
 def importing(start: datetime, merchant_id: str, account: str) -> None:
-    """Take in the account's earlier charges, with their refunds and disputes, once each."""
+    """Take in the account's earlier charges. Each comes once, with its refunds and disputes."""
     settings = current_settings()
     account_settings(settings, merchant_id, account)
 

@@ -50,7 +50,8 @@ def report(
                 period,
             )
             if not as_json and not as_csv:
-                click.echo(as_text(made := await closing_report(*asked, account=account)))
+                made = await closing_report(*asked, account=account)
+                click.echo(as_text(made, period.zone))
                 return made
             whole = await WholeReport.of(*asked, account)
         async for text in whole.as_json() if as_json else whole.as_csv():

@@ -25,7 +25,7 @@ def _http_url(context: click.Context, option: click.Parameter, value: str | None
 )
 @click.option("--books", help="A database URL for its books.  [default: an SQLite file]")
 def sandbox(host: str, port: int, webhook_url: str | None, books: str | None) -> None:
-    """Run the simulated provider as its own process, for PAYONCE_SANDBOX_URL to point at."""
+    """Run the simulated provider as its own process. Point PAYONCE_SANDBOX_URL at it."""
     settings = current_settings(creates_database=True)
     # A provider does not go down with its customer's database server.
     beside = settings.database_url if is_sqlite(settings.database_url) else parse_url(DEFAULT_URL)

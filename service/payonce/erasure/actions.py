@@ -11,7 +11,7 @@ from payonce.kernel.api_keys import Role
 from payonce.kernel.receipts import KeyRecord
 from payonce.web.console.confirming import Action
 from payonce.web.console.effects import Effect
-from payonce.web.console.formats import words
+from payonce.web.console.formats import plural, words
 from payonce.web.console.forms import Form, caller_once
 from payonce.web.console.handlers import ConsoleRequest
 from payonce_model.payments.methods import SavedMethod
@@ -45,7 +45,7 @@ class EraseCustomer(Action):
         if not (belongings := await survey(self.kernel, self.merchant, self.customer)):
             raise not_found("customer")
         counts = Counter(each.noun for each in belongings)
-        kinds = ", ".join(f"{words(noun)} ({count})" for noun, count in sorted(counts.items()))
+        kinds = ", ".join(plural(count, words(noun)) for noun, count in sorted(counts.items()))
         effects = [
             Effect(
                 "Their id, references, descriptions, metadata, card details and the notes on their "

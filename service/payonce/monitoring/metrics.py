@@ -192,7 +192,7 @@ async def render_metrics(kernel: Kernel, latency: Latency, merchant: Merchant) -
         family.add_metric([merchant_id], value)
         return family
 
-    by_kind = GaugeMetricFamily("payonce_open_cases", "By kind.", labels=["merchant", "kind"])
+    by_kind = GaugeMetricFamily("payonce_open_cases", "Open cases, by kind.", labels=["merchant", "kind"])
     for kind in sorted({*CaseKind, *cases}):
         by_kind.add_metric([merchant_id, kind], cases[kind].count if kind in cases else 0)
     clearing = SummaryMetricFamily(
@@ -211,14 +211,14 @@ async def render_metrics(kernel: Kernel, latency: Latency, merchant: Merchant) -
     metrics = [
         gauge("unexplained_charges", unexplained, "Open cases about a duplicate or stray charge."),
         gauge("unknown_operations", unknown.count, "Payments with a call of unknown outcome."),
-        gauge("unknown_operation_age_seconds", age(unknown.oldest_at), "Of the oldest of those."),
+        gauge("unknown_operation_age_seconds", age(unknown.oldest_at), "Of the oldest such call."),
         gauge("webhook_lag_seconds", lag.mean / SECOND, "Event to state; mean over 5 minutes."),
         gauge("webhook_lag_max_seconds", lag.longest / SECOND, "The longest in 5 minutes."),
         by_kind,
         gauge("open_case_age_seconds", oldest_case, "Of the oldest open case."),
         clearing,
         gauge("outbox_backlog", backlog.count, "Events that an endpoint has yet to accept."),
-        gauge("outbox_age_seconds", age(backlog.oldest_at), "Of the oldest of those."),
+        gauge("outbox_age_seconds", age(backlog.oldest_at), "Of the backlog's oldest event."),
         by_state,
         gauge("recovery_lost_seconds", lost / SECOND, "The span that a restore may have lost."),
         *await account_metrics(database, merchant, now),

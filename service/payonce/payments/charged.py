@@ -76,6 +76,14 @@ class ChargeSummary(NamedTuple):
     has_given_back: bool
 
     @property
+    def reassurance(self) -> str:
+        """Or "charged twice" would read as a double charge, where there were two purchases."""
+        if self.look_alikes or self.extras or self.purchases < 2:
+            return ""
+        no = "Of what they have not had back, no" if self.has_given_back else "No"
+        return f"{no} two of their charges look alike."
+
+    @property
     def flagged(self) -> set[str]:
         """The ids of payments."""
         return {each.payment_id or each.id for pair in self.look_alikes for each in pair}

@@ -60,7 +60,7 @@ def test_a_day_is_fetched_proved_closed_and_exported_from_its_page(world, monkey
     assert steps(person)[:5] == [*["Done"] * 4, "To do"]
 
     review = person.review(DAY, "close")
-    assert "Fixes USD at $50.00 captured and $50.00 net." in text_of(review)
+    assert "Locks USD at $50.00 captured and $50.00 net." in text_of(review)
     assert ("Still to do" in review.text, world.items("/books/locks")) == (False, [])
     assert f"The books are closed through {FIRST}." in text_of(person.send(review))
     assert [lock["name"] for lock in world.items("/books/locks")] == ["Zoë"]

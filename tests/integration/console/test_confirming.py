@@ -203,7 +203,7 @@ def test_a_part_capture_is_shown_as_what_was_captured(world):
 
     said = person.read(page_of(payment))
 
-    assert "$400.00 USD, of a hold of $640.00" in said
+    assert "$400.00 USD of a hold of $640.00" in said
     assert "The customer was charged $400.00" in said
     assert "The customer was refunded $1.00" in said
 

@@ -9,11 +9,12 @@ from payonce.db import sqlite
 from payonce.db.sqlite import connect
 from payonce.payments import charged, daily_sums, queries
 from payonce.web.console.diagram import draw
-from payonce.web.console.formats import money
+from payonce.web.console.formats import money, plural
 from payonce_model.core.money import EXPONENTS, Money
 from payonce_model.lifecycles import PAYMENT
-from tests.support import shopping
+from tests.support import shopping, subscribing
 from tests.support.console import bounced_refund, signed_in
+from tests.support.paying import new_link
 from tests.support.receivers import StubNetwork, answering
 
 
@@ -24,6 +25,11 @@ def test_amounts_keep_every_digit_that_iso_4217_gives_them():
     for code in EXPONENTS:
         digits = re.search(r"\d[\d,.]*$", money(10**18 + 1, code))[0]
         assert digits.replace(",", "") == Money(10**18 + 1, code).major
+
+
+def test_a_count_has_its_plural():
+    counts = [plural(1, "wallet entry"), plural(2, "wallet entry"), plural(1000, "day")]
+    assert counts == ["1 wallet entry", "2 wallet entries", "1,000 days"]
 
 
 @pytest.mark.each_database
@@ -101,6 +107,8 @@ def test_declines_and_purchases_on_other_days_are_no_look_alikes(world):
     world.jump(25 * 3600)
     world.pay(1000, customer_id="c")
     assert "No two of their charges look alike." in signed_in(world).read("/customer", id="c")
+    latest = world.items("/payments")[0]["id"]
+    assert "No two of their charges look alike." in signed_in(world).read(f"/payments/{latest}")
 
 
 def test_the_timeline_and_the_diagram_tell_what_happened(world):
@@ -228,3 +236,23 @@ def test_no_page_reads_all_of_a_growing_table(world, monkeypatch):
                     # Walking in order is bounded only if every row that it meets is wanted.
                     filters = set(re.findall(r"\w+\.(\w+) (?:=|IN)", sql)) - {"merchant_id"}
                     assert not filters, (step, sql)
+
+
+@pytest.mark.parametrize(
+    ("currency", "heading"), [("USD", "$12.50 USD"), ("KWD", "KWD 1.250"), ("CHF", "CHF 12.50")]
+)
+def test_a_heading_names_its_currency_once(world, currency, heading):
+    money_in = {"amount": 1250, "currency": currency}
+    order = shopping.order(world, shopping.product(world, 1250, currency=currency))
+    person = signed_in(world)
+
+    for path in (
+        f"/payments/{world.pay(**money_in)['id']}",
+        f"/commerce/orders/{order['id']}",
+        f"/commerce/wallets/{shopping.wallet(world, **money_in)['id']}",
+        f"/commerce/subscriptions/{subscribing.subscribe(world, **money_in)['id']}",
+        f"/commerce/payment_links/{new_link(world, **money_in)['id']}",
+    ):
+        markup = re.search(r"<h1.*</h1>", person.get(path).text, re.S)[0]
+        shown = " ".join(re.sub("<[^>]+>", " ", markup).split())
+        assert (shown.startswith(heading), shown.count(currency)) == (True, 1), path

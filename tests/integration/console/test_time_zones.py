@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from tests.support import shopping, subscribing
+from tests.support.closing import FIRST, close, days, go_to, pull
 from tests.support.console import bounced_refund, signed_in, text_of
 from tests.support.paying import new_link
 
@@ -38,3 +39,19 @@ def test_each_time_is_local_and_names_its_zone(make_world, zone, name):
                 assert f"{datetime.fromisoformat(at).astimezone(ZoneInfo(zone)):%Y, %T}" in shown
         # A subscription bills by a time zone of its own.
         assert "subscriptions/" in path or not re.search(r"UTC(?!\+)", text_of(page)), path
+
+
+def test_the_report_gives_its_times_in_the_merchants_zone(make_world):
+    world = make_world(time_zone="Asia/Tokyo")
+    world.pay()
+    go_to(world, "2027-01-15T16:30Z")
+    pull(world, **days(FIRST))
+    close(world, FIRST, name="Zoë").raise_for_status()
+
+    exported = world.get("/report.csv", **days(FIRST)).text
+    page = signed_in(world).read("/report", **days(FIRST, "2027-01-16"))
+
+    for said in ("at 2027-01-16 01:30 JST.", "at 2027-01-16 01:30 JST, and", "read 2027-01-16 01:30"):
+        assert said in exported
+    assert "No complete listing covers the time from 2027-01-16T00:00:00+09:00" in page
+    assert "UTC" not in exported + page

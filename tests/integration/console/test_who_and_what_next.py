@@ -50,7 +50,7 @@ def test_an_outdated_close_makes_one_report_for_its_check_and_its_new_review(sho
     again = ada.send(review, agreed="of an earlier review")
 
     assert (again.status_code, is_review(again), len(reports)) == (409, True, 1)
-    assert f"Closed through {day} by Console, Ada" in text_of(ada.send(again))
+    assert f"Closed through {day} by Ada · Console," in text_of(ada.send(again))
 
 
 def test_a_refused_erasure_links_each_obstacle_and_says_what_to_do(shop):

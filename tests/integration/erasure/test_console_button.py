@@ -16,7 +16,7 @@ def test_it_says_what_goes_asks_once_and_leads_to_the_tombstone(shop):
     admin = signed_in(shop)
 
     review = admin.open(PAGE, "erase")
-    assert "payment (1), payment method (1)" in text_of(review)
+    assert "1 payment, 1 payment method" in text_of(review)
     assert shop.reload(paid)["customer_id"] == ADA
     done = text_of(admin.send(review))
 
@@ -43,5 +43,5 @@ def test_a_payment_since_the_review_makes_it_ask_again(shop):
     review = admin.open(PAGE, "erase")
     shop.pay(customer_id=ADA)
 
-    assert "payment (2)" in text_of(admin.send(review))
+    assert "2 payments" in text_of(admin.send(review))
     assert shop.reload(paid)["customer_id"] == ADA

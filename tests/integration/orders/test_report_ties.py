@@ -2,6 +2,7 @@
 
 import csv
 import io
+from datetime import UTC
 
 import pytest
 
@@ -48,7 +49,7 @@ def test_each_format_ties_an_order_to_its_payment_and_payout(world):
     ]
     assert "Sales in no payout on record: 1, for 10.00 USD." in report["unproven"]
     tie = f"Sale {paid_out['id']}, payment {paid_out['payment_id']}, payout =po"
-    assert tie in as_text(decode(response.text, ClosingReport))
+    assert tie in as_text(decode(response.text, ClosingReport), UTC)
     rows = list(csv.reader(io.StringIO(world.get("/report.csv", to=cut).text)))
     assert ["USD", "sale", tie, "", "10.00"] in rows
     said = signed_in(world).read("/report?from=")

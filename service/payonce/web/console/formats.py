@@ -12,7 +12,7 @@ from jinja2 import pass_context
 from litestar.response import Stream
 
 from payonce.clock import to_instant
-from payonce.periods import in_zone
+from payonce.periods import in_zone, zone_name
 from payonce.spreadsheets import csv_lines
 from payonce.web.console.handlers import time_zone
 from payonce_model.billing import nanos
@@ -52,10 +52,8 @@ def day_in(zone: tzinfo, at: Instant) -> str:
 
 
 def time_in(zone: tzinfo, at: datetime) -> str:
-    """It names its zone, which also tells apart the two hours when the clocks go back."""
     time = in_zone(to_instant(at), zone)
-    name = f"{time:%Z}"
-    return f"{time.day} {time:%b %Y, %H:%M:%S} {name if name.isalpha() else f'UTC{name}'}"
+    return f"{time.day} {time:%b %Y, %H:%M:%S} {zone_name(time)}"
 
 
 @pass_context
@@ -108,7 +106,8 @@ def who(actor: str, key_names: dict[str, str]) -> str:
 
 
 def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    many = re.sub(r"(?<![aeiou])y$", "ie", noun) + "s"
+    return f"{number:,} {noun if number == 1 else many}"
 
 
 def times(number: int) -> str:

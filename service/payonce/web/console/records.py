@@ -71,6 +71,7 @@ _REASONS = {
     r"(by|for) \S+|for a checkout|every tender has paid|its order was paid": "",
     r"an? (order|payment) of .* was (created|requested)|nothing more is owed": "",
     r"(.*) at revision (\d+)": r"\1, as of revision \2",
+    r"it is in period \d+": "its next step was scheduled",
     r"a checkout began under \S+": "the checkout began",
     r"pay_\w+ is attempt (\d+) at period (\d+), by .*": r"attempt \1 to charge period \2 began",
     r"\w+ is attempt (\d+)": r"the customer made attempt \1",
