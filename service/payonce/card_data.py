@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec import Struct
+
 from payonce.errors import invalid_request
 from payonce_model.payments.methods import is_browser_data
 
@@ -35,25 +37,25 @@ def _has_grouped_card_number(text: str) -> bool:
 
 _SCREENS = {
     "payment_method": _has_long_number,
-    **dict.fromkeys(
-        ("description", "metadata", "name", "note", "provider_customer_id", "reason"),
-        has_card_number,
-    ),
+    **dict.fromkeys(("description", "metadata", "name", "note", "reason"), has_card_number),
+    **dict.fromkeys(("action_result", "header", "provider_customer_id"), has_card_number),
     **dict.fromkeys(("customer_id", "reference"), _has_grouped_card_number),
 }
 
 
-def refuse_card_number(field: str, value: object) -> None:
-    """A field's name says what it holds, in every request and form."""
+def refuse_card_number(field: str, value: object, within: str = "$") -> None:
+    """A field's name says what it holds, in every request and form, and in a list's items."""
     if not value:
         return
-    if field == "fallbacks" and isinstance(value, list):
-        for each in value:
-            refuse_card_number("payment_method", each.payment_method)
+    if isinstance(value, list):
+        for place, each in enumerate(value):
+            for name in each.__struct_fields__ if isinstance(each, Struct) else ():
+                refuse_card_number(name, getattr(each, name), f"{within}.{field}[{place}]")
     elif screen := _SCREENS.get(field):
         texts = (*value, *value.values()) if isinstance(value, dict) else (value,)
         if any(isinstance(text, str) and screen(text) for text in texts):
-            raise invalid_request(f"This looks like a card number; never send one - at `$.{field}`")
+            where = f"`{within}.{field}`"
+            raise invalid_request(f"This looks like a card number; never send one - at {where}")
 
 
 def _passes_luhn(number: str) -> bool:

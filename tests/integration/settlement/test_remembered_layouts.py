@@ -65,6 +65,14 @@ def test_describing_a_header_again_replaces_its_layout_which_can_be_downloaded(w
     assert person.read(LAYOUTS).count("Main account") == 1
 
 
+def test_a_header_that_holds_a_card_number_is_not_saved(world):
+    person = signed_in(world)
+    page = sending(person, FILE.replace(b"Saldo", b"Saldo 4242 4242 4242 4242"))
+
+    assert "looks like a card number" in text_of(describing(person, page, "save"))
+    assert world.items("/events", type="layout.created") == []
+
+
 def test_a_providers_file_is_described_with_its_own_words_for_types(world):
     person = signed_in(world)
     page = sending(person, PROVIDER_CSV.encode())

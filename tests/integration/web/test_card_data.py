@@ -25,6 +25,19 @@ def test_a_card_number_is_refused_and_neither_stored_nor_echoed(world, fields):
     assert "4242" not in response.text
 
 
+@pytest.mark.parametrize("field", ["payment_method", "provider_customer_id"])
+@pytest.mark.parametrize("path", ["/payments", "/orders/ord_1/checkout"])
+def test_a_card_number_in_any_fallback_is_refused(world, path, field):
+    fallbacks = [{"provider_account": "b"}, {"provider_account": "c", field: GROUPED}]
+    body = world.payment_body() if path == "/payments" else {"approval_id": "apr_1"}
+
+    response = world.post(path, body | {"fallbacks": fallbacks})
+
+    assert (response.status_code, world.items("/payments")) == (400, [])
+    assert f"card number; never send one - at `$.fallbacks[1].{field}`" in response.text
+    assert "4242" not in response.text
+
+
 def test_other_long_numbers_are_kept(world):
     numbers = ["4242424242424241", "1800000000000", "42424242-4242-4242-4242-424242424242"]
     metadata = {str(place): number for place, number in enumerate(numbers)}
@@ -40,6 +53,8 @@ def test_other_long_numbers_are_kept(world):
         ("/endpoints", {"url": "https://shop.example", "description": "4242424242424242"}),
         ("/cases/case_1/resolve", {"name": "Ada", "note": "Paid to 4242424242424242"}),
         ("/orders/ord_1/cancellations", {"reason": GROUPED}),
+        ("/payments/pay_1/confirm", {"action_result": GROUPED}),
+        ("/payment-methods/mth_1/confirm", {"action_result": GROUPED}),
     ],
 )
 def test_every_route_refuses_a_card_number(world, path, body):
