@@ -10,6 +10,7 @@ import json
 import secrets
 import signal
 import tempfile
+from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from statistics import median
@@ -17,10 +18,11 @@ from statistics import median
 import psutil
 
 from tests.benchmarks.jobs import CONNECTIONS, JOBS, Merchant
-from tests.benchmarks.load import serving, wrk
+from tests.benchmarks.load import read, serving, wrk
 from tests.support.postgres import Cluster
 
 ROUNDS = 3
+PAID = "SELECT count(*) FROM payments WHERE state = 'succeeded'"
 
 
 def seconds_used(server):
@@ -47,6 +49,13 @@ def deployed(job, folder, database, script):
         yield stack.enter_context(serving(folder, script, **settings)), provider
 
 
+def check_exchanges(job, merchant, count):
+    """The target rests on these counts. Rounding leaves out the few calls of a server's start."""
+    counted = round(len(merchant.provider.calls) / count), merchant.webhooks_sent / count
+    assert counted == job.exchanges, Counter(call.name for call in merchant.provider.calls)
+    assert read(merchant.server, PAID)[0][0] == count
+
+
 async def measure(job, server, provider, bare, times, *, profiles):
     """The median round's seconds for one job, and for one bare request."""
     async with Merchant(server, provider) as merchant:
@@ -60,6 +69,8 @@ async def measure(job, server, provider, bare, times, *, profiles):
             await merchant.repeat(job.run, given[number * times :][:times])
             await merchant.until_idle()
             rounds.append(((seconds_used(server) - before) / times, reference))
+        if job.exchanges:
+            check_exchanges(job, merchant, (ROUNDS + 1) * times)
     middle = median(cost / reference for cost, reference in rounds[1:])
     return next(each for each in rounds[1:] if each[0] / each[1] == middle)
 
@@ -87,7 +98,7 @@ def run(scratch, names=(), databases=("sqlite", "postgresql"), scale=1.0, *, pro
                 ratio = cost / reference
                 verdict = ""
                 if job.target and database == "sqlite":
-                    verdict = f"{'met' if ratio <= job.target else 'MISSED'}: {job.target}"
+                    verdict = f"{'met' if ratio <= job.target else 'MISSED'}: {job.target:.3g}"
                 figures = f"{ratio:>6.1f}  {1e6 * cost:>6.0f} µs against {1e6 * reference:.0f}"
                 print(f"{job.title:<52}{database:<11}{figures}  {verdict}", flush=True)
                 if profiles:

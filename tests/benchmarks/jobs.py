@@ -4,15 +4,19 @@ import asyncio
 import json
 import random
 import uuid
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 import aiohttp
 import httpx
 
 from payonce.client import AsyncClient
 from tests.benchmarks.load import read
+from tests.support.adyen_double.double import AdyenDouble
 from tests.support.console import fields_of, form_in, text_of
+from tests.support.paypal_double.double import PayPalDouble
 from tests.support.stripe_double.double import StripeDouble
 
 CONNECTIONS = 16
@@ -25,6 +29,8 @@ class Merchant:
     def __init__(self, server, provider):
         self.server, self.provider = server, provider
         self.random = random.Random()
+        self.webhooks_sent = 0
+        self._unsent = defaultdict(list)
 
     async def __aenter__(self):
         headers = {"Authorization": self.server.client.headers["Authorization"]}
@@ -50,6 +56,16 @@ class Merchant:
     async def post(self, path, **body):
         key = {"Idempotency-Key": str(uuid.uuid4())}
         return json.loads(await self.send("POST", path, json.dumps(body), key))
+
+    async def send_webhook(self, body, headers=None):
+        self.webhooks_sent += 1
+        await self.send("POST", "/webhooks/provider", body, headers)
+
+    def events_of(self, payment, new_events, owner_of):
+        """Only its own, so that no webhook overtakes the answer to another payment's call."""
+        for event in new_events:
+            self._unsent[owner_of(event)].append(event)
+        return self._unsent.pop(payment["id"])
 
     async def open(self, path, **query):
         return (await self.browser.get(path, params=query)).raise_for_status()
@@ -84,12 +100,12 @@ async def nothing(merchant, count):
     return [None] * count
 
 
-async def pay(merchant, _=None, **way):
+async def pay(merchant, _=None, state="succeeded", **way):
     fields = {"customer_id": merchant.customer(), "reference": f"order-{uuid.uuid4().hex[:10]}"}
     paid = await merchant.post(
         "/payments", amount=merchant.amount(), currency="USD", **fields, **way
     )
-    assert paid["state"] == "succeeded", paid
+    assert paid["state"] == state, paid
     return paid
 
 
@@ -103,11 +119,31 @@ async def pay_at_stripe(merchant, _):
     await pay(merchant, payment_method="pm_card_visa")
     stripe = merchant.provider
     for event in stripe.new_events():
-        await merchant.send("POST", "/webhooks/provider", *stripe.signed(event))
+        await merchant.send_webhook(*stripe.signed(event))
         if event["type"] == "charge.succeeded":
             # The double has the fee at once, and so does not announce it as Stripe would.
             updated = event | {"id": f"{event['id']}u", "type": "charge.updated"}
-            await merchant.send("POST", "/webhooks/provider", *stripe.signed(updated))
+            await merchant.send_webhook(*stripe.signed(updated))
+
+
+async def pay_at_adyen(merchant, _):
+    adyen = merchant.provider
+    payment = await pay(merchant, state="processing", payment_method=adyen.drop_in())
+    for item in merchant.events_of(payment, adyen.new_items(), itemgetter("merchantReference")):
+        await merchant.send_webhook(adyen.signed(item))
+
+
+async def pay_at_paypal(merchant, _):
+    def invoice_of(event):
+        return event["resource"].get("purchase_units", [event["resource"]])[0]["invoice_id"]
+
+    paypal, way = merchant.provider, {"payment_method": "paypal", "return_url": "https://a.example"}
+    payment = await pay(merchant, state="requires_action", **way)
+    with paypal.lock:
+        paypal.orders.approve(payment["provider_charge_id"])
+    await merchant.post(f"/payments/{payment['id']}/confirm")
+    for event in merchant.events_of(payment, paypal.new_events(), invoice_of):
+        await merchant.send_webhook(*paypal.signed(event))
 
 
 async def products(merchant, count):
@@ -212,17 +248,21 @@ class Job:
     times: int = 400
     provider: Callable | None = None
     settings: dict = field(default_factory=dict)
+    # The calls that it makes to its provider, and the webhooks that it takes. Each run counts them.
+    exchanges: tuple[int, int] | None = None
+
+
+def at_provider(name, title, run, provider, *, calls, webhooks):
+    """Stripe's six exchanges may cost 28 bare requests, and another's as much for each."""
+    title, target = f"{title}: {calls} calls, {webhooks} webhooks", 28 * (calls + webhooks) / 6
+    return Job(name, title, target, run, provider=provider, exchanges=(calls, webhooks))
 
 
 QUIET = {"sandbox_webhooks": "off"}
 JOBS = [
-    Job(
-        "stripe",
-        "A Stripe payment, with its four webhooks",
-        28,
-        pay_at_stripe,
-        provider=StripeDouble,
-    ),
+    at_provider("stripe", "A Stripe payment", pay_at_stripe, StripeDouble, calls=2, webhooks=4),
+    at_provider("adyen", "An Adyen payment", pay_at_adyen, AdyenDouble, calls=2, webhooks=2),
+    at_provider("paypal", "A PayPal payment", pay_at_paypal, PayPalDouble, calls=9, webhooks=3),
     Job("sandbox", "A sandbox payment, with its webhook", None, pay),
     Job("quiet", "A sandbox payment, with webhooks off", None, pay, settings=QUIET),
     Job("order", "An order, its approval and checkout", 22, check_out, products),

@@ -136,7 +136,7 @@ class PayPalDouble:
         self.tokens = {}  # each with the time at which it expires
         self._results = {}
         self._planned = defaultdict(deque)
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
         self._events_taken = 0
 
     def __enter__(self):
@@ -175,7 +175,7 @@ class PayPalDouble:
 
     def catch_up(self):
         """Lets late and slow requests take effect, and returns the replies that nobody heard."""
-        with self._lock:
+        with self.lock:
             delayed, self.delayed = self.delayed, []
             return [finish() for finish in delayed]
 
@@ -268,7 +268,7 @@ class PayPalDouble:
         return Reply(200 if is_ok else 201, body)
 
     def _answer(self, method, target, headers, body):
-        with self._lock:
+        with self.lock:
             try:
                 call = self._read_call(method, target, headers, body)
                 self.calls.append(call)
