@@ -12,6 +12,7 @@ from payonce.kernel.stores import Store, Versioned
 from payonce.payments.search import (
     AMOUNT,
     CARD,
+    FAILOVER,
     PROVIDER_ID,
     Searchable,
     amount_term,
@@ -45,7 +46,9 @@ def searchable_record(record: Record) -> Searchable:
             return Searchable(record.customer_id, *texts)
         case PaymentLink():
             texts = record.reference, record.description, record.metadata
-            return Searchable(record.customer_id, *texts)
+            # Each has its number, since a link can make the same move twice.
+            moves = (("", *route, str(number)) for number, route in enumerate(record.failovers))
+            return Searchable(record.customer_id, *texts, tuple(map(FAILOVER.join, moves)))
         case WalletEntry():
             return Searchable(reference=record.reference)
         case SavedMethod(details=details) if details and details.last4:

@@ -28,7 +28,7 @@ from payonce_model.core.calls import CaptureMode
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.draft import Draft, Work
 from payonce_model.core.money import Money
-from payonce_model.core.records import Record
+from payonce_model.core.records import AuditType, Record
 from payonce_model.core.refusals import Invalid, Refusal, illegal
 from payonce_model.core.time import DAY, Instant
 from payonce_model.lifecycles.payment import REQUIRES_ACTION
@@ -171,8 +171,12 @@ def submit(draft: Draft, link_id: str, form: Submission, calendar: Calendar) -> 
 
 
 def _begin(draft: Draft, link: PaymentLink, attempt_id: str) -> PaymentLink:
-    reason = f"{attempt_id} is attempt {link.attempts}"
-    return draft.revise(link, reason, "attempt_started", open_attempt_id=attempt_id, due_at=None)
+    tried = draft.policy.account.name
+    if link.has_just_failed and (left := link.failed_accounts[-1]) != tried:
+        draft.note(link, AuditType.FAILED_OVER, f"the account {left} failed, so {tried} is tried")
+        link = replace(link, failovers=(*link.failovers, (left, tried)))
+    begun = replace(link, open_attempt_id=attempt_id, due_at=None, has_just_failed=False)
+    return draft.revise(begun, f"{attempt_id} is attempt {link.attempts}", "attempt_started")
 
 
 def check(draft: Draft, link_id: str, action_result: str | None = None) -> SavedMethod | None:
@@ -257,7 +261,7 @@ def _fail(draft: Draft, link: PaymentLink, why: str | None, account: str) -> Pay
 
 def _with_failed(link: PaymentLink, account: str) -> PaymentLink:
     earlier = (each for each in link.failed_accounts if each != account)
-    return replace(link, failed_accounts=(*earlier, account))
+    return replace(link, failed_accounts=(*earlier, account), has_just_failed=True)
 
 
 # Ending one.

@@ -68,6 +68,10 @@ class PaymentLink(Record):
     open_attempt_id: str | None = None
     # Those that have met an outage or a technical refusal here, the latest last.
     failed_accounts: tuple[str, ...] = ()
+    # No attempt has begun since the latest of them failed.
+    has_just_failed: bool = False
+    # Each attempt that then went to another account: the one left, and the one tried.
+    failovers: tuple[tuple[str, str], ...] = ()
     # The rest are of the latest attempt.
     attempted_at: Instant | None = None
     checks: int = 0

@@ -1,5 +1,6 @@
 """The metrics of each of a merchant's provider accounts."""
 
+from collections import Counter
 from collections.abc import Callable
 from itertools import permutations
 
@@ -8,6 +9,7 @@ from sqlalchemy import func, select
 
 from payonce.db.port import Database
 from payonce.db.schema import search_terms
+from payonce.indexing import RECORD
 from payonce.kernel.merchants import Merchant
 from payonce.payments.search import FAILOVER
 from payonce_model.core.time import SECOND, Instant
@@ -15,11 +17,14 @@ from payonce_model.core.time import SECOND, Instant
 
 async def count_failovers(database: Database, merchant_id: str) -> dict[tuple[str, ...], int]:
     """By the account left and the account tried. It reads one index entry for each failover."""
-    term = search_terms.c.term
-    is_failover = (term > FAILOVER) & (term < chr(ord(FAILOVER) + 1))
-    query = select(term, func.count()).where(search_terms.c.merchant_id == merchant_id, is_failover)
-    rows = await database.query(query.group_by(term))
-    return {tuple(row[0].split(FAILOVER)[1:]): row[1] for row in rows}
+    term, is_ours = search_terms.c.term, search_terms.c.merchant_id == merchant_id
+    counts: dict[tuple[str, ...], int] = Counter()
+    for prefix in ("", RECORD):  # of payments, and of links
+        is_failover = (term > prefix + FAILOVER) & (term < prefix + chr(ord(FAILOVER) + 1))
+        query = select(term, func.count()).where(is_ours, is_failover).group_by(term)
+        for row in await database.query(query):
+            counts[tuple(row[0].split(FAILOVER)[1:3])] += row[1]
+    return dict(counts)
 
 
 async def account_metrics(database: Database, merchant: Merchant, now: Instant) -> list[Metric]:
@@ -34,7 +39,7 @@ async def account_metrics(database: Database, merchant: Merchant, now: Instant) 
 
     failovers = CounterMetricFamily(
         "payonce_failovers",
-        "Moves of a payment to another account.",
+        "Moves of a payment or a link to another account.",
         labels=["merchant", "from_account", "to_account"],
     )
     # Each series starts at zero, or Prometheus would miss its first increase.

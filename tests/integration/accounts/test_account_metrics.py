@@ -4,6 +4,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.accounts import way
 from tests.support.console import signed_in
+from tests.support.paying import DECLINES, Tab, new_link
 
 DOWN = "pm_sandbox_down"
 
@@ -32,6 +33,20 @@ def test_failovers_are_counted_across_a_restart_and_an_outage_shows_while_it_las
     both.crash()
     both.start()
     assert series(both, "failovers_total") == {("default", "backup"): 2, ("backup", "default"): 1}
+
+
+def test_a_links_moves_are_failovers_and_its_declines_are_not(both):
+    link = new_link(both)
+    tab = Tab(both, link)
+    for token in (DOWN, DOWN, DOWN, DECLINES, DECLINES):
+        tab.pay(token)
+    both.pay(**way("down"), fallbacks=[way("normal", "default")])
+
+    assert series(both, "failovers_total") == {("default", "backup"): 2, ("backup", "default"): 2}
+    trail = both.items(f"/payment-links/{link['id']}/events")
+    moves = [each["reason"] for each in trail if each["type"] == "failed_over"]
+    assert len(moves) == 3
+    assert moves[0][1:] in signed_in(both).read(f"/commerce/payment_links/{link['id']}")
 
 
 def test_each_account_has_its_own_gate_and_clock(both):

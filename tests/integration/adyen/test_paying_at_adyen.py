@@ -230,6 +230,30 @@ def test_a_bank_redirect_is_never_sent_as_a_hold(shop, adyen):
     assert adyen.calls == []
 
 
+def test_a_bank_redirect_with_no_way_back_is_refused(shop):
+    response = shop.post("/payments", shop.payment_body(payment_method=IDEAL))
+
+    assert (response.status_code, shop.items("/payments")) == (400, [])
+    assert "`return_url`" in response.json()["detail"]
+
+
+def test_a_token_without_its_shopper_is_no_fault_of_the_account(shop, adyen):
+    """Such as another provider's token, once Adyen is the preferred account."""
+    assert shop.pay(1000, "pm_card_visa")["failure_reason"] == "invalid_payment_method"
+    assert (adyen.calls, shop.items("/cases")) == ([], [])
+
+    token = adyen.books.store("ada")
+    assert shop.paid(payment_method=token, provider_customer_id="ada")["state"] == "succeeded"
+
+
+@pytest.mark.xfail(strict=True, reason="the entry is written before the amount is filled in")
+def test_the_trail_gives_the_amount_that_a_webhook_says_was_captured(shop):
+    trail = shop.items(f"/payments/{shop.paid()['id']}/events")
+
+    heard = [each["reason"] for each in trail if each["type"] == "webhook_received"]
+    assert heard[-1].endswith(" of 10.00 USD is captured")
+
+
 def test_amounts_are_written_in_adyens_own_units(shop, adyen):
     for currency, amount, sent in [
         ("ISK", 1500, 150_000),

@@ -128,6 +128,9 @@ class AdyenProvider(AdyenVault):
                 f"{', '.join(payments.BANK_REDIRECTS)}."
             )
 
+    def needs_return_url(self, payment_method: str | None) -> bool:
+        return not payments.can_hold(payment_method)
+
     def check_customer(self, provider_customer_id: str | None) -> None:
         if len(provider_customer_id or "") < 3:
             raise invalid_request(
@@ -194,6 +197,11 @@ class AdyenProvider(AdyenVault):
         if len(request.return_url or "") > payments.MAX_RETURN_URL:
             limit = f"Adyen takes a return URL of {payments.MAX_RETURN_URL} characters at most"
             return NotProcessed(limit, rejection="invalid_return_url")
+        token = payments.read_token(request.payment_method or "")
+        if token and not (token[1] or request.provider_customer_id):
+            # Adyen would name a missing field, which passes for a fault of the whole account.
+            reason = "a storedPaymentMethodId needs its shopperReference as provider_customer_id"
+            return NotProcessed(reason, rejection="invalid_payment_method")
         reference = Reference(request.payment_id, request.capture is CaptureMode.AUTOMATIC)
         if (body := payments.parameters(request, amount, str(reference))) is None:
             reason = "only a card can be held, saved, or charged with no return URL"
