@@ -63,8 +63,7 @@ def _prorate(
     at = max(draft.now, subscription.period_starts_at or 0)
     if not subscription.period and at > draft.now:
         raise Invalid("It is paid for more than a period ahead. Change it at the period's end.")
-    if subscription.period < subscription.first_billed:
-        subscription = replace(subscription, prepaid_until_at=subscription.period_ends_at)
+    subscription = periods.noting_prepaid(subscription)
     changed = periods.changed_at(subscription, plan, at, calendar)
     unused = periods.value_left(subscription, at)
     price = round(periods.value_left(changed, at) - unused)
@@ -89,7 +88,8 @@ def resume(draft: Draft, id: str, calendar: Calendar) -> Subscription:
     subscription = replace(subscription, cancel_at=None, paused_at=None)
     if subscription.period_ends_at <= draft.now:
         # The time between is not billed, and the customer gets a whole period for a whole price.
-        anew = replace(subscription, billing_anchor_at=draft.now, is_changed=True)
+        anew = periods.noting_prepaid(subscription)
+        anew = replace(anew, billing_anchor_at=draft.now, is_changed=True)
         anew = periods.following(anew, draft.now, calendar)
         subscription = renewing.bill(draft, anew, RenewalKind.RESUMPTION, anew.plan.amount)
     subscription = renewing.move(draft, subscription, "resume", "on request")

@@ -143,3 +143,10 @@ def as_described(subscription: Subscription, description: str) -> tuple[Subscrip
         limits=AmountLimits(*limits),
     )
     return changed, renewal
+
+
+def noting_prepaid(subscription: Subscription) -> Subscription:
+    """Before a first renewal that may not start where the time that was paid ahead ends."""
+    if subscription.period < subscription.first_billed and subscription.paid_through_at:
+        return replace(subscription, prepaid_until_at=subscription.period_ends_at)
+    return subscription

@@ -56,8 +56,7 @@ def renewal_for(
 
 def _carried_on(draft: Draft, subscription: Subscription) -> Subscription:
     """A later period was charged, so any pause was over and any cancellation undone."""
-    if subscription.period < subscription.first_billed and subscription.paid_through_at:
-        subscription = replace(subscription, prepaid_until_at=subscription.period_ends_at)
+    subscription = periods.noting_prepaid(subscription)
     if subscription.cancel_at and subscription.cancel_at <= subscription.period_ends_at:
         subscription = replace(subscription, cancel_at=None)
     if not subscription.paused_at:

@@ -60,14 +60,14 @@ RULES: dict[type[Observation], Rules] = {
 
 
 def hear_webhook(editor: PaymentEditor, seen: Notice, account: str) -> Outcome:
+    if isinstance(seen, ChargeSeen) and not seen.amount:
+        seen = replace(seen, amount=editor.payment.amount)
     editor.note(AuditType.WEBHOOK_RECEIVED, str(seen))
     if isinstance(seen, FailedForNow):
         return failures.hear(editor, seen)
     if isinstance(seen, Unrecognized):
         unrecognized.report(editor, seen)
         return Outcome.CONFLICT
-    if isinstance(seen, ChargeSeen) and not seen.amount:
-        seen = replace(seen, amount=editor.payment.amount)
     if outcome := _hear_aside(editor, seen, account):
         return outcome
     if not editor.policy.traits.can_look_up:

@@ -66,7 +66,14 @@ def rule_out(editor: PaymentEditor) -> None:
 
 def heed_decline(editor: PaymentEditor, seen: ChargeSeen) -> None:
     """It counts even if we had given up on that attempt for another reason."""
-    if seen.failure_reason not in TECHNICAL_REASONS:
+    # Adyen's webhook repeats a refusal without its reason, which the answer has given.
+    is_explained = seen.failure_reason == "declined" and any(
+        each.charge_id == seen.charge_id
+        and each.failure_reason in TECHNICAL_REASONS
+        and each.failure_reason != PROVIDER_UNAVAILABLE
+        for each in editor.payment.attempts
+    )
+    if seen.failure_reason not in TECHNICAL_REASONS and not is_explained:
         rule_out(editor)
 
 

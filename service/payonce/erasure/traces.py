@@ -15,13 +15,11 @@ from payonce.db.schema import cases, customers, payments
 from payonce.db.schema import idempotency_keys as keys
 from payonce.db.schema import webhook_events as inbox
 from payonce.erasure.belongings import BATCH
+from payonce.kernel.commit import erasing_notes
 from payonce.kernel.idempotency import Caller, IdempotencyKey
 from payonce.kernel.merchants import Merchant
 from payonce.kernel.receipts import REBUILT
 from payonce_model.core.calls import ChargeSeen, Observation
-from payonce_model.core.cases import SELF
-
-ERASED_NOTE = "(erased)"
 
 _OBJECT_ID = re.compile(r"[a-z]+_[0-9a-f]{20,}")
 _NEW_KEY = inserting(keys)
@@ -124,7 +122,7 @@ async def _erase_notes(database: Database, merchant_id: str, ids: Sequence[str])
     """Returns the ids of those cases. A summary, and a note of payonce's own, name nobody."""
     found: set[str] = set()
     for column in (cases.c.payment_id, cases.c.subject):
-        theirs = cases.c.merchant_id == merchant_id, column.in_(ids), cases.c.resolved_by != SELF
-        erasing = update(cases).where(*theirs).values(note=ERASED_NOTE).returning(cases.c.id)
-        found |= {row[0] for row in await database.change(erasing)}
+        found |= {
+            row[0] for row in await database.change(erasing_notes(merchant_id, column.in_(ids)))
+        }
     return found

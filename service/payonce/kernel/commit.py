@@ -7,7 +7,7 @@ and id, then balances by id. New records keep the order of their making, which l
 from datetime import tzinfo
 from typing import Any
 
-from sqlalchemy import bindparam, or_, update
+from sqlalchemy import ClauseElement, ColumnElement, bindparam, or_, update
 
 from payonce.clock import to_datetime
 from payonce.db.port import TEXT, Statement, Write, first_open_date, inserting
@@ -21,6 +21,7 @@ from payonce_model.core.ledger import Posting
 from payonce_model.core.pools import Balance
 from payonce_model.lifecycles.case import CASE, OPEN, RESOLVED
 
+ERASED_NOTE = "(erased)"
 WAS_EXPLAINED = (cases.c.resolved_by == SELF) & or_(*(cases.c.note == each for each in PROVISIONAL))
 
 _APPEND_TO_JOURNAL = Statement(inserting(journal, "event_id"))
@@ -77,6 +78,12 @@ def writes_of(
     writes += [(_OPEN_CASE, stamp | _columns(case)) for case in change.cases]
     writes += [_resolving(merchant_id, each, change.now) for each in change.resolutions]
     return writes
+
+
+def erasing_notes(merchant_id: str, chosen: ColumnElement[bool]) -> ClauseElement:
+    """Of the cases that a person resolved. It returns their ids."""
+    theirs = cases.c.merchant_id == merchant_id, chosen, cases.c.resolved_by != SELF
+    return update(cases).where(*theirs).values(note=ERASED_NOTE).returning(cases.c.id)
 
 
 def _columns(effect: Posting | Case) -> dict[str, Any]:

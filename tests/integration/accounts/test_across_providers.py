@@ -50,7 +50,6 @@ def test_requests_that_arrive_after_the_failover_take_nothing_and_hold_nothing(s
     assert (providers.holds(), shop.items("/cases")) == ([], [])
 
 
-@pytest.mark.xfail(strict=True, reason="the webhook has no reason, and counts as the bank's say")
 def test_adyens_webhook_of_a_technical_refusal_does_not_bar_the_third_account(shop):
     providers = shop.providers
     providers.stripe.fail("intent.confirm", stripe_faults.lost, times=10)

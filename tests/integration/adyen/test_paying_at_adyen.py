@@ -246,7 +246,6 @@ def test_a_token_without_its_shopper_is_no_fault_of_the_account(shop, adyen):
     assert shop.paid(payment_method=token, provider_customer_id="ada")["state"] == "succeeded"
 
 
-@pytest.mark.xfail(strict=True, reason="the entry is written before the amount is filled in")
 def test_the_trail_gives_the_amount_that_a_webhook_says_was_captured(shop):
     trail = shop.items(f"/payments/{shop.paid()['id']}/events")
 

@@ -11,7 +11,7 @@ from payonce.db.schema import webhook_events
 from payonce.errors import Problem
 from payonce.providers.sandbox import store
 from payonce.providers.sandbox.adapter import SandboxProvider
-from payonce.wiring import sandbox_books_path
+from payonce.storage import sandbox_books_path
 from tests.support import restoring, settlements
 from tests.support.erasing import erase, places_of
 from tests.support.shopping import made

@@ -109,7 +109,7 @@ def test_metrics_and_logs_from_two_real_workers(tmp_path):
 
     paid = "\n".join(line for line in text.splitlines() if 'route="/payments"' in line)
     assert figures(paid)["request_seconds_count"] == 24
-    log = server.output[server.output.index("/schema\n") :].splitlines()[1:]
+    log = server.output[server.output.index("/console\n") :].splitlines()[1:]
     lines = [line for line in map(json.loads, log) if line["event"] == "request"]
     assert {(line["request_id"], line["payment_id"]) for line in lines} == {
         (response.headers["X-Request-Id"], response.json()["id"]) for response in responses

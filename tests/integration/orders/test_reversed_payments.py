@@ -52,7 +52,7 @@ def test_an_order_whose_payment_went_back_shows_it_and_does_not_ship(shop, way, 
     told = shop.items("/events", object_id=paid["id"])[0]["data"]
     assert told["amount_repaid"] == now(shop, paid, "amount_repaid") == 1000 - credit
     page = signed_in(shop).read(f"/commerce/orders/{paid['id']}")
-    assert f"{(1000 - credit) // 100}.00 repaid" in page
+    assert f"{(1000 - credit) // 100}.00 went back" in page
     assert "This order cannot ship" in page
 
     refunds = shop.items("/refunds")

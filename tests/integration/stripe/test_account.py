@@ -65,14 +65,14 @@ def test_a_new_key_of_the_same_account_is_accepted_and_a_restart_asks_nothing(sh
     assert len(stripe.received("account.retrieve")) == 1
 
 
-def test_a_wrong_key_that_could_not_be_checked_at_start_moves_no_money(shop, stripe):
+def test_a_wrong_key_that_could_not_be_checked_at_start_moves_no_money(shop, stranger):
     shop.pay()
-    stripe.api_key, stripe.books.account["id"] = "sk_test_other", "acct_stranger"
-    restart(shop, **stripe.settings)
+    stranger.api_key = "sk_test_other"
+    restart(shop, **stranger.settings)
     payments = [shop.pay(), shop.pay()]
 
     assert {payment["failure_reason"] for payment in payments} == {"provider_unavailable"}
-    assert shop.taken() == [1000]
+    assert stranger.received("intent.create") == []
     assert sorted(shop.cases()) == ["cannot_catch_up", "provider_account"]
 
 

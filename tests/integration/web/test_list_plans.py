@@ -38,7 +38,9 @@ def test_each_list_and_each_search_by_an_id_uses_an_index(world, monkeypatch):
         for path in LISTS:
             for query in searches(path):
                 asked.clear()
-                world.get(path, **query).raise_for_status()
+                # A run is looked up before its cases are.
+                expected = 404 if (path, query) == ("/cases", {"run_id": "x"}) else 200
+                assert world.get(path, **query).status_code == expected
                 walk = r"SCAN (?!CONSTANT|\(subquery)|.*AUTOMATIC|.*\(merchant_id=\?\)"
                 walk += r"|.*\(merchant_id=\? AND (kind=\? AND )?position" if query else ""
                 walks += [

@@ -25,9 +25,8 @@ class Meter(Day):
         self.witness = Oracle(self, reached)
         self._numbers = Counter()
         self._requests = []
-        self.instances, self.is_trusting = {}, {}
-        for name in SKEWS:
-            self._boot(name, is_trusting=True)
+        self.is_trusting = dict.fromkeys(SKEWS, True)
+        self.instances = {name: self.start(name) for name in SKEWS}
 
     def close(self):
         for instance in self.instances.values():
@@ -37,13 +36,12 @@ class Meter(Day):
         self.loop.close()
 
     def crash(self, name, is_trusting=True):
-        super().crash(name)
-        self._boot(name, is_trusting)
-
-    def _boot(self, name, is_trusting):
-        settings = {"PAYONCE_CATALOG_KEYS": TRUSTED if is_trusting else ""}
-        self.instances[name] = Instance(name, self, SKEWS[name], settings)
         self.is_trusting[name] = is_trusting
+        super().crash(name)
+
+    def start(self, name):
+        settings = {"PAYONCE_CATALOG_KEYS": TRUSTED if self.is_trusting[name] else ""}
+        return Instance(name, self, SKEWS[name], settings)
 
     def work(self, via):
         self.instances[via].start("worker", self.instances[via].timers.run_once())

@@ -69,10 +69,12 @@ class Shop(Simulation):
             self.open_gate(0)
 
     def ask(self, path, **body):
-        """For a request that calls no provider. Returns its record, or None if it is refused."""
+        """For a request that calls no provider. Returns its record, or None if it is refused,
+        or waits behind another that is writing the same record.
+        """
         sent = self.begin("A", path, **body)
         self.carry(sent, "read", "commit", "committed")
-        return self.shelves.records.get(sent.told.object_id)
+        return sent.told and self.shelves.records.get(sent.told.object_id)
 
     def resolve(self, via, case_id, paid_elsewhere=False):
         body = {"name": "finance", "note": "looked into", "paid_elsewhere": paid_elsewhere}

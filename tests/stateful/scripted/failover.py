@@ -236,16 +236,14 @@ def accounts_have_events_of_one_id(s):
 @scene("one_step by_webhook one_step")
 def fallback_may_have_been_charged_in_the_time_lost(s):
     s.pay("deferred", fallbacks=OTHERS)
-    s.at("second").doubt_after_a_restore().then(pending_action=None)
-    _breaks_later(s.at("default"))
-    s.then(
-        told="applied", cases=STUCK, tried=f"default:{BROKEN} second:open", pending_action="cancel"
-    )
+    s.at("second").doubt_after_a_restore()
+    tried = "default:lost_in_restore second:open"
+    s.then(calls="cancel", cases=STUCK, tried=tried, pending_action="cancel")
     s.resolve(STUCK).wait(14 * DAY).then(state="failed", failure_reason="written_off", due=None)
-    s.pay("deferred", fallbacks=OTHERS[::-1]).at("third").doubt_after_a_restore()
-    s.at("second").network.can_hold = False
+    s.at("default").pay("deferred", fallbacks=OTHERS[1:])
+    s.at("second").doubt_after_a_restore().then(trail="", events="")
     _breaks_later(s.at("default"))
-    s.then(told="applied", calls="second:charge", state="succeeded", posted=PAID)
+    s.then(told="applied", calls="third:charge", state="succeeded", posted=PAID)
     s.at("second").doubt_after_a_restore().then(trail="", events="")
 
 

@@ -145,8 +145,10 @@ def capture_is_pending(s):
     s.wait(14 * DAY - 1).then(calls="look_up", due=1)
     s.wait(1).then(cases=STUCK)
     s.resolve(STUCK).then(calls="look_up", cases="", pending_action="capture")
-    s.tell_the_truth().sync()
-    s.then(calls="look_up cancel", state="failed", failure_reason="written_off")
+    s.tell_the_truth().sync().then(calls="look_up")
+    s.wait(14 * DAY).then(calls="look_up", cases=STUCK)
+    s.resolve(STUCK)
+    s.then(calls="look_up cancel", state="failed", cases="", failure_reason="written_off")
 
 
 @scene(UNFENCED)
@@ -183,7 +185,7 @@ def method_cannot_hold(s):
 
 @scene(UNFENCED)
 def customer_has_approved(s):
-    s.pay("challenged").hear(s.charge, is_approved=True)
+    s.pay("challenged").happen(s.charge, provider.approve).hear(s.charge)
     s.then(told="applied", calls="confirm capture", state="succeeded", posted=PAID)
     s.hear(s.charge, status=charges.CHALLENGED, is_approved=True).then(told="ignored_out_of_order")
     s.pay("challenged").hear(s.charge, LOST, is_approved=True)
@@ -291,11 +293,13 @@ def capture_fails_for_now(s):
     s.then(told="conflict", cases=FOR_NOW, case_summary=Saying("was never paid"))
     _fails_for_now(s).then(told="no_op")
     s.ask("refund").then(told="illegal_transition")
-    for occurred_at in (None, s.loop.now() - 5000):
-        s.hear(s.charge, occurred_at=occurred_at).then(told="no_op")
+    s.hear(s.charge, occurred_at=None).then(told="no_op")
+    # Its time is noted, and repairs nothing.
+    s.hear(s.charge, occurred_at=s.loop.now() - 5000).then(told="applied", events="")
     s.hear(s.charge, status=charges.PENDING, occurred_at=s.loop.now()).then(told="no_op")
     s.hear(s.charge, occurred_at=s.loop.now() - 4999).then(told="applied", cases="")
-    _fails_for_now(s, seconds_ago=None).hear(s.charge, occurred_at=s.loop.now()).then(told="no_op")
+    _fails_for_now(s, seconds_ago=None).hear(s.charge, occurred_at=s.loop.now())
+    s.then(told="applied", events="")
     s.resolve(FOR_NOW).then(cases="")
     s.ask("refund").then(calls="refund", state="refunded", posted="refund:100")
     _fails_for_now(s.pay()).resolve(FOR_NOW)

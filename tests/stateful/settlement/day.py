@@ -74,7 +74,10 @@ class Day:
         self.witness = Auditor(self, reached)
         self._numbers = Counter()
         self._requests, self._borrowed = [], {}
-        self.instances = {name: WithBackup(name, self) for name in "AB"}
+        self.instances = {name: self.start(name) for name in "AB"}
+
+    def start(self, name):
+        return WithBackup(name, self)
 
     def close(self):
         for instance in self.instances.values():
@@ -142,7 +145,7 @@ class Day:
         self.loop.run_ready()
         if len(self.gates.waiting) < before:
             self.witness.count("fault", "crash_at_a_commit")
-        self.instances[name] = WithBackup(name, self)
+        self.instances[name] = self.start(name)
 
     def hear_answers(self):
         ended = [request for request in self._requests if request[0].done()]

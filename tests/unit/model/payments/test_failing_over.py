@@ -355,15 +355,18 @@ def test_a_late_hold_does_not_show_that_there_was_no_failover(capture):
     assert [kind for _, kind in story.calls] == ["charge", "cancel"]
 
 
-@pytest.mark.parametrize("capture", CaptureMode)
-def test_a_rebuilt_hold_is_never_captured_if_its_fallback_may_have_paid(capture):
+@pytest.mark.parametrize(
+    ("capture", "reason"),
+    [(CaptureMode.MANUAL, "lost_in_restore"), (CaptureMode.AUTOMATIC, "provider_unavailable")],
+)
+def test_a_rebuilt_hold_is_never_captured_if_its_fallback_may_have_paid(capture, reason):
     lost = (Fallback("second", is_lost=True),)
     params = PaymentParams(1000, "USD", "c", capture=capture, fallbacks=lost)
     draft = Draft({}, NOW, together(BY_ID, BLIND))
 
     payment = rebuild(draft, "pay_1", params, ListedCharge(HELD, NOW))
 
-    assert (payment.state, payment.stop.reason) == ("processing", "lost_in_restore")
+    assert (payment.state, payment.stop.reason) == ("processing", reason)
     assert draft.call.request.kind == "cancel"
 
 

@@ -64,9 +64,9 @@ def test_a_confirm_that_the_account_may_not_make_fails_the_payment(rejection, st
 
 
 @pytest.mark.parametrize("reply", [charge("declined"), charge("captured", amount_captured=1000)])
-def test_a_late_hold_that_only_a_listing_shows_is_released_once(reply, monkeypatch):
+def test_a_late_hold_that_only_a_listing_shows_is_released_once(reply):
     market, late = Market(), ListedCharge(charge("authorized", charge_id="pi_2"), NOW)
-    monkeypatch.setattr("tests.support.market.POLICY", BY_ID)
+    market.policy = BY_ID
     market.stored[Payment, "pay_1"] = Story(reply, policy=BY_ID).payment
 
     findings = [market.do(look_at, late, NOW) for _ in range(2)]

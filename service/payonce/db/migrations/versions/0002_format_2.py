@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.exc import DBAPIError
 
-from payonce.db.migrations import personal_data
 from payonce.db.migrations.batches import Batches, Values, log
 from payonce.db.migrations.books import add_tables_of_books
+from payonce.db.migrations.personal_data import keep_earlier_methods, mark, reason_in
 from payonce.db.migrations.search_terms import add_search_index
 from payonce.db.migrations.settlement_lines import complete_lines
 from payonce.db.migrations.standing_debts import pursue_standing_debts
@@ -49,7 +49,7 @@ def upgrade() -> None:
     pursue_standing_debts(batches)
     _remove_secrets_from_replies(batches)
     _convert_records(batches)
-    personal_data.keep_earlier_methods(batches)
+    keep_earlier_methods(batches)
     _move_history_to_journal(batches)
     add_tables_of_books(format_1)
     _change_schema()
@@ -218,7 +218,7 @@ def _move_history_to_journal(batches: Batches) -> None:
     )
     # Each table is dropped once it is copied, so that SQLite can use its pages for the next.
     for table, subject in (("audit_entries", "payment_id"), ("record_entries", "object_id")):
-        reason = personal_data.reason_in(table, subject)
+        reason = reason_in(table, subject)
         entries = as_json.format(
             f"type, {reason}, to_state, from_state, nullif(object_id, {subject})"
         )
@@ -245,7 +245,7 @@ def _move_history_to_journal(batches: Batches) -> None:
 
 def _event(row: sa.Row[Any]) -> Values:
     fields: Values = _read_fields(row.data)
-    personal_data.mark(row.type, fields)
+    mark(row.type, fields)
     return row._asdict() | {"events": _to_text([[row.type, *fields.values()]])}
 
 
