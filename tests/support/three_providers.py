@@ -8,8 +8,9 @@ from tests.support.adyen_double.double import AdyenDouble
 from tests.support.paypal_double.books import value_of
 from tests.support.paypal_double.double import PayPalDouble
 from tests.support.paypal_double.orders import PAID
+from tests.support.provider_world import wait_for_sockets
 from tests.support.stripe_double.double import StripeDouble
-from tests.support.stripe_world import PAYS, wait_for_sockets
+from tests.support.stripe_world import PAYS
 from tests.support.world import World
 
 STRIPE, ADYEN, PAYPAL = "default", "adyen", "paypal"
