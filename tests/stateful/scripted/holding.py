@@ -185,7 +185,7 @@ def method_cannot_hold(s):
 
 @scene(UNFENCED)
 def customer_has_approved(s):
-    s.pay("challenged").happen(s.charge, provider.approve).hear(s.charge)
+    s.pay("challenged").happen(s.charge, provider.approve, s.network.traits).hear(s.charge)
     s.then(told="applied", calls="confirm capture", state="succeeded", posted=PAID)
     s.hear(s.charge, status=charges.CHALLENGED, is_approved=True).then(told="ignored_out_of_order")
     s.pay("challenged").hear(s.charge, LOST, is_approved=True)
