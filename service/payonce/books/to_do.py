@@ -199,7 +199,9 @@ def currency_to_do(report: CurrencyReport) -> Iterator[Task]:
         )
 
 
-def balances_to_do(checks: Sequence[BalanceCheck], accounts: Collection[str], zone: tzinfo) -> Iterator[Task]:
+def balances_to_do(
+    checks: Sequence[BalanceCheck], accounts: Collection[str], zone: tzinfo
+) -> Iterator[Task]:
     for check in filter(lambda each: each.is_faulty, checks):
         stated, ours = (Money(check.stated - n, check.currency) for n in (0, check.difference))
         yield Task(

@@ -48,8 +48,16 @@ async def account_metrics(database: Database, merchant: Merchant, now: Instant) 
         failovers.add_metric([merchant.id, *route], count)
     return [
         failovers,
-        gauge("account_down", lambda each: each.outage.is_on(now), "1 while this worker tries the account last."),
-        gauge("account_gate_closed", lambda each: not each.gate.is_open, "1 while this worker sends the account nothing."),
+        gauge(
+            "account_down",
+            lambda each: each.outage.is_on(now),
+            "1 while this worker tries the account last.",
+        ),
+        gauge(
+            "account_gate_closed",
+            lambda each: not each.gate.is_open,
+            "1 while this worker sends the account nothing.",
+        ),
         gauge(
             "clock_error_seconds",
             lambda each: each.gate.clock_error(now) / SECOND,

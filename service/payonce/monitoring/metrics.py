@@ -192,7 +192,9 @@ async def render_metrics(kernel: Kernel, latency: Latency, merchant: Merchant) -
         family.add_metric([merchant_id], value)
         return family
 
-    by_kind = GaugeMetricFamily("payonce_open_cases", "Open cases, by kind.", labels=["merchant", "kind"])
+    by_kind = GaugeMetricFamily(
+        "payonce_open_cases", "Open cases, by kind.", labels=["merchant", "kind"]
+    )
     for kind in sorted({*CaseKind, *cases}):
         by_kind.add_metric([merchant_id, kind], cases[kind].count if kind in cases else 0)
     clearing = SummaryMetricFamily(

@@ -51,7 +51,11 @@ def test_the_report_gives_its_times_in_the_merchants_zone(make_world):
     exported = world.get("/report.csv", **days(FIRST)).text
     page = signed_in(world).read("/report", **days(FIRST, "2027-01-16"))
 
-    for said in ("at 2027-01-16 01:30 JST.", "at 2027-01-16 01:30 JST, and", "read 2027-01-16 01:30"):
+    for said in (
+        "at 2027-01-16 01:30 JST.",
+        "at 2027-01-16 01:30 JST, and",
+        "read 2027-01-16 01:30",
+    ):
         assert said in exported
     assert "No complete listing covers the time from 2027-01-16T00:00:00+09:00" in page
     assert "UTC" not in exported + page
