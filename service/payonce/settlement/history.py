@@ -1,21 +1,28 @@
 """Saving a run as it goes, and reading it again."""
 
-import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractContextManager, suppress
 
-from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 
+from payonce.background import renewing
 from payonce.clock import Clock, to_datetime, to_instant
 from payonce.codec import decode, to_text
 from payonce.db.paging import Page, Window, matching, read_page, read_row
-from payonce.db.port import Conflict, Database, Row, Statement, Unavailable, inserting
+from payonce.db.port import Conflict, Database, Row, Statement, inserting
 from payonce.db.schema import reconciliation_pages as pages
 from payonce.db.schema import reconciliation_runs as runs
-from payonce.errors import Problem, found
-from payonce.settlement.results import Discrepancy, FileRead, OnProgress, Progress, Run, Watcher
+from payonce.errors import found, illegal_transition
+from payonce.settlement.results import (
+    Discrepancy,
+    FileRead,
+    OnProgress,
+    Progress,
+    Run,
+    RunFiles,
+    Watcher,
+)
 from payonce_model.core.time import SECOND, Instant
 from payonce_model.lifecycles.reconciliation_run import (
     FINISHED,
@@ -39,12 +46,6 @@ _REWRITE = Statement(
     must_change_row=True,
 )
 _ADD_PAGE = Statement(inserting(pages))
-
-
-class _Files(Struct):
-    """The little that is needed of a stored run, which can be large."""
-
-    files: list[FileRead]
 
 
 async def add(database: Database, merchant_id: str, run: Run) -> None:
@@ -78,16 +79,14 @@ async def advance(
     """A step that a person asks for. Of two who ask at once, the second is refused."""
     if not RUN.allows(trigger, run.state):
         detail = f"This run is {run.state}, and that does not allow `{trigger}`."
-        raise Problem(409, "illegal_transition", detail)
+        raise illegal_transition(detail)
     # A run that was interrupted could not say so.
     before = WORKING if run.state is INTERRUPTED else [run.state]
     run.fire(trigger)
     try:
         await save(database, merchant_id, run, clock, before)
     except Conflict:
-        raise Problem(
-            409, "illegal_transition", "Somebody else has just changed this run."
-        ) from None
+        raise illegal_transition("Somebody else has just changed this run.") from None
 
 
 def reporting(
@@ -102,21 +101,16 @@ def reporting(
     return on_progress
 
 
-@contextmanager
-def heartbeat(database: Database, merchant_id: str, run: Run, clock: Clock) -> Iterator[None]:
+def heartbeat(
+    database: Database, merchant_id: str, run: Run, clock: Clock
+) -> AbstractContextManager[None]:
     """Shows that the run is alive during a step that reports no progress, such as a look-up."""
 
     async def beat() -> None:
-        while True:
-            await asyncio.sleep(HEARTBEAT_EVERY / SECOND)
-            with suppress(Unavailable, Conflict):
-                await save(database, merchant_id, run, clock, WORKING)
+        with suppress(Conflict):
+            await save(database, merchant_id, run, clock, WORKING)
 
-    beating = asyncio.create_task(beat())
-    try:
-        yield
-    finally:
-        beating.cancel()
+    return renewing(HEARTBEAT_EVERY, beat)
 
 
 async def discard_exceptions(database: Database, merchant_id: str, run_id: str) -> None:
@@ -181,7 +175,7 @@ async def runs_in(
 
 async def standing_files(database: Database, merchant_id: str, account: str) -> list[FileRead]:
     query = select(runs.c.record).where(*_standing(merchant_id), runs.c.provider_account == account)
-    return [file for row in await database.query(query) for file in decode(row[0], _Files).files]
+    return [file for row in await database.query(query) for file in decode(row[0], RunFiles).files]
 
 
 async def standing_case_ids(database: Database, merchant_id: str) -> AsyncIterator[str | None]:

@@ -21,11 +21,11 @@ from litestar.response import Redirect, Template
 
 from payonce.clock import to_instant
 from payonce.db.paging import Window
-from payonce.errors import Problem, invalid_request
+from payonce.errors import Problem, invalid_request, refusals_as_problems
 from payonce.fields import Name
 from payonce.kernel import receipts
 from payonce.kernel.api_keys import Role
-from payonce.kernel.execute import CommandContext, Decision, Kernel
+from payonce.kernel.execute import CommandContext, Decision
 from payonce.kernel.idempotency import Reply, answer, run_once
 from payonce.kernel.receipts import KeyRecord
 from payonce.web.console.effects import Effect, effects_of
@@ -40,7 +40,7 @@ from payonce.web.console.forms import (
     new_key,
     typed_amount,
 )
-from payonce.web.console.handlers import PAGE_ROWS, ConsoleRequest, link, see_other
+from payonce.web.console.handlers import PAGE_ROWS, ConsoleRequest, kernel_of, link, see_other
 from payonce.web.console.records import TimelineEntry, plain_reason
 from payonce.web.console.sessions import requires
 from payonce_model.core.draft import Draft
@@ -97,7 +97,7 @@ class Action:
 
     def __init__(self, request: ConsoleRequest, id: str, sent: Mapping[str, str]) -> None:
         self.request, self.id, self.sent = request, id, dict(sent)
-        self.kernel: Kernel = request.app.state.service.kernel
+        self.kernel = kernel_of(request)
         self.merchant = request.user.merchant
         self.typed = {name: text for name, text in sent.items() if name not in CONTROL_FIELDS}
         self.once = sent.get("once", "").strip() or new_key()
@@ -193,13 +193,11 @@ class Action:
         trial = copy(draft)
         written = {name: copy(v) for name, v in vars(draft).items() if isinstance(v, list | dict)}
         vars(trial).update(written, loaded=draft.loaded)
-        try:
+        with refusals_as_problems():
             if isinstance(result := decision(trial), Refusal):
                 raise result
             self.kernel.kinds.let_dependents_follow(trial)
             return self.describe(trial, result)
-        except Refusal as refusal:
-            raise Problem(409, refusal.code, refusal.detail) from None
 
     def digest(self, effects: Sequence[Effect]) -> str:
         said = "\n".join(effect.text for effect in effects)
