@@ -5,7 +5,18 @@ from typing import Any
 
 from msgspec import Struct, convert
 from msgspec.structs import asdict
-from sqlalchemy import bindparam, delete, func, literal_column, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Exists,
+    bindparam,
+    case,
+    delete,
+    exists,
+    func,
+    literal_column,
+    select,
+    update,
+)
 
 from payonce.db.port import TEXT, Database, Row, Statement, Write, inserting
 from payonce.db.schema import idempotency_keys as keys
@@ -42,17 +53,27 @@ _IS_THIS_KEY = (
     keys.c.key == bindparam("this_key"),
     keys.c.scope == bindparam("this_scope"),
 )
+_DIGEST, _NO_SCOPE = bindparam("digest", type_=TEXT), literal_column(f"'{REBUILT}'")
+
+
+def _has_key(key: ColumnElement[str], scope: ColumnElement[str], *, is_bound: bool) -> Exists:
+    other = keys.alias()
+    is_it = other.c.merchant_id == bindparam("merchant"), other.c.key == key, other.c.scope == scope
+    return exists().where(*is_it, *([other.c.expires_at.is_(None)] if is_bound else []))
+
+
+_KEY, _SCOPE = bindparam("this_key", type_=TEXT), bindparam("this_scope", type_=TEXT)
+# A restore may rebuild a key that the backup has too. The one with the stored reply wins, unless
+# it holds only a refusal. Reading both and sorting them would take SQLite ten times as long.
+_IS_BY_DIGEST = _has_key(_DIGEST, _NO_SCOPE, is_bound=False) & ~_has_key(
+    _KEY, _SCOPE, is_bound=True
+)
 _FIND_KEY = Statement(
-    select(*(keys.c[name] for name in _NAMES))
-    .where(
+    select(*(keys.c[name] for name in _NAMES)).where(
         keys.c.merchant_id == bindparam("merchant"),
-        keys.c.key.in_([bindparam("this_key", type_=TEXT), bindparam("digest", type_=TEXT)]),
-        keys.c.scope.in_([bindparam("this_scope", type_=TEXT), literal_column(f"'{REBUILT}'")]),
+        keys.c.key == case((_IS_BY_DIGEST, _DIGEST), else_=_KEY),
+        keys.c.scope == case((_IS_BY_DIGEST, _NO_SCOPE), else_=_SCOPE),
     )
-    # A restore may rebuild a key that the backup has too. The one with the stored reply wins,
-    # unless it holds only a refusal.
-    .order_by(keys.c.expires_at.is_not(None), keys.c.scope.desc())
-    .limit(1)
 )
 _NEW_KEY = inserting(keys, "replays", "last_replayed_at")
 _CLAIM_KEY = Statement(
