@@ -66,9 +66,7 @@ class _IndexedStore:
         self, store: Store, table: Table, searchable: Callable[[Any], Searchable], prefix: str = ""
     ) -> None:
         self._store, self._table, self._searchable, self._prefix = store, table, searchable, prefix
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._store, name)
+        self.load, self.guards = store.load, store.guards
 
     def writes(
         self, merchant_id: str, value: Any, loaded: Versioned | None, change: Change[Any]

@@ -7,8 +7,9 @@ from functools import cache
 
 from payonce.features import KINDS
 from payonce.kernel.execute import Kernel
+from payonce.kernel.inbox import retry_kept
 from payonce.kernel.merchants import Merchants
-from payonce.kernel.scheduler import DUE_PAYMENTS, DUE_RECORDS, DUE_WEBHOOKS, Scheduler
+from payonce.kernel.scheduler import DUE_PAYMENTS, DUE_RECORDS, Scheduler, due_webhooks
 from payonce.server import create_app
 from payonce.settings import Settings, load_settings
 from payonce.wiring import Service
@@ -67,7 +68,7 @@ class Instance:
         self.merchant = simulation.run(merchants.get(MERCHANT))
         self.recovery = Scheduler(kernel, merchants, DUE_PAYMENTS)
         self.timers = Scheduler(kernel, merchants, DUE_RECORDS)
-        self.inbox = Scheduler(kernel, merchants, DUE_WEBHOOKS)
+        self.inbox = Scheduler(kernel, merchants, due_webhooks(retry_kept))
         self.app = _app(name)
         self.app.state["service"] = self._service(simulation, kernel, merchants)
 

@@ -7,7 +7,7 @@ from payonce_model.core import recovery
 from payonce_model.core.amount_limits import AmountLimits, strictest
 from payonce_model.core.draft import Draft
 from payonce_model.core.pools import Balance, Flow, Portion
-from payonce_model.core.records import derived_id
+from payonce_model.core.records import Record, derived_id
 from payonce_model.core.refusals import Invalid
 from payonce_model.lifecycles.approval import USED
 from payonce_model.orders import following, pricing, promotions, repaying, tenders, wallets
@@ -35,6 +35,7 @@ class Checkout:
 
 
 def check_out(draft: Draft, command: Checkout) -> Order:
+    draft.need(Record, [command.order_id, command.approval_id])
     order = draft.read(Order, command.order_id)
     approval = draft.read(Approval, command.approval_id)
     if approval.parent_id != order.id:

@@ -44,6 +44,8 @@ class Window:
     oldest_first: bool = False
     # Every wanted row has these, so blocks without them are passed over. The rarest goes first.
     labels: tuple[str, ...] = ()
+    # The only ones that are read, if any are named.
+    columns: tuple[str, ...] = ()
 
 
 def view_row(row: Row, view: type[View], id_prefix: str | None = None, **given: Any) -> View:
@@ -102,10 +104,10 @@ async def read_rows(
         values = given | {"merchant": merchant_id, "first": first, "last": last}
         values["limit"] = window.limit + 1 - len(rows)
         if conditions:
-            query = _page_query(table, values, oldest_first=window.oldest_first)
+            query = _page_query(table, values, window.columns, window.oldest_first)
             rows.extend(await database.query(query.where(*conditions)))
         else:
-            statement = _compiled(table, tuple(values), oldest_first=window.oldest_first)
+            statement = _compiled(table, tuple(values), window.columns, window.oldest_first)
             rows.extend(await database.query(statement, values))
         return len(rows) > window.limit
 
@@ -120,17 +122,21 @@ async def read_rows(
 
 
 @cache
-def _compiled(table: Table, names: tuple[str, ...], *, oldest_first: bool) -> Statement:
+def _compiled(
+    table: Table, names: tuple[str, ...], columns: tuple[str, ...], oldest_first: bool
+) -> Statement:
     """Compiling a query takes longer than reading its page."""
     parameters: dict[str, Any] = {name: bindparam(name) for name in names}
-    return Statement(_page_query(table, parameters, oldest_first=oldest_first))
+    return Statement(_page_query(table, parameters, columns, oldest_first))
 
 
-def _page_query(table: Table, values: Mapping[str, Any], *, oldest_first: bool) -> Select[Any]:
+def _page_query(
+    table: Table, values: Mapping[str, Any], columns: tuple[str, ...], oldest_first: bool
+) -> Select[Any]:
     wanted = {name: value for name, value in values.items() if name in table.c}
     # With `+ 0` it is not read by an index of times, after which a whole period would need sorting.
     position, time = table.c.position, table.c.created_at + 0
-    query = select(table).where(
+    query = select(*(table.c[columns] if columns else table.c)).where(
         *matching(table, merchant_id=values["merchant"], **wanted),
         position.between(values["first"], values["last"]),
         *([time >= values["from"]] if "from" in values else []),

@@ -305,7 +305,7 @@ daily_pulls = _table(
     _text("error", null=True),
 )
 
-# Each comparison of the ledger with the provider's own balance. See `settlement/balances.py`.
+# Each comparison of the ledger with the provider's own balance. See `settlement/stated_balance.py`.
 balance_checks = _table(
     "balance_checks",
     ("provider_account", "created_at"),

@@ -21,7 +21,6 @@ from payonce.kernel.execute import CommandContext, ConflictRetry, Decision, Kern
 from payonce.kernel.journal import snapshot
 from payonce.kernel.merchants import Merchant
 from payonce.kernel.receipts import KeyRecord
-from payonce.providers.port import Redirecting
 from payonce_model.core.calls import NextAction, OperationKind
 from payonce_model.core.draft import Change, Draft
 from payonce_model.core.money import Money
@@ -212,11 +211,8 @@ def check_params(merchant: Merchant, params: PaymentParams) -> None:
     if merchant.limits:
         merchant.limits.check_amount(OperationKind.CHARGE, Money(params.amount, params.currency))
         merchant.limits.check_payment_method(params.payment_method)
-    if (
-        not params.return_url
-        and isinstance(merchant.limits, Redirecting)
-        and merchant.limits.needs_return_url(params.payment_method)
-    ):
+    redirects = merchant.redirects
+    if redirects and not params.return_url and redirects.needs_return_url(params.payment_method):
         raise invalid_request("This payment method needs a `return_url`.")
 
 

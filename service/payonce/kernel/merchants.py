@@ -23,7 +23,7 @@ from payonce.kernel.gate import Gate
 from payonce.kernel.install import load_install
 from payonce.kernel.outages import Outage
 from payonce.kernel.stores import decode_record
-from payonce.providers.port import Connected, Limited, Paced, Provider
+from payonce.providers.port import Connected, Limited, Paced, Provider, Redirecting
 from payonce.settings import AccountSettings, Mode, Settings
 from payonce_model.books.journal import account_names
 from payonce_model.core.calls import Answer, Call, NotProcessed, OperationKind, Send, Unknown
@@ -57,6 +57,7 @@ class Merchant:
     account_names: Mapping[str, str] = field(default_factory=dict)
     gate: Gate = field(default_factory=lambda: Gate(Recovery()))
     outage: Outage = field(default_factory=Outage)
+    redirects: Redirecting | None = None
     # The same merchant at each of its accounts, this one included.
     accounts: dict[str, "Merchant"] = field(default_factory=dict, repr=False, compare=False)
 
@@ -193,6 +194,7 @@ class Merchants:
                 settings.catalog_key_names,
                 account_names(settings.account_names),
                 Gate(Recovery(), name, is_listed=provider.traits.is_listed),
+                redirects=provider if isinstance(provider, Redirecting) else None,
                 accounts=accounts,
             )
         merchant = accounts[settings.preferred_account]

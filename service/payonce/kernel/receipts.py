@@ -53,7 +53,7 @@ _IS_THIS_KEY = (
     keys.c.key == bindparam("this_key"),
     keys.c.scope == bindparam("this_scope"),
 )
-_DIGEST, _NO_SCOPE = bindparam("digest", type_=TEXT), literal_column(f"'{REBUILT}'")
+_DIGEST, _NO_SCOPE = bindparam("digest", type_=TEXT), literal_column(f"'{REBUILT}'", TEXT)
 
 
 def _has_key(key: ColumnElement[str], scope: ColumnElement[str], *, is_bound: bool) -> Exists:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Table, bindparam, delete, func, select, text, tuple_, update
 
-from payonce.background import TaskPool
+from payonce.background import TaskPool, Timer
 from payonce.db.port import Database, Statement, Write
 from payonce.db.schema import (
     deliveries,
@@ -28,7 +28,6 @@ from payonce.db.schema import (
 )
 from payonce.kernel.binding import list_merchants
 from payonce.kernel.execute import CommandContext, Kernel
-from payonce.kernel.inbox import retry_kept
 from payonce.kernel.merchants import Merchant, Merchants
 from payonce.kernel.records import tick
 from payonce.providers.port import Paced
@@ -194,7 +193,6 @@ def due_webhooks(retry: Callable[[Kernel, Merchant, str], Awaitable[object]]) ->
 
 DUE_PAYMENTS = DueWork(payments, _tick_payment)
 DUE_RECORDS = DueWork(records, _tick_record)
-DUE_WEBHOOKS = due_webhooks(retry_kept)
 
 
 class Scheduler:
@@ -335,20 +333,18 @@ class Housekeeping:
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
-        self._flush_at: Instant = 0
-        self._prune_at: Instant = 0
+        self._flushing, self._pruning = Timer(SECOND), Timer(PRUNE_EVERY)
         self._unpruned: list[str] = []
         self.pool = TaskPool(0)  # it starts no jobs
 
     async def run_once(self) -> None:
         database, now = self._kernel.database, self._kernel.clock()
-        # A time further off than its interval was set by a clock that has since gone back.
-        if not now < self._flush_at <= now + SECOND:
-            self._flush_at = now + SECOND
+        if self._flushing.is_due(now):
+            self._flushing.set(now)
             await self._kernel.replays.flush(database)
-        if not self._unpruned and not now < self._prune_at <= now + PRUNE_EVERY:
+        if not self._unpruned and self._pruning.is_due(now):
             self._unpruned = await list_merchants(database)
-            self._prune_at = now + PRUNE_EVERY
+            self._pruning.set(now)
             await wake_misdated(database, now)
         if self._unpruned and not await prune(database, self._unpruned[-1], now, PRUNE_ROWS):
             self._unpruned.pop()

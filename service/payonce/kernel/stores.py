@@ -5,7 +5,7 @@ indexes and constraints. The row's `revision` counts its writes. A commit names 
 loaded, and changes nothing if that has moved on.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import MISSING, asdict, dataclass, fields, is_dataclass
 from functools import cache
 from operator import attrgetter
@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 FORMAT = 2
 _OPENING = f'{{"format":{FORMAT},'
+# Reading these one by one costs less than a query, which takes a thread or a connection.
+FEW_IDS = 4
 BUCKETS = tuple(field.name for field in fields(Balance))
 
 
@@ -102,9 +104,18 @@ class Store(Protocol):
 class TableReader(Generic[T]):
     """The rows of a table, by their `id`. By itself it serves a family that is only read."""
 
-    def __init__(self, table: Table, read: Callable[[Row], T], by: str = "id", *where: Any) -> None:
+    def __init__(
+        self,
+        table: Table,
+        read: Callable[[Row], T],
+        by: str = "id",
+        *where: Any,
+        only: Collection[str] = (),
+    ) -> None:
+        """`only` names the columns to read, of those that the table has."""
         self.table, self.read, self._by = table, read, by
-        ours = select(table).where(table.c.merchant_id == bindparam("merchant"), *where)
+        columns = [each for each in table.c if not only or each.name in only]
+        ours = select(*columns).where(table.c.merchant_id == bindparam("merchant"), *where)
         self._one = Statement(ours.where(table.c[by] == bindparam("id")))
         self._many = Statement(ours.where(table.c[by].in_(select(Given().text(0)))))
         self._has_revision = by == "id" and "revision" in table.c
@@ -113,8 +124,8 @@ class TableReader(Generic[T]):
         self, database: Database, merchant_id: str, ids: Sequence[str]
     ) -> Mapping[str, Versioned]:
         rows: Sequence[Row | None]
-        if len(ids) == 1:
-            rows = [await database.get(self._one, {"merchant": merchant_id, "id": ids[0]})]
+        if len(ids) <= FEW_IDS:
+            rows = [await database.get(self._one, {"merchant": merchant_id, "id": n}) for n in ids]
         else:
             rows = await database.query(self._many, Given.values([ids]) | {"merchant": merchant_id})
         return {
@@ -151,7 +162,7 @@ class RecordStore(TableReader[T]):
         **computed: Any,
     ) -> None:
         """An update sets only the `changing` columns, which spares the others' indexes."""
-        super().__init__(table, read)
+        super().__init__(table, read, only=("id", "kind", "revision", "record"))
         self.columns = columns
         unchanged = _updating(table).where(table.c.revision == bindparam("loaded_revision"))
         values: dict[str, Any] = {
@@ -171,14 +182,14 @@ class RecordStore(TableReader[T]):
                 (self._insert, row | {"merchant_id": merchant_id, "id": value.id, "revision": 1})
             ]
         return [
-            (self._update, row | _naming(merchant_id, loaded) | {"revision": loaded.revision + 1})
+            (self._update, row | naming(merchant_id, loaded) | {"revision": loaded.revision + 1})
         ]
 
     def guards(self, merchant_id: str, loaded: Versioned) -> Iterable[Write]:
-        return [(self._guard, _naming(merchant_id, loaded))]
+        return [(self._guard, naming(merchant_id, loaded))]
 
 
-def _naming(merchant_id: str, loaded: Versioned) -> dict[str, Any]:
+def naming(merchant_id: str, loaded: Versioned) -> dict[str, Any]:
     return {"merchant": merchant_id, "this_id": loaded.value.id, "loaded_revision": loaded.revision}
 
 
@@ -206,7 +217,7 @@ def incrementing(merchant_id: str, pool_id: str, increment: Balance, *, is_new: 
     """A balance has no revision, so rivals for a busy pool conflict only when it runs out."""
     if is_new:
         return _INSERT_BALANCE, {"merchant_id": merchant_id, "id": pool_id, **asdict(increment)}
-    more = {f"more_{name}": amount for name, amount in asdict(increment).items()}
+    more = {f"more_{name}": getattr(increment, name) for name in BUCKETS}
     return _ADD_TO_BALANCE, {"merchant": merchant_id, "this_id": pool_id, **more}
 
 

@@ -127,9 +127,13 @@ PAYMENTS = Feature(
             lambda row: ReferenceHolder(row["id"]),
             "reference",
             text(schema.HOLDS_REFERENCE),
+            only=("id", "reference"),
         ),
         ChargeOwner: TableReader(
-            schema.payments, lambda row: ChargeOwner(row["id"]), "provider_charge_id"
+            schema.payments,
+            lambda row: ChargeOwner(row["id"]),
+            "provider_charge_id",
+            only=("id", "provider_charge_id"),
         ),
     },
 )

@@ -1,6 +1,7 @@
 """Reading payments, refunds and disputes. Each query follows an index, for a bounded stretch."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
@@ -50,6 +51,7 @@ async def list_payments(
         conditions = [*conditions, payments.c.id.in_(select(keys.c.payment_id).where(*used_it))]
     view = partial(_payment, with_secret=with_secret)
     if amount is None and q is None:
+        window = replace(window, columns=("record",))
         return await read_page(database, payments, merchant_id, conditions, window, view, **wanted)
     filters = [Filter(payments, [each]) for each in (*conditions, *matching(payments, **wanted))]
     if amount is not None:

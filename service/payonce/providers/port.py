@@ -173,6 +173,10 @@ class Connected(Protocol):
     async def close(self) -> None: ...
 
 
+class UnfitAmount(ValueError):
+    """It cannot be written exactly on the other side. The message names the limit."""
+
+
 class IncompleteListing(Exception):
     """The provider did not give all of a list. The message holds no secret."""
 

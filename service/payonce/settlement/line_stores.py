@@ -36,7 +36,7 @@ from payonce.db.schema import (
     refunds,
 )
 from payonce.db.schema import settlement_lines as lines
-from payonce.kernel.stores import TableReader, Versioned
+from payonce.kernel.stores import TableReader, Versioned, naming
 from payonce.settlement.queries import (
     ASKED,
     DONE,
@@ -168,7 +168,7 @@ class LineStore:
         self, merchant_id: str, line: StoredLine, loaded: Versioned | None, change: Change[Any]
     ) -> Iterator[Write]:
         assert loaded, "only a run stores a new line"
-        this = _naming(merchant_id, loaded)
+        this = naming(merchant_id, loaded)
         is_final = line.verdict in (Verdict.MATCHED, Verdict.EXTERNAL)
         row = {name: getattr(line, name) for name in _CHANGING} | {
             "runs": runs_to_text(line.runs),
@@ -182,11 +182,7 @@ class LineStore:
             yield _NOTE_DIFFERENCE, about | {"amount": fee_difference(line), "line_fee": line.fee}
 
     def guards(self, merchant_id: str, loaded: Versioned) -> Iterator[Write]:
-        yield _GUARD, _naming(merchant_id, loaded)
-
-
-def _naming(merchant_id: str, loaded: Versioned) -> dict[str, object]:
-    return {"merchant": merchant_id, "this_id": loaded.value.id, "loaded_revision": loaded.revision}
+        yield _GUARD, naming(merchant_id, loaded)
 
 
 # What they are about.

@@ -8,10 +8,11 @@ import msgspec
 import pytest
 
 from payonce.providers.paypal import observations, tags
-from payonce.providers.paypal.amounts import Amount, UnfitAmount
+from payonce.providers.paypal.amounts import Amount
 from payonce.providers.paypal.classification import DECLINES, PROCESSOR_CODES, answer_to
 from payonce.providers.paypal.objects import Order, PurchaseUnit, Transaction, instant
 from payonce.providers.paypal.transport import NotSent, PayPalError
+from payonce.providers.port import UnfitAmount
 from payonce.providers.transport import ConnectionLost, Response
 from payonce_model.core.calls import NotProcessed, OperationKind, Request, Unknown
 from payonce_model.core.money import Money

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from payonce.providers.port import UnfitAmount
 from payonce.providers.stripe.amounts import (
     DECIMALS,
     MINIMUM_CHARGES,
     SAFE_CHARGES,
-    UnfitAmount,
     from_stripe,
     to_stripe,
 )

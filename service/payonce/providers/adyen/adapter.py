@@ -21,7 +21,7 @@ from payonce.providers.adyen.account import VERSION, Account
 from payonce.providers.adyen.api import Api, Id, answer_to, describe
 from payonce.providers.adyen.payments import CARD, Reference
 from payonce.providers.adyen.vault import AdyenVault
-from payonce.providers.port import Check, IncompleteListing, Result, WebhookEvent
+from payonce.providers.port import Check, IncompleteListing, Result, UnfitAmount, WebhookEvent
 from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.calls import (
     Answer,
@@ -83,7 +83,7 @@ class AdyenProvider(AdyenVault):
     async def send(self, request: Request) -> Answer:
         try:
             amount = amounts.to_adyen(Money(request.amount, request.currency))
-        except amounts.UnfitAmount as error:
+        except UnfitAmount as error:
             return NotProcessed(str(error), rejection="amount_not_supported")
         try:
             return await self._send(request, amount)
@@ -113,7 +113,7 @@ class AdyenProvider(AdyenVault):
     def check_amount(self, kind: OperationKind, money: Money) -> None:
         try:
             amounts.to_adyen(money)
-        except amounts.UnfitAmount as error:
+        except UnfitAmount as error:
             raise invalid_request(str(error)) from None
 
     def amount_limits(self, currency: str) -> AmountLimits:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from payonce.providers.port import UnfitAmount
 from payonce_model.core.money import EXPONENTS, Money
 
 _DECIMALS = EXPONENTS | {"CLP": 2, "ISK": 2, "CVE": 0, "IDR": 0}
@@ -12,10 +13,6 @@ _DECIMALS = EXPONENTS | {"CLP": 2, "ISK": 2, "CVE": 0, "IDR": 0}
 class Amount(Struct):
     currency: Annotated[str, Meta(pattern=r"^[A-Z]{3}\Z")]
     value: Annotated[int, Meta(ge=0, le=10**18)]
-
-
-class UnfitAmount(ValueError):
-    """It cannot be written exactly on the other side. The message names the limit."""
 
 
 def step_of(currency: str) -> int:

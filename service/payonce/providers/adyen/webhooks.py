@@ -21,9 +21,9 @@ from payonce.clock import to_instant
 from payonce.errors import Problem
 from payonce.providers.adyen import SECOND_CHARGEBACK
 from payonce.providers.adyen.account import Account
-from payonce.providers.adyen.amounts import Amount, UnfitAmount, from_adyen
+from payonce.providers.adyen.amounts import Amount, from_adyen
 from payonce.providers.adyen.payments import Reference
-from payonce.providers.port import WebhookEvent
+from payonce.providers.port import UnfitAmount, WebhookEvent
 from payonce_model.core.calls import (
     ChargeSeen,
     ChargeStatus,

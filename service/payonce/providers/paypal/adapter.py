@@ -58,6 +58,7 @@ from payonce.providers.port import (
     Listing,
     ListQuery,
     SettlementLine,
+    UnfitAmount,
     WebhookEvent,
 )
 from payonce_model.core.amount_limits import AmountLimits
@@ -109,7 +110,7 @@ class PayPalProvider(PayPalVault):
     async def send(self, request: Request) -> Answer:
         try:
             amount = amounts.to_paypal(Money(request.amount, request.currency))
-        except amounts.UnfitAmount as error:
+        except UnfitAmount as error:
             return NotProcessed(str(error), rejection="amount_not_supported")
         try:
             return await self._send(request, amount)
@@ -144,7 +145,7 @@ class PayPalProvider(PayPalVault):
     def check_amount(self, kind: OperationKind, money: Money) -> None:
         try:
             amounts.to_paypal(money)
-        except amounts.UnfitAmount as error:
+        except UnfitAmount as error:
             raise invalid_request(str(error)) from None
 
     def amount_limits(self, currency: str) -> AmountLimits:

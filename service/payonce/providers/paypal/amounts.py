@@ -4,6 +4,7 @@ import re
 
 from msgspec import Struct
 
+from payonce.providers.port import UnfitAmount
 from payonce_model.core.money import EXPONENTS, Money
 
 # ISO 4217 gives HUF and TWD two decimals.
@@ -14,10 +15,6 @@ CURRENCIES = (
     "MXN", "MYR", "NOK", "NZD", "PHP", "PLN", "RUB", "SEK", "SGD", "THB", "USD",
 )
 # fmt: on
-
-
-class UnfitAmount(ValueError):
-    """It cannot be written exactly on the other side. The message names the limit."""
 
 
 class Amount(Struct, frozen=True):

@@ -6,12 +6,12 @@ from contextlib import suppress
 from msgspec import Struct
 
 from payonce.providers.paypal import tags
-from payonce.providers.paypal.amounts import Amount, UnfitAmount
+from payonce.providers.paypal.amounts import Amount
 from payonce.providers.paypal.classification import Inconsistent, listing
 from payonce.providers.paypal.lines import BANK_REFERENCE, INVOICE, Names, kinds_of, line_of
 from payonce.providers.paypal.objects import Id, Row, instant
 from payonce.providers.paypal.transport import PayPalError, Transport, is_missing, timestamp
-from payonce.providers.port import LineKind, SettlementLine
+from payonce.providers.port import LineKind, SettlementLine, UnfitAmount
 from payonce_model.core.money import Money
 from payonce_model.core.time import DAY, HOUR, SECOND, Instant
 

@@ -28,6 +28,7 @@ from payonce.providers.port import (
     Listing,
     ListQuery,
     SettlementLine,
+    UnfitAmount,
     WebhookEvent,
 )
 from payonce.providers.stripe import (
@@ -96,7 +97,7 @@ class StripeProvider(StripeVault):
     async def send(self, request: Request) -> Answer:
         try:
             amount = amounts.to_stripe(Money(request.amount, request.currency))
-        except amounts.UnfitAmount as error:
+        except UnfitAmount as error:
             return NotProcessed(str(error), rejection="amount_not_supported")
         try:
             answer = await self._send(request, amount)
@@ -146,7 +147,7 @@ class StripeProvider(StripeVault):
             amounts.to_stripe(money)
             if kind is not OperationKind.REFUND:
                 amounts.check_minimum(money)
-        except amounts.UnfitAmount as error:
+        except UnfitAmount as error:
             raise invalid_request(str(error)) from None
 
     def amount_limits(self, currency: str) -> AmountLimits:

@@ -1,5 +1,6 @@
 """Amounts as Stripe writes them, which is not always in ISO 4217 minor units, and its limits."""
 
+from payonce.providers.port import UnfitAmount
 from payonce_model.core.money import EXPONENTS, Money
 
 # fmt: off
@@ -61,10 +62,6 @@ DECIMALS = {
     for currency in currencies
     if currency in EXPONENTS
 }
-
-
-class UnfitAmount(ValueError):
-    """It cannot be written exactly on the other side. The message names the limit."""
 
 
 def to_stripe(money: Money) -> int:

@@ -5,7 +5,8 @@ An object with a status or an amount that we cannot read becomes `Unrecognized`,
 
 from collections.abc import Sequence
 
-from payonce.providers.stripe.amounts import UnfitAmount, from_stripe
+from payonce.providers.port import UnfitAmount
+from payonce.providers.stripe.amounts import from_stripe
 from payonce.providers.stripe.classification import (
     ACCOUNT_FAULTS,
     DISPUTE_STATUSES,

@@ -8,8 +8,14 @@ from typing import Any
 import stripe
 from msgspec import Struct
 
-from payonce.providers.port import IncompleteListing, LineKind, ListingForbidden, SettlementLine
-from payonce.providers.stripe.amounts import UnfitAmount, from_stripe
+from payonce.providers.port import (
+    IncompleteListing,
+    LineKind,
+    ListingForbidden,
+    SettlementLine,
+    UnfitAmount,
+)
+from payonce.providers.stripe.amounts import from_stripe
 from payonce.providers.stripe.classification import describe
 from payonce.providers.stripe.objects import (
     KINDS,
