@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from payonce_model.billing import renewing, subscriptions
-from payonce_model.core.calls import RetryAdvice
+from payonce_model.billing.records import Renewal
+from payonce_model.core.calls import CaptureMode, RetryAdvice
 from payonce_model.core.time import DAY, HOUR
 from payonce_model.payments.records import PaymentParams
 from tests.support.changes import NOW
@@ -104,3 +105,57 @@ def test_a_method_that_is_given_charges_nothing_itself_and_makes_the_subscriptio
     club = declined("stolen_card")
     club.do(subscriptions.give_method, "sub", "pm_new")
     assert (club.periods, club.sub.is_due(club.now)) == ([("due", 1)], True)
+
+
+def test_a_customer_has_only_as_long_as_the_remaining_retries_would_have_taken():
+    club = declined("insufficient_funds")
+    club.tick()
+    club.refuse("stolen_card")
+
+    assert club.sub.give_up_at == club.now + 6 * DAY
+
+
+def test_it_does_not_lapse_while_its_customers_payment_is_open():
+    club = declined("stolen_card")
+    pay(club)
+    club.tick(8 * DAY)
+    club.charge()
+
+    assert club.sub.state == "active"
+
+
+def test_it_does_not_lapse_while_an_earlier_payment_is_disputed():
+    club = Club("captured")
+    first = club.change
+    club.tick()
+    club.refuse("stolen_card")
+    club.change = first
+    club.dispute("open", 1000)
+    club.tick(8 * DAY)
+
+    assert club.sub.state == "past_due"
+
+
+def test_a_decline_of_the_customers_own_card_says_nothing_of_the_subscriptions():
+    club = declined("insufficient_funds")
+    pay(club)
+    club.refuse("stolen_card")
+
+    assert (club.sub.barred_methods, club.sub.due_at) == ((), club.now + DAY)
+
+
+def test_an_expired_card_is_tried_again_once_it_is_given_again():
+    club = declined("expired_card")
+    club.do(subscriptions.replace_method, "sub", "pm", None, calendar)
+
+    assert club.periods == [("due", 2)]
+
+
+def test_a_customers_payment_is_captured_at_once_and_can_pay_an_unpaid_period():
+    club = declined("stolen_card")
+    club.tick()
+    params = pay(club, given=replace(GIVEN, capture=CaptureMode.MANUAL)).params
+    club.charge()
+
+    assert (params.capture, params.off_session) == ("automatic", False)
+    assert (club.all(Renewal)[0].state, club.sub.state) == ("paid", "lapsed")

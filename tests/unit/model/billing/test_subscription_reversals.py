@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.billing import renewing, reversals, subscriptions
+from payonce_model.billing import reversals, subscriptions
 from payonce_model.billing.records import Renewal, subscription_id_of
 from payonce_model.core.records import Record
 from payonce_model.core.time import HOUR
-from payonce_model.orders.records import Order, Tender
+from payonce_model.orders.records import Tender
 from tests.support.changes import NOW
 from tests.support.club import PERIOD, Club
 from tests.support.market import refusal
 from tests.support.stall import Sale
+from tests.unit.model.billing.bundles import Bundle, started
 
 
 def paid_for(periods):
@@ -150,31 +151,6 @@ def test_an_old_subscription_is_not_decided_again_for_each_of_its_periods():
         return club.rounds
 
     assert rounds(3) == rounds(1)
-
-
-class Bundle(Sale, Club):
-    """An order that can pay a first period. As in the service, a subscription follows its order."""
-
-    tick = Club.tick
-
-    def subscribe(self, **start):
-        return start and super().subscribe(**start)
-
-    def do(self, decision, *arguments, **options):
-        def followed(draft):
-            result = decision(draft, *arguments, **options)
-            for key, record in list(draft.records.items()):
-                if isinstance(record, Order) and record != draft.loaded.get(key):
-                    renewing.follow_order(draft, record)
-            return result
-
-        return super().do(followed)
-
-
-def started(wallet=0):
-    bundle = Bundle(wallet)
-    bundle.subscribe(order_id="ord")
-    return bundle
 
 
 def test_starting_a_subscription_versions_its_order_and_announces_the_period_as_paid():

@@ -333,3 +333,53 @@ def test_a_rebuilt_payment_completes_an_expired_link_and_a_second_is_a_case(shop
     assert (expired.state, shop.do(take_in).state, shop.cases) == ("expired", "completed", [])
     shop.do(take_in)
     assert shop.cases == ["reference_taken"]
+
+
+def test_a_link_keeps_its_locale_and_the_way_back_to_the_shop(shop):
+    link = shop.new_link(locale="de-CH", return_url="https://shop.example")
+
+    assert (link.locale, link.return_url) == ("de-CH", "https://shop.example")
+
+
+def test_an_orders_link_saves_the_method_if_it_is_asked_to(shop):
+    ordered(shop)
+    shop.new_link(order_id="ord", save_method=True)
+
+    assert shop.submit("captured").saved_method_id == shop.all(SavedMethod)[0].id
+
+
+def test_an_orders_link_is_tried_again_after_a_decline(shop):
+    ordered(shop)
+    shop.new_link(order_id="ord")
+    assert not shop.do(owners.is_being_paid, shop.submit("declined"))
+
+    assert (shop.submit("captured").state, shop["ord"].state) == ("completed", "paid")
+
+
+@pytest.mark.parametrize(
+    ("status", "result", "is_confirmed"),
+    [
+        ("requires_action", "done", True),
+        ("requires_action", None, False),
+        ("pending", "done", False),
+    ],
+)
+def test_what_the_customer_brings_from_their_bank_confirms_a_payment_that_waits_for_it(
+    shop, status, result, is_confirmed
+):
+    link = shop.new_link()
+    assert shop.do(links.check, link.id, result) is shop.call is None
+    shop.submit(status)
+    shop.do(links.check, link.id, result)
+
+    assert isinstance(shop.call, LookUp) != is_confirmed
+
+
+def test_a_payment_that_is_being_canceled_is_not_confirmed_and_keeps_its_reason(shop):
+    link = shop.new_link()
+    shop.submit("requires_action")
+    shop.do(links.abandon, link.id, 1, "first")
+    shop.do(links.abandon, link.id, 1, "second")
+    shop.do(links.check, link.id, "done")
+
+    assert (shop.latest.stop.reason, shop.latest.pending_action) == ("first", "cancel")
