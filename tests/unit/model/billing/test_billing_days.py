@@ -100,3 +100,19 @@ def test_a_change_now_to_weeks_counts_from_the_start_of_the_period():
     market = subscribed("2027-02-10", anchor_at=on("2026-10-31"), paid_through_at=on("2027-02-28"))
 
     assert change(market, interval=Interval.WEEK).period_ends_at == on("2027-02-14")
+
+
+def test_a_change_of_price_alone_keeps_the_end_of_the_time_that_was_paid_for():
+    paid_through_at = on("2027-02-15") + DAY // 2
+    market = subscribed("2027-02-10", anchor_at=on("2026-10-15"), paid_through_at=paid_through_at)
+
+    assert change(market, amount=6200).period_ends_at == paid_through_at
+
+
+def test_a_charges_description_gives_back_a_new_interval():
+    market = subscribed("2027-01-01")
+    market.charge()
+    before, after = market["sub"], change(market, amount=31000, interval=Interval.YEAR)
+    rebuilt, _ = periods.as_described(before, periods.describe(after, market.all(Renewal)[-1]))
+
+    assert rebuilt.plan == after.plan

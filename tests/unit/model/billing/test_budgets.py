@@ -114,7 +114,7 @@ def test_a_reset_forgets_what_was_spent_and_carries_what_is_held():
     budget = meter.do(budgets.read, "bud", calendar)
     (ended,) = meter.all(BudgetPeriod)
 
-    assert (ended.spent, ended.ended_at) == (10 * UNIT, NOW + DAY)
+    assert (ended.parent_id, ended.spent, ended.ended_at) == ("bud", 10 * UNIT, NOW + DAY)
     assert meter.balance(ended.pool_id) == (2, 0, 10)
     assert (meter.pool, budget.spent, budget.exhausted_by) == ((8, 2, 0), 0, None)
     assert (meter.settle(2).period_id, meter.pool) == (budget.period_id, (9, 0, 1))

@@ -163,13 +163,13 @@ def test_one_is_not_paused_while_a_period_is_due_though_no_worker_has_begun_it()
     assert refusal(pause, club) == ILLEGAL
 
 
-def test_one_is_not_paused_while_an_old_period_is_being_collected():
+def test_one_is_neither_paused_nor_prorated_while_an_old_period_is_being_collected():
     club = Club("captured")
     club.tick(2 * PERIOD)
     club.charge()
     club.do(subscriptions.collect, club.sub.renewal_id(2))
 
-    assert refusal(pause, club) == ILLEGAL
+    assert refusal(pause, club) == refusal(change, club, 2000) == ILLEGAL
 
 
 def test_a_change_waits_until_a_long_backlog_is_begun(monkeypatch):

@@ -159,3 +159,27 @@ def test_a_customers_payment_is_captured_at_once_and_can_pay_an_unpaid_period():
 
     assert (params.capture, params.off_session) == ("automatic", False)
     assert (club.all(Renewal)[0].state, club.sub.state) == ("paid", "lapsed")
+
+
+def test_an_expired_card_that_is_given_again_is_tried_though_the_worker_is_late():
+    club = declined("expired_card")
+    club.do(subscriptions.give_method, "sub", "pm")
+    club.tick(7 * DAY)
+
+    assert club.periods == [("due", 2)]
+
+
+def test_a_short_wait_after_an_extra_attempt_does_not_bring_the_retry_forward(monkeypatch):
+    club = declined("insufficient_funds")
+    monkeypatch.setattr(renewing, "advice_on", lambda _: RetryAdvice(wait=HOUR))
+    club.replace_method()
+    club.charge("declined")
+
+    assert club.sub.next_attempt_at == club.now + DAY
+
+
+def test_an_unpaid_period_is_not_collected_without_a_method():
+    club = declined("insufficient_funds", retry_days=())
+    club.rewrite(payment_method=None)
+
+    assert refusal(club.do, subscriptions.collect, club.sub.renewal_id(1)) == ILLEGAL

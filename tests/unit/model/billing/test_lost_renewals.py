@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.billing import subscriptions
-from payonce_model.billing.records import Renewal, reference_id_of
+from payonce_model.billing import rebuilding, subscriptions
+from payonce_model.billing.records import Renewal, Subscription, reference_id_of
 from payonce_model.core import recovery
 from payonce_model.core.calls import ListedCharge
 from payonce_model.core.draft import Work
@@ -16,6 +16,7 @@ from tests.support.changes import NOW, POLICY
 from tests.support.club import PERIOD, PLAN, Club, calendar
 from tests.support.market import refusal
 from tests.support.story import charge
+from tests.unit.model.billing.bundles import started
 from tests.unit.model.billing.plans import change, pause, resume, ten_days_in
 
 BILLED = "period kind starts_at ends_at amount currency unused parent_id customer_id"
@@ -125,6 +126,60 @@ def test_a_lost_change_that_charged_nothing_fills_the_time_up_to_the_next_renewa
     between = club.all(Renewal)[1]
     assert (between.kind, between.amount, between.state) == ("proration", 0, "paid")
     assert (between.starts_at, between.ends_at) == (NOW + PERIOD, NOW + 45 * DAY)
+
+
+@pytest.mark.parametrize(("earlier", "price"), [(700, 0), (1030, -20)])
+def test_a_lost_change_that_charged_nothing_leaves_credit_and_no_debt(earlier, price):
+    club = ten_days_in()
+    change(club, earlier, limits=(50, 1))
+    backup = dict(club.stored)
+    change(club, 560, 45)
+    club.tick()
+    restore(club, backup)
+
+    assert (club.all(Renewal)[2].amount, club.all(Renewal)[2].price) == (0, price)
+
+
+@pytest.mark.parametrize(
+    ("start", "prepaid_until_at"), [(started, NOW + PERIOD), (lambda: Club("captured"), None)]
+)
+def test_a_lost_proration_keeps_the_end_of_what_an_order_paid_for(start, prepaid_until_at):
+    club = start()
+    backup = dict(club.stored)
+    club.now += 10 * DAY
+    change(club, 2000)
+    restore(club, backup)
+
+    assert club.sub.prepaid_until_at == prepaid_until_at
+
+
+def test_a_trial_is_still_one_once_its_first_charge_is_rebuilt():
+    club = Club(trial_days=1)
+    backup = dict(club.stored)
+    club.tick()
+    restore(club, backup)
+
+    assert (club.sub.state, club.sub.trial_ends_at) == ("active", NOW + DAY)
+
+
+def test_a_cancellation_stands_if_it_is_for_the_end_of_the_period_that_was_lost():
+    club = Club("captured")
+    club.rewrite(cancel_at=NOW + 2 * PERIOD)
+    backup = dict(club.stored)
+    club.tick()
+    restore(club, backup)
+
+    assert club.sub.cancel_at == NOW + 2 * PERIOD
+
+
+def test_an_attempt_that_is_counted_already_changes_no_renewal():
+    club = Club()
+    terms = club.change.call.request.provenance.terms
+
+    def find(draft):
+        return rebuilding.renewal_for(draft, draft.read(Subscription, "sub"), terms, calendar)
+
+    assert (club.do(find).attempts, club.events) == (1, [])
 
 
 def test_a_whole_period_that_left_no_charge_is_begun_and_is_owed():

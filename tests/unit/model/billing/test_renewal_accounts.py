@@ -7,7 +7,7 @@ import pytest
 from payonce_model.billing import renewing, subscriptions
 from payonce_model.billing.records import Subscription
 from payonce_model.core.amount_limits import AmountLimits
-from payonce_model.core.calls import ListedCharge, NotProcessed, RetryAdvice
+from payonce_model.core.calls import ListedCharge, RetryAdvice
 from payonce_model.core.records import Record
 from payonce_model.core.time import DAY, HOUR
 from payonce_model.lifecycles.saved_method import ACTIVE, REMOVED
@@ -21,7 +21,7 @@ from tests.support.club import PLAN, Club, calendar
 from tests.support.counter import Counter
 from tests.support.market import refusal
 from tests.support.story import charge
-from tests.support.two_accounts import together
+from tests.support.two_accounts import OUTAGE, together
 
 
 class Member(Counter):
@@ -51,9 +51,11 @@ class Member(Counter):
     def give(self, *method):
         return self.do(subscriptions.give_method, "sub", *method)
 
+    def meet_outage(self):
+        self.do(decide, self.latest.id, Answered(self.call, OUTAGE))
+
     def fail_over(self):
-        outage = NotProcessed("503", "provider_unavailable")
-        self.do(decide, self.latest.id, Answered(self.call, outage))
+        self.meet_outage()
         assert self.latest.account.name == "second"
 
 
@@ -96,7 +98,16 @@ def test_a_changed_subscription_takes_the_limits_of_the_account_that_it_moves_to
     member.stored[Record, "sub"] = replace(member["sub"], is_changed=True)
 
     assert member.give("mth_second").limits == limits
-    assert member.give("pm_new").limits == limits
+    member.policy = together(POLICY, POLICY)
+    assert member.give("mth_second").limits == member.give("pm_new").limits == limits
+
+
+def test_a_plan_that_was_never_changed_is_billed_in_full_at_any_account():
+    member = Member(second=replace(POLICY, limits_of=lambda currency: AmountLimits(5000)))
+    member.give("mth_second")
+    member.tick()
+
+    assert member.latest.amount == 1000
 
 
 def test_each_version_shows_the_method_that_it_had():
@@ -139,6 +150,41 @@ def test_a_fallbacks_decline_uses_up_no_retry_and_leaves_the_own_method(decline,
     assert sub.due_at == member.now + days * DAY
 
 
+def test_an_outage_at_every_account_is_tried_again_in_an_hour():
+    member = Member()
+    member.tick()
+    member.fail_over()
+    member.meet_outage()
+
+    assert (member["sub"].declines, member["sub"].due_at) == (0, member.now + HOUR)
+
+
+def test_a_customer_who_fails_3d_secure_with_its_saved_method_leaves_the_schedule():
+    member = Member()
+    member.tick()
+    member.hear("declined")
+    given = PaymentParams(1000, "USD", "cus", payment_method="mth_default")
+    member.do(subscriptions.pay_renewal, member["sub"].due_renewal_id, given, calendar)
+    member.hear("declined", failure_reason="authentication_required")
+
+    assert (member["sub"].can_charge, member["sub"].due_at) == (True, member.now + DAY)
+
+
+def test_a_method_that_was_removed_after_a_lost_decline_is_left_to_the_customer():
+    member = Member()
+    member.stored[ActiveMethods, "cus"] = ActiveMethods(())
+    backup = dict(member.stored)
+    member.tick()
+    request, member.stored = member.call.request, backup
+    seen = charge("declined", payment_id=request.payment_id)
+    item = ListedCharge(seen, member.now, provenance=request.provenance)
+    member.do(catching_up.rebuild, item, None, calendar, may_wait=False)
+    member.stored[Record, "mth_default"] = replace(member["mth_default"], state=REMOVED)
+    member.tick()
+
+    assert member["sub"].needs_customer
+
+
 def test_a_decline_of_its_own_saved_method_uses_up_a_retry():
     member = Member()
     member.tick()
@@ -162,6 +208,8 @@ def test_a_rebuilt_charge_replaces_a_saved_method_only_by_another_at_its_account
     member = Member()
     backup = dict(member.stored)
     member.tick()
+    if account == "second":
+        member.fail_over()
     request, member.stored = member.call.request, backup
     seen = charge("captured", payment_id=request.payment_id)
     item = ListedCharge(seen, member.now, provenance=request.provenance, payment_method=token)

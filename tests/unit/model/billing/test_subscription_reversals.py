@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.billing import reversals, subscriptions
+from payonce_model.billing import resolving, reversals, subscriptions
 from payonce_model.billing.records import Renewal, subscription_id_of
+from payonce_model.core.cases import Resolution
 from payonce_model.core.records import Record
 from payonce_model.core.time import HOUR
 from payonce_model.orders.records import Tender
@@ -218,3 +219,12 @@ def test_a_refund_of_the_second_period_leaves_the_one_that_the_order_paid():
 
     assert (bundle.all(Renewal)[0].state, bundle.sub.paid_through_at) == ("reversed", NOW + PERIOD)
     assert (Record, "ord") not in bundle.draft.records
+
+
+def test_resolving_the_case_of_an_undone_order_changes_no_subscription():
+    bundle = started()
+    bundle.cancel()
+    ended, ((case_id, kind),) = bundle.sub, bundle.open_cases.items()
+    bundle.do(resolving.resolve, ended.id, kind, Resolution(case_id, "finance", "checked"))
+
+    assert (bundle.sub, bundle.cases) == (ended, [])

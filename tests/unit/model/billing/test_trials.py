@@ -101,3 +101,11 @@ def test_a_method_that_is_given_after_the_trial_is_charged_at_once():
 
     club.charge()
     assert (club.sub.state, club.sub.left_to_customer_at) == ("active", None)
+
+
+def test_a_period_that_waits_for_a_method_is_waived_as_canceled():
+    club = Cardless(trial_days=1)
+    club.tick()
+    club.cancel()
+
+    assert club.periods == [("canceled", 0)]

@@ -6,8 +6,11 @@ import pytest
 
 from payonce_model.collecting import links, owners
 from payonce_model.core.amount_limits import AmountLimits, strictest
+from payonce_model.core.calls import NotProcessed
 from payonce_model.core.money import Money
 from payonce_model.core.policy import ProviderAccount
+from payonce_model.payments.decide import decide
+from payonce_model.payments.inputs import Answered
 from tests.support.counter import Counter
 
 
@@ -43,3 +46,18 @@ def test_a_link_that_only_saves_has_no_price():
 
 def test_an_amount_within_the_strictest_limits_fits_each_account():
     assert strictest([AmountLimits(50, 4), AmountLimits(30, 10)]) == AmountLimits(50, 20)
+
+
+@pytest.mark.parametrize(("tried", "failovers"), [("eu", ()), ("us", (("eu", "us"),))])
+def test_an_attempt_at_another_account_just_after_an_outage_is_one_failover(tried, failovers):
+    counter = Counter()
+    counter.new_link()
+    for name in ("asia", "eu"):
+        counter.policy = replace(counter.policy, account=ProviderAccount(name=name))
+        counter.do(links.note_outage, counter.link_id)
+    counter.policy = replace(counter.policy, account=ProviderAccount(name=tried))
+    counter.submit()
+    assert [each.type for each in counter.draft.audit].count("failed_over") == len(failovers)
+
+    counter.do(decide, counter.latest.id, Answered(counter.call, NotProcessed("no", "declined")))
+    assert (counter.submit().attempts, counter.link.failovers) == (2, failovers)

@@ -10,17 +10,20 @@ from payonce_model.collecting import links, owners
 from payonce_model.collecting.records import PaymentLink, address_of, link_id_at
 from payonce_model.core.calls import CaptureMode, LookUp, RetryAdvice
 from payonce_model.core.draft import Work
+from payonce_model.core.policy import RiskRules
 from payonce_model.core.provenance import Install
 from payonce_model.core.records import Record
 from payonce_model.core.time import DAY, HOUR, MINUTE
 from payonce_model.lifecycles.order import CANCELED
 from payonce_model.orders.records import Adjustment, AdjustmentKind
+from payonce_model.payments.decide import create_payment
 from payonce_model.payments.methods import SavedMethod
 from payonce_model.payments.records import Payment, PaymentParams
 from tests.support.changes import NOW
 from tests.support.club import PLAN, calendar
 from tests.support.counter import BACK, Counter
 from tests.support.market import refusal
+from tests.support.story import TWO_STEP
 
 
 @pytest.fixture
@@ -344,8 +347,10 @@ def test_a_link_keeps_its_locale_and_the_way_back_to_the_shop(shop):
 def test_an_orders_link_saves_the_method_if_it_is_asked_to(shop):
     ordered(shop)
     shop.new_link(order_id="ord", save_method=True)
+    shop.submit("captured")
 
-    assert shop.submit("captured").saved_method_id == shop.all(SavedMethod)[0].id
+    (completed,) = (e.object for e in shop.draft.events if e.type == "payment_link.completed")
+    assert completed.saved_method_id == shop.all(SavedMethod)[0].id
 
 
 def test_an_orders_link_is_tried_again_after_a_decline(shop):
@@ -354,6 +359,7 @@ def test_an_orders_link_is_tried_again_after_a_decline(shop):
     assert not shop.do(owners.is_being_paid, shop.submit("declined"))
 
     assert (shop.submit("captured").state, shop["ord"].state) == ("completed", "paid")
+    assert shop["ord"].approval_id == shop.link.attempt_id("appr", 2)
 
 
 @pytest.mark.parametrize(
@@ -380,6 +386,168 @@ def test_a_payment_that_is_being_canceled_is_not_confirmed_and_keeps_its_reason(
     shop.submit("requires_action")
     shop.do(links.abandon, link.id, 1, "first")
     shop.do(links.abandon, link.id, 1, "second")
+    assert shop.draft.audit == []
     shop.do(links.check, link.id, "done")
 
     assert (shop.latest.stop.reason, shop.latest.pending_action) == ("first", "cancel")
+
+
+def test_a_link_that_only_saves_is_within_any_limit(shop):
+    shop.policy = replace(shop.policy, risk=RiskRules({"USD": 0}))
+
+    assert shop.new_link(amount=None).state == "open"
+
+
+def test_a_link_outlasts_its_time_while_an_attempt_can_still_pay(shop):
+    link = shop.new_link()
+    shop.submit("pending")
+    shop.now += 2 * DAY
+    assert shop.do(links.read, link.id).state == "open"
+
+    shop.hear("captured")
+    assert shop.link.state == "completed"
+
+
+@pytest.mark.parametrize("amount", [1000, None])
+def test_news_of_an_earlier_attempt_does_not_end_the_one_that_is_open(shop, amount):
+    shop.new_link(amount=amount)
+    first_id = shop.submit().open_attempt_id
+    earlier = shop.hear("declined") if amount else shop.hear_setup(first_id, "declined")
+    before = shop.submit()
+    shop.do(links.follow_payment if amount else links.follow_method, earlier)
+
+    assert shop.link == before
+
+
+def test_a_link_ends_if_its_renewal_is_now_for_another_amount(shop):
+    renewal = subscribed(shop)
+    shop.stored[Record, renewal.id] = replace(renewal, amount=999)
+
+    assert shop.do(links.read, shop.all(PaymentLink)[0].id).expiry_reason == "not_payable"
+
+
+def test_a_second_decline_leaves_a_renewals_link_as_it_is(shop):
+    subscribed(shop)
+    before = shop.all(PaymentLink)
+    shop.now += HOUR
+    shop.do(subscriptions.replace_method, "sub", "pm_2", None, calendar)
+    shop.hear("declined", failure_reason="lost_card")
+
+    assert shop.all(PaymentLink) == before
+
+
+def test_a_renewals_link_ends_when_it_is_waived_after_its_only_attempt(shop):
+    subscribed(shop)
+    shop.do(subscriptions.cancel, "sub", calendar, at_period_end=False)
+
+    assert shop.all(PaymentLink)[0].state == "expired"
+
+
+def test_no_link_is_offered_until_the_declined_charge_cannot_pay(shop):
+    shop.policy = TWO_STEP
+    subscribed(shop, advice=RetryAdvice(needs_customer=True))
+    assert shop.all(PaymentLink) == []
+
+    shop.hear("canceled")
+    assert len(shop.all(PaymentLink)) == 1
+
+
+def test_no_link_is_offered_for_a_decline_that_the_customer_saw(shop):
+    own = shop.new_link(renewal_id=subscribed(shop, "do_not_honor").id)
+    shop.submit()
+    shop.hear("declined", failure_reason="lost_card")
+
+    assert [each.id for each in shop.all(PaymentLink)] == [own.id]
+
+
+def test_no_link_is_offered_for_a_payment_that_is_no_renewals(shop):
+    params = PaymentParams(1000, "USD", "cus", payment_method="pm", off_session=True)
+    shop.do(create_payment, "pay_1", params)
+    shop.hear("declined", failure_reason="lost_card")
+
+    assert (shop.latest.state, shop.all(PaymentLink)) == ("failed", [])
+
+
+@pytest.mark.parametrize("status", ["captured", "declined"])
+def test_an_ordinary_renewal_looks_for_no_link(shop, status):
+    shop.do(subscriptions.create, subscriptions.Subscribe("sub", "cus", PLAN, "pm"), calendar)
+    shop.hear(status)
+
+    read = {name for family, name in shop.draft.loaded if family is Record}
+    assert read == {"sub", shop.all(Renewal)[0].id}
+
+
+def test_lost_payments_are_looked_for_only_after_a_restore_and_all_at_once(shop):
+    shop.rounds = 0
+    shop.new_link()
+    assert shop.rounds == 1
+
+    shop.first_version, shop.rounds = 1_000_000, 0
+    shop.new_link(seed="other")
+    assert shop.rounds == 2
+
+
+def lose(shop, link):
+    """The database has the link as it was, or not at all, and its payments are rebuilt."""
+    shop.stored[Record, shop.link_id], shop.first_version = link, 1_000_000
+
+
+def take_in(shop, payment):
+    return shop.do(
+        lambda draft: links.take_in(draft, draft.read(PaymentLink, shop.link_id), payment)
+    )
+
+
+@pytest.mark.parametrize(("status", "state"), [("pending", "open"), ("authorized", "completed")])
+def test_a_rebuilt_payment_is_its_links_attempt_by_its_own_number(shop, status, state):
+    fresh = shop.new_link(capture=CaptureMode.MANUAL)
+    shop.submit("declined")
+    shop.submit(status)
+    lose(shop, fresh)
+    link = take_in(shop, shop.latest)
+
+    assert (link.state, link.attempts, link.due_at) == (state, 2, None)
+    assert link.payment_id == shop.latest.id
+
+
+def test_a_rebuilt_decline_does_not_end_the_attempt_that_is_open(shop):
+    shop.new_link()
+    shop.submit("declined")
+    declined, open_id = shop.latest, shop.submit().open_attempt_id
+
+    assert take_in(shop, declined).open_attempt_id == open_id
+
+
+def test_a_link_takes_its_next_form_at_once_if_the_time_of_the_last_was_lost(shop):
+    lose(shop, replace(shop.new_link(), attempts=5))
+
+    assert shop.submit().attempts == 6
+
+
+def test_a_renewals_rebuilt_payment_completes_its_link_and_uses_up_no_attempt(shop):
+    fresh = shop.new_link(renewal_id=subscribed(shop, "do_not_honor").id)
+    shop.submit("captured")
+    lose(shop, fresh)
+    link = take_in(shop, shop.latest)
+
+    assert (link.state, link.payment_id, link.attempts) == ("completed", shop.latest.id, 0)
+
+
+def test_a_lost_link_gives_its_payment_the_details_that_the_provider_never_had(shop):
+    details = {"description": "Tea", "metadata": (("a", "b"),)}
+    shop.new_link()
+    shop.submit("captured")
+    lose(shop, None)
+    shop.new_link(**details)
+
+    assert (shop.latest.params.description, shop.latest.params.metadata) == (*details.values(),)
+
+
+def test_a_lost_link_leaves_the_details_of_its_orders_payment(shop):
+    ordered(shop)
+    shop.new_link(order_id="ord")
+    shop.submit("pending")
+    lose(shop, None)
+
+    assert shop.new_link(order_id="ord").payment_id == shop.latest.id
+    assert shop.latest.params.metadata == (("order_id", "ord"),)

@@ -138,6 +138,8 @@ def test_the_receipt_shows_no_charge_once_the_subscription_is_canceled(is_begun)
     shop.now += HOUR
     shop.save()
     if is_begun:
+        shop.tick()
+        shop.hear("declined")
         shop.cancel()
     else:
         shop.rewrite(ended_at=shop.now)
@@ -177,3 +179,9 @@ def test_a_link_pays_a_period_that_is_unpaid():
     shop.new_link(seed="renewal", renewal_id=shop["sub"].renewal_id(1))
 
     assert (shop.submit("captured").state, shop["sub"].unpaid_periods) == ("completed", 0)
+
+
+def test_a_subscriptions_link_shows_its_own_description_before_the_plans():
+    link = Trial().new_link(seed="other", subscription_id="sub", description="Add a card")
+
+    assert link.description == "Add a card"

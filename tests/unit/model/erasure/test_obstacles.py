@@ -1,5 +1,7 @@
 """Why a customer cannot be erased yet."""
 
+from dataclasses import replace
+
 import pytest
 
 from payonce_model.billing.records import Renewal
@@ -35,6 +37,10 @@ def with_an_unverified_refund():
     return deciding.decide(Story(PAID).payment, Notified(seen), NOW, POLICY).result
 
 
+def with_a_call_that_is_not_settled():
+    return replace(Story(PAID).payment, operations=Story().payment.operations)
+
+
 PAYMENTS = {
     "paid": (lambda: Story(PAID).payment, None),
     "declined": (lambda: Story(charge("declined")).payment, None),
@@ -47,6 +53,7 @@ PAYMENTS = {
     "refunded": (lambda: refunding("succeeded").payment, None),
     "refund came back": (lambda: refunding("succeeded", "returned").payment, "owed_to_customer"),
     "unverified webhook": (with_an_unverified_refund, "money_in_flight"),
+    "unsettled call": (with_a_call_that_is_not_settled, "money_in_flight"),
     "inquiry": (lambda: disputed("inquiry"), "dispute_open"),
     "disputed": (lambda: disputed("open"), "dispute_open"),
     "charged back": (lambda: disputed("lost"), None),

@@ -173,6 +173,20 @@ def test_a_later_method_is_theirs_once_the_payment_that_saved_it_is_erased(shop)
     assert rewrite(shop, method, position=11) == Progress(True, ())
 
 
+def test_a_later_method_is_theirs_once_the_link_that_it_was_given_at_is_erased(shop):
+    shop.new_link(amount=None, currency=None)
+    method = shop.hear_setup(shop.submit().open_attempt_id, "succeeded")
+    rewrite(shop, shop.link)
+
+    assert rewrite(shop, method, position=11).has_changed
+
+
+def test_a_later_record_that_comes_from_nothing_of_theirs_is_a_new_customers():
+    stall = Stall()
+
+    assert rewrite(stall, stall.order(), position=11) == Progress(False, ())
+
+
 def test_an_entrys_reference_becomes_a_digest_once_its_wallet_is_erased():
     stall = Stall()
     stall.wallet(1, customer_id="cus")

@@ -3,12 +3,14 @@
 import pytest
 
 from payonce_model.core.money import MAX_AMOUNT
-from payonce_model.orders import pricing, promotions
+from payonce_model.orders import checkout, pricing, promotions
 from payonce_model.orders.allocation import allocate, at_rate, value_of_units
 from payonce_model.orders.records import Tender
-from tests.support.changes import NOW
+from payonce_model.payments.records import Fallback
+from tests.support.changes import NOW, POLICY
 from tests.support.market import refusal
 from tests.support.stall import MUG, SALE, Stall, units
+from tests.support.two_accounts import together
 
 
 @pytest.fixture
@@ -156,6 +158,7 @@ def test_holds_last_until_the_card_has_an_outcome(stall, status):
     if status == "captured":
         assert balances == [(8, 0, 2), (0, 0, 300), (4, 0, 1)]
         assert (order.state, stall[order.fulfilment_id].customer_id) == ("paid", "cus")
+        assert stall[order.fulfilment_id].parent_id == "ord"
         assert refusal(stall.edit) == "illegal_transition"
     else:
         assert balances == [(10, 0, 0), (300, 0, 0), (5, 0, 0)]
@@ -243,3 +246,25 @@ def test_nothing_off_is_nothing_however_large_the_order(stall, terms):
     stall.promote(**terms)
 
     assert stall.order(code="SALE", song=10**6).discount == 0
+
+
+def test_a_checkout_pays_the_way_that_it_was_asked_to(stall):
+    stall.policy = together(POLICY, POLICY)
+    stall.order()
+    way = {"off_session": True, "provider_account": "second", "payment_method": "pm"}
+    fallbacks = (Fallback("default", "pm_default"),)
+    command = checkout.Checkout("ord", stall.approval_id, "pay", fallbacks=fallbacks, **way)
+    stall.do(checkout.check_out, command)
+
+    params = stall.payment.params
+    assert (stall.payment.account.name, params.off_session) == ("second", True)
+    assert params.fallbacks == fallbacks
+
+
+def test_a_checkout_is_refused_if_a_fallback_is_no_saved_method_of_its_customer(stall):
+    stall.policy = together(POLICY, POLICY)
+    stall.order()
+    fallbacks = (Fallback("second", "mth_missing"),)
+    command = checkout.Checkout("ord", stall.approval_id, "pay", fallbacks=fallbacks)
+
+    assert refusal(stall.do, checkout.check_out, command) == "NotFound"

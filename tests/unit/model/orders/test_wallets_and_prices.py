@@ -66,6 +66,7 @@ def test_staged_prices_take_effect_in_order_each_as_of_its_own_instant():
     stall = Stall()
     first = stall[stall[MUG].price_id]
     assert (first.live_at, first.queued_at, first.staged_at, first.cost) == (NOW, NOW, NOW, 200)
+    assert first.parent_id == MUG
     stall.reprice("late", 1000, NOW + 30, rate_off=250_000)
     stall.reprice("never", 1, NOW + 20)
     stall.reprice("soon", 400, NOW + 10, cost=150)

@@ -104,6 +104,7 @@ class Books(Market):
         (line("reserve", -500, 3), {"reserve": 500, "fees": 3}),
         (line("adjustment", 70), {"adjustments": -70}),
         (line("transfer", -40), {"in_transit": 40}),
+        (line("capture_failure", -1000), {"in_transit": 1000}),
         (line("unknown", 70, 5, "unknown_type"), {"suspense": -65}),
         (line("fee", -200, verdict="does_not_add_up"), {"suspense": 200}),
         (line(fee=30, verdict="external"), {"external": -970}),
@@ -309,6 +310,14 @@ def test_a_payout_without_an_id_goes_by_its_lines_and_keeps_its_batch():
     (payout,) = Books(line("payout", -900, id="row_1", batch="po_2")).all(Payout)
 
     assert (payout.provider_payout_id, payout.batch) == ("row_1", "po_2")
+
+
+def test_a_payout_is_on_record_and_posted_at_the_account_that_lists_it():
+    books = Books(of_payout(-900, provider_account="backup"))
+
+    assert [each.provider_account for each in (*books.all(Payout), *books.postings)] == [
+        "backup"
+    ] * 2
 
 
 def test_a_batch_of_any_size_is_loaded_in_as_many_rounds():

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from payonce_model.core.calls import NotProcessed
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
 from payonce_model.payments.inputs import RequestRefund
@@ -50,6 +51,29 @@ def test_a_refund_that_may_be_ours_is_taken_only_by_its_reference():
     line = told("refund", 300, "re_1", reference="pay_1")
     assert as_reported(refunding(), line) is None
     assert as_reported(refunding(), replace(line, reference="pay_1.ref_1")) == refund("succeeded")
+
+
+def test_a_refund_whose_id_we_know_is_taken_though_another_is_not_answered():
+    story = Story(PAID)
+    story.take(RequestRefund("ref_1", 300))
+    story.answer(refund("succeeded"))
+    story.take(RequestRefund("ref_2", 300))
+
+    reported = as_reported(story.payment, told("refund_return", 300, "re_1"))
+    assert reported == refund("returned", refund_id=None)
+
+
+@pytest.mark.parametrize("is_taken_up", [True, False])
+def test_a_line_with_another_id_is_not_a_refund_of_ours_that_was_answered(is_taken_up):
+    story = Story(PAID)
+    story.take(RequestRefund("ref_1", 300))
+    if is_taken_up:
+        story.answer(refund("pending"))
+    else:
+        story.meet(NotProcessed("refused", "amount_too_small"))
+
+    reported = as_reported(story.payment, told("refund", 300, "re_2"))
+    assert reported == refund("succeeded", number=2, refund_id=None)
 
 
 @pytest.mark.parametrize(("source_id", "posted"), [("re_1", ["refund"]), (None, [])])
