@@ -99,8 +99,10 @@ def tick(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscr
         prompt = Prompt.NEW_METHOD if is_early or is_asked else Prompt.SCHEDULE
         subscription = replace(subscription, is_method_untried=False)
         renewal = draft.read(Renewal, renewal_id)
-        if prompt is Prompt.SCHEDULE:
+        if prompt is Prompt.SCHEDULE and _has_lost_decline(renewal):
             subscription = _heed_lost_decline(draft, subscription, renewal)
+            if subscription.is_signup:
+                return _fail_signup(draft, subscription, "its charge failed before a restore")
         if not subscription.can_charge:
             return _leave_to_customer(draft, subscription, "it has no method that may be charged")
         return charge(draft, subscription, renewal, prompt)
@@ -375,8 +377,7 @@ def _conclude(
     pause = OUTAGE_PAUSES.get(payment.failure_reason)
     if subscription.is_signup:
         declines = subscription.declines if pause else max(subscription.declines, 1)
-        subscription = replace(subscription, declines=declines, retry_at=draft.now + SIGNUP_WAIT)
-        return move(draft, subscription, "decline", reason)
+        return _fail_signup(draft, replace(subscription, declines=declines), reason)
     if attempt.prompt is Prompt.CUSTOMER:
         # It says nothing of the subscription's own method, so the schedule stands.
         return save(draft, subscription, reason)
@@ -387,6 +388,10 @@ def _conclude(
     if payment.failure_reason in REFUSED_AMOUNTS and not _has_open_case(draft, renewal):
         _report_refused_amount(draft, renewal)
     return save(draft, replace(subscription, retry_at=draft.now + pause), reason)
+
+
+def _fail_signup(draft: Draft, subscription: Subscription, reason: str) -> Subscription:
+    return move(draft, replace(subscription, retry_at=draft.now + SIGNUP_WAIT), "decline", reason)
 
 
 def _was_fallback_declined(attempt: RenewalAttempt, payment: Payment) -> bool:
@@ -406,11 +411,13 @@ def _heed_advice(
     return replace(subscription, barred_methods=(*subscription.barred_methods, method))
 
 
-def _heed_lost_decline(draft: Draft, subscription: Subscription, renewal: Renewal) -> Subscription:
+def _has_lost_decline(renewal: Renewal) -> bool:
     """A decline that was rebuilt after a restore is counted by its renewal, but not followed."""
-    last_id = renewal.payment_id_of(renewal.attempts)
-    is_lost = renewal.attempts and renewal.payment_id != last_id and not subscription.is_signup
-    if not is_lost or not (payment := draft.get(Payment, last_id)):
+    return renewal.attempts > 0 and renewal.payment_id != renewal.payment_id_of(renewal.attempts)
+
+
+def _heed_lost_decline(draft: Draft, subscription: Subscription, renewal: Renewal) -> Subscription:
+    if not (payment := draft.get(Payment, renewal.payment_id_of(renewal.attempts))):
         return subscription
     method = subscription.payment_method
     own = for_charging(draft, replace(payment.params, payment_method=method))

@@ -302,6 +302,18 @@ def test_a_lost_decline_that_forbids_a_retry_is_heeded_for_its_own_method(method
     assert (club.periods[1], club.sub.needs_customer) == (("due", attempts), attempts == 1)
 
 
+@pytest.mark.parametrize(("reason", "barred"), [("stolen_card", ("pm",)), ("do_not_honor", ())])
+def test_a_signup_whose_decline_was_lost_is_not_charged_again_unasked(reason, barred):
+    club = Club(anchor_at=NOW + 1)
+    backup = dict(club.stored)
+    club.tick()
+    restore(club, backup, "declined", failure_reason=reason)
+    club.tick(0)
+
+    assert (club.periods, club.sub.barred_methods) == ([("due", 1)], barred)
+    assert (club.sub.state, club.sub.lapse_at) == ("past_due", club.now + DAY)
+
+
 def test_a_signups_charge_names_its_reference_which_is_refused_while_the_signup_is_lost():
     club = Club(reference="pro")
     assert club.change.call.request.provenance.terms[-1] == reference_id_of("pro")
