@@ -294,7 +294,7 @@ def expire(draft: Draft, link_id: str) -> PaymentLink:
     link = draft.read(PaymentLink, link_id)
     if link.state is COMPLETED:
         raise illegal("A link that is completed cannot be expired.")
-    if link.state is EXPIRED or link.expiry_reason:
+    if link.expiry_reason:
         return link
     link = replace(link, expiry_reason=ExpiryReason.REQUESTED)
     if not (attempt_id := link.open_attempt_id):
@@ -322,7 +322,7 @@ def take_in(draft: Draft, link: PaymentLink, payment: Payment) -> PaymentLink:
         return link
     number = next((n for n in _NUMBERS if link.attempt_id("pay", n) == payment.id), 0)
     link = replace(link, attempts=max(link.attempts, number))
-    if payment.is_open and not payment.is_approved:
+    if payment.is_open:
         link = replace(link, open_attempt_id=payment.id, payment_id=payment.id, due_at=None)
     return _follow(draft, draft.revise(link, f"{payment.id} was rebuilt"), payment)
 

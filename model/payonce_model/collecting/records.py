@@ -81,8 +81,9 @@ class PaymentLink(Record):
 
     @property
     def next_attempt_at(self) -> Instant:
-        is_slowed = self.attempts >= PROMPT_ATTEMPTS and self.attempted_at
-        return (self.attempted_at or 0) + PAUSE if is_slowed else 0
+        if self.attempted_at and self.attempts >= PROMPT_ATTEMPTS:
+            return self.attempted_at + PAUSE
+        return 0
 
     def attempt_id(self, prefix: str, number: int) -> str:
         """It is the provider's key too, so an attempt that a restore lost is not made twice."""
