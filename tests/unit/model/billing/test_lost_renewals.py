@@ -314,6 +314,15 @@ def test_a_signup_whose_decline_was_lost_is_not_charged_again_unasked(reason, ba
     assert (club.sub.state, club.sub.lapse_at) == ("past_due", club.now + DAY)
 
 
+def test_a_signup_whose_decline_was_lost_is_charged_when_it_is_given_a_new_method():
+    club = Club(anchor_at=NOW + 1)
+    backup = dict(club.stored)
+    club.tick()
+    restore(club, backup, "declined")
+
+    assert (club.replace_method().attempt.prompt, club.periods) == ("new_method", [("due", 2)])
+
+
 def test_a_signups_charge_names_its_reference_which_is_refused_while_the_signup_is_lost():
     club = Club(reference="pro")
     assert club.change.call.request.provenance.terms[-1] == reference_id_of("pro")

@@ -52,7 +52,7 @@ def test_an_amount_within_the_strictest_limits_fits_each_account():
 def test_an_attempt_at_another_account_just_after_an_outage_is_one_failover(tried, failovers):
     counter = Counter()
     counter.new_link()
-    for name in ("asia", "eu"):
+    for name in ("asia", "uk", "eu"):
         counter.policy = replace(counter.policy, account=ProviderAccount(name=name))
         counter.do(links.note_outage, counter.link_id)
     counter.policy = replace(counter.policy, account=ProviderAccount(name=tried))
