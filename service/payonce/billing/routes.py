@@ -18,16 +18,7 @@ from payonce.billing.schemas import (
     ReservationView,
     SubscriptionView,
 )
-from payonce.fields import (
-    Amount,
-    CurrencyText,
-    MetadataKey,
-    MetadataValue,
-    Name,
-    Prose,
-    Time,
-    Total,
-)
+from payonce.fields import Amount, CurrencyText, Metadata, Name, Prose, Time, Total, metadata_pairs
 from payonce.payments.routes import NewPayment
 from payonce.web.controller import ApiController, CallerDep, Decide, KernelDep
 from payonce.web.guards import admin, finance
@@ -55,6 +46,7 @@ from payonce_model.lifecycles.renewal import RenewalState
 from payonce_model.lifecycles.reservation import ReservationState
 from payonce_model.lifecycles.subscription import SubscriptionState
 
+When = Literal["now", "period_end"]
 IntervalCount = Annotated[int, Meta(ge=1, le=366)]
 # Eight retries, a day apart at least, are within what Visa and Mastercard allow.
 RetryDays = Annotated[tuple[Annotated[int, Meta(ge=1, le=30)], ...], Meta(max_length=8)]
@@ -76,7 +68,7 @@ class NewSubscription(Strict):
     trial_days: Annotated[int, Meta(ge=0, le=730)] | None = None
     paid_through_at: Time | None = None
     retry_days: RetryDays = RETRY_DAYS
-    metadata: Annotated[dict[MetadataKey, MetadataValue], Meta(max_length=50)] | None = None
+    metadata: Metadata | None = None
     provider_account: Name | None = None
 
     def __post_init__(self) -> None:
@@ -99,7 +91,7 @@ class NewSubscription(Strict):
 
 
 class ChangeSubscription(Strict):
-    when: Literal["now", "period_end"]
+    when: When
     amount: Amount | None = None
     interval: Interval | None = None
     interval_count: IntervalCount | None = None
@@ -116,7 +108,7 @@ class NewMethod(Strict):
 
 
 class CancelSubscription(Strict):
-    when: Literal["now", "period_end"]
+    when: When
 
 
 class SubscriptionQuery(ListQuery):
@@ -201,7 +193,7 @@ class BillingController(ApiController):
             data.trial_days,
             instant(data.paid_through_at),
             data.retry_days,
-            tuple(sorted((data.metadata or {}).items())),
+            metadata_pairs(data.metadata),
             data.provider_account,
         )
         return await decide(commands.create, caller.merchant, command)

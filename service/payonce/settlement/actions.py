@@ -8,13 +8,14 @@ from typing import Any
 import structlog
 
 from payonce.clock import to_datetime
-from payonce.errors import Problem, found
+from payonce.errors import Problem, found, illegal_transition
 from payonce.kernel.api_keys import Role
 from payonce.kernel.receipts import KeyRecord
 from payonce.settlement import history, payouts, run, withdrawal
 from payonce.settlement.look_ups import looking_up
 from payonce.settlement.payout_queries import BankEntryView, find_entry
 from payonce.settlement.proofs import PayoutDetail
+from payonce.settlement.pulling import one_to_pull, pullable, reconcile_with_provider
 from payonce.settlement.results import Run, Signature, Watcher
 from payonce.web.admission import Heavy
 from payonce.web.console.confirming import Action, Field
@@ -73,19 +74,19 @@ class FetchLines(Action):
 
     async def fields(self) -> Sequence[Field]:
         days = [Field("from", "First day", "date"), Field("to", "Last day", "date")]
-        names = {each.account_name: each.account_name for each in run.pullable(self.merchant)}
+        names = {each.account_name: each.account_name for each in pullable(self.merchant)}
         account = Field("provider_account", "Provider account", "select", choices=names)
         return [*days, account] if len(names) > 1 else days
 
     async def perform(self) -> str:
         kernel = self.kernel
-        merchant = run.one_to_pull(self.merchant, self.optional("provider_account"))
+        merchant = one_to_pull(self.merchant, self.optional("provider_account"))
         start, end = read_period(self.request, self.text("from"), self.text("to"))
         # Today is fetched as far as it has gone.
         until = end and min(end, to_datetime(kernel.clock()))
 
         async def work(watch: Watcher) -> Run:
-            return await run.reconcile_with_provider(
+            return await reconcile_with_provider(
                 kernel, merchant, start=start, end=until, watch=watch
             )
 
@@ -108,7 +109,7 @@ class _OnRun(SignedAction):
         stored = await self.read_run()
         if not RUN.allows(trigger, stored.state):
             detail = f"This run is {words(stored.state)}, so there is nothing to {trigger}."
-            raise Problem(409, "illegal_transition", detail)
+            raise illegal_transition(detail)
         return stored
 
     async def about(self) -> str:
@@ -203,7 +204,7 @@ class ConfirmEntry(_OnPayout):
 
     async def preview(self) -> Sequence[Effect]:
         if (await self.payout()).bank_entry_id:
-            raise Problem(409, "illegal_transition", "This payout has its bank entry already.")
+            raise illegal_transition("This payout has its bank entry already.")
         entry = await self.describe_entry(self.text("entry"))
         return [Effect(f"Ties this payout to {entry}.", "money"), *self.signature()]
 
@@ -222,7 +223,7 @@ class UntieEntry(_OnPayout):
 
     async def preview(self) -> Sequence[Effect]:
         if (entry_id := (await self.payout()).bank_entry_id) is None:
-            raise Problem(409, "illegal_transition", "This payout has no bank entry.")
+            raise illegal_transition("This payout has no bank entry.")
         return [
             Effect(f"Unties this payout from {await self.describe_entry(entry_id)}.", "money"),
             Effect("The entry is free for another payout, and is never suggested for this one."),
