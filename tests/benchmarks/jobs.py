@@ -13,6 +13,7 @@ import aiohttp
 import httpx
 
 from payonce.client import AsyncClient
+from payonce.providers.stripe.objects import PAYMENT_ID
 from tests.benchmarks.load import read
 from tests.support.adyen_double.double import AdyenDouble
 from tests.support.console import fields_of, form_in, text_of
@@ -29,6 +30,9 @@ class Merchant:
     def __init__(self, server, provider):
         self.server, self.provider = server, provider
         self.random = random.Random()
+        # Each payment's, signed. They are sent after a round's requests: this process cannot play
+        # the merchant and the provider at once and keep the server busy, as wrk does the bare route.
+        self.owed_webhooks = []
         self.webhooks_sent = 0
         self._unsent = defaultdict(list)
 
@@ -57,9 +61,10 @@ class Merchant:
         key = {"Idempotency-Key": str(uuid.uuid4())}
         return json.loads(await self.send("POST", path, json.dumps(body), key))
 
-    async def send_webhook(self, body, headers=None):
-        self.webhooks_sent += 1
-        await self.send("POST", "/webhooks/provider", body, headers)
+    async def _deliver(self, webhooks):
+        for body, headers in webhooks:
+            self.webhooks_sent += 1
+            await self.send("POST", "/webhooks/provider", body, headers)
 
     def events_of(self, payment, new_events, owner_of):
         """Only its own, so that no webhook overtakes the answer to another payment's call."""
@@ -85,6 +90,8 @@ class Merchant:
         return results
 
     async def until_idle(self):
+        owed, self.owed_webhooks = self.owed_webhooks, []
+        await self.repeat(Merchant._deliver, owed)
         while read(self.server, OWED_WEBHOOKS)[0][0]:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
 
@@ -116,21 +123,22 @@ async def payments(merchant, count):
 
 
 async def pay_at_stripe(merchant, _):
-    await pay(merchant, payment_method="pm_card_visa")
-    stripe = merchant.provider
-    for event in stripe.new_events():
-        await merchant.send_webhook(*stripe.signed(event))
-        if event["type"] == "charge.succeeded":
-            # The double has the fee at once, and so does not announce it as Stripe would.
-            updated = event | {"id": f"{event['id']}u", "type": "charge.updated"}
-            await merchant.send_webhook(*stripe.signed(updated))
+    def payment_of(event):
+        return event["data"]["object"]["metadata"][PAYMENT_ID]
+
+    stripe, payment = merchant.provider, await pay(merchant, payment_method="pm_card_visa")
+    events = merchant.events_of(payment, stripe.new_events(), payment_of)
+    # The double has the fee at once, and so does not announce it as Stripe would.
+    charged = next(each for each in events if each["type"] == "charge.succeeded")
+    events.append(charged | {"id": f"{charged['id']}u", "type": "charge.updated"})
+    merchant.owed_webhooks.append([stripe.signed(event) for event in events])
 
 
 async def pay_at_adyen(merchant, _):
     adyen = merchant.provider
     payment = await pay(merchant, state="processing", payment_method=adyen.drop_in())
-    for item in merchant.events_of(payment, adyen.new_items(), itemgetter("merchantReference")):
-        await merchant.send_webhook(adyen.signed(item))
+    items = merchant.events_of(payment, adyen.new_items(), itemgetter("merchantReference"))
+    merchant.owed_webhooks.append([(adyen.signed(item), None) for item in items])
 
 
 async def pay_at_paypal(merchant, _):
@@ -142,8 +150,8 @@ async def pay_at_paypal(merchant, _):
     with paypal.lock:
         paypal.orders.approve(payment["provider_charge_id"])
     await merchant.post(f"/payments/{payment['id']}/confirm")
-    for event in merchant.events_of(payment, paypal.new_events(), invoice_of):
-        await merchant.send_webhook(*paypal.signed(event))
+    events = merchant.events_of(payment, paypal.new_events(), invoice_of)
+    merchant.owed_webhooks.append([paypal.signed(event) for event in events])
 
 
 async def products(merchant, count):

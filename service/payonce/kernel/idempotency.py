@@ -172,9 +172,11 @@ class RequestContext(CommandContext):
         if payment and self._caller.sees_secret:
             body = _with_secret(body, payment)
         self.reply = Reply(self.reply.status, body)
-        stored: object = snapshot(kind, view)
+        stored: object
         if payment and kind.record is Payment and any(e.object is payment for e in draft.events):
             stored = payment.version  # the journal is about to hold this very snapshot
+        else:
+            stored = snapshot(kind, view)
         return replace(self._key, body=to_text(stored), rendering=kind.noun)
 
 
