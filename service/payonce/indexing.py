@@ -68,6 +68,9 @@ class _IndexedStore:
         self._store, self._table, self._searchable, self._prefix = store, table, searchable, prefix
         self.load, self.guards = store.load, store.guards
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store, name)
+
     def writes(
         self, merchant_id: str, value: Any, loaded: Versioned | None, change: Change[Any]
     ) -> Iterable[Write]:

@@ -125,16 +125,11 @@ async def retry_kept(kernel: Kernel, merchant: Merchant, event_id: str) -> None:
         except EventUnread:
             await _keep_unread(kernel, merchant, event_id, row["body"], row["received_at"])
             return
-    await _apply(kernel, merchant, event, is_kept=True)
+    await _apply(kernel, merchant, event)
 
 
-async def _apply(
-    kernel: Kernel, merchant: Merchant, event: WebhookEvent, *, is_kept: bool = False
-) -> Outcome:
+async def _apply(kernel: Kernel, merchant: Merchant, event: WebhookEvent) -> Outcome:
     context = WebhookContext(kernel, merchant, event)
-    if context.outcome is Outcome.UNHANDLED_TYPE and not event.report_name and not is_kept:
-        # A repeat of it would do nothing either, so it is not worth a commit.
-        return context.outcome
     try:
         await kernel.execute(context, lambda draft: event.seen and apply_webhook(draft, event.seen))
     except _Duplicate:

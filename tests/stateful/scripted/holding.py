@@ -291,7 +291,7 @@ def _fails_for_now(s, subject=None, seconds_ago=0):
 def capture_fails_for_now(s):
     _fails_for_now(_paid(s), seconds_ago=5)
     s.then(told="conflict", cases=FOR_NOW, case_summary=Saying("was never paid"))
-    _fails_for_now(s).then(told="no_op")
+    _fails_for_now(s, seconds_ago=6).then(told="no_op")
     s.ask("refund").then(told="illegal_transition")
     s.hear(s.charge, occurred_at=None).then(told="no_op")
     # Its time is noted, and repairs nothing.
