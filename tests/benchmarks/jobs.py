@@ -30,8 +30,8 @@ class Merchant:
     def __init__(self, server, provider):
         self.server, self.provider = server, provider
         self.random = random.Random()
-        # Each payment's, signed. They are sent after a round's requests: this process cannot play
-        # the merchant and the provider at once and keep the server busy, as wrk does the bare route.
+        # Each payment's, signed. They follow a round's requests, since this process cannot play
+        # both merchant and provider and keep the server as busy as wrk keeps the bare route.
         self.owed_webhooks = []
         self.webhooks_sent = 0
         self._unsent = defaultdict(list)

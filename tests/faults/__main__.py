@@ -9,6 +9,7 @@ import click
 import uvloop
 
 from tests.faults.campaign import run_campaign
+from tests.faults.load import CLIENTS
 from tests.faults.restore import DATABASES, run_restore
 
 MOST_FINDINGS_SHOWN = 20
@@ -19,7 +20,8 @@ MOST_FINDINGS_SHOWN = 20
 @click.option("--faults", type=click.IntRange(0), default=10)
 @click.option("--seed", default=0, help="Chooses the order of faults, and their victims.")
 @click.option("--restore", type=click.Choice(list(DATABASES)), help="In place of the faults.")
-def main(payments, faults, seed, restore):
+@click.option("--clients", type=click.IntRange(1), default=CLIENTS, help="They mostly wait.")
+def main(payments, faults, seed, restore, clients):
     folder, began = Path(tempfile.mkdtemp(prefix="payonce-faults-")), time.monotonic()
 
     def say(line):
@@ -27,9 +29,9 @@ def main(payments, faults, seed, restore):
 
     say(f"logs are in {folder}, which is kept if anything is wrong")
     if restore:
-        counts, findings = uvloop.run(run_restore(folder, restore, payments, say))
+        counts, findings = uvloop.run(run_restore(folder, restore, payments, say, clients))
     else:
-        counts, findings = uvloop.run(run_campaign(folder, payments, faults, seed, say))
+        counts, findings = uvloop.run(run_campaign(folder, payments, faults, seed, say, clients))
     for name, count in counts.items():
         say(f"{name}: {count}")
     for finding in findings[:MOST_FINDINGS_SHOWN]:

@@ -5,7 +5,7 @@ import random
 from collections import Counter
 
 from tests.faults.deployment import FAULTS, deployed
-from tests.faults.load import Load
+from tests.faults.load import CLIENTS, Load
 from tests.faults.verdict import judge
 from tests.faults.wire import Client, Endpoint
 
@@ -14,13 +14,13 @@ MOST_EXTRA_PAYMENTS_A_FAULT = 2000
 LEAST_PAYMENTS_BETWEEN_FAULTS = 20
 
 
-async def run_campaign(folder, payments, faults, seed=0, say=print):
+async def run_campaign(folder, payments, faults, seed=0, say=print, at_once=CLIENTS):
     endpoint = Endpoint()
     async with await asyncio.start_server(endpoint.receive, "127.0.0.1", 0) as listener:
         with deployed(folder, listener.sockets[0].getsockname()[1]) as deployment:
             authorization = deployment.shop.client.headers["Authorization"]
             clients = [Client(instance.port, authorization) for instance in deployment.instances]
-            load, caused = Load(clients), Counter()
+            load, caused = Load(clients, at_once), Counter()
             most = payments + faults * MOST_EXTRA_PAYMENTS_A_FAULT
 
             def wants_more():

@@ -8,7 +8,7 @@ from tests.faults.wire import CUT_OFF
 
 CLIENTS = 16
 # A client goes on at the first answer, so that one instance is busy while the other is away.
-MOST_UNFINISHED = 96
+UNFINISHED_FOR_EACH_CLIENT = 6
 KEY_PATIENCE_SECONDS = 180
 RETRY_SECONDS = 0.25
 # The sandbox's behaviours, but for 3-D Secure, which waits for a customer.
@@ -20,9 +20,9 @@ FALLBACK_METHODS = ("normal", "normal", "silent", "late", "down", "dropped", "fl
 
 
 class Load:
-    def __init__(self, clients):
-        self._clients = clients
-        self._unfinished = asyncio.Semaphore(MOST_UNFINISHED)
+    def __init__(self, clients, at_once=CLIENTS):
+        self._clients, self._at_once = clients, at_once
+        self._unfinished = asyncio.Semaphore(UNFINISHED_FOR_EACH_CLIENT * at_once)
         self.started = 0
         # For each key, every (id, state) that an instance acknowledged.
         self.payments = defaultdict(set)
@@ -38,7 +38,7 @@ class Load:
                 await self._purchase(self.started)
 
         async with asyncio.TaskGroup() as self._tasks:
-            for _ in range(CLIENTS):
+            for _ in range(self._at_once):
                 self._tasks.create_task(keep_paying())
 
     async def repeat_everything(self):

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from payonce.demo.server import wait_until
 from payonce.demo.shop import Shop
 from tests.faults.deployment import SECRET, add_second_account
-from tests.faults.load import Load
+from tests.faults.load import CLIENTS, Load
 from tests.faults.verdict import (
     PAID,
     check_acknowledged,
@@ -113,13 +113,13 @@ def deployed(folder, name):
         yield Deployment(database, sandbox, instances)
 
 
-async def run_restore(folder, database, payments, say=print):
+async def run_restore(folder, database, payments, say=print, at_once=CLIENTS):
     """About a third of the payments come before the backup, and a third are lost."""
     with ExitStack() as stack:
         deployment = await asyncio.to_thread(stack.enter_context, deployed(folder, database))
         authorization = deployment.shop.client.headers["Authorization"]
         clients = [Client(instance.port, authorization) for instance in deployment.instances]
-        load, last = Load(clients), float("inf")
+        load, last = Load(clients, at_once), float("inf")
         async with asyncio.TaskGroup() as tasks:
             loading = tasks.create_task(load.run(lambda: load.started < last))
 

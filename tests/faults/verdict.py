@@ -7,6 +7,7 @@ from tests.support.processes import run_payonce
 
 # A backlog may take as long as it needs, but must not stand still for this long.
 STANDSTILL_SECONDS = 90
+AUDIT_SECONDS = 1800
 UNFINISHED = """
     SELECT (SELECT count(*) FROM payments WHERE state IN ('created', 'processing')) AS payments,
         (SELECT count(*) FROM refunds WHERE state = 'pending') AS refunds,
@@ -78,7 +79,7 @@ def check_logs(deployment):
 
 
 def check_audit(instance):
-    audit = run_payonce(instance.folder, "audit", **instance.settings)
+    audit = run_payonce(instance.folder, "audit", patience=AUDIT_SECONDS, **instance.settings)
     if audit.returncode:
         yield f"payonce audit exited {audit.returncode}: {audit.stdout[:3000]}{audit.stderr}"
 

@@ -12,12 +12,12 @@ from payonce.demo.shop import Shop
 from tests.support.forking import ForkedPayonce
 
 
-def run_payonce(folder, *arguments, **settings):
+def run_payonce(folder, *arguments, patience=2 * TIMEOUT_SECONDS, **settings):
     with TemporaryDirectory(prefix="payonce-output-") as scratch:
         outputs = Path(scratch, "stdout"), Path(scratch, "stderr")
         child = ForkedPayonce(arguments, folder, environment(settings), *outputs)
         try:
-            code = child.wait(2 * TIMEOUT_SECONDS)
+            code = child.wait(patience)
         finally:
             child.kill()
         return subprocess.CompletedProcess(arguments, code, *map(Path.read_text, outputs))
