@@ -10,13 +10,13 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import threading
 from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
 from pathlib import Path
 
 import asyncpg
 import pytest
+import uvloop
 from sqlalchemy import make_url
 
 from payonce.db.opening import open_database
@@ -175,23 +175,30 @@ def pgbouncer(url, **settings):
 
 
 class RealTime:
-    """A loop in another thread, so that a test on a virtual clock can use real sockets."""
+    """A second loop, so that a test on a virtual clock can use real sockets.
+
+    It runs in the caller's thread, since handing each call to another costs as much as the call.
+    """
 
     def __init__(self):
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._loop = uvloop.new_event_loop()
 
     def run(self, awaitable):
         async def wait():
             return await awaitable
 
-        return asyncio.run_coroutine_threadsafe(wait(), self._loop).result()
+        waiting = asyncio._get_running_loop()
+        asyncio._set_running_loop(None)
+        try:
+            return self._loop.run_until_complete(wait())
+        finally:
+            asyncio._set_running_loop(waiting)
 
     async def open_database(self, url, prepare):
         return Blocking(self.run(open_database(url, prepare)), self)
 
     def close(self):
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._loop.close()
 
 
 class Blocking:
