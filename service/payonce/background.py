@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Protocol
 
 import structlog
 
 from payonce.db.port import Unavailable
+from payonce_model.core.time import SECOND, Duration, Instant
 
 POLL_SECONDS = 0.1
 # After a failure, so that a database outage is one log line a second and not ten.
@@ -58,6 +59,21 @@ class TaskPool:
             await asyncio.wait(jobs)
 
 
+class Timer:
+    """For what a poller does less often than it is polled. It is due until it is first set."""
+
+    def __init__(self, interval: Duration, set_at: Instant | None = None) -> None:
+        self._interval = interval
+        self.due_at: Instant = 0 if set_at is None else set_at + interval
+
+    def is_due(self, now: Instant) -> bool:
+        # A time further off than the interval was set by a clock that has since gone back.
+        return not now < self.due_at <= now + self._interval
+
+    def set(self, now: Instant) -> None:
+        self.due_at = now + self._interval
+
+
 class Poller(Protocol):
     pool: TaskPool
 
@@ -92,3 +108,20 @@ async def repeating(
         if cancels_jobs:
             poller.pool.cancel()
         await poller.pool.drain()
+
+
+@contextmanager
+def renewing(interval: Duration, renew: Callable[[], Awaitable[object]]) -> Iterator[None]:
+    """Keeps a lease alive until the block ends. After a failed renewal, the next is tried."""
+
+    async def keep() -> None:
+        while True:
+            await asyncio.sleep(interval / SECOND)
+            with suppress(Unavailable):
+                await renew()
+
+    keeping = asyncio.create_task(keep())
+    try:
+        yield
+    finally:
+        keeping.cancel()

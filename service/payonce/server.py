@@ -14,15 +14,15 @@ from payonce.billing.routes import BillingController
 from payonce.books.routes import BooksController
 from payonce.cases.routes import CaseController
 from payonce.clock import system_clock
-from payonce.collecting.page import PaymentPagePlugin
+from payonce.collecting.payment_page import PaymentPagePlugin
 from payonce.collecting.routes import CollectingController
 from payonce.console.plugin import ConsolePlugin
 from payonce.erasure.routes import ErasureController
 from payonce.events.openapi import WEBHOOKS, EventSchemaPlugin
 from payonce.events.routes import EventController
 from payonce.logs import configure_logging
+from payonce.monitoring.health import WriteProbe
 from payonce.monitoring.latency import SHARED_FOLDER, Latency
-from payonce.monitoring.metrics import WriteProbe
 from payonce.monitoring.routes import HealthController
 from payonce.orders.routes import OrderController
 from payonce.orders.shop_routes import ShopController

@@ -5,17 +5,16 @@ claims the row by making it due later, and keeps doing so while it works. After 
 lapses and the same period is pulled again, which is safe because a run is.
 """
 
-import asyncio
-from contextlib import suppress
 from datetime import tzinfo
+from functools import partial
 from typing import NamedTuple
 
 import structlog
 from sqlalchemy import select, update
 
-from payonce.background import TaskPool
+from payonce.background import TaskPool, Timer, renewing
 from payonce.clock import to_datetime
-from payonce.db.port import Statement, Unavailable, inserting
+from payonce.db.port import Statement, inserting
 from payonce.db.schema import daily_pulls as pulls
 from payonce.db.schema import merchants as merchant_rows
 from payonce.errors import Problem
@@ -24,7 +23,8 @@ from payonce.kernel.merchants import Merchants
 from payonce.periods import ONE_DAY, day_of, start_of
 from payonce.providers.port import ListingForbidden, NotListedYet, Settling
 from payonce.settings import Settings
-from payonce.settlement.run import DEFAULT_LAG_HOURS, reconcile_with_provider
+from payonce.settlement.pulling import reconcile_with_provider
+from payonce.settlement.run import DEFAULT_LAG_HOURS
 from payonce_model.core.time import DAY, HOUR, MINUTE, SECOND, Instant
 
 # After midnight, so that the provider has listed the day's last minutes.
@@ -69,21 +69,20 @@ def _next_due(pulled_until: Instant, zone: tzinfo) -> Instant:
 class DailyPull:
     def __init__(self, kernel: Kernel, merchants: Merchants, settings: Settings) -> None:
         self._kernel, self._merchants, self._settings = kernel, merchants, settings
-        self._look_at: Instant = 0
+        self._timer = Timer(LOOK_EVERY)
         self._pulling: set[tuple[str, str]] = set()
         self.pool = TaskPool(PULLS_AT_ONCE)
 
     async def run_once(self) -> None:
         now = self._kernel.clock()
-        # A time further off than its interval was set by a clock that has since gone back.
-        if now < self._look_at <= now + LOOK_EVERY:
+        if not self._timer.is_due(now):
             return
-        self._look_at = now + LOOK_EVERY
+        self._timer.set(now)
         for row in await self._accounts():
             if not self.pool.room("") or not self._is_due(row, now):
                 continue
             if not self._may_work_unattended(row, now):
-                self._look_at = now + SECOND
+                self._timer.due_at = now + SECOND
             elif await self._claim(row, now):
                 self._pulling.add(row.key)
                 self.pool.start("", "daily_pull", self._work(row))
@@ -130,23 +129,19 @@ class DailyPull:
         return bool(await self._kernel.database.change(change.returning(pulls.c.id)))
 
     async def _work(self, row: _Account) -> None:
-        claiming = asyncio.create_task(self._keep_claim(row))
         try:
-            outcome = await self._pull(row)
+            with renewing(CLAIM_SPAN // 4, partial(self._renew_claim, row)):
+                outcome = await self._pull(row)
         except Exception as error:
             outcome = self._after_failure(row, error)
         finally:
-            claiming.cancel()
             self._pulling.remove(row.key)
         await self._set(row, None, **outcome)
         # Another step, or another account, may be waiting.
-        self._look_at = 0
+        self._timer.due_at = 0
 
-    async def _keep_claim(self, row: _Account) -> None:
-        while True:
-            await asyncio.sleep(CLAIM_SPAN / SECOND / 4)
-            with suppress(Unavailable):
-                await self._set(row, None, due_at=self._kernel.clock() + CLAIM_SPAN)
+    async def _renew_claim(self, row: _Account) -> None:
+        await self._set(row, None, due_at=self._kernel.clock() + CLAIM_SPAN)
 
     async def _pull(self, row: _Account) -> dict[str, object]:
         """Returns the row's new values."""

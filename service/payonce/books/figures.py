@@ -27,13 +27,7 @@ from payonce.books.schemas import CurrencyReport, Join, Late, OpenCases, Sale, S
 from payonce.clock import to_datetime
 from payonce.db.paging import matching
 from payonce.db.port import Snapshot
-from payonce.db.schema import (
-    balance_checks,
-    cases,
-    fee_differences,
-    payments,
-    payouts,
-)
+from payonce.db.schema import balance_checks, cases, fee_differences, payments, payouts
 from payonce.db.schema import settlement_lines as lines
 from payonce.kernel.stores import decode_record
 from payonce.payments import ledger
@@ -55,8 +49,6 @@ SALES_KEPT = 50
 
 _COMPARED = ("captured", "refunded", "charged_back", "disputed", "owed")
 _MATCHES_ITS_PAYMENT = IS_ITS_PAYMENT, lines.c.verdict == "matched"
-_LINE_FOR = {str(movement): kind for movement, kind in LINE_FOR.items()}
-_LINE_FOR[Movement.CAPTURE.value] = "capture"
 
 
 OnSale = Callable[[str, Sale], None]
@@ -123,7 +115,7 @@ class Figures:
 
     def _lists_it(self) -> list[ColumnElement[bool]]:
         """Of a line, and a posting that is joined to its payment."""
-        movement, kind = self.moved.c.movement, case(_LINE_FOR, value=self.moved.c.movement)
+        movement, kind = self.moved.c.movement, case(LINE_FOR, value=self.moved.c.movement)
         return [
             *_MATCHES_ITS_PAYMENT,
             ((movement == Movement.CAPTURE.value) & lines.c.kind.in_(CAPTURES))
@@ -152,8 +144,8 @@ class Figures:
             reports[code].closes = booked == shown.get(code, [0] * len(_COMPARED))
         return reports
 
-    async def add_law(self, reports: Currencies) -> bool:
-        """Returns whether it must wait for a run."""
+    async def add_beyond_lines(self, reports: Currencies) -> bool:
+        """Returns whether a run has lines still to post, in which case it adds nothing."""
         books = Books(self.snapshot, self.merchant_id, self.account)
         if await books.has_lines_to_post():
             return True
@@ -188,11 +180,11 @@ class Figures:
         outcome = case(
             (exists().where(*self._lists_it()), "verified"), (is_accepted, "accepted"), else_="open"
         )
-        kind = case(_LINE_FOR, value=moved.movement)
+        kind = case(LINE_FOR, value=moved.movement)
         each = (
             self._of_payments(moved.currency, kind.label("kind"), outcome.label("outcome"))
             .add_columns(moved.amount)
-            .where(moved.movement.in_(_LINE_FOR))
+            .where(moved.movement.in_(LINE_FOR))
             .subquery()
         )
         groups = each.c["currency", "kind", "outcome"]
