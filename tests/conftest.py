@@ -28,6 +28,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    collect_less_garbage()  # for the imports of collection, and again after them
     config.addinivalue_line("markers", "deep: runs only with --hypothesis-profile deep")
     config.addinivalue_line("markers", "each_database: runs on SQLite and on PostgreSQL")
     config.addinivalue_line("markers", "sqlite: opens the SQLite file itself")

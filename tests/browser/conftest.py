@@ -1,4 +1,4 @@
-"""One `payonce demo --stay` and one Chromium, shared by the tests of a worker."""
+"""One `payonce demo --stay` and one Chromium, shared by the tests of a module."""
 
 import re
 import shutil
@@ -15,6 +15,7 @@ from tests.support.postgres import skip_or_fail
 from tests.support.processes import run_payonce
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+PHONE = {"width": 320, "height": 640}
 QUIET = (
     "--disable-gpu",
     "--disable-quic",
@@ -91,3 +92,27 @@ def sign_in(browser, demo):
     context.close()
     # Chromium reports the status of the sign-in page that keeps a form.
     assert [text for kind, text in complaints if kind == "error" and " 401 " not in text] == []
+
+
+@pytest.fixture
+def browsing(browser):
+    """A page that breaks its content security policy, or asks another host, fails the test."""
+    contexts, complaints = [], []
+
+    def refuse(route):
+        complaints.append(route.request.url)
+        route.abort()
+
+    def new_context(**options):
+        context = browser.new_context(viewport=PHONE, **options)
+        context.set_default_timeout(TIMEOUT_SECONDS * 1000)
+        context.route(lambda url: not url.startswith("http://127.0.0.1:"), refuse)
+        context.on("console", lambda said: said.type == "error" and complaints.append(said.text))
+        context.on("weberror", lambda error: complaints.append(error.error))
+        contexts.append(context)
+        return context
+
+    yield new_context
+    for context in contexts:
+        context.close()
+    assert complaints == []

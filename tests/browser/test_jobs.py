@@ -1,9 +1,10 @@
-"""The jobs of support and finance, in Chromium, on the demo's week."""
+"""Jobs in Chromium on the demo's week. They share a module, so that it is played once."""
 
 import re
 
 from playwright.sync_api import expect
 
+from tests.browser.test_paying import opened
 from tests.support.processes import run_payonce
 
 
@@ -48,6 +49,29 @@ def test_support_answers_was_i_charged_twice(sign_in):
     press(page, "Sign out")
     page.goto("/console/cases")
     says(page, "Sign in to payonce")
+
+
+def test_support_finds_a_customer_from_an_amount_and_answers_them(sign_in, demo):
+    body = {"amount": 61873, "currency": "USD", "customer_id": "cus_caller"}
+    body["metadata"] = {"email": "Grace@example.com"}
+    for key in ("caller-1", "caller-2"):
+        demo.api.post("/payments", json=body, headers={"Idempotency-Key": key}).raise_for_status()
+    page = sign_in()
+    page.set_viewport_size({"width": 360, "height": 740})
+    main = page.get_by_role("main")
+
+    page.get_by_role("searchbox").fill("618,73 ending in 4242")
+    page.keyboard.press("Enter")
+    expect(main).to_contain_text("2 results")
+    page.get_by_role("link", name="Narrow them down").click()
+    page.get_by_label("Customer, e-mail or words").fill("grace@EXAMPLE.com")
+    page.get_by_label("Amount").fill("618.73")
+    page.get_by_role("button", name="Filter").click()
+    page.get_by_role("link", name="cus_caller").first.click()
+
+    expect(main).to_contain_text("This customer was charged twice, for $1,237.46 in all.")
+    expect(main).to_contain_text("$618.73 twice")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_finance_refunds_once_and_closes_the_day(sign_in, demo):
@@ -166,6 +190,30 @@ def test_a_new_merchant_takes_a_first_payment_without_code(sign_in):
     expect(customer.get_by_role("button", name="Pay")).to_have_count(0)
     page.reload()
     says(page, "The customer used the link")
+
+
+def test_a_customer_without_javascript_pays_the_demos_link_once(browsing, demo):
+    context = browsing(java_script_enabled=False, locale="en-US")
+    page, other = opened(context, demo.link), opened(context, demo.link)
+    assert page.locator("main").bounding_box()["width"] < page.viewport_size["width"]
+
+    page.get_by_label("Is declined").check()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was charged")
+    page.get_by_label("Asks for 3-D Secure").check()
+    page.get_by_role("button", name="Pay $32.00").click()
+    says(page, "A real bank would ask")
+    other.get_by_role("button", name="Pay $32.00").click()
+    other.get_by_role("button", name="Pass the check").click()
+    says(other, "You paid $32.00")
+    page.get_by_role("button", name="Fail the check").click()
+    for step in (page.reload, page.go_back):
+        says(page, "You paid $32.00")
+        step()
+
+    expect(other.get_by_role("link", name="Return to Demo Coffee")).to_be_visible()
+    payments = demo.api.get("/payments", params={"customer_id": "cus_you"}).json()["data"]
+    assert [each["state"] for each in payments] == ["succeeded", "failed"]
 
 
 def test_every_page_fits_a_phone_full_and_empty(sign_in, demo):

@@ -2,39 +2,12 @@
 
 from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
 
-from payonce.demo.server import TIMEOUT_SECONDS, ServerProcess
 from payonce.providers.stripe.vault import SCRIPT_URL
+from tests.support.processes import ForkedServer
 from tests.support.stripe_double.double import StripeDouble
 from tests.support.stripe_world import CHALLENGES, DECLINES
-
-PHONE = {"width": 320, "height": 640}
-
-
-@pytest.fixture
-def browsing(browser):
-    """A page that breaks its content security policy, or asks another host, fails the test."""
-    contexts, complaints = [], []
-
-    def refuse(route):
-        complaints.append(route.request.url)
-        route.abort()
-
-    def new_context(**options):
-        context = browser.new_context(viewport=PHONE, **options)
-        context.set_default_timeout(TIMEOUT_SECONDS * 1000)
-        context.route(lambda url: not url.startswith("http://127.0.0.1:"), refuse)
-        context.on("console", lambda said: said.type == "error" and complaints.append(said.text))
-        context.on("weberror", lambda error: complaints.append(error.error))
-        contexts.append(context)
-        return context
-
-    yield new_context
-    for context in contexts:
-        context.close()
-    assert complaints == []
 
 
 def opened(context, url):
@@ -47,34 +20,10 @@ def says(page, text):
     expect(page.get_by_role("main")).to_contain_text(text)
 
 
-def test_a_customer_without_javascript_pays_the_demos_link_once(browsing, demo):
-    context = browsing(java_script_enabled=False, locale="en-US")
-    page, other = opened(context, demo.link), opened(context, demo.link)
-    assert page.locator("main").bounding_box()["width"] < PHONE["width"]
-
-    page.get_by_label("Is declined").check()
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("Nothing was charged")
-    page.get_by_label("Asks for 3-D Secure").check()
-    page.get_by_role("button", name="Pay $32.00").click()
-    says(page, "A real bank would ask")
-    other.get_by_role("button", name="Pay $32.00").click()
-    other.get_by_role("button", name="Pass the check").click()
-    says(other, "You paid $32.00")
-    page.get_by_role("button", name="Fail the check").click()
-    for step in (page.reload, page.go_back):
-        says(page, "You paid $32.00")
-        step()
-
-    expect(other.get_by_role("link", name="Return to Demo Coffee")).to_be_visible()
-    payments = demo.api.get("/payments", params={"customer_id": "cus_you"}).json()["data"]
-    assert [each["state"] for each in payments] == ["succeeded", "failed"]
-
-
 def test_a_customer_pays_through_stripes_form_once(browsing, tmp_path):
     with (
         StripeDouble() as stripe,
-        ServerProcess(tmp_path, **stripe.settings, stripe_publishable_key="pk_test_1") as server,
+        ForkedServer(tmp_path, **stripe.settings, stripe_publishable_key="pk_test_1") as server,
     ):
         server.start()
         body = {"amount": 2500, "currency": "EUR", "customer_id": "ada", "save_method": True}

@@ -3,15 +3,15 @@
 from pathlib import Path
 from urllib.parse import urlencode
 
-from payonce.demo.server import ServerProcess
-from tests.browser.test_paying import browsing, opened, says  # noqa: F401
+from tests.browser.test_paying import opened, says
 from tests.support.adyen_double.double import AdyenDouble
+from tests.support.processes import ForkedServer
 
 STAND_IN = Path(__file__).with_name("adyen_stand_in.js")
 
 
-def test_a_customer_pays_through_drop_in_and_3d_secure_once(browsing, tmp_path):  # noqa: F811
-    with AdyenDouble() as adyen, ServerProcess(tmp_path, **adyen.settings) as server:
+def test_a_customer_pays_through_drop_in_and_3d_secure_once(browsing, tmp_path):
+    with AdyenDouble() as adyen, ForkedServer(tmp_path, **adyen.settings) as server:
         server.start()
         body = {"amount": 2500, "currency": "EUR", "customer_id": "ada"}
         link = server.client.post("/payment-links", json=body).raise_for_status().json()

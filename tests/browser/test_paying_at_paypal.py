@@ -1,13 +1,13 @@
 """A customer pays with PayPal, in Chromium. Nothing leaves this machine."""
 
-from payonce.demo.server import ServerProcess
-from tests.browser.test_paying import browsing, opened, says  # noqa: F401
+from tests.browser.test_paying import opened, says
 from tests.support.paypal_double import orders
 from tests.support.paypal_double.double import PayPalDouble
+from tests.support.processes import ForkedServer
 
 
-def test_a_customer_without_javascript_is_declined_and_then_pays_once(browsing, tmp_path):  # noqa: F811
-    with PayPalDouble() as paypal, ServerProcess(tmp_path, **paypal.settings) as server:
+def test_a_customer_without_javascript_is_declined_and_then_pays_once(browsing, tmp_path):
+    with PayPalDouble() as paypal, ForkedServer(tmp_path, **paypal.settings) as server:
         server.start()
         body = {"amount": 2500, "currency": "EUR", "customer_id": "ada", "save_method": True}
         link = server.client.post("/payment-links", json=body).raise_for_status().json()

@@ -8,21 +8,38 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 from standardwebhooks import Webhook
 
-from tests.release.upgrade import FORMAT_1, MERCHANTS, losses
+from tests.release.upgrade import FORMAT_1, MERCHANTS, Upgraded, load, losses
 from tests.support.settlements import statement, today
+from tests.support.templates import migrate_both
 
 DAY = 24 * 3600
 each_database = pytest.mark.each_database
 
 
+@pytest.fixture(scope="module")
+def migrated(postgres):
+    load(url := postgres.new_database())
+    migrate_both(url)
+    return url
+
+
 @pytest.fixture
-def shop(upgrade):
-    return upgrade()
+def shop(upgrade, database_kind, tmp_path, request):
+    """On PostgreSQL it is a copy, since loading and migrating there outlast most of these tests."""
+    if database_kind == "sqlite":
+        yield upgrade()
+        return
+    postgres = request.getfixturevalue("postgres")
+    url = postgres.copy_database(request.getfixturevalue("migrated"))
+    with closing(Upgraded(url, tmp_path, is_migrated=True)) as shop:
+        yield shop
+    postgres.drop_database(url)
 
 
 def ids(items):
@@ -56,7 +73,9 @@ def without_secrets(reply):
 
 
 @each_database
-def test_every_old_answer_is_still_given(shop):
+def test_every_old_answer_is_still_given(upgrade):
+    shop = upgrade()
+
     assert shop.lost_answers() == []
     assert shop.loop.now() == shop.old.taken_at
     shop.assert_audited()

@@ -17,6 +17,7 @@ from aiohttp import web
 from sqlalchemy import make_url
 
 from tests.support import world
+from tests.support.postgres import run_sql
 from tests.support.processes import run_payonce
 
 FORMAT_1 = Path(__file__).with_name("format_1")
@@ -62,16 +63,19 @@ class Upgraded(world.World):
     """It starts at the instant of the dump, and does no background work until `settle`.
 
     `old` is what `record.py` noted. The endpoints lead to a receiver on loopback, which accepts
-    everything and keeps it in `received`.
+    everything and keeps it in `received`. The database is empty, unless it `is_migrated`.
     """
 
-    def __init__(self, database_url, folder, *, edit="", is_backup=False):
+    def __init__(self, database_url, folder, *, edit="", is_backup=False, is_migrated=False):
         url = make_url(database_url)
         self._folder, self._background, self.received = folder, False, []
         listener = socket.create_server(("127.0.0.1", 0))
         self.origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
         redirect = f"UPDATE endpoints SET url = replace(url, '{RECORDED_ORIGIN}', '{self.origin}');"
-        load(database_url, redirect + edit, is_backup=is_backup)
+        if is_migrated:
+            run_sql(database_url, "SET payonce.format = 2", redirect)
+        else:
+            load(database_url, redirect + edit, is_backup=is_backup)
         self.old = SimpleNamespace(**json.loads((FORMAT_1 / f"{url.drivername}.json").read_text()))
         self.ids = SimpleNamespace(**self.old.ids)
         self._settings = {"database_url": database_url, **self.old.settings}
@@ -120,8 +124,9 @@ class Upgraded(world.World):
             self._background = True
             self.stop()
             self.start()
-        for power in range(14):
-            self.jump(2**power)
+        with patch("payonce.background.POLL_SECONDS", 0.5):
+            for power in range(14):
+                self.jump(2**power)
 
     def read(self, path):
         return self.get(path).raise_for_status().json()

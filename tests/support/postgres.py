@@ -21,7 +21,7 @@ from sqlalchemy import make_url
 
 from payonce.db.opening import open_database
 from payonce.demo.server import wait_until
-from tests.support.templates import migrate_empty
+from tests.support.templates import migrate_both
 
 UNPRIVILEGED = 65534  # PostgreSQL and PgBouncer refuse to run as root
 AS_USER = {"user": UNPRIVILEGED, "group": UNPRIVILEGED} if os.geteuid() == 0 else {}
@@ -77,7 +77,12 @@ class Server:
 
     def new_database(self, *, migrated=False):
         """Empty, unless `migrated` asks for the tables of a new install."""
-        template = self._migrated_template if migrated else "DEFAULT"
+        return self._create(self._migrated_template if migrated else "DEFAULT")
+
+    def copy_database(self, url):
+        return self._create(make_url(url).database)
+
+    def _create(self, template):
         name = f"payonce_test_{secrets.token_hex(6)}"
         # For a small template, copying its files takes half the time of logging its pages.
         run_sql(self.url, f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
@@ -86,7 +91,7 @@ class Server:
 
     @cached_property
     def _migrated_template(self):
-        migrate_empty(url := self.new_database())
+        migrate_both(url := self.new_database())
         return make_url(url).database
 
     def drop_database(self, url):

@@ -15,8 +15,8 @@ from payonce.storage import open_store, sandbox_books_path, sandbox_books_url
 from payonce.wiring import open_simulator
 
 
-def migrate_empty(database_url):
-    """Makes the service's tables and the sandbox's, with no merchant and no key."""
+def migrate_both(database_url):
+    """Migrates the service's tables and the sandbox's. It adds no merchant and no key."""
     settings = load_settings({"PAYONCE_DATABASE_URL": database_url, "PAYONCE_CONFIG": os.devnull})
     books_url = sandbox_books_url(settings.database_url)
 
@@ -30,7 +30,7 @@ def migrate_empty(database_url):
 @cache
 def _sqlite_template():
     folder = TemporaryDirectory(prefix="payonce-template-")
-    migrate_empty(f"sqlite:///{folder.name}/payonce.db")
+    migrate_both(f"sqlite:///{folder.name}/payonce.db")
     return folder
 
 

@@ -8,6 +8,7 @@ import hmac
 import itertools
 import json
 from contextlib import AsyncExitStack
+from unittest.mock import patch
 
 import httpx
 
@@ -88,6 +89,12 @@ class World:
     def advance(self, seconds):
         """Let time pass with the background work running."""
         self.run(asyncio.sleep(seconds))
+
+    def idle(self, seconds):
+        """`advance` for a long wait. Until its last seconds, the workers poll once a second."""
+        with patch("payonce.background.POLL_SECONDS", 1.0):
+            self.advance(seconds - 2)
+        self.advance(2)
 
     def jump(self, seconds):
         """Let a long time pass at once, as if the machine had slept, then run for a moment."""

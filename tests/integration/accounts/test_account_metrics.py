@@ -28,7 +28,7 @@ def test_failovers_are_counted_across_a_restart_and_an_outage_shows_while_it_las
         both.pay(payment_method=DOWN, fallbacks=[way("normal")])
 
     assert series(both, "account_down") == {("default",): 1, ("backup",): 0}
-    both.advance(31)
+    both.idle(31)
     assert series(both, "account_down") == {("default",): 0, ("backup",): 0}
     both.crash()
     both.start()

@@ -26,7 +26,7 @@ def test_an_outage_moves_the_payment_on_within_its_request(both):
 @pytest.mark.parametrize("fault", ["silent", "dropped", "late"])
 def test_a_lost_answer_is_no_reason_to_move_on(both, fault):
     payment = pay(both, fault)
-    both.advance(1200)
+    both.idle(1200)
 
     assert route_of(both.reload(payment)) == [("default", "captured")]
     assert taken(both, payment) == [("default", 1000)]
@@ -60,7 +60,7 @@ def test_an_account_that_is_down_is_tried_last_until_it_has_had_time(both):
     pay(both, "down"), pay(both, "down")
 
     during = pay(both, "normal")
-    both.advance(31)
+    both.idle(31)
     after = pay(both, "normal")
 
     assert route_of(during) == [("backup", "captured")]

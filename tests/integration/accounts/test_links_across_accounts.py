@@ -74,7 +74,7 @@ def test_a_lost_answer_offers_no_other_account(both):
 
     other.way, other.next_attempt = way_at(both, "backup"), 2
     other.pay()
-    both.advance(60)
+    both.idle(60)
 
     assert attempts(both) == [("default", "succeeded")]
 
@@ -85,7 +85,7 @@ def test_an_account_that_is_known_to_be_down_is_offered_last(both):
         both.pay(payment_method=DOWN, fallbacks=[way("normal")])
 
     assert Tab(both, link).way == way_at(both, "backup")
-    both.advance(31)
+    both.idle(31)
     assert Tab(both, link).way == way_at(both, "default")
 
 

@@ -62,7 +62,7 @@ def test_a_renewal_that_the_merchant_cancels_is_no_decline_and_waits_a_day(shop)
     ask(shop, plan, "payment-method", payment_method="pm_sandbox_late")
     shop.jump(7 * DAY)
     made(shop.post(f"/payments/{standing(shop, plan, 'open_payment_id')[0]}/cancel"), 200)
-    shop.advance(30)
+    shop.idle(30)
     shop.jump(DAY - 120)
 
     assert standing(shop, plan, "state", "declines") == ("active", 0)

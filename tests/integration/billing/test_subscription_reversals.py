@@ -182,7 +182,7 @@ def test_a_charge_under_way_is_stopped_or_is_a_case(make_world, method, state, c
     assert standing(shop, plan, "open_payment_id") != (None,)
 
     charge_back(shop, paying(shop, plan, 1))
-    shop.advance(120)
+    shop.idle(120)
 
     assert renewals(shop, plan, "state") == ["reversed", state]
     assert set(open_cases(shop)) == {"renewal_reversed", *cases}

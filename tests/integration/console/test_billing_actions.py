@@ -42,7 +42,7 @@ def test_a_subscription_is_canceled_for_later_resumed_and_canceled_now(world):
     assert standing(world, plan, "state", "cancel_at") == ("active", None)
     review = person.review(here, "cancel", when="now")
     assert "now, for good. Nothing is refunded. It stays paid through" in text_of(review)
-    world.advance(60)
+    world.idle(60)
     person.send(review)
     assert (standing(world, plan, "state"), taken(world)) == (("canceled",), [1500])
 

@@ -52,7 +52,7 @@ def test_a_cancellation_is_unfinished_until_its_payment_has_ended(world, monkeyp
         assert "The cancellation was accepted, and is not finished. Its payment has not" in said
         assert "Holds" in said
         assert f"{order['id']} accepted, unfinished" in person.read("/commerce/orders")
-    world.advance(30)
+    world.idle(30)
     said = person.read(here)
     assert "The cancellation is finished" in said
     assert "Holds" not in said

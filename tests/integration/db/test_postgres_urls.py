@@ -40,6 +40,13 @@ def server():
         yield cluster
 
 
+@pytest.fixture(scope="module")
+def read_only():
+    """It has no TLS."""
+    with closing(Cluster(options="-c default_transaction_read_only=on")) as cluster:
+        yield cluster
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -48,10 +55,19 @@ def isolated(tmp_path, monkeypatch):
     AUTHORITY.cert_pem.write_to_path(tmp_path / "system.pem")
 
 
+@pytest.fixture(scope="module")
+def migrated(server):
+    return server.new_database(migrated=True)
+
+
 @pytest.fixture
-def fill(server):
+def fill(server, migrated):
+    return filling(server, migrated)
+
+
+def filling(server, url):
     """Completes a URL. One that begins with ? is the ordinary URL with those parameters."""
-    database = make_url(server.new_database()).database
+    database = make_url(url).database
 
     def filled(template, **more):
         if template.startswith("?"):
@@ -81,7 +97,8 @@ def ask(url, sql):
     return asyncio.run(run())
 
 
-def assert_works(url):
+def assert_works(server, template):
+    url = filling(server, server.new_database())(template)
     succeeds(url, *CREATE_KEY)
     assert "No findings" in succeeds(url, "audit")
 
@@ -101,8 +118,8 @@ def assert_works(url):
         "?pgbouncer=true&connection_limit=1&schema=public&supa=base-pooler.x",
     ],
 )
-def test_a_url_as_a_host_gives_it_works(fill, template):
-    assert_works(fill(template))
+def test_a_url_as_a_host_gives_it_works(server, template):
+    assert_works(server, template)
 
 
 @pytest.mark.parametrize(
@@ -113,12 +130,12 @@ def test_a_url_as_a_host_gives_it_works(fill, template):
         "postgresql://{login}@/{database}?host=::1&port={port}",
     ],
 )
-def test_an_ipv6_address_works(fill, template):
+def test_an_ipv6_address_works(server, template):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
         pytest.skip("this machine has no IPv6")
-    assert_works(fill(template))
+    assert_works(server, template)
 
 
 @pytest.mark.parametrize("password", ODD_PASSWORDS)
@@ -146,9 +163,8 @@ def test_a_url_that_asks_for_tls_gets_it(fill, query):
 
 
 @pytest.mark.parametrize("query", ["sslrootcert=system", "ssl=true", "requiressl=1", "ssl=require"])
-def test_a_url_that_asks_for_tls_never_goes_without(query):
-    with closing(Cluster()) as plain:
-        assert "rejected SSL" in refusal(f"{plain.url}?{query}", *CREATE_KEY)
+def test_a_url_that_asks_for_tls_never_goes_without(read_only, query):
+    assert "rejected SSL" in refusal(f"{read_only.url}?{query}", *CREATE_KEY)
 
 
 @pytest.mark.parametrize("mode", ["", "&sslmode=require", "&sslmode=verify-full"])
@@ -209,13 +225,11 @@ def test_options_are_applied_but_cannot_turn_off_durability(fill):
         "postgresql://payonce@/{database}?{repeated}&host={address}&connect_timeout=1",
     ],
 )
-def test_of_several_hosts_the_one_that_takes_writes_is_used(server, fill, template):
-    read_only = Cluster(options="-c default_transaction_read_only=on")
-    with closing(read_only), socket.socket() as down, socket.socket() as silent:
+def test_of_several_hosts_the_one_that_takes_writes_is_used(server, read_only, fill, template):
+    with socket.socket() as down, socket.socket() as silent:
         database = fill("{database}")
-        run_sql(
-            read_only.url, "SET default_transaction_read_only = off", f"CREATE DATABASE {database}"
-        )
+        remake = f"DROP DATABASE IF EXISTS {database} WITH (FORCE)", f"CREATE DATABASE {database}"
+        run_sql(read_only.url, "SET default_transaction_read_only = off", *remake)
         for each in (down, silent):
             each.bind(("127.0.0.1", 0))
         silent.listen()

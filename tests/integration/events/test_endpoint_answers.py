@@ -115,7 +115,7 @@ def test_retry_after_holds_back_the_endpoints_other_events_and_nobody_elses(worl
     network.answers["/hook"] = answering(200)
     for _ in range(5):
         world.pay()
-    world.advance(88)
+    world.idle(88)
     assert len(network.event_ids()) == 1
     assert sorted(network.event_ids("/other")) == paid_events(world)
 

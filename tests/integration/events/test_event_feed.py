@@ -33,7 +33,7 @@ def test_a_poller_among_concurrent_payments_sees_each_event_once_and_in_order(wo
         if seen:
             query["starting_after"] = seen[-1]["id"]
         world.finish(*paying)
-    world.advance(30)
+    world.idle(30)
     seen += world.items("/events", **query)
 
     assert len(seen) >= 40

@@ -37,7 +37,7 @@ def test_a_request_killed_midway_is_the_same_payment_a_minute_and_two_days_later
     world.crash()
     world.start()
     at_once = world.post("/payments", body, key="k")
-    world.advance(60)
+    world.idle(60)
     after_a_minute = world.post("/payments", body, key="k")
     world.jump(2 * DAY)
     after_two_days = world.post("/payments", body, key="k")
@@ -59,7 +59,7 @@ def test_a_timeout_followed_by_refusals_stays_processing(quiet_world):
 
     provider.send = provider.look_up = unhelpful
     payment = world.pay()
-    world.advance(60)
+    world.idle(60)
     world.jump(DAY)
 
     assert len(trail(world, payment, "attempt_not_processed")) >= 3

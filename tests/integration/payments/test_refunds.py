@@ -139,7 +139,7 @@ def test_a_stuck_refund_is_written_off_only_when_resolved_and_its_key_has_expire
 
     world.provider().send = lost
     refund(world, payment, 3000)
-    world.advance(30)
+    world.idle(30)
     world.jump(3600)
     (case,) = world.items("/cases", kind="stuck_operation")
     steps = [

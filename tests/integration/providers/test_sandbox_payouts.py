@@ -108,7 +108,7 @@ def test_a_period_brings_all_the_lines_of_its_payouts_and_no_others(world):
     world.pay(1000, currency="EUR")
     pay_out(world, fee=970)
     world.pay(1000)
-    world.advance(60)
+    world.idle(60)
     start = now(world)
     pay_out(world, fee=970)
 

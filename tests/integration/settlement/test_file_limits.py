@@ -3,7 +3,6 @@
 import asyncio
 import json
 import struct
-import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,7 @@ from payonce.demo.server import PAYONCE, ServerProcess
 from payonce.settlement import matching
 from payonce.settlement.readers import open_reading, workbook
 from tests.support.console import fields_of, signed_in, text_of
+from tests.support.processes import run_payonce
 from tests.support.reader_files import ADYEN, entry, statement, xlsx
 from tests.support.settlements import accept
 
@@ -145,9 +145,8 @@ def test_a_server_with_2_gb_outlives_several_workbooks_that_need_more(tmp_path):
     capped = ["sh", "-c", 'ulimit -v 2000000 && exec "$@"', "sh", *PAYONCE]
     with ServerProcess(tmp_path, program=capped) as server:
         server.start()
-        made = subprocess.run(
-            [*PAYONCE, "keys", "create"], cwd=tmp_path, capture_output=True, text=True, check=True
-        )
+        made = run_payonce(tmp_path, "keys", "create")
+        made.check_returncode()
         (key,) = made.stdout.split()
 
         def upload(number):

@@ -15,6 +15,7 @@ import pytest
 
 from payonce.demo.server import ServerProcess, wait_until
 from payonce.demo.shop import Shop
+from tests.support.processes import ForkedServer
 
 KIB, MIB = 1 << 10, 1 << 20
 UPGRADE = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
@@ -35,7 +36,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with ServerProcess(tmp_path_factory.mktemp("limits")) as process:
+    with ForkedServer(tmp_path_factory.mktemp("limits")) as process:
         process.start()
         yield process
 
@@ -127,7 +128,7 @@ def test_a_body_may_follow_an_offer_after_100_continue(server):
 def test_the_sandboxs_server_also_ignores_an_offer(tmp_path):
     body = '{"payment_id": "pay_1", "charge_ids": []}'
     request = f"POST /provider/look-up HTTP/1.1\r\n{UPGRADE}Content-Length: {len(body)}\r\n\r\n"
-    with ServerProcess(tmp_path, "sandbox") as sandbox:
+    with ForkedServer(tmp_path, "sandbox") as sandbox:
         sandbox.start()
         with Connection(sandbox, (request + body).encode()) as connection:
             assert connection.answer() == (200, [])
@@ -211,7 +212,7 @@ def test_stalled_clients_hold_bounded_memory_and_keep_nobody_out(
 
 def test_one_large_body_may_displace_a_crowd_of_small_stalled_requests(tmp_path, many_sockets):
     large = WEBHOOK + b"Content-Length: 1048576\r\n\r\n" + b" " * (MIB - 1)
-    with ServerProcess(tmp_path) as server, ExitStack() as stack:
+    with ForkedServer(tmp_path) as server, ExitStack() as stack:
         server.start()
         small = [stack.enter_context(Connection(server, b"GET /hea")) for _ in range(1500)]
         assert_serves(server)
