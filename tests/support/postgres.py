@@ -10,6 +10,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -186,7 +187,7 @@ class RealTime:
     """
 
     def __init__(self):
-        self._loop = uvloop.new_event_loop()
+        self._loop, self._turn = uvloop.new_event_loop(), threading.Lock()
 
     def run(self, awaitable):
         async def wait():
@@ -195,7 +196,8 @@ class RealTime:
         waiting = asyncio._get_running_loop()
         asyncio._set_running_loop(None)
         try:
-            return self._loop.run_until_complete(wait())
+            with self._turn:
+                return self._loop.run_until_complete(wait())
         finally:
             asyncio._set_running_loop(waiting)
 
