@@ -17,11 +17,12 @@ from pathlib import Path
 
 import asyncpg
 import pytest
+import uvloop
 from sqlalchemy import make_url
 
 from payonce.db.opening import open_database
 from payonce.demo.server import wait_until
-from tests.support.templates import migrate_empty
+from tests.support.templates import migrate_both
 
 UNPRIVILEGED = 65534  # PostgreSQL and PgBouncer refuse to run as root
 AS_USER = {"user": UNPRIVILEGED, "group": UNPRIVILEGED} if os.geteuid() == 0 else {}
@@ -77,7 +78,12 @@ class Server:
 
     def new_database(self, *, migrated=False):
         """Empty, unless `migrated` asks for the tables of a new install."""
-        template = self._migrated_template if migrated else "DEFAULT"
+        return self._create(self._migrated_template if migrated else "DEFAULT")
+
+    def copy_database(self, url):
+        return self._create(make_url(url).database)
+
+    def _create(self, template):
         name = f"payonce_test_{secrets.token_hex(6)}"
         # For a small template, copying its files takes half the time of logging its pages.
         run_sql(self.url, f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
@@ -86,7 +92,7 @@ class Server:
 
     @cached_property
     def _migrated_template(self):
-        migrate_empty(url := self.new_database())
+        migrate_both(url := self.new_database())
         return make_url(url).database
 
     def drop_database(self, url):
@@ -175,23 +181,31 @@ def pgbouncer(url, **settings):
 
 
 class RealTime:
-    """A loop in another thread, so that a test on a virtual clock can use real sockets."""
+    """A second loop, so that a test on a virtual clock can use real sockets.
+
+    It runs in the caller's thread, since handing each call to another costs as much as the call.
+    """
 
     def __init__(self):
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._loop, self._turn = uvloop.new_event_loop(), threading.Lock()
 
     def run(self, awaitable):
         async def wait():
             return await awaitable
 
-        return asyncio.run_coroutine_threadsafe(wait(), self._loop).result()
+        waiting = asyncio._get_running_loop()
+        asyncio._set_running_loop(None)
+        try:
+            with self._turn:
+                return self._loop.run_until_complete(wait())
+        finally:
+            asyncio._set_running_loop(waiting)
 
     async def open_database(self, url, prepare):
         return Blocking(self.run(open_database(url, prepare)), self)
 
     def close(self):
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._loop.close()
 
 
 class Blocking:
