@@ -152,7 +152,7 @@ class Reads:
         queries = {
             "/search": ["q=heirloom", "q=10.00", "q=nothing"],
             "/customer": [f"id={customer}"],
-            "/customer/erase": [f"id={customer}"],
+            "/customer/erase": [f"customer={customer}"],
             "/payments": ["", "state=canceled", "amount=10.00", "from=EARLY&to=EARLY"],
             "/cases": ["", "state=resolved"],
         }

@@ -107,6 +107,26 @@ def _first_open_date(function: first_open_date, compiler: Any, **options: Any) -
     return f"max(coalesce(({locks}), ''), {day})"
 
 
+class among(GenericFunction[bool]):  # noqa: N801
+    """Of a column and a scalar subquery: IN, with the subquery run once.
+
+    PostgreSQL expects one row of a merchant that its statistics lack, and would nest a loop for
+    each IN.
+    """
+
+    inherit_cache = True
+
+
+@compiles(among)
+def _among(function: among, compiler: Any, **options: Any) -> str:
+    column, rows = (compiler.process(each, **options) for each in function.clauses)
+    return (
+        f"{column} IN {rows}"
+        if compiler.dialect.name == "sqlite"
+        else f"{column} = ANY (ARRAY{rows})"
+    )
+
+
 NO_VALUES: Values = MappingProxyType({})
 
 

@@ -7,11 +7,11 @@ from datetime import date, datetime
 from typing import Any, TypeAlias
 
 from msgspec import Struct
-from sqlalchemy import FromClause, Select, func, or_, select
+from sqlalchemy import CompoundSelect, FromClause, Select, func, literal, or_, select
 
 from payonce.db.blocks import labels_for
 from payonce.db.paging import Page, Window, matching, read_page, view_row
-from payonce.db.port import Database, Row
+from payonce.db.port import TEXT, Database, Row, among
 from payonce.db.schema import postings
 from payonce.payments import daily_sums
 from payonce.payments.daily_sums import IS_POOLED
@@ -83,7 +83,7 @@ async def read_balances(
     """Of the postings made up to and including `as_of`."""
     if payment_id is not None:
         made = [] if as_of is None else [postings.c.created_at <= as_of]
-        moved = postings_of(merchant_id, [payment_id]).where(*made).subquery()
+        moved = postings_of(merchant_id, select(literal(payment_id, TEXT))).where(*made).subquery()
     elif as_of is None:
         moved = daily_sums.totals(merchant_id)
     else:
@@ -93,13 +93,16 @@ async def read_balances(
     return [Balance(Account(name), code, total) for (code, name), total in sorted(totals.items())]
 
 
-def postings_of(merchant_id: str, payment_ids: Any) -> Select[Any]:
+def postings_of(merchant_id: str, payment_ids: Select[Any] | CompoundSelect[Any]) -> Select[Any]:
     # Asked in one step, SQLite passes over the index and reads all of the merchant's postings.
     own = postings.alias()
     positions = select(own.c.position).where(
-        own.c.merchant_id == merchant_id, own.c.payment_id.in_(payment_ids)
+        own.c.merchant_id == merchant_id, among(own.c.payment_id, payment_ids.scalar_subquery())
     )
-    is_theirs = postings.c.merchant_id == merchant_id, postings.c.position.in_(positions)
+    is_theirs = (
+        postings.c.merchant_id == merchant_id,
+        among(postings.c.position, positions.scalar_subquery()),
+    )
     return select(postings).where(*is_theirs)
 
 

@@ -32,7 +32,7 @@ from sqlalchemy import (
 
 from payonce.codec import decode
 from payonce.db.paging import matching
-from payonce.db.port import Snapshot
+from payonce.db.port import Snapshot, among
 from payonce.db.schema import balance_checks, payments, postings
 from payonce.db.schema import settlement_lines as lines
 from payonce.payments.daily_sums import all_sums
@@ -182,14 +182,17 @@ class Books:
         """What these payments and their lines have put into `provider`, less the lines' nets."""
         chosen = select(payment_ids.cte().c[0])
         amounts = await self._into_provider(postings_of(self._merchant_id, chosen).subquery())
-        is_chosen = payments.c.merchant_id == self._merchant_id, payments.c.id.in_(chosen)
+        is_chosen = (
+            payments.c.merchant_id == self._merchant_id,
+            among(payments.c.id, chosen.scalar_subquery()),
+        )
         charges = (
             select(payments.c.provider_account, charge).where(*is_chosen)
             for charge in payments.c["provider_charge_id", "settlement_id"]
         )
         named = union(*charges).cte()
         is_theirs = and_(
-            lines.c.id.in_(lines_under(self._merchant_id, select(named.c[1]))),
+            among(lines.c.id, lines_under(self._merchant_id, select(named.c[1])).scalar_subquery()),
             tuple_(*lines.c["provider_account", "charge_id"]).in_(select(named)),
         )
         groups = lines.c["provider_account", "currency", "posted"]

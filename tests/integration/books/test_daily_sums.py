@@ -15,7 +15,6 @@ from tests.support import shopping
 from tests.support.books import audit, refund
 from tests.support.closing import FIRST, SECOND, THIRD, days, go_to, pay_out, pull, report
 from tests.support.console import signed_in
-from tests.support.postgres import run_sql
 
 
 def business(world):
@@ -44,13 +43,8 @@ def blocks(world):
 
 
 @pytest.mark.each_database
-def test_every_figure_is_the_same_before_and_after_the_postings_are_summed(
-    world, database_kind, monkeypatch
-):
+def test_every_figure_is_the_same_before_and_after_the_postings_are_summed(world, monkeypatch):
     business(world)
-    if database_kind == "postgresql":
-        # The tests' server has no autovacuum, and a report planned without statistics is slow.
-        run_sql(world.environ["PAYONCE_DATABASE_URL"], "ANALYZE")
     postings = world.items("/ledger/postings")
     person = signed_in(world)
 
