@@ -4,23 +4,26 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.billing.records import Renewal
+from payonce_model.billing.records import Renewal, reference_id_of
 from payonce_model.core import recovery
-from payonce_model.core.calls import CaptureMode, ListedCharge, LookUp
+from payonce_model.core.calls import CaptureMode, ListedCharge, LookUp, Unrecognized
 from payonce_model.core.provenance import Cause, Provenance
 from payonce_model.core.recovery import RebuiltKey
 from payonce_model.core.time import HOUR
 from payonce_model.orders.records import Approval
 from payonce_model.payments import rebuilding
 from payonce_model.payments.decide import ChargeOwner, ReferenceHolder
+from payonce_model.payments.inputs import Cancel, Capture
 from payonce_model.payments.records import Payment, PaymentParams
 from payonce_model.recovery import catching_up
 from payonce_model.recovery.catching_up import Finding, InTheWay
 from tests.support.changes import NOW, POLICY
 from tests.support.club import PERIOD, Club, calendar
+from tests.support.counter import Counter
 from tests.support.market import Market, refusal
 from tests.support.stall import MUG, Stall, units
-from tests.support.story import PAID, Story, charge, dispute, refund, refunding
+from tests.support.story import PAID, TWO_STEP, Story, charge, dispute, refund, refunding
+from tests.support.two_accounts import BY_ID, HELD, OUTAGE
 
 EARLIER = NOW - HOUR
 OURS = Provenance("", "", Cause("key", "body"), customer="c0ffee")
@@ -39,7 +42,7 @@ def referenced(seen=PAID, reference="r-1", shown="r-1"):
 
 def holding(story):
     market = Market()
-    market.stored[Payment, "pay_1"] = story.payment
+    market.policy, market.stored[Payment, "pay_1"] = story.policy, story.payment
     return market
 
 
@@ -130,6 +133,76 @@ def test_a_capture_that_we_never_asked_for_was_lost(seen, captured_by, is_lost):
     assert keys(market) == ({"capture": "pay_1"} if is_lost else {})
 
 
+def test_a_capture_that_we_did_ask_for_is_no_sign_of_a_restore():
+    story = Story(HELD, capture=CaptureMode.MANUAL)
+    story.take(Capture())
+    market = holding(story)
+
+    findings = [look_at(market, listed(captured_by=CAPTURE)) for _ in range(2)]
+
+    assert (findings, market.cases, keys(market)) == ([Finding.NEWS, Finding.KNOWN], [], {})
+
+
+def never_arrived():
+    story = Story()
+    story.meet(OUTAGE)
+    return story
+
+
+def with_a_stray():
+    story = never_arrived()
+    story.notify(PAID, PAID)
+    return story
+
+
+@pytest.mark.parametrize(
+    ("story", "item", "is_lost"),
+    [
+        (Story(policy=TWO_STEP), listed(), True),
+        (Story(policy=TWO_STEP), listed(charge("pending")), True),
+        (Story(policy=TWO_STEP), listed(charge("created")), False),
+        (Story(policy=TWO_STEP), listed(charge("canceled")), False),
+        (Story(policy=TWO_STEP), listed(provenance=STRANGERS), False),
+        (Story(charge("created"), policy=TWO_STEP), listed(), False),
+        (never_arrived(), listed(), True),
+        (never_arrived(), listed(charge("declined")), False),
+        (with_a_stray(), listed(), False),
+    ],
+)
+def test_a_charge_that_we_cannot_have_asked_to_pay_shows_a_restore(story, item, is_lost):
+    market = holding(story)
+
+    look_at(market, item)
+
+    assert market.do(recovery.is_holding) == is_lost
+
+
+def test_a_status_that_we_do_not_know_is_news_once():
+    market, frozen = holding(Story(PAID)), Unrecognized("pay_1", "pi_1", "re_1", "it is frozen")
+
+    assert [look_at(market, frozen) for _ in range(2)] == [Finding.NEWS, Finding.KNOWN]
+    assert market.cases == ["unknown_status"]
+
+
+@pytest.mark.parametrize(
+    ("first", "policy", "is_canceled", "finding"),
+    [
+        (charge("pending"), BY_ID, True, Finding.NEWS),  # the hold was only feared until now
+        (HELD, BY_ID, True, Finding.KNOWN),
+        (PAID, BY_ID, False, Finding.KNOWN),
+        (charge("declined"), POLICY, False, Finding.KNOWN),
+    ],
+)
+def test_a_finished_payments_own_hold_is_news_only_if_it_has_yet_to_be_released(
+    first, policy, is_canceled, finding
+):
+    story = Story(first, policy=policy, capture=CaptureMode.MANUAL)
+    if is_canceled:
+        story.take(Cancel())
+
+    assert look_at(holding(story), listed(HELD)) is finding
+
+
 def test_a_payment_is_rebuilt_once_with_its_keys_and_its_date():
     market, item = Market(), replace(referenced(), captured_by=CAPTURE, description="Tea")
 
@@ -154,6 +227,15 @@ def test_what_the_provider_does_not_show_is_kept_as_a_digest_until_the_request_c
     assert market.events == ["payment.updated"]
     market.do(rebuilding.restore_details, "pay_1", again)
     assert market.events == []
+
+
+def test_a_request_that_comes_again_gives_an_erased_payment_no_details():
+    market = Market()
+    erased = rebuild(market, listed(), "payonce:erased:1")
+
+    market.do(rebuilding.restore_details, "pay_1", PaymentParams(1000, "USD", "cus_1"))
+
+    assert market.payment == erased
 
 
 def test_a_charge_that_was_made_and_never_tried_is_canceled():
@@ -275,6 +357,65 @@ def test_a_lost_renewal_of_a_subscription_that_has_ended_is_a_case():
 
     assert (payment.params.owner_id, payment.params.reference) == (None, None)
     assert (club.periods, club.cases) == ([("paid", 1)], ["owner_lost"])
+
+
+def test_a_lost_checkout_or_renewal_waits_for_the_payment_that_its_owner_has_open():
+    (stall, checkout), (club, renewal) = lost_checkout(), lost_renewal()
+    stall.approve(), stall.checkout(), club.tick()
+
+    for market, item in ((stall, checkout), (club, renewal)):
+        provenance = replace(item.provenance, reference=None)
+        with pytest.raises(InTheWay) as raised:
+            rebuild(market, listed(replace(item.seen, payment_id="pay_lost"), provenance))
+        assert raised.value.payment_id == market.payment.id
+
+
+@pytest.mark.parametrize(
+    ("terms", "claim"),
+    [
+        (("sub", "1", "1", "signup", reference_id_of("r-1")), reference_id_of("r-1")),
+        (("sub", "1", "1", "signup"), "parent"),
+        (("apr", "contents", "wal_1=1", "wal_2=1", "wal_3=1"), "parent"),
+        ((), "parent"),
+    ],
+)
+def test_each_payment_for_a_lost_owner_has_a_case_and_the_first_bars_paying_again(terms, claim):
+    market, provenance = Market(), replace(OURS, parent_id="parent", terms=terms)
+
+    for payment_id in ("pay_1", "pay_2"):
+        rebuild(market, listed(replace(PAID, payment_id=payment_id), provenance))
+
+    assert list(market.open_cases) == [recovery.lost_owner_case_id(c) for c in (claim, "pay_2")]
+
+
+def lost_at_a_link(**fields):
+    shop = Counter()
+    shop.new_link(**fields)
+    backup = dict(shop.stored)
+    shop.submit()
+    item, shop.stored = as_listed(shop), backup
+    return shop, item
+
+
+def test_a_lost_payment_completes_its_link_and_has_the_links_details():
+    shop, item = lost_at_a_link(description="Tea", metadata=(("a", "b"),))
+
+    payment = rebuild(shop, item)
+
+    params = payment.params
+    assert (shop.link.state, shop.link.payment_id) == ("completed", payment.id)
+    assert (params.link_id, params.customer_id) == (shop.link_id, "cus")
+    assert (params.description, params.metadata) == ("Tea", (("a", "b"),))
+
+
+def test_it_waits_for_the_payment_that_is_open_at_its_link():
+    shop, item = lost_at_a_link()
+    shop.submit()
+
+    with pytest.raises(InTheWay) as raised:
+        rebuild(shop, replace(item, seen=replace(item.seen, payment_id="pay_lost")))
+
+    assert raised.value.payment_id == shop.latest.id
 
 
 def test_a_strangers_charge_is_imported_once_with_its_refunds():
