@@ -190,7 +190,6 @@ def _begin(draft: Draft, install: Install, trigger: str, sign: Sign, since: Inst
         lost_until_at=draft.now,
         is_elsewhere=is_elsewhere,
         first_version=first_version,
-        caught_up=(),
         case_id=draft.open_case(record, CaseKind.DATABASE_RESTORED, summary),
     )
 
