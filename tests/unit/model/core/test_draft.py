@@ -9,12 +9,14 @@ from payonce_model.core.draft import Draft, Unloaded
 from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
 from payonce_model.core.pools import Balance, Flow, Portion
-from payonce_model.core.records import AuditType, Record, evolve
+from payonce_model.core.records import AuditType, Record, derived_id, evolve
 from payonce_model.core.refusals import NotFound
 from payonce_model.orders import promotions, wallets
 from tests.support.changes import NOW, POLICY
+from tests.support.market import Market
 from tests.support.stall import SALE, Stall
 from tests.support.story import PAID, charge
+from tests.support.two_accounts import together
 
 
 def test_each_change_is_the_next_version_and_is_in_the_trail():
@@ -100,3 +102,35 @@ def test_balances_add_bucket_by_bucket():
 
 def test_a_copy_may_replace_every_field():
     assert evolve(charge("pending"), **vars(PAID)) == PAID
+
+
+def test_a_step_that_is_refused_halfway_leaves_nothing_of_its_own():
+    loaded = {(Record, "gone"): None}
+    draft = Draft(loaded, NOW, POLICY)
+    draft.post(Movement.FEE, Money(1, "USD"), "before")
+
+    def step():
+        with draft.undone_if_it_fails():
+            draft.post(Movement.FEE, Money(1, "USD"), "within")
+            draft.add(promotions.Promotion(id=SALE, code="SALE"), "within")
+            draft.read(Record, "gone")
+
+    with pytest.raises(NotFound):
+        step()
+
+    assert [each.cause_id for each in draft.postings] == ["before"]
+    assert (draft.records, draft.events, draft.audit) == ({}, [], [])
+    assert draft.loaded is loaded
+
+
+def test_each_account_has_its_own_standing_case_until_its_trouble_ends():
+    market, accounts, kind = Market(), together(POLICY, POLICY), CaseKind.CANNOT_CATCH_UP
+    for name in ("default", "second"):
+        market.policy = accounts.at(name)
+        market.do(Draft.open_standing_case, kind, name, "It cannot be read.")
+    assert market.cases == [kind] * 2
+
+    market.do(Draft.close_standing_case, kind, "It was read.")
+    market.do(Draft.close_standing_case, kind, "It was read again.")
+
+    assert list(market.open_cases) == [derived_id("case", kind, "")]

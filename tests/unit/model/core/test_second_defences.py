@@ -13,9 +13,10 @@ from payonce_model.lifecycles import payment as lifecycle
 from payonce_model.lifecycles.lifecycle import IllegalTransition, Lifecycle
 from payonce_model.payments import fencing
 from payonce_model.payments.editor import PaymentEditor
-from payonce_model.payments.inputs import Answered, Cancel, Sync
+from payonce_model.payments.inputs import Answered, Cancel, RequestRefund, Sync
 from payonce_model.payments.records import Stop
-from tests.support.story import PAID, Story, charge
+from tests.support.story import PAID, Story, charge, refunding
+from tests.support.two_accounts import BLIND, HELD, capturing, paid
 
 GUARDS = [
     "nothing_captured",
@@ -105,3 +106,17 @@ def test_the_table_that_the_proofs_read_has_every_trigger_of_the_machine():
     made = Lifecycle("sample", stages=stages, entries=stages[0], transitions=table)
 
     assert [row["trigger"] for row in made.transitions] == [edge.trigger for edge in made.edges]
+    assert made.entries == [lifecycle.CREATED]
+
+
+def test_a_hold_can_move_money_only_once_its_capture_may_have_arrived():
+    turned_away = Story(HELD, policy=BLIND)
+    turned_away.meet(NotProcessed("429", retry_after=MINUTE))
+
+    stories = turned_away, capturing(), paid()
+
+    assert [each.payment.may_move_money for each in stories] == [False, True, True]
+
+
+def test_a_refunds_id_is_used_once():
+    assert refunding("failed").refusal(RequestRefund("ref_1", 100)) == "illegal_transition"

@@ -66,8 +66,9 @@ def test_a_ruling_against_a_dispute_that_was_won_takes_nothing(is_ruling, cases)
     story = paid()
     story.notify(dispute("won"))
 
-    story.notify(dispute("lost", is_ruling=is_ruling))
+    outcome = story.notify(dispute("lost", is_ruling=is_ruling))
 
+    assert (outcome == "conflict") == bool(cases)
     assert (story.payment.disputes[0].state, story.cases) == ("won", cases)
 
 
@@ -107,3 +108,65 @@ def test_a_capture_of_another_amount_does_not_wait_for_ever():
 
     assert story.wait() == BLIND.webhook_timeout
     assert story.open_cases == ["amount_mismatch", "stuck_operation"]
+
+
+def test_where_it_can_be_looked_up_a_canceled_charge_is_not_taken_for_the_rest_of_a_hold():
+    story = Story(charge("authorized"), capture=CaptureMode.MANUAL)
+    story.take(Capture(999))
+    story.answer(charge("captured", amount_captured=999))
+
+    story.notify(charge("canceled"), charge("canceled"))
+
+    assert story.cases == ["contradiction"]
+
+
+def test_an_event_without_an_amount_is_about_the_whole_payment():
+    story = Story(charge("authorized"), policy=BLIND)
+
+    story.notify(charge("captured", amount=0))
+
+    assert (story.payment.amount_captured, story.cases) == (1000, [])
+
+
+@pytest.mark.parametrize(("amount", "cases"), [(300, []), (1001, ["contradiction"])])
+def test_word_that_waited_for_its_capture_is_weighed_as_soon_as_that_comes(amount, cases):
+    story = Story(charge("pending"), policy=BLIND)
+    story.notify(refund("succeeded", amount, refund_id=None))
+    story.run(DAY)
+    assert story.open_cases == ["unverified_event"]
+
+    story.notify(charge("captured"))
+
+    assert (story.open_cases, story.payment.unverified) == (cases, ())
+
+
+def test_a_refund_that_waited_for_ours_in_vain_is_a_case_if_it_cannot_be_true():
+    story, _ = refunding()
+    story.notify(refund("succeeded", refund_id=None, currency="EUR"))
+
+    story.run(DAY)
+
+    assert sorted(story.open_cases) == ["amount_mismatch", "stuck_operation"]
+
+
+@pytest.mark.parametrize("refund_id", [None, "ref_of_another_system"])
+def test_a_refund_that_cannot_be_ours_does_not_wait_for_the_answer_to_ours(refund_id):
+    story = paid()
+    if not refund_id:
+        story.notify(refund("pending", number=2, refund_id=None))
+    story.take(RequestRefund("ref_1", 300))
+
+    story.notify(refund("succeeded", number=2, refund_id=refund_id))
+
+    assert story.payment.amount_refunded == 300
+
+
+def test_a_refund_that_a_person_has_not_found_is_written_off_once_its_key_has_expired():
+    story, _ = refunding()
+    story.run(DAY // 2)
+    story.resolve()
+    assert story.payment.refunds[0].state == "pending"
+
+    story.run(DAY)
+
+    assert story.payment.refunds[0].failure_reason == "written_off"

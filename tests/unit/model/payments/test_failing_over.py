@@ -13,8 +13,10 @@ from payonce_model.core.calls import (
     NextAction,
     RetryAdvice,
     Unknown,
+    Unrecognized,
 )
 from payonce_model.core.draft import Draft, Work
+from payonce_model.core.policy import RiskRules
 from payonce_model.core.provenance import Cause
 from payonce_model.core.refusals import Invalid
 from payonce_model.core.time import DAY, HOUR, MINUTE
@@ -38,6 +40,7 @@ from tests.support.two_accounts import (
 MOVED = [("default", "ended"), ("second", "open")]
 STAYED = [("default", "ended")]
 BROKEN, STOLEN = (charge("declined", failure_reason=r) for r in ("processing_error", "stolen_card"))
+BARE = charge("declined", failure_reason="declined")
 CHALLENGED = charge("requires_action", next_action=NextAction("redirect"))
 FENCED = charge("canceled", charge_id=None)
 
@@ -254,6 +257,84 @@ def test_what_was_unverified_leaves_no_case_behind_and_no_hold():
     assert (story.payment.state, story.open_cases) == ("succeeded", [])
     assert (story.calls[-1], story.sent[-1].charge_id) == (("default", "cancel"), "pi_1")
     assert story.payment.releases[0].is_seen
+
+
+def test_a_payment_that_a_risk_rule_refuses_makes_no_attempt_to_fail_over_from():
+    policy = replace(POLICY, risk=RiskRules({"USD": 999}))
+
+    story = WithFallbacks(policy, policy)
+
+    assert (story.payment.failure_reason, story.calls) == ("risk_declined:amount_limit", [])
+    assert (story.route, story.payment.attempts[0].failure_reason) == (STAYED, None)
+
+
+def test_a_charge_of_another_amount_is_not_tried_elsewhere():
+    story, wrong = fencing(), replace(BROKEN, amount=900)
+
+    story.notify(wrong, wrong)
+
+    assert (story.payment.state, story.route) == ("failed", STAYED)
+
+
+@pytest.mark.parametrize(
+    ("answer", "repeat", "fallbacks"),
+    [
+        (BROKEN, BARE, 1),
+        (BROKEN, replace(BARE, charge_id="pi_2"), 0),
+        (BROKEN, STOLEN, 0),
+        (replace(BROKEN, failure_reason="provider_unavailable"), BARE, 0),
+    ],
+)
+def test_a_technical_refusal_that_is_repeated_without_its_reason_is_no_decline(
+    answer, repeat, fallbacks
+):
+    story = WithFallbacks(BLIND, POLICY, POLICY)
+    story.answer(answer)
+
+    story.notify(repeat)
+
+    assert (story.route, len(story.payment.params.fallbacks)) == (MOVED, fallbacks)
+
+
+def test_a_decline_without_a_reason_counts_even_if_only_the_fence_reveals_it():
+    story = fencing()
+
+    story.answer(BARE)
+
+    assert (story.payment.state, story.route) == ("failed", STAYED)
+
+
+def test_an_attempt_that_was_stuck_takes_its_case_with_it():
+    story = WithFallbacks(BLIND, POLICY, payment_method="ideal", off_session=True)
+    story.run(DAY)
+    assert story.open_cases == ["stuck_operation"]
+
+    story.notify(BROKEN)
+
+    assert (story.route, story.open_cases) == (MOVED, [])
+
+
+def test_look_ups_that_had_slowed_start_afresh_at_the_next_account():
+    story = WithFallbacks(POLICY, POLICY, off_session=True)
+    listing = charge("pending"), Unrecognized("pay_1", "pi_1", "re_1", "it is frozen")
+    story.answer(*listing)
+    story.run(HOUR, *listing)
+    story.now = story.payment.look_up_at - 1
+
+    story.notify(BROKEN)
+
+    assert (story.route, story.payment.look_up_at) == (MOVED, story.now + POLICY.first_look_up)
+
+
+def test_a_listing_that_ends_an_attempt_writes_nothing_off():
+    story, pending = WithFallbacks(POLICY, POLICY), charge("pending")
+    story.answer(pending)
+    story.notify(replace(CAPTURED, charge_id="pi_2"), pending)
+    story.resolve()
+
+    story.answer(BROKEN)
+
+    assert story.balance("suspense") == 1000
 
 
 # After a restore.

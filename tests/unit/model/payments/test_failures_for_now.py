@@ -49,6 +49,7 @@ def test_each_failure_is_told_what_it_did():
     outcomes = [story.notify(failed(at)) for at in (5, 20, 20)]
 
     assert outcomes == ["ignored_out_of_order", "conflict", "no_op"]
+    assert "the capture of pi_1 has failed" in story.all("cases")[0].summary
     assert "was never paid" in story.all("cases")[0].summary
 
 
@@ -60,6 +61,14 @@ def test_a_failure_with_no_date_happened_now():
     assert story.open_cases == ["failed_for_now"]
     story.notify(replace(CAPTURED, occurred_at=story.now + 1))
     assert story.open_cases == []
+
+
+def test_only_a_success_that_has_a_date_is_remembered():
+    story = refunding()
+
+    story.notify(refund("pending", occurred_at=20)), story.notify(refund("succeeded"))
+
+    assert story.payment.successes == (("pi_1", 10),)
 
 
 def test_no_dates_are_kept_where_failures_are_final():

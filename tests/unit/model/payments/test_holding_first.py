@@ -13,8 +13,9 @@ from payonce_model.core.calls import (
 )
 from payonce_model.core.time import DAY, HOUR
 from payonce_model.payments.inputs import Cancel, Capture, RequestRefund, Restored
+from tests.support.changes import POLICY
 from tests.support.story import Story, charge, dispute, refund
-from tests.support.two_accounts import BLIND, BY_ID, CAPTURED, HELD, capturing, kinds, paid
+from tests.support.two_accounts import BLIND, BY_ID, CAPTURED, HELD, OUTAGE, capturing, kinds, paid
 
 MANUAL = CaptureMode.MANUAL
 either = pytest.mark.parametrize("policy", [BY_ID, BLIND], ids=["by_id", "blind"])
@@ -35,8 +36,10 @@ def test_an_automatic_payment_is_held_and_then_captured(policy):
 
 def test_a_capture_that_was_received_is_not_sent_again_and_becomes_a_case():
     story = capturing()
+    assert story.trail == ["attempt_unknown"]
 
-    assert story.run(2 * HOUR) == 0
+    assert (story.run(HOUR), story.cases) == (0, [])
+    story.run(HOUR)
 
     assert (kinds(story), story.open_cases) == (["charge", "capture"], ["stuck_operation"])
     story.notify(CAPTURED)
@@ -64,6 +67,7 @@ def test_a_hold_that_will_not_go_becomes_a_case_until_it_does():
     story = Story(HELD, policy=BLIND, capture=MANUAL)
     story.take(Cancel())
     assert story.payment.state == "canceled"
+    assert "nothing was captured, and nothing will be" in str(story.change.audit)
 
     story.run(8 * DAY)
 
@@ -126,14 +130,16 @@ def test_a_person_can_write_off_what_the_provider_never_speaks_of():
     story.run(15 * DAY)
 
     assert (story.payment.state, story.payment.failure_reason) == ("failed", "written_off")
+    assert story.cases == ["stuck_operation"]
 
 
 def test_an_approval_is_confirmed_without_the_customer_coming_back():
     story = Story(charge("requires_action", next_action=NextAction("redirect")), policy=BY_ID)
 
-    story.notify(charge("requires_action", is_approved=True))
+    outcomes = [story.notify(charge("requires_action", is_approved=True)) for _ in range(2)]
 
-    assert kinds(story) == ["charge", "confirm"]
+    assert outcomes == ["applied", "ignored_out_of_order"]
+    assert (kinds(story), story.payment.next_action) == (["charge", "confirm"], None)
 
 
 def test_an_unanswered_confirm_is_watched_for_a_hold():
@@ -227,3 +233,84 @@ def test_a_charge_of_another_amount_ends_its_payment_once_nothing_is_in_suspense
     story.notify(seen)
 
     assert (story.payment.state, story.balance("suspense")) == (state, held)
+
+
+def test_with_a_fence_a_method_that_could_hold_is_charged_in_one_call():
+    story = Story(policy=replace(BY_ID, traits=replace(BY_ID.traits, has_fence=True)))
+
+    assert story.sent[0].capture == "automatic"
+
+
+def test_a_hold_after_a_challenge_ends_the_challenge_and_is_captured_once():
+    story = Story(charge("requires_action", next_action=NextAction("redirect")), policy=BLIND)
+
+    assert [story.notify(HELD), story.notify(HELD)] == ["applied", "no_op"]
+
+    payment = story.payment
+    assert (payment.state, payment.next_action, payment.fence_at) == ("processing", None, None)
+    assert (kinds(story), payment.pending_action) == (["charge", "capture"], "capture")
+
+
+def test_a_canceled_charge_that_cannot_hold_is_a_case_an_hour_after_its_last_news():
+    story = Story(charge("requires_action"), policy=BLIND, payment_method="ideal")
+    story.take(Cancel())
+    assert story.trail[-1] == "fence_started"
+    story.now += HOUR // 2
+
+    story.notify(charge("pending"))
+
+    assert (story.wait(), story.open_cases) == (HOUR, ["stuck_operation"])
+    assert "have the provider send its webhook again" in story.all("cases")[0].summary
+
+
+@pytest.mark.parametrize(
+    ("policy", "status", "released"),
+    [(BLIND, "authorized", [True]), (BLIND, "requires_action", []), (POLICY, "authorized", [])],
+)
+def test_a_hold_of_another_amount_is_released_where_no_fence_cancels_it(policy, status, released):
+    story, wrong = Story(policy=policy), charge(status, amount=900)
+
+    story.notify(wrong, *[wrong] * policy.traits.can_look_up)
+
+    assert [each.is_seen for each in story.payment.releases] == released
+    assert story.cases == ["amount_mismatch"]
+
+
+def test_a_manual_hold_outlives_a_capture_that_the_account_may_not_make():
+    story = Story(HELD, policy=BLIND, capture=MANUAL)
+    story.take(Capture())
+
+    story.meet(OUTAGE)
+
+    assert (story.payment.state, story.payment.pending_action) == ("authorized", None)
+
+
+@pytest.mark.parametrize(
+    ("policy", "state", "reason"),
+    [
+        (BY_ID, "canceled", "canceled_by_merchant"),
+        (POLICY, "authorized", "capture_failed:written_off"),
+    ],
+)
+def test_writing_off_a_capture_completes_a_cancel_only_where_there_is_no_fence(
+    policy, state, reason
+):
+    story = Story(HELD, policy=policy, capture=MANUAL)
+    story.take(Capture())
+    story.run(2 * DAY, HELD)
+    story.take(Cancel())
+
+    story.resolve()
+    story.answer(HELD)
+
+    assert (story.payment.state, story.payment.failure_reason) == (state, reason)
+
+
+def test_an_old_decline_that_was_in_doubt_changes_nothing_once_the_hold_is_given_up():
+    story, declined = Story(HELD, policy=BY_ID, capture=MANUAL), charge("declined")
+    story.notify(declined)
+    story.take(Cancel())
+
+    story.look_up(charge("canceled"))
+
+    assert story.change.outcomes == {declined: "no_op"}

@@ -90,3 +90,17 @@ def test_a_customer_at_the_limit_has_their_payments_read_at_once_and_a_missing_o
 
     loaded |= {(Payment, each): None for each in ids}
     assert risk.broken_rule(Draft(loaded, NOW, POLICY), "pay_5", PARAMS) == "velocity"
+
+
+def test_a_reference_is_in_use_even_if_its_holder_has_only_its_digest():
+    market = Market()
+    market.stored[ReferenceHolder, market.do(decide.digest_of, "r-1")] = ReferenceHolder("pay_1")
+
+    with pytest.raises(ReferenceInUse):
+        market.do(decide.create_payment, "pay_2", replace(PARAMS, reference="r-1"))
+
+
+def test_a_webhook_is_applied_to_its_payment():
+    draft = Draft({(Payment, "pay_1"): Story(charge("pending")).payment}, NOW, POLICY)
+
+    assert decide.apply_webhook(draft, charge("captured")).state == "succeeded"

@@ -4,9 +4,9 @@ import pytest
 
 from payonce_model.core.calls import CaptureMode, LookUp, NotProcessed, Unknown, Unrecognized
 from payonce_model.core.time import HOUR, SECOND
-from payonce_model.payments.inputs import Answered, Cancel, Capture, RequestRefund
+from payonce_model.payments.inputs import Answered, Cancel, Capture, RequestRefund, Sync
 from payonce_model.payments.schedule import due_at
-from tests.support.story import PAID, Story, charge, dispute, refund
+from tests.support.story import PAID, Story, charge, dispute, refund, refunding
 
 
 def test_a_capture_without_its_fee_brings_the_next_look_up_forward():
@@ -82,3 +82,11 @@ def test_a_refused_fence_is_watched_though_its_charge_is_still_out():
     story.meet(NotProcessed("400", "no_such_charge"))
 
     assert (story.wait(), type(story.change.call)) == (SECOND, LookUp)
+
+
+def test_a_look_up_names_no_case_that_is_not_about_a_charge():
+    story = refunding("returned")
+
+    story.take(Sync())
+
+    assert (story.cases, story.change.call.charge_ids) == (["refund_returned"], ("pi_1",))

@@ -209,3 +209,11 @@ def test_two_holds_are_released_apart():
 
     assert (story.sent[-1].key, story.sent[-1].charge_id) == ("pay_1:release:1:1", "pi_2")
     assert [each.due_at is None for each in story.payment.releases] == [True, False]
+
+
+def test_a_second_cancel_does_not_begin_the_release_of_a_feared_hold_again():
+    story = Story(charge("pending"), policy=BY_ID, payment_method="ideal")
+
+    story.take(Cancel()), story.take(Cancel())
+
+    assert kinds(story) == ["charge", "cancel"]

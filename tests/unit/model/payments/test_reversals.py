@@ -6,7 +6,7 @@ import pytest
 
 from payonce_model.core.calls import RefundSeen
 from payonce_model.lifecycles.refund import RefundState
-from tests.support.story import PAID, Story, dispute
+from tests.support.story import PAID, Story, charge, dispute
 
 
 @pytest.mark.parametrize(
@@ -33,3 +33,12 @@ def test_a_dispute_takes_nothing_that_a_refund_has(refund_state, reversal_id, sa
     assert [each.state for each in payment.disputes] == [state]
     assert payment.amount_disputed + payment.amount_charged_back == taken
     assert payment.cases == ()
+
+
+def test_a_refund_that_the_provider_never_named_is_no_disputes_reversal():
+    story = Story(PAID)
+    story.notify(charge("refunded"), PAID)
+
+    story.look_up(dispute("open"))
+
+    assert (story.payment.amount_refunded, story.payment.amount_disputed) == (1000, 400)

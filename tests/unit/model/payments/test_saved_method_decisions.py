@@ -6,6 +6,7 @@ import pytest
 
 from payonce_model.core.calls import NextAction, RetryAdvice
 from payonce_model.core.records import Record
+from payonce_model.core.refusals import PassingRefusal, Refusal
 from payonce_model.core.time import DAY, HOUR, MINUTE
 from payonce_model.payments import methods
 from payonce_model.payments.decide import create_payment, open_payment
@@ -53,6 +54,7 @@ def test_an_approved_payment_saves_its_method_once(shop, status, count):
 
     saved = [(m.state, m.token, m.details, m.payment_id) for m in shop.all(SavedMethod)]
     assert saved == [("active", "pm_saved", CARD, "pay")] * count
+    assert shop.events == []
 
 
 def test_a_rebuilt_payment_saves_nothing_for_an_unknown_customer(shop):
@@ -104,7 +106,8 @@ def test_removing_a_pending_method_ends_its_setup_for_good(shop):
 
     assert (ended.state, ended.return_url) == ("failed", None)
     assert shop.hear_setup("mth_1", "succeeded") == ended
-    assert refusal(shop.do, methods.remove, "mth_1") == "illegal_transition"
+    with pytest.raises(Refusal, match="never saved"):
+        shop.do(methods.remove, "mth_1")
 
 
 def test_a_setup_keeps_its_secrets_only_while_it_needs_them(shop):
@@ -138,7 +141,44 @@ def test_no_setup_waits_for_ever(shop, status, action, patience, reason):
     assert shop.do(methods.hear_setup, "mth_1", None).state == "pending"
     shop.now += 1
 
-    assert shop.do(methods.hear_setup, "mth_1", None).failure_reason == reason
+    failed = shop.do(methods.hear_setup, "mth_1", None)
+    assert (failed.failure_reason, failed.next_action) == (reason, None)
+
+
+def test_a_setup_succeeds_with_the_providers_account_of_the_method(shop):
+    set_up(shop)
+    assert shop.hear_setup("mth_1", "succeeded", id="first", method=None).state == "pending"
+
+    saved = shop.hear_setup("mth_1", "succeeded")
+
+    assert (saved.setup_id, saved.details, saved.token) == ("seti", CARD, "pm_saved")
+
+
+@pytest.mark.parametrize("status", ["requires_action", "declined"])
+@pytest.mark.parametrize(("given", "kept"), [("token", "token"), ('{"cvc": "x"}', methods.ERASED)])
+def test_a_setup_keeps_a_browsers_data_only_until_the_provider_answers(shop, status, given, kept):
+    shop.do(methods.begin_setup, "mth_1", "cus", given, BACK)
+
+    assert shop.hear_setup("mth_1", status).token == kept
+
+
+def test_a_setup_for_a_customer_who_was_erased_just_now_can_be_sent_again(shop):
+    with pytest.raises(PassingRefusal):
+        shop.do(methods.begin_setup, "mth_1", "erased", "token", BACK)
+
+
+@pytest.mark.parametrize(
+    ("given", "is_saved", "is_data"),
+    [
+        (None, False, False),
+        ("pm_1", False, False),
+        ("mth_1", True, False),
+        ('{"cvc": "x"}', False, True),
+        (methods.ERASED, False, False),
+    ],
+)
+def test_a_way_to_pay_is_known_by_its_form(given, is_saved, is_data):
+    assert (methods.is_saved_id(given), methods.is_browser_data(given)) == (is_saved, is_data)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from payonce_model.core.calls import Done
-from payonce_model.payments.inputs import Answered
+from payonce_model.payments.inputs import Answered, Sync
 from tests.support.changes import POLICY
 from tests.support.story import Story, charge, refund
 from tests.support.two_accounts import (
@@ -110,3 +110,41 @@ def test_with_a_fence_a_hold_after_the_end_is_checked_by_a_look_up():
     story.notify(HELD)
 
     assert (story.payment.releases, len(story.payment.unverified)) == ((), 1)
+
+
+def test_a_late_hold_is_released_even_if_it_names_no_payment():
+    story = moved_on()
+
+    story.notify(replace(HELD, payment_id=None))
+
+    assert story.calls[-1] == ("default", "cancel")
+
+
+def test_a_second_hold_that_a_look_up_shows_is_released():
+    story = capturing(BY_ID)
+
+    story.look_up(HELD, replace(HELD, charge_id="pi_2"))
+
+    assert (story.sent[-1].kind, story.sent[-1].charge_id) == ("cancel", "pi_2")
+
+
+def test_no_account_is_asked_about_a_capture_at_another():
+    story = moved_on()
+
+    story.notify(CAPTURED)
+    assert story.payment.look_up_at is None
+    story.take(Sync())
+
+    assert (story.change.call.account, story.change.call.charge_ids) == ("second", ())
+
+
+def test_a_late_look_up_at_an_account_that_was_left_decides_nothing_of_the_next():
+    story, pending = WithFallbacks(POLICY, POLICY), charge("pending")
+    story.notify(pending)
+    look_up = story.change.call
+    story.take(Answered(story.changes[0].call, OUTAGE))
+    story.notify_at("second", pending)
+
+    story.take(Answered(look_up, Done(())))
+
+    assert (story.cases, len(story.payment.unverified)) == ([], 1)

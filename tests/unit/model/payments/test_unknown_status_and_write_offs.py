@@ -4,7 +4,7 @@ from payonce_model.core.calls import Unrecognized
 from payonce_model.core.cases import Resolution
 from payonce_model.core.time import DAY
 from payonce_model.payments.inputs import RequestRefund
-from tests.support.story import PAID, Story
+from tests.support.story import PAID, Story, refund
 
 FROZEN = Unrecognized("pay_1", "pi_1", "re_1", "refund re_1 is 'frozen'")
 
@@ -44,3 +44,23 @@ def test_once_both_are_resolved_the_unknown_status_gets_one_further_case():
     assert cases(story) == [("stuck_operation", True), ("unknown_status", False)]
     assert len([case for case in story.all("cases") if case.kind == "unknown_status"]) == 2
     assert story.payment.refunds[0].state == "pending"
+
+
+def test_a_resolved_unknown_status_stays_resolved_if_no_call_waits_on_it():
+    story = Story(PAID)
+    story.notify(FROZEN)
+
+    resolve(story, "unknown_status")
+
+    assert cases(story) == [("unknown_status", True)]
+
+
+def test_a_refund_that_is_listed_for_another_amount_is_not_reported_as_stuck_again():
+    story = Story(PAID)
+    story.take(RequestRefund("ref_1", 300))
+    story.run(2 * DAY, PAID)
+
+    story.resolve()
+    story.run(15 * DAY, PAID, refund("succeeded", 200))
+
+    assert (story.open_cases, story.payment.refunds[0].state) == (["amount_mismatch"], "pending")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from payonce_model.core.calls import MethodDetails
 from payonce_model.core.draft import Draft
 from payonce_model.core.ledger import Account, Movement, Posting
 from payonce_model.core.policy import RiskRules
@@ -157,3 +158,24 @@ def test_a_refusal_reads_as_its_detail():
 def test_a_misspelt_field_is_an_error():
     with pytest.raises(TypeError, match="lacks"):
         evolve(Story().payment, amount_captrued=1)
+
+
+def test_each_version_shows_the_method_that_it_had():
+    first, last = (MethodDetails("card", last4=digits) for digits in ("0002", "4242"))
+    story = Story(charge("requires_action", method=first))
+    story.notify(charge("pending"))
+
+    story.notify(replace(PAID, method=last))
+
+    assert story.payment.earlier_methods == ((4, first),)
+    shown = [story.payment.as_of(version).method for version in (3, 4, 5)]
+    assert shown == [first, first, last]
+
+
+def test_a_posting_has_the_providers_date_only_for_the_money_that_it_dated():
+    story, stray = Story(charge("pending")), charge("captured", charge_id="pi_2")
+
+    story.notify(stray, replace(PAID, occurred_at=10), stray)
+
+    dates = [(each.movement, each.occurred_at) for each in story.all("postings")]
+    assert dates == [("capture", 10), ("fee", 10), ("suspense_in", None)]

@@ -9,6 +9,7 @@ from payonce_model.core import recovery
 from payonce_model.core.calls import CaptureMode, ListedCharge, LookUp, Unrecognized
 from payonce_model.core.provenance import Cause, Provenance
 from payonce_model.core.recovery import RebuiltKey
+from payonce_model.core.refusals import PassingRefusal
 from payonce_model.core.time import HOUR
 from payonce_model.orders.records import Approval
 from payonce_model.payments import rebuilding
@@ -20,7 +21,7 @@ from payonce_model.recovery.catching_up import Finding, InTheWay
 from tests.support.changes import NOW, POLICY
 from tests.support.club import PERIOD, Club, calendar
 from tests.support.counter import Counter
-from tests.support.market import Market, refusal
+from tests.support.market import Market
 from tests.support.stall import MUG, Stall, units
 from tests.support.story import PAID, TWO_STEP, Story, charge, dispute, refund, refunding
 from tests.support.two_accounts import BY_ID, HELD, OUTAGE
@@ -94,6 +95,8 @@ def test_what_the_database_lacks_is_lost_only_if_it_is_ours(item, finding, cases
         (Story(PAID), listed(replace(PAID, charge_id="pi_2")), Finding.NEWS),
         (Story(charge("pending")), listed(charge("declined", charge_id="pi_2")), Finding.KNOWN),
         (Story(charge("declined")), listed(), Finding.NEWS),
+        (Story(charge("declined"), policy=BY_ID), listed(charge("declined")), Finding.KNOWN),
+        (refunding("succeeded", amount=1000), listed(charge("refunded")), Finding.KNOWN),
         (refunding("succeeded"), refund("succeeded"), Finding.KNOWN),
         (refunding("succeeded"), refund("succeeded", number=2), Finding.NEWS),
         (refunding("succeeded"), refund("returned"), Finding.NEWS),
@@ -212,6 +215,9 @@ def test_a_payment_is_rebuilt_once_with_its_keys_and_its_date():
     assert payment.params == PaymentParams(1000, "USD", "cus_1", "r-1", "Tea")
     assert (market.events[0], market.events[-1]) == ("payment.created", "payment.succeeded")
     assert keys(market) == {"key": "pay_1", "capture": "pay_1"}
+    first = market.draft.audit[0]
+    assert (first.type, first.to_state) == ("created", "created")
+    assert "was lost in a restore" in first.reason
     assert (rebuild(market, item), market.events) == (payment, [])
 
 
@@ -221,10 +227,11 @@ def test_what_the_provider_does_not_show_is_kept_as_a_digest_until_the_request_c
     assert params.customer_id == "payonce:digest:c0ffee"
     assert params.reference == f"payonce:digest:{item.provenance.reference}"
 
-    again = PaymentParams(1000, "USD", "cus_1", "r-1", metadata=(("a", "b"),))
+    again = PaymentParams(1000, "USD", "cus_1", "r-1", "Tea", (("a", "b"),))
     market.do(rebuilding.restore_details, "pay_1", again)
     assert market.payment.params == replace(again, reference=params.reference)
     assert market.events == ["payment.updated"]
+    assert [entry.type for entry in market.draft.audit] == ["updated"]
     market.do(rebuilding.restore_details, "pay_1", again)
     assert market.events == []
 
@@ -243,7 +250,39 @@ def test_a_charge_that_was_made_and_never_tried_is_canceled():
 
     rebuild(market, listed(charge("created")))
 
-    assert market.change.call.request.kind == "cancel"
+    assert (market.payment.charge_status, market.change.call.request.kind) == ("created", "cancel")
+
+
+def test_a_charge_that_is_with_the_bank_is_left_to_finish():
+    payment = rebuild(Market(), listed(charge("pending")))
+
+    assert (payment.state, payment.pending_action) == ("processing", None)
+
+
+def test_a_manual_hold_is_rebuilt_as_it_was_asked_for_and_awaits_its_capture():
+    market, asked = Market(), {"capture": CaptureMode.MANUAL, "provider_customer_id": "theirs"}
+
+    payment = rebuild(market, listed(HELD, captured_by=CAPTURE, saves_method=True, **asked), "cus")
+
+    assert payment.params == PaymentParams(1000, "USD", "cus", save_method=True, **asked)
+    assert (payment.state, keys(market)) == ("authorized", {"key": "pay_1"})
+
+
+def test_a_listed_charge_that_contradicts_its_payment_is_looked_up_before_it_is_a_case():
+    market = holding(Story(PAID))
+
+    look_at(market, listed(replace(PAID, charge_id="pi_2")))
+
+    assert (market.cases, market.change.call.charge_ids) == ([], ("pi_1", "pi_2"))
+
+
+def test_a_reference_that_has_been_paid_again_is_a_case_at_once():
+    market = holding(Story(PAID, reference="r-1"))
+    market.stored[ReferenceHolder, "r-1"] = ReferenceHolder("pay_1")
+
+    rebuild(market, referenced(replace(PAID, payment_id="pay_2")))
+
+    assert market.cases == ["reference_taken"]
 
 
 def test_a_reference_that_another_payment_holds_is_waited_for_and_then_a_case():
@@ -272,8 +311,11 @@ def lost_checkout(status="captured"):
     return stall, item
 
 
-def test_a_lost_checkout_pays_its_order_and_takes_its_stock_and_wallet_share():
+@pytest.mark.parametrize("own_terms", [(), ("fallbacks=second", "link=lost")])
+def test_a_lost_checkout_pays_its_order_and_takes_its_stock_and_wallet_share(own_terms):
     stall, item = lost_checkout()
+    terms = item.provenance.terms + own_terms
+    item = replace(item, provenance=replace(item.provenance, terms=terms))
 
     payment = rebuild(stall, item)
 
@@ -291,6 +333,7 @@ def test_a_lost_checkout_that_was_declined_changes_no_order():
     payment = rebuild(stall, item)
 
     assert (stall["ord"], stall.cases, keys(stall)) == (before, [], {"key": payment.id})
+    assert (stall.balance("wal"), stall.balance(MUG)) == ((300, 0, 0), (10, 0, 0))
 
 
 @pytest.mark.parametrize("change", ["edited", "wallet_spent", "wallet_lost", "order_lost"])
@@ -314,7 +357,12 @@ def test_a_payment_that_its_order_cannot_take_stands_alone_and_bars_another(chan
         draft.first_version = recovery.RESTORED_VERSION
         recovery.require_not_paid_before(draft, claim)
 
-    assert refusal(stall.do, pay_again, "ord") == "lost_in_restore"
+    with pytest.raises(PassingRefusal) as raised:
+        stall.do(pay_again, "ord")
+    assert (raised.value.code, raised.value.about) == (
+        "lost_in_restore",
+        {"payment_id": payment.id},
+    )
     stall.do(pay_again, "another")
     stall.do(lambda draft: draft.close_case(*stall.open_cases, "refunded"))
     stall.do(pay_again, "ord")
@@ -346,6 +394,20 @@ def test_a_lost_renewal_that_was_declined_is_counted_and_still_due():
     rebuild(club, item)
 
     assert club.periods == [("paid", 1), ("due", 1)]
+
+
+@pytest.mark.parametrize(
+    ("status", "is_owned", "cases"), [("captured", False, ["owner_lost"]), ("declined", True, [])]
+)
+def test_a_lost_renewal_does_not_pay_a_period_that_has_been_paid_since(status, is_owned, cases):
+    club, item = lost_renewal(status)
+    club.tick(), club.charge()
+    paid_by = club.payment.id
+
+    payment = rebuild(club, replace(item, seen=replace(item.seen, payment_id="pay_lost")))
+
+    assert (bool(payment.params.owner_id), club.cases) == (is_owned, cases)
+    assert club.all(Renewal)[-1].payment_id == paid_by
 
 
 def test_a_lost_renewal_of_a_subscription_that_has_ended_is_a_case():
@@ -408,6 +470,20 @@ def test_a_lost_payment_completes_its_link_and_has_the_links_details():
     assert (params.description, params.metadata) == ("Tea", (("a", "b"),))
 
 
+def test_a_lost_checkout_at_a_link_has_its_orders_details():
+    shop = Counter()
+    shop.order()
+    shop.new_link(order_id="ord", description="Tea")
+    backup = dict(shop.stored)
+    shop.submit()
+    item, asked, shop.stored = as_listed(shop), shop.latest.params, backup
+
+    params = rebuild(shop, item).params
+
+    assert (shop["ord"].state, shop.link.state) == ("paid", "completed")
+    assert (params.description, params.metadata) == (asked.description, asked.metadata)
+
+
 def test_it_waits_for_the_payment_that_is_open_at_its_link():
     shop, item = lost_at_a_link()
     shop.submit()
@@ -429,6 +505,7 @@ def test_a_strangers_charge_is_imported_once_with_its_refunds():
     assert (payment.origin, payment.params.customer_id) == ("imported", "imported")
     assert (payment.amount_refunded, payment.params.reference) == (300, "r-1")
     assert sorted(market.events) == ["payment.imported", "refund.imported"]
+    assert "was imported" in market.draft.audit[0].reason
     market.stored[ChargeOwner, "pi_1"] = ChargeOwner(payment.id)
     assert market.do(catching_up.import_charge, item, history) is False
 
@@ -447,3 +524,20 @@ def test_another_payonces_charge_keeps_its_id_and_takes_no_reference_that_is_hel
 
     params = market.payment.params
     assert (market.payment.id, params.reference, params.customer_id) == ("pay_1", None, "cus_there")
+
+
+@pytest.mark.parametrize("payment_id", ["pay_1", "pay_theirs"])
+def test_a_charge_that_we_hold_is_not_imported_whichever_payment_it_names(payment_id):
+    market, item = holding(Story(PAID)), listed(replace(PAID, payment_id=payment_id), STRANGERS)
+    market.stored[ChargeOwner, "pi_1"] = ChargeOwner("pay_1")
+
+    assert market.do(catching_up.is_importable, item) == (payment_id != "pay_1")
+    assert not market.do(catching_up.import_charge, item, ())
+
+
+def test_an_imported_history_that_cannot_be_true_is_a_case_at_once():
+    market = Market()
+
+    market.do(catching_up.import_charge, listed(provenance=STRANGERS), (refund("succeeded", 1001),))
+
+    assert (market.cases, market.payment.amount_refunded) == (["contradiction"], 0)

@@ -65,6 +65,7 @@ def test_a_failover_that_the_database_lost_is_taken_up_and_not_made_again():
 
     assert (found, market.cases) == (Finding.NEWS, ["database_restored"])
     assert [each.account.name for each in market.payment.attempts] == ["default", "second"]
+    assert (market.payment.provider_charge_id, market.payment.charge_status) == ("pi_1", "pending")
     assert market.payment.params.fallbacks == (Fallback("third", "pm_third", is_lost=True),)
     assert market.change.call is None
 

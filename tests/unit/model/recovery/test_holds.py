@@ -139,3 +139,9 @@ def test_a_key_is_rebuilt_only_for_a_clients_request(market):
     market.do(recovery.rebuild_key, Cause("key", "body"), "pay_2", "ref_2")
 
     assert market.all(RebuiltKey) == [RebuiltKey("key", "body", "pay_2", "ref_2")]
+
+
+def test_without_a_restore_no_checkout_asks_whether_it_was_paid_before(market):
+    market.do(recovery.require_not_paid_before, "ord")
+
+    assert market.draft.loaded == {}

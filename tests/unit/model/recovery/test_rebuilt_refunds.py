@@ -19,6 +19,7 @@ OURS = Provenance("", "", Cause("key", "body"))
 def look_up(story, *listing):
     market = Market()
     market.stored[Payment, "pay_1"] = story.payment
+    market.open_cases = {case.id: case.kind for case in story.all("cases")}
     market.do(decide, "pay_1", Sync())
     market.do(decide, "pay_1", Answered(market.change.call, Done((PAID, *listing))))
     return market
@@ -61,7 +62,9 @@ def test_a_second_refund_under_an_id_that_we_hold_is_no_sign_of_a_restore():
         ("ord", "succeeded", None, "api", False, 0),
     ],
 )
-def test_it_pays_the_debt_that_it_was_sent_to_pay(owner_id, first, replaces, origin, pays_debt, debt):
+def test_it_pays_the_debt_that_it_was_sent_to_pay(
+    owner_id, first, replaces, origin, pays_debt, debt
+):
     story = Story(PAID, owner_id=owner_id)
     story.take(RequestRefund("ref_1", 1))
     story.answer(refund(first, 1))
