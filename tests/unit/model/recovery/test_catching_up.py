@@ -465,7 +465,11 @@ def test_a_lost_payment_completes_its_link_and_has_the_links_details():
     payment = rebuild(shop, item)
 
     params = payment.params
-    assert (shop.link.state, shop.link.payment_id) == ("completed", payment.id)
+    assert (shop.link.state, shop.link.payment_id, shop.link.attempts) == (
+        "completed",
+        payment.id,
+        1,
+    )
     assert (params.link_id, params.customer_id) == (shop.link_id, "cus")
     assert (params.description, params.metadata) == ("Tea", (("a", "b"),))
 
