@@ -21,7 +21,7 @@ from sqlalchemy import (
     update,
 )
 
-from payonce.background import TaskPool
+from payonce.background import TaskPool, Timer
 from payonce.db.bulk import ROWS_PER_WRITE, Given
 from payonce.db.paging import matching, view_row
 from payonce.db.port import Conflict, Database, Statement
@@ -32,14 +32,14 @@ from payonce.kernel.binding import list_merchants
 from payonce.kernel.execute import CommandContext, Kernel
 from payonce.settlement import batches, cases, confirmation, history, payouts, proofs
 from payonce.settlement.accounts import accounts_of, concerns
-from payonce.settlement.balances import review_comparisons
 from payonce.settlement.payout_queries import BankEntryView, payouts_where, text_from
 from payonce.settlement.posting import LINES_PER_COMMIT, RECONCILIATION, post_due
 from payonce.settlement.queries import DUE, UNEXPLAINED, line_ids, runs_from, runs_to_text
 from payonce.settlement.results import Count, OnProgress, Progress, Run, Signature, Watcher
+from payonce.settlement.stated_balance import review_comparisons
 from payonce_model.core.cases import WITHDRAWN, CaseKind
 from payonce_model.core.policy import DEFAULT_ACCOUNT
-from payonce_model.core.time import MINUTE, Instant
+from payonce_model.core.time import MINUTE
 from payonce_model.lifecycles.reconciliation_run import WITHDRAWING, WORKING
 from payonce_model.settlement import accounting
 from payonce_model.settlement.matching import at_account
@@ -232,19 +232,19 @@ async def _review_payouts(
     await cases.review_payouts(kernel, context.merchant_id, copy, reviewed, found, WITHDRAWN)
 
 
-class Unfinished:
+class RunKeeper:
     """Finishes withdrawals, and posts the lines that a crash or an upgrade has left due."""
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
-        self._due_at: Instant = 0
+        self._timer = Timer(LOOK_EVERY)
         self.pool = TaskPool(1)
 
     async def run_once(self) -> None:
         now = self._kernel.clock()
-        if self.pool.room("books") and not now < self._due_at <= now + LOOK_EVERY:
+        if self.pool.room("books") and self._timer.is_due(now):
             merchant_ids = await list_merchants(self._kernel.database)
-            self._due_at = now + LOOK_EVERY
+            self._timer.set(now)
             self.pool.start("books", "unfinished_lines", self._finish_all(merchant_ids))
 
     async def _finish_all(self, merchant_ids: list[str]) -> None:
