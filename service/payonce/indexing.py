@@ -66,6 +66,7 @@ class _IndexedStore:
         self, store: Store, table: Table, searchable: Callable[[Any], Searchable], prefix: str = ""
     ) -> None:
         self._store, self._table, self._searchable, self._prefix = store, table, searchable, prefix
+        self.load, self.guards = store.load, store.guards
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._store, name)

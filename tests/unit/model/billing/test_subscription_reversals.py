@@ -4,15 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from payonce_model.billing import renewing, reversals, subscriptions
+from payonce_model.billing import resolving, reversals, subscriptions
 from payonce_model.billing.records import Renewal, subscription_id_of
+from payonce_model.core.cases import Resolution
 from payonce_model.core.records import Record
 from payonce_model.core.time import HOUR
-from payonce_model.orders.records import Order, Tender
+from payonce_model.orders.records import Tender
 from tests.support.changes import NOW
 from tests.support.club import PERIOD, Club
 from tests.support.market import refusal
 from tests.support.stall import Sale
+from tests.unit.model.billing.bundles import Bundle, started
 
 
 def paid_for(periods):
@@ -152,31 +154,6 @@ def test_an_old_subscription_is_not_decided_again_for_each_of_its_periods():
     assert rounds(3) == rounds(1)
 
 
-class Bundle(Sale, Club):
-    """An order that can pay a first period. As in the service, a subscription follows its order."""
-
-    tick = Club.tick
-
-    def subscribe(self, **start):
-        return start and super().subscribe(**start)
-
-    def do(self, decision, *arguments, **options):
-        def followed(draft):
-            result = decision(draft, *arguments, **options)
-            for key, record in list(draft.records.items()):
-                if isinstance(record, Order) and record != draft.loaded.get(key):
-                    renewing.follow_order(draft, record)
-            return result
-
-        return super().do(followed)
-
-
-def started(wallet=0):
-    bundle = Bundle(wallet)
-    bundle.subscribe(order_id="ord")
-    return bundle
-
-
 def test_starting_a_subscription_versions_its_order_and_announces_the_period_as_paid():
     bundle = started()
     (active,) = (each.object for each in bundle.draft.events if each.type == "subscription.active")
@@ -242,3 +219,12 @@ def test_a_refund_of_the_second_period_leaves_the_one_that_the_order_paid():
 
     assert (bundle.all(Renewal)[0].state, bundle.sub.paid_through_at) == ("reversed", NOW + PERIOD)
     assert (Record, "ord") not in bundle.draft.records
+
+
+def test_resolving_the_case_of_an_undone_order_changes_no_subscription():
+    bundle = started()
+    bundle.cancel()
+    ended, ((case_id, kind),) = bundle.sub, bundle.open_cases.items()
+    bundle.do(resolving.resolve, ended.id, kind, Resolution(case_id, "finance", "checked"))
+
+    assert (bundle.sub, bundle.cases) == (ended, [])
