@@ -146,7 +146,9 @@ class Reads:
         return [item.get(name) or (name.endswith("_id") and self._id(name)) or "absent"]
 
     def _of_the_console(self):
-        customer, routes = self._first_in("/payments")["customer_id"], console_routes()
+        # One with a subscription could not be erased.
+        customer = self._world.items("/payments", reference="key-6")[0]["customer_id"]
+        routes = console_routes()
         # An action's form refuses an object that is in no state for it.
         actions = {each.path for each in routes if each.method == "POST" and "{" in each.path}
         queries = {

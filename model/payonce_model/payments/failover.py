@@ -98,6 +98,7 @@ def move_on(editor: PaymentEditor) -> None:
     # A signed webhook says that money has moved, and no look-up has yet said otherwise.
     heard = (each.seen for each in payment.unverified)
     is_in_doubt = any(not isinstance(seen, ChargeSeen) or seen.is_captured for seen in heard)
+    is_in_doubt = is_in_doubt or bool(payment.suspense)
     may_go_on = is_technical and (is_in_time or payment.params.off_session) and not is_in_doubt
     if may_go_on and (params := _next_way(editor.draft, payment.params)):
         _switch(editor, params, stop.reason)
@@ -126,6 +127,9 @@ def _switch(editor: PaymentEditor, params: PaymentParams, why: str) -> None:
         method=None,
         advice=None,
         unverified=(),
+        suspense=tuple(
+            replace(held, account=held.account or earlier.name) for held in editor.payment.suspense
+        ),
     )
     reason = f"{earlier} can take no money ({why}), so {editor.payment.account} is tried"
     editor.note(AuditType.FAILED_OVER, reason)

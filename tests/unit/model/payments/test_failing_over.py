@@ -506,3 +506,30 @@ def test_a_listed_attempt_is_taken_up_with_only_the_accounts_that_could_follow_i
     assert story.route == [("default", "ended"), ("third", "open")]
     assert [way.provider_account for way in ways if way.is_lost] == left
     assert len(ways) == len(left)
+
+
+def with_a_stray_capture():
+    story, pending = WithFallbacks(POLICY, POLICY), charge("pending")
+    stray = replace(CAPTURED, charge_id="pi_2")
+    story.answer(pending)
+    story.notify(stray, pending, stray)
+    return story
+
+
+def test_a_stray_capture_rules_out_the_fallback():
+    story = with_a_stray_capture()
+
+    story.notify(BROKEN)
+
+    assert (story.route, story.payment.state) == (STAYED, "failed")
+
+
+def test_money_in_suspense_stays_at_its_account_when_a_lost_failover_is_taken_up():
+    story, listed = with_a_stray_capture(), ListedCharge(charge("pending", charge_id="pi_3"), NOW)
+
+    run_paused(story, lambda draft: rebuild_attempt(draft, "pay_1", listed, []), "second")
+
+    assert story.route == MOVED
+    assert [(held.subject, held.account) for held in story.payment.suspense] == [
+        ("pi_2", "default")
+    ]
