@@ -149,11 +149,14 @@ async def lines_in(
     own = matching(lines, merchant_id=merchant_id, batch=payout.batch, currency=payout.currency)
     own += matching(lines, provider_account=payout.provider_account)
     payment_id = select(payments.c.id).where(IS_ITS_PAYMENT).limit(1).scalar_subquery()
-    query = select(lines, payment_id.label("payment_id")).where(*own, *conditions)
-    query, last = query.order_by(lines.c.id).limit(LINES_PER_PAGE), ""
-    while rows := await database.query(query.where(lines.c.id > last)):
-        yield rows
-        last = rows[-1]["id"]
+    query = select(lines, payment_id.label("payment_id")).where(*own)
+    # The ids come first, by the index alone. Asked for more, SQLite would read all the lines.
+    ids = select(lines.c.id).where(*matching(lines, merchant_id=merchant_id, batch=payout.batch))
+    ids, last = ids.where(*conditions).order_by(lines.c.id).limit(LINES_PER_PAGE), ""
+    while page := [row[0] for row in await database.query(ids.where(lines.c.id > last))]:
+        if rows := await database.query(query.where(lines.c.id.in_(page)).order_by(lines.c.id)):
+            yield rows
+        last = page[-1]
 
 
 def _payout(row: Row) -> Payout:
