@@ -43,7 +43,6 @@ bench: install
 	$(BENCH).scale postgresql
 	$(BENCH).search sqlite 10000 1000000
 	$(BENCH).search postgresql 10000 1000000
-	$(BENCH).books 10000 1000000
 	$(BENCH).migration 100000
 	$(BENCH).reconciliation
 	$(BENCH).reconciliation --itemized

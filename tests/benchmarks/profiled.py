@@ -20,8 +20,12 @@ FLUSHES = "SQLite: writing and flushing the log, on its thread"
 PARTS = {
     "SQLite: statements and reads": ("payonce/db/",),
     "The model, with its machine": ("payonce_model/",),
-    "The sandbox, and checking its webhook": ("payonce/providers/",),
-    "Rows and views": ("kernel/commit.py", "kernel/journal.py", "kernel/stores.py", "/schemas.py"),
+    "The adapter, or the sandbox": ("payonce/providers/",),
+    "Stripe's SDK, and aiohttp": ("/site-packages/stripe/", "/aiohttp/"),
+    "Rows and views": (
+        *("kernel/commit.py", "kernel/journal.py", "kernel/stores.py"),
+        *("/schemas.py", "payonce/indexing.py"),
+    ),
     "The kernel": ("payonce/kernel/", "payonce/background.py"),
     "Authentication, parsing, the log and metrics": ("payonce/web/",),
     "uvicorn, Litestar and the event loop": ("/uvicorn/", "/litestar/"),

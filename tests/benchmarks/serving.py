@@ -98,15 +98,17 @@ def against_the_baseline(bench):
     with serving(bench.folder(), "baseline.py") as bare:
         baseline, bursts = bench.asking(bare, "new"), []
         with bench.on_sqlite(bursts=bursts) as new:
-            compare("New payments, of the baseline", new, baseline, 0.25)
+            compare("New payments, of the baseline", new, baseline)
         tail = median(burst.p99_ms / burst.median_ms for burst in bursts)
         typical = f"median {median(burst.median_ms for burst in bursts):.0f} ms"
         show("  their p99, in medians", tail, 3, typical, at_most=True)
+        with bench.on_sqlite(sandbox_webhooks="off") as new:
+            compare("  with webhooks off", new, baseline, 0.17)
         with serving(bench.folder()) as server:
             body = {"amount": 1000, "currency": "USD", "customer_id": "once"}
             paid = server.client.post("/payments", json=body, headers={"Idempotency-Key": "once"})
             for name, kind in (("Replays", "replay"), ("Reads", f"/payments/{paid.json()['id']}")):
-                compare(f"{name}, of the baseline", bench.asking(server, kind), baseline)
+                compare(f"{name}, of the baseline", bench.asking(server, kind), baseline, 0.4)
         for name, instances in (("PostgreSQL, of the baseline", 1), ("  with two instances", 2)):
             with bench.on_postgres(instances) as new:
                 compare(name, new, baseline, 0.08)

@@ -134,6 +134,9 @@ console_actions = _table(
 
 HOLDS_REFERENCE = "reference IS NOT NULL AND state <> 'failed' AND state <> 'canceled'"
 NAMES_A_RECORD = "payment_id IS NULL AND object_id IS NOT NULL"
+# Always true, so that only a query which says so can use that index. SQLite takes an account for a
+# few rows, and would read all of its payments for each row of a join.
+LISTED_BY_ACCOUNT = "provider_account <> ''"
 HAS_PROVIDER_ID = "provider_id IS NOT NULL"
 IS_OPEN_ABOUT_A_LINE = "state = 'open' AND kind = 'settlement_mismatch'"
 
@@ -178,7 +181,7 @@ payments = _table(
     _index("payments_by_time", "created_at", "position"),
     _index("payments_by_state", "state", "position"),
     _index("payments_by_customer", "customer_id", "position"),
-    _index("payments_by_account", "provider_account", "position"),
+    _index("payments_by_account", "provider_account", "position", where=LISTED_BY_ACCOUNT),
     _index("payments_by_reference", "reference", "position", where="reference IS NOT NULL"),
     _index("payments_holding_reference", "reference", where=HOLDS_REFERENCE, unique=True),
     _index("payments_by_charge", "provider_charge_id", where="provider_charge_id IS NOT NULL"),

@@ -100,8 +100,7 @@ async def list_payments(
     try:
         filters = list(field_filters(state_, amount, card))
         if provider_account:
-            is_there = schema.payments.c.provider_account == provider_account
-            filters.append(Filter(schema.payments, [is_there]))
+            filters.append(Filter(schema.payments, [queries.is_at(provider_account)]))
         first, last = _day("first", start), _day("last", end)
         if first and last and first > last:
             raise invalid_request("The first day is after the last.")

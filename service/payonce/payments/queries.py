@@ -6,11 +6,20 @@ from datetime import datetime
 from functools import partial
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Table, func, select
+from sqlalchemy import ColumnElement, Table, func, select, text
 
 from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
 from payonce.db.port import Database, Row
-from payonce.db.schema import cases, disputes, idempotency_keys, journal, payments, records, refunds
+from payonce.db.schema import (
+    LISTED_BY_ACCOUNT,
+    cases,
+    disputes,
+    idempotency_keys,
+    journal,
+    payments,
+    records,
+    refunds,
+)
 from payonce.db.search import Filter, any_of, search_page, words_of
 from payonce.kernel.commit import WAS_EXPLAINED
 from payonce.kernel.journal import entries_in
@@ -42,9 +51,10 @@ async def list_payments(
     with_secret: bool = False,
     amount: int | None = None,
     q: str | None = None,
+    provider_account: str | None = None,
     **wanted: object,
 ) -> Page[PaymentView]:
-    conditions: Sequence[ColumnElement[bool]] = ()
+    conditions = [] if provider_account is None else [is_at(provider_account)]
     if idempotency_key is not None:
         keys = idempotency_keys
         used_it = matching(keys, merchant_id=merchant_id, key=idempotency_key)
@@ -59,6 +69,10 @@ async def list_payments(
     if q is not None:
         filters += [any_of([word]) for word in set(words_of(q))] or [any_of([])]
     return await search_page(database, payments, merchant_id, [(filters, window)], view)
+
+
+def is_at(account: str) -> ColumnElement[bool]:
+    return (payments.c.provider_account == account) & text(LISTED_BY_ACCOUNT)
 
 
 async def search_payments(

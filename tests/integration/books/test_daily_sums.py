@@ -10,7 +10,7 @@ from payonce.db import sqlite
 from payonce.db.schema import daily_sums as stored
 from payonce.db.schema import running_sums
 from payonce.payments import daily_sums
-from tests.benchmarks.books import grow
+from tests.integration.books.history import grow
 from tests.support import shopping
 from tests.support.books import audit, refund
 from tests.support.closing import FIRST, SECOND, THIRD, days, go_to, pay_out, pull, report

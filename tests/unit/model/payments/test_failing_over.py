@@ -1,6 +1,7 @@
 """When a payment goes on to its next account, and what a restore does to that."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -533,3 +534,17 @@ def test_money_in_suspense_stays_at_its_account_when_a_lost_failover_is_taken_up
     assert [(held.subject, held.account) for held in story.payment.suspense] == [
         ("pi_2", "default")
     ]
+
+
+def test_money_in_suspense_keeps_its_account_through_a_second_failover():
+    story, pending = WithFallbacks(POLICY, POLICY, POLICY), charge("pending")
+    stray = replace(CAPTURED, charge_id="pi_2")
+    story.answer(pending)
+    story.notify(stray, pending, stray)
+
+    for account, charge_id, later in (("second", "pi_3", ["third"]), ("third", "pi_4", [])):
+        listed = ListedCharge(charge("pending", charge_id=charge_id), NOW)
+        run_paused(story, partial(rebuild_attempt, id="pay_1", listed=listed, later=later), account)
+
+    assert story.payment.account.name == "third"
+    assert [held.account for held in story.payment.suspense] == ["default"]

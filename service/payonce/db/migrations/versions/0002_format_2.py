@@ -320,9 +320,8 @@ def _change_schema() -> None:
         _number("due_at", null=True),
     ):
         op.add_column("webhook_events", column)
-    op.create_index(
-        "payments_by_account", "payments", ["merchant_id", "provider_account", "position"]
-    )
+    by_account = ["provider_account", "position"]
+    format_1._index("payments_by_account", "payments", by_account, "provider_account <> ''")
     format_1._index("webhook_events_due", "webhook_events", ["due_at"], "due_at IS NOT NULL")
 
 
