@@ -78,7 +78,7 @@ def test_finance_closes_a_day_from_the_calendar_to_the_export(demo, sign_in):
     says(page, "Nothing else is left to do.")
     follow(page, "Close the day…")
     confirm(f"The books are closed through {demo.day}.")
-    says(page, f"Closed through {demo.day} by Console, Zoë")
+    says(page, f"Closed through {demo.day} by Zoë · Console")
     journal = rows_of(downloaded(page, page.get_by_role("link", name="Journal as CSV")))
     assert {(row["date"], row["credit"]) for row in journal if row["account"] == "sales"} == {
         (str(demo.day), "50.00")

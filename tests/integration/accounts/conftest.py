@@ -36,6 +36,6 @@ def with_paypal(paypal, tmp_path, monkeypatch):
 
 class _SandboxFirst(PayPalWorld):
     def __init__(self, database_url, paypal, config):
-        self.paypal = paypal
+        self.paypal = self._double = paypal
         World.__init__(self, database_url, config=config, provider_timeout=2)
         self.advance(0.01)
