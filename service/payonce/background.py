@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import structlog
 
 from payonce.db.port import Unavailable
+from payonce.errors import Problem
 from payonce_model.core.time import SECOND, Duration, Instant
 
 POLL_SECONDS = 0.1
@@ -23,8 +24,12 @@ async def _logged(work: Awaitable[object], name: str) -> bool:
         await work
     except Unavailable as error:
         log.warning("database_unavailable", work=name, cause=str(error))
-    except Exception:
-        log.exception("background_work_failed", work=name)
+    except Exception as error:
+        if isinstance(error, Problem) and error.status == 503:
+            # As at a closed gate. The work is still due, and nothing is broken.
+            log.warning("background_work_waits", work=name, cause=error.detail)
+        else:
+            log.exception("background_work_failed", work=name)
     else:
         return True
     return False

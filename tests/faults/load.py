@@ -95,7 +95,7 @@ class Load:
         answer = json.loads(body) if status in (201, 409, 503) else {}
         outcome = "created" if status == 201 else answer.get("code", str(status))
         self.outcomes[outcome] += 1
-        if outcome in ("unavailable", "request_in_progress"):
+        if outcome in ("unavailable", "overloaded", "request_in_progress"):
             return None
         if outcome not in ("created", "refund_exceeds_payment"):
             self.findings.append(f"the key {key} was answered {status}: {body.decode()}")

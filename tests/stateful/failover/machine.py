@@ -6,6 +6,7 @@ runs the sandbox has no fence and no listings, so that every charge begins as a 
 
 import sys
 from collections import Counter
+from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -56,8 +57,9 @@ class TwoAccounts(Deployment):
 
 
 class FailingOver(RuleBasedStateMachine):
-    def __init__(self, template, reached):
+    def __init__(self, template, reached=None):
         super().__init__()
+        reached = defaultdict(set) if reached is None else reached
         self._template, self._reached, self._stack = template, reached, ExitStack()
         self.world = self.plan = self.copy = None
         self.has_fence, self.was_restored = True, False
