@@ -49,11 +49,11 @@ def deployed(job, folder, database, script):
         yield stack.enter_context(serving(folder, script, **settings)), provider
 
 
-def check_exchanges(job, merchant, count):
+async def check_exchanges(job, merchant, count):
     """The target rests on these counts. Rounding leaves out the few calls of a server's start."""
     counted = round(len(merchant.provider.calls) / count), merchant.webhooks_sent / count
     assert counted == job.exchanges, Counter(call.name for call in merchant.provider.calls)
-    assert read(merchant.server, PAID)[0][0] == count
+    assert (await asyncio.to_thread(read, merchant.server, PAID))[0][0] == count
 
 
 async def measure(job, server, provider, bare, times, *, profiles):
@@ -70,7 +70,7 @@ async def measure(job, server, provider, bare, times, *, profiles):
             await merchant.until_idle()
             rounds.append(((seconds_used(server) - before) / times, reference))
         if job.exchanges:
-            check_exchanges(job, merchant, (ROUNDS + 1) * times)
+            await check_exchanges(job, merchant, (ROUNDS + 1) * times)
     middle = median(cost / reference for cost, reference in rounds[1:])
     return next(each for each in rounds[1:] if each[0] / each[1] == middle)
 

@@ -92,7 +92,7 @@ class Merchant:
     async def until_idle(self):
         owed, self.owed_webhooks = self.owed_webhooks, []
         await self.repeat(Merchant._deliver, owed)
-        while read(self.server, OWED_WEBHOOKS)[0][0]:  # noqa: ASYNC110
+        while (await asyncio.to_thread(read, self.server, OWED_WEBHOOKS))[0][0]:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
 
     def customer(self):
