@@ -1,4 +1,4 @@
-"""The fault test, at any length: `python -m tests.faults --payments 50000 --faults 50`."""
+"""The fault test, at any length: `python -m tests.faults --payments 50000 --faults 20`."""
 
 import shutil
 import tempfile
