@@ -5,8 +5,7 @@ runs the sandbox has no fence and no listings, so that every charge begins as a 
 """
 
 import sys
-from collections import Counter
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
