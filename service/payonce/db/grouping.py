@@ -9,16 +9,17 @@ from payonce.db.port import Unavailable
 
 Kind = TypeVar("Kind", bound=Hashable)
 Call = TypeVar("Call")
+T = TypeVar("T")
 
 MAX_GROUP = 256
 MAX_WAITING = 4096
+QUIET_TURNS = 4
 
 
 class Groups(Generic[Kind, Call]):
     """One group of each kind runs at a time, and the next gathers meanwhile.
 
-    Nobody waits for company: a group leaves as soon as the one before it is back. `run` gives a
-    result or an exception for each call, or raises for them all.
+    `run` gives a result or an exception for each call, or raises for them all.
     """
 
     def __init__(self, run: Callable[[Kind, list[Call]], Awaitable[Sequence[Any]]]) -> None:
@@ -43,7 +44,8 @@ class Groups(Generic[Kind, Call]):
     async def _flush(self, kind: Kind) -> None:
         waiting = self._waiting[kind]
         try:
-            while group := waiting[:MAX_GROUP]:
+            while waiting:
+                group = await _gathered(waiting)
                 try:
                     results = await self._run(kind, [call for call, _ in group])
                 except Unavailable as error:
@@ -58,6 +60,18 @@ class Groups(Generic[Kind, Call]):
             del self._flushers[kind]
             for _, future in self._waiting.pop(kind):
                 future.cancel()
+
+
+async def _gathered(waiting: list[T]) -> list[T]:
+    """Lets requests that are ready to run catch up. It waits for no timer, so a lone call is quick.
+
+    Otherwise the first of a crowd would leave alone, and the crowd would stay split from then on.
+    """
+    quiet_turns = 0
+    while quiet_turns < QUIET_TURNS and (count := len(waiting)) < MAX_GROUP:
+        await asyncio.sleep(0)
+        quiet_turns = quiet_turns + 1 if len(waiting) == count else 0
+    return waiting[:MAX_GROUP]
 
 
 def _settle(future: asyncio.Future[Any], result: object) -> None:
