@@ -12,6 +12,7 @@ from sqlalchemy import ClauseElement, Column, ColumnElement, Dialect, Table, Tex
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import GenericFunction
+from sqlalchemy.util import LRUCache
 
 # Compared byte by byte on both databases, so that they sort alike and as Python does.
 TEXT = Text().with_variant(Text(collation="C"), "postgresql")
@@ -128,6 +129,7 @@ def _among(function: among, compiler: Any, **options: Any) -> str:
 
 
 NO_VALUES: Values = MappingProxyType({})
+_COMPILED: LRUCache[object, Any] = LRUCache(500)
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,12 +142,10 @@ class Prepared:
     _pick: Callable[[Values], Any]
 
     @classmethod
-    def of(cls, clause: ClauseElement, dialect: Dialect, *, expand: bool = False) -> "Prepared":
-        compiled: Any = clause.compile(
-            dialect=dialect, compile_kwargs={"render_postcompile": expand}
-        )
-        names, given = tuple(compiled.positiontup), compiled.params
-        constants = given if expand else {k: v for k, v in given.items() if v is not None}
+    def of(cls, clause: ClauseElement, dialect: Dialect) -> "Prepared":
+        compiled: Any = clause.compile(dialect=dialect)
+        names = tuple(compiled.positiontup)
+        constants = {name: value for name, value in compiled.params.items() if value is not None}
         pick = itemgetter(*names) if len(names) > 1 else lambda values: [values[n] for n in names]
         return cls(str(compiled), names, constants, pick)
 
@@ -159,9 +159,19 @@ class Prepared:
 def bound(query: Query, values: Values, dialect: Dialect) -> tuple[str, Sequence[Any]]:
     if isinstance(query, Statement):
         prepared = prepare(query, dialect)
+        return prepared.sql, prepared.arguments(values)
+    compiled: Any
+    # As an Engine does: queries that differ only in their values are compiled once.
+    if key := query._generate_cache_key():
+        if (compiled := _COMPILED.get((dialect, key.key))) is None:
+            compiled = _COMPILED[dialect, key.key] = query.compile(dialect=dialect, cache_key=key)
+        values = compiled.construct_params(
+            values, extracted_parameters=key.bindparams, escape_names=False
+        )
     else:
-        prepared = Prepared.of(query, dialect, expand=True)
-    return prepared.sql, prepared.arguments(values)
+        compiled = query.compile(dialect=dialect)
+    expanded = compiled.construct_expanded_state(values)
+    return expanded.statement, expanded.positional_parameters
 
 
 @cache

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from hashlib import blake2s
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
@@ -204,12 +205,18 @@ async def completions(
     database: Database, merchant_id: str, column: Column[str], beginning: str, limit: int
 ) -> list[str]:
     """The first values that begin so. Each takes one step in an index, however many rows it has."""
+    values = {"first": beginning, "end": beginning + _LAST_CHARACTER, "limit": limit}
+    rows = await database.query(_completing(column), values | {"merchant": merchant_id})
+    return [row[0] for row in rows if row[0]]
 
+
+@cache
+def _completing(column: Column[str]) -> Statement:
     def first(condition: ColumnElement[bool]) -> Any:
-        ours = column.table.c.merchant_id == merchant_id
-        query = select(column).where(ours, condition, column < beginning + _LAST_CHARACTER)
+        ours = column.table.c.merchant_id == bindparam("merchant")
+        query = select(column).where(ours, condition, column < bindparam("end"))
         return query.order_by(column).limit(1).scalar_subquery()
 
-    batch = select(first(column >= beginning).label("value")).cte("batch", recursive=True)
+    batch = select(first(column >= bindparam("first")).label("value")).cte("batch", recursive=True)
     batch = batch.union_all(select(first(column > batch.c.value)).where(batch.c.value.is_not(None)))
-    return [row[0] for row in await database.query(select(batch).limit(limit)) if row[0]]
+    return Statement(select(batch).limit(bindparam("limit")))
