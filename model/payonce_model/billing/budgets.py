@@ -5,7 +5,7 @@ follows those totals in whole minor units.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeAlias
 
@@ -15,7 +15,7 @@ from payonce_model.billing.nanos import UNIT, Nanos
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
 from payonce_model.core.pools import Flow, Portion
-from payonce_model.core.records import Record, derived_id
+from payonce_model.core.records import Record, derived_id, evolve
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.budget import ACTIVE, BUDGET, CLOSED, BudgetState
 
@@ -116,10 +116,10 @@ def _begin_period(draft: Draft, budget: Budget, calendar: Calendar) -> Budget:
         start, end = calendar(draft.now, budget.reset, budget.time_zone)
     # A change to the zone's rules must not reopen a period that has ended.
     start = max(start, budget.due_at or start)
-    budget = replace(budget, period_started_at=start, due_at=end, spent=0, exhausted_by=None)
+    budget = evolve(budget, period_started_at=start, due_at=end, spent=0, exhausted_by=None)
     draft.move(Flow.GRANT, budget.portion(budget.limit), budget.id)
     draft.move(Flow.HOLD, budget.portion(nanos.whole(budget.reserved)), budget.id)
-    return replace(budget, pool_id=budget.period_id)
+    return evolve(budget, pool_id=budget.period_id)
 
 
 def read(draft: Draft, budget_id: str, calendar: Calendar) -> Budget:
@@ -134,13 +134,13 @@ def close(draft: Draft, budget_id: str, calendar: Calendar) -> Budget:
 
 def hold(draft: Draft, budget: Budget, estimate: Nanos, cause_id: str) -> Budget:
     draft.move(Flow.HOLD, budget.portion(nanos.units_crossed(budget.reserved, estimate)), cause_id)
-    return replace(budget, reserved=budget.reserved + estimate, exhausted_by=None)
+    return evolve(budget, reserved=budget.reserved + estimate, exhausted_by=None)
 
 
 def release(draft: Draft, budget: Budget, estimate: Nanos, cause_id: str) -> Budget:
     rest = budget.reserved - estimate
     draft.move(Flow.RELEASE, budget.portion(nanos.units_crossed(rest, estimate)), cause_id)
-    return replace(budget, reserved=rest)
+    return evolve(budget, reserved=rest)
 
 
 def book(draft: Draft, budget: Budget, charge: Nanos, cause_id: str) -> Budget:
@@ -152,4 +152,4 @@ def book(draft: Draft, budget: Budget, charge: Nanos, cause_id: str) -> Budget:
     if budget.state is CLOSED and charge:
         last = draft.read(BudgetPeriod, budget.period_id)
         draft.revise(last, f"{cause_id} was settled after the close", spent=last.spent + charge)
-    return replace(budget, spent=budget.spent + charge)
+    return evolve(budget, spent=budget.spent + charge)

@@ -17,14 +17,14 @@ FORMAT = "payonce-catalog-1"
 PRICING_ID = "pricing"
 
 
-@dataclass(frozen=True, slots=True, order=True)
+@dataclass(frozen=True, order=True)
 class Rate:
     sku: str
     currency: str
     unit_price: Nanos
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Document:
     """A catalog as its author wrote it. Its key and signature are in hexadecimal."""
 
@@ -46,7 +46,7 @@ class Document:
         return sha256(self.canonical).hexdigest()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Trust:
     """From the operator's settings. Only a sandbox merchant has a `starter`."""
 

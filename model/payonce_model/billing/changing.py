@@ -4,18 +4,19 @@ A change in mid-period begins a short period, whose renewal is the *proration*. 
 once, retried, paid by its customer and rebuilt after a restore, all as any other renewal is.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from payonce_model.billing import periods, renewing, reversals
 from payonce_model.billing.records import Calendar, Interval, Plan, RenewalKind, Subscription
 from payonce_model.billing.subscriptions import check_amount
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
+from payonce_model.core.records import evolve
 from payonce_model.core.refusals import Invalid, illegal
 from payonce_model.lifecycles.subscription import ACTIVE, PAUSED
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PlanChange:
     subscription_id: str
     at_period_end: bool
@@ -26,7 +27,7 @@ class PlanChange:
     def applied_to(self, plan: Plan) -> Plan:
         count = self.interval_count or (1 if self.interval else plan.interval_count)
         amount, interval = self.amount or plan.amount, self.interval or plan.interval
-        return replace(plan, amount=amount, interval=interval, interval_count=count)
+        return evolve(plan, amount=amount, interval=interval, interval_count=count)
 
 
 def change(draft: Draft, command: PlanChange, calendar: Calendar) -> Subscription:
@@ -36,13 +37,13 @@ def change(draft: Draft, command: PlanChange, calendar: Calendar) -> Subscriptio
     if subscription.cancel_at:
         raise illegal("This subscription is to be canceled. Resume it first.")
     if plan == subscription.plan:
-        return renewing.save(draft, replace(subscription, next_plan=None), "it keeps its plan")
+        return renewing.save(draft, evolve(subscription, next_plan=None), "it keeps its plan")
     limits = draft.policy.at(subscription.provider_account).limits_of(plan.currency)
-    subscription = replace(subscription, limits=limits, is_changed=True)
+    subscription = evolve(subscription, limits=limits, is_changed=True)
     price = f"{Money(plan.amount, plan.currency)} every {plan.interval_count} {plan.interval}"
     if command.at_period_end:
         reason = f"its plan is to be {price}"
-        return renewing.save(draft, replace(subscription, next_plan=plan), reason)
+        return renewing.save(draft, evolve(subscription, next_plan=plan), reason)
     if subscription.is_in_trial:
         subscription = periods.with_plan(subscription, plan, subscription.anchor_at)
     else:
@@ -74,7 +75,7 @@ def _prorate(
 def pause(draft: Draft, id: str, calendar: Calendar) -> Subscription:
     subscription = _present(draft, id, calendar)
     _require_paid_up(subscription, "paused")
-    return renewing.move(draft, replace(subscription, paused_at=draft.now), "pause", "on request")
+    return renewing.move(draft, evolve(subscription, paused_at=draft.now), "pause", "on request")
 
 
 def resume(draft: Draft, id: str, calendar: Calendar) -> Subscription:
@@ -83,13 +84,13 @@ def resume(draft: Draft, id: str, calendar: Calendar) -> Subscription:
     if subscription.state is not PAUSED:
         if not subscription.cancel_at:
             raise illegal("This subscription is neither paused nor to be canceled.")
-        kept = replace(subscription, cancel_at=None)
+        kept = evolve(subscription, cancel_at=None)
         return renewing.save(draft, kept, "its cancellation was undone")
-    subscription = replace(subscription, cancel_at=None, paused_at=None)
+    subscription = evolve(subscription, cancel_at=None, paused_at=None)
     if subscription.period_ends_at <= draft.now:
         # The time between is not billed, and the customer gets a whole period for a whole price.
         anew = periods.noting_prepaid(subscription)
-        anew = replace(anew, billing_anchor_at=draft.now, is_changed=True)
+        anew = evolve(anew, billing_anchor_at=draft.now, is_changed=True)
         anew = periods.following(anew, draft.now, calendar)
         subscription = renewing.bill(draft, anew, RenewalKind.RESUMPTION, anew.plan.amount)
     subscription = renewing.move(draft, subscription, "resume", "on request")

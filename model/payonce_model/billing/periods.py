@@ -1,6 +1,5 @@
 """Where a subscription's periods end, and what each one costs."""
 
-from dataclasses import replace
 from fractions import Fraction
 
 from payonce_model.billing.records import (
@@ -12,6 +11,7 @@ from payonce_model.billing.records import (
     Subscription,
 )
 from payonce_model.core.amount_limits import AmountLimits
+from payonce_model.core.records import evolve
 from payonce_model.core.time import DAY, Instant
 
 # The Gregorian calendar has 4,800 months in 146,097 days.
@@ -30,7 +30,7 @@ def boundary(
     unit = _unit_of(plan)
     elapsed = round(Fraction(near - anchor_at, _MEAN_LENGTHS[unit]))
     length = plan.interval_count * (12 if plan.interval is Interval.YEAR else 1)
-    single = replace(plan, interval=unit, interval_count=1)
+    single = evolve(plan, interval=unit, interval_count=1)
     return calendar(single, anchor_at, elapsed + periods * length)
 
 
@@ -41,14 +41,14 @@ def end_from(subscription: Subscription, starts_at: Instant, calendar: Calendar)
 def with_plan(subscription: Subscription, plan: Plan, starts_at: Instant) -> Subscription:
     """Days, weeks and months have no billing day in common, so a move between them counts anew."""
     if _unit_of(plan) is not _unit_of(subscription.plan):
-        subscription = replace(subscription, billing_anchor_at=starts_at)
-    return replace(subscription, plan=plan, next_plan=None)
+        subscription = evolve(subscription, billing_anchor_at=starts_at)
+    return evolve(subscription, plan=plan, next_plan=None)
 
 
 def following(subscription: Subscription, starts_at: Instant, calendar: Calendar) -> Subscription:
     """As it is in its next period, for which a change may have been waiting."""
     subscription = with_plan(subscription, subscription.next_plan or subscription.plan, starts_at)
-    return replace(
+    return evolve(
         subscription,
         period=subscription.period + 1,
         period_starts_at=starts_at,
@@ -63,11 +63,11 @@ def changed_at(
     """In a period from `at` to the new plan's next billing day, counted from the last one."""
     starts_at, ends_at = _cycle_of(subscription)
     changed = with_plan(subscription, plan, starts_at)
-    if replace(plan, amount=subscription.plan.amount) != subscription.plan:
+    if evolve(plan, amount=subscription.plan.amount) != subscription.plan:
         ends_at = end_from(changed, starts_at, calendar)
         while ends_at <= at:
             starts_at, ends_at = ends_at, end_from(changed, ends_at, calendar)
-    return replace(
+    return evolve(
         changed,
         period=subscription.period + 1,
         period_starts_at=at,
@@ -114,7 +114,7 @@ def as_described(subscription: Subscription, description: str) -> tuple[Subscrip
     period, kind, interval, *numbers = description.split("/")
     count, price, starts_at, ends_at, amount, unused, *rest = map(int, numbers)
     anchor_at, cycle_starts_at, credit, *limits = rest
-    plan = replace(
+    plan = evolve(
         subscription.plan, amount=price, interval=Interval(interval), interval_count=count
     )
     renewal = Renewal(
@@ -130,7 +130,7 @@ def as_described(subscription: Subscription, description: str) -> tuple[Subscrip
         credit_applied=subscription.credit - credit,
         unused=unused,
     )
-    changed = replace(
+    changed = evolve(
         subscription,
         plan=plan,
         next_plan=None,
@@ -148,5 +148,5 @@ def as_described(subscription: Subscription, description: str) -> tuple[Subscrip
 def noting_prepaid(subscription: Subscription) -> Subscription:
     """Before a first renewal that may not start where the time that was paid ahead ends."""
     if subscription.period < subscription.first_billed and subscription.paid_through_at:
-        return replace(subscription, prepaid_until_at=subscription.period_ends_at)
+        return evolve(subscription, prepaid_until_at=subscription.period_ends_at)
     return subscription

@@ -1,7 +1,5 @@
 """Giving a renewal the payment that a restore lost."""
 
-from dataclasses import replace
-
 from payonce_model.billing import periods, renewing
 from payonce_model.billing.records import (
     Calendar,
@@ -12,6 +10,7 @@ from payonce_model.billing.records import (
     Subscription,
 )
 from payonce_model.core.draft import Draft
+from payonce_model.core.records import evolve
 from payonce_model.core.refusals import illegal
 from payonce_model.lifecycles.renewal import DUE, UNPAID
 from payonce_model.payments.methods import SavedMethod, is_saved_id
@@ -58,11 +57,11 @@ def _carried_on(draft: Draft, subscription: Subscription) -> Subscription:
     """A later period was charged, so any pause was over and any cancellation undone."""
     subscription = periods.noting_prepaid(subscription)
     if subscription.cancel_at and subscription.cancel_at <= subscription.period_ends_at:
-        subscription = replace(subscription, cancel_at=None)
+        subscription = evolve(subscription, cancel_at=None)
     if not subscription.paused_at:
         return subscription
     reason = "it was resumed in the time that a restore lost"
-    return renewing.move(draft, replace(subscription, paused_at=None), "resume", reason)
+    return renewing.move(draft, evolve(subscription, paused_at=None), "resume", reason)
 
 
 def _begin_uncharged(
@@ -72,7 +71,7 @@ def _begin_uncharged(
     ends_at = subscription.period_ends_at
     if periods.following(subscription, ends_at, calendar).period_ends_at <= later.starts_at:
         return renewing.begin_period(draft, subscription, calendar)
-    shortened = replace(
+    shortened = evolve(
         subscription,
         period=subscription.period + 1,
         period_starts_at=min(ends_at, later.starts_at),
@@ -92,8 +91,8 @@ def take_in(draft: Draft, renewal: Renewal, terms: tuple[str, ...], payment: Pay
     attempt = RenewalAttempt(payment.id, renewal.id, prompt)
     if prompt.is_off_session:
         subscription = _with_method_of(draft, subscription, payment.params)
-        attempt = replace(attempt, payment_method=subscription.payment_method)
-    renewing.save(draft, replace(subscription, attempt=attempt), reason)
+        attempt = evolve(attempt, payment_method=subscription.payment_method)
+    renewing.save(draft, evolve(subscription, attempt=attempt), reason)
     renewal = draft.revise(renewal, reason, payment_id=payment.id, failure_reason=None)
     renewing.follow(draft, renewal, payment)
 
@@ -101,7 +100,7 @@ def take_in(draft: Draft, renewal: Renewal, terms: tuple[str, ...], payment: Pay
 def _with_method_of(draft: Draft, subscription: Subscription, used: PaymentParams) -> Subscription:
     """It may have been replaced in the time that was lost."""
     subscription, token = (
-        replace(subscription, is_method_untried=False),
+        evolve(subscription, is_method_untried=False),
         subscription.payment_method,
     )
     account = subscription.provider_account
@@ -111,7 +110,7 @@ def _with_method_of(draft: Draft, subscription: Subscription, used: PaymentParam
     # A charge at another account was a failover, which replaces nothing.
     if used.payment_method in (None, token) or account != draft.policy.account.name:
         return subscription
-    return replace(
+    return evolve(
         subscription.with_method(used.payment_method, used.provider_customer_id, account),
         is_method_stalled=False,
     )

@@ -1,13 +1,13 @@
 """A subscription, and the renewal that each of its periods has."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeAlias
 
 from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.policy import DEFAULT_ACCOUNT
-from payonce_model.core.records import Record, derived_id
+from payonce_model.core.records import Record, derived_id, evolve
 from payonce_model.core.time import DAY, MINUTE, Instant
 from payonce_model.lifecycles.renewal import DUE, PAID, RENEWAL, RenewalState
 from payonce_model.lifecycles.subscription import PENDING, SUBSCRIPTION, SubscriptionState
@@ -30,7 +30,7 @@ class Interval(StrEnum):
     YEAR = "year"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Plan:
     amount: int
     currency: str
@@ -96,7 +96,7 @@ class EndReason(StrEnum):
     NO_PAYMENT_METHOD = "no_payment_method"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RenewalAttempt:
     payment_id: str
     renewal_id: str
@@ -187,11 +187,11 @@ class Subscription(Record):
         account = account or self.provider_account
         if account == self.provider_account:
             theirs = theirs or self.provider_customer_id
-        moved = replace(self, provider_account=account)
+        moved = evolve(self, provider_account=account)
         if had == (method, theirs):
             return moved
         earlier = (*self.earlier_methods, (self.version, *had))
-        return replace(
+        return evolve(
             moved, payment_method=method, provider_customer_id=theirs, earlier_methods=earlier
         )
 
@@ -199,7 +199,7 @@ class Subscription(Record):
         """With the method that it had at that version."""
         for last, method, theirs in self.earlier_methods:
             if version <= last:
-                return replace(self, payment_method=method, provider_customer_id=theirs)
+                return evolve(self, payment_method=method, provider_customer_id=theirs)
         return self
 
     @property

@@ -9,7 +9,6 @@ way since.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from payonce_model.billing import periods, reversals
 from payonce_model.billing.records import (
@@ -30,7 +29,7 @@ from payonce_model.core.calls import CaptureMode
 from payonce_model.core.cases import Case, CaseKind
 from payonce_model.core.draft import Draft, Work
 from payonce_model.core.money import Money
-from payonce_model.core.records import Record
+from payonce_model.core.records import Record, evolve
 from payonce_model.core.refusals import Refusal
 from payonce_model.core.time import DAY, HOUR, Duration
 from payonce_model.lifecycles.case import OPEN
@@ -89,7 +88,7 @@ def tick(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscr
     if subscription.attempt and subscription.attempt.is_to_be_canceled:
         return cancel_attempt(draft, subscription, subscription.attempt)
     if subscription.trial_notice_at and subscription.trial_notice_at <= draft.now:
-        subscription = replace(subscription, trial_notice_at=None)
+        subscription = evolve(subscription, trial_notice_at=None)
         if subscription.is_in_trial and not subscription.ended_at:
             subscription = save(draft, subscription, "its trial ends soon", "trial_ending")
     renewal_id, attempt_at = subscription.due_renewal_id, subscription.next_attempt_at
@@ -97,7 +96,7 @@ def tick(draft: Draft, subscription: Subscription, calendar: Calendar) -> Subscr
         is_early = draft.now < (subscription.retry_at or 0)
         is_asked = subscription.is_signup and subscription.is_method_untried
         prompt = Prompt.NEW_METHOD if is_early or is_asked else Prompt.SCHEDULE
-        subscription = replace(subscription, is_method_untried=False)
+        subscription = evolve(subscription, is_method_untried=False)
         renewal = draft.read(Renewal, renewal_id)
         if prompt is Prompt.SCHEDULE and _has_lost_decline(renewal):
             subscription = _heed_lost_decline(draft, subscription, renewal)
@@ -138,7 +137,7 @@ def catch_up(draft: Draft, subscription: Subscription, calendar: Calendar) -> Su
 def review(draft: Draft, subscription: Subscription, numbers: Sequence[int] = ()) -> Subscription:
     """Take in what became of the money for these periods, or for all if that was never done."""
     if subscription.reviewed_at is None:
-        subscription = replace(subscription, reviewed_at=draft.now)
+        subscription = evolve(subscription, reviewed_at=draft.now)
         numbers = range(1, subscription.period + 1)
     if not numbers:
         return subscription
@@ -147,9 +146,9 @@ def review(draft: Draft, subscription: Subscription, numbers: Sequence[int] = ()
         return save(draft, subscription, _what_changed(before, subscription))
     attempt = subscription.attempt
     if attempt and not attempt.prompt.is_collection:
-        attempt = replace(attempt, is_to_be_canceled=True)
+        attempt = evolve(attempt, is_to_be_canceled=True)
     cancel_at = min(draft.now, subscription.cancel_at or draft.now)
-    subscription = replace(subscription, attempt=attempt, cancel_at=cancel_at)
+    subscription = evolve(subscription, attempt=attempt, cancel_at=cancel_at)
     return _end(draft, subscription, EndReason.REVERSED, "what paid for a period went back")
 
 
@@ -174,7 +173,7 @@ def follow_order(draft: Draft, order: Order) -> None:
 def save(
     draft: Draft, subscription: Subscription, reason: str, what: str = "updated"
 ) -> Subscription:
-    subscription = replace(subscription, due_at=subscription.next_due_at)
+    subscription = evolve(subscription, due_at=subscription.next_due_at)
     is_saved = subscription == draft.read(Subscription, subscription.id)
     return subscription if is_saved else draft.revise(subscription, reason, what)
 
@@ -209,13 +208,13 @@ def bill(
 def add_renewal(draft: Draft, subscription: Subscription, renewal: Renewal) -> Subscription:
     subscription = _set_aside(draft, subscription, UnpaidReason.MISSED)
     renewal = draft.add(renewal, f"period {renewal.period} began")
-    subscription = replace(subscription, credit=subscription.credit - renewal.credit_applied)
+    subscription = evolve(subscription, credit=subscription.credit - renewal.credit_applied)
     if not renewal.amount:
         draft.fire(renewal, "pay", "there is nothing to charge")
-        return replace(subscription, paid_through_at=reversals.paid_through_at(draft, subscription))
+        return evolve(subscription, paid_through_at=reversals.paid_through_at(draft, subscription))
     # The retry schedule runs on, or a daily plan would never lapse.
     retry_at = max(subscription.retry_at or 0, renewal.starts_at)
-    return replace(subscription, due_renewal_id=renewal.id, retry_at=retry_at)
+    return evolve(subscription, due_renewal_id=renewal.id, retry_at=retry_at)
 
 
 def _set_aside(draft: Draft, subscription: Subscription, why: UnpaidReason) -> Subscription:
@@ -243,7 +242,7 @@ def _set_aside(draft: Draft, subscription: Subscription, why: UnpaidReason) -> S
         case_id = draft.open_case(renewal, CaseKind.RENEWAL_MISSED, summary)
     renewal = draft.fire(renewal, "set_aside", why, unpaid_reason=why, case_id=case_id)
     unpaid_periods = subscription.unpaid_periods + 1
-    subscription = replace(subscription, due_renewal_id=None, unpaid_periods=unpaid_periods)
+    subscription = evolve(subscription, due_renewal_id=None, unpaid_periods=unpaid_periods)
     return _waive_if_stopped(draft, subscription, renewal)
 
 
@@ -260,7 +259,7 @@ def waive(draft: Draft, subscription: Subscription, renewal: Renewal, reason: st
     if renewal.case_id:
         draft.close_case(renewal.case_id, "The period was waived.")
     draft.fire(renewal, "waive", reason, case_id=None)
-    return replace(subscription, unpaid_periods=subscription.unpaid_periods - 1)
+    return evolve(subscription, unpaid_periods=subscription.unpaid_periods - 1)
 
 
 def end_signup(draft: Draft, subscription: Subscription, reason: str) -> Subscription:
@@ -281,8 +280,8 @@ def _waive_signup(draft: Draft, subscription: Subscription) -> Subscription:
 def _end(draft: Draft, subscription: Subscription, why: EndReason, reason: str) -> Subscription:
     trigger, unpaid_reason = ENDINGS[why]
     subscription = _set_aside(draft, subscription, unpaid_reason)
-    ended = replace(subscription, ended_at=draft.now, end_reason=why, retry_at=None)
-    ended = replace(ended, paused_at=None, next_plan=None)
+    ended = evolve(subscription, ended_at=draft.now, end_reason=why, retry_at=None)
+    ended = evolve(ended, paused_at=None, next_plan=None)
     return draft.fire(ended, trigger, reason, due_at=ended.next_due_at)
 
 
@@ -290,7 +289,7 @@ def cancel_attempt(
     draft: Draft, subscription: Subscription, attempt: RenewalAttempt
 ) -> Subscription:
     """The charge may get there first, and then it is a case."""
-    subscription = replace(subscription, attempt=replace(attempt, is_to_be_canceled=False))
+    subscription = evolve(subscription, attempt=evolve(attempt, is_to_be_canceled=False))
     subscription = save(draft, subscription, f"{attempt.payment_id} is being canceled")
     with suppress(Refusal):
         payment = decide(draft, attempt.payment_id, Cancel())
@@ -308,7 +307,7 @@ def charge(
     """The attempt and its payment are one commit. `given` says how a customer is paying."""
     number = renewal.attempts + 1
     way = given or _own_way(draft, subscription, renewal)
-    params = replace(
+    params = evolve(
         way,
         reference=renewal.reference,
         description=subscription.plan.description,
@@ -328,7 +327,7 @@ def charge(
     )
     method = None if given else subscription.payment_method
     attempt = RenewalAttempt(payment.id, renewal.id, prompt, payment_method=method)
-    save(draft, replace(subscription, attempt=attempt), reason)
+    save(draft, evolve(subscription, attempt=attempt), reason)
     return follow(draft, renewal, payment)
 
 
@@ -344,7 +343,7 @@ def _own_way(draft: Draft, subscription: Subscription, renewal: Renewal) -> Paym
     others = at_other_accounts(draft, own, subscription.barred_methods)
     money = Money(own.amount, own.currency)
     able = (way for way in others if draft.policy.at(way.provider_account).can_charge(money))
-    return replace(own, fallbacks=tuple(able))
+    return evolve(own, fallbacks=tuple(able))
 
 
 def follow(draft: Draft, renewal: Renewal, payment: Payment) -> Subscription:
@@ -364,7 +363,7 @@ def _conclude(
     attempt: RenewalAttempt,
     payment: Payment,
 ) -> Subscription:
-    subscription, reason = replace(subscription, attempt=None), f"{payment.id} is {payment.state}"
+    subscription, reason = evolve(subscription, attempt=None), f"{payment.id} is {payment.state}"
     if payment.is_paid:
         return _paid(draft, subscription, renewal, attempt.prompt, reason)
     reason += f": {payment.failure_reason}"
@@ -377,7 +376,7 @@ def _conclude(
     pause = OUTAGE_PAUSES.get(payment.failure_reason)
     if subscription.is_signup:
         declines = subscription.declines if pause else max(subscription.declines, 1)
-        return _fail_signup(draft, replace(subscription, declines=declines), reason)
+        return _fail_signup(draft, evolve(subscription, declines=declines), reason)
     if attempt.prompt is Prompt.CUSTOMER:
         # It says nothing of the subscription's own method, so the schedule stands.
         return save(draft, subscription, reason)
@@ -387,11 +386,11 @@ def _conclude(
         return _declined(draft, subscription, attempt.prompt, advice_on(payment).wait, reason)
     if payment.failure_reason in REFUSED_AMOUNTS and not _has_open_case(draft, renewal):
         _report_refused_amount(draft, renewal)
-    return save(draft, replace(subscription, retry_at=draft.now + pause), reason)
+    return save(draft, evolve(subscription, retry_at=draft.now + pause), reason)
 
 
 def _fail_signup(draft: Draft, subscription: Subscription, reason: str) -> Subscription:
-    return move(draft, replace(subscription, retry_at=draft.now + SIGNUP_WAIT), "decline", reason)
+    return move(draft, evolve(subscription, retry_at=draft.now + SIGNUP_WAIT), "decline", reason)
 
 
 def _was_fallback_declined(attempt: RenewalAttempt, payment: Payment) -> bool:
@@ -407,8 +406,8 @@ def _heed_advice(
     if method is None or not advice_on(payment).needs_customer:
         return subscription
     if payment.failure_reason in CURABLE_DECLINES:
-        return replace(subscription, is_method_stalled=method == subscription.payment_method)
-    return replace(subscription, barred_methods=(*subscription.barred_methods, method))
+        return evolve(subscription, is_method_stalled=method == subscription.payment_method)
+    return evolve(subscription, barred_methods=(*subscription.barred_methods, method))
 
 
 def _has_lost_decline(renewal: Renewal) -> bool:
@@ -420,7 +419,7 @@ def _heed_lost_decline(draft: Draft, subscription: Subscription, renewal: Renewa
     if not (payment := draft.get(Payment, renewal.payment_id_of(renewal.attempts))):
         return subscription
     method = subscription.payment_method
-    own = for_charging(draft, replace(payment.params, payment_method=method))
+    own = for_charging(draft, evolve(payment.params, payment_method=method))
     if not own or own.payment_method != payment.params.payment_method:
         return subscription
     attempt = RenewalAttempt(payment.id, renewal.id, Prompt.SCHEDULE, payment_method=method)
@@ -460,21 +459,21 @@ def _paid(
         )
     draft.fire(renewal, "pay", reason, case_id=case_id)
     if renewal.state is DUE:
-        subscription = replace(subscription, due_renewal_id=None, retry_at=None)
+        subscription = evolve(subscription, due_renewal_id=None, retry_at=None)
     else:
-        subscription = replace(subscription, unpaid_periods=subscription.unpaid_periods - 1)
+        subscription = evolve(subscription, unpaid_periods=subscription.unpaid_periods - 1)
     paid_through_at = max(subscription.paid_through_at or 0, renewal.ends_at)
     if subscription.is_changed:
         # A change to a shorter interval turns paid time into credit.
         paid_through_at = reversals.paid_through_at(draft, subscription) or paid_through_at
-    subscription = replace(subscription, paid_through_at=paid_through_at)
+    subscription = evolve(subscription, paid_through_at=paid_through_at)
     # Collecting an old period does not put right the present one.
     if prompt.is_collection:
         return save(draft, subscription, reason)
     if subscription.due_renewal_id:
         # A period that began while this payment was open has no failure to wait after.
-        subscription = replace(subscription, retry_at=subscription.period_starts_at)
-    cured = replace(subscription, declines=0, is_method_stalled=False, left_to_customer_at=None)
+        subscription = evolve(subscription, retry_at=subscription.period_starts_at)
+    cured = evolve(subscription, declines=0, is_method_stalled=False, left_to_customer_at=None)
     return move(draft, cured, "pay", reason)
 
 
@@ -487,7 +486,7 @@ def _declined(
     # The schedule counts neither an extra attempt, nor one on a method since replaced.
     if prompt is Prompt.SCHEDULE and not subscription.is_method_untried:
         earlier = subscription.declines
-        subscription = replace(subscription, declines=earlier + 1)
+        subscription = evolve(subscription, declines=earlier + 1)
         if earlier == len(subscription.retry_days):
             # With no retries at all, it is not past due yet.
             if subscription.state is not PAST_DUE:
@@ -495,7 +494,7 @@ def _declined(
             return _end(draft, subscription, EndReason.DECLINED, reason)
         wait = max(wait, subscription.retry_days[earlier] * DAY)
     if wait:
-        subscription = replace(
+        subscription = evolve(
             subscription, retry_at=max(subscription.retry_at or 0, draft.now + wait)
         )
     return move(draft, subscription, "decline", reason)
@@ -504,7 +503,7 @@ def _declined(
 def _leave_to_customer(draft: Draft, subscription: Subscription, reason: str) -> Subscription:
     """They have as long as the retries would have taken, and a day at least."""
     days = max(1, sum(subscription.retry_days[subscription.declines :]))
-    waiting = replace(subscription, left_to_customer_at=draft.now, retry_at=draft.now + days * DAY)
+    waiting = evolve(subscription, left_to_customer_at=draft.now, retry_at=draft.now + days * DAY)
     waiting = move(draft, waiting, "decline", reason)
     return draft.revise(waiting, "only its customer can pay it", "needs_customer")
 

@@ -17,7 +17,7 @@ from payonce_model.lifecycles.reservation import HELD, RESERVATION, SETTLED, Res
 MAX_SPENT = 2**53 - 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Estimate:
     sku: str
     quantity: int

@@ -6,7 +6,6 @@ merchant's own decision, so billing goes on.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from payonce_model.billing.records import (
     EndReason,
@@ -18,7 +17,7 @@ from payonce_model.billing.records import (
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
-from payonce_model.core.records import Record
+from payonce_model.core.records import Record, evolve
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.order import CANCELED, RETURNED
 from payonce_model.lifecycles.renewal import PAID, REVERSED
@@ -45,7 +44,7 @@ def review(draft: Draft, subscription: Subscription, periods: Sequence[int]) -> 
     for payment_id, each in charged.items():
         subscription = _review_renewal(draft, subscription, each, _payment(draft, payment_id))
     subscription = limit_credit(draft, subscription)
-    return replace(subscription, paid_through_at=paid_through_at(draft, subscription))
+    return evolve(subscription, paid_through_at=paid_through_at(draft, subscription))
 
 
 def reversal_of_order(draft: Draft, order: Order) -> ReversalReason | None:
@@ -74,7 +73,7 @@ def _payment(draft: Draft, payment_id: str) -> Payment:
 
 def _review_order(draft: Draft, subscription: Subscription, order: Order) -> Subscription:
     reason = reversal_of_order(draft, order)
-    subscription = replace(subscription, order_reversal_reason=reason)
+    subscription = evolve(subscription, order_reversal_reason=reason)
     payment = _payment(draft, order.card.payment_id) if order.card else None
     if reason:
         cause = f"{order.id}, which paid period 1, {_WORDS[reason]}"
@@ -91,10 +90,10 @@ def _review_renewal(
         if reason is ReversalReason.CHARGED_BACK and _is_billing(subscription):
             subscription = _stop(draft, subscription, renewal, cause, payment)
             case_id = subscription.case_id
-        now = replace(renewal, reversal_reason=reason, reinstated_at=None, case_id=case_id)
+        now = evolve(renewal, reversal_reason=reason, reinstated_at=None, case_id=case_id)
         if renewal.state is PAID:
             draft.fire(now, "reverse", cause)
-            subscription = replace(subscription, reversed_periods=subscription.reversed_periods + 1)
+            subscription = evolve(subscription, reversed_periods=subscription.reversed_periods + 1)
         elif now != renewal:
             draft.revise(now, cause)
     elif not renewal.is_paid:
@@ -109,7 +108,7 @@ def limit_credit(draft: Draft, subscription: Subscription) -> Subscription:
         return subscription
     left = _money_left(draft, subscription)
     credit = earned if left is None else min(earned, left)
-    return replace(subscription, credit=credit, credit_withheld=earned - credit)
+    return evolve(subscription, credit=credit, credit_withheld=earned - credit)
 
 
 def _money_left(draft: Draft, subscription: Subscription) -> int | None:
@@ -159,7 +158,7 @@ def _stop(
     )
     payment_id = payment.id if payment else None
     case_id = draft.open_case(about, CaseKind.RENEWAL_REVERSED, summary, payment_id)
-    return replace(subscription, end_reason=EndReason.REVERSED, case_id=case_id)
+    return evolve(subscription, end_reason=EndReason.REVERSED, case_id=case_id)
 
 
 def _note_disputes(
@@ -169,7 +168,7 @@ def _note_disputes(
     disputed = {*subscription.disputed_payment_ids} - {payment.id}
     if payment.amount_disputed:
         disputed.add(payment.id)
-    subscription = replace(subscription, disputed_payment_ids=tuple(sorted(disputed)))
+    subscription = evolve(subscription, disputed_payment_ids=tuple(sorted(disputed)))
     reported = subscription.partly_charged_back_ids
     if not payment.amount_charged_back or payment.id in reported or not _is_billing(subscription):
         return subscription
@@ -180,7 +179,7 @@ def _note_disputes(
     case_id = draft.open_case(about, CaseKind.RENEWAL_REVERSED, summary, payment.id)
     if isinstance(about, Renewal):
         draft.revise(draft.read(Renewal, about.id), "a part was charged back", case_id=case_id)
-    return replace(subscription, partly_charged_back_ids=(*reported, payment.id), case_id=case_id)
+    return evolve(subscription, partly_charged_back_ids=(*reported, payment.id), case_id=case_id)
 
 
 def paid_through_at(draft: Draft, subscription: Subscription) -> Instant | None:

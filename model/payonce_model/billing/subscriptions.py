@@ -1,6 +1,6 @@
 """What a merchant can ask of a subscription."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from payonce_model.billing import periods, renewing, reversals
 from payonce_model.billing.records import (
@@ -20,6 +20,7 @@ from payonce_model.billing.records import (
 from payonce_model.core import recovery
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
+from payonce_model.core.records import evolve
 from payonce_model.core.refusals import Invalid, ReferenceInUse, Refusal, RefusalCode, illegal
 from payonce_model.core.time import DAY, Instant
 from payonce_model.lifecycles.order import PAID
@@ -31,7 +32,7 @@ from payonce_model.payments.records import Payment, PaymentParams
 FURTHEST_ANCHOR_DAYS = 3660
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Subscribe:
     id: str
     customer_id: str
@@ -95,14 +96,14 @@ def create(draft: Draft, command: Subscribe, calendar: Calendar) -> Subscription
         _take_reference(draft, command.reference, subscription.id)
     subscription = draft.add(subscription, "it was created")
     if command.paid_through_at:
-        prepaid = replace(subscription, period_starts_at=last_start)
+        prepaid = evolve(subscription, period_starts_at=last_start)
         subscription = renewing.move(draft, prepaid, "pay", "it was paid for elsewhere")
     if order is None:
         return renewing.tick(draft, subscription, calendar)
     # A rival that is undoing the order found no subscription. This makes it decide again.
     draft.revise(order, f"it started {subscription.id}")
-    begun = replace(subscription, period=1, period_starts_at=anchor_at, period_ends_at=first_end)
-    covered = replace(begun, paid_through_at=first_end)
+    begun = evolve(subscription, period=1, period_starts_at=anchor_at, period_ends_at=first_end)
+    covered = evolve(begun, paid_through_at=first_end)
     covered = renewing.move(draft, covered, "pay", f"{order.id} paid for period 1")
     # Its payment may be disputed already.
     return renewing.review(draft, covered, [1])
@@ -122,7 +123,7 @@ def _first_period_at(
     draft: Draft, command: Subscribe, order: Order | None, calendar: Calendar
 ) -> Instant:
     if command.trial_days:
-        daily = replace(command.plan, interval=Interval.DAY, interval_count=1)
+        daily = evolve(command.plan, interval=Interval.DAY, interval_count=1)
         return calendar(daily, draft.now, command.trial_days)
     given = order and order.paid_at, command.paid_through_at, command.anchor_at
     return next((at for at in given if isinstance(at, int)), draft.now)
@@ -200,8 +201,8 @@ def give_method(
         raise illegal("This method was declined in a way that forbids trying it again.")
     if account and account != subscription.provider_account and subscription.is_changed:
         limits = draft.policy.at(account).limits_of(subscription.plan.currency)
-        subscription = replace(subscription, limits=limits)
-    subscription = replace(
+        subscription = evolve(subscription, limits=limits)
+    subscription = evolve(
         subscription.with_method(payment_method, provider_customer_id, account),
         is_method_stalled=False,
         is_method_untried=True,
@@ -214,7 +215,7 @@ def cancel(draft: Draft, id: str, calendar: Calendar, *, at_period_end: bool) ->
     if subscription.ended_at:
         raise illegal(f"This subscription is {subscription.state} already.")
     at = _end_of_present_period(draft, subscription, calendar) if at_period_end else draft.now
-    subscription = replace(subscription, cancel_at=min(at, subscription.cancel_at or at))
+    subscription = evolve(subscription, cancel_at=min(at, subscription.cancel_at or at))
     subscription = renewing.catch_up(draft, subscription, calendar)
     subscription = renewing.save(draft, subscription, "it is to be canceled")
     attempt = subscription.attempt

@@ -1,14 +1,14 @@
 """Locking the books through a day. The database then dates no posting on or before that day."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from payonce_model.core.draft import Draft
-from payonce_model.core.records import Stored
+from payonce_model.core.records import Stored, evolve
 from payonce_model.core.refusals import illegal
 from payonce_model.core.time import Instant
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Day:
     """One of the merchant's. Dates are written as 2027-01-31, so they compare as text."""
 
@@ -17,7 +17,7 @@ class Day:
     ends_at: Instant
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PeriodLock(Stored):
     """A lock is never lifted."""
 
@@ -52,4 +52,4 @@ def lock(
 def note_last_position(draft: Draft, id: str, position: int) -> None:
     """Once every commit that began before the lock has ended. The audit holds the period to it."""
     if (found := draft.read(PeriodLock, id)).last_position is None:
-        draft.put(replace(found, last_position=position))
+        draft.put(evolve(found, last_position=position))

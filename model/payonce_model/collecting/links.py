@@ -8,7 +8,7 @@ Each attempt is at the provider account whose form was sent, and the rule holds 
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from payonce_model.billing.records import Calendar, Renewal
 from payonce_model.billing.subscriptions import give_method
@@ -28,7 +28,7 @@ from payonce_model.core.calls import CaptureMode
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.draft import Draft, Work
 from payonce_model.core.money import Money
-from payonce_model.core.records import AuditType, Record
+from payonce_model.core.records import AuditType, Record, evolve
 from payonce_model.core.refusals import Invalid, Refusal, illegal
 from payonce_model.core.time import DAY, Instant
 from payonce_model.lifecycles.payment import REQUIRES_ACTION
@@ -69,7 +69,7 @@ class NewLink:
     expires_at: Instant | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Submission:
     """A customer's form."""
 
@@ -105,7 +105,7 @@ def create(draft: Draft, new: NewLink) -> PaymentLink:
     )
     if new.order_id:
         link = owners.for_order(
-            draft, replace(link, save_method=bool(new.save_method)), new.order_id
+            draft, evolve(link, save_method=bool(new.save_method)), new.order_id
         )
     elif new.renewal_id:
         link = owners.for_renewal(draft, link, new.renewal_id)
@@ -155,7 +155,7 @@ def submit(draft: Draft, link_id: str, form: Submission, calendar: Calendar) -> 
         return link
     if not link.next_attempt_at <= draft.now < link.expires_at:
         return link
-    begun = replace(
+    begun = evolve(
         link, attempts=form.number, attempted_at=draft.now, checks=0, failure_reason=None
     )
     if link.purpose is Purpose.SAVE_METHOD:
@@ -166,7 +166,7 @@ def submit(draft: Draft, link_id: str, form: Submission, calendar: Calendar) -> 
         return _begin(draft, begun, method_id)
     payment_id = link.attempt_id("pay", form.number)
     payment = owners.pay(draft, link, payment_id, form.token, form.return_url, calendar)
-    link = _begin(draft, replace(begun, payment_id=payment.id), payment.id)
+    link = _begin(draft, evolve(begun, payment_id=payment.id), payment.id)
     return _follow(draft, link, payment)
 
 
@@ -174,8 +174,8 @@ def _begin(draft: Draft, link: PaymentLink, attempt_id: str) -> PaymentLink:
     tried = draft.policy.account.name
     if link.has_just_failed and (left := link.failed_accounts[-1]) != tried:
         draft.note(link, AuditType.FAILED_OVER, f"the account {left} failed, so {tried} is tried")
-        link = replace(link, failovers=(*link.failovers, (left, tried)))
-    begun = replace(link, open_attempt_id=attempt_id, due_at=None, has_just_failed=False)
+        link = evolve(link, failovers=(*link.failovers, (left, tried)))
+    begun = evolve(link, open_attempt_id=attempt_id, due_at=None, has_just_failed=False)
     return draft.revise(begun, f"{attempt_id} is attempt {link.attempts}", "attempt_started")
 
 
@@ -184,7 +184,7 @@ def check(draft: Draft, link_id: str, action_result: str | None = None) -> Saved
     link = draft.read(PaymentLink, link_id)
     if not link.open_attempt_id or link.checks >= MAX_CHECKS:
         return None
-    draft.put(replace(link, checks=link.checks + 1))
+    draft.put(evolve(link, checks=link.checks + 1))
     if link.purpose is Purpose.SAVE_METHOD:
         return draft.read(SavedMethod, link.open_attempt_id)
     payment = draft.read(Payment, link.open_attempt_id)
@@ -224,7 +224,7 @@ def follow_payment(draft: Draft, payment: Payment) -> None:
 
 def _follow(draft: Draft, link: PaymentLink, payment: Payment) -> PaymentLink:
     if payment.is_approved and link.state is not COMPLETED:
-        paid = replace(link, payment_id=payment.id, saved_method_id=payment.saved_method_id)
+        paid = evolve(link, payment_id=payment.id, saved_method_id=payment.saved_method_id)
         return _complete(draft, paid, f"{payment.id} is {payment.state}")
     if payment.is_ended and payment.id == link.open_attempt_id:
         return _fail(draft, link, payment.failure_reason, payment.account.name)
@@ -236,9 +236,9 @@ def follow_method(draft: Draft, method: SavedMethod) -> None:
     if link and method.state is ACTIVE:
         if link.subscription_id:
             subscription = give_method(draft, link.subscription_id, method.id)
-            link = replace(link, due_renewal_id=owners.due_renewal_id(draft, subscription))
+            link = evolve(link, due_renewal_id=owners.due_renewal_id(draft, subscription))
         if method.id == link.open_attempt_id:
-            _complete(draft, replace(link, saved_method_id=method.id), f"{method.id} was saved")
+            _complete(draft, evolve(link, saved_method_id=method.id), f"{method.id} was saved")
         elif link.saved_method_id is None:
             draft.revise(link, f"{method.id} was saved", saved_method_id=method.id)
     elif link and method.state is FAILED and method.id == link.open_attempt_id:
@@ -255,13 +255,13 @@ def _fail(draft: Draft, link: PaymentLink, why: str | None, account: str) -> Pay
         link = _with_failed(link, account)
     reason = f"{link.open_attempt_id} ended: {why}"
     due_at = link.expires_at if link.state is OPEN else None
-    ended = replace(link, open_attempt_id=None, failure_reason=why, due_at=due_at)
+    ended = evolve(link, open_attempt_id=None, failure_reason=why, due_at=due_at)
     return review(draft, draft.revise(ended, reason, "attempt_failed"))
 
 
 def _with_failed(link: PaymentLink, account: str) -> PaymentLink:
     earlier = (each for each in link.failed_accounts if each != account)
-    return replace(link, failed_accounts=(*earlier, account), has_just_failed=True)
+    return evolve(link, failed_accounts=(*earlier, account), has_just_failed=True)
 
 
 # Ending one.
@@ -296,7 +296,7 @@ def expire(draft: Draft, link_id: str) -> PaymentLink:
         raise illegal("A link that is completed cannot be expired.")
     if link.expiry_reason:
         return link
-    link = replace(link, expiry_reason=ExpiryReason.REQUESTED)
+    link = evolve(link, expiry_reason=ExpiryReason.REQUESTED)
     if not (attempt_id := link.open_attempt_id):
         return review(draft, link)
     if link.purpose is Purpose.SAVE_METHOD:
@@ -321,9 +321,9 @@ def take_in(draft: Draft, link: PaymentLink, payment: Payment) -> PaymentLink:
             draft.open_case(link, CaseKind.REFERENCE_TAKEN, summary, payment.id)
         return link
     number = next((n for n in _NUMBERS if link.attempt_id("pay", n) == payment.id), 0)
-    link = replace(link, attempts=max(link.attempts, number))
+    link = evolve(link, attempts=max(link.attempts, number))
     if payment.is_open:
-        link = replace(link, open_attempt_id=payment.id, payment_id=payment.id, due_at=None)
+        link = evolve(link, open_attempt_id=payment.id, payment_id=payment.id, due_at=None)
     return _follow(draft, draft.revise(link, f"{payment.id} was rebuilt"), payment)
 
 

@@ -3,14 +3,14 @@
 Looking at an owner uses `get`. An owner that a decision has `read` does not follow its payment.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from payonce_model.billing import periods, subscriptions
 from payonce_model.billing.records import Calendar, Renewal, Subscription
 from payonce_model.collecting.records import PaymentLink, Purpose
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
-from payonce_model.core.records import Record
+from payonce_model.core.records import Record, evolve
 from payonce_model.core.refusals import Invalid, illegal
 from payonce_model.lifecycles.order import OPEN
 from payonce_model.lifecycles.renewal import DUE, UNPAID, WAIVED
@@ -21,14 +21,14 @@ from payonce_model.payments.decide import create_payment
 from payonce_model.payments.records import Payment, PaymentParams
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ShownLine:
     label: str
     amount: int
     quantity: int = 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ShownCharge:
     amount: int
     is_paid: bool
@@ -40,7 +40,7 @@ def for_order(draft: Draft, link: PaymentLink, order_id: str) -> PaymentLink:
         raise illegal(f"An order that is {order.state} cannot be paid.")
     if not order.total:
         raise Invalid("This order costs nothing. Check it out without a link.")
-    return replace(
+    return evolve(
         link,
         purpose=Purpose.ORDER,
         parent_id=order.id,
@@ -56,7 +56,7 @@ def for_renewal(draft: Draft, link: PaymentLink, renewal_id: str) -> PaymentLink
     if renewal.state not in (DUE, UNPAID):
         raise illegal(f"A renewal that is {renewal.state} cannot be paid.")
     subscription = draft.read(Subscription, renewal.parent_id)
-    return replace(
+    return evolve(
         link,
         purpose=Purpose.RENEWAL,
         parent_id=renewal.id,
@@ -72,7 +72,7 @@ def for_subscription(draft: Draft, link: PaymentLink, subscription_id: str) -> P
     subscription = draft.read(Subscription, subscription_id)
     if subscription.ended_at:
         raise illegal(f"A subscription that is {subscription.state} needs no method.")
-    return replace(
+    return evolve(
         link,
         parent_id=subscription.id,
         subscription_id=subscription.id,
@@ -186,7 +186,7 @@ def pay(
     calendar: Calendar,
 ) -> Payment:
     """Refuses while the owner has another payment that is open."""
-    params = replace(params_of(link), payment_method=token, return_url=return_url)
+    params = evolve(params_of(link), payment_method=token, return_url=return_url)
     if link.purpose is Purpose.ORDER:
         return _check_out(draft, link, payment_id, params)
     if link.purpose is Purpose.RENEWAL:

@@ -6,7 +6,7 @@ from math import lcm
 from typing import TypeAlias
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class AmountLimits:
     """What a provider takes in one currency."""
 

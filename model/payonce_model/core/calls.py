@@ -37,7 +37,7 @@ class ChargeStatus(StrEnum):
     CANCELED = "canceled"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NextAction:
     """What the customer's browser needs to finish 3-D Secure."""
 
@@ -47,7 +47,7 @@ class NextAction:
     client_secret: str | None = field(default=None, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class MethodDetails:
     """What a customer would know a payment method by."""
 
@@ -60,7 +60,7 @@ class MethodDetails:
     token: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RetryAdvice:
     """What a decline says about charging the same method again."""
 
@@ -174,7 +174,7 @@ class DisputeSeen(Observation):
         return self.provider_dispute_id
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Unrecognized:
     """A charge, refund or dispute in a status that the adapter does not know.
 
@@ -193,7 +193,7 @@ class Unrecognized:
 Report: TypeAlias = Observation | Unrecognized
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class FailedForNow:
     """A capture or a refund has failed, and the provider may yet put that right by itself."""
 
@@ -222,7 +222,7 @@ class SetupStatus(StrEnum):
     DECLINED = "declined"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class SetupSeen:
     """What came of saving a method without a payment."""
 
@@ -257,7 +257,7 @@ class CaptureMode(StrEnum):
     MANUAL = "manual"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ListedCharge:
     """A charge in a listing, with all that the provider keeps of the requests that made it."""
 
@@ -275,7 +275,7 @@ class ListedCharge:
     saves_method: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Request:
     """Frozen when its operation starts: every attempt sends exactly this."""
 
@@ -307,7 +307,7 @@ class Request:
     is_manual: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Send:
     request: Request
     attempt: int
@@ -319,7 +319,7 @@ class Send:
         return self.request.payment_id
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class LookUp:
     """Asks for every charge made for the payment or named here, with its refunds and disputes.
 
@@ -340,19 +340,19 @@ class LookUp:
 Call: TypeAlias = Send | LookUp
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Done:
     observations: tuple[Report, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Received:
     """The provider has accepted a capture or a cancel, and will say later what came of it."""
 
     reason: str = "the provider has received it"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NotProcessed:
     """This attempt had no effect, by the provider's contract. It says nothing of earlier ones."""
 
@@ -365,7 +365,7 @@ class NotProcessed:
     is_account_fault: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Unknown:
     reason: str
 

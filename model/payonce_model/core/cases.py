@@ -56,7 +56,7 @@ OF_COMMERCE = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Case:
     """Its id follows from its cause, so that the same cause never raises a second."""
 
@@ -73,7 +73,7 @@ class Case:
     state: CaseState = OPEN
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Resolution:
     case_id: str
     name: str

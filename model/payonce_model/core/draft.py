@@ -47,7 +47,7 @@ class Unloaded(Exception):
         self.ids = ids
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Event:
     """Tells the merchant of one version of one object. A refund's subject is its payment."""
 
@@ -57,7 +57,7 @@ class Event:
     balance: Balance | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Change(Generic[T]):
     """What a decision returned, and all that must be committed for that to be true."""
 

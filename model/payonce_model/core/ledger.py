@@ -95,7 +95,7 @@ ROUTES: dict[Movement, tuple[Account, Account]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Posting:
     """Between two of the accounts above, or between two of one pool's."""
 

@@ -40,7 +40,7 @@ def is_ambiguous(digits: str, exponent: int) -> bool:
     return doubtful_mark(digits) not in (None, "." if exponent == 3 else None)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Money:
     amount: int
     currency: str

@@ -18,7 +18,7 @@ DEFAULT_AMOUNT_LIMITS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RiskRules:
     amount_limits: Mapping[str, int] = field(default_factory=DEFAULT_AMOUNT_LIMITS.copy)
     max_attempts: int | None = 5
@@ -37,7 +37,7 @@ def _any_amount(money: Money) -> bool:
     return True
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Traits:
     """How a provider behaves, as declared by its adapter."""
 
@@ -54,7 +54,7 @@ class Traits:
     is_listed: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ProviderAccount:
     """Where a merchant's payments are taken."""
 
@@ -66,7 +66,7 @@ class ProviderAccount:
         return self.provider if self.name == DEFAULT_ACCOUNT else f"{self.name} ({self.provider})"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Policy:
     """A merchant's rules at one of its provider accounts."""
 

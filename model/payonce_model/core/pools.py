@@ -43,7 +43,7 @@ FLOWS: dict[Flow, tuple[Bucket, Bucket]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Portion:
     """Some of one pool. The unit is a currency, or a word such as `item`."""
 
@@ -52,7 +52,7 @@ class Portion:
     amount: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Balance:
     available: int = 0
     held: int = 0

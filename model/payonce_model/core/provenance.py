@@ -6,7 +6,7 @@ from hashlib import blake2s
 from payonce_model.core.time import Instant
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Install:
     """One database, with all of its backups and copies."""
 
@@ -22,7 +22,7 @@ class Install:
         return blake2s(text, key=self.secret, digest_size=13).hexdigest()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Cause:
     """A client's request, as digests of its Idempotency-Key with its route, and of its body."""
 
@@ -30,7 +30,7 @@ class Cause:
     request: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Provenance:
     install_id: str
     site_id: str

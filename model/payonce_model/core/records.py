@@ -31,7 +31,7 @@ class AuditType(StrEnum):
     CASE_RESOLVED = "case_resolved"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class AuditEntry:
     type: AuditType
     object_id: str
@@ -45,7 +45,6 @@ class AuditEntry:
 class Stored:
     """Anything that has a row of its own, which is loaded and written whole."""
 
-    __slots__ = ()
     noun: ClassVar[str]
     id: str
 
@@ -94,9 +93,10 @@ T = TypeVar("T")
 
 
 def evolve(record: T, **fields: Any) -> T:
-    """`dataclasses.replace` for a record without slots or checks, at a tenth of the cost.
+    """`dataclasses.replace`, at a tenth of the cost. It does not run `__post_init__`.
 
-    A decision copies its records a dozen times, and `replace` would be most of its work.
+    A decision copies its records a dozen times, and `replace` would be most of its work. Records
+    have no slots for this reason, and because they are then decoded five times as fast.
     """
     if not fields.keys() <= record.__dataclass_fields__.keys():  # type: ignore[attr-defined]
         raise TypeError(f"{type(record).__name__} lacks one of {sorted(fields)}")

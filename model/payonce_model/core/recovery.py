@@ -5,14 +5,14 @@ subscription was canceled, or a gift card spent. So once a database is known to 
 renewals and wallet spending wait until a person has checked the time that was lost.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 from payonce_model.core.cases import Case, CaseKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.provenance import Cause, Install, Provenance
-from payonce_model.core.records import Record, Stored, derived_id
+from payonce_model.core.records import Record, Stored, derived_id, evolve
 from payonce_model.core.refusals import PassingRefusal, RefusalCode, illegal
 from payonce_model.core.time import SECOND, Instant, in_words
 from payonce_model.lifecycles.case import OPEN
@@ -73,7 +73,7 @@ class Recovery(Record):
     case_id: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RebuiltKey(Stored):
     """An Idempotency-Key that was lost. Its id is its digest."""
 
@@ -162,7 +162,7 @@ def _extend(draft: Draft, install: Install, sign: Sign) -> Recovery:
         "caught_up": (),
         "is_elsewhere": record.is_elsewhere or sign is Sign.ELSEWHERE,
     }
-    if replace(record, **fields) == record:
+    if evolve(record, **fields) == record:
         return record
     return draft.revise(record, SAYINGS[sign], **fields)
 

@@ -27,7 +27,7 @@ from payonce_model.payments.records import Payment
 NAMED_IN_WORDS = 5
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Belonging:
     """A payment or a record that has the customer's id, or whose order or wallet has."""
 
@@ -40,7 +40,7 @@ class Belonging:
         return Payment if self.noun == Payment.noun else Record
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Progress:
     has_changed: bool
     waiting_for: tuple[str, ...]

@@ -39,7 +39,7 @@ _SAYINGS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Obstacle:
     id: str
     reason: ObstacleReason

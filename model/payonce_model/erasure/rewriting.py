@@ -4,7 +4,6 @@ Events and stored replies read these fields from the record, so every version of
 once. A record therefore gets no new version for this, unless its state changes too.
 """
 
-from dataclasses import replace
 from typing import TypeVar
 
 from payonce_model.billing.records import Subscription, SubscriptionReference, reference_id_of
@@ -12,7 +11,7 @@ from payonce_model.collecting import links
 from payonce_model.collecting.records import PaymentLink
 from payonce_model.core.calls import MethodDetails
 from payonce_model.core.draft import Draft
-from payonce_model.core.records import Record
+from payonce_model.core.records import Record, evolve
 from payonce_model.lifecycles import payment_link, saved_method
 from payonce_model.orders.records import Cancellation, Fulfilment, Order
 from payonce_model.orders.wallets import WalletEntry
@@ -53,7 +52,7 @@ def erased_payment(draft: Draft, payment: Payment, tombstone: str) -> Payment:
         saved_method_id=payment.saved_method_id,
         link_id=params.link_id,
     )
-    return replace(
+    return evolve(
         payment,
         params=kept,
         method=_only_its_type(payment.method),
@@ -66,13 +65,13 @@ def erased_record(draft: Draft, record: Record, tombstone: str) -> Record:
     """It first ends an open link, and begins to remove a saved method."""
     match record:
         case Order():
-            record = replace(record, metadata=(), earlier_metadata=())
+            record = evolve(record, metadata=(), earlier_metadata=())
         case Fulfilment():
-            record = replace(record, tracking=None)
+            record = evolve(record, tracking=None)
         case Cancellation():
-            record = replace(record, reason=None)
+            record = evolve(record, reason=None)
         case WalletEntry():
-            record = replace(record, reference=hidden(draft, record.reference))
+            record = evolve(record, reference=hidden(draft, record.reference))
         case Subscription():
             record = _subscription(draft, record)
         case PaymentLink():
@@ -80,20 +79,20 @@ def erased_record(draft: Draft, record: Record, tombstone: str) -> Record:
         case SavedMethod():
             record = _method(draft, record)
         case ProviderCustomer():
-            record = replace(record, provider_customer_id=ERASED)
-    return replace(record, customer_id=tombstone) if record.customer_id else record
+            record = evolve(record, provider_customer_id=ERASED)
+    return evolve(record, customer_id=tombstone) if record.customer_id else record
 
 
 def _subscription(draft: Draft, subscription: Subscription) -> Subscription:
     reference = subscription.reference
     held = draft.find(SubscriptionReference, reference_id_of(reference)) if reference else None
     if held and held.subscription_id == subscription.id:
-        draft.put(replace(held, reference=hidden(draft, held.reference)))
-    return replace(
+        draft.put(evolve(held, reference=hidden(draft, held.reference)))
+    return evolve(
         subscription,
         reference=hidden(draft, reference),
-        plan=replace(subscription.plan, description=None),
-        next_plan=subscription.next_plan and replace(subscription.next_plan, description=None),
+        plan=evolve(subscription.plan, description=None),
+        next_plan=subscription.next_plan and evolve(subscription.next_plan, description=None),
         metadata=(),
         payment_method=None,
         provider_customer_id=None,
@@ -106,16 +105,16 @@ def _link(draft: Draft, link: PaymentLink) -> PaymentLink:
     if link.state is payment_link.OPEN:
         link = links.expire(draft, link.id)
     reference = hidden(draft, link.reference)
-    return replace(link, reference=reference, description=None, metadata=(), return_url=None)
+    return evolve(link, reference=reference, description=None, metadata=(), return_url=None)
 
 
 def _method(draft: Draft, method: SavedMethod) -> SavedMethod:
     if method.state in (saved_method.PENDING, saved_method.ACTIVE):
         method = methods.remove(draft, method.id)
-    method = replace(method, details=_only_its_type(method.details), setup_id=None)
+    method = evolve(method, details=_only_its_type(method.details), setup_id=None)
     if method.state is saved_method.REMOVING:
         return method  # detaching it takes the provider's ids
-    return replace(method, token=ERASED, provider_customer_id=ERASED)
+    return evolve(method, token=ERASED, provider_customer_id=ERASED)
 
 
 def _only_its_type(details: MethodDetails | None) -> MethodDetails | None:

@@ -1,11 +1,11 @@
 """What can follow a checkout: fulfilment, returns and cancellation."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.draft import Draft
 from payonce_model.core.pools import Flow, Portion
+from payonce_model.core.records import evolve
 from payonce_model.core.refusals import Invalid, Refusal, RefusalCode, illegal
 from payonce_model.lifecycles.fulfilment import UNFULFILLED
 from payonce_model.lifecycles.order import ORDER
@@ -107,7 +107,7 @@ def take_back(
 
 def _awaiting(order: Order, id: str) -> Order:
     repaying_ids, waiting_ids = (*order.repaying_ids, id), (*order.waiting_ids, id)
-    return replace(order, repaying_ids=repaying_ids, waiting_ids=waiting_ids)
+    return evolve(order, repaying_ids=repaying_ids, waiting_ids=waiting_ids)
 
 
 def _kept(order: Order) -> dict[str, int]:
@@ -125,9 +125,9 @@ def _return_units(
         if line.stock_pool_id:
             draft.move(Flow.RESTORE, Portion(line.stock_pool_id, ITEM, restocked), order.id)
         lines.append(
-            replace(line, returned=line.returned + units, restocked=line.restocked + restocked)
+            evolve(line, returned=line.returned + units, restocked=line.restocked + restocked)
         )
-    return replace(order, lines=tuple(lines))
+    return evolve(order, lines=tuple(lines))
 
 
 def request_cancellation(draft: Draft, order_id: str, id: str, reason: str | None) -> Cancellation:
@@ -160,7 +160,7 @@ def accept_cancellation(draft: Draft, id: str) -> Cancellation:
         order, repayments = tenders.repay(draft, order, AmountLimits())
         for use in order.uses:
             draft.move(Flow.RESTORE, use, order.id)
-        order = replace(order, uses=())
+        order = evolve(order, uses=())
     draft.fire(
         cancellation,
         "accept",

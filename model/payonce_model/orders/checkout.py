@@ -1,13 +1,13 @@
 """Checkout: one commit that uses the approval, places every hold and opens the payment."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from payonce_model.core import recovery
 from payonce_model.core.amount_limits import AmountLimits, strictest
 from payonce_model.core.draft import Draft
 from payonce_model.core.pools import Balance, Flow, Portion
-from payonce_model.core.records import Record, derived_id
+from payonce_model.core.records import Record, derived_id, evolve
 from payonce_model.core.refusals import Invalid
 from payonce_model.lifecycles.approval import USED
 from payonce_model.orders import following, pricing, promotions, repaying, tenders, wallets
@@ -18,7 +18,7 @@ from payonce_model.payments.methods import account_of, require_usable_ways
 from payonce_model.payments.records import Fallback, Payment, PaymentParams
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Checkout:
     order_id: str
     approval_id: str
@@ -58,7 +58,7 @@ def check_out(draft: Draft, command: Checkout) -> Order:
         return start(draft, held, None)
     drawn = (f"{each.wallet_id}={each.amount}" for each in held.tenders if each.wallet_id)
     terms = approval.id, contents_of(order), *drawn
-    params = replace(whole, amount=held.card_amount)
+    params = evolve(whole, amount=held.card_amount)
     return start(draft, held, open_payment(draft, command.payment_id, params, terms))
 
 
@@ -81,14 +81,14 @@ def hold_goods(draft: Draft, order: Order, approval: Approval, lines: tuple[Line
     code = order.promotion_code
     uses = promotions.hold_use(draft, code, order.customer_id, order.id) if code else ()
     _hold_stock(draft, order, lines)
-    return replace(order, lines=lines, approval_id=approval.id, uses=uses, is_holding=True)
+    return evolve(order, lines=lines, approval_id=approval.id, uses=uses, is_holding=True)
 
 
 def hold_tenders(draft: Draft, order: Order, paying: tuple[Tender, ...]) -> Order:
     for tender in paying:
         if tender.wallet_id:
             wallets.move(draft, Flow.HOLD, tender.wallet_id, tender.amount, order.id)
-    return replace(order, tenders=paying)
+    return evolve(order, tenders=paying)
 
 
 def start(draft: Draft, held: Order, payment: Payment | None) -> Order:

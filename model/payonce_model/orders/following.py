@@ -1,9 +1,8 @@
 """How an order follows its payment: its holds are posted, released or kept."""
 
-from dataclasses import replace
-
 from payonce_model.core.draft import Draft
 from payonce_model.core.pools import Flow, Portion
+from payonce_model.core.records import evolve
 from payonce_model.lifecycles.order import CANCELED
 from payonce_model.orders import repaying, wallets
 from payonce_model.orders.products import ITEM
@@ -16,10 +15,10 @@ def follow(draft: Draft, order: Order, payment: Payment) -> Order:
     if before is None or before.payment_id != payment.id:
         return order  # an earlier checkout's, which has ended
     card = repaying.card_of(order, payment)
-    seen = replace(order, card=card)
+    seen = evolve(order, card=card)
     if card.paid_back < before.paid_back or card.bounced_ids != before.bounced_ids:
         # Money has been taken from the customer again, so what was completed may be owed for.
-        seen = replace(seen, waiting_ids=order.repaying_ids)
+        seen = evolve(seen, waiting_ids=order.repaying_ids)
     if order.is_holding and not payment.is_open:
         order = _end_checkout(draft, seen, payment)
     elif _has_failed(before, card) and seen.left_to_refund and not order.case_id:
@@ -50,7 +49,7 @@ def _end_checkout(draft: Draft, order: Order, payment: Payment) -> Order:
     if payment.is_paid and order.state is not CANCELED:
         return be_paid(draft, order)
     _end_holds(draft, order, Flow.RELEASE)
-    order = replace(order, is_holding=False, uses=(), tenders=())
+    order = evolve(order, is_holding=False, uses=(), tenders=())
     if payment.is_ended:
         reason = f"{payment.id} is {payment.state}: {payment.failure_reason}"
         return draft.revise(order, reason, "checkout_failed")

@@ -1,11 +1,10 @@
 """Pricing, editing and approving an order. None of these holds anything."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import MAX_AMOUNT, Money
-from payonce_model.core.records import Record
+from payonce_model.core.records import Record, evolve
 from payonce_model.core.refusals import Invalid, Refusal, RefusalCode, illegal
 from payonce_model.lifecycles.cancellation import REQUESTED
 from payonce_model.lifecycles.order import OPEN
@@ -48,7 +47,7 @@ def edit(draft: Draft, order: Order, wanted: Sequence[Units] | None, code: str |
     lines, currency = _priced(draft, wanted or _units_of(order), code)
     if currency != order.currency:
         raise Invalid(f"This order is in {order.currency}, and these products are in {currency}.")
-    _check_adjustments(replace(order, lines=lines))
+    _check_adjustments(evolve(order, lines=lines))
     revision = order.revision + 1
     reason = f"it was edited, to revision {revision}"
     return draft.revise(order, reason, revision=revision, lines=lines, promotion_code=code)
@@ -59,13 +58,13 @@ def with_metadata(order: Order, metadata: tuple[tuple[str, str], ...]) -> Order:
     if metadata == order.metadata:
         return order
     earlier = (*order.earlier_metadata, (order.version, order.metadata))
-    return replace(order, metadata=metadata, earlier_metadata=earlier)
+    return evolve(order, metadata=metadata, earlier_metadata=earlier)
 
 
 def as_of(order: Order, version: int) -> Order:
     """The order with the metadata that it had at that version."""
     had = (metadata for last, metadata in order.earlier_metadata if version <= last)
-    return replace(order, metadata=next(had, order.metadata))
+    return evolve(order, metadata=next(had, order.metadata))
 
 
 def _check_adjustments(order: Order) -> None:
@@ -99,7 +98,7 @@ def approved_lines(draft: Draft, order: Order, approval: Approval) -> tuple[Line
             "If a price has changed, edit the order to price it again."
         )
     lines, currency = _priced(draft, _units_of(order), order.promotion_code)
-    if (now := replace(order, lines=lines).total) != approval.total:
+    if (now := evolve(order, lines=lines).total) != approval.total:
         raise mismatch(
             f"A price has changed, and the total would be {Money(now, currency)}. "
             "Edit the order to price it again, and have that approved."

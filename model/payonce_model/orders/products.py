@@ -34,7 +34,7 @@ class Price(Record):
     ended_at: Instant | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PastPrice:
     amount: int
     ended_at: Instant

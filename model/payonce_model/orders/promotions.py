@@ -1,11 +1,11 @@
 """Promotions. Their uses are a pool, and so are each customer's."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import MAX_AMOUNT
 from payonce_model.core.pools import Flow, Portion
-from payonce_model.core.records import Record, derived_id
+from payonce_model.core.records import Record, derived_id, evolve
 from payonce_model.core.refusals import Invalid, Refusal, RefusalCode
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.promotion import ACTIVE, PROMOTION, PromotionState
@@ -47,7 +47,7 @@ def create(draft: Draft, promotion: Promotion) -> Promotion:
     draft.move(
         Flow.GRANT, Portion(promotion_id, USE, promotion.max_redemptions or UNCAPPED), promotion_id
     )
-    return draft.add(replace(promotion, pool_id=promotion_id, due_at=expires_at), "it was created")
+    return draft.add(evolve(promotion, pool_id=promotion_id, due_at=expires_at), "it was created")
 
 
 def current(draft: Draft, promotion: Promotion) -> Promotion:

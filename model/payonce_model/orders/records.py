@@ -14,13 +14,13 @@ from payonce_model.lifecycles.order_return import RETURN, ReturnState
 from payonce_model.lifecycles.payment import PaymentState
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Units:
     sku: str
     quantity: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Line:
     sku: str
     quantity: int
@@ -42,7 +42,7 @@ class AdjustmentKind(StrEnum):
     SHIPPING = "shipping"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Adjustment:
     """An amount that the merchant worked out. No promotion reduces it."""
 
@@ -52,7 +52,7 @@ class Adjustment:
     sku: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Tender:
     wallet_id: str | None  # None for the card
     amount: int
@@ -62,7 +62,7 @@ class Tender:
     withheld: int = 0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Card:
     """All that an order knows of its payment, so that any change to it versions the order."""
 
@@ -192,7 +192,7 @@ class Fulfilment(Record):
     delivered_at: Instant | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Repayment:
     wallet_id: str | None  # None for the card
     amount: int

@@ -6,13 +6,12 @@ difference has an open case until it is paid.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import count
 
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
-from payonce_model.core.records import Record, derived_id
+from payonce_model.core.records import Record, derived_id, evolve
 from payonce_model.core.refusals import Refusal, illegal
 from payonce_model.lifecycles.refund import FAILED, RETURNED, SUCCEEDED
 from payonce_model.orders import tenders
@@ -87,7 +86,7 @@ def review(draft: Draft, order: Order) -> Order:
         owed_now = Money(order.left_to_refund, order.currency)
         draft.close_case(order.case_id, f"{owed_now} is owed now, and a further case says so.")
         order = stall(draft, order, "an earlier refund failed", "updated")
-    reviewed = replace(
+    reviewed = evolve(
         order,
         waiting_ids=tuple(waiting_ids),
         case_id=order.case_id if order.left_to_refund else None,

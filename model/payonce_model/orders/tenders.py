@@ -1,10 +1,10 @@
 """How an order's money is divided between its wallets and its card, on the way in and back."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from payonce_model.core.amount_limits import AmountLimits
 from payonce_model.core.draft import Draft
+from payonce_model.core.records import evolve
 from payonce_model.orders import wallets
 from payonce_model.orders.allocation import allocate, fill_from_last, share, value_of_units
 from payonce_model.orders.records import AdjustmentKind, Order, Repayment, Tender
@@ -27,10 +27,10 @@ def repay(draft: Draft, order: Order, limits: AmountLimits) -> tuple[Order, tupl
     """
     amount = max(0, _value_returned(order) - sum(tender.returned for tender in order.tenders))
     tenders = tuple(
-        replace(t, returned=t.returned + part, withheld=t.withheld + (part if t.wallet_id else 0))
+        evolve(t, returned=t.returned + part, withheld=t.withheld + (part if t.wallet_id else 0))
         for t, part in zip(order.tenders, _shares(order, amount, limits), strict=True)
     )
-    shared, repayments = release_withheld(draft, replace(order, tenders=tenders))
+    shared, repayments = release_withheld(draft, evolve(order, tenders=tenders))
     to_card = shared.due_to_card - order.due_to_card
     return shared, (*repayments, Repayment(None, to_card)) if to_card else repayments
 
@@ -78,8 +78,8 @@ def release_withheld(draft: Draft, order: Order) -> tuple[Order, tuple[Repayment
     tenders, repayments = [], []
     parts = fill_from_last(room, [tender.withheld for tender in order.tenders])
     for tender, part in zip(order.tenders, parts, strict=True):
-        tenders.append(replace(tender, withheld=tender.withheld - part))
+        tenders.append(evolve(tender, withheld=tender.withheld - part))
         if tender.wallet_id and part:
             to = wallets.give_back(draft, tender.wallet_id, part, order.id)
             repayments.append(Repayment(to, part))
-    return replace(order, tenders=tuple(tenders)), tuple(repayments)
+    return evolve(order, tenders=tuple(tenders)), tuple(repayments)

@@ -4,14 +4,14 @@ Every posting also versions its wallet. A wallet is never busy, and its expiry m
 what is available.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 
 from payonce_model.core import recovery
 from payonce_model.core.draft import Draft, Work
 from payonce_model.core.money import MAX_AMOUNT, Money
 from payonce_model.core.pools import Flow, Portion
-from payonce_model.core.records import Record, derived_id
+from payonce_model.core.records import Record, derived_id, evolve
 from payonce_model.core.refusals import Invalid, Refusal, RefusalCode, illegal
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.wallet import ACTIVE, EXPIRED, WALLET, WalletState
@@ -62,7 +62,7 @@ def create(draft: Draft, wallet: Wallet, amount: int, cause_id: str | None = Non
     if wallet.expires_at is not None and wallet.expires_at <= draft.now:
         raise Invalid("`expires_at` must be in the future.")
     draft.move(Flow.GRANT, wallet.portion(amount), cause_id or wallet.id)
-    wallet = replace(wallet, pool_id=wallet.id, due_at=wallet.expires_at)
+    wallet = evolve(wallet, pool_id=wallet.id, due_at=wallet.expires_at)
     return draft.add(wallet, f"it was issued with {Money(amount, wallet.currency)}")
 
 

@@ -1,7 +1,5 @@
 """What a provider's answer to one of our calls means."""
 
-from dataclasses import replace
-
 from payonce_model.core.calls import (
     Answer,
     Call,
@@ -19,7 +17,7 @@ from payonce_model.core.calls import (
     Unknown,
     Unrecognized,
 )
-from payonce_model.core.records import AuditType
+from payonce_model.core.records import AuditType, evolve
 from payonce_model.lifecycles.provider_call import Phase
 from payonce_model.lifecycles.refund import RefundState
 from payonce_model.payments import (
@@ -108,7 +106,7 @@ def _after_listing(editor: PaymentEditor, call: LookUp, reports: tuple[Report, .
         # What is left is not complete, so it shows nothing to be absent.
         listed = {seen.subject for seen in listing}
         unverified = tuple(seen for seen in call.unverified if seen.subject in listed)
-        call = replace(call, unverified=unverified, write_offs=())
+        call = evolve(call, unverified=unverified, write_offs=())
     evidence.hear_listing(editor, listing, call)
     if not strays.is_current(editor.payment, call.account):
         return

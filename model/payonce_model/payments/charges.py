@@ -1,7 +1,5 @@
 """What the provider's word about a charge does to its payment."""
 
-from dataclasses import replace
-
 from payonce_model.core.calls import (
     CaptureMode,
     ChargeSeen,
@@ -15,7 +13,7 @@ from payonce_model.core.cases import CaseKind
 from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
 from payonce_model.core.policy import Traits
-from payonce_model.core.records import AuditType
+from payonce_model.core.records import AuditType, evolve
 from payonce_model.core.time import Duration
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
@@ -136,7 +134,7 @@ def apply(editor: PaymentEditor, seen: ChargeSeen, because: str) -> Outcome:
         return _declined_for_now(editor, seen, because)
     if seen.status is ChargeStatus.REQUIRES_ACTION and payment.params.off_session:
         # Nobody is there to answer the challenge.
-        unanswered = replace(seen, failure_reason="authentication_required")
+        unanswered = evolve(seen, failure_reason="authentication_required")
         return _declined_for_now(editor, unanswered, because)
     if seen.status is ChargeStatus.AUTHORIZED and not editor.policy.traits.has_fence:
         return _held(editor, seen, because)
@@ -197,14 +195,14 @@ def _keep_details(editor: PaymentEditor, seen: ChargeSeen) -> None:
         is_final = bool(seen.method.token) and (is_final or not payment.method.token)
     if seen.method and (payment.method is None or is_final) and not payment.is_erased:
         # Its token and expiry serve only to save it.
-        shown = replace(seen.method, exp_month=None, exp_year=None, token=None)
+        shown = evolve(seen.method, exp_month=None, exp_year=None, token=None)
         editor.update(method=seen.method if payment.params.save_method else shown)
     if seen.advice and payment.is_open:
         editor.update(advice=seen.advice)
 
 
 def _without_token(method: MethodDetails) -> MethodDetails:
-    return replace(method, token=None)
+    return evolve(method, token=None)
 
 
 def _is_before_refunds(payment: Payment, seen: ChargeSeen) -> bool:

@@ -1,11 +1,9 @@
 """What a merchant can ask of an existing payment, and when it is refused."""
 
-from dataclasses import replace
-
 from payonce_model.core.calls import OperationKind
 from payonce_model.core.cases import CaseKind, Resolution
 from payonce_model.core.money import Money
-from payonce_model.core.records import AuditType
+from payonce_model.core.records import AuditType, evolve
 from payonce_model.core.refusals import Invalid, Refusal, RefusalCode, illegal
 from payonce_model.lifecycles import PAYMENT
 from payonce_model.lifecycles.payment import PaymentState
@@ -74,7 +72,7 @@ def resolve(editor: PaymentEditor, resolution: Resolution) -> None:
     case = next((c for c in cases if c.case_id == resolution.case_id), None)
     if case is None or case.resolved:
         raise illegal("This case is resolved already.")
-    editor.update(cases=tuple(replace(c, resolved=True) if c is case else c for c in cases))
+    editor.update(cases=tuple(evolve(c, resolved=True) if c is case else c for c in cases))
     editor.record(resolution)
     if resolution.paid_elsewhere:
         debts.record_paid_elsewhere(editor, case.subject)
@@ -90,7 +88,7 @@ def _wait_again(editor: PaymentEditor, case: CaseRef) -> None:
     payment, policy = editor.payment, editor.policy
     child = payment.child(case.subject)
     patience = policy.pending_timeout if payment.refund(child.id) else policy.dispute_timeout
-    editor.keep(replace(child, overdue_at=editor.now + patience))
+    editor.keep(evolve(child, overdue_at=editor.now + patience))
     editor.update(cases=tuple(c for c in payment.cases if c.case_id != case.case_id))
 
 
@@ -123,7 +121,7 @@ def request_refund(editor: PaymentEditor, command: RequestRefund) -> None:
     if command.amount is None:
         amount += debt
     refund = refunds.new(editor, command.refund_id, amount, RefundOrigin.API)
-    _send(editor, replace(refund, pays_debt=debt > 0, reason=command.reason))
+    _send(editor, evolve(refund, pays_debt=debt > 0, reason=command.reason))
 
 
 def reissue(editor: PaymentEditor, command: Reissue) -> None:
@@ -138,7 +136,7 @@ def reissue(editor: PaymentEditor, command: Reissue) -> None:
     if (amount := min(most, debts.unreserved(payment))) <= 0:
         raise debts.nothing_owed()
     refund = refunds.new(editor, command.refund_id, amount, RefundOrigin.REISSUE)
-    _send(editor, replace(refund, reissue_of=returned.id, reason=returned.reason))
+    _send(editor, evolve(refund, reissue_of=returned.id, reason=returned.reason))
 
 
 def _check_can_send(payment: Payment) -> None:

@@ -4,12 +4,10 @@ Each such debt has an open case that states it. The debt ends when a refund or a
 it, or when a person says that it was paid some other way. Resolving the case does not end it.
 """
 
-from dataclasses import replace
-
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
-from payonce_model.core.records import AuditType
+from payonce_model.core.records import AuditType, evolve
 from payonce_model.core.refusals import Refusal, RefusalCode
 from payonce_model.lifecycles.dispute import LOST
 from payonce_model.lifecycles.refund import PENDING, RETURNED, SUCCEEDED
@@ -45,7 +43,7 @@ def count_earlier_chargebacks(editor: PaymentEditor, returned: Refund) -> None:
     for dispute in editor.payment.disputes:
         if dispute.state is LOST and place < dispute.earlier_refunds:
             part = min(left, dispute.amount - dispute.debt_paid, editor.payment.amount_outstanding)
-            editor.keep(replace(dispute, debt_paid=dispute.debt_paid + part))
+            editor.keep(evolve(dispute, debt_paid=dispute.debt_paid + part))
             left -= part
 
 
@@ -124,7 +122,7 @@ def record_paid_elsewhere(editor: PaymentEditor, refund_id: str) -> None:
     refund, amount = editor.payment.refund(refund_id), unsent(editor.payment).get(refund_id)
     if not refund or not amount:
         raise nothing_owed()
-    editor.keep(replace(refund, paid_elsewhere=refund.paid_elsewhere + amount))
+    editor.keep(evolve(refund, paid_elsewhere=refund.paid_elsewhere + amount))
     _note(editor, amount)
 
 

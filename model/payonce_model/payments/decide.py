@@ -11,14 +11,14 @@ weighs what the provider reports before `charges.py`, `refunds.py` or `disputes.
 `failover.py` takes a payment from one provider account to the next.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import assert_never
 
 from payonce_model.core.calls import Done, Notice
 from payonce_model.core.cases import CaseKind, Resolution
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
-from payonce_model.core.records import AuditType
+from payonce_model.core.records import AuditType, evolve
 from payonce_model.core.refusals import ReferenceInUse, Refusal
 from payonce_model.lifecycles.payment import CREATED
 from payonce_model.payments import (
@@ -62,14 +62,14 @@ from payonce_model.payments.risk import broken_rule
 from payonce_model.payments.schedule import Action, DueAction, next_step
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ReferenceHolder:
     """The payment with a given reference that has neither failed nor been canceled."""
 
     payment_id: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ChargeOwner:
     """The payment that has a given charge at the provider."""
 
@@ -108,7 +108,7 @@ def open_payment(
     params, trouble = failover.first_way(draft, params)
     rule, now = broken_rule(draft, id, params), draft.now
     attempt = ChargeAttempt(draft.policy.at(methods.account_of(draft, params)).account)
-    params = replace(params, provider_account=None)  # its attempt says
+    params = evolve(params, provider_account=None)  # its attempt says
     editor = PaymentEditor(draft, Payment(id, params, CREATED, now, now, (attempt,)))
     money = Money(params.amount, params.currency)
     editor.note(AuditType.CREATED, f"a payment of {money} was requested", to_state=CREATED)
@@ -197,7 +197,7 @@ def proceed(editor: PaymentEditor) -> Payment:
         _take(editor, step)
     if methods.is_browser_data(editor.payment.params.payment_method):
         # Only the charge's request needs it, and that leaves the record once it is answered.
-        editor.update(params=replace(editor.payment.params, payment_method=methods.ERASED))
+        editor.update(params=evolve(editor.payment.params, payment_method=methods.ERASED))
     debts.review(editor)
     polling.keep_polling(editor)
     return editor.finish()
@@ -231,7 +231,7 @@ def _take(editor: PaymentEditor, step: DueAction) -> None:
             evidence.escalate(editor, step.subject)
         case Action.ESCALATE_OVERDUE:
             child = payment.child(step.subject)
-            editor.keep(replace(child, overdue_at=None))
+            editor.keep(evolve(child, overdue_at=None))
             summary = f"{child.id} is still {child.state} at the provider."
             editor.open_case(CaseKind.OVERDUE, child.id, summary)
         case _:

@@ -1,12 +1,10 @@
 """Disputes. An open one is exposure, a lost one is loss, and its fee is neither."""
 
-from dataclasses import replace
-
 from payonce_model.core.calls import DisputeSeen, Outcome
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
-from payonce_model.core.records import AuditType, derived_id
+from payonce_model.core.records import AuditType, derived_id, evolve
 from payonce_model.lifecycles.dispute import INQUIRY, LOST, OPEN, OVERTURNED, WON, DisputeState
 from payonce_model.lifecycles.refund import SUCCEEDED
 from payonce_model.payments import polling
@@ -44,7 +42,7 @@ def _without_reversal(payment: Payment, seen: DisputeSeen) -> DisputeSeen:
     paid = (each.provider_refund_id for each in payment.refunds if each.state is SUCCEEDED)
     if seen.reversal_id is None or seen.reversal_id not in paid:
         return seen
-    return replace(seen, status={OPEN: INQUIRY, LOST: WON}.get(seen.status, seen.status))
+    return evolve(seen, status={OPEN: INQUIRY, LOST: WON}.get(seen.status, seen.status))
 
 
 def mismatch(editor: PaymentEditor, seen: DisputeSeen) -> Mismatch | None:
@@ -85,11 +83,11 @@ def apply(editor: PaymentEditor, seen: DisputeSeen, because: str) -> Outcome:
         return Outcome.IGNORED_OUT_OF_ORDER
     if moves:
         # Only an inquiry's amount can differ: any other has met a mismatch.
-        dispute = replace(dispute, amount=seen.amount)
+        dispute = evolve(dispute, amount=seen.amount)
     before = dispute
     # An appeal has a later deadline, so an earlier one is old news.
     if (seen.evidence_due_at or 0) > (dispute.evidence_due_at or 0):
-        dispute = replace(dispute, evidence_due_at=seen.evidence_due_at)
+        dispute = evolve(dispute, evidence_due_at=seen.evidence_due_at)
     if _has_newer_fee(dispute, seen, moves):
         dispute = _book_fee(editor, dispute, seen.fee)
     if dispute != before and not moves:
@@ -99,7 +97,7 @@ def apply(editor: PaymentEditor, seen: DisputeSeen, because: str) -> Outcome:
         if trigger == "lose":
             payment = editor.payment
             debt_paid = min(dispute.amount, payment.amount_outstanding)
-            dispute = replace(dispute, earlier_refunds=len(payment.refunds), debt_paid=debt_paid)
+            dispute = evolve(dispute, earlier_refunds=len(payment.refunds), debt_paid=debt_paid)
         dispute = editor.advance(dispute, trigger, because, overdue_at=overdue_at)
         if trigger in MOVEMENTS:
             editor.post(MOVEMENTS[trigger], Money(dispute.amount, dispute.currency), dispute.id)
@@ -146,4 +144,4 @@ def _book_fee(editor: PaymentEditor, dispute: Dispute, fee: Money | None) -> Dis
         editor.post(Movement.FEE_RETURNED, dispute.fee, dispute.id)
     if fee:
         editor.post(Movement.FEE, fee, dispute.id)
-    return replace(dispute, fee=fee)
+    return evolve(dispute, fee=fee)

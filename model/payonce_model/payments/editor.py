@@ -4,7 +4,7 @@ A payment differs from other records in having parts, its refunds and disputes, 
 merchant never sees. So it is edited in place, and gets a new version only for what shows.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from payonce_model.core.cases import SELF, Case, CaseKind, Resolution
@@ -24,7 +24,7 @@ _ATTEMPT_TRIGGERS = {"capture": "capture", "fail": "end", "cancel": "end"}
 _ENDED_ALREADY = {("fail", ENDED), ("cancel", ENDED)}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class _RefundFacts:
     may_move_money: bool
 
@@ -106,13 +106,13 @@ class PaymentEditor:
         else:
             after = DISPUTE.fire(trigger, child.state, child)
         self.note(AuditType.TRANSITION, reason, child.id, child.state, after)
-        return self.revise(replace(child, state=after, **fields), after)
+        return self.revise(evolve(child, state=after, **fields), after)
 
     def revise(self, child: Child, what: str = "updated") -> Child:
         if self._one_event:
             self.keep(child)
             return child
-        child = replace(child, version=self.draft.version_after(child.version), updated_at=self.now)
+        child = evolve(child, version=self.draft.version_after(child.version), updated_at=self.now)
         self.keep(child)
         self.draft.events.append(Event(f"{child.noun}.{what}", child, self.payment.id))
         return child

@@ -11,7 +11,6 @@ or before the answer to a refund that they may be about.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Protocol
 
 from payonce_model.core.calls import (
@@ -28,7 +27,7 @@ from payonce_model.core.calls import (
     Unrecognized,
 )
 from payonce_model.core.cases import CaseKind
-from payonce_model.core.records import AuditType
+from payonce_model.core.records import AuditType, evolve
 from payonce_model.lifecycles.refund import FAILED, RETURNED
 from payonce_model.payments import (
     charges,
@@ -61,7 +60,7 @@ RULES: dict[type[Observation], Rules] = {
 
 def hear_webhook(editor: PaymentEditor, seen: Notice, account: str) -> Outcome:
     if isinstance(seen, ChargeSeen) and not seen.amount:
-        seen = replace(seen, amount=editor.payment.amount)
+        seen = evolve(seen, amount=editor.payment.amount)
     editor.note(AuditType.WEBHOOK_RECEIVED, str(seen))
     if isinstance(seen, FailedForNow):
         return failures.hear(editor, seen)
@@ -181,7 +180,7 @@ def escalate(editor: PaymentEditor, subject: str) -> None:
     seen = next(each.seen for each in unverified if each.seen.subject == subject)
     editor.update(
         unverified=tuple(
-            replace(d, overdue_at=None) if d.seen.subject == subject else d for d in unverified
+            evolve(d, overdue_at=None) if d.seen.subject == subject else d for d in unverified
         )
     )
     summary = f"The provider said that {seen}, and has answered no look-up since."

@@ -6,13 +6,12 @@ leaves the payment *between attempts*, and `move_on` begins the next one or ends
 """
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from payonce_model.core.calls import ChargeSeen, ChargeStatus, RetryAdvice
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.provenance import Cause
-from payonce_model.core.records import AuditType
+from payonce_model.core.records import AuditType, evolve
 from payonce_model.core.refusals import Invalid
 from payonce_model.lifecycles.payment import AUTHORIZED, REQUIRES_ACTION
 from payonce_model.payments import fencing, methods, operations, releases
@@ -35,7 +34,7 @@ def first_way(draft: Draft, params: PaymentParams) -> tuple[PaymentParams, str |
     ways += params.fallbacks
     if len({way.provider_account for way in ways}) < len(ways):
         raise Invalid("A payment tries each account once - at `$.fallbacks`")
-    chosen = _next_way(draft, replace(params, fallbacks=tuple(ways)))
+    chosen = _next_way(draft, evolve(params, fallbacks=tuple(ways)))
     return (chosen, None) if chosen else (params, PROVIDER_UNAVAILABLE)
 
 
@@ -44,7 +43,7 @@ def _next_way(draft: Draft, params: PaymentParams) -> PaymentParams | None:
     ways = sorted(params.fallbacks, key=lambda way: way.provider_account in draft.down)
     for place, way in enumerate(ways):
         if not way.is_lost and (chosen := methods.for_charging(draft, params.by(way))):
-            return replace(chosen, fallbacks=tuple(ways[place + 1 :]))
+            return evolve(chosen, fallbacks=tuple(ways[place + 1 :]))
     return None
 
 
@@ -84,7 +83,7 @@ def forget_fallbacks(editor: PaymentEditor) -> None:
 
 def _keep_only(editor: PaymentEditor, ways: tuple[Fallback, ...]) -> None:
     if (params := editor.payment.params).fallbacks:
-        editor.update(params=replace(params, fallbacks=ways), terms=(), cause=None)
+        editor.update(params=evolve(params, fallbacks=ways), terms=(), cause=None)
 
 
 def move_on(editor: PaymentEditor) -> None:
@@ -118,7 +117,7 @@ def _switch(editor: PaymentEditor, params: PaymentParams, why: str) -> None:
             releases.start(editor, earlier.name, seen.subject, is_seen=True)
     editor.add_attempt(params.provider_account)
     editor.update(
-        params=replace(params, provider_account=None),
+        params=evolve(params, provider_account=None),
         keys_issued=0,
         stop=None,
         fence_at=None,
@@ -128,7 +127,7 @@ def _switch(editor: PaymentEditor, params: PaymentParams, why: str) -> None:
         advice=None,
         unverified=(),
         suspense=tuple(
-            replace(held, account=held.account or earlier.name) for held in editor.payment.suspense
+            evolve(held, account=held.account or earlier.name) for held in editor.payment.suspense
         ),
     )
     reason = f"{earlier} can take no money ({why}), so {editor.payment.account} is tried"
@@ -147,7 +146,7 @@ def after_restore(editor: PaymentEditor) -> None:
     named = payment.account.name, *(way.provider_account for way in ways)
     if not payment.is_open or account not in named:
         return
-    _keep_only(editor, tuple(replace(way, is_lost=True) for way in ways))
+    _keep_only(editor, tuple(evolve(way, is_lost=True) for way in ways))
     if payment.is_between_attempts:
         return
     if editor.policy.traits.is_listed:
@@ -208,6 +207,6 @@ def follow_capture(editor: PaymentEditor, seen: ChargeSeen, account: str) -> Non
 def _take_up(editor: PaymentEditor, account: str, why: str) -> None:
     params = editor.payment.params
     way = next(way for way in params.fallbacks if way.provider_account == account)
-    rest = tuple(replace(each, is_lost=True) for each in params.fallbacks if each is not way)
-    taken = replace(params.by(way), fallbacks=rest)
+    rest = tuple(evolve(each, is_lost=True) for each in params.fallbacks if each is not way)
+    taken = evolve(params.by(way), fallbacks=rest)
     _switch(editor, methods.for_charging(editor.draft, taken) or taken, why)

@@ -5,8 +5,6 @@ with a case. Later word from the provider closes it. A person who resolves it sa
 is final.
 """
 
-from dataclasses import replace
-
 from payonce_model.core.calls import (
     ChargeSeen,
     FailedForNow,
@@ -16,6 +14,7 @@ from payonce_model.core.calls import (
     RefundSeen,
 )
 from payonce_model.core.cases import CaseKind
+from payonce_model.core.records import evolve
 from payonce_model.lifecycles.refund import FAILED, PENDING, RETURNED, SUCCEEDED
 from payonce_model.payments import fencing, operations, refunds
 from payonce_model.payments.editor import PaymentEditor
@@ -33,7 +32,7 @@ def hear(editor: PaymentEditor, seen: FailedForNow) -> Outcome:
         return Outcome.IGNORED_OUT_OF_ORDER
     if case := payment.case(_KIND, seen.subject):
         # If it has failed again, a repair of the first failure must not close the case.
-        latest = replace(case, failed_at=max(failed_at, case.failed_at or 0))
+        latest = evolve(case, failed_at=max(failed_at, case.failed_at or 0))
         editor.update(cases=tuple(latest if each is case else each for each in payment.cases))
         return Outcome.NO_OP
     then = "is owed to the customer" if seen.provider_refund_id else "was never paid"

@@ -5,12 +5,12 @@ detaching move no money, so the service makes those calls, and brings their resu
 that is `pending` or `removing` is waiting for one.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from payonce_model.core.calls import MethodDetails, NextAction, SetupSeen, SetupStatus
 from payonce_model.core.draft import Draft
 from payonce_model.core.policy import ProviderAccount
-from payonce_model.core.records import Record, derived_id
+from payonce_model.core.records import Record, derived_id, evolve
 from payonce_model.core.refusals import Invalid, NotFound, PassingRefusal, RefusalCode, illegal
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.saved_method import (
@@ -71,7 +71,7 @@ class SavedMethod(Record):
     failure_reason: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ActiveMethods:
     """The ids of one customer's, newest first."""
 
@@ -178,7 +178,7 @@ def for_charging(draft: Draft, params: PaymentParams) -> PaymentParams | None:
         method = read_own(draft, params.payment_method, params.customer_id)
         if method.state is not ACTIVE:
             return None
-        return replace(
+        return evolve(
             params,
             provider_account=method.provider_account,
             payment_method=method.token,
@@ -191,7 +191,7 @@ def for_charging(draft: Draft, params: PaymentParams) -> PaymentParams | None:
         account = draft.policy.at(account_of(draft, params)).account
         key = provider_customer_key(draft, params.customer_id, account)
         theirs = draft.find(ProviderCustomer, key)
-        return replace(params, provider_customer_id=theirs.provider_customer_id) if theirs else None
+        return evolve(params, provider_customer_id=theirs.provider_customer_id) if theirs else None
     return params
 
 
@@ -268,7 +268,7 @@ def hear_setup(draft: Draft, id: str, seen: SetupSeen | None) -> SavedMethod:
     if seen and seen.status is SetupStatus.DECLINED:
         return fail(draft, method, seen.failure_reason or "declined")
     if seen and seen.status is SetupStatus.SUCCEEDED and seen.method and seen.method.token:
-        saved = replace(method, token=seen.method.token, details=seen.method)
+        saved = evolve(method, token=seen.method.token, details=seen.method)
         cleared = dict.fromkeys(("next_action", "return_url"))
         return draft.fire(saved, "activate", "the provider saved it", setup_id=seen.id, **cleared)
     if seen and (seen.id, seen.next_action) != (method.setup_id, method.next_action):
@@ -294,7 +294,7 @@ def fail(draft: Draft, method: SavedMethod, why: str) -> SavedMethod:
 
 
 def _answered(method: SavedMethod) -> SavedMethod:
-    return replace(method, token=ERASED) if is_browser_data(method.token) else method
+    return evolve(method, token=ERASED) if is_browser_data(method.token) else method
 
 
 # Removing.

@@ -4,7 +4,6 @@ An operation has one key and one frozen request. Each attempt is written, with a
 it is sent. One unknown attempt makes the operation unknown until the provider says otherwise.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from payonce_model.core.calls import CaptureMode, OperationKind, Request, Send
@@ -57,7 +56,7 @@ def start(
         action_result=action_result,
     )
     if payment.provider_charge_id is None and kind is not OperationKind.CANCEL:
-        request = replace(
+        request = evolve(
             request,
             reference=params.reference,
             description=params.description,
@@ -68,7 +67,7 @@ def start(
     elif kind in (OperationKind.CAPTURE, OperationKind.REFUND):
         refund = payment.refund(refund_id)
         replaced_id = refund.reissue_of if refund else None
-        request = replace(
+        request = evolve(
             request,
             provenance=_provenance(editor, None, replaced_id, ()),
             refund_reason=refund.reason if refund else None,

@@ -1,11 +1,9 @@
 """Making a payment from the provider's charge: one that a restore lost, or one that is imported."""
 
-from dataclasses import replace
-
 from payonce_model.core.calls import CaptureMode, ChargeStatus, ListedCharge, Report
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
-from payonce_model.core.records import AuditType
+from payonce_model.core.records import AuditType, evolve
 from payonce_model.lifecycles.payment import CREATED
 from payonce_model.payments import evidence, failover, fencing
 from payonce_model.payments.decide import proceed
@@ -88,7 +86,7 @@ def restore_details(draft: Draft, id: str, params: PaymentParams) -> None:
     known, is_erased = editor.payment.params, editor.payment.is_erased
     details = params.customer_id, params.description, params.metadata
     if details != (known.customer_id, known.description, known.metadata) and not is_erased:
-        restored = replace(
+        restored = evolve(
             known,
             customer_id=params.customer_id,
             description=params.description,

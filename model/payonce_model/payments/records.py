@@ -1,6 +1,6 @@
 """One payment and all that belongs to it: loaded, decided on and committed as a whole."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import ClassVar
 
@@ -19,7 +19,7 @@ from payonce_model.core.cases import CaseKind
 from payonce_model.core.money import Money
 from payonce_model.core.policy import DEFAULT_ACCOUNT, ProviderAccount
 from payonce_model.core.provenance import Cause
-from payonce_model.core.records import Stored, derived_id
+from payonce_model.core.records import Stored, derived_id, evolve
 from payonce_model.core.time import Duration, Instant
 from payonce_model.lifecycles import DISPUTE, PAYMENT, REFUND
 from payonce_model.lifecycles.charge_attempt import AttemptState
@@ -81,7 +81,7 @@ class RefundOrigin(StrEnum):
     PROVIDER = "provider"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Refund:
     noun: ClassVar[str] = "refund"
     lifecycle: ClassVar[object] = REFUND
@@ -111,7 +111,7 @@ class Refund:
         return self.origin is not RefundOrigin.API or self.pays_debt
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Dispute:
     noun: ClassVar[str] = "dispute"
     lifecycle: ClassVar[object] = DISPUTE
@@ -135,7 +135,7 @@ class Dispute:
     evidence_due_at: Instant | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Stop:
     """We have stopped trying to charge; the payment ends this way once no money can move."""
 
@@ -143,7 +143,7 @@ class Stop:
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class UnverifiedObservation:
     """An observation that waits for a look-up before it is believed."""
 
@@ -151,7 +151,7 @@ class UnverifiedObservation:
     overdue_at: Instant | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Suspense:
     """Money that the provider moved and that the payment does not explain."""
 
@@ -165,7 +165,7 @@ class Suspense:
     account: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CaseRef:
     """A case, as its payment remembers it, so that it is not raised twice."""
 
@@ -179,7 +179,7 @@ class CaseRef:
     failed_at: Instant | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Release:
     """A hold that will never be captured, and is being canceled for the customer's sake."""
 
@@ -193,7 +193,7 @@ class Release:
     is_seen: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Fallback:
     """Another way to pay, for when the one before it meets an outage."""
 
@@ -204,7 +204,7 @@ class Fallback:
     is_lost: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PaymentParams:
     """What the merchant asked for. Only the way to pay changes, and only by a failover."""
 
@@ -233,7 +233,7 @@ class PaymentParams:
     fallbacks: tuple[Fallback, ...] = ()
 
     def by(self, way: Fallback) -> "PaymentParams":
-        return replace(
+        return evolve(
             self,
             provider_account=way.provider_account,
             payment_method=way.payment_method,
@@ -312,7 +312,7 @@ class Payment(Stored):
     def as_of(self, version: int) -> "Payment":
         """With the method that it had at that version."""
         had = next((method for last, method in self.earlier_methods if version <= last), None)
-        return replace(self, method=had) if had else self
+        return evolve(self, method=had) if had else self
 
     @property
     def is_erased(self) -> bool:
@@ -506,7 +506,7 @@ class Payment(Stored):
         return next((c for c in self.cases if c.kind is kind and c.subject == subject), None)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Mismatch:
     """Why an observation cannot be true of the payment as we hold it."""
 

@@ -4,14 +4,12 @@
 `amount_owed`, which the next reissue, or refund made at the provider, pays off first.
 """
 
-from dataclasses import replace
-
 from payonce_model.core import recovery
 from payonce_model.core.calls import Outcome, RefundSeen
 from payonce_model.core.cases import CaseKind
 from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
-from payonce_model.core.records import AuditType, derived_id
+from payonce_model.core.records import AuditType, derived_id, evolve
 from payonce_model.lifecycles import PAYMENT, REFUND
 from payonce_model.lifecycles.refund import FAILED, PENDING, RETURNED, SUCCEEDED
 from payonce_model.payments import debts, operations, polling
@@ -105,7 +103,7 @@ def _adopt(editor: PaymentEditor, refund: Refund | None, seen: RefundSeen, becau
             editor.open_case(CaseKind.CONTRADICTION, seen.subject, summary)
     waits = seen.status is PENDING
     overdue_at = editor.now + editor.policy.pending_timeout if waits else None
-    refund = replace(refund, provider_refund_id=seen.provider_refund_id, overdue_at=overdue_at)
+    refund = evolve(refund, provider_refund_id=seen.provider_refund_id, overdue_at=overdue_at)
     operations.settle(editor, refund.id)
     editor.close_case(CaseKind.STUCK_OPERATION, refund.id, "The provider has the refund.")
     if waits:
@@ -127,9 +125,9 @@ def _rebuilt(editor: PaymentEditor, seen: RefundSeen) -> Refund | None:
     recovery.rebuild_key(draft, provenance.cause, payment.id, seen.refund_id)
     if payment.refund(provenance.parent_id):
         reissue = new(editor, seen.refund_id, seen.amount, RefundOrigin.REISSUE)
-        return replace(reissue, reissue_of=provenance.parent_id)
+        return evolve(reissue, reissue_of=provenance.parent_id)
     refund = new(editor, seen.refund_id, seen.amount, RefundOrigin.API)
-    return replace(refund, pays_debt=is_owned and debts.unreserved(payment) > 0)
+    return evolve(refund, pays_debt=is_owned and debts.unreserved(payment) > 0)
 
 
 def fail(editor: PaymentEditor, refund: Refund, reason: str, because: str) -> Refund:

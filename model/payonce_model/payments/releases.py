@@ -4,11 +4,9 @@ The payment does not wait for this, since a hold alone takes no money. Canceling
 so each try has a key of its own, and tries go on until the provider says that the hold has gone.
 """
 
-from dataclasses import replace
-
 from payonce_model.core.calls import Call, ChargeSeen, ChargeStatus, OperationKind, Request, Send
 from payonce_model.core.cases import CaseKind
-from payonce_model.core.records import AuditType
+from payonce_model.core.records import AuditType, evolve
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import Release
 
@@ -58,7 +56,7 @@ def send(editor: PaymentEditor, charge_id: str) -> None:
     pause = min(
         max(first, policy.attempt_span) << min(release.attempts, 20), policy.slowest_look_up
     )
-    _keep(editor, replace(release, attempts=number, due_at=editor.now + pause))
+    _keep(editor, evolve(release, attempts=number, due_at=editor.now + pause))
     key = f"{payment.key_at(release.account)}{_IN_KEY}{payment.releases.index(release)}:{number}"
     request = Request(
         OperationKind.CANCEL, key, payment.id, payment.amount, payment.currency, charge_id
@@ -81,12 +79,12 @@ def hear(editor: PaymentEditor, seen: ChargeSeen, account: str) -> None:
     editor.close_case(CaseKind.HOLD_STANDING, release.charge_id, f"The {seen}.")
     if release.due_at is not None:
         is_seen = seen.status is not ChargeStatus.DECLINED
-        _keep(editor, replace(release, due_at=None, give_up_at=None, is_seen=is_seen))
+        _keep(editor, evolve(release, due_at=None, give_up_at=None, is_seen=is_seen))
         editor.note(AuditType.RELEASE_ENDED, f"the provider says that {seen}")
 
 
 def _give_up(editor: PaymentEditor, release: Release) -> None:
-    _keep(editor, replace(release, due_at=None, give_up_at=None))
+    _keep(editor, evolve(release, due_at=None, give_up_at=None))
     if release.is_seen:
         summary = (
             f"The hold {release.charge_id} at {editor.policy.at(release.account).account} is "

@@ -8,13 +8,13 @@ from payonce_model.core.time import Instant
 from payonce_model.payments.records import PROVIDER_UNAVAILABLE, Payment, PaymentParams
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RecentPayment:
     payment_id: str
     made_at: Instant
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Customer(Stored):
     """Committed with each new payment, so that concurrent payments are counted one by one."""
 

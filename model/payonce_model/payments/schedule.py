@@ -28,7 +28,7 @@ class Action(Enum):
     RELEASE = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class DueAction:
     action: Action
     subject: str

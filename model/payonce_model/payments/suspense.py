@@ -1,10 +1,9 @@
 """Money that moved at the provider and that no payment, refund or dispute here accounts for."""
 
-from dataclasses import replace
-
 from payonce_model.core.calls import Observation
 from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
+from payonce_model.core.records import evolve
 from payonce_model.payments.editor import PaymentEditor
 from payonce_model.payments.records import Mismatch, Payment, Suspense
 
@@ -31,7 +30,7 @@ def book(
     if not mismatch.received and not mismatch.returned:
         return
     before = before or Suspense(seen.subject, seen.currency, listed=listed, account=account)
-    after = replace(
+    after = evolve(
         before,
         received=max(before.received, mismatch.received),
         returned=max(before.returned, mismatch.returned),

@@ -12,7 +12,6 @@ of three things:
 A refund is rebuilt by the look-up that its news starts, in `payments/refunds.py`.
 """
 
-from dataclasses import replace
 from enum import Enum, auto
 
 from payonce_model.billing import rebuilding as renewals
@@ -32,7 +31,7 @@ from payonce_model.core.cases import Case, CaseKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.money import Money
 from payonce_model.core.provenance import Provenance
-from payonce_model.core.records import derived_id
+from payonce_model.core.records import derived_id, evolve
 from payonce_model.core.refusals import NotFound, Refusal
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.dispute import OVERTURNED, WON
@@ -178,11 +177,11 @@ def rebuild(
         return
     link_id, names, provenance = _own_terms(draft, provenance)
     link = draft.find(PaymentLink, link_id) if link_id else None
-    listed = replace(listed, provenance=provenance)
+    listed = evolve(listed, provenance=provenance)
     if provenance.reference != draft.policy.install.digest("reference", listed.reference or ""):
         # It had none, or it was not sent, or somebody has edited it at the provider.
         digest = provenance.reference
-        listed = replace(listed, reference=digest and f"{DIGEST_OF}{digest}")
+        listed = evolve(listed, reference=digest and f"{DIGEST_OF}{digest}")
     owner = _owner(draft, provenance)
     holder = holder_of(draft, listed.reference) if listed.reference else None
     if holder and draft.read(Payment, holder.payment_id).created_at > listed.created_at:
@@ -197,11 +196,11 @@ def rebuild(
     unknown = link.customer_id if link else f"{DIGEST_OF}{provenance.customer}"
     params = rebuilding.params_of(listed, owner.customer_id if owner else customer_id or unknown)
     fallbacks = tuple(Fallback(name, is_lost=True) for name in names)
-    params = replace(params, link_id=link_id, fallbacks=fallbacks)
+    params = evolve(params, link_id=link_id, fallbacks=fallbacks)
     if link and link.purpose is Purpose.PAYMENT:
-        params = replace(params, description=link.description, metadata=link.metadata)
+        params = evolve(params, description=link.description, metadata=link.metadata)
     if holder and not is_dead:
-        params = replace(params, reference=None)
+        params = evolve(params, reference=None)
         _report_double(draft, listed, holder.payment_id)
     is_placed = provenance.parent_id is None
     if is_placed:
@@ -227,7 +226,7 @@ def _without_term(provenance: Provenance, opening: str) -> tuple[str | None, Pro
     if not provenance.terms or not provenance.terms[-1].startswith(opening):
         return None, provenance
     value = provenance.terms[-1].removeprefix(opening)
-    return value, replace(provenance, terms=provenance.terms[:-1])
+    return value, evolve(provenance, terms=provenance.terms[:-1])
 
 
 def _owner(draft: Draft, provenance: Provenance) -> Order | Subscription | None:
@@ -267,15 +266,15 @@ def _rebuild_for_owner(
         trouble = f"The database has lost its {missing.noun}."
     if isinstance(ready, Renewal):
         # By the provider's clock it may seem to be from just before its period.
-        listed = replace(listed, created_at=max(listed.created_at, ready.starts_at))
+        listed = evolve(listed, created_at=max(listed.created_at, ready.starts_at))
         metadata = ("subscription_id", ready.parent_id), ("prompt", terms[3])
         off_session = Prompt(terms[3]).is_off_session
-        params = replace(params, owner_id=ready.id, off_session=off_session, metadata=metadata)
+        params = evolve(params, owner_id=ready.id, off_session=off_session, metadata=metadata)
     elif ready:
-        params = replace(params, owner_id=ready.id, metadata=(("order_id", ready.id),))
+        params = evolve(params, owner_id=ready.id, metadata=(("order_id", ready.id),))
     else:
         # A renewal's reference would keep its period from ever being charged.
-        params = replace(params, reference=None)
+        params = evolve(params, reference=None)
     payment = rebuilding.rebuild(draft, payment_id, params, listed)
     if is_dead:
         return ready is not None
@@ -350,6 +349,6 @@ def import_charge(draft: Draft, listed: ListedCharge, since: tuple[Report, ...])
     payment_id = seen.payment_id or derived_id("pay", draft.policy.account.name, seen.subject)
     params = rebuilding.params_of(listed, listed.provider_customer_id or "imported")
     if params.reference and holder_of(draft, params.reference):
-        params = replace(params, reference=None)
+        params = evolve(params, reference=None)
     rebuilding.adopt(draft, payment_id, params, listed, since)
     return True

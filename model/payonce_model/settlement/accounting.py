@@ -12,7 +12,7 @@ here only as `at_account` gives it, so the lines of two accounts never meet.
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from payonce_model.core.calls import OperationKind
@@ -20,7 +20,7 @@ from payonce_model.core.cases import AGREES, WITHDRAWN, Case, CaseKind
 from payonce_model.core.draft import Draft
 from payonce_model.core.ledger import ROUTES, Account, Movement, Posting
 from payonce_model.core.money import Money
-from payonce_model.core.records import Stored
+from payonce_model.core.records import Stored, evolve
 from payonce_model.core.refusals import Refusal
 from payonce_model.lifecycles.payout import RETURNED
 from payonce_model.lifecycles.provider_call import Phase
@@ -63,7 +63,7 @@ _MOVEMENTS = {route: movement for movement, route in ROUTES.items()}
 _MOVING_CALLS = (OperationKind.CHARGE, OperationKind.CAPTURE, OperationKind.REFUND)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ProviderObject(Stored):
     """A charge, refund, dispute or payout, by the provider's id, and the lines stored under it."""
 
@@ -73,7 +73,7 @@ class ProviderObject(Stored):
     line_ids: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Owner:
     """The payment that has a given provider's id, and all such ids of that payment."""
 
@@ -81,7 +81,7 @@ class Owner:
     provider_ids: tuple[str, ...]  # its charge's first
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Booked:
     """A payment's own account of its money."""
 
@@ -267,7 +267,7 @@ def _post(draft: Draft, line: StoredLine, shares: Counter[tuple[Account, str]]) 
         about = line.id, line.provider_account, None, line.occurred_at
         draft.post(_MOVEMENTS[route], Money(abs(amount), currency), *about)
     posted = tuple(sorted((*key, amount) for key, amount in shares.items() if amount))
-    if (line := replace(line, posted=posted, is_due=False)) != draft.get(StoredLine, line.id):
+    if (line := evolve(line, posted=posted, is_due=False)) != draft.get(StoredLine, line.id):
         draft.put(line)
 
 
@@ -287,7 +287,7 @@ def _match_again(
     for line, (ours, verdict) in zip(lines, judged, strict=True):
         if ours:
             part_id = None if ours.kind == "payment" else ours.id
-            line = replace(line, charge_id=ours.charge_id, part_id=part_id)
+            line = evolve(line, charge_id=ours.charge_id, part_id=part_id)
             if _is_news(line.verdict, verdict):
                 line = _judge(draft, line, verdict, ours)
         again.append(line)
@@ -302,9 +302,9 @@ def _with_customers_amount(
     # A line of format 1 did not keep the amount by which it was matched.
     ours = matching.find(_as_listed(line), records)
     if ours and line.verdict is Verdict.MATCHED and ours.currency != line.currency:
-        return replace(line, amount=ours.amount, amount_currency=ours.currency)
+        return evolve(line, amount=ours.amount, amount_currency=ours.currency)
     if released and line.kind == "capture" and not line.amount_currency:
-        return replace(line, amount=line.gross + released)
+        return evolve(line, amount=line.gross + released)
     return line
 
 
@@ -380,7 +380,7 @@ def _payout_names(line: StoredLine) -> tuple[str, str]:
 
 
 def seen_in(line: StoredLine) -> payouts.PayoutSeen:
-    return replace(_told_by(line), provider_account=line.provider_account)
+    return evolve(_told_by(line), provider_account=line.provider_account)
 
 
 def _told_by(line: StoredLine) -> payouts.PayoutSeen:
@@ -405,7 +405,7 @@ def _by_payout(line: StoredLine, payout: Payout) -> _Posted:
 
 
 def _judge(draft: Draft, line: StoredLine, verdict: Verdict, ours: OurRecord | None) -> StoredLine:
-    line = replace(line, verdict=verdict)
+    line = evolve(line, verdict=verdict)
     if verdict in SOUND:
         _close_cases(draft, line, AGREES)
     else:

@@ -20,7 +20,7 @@ _REFUNDS = {"refund": SUCCEEDED, "refund_return": RETURNED}
 _DISPUTES = {"chargeback": OPEN, "chargeback_reversal": WON}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class LineSeen:
     """What a line says of a payment."""
 

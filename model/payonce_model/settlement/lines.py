@@ -4,14 +4,14 @@ Files may give one line different figures. Each set is a version, held by the ru
 one is current. So an old file cannot undo a newer one, and withdrawing a run restores what it hid.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from enum import Enum, auto
 from typing import Any, TypeAlias
 
 from payonce_model.core.ledger import Account
 from payonce_model.core.money import Money
 from payonce_model.core.policy import DEFAULT_ACCOUNT
-from payonce_model.core.records import Stored
+from payonce_model.core.records import Stored, evolve
 from payonce_model.core.time import Instant
 from payonce_model.settlement.matching import OUTGOING, Verdict, at_account
 
@@ -104,30 +104,30 @@ def weigh(line: StoredLine, told: Version, *, is_live: bool) -> Restatement:
 
 def restated(line: StoredLine, told: Version, *, is_live: bool) -> StoredLine:
     if line.has_figures_of(told):
-        return replace(line, runs=_joined(line.runs, told.runs))
+        return evolve(line, runs=_joined(line.runs, told.runs))
     others = list(line.other_versions)
     place = next((n for n, each in enumerate(others) if each.has_figures_of(told)), len(others))
     same = others[place : place + 1]
-    told = replace(told, runs=_joined(same[0].runs if same else (), told.runs))
+    told = evolve(told, runs=_joined(same[0].runs if same else (), told.runs))
     if weigh(line, told, is_live=is_live) is Restatement.REPLACES:
         rest = (each for each in others if each not in same)
         return _with_current(line, told, (*rest, Version(**_figures(line))))
-    others[place : place + 1] = [replace(same[0], runs=told.runs) if same else told]
-    return replace(line, other_versions=tuple(others))
+    others[place : place + 1] = [evolve(same[0], runs=told.runs) if same else told]
+    return evolve(line, other_versions=tuple(others))
 
 
 def without_run(line: StoredLine, run: str) -> StoredLine:
     def others(runs: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(each for each in runs if each != run)
 
-    versions = [replace(v, runs=runs) for v in line.other_versions if (runs := others(v.runs))]
+    versions = [evolve(v, runs=runs) for v in line.other_versions if (runs := others(v.runs))]
     if others(line.runs) or not versions:
-        return replace(line, runs=others(line.runs), other_versions=tuple(versions))
+        return evolve(line, runs=others(line.runs), other_versions=tuple(versions))
     return _with_current(line, versions[-1], tuple(versions[:-1]))
 
 
 def _with_current(line: StoredLine, current: Version, others: tuple[Version, ...]) -> StoredLine:
-    return replace(line, **_figures(current), other_versions=others, is_due=True)
+    return evolve(line, **_figures(current), other_versions=others, is_due=True)
 
 
 def _figures(version: Version) -> dict[str, Any]:

@@ -8,13 +8,13 @@ gives the same lines and records to that SQL and to `match`, and requires the sa
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, TypeAlias
 
 from payonce_model.core.money import Money
 from payonce_model.core.policy import DEFAULT_ACCOUNT
-from payonce_model.core.records import derived_id
+from payonce_model.core.records import derived_id, evolve
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.payment import PaymentState
 from payonce_model.payments.records import Payment
@@ -59,7 +59,7 @@ class Verdict(StrEnum):
 SOUND = (Verdict.MATCHED, Verdict.EXTERNAL, Verdict.PENDING)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Line:
     id: str
     kind: str
@@ -80,7 +80,7 @@ class Line:
         return self.charge_id or self.settlement_charge_id
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class OurRecord:
     """A payment, refund or dispute in the database, or a row of the merchant's own books."""
 
@@ -120,7 +120,7 @@ def records_of(payment: Payment) -> tuple[OurRecord, ...]:
             for d in payment.disputes
         ),
     )
-    return tuple(replace(each, account=payment.account.name) for each in records)
+    return tuple(evolve(each, account=payment.account.name) for each in records)
 
 
 def at_account(account: str, provider_id: str) -> str:
@@ -246,7 +246,7 @@ def _without_record(
         is_named = line.kind in CAPTURES or line.charge or line.reference or line.payment_id
         return Verdict.UNKNOWN_TO_US if is_named else Verdict.CANNOT_BE_TIED
     payments = [each for each in records if each.kind == "payment"]
-    if line.is_ours or find(replace(line, kind="capture"), payments):
+    if line.is_ours or find(evolve(line, kind="capture"), payments):
         return Verdict.UNKNOWN_TO_US
     # A dispute has no tags, but its charge does.
     same_charge = (each for each in lines if line.charge and each.charge == line.charge)

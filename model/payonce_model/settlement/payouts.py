@@ -1,19 +1,19 @@
 """Payouts, and their entries at the bank. One is negative if the provider debited the bank."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from payonce_model.core.draft import Draft
 from payonce_model.core.ledger import Movement
 from payonce_model.core.money import Money
 from payonce_model.core.policy import DEFAULT_ACCOUNT
-from payonce_model.core.records import Record, Stored, derived_id
+from payonce_model.core.records import Record, Stored, derived_id, evolve
 from payonce_model.core.refusals import illegal
 from payonce_model.core.time import Instant
 from payonce_model.lifecycles.payout import PAID, PAYOUT, RETURNED, WITHDRAWN, PayoutState
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PayoutSeen:
     """What one of the provider's lines says of a payout."""
 
@@ -28,7 +28,7 @@ class PayoutSeen:
     provider_account: str = DEFAULT_ACCOUNT
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Credit:
     """The bank's entry for a payout. Without a name, the entry quotes the payout's reference."""
 
@@ -37,7 +37,7 @@ class Credit:
     confirmed_by: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Correction:
     """A person found that this bank entry was not the payout's."""
 
@@ -88,7 +88,7 @@ def observe(draft: Draft, id: str, seen: PayoutSeen) -> Payout:
     """Old news changes nothing. A return that comes first is applied along the legal path."""
     if (payout := draft.find(Payout, id)) is None:
         new = Payout(id=id, provider_payout_id=seen.provider_payout_id, money=seen.money)
-        new = replace(new, provider_account=seen.provider_account)
+        new = evolve(new, provider_account=seen.provider_account)
         payout = draft.add(_described(new, seen), "a settlement line lists it")
         _post(draft, payout, seen.paid_at or seen.returned_at, is_back=False)
     elif payout.money != seen.money:
@@ -160,7 +160,7 @@ def forget_entry(draft: Draft, id: str, entry_id: str) -> None:
         draft.revise(payout, f"no standing run lists the bank's entry {entry_id}", credit=None)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ListedEntry(Stored):
     """A bank entry that is on record."""
 
@@ -169,7 +169,7 @@ class ListedEntry(Stored):
     id: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class MatchedPayout:
     """The payout that has a given bank entry."""
 
@@ -178,7 +178,7 @@ class MatchedPayout:
 
 def _described(payout: Payout, seen: PayoutSeen) -> Payout:
     """Fills in what is not known yet, and overwrites nothing."""
-    return replace(
+    return evolve(
         payout,
         batch=payout.batch or seen.batch,
         bank_text=payout.bank_text or seen.bank_text,

@@ -31,7 +31,7 @@ PLANTED = {
         (
             LINKS + "submit",
             "link = read(draft, link_id)",
-            "link = read(draft, link_id)\nform = replace(form, number=link.attempts + 1)",
+            "link = read(draft, link_id)\nform = evolve(form, number=link.attempts + 1)",
         ),
     ): scenes.old_form_after_a_decline,
     plant(
@@ -40,7 +40,7 @@ PLANTED = {
         (
             LINKS + "read",
             "draft.read(PaymentLink, id)",
-            "replace(draft.read(PaymentLink, id), open_attempt_id=None)",
+            "evolve(draft.read(PaymentLink, id), open_attempt_id=None)",
         ),
     ): scenes.time_passes_during_a_challenge,
     plant(

@@ -33,14 +33,14 @@ PLANTED = [
             RENEWING + "_conclude",
             "if payment.is_paid:",
             'if renewal.state == "paid":\n'
-            "    return save(draft, replace(subscription, due_renewal_id=None), reason)\n"
+            "    return save(draft, evolve(subscription, due_renewal_id=None), reason)\n"
             "if payment.is_paid:",
         ),
         (
             RENEWING + "_set_aside",
             "if why is UnpaidReason.CANCELED and",
             'if renewal.state == "paid":\n'
-            "    return replace(subscription, due_renewal_id=None)\n"
+            "    return evolve(subscription, due_renewal_id=None)\n"
             "if why is UnpaidReason.CANCELED and",
         ),
     ),
