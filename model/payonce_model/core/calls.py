@@ -37,7 +37,8 @@ class ChargeStatus(StrEnum):
     CANCELED = "canceled"
 
 
-@dataclass(frozen=True)
+# The API shows it as it is. Without slots, msgspec would leave out a field that was not stored.
+@dataclass(frozen=True, slots=True)
 class NextAction:
     """What the customer's browser needs to finish 3-D Secure."""
 
