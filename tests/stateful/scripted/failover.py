@@ -1,5 +1,7 @@
 """Scenes of a payment that may go on to another of its merchant's accounts."""
 
+from dataclasses import replace
+
 from payonce.db.schema import webhook_events
 from payonce_model.core.calls import ChargeSeen, MethodDetails, NotProcessed, RetryAdvice, Unknown
 from payonce_spec import provider
@@ -148,6 +150,15 @@ def somebody_has_had_a_say(s):
         s.charge
     )
     s.then(told="conflict", calls="look_up", cases="amount_mismatch", state="failed", due=None)
+
+
+@scene(THREE)
+def stray_charge_has_paid(s):
+    s.pay("deferred", fallbacks=SECOND)
+    stray = replace(s.charge, charge_id="ch_stray", status=CAPTURED, amount_captured=100)
+    s.also_list(stray).hear(stray)
+    s.then(told="conflict", calls="look_up", cases="stray_charge", posted="suspense_in:100")
+    _breaks_later(s).then(told="applied", state="failed", tried=f"default:{BROKEN}")
 
 
 @scene(THREE)

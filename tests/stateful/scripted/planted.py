@@ -41,4 +41,10 @@ PLANTED = [
         (f"{MODEL}.disputes:_has_newer_fee", " or seen.fee == dispute.fee", ""),
         scene="dispute_is_lost_and_overturned",
     ),
+    plant(
+        "fail_over_after_a_stray_capture",
+        "the_effect_was_predicted",
+        (f"{MODEL}.failover:move_on", " or bool(payment.suspense)", ""),
+        scene="stray_charge_has_paid",
+    ),
 ]
