@@ -38,6 +38,7 @@ def main(payments, faults, seed, restore, clients):
         say(finding)
     say(f"findings: {len(findings)}")
     if findings:
+        (folder / "findings.txt").write_text("\n".join(findings))
         raise SystemExit(1)
     shutil.rmtree(folder)
 
