@@ -9,7 +9,6 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, func, select
 
 from payonce.books.period_cases import belongs_to
-from payonce.codec import to_text
 from payonce.db.bulk import numbered
 from payonce.db.paging import Page, Window, matching, read_page, read_row, view_row
 from payonce.db.port import Database, Row
@@ -22,6 +21,7 @@ from payonce.settlement import history
 from payonce.settlement.accounts import concerns, require_account
 from payonce_model.core.cases import CaseKind
 from payonce_model.lifecycles.case import CaseState
+from payonce_model.lifecycles.reconciliation_run import FINISHED
 
 
 class CaseView(Struct):
@@ -108,10 +108,12 @@ async def select_cases(kernel: Kernel, merchant_id: str, chosen: CaseFilter) -> 
         conditions += concerns(account, await require_account(database, merchant_id, account))
     if chosen.run_id:
         run = await history.read_run(database, merchant_id, chosen.run_id, kernel.clock())
-        listed = to_text([each.case_id for each in run.exceptions if each.case_id])
-        is_listed = cases.c.id.in_(select(numbered("listed").c.value).params(listed=listed))
-        # A run lists only so many of its exceptions.
-        conditions.append(is_listed | cases.c.summary.endswith(f" {run.id}.", autoescape=True))
+        listed = [each.case_id for each in run.exceptions if each.case_id]
+        is_listed = cases.c.id.in_(select(numbered("listed", listed).c.value))
+        is_raised = cases.c.summary.endswith(f" {run.id}.", autoescape=True)
+        # No index finds those, so they are sought only if the run's own list may lack some.
+        lists_all = run.state is FINISHED and not run.exceptions_omitted
+        conditions.append(is_listed if lists_all else is_listed | is_raised)
     if chosen.day:
         period = Period.of_days(chosen.day, chosen.day, kernel.time_zone(merchant_id))
         spans = await database.query(spans_of(merchant_id, period))

@@ -147,7 +147,8 @@ async def summarize_block(database: Database, summarized: Summarized, merchant_i
     """Returns whether there was a full one. Workers that race find the same, and write it once."""
     table, labels = summarized.table, summarized.labels
     find_end, group = _statements(summarized)
-    values = {"merchant": merchant_id, "after": await last_block(database, table, merchant_id)}
+    after = await last_block(database, table, merchant_id)
+    values = {"merchant": merchant_id, "after": after}
     if not await database.query(find_end, values | {"horizon": _LARGEST}):
         return False
     # Above the horizon, a commit that is still open could yet put a row among these.
@@ -158,6 +159,8 @@ async def summarize_block(database: Database, summarized: Summarized, merchant_i
             cells = tuple(row)
             for label in (ANY, *labels(*cells[4:])):
                 spans[label].append(cells)
+        # From where the last block ended, so that blocks that follow each other are read together.
+        spans[ANY].append((after + 1, *spans[ANY][0][1:]))
         names = {"merchant_id": merchant_id, "table_name": table.name, "block": block}
         rows = (names | {"label": label} | _covering(spans[label]) for label in sorted(spans))
         await database.write([(_ADD, row) for row in rows])

@@ -100,9 +100,10 @@ class Given:
         return map(cls.values, in_slices(columns, ROWS_PER_WRITE))
 
 
-def numbered(name: str) -> TableValuedAlias:
+def numbered(name: str, texts: Sequence[str] | None = None) -> TableValuedAlias:
     """A JSON list of texts as a table, in which `key` is the place of each `value`, from 0."""
-    return _Numbered(bindparam(name, type_=Text)).table_valued("key", "value", name="given")
+    given = bindparam(name, type_=Text) if texts is None else bindparam(name, to_text(texts), Text)
+    return _Numbered(given).table_valued("key", "value", name="given")
 
 
 def inserting_given(table: Table, *shared: str) -> postgresql.Insert:
