@@ -43,6 +43,8 @@ class World:
         self._app = _IDLE_APPS.pop() if _IDLE_APPS else create_app(None)
         self.start()
         self.key = self.new_key()
+        # So that no test meets the first pass over the provider's listings half done.
+        self.loop.run_ready()
 
     def new_loop(self):
         return VirtualLoop()

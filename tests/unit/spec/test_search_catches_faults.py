@@ -113,7 +113,7 @@ ACCOUNT_FAULTS = [
     ("fail_over_on_a_hard_decline", "failover", "no_fence+no_look_up", 0,
      "failover_is_for_breakdowns",
      "charges:_die", "failover.heed_decline(editor, seen)",
-     "seen = replace(seen, failure_reason='processing_error')"),
+     "seen = evolve(seen, failure_reason='processing_error')"),
     ("fail_over_on_a_decline_heard_late", "failover", "one_step+two_step", 1,
      "failover_is_for_breakdowns",
      "charges:_die", "failover.heed_decline(editor, seen)", "pass"),
