@@ -39,7 +39,7 @@ def renewal_for(
         if described is None:
             subscription = renewing.begin_period(draft, subscription, calendar)
         elif subscription.period + 1 < period:
-            subscription = _begin_uncharged(draft, subscription, described, calendar)
+            subscription = _begin_uncharged(draft, subscription, terms[1], calendar)
         else:
             subscription = renewing.add_renewal(
                 draft, *periods.as_described(subscription, terms[1])
@@ -65,9 +65,10 @@ def _carried_on(draft: Draft, subscription: Subscription) -> Subscription:
 
 
 def _begin_uncharged(
-    draft: Draft, subscription: Subscription, later: Renewal, calendar: Calendar
+    draft: Draft, subscription: Subscription, description: str, calendar: Calendar
 ) -> Subscription:
     """A lost period that left no charge. If a whole one does not fit, it was a change of plan."""
+    changed, later = periods.as_described(subscription, description)
     ends_at = subscription.period_ends_at
     if periods.following(subscription, ends_at, calendar).period_ends_at <= later.starts_at:
         return renewing.begin_period(draft, subscription, calendar)
@@ -77,7 +78,11 @@ def _begin_uncharged(
         period_starts_at=min(ends_at, later.starts_at),
         period_ends_at=later.starts_at if later.kind is RenewalKind.REGULAR else ends_at,
     )
-    return renewing.bill(draft, shortened, RenewalKind.PRORATION, min(0, shortened.credit))
+    # A whole period costs its plan's price, so any difference in the later one arose here.
+    price = later.price - changed.plan.amount
+    if later.kind is RenewalKind.PRORATION or periods.amount_due(shortened, price):
+        price = min(0, shortened.credit)
+    return renewing.bill(draft, shortened, RenewalKind.PRORATION, price)
 
 
 def require_payable(draft: Draft, renewal: Renewal) -> None:

@@ -35,11 +35,13 @@ def test_a_lost_downgrade_and_a_lost_resumption_come_back_with_the_next_charge(s
         shop.jump(6 * DAY)
         ask(shop, paused, "resume")
         before = [standing(shop, each, *TERMS) for each in (lowered, paused)]
+        assert renewals(shop, lowered, "price") == [1400, -500, 700]
 
     resume(shop)
 
     assert [standing(shop, each, *TERMS) for each in (lowered, paused)] == before
     assert renewals(shop, lowered, "amount") == [1400, 0, 200]
+    assert renewals(shop, lowered, "price") == [1400, -500, 700]
     assert (shop.taken(), open_cases(shop)) == ([1400, 1400, 200, 1400], [])
 
 

@@ -128,13 +128,36 @@ def test_a_lost_change_that_charged_nothing_fills_the_time_up_to_the_next_renewa
     assert (between.starts_at, between.ends_at) == (NOW + PERIOD, NOW + 45 * DAY)
 
 
-@pytest.mark.parametrize(("earlier", "price"), [(700, 0), (1030, -20)])
-def test_a_lost_change_that_charged_nothing_leaves_credit_and_no_debt(earlier, price):
+@pytest.mark.parametrize(("earlier", "lost"), [(700, (560, 45)), (1030, (560, 45)), (700, (730,))])
+def test_a_lost_change_that_charged_nothing_has_the_price_that_the_next_one_shows(earlier, lost):
     club = ten_days_in()
     change(club, earlier, limits=(50, 1))
     backup = dict(club.stored)
-    change(club, 560, 45)
+    change(club, *lost)
     club.tick()
+    billed = [(each.amount, each.price) for each in club.all(Renewal)]
+    restore(club, backup)
+
+    assert [(each.amount, each.price) for each in club.all(Renewal)] == billed
+
+
+def test_a_lost_change_is_never_billed_on_the_word_of_a_later_charge():
+    club = ten_days_in()
+    backup = dict(club.stored)
+    change(club, 1030, limits=(50, 1))
+    club.tick()
+    restore(club, backup)
+
+    assert [each.amount for each in club.all(Renewal)] == [1000, 0, 1050]
+
+
+@pytest.mark.parametrize(("earlier", "price"), [(700, 0), (1030, -20)])
+def test_a_lost_change_before_a_proration_leaves_credit_and_no_debt(earlier, price):
+    club = ten_days_in()
+    change(club, earlier, limits=(50, 1))
+    backup = dict(club.stored)
+    change(club, 560)
+    change(club, 1200)
     restore(club, backup)
 
     assert (club.all(Renewal)[2].amount, club.all(Renewal)[2].price) == (0, price)
