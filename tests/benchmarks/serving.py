@@ -19,6 +19,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from statistics import median
 
+import psutil
+
 from payonce.demo.server import wait_until
 from tests.benchmarks.deliveries import with_an_endpoint
 from tests.benchmarks.filling import fill
@@ -27,6 +29,7 @@ from tests.support.postgres import Cluster
 
 PAID = "SELECT count(*) FROM payments WHERE state = 'succeeded'"
 OWED_WEBHOOKS = "SELECT count(*) FROM sandbox_dossiers WHERE due_at IS NOT NULL"
+IDLE_PERCENT = 10
 
 
 class Bench:
@@ -140,6 +143,11 @@ def when_slowed(bench):
 def when_full(bench, stored):
     full = bench.folder()
     key = fill(full, stored)
+    with serving(full) as server:
+        # It first sums what was copied in, which would slow the reference on the same core.
+        while psutil.Process(server.process.pid).cpu_percent(interval=3) > IDLE_PERCENT:
+            pass
+        server.stop()
     os.sync()
     with bench.on_sqlite() as usual, bench.on_sqlite(folder=full, authorization=key) as new:
         compare(f"{stored:,} stored, of empty", new, usual, 0.85)
