@@ -1,4 +1,4 @@
-"""The fault test, at any length: `python -m tests.faults --payments 50000 --faults 20`."""
+"""The fault test, at any length: `python -m tests.faults --payments 200000 --faults 60`."""
 
 import shutil
 import tempfile
