@@ -23,8 +23,8 @@ def refunding(world):
     return "/refunds", {"payment_id": world.pay(CROWD)["id"], "amount": 1}
 
 
-@pytest.mark.parametrize("request_for", [spending, reserving, refunding])
-def test_a_crowd_does_not_try_once_for_each_rival(quiet_world, monkeypatch, request_for):
+@pytest.mark.parametrize(("request_for", "tries"), [(spending, 2), (reserving, 2), (refunding, 10)])
+def test_a_crowd_does_not_try_once_for_each_rival(quiet_world, monkeypatch, request_for, tries):
     path, body = request_for(quiet_world)
     write = AsyncMock(wraps=quiet_world.service.database.write)
     monkeypatch.setattr(quiet_world.service.database, "write", write)
@@ -33,7 +33,7 @@ def test_a_crowd_does_not_try_once_for_each_rival(quiet_world, monkeypatch, requ
 
     assert {reply.status_code for reply in replies} == {201}
     assert quiet_world.post(path, body).status_code == 409
-    assert write.call_count < 10 * CROWD
+    assert write.call_count < tries * CROWD
 
 
 def test_a_request_that_always_loses_is_told_to_come_back(quiet_world, monkeypatch):
