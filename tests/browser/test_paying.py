@@ -56,3 +56,4 @@ def test_a_customer_pays_through_stripes_form_once(browsing, tmp_path):
         assert page.url == link["url"]
         assert len(stripe.books.all("charge", captured=True)) == 1
         assert len(server.client.get("/payment-methods").json()["data"]) == 1
+        context.close()  # before the server stops under a request of the page

@@ -44,3 +44,4 @@ def test_a_customer_pays_through_drop_in_and_3d_secure_once(browsing, tmp_path):
 
         says(page, "You paid €25.00")
         assert (page.url, adyen.books.taken()) == (link["url"], [2500])
+        context.close()  # before the server stops under a request of the page

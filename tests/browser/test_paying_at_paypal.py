@@ -30,3 +30,4 @@ def test_a_customer_without_javascript_is_declined_and_then_pays_once(browsing, 
         says(other, "You paid €25.00")
         assert (page.url, len(paypal.orders.captures)) == (link["url"], 1)
         assert len(server.client.get("/payment-methods").json()["data"]) == 1
+        context.close()  # before the server stops under a request of the page
