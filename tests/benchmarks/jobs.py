@@ -200,6 +200,18 @@ async def read_payment(merchant, payment_id):
     await merchant.send("GET", f"/payments/{payment_id}")
 
 
+async def sent_once(merchant, count):
+    body = {"amount": merchant.amount(), "currency": "USD", "customer_id": merchant.customer()}
+    request = json.dumps(body), {"Idempotency-Key": str(uuid.uuid4())}
+    await replay(merchant, request)
+    await merchant.until_idle()
+    return [request] * count
+
+
+async def replay(merchant, request):
+    await merchant.send("POST", "/payments", *request)
+
+
 async def subscribe(merchant, _):
     plan = {"amount": merchant.amount(), "currency": "USD", "interval": "month"}
     way = {"customer_id": merchant.customer(), "payment_method": "pm_sandbox_normal"}
@@ -284,6 +296,7 @@ JOBS = [
     Job("refund", "A refund", 10, refund, payments),
     Job("subscribe", "A subscription, with its first charge", None, subscribe),
     Job("read", "Reading a payment", None, read_payment, places_in_the_list, times=2000),
+    Job("replay", "A payment's replay", None, replay, sent_once, times=2000),
     Job("page", "A page of 100 payments", 14, read_page, places_in_the_list, times=200),
     Job("events", "A page of 100 events", None, read_events, places_in_the_list, times=200),
     Job("client", "Client: a sandbox payment, with its webhook", None, pay_by_client),
